@@ -1,0 +1,92 @@
+"""A user's input, and the items of a turn."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from threadfork_protocol.base import WireModel
+
+
+class ByteRange(WireModel):
+    start: Annotated[int, Field(ge=0, lt=2**53)]
+    end: Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class TextElement(WireModel):
+    byte_range: ByteRange
+    placeholder: str | None = None
+
+
+class TextInput(WireModel):
+    type: Literal["text"] = "text"
+    text: str
+    text_elements: list[TextElement] | None = Field(default=None, alias="text_elements")
+
+
+UserInput = TextInput
+
+
+class TimedItem(WireModel):
+    id: str
+    started_at_ms: int | None = None
+    completed_at_ms: int | None = None
+
+
+class UserMessageItem(TimedItem):
+    type: Literal["userMessage"] = "userMessage"
+    content: list[UserInput]
+    client_id: str | None = None
+
+
+class AgentMessageItem(TimedItem):
+    type: Literal["agentMessage"] = "agentMessage"
+    text: str
+    phase: Literal["commentary", "partial_answer", "final_answer"] | None = None
+
+
+class ReasoningItem(TimedItem):
+    type: Literal["reasoning"] = "reasoning"
+    summary: list[str]
+    content: list[str]
+
+
+ThreadItem = Annotated[
+    UserMessageItem | AgentMessageItem | ReasoningItem, Field(discriminator="type")
+]
+
+
+class TurnScoped(WireModel):
+    thread_id: str
+    turn_id: str
+
+
+class ItemStartedNotification(TurnScoped):
+    item: ThreadItem
+    started_at_ms: int
+
+
+class ItemCompletedNotification(TurnScoped):
+    item: ThreadItem
+    completed_at_ms: int
+
+
+class AgentMessageDeltaNotification(TurnScoped):
+    item_id: str
+    delta: str
+
+
+class ReasoningSummaryPartAddedNotification(TurnScoped):
+    item_id: str
+    summary_index: int
+
+
+class ReasoningSummaryTextDeltaNotification(TurnScoped):
+    item_id: str
+    summary_index: int
+    delta: str
+
+
+class ReasoningTextDeltaNotification(TurnScoped):
+    item_id: str
+    content_index: int
+    delta: str

@@ -1,0 +1,192 @@
+"""The one table of methods: every request that threadfork serves and notification that it sends."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from threadfork_protocol import history, items, opening, session, threads, turns
+from threadfork_protocol.base import Empty, PageParams, WireModel
+
+P = TypeVar("P", bound=WireModel)
+R = TypeVar("R", bound=WireModel)
+
+
+@dataclass(frozen=True)
+class Request(Generic[P, R]):
+    """`extension` marks what threadfork adds to Codex's protocol."""
+
+    name: str
+    params: type[P]
+    result: type[R]
+    summary: str
+    extension: bool = False
+
+
+@dataclass(frozen=True)
+class Notification(Generic[P]):
+    """An extension goes only to a client that initialized with `capabilities.forkApi`."""
+
+    name: str
+    params: type[P]
+    summary: str
+    extension: bool = False
+
+
+INITIALIZE = Request(
+    "initialize",
+    session.InitializeParams,
+    session.InitializeResponse,
+    "The handshake; first on each connection.",
+)
+THREAD_START = Request(
+    "thread/start",
+    opening.ThreadStartParams,
+    opening.ThreadStartResponse,
+    "Start a thread and subscribe to it.",
+)
+THREAD_RESUME = Request(
+    "thread/resume",
+    opening.ThreadResumeParams,
+    opening.ThreadResumeResponse,
+    "Load a thread and subscribe to it.",
+)
+THREAD_FORK = Request(
+    "thread/fork",
+    opening.ThreadForkParams,
+    opening.ThreadForkResponse,
+    "Branch a thread at its end or at a turn, and subscribe to the fork.",
+)
+THREAD_READ = Request(
+    "thread/read",
+    threads.ThreadReadParams,
+    threads.ThreadHolder,
+    "A thread, with its turns if asked, without loading it.",
+)
+THREAD_LIST = Request(
+    "thread/list",
+    threads.ThreadListParams,
+    threads.ThreadListResponse,
+    "A page of stored threads.",
+)
+THREAD_LOADED_LIST = Request(
+    "thread/loaded/list",
+    PageParams,
+    threads.ThreadLoadedListResponse,
+    "The ids of the threads that this server has loaded.",
+)
+THREAD_TURNS_LIST = Request(
+    "thread/turns/list",
+    history.ThreadTurnsListParams,
+    history.ThreadTurnsListResponse,
+    "A page of turns, inherited ones included; newest first by default.",
+)
+THREAD_ITEMS_LIST = Request(
+    "thread/items/list",
+    history.ThreadItemsListParams,
+    history.ThreadItemsListResponse,
+    "A page of items; oldest first by default.",
+)
+THREAD_TREE = Request(
+    "thread/tree",
+    threads.ThreadScoped,
+    threads.ThreadTreeResponse,
+    "The thread's whole family of forks, parents first.",
+    extension=True,
+)
+THREAD_NAME_SET = Request("thread/name/set", threads.ThreadSetNameParams, Empty, "Name a thread.")
+THREAD_ARCHIVE = Request(
+    "thread/archive",
+    threads.ThreadScoped,
+    Empty,
+    "Stop, unload and archive a thread. Its forks are not affected.",
+)
+THREAD_UNARCHIVE = Request(
+    "thread/unarchive",
+    threads.ThreadScoped,
+    threads.ThreadHolder,
+    "Bring a thread back from the archive.",
+)
+THREAD_REVERT = Request(
+    "thread/revert",
+    threads.ThreadRevertParams,
+    threads.ThreadRevertResponse,
+    "Go back to just before a turn. Forks keep their history.",
+)
+TURN_START = Request(
+    "turn/start", turns.TurnStartParams, turns.TurnStartResponse, "Send input and start a turn."
+)
+TURN_INTERRUPT = Request(
+    "turn/interrupt", turns.TurnInterruptParams, Empty, "Stop the running turn."
+)
+
+THREAD_STARTED = Notification(
+    "thread/started", threads.ThreadHolder, "A thread was started or forked."
+)
+THREAD_STATUS_CHANGED = Notification(
+    "thread/status/changed",
+    threads.ThreadStatusChangedNotification,
+    "A thread was loaded or unloaded, or a turn began or ended.",
+)
+THREAD_NAME_UPDATED = Notification(
+    "thread/name/updated", threads.ThreadNameUpdatedNotification, "A thread was named."
+)
+THREAD_ARCHIVED = Notification("thread/archived", threads.ThreadScoped, "A thread was archived.")
+THREAD_UNARCHIVED = Notification(
+    "thread/unarchived", threads.ThreadScoped, "A thread was unarchived."
+)
+THREAD_REVERTED = Notification("thread/reverted", threads.ThreadScoped, "A thread was reverted.")
+THREAD_TOKEN_USAGE_UPDATED = Notification(
+    "thread/tokenUsage/updated",
+    turns.ThreadTokenUsageUpdatedNotification,
+    "Token counts, after a model's response, a resume or a fork.",
+)
+THREAD_FORK_REQUESTED = Notification(
+    "thread/fork/requested",
+    opening.ThreadForkRequestedNotification,
+    "A fork was asked for.",
+    extension=True,
+)
+THREAD_FORKED = Notification(
+    "thread/forked", opening.ThreadForkedNotification, "A fork was made.", extension=True
+)
+THREAD_FORK_FAILED = Notification(
+    "thread/fork/failed",
+    opening.ThreadForkFailedNotification,
+    "A fork was refused.",
+    extension=True,
+)
+TURN_STARTED = Notification("turn/started", turns.TurnNotification, "A turn began.")
+TURN_COMPLETED = Notification(
+    "turn/completed", turns.TurnNotification, "A turn ended, and is on disk."
+)
+ITEM_STARTED = Notification("item/started", items.ItemStartedNotification, "An item began.")
+ITEM_COMPLETED = Notification(
+    "item/completed", items.ItemCompletedNotification, "An item in its final form."
+)
+AGENT_MESSAGE_DELTA = Notification(
+    "item/agentMessage/delta", items.AgentMessageDeltaNotification, "More of an answer."
+)
+REASONING_SUMMARY_PART_ADDED = Notification(
+    "item/reasoning/summaryPartAdded",
+    items.ReasoningSummaryPartAddedNotification,
+    "A new part of a reasoning summary began.",
+)
+REASONING_SUMMARY_TEXT_DELTA = Notification(
+    "item/reasoning/summaryTextDelta",
+    items.ReasoningSummaryTextDeltaNotification,
+    "More of a reasoning summary.",
+)
+REASONING_TEXT_DELTA = Notification(
+    "item/reasoning/textDelta", items.ReasoningTextDeltaNotification, "More raw reasoning."
+)
+ERROR = Notification("error", turns.ErrorNotification, "A turn met an error, and may retry.")
+WARNING = Notification("warning", session.WarningNotification, "Something to show the user.")
+CONFIG_WARNING = Notification(
+    "configWarning", session.ConfigWarningNotification, "The config is invalid or names no model."
+)
+
+REQUESTS: dict[str, Request[Any, Any]] = {
+    value.name: value for value in list(globals().values()) if isinstance(value, Request)
+}
+NOTIFICATIONS: dict[str, Notification[Any]] = {
+    value.name: value for value in list(globals().values()) if isinstance(value, Notification)
+}

@@ -1,0 +1,104 @@
+"""Starting, resuming and forking a thread."""
+
+from typing import Any, Literal
+
+from pydantic import model_validator
+
+from threadfork_protocol.base import JsonObject
+from threadfork_protocol.history import ThreadTurnsListResponse, TurnsPageParams
+from threadfork_protocol.policies import (
+    ApprovalsReviewer,
+    AskForApproval,
+    SandboxMode,
+    SandboxPolicy,
+    SettingsParams,
+)
+from threadfork_protocol.threads import HistoryMode, ThreadHolder, ThreadScoped, WorkspaceFork
+
+
+class ThreadSettingsParams(SettingsParams):
+    """`config` overrides `config.toml` for this thread; its keys may be dotted."""
+
+    model_provider: str | None = None
+    sandbox: SandboxMode | None = None
+    base_instructions: str | None = None
+    developer_instructions: str | None = None
+    tool_allowlist: list[str] | None = None
+    config: JsonObject | None = None
+
+
+class ThreadStartParams(ThreadSettingsParams):
+    ephemeral: bool | None = None
+    dynamic_tools: list[JsonObject] | None = None
+    history_mode: HistoryMode | None = None
+    thread_source: str | None = None
+
+
+class StoredThreadParams(ThreadSettingsParams):
+    """A `path` names the thread in place of `threadId`."""
+
+    thread_id: str
+    path: str | None = None
+    exclude_turns: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_needs_no_id(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("path") and not values.get("threadId"):
+            return {**values, "threadId": ""}
+        return values
+
+
+class ThreadResumeParams(StoredThreadParams):
+    initial_turns_page: TurnsPageParams | None = None
+    history: list[JsonObject] | None = None
+
+
+class ThreadForkParams(StoredThreadParams):
+    """At most one cut: `lastTurnId` (or its synonym `fromTurnId`), or `beforeTurnId`."""
+
+    last_turn_id: str | None = None
+    from_turn_id: str | None = None
+    before_turn_id: str | None = None
+    name: str | None = None
+    ephemeral: bool | None = None
+    thread_source: str | None = None
+    checkpoint_id: str | None = None
+    workspace: JsonObject | None = None
+    max_tokens: int | None = None
+    on_too_large: Literal["compact", "isolate", "refuse"] | None = None
+
+
+class ThreadStartResponse(ThreadHolder):
+    model: str
+    model_provider: str
+    cwd: str
+    approval_policy: AskForApproval
+    approvals_reviewer: ApprovalsReviewer
+    sandbox: SandboxPolicy
+    reasoning_effort: str | None = None
+    service_tier: str | None = None
+
+
+class ThreadResumeResponse(ThreadStartResponse):
+    initial_turns_page: ThreadTurnsListResponse | None = None
+    turns_backwards_cursor: str | None = None
+    items_backwards_cursor: str | None = None
+
+
+class ThreadForkResponse(ThreadStartResponse):
+    warnings: list[str]
+
+
+class ThreadForkRequestedNotification(ThreadScoped):
+    name: str | None
+
+
+class ThreadForkedNotification(ThreadScoped):
+    child_thread_id: str
+    workspace_fork: WorkspaceFork | None
+
+
+class ThreadForkFailedNotification(ThreadScoped):
+    name: str | None
+    message: str

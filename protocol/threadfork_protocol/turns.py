@@ -1,0 +1,74 @@
+"""Turns: one request of the user's, and all that the agent does about it."""
+
+from typing import Literal
+
+from threadfork_protocol.base import JsonObject, WireModel
+from threadfork_protocol.items import ThreadItem, TurnScoped, UserInput
+from threadfork_protocol.policies import SandboxPolicy, SettingsParams
+
+TurnItemsView = Literal["notLoaded", "summary", "full"]
+
+
+class TurnError(WireModel):
+    message: str
+    codex_error_info: str | JsonObject | None = None
+    additional_details: str | None = None
+
+
+class Turn(WireModel):
+    id: str
+    status: Literal["completed", "interrupted", "failed", "inProgress"]
+    items: list[ThreadItem]
+    items_view: TurnItemsView
+    error: TurnError | None = None
+    root_turn_id: str | None = None
+    started_at: int | None = None
+    completed_at: int | None = None
+    duration_ms: int | None = None
+
+
+class TurnStartParams(SettingsParams):
+    thread_id: str
+    input: list[UserInput]
+    client_user_message_id: str | None = None
+    effort: str | None = None
+    summary: Literal["auto", "concise", "detailed", "none"] | None = None
+    sandbox_policy: SandboxPolicy | None = None
+    output_schema: JsonObject | None = None
+
+
+class TurnStartResponse(WireModel):
+    turn: Turn
+
+
+class TurnInterruptParams(TurnScoped):
+    """An empty `turnId` stops whichever turn is running."""
+
+
+class TurnNotification(WireModel):
+    thread_id: str
+    turn: Turn
+
+
+class ErrorNotification(TurnScoped):
+    error: TurnError
+    will_retry: bool
+
+
+class TokenUsageBreakdown(WireModel):
+    total_tokens: int
+    input_tokens: int
+    cached_input_tokens: int
+    cache_write_input_tokens: int = 0
+    output_tokens: int
+    reasoning_output_tokens: int
+
+
+class ThreadTokenUsage(WireModel):
+    total: TokenUsageBreakdown
+    last: TokenUsageBreakdown
+    model_context_window: int | None = None
+
+
+class ThreadTokenUsageUpdatedNotification(TurnScoped):
+    token_usage: ThreadTokenUsage
