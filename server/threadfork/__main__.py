@@ -1,0 +1,3 @@
+from threadfork.cli.main import main
+
+main()

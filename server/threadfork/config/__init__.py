@@ -1,0 +1,1 @@
+"""The home, `config.toml` and `-c` overrides."""

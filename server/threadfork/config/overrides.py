@@ -1,0 +1,58 @@
+"""Settings given outside the file: `-c key=value`, and a request's `config`."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from threadfork.jsontext import JsonObject
+
+
+def from_flags(flags: Iterable[str]) -> JsonObject:
+    """A value is TOML, or else bare text. Raises ValueError for a flag with no key."""
+    tree: JsonObject = {}
+    for flag in flags:
+        key, equals, text = flag.partition("=")
+        if not (equals and key.strip()):
+            raise ValueError("expected KEY=VALUE")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text.strip()
+        tree = merged(tree, from_dotted({key.strip(): value}))
+    return tree
+
+
+def from_dotted(values: Mapping[str, Any]) -> JsonObject:
+    """A tree from keys that may be dotted. A null sets nothing."""
+    tree: JsonObject = {}
+    for key, value in values.items():
+        for name in reversed(split_key(key)):
+            value = {name: value}
+        tree = merged(tree, value)
+    return tree
+
+
+def split_key(key: str) -> list[str]:
+    """The names in a dotted key, in which a quoted name may hold dots."""
+    if '"' not in key and "'" not in key:
+        return key.split(".")
+    try:
+        node = tomllib.loads(f"{key} = 0")
+    except tomllib.TOMLDecodeError:
+        return key.split(".")
+    names = []
+    while isinstance(node, dict):
+        name, node = next(iter(node.items()))
+        names.append(name)
+    return names
+
+
+def merged(base: Mapping[str, Any], top: Mapping[str, Any]) -> JsonObject:
+    tree = dict(base)
+    for name, value in top.items():
+        if isinstance(value, dict):
+            below = tree.get(name)
+            tree[name] = merged(below if isinstance(below, dict) else {}, value)
+        elif value is not None:
+            tree[name] = value
+    return tree

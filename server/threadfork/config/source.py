@@ -1,0 +1,91 @@
+"""The settings in force: the file, its chosen profile, `-c` flags, then a thread's own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from threadfork.config import toml_file
+from threadfork.config.home import find_config
+from threadfork.config.overrides import merged
+from threadfork.config.schema import Config
+from threadfork.config.toml_file import ConfigError, has_key
+from threadfork.jsontext import JsonObject
+
+_parse = lru_cache(maxsize=1)(toml_file.parse)
+
+
+@dataclass(frozen=True, slots=True)
+class Layers:
+    path: Path
+    text: str
+    file: JsonObject
+    flags: JsonObject
+    request: Mapping[str, Any]
+
+    def tree(self) -> JsonObject:
+        above = merged(self.flags, self.request)
+        return merged(merged(self.file, self._profile()[1]), above)
+
+    def validated(self) -> Config:
+        try:
+            config = Config.model_validate(self.tree())
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise self._fault(first["loc"], first["msg"].removeprefix("Value error, ")) from None
+        if not config.knows_provider(config.default_provider):
+            raise self._fault(["model_provider"], provider_not_found(config.default_provider))
+        return config
+
+    def _profile(self) -> tuple[str, JsonObject]:
+        tree = merged(merged(self.file, self.flags), self.request)
+        name, profiles = tree.get("profile"), tree.get("profiles")
+        if name is None:
+            return "", {}
+        profile = (
+            profiles.get(name) if isinstance(profiles, dict) and isinstance(name, str) else None
+        )
+        if not isinstance(profile, dict):
+            raise self._fault(["profile"], f"there is no [profiles.{name}] table")
+        return name, profile
+
+    def _fault(self, key: Sequence[str | int], problem: str) -> ConfigError:
+        for source, tree in (("the request's config", self.request), ("-c", self.flags)):
+            if has_key(tree, key):
+                return ConfigError(problem, source, None, _dotted(key))
+        if key[0] != "profile":
+            name, profile = self._profile()
+            key = ["profiles", name, *key] if has_key(profile, key) else key
+        line = toml_file.line_of(self.text, key) if has_key(self.file, key) else None
+        return ConfigError(problem, self.path, line, _dotted(key))
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigSource:
+    """Reads the file on each use, so that an edit needs no restart."""
+
+    home: Path
+    flags: JsonObject
+
+    @property
+    def path(self) -> Path:
+        return find_config(self.home)
+
+    def layers(self, request: Mapping[str, Any] | None = None) -> Layers:
+        path = self.path
+        text = toml_file.read_text(path)
+        return Layers(path, text, _parse(text, path), self.flags, request or {})
+
+    def load(self, request: Mapping[str, Any] | None = None) -> Config:
+        return self.layers(request).validated()
+
+
+def provider_not_found(provider_id: str) -> str:
+    return f"Model provider `{provider_id}` not found; add a [model_providers.{provider_id}] table"
+
+
+def _dotted(key: Sequence[str | int]) -> str:
+    return ".".join(map(str, key))

@@ -1,0 +1,85 @@
+"""Reads a TOML file as people save it, and says where in it a fault is."""
+
+import codecs
+import re
+import tomllib
+from bisect import bisect_left
+from collections.abc import Sequence
+from pathlib import Path
+
+from threadfork import limits
+from threadfork.jsontext import JsonObject
+from threadfork.refusal import Refusal
+
+_POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
+_KEY = re.compile(r"\s*(?:([\w.-]+)\s*=|\[+([\w.-]+))")
+
+
+class ConfigError(Refusal):
+    def __init__(
+        self, problem: str, source: Path | str, line: int | None = None, key: str | None = None
+    ) -> None:
+        where = f"{source}:{line}" if line else str(source)
+        self.detail = ": ".join(part for part in (where, key, problem) if part)
+        self.path = source if isinstance(source, Path) else None
+        self.line = line
+        super().__init__("invalid-config", f"failed to load configuration: {self.detail}")
+
+
+def read_text(path: Path) -> str:
+    """The file's text with LF line endings; empty if there is no file."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.CONFIG_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except OSError as error:
+        raise ConfigError(error.strerror or "cannot be read", path) from None
+    if len(data) > limits.CONFIG_BYTES:
+        raise ConfigError(f"is larger than {limits.CONFIG_BYTES // limits.MIB} MiB", path)
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError("is not UTF-8; save the file as UTF-8", path, line) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse(text: str, path: Path) -> JsonObject:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ConfigError("is nested too deeply", path) from None
+    except tomllib.TOMLDecodeError as error:
+        lines = text.rstrip("\n").split("\n")
+        position = _POSITION.search(str(error))
+        line = min(int(position[1]), len(lines)) if position and position[1] else len(lines)
+        key = _KEY.match(lines[line - 1])
+        problem = _POSITION.sub("", str(error))
+        raise ConfigError(problem, path, line, key[1] or key[2] if key else None) from None
+
+
+def line_of(text: str, key: Sequence[str | int]) -> int:
+    """The line that sets a key of a valid file. tomllib keeps no positions, so search prefixes."""
+    lines = text.split("\n")
+
+    def is_set_by(count: int) -> bool:
+        for end in range(count, len(lines) + 1):  # a value may go on for more lines
+            try:
+                return has_key(tomllib.loads("\n".join(lines[:end])), key)
+            except tomllib.TOMLDecodeError:
+                continue
+        return True
+
+    return bisect_left(range(len(lines) + 1), True, key=is_set_by)
+
+
+def has_key(tree: object, key: Sequence[str | int]) -> bool:
+    for name in key:
+        if not isinstance(tree, dict):
+            return isinstance(tree, list)  # an element counts as its list
+        if name not in tree:
+            return False
+        tree = tree[name]
+    return True

@@ -1,0 +1,81 @@
+"""The bytes of one rollout line. Each line ends with a digest of the rest of it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from hashlib import sha256
+
+from threadfork import jsontext
+from threadfork.history.payloads import body_from, note_from, to_payload
+from threadfork.history.records import FORMAT_VERSION, Body, Note, Record
+from threadfork.jsontext import JsonObject
+
+_DIGEST_CHARS = 32
+_SEAL_BYTES = len(',"digest":""}') + _DIGEST_CHARS
+_BOM = b"\xef\xbb\xbf"
+_PADDING = b" \t\r\n\0"
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    """A line that claims a place in the chain, but does not match its digest."""
+
+    seq: int
+    prev: str
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Foreign:
+    """A header of another format version, or (None) of another program."""
+
+    format_version: object
+
+
+def digest_of(data: bytes) -> str:
+    return sha256(data).hexdigest()[:_DIGEST_CHARS]
+
+
+def encode_note(note: Note, at_ms: int) -> bytes:
+    return _seal(_envelope(note, at_ms))[0]
+
+
+def encode_record(
+    body: Body, at_ms: int, turn_id: str | None, seq: int, prev: str
+) -> tuple[bytes, str]:
+    """The line and its digest."""
+    return _seal(_envelope(body, at_ms) | {"turn": turn_id, "seq": seq, "prev": prev})
+
+
+def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
+    """What a line holds; None for garbage, a torn line or a note of an unknown type."""
+    line = line.removeprefix(_BOM).strip(_PADDING)
+    try:
+        value = jsontext.loads(line)
+        kind, payload = value["type"], value["payload"]
+        if kind == "session_meta" and payload.get("format_version") != FORMAT_VERSION:
+            return Foreign(payload.get("format_version"))
+        digest = value.pop("digest")
+        # The second form is for a file that went through a JSON tool, which may respace it.
+        intact = digest == digest_of(line[:-_SEAL_BYTES]) or digest == _seal(value)[1]
+        if "seq" not in value:
+            return note_from(kind, payload) if intact else None
+        if not intact:
+            return Changed(value["seq"], value["prev"], str(digest))
+        at_ms = round(datetime.fromisoformat(value["timestamp"]).timestamp() * 1000)
+        body = body_from(kind, payload)
+        return Record(value["seq"], value["prev"], digest, at_ms, value["turn"], body, len(line))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def _envelope(value: Body | Note, at_ms: int) -> JsonObject:
+    kind, payload = to_payload(value)
+    moment = datetime.fromtimestamp(at_ms // 1000, UTC)
+    timestamp = f"{moment:%Y-%m-%dT%H:%M:%S}.{at_ms % 1000:03}Z"
+    return {"timestamp": timestamp, "type": kind, "payload": payload}
+
+
+def _seal(value: JsonObject) -> tuple[bytes, str]:
+    unclosed = jsontext.dumps(value)[:-1]
+    digest = digest_of(unclosed)
+    return b'%b,"digest":"%b"}\n' % (unclosed, digest.encode()), digest

@@ -1,0 +1,195 @@
+"""The outline of one rollout: where its turns lie, and what holds after each.
+
+An outline needs no other thread's file, and can be continued when the file grows.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from threadfork import limits
+from threadfork.history.items import UserMessage, text_of
+from threadfork.history.lines import Changed, Foreign, decode
+from threadfork.history.records import (
+    Header,
+    ItemDone,
+    Jump,
+    Named,
+    Record,
+    SettingsChanged,
+    Tally,
+    TurnEnded,
+    TurnStarted,
+)
+from threadfork.history.tally import advance
+from threadfork.jsontext import JsonObject
+
+_TAIL_BYTES = 48  # enough to hold a line's digest
+
+
+class Span(NamedTuple):
+    """A run of records: one turn, one jump, or those between turns.
+
+    A rollout's spans tile its sequence numbers and its bytes, lost and garbled lines included.
+    """
+
+    first: int
+    last: int
+    start: int
+    end: int
+    records: int  # fewer than last - first + 1 if lines are lost
+    digest: str  # of the record at `last`
+    turn_id: str | None
+    is_jump: bool
+    started_at_ms: int
+    linked: bool  # each record names the digest of the one before it
+
+
+class Mark(NamedTuple):
+    """A fact that holds from one record on, until the next mark of its kind."""
+
+    kind: Literal["settings", "jump", "preview"]
+    seq: int
+    value: object
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """A rollout as a whole."""
+
+    header: Header
+    header_intact: bool = False
+    name: str | None = None
+    settings: JsonObject = field(default_factory=dict)  # as stored
+    tally: Tally = field(default_factory=Tally)
+    last_span: Span | None = None
+    open_turn_id: str | None = None
+    updated_at_ms: int = 0
+    last_turn_at_ms: int = 0
+    scanned: int = 0  # bytes, up to a torn last line
+    tail: str = ""  # the last of those bytes in hex, by which to know that the file only grew
+
+
+class ForeignRollout(Exception):
+    """The file is not one that this release can read. The message says why."""
+
+
+class Outliner:
+    """Reads a rollout's lines in order, from the start or from where a summary stopped."""
+
+    def __init__(self, summary: Summary) -> None:
+        self.spans: dict[int, tuple[Span, Tally]] = {}  # new and changed ones, by `first`
+        self.marks: list[Mark] = []
+        self._whole = summary
+        self._span = summary.last_span
+        self._tally = summary.tally
+        self._open_turn_id = summary.open_turn_id
+        self._updated_at_ms = summary.updated_at_ms
+        self._last_turn_at_ms = summary.last_turn_at_ms
+        self._offset = summary.scanned
+        self._tail = bytes.fromhex(summary.tail)
+        self._changed: list[Changed] = []  # since the last sound record
+
+    def finish(self) -> Summary:
+        # Elsewhere the next record's number shows the loss; at the end only these lines do.
+        for line in self._changed:
+            span = self._next_span()
+            if (line.seq, line.prev) == (span.first, span.digest):
+                self._lose(span.first, line.digest, self._offset)
+        if self._span is None and not self._whole.header_intact:
+            raise ForeignRollout("it holds no readable line")
+        if self._span is None and self._whole.header.forked_at_turn_id:
+            self._lose(1, "", self._offset)  # the reference, which was written with the header
+        return replace(
+            self._whole,
+            tally=self._tally,
+            last_span=self._span,
+            open_turn_id=self._open_turn_id,
+            updated_at_ms=self._updated_at_ms,
+            last_turn_at_ms=self._last_turn_at_ms,
+            scanned=self._offset,
+            tail=self._tail.hex(),
+        )
+
+    def feed(self, line: bytes) -> None:
+        value = decode(line)
+        if value is None and not line.endswith(b"\n"):
+            return  # torn, or still being written
+        self._offset += len(line)
+        self._tail = (self._tail + line[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        seq = self._span.last if self._span else 0
+        match value:
+            case Record() if value.seq > seq:
+                if value.seq > seq + 1:
+                    self._lose(value.seq - 1, value.prev, self._offset - len(line))
+                self._add(value)
+                self._changed.clear()
+            case Changed():
+                self._changed.append(value)
+            case Named():
+                self._whole = replace(self._whole, name=value.name)
+            case Header() | Foreign() if not self._whole.header_intact and self._span is None:
+                self._begin(value)
+
+    def _begin(self, header: Header | Foreign) -> None:
+        if isinstance(header, Foreign):
+            if header.format_version is None:
+                raise ForeignRollout("it was not written by threadfork")
+            version = header.format_version
+            raise ForeignRollout(f"it has format version {version!r}; upgrade threadfork")
+        if header.id != self._whole.header.id:
+            raise ForeignRollout(f"it holds another thread, {header.id}")
+        self._whole = replace(
+            self._whole,
+            header=header,
+            header_intact=True,
+            name=header.name,
+            settings=header.settings,
+        )
+        self._updated_at_ms = self._last_turn_at_ms = header.created_at_ms
+
+    def _add(self, record: Record) -> None:
+        body, span = record.body, self._span
+        before, self._tally = self._tally, advance(self._tally, record, self._whole.header.id)
+        is_jump = isinstance(body, Jump)
+        if span is None or is_jump or span.is_jump or span.turn_id != record.turn_id:
+            span = self._next_span()._replace(
+                turn_id=record.turn_id, is_jump=is_jump, started_at_ms=record.at_ms
+            )
+        self._keep(
+            span._replace(
+                last=record.seq,
+                end=self._offset,
+                records=span.records + 1,
+                digest=record.digest,
+                linked=span.linked and record.prev == span.digest,
+            )
+        )
+        self._open_turn_id = None if isinstance(body, TurnEnded) else record.turn_id
+        if record.turn_id is not None or is_jump:
+            self._updated_at_ms = record.at_ms
+        match body:
+            case TurnStarted():
+                self._last_turn_at_ms = record.at_ms
+            case Jump():
+                self.marks.append(Mark("jump", record.seq, body))
+            case SettingsChanged():
+                self._whole = replace(self._whole, settings=body.settings)
+                self.marks.append(Mark("settings", record.seq, body.settings))
+            case ItemDone(item=UserMessage(parts=parts)) if before.first_prompt is None:
+                preview = text_of(parts).strip()[: limits.PREVIEW_CHARS]
+                self.marks.append(Mark("preview", record.seq, preview))
+
+    def _lose(self, last: int, digest: str, end: int) -> None:
+        """Records up to `last` are lost: they fall to the open turn, or make a span."""
+        # They may have held anything, so a fork from here is never taken for an empty one.
+        self._tally = replace(self._tally, entries=self._tally.entries + 1)
+        span = self._span if self._span and self._open_turn_id else self._next_span()
+        self._keep(span._replace(last=last, end=end, digest=digest))
+
+    def _next_span(self) -> Span:
+        last, end, digest = (s.last, s.end, s.digest) if (s := self._span) else (0, 0, "")
+        return Span(last + 1, last, end, end, 0, digest, None, False, self._updated_at_ms, True)
+
+    def _keep(self, span: Span) -> None:
+        self._span = span
+        self.spans[span.first] = (span, self._tally)

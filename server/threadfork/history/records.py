@@ -1,0 +1,174 @@
+"""The records of a rollout. Field names here are part of the stored format."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from threadfork.history.items import Entry, Item
+from threadfork.jsontext import JsonObject
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """One record of one thread. The digest covers all the history that leads to it."""
+
+    thread_id: str
+    seq: int
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input: int = 0
+    cached_input: int = 0
+    cache_write_input: int = 0
+    output: int = 0
+    reasoning_output: int = 0
+    total: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input + other.input,
+            self.cached_input + other.cached_input,
+            self.cache_write_input + other.cache_write_input,
+            self.output + other.output,
+            self.reasoning_output + other.reasoning_output,
+            self.total + other.total,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class TokensUsed:
+    """The count of one model response, and the running sum along the history."""
+
+    last: Usage
+    total: Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """What holds at a point, known without reading the history before it."""
+
+    turns: int = 0
+    entries: int = 0  # records that the model is told
+    last_turn_id: str | None = None
+    first_prompt: Point | None = None
+    tokens: TokensUsed | None = None
+    unmetered_bytes: int = 0  # of the entries that no token count covers yet
+
+
+@dataclass(frozen=True, slots=True)
+class Jump:
+    """Go on from `target`. Both a fork and a revert are this one record."""
+
+    kind: Literal["fork_reference", "revert"]
+    target: Point | None  # None: from the very start
+    tally: Tally
+    fallbacks: tuple[Point, ...] = ()  # where the history goes on if the target's file is lost
+
+
+@dataclass(frozen=True, slots=True)
+class SettingsChanged:
+    settings: JsonObject  # as stored: large values are named blobs
+
+
+@dataclass(frozen=True, slots=True)
+class TurnStarted:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class ItemDone:
+    item: Item
+    started_at_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """Told to the model and shown to no reader. A later one on the same topic supersedes it."""
+
+    entry: Entry
+    topic: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    message: str
+    kind: str = "other"
+    http_status: int | None = None
+
+
+Outcome = Literal["completed", "interrupted", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class TurnEnded:
+    outcome: Outcome
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """A record of a type from a later release. It keeps its place in the chain."""
+
+
+Body = Jump | SettingsChanged | TurnStarted | ItemDone | Context | TokensUsed | TurnEnded | Unknown
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A record that has no place in a chain yet."""
+
+    body: Body
+    turn_id: str | None = None
+    at_ms: int | None = None  # None: now
+
+
+@dataclass(slots=True)  # never changed, but a frozen one takes four times as long to make
+class Record:
+    """One link in a thread's chain."""
+
+    seq: int
+    prev: str
+    digest: str
+    at_ms: int
+    turn_id: str | None
+    body: Body
+    size: int  # of its line
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """The first line of a rollout."""
+
+    id: str
+    family_id: str
+    created_at_ms: int
+    settings: JsonObject  # as stored
+    server_version: str = ""
+    forked_from_id: str | None = None
+    forked_at_turn_id: str | None = None
+    name: str | None = None
+    originator: str | None = None
+    thread_source: str | None = None
+    history_mode: str = "paginated"
+    format_version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    name: str
+
+
+Note = Header | Named
+"""A fact about the thread rather than its history. It stands outside the chain."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """History that should be there and is not."""
+
+    thread_id: str
+    reason: Literal["missing", "damaged"]
+    message: str

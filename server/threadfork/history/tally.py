@@ -1,0 +1,29 @@
+"""How each record moves the tally on."""
+
+from dataclasses import replace
+
+from threadfork.history.items import UserMessage
+from threadfork.history.records import Context, ItemDone, Jump, Point, Record, Tally, TokensUsed
+
+
+def advance(tally: Tally, record: Record, thread_id: str) -> Tally:
+    """The tally just after `record`, which stands in the rollout of `thread_id`."""
+    body = record.body
+    if isinstance(body, Jump):
+        return body.tally
+    # Any record of a new turn counts it, so a turn that lost its first line is still a turn.
+    if record.turn_id not in (None, tally.last_turn_id):
+        tally = replace(tally, turns=tally.turns + 1, last_turn_id=record.turn_id)
+    if isinstance(body, TokensUsed):
+        return replace(tally, tokens=body, unmetered_bytes=0)
+    if not isinstance(body, ItemDone | Context):
+        return tally
+    first_prompt = tally.first_prompt
+    if first_prompt is None and isinstance(body, ItemDone) and isinstance(body.item, UserMessage):
+        first_prompt = Point(thread_id, record.seq, record.digest)
+    return replace(
+        tally,
+        entries=tally.entries + 1,
+        first_prompt=first_prompt,
+        unmetered_bytes=tally.unmetered_bytes + record.size,
+    )

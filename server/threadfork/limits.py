@@ -1,0 +1,39 @@
+"""Every bound in the server. `docs/protocol.md` lists those that a client can meet."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+# The wire
+MESSAGE_BYTES = 64 * MIB
+JSON_DEPTH = 128
+REQUESTS_IN_FLIGHT = 1024
+OUTBOX_BYTES = 4 * MIB  # queued for a client before the server waits for it
+SHUTDOWN_FLUSH_SECONDS = 1.5  # clients kill a server two seconds after asking it to stop
+PAGE_DEFAULT = 25
+PAGE_MAX = 1000
+
+# Threads
+NAME_BYTES = 1024  # as JSON, so that a fork's file stays under 4 KiB
+LABEL_CHARS = 64  # a client's name or a thread's source, as stored
+PREVIEW_CHARS = 1000
+
+# The store
+INLINE_SETTINGS_BYTES = 1024  # past this, the largest settings move to blobs
+REFERENCE_FALLBACKS = 3  # further ancestors that a reference names, in case its parent is lost
+HISTORY_CACHE_BYTES = 64 * MIB  # of stored lines
+INDEX_BUSY_SECONDS = 5.0
+INDEX_ATTEMPTS = 5
+RACY_FOLDER_NS = 2_000_000_000  # a folder's time this recent may hide a second change
+
+# Config
+CONFIG_BYTES = 4 * MIB
+
+# Model providers
+CONNECT_SECONDS = 15.0
+RETRIES_MAX = 100
+RETRY_BASE_SECONDS = 0.2
+RETRY_MAX_SECONDS = 60.0
+SSE_EVENT_BYTES = 64 * MIB
+ANSWER_CHARS = 32 * MIB
+ERROR_BODY_BYTES = 64 * KIB
+ERROR_TEXT_CHARS = 1000

@@ -1,0 +1,1 @@
+"""Rollout files, references between them, the index, locks and blobs. All blocking I/O."""

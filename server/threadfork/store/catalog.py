@@ -1,0 +1,275 @@
+"""Finds a thread's rollout by its id, and keeps the index true to the files."""
+
+import logging
+import os
+import sqlite3
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from threadfork import limits
+from threadfork.history.outline import ForeignRollout, Outliner, Summary
+from threadfork.history.records import Header
+from threadfork.refusal import Refusal
+from threadfork.store import disk
+from threadfork.store.blobs import Blobs
+from threadfork.store.cache import SpanCache
+from threadfork.store.folders import Folders
+from threadfork.store.index import Index, Indexed, StaleIndex, Stamp, ThreadQuery
+from threadfork.store.locks import Locks
+from threadfork.store.rollout import Rollout
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class _InMemory:
+    """An ephemeral thread, or (with a path) a new one that has no content yet."""
+
+    path: str
+    data: bytearray = field(default_factory=bytearray)
+    rollout: Rollout | None = None
+
+
+class Catalog:
+    def __init__(self, home: Path, locks: Locks, blobs: Blobs) -> None:
+        self.home = home
+        self._locks = locks
+        self._blobs = blobs
+        self._index = Index(home / "index.sqlite")
+        self._memory_index = Index(None)
+        self._memory: dict[str, _InMemory] = {}
+        self._folders = Folders(str(home))
+        self._cache = SpanCache(limits.HISTORY_CACHE_BYTES)
+        self._sweep_mutex = threading.Lock()
+        self._swept_generation = -1
+
+    def reading(self, read: Callable[[], T]) -> T:
+        """Run `read`, and run it again if the index proves stale or broken on the way."""
+        database, stale, failures = self._index.database, None, 0
+        attempts: Counter[str | None] = Counter()
+        while True:
+            generation = database.generation
+            try:
+                if stale:
+                    self._scan(stale, self._index.get(stale), afresh=True)
+                return read()
+            except StaleIndex as error:
+                stale = error.thread_id
+                attempts[stale] += 1
+                if attempts[stale] == limits.INDEX_ATTEMPTS:
+                    message = "the stored threads keep changing while they are read; try again"
+                    raise Refusal("storage-failed", message) from error
+            except sqlite3.DatabaseError as error:
+                failures += 1
+                if failures == limits.INDEX_ATTEMPTS:
+                    raise
+                database.recover(error, generation, last_resort=failures > 1)
+
+    def find(self, thread_id: str) -> Rollout | None:
+        if (memory := self._memory.get(thread_id)) and memory.rollout:
+            return memory.rollout
+        return self._freshened(thread_id, self._index.get(thread_id))
+
+    def find_readable(self, thread_id: str) -> Rollout | None:
+        return self._skipping_unreadable(partial(self.find, thread_id))
+
+    def in_memory(self) -> list[Rollout]:
+        return [memory.rollout for memory in list(self._memory.values()) if memory.rollout]
+
+    def select(self, query: ThreadQuery) -> list[Rollout]:
+        return self._listed(partial(self._index.select, query))
+
+    def family(self, family_id: str) -> list[Rollout]:
+        return self._listed(partial(self._index.family, family_id))
+
+    def catch_up(self) -> None:
+        """Index the files that came or went; for an index not yet checked, compare all."""
+        with self._sweep_mutex:
+            self._index.database.follow_replacement()
+            generation = self._index.database.generation
+            known = self._index.stamps() if generation != self._swept_generation else None
+            with self._locks.no_moves():
+                self._folders.refresh()
+                suspects = set(self._folders.changed)
+                if known is not None:
+                    suspects |= known.keys() | self._folders.thread_ids()
+                paths = {thread_id: self._folders.path_of(thread_id) for thread_id in suspects}
+                self._folders.changed.clear()
+            self._swept_generation = -1  # until it is through
+            for thread_id, path in paths.items():
+                if not (known and path and self._stamp(path) == known.get(thread_id, False)):
+                    self._skipping_unreadable(
+                        partial(self._scan, thread_id, self._index.get(thread_id), hint=path)
+                    )
+            self._swept_generation = generation
+
+    def hold(self, thread_id: str, data: bytes, future_path: str = "") -> None:
+        """Start a rollout in memory, or add to it."""
+        memory = self._memory.setdefault(thread_id, _InMemory(future_path))
+        memory.data += data
+        known = memory.rollout.indexed if memory.rollout else None
+        stamp = Stamp(memory.path, len(memory.data), 0)
+        lines = data.splitlines(keepends=True)
+        indexed = self._outline(self._memory_index, thread_id, lines, stamp, known, known)
+        memory.rollout = Rollout(
+            indexed, False, self._memory_index, self._cache, lambda a, b: bytes(memory.data[a:b])
+        )
+
+    def forget(self, thread_id: str) -> None:
+        if self._memory.pop(thread_id, None):
+            self._memory_index.drop(thread_id)
+
+    def create(self, thread_id: str, path: str, data: bytes) -> None:
+        disk.create(self.home / path, data)
+        self.reading(lambda: self._scan(thread_id, self._index.get(thread_id), hint=path))
+        self.forget(thread_id)
+
+    def append(self, rollout: Rollout, data: bytes, *, durable: bool) -> None:
+        if not rollout.on_disk:
+            self.hold(rollout.id, data)
+            return
+        with self._opened(rollout, os.O_RDWR | os.O_APPEND) as fd:
+            disk.append(fd, data, durable=durable)
+        self.reading(lambda: self.find(rollout.id))
+
+    def sync(self, rollout: Rollout) -> None:
+        if rollout.on_disk:
+            with self._opened(rollout, os.O_RDONLY) as fd:
+                disk.sync(fd)
+
+    def move(self, rollout: Rollout, path: str) -> None:
+        with self._locks.no_moves():
+            disk.move(self.home / rollout.indexed.stamp.path, self.home / path)
+        self.reading(lambda: self._scan(rollout.id, self._index.get(rollout.id), hint=path))
+
+    def close(self) -> None:
+        self._index.database.close()
+        self._memory_index.database.close()
+
+    def _listed(self, select: Callable[[], list[Indexed]]) -> list[Rollout]:
+        self.catch_up()
+        for _ in range(limits.INDEX_ATTEMPTS):
+            rows = select()
+            fresh = [
+                self._skipping_unreadable(partial(self._freshened, row.summary.header.id, row))
+                for row in rows
+            ]
+            if all(new and new.indexed is row for new, row in zip(fresh, rows, strict=True)):
+                break
+        return [rollout for rollout in fresh if rollout]
+
+    def _skipping_unreadable(self, find: Callable[[], Rollout | None]) -> Rollout | None:
+        try:
+            return find()
+        except Refusal as refusal:
+            log.warning("%s", refusal.message)
+            return None
+
+    def _freshened(self, thread_id: str, known: Indexed | None) -> Rollout | None:
+        if known and self._stamp(known.stamp.path) == known.stamp:
+            return self._rollout(known)
+        return self._scan(thread_id, known)
+
+    def _scan(
+        self, thread_id: str, known: Indexed | None, hint: str | None = None, afresh: bool = False
+    ) -> Rollout | None:
+        """Bring the thread's outline up to date, reading as little of its file as will do."""
+        hint = hint or (known.stamp.path if known else None)
+        try:
+            fd, path = self._open(thread_id, hint, os.O_RDONLY)
+            with open(fd, "rb") as file:
+                stat = os.fstat(fd)
+                stamp = Stamp(path, stat.st_size, stat.st_mtime_ns)
+                base = known if known and not afresh and _only_grew(fd, known, stamp) else None
+                file.seek(base.summary.scanned if base else 0)
+                return self._rollout(
+                    self._outline(self._index, thread_id, file, stamp, base, known)
+                )
+        except (OSError, ForeignRollout) as error:
+            if known:
+                self._index.drop(thread_id)
+            if isinstance(error, FileNotFoundError):
+                return None
+            message = f"the rollout of thread {thread_id} cannot be read: {error}"
+            raise Refusal("rollout-unreadable", message) from error
+
+    def _outline(
+        self,
+        index: Index,
+        thread_id: str,
+        lines: Iterable[bytes],
+        stamp: Stamp,
+        base: Indexed | None,
+        known: Indexed | None,
+    ) -> Indexed:
+        # This header stands in until the real one is read, and for good if that line is lost.
+        stand_in = Header(thread_id, thread_id, stamp.mtime_ns // 1_000_000, {})
+        outliner = Outliner(base.summary if base else Summary(stand_in))
+        for line in lines:
+            outliner.feed(line)
+        summary = outliner.finish()
+        new = Indexed(base.scan if base else int.from_bytes(os.urandom(7)), stamp, summary)
+        return index.put(new, outliner, self._blobs.brief_settings(summary.settings), known)
+
+    def _rollout(self, indexed: Indexed) -> Rollout:
+        return Rollout(indexed, True, self._index, self._cache, partial(self._read, indexed))
+
+    def _read(self, indexed: Indexed, start: int, end: int) -> bytes:
+        thread_id = indexed.summary.header.id
+        try:
+            fd, _ = self._open(thread_id, indexed.stamp.path, os.O_RDONLY)
+        except FileNotFoundError:
+            raise StaleIndex(thread_id) from None
+        try:
+            return os.pread(fd, end - start, start)
+        finally:
+            os.close(fd)
+
+    @contextmanager
+    def _opened(self, rollout: Rollout, flags: int) -> Iterator[int]:
+        fd, _ = self._open(rollout.id, rollout.indexed.stamp.path, flags)
+        try:
+            yield fd
+        finally:
+            os.close(fd)
+
+    def _open(self, thread_id: str, hint: str | None, flags: int) -> tuple[int, str]:
+        """Open the rollout where it last was, or else wherever it is now."""
+        if hint:
+            try:
+                return os.open(f"{self.home}/{hint}", flags), hint
+            except FileNotFoundError:
+                pass
+        with self._locks.no_moves():
+            # An earlier listing may still be right, which spares a long chain one for each link.
+            for refresh in (False, True):
+                if refresh:
+                    self._folders.refresh()
+                try:
+                    if path := self._folders.path_of(thread_id):
+                        return os.open(f"{self.home}/{path}", flags), path
+                except FileNotFoundError:
+                    pass
+        raise FileNotFoundError(f"the rollout of thread {thread_id} is gone")
+
+    def _stamp(self, path: str) -> Stamp | None:
+        try:
+            stat = os.stat(f"{self.home}/{path}")
+        except OSError:
+            return None
+        return Stamp(path, stat.st_size, stat.st_mtime_ns)
+
+
+def _only_grew(fd: int, known: Indexed, stamp: Stamp) -> bool:
+    """Whether the outline can be continued. A read of a turn still checks every digest."""
+    if stamp[1:] == known.stamp[1:]:
+        return True
+    tail, end = bytes.fromhex(known.summary.tail), known.summary.scanned
+    return stamp.size > known.stamp.size and os.pread(fd, len(tail), end - len(tail)) == tail

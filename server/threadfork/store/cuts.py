@@ -1,0 +1,71 @@
+"""Fork points: where a fork or a revert goes on from."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from threadfork import limits
+from threadfork.history.records import Draft, Gap, Jump, Point
+from threadfork.refusal import Refusal
+from threadfork.store.catalog import Catalog
+from threadfork.store.lineage import Lineage, Stop
+from threadfork.store.rollout import Rollout
+
+
+class AtTurn(NamedTuple):
+    side: Literal["before", "after"]
+    turn_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """A point, in the rollout that holds it: maybe an ancestor of the thread that was asked."""
+
+    rollout: Rollout
+    seq: int
+
+    def jump(self, kind: Literal["fork_reference", "revert"]) -> Jump:
+        point, tally = self.rollout.state_at(self.seq)
+        if point is None or not (tally.turns or tally.entries):
+            return Jump(kind, None, tally)
+        return Jump(kind, point, tally, self._fallbacks())
+
+    def _fallbacks(self) -> tuple[Point, ...]:
+        _, jump = self.rollout.last_jump(self.seq)
+        if jump is None or jump.target is None:
+            return ()
+        points = (p for p in (jump.target, *jump.fallbacks) if p.thread_id != self.rollout.id)
+        return tuple(points)[: limits.REFERENCE_FALLBACKS]
+
+
+def find_cut(catalog: Catalog, rollout: Rollout, at: AtTurn | None) -> Cut:
+    if at is None:
+        return Cut(rollout, rollout.last_seq)
+    lineage = Lineage(catalog, rollout)
+    stop = lineage.find_turn(at.turn_id)
+    if stop is None:
+        causes = "".join(f"; {gap.message}" for gap in lineage.gaps)
+        raise Refusal("turn-not-found", f"turn not found: {at.turn_id}{causes}")
+    segment, span = stop
+    if at.side == "before":
+        return Cut(segment.rollout, span.first - 1)
+    if segment.until_ms is not None and (records := lineage.load(stop)):
+        return Cut(segment.rollout, records[-1].seq)
+    return Cut(segment.rollout, min(span.last, segment.last))
+
+
+def inheritance(catalog: Catalog, cut: Cut) -> list[Draft]:
+    """A fork's first records: one reference, and a copy of whatever exists only in memory."""
+    if cut.rollout.on_disk:
+        jump = cut.jump("fork_reference")
+        return [Draft(jump)] if jump.target else []
+    lineage = Lineage(catalog, cut.rollout, cut.seq)
+    drafts: list[Draft] = []
+    for segment in lineage.segments():
+        assert not isinstance(segment, Gap)  # memory is never damaged
+        spans = segment.rollout.spans(segment.first, segment.last, descending=False)
+        records = (record for span in spans for record in lineage.load(Stop(segment, span)))
+        drafts[:0] = (Draft(record.body, record.turn_id, record.at_ms) for record in records)
+        jump_in = segment.jump
+        if jump_in and jump_in.target and jump_in.target.thread_id != cut.rollout.id:
+            return [Draft(replace(jump_in, kind="fork_reference")), *drafts]
+    return drafts

@@ -1,0 +1,109 @@
+"""One SQLite connection that any thread may use, and that can be thrown away."""
+
+import logging
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from threadfork import limits
+from threadfork.store import disk
+
+log = logging.getLogger(__name__)
+
+# After these, the file may be sound and in use elsewhere, or a new one would fail as well.
+_NOT_THE_FILES_FAULT = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_READONLY,
+}
+
+
+class Database:
+    """Opened on first use. With no path, or no usable one, it lives in memory."""
+
+    def __init__(self, path: Path | None, prepare: Callable[[sqlite3.Connection], None]) -> None:
+        self._path = path
+        self._prepare = prepare
+        self._connection: sqlite3.Connection | None = None
+        self._inode = 0
+        self._mutex = threading.RLock()
+        self.generation = 0  # changes whenever the contents may have been lost
+
+    def rows(self, sql: str, *values: object) -> Sequence[Any]:
+        with self._mutex:
+            return self._connect().execute(sql, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._mutex:
+            connection = self._connect()
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                yield connection
+
+    def recover(self, error: Exception, generation: int, *, last_resort: bool) -> None:
+        """Start afresh after an error that was met in `generation`."""
+        with self._mutex:
+            if generation != self.generation or self._path is None:
+                return
+            log.warning("the index is rebuilt: %s", error)
+            self.close()
+            if last_resort or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_THE_FILES_FAULT:
+                self._path = None
+                return
+            for suffix in ("", "-wal", "-shm"):
+                with suppress(OSError):
+                    os.unlink(f"{self._path}{suffix}")
+
+    def follow_replacement(self) -> None:
+        """Let go of a file that was deleted or replaced, which no other process updates."""
+        with self._mutex:
+            if self._connection and self._path and _inode(self._path) != self._inode:
+                self.close()
+
+    def close(self) -> None:
+        with self._mutex:
+            if self._connection:
+                with suppress(sqlite3.Error):
+                    self._connection.close()
+            self._connection = None
+            self.generation += 1
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection is None:
+            if self._path and not _inode(self._path):
+                try:
+                    disk.make_folder(self._path.parent)
+                    self._path.touch(0o600)  # SQLite gives its side files the same mode
+                except OSError:
+                    self._path = None
+            connection = sqlite3.connect(
+                self._path or ":memory:",
+                timeout=limits.INDEX_BUSY_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            try:
+                connection.execute("PRAGMA synchronous = NORMAL")
+                connection.execute("PRAGMA journal_mode = WAL")
+                self._prepare(connection)
+            except BaseException:
+                connection.close()
+                raise
+            self._connection = connection
+            self._inode = _inode(self._path) if self._path else 0
+        return self._connection
+
+
+def _inode(path: Path) -> int:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return 0

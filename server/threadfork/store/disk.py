@@ -1,0 +1,84 @@
+"""Every write to the home goes through these functions, which make it durable."""
+
+import errno
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+def make_folder(folder: Path) -> None:
+    if folder.is_dir():
+        return
+    make_folder(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    sync_path(folder.parent)
+
+
+def create(path: Path, data: bytes) -> None:
+    """Make the file appear whole or not at all."""
+    make_folder(path.parent)
+    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        with _opened(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
+            _write(fd, data)
+            sync(fd)
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
+    sync_path(path.parent)
+
+
+def append(fd: int, data: bytes, *, durable: bool) -> None:
+    """Add whole lines, or on failure nothing. A torn last line is kept, and ended first."""
+    size = os.fstat(fd).st_size
+    if size and os.pread(fd, 1, size - 1) != b"\n":
+        data = b"\n" + data
+    try:
+        _write(fd, data)
+        if durable:
+            sync(fd)
+    except OSError:
+        with suppress(OSError):
+            os.ftruncate(fd, size)
+        raise
+
+
+def move(source: Path, destination: Path) -> None:
+    make_folder(destination.parent)
+    if destination.exists():
+        raise FileExistsError(errno.EEXIST, "another copy is in the way", str(destination))
+    source.rename(destination)
+    sync_path(destination.parent)
+    sync_path(source.parent)
+
+
+def sync(fd: int) -> None:
+    # On macOS, fsync leaves the data in the drive's own cache.
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):
+            fcntl.fcntl(fd, full_sync)
+            return
+    os.fsync(fd)
+
+
+def sync_path(path: Path) -> None:
+    with _opened(path, os.O_RDONLY) as fd:
+        sync(fd)
+
+
+@contextmanager
+def _opened(path: Path, flags: int) -> Iterator[int]:
+    fd = os.open(path, flags, 0o600)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def _write(fd: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(fd, view) :]

@@ -1,0 +1,79 @@
+"""Which rollout files exist. A folder is listed again only when its time has changed."""
+
+import os
+import time
+from collections import defaultdict
+from typing import NamedTuple
+
+from threadfork import limits
+from threadfork.store import layout
+
+
+class _Listing(NamedTuple):
+    mtime_ns: int | None  # None: too recent to trust
+    folders: frozenset[str]
+    files: frozenset[str]
+
+
+_EMPTY = _Listing(None, frozenset(), frozenset())
+
+
+class Folders:
+    """Not thread-safe: use it under `Locks.no_moves`."""
+
+    def __init__(self, home: str) -> None:
+        self._home = home
+        self._listings: dict[str, _Listing] = {}
+        self._paths: defaultdict[str, set[str]] = defaultdict(set)
+        self.changed: set[str] = set()  # threads whose files came or went; the catalog takes them
+
+    def refresh(self) -> None:
+        listings: dict[str, _Listing] = {}
+        visited: set[tuple[int, int]] = set()  # symlinks may loop
+        waiting = [layout.ARCHIVE, layout.LIVE]
+        while waiting:
+            folder = waiting.pop()
+            try:
+                stat = os.stat(f"{self._home}/{folder}")
+                if (stat.st_dev, stat.st_ino) in visited:
+                    continue
+                visited.add((stat.st_dev, stat.st_ino))
+                listings[folder] = self._list(folder, stat.st_mtime_ns)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            waiting += (f"{folder}/{name}" for name in listings[folder].folders)
+        for folder in listings.keys() | self._listings.keys():
+            self._compare(folder, self._listings.get(folder, _EMPTY), listings.get(folder, _EMPTY))
+        self._listings = listings
+
+    def thread_ids(self) -> set[str]:
+        return set(self._paths)
+
+    def path_of(self, thread_id: str) -> str | None:
+        """Of several copies the longest, since rollouts only grow; then the one not archived."""
+        paths = self._paths.get(thread_id, set())
+        if len(paths) < 2:
+            return next(iter(paths), None)
+        return max(paths, key=lambda path: (os.path.getsize(f"{self._home}/{path}"), path))
+
+    def _list(self, folder: str, mtime_ns: int) -> _Listing:
+        known = self._listings.get(folder, _EMPTY)
+        if known.mtime_ns == mtime_ns:
+            return known
+        settled = time.time_ns() - mtime_ns > limits.RACY_FOLDER_NS
+        folders: set[str] = set()
+        files: set[str] = set()
+        with os.scandir(f"{self._home}/{folder}") as entries:
+            for entry in entries:
+                (folders if entry.is_dir() else files).add(entry.name)
+        return _Listing(mtime_ns if settled else None, frozenset(folders), frozenset(files))
+
+    def _compare(self, folder: str, before: _Listing, after: _Listing) -> None:
+        if before is after:
+            return
+        for name in before.files ^ after.files:
+            if thread_id := layout.thread_id_in(name):
+                self._paths[thread_id] ^= {f"{folder}/{name}"}
+                if not self._paths[thread_id]:
+                    del self._paths[thread_id]
+                self.changed.add(thread_id)

@@ -1,0 +1,254 @@
+"""The outlines of all rollouts, kept so that nobody has to read a file to find a turn."""
+
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from threadfork import jsontext
+from threadfork.history.outline import Outliner, Span, Summary
+from threadfork.history.payloads import tally_from
+from threadfork.history.records import Header, Tally
+from threadfork.history.settings import Settings
+from threadfork.store import layout
+from threadfork.store.database import Database
+
+# Raise this whenever the tables or the outline change: an index of another version is rebuilt.
+_VERSION = 1
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS threads (
+    id TEXT PRIMARY KEY, scan INTEGER UNIQUE, path TEXT, size INTEGER, mtime_ns INTEGER,
+    scanned INTEGER, archived INTEGER, family_id TEXT, created_at INTEGER, updated_at INTEGER,
+    recency_at INTEGER, cwd TEXT, provider TEXT, name BLOB, prompt_thread_id TEXT,
+    prompt_seq INTEGER, summary BLOB);
+CREATE INDEX IF NOT EXISTS by_family ON threads (family_id);
+CREATE INDEX IF NOT EXISTS by_created_at ON threads (archived, created_at, id);
+CREATE INDEX IF NOT EXISTS by_updated_at ON threads (archived, updated_at, id);
+CREATE INDEX IF NOT EXISTS by_recency_at ON threads (archived, recency_at, id);
+CREATE TABLE IF NOT EXISTS spans (
+    scan INTEGER, first INTEGER, last INTEGER, start INTEGER, "end" INTEGER, records INTEGER,
+    digest TEXT, turn_id TEXT, is_jump INTEGER, started_at_ms INTEGER, linked INTEGER, tally BLOB,
+    PRIMARY KEY (scan, first)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_turn ON spans (scan, turn_id);
+CREATE TABLE IF NOT EXISTS marks (
+    scan INTEGER, kind TEXT, seq INTEGER, value BLOB, PRIMARY KEY (scan, kind, seq)) WITHOUT ROWID;
+PRAGMA user_version = {_VERSION};
+COMMIT;
+"""
+_SPANS = "SELECT " + ", ".join(f'"{name}"' for name in Span._fields) + " FROM spans"
+_THREADS = "SELECT t.scan, t.path, t.size, t.mtime_ns, t.summary FROM threads t"
+
+SortKey = Literal["created_at", "updated_at", "recency_at"]
+
+
+class Stamp(NamedTuple):
+    """A file as it was when it was read."""
+
+    path: str
+    size: int
+    mtime_ns: int
+
+
+@dataclass(frozen=True, slots=True)
+class Indexed:
+    scan: int  # names one reading of the file from its start; appends keep it
+    stamp: Stamp
+    summary: Summary
+
+    def sort_value(self, key: SortKey) -> int:
+        match key:
+            case "created_at":
+                return self.summary.header.created_at_ms
+            case "updated_at":
+                return self.summary.updated_at_ms
+            case "recency_at":
+                return self.summary.last_turn_at_ms
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadQuery:
+    limit: int
+    archived: bool = False
+    sort_key: SortKey = "created_at"
+    descending: bool = True
+    after: tuple[int, str] | None = None  # a sort value and an id
+    inclusive: bool = False
+    cwds: list[str] | None = None
+    providers: list[str] | None = None
+    included_ids: list[str] | None = None
+    excluded_ids: list[str] | None = None
+    search_term: str | None = None
+
+
+class StaleIndex(Exception):
+    """The index disagrees with a file, or changed under a reader, who must start again."""
+
+    def __init__(self, thread_id: str | None = None) -> None:
+        super().__init__(thread_id)
+        self.thread_id = thread_id  # whose file must be read afresh
+
+
+class Index:
+    def __init__(self, path: Path | None) -> None:
+        self.database = Database(path, _prepare)
+
+    def get(self, thread_id: str) -> Indexed | None:
+        rows = self.database.rows(f"{_THREADS} WHERE id = ?", thread_id)
+        return _indexed(rows[0]) if rows else None
+
+    def stamps(self) -> dict[str, Stamp]:
+        rows = self.database.rows("SELECT id, path, size, mtime_ns FROM threads")
+        return {row[0]: Stamp(*row[1:]) for row in rows}
+
+    def family(self, family_id: str) -> list[Indexed]:
+        rows = self.database.rows(f"{_THREADS} WHERE family_id = ?", family_id)
+        return [_indexed(row) for row in rows]
+
+    def select(self, query: ThreadQuery) -> list[Indexed]:
+        conditions: list[str] = ["t.archived = ?"]
+        values: list[object] = [query.archived]
+        for test, members in (
+            ("t.cwd IN", query.cwds),
+            ("t.provider IN", query.providers),
+            ("t.id IN", query.included_ids),
+            ("t.id NOT IN", query.excluded_ids),
+        ):
+            if members is not None:
+                conditions.append(f"{test} (SELECT value FROM json_each(?))")
+                values.append(jsontext.dumps(members).decode())
+        if query.after:
+            comparison = ("<" if query.descending else ">") + ("=" if query.inclusive else "")
+            conditions.append(f"(t.{query.sort_key}, t.id) {comparison} (?, ?)")
+            values += query.after
+        if query.search_term:
+            conditions.append(
+                """(mentions(t.name, ?) OR mentions((
+                    SELECT m.value FROM threads o JOIN marks m ON m.scan = o.scan
+                    WHERE o.id = t.prompt_thread_id AND m.kind = 'preview' AND m.seq = t.prompt_seq
+                ), ?))"""
+            )
+            values += [query.search_term.casefold().encode()] * 2
+        order = "DESC" if query.descending else "ASC"
+        sql = (
+            f"{_THREADS} WHERE {' AND '.join(conditions)} "
+            f"ORDER BY t.{query.sort_key} {order}, t.id {order} LIMIT ?"
+        )
+        return [_indexed(row) for row in self.database.rows(sql, *values, query.limit)]
+
+    def spans(self, scan: int, first: int, last: int, descending: bool, limit: int) -> list[Span]:
+        """The spans that begin in first..last."""
+        order = "DESC" if descending else "ASC"
+        sql = f"{_SPANS} WHERE scan = ? AND first BETWEEN ? AND ? ORDER BY first {order} LIMIT ?"
+        return [Span._make(row) for row in self._of_scan(sql, scan, first, last, limit)]
+
+    def turn_span(self, scan: int, turn_id: str, first: int, last: int) -> Span | None:
+        sql = (
+            f"{_SPANS} INDEXED BY by_turn WHERE scan = ? AND turn_id = ? AND first BETWEEN ? AND ?"
+        )
+        rows = self._of_scan(sql, scan, turn_id, first, last)
+        return Span._make(rows[0]) if rows else None
+
+    def last_span_before(self, scan: int, last: int, at_ms: int) -> Span | None:
+        sql = f"{_SPANS} WHERE scan = ? AND first <= ? AND started_at_ms <= ? ORDER BY first DESC"
+        rows = self._of_scan(f"{sql} LIMIT 1", scan, last, at_ms)
+        return Span._make(rows[0]) if rows else None
+
+    def tally(self, scan: int, seq: int) -> tuple[int, Tally]:
+        """The end of the last span that ends by `seq`, and the tally there."""
+        sql = "SELECT last, tally FROM spans WHERE scan = ? AND first <= ?2 AND last <= ?2"
+        rows = self._of_scan(f"{sql} ORDER BY first DESC LIMIT 1", scan, seq)
+        return (rows[0][0], tally_from(jsontext.loads(rows[0][1]))) if rows else (0, Tally())
+
+    def mark(self, scan: int, kind: str, seq: int) -> tuple[int, Any] | None:
+        """The last mark of a kind at or before `seq`."""
+        sql = "SELECT seq, value FROM marks WHERE scan = ? AND kind = ? AND seq <= ?"
+        rows = self._of_scan(f"{sql} ORDER BY seq DESC LIMIT 1", scan, kind, seq)
+        return (rows[0][0], jsontext.loads(rows[0][1])) if rows else None
+
+    def put(
+        self, new: Indexed, outliner: Outliner, settings: Settings, known: Indexed | None
+    ) -> Indexed:
+        """Store a reading that was begun when the index held `known`. Returns the one to use."""
+        summary, thread_id = new.summary, new.summary.header.id
+        prompt = summary.tally.first_prompt
+        row = (
+            *(thread_id, new.scan, *new.stamp, summary.scanned, layout.is_archived(new.stamp.path)),
+            *(summary.header.family_id, summary.header.created_at_ms, summary.updated_at_ms),
+            *(summary.last_turn_at_ms, settings.cwd, settings.provider),
+            jsontext.dumps(summary.name),
+            *((prompt.thread_id, prompt.seq) if prompt else (None, None)),
+            _summary_json(summary),
+        )
+        spans = [(new.scan, *s, jsontext.dumps(tally)) for s, tally in outliner.spans.values()]
+        marks = [(new.scan, m.kind, m.seq, jsontext.dumps(m.value)) for m in outliner.marks]
+        with self.database.transaction() as connection:
+            current = self.get(thread_id)
+            if current and current != known and _is_as_recent(current, new):
+                return current  # another reader was faster
+            if known and known.scan == new.scan:
+                if not current or current.scan != new.scan:
+                    raise StaleIndex
+            else:
+                _drop(connection, thread_id)
+            connection.execute(f"REPLACE INTO threads VALUES ({_slots(len(row))})", row)
+            span_slots = _slots(len(Span._fields) + 2)
+            connection.executemany(f"REPLACE INTO spans VALUES ({span_slots})", spans)
+            connection.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", marks)
+        return new
+
+    def drop(self, thread_id: str) -> None:
+        with self.database.transaction() as connection:
+            _drop(connection, thread_id)
+
+    def _of_scan(self, sql: str, scan: int, *values: object) -> Any:
+        rows = self.database.rows(sql, scan, *values)
+        if not rows and not self.database.rows("SELECT 1 FROM threads WHERE scan = ?", scan):
+            raise StaleIndex
+        return rows
+
+
+def _prepare(connection: sqlite3.Connection) -> None:
+    connection.create_function("mentions", 2, _mentions, deterministic=True)
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version == 0:
+        connection.executescript(_SCHEMA)
+    elif version != _VERSION:
+        raise sqlite3.DatabaseError(f"it has version {version}")
+
+
+def _is_as_recent(one: Indexed, other: Indexed) -> bool:
+    further = one.scan == other.scan and one.summary.scanned > other.summary.scanned
+    return further or one.stamp == other.stamp
+
+
+def _mentions(text_json: bytes | None, term: bytes) -> bool:
+    text = jsontext.loads(text_json) if text_json else None
+    return text is not None and term.decode() in text.casefold()
+
+
+def _drop(connection: sqlite3.Connection, thread_id: str) -> None:
+    for table in ("spans", "marks"):
+        sql = f"DELETE FROM {table} WHERE scan = (SELECT scan FROM threads WHERE id = ?)"
+        connection.execute(sql, (thread_id,))
+    connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
+
+
+def _slots(count: int) -> str:
+    return ", ".join("?" * count)
+
+
+def _summary_json(summary: Summary) -> bytes:
+    values = {name: getattr(summary, name) for name in Summary.__slots__}
+    return jsontext.dumps(values | {"last_span": summary.last_span and list(summary.last_span)})
+
+
+def _indexed(row: Any) -> Indexed:
+    try:
+        values = jsontext.loads(row[4])
+        values["header"] = Header(**values["header"])
+        values["tally"] = tally_from(values["tally"])
+        values["last_span"] = values["last_span"] and Span._make(values["last_span"])
+        return Indexed(row[0], Stamp(*row[1:4]), Summary(**values))
+    except (ValueError, LookupError, TypeError) as error:
+        raise sqlite3.DatabaseError("a row is corrupt") from error

@@ -1,0 +1,149 @@
+"""Follows a thread's jumps back through its own file and its ancestors' files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from threadfork.history.outline import Span
+from threadfork.history.records import Gap, Jump, Point, Record, TurnStarted
+from threadfork.refusal import Refusal
+from threadfork.store.catalog import Catalog
+from threadfork.store.rollout import Rollout
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """The stretch of a history that lies in one rollout, after one jump."""
+
+    rollout: Rollout
+    first: int
+    last: int
+    jump: Jump | None  # the one just before `first`
+    until_ms: int | None = None  # if the end is damaged: anything later is not this history
+
+    def turn_span(self, turn_id: str) -> Span | None:
+        return self.rollout.turn_span(turn_id, self.first, self.last)
+
+
+class Stop(NamedTuple):
+    """A span on the way through a history."""
+
+    segment: Segment
+    span: Span
+
+
+class Lineage:
+    """One reading of one history. It collects the gaps that the reading meets."""
+
+    def __init__(self, catalog: Catalog, rollout: Rollout, last: int | None = None) -> None:
+        self.rollout = rollout
+        self._catalog = catalog
+        self._last = rollout.last_seq if last is None else last
+        self._gaps: dict[Gap, None] = {}
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return list(self._gaps)
+
+    def segments(self) -> Iterator[Segment | Gap]:
+        """Newest first. An ancestor is not looked up until the caller gets to it."""
+        rollout, last, until_ms = self.rollout, self._last, None
+        visited: set[tuple[str, int]] = set()
+        while True:
+            jump_seq, jump = rollout.last_jump(last)
+            if (rollout.id, jump_seq) in visited:
+                yield _damaged(rollout, "is its own ancestor, so its references form a cycle")
+                return
+            visited.add((rollout.id, jump_seq))
+            yield Segment(rollout, jump_seq + 1, last, jump, until_ms)
+            if jump is None or jump.target is None:
+                return
+            for point in (jump.target, *jump.fallbacks):
+                found = rollout if point.thread_id == rollout.id else self._ancestor(point)
+                if isinstance(found, Rollout):
+                    break
+                yield found
+            else:
+                return
+            last, until_ms = point.seq, None
+            if not _holds(found, point):
+                yield _damaged(found, f"no longer holds record {point.seq} as it was")
+                until_ms = rollout.span_at(jump_seq).started_at_ms
+                span = found.last_span_before(point.seq, until_ms)
+                last = min(span.last, point.seq) if span else 0
+            rollout = found
+
+    def find_turn(self, turn_id: str) -> Stop | None:
+        for segment in self.segments():
+            if isinstance(segment, Gap):
+                self._gaps[segment] = None
+            elif span := segment.turn_span(turn_id):
+                return Stop(segment, span)
+        return None
+
+    def turn_stops(self, *, descending: bool, from_turn_id: str | None = None) -> Iterator[Stop]:
+        """The turns in order, from the named one on. None of them is read here."""
+        for stop in self.stops(descending=descending, from_turn_id=from_turn_id):
+            if stop.span.turn_id is None:
+                self.load(stop)  # only to report what is lost between turns
+            else:
+                yield stop
+
+    def stops(self, *, descending: bool, from_turn_id: str | None = None) -> Iterator[Stop]:
+        segments = self.segments() if descending else reversed(list(self.segments()))
+        for segment in segments:
+            if isinstance(segment, Gap):
+                if from_turn_id is None:
+                    self._gaps[segment] = None
+                continue
+            first, last = segment.first, segment.last
+            if from_turn_id is not None:
+                if (start := segment.turn_span(from_turn_id)) is None:
+                    continue
+                first, last = (first, start.first) if descending else (start.first, last)
+                from_turn_id = None
+            for span in segment.rollout.spans(first, last, descending=descending):
+                yield Stop(segment, span)
+        if from_turn_id is not None:
+            message = f"invalid cursor: turn {from_turn_id} is not in the thread's history"
+            raise Refusal("invalid-cursor", message)
+
+    def load(self, stop: Stop) -> Sequence[Record]:
+        """The records of a span that belong to this history."""
+        segment, span = stop
+        records = segment.rollout.records(span)
+        last = min(span.last, segment.last)
+        if last < span.last:
+            records = [record for record in records if record.seq <= last]
+        headless = span.turn_id and not (records and isinstance(records[0].body, TurnStarted))
+        if len(records) <= last - span.first or headless or not span.linked:
+            where = f"turn {span.turn_id}" if span.turn_id else f"records {span.first} to {last}"
+            self._gaps[_damaged(segment.rollout, f"has lost or changed lines in {where}")] = None
+        if segment.until_ms is not None:
+            return [record for record in records if record.at_ms <= segment.until_ms]
+        return records
+
+    def records(self) -> list[Record]:
+        return [record for stop in self.stops(descending=False) for record in self.load(stop)]
+
+    def _ancestor(self, point: Point) -> Rollout | Gap:
+        try:
+            found = self._catalog.find(point.thread_id)
+        except Refusal as refusal:
+            return Gap(point.thread_id, "damaged", refusal.message)
+        message = f"the rollout of thread {point.thread_id} is not in {self._catalog.home}"
+        return found or Gap(point.thread_id, "missing", message)
+
+
+def _holds(rollout: Rollout, point: Point) -> bool:
+    if point.seq > rollout.last_seq:
+        return False
+    span = rollout.span_at(point.seq)
+    if span.last == point.seq:
+        return span.digest == point.digest
+    return rollout.state_at(point.seq)[0] == point
+
+
+def _damaged(rollout: Rollout, what: str) -> Gap:
+    where = rollout.indexed.stamp.path
+    return Gap(rollout.id, "damaged", f"the rollout of thread {rollout.id} ({where}) {what}")

@@ -1,0 +1,114 @@
+"""One thread's own records, as its outline finds them. It knows nothing of other threads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from threadfork.history.lines import decode
+from threadfork.history.outline import Span, Summary
+from threadfork.history.payloads import jump_from
+from threadfork.history.records import Jump, Point, Record, Tally
+from threadfork.history.tally import advance
+from threadfork.jsontext import JsonObject
+from threadfork.store.cache import SpanCache
+from threadfork.store.index import Index, Indexed, StaleIndex
+
+_FIRST_BATCH = 32  # of spans: enough for a page, and cheap when one is all that is wanted
+_BATCH = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Rollout:
+    indexed: Indexed
+    on_disk: bool
+    _index: Index
+    _cache: SpanCache
+    _read: Callable[[int, int], bytes]
+
+    @property
+    def summary(self) -> Summary:
+        return self.indexed.summary
+
+    @property
+    def id(self) -> str:
+        return self.indexed.summary.header.id
+
+    @property
+    def last_seq(self) -> int:
+        return self.summary.last_span.last if self.summary.last_span else 0
+
+    def spans(self, first: int, last: int, *, descending: bool) -> Iterator[Span]:
+        """The spans from the one that begins at `first` to the one that holds `last`."""
+        limit = _FIRST_BATCH
+        while first <= last:
+            batch = self._index.spans(self.indexed.scan, first, last, descending, limit)
+            if not batch:
+                raise StaleIndex(self.id)
+            for span in batch:
+                if span.last < last if descending else span.first != first:
+                    raise StaleIndex(self.id)  # spans tile the file, so a row is missing
+                yield span
+                first, last = (first, span.first - 1) if descending else (span.last + 1, last)
+            limit = _BATCH
+
+    def span_at(self, seq: int) -> Span:
+        tip = self.summary.last_span
+        if tip and tip.first <= seq:
+            return tip
+        spans = self._index.spans(self.indexed.scan, 1, seq, True, 1)
+        if not spans or spans[0].last < seq:
+            raise StaleIndex(self.id)
+        return spans[0]
+
+    def turn_span(self, turn_id: str, first: int, last: int) -> Span | None:
+        return self._index.turn_span(self.indexed.scan, turn_id, first, last)
+
+    def last_span_before(self, last: int, at_ms: int) -> Span | None:
+        return self._index.last_span_before(self.indexed.scan, last, at_ms)
+
+    def last_jump(self, seq: int) -> tuple[int, Jump | None]:
+        mark = self._index.mark(self.indexed.scan, "jump", seq)
+        return (mark[0], jump_from(mark[1]["kind"], mark[1])) if mark else (0, None)
+
+    def settings_at(self, seq: int) -> JsonObject:
+        mark = self._index.mark(self.indexed.scan, "settings", seq)
+        return mark[1] if mark else self.summary.header.settings
+
+    def preview_at(self, seq: int) -> str:
+        mark = self._index.mark(self.indexed.scan, "preview", seq)
+        return mark[1] if mark and mark[0] == seq else ""
+
+    def state_at(self, seq: int) -> tuple[Point | None, Tally]:
+        """The point at `seq` and its tally. Only a point inside a turn reads that turn."""
+        if seq == 0:
+            return None, Tally()
+        span = self.span_at(seq)
+        if span is self.summary.last_span and seq == span.last:
+            return Point(self.id, seq, span.digest), self.summary.tally
+        end, tally = self._index.tally(self.indexed.scan, seq)
+        if end == span.last:
+            return Point(self.id, seq, span.digest), tally
+        digest = ""
+        for record in self.records(span):
+            if record.seq <= seq:
+                tally = advance(tally, record, self.id)
+            if record.seq in (seq, seq + 1):
+                digest = record.digest if record.seq == seq else record.prev
+        return Point(self.id, seq, digest), tally
+
+    def records(self, span: Span) -> Sequence[Record]:
+        """The span's records that match their digests."""
+        key = (self.indexed.scan, span.first, span.last)
+        if (cached := self._cache.get(key)) is not None:
+            return cached
+        records: list[Record] = []
+        seq = span.first - 1
+        for line in self._read(span.start, span.end).split(b"\n"):
+            if line and isinstance(record := decode(line), Record) and record.seq > seq:
+                records.append(record)
+                seq = record.seq
+        whole = len(records) == span.last - span.first + 1
+        if len(records) != span.records or (whole and records[-1].digest != span.digest):
+            raise StaleIndex(self.id)
+        if whole:  # a damaged span is read each time, so that a repair is noticed
+            self._cache.put(key, records, span.end - span.start)
+        return records

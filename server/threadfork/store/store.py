@@ -1,0 +1,240 @@
+"""The store's face: what the thread manager can ask of a home. Any thread may call it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from threadfork.history.outline import Summary
+from threadfork.history.records import (
+    Draft,
+    Gap,
+    Header,
+    Note,
+    Record,
+    SettingsChanged,
+    TurnEnded,
+)
+from threadfork.history.settings import Settings, settings_to_json
+from threadfork.history.turns import Turn
+from threadfork.refusal import Refusal
+from threadfork.store import layout
+from threadfork.store.blobs import Blobs
+from threadfork.store.catalog import Catalog
+from threadfork.store.cuts import AtTurn, find_cut, inheritance
+from threadfork.store.index import Indexed, ThreadQuery
+from threadfork.store.lineage import Lineage
+from threadfork.store.locks import Locks
+from threadfork.store.pages import Page, PageQuery, TurnItem, items_page, turns_page
+from threadfork.store.rollout import Rollout
+from threadfork.store.writing import Writer
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadInfo:
+    """All that is known of a thread without reading a turn."""
+
+    indexed: Indexed
+    on_disk: bool
+    path: str | None  # None if ephemeral; where the file will be, if there is none yet
+    preview: str
+    brief_settings: Settings
+
+    @property
+    def summary(self) -> Summary:
+        return self.indexed.summary
+
+    @property
+    def id(self) -> str:
+        return self.summary.header.id
+
+    @property
+    def archived(self) -> bool:
+        return layout.is_archived(self.indexed.stamp.path)
+
+    @property
+    def ephemeral(self) -> bool:
+        return self.path is None
+
+
+@dataclass(frozen=True, slots=True)
+class ForkPoint:
+    """What a fork at some cut would begin with."""
+
+    drafts: Sequence[Draft]
+    settings: Settings
+    last_turn_id: str | None
+    holder: Rollout
+    parent: Summary
+
+
+class Store:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self._locks = Locks(home)
+        self._blobs = Blobs(home)
+        self._catalog = Catalog(home, self._locks, self._blobs)
+        self._writers: dict[str, Writer] = {}
+
+    def close(self) -> None:
+        self._catalog.close()
+        self._locks.close()
+
+    # Reading
+
+    def info(self, thread_id: str) -> ThreadInfo | None:
+        def read() -> ThreadInfo | None:
+            rollout = self._catalog.find(thread_id)
+            return self._infos([rollout])[0] if rollout else None
+
+        return self._catalog.reading(read)
+
+    def select(self, query: ThreadQuery) -> list[ThreadInfo]:
+        return self._catalog.reading(lambda: self._infos(self._catalog.select(query)))
+
+    def family(self, thread_id: str) -> list[ThreadInfo]:
+        """The thread's family, in no order. Ephemeral relatives are left out."""
+
+        def read(rollout: Rollout) -> list[ThreadInfo]:
+            family_id = rollout.summary.header.family_id
+            unstored = [
+                other
+                for other in self._catalog.in_memory()
+                if other.summary.header.family_id == family_id and other.indexed.stamp.path
+            ]
+            members = [rollout, *unstored, *self._catalog.family(family_id)]
+            return self._infos(list({member.id: member for member in members}.values()))
+
+        return self._read(thread_id, read)
+
+    def settings(self, info: ThreadInfo) -> Settings:
+        return self._blobs.settings(info.id, info.summary.settings)
+
+    def turns(self, thread_id: str, query: PageQuery, running_turn_id: str | None) -> Page[Turn]:
+        """`running_turn_id` is this process's; another's is known by its lock."""
+
+        def read(rollout: Rollout) -> Page[Turn]:
+            running, open_turn_id = running_turn_id, rollout.summary.open_turn_id
+            if open_turn_id and not running and self._locks.claimed_elsewhere(thread_id):
+                running = open_turn_id
+            return turns_page(Lineage(self._catalog, rollout), query, running)
+
+        return self._read(thread_id, read)
+
+    def items(self, thread_id: str, query: PageQuery, turn_id: str | None) -> Page[TurnItem]:
+        return self._read(
+            thread_id, lambda rollout: items_page(Lineage(self._catalog, rollout), query, turn_id)
+        )
+
+    def history(self, thread_id: str) -> tuple[list[Record], list[Gap]]:
+        def read(rollout: Rollout) -> tuple[list[Record], list[Gap]]:
+            lineage = Lineage(self._catalog, rollout)
+            return lineage.records(), lineage.gaps
+
+        return self._read(thread_id, read)
+
+    def fork_point(self, thread_id: str, at: AtTurn | None) -> ForkPoint:
+        def read(rollout: Rollout) -> ForkPoint:
+            cut = find_cut(self._catalog, rollout, at)
+            settings = self._blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
+            _, tally = cut.rollout.state_at(cut.seq)
+            drafts = inheritance(self._catalog, cut)
+            return ForkPoint(drafts, settings, tally.last_turn_id, cut.rollout, rollout.summary)
+
+        return self._read(thread_id, read)
+
+    def check_turn(self, thread_id: str, turn_id: str) -> None:
+        """Refuse a turn that is not in the thread's history."""
+        self._read(thread_id, lambda r: find_cut(self._catalog, r, AtTurn("before", turn_id)))
+
+    # Writing, for which a thread must be claimed. Starting or forking one claims it.
+
+    def start(self, header: Header, *, ephemeral: bool) -> None:
+        path = "" if ephemeral else layout.live_path(header.id, header.created_at_ms)
+        with self._claiming(header.id, lock=not ephemeral) as writer:
+            writer.create_in_memory(header, (), path)
+
+    def fork(self, header: Header, point: ForkPoint, *, ephemeral: bool) -> None:
+        drafts = list(point.drafts)
+        if any(draft.turn_id for draft in drafts):
+            # Copied turns keep the settings that they ran under, for forks that cut there.
+            drafts.append(Draft(SettingsChanged(header.settings)))
+            header = replace(header, settings=point.holder.summary.header.settings)
+        self._catalog.sync(point.holder)
+        with self._claiming(header.id, lock=not ephemeral) as writer:
+            if ephemeral:
+                writer.create_in_memory(header, drafts, "")
+            else:
+                writer.create(header, drafts, layout.live_path(header.id, header.created_at_ms))
+
+    def claim(self, thread_id: str) -> None:
+        """Become the writer of a stored thread, and end a turn that a crash left open."""
+        with self._claiming(thread_id, lock=True) as writer:
+            summary = self._read(thread_id, lambda rollout: rollout.summary)
+            if summary.open_turn_id:
+                end = Draft(TurnEnded("interrupted"), summary.open_turn_id, summary.updated_at_ms)
+                writer.append([end], durable=True)
+
+    def release(self, thread_id: str) -> None:
+        """Give up the claim. A thread that is only in memory is gone."""
+        del self._writers[thread_id]
+        self._catalog.forget(thread_id)
+        self._locks.release(thread_id)
+
+    def append(self, thread_id: str, drafts: Sequence[Draft], *, durable: bool) -> list[Record]:
+        return self._writers[thread_id].append(drafts, durable=durable)
+
+    def change_settings(self, thread_id: str, settings: Settings) -> None:
+        self.append(thread_id, [Draft(SettingsChanged(settings_to_json(settings)))], durable=True)
+
+    def note(self, thread_id: str, note: Note) -> None:
+        self._writers[thread_id].note(note)
+
+    def revert(self, thread_id: str, before_turn_id: str) -> None:
+        at = AtTurn("before", before_turn_id)
+        jump = self._read(thread_id, lambda r: find_cut(self._catalog, r, at).jump("revert"))
+        self.append(thread_id, [Draft(jump)], durable=True)
+
+    def move(self, thread_id: str, *, archived: bool) -> None:
+        self._writers[thread_id].move(archived=archived)
+
+    @contextmanager
+    def _claiming(self, thread_id: str, *, lock: bool) -> Iterator[Writer]:
+        if lock:
+            self._locks.claim(thread_id)
+        writer = self._writers[thread_id] = Writer(self._catalog, self._blobs, thread_id)
+        try:
+            yield writer
+        except BaseException:
+            self.release(thread_id)
+            raise
+
+    def _read(self, thread_id: str, read: Callable[[Rollout], T]) -> T:
+        def attempt() -> T:
+            if (rollout := self._catalog.find(thread_id)) is None:
+                raise no_rollout(thread_id)
+            return read(rollout)
+
+        return self._catalog.reading(attempt)
+
+    def _infos(self, rollouts: Sequence[Rollout]) -> list[ThreadInfo]:
+        known: dict[str, Rollout | None] = {rollout.id: rollout for rollout in rollouts}
+        infos = []
+        for rollout in rollouts:
+            preview, prompt = "", rollout.summary.tally.first_prompt
+            if prompt and prompt.thread_id not in known:
+                known[prompt.thread_id] = self._catalog.find_readable(prompt.thread_id)
+            if prompt and (holder := known[prompt.thread_id]):
+                preview = holder.preview_at(prompt.seq)
+            path = rollout.indexed.stamp.path
+            settings = self._blobs.brief_settings(rollout.summary.settings)
+            absolute = f"{self.home}/{path}" if path else None
+            infos.append(ThreadInfo(rollout.indexed, rollout.on_disk, absolute, preview, settings))
+        return infos
+
+
+def no_rollout(thread_id: str) -> Refusal:
+    return Refusal("thread-not-found", f"no rollout found for thread id {thread_id}")

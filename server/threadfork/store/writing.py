@@ -1,0 +1,83 @@
+"""Turns drafts into chained lines, and puts them in a new or an existing rollout."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+
+from threadfork.history.lines import encode_note, encode_record
+from threadfork.history.records import Draft, Header, Note, Record
+from threadfork.ids import now_ms
+from threadfork.store import layout
+from threadfork.store.blobs import Blobs
+from threadfork.store.catalog import Catalog
+from threadfork.store.rollout import Rollout
+
+
+class Writer:
+    """The right to add to one thread. Whoever makes one holds the thread's lock."""
+
+    def __init__(self, catalog: Catalog, blobs: Blobs, thread_id: str) -> None:
+        self._catalog = catalog
+        self._blobs = blobs
+        self._id = thread_id
+        self._mutex = threading.Lock()
+
+    def create(self, header: Header, drafts: Sequence[Draft], path: str) -> list[Record]:
+        header = replace(header, settings=self._blobs.pack_settings(header.settings))
+        lines, records = self._chain(drafts, 0, "", stored=True)
+        self._catalog.create(self._id, path, encode_note(header, header.created_at_ms) + lines)
+        return records
+
+    def create_in_memory(self, header: Header, drafts: Sequence[Draft], future_path: str) -> None:
+        lines, _ = self._chain(drafts, 0, "", stored=False)
+        self._catalog.hold(self._id, encode_note(header, header.created_at_ms) + lines, future_path)
+
+    def append(self, drafts: Sequence[Draft], *, durable: bool) -> list[Record]:
+        with self._mutex:
+            rollout = self._rollout()
+            if not rollout.on_disk and rollout.indexed.stamp.path:
+                return self._materialize(rollout, drafts, rollout.indexed.stamp.path)
+            span = rollout.summary.last_span
+            seq, digest = (span.last, span.digest) if span else (0, "")
+            lines, records = self._chain(drafts, seq, digest, stored=rollout.on_disk)
+            self._catalog.append(rollout, lines, durable=durable)
+            return records
+
+    def note(self, note: Note) -> None:
+        with self._mutex:
+            self._catalog.append(self._rollout(), encode_note(note, now_ms()), durable=True)
+
+    def move(self, *, archived: bool) -> None:
+        with self._mutex:
+            rollout = self._rollout()
+            if archived:
+                path = layout.archive_path(rollout.indexed.stamp.path)
+            else:
+                path = layout.live_path(self._id, rollout.summary.header.created_at_ms)
+            if rollout.on_disk:
+                self._catalog.move(rollout, path)
+            else:
+                self._materialize(rollout, (), path)
+
+    def _materialize(self, rollout: Rollout, drafts: Sequence[Draft], path: str) -> list[Record]:
+        return self.create(replace(rollout.summary.header, name=rollout.summary.name), drafts, path)
+
+    def _rollout(self) -> Rollout:
+        rollout = self._catalog.reading(lambda: self._catalog.find(self._id))
+        if rollout is None:
+            raise FileNotFoundError(f"the rollout of thread {self._id} is gone; put it back")
+        return rollout
+
+    def _chain(
+        self, drafts: Sequence[Draft], seq: int, prev: str, *, stored: bool
+    ) -> tuple[bytes, list[Record]]:
+        lines, records, now = [], [], now_ms()
+        for draft in drafts:
+            seq += 1
+            at_ms = now if draft.at_ms is None else draft.at_ms
+            body = self._blobs.pack(draft.body) if stored else draft.body
+            line, digest = encode_record(body, at_ms, draft.turn_id, seq, prev)
+            lines.append(line)
+            records.append(Record(seq, prev, digest, at_ms, draft.turn_id, draft.body, len(line)))
+            prev = digest
+        return b"".join(lines), records
