@@ -1,0 +1,64 @@
+"""A running turn's view of its thread, and what it announces there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from threadfork.history.items import Item
+from threadfork.history.records import Body, Failure, Record, Usage
+from threadfork.history.turns import TimedItem
+
+
+@dataclass(frozen=True, slots=True)
+class ItemStarted:
+    item: Item
+    at_ms: int
+
+
+@dataclass(slots=True)  # not frozen: that would make each delta slower
+class Delta:
+    item_id: str
+    channel: Literal["text", "summary", "content"]
+    index: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class SummaryPartAdded:
+    item_id: str
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class ItemCompleted:
+    timed: TimedItem
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    failure: Failure
+    will_retry: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Warned:
+    message: str
+
+
+TurnEvent = ItemStarted | Delta | SummaryPartAdded | ItemCompleted | Failed | Warned
+
+
+class Channel(Protocol):
+    @property
+    def history(self) -> Sequence[Record]:
+        """Everything up to now, this turn's records included."""
+
+    async def record(self, body: Body) -> None:
+        """Add to the history. A recorded item is announced as completed."""
+
+    async def count(self, usage: Usage) -> None: ...
+
+    def emit(self, event: TurnEvent) -> None: ...
+
+    async def room(self) -> None:
+        """Wait while a client is too far behind."""

@@ -1,0 +1,78 @@
+"""A provider's address and credentials, and errors about it that keep its secrets."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from urllib.parse import quote_plus, unquote, urlencode, urlsplit
+
+from threadfork import __version__, limits
+from threadfork.config.schema import ProviderConfig
+from threadfork.history.records import Failure
+from threadfork.providers.model import ModelError
+
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+_SHORTEST_SECRET = 6  # hiding "1" or "true" would only garble a message
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    provider_id: str
+    config: ProviderConfig
+    shown_url: str
+    url: str = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+
+    def failure(self, what: str, kind: str, status: int | None = None) -> Failure:
+        return Failure(f"provider `{self.provider_id}` at {self.shown_url} {what}", kind, status)
+
+    def quote(self, text: str) -> str:
+        """Text from the provider or the HTTP library, fit to store and to show."""
+        for secret in self.secrets:
+            text = text.replace(secret, "[hidden]")
+        return " ".join(text.split())[: limits.ERROR_TEXT_CHARS]
+
+
+def endpoint_for(provider_id: str, config: ProviderConfig, path: str) -> Endpoint:
+    table = f"[model_providers.{provider_id}]"
+    given = {name: value.strip() for name, value in config.http_headers.items()}
+    for name, variable in config.env_http_headers.items():
+        if value := os.environ.get(variable, "").strip():
+            given[name] = value
+    if key := _api_key(provider_id, config):
+        given["Authorization"] = f"Bearer {key}"
+    for name, value in given.items():
+        if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
+            message = f"the header {name!r} of {table} holds a line break or non-ASCII text"
+            raise ModelError(Failure(message))
+    base = urlsplit(config.base_url)
+    query = "&".join(filter(None, (base.query, urlencode(config.query_params))))
+    url = base._replace(path=base.path.rstrip("/") + path, query=query, fragment="")
+    shown = url._replace(netloc=url.netloc.rpartition("@")[2], query="")
+    headers = {
+        "content-type": "application/json",
+        "accept": "text/event-stream",
+        "user-agent": f"threadfork/{__version__}",
+    } | {name.lower(): value for name, value in given.items()}
+    private = {value.rpartition(" ")[2] for value in given.values()}
+    private |= {unquote(pair.partition("=")[2]) for pair in base.query.split("&")}
+    private |= {*config.query_params.values(), unquote(base.password or "")}
+    private |= set(map(quote_plus, private))
+    secrets = sorted((s for s in private if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return Endpoint(provider_id, config, shown.geturl(), url.geturl(), headers, tuple(secrets))
+
+
+def _api_key(provider_id: str, config: ProviderConfig) -> str | None:
+    if not config.env_key:
+        return config.experimental_bearer_token
+    if key := os.environ.get(config.env_key, "").strip():
+        return key
+    # People paste the key itself here, and it must not be quoted back.
+    is_name = re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", config.env_key)
+    variable = config.env_key if is_name else "that `env_key` names"
+    message = (
+        f"provider `{provider_id}` needs an API key: set the environment variable {variable} "
+        f"and restart the server. {config.env_key_instructions or ''}"
+    )
+    raise ModelError(Failure(message.strip(), "unauthorized"))

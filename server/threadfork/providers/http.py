@@ -1,0 +1,109 @@
+"""Posts a request and streams its server-sent events. Import it late: httpx2 is slow to load."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+import anyio
+import httpx2
+
+from threadfork import jsontext, limits
+from threadfork.jsontext import JsonObject
+from threadfork.providers.endpoint import Endpoint
+from threadfork.providers.faults import http_error
+from threadfork.providers.model import ModelError
+from threadfork.providers.sse import EventTooLarge, SseParser
+
+OnData = Callable[[Sequence[JsonObject]], Awaitable[bool]]
+"""Takes a batch of events, and says whether the response is complete."""
+
+_KEEP_ALIVE_GRACE_SECONDS = 0.02  # to see the end of the body, so that the connection is reused
+
+
+class Http:
+    def __init__(self) -> None:
+        self._client = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def stream(self, endpoint: Endpoint, body: JsonObject, on_data: OnData) -> None:
+        idle = endpoint.config.stream_idle_timeout_ms / 1000
+        timeout = httpx2.Timeout(idle, connect=min(idle, limits.CONNECT_SECONDS))
+        try:
+            request = self._client.build_request(
+                "POST",
+                endpoint.url,
+                content=jsontext.dumps(body),
+                headers=endpoint.headers,
+                timeout=timeout,
+            )
+            response = await self._client.send(request, stream=True)
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+            what = f"{_cause(endpoint, error)}. Check `base_url`, and that the server is running."
+            failure = endpoint.failure(f"gave no answer: {what}", "connection")
+            raise ModelError(failure, "request") from None
+        try:
+            if not response.is_success:
+                detail = await _head(response)
+                wait = response.headers.get("retry-after")
+                raise http_error(endpoint, response.status_code, detail, wait)
+            await _read_events(endpoint, response, on_data)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await response.aclose()
+
+
+async def _read_events(endpoint: Endpoint, response: httpx2.Response, on_data: OnData) -> None:
+    parser, complete, cause = SseParser(), False, "it closed the stream"
+    try:
+        with anyio.CancelScope() as scope:
+            async for chunk in response.aiter_bytes():
+                if not complete and (complete := await on_data(_objects(parser.feed(chunk)))):
+                    scope.deadline = anyio.current_time() + _KEEP_ALIVE_GRACE_SECONDS
+    except httpx2.HTTPError as error:
+        cause = _cause(endpoint, error)
+    except EventTooLarge:
+        what = f"sent an event of over {limits.SSE_EVENT_BYTES // limits.MIB} MiB"
+        raise ModelError(endpoint.failure(what, "other")) from None
+    if complete or await on_data(_objects(parser.finish())):
+        return
+    content_type = response.headers.get("content-type", "text/event-stream")
+    if "event-stream" not in content_type:
+        what = f"sent {endpoint.quote(content_type)}, not an event stream. Check `base_url`."
+        raise ModelError(endpoint.failure(what, "other"))
+    what = f"stopped before the response was complete: {cause}. Try again."
+    raise ModelError(endpoint.failure(what, "disconnected"), "stream")
+
+
+def _objects(events: Sequence[bytes]) -> list[JsonObject]:
+    """The events that are JSON objects: `[DONE]` and keep-alive text are not."""
+    objects = []
+    for data in events:
+        try:
+            value = jsontext.loads(data)
+        except ValueError:
+            try:
+                value = jsontext.loads(data.decode(errors="replace").encode())
+            except ValueError:
+                continue
+        if isinstance(value, dict):
+            objects.append(value)
+    return objects
+
+
+async def _head(response: httpx2.Response) -> bytes:
+    body = b""
+    try:
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) >= limits.ERROR_BODY_BYTES:
+                break
+    except httpx2.HTTPError:
+        pass  # the status says enough
+    return body
+
+
+def _cause(endpoint: Endpoint, error: Exception) -> str:
+    if isinstance(error, httpx2.ReadTimeout):
+        idle_ms = endpoint.config.stream_idle_timeout_ms
+        return f"idle timeout, nothing came for {idle_ms} ms (`stream_idle_timeout_ms`)"
+    return endpoint.quote(str(error)).rstrip(".") or type(error).__name__

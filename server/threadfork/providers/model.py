@@ -1,0 +1,74 @@
+"""What the agent asks of a model, and what a model streams back."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from threadfork.history.items import Entry
+from threadfork.history.records import Failure, Usage
+from threadfork.history.settings import Settings
+from threadfork.jsontext import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    settings: Settings
+    context: Sequence[Entry]
+    cache_key: str
+    output_schema: JsonObject | None = None
+
+
+@dataclass(slots=True)  # not frozen: that would make each delta slower
+class TextDelta:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class MessageDone:
+    text: str
+    phase: str | None = None
+
+
+@dataclass(slots=True)
+class ThoughtDelta:
+    channel: Literal["summary", "content"]
+    index: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ThoughtDone:
+    summary: tuple[str, ...]
+    content: tuple[str, ...]
+    opaque: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class CutShort:
+    """The model stopped before it was done. What it said so far stands."""
+
+    cause: str
+
+
+ModelEvent = TextDelta | MessageDone | ThoughtDelta | ThoughtDone | Usage | CutShort
+OnEvents = Callable[[Sequence[ModelEvent]], Awaitable[None]]
+Stage = Literal["request", "stream"]
+
+
+class ModelError(Exception):
+    """`retry` names the stage whose retries apply; None means that trying again is no use."""
+
+    def __init__(
+        self, failure: Failure, retry: Stage | None = None, wait: float | None = None
+    ) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+        self.retry = retry
+        self.wait = wait
+
+
+class Model(Protocol):
+    def retries(self, stage: Stage) -> int: ...
+
+    async def respond(self, request: ModelRequest, on_events: OnEvents) -> None:
+        """Stream one whole response, in batches of what has arrived, or raise ModelError."""

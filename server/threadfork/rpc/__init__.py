@@ -1,0 +1,1 @@
+"""The wire: transports, connections, dispatch and handlers."""

@@ -1,0 +1,50 @@
+"""Page sizes and cursors. A cursor names a place, not a count, so later changes shift nothing."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from typing import Any
+
+from threadfork import jsontext, limits
+from threadfork.refusal import Refusal
+from threadfork.store.pages import Anchor
+
+
+def page_size(limit: int | None) -> int:
+    return limits.PAGE_DEFAULT if limit is None else max(1, min(limit, limits.PAGE_MAX))
+
+
+def history_cursor(anchor: Anchor) -> str:
+    return _encode(["history", *anchor])
+
+
+def history_anchor(cursor: str) -> Anchor:
+    match _decode(cursor):
+        case ["history", str(turn_id), str() | None as item_id, bool(inclusive)]:
+            return Anchor(turn_id, item_id, inclusive)
+    raise invalid(cursor)
+
+
+def list_cursor(sort_key: str, value: int, thread_id: str, *, inclusive: bool) -> str:
+    return _encode([sort_key, value, thread_id, inclusive])
+
+
+def list_anchor(cursor: str, sort_key: str) -> tuple[tuple[int, str], bool]:
+    match _decode(cursor):
+        case [key, int(value), str(thread_id), bool(inclusive)] if key == sort_key:
+            if abs(value) < 2**63:
+                return (value, thread_id), inclusive
+    raise invalid(cursor)
+
+
+def invalid(cursor: str) -> Refusal:
+    return Refusal("invalid-cursor", f"invalid cursor: {cursor}")
+
+
+def _encode(values: list[object]) -> str:
+    return urlsafe_b64encode(jsontext.dumps(values)).decode()
+
+
+def _decode(cursor: str) -> Any:
+    try:
+        return jsontext.loads(urlsafe_b64decode(cursor))
+    except ValueError:
+        return None

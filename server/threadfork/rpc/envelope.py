@@ -1,0 +1,129 @@
+"""JSON-RPC messages to and from bytes."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from threadfork import jsontext, limits
+from threadfork.jsontext import JsonObject
+from threadfork.rpc.framing import Frame, Oversized
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+OVERLOADED = -32001
+
+RequestId = str | int
+
+_LEADING_ID = re.compile(
+    rb'\{(?:\s*"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*,)*\s*"id"\s*:\s*(-?[1-9]\d{0,14}|0|"[\w-]*")\s*,'
+)
+_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+# Clients split lines at these, so they travel escaped.
+_LINE_BREAKS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\u2028\u2029\x85"]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    id: RequestId
+    method: str
+    params: Any
+    tagged: bool  # it had the "jsonrpc" member
+
+
+@dataclass(frozen=True, slots=True)
+class Rejected:
+    id: RequestId | None
+    code: int
+    message: str
+    reason: str
+    tagged: bool = False
+
+    def reply(self) -> JsonObject:
+        error = {"code": self.code, "message": self.message, "data": {"reason": self.reason}}
+        return {"id": self.id, "error": error}
+
+
+def parse(frame: Frame) -> Request | Rejected | None:
+    """None for a message that gets no reply: a notification, or a client's own reply."""
+    if isinstance(frame, Oversized):
+        message = f"the message is larger than {limits.MESSAGE_BYTES // limits.MIB} MiB"
+        return Rejected(_leading_id(frame.head), INVALID_REQUEST, message, "message-too-large")
+    try:
+        value = jsontext.loads(frame)
+    except ValueError as error:
+        if not _looks_too_deep(frame):
+            return Rejected(None, PARSE_ERROR, f"Parse error: {_fault(error)}", "invalid-json")
+        return _too_deep(_leading_id(frame))
+    if not isinstance(value, dict):
+        if _is_too_deep(value):
+            return _too_deep(None)
+        if isinstance(value, list):
+            message = "Invalid request: batches are not supported; send one message a line"
+            return Rejected(None, INVALID_REQUEST, message, "batch-not-supported")
+        return Rejected(None, INVALID_REQUEST, "Invalid request: not an object", "invalid-request")
+    request_id, method, tagged = value.get("id"), value.get("method"), "jsonrpc" in value
+    usable_id = request_id if type(request_id) in (str, int) else None
+    if frame.count(b"[") + frame.count(b"{") > limits.JSON_DEPTH and _is_too_deep(value):
+        return _too_deep(usable_id)
+    if method is None and "id" in value and ("result" in value or "error" in value):
+        return None
+    if not isinstance(method, str):
+        problem = "`method` must be a string"
+    elif value.get("jsonrpc") not in (None, "2.0"):
+        problem = '`jsonrpc` must be "2.0"'
+    elif "id" not in value:
+        return None
+    elif usable_id is None:
+        problem = "`id` must be a string or an integer"
+    else:
+        return Request(usable_id, method, value.get("params"), tagged)
+    message = f"Invalid request: {problem}"
+    return Rejected(usable_id, INVALID_REQUEST, message, "invalid-request", tagged)
+
+
+def encode(message: JsonObject, *, tagged: bool) -> bytes:
+    data = jsontext.dumps({"jsonrpc": "2.0", **message} if tagged else message)
+    if not data.isascii():
+        for character, escape in _LINE_BREAKS:
+            data = data.replace(character, escape)
+    return data
+
+
+def _fault(error: ValueError) -> str:
+    return "the line is not UTF-8" if "utf-8" in str(error).lower() else str(error)
+
+
+def _leading_id(data: bytes) -> RequestId | None:
+    """The id of a message that cannot be parsed, if it stands first, so that no caller hangs."""
+    match = _LEADING_ID.match(data)
+    return jsontext.loads(match[1]) if match else None
+
+
+def _too_deep(request_id: RequestId | None) -> Rejected:
+    message = f"the message is nested more than {limits.JSON_DEPTH} levels deep"
+    return Rejected(request_id, INVALID_REQUEST, message, "message-too-deep")
+
+
+def _is_too_deep(value: object) -> bool:
+    level: list[Any] = [value] if isinstance(value, dict | list) else []
+    for _ in range(limits.JSON_DEPTH):
+        children = (
+            c for node in level for c in (node.values() if isinstance(node, dict) else node)
+        )
+        if not (level := [child for child in children if isinstance(child, dict | list)]):
+            return False
+    return True
+
+
+def _looks_too_deep(data: bytes) -> bool:
+    """For text that the parser gave up on, which it also does at a great depth."""
+    depth = 0
+    for bracket in _STRINGS.sub(b"", data[: limits.MIB]).translate(None, _NOT_BRACKETS):
+        depth += 1 if bracket in b"[{" else -1
+        if depth > limits.JSON_DEPTH:
+            return True
+    return False

@@ -1,0 +1,100 @@
+"""Lists of threads."""
+
+import os
+
+from threadfork.ids import is_uuid
+from threadfork.jsontext import JsonObject
+from threadfork.rpc import cursors, inputs, views
+from threadfork.rpc.dispatch import serves
+from threadfork.rpc.peer import Call
+from threadfork.store.index import SortKey, ThreadQuery
+from threadfork.store.store import ThreadInfo
+from threadfork_protocol import methods
+from threadfork_protocol.base import PageParams
+from threadfork_protocol.threads import ThreadListParams, ThreadScoped
+
+
+@serves(methods.THREAD_LIST)
+async def list_threads(call: Call, params: ThreadListParams) -> JsonObject:
+    size = cursors.page_size(params.limit)
+    query = _query(params, size + 1)
+    found = [] if _matches_nothing(params) else await call.manager.reader.threads(query)
+    page = found[:size]
+
+    def cursor(info: ThreadInfo, *, inclusive: bool) -> str:
+        value = info.indexed.sort_value(query.sort_key)
+        return cursors.list_cursor(query.sort_key, value, info.id, inclusive=inclusive)
+
+    return {
+        "data": [views.thread(view) for view in page],
+        "nextCursor": cursor(page[-1].info, inclusive=False) if len(found) > size else None,
+        "backwardsCursor": cursor(page[0].info, inclusive=True) if page else None,
+    }
+
+
+@serves(methods.THREAD_LOADED_LIST)
+async def list_loaded(call: Call, params: PageParams) -> JsonObject:
+    if params.cursor and not is_uuid(params.cursor):
+        raise cursors.invalid(params.cursor)
+    ids = [each for each in call.manager.reader.loaded_ids() if each > (params.cursor or "")]
+    page = ids if params.limit is None else ids[: max(1, params.limit)]
+    return {"data": page, "nextCursor": page[-1] if len(page) < len(ids) else None}
+
+
+@serves(methods.THREAD_TREE)
+async def tree(call: Call, params: ThreadScoped) -> JsonObject:
+    family = await call.manager.reader.family(inputs.thread_id(params.thread_id))
+    data = [
+        {
+            "id": info.id,
+            "forkedFromId": info.summary.header.forked_from_id,
+            "forkedAtTurnId": info.summary.header.forked_at_turn_id,
+            "name": info.summary.name,
+            "preview": info.preview,
+            "archived": info.archived,
+            "deleted": False,
+            "turnCount": info.summary.tally.turns,
+            "workspaceFork": None,
+        }
+        for info in family
+    ]
+    return {"data": data, "nextCursor": None}
+
+
+def _query(params: ThreadListParams, limit: int) -> ThreadQuery:
+    sort_key: SortKey = "created_at"
+    if params.sort_key and params.sort_key != "section_position":
+        sort_key = params.sort_key
+    after, inclusive = (
+        cursors.list_anchor(params.cursor, sort_key) if params.cursor else (None, False)
+    )
+    cwds = [params.cwd] if isinstance(params.cwd, str) else params.cwd
+    return ThreadQuery(
+        limit=limit,
+        archived=bool(params.archived),
+        sort_key=sort_key,
+        descending=params.sort_direction != "asc",
+        after=after,
+        inclusive=inclusive,
+        cwds=None if cwds is None else [os.path.abspath(cwd) for cwd in cwds],
+        providers=params.model_providers or None,
+        included_ids=_ids(params.included_thread_ids),
+        excluded_ids=_ids(params.excluded_thread_ids),
+        search_term=params.search_term,
+    )
+
+
+def _ids(given: list[str] | None) -> list[str] | None:
+    return None if given is None else [inputs.thread_id(each) for each in given]
+
+
+def _matches_nothing(params: ThreadListParams) -> bool:
+    """No thread here is a sub-agent, is attached to another, or has a project or a section."""
+    return bool(
+        (params.source_kinds and views.SOURCE not in params.source_kinds)
+        or params.parent_thread_id
+        or params.ancestor_thread_id
+        or params.attached_to_thread_id
+        or params.project_id
+        or params.section_id
+    )

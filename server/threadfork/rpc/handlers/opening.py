@@ -1,0 +1,89 @@
+"""Start, resume and fork."""
+
+from threadfork.jsontext import JsonObject
+from threadfork.refusal import Refusal
+from threadfork.rpc import inputs, views
+from threadfork.rpc.dispatch import serves
+from threadfork.rpc.handlers import history
+from threadfork.rpc.peer import Call
+from threadfork.store.cuts import AtTurn
+from threadfork.threads.opening import NewThread, Opened
+from threadfork_protocol import methods
+from threadfork_protocol.opening import (
+    StoredThreadParams,
+    ThreadForkParams,
+    ThreadResumeParams,
+    ThreadStartParams,
+)
+
+
+@serves(methods.THREAD_START)
+async def start(call: Call, params: ThreadStartParams) -> JsonObject:
+    overrides = inputs.thread_overrides(params)
+    new = NewThread(overrides, bool(params.ephemeral), params.thread_source, params.history_mode)
+    return await _result(call, await call.manager.opener.start(call, new), with_turns=False)
+
+
+@serves(methods.THREAD_RESUME)
+async def resume(call: Call, params: ThreadResumeParams) -> JsonObject:
+    if params.history is not None:
+        raise Refusal("not-supported", "resuming from `history` is not supported; use `threadId`")
+    thread_id = _thread_id(call, params)
+    opened = await call.manager.opener.resume(call, thread_id, inputs.thread_overrides(params))
+    first_page = params.initial_turns_page
+    return {
+        **await _result(call, opened, with_turns=not params.exclude_turns),
+        **history.backwards_cursors(opened.view.info),
+        "initialTurnsPage": first_page and await history.turns_page(call, thread_id, first_page),
+    }
+
+
+@serves(methods.THREAD_FORK)
+async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
+    _refuse_unsupported(params)
+    overrides = inputs.thread_overrides(params)
+    new = NewThread(overrides, bool(params.ephemeral), params.thread_source, name=params.name)
+    opened = await call.manager.opener.fork(call, _thread_id(call, params), _cut(params), new)
+    result = await _result(call, opened, with_turns=not params.exclude_turns)
+    return result | {"warnings": opened.warnings}
+
+
+def _thread_id(call: Call, params: StoredThreadParams) -> str:
+    if params.path:
+        return call.manager.reader.id_at(params.path)
+    return inputs.thread_id(params.thread_id, "session")
+
+
+def _cut(params: ThreadForkParams) -> AtTurn | None:
+    given = {
+        "beforeTurnId": params.before_turn_id,
+        "lastTurnId": params.last_turn_id,
+        "fromTurnId": params.from_turn_id,
+    }
+    cuts = {
+        AtTurn("before" if name == "beforeTurnId" else "after", turn_id): name
+        for name, turn_id in given.items()
+        if turn_id is not None
+    }
+    if len(cuts) > 1:
+        first, second, *_ = cuts.values()
+        raise Refusal("conflicting-params", f"`{first}` cannot be combined with `{second}`")
+    return next(iter(cuts), None)
+
+
+def _refuse_unsupported(params: ThreadForkParams) -> None:
+    """Ignoring one of these would give the caller another fork than it asked for."""
+    asked = {
+        "workspace": params.workspace,
+        "checkpointId": params.checkpoint_id,
+        "maxTokens": params.max_tokens,
+        "onTooLarge": params.on_too_large,
+    }
+    for name, value in asked.items():
+        if value is not None:
+            raise Refusal("not-supported", f"this server does not support `{name}` in thread/fork")
+
+
+async def _result(call: Call, opened: Opened, *, with_turns: bool) -> JsonObject:
+    thread = await history.thread(call, opened.view, with_turns=with_turns)
+    return {"thread": thread, **views.settings(opened.settings)}

@@ -1,0 +1,66 @@
+"""One client as the server sees it, and one of its requests."""
+
+from threadfork.jsontext import JsonObject
+from threadfork.rpc.envelope import encode
+from threadfork.rpc.notifications import notification_for
+from threadfork.rpc.outbox import Outbox
+from threadfork.threads.events import Event
+from threadfork.threads.manager import Manager
+from threadfork_protocol import methods
+from threadfork_protocol.session import InitializeParams
+
+
+class Peer:
+    def __init__(self, outbox: Outbox) -> None:
+        self.name: str | None = None
+        self.initialized = False
+        self.tagged = False  # it sends "jsonrpc", so it gets it back
+        self._outbox = outbox
+        self._muted: set[str] = set()
+        self._held: dict[str, list[bytes]] = {}
+
+    def initialize(self, params: InitializeParams) -> None:
+        self.initialized = True
+        self.name = params.client_info.name
+        capabilities = params.capabilities
+        self._muted = set((capabilities and capabilities.opt_out_notification_methods) or ())
+        if not (capabilities and capabilities.fork_api):
+            self._muted |= {n.name for n in methods.NOTIFICATIONS.values() if n.extension}
+
+    def hear(self, thread_id: str, turn_id: str | None, event: Event) -> None:
+        method, params = notification_for(thread_id, turn_id, event)
+        self.notify(method.name, params, self._held.get(thread_id))
+
+    def notify(self, method: str, params: JsonObject, held: list[bytes] | None = None) -> None:
+        if method not in self._muted:
+            message = encode({"method": method, "params": params}, tagged=self.tagged)
+            (self._outbox.put if held is None else held.append)(message)
+
+    def reply(self, message: JsonObject, *, tagged: bool) -> None:
+        self._outbox.put(encode(message, tagged=tagged))
+
+    def hold(self, thread_id: str, held: list[bytes]) -> None:
+        self._held.setdefault(thread_id, held)
+
+    def release(self, held: list[bytes]) -> None:
+        self._held = {key: other for key, other in self._held.items() if other is not held}
+        for message in held:
+            self._outbox.put(message)
+
+    async def room(self) -> None:
+        await self._outbox.room()
+
+
+class Call:
+    """A request in progress. The notifications that it causes wait here for its reply."""
+
+    def __init__(self, client: Peer, manager: Manager) -> None:
+        self.client = client
+        self.manager = manager
+        self.held: list[bytes] = []
+
+    def hold(self, thread_id: str) -> None:
+        self.client.hold(thread_id, self.held)
+
+    def notify(self, method: str, params: JsonObject) -> None:
+        self.client.notify(method, params, self.held)

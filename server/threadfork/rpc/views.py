@@ -1,0 +1,171 @@
+"""The server's values in their wire shapes. The conformance suite holds them to the schema."""
+
+from collections.abc import Sequence
+
+from threadfork.history.items import AgentMessage, Item, Part, Reasoning, UserMessage
+from threadfork.history.records import Failure, Gap, Usage
+from threadfork.history.settings import Sandbox, Settings
+from threadfork.history.turns import TimedItem, Turn
+from threadfork.jsontext import JsonObject
+from threadfork.threads.events import Status, ThreadView
+from threadfork_protocol import PROTOCOL_VERSION
+from threadfork_protocol.turns import TurnItemsView
+
+SOURCE = "vscode"  # what Codex reports for its app server; pickers list only this and "cli"
+
+_STATUSES: dict[Status, JsonObject] = {
+    "unloaded": {"type": "notLoaded"},
+    "idle": {"type": "idle"},
+    "active": {"type": "active", "activeFlags": []},
+    "failed": {"type": "systemError"},
+}
+_ERROR_NAMES = {
+    "context_window": "contextWindowExceeded",
+    "quota": "usageLimitExceeded",
+    "rate_limit": "rateLimitExceeded",
+    "overloaded": "serverOverloaded",
+    "server": "internalServerError",
+    "unauthorized": "unauthorized",
+    "bad_request": "badRequest",
+}
+_HTTP_ERROR_NAMES = {
+    "connection": "httpConnectionFailed",
+    "not_found": "httpConnectionFailed",
+    "disconnected": "responseStreamDisconnected",
+}
+
+
+def status(value: Status) -> JsonObject:
+    return _STATUSES[value]
+
+
+def thread(view: ThreadView, turns: Sequence[Turn] = (), holes: Sequence[Gap] = ()) -> JsonObject:
+    info = view.info
+    summary, header, settings = info.summary, info.summary.header, info.brief_settings
+    return {
+        "id": header.id,
+        "sessionId": header.id,
+        "name": summary.name,
+        "preview": info.preview,
+        "status": status(view.status),
+        "ephemeral": info.ephemeral,
+        "path": info.path,
+        "cwd": settings.cwd,
+        "model": settings.model or None,
+        "modelProvider": settings.provider,
+        "reasoningEffort": settings.effort,
+        "createdAt": header.created_at_ms // 1000,
+        "updatedAt": summary.updated_at_ms // 1000,
+        "recencyAt": summary.last_turn_at_ms // 1000,
+        "historyMode": header.history_mode,
+        "cliVersion": PROTOCOL_VERSION,
+        "source": SOURCE,
+        "originator": header.originator,
+        "threadSource": header.thread_source,
+        "projectId": None,
+        "forkedFromId": header.forked_from_id,
+        "forkedAtTurnId": header.forked_at_turn_id,
+        "workspaceFork": None,
+        "turns": [turn(each, "full") for each in turns],
+        "historyGaps": gaps(holes),
+    }
+
+
+def settings(value: Settings) -> JsonObject:
+    return {
+        "model": value.model,
+        "modelProvider": value.provider,
+        "cwd": value.cwd,
+        "approvalPolicy": value.approval_policy,
+        "approvalsReviewer": value.approvals_reviewer,
+        "sandbox": _sandbox(value.sandbox),
+        "reasoningEffort": value.effort,
+        "serviceTier": value.service_tier,
+    }
+
+
+def turn(value: Turn, items_view: TurnItemsView) -> JsonObject:
+    ended = value.ended_at_ms
+    return {
+        "id": value.id,
+        "rootTurnId": value.id,
+        "status": "inProgress" if value.status == "running" else value.status,
+        "items": [item(*timed) for timed in _shown_items(value.items, items_view)],
+        "itemsView": items_view,
+        "error": value.failure and error(value.failure),
+        "startedAt": value.started_at_ms // 1000,
+        "completedAt": ended and ended // 1000,
+        "durationMs": ended and max(0, ended - value.started_at_ms),
+    }
+
+
+def item(value: Item, started_at_ms: int, completed_at_ms: int | None) -> JsonObject:
+    shape: JsonObject
+    match value:
+        case AgentMessage():
+            shape = {"type": "agentMessage", "text": value.text, "phase": value.phase}
+        case UserMessage():
+            content = [_part(part) for part in value.parts]
+            shape = {"type": "userMessage", "content": content, "clientId": value.client_id}
+        case Reasoning():
+            shape = {"type": "reasoning", "summary": value.summary, "content": value.content}
+    shape.update(id=value.id, startedAtMs=started_at_ms, completedAtMs=completed_at_ms)
+    return shape
+
+
+def error(failure: Failure) -> JsonObject:
+    info: str | JsonObject = _ERROR_NAMES.get(failure.kind, "other")
+    if failure.kind in _HTTP_ERROR_NAMES:
+        info = {_HTTP_ERROR_NAMES[failure.kind]: {"httpStatusCode": failure.http_status}}
+    return {"message": failure.message, "codexErrorInfo": info, "additionalDetails": None}
+
+
+def usage(value: Usage) -> JsonObject:
+    return {
+        "totalTokens": value.total,
+        "inputTokens": value.input,
+        "cachedInputTokens": value.cached_input,
+        "cacheWriteInputTokens": value.cache_write_input,
+        "outputTokens": value.output,
+        "reasoningOutputTokens": value.reasoning_output,
+    }
+
+
+def gaps(values: Sequence[Gap]) -> list[JsonObject]:
+    return [{"threadId": g.thread_id, "reason": g.reason, "message": g.message} for g in values]
+
+
+def last_answer(items: Sequence[TimedItem]) -> list[TimedItem]:
+    return [timed for timed in items if isinstance(timed.item, AgentMessage)][-1:]
+
+
+def _shown_items(items: Sequence[TimedItem], items_view: TurnItemsView) -> Sequence[TimedItem]:
+    if items_view == "summary":
+        return [t for t in items if isinstance(t.item, UserMessage)][:1] + last_answer(items)
+    return items if items_view == "full" else ()
+
+
+def _part(part: Part) -> JsonObject:
+    elements = [
+        {"byteRange": {"start": e["start"], "end": e["end"]}, "placeholder": e["placeholder"]}
+        for e in part.elements
+    ]
+    return {"type": "text", "text": part.text, "text_elements": elements}
+
+
+def _sandbox(value: Sandbox) -> JsonObject:
+    match value.mode:
+        case "danger-full-access":
+            return {"type": "dangerFullAccess"}
+        case "external":
+            network = "enabled" if value.network else "restricted"
+            return {"type": "externalSandbox", "networkAccess": network}
+        case "workspace-write":
+            return {
+                "type": "workspaceWrite",
+                "networkAccess": value.network,
+                "writableRoots": value.writable_roots,
+                "excludeSlashTmp": value.exclude_slash_tmp,
+                "excludeTmpdirEnvVar": value.exclude_tmpdir,
+            }
+    return {"type": "readOnly", "networkAccess": value.network}

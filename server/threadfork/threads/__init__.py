@@ -1,0 +1,1 @@
+"""The thread manager: live threads, their turns, forks, archive and subscriptions."""

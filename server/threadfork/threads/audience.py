@@ -1,0 +1,58 @@
+"""Who hears what. All clients hear of threads; only a thread's subscribers hear its turns."""
+
+from collections import defaultdict
+from typing import Protocol
+
+from threadfork.threads.events import Event
+
+
+class Client(Protocol):
+    @property
+    def name(self) -> str | None: ...
+
+    def hear(self, thread_id: str, turn_id: str | None, event: Event) -> None: ...
+
+    async def room(self) -> None:
+        """Wait while this client is too far behind."""
+
+
+class Caller(Protocol):
+    """The client whose request is being served."""
+
+    @property
+    def client(self) -> Client: ...
+
+    def hold(self, thread_id: str) -> None:
+        """Keep this thread's events from the caller until it has its reply."""
+
+
+class Audience:
+    def __init__(self) -> None:
+        self._clients: set[Client] = set()
+        self._subscribers: defaultdict[str, set[Client]] = defaultdict(set)
+
+    def join(self, client: Client) -> None:
+        self._clients.add(client)
+
+    def leave(self, client: Client) -> None:
+        self._clients.discard(client)
+        for subscribers in self._subscribers.values():
+            subscribers.discard(client)
+
+    def subscribe(self, client: Client, thread_id: str) -> None:
+        self._subscribers[thread_id].add(client)
+
+    def dismiss(self, thread_id: str) -> None:
+        self._subscribers.pop(thread_id, None)
+
+    def tell_all(self, thread_id: str, event: Event) -> None:
+        for client in self._clients:
+            client.hear(thread_id, None, event)
+
+    def tell_subscribers(self, thread_id: str, turn_id: str | None, event: Event) -> None:
+        for client in self._subscribers.get(thread_id, ()):
+            client.hear(thread_id, turn_id, event)
+
+    async def room(self, thread_id: str) -> None:
+        for client in list(self._subscribers.get(thread_id, ())):
+            await client.room()

@@ -1,0 +1,84 @@
+"""What happens to a thread, as its clients hear of it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from threadfork.agent.channel import TurnEvent
+from threadfork.history.records import TokensUsed
+from threadfork.history.turns import Turn
+from threadfork.store.store import ThreadInfo
+
+Status = Literal["unloaded", "idle", "active", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadView:
+    info: ThreadInfo
+    status: Status
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    view: ThreadView
+
+
+@dataclass(frozen=True, slots=True)
+class StatusChanged:
+    status: Status
+
+
+@dataclass(frozen=True, slots=True)
+class Renamed:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    how: Literal["archived", "unarchived", "reverted"]
+
+
+@dataclass(frozen=True, slots=True)
+class TurnBegan:
+    turn: Turn
+
+
+@dataclass(frozen=True, slots=True)
+class TurnFinished:
+    turn: Turn
+
+
+@dataclass(frozen=True, slots=True)
+class TokensUpdated:
+    tokens: TokensUsed
+    window: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class ForkRequested:
+    name: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Forked:
+    child_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class ForkFailed:
+    name: str | None
+    message: str
+
+
+Event = (
+    TurnEvent
+    | Started
+    | StatusChanged
+    | Renamed
+    | Changed
+    | TurnBegan
+    | TurnFinished
+    | TokensUpdated
+    | ForkRequested
+    | Forked
+    | ForkFailed
+)

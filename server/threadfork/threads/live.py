@@ -1,0 +1,96 @@
+"""The threads that this server has loaded, and so alone may write."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from threadfork.history.settings import Settings
+from threadfork.jsontext import JsonObject
+from threadfork.refusal import Refusal
+from threadfork.store.store import Store, ThreadInfo, no_rollout
+from threadfork.threads.audience import Audience
+from threadfork.threads.blocking import blocking
+from threadfork.threads.events import Status, StatusChanged, ThreadView
+
+
+class ActiveTurn(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    async def interrupt(self) -> None:
+        """Returns when the turn's end is on disk."""
+
+    async def change_settings(self, settings: Settings) -> bool:
+        """Store settings for later turns. False if this turn has ended."""
+
+
+@dataclass(slots=True)
+class LiveThread:
+    id: str
+    family_id: str
+    settings: Settings
+    config: JsonObject  # a request's overrides, which last while the thread is loaded
+    status: Status = "idle"
+    turn: ActiveTurn | None = None
+
+    async def stop_turn(self) -> None:
+        if self.turn:
+            await self.turn.interrupt()
+
+
+class LiveThreads:
+    def __init__(self, store: Store, audience: Audience) -> None:
+        self._store = store
+        self._audience = audience
+        self._threads: dict[str, LiveThread] = {}
+
+    def get(self, thread_id: str) -> LiveThread | None:
+        return self._threads.get(thread_id)
+
+    def require(self, thread_id: str) -> LiveThread:
+        if live := self._threads.get(thread_id):
+            return live
+        raise Refusal("thread-not-found", f"thread not found: {thread_id}")
+
+    def loaded(self) -> list[LiveThread]:
+        return list(self._threads.values())
+
+    def add(self, live: LiveThread) -> None:
+        """The thread is claimed in the store already."""
+        self._threads[live.id] = live
+
+    async def unload(self, live: LiveThread) -> None:
+        await live.stop_turn()
+        del self._threads[live.id]
+        self._store.release(live.id)
+        self.set_status(live, "unloaded")
+        self._audience.dismiss(live.id)
+
+    def set_status(self, live: LiveThread, status: Status) -> None:
+        live.status = status
+        self._audience.tell_all(live.id, StatusChanged(status))
+
+    def view(self, info: ThreadInfo) -> ThreadView:
+        live = self._threads.get(info.id)
+        return ThreadView(info, live.status if live else "unloaded")
+
+    async def info(self, thread_id: str) -> ThreadInfo:
+        if info := await blocking(self._store.info, thread_id):
+            return info
+        raise no_rollout(thread_id)
+
+    @asynccontextmanager
+    async def writing(self, thread_id: str, *, keep: bool = False) -> AsyncIterator[None]:
+        """Be the thread's writer, loaded or not. `keep` keeps a new claim if all goes well."""
+        if thread_id in self._threads:
+            yield
+            return
+        await blocking(self._store.claim, thread_id)
+        kept = False
+        try:
+            yield
+            kept = keep
+        finally:
+            if not kept:
+                self._store.release(thread_id)

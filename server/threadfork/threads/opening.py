@@ -1,0 +1,176 @@
+"""The three ways in which a thread comes to be loaded: start, resume and fork."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from threadfork import __version__, limits
+from threadfork.agent.channel import Warned
+from threadfork.config.overrides import merged
+from threadfork.config.schema import Config
+from threadfork.config.source import ConfigSource
+from threadfork.history.records import Header
+from threadfork.history.settings import Settings, settings_to_json
+from threadfork.ids import new_id, now_ms
+from threadfork.refusal import Refusal
+from threadfork.store.cuts import AtTurn
+from threadfork.store.store import Store, ThreadInfo, no_rollout
+from threadfork.threads import events
+from threadfork.threads.audience import Audience, Caller
+from threadfork.threads.blocking import blocking
+from threadfork.threads.live import LiveThread, LiveThreads
+from threadfork.threads.names import fork_name
+from threadfork.threads.overrides import Overrides, resolve
+
+
+@dataclass(frozen=True, slots=True)
+class NewThread:
+    overrides: Overrides
+    ephemeral: bool = False
+    thread_source: str | None = None
+    history_mode: str | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    view: events.ThreadView
+    settings: Settings
+    warnings: Sequence[str]
+
+
+class Opener:
+    def __init__(
+        self, store: Store, config: ConfigSource, audience: Audience, threads: LiveThreads
+    ) -> None:
+        self._store = store
+        self._config = config
+        self._audience = audience
+        self._threads = threads
+
+    async def start(self, caller: Caller, new: NewThread) -> Opened:
+        config = self._config.load(new.overrides.config)
+        settings = resolve(None, new.overrides, config)
+        header = _header(caller, new, settings)
+        await blocking(self._store.start, header, ephemeral=new.ephemeral)
+        live = LiveThread(header.id, header.family_id, settings, new.overrides.config)
+        return await self._open_new(caller, live, config, [])
+
+    async def resume(self, caller: Caller, thread_id: str, overrides: Overrides) -> Opened:
+        info = await self._threads.info(thread_id)
+        if not (info.on_disk or info.ephemeral):
+            raise no_rollout(thread_id)
+        refuse_if_archived(info)
+        caller.hold(thread_id)
+        live = self._threads.get(thread_id)
+        own_config = merged(live.config if live else {}, overrides.config)
+        config = self._config.load(own_config)
+        async with self._threads.writing(thread_id, keep=True):
+            if live:
+                before = live.settings
+            else:  # again, because another server may have written until now
+                before = await blocking(self._store.settings, await self._threads.info(thread_id))
+            settings = resolve(before, overrides, config)
+            if settings != before and not (
+                live and live.turn and await live.turn.change_settings(settings)
+            ):
+                await blocking(self._store.change_settings, thread_id, settings)
+        if live is None:
+            live = LiveThread(thread_id, info.summary.header.family_id, settings, own_config)
+            self._threads.add(live)
+            self._threads.set_status(live, "idle")
+        live.settings, live.config = settings, own_config
+        return await self._open(caller, live, config, _resume_warnings(info, before, settings))
+
+    async def fork(
+        self, caller: Caller, parent_id: str, at: AtTurn | None, new: NewThread
+    ) -> Opened:
+        caller.hold(parent_id)
+        caller.client.hear(parent_id, None, events.ForkRequested(new.name))
+        try:
+            opened = await self._fork(caller, parent_id, at, new)
+        except Refusal as refusal:
+            caller.client.hear(parent_id, None, events.ForkFailed(new.name, refusal.message))
+            raise
+        self._audience.tell_all(parent_id, events.Forked(opened.view.info.id))
+        return opened
+
+    async def _fork(
+        self, caller: Caller, parent_id: str, at: AtTurn | None, new: NewThread
+    ) -> Opened:
+        point = await blocking(self._store.fork_point, parent_id, at)
+        parent, loaded = point.parent, self._threads.get(parent_id)
+        own_config = merged(loaded.config if loaded else {}, new.overrides.config)
+        config = self._config.load(own_config)
+        settings = resolve(point.settings, new.overrides, config)
+        header = replace(
+            _header(caller, new, settings),
+            family_id=parent.header.family_id,
+            forked_from_id=parent_id,
+            forked_at_turn_id=point.last_turn_id,
+            history_mode=parent.header.history_mode,
+            name=fork_name(parent.name, new.name),
+        )
+        await blocking(self._store.fork, header, point, ephemeral=new.ephemeral)
+        warnings = []
+        if not point.drafts:
+            why = "the cut is before the first turn of" if at else "there are no turns yet in"
+            warnings.append(f"The fork starts empty: {why} thread {parent_id}.")
+        live = LiveThread(header.id, header.family_id, settings, own_config)
+        return await self._open_new(caller, live, config, warnings)
+
+    async def _open_new(
+        self, caller: Caller, live: LiveThread, config: Config, warnings: Sequence[str]
+    ) -> Opened:
+        caller.hold(live.id)
+        self._threads.add(live)
+        opened = await self._open(caller, live, config, warnings)
+        self._audience.tell_all(live.id, events.Started(opened.view))
+        return opened
+
+    async def _open(
+        self, caller: Caller, live: LiveThread, config: Config, warnings: Sequence[str]
+    ) -> Opened:
+        """Subscribe the caller, and tell it what it has missed."""
+        self._audience.subscribe(caller.client, live.id)
+        info = await self._threads.info(live.id)
+        tally = info.summary.tally
+        if tally.tokens and tally.last_turn_id:
+            update = events.TokensUpdated(tally.tokens, config.model_context_window)
+            caller.client.hear(live.id, tally.last_turn_id, update)
+        for warning in warnings:
+            caller.client.hear(live.id, None, Warned(warning))
+        return Opened(self._threads.view(info), live.settings, warnings)
+
+
+def refuse_if_archived(info: ThreadInfo) -> None:
+    if info.archived:
+        raise Refusal("thread-archived", f"session {info.id} is archived. Unarchive it first.")
+
+
+def _header(caller: Caller, new: NewThread, settings: Settings) -> Header:
+    thread_id = new_id()
+    return Header(
+        id=thread_id,
+        family_id=thread_id,
+        created_at_ms=now_ms(),
+        settings=settings_to_json(settings),
+        server_version=__version__,
+        originator=_label(caller.client.name),
+        thread_source=_label(new.thread_source),
+        history_mode=new.history_mode or "paginated",
+    )
+
+
+def _label(text: str | None) -> str | None:
+    return text and "".join(filter(str.isprintable, text[: limits.LABEL_CHARS]))
+
+
+def _resume_warnings(info: ThreadInfo, before: Settings, after: Settings) -> list[str]:
+    if not info.summary.header_intact:
+        return [f"The first line of {info.path} is damaged, so settings that it held are reset."]
+    if (before.model, before.provider) == (after.model, after.provider):
+        return []
+    return [
+        f"This thread ran on model `{before.model}` (provider `{before.provider}`) "
+        f"and resumes on `{after.model}` (provider `{after.provider}`)."
+    ]

@@ -1,0 +1,145 @@
+"""One turn from its first record to its last. It is the agent's channel to the thread."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+import anyio
+
+from threadfork.agent.channel import Failed, ItemCompleted, ItemStarted, TurnEvent
+from threadfork.history.records import (
+    Body,
+    Draft,
+    Failure,
+    ItemDone,
+    Record,
+    SettingsChanged,
+    TokensUsed,
+    TurnEnded,
+    TurnStarted,
+    Usage,
+)
+from threadfork.history.settings import Settings, settings_to_json
+from threadfork.history.turns import TimedItem, Turn, turn_from
+from threadfork.ids import new_id
+from threadfork.providers.model import ModelError
+from threadfork.refusal import Refusal
+from threadfork.store.store import Store
+from threadfork.threads.audience import Audience
+from threadfork.threads.blocking import blocking
+from threadfork.threads.events import Event, TokensUpdated, TurnBegan, TurnFinished
+from threadfork.threads.live import LiveThread, LiveThreads
+
+log = logging.getLogger(__name__)
+
+
+class RunningTurn:
+    def __init__(
+        self,
+        live: LiveThread,
+        threads: LiveThreads,
+        store: Store,
+        audience: Audience,
+        history: list[Record],
+        window: int | None,
+    ) -> None:
+        self.id = new_id()
+        self.history = history
+        self._live = live
+        self._threads = threads
+        self._store = store
+        self._audience = audience
+        self._window = window
+        self._first = len(history)
+        self._scope = anyio.CancelScope()
+        self._writing = anyio.Lock(fast_acquire=True)
+        self._over = False
+        self._finished = anyio.Event()
+
+    async def begin(self, opening: Sequence[Body]) -> Turn:
+        """Put the turn's first records on disk, and announce it."""
+        records = await self._append([TurnStarted(), *opening], durable=True)
+        turn = Turn(self.id, "running", (), records[0].at_ms)
+        self._live.turn = self
+        self._threads.set_status(self._live, "active")
+        self._tell(TurnBegan(turn))
+        for record in records:
+            if isinstance(record.body, ItemDone):
+                self.emit(ItemStarted(record.body.item, record.body.started_at_ms))
+                self._announce(record)
+        return turn
+
+    async def run(self, work: Callable[[], Awaitable[None]]) -> None:
+        end = TurnEnded("interrupted")
+        try:
+            with self._scope:
+                await work()
+                end = TurnEnded("completed")
+        except ModelError as error:
+            end = TurnEnded("failed", error.failure)
+        except Refusal as refusal:
+            end = TurnEnded("failed", Failure(refusal.message))
+        except Exception:
+            log.exception("turn %s failed", self.id)
+            end = TurnEnded("failed", Failure("internal error; see the server's log"))
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._finish(end)
+
+    async def interrupt(self) -> None:
+        self._scope.cancel()
+        await self._finished.wait()
+
+    async def change_settings(self, settings: Settings) -> bool:
+        async with self._writing:
+            if not self._over:
+                await self._append([SettingsChanged(settings_to_json(settings))], durable=True)
+            return not self._over
+
+    async def record(self, body: Body) -> None:
+        async with self._writing:
+            (record,) = await self._append([body], durable=False)
+        self._announce(record)
+
+    async def count(self, usage: Usage) -> None:
+        bodies = (record.body for record in reversed(self.history))
+        before = next((body.total for body in bodies if isinstance(body, TokensUsed)), Usage())
+        await self.record(TokensUsed(usage, before + usage))
+
+    def emit(self, event: TurnEvent) -> None:
+        self._audience.tell_subscribers(self._live.id, self.id, event)
+
+    async def room(self) -> None:
+        await self._audience.room(self._live.id)
+
+    async def _finish(self, end: TurnEnded) -> None:
+        async with self._writing:
+            self._over = True
+            try:
+                await self._append([end], durable=True)
+            except Refusal as refusal:
+                end = TurnEnded("failed", end.failure or Failure(refusal.message))
+            turn = turn_from(self.id, self.history[self._first :])
+            turn = replace(turn, status=end.outcome, failure=end.failure)
+            self._live.turn = None
+            self._threads.set_status(self._live, "failed" if end.failure else "idle")
+            if end.failure:
+                self.emit(Failed(end.failure, will_retry=False))
+            self._tell(TurnFinished(turn))
+            self._finished.set()
+
+    async def _append(self, bodies: Sequence[Body], *, durable: bool) -> list[Record]:
+        drafts = [Draft(body, self.id) for body in bodies]
+        records = await blocking(self._store.append, self._live.id, drafts, durable=durable)
+        self.history += records
+        return records
+
+    def _announce(self, record: Record) -> None:
+        match record.body:
+            case ItemDone(item=item, started_at_ms=started_at_ms):
+                self.emit(ItemCompleted(TimedItem(item, started_at_ms, record.at_ms)))
+            case TokensUsed() as tokens:
+                self._tell(TokensUpdated(tokens, self._window))
+
+    def _tell(self, event: Event) -> None:
+        self._audience.tell_subscribers(self._live.id, self.id, event)
