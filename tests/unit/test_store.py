@@ -1,0 +1,99 @@
+"""What the store reads and writes, beyond what its answers show."""
+
+import os
+import stat
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.support import stores
+from tests.support.wire import dialogue
+from threadfork.store.cache import SpanCache
+from threadfork.store.cuts import AtTurn
+from threadfork.store.index import ThreadQuery
+from threadfork.store.pages import PageQuery
+from threadfork.store.store import Store
+
+
+@pytest.fixture
+def lines_read(monkeypatch):
+    """Every line that is decoded from a rollout, by a scan or by a read."""
+    from threadfork.history import lines, outline
+    from threadfork.store import rollout
+
+    seen = []
+
+    def watched(line):
+        seen.append(line)
+        return lines.decode(line)
+
+    for module in (outline, rollout):
+        monkeypatch.setattr(module, "decode", watched)
+    return seen
+
+
+def test_listing_forking_and_resuming_read_no_turn_and_a_page_reads_its_own(store, lines_read):
+    root = stores.start(store)
+    turn_ids = [stores.add_turn(store, root, f"prompt {number}.") for number in range(50)]
+    parent = stores.fork(store, root)
+    store.close()
+    lines_read.clear()
+
+    with closing(Store(store.home)) as store:
+        store.select(ThreadQuery(10))
+        store.claim(root)
+        store.info(stores.fork(store, parent, AtTurn("after", turn_ids[20])))
+        assert not [line for line in lines_read if b"prompt " in line]
+
+        store.turns(parent, PageQuery(limit=2, descending=True), None)
+        assert len([line for line in lines_read if b'"prompt ' in line]) == 2
+
+
+def test_a_chain_of_1000_forks_reads_like_a_chain_of_one(store):
+    thread_id = stores.start(store, "root")
+    prompts, chain = ["root"], [thread_id]
+    for number in range(1000):
+        chain.append(thread_id := stores.fork(store, thread_id))
+        prompts.append(f"turn {number}")
+        stores.add_turn(store, thread_id, prompts[-1])
+    assert stores.texts(store, thread_id) == dialogue(*prompts)
+
+    for ancestor in chain[:-1]:
+        store.move(ancestor, archived=True)
+    store.close()
+    (store.home / "index.sqlite").unlink()
+
+    with closing(Store(store.home)) as store:
+        assert stores.texts(store, thread_id) == dialogue(*prompts)
+        info = store.info(stores.fork(store, thread_id))
+        assert info.preview == "root"
+        assert os.path.getsize(info.path) < 4096
+
+
+def test_a_parent_is_synced_before_its_fork_and_the_forks_folder(store, monkeypatch):
+    parent = store.info(stores.start(store, "one"))
+    synced = []
+    monkeypatch.setattr("threadfork.store.disk.sync", lambda fd: synced.append(os.fstat(fd).st_ino))
+
+    fork = Path(store.info(stores.fork(store, parent.id)).path)
+
+    assert synced == [os.stat(path).st_ino for path in (parent.path, fork, fork.parent)]
+
+
+def test_the_home_is_private_and_holds_no_path_to_itself(store):
+    stores.fork(store, stores.start(store, "one"))
+
+    for path in (store.home, *store.home.rglob("*")):
+        assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600), path
+        assert path.is_dir() or str(store.home).encode() not in path.read_bytes()
+
+
+def test_the_cache_drops_what_was_used_longest_ago():
+    cache = SpanCache(max_bytes=10)
+    cache.put("a", ["A"], 4)
+    cache.put("b", ["B"], 4)
+    cache.get("a")
+    cache.put("c", ["C"], 4)
+
+    assert [cache.get(key) for key in "abc"] == [["A"], None, ["C"]]
