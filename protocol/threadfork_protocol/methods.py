@@ -111,8 +111,29 @@ THREAD_REVERT = Request(
     threads.ThreadRevertResponse,
     "Go back to just before a turn. Forks keep their history.",
 )
+THREAD_METADATA_UPDATE = Request(
+    "thread/metadata/update",
+    threads.ThreadMetadataUpdateParams,
+    threads.ThreadHolder,
+    "Change a thread's git information.",
+)
+THREAD_UNSUBSCRIBE = Request(
+    "thread/unsubscribe",
+    threads.ThreadScoped,
+    threads.ThreadUnsubscribeResponse,
+    "Stop hearing a thread. With no subscriber left, it is unloaded once idle.",
+)
+THREAD_INJECT_ITEMS = Request(
+    "thread/inject_items",
+    turns.ThreadInjectItemsParams,
+    Empty,
+    "Add to what the model is told, without a turn.",
+)
 TURN_START = Request(
     "turn/start", turns.TurnStartParams, turns.TurnStartResponse, "Send input and start a turn."
+)
+TURN_STEER = Request(
+    "turn/steer", turns.TurnSteerParams, turns.TurnSteerResponse, "Add input to the running turn."
 )
 TURN_INTERRUPT = Request(
     "turn/interrupt", turns.TurnInterruptParams, Empty, "Stop the running turn."
@@ -134,6 +155,9 @@ THREAD_UNARCHIVED = Notification(
     "thread/unarchived", threads.ThreadScoped, "A thread was unarchived."
 )
 THREAD_REVERTED = Notification("thread/reverted", threads.ThreadScoped, "A thread was reverted.")
+THREAD_CLOSED = Notification(
+    "thread/closed", threads.ThreadScoped, "A thread was unloaded for want of subscribers."
+)
 THREAD_TOKEN_USAGE_UPDATED = Notification(
     "thread/tokenUsage/updated",
     turns.ThreadTokenUsageUpdatedNotification,

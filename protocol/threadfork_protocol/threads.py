@@ -28,6 +28,12 @@ class WorkspaceFork(WireModel):
     status: Literal["active", "removed", "missing"]
 
 
+class GitInfo(WireModel):
+    sha: str | None = None
+    branch: str | None = None
+    origin_url: str | None = None
+
+
 class Thread(WireModel):
     """`turns` is filled only by a read, resume or fork that asks for it. Times are Unix seconds."""
 
@@ -50,6 +56,7 @@ class Thread(WireModel):
     source: str
     originator: str | None = None
     thread_source: str | None = None
+    git_info: GitInfo | None = None
     project_id: str | None
     forked_from_id: str | None = None
     forked_at_turn_id: str | None = None
@@ -100,6 +107,17 @@ class ThreadLoadedListResponse(WireModel):
 
 class ThreadSetNameParams(ThreadScoped):
     name: str
+
+
+class ThreadMetadataUpdateParams(ThreadScoped):
+    """In `gitInfo`, a field that is left out stays as it is, and a null clears it."""
+
+    git_info: GitInfo | None = None
+    project_id: str | None = None
+
+
+class ThreadUnsubscribeResponse(WireModel):
+    status: Literal["unsubscribed", "notSubscribed", "notLoaded"]
 
 
 class ThreadRevertParams(ThreadScoped):

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import ConfigDict
+
 from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.items import ThreadItem, TurnScoped, UserInput
 from threadfork_protocol.policies import SandboxPolicy, SettingsParams
@@ -27,10 +29,37 @@ class Turn(WireModel):
     duration_ms: int | None = None
 
 
-class TurnStartParams(SettingsParams):
+class AdditionalContextEntry(WireModel):
+    kind: Literal["untrusted", "application"]
+    value: str
+
+
+class InputParams(WireModel):
     thread_id: str
     input: list[UserInput]
     client_user_message_id: str | None = None
+    additional_context: dict[str, AdditionalContextEntry] | None = None
+
+
+class CollaborationSettings(WireModel):
+    model_config = ConfigDict(alias_generator=None)
+
+    model: str
+    reasoning_effort: str | None = None
+    developer_instructions: str | None = None
+
+
+class CollaborationMode(WireModel):
+    """Its settings take precedence over the turn's `model` and `effort`."""
+
+    mode: Literal["plan", "default"]
+    settings: CollaborationSettings
+
+
+class TurnStartParams(InputParams, SettingsParams):
+    """During a turn, the input steers that turn, and the settings hold from the next one."""
+
+    collaboration_mode: CollaborationMode | None = None
     effort: str | None = None
     summary: Literal["auto", "concise", "detailed", "none"] | None = None
     sandbox_policy: SandboxPolicy | None = None
@@ -39,6 +68,21 @@ class TurnStartParams(SettingsParams):
 
 class TurnStartResponse(WireModel):
     turn: Turn
+
+
+class TurnSteerParams(InputParams):
+    expected_turn_id: str
+
+
+class TurnSteerResponse(WireModel):
+    turn_id: str
+
+
+class ThreadInjectItemsParams(WireModel):
+    """`items` are in the shape of the Responses API."""
+
+    thread_id: str
+    items: list[JsonObject]
 
 
 class TurnInterruptParams(TurnScoped):

@@ -16,6 +16,9 @@ PAGE_MAX = 1000
 NAME_BYTES = 1024  # as JSON, so that a fork's file stays under 4 KiB
 LABEL_CHARS = 64  # a client's name or a thread's source, as stored
 PREVIEW_CHARS = 1000
+IMAGE_BYTES = 20 * MIB
+ATTACHMENT_BYTES = 64 * MIB  # all the local files of one input
+SKILL_INPUT_BYTES = 1 * MIB
 
 # The store
 INLINE_SETTINGS_BYTES = 1024  # past this, the largest settings move to blobs

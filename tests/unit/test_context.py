@@ -1,8 +1,19 @@
 """What the model is sent is always well formed."""
 
+from hypothesis import given
+from hypothesis import strategies as st
+
 from threadfork.history.context import model_context
-from threadfork.history.items import AgentMessage, Message, Reasoning, Text, UserMessage
-from threadfork.history.records import ItemDone, Record
+from threadfork.history.items import (
+    AgentMessage,
+    Message,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+from threadfork.history.records import Context, ItemDone, Record
 
 
 def context(*items):
@@ -29,3 +40,42 @@ def test_reasoning_goes_back_only_to_its_own_model_and_only_with_what_it_led_to(
     assert context(Reasoning("r", opaque="sealed", origin="other/model"), ANSWER) == context(ANSWER)
     assert context(Reasoning("r", summary=("plain",)), ANSWER) == context(ANSWER)
     assert context(THOUGHT, prompt("next"), ANSWER, THOUGHT) == context(prompt("next"), ANSWER)
+
+
+def told(*entries):
+    return model_context([Record(0, "", "", 0, None, Context(e), 0) for e in entries], "")
+
+
+def call(call_id):
+    return ToolCall(call_id, "tool", "{}")
+
+
+def result(call_id, text="done"):
+    return ToolResult(call_id, (Text(text),))
+
+
+NOTE = Message("developer", (Text("note"),))
+
+
+def test_a_late_result_moves_up_to_its_call_and_a_stray_one_is_dropped():
+    entries = told(
+        call("a"), call("b"), NOTE, result("b"), result("x"), result("a"), result("a", "2")
+    )
+
+    assert entries == [call("a"), call("b"), result("a"), result("b"), NOTE]
+
+
+@given(st.lists(st.sampled_from([call("a"), call("a_1"), result("a"), result("b"), NOTE])))
+def test_each_call_has_its_own_id_and_one_result_before_anything_else(entries):
+    context, seen, due = told(*entries), set(), []
+    for entry in context:
+        if isinstance(entry, ToolCall):
+            assert entry.call_id not in seen
+            seen.add(entry.call_id)
+            due.append(entry.call_id)
+        elif isinstance(entry, ToolResult):
+            assert due.pop(0) == entry.call_id
+        else:
+            assert not due
+    assert not due
+    assert len(seen) == sum(isinstance(entry, ToolCall) for entry in entries)

@@ -54,7 +54,7 @@ class Client:
     async def request(self, method: methods.Request[P, R], params: P) -> R:
         """Call any method in `threadfork_protocol.methods`."""
         request_id = next(self._ids)
-        body = params.model_dump(exclude_none=True)
+        body = _as_sent(params)
         # The standard encoder, because it can write the lone surrogates that file names hold.
         line = json.dumps({"id": request_id, "method": method.name, "params": body})
         answer, answers = anyio.create_memory_object_stream[JsonObject](1)
@@ -153,3 +153,16 @@ class Client:
                 listener.send_nowait(Notice(message["method"], message.get("params") or {}))
         elif answer := self._waiting.get(message["id"]):
             answer.send_nowait(message)
+
+
+def _as_sent(value: object) -> object:
+    """Without the nulls that nobody set: in a patch, a null clears a field."""
+    if isinstance(value, WireModel):
+        return {
+            field.alias or name: _as_sent(getattr(value, name))
+            for name, field in type(value).model_fields.items()
+            if name in value.model_fields_set or getattr(value, name) is not None
+        }
+    if isinstance(value, dict):
+        return {key: _as_sent(item) for key, item in value.items()}
+    return [_as_sent(item) for item in value] if isinstance(value, list) else value

@@ -58,6 +58,9 @@ class Channel(Protocol):
 
     async def count(self, usage: Usage) -> None: ...
 
+    async def take_input(self) -> bool:
+        """Deliver the input that came meanwhile. If there is none, the turn takes no more."""
+
     def emit(self, event: TurnEvent) -> None: ...
 
     async def room(self) -> None:

@@ -1,4 +1,4 @@
-"""One turn: ask the model, and ask again when the failure may pass."""
+"""One turn: ask the model until no input is left, and again when a failure may pass."""
 
 import random
 from collections import Counter
@@ -10,7 +10,7 @@ from threadfork import limits
 from threadfork.agent.answer import Answer
 from threadfork.agent.channel import Channel, Failed
 from threadfork.agent.instructions import preamble
-from threadfork.history.context import model_context
+from threadfork.history.context import model_context, origin_of
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
 from threadfork.providers.model import Model, ModelError, ModelRequest, Stage
@@ -27,8 +27,14 @@ class Brief:
 
 async def run_turn(model: Model, brief: Brief, channel: Channel) -> None:
     """Returns when the turn is done; raises ModelError when it has failed."""
+    await _respond(model, brief, channel)
+    while await channel.take_input():
+        await _respond(model, brief, channel)
+
+
+async def _respond(model: Model, brief: Brief, channel: Channel) -> None:
     settings = brief.settings
-    origin = f"{settings.provider}/{settings.model}"
+    origin = origin_of(settings)
     answer = Answer(channel, origin)
     failures: Counter[Stage] = Counter()
     try:

@@ -82,6 +82,7 @@ class Config(Table):
     approval_policy: Annotated[Any, AfterValidator(_check_policy)] = "on-request"
     approvals_reviewer: Literal["user", "auto_review", "guardian_subagent"] = "user"
     sandbox_mode: Literal["read-only", "workspace-write", "danger-full-access"] = "read-only"
+    thread_unload_delay_secs: Count = 0
     sandbox_workspace_write: WorkspaceWrite = Field(default_factory=WorkspaceWrite)
 
     @property

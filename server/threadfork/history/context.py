@@ -1,40 +1,43 @@
 """What a model sees. Every request to every provider is built from `model_context`."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from threadfork.history.items import (
     AgentMessage,
     Entry,
+    Image,
     Item,
+    Mention,
     Message,
+    Part,
     Reasoning,
+    Skill,
     Text,
+    ToolCall,
+    ToolResult,
     UserMessage,
 )
 from threadfork.history.records import Context, ItemDone, Record
+from threadfork.history.settings import Settings
+from threadfork.history.turns import in_delivery_order
+
+_NO_RESULT = (Text("This call was cut off before it gave a result."),)
+
+
+def origin_of(settings: Settings) -> str:
+    """Names the model that can read a piece of opaque reasoning."""
+    return f"{settings.provider}/{settings.model}"
 
 
 def model_context(records: Iterable[Record], origin: str) -> list[Entry]:
     """The history as a well-formed request for the model named by `origin`.
 
-    More records only ever add entries at the end, so that a provider's prompt cache holds.
-    Broken Unicode needs no step here: `jsontext` mends it on the way to the provider.
+    Its messages hold only text and images. More records only add entries at the end, so that a
+    provider's prompt cache holds. `jsontext` mends broken Unicode on the way to the provider.
     """
-    context: list[Entry] = []
-    thoughts: list[Entry] = []
-    for entry in _entries(records):
-        if isinstance(entry, Reasoning):
-            if entry.opaque and entry.origin == origin:
-                thoughts.append(entry)
-            continue
-        if not (message := _without_blanks(entry)).parts:
-            continue
-        # Providers reject reasoning that does not lead to anything that the model said.
-        if thoughts and message.role == "assistant":
-            context += thoughts
-        thoughts = []
-        context.append(message)
-    return context
+    return _paired(_without_stray_reasoning(_entries(records), origin))
 
 
 def last_on_topic(records: Sequence[Record], topic: str) -> Entry | None:
@@ -46,11 +49,17 @@ def last_on_topic(records: Sequence[Record], topic: str) -> Entry | None:
 
 
 def _entries(records: Iterable[Record]) -> Iterator[Entry]:
-    for record in records:
+    for record in in_delivery_order(records):
         if isinstance(record.body, ItemDone):
-            yield _as_entry(record.body.item)
+            entry = _as_entry(record.body.item)
         elif isinstance(record.body, Context):
-            yield record.body.entry
+            entry = record.body.entry
+        else:
+            continue
+        if not isinstance(entry, Message):
+            yield entry
+        elif parts := tuple(filter(None, map(_as_told, entry.parts))):
+            yield entry if parts == entry.parts else replace(entry, parts=parts)
 
 
 def _as_entry(item: Item) -> Entry:
@@ -63,8 +72,55 @@ def _as_entry(item: Item) -> Entry:
             return item
 
 
-def _without_blanks(message: Message) -> Message:
-    parts = tuple(p for p in message.parts if not isinstance(p, Text) or p.text.strip())
-    if len(parts) == len(message.parts):
-        return message
-    return Message(message.role, parts, message.phase)
+def _as_told(part: Part) -> Text | Image | None:
+    match part:
+        case Text():
+            return part if part.text and not part.text.isspace() else None
+        case Image():
+            return part
+        case Mention():
+            return Text(f"(The user mentions {part.name}: {part.path})")
+        case Skill():
+            return Text(f"Follow the skill {part.name}, from {part.path}:\n\n{part.text}")
+
+
+def _without_stray_reasoning(entries: Iterable[Entry], origin: str) -> Iterator[Entry]:
+    """Providers reject another model's reasoning, and any that leads to nothing the model did."""
+    thoughts: list[Entry] = []
+    for entry in entries:
+        if isinstance(entry, Reasoning):
+            if entry.opaque and entry.origin == origin:
+                thoughts.append(entry)
+            continue
+        if thoughts:
+            if isinstance(entry, ToolCall) or getattr(entry, "role", None) == "assistant":
+                yield from thoughts
+            thoughts = []
+        yield entry
+
+
+def _paired(entries: Iterable[Entry]) -> list[Entry]:
+    """Each run of calls, under ids that are unique, is followed by exactly its results."""
+    context: list[Entry | str] = []  # a call's id keeps the place for its result
+    results: dict[str, tuple[Part, ...]] = {}
+    unanswered: dict[str, str] = {}
+    uses: Counter[str] = Counter()
+    due: list[str] = []
+    for entry in entries:
+        if isinstance(entry, ToolCall):
+            call_id = entry.call_id
+            while call_id in results:
+                uses[entry.call_id] += 1
+                call_id = f"{entry.call_id}_{uses[entry.call_id]}"
+            results[call_id], unanswered[entry.call_id] = _NO_RESULT, call_id
+            context.append(replace(entry, call_id=call_id))
+            due.append(call_id)
+            continue
+        if due:
+            context += due
+            due = []
+        if not isinstance(entry, ToolResult):
+            context.append(entry)
+        elif entry.call_id in unanswered:
+            results[unanswered.pop(entry.call_id)] = entry.parts
+    return [ToolResult(e, results[e]) if isinstance(e, str) else e for e in (*context, *due)]

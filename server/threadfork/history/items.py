@@ -13,7 +13,39 @@ class Text:
     type: Literal["text"] = "text"
 
 
-Part = Text
+@dataclass(frozen=True, slots=True)
+class Image:
+    """Either a remote `url`, or `data` in base64. As stored, a `blob` takes the data's place."""
+
+    media_type: str | None = None
+    data: str | None = field(default=None, repr=False)
+    blob: str | None = None
+    url: str | None = None
+    path: str | None = None  # of the local file that it was read from
+    detail: str | None = None
+    type: Literal["image"] = "image"
+
+    @property
+    def as_url(self) -> str:
+        return self.url or f"data:{self.media_type};base64,{self.data or ''}"
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    name: str
+    path: str
+    type: Literal["mention"] = "mention"
+
+
+@dataclass(frozen=True, slots=True)
+class Skill:
+    name: str
+    path: str
+    text: str = ""  # as it was when the user invoked it
+    type: Literal["skill"] = "skill"
+
+
+Part = Text | Image | Mention | Skill
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +90,22 @@ class Message:
     type: Literal["message"] = "message"
 
 
-Entry = Message | Reasoning
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    call_id: str
+    name: str
+    arguments: str
+    type: Literal["tool_call"] = "tool_call"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    call_id: str
+    parts: tuple[Part, ...]
+    type: Literal["tool_result"] = "tool_result"
+
+
+Entry = Message | Reasoning | ToolCall | ToolResult
 """Something that a model is told."""
 
 

@@ -10,6 +10,7 @@ from threadfork import limits
 from threadfork.history.items import UserMessage, text_of
 from threadfork.history.lines import Changed, Foreign, decode
 from threadfork.history.records import (
+    GitInfo,
     Header,
     ItemDone,
     Jump,
@@ -59,6 +60,7 @@ class Summary:
     header: Header
     header_intact: bool = False
     name: str | None = None
+    git_info: GitInfo | None = None
     settings: JsonObject = field(default_factory=dict)  # as stored
     tally: Tally = field(default_factory=Tally)
     last_span: Span | None = None
@@ -127,6 +129,8 @@ class Outliner:
                 self._changed.append(value)
             case Named():
                 self._whole = replace(self._whole, name=value.name)
+            case GitInfo():
+                self._whole = replace(self._whole, git_info=None if value == GitInfo() else value)
             case Header() | Foreign() if not self._whole.header_intact and self._span is None:
                 self._begin(value)
 

@@ -8,7 +8,9 @@ from threadfork.history.records import (
     Body,
     Context,
     Failure,
+    GitInfo,
     Header,
+    InputDelivered,
     ItemDone,
     Jump,
     Named,
@@ -28,12 +30,20 @@ from threadfork.jsontext import JsonObject
 _TYPES: dict[type, str] = {
     Header: "session_meta",
     Named: "name",
+    GitInfo: "git_info",
     SettingsChanged: "settings",
     TurnStarted: "turn_started",
     ItemDone: "item",
+    InputDelivered: "input_delivered",
     Context: "context",
     TokensUsed: "tokens",
     TurnEnded: "turn_ended",
+}
+_FLAT_CONTENT: dict[str, type] = {
+    "image": items.Image,
+    "mention": items.Mention,
+    "skill": items.Skill,
+    "tool_call": items.ToolCall,
 }
 
 
@@ -58,6 +68,8 @@ def note_from(kind: str, payload: JsonObject) -> Note | None:
             return Header(**known_fields(Header, payload))
         case "name":
             return Named(payload["name"])
+        case "git_info":
+            return GitInfo(**known_fields(GitInfo, payload))
     return None
 
 
@@ -123,6 +135,10 @@ def _content(value: JsonObject) -> Any:
         case "reasoning":
             summary, content = tuple(value["summary"]), tuple(value["content"])
             return items.Reasoning(value["id"], summary, content, value["opaque"], value["origin"])
+        case "tool_result":
+            return items.ToolResult(value["call_id"], tuple(map(_content, value["parts"])))
+        case kind if kind in _FLAT_CONTENT:
+            return _FLAT_CONTENT[kind](**known_fields(_FLAT_CONTENT[kind], value))
     raise _LaterType
 
 
@@ -131,7 +147,8 @@ _BODIES: dict[str, Callable[[JsonObject], Body]] = {
     "revert": lambda payload: jump_from("revert", payload),
     "settings": lambda payload: SettingsChanged(payload["settings"]),
     "turn_started": lambda _: TurnStarted(),
-    "item": lambda payload: ItemDone(_content(payload["item"]), payload["started_at_ms"]),
+    "item": lambda p: ItemDone(_content(p["item"]), p["started_at_ms"], p["queued"]),
+    "input_delivered": lambda _: InputDelivered(),
     "context": lambda payload: Context(_content(payload["entry"]), payload["topic"]),
     "tokens": _tokens,
     "turn_ended": _turn_ended,

@@ -80,8 +80,16 @@ class TurnStarted:
 
 @dataclass(frozen=True, slots=True)
 class ItemDone:
+    """A `queued` item is input that came while the model was busy. It counts from its delivery."""
+
     item: Item
     started_at_ms: int
+    queued: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class InputDelivered:
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +121,17 @@ class Unknown:
     """A record of a type from a later release. It keeps its place in the chain."""
 
 
-Body = Jump | SettingsChanged | TurnStarted | ItemDone | Context | TokensUsed | TurnEnded | Unknown
+Body = (
+    Jump
+    | SettingsChanged
+    | TurnStarted
+    | ItemDone
+    | InputDelivered
+    | Context
+    | TokensUsed
+    | TurnEnded
+    | Unknown
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +154,7 @@ class Record:
     turn_id: str | None
     body: Body
     size: int  # of its line
+    lost_blob: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +180,14 @@ class Named:
     name: str
 
 
-Note = Header | Named
+@dataclass(frozen=True, slots=True)
+class GitInfo:
+    sha: str | None = None
+    branch: str | None = None
+    origin_url: str | None = None
+
+
+Note = Header | Named | GitInfo
 """A fact about the thread rather than its history. It stands outside the chain."""
 
 

@@ -1,11 +1,11 @@
 """What a reader sees: turns of items."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from threadfork.history.items import Item
-from threadfork.history.records import Failure, ItemDone, Outcome, Record, TurnEnded
+from threadfork.history.records import Failure, InputDelivered, ItemDone, Outcome, Record, TurnEnded
 
 
 class TimedItem(NamedTuple):
@@ -28,7 +28,7 @@ def turn_from(turn_id: str, records: Sequence[Record], *, running: bool = False)
     """The turn that these records make. Without an end, it was cut by a fork or a crash."""
     items = [
         TimedItem(record.body.item, record.body.started_at_ms, record.at_ms)
-        for record in records
+        for record in in_delivery_order(records)
         if isinstance(record.body, ItemDone)
     ]
     started, last = records[0].at_ms, records[-1]
@@ -37,3 +37,18 @@ def turn_from(turn_id: str, records: Sequence[Record], *, running: bool = False)
     if running:
         return Turn(turn_id, "running", items, started)
     return Turn(turn_id, "interrupted", items, started, last.at_ms)
+
+
+def in_delivery_order(records: Iterable[Record]) -> Iterator[Record]:
+    """Queued input stands where it was delivered, or else at the end of its turn."""
+    waiting: list[Record] = []
+    for record in records:
+        body = record.body
+        if waiting and (isinstance(body, InputDelivered) or record.turn_id != waiting[0].turn_id):
+            yield from waiting
+            waiting = []
+        if isinstance(body, ItemDone) and body.queued:
+            waiting.append(record)
+        else:
+            yield record
+    yield from waiting

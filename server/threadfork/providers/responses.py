@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from threadfork.history.items import Entry, Message, Part, Reasoning
 from threadfork.history.records import Usage
 from threadfork.jsontext import JsonObject
 from threadfork.providers.endpoint import Endpoint
@@ -20,12 +19,12 @@ from threadfork.providers.model import (
     ThoughtDelta,
     ThoughtDone,
 )
+from threadfork.providers.responses_items import phase_of, to_item
 
 if TYPE_CHECKING:
     from threadfork.providers.http import Http
 
 PATH = "/responses"
-_PHASES = ("commentary", "partial_answer", "final_answer")
 
 
 class Responses:
@@ -51,7 +50,7 @@ class Responses:
 
 def _body(request: ModelRequest) -> JsonObject:
     settings = request.settings
-    entries = [_entry(entry) for entry in request.context]
+    entries = [to_item(entry) for entry in request.context]
     body = {
         "model": settings.model,
         "instructions": settings.base_instructions,
@@ -70,23 +69,6 @@ def _body(request: ModelRequest) -> JsonObject:
         shape = {"name": "output", "strict": True, "schema": request.output_schema}
         body["text"] = {"format": {"type": "json_schema", **shape}}
     return body
-
-
-def _entry(entry: Entry) -> JsonObject:
-    # No ids: with `store` off, the API would look each one up and find nothing.
-    match entry:
-        case Message():
-            text_type = "output_text" if entry.role == "assistant" else "input_text"
-            content = [_part(part, text_type) for part in entry.parts]
-            message = {"type": "message", "role": entry.role, "content": content}
-            return message | {"phase": entry.phase} if entry.phase else message
-        case Reasoning():
-            summary = [{"type": "summary_text", "text": text} for text in entry.summary]
-            return {"type": "reasoning", "summary": summary, "encrypted_content": entry.opaque}
-
-
-def _part(part: Part, text_type: str) -> JsonObject:
-    return {"type": text_type, "text": part.text}
 
 
 class _Reader:
@@ -144,8 +126,7 @@ def _finished(item: JsonObject) -> list[ModelEvent]:
     content = tuple(_text(p.get("text") or p.get("refusal")) for p in item.get("content") or ())
     match item.get("type"):
         case "message":
-            phase = item.get("phase")
-            return [MessageDone("".join(content), phase if phase in _PHASES else None)]
+            return [MessageDone("".join(content), phase_of(item))]
         case "reasoning":
             summary = tuple(_text(part.get("text")) for part in item.get("summary") or ())
             return [ThoughtDone(summary, content, _text(item.get("encrypted_content")) or None)]

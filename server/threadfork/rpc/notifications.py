@@ -15,6 +15,7 @@ _CHANGES = {
     "archived": methods.THREAD_ARCHIVED,
     "unarchived": methods.THREAD_UNARCHIVED,
     "reverted": methods.THREAD_REVERTED,
+    "closed": methods.THREAD_CLOSED,
 }
 
 

@@ -1,5 +1,7 @@
 """One client as the server sees it, and one of its requests."""
 
+import anyio
+
 from threadfork.jsontext import JsonObject
 from threadfork.rpc.envelope import encode
 from threadfork.rpc.notifications import notification_for
@@ -14,6 +16,7 @@ class Peer:
     def __init__(self, outbox: Outbox) -> None:
         self.name: str | None = None
         self.initialized = False
+        self.closed = anyio.Event()
         self.tagged = False  # it sends "jsonrpc", so it gets it back
         self._outbox = outbox
         self._muted: set[str] = set()

@@ -2,7 +2,17 @@
 
 from collections.abc import Sequence
 
-from threadfork.history.items import AgentMessage, Item, Part, Reasoning, UserMessage
+from threadfork.history.items import (
+    AgentMessage,
+    Image,
+    Item,
+    Mention,
+    Part,
+    Reasoning,
+    Skill,
+    Text,
+    UserMessage,
+)
 from threadfork.history.records import Failure, Gap, Usage
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import TimedItem, Turn
@@ -42,6 +52,7 @@ def status(value: Status) -> JsonObject:
 def thread(view: ThreadView, turns: Sequence[Turn] = (), holes: Sequence[Gap] = ()) -> JsonObject:
     info = view.info
     summary, header, settings = info.summary, info.summary.header, info.brief_settings
+    git = summary.git_info
     return {
         "id": header.id,
         "sessionId": header.id,
@@ -62,6 +73,7 @@ def thread(view: ThreadView, turns: Sequence[Turn] = (), holes: Sequence[Gap] = 
         "source": SOURCE,
         "originator": header.originator,
         "threadSource": header.thread_source,
+        "gitInfo": git and {"sha": git.sha, "branch": git.branch, "originUrl": git.origin_url},
         "projectId": None,
         "forkedFromId": header.forked_from_id,
         "forkedAtTurnId": header.forked_at_turn_id,
@@ -146,11 +158,22 @@ def _shown_items(items: Sequence[TimedItem], items_view: TurnItemsView) -> Seque
 
 
 def _part(part: Part) -> JsonObject:
-    elements = [
-        {"byteRange": {"start": e["start"], "end": e["end"]}, "placeholder": e["placeholder"]}
-        for e in part.elements
-    ]
-    return {"type": "text", "text": part.text, "text_elements": elements}
+    match part:
+        case Text(text, elements):
+            marks = [
+                {
+                    "byteRange": {"start": e["start"], "end": e["end"]},
+                    "placeholder": e["placeholder"],
+                }
+                for e in elements
+            ]
+            return {"type": "text", "text": text, "text_elements": marks}
+        case Image(path=None):
+            return {"type": "image", "url": part.as_url, "detail": part.detail}
+        case Image():
+            return {"type": "localImage", "path": part.path, "detail": part.detail}
+        case Mention() | Skill():
+            return {"type": part.type, "name": part.name, "path": part.path}
 
 
 def _sandbox(value: Sandbox) -> JsonObject:

@@ -1,13 +1,15 @@
 """Large values, stored once each under their digest."""
 
 import re
-from collections.abc import Collection
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
 from threadfork import jsontext, limits
+from threadfork.history.items import Image, Message, Part, ToolResult, UserMessage
 from threadfork.history.lines import digest_of
-from threadfork.history.records import Body, SettingsChanged
+from threadfork.history.records import Body, Context, ItemDone, Record, SettingsChanged
 from threadfork.history.settings import Settings, settings_from_json
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
@@ -40,7 +42,25 @@ class Blobs:
         """The record as it is stored, with its large values moved out."""
         if isinstance(body, SettingsChanged):
             return replace(body, settings=self.pack_settings(body.settings))
-        return body
+        return _with_images(body, self._pack_image)
+
+    def unpack(self, record: Record) -> tuple[Record, int]:
+        """The record with its images' data, and the size of that data."""
+        size, lost = 0, None
+
+        def fill(image: Image) -> Image:
+            nonlocal size, lost
+            if image.blob is None:
+                return image
+            if (data := self.get(image.blob)) is None:
+                lost = image.blob
+                return image
+            encoded = b64encode(data).decode()
+            size += len(encoded)
+            return replace(image, data=encoded, blob=None)
+
+        body = _with_images(record.body, fill)
+        return replace(record, body=body, lost_blob=lost), size
 
     def pack_settings(self, settings: JsonObject) -> JsonObject:
         encoded = {name: jsontext.dumps(value) for name, value in settings.items()}
@@ -67,6 +87,11 @@ class Blobs:
         """Settings in which only what a list shows is sure to be filled in."""
         return settings_from_json(self._unpack(stored, ("model", "provider", "cwd", "effort"))[0])
 
+    def _pack_image(self, image: Image) -> Image:
+        if image.data is None:
+            return image
+        return replace(image, data=None, blob=self.put(b64decode(image.data)))
+
     def _unpack(self, stored: JsonObject, names: Collection[str]) -> tuple[JsonObject, list[str]]:
         values, lost = dict(stored), []
         for name, digest in stored.get("blobs", {}).items():
@@ -76,3 +101,15 @@ class Blobs:
                 else:
                     values[name] = jsontext.loads(data)
         return values, lost
+
+
+def _with_images(body: Body, change: Callable[[Image], Image]) -> Body:
+    def changed(parts: tuple[Part, ...]) -> tuple[Part, ...]:
+        return tuple(change(part) if isinstance(part, Image) else part for part in parts)
+
+    match body:
+        case ItemDone(item=UserMessage() as item):
+            return replace(body, item=replace(item, parts=changed(item.parts)))
+        case Context(entry=Message() | ToolResult() as entry):
+            return replace(body, entry=replace(entry, parts=changed(entry.parts)))
+    return body

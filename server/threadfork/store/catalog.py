@@ -119,7 +119,12 @@ class Catalog:
         lines = data.splitlines(keepends=True)
         indexed = self._outline(self._memory_index, thread_id, lines, stamp, known, known)
         memory.rollout = Rollout(
-            indexed, False, self._memory_index, self._cache, lambda a, b: bytes(memory.data[a:b])
+            indexed,
+            False,
+            self._memory_index,
+            self._cache,
+            self._blobs,
+            lambda a, b: bytes(memory.data[a:b]),
         )
 
     def forget(self, thread_id: str) -> None:
@@ -219,7 +224,9 @@ class Catalog:
         return index.put(new, outliner, self._blobs.brief_settings(summary.settings), known)
 
     def _rollout(self, indexed: Indexed) -> Rollout:
-        return Rollout(indexed, True, self._index, self._cache, partial(self._read, indexed))
+        return Rollout(
+            indexed, True, self._index, self._cache, self._blobs, partial(self._read, indexed)
+        )
 
     def _read(self, indexed: Indexed, start: int, end: int) -> bytes:
         thread_id = indexed.summary.header.id

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from threadfork import jsontext
 from threadfork.history.outline import Outliner, Span, Summary
 from threadfork.history.payloads import tally_from
-from threadfork.history.records import Header, Tally
+from threadfork.history.records import GitInfo, Header, Tally
 from threadfork.history.settings import Settings
 from threadfork.store import layout
 from threadfork.store.database import Database
@@ -247,6 +247,7 @@ def _indexed(row: Any) -> Indexed:
     try:
         values = jsontext.loads(row[4])
         values["header"] = Header(**values["header"])
+        values["git_info"] = values["git_info"] and GitInfo(**values["git_info"])
         values["tally"] = tally_from(values["tally"])
         values["last_span"] = values["last_span"] and Span._make(values["last_span"])
         return Indexed(row[0], Stamp(*row[1:4]), Summary(**values))

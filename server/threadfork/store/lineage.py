@@ -119,6 +119,10 @@ class Lineage:
         if len(records) <= last - span.first or headless or not span.linked:
             where = f"turn {span.turn_id}" if span.turn_id else f"records {span.first} to {last}"
             self._gaps[_damaged(segment.rollout, f"has lost or changed lines in {where}")] = None
+        for record in records:
+            if record.lost_blob:
+                what = f"needs the image blobs/{record.lost_blob}, which is lost or changed"
+                self._gaps[_damaged(segment.rollout, what)] = None
         if segment.until_ms is not None:
             return [record for record in records if record.at_ms <= segment.until_ms]
         return records

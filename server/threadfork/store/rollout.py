@@ -9,6 +9,7 @@ from threadfork.history.payloads import jump_from
 from threadfork.history.records import Jump, Point, Record, Tally
 from threadfork.history.tally import advance
 from threadfork.jsontext import JsonObject
+from threadfork.store.blobs import Blobs
 from threadfork.store.cache import SpanCache
 from threadfork.store.index import Index, Indexed, StaleIndex
 
@@ -22,6 +23,7 @@ class Rollout:
     on_disk: bool
     _index: Index
     _cache: SpanCache
+    _blobs: Blobs
     _read: Callable[[int, int], bytes]
 
     @property
@@ -101,14 +103,18 @@ class Rollout:
         if (cached := self._cache.get(key)) is not None:
             return cached
         records: list[Record] = []
-        seq = span.first - 1
+        seq, size = span.first - 1, span.end - span.start
         for line in self._read(span.start, span.end).split(b"\n"):
             if line and isinstance(record := decode(line), Record) and record.seq > seq:
+                if b'"image"' in line:
+                    record, image_bytes = self._blobs.unpack(record)
+                    size += image_bytes
                 records.append(record)
                 seq = record.seq
         whole = len(records) == span.last - span.first + 1
         if len(records) != span.records or (whole and records[-1].digest != span.digest):
             raise StaleIndex(self.id)
-        if whole:  # a damaged span is read each time, so that a repair is noticed
-            self._cache.put(key, records, span.end - span.start)
+        # A damaged span is read each time, so that a repair is noticed.
+        if whole and not any(record.lost_blob for record in records):
+            self._cache.put(key, records, size)
         return records

@@ -16,7 +16,7 @@ from threadfork.history.records import (
     SettingsChanged,
     TurnEnded,
 )
-from threadfork.history.settings import Settings, settings_to_json
+from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.refusal import Refusal
 from threadfork.store import layout
@@ -186,9 +186,6 @@ class Store:
 
     def append(self, thread_id: str, drafts: Sequence[Draft], *, durable: bool) -> list[Record]:
         return self._writers[thread_id].append(drafts, durable=durable)
-
-    def change_settings(self, thread_id: str, settings: Settings) -> None:
-        self.append(thread_id, [Draft(SettingsChanged(settings_to_json(settings)))], durable=True)
 
     def note(self, thread_id: str, note: Note) -> None:
         self._writers[thread_id].note(note)

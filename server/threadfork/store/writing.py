@@ -22,10 +22,13 @@ class Writer:
         self._id = thread_id
         self._mutex = threading.Lock()
 
-    def create(self, header: Header, drafts: Sequence[Draft], path: str) -> list[Record]:
+    def create(
+        self, header: Header, drafts: Sequence[Draft], path: str, notes: Sequence[Note] = ()
+    ) -> list[Record]:
         header = replace(header, settings=self._blobs.pack_settings(header.settings))
         lines, records = self._chain(drafts, 0, "", stored=True)
-        self._catalog.create(self._id, path, encode_note(header, header.created_at_ms) + lines)
+        head = b"".join(encode_note(note, header.created_at_ms) for note in (header, *notes))
+        self._catalog.create(self._id, path, head + lines)
         return records
 
     def create_in_memory(self, header: Header, drafts: Sequence[Draft], future_path: str) -> None:
@@ -60,7 +63,9 @@ class Writer:
                 self._materialize(rollout, (), path)
 
     def _materialize(self, rollout: Rollout, drafts: Sequence[Draft], path: str) -> list[Record]:
-        return self.create(replace(rollout.summary.header, name=rollout.summary.name), drafts, path)
+        summary = rollout.summary
+        notes = [summary.git_info] if summary.git_info else []
+        return self.create(replace(summary.header, name=summary.name), drafts, path, notes)
 
     def _rollout(self) -> Rollout:
         rollout = self._catalog.reading(lambda: self._catalog.find(self._id))

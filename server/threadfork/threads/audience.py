@@ -3,12 +3,17 @@
 from collections import defaultdict
 from typing import Protocol
 
+import anyio
+
 from threadfork.threads.events import Event
 
 
 class Client(Protocol):
     @property
     def name(self) -> str | None: ...
+
+    @property
+    def closed(self) -> anyio.Event: ...
 
     def hear(self, thread_id: str, turn_id: str | None, event: Event) -> None: ...
 
@@ -34,13 +39,23 @@ class Audience:
     def join(self, client: Client) -> None:
         self._clients.add(client)
 
-    def leave(self, client: Client) -> None:
+    def leave(self, client: Client) -> list[str]:
+        """The threads that it was subscribed to."""
         self._clients.discard(client)
-        for subscribers in self._subscribers.values():
-            subscribers.discard(client)
+        return [each for each in self._subscribers if self.unsubscribe(client, each)]
 
     def subscribe(self, client: Client, thread_id: str) -> None:
         self._subscribers[thread_id].add(client)
+
+    def unsubscribe(self, client: Client, thread_id: str) -> bool:
+        """Whether it was subscribed."""
+        subscribers = self._subscribers.get(thread_id, set())
+        was_subscribed = client in subscribers
+        subscribers.discard(client)
+        return was_subscribed
+
+    def is_heard(self, thread_id: str) -> bool:
+        return bool(self._subscribers.get(thread_id))
 
     def dismiss(self, thread_id: str) -> None:
         self._subscribers.pop(thread_id, None)

@@ -1,6 +1,9 @@
 """Changes to a thread other than turns: its name, its place, and how far its history goes."""
 
-from threadfork.history.records import Named
+from collections.abc import Mapping
+from dataclasses import replace
+
+from threadfork.history.records import GitInfo, Named
 from threadfork.refusal import Refusal
 from threadfork.store.store import Store, no_rollout
 from threadfork.threads.audience import Audience, Caller
@@ -23,6 +26,13 @@ class Editor:
         async with self._threads.writing(thread_id):
             await blocking(self._store.note, thread_id, Named(name))
         self._audience.tell_all(thread_id, Renamed(name))
+
+    async def patch_git_info(self, thread_id: str, patch: Mapping[str, str | None]) -> ThreadView:
+        if patch:
+            async with self._threads.writing(thread_id):
+                known = (await self._threads.info(thread_id)).summary.git_info or GitInfo()
+                await blocking(self._store.note, thread_id, replace(known, **patch))
+        return self._threads.view(await self._threads.info(thread_id))
 
     async def archive(self, caller: Caller, thread_id: str) -> None:
         info = await self._threads.info(thread_id)

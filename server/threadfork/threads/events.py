@@ -34,7 +34,7 @@ class Renamed:
 
 @dataclass(frozen=True, slots=True)
 class Changed:
-    how: Literal["archived", "unarchived", "reverted"]
+    how: Literal["archived", "unarchived", "reverted", "closed"]
 
 
 @dataclass(frozen=True, slots=True)

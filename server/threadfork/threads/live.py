@@ -1,11 +1,13 @@
 """The threads that this server has loaded, and so alone may write."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
+from threadfork.history.records import Body, Draft, Record
 from threadfork.history.settings import Settings
+from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.store import Store, ThreadInfo, no_rollout
@@ -18,11 +20,16 @@ class ActiveTurn(Protocol):
     @property
     def id(self) -> str: ...
 
+    @property
+    def history(self) -> Sequence[Record]: ...
+
     async def interrupt(self) -> None:
         """Returns when the turn's end is on disk."""
 
-    async def change_settings(self, settings: Settings) -> bool:
-        """Store settings for later turns. False if this turn has ended."""
+    async def finished(self) -> None: ...
+
+    async def add(self, bodies: Sequence[Body]) -> Turn | None:
+        """Put records on disk as part of this turn. None if it has ended instead."""
 
 
 @dataclass(slots=True)
@@ -79,6 +86,12 @@ class LiveThreads:
         if info := await blocking(self._store.info, thread_id):
             return info
         raise no_rollout(thread_id)
+
+    async def append(self, thread_id: str, bodies: Sequence[Body]) -> None:
+        """Put records on disk, inside the running turn if there is one, which stays unbroken."""
+        live = self._threads.get(thread_id)
+        if not (live and live.turn and await live.turn.add(bodies)):
+            await blocking(self._store.append, thread_id, list(map(Draft, bodies)), durable=True)
 
     @asynccontextmanager
     async def writing(self, thread_id: str, *, keep: bool = False) -> AsyncIterator[None]:

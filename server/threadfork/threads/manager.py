@@ -5,17 +5,19 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
 import anyio
+from anyio.abc import TaskGroup
 
 from threadfork.config.source import ConfigSource
 from threadfork.providers.registry import Providers
 from threadfork.store.store import Store
-from threadfork.threads.audience import Audience
+from threadfork.threads.audience import Audience, Client
 from threadfork.threads.editing import Editor
 from threadfork.threads.lanes import Lanes
 from threadfork.threads.live import LiveThreads
 from threadfork.threads.opening import Opener
 from threadfork.threads.reading import Reader
 from threadfork.threads.turns import Turns
+from threadfork.threads.unloading import Unloader
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,23 +31,33 @@ class Manager:
     reader: Reader
     editor: Editor
     turns: Turns
+    unloader: Unloader
+    tasks: TaskGroup  # for work that outlives its request; it is cancelled on exit
+
+    def disconnect(self, client: Client) -> None:
+        """Its running turns go on, and their threads are unloaded afterwards."""
+        client.closed.set()
+        for thread_id in self.audience.leave(client):
+            self.unloader.review(thread_id)
 
 
 @asynccontextmanager
 async def open_manager(config: ConfigSource) -> AsyncIterator[Manager]:
     """On leaving, running turns are stored as interrupted."""
-    audience, providers = Audience(), Providers()
+    audience, lanes, providers = Audience(), Lanes(), Providers()
     with closing(Store(config.home)) as store:
         threads = LiveThreads(store, audience)
         async with anyio.create_task_group() as tasks:
             yield Manager(
                 config,
                 audience,
-                Lanes(),
+                lanes,
                 Opener(store, config, audience, threads),
                 Reader(store, threads),
                 Editor(store, audience, threads),
                 Turns(store, config, audience, threads, providers, tasks),
+                Unloader(config, audience, threads, lanes, tasks),
+                tasks,
             )
             tasks.cancel_scope.cancel()
         await providers.close()

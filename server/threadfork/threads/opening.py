@@ -8,7 +8,7 @@ from threadfork.agent.channel import Warned
 from threadfork.config.overrides import merged
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
-from threadfork.history.records import Header
+from threadfork.history.records import Header, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
 from threadfork.refusal import Refusal
@@ -70,10 +70,8 @@ class Opener:
             else:  # again, because another server may have written until now
                 before = await blocking(self._store.settings, await self._threads.info(thread_id))
             settings = resolve(before, overrides, config)
-            if settings != before and not (
-                live and live.turn and await live.turn.change_settings(settings)
-            ):
-                await blocking(self._store.change_settings, thread_id, settings)
+            if settings != before:
+                await self._threads.append(thread_id, [SettingsChanged(settings_to_json(settings))])
         if live is None:
             live = LiveThread(thread_id, info.summary.header.family_id, settings, own_config)
             self._threads.add(live)

@@ -11,15 +11,14 @@ from threadfork.history.records import (
     Body,
     Draft,
     Failure,
+    InputDelivered,
     ItemDone,
     Record,
-    SettingsChanged,
     TokensUsed,
     TurnEnded,
     TurnStarted,
     Usage,
 )
-from threadfork.history.settings import Settings, settings_to_json
 from threadfork.history.turns import TimedItem, Turn, turn_from
 from threadfork.ids import new_id
 from threadfork.providers.model import ModelError
@@ -53,20 +52,18 @@ class RunningTurn:
         self._first = len(history)
         self._scope = anyio.CancelScope()
         self._writing = anyio.Lock(fast_acquire=True)
+        self._queued: list[Record] = []
         self._over = False
         self._finished = anyio.Event()
 
     async def begin(self, opening: Sequence[Body]) -> Turn:
         """Put the turn's first records on disk, and announce it."""
         records = await self._append([TurnStarted(), *opening], durable=True)
-        turn = Turn(self.id, "running", (), records[0].at_ms)
+        turn = self._as_begun()
         self._live.turn = self
         self._threads.set_status(self._live, "active")
         self._tell(TurnBegan(turn))
-        for record in records:
-            if isinstance(record.body, ItemDone):
-                self.emit(ItemStarted(record.body.item, record.body.started_at_ms))
-                self._announce(record)
+        self._announce_input(records)
         return turn
 
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
@@ -88,13 +85,29 @@ class RunningTurn:
 
     async def interrupt(self) -> None:
         self._scope.cancel()
+        await self.finished()
+
+    async def finished(self) -> None:
         await self._finished.wait()
 
-    async def change_settings(self, settings: Settings) -> bool:
+    async def add(self, bodies: Sequence[Body]) -> Turn | None:
         async with self._writing:
             if not self._over:
-                await self._append([SettingsChanged(settings_to_json(settings))], durable=True)
-            return not self._over
+                records = await self._append(bodies, durable=True)
+                self._queued += (r for r in records if isinstance(r.body, ItemDone))
+                return self._as_begun()
+        await self.finished()
+        return None
+
+    async def take_input(self) -> bool:
+        async with self._writing:
+            if not self._queued:
+                self._over = True
+                return False
+            await self._append([InputDelivered()], durable=False)
+            self._announce_input(self._queued)
+            self._queued = []
+            return True
 
     async def record(self, body: Body) -> None:
         async with self._writing:
@@ -121,6 +134,7 @@ class RunningTurn:
                 end = TurnEnded("failed", end.failure or Failure(refusal.message))
             turn = turn_from(self.id, self.history[self._first :])
             turn = replace(turn, status=end.outcome, failure=end.failure)
+            self._announce_input(self._queued)  # undelivered, it stands at the turn's end
             self._live.turn = None
             self._threads.set_status(self._live, "failed" if end.failure else "idle")
             if end.failure:
@@ -133,6 +147,15 @@ class RunningTurn:
         records = await blocking(self._store.append, self._live.id, drafts, durable=durable)
         self.history += records
         return records
+
+    def _as_begun(self) -> Turn:
+        return Turn(self.id, "running", (), self.history[self._first].at_ms)
+
+    def _announce_input(self, records: Sequence[Record]) -> None:
+        for record in records:
+            if isinstance(record.body, ItemDone):
+                self.emit(ItemStarted(record.body.item, record.body.started_at_ms))
+                self._announce(record)
 
     def _announce(self, record: Record) -> None:
         match record.body:

@@ -1,18 +1,45 @@
-"""Name, archive, unarchive and revert."""
+"""Name, metadata, archive, unarchive and revert."""
+
+import re
 
 from threadfork.jsontext import JsonObject
+from threadfork.refusal import Refusal
 from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.handlers.history import backwards_cursors
 from threadfork.rpc.peer import Call
 from threadfork_protocol import methods
-from threadfork_protocol.threads import ThreadRevertParams, ThreadScoped, ThreadSetNameParams
+from threadfork_protocol.threads import (
+    ThreadMetadataUpdateParams,
+    ThreadRevertParams,
+    ThreadScoped,
+    ThreadSetNameParams,
+)
+
+_URL_CREDENTIALS = re.compile(r"(?i)(?<=^https://)[^/]*@|(?<=://)[^/:]*:[^/]*@|(?<=^http://)[^/]*@")
 
 
 @serves(methods.THREAD_NAME_SET)
 async def set_name(call: Call, params: ThreadSetNameParams) -> JsonObject:
     await call.manager.editor.rename(call, inputs.thread_id(params.thread_id), params.name)
     return {}
+
+
+@serves(methods.THREAD_METADATA_UPDATE)
+async def update_metadata(call: Call, params: ThreadMetadataUpdateParams) -> JsonObject:
+    if params.project_id:
+        raise Refusal("not-supported", "this server has no projects to assign a thread to")
+    patch = (
+        params.git_info.model_dump(exclude_unset=True, by_alias=False) if params.git_info else {}
+    )
+    if not patch and params.project_id is None:
+        raise Refusal("invalid-input", "thread metadata update must include at least one field")
+    if any(value is not None and not value.strip() for value in patch.values()):
+        raise Refusal("invalid-input", "a gitInfo field must not be empty; a null clears it")
+    if url := patch.get("origin_url"):
+        patch["origin_url"] = _URL_CREDENTIALS.sub("", url)
+    view = await call.manager.editor.patch_git_info(inputs.thread_id(params.thread_id), patch)
+    return {"thread": views.thread(view)}
 
 
 @serves(methods.THREAD_ARCHIVE)

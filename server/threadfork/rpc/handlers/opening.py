@@ -1,4 +1,4 @@
-"""Start, resume and fork."""
+"""Start, resume, fork and unsubscribe."""
 
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
@@ -15,6 +15,7 @@ from threadfork_protocol.opening import (
     ThreadResumeParams,
     ThreadStartParams,
 )
+from threadfork_protocol.threads import ThreadScoped
 
 
 @serves(methods.THREAD_START)
@@ -46,6 +47,12 @@ async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
     opened = await call.manager.opener.fork(call, _thread_id(call, params), _cut(params), new)
     result = await _result(call, opened, with_turns=not params.exclude_turns)
     return result | {"warnings": opened.warnings}
+
+
+@serves(methods.THREAD_UNSUBSCRIBE)
+async def unsubscribe(call: Call, params: ThreadScoped) -> JsonObject:
+    thread_id = inputs.thread_id(params.thread_id)
+    return {"status": call.manager.unloader.unsubscribe(call.client, thread_id)}
 
 
 def _thread_id(call: Call, params: StoredThreadParams) -> str:
