@@ -21,7 +21,9 @@ def loads(data: bytes) -> Any:
         if not _ESCAPED_SURROGATE.search(data):
             raise
     try:
-        return mend(json.loads(data.decode(), parse_constant=_refuse_constant))
+        return mend(
+            json.loads(data.decode(), parse_int=orjson.loads, parse_constant=_refuse_constant)
+        )
     except RecursionError:
         raise ValueError("nested too deeply") from None
 

@@ -121,6 +121,8 @@ def test_a_forks_file_is_small_and_holds_none_of_its_parents_turns(server, model
         toolAllowlist=[f"tool {number}" for number in range(500)],
         threadSource="\N{SNOWMAN}" * 500,
     )
+    for _ in range(4):  # so that the reference has all its fallbacks
+        server.turn(parent := server.fork(parent)["id"], "another secret")
     server.call("thread/name/set", threadId=parent, name="\N{SNOWMAN}" * 340)
 
     fork = server.fork(parent, name="n" * 600, threadSource="\N{SNOWMAN}" * 500)

@@ -117,7 +117,7 @@ def test_injection_is_all_or_nothing_and_leaves_a_running_turn_whole(server, mod
     server.turn(thread_id, "two")
 
     assert refusal.message.startswith("items[1]: ")
-    assert model.requests[-1].texts("developer").count("aside") == 1
+    assert model.requests[-1].texts("assistant", "developer")[1:] == ["so far", "aside"]
     assert [turn["status"] for turn in server.turns(thread_id)] == ["completed"] * 2
 
 

@@ -92,3 +92,36 @@ def test_a_write_that_fails_says_why_and_writing_goes_on_later(server, site):
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limit)
     server.turn(thread_id, "two")
     assert server.texts(thread_id) == dialogue("one", "two")
+
+
+def test_a_damaged_header_never_loosens_a_threads_policies(server, site):
+    thread_id = server.start("one")
+    server.stop()
+    path = site.rollout(thread_id)
+    path.write_bytes(path.read_bytes().replace(b"mock-model", b"mock-modem", 1))
+    server = site.spawn("-c", "sandbox_mode=danger-full-access")
+
+    for method in ("thread/fork", "thread/resume"):
+        result = server.call(method, threadId=thread_id)
+        assert (result["sandbox"]["type"], result["approvalPolicy"]) == ("readOnly", "untrusted")
+        assert "is damaged" in server.notice("warning")["message"]
+        assert server.texts(result["thread"]["id"]) == dialogue("one")
+
+
+def test_overrides_outlive_the_copied_settings_of_an_ephemeral_parent(server, site):
+    ephemeral = server.fork(server.start("one"), ephemeral=True)["id"]
+    server.call("thread/resume", threadId=ephemeral, sandbox="danger-full-access")
+    fork = server.fork(ephemeral, sandbox="read-only")["id"]
+
+    assert (
+        site.restart(server).call("thread/resume", threadId=fork)["sandbox"]["type"] == "readOnly"
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ties a lock to its descriptor")
+def test_reading_the_lock_file_drops_no_lock(server, site):
+    thread_id = server.start("one")
+    lock_file = [{"type": "localImage", "path": str(site.home / "locks")}]
+    server.refusal("turn/start", threadId=thread_id, input=lock_file)
+
+    assert site.spawn().refusal("thread/resume", threadId=thread_id).reason == "thread-has-writer"

@@ -122,3 +122,13 @@ def test_each_request_of_a_flood_gets_one_reply(server):
     replies = [message for message in server.log if isinstance(message.get("id"), str)]
     assert sorted(int(reply["id"]) for reply in replies) == list(range(total))
     assert {reply["error"]["code"] for reply in replies if "error" in reply} == {-32001}
+
+
+def test_values_at_the_edge_of_what_the_system_takes_are_refused(server, site, tmp_path):
+    server.write(b'{"id":18446744073709551616,"method":"thread/list","params":{"x":"\\ud83d"}}')
+    assert server.reply(None)["error"]["code"] == -32600
+    assert "NUL" in server.refusal("thread/start", cwd="~\0").message
+    assert "parts" in server.refusal("thread/start", config={"a." * 2000: 1}).message
+    site.project.rmdir()
+    assert "absolute" in server.refusal("thread/start").message
+    assert server.call("thread/start", cwd=str(tmp_path))["cwd"] == str(tmp_path)

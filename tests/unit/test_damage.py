@@ -1,6 +1,7 @@
 """A rollout that was edited or damaged: all that survives is read, and every loss is reported."""
 
 import json
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
@@ -8,9 +9,10 @@ import pytest
 
 from tests.support import stores
 from tests.support.wire import dialogue
-from threadfork.history.lines import decode, encode_record
+from threadfork.history.lines import decode, digest_of, encode_record
 from threadfork.history.records import Jump, Point, Tally
 from threadfork.refusal import Refusal
+from threadfork.store.cuts import AtTurn
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import PageQuery
 from threadfork.store.store import Store
@@ -116,11 +118,12 @@ def test_history_goes_on_past_a_lost_ancestor(store, family):
     assert [info.id for info in store.select(ThreadQuery(9, archived=True))] == [middle]
 
 
-def test_a_fork_that_lost_its_reference_is_not_taken_for_an_empty_one(store, family):
+def test_a_fork_that_lost_its_reference_says_so_and_still_finds_its_parent(store, family):
     fork = stores.fork(store, family[0])
     path = file_of(store, fork)
     path.write_bytes(path.read_bytes().splitlines(keepends=True)[0])
 
+    assert stores.texts(store, fork) == dialogue(*PROMPTS)
     assert gaps_of(store, fork) == gaps_of(store, stores.fork(store, fork)) == {(fork, "damaged")}
 
 
@@ -147,3 +150,61 @@ def test_a_newer_format_is_refused_by_name_and_hides_no_other_thread(store, fami
         store.info(parent)
     assert [info.id for info in store.select(ThreadQuery(9))] == [fork]
     assert gaps_of(store, fork) == {(parent, "damaged")}
+
+
+def test_a_last_line_that_no_longer_parses_is_a_gap_and_not_a_silent_undo(store, family):
+    parent, _ = family
+    store.revert(parent, store.turns(parent, PageQuery(), None).entries[1].id)
+    path = file_of(store, parent)
+    path.write_bytes(path.read_bytes().replace(b'"type":"revert"', b'"type":revert"'))
+
+    assert gaps_of(store, parent) == {(parent, "damaged")}
+
+
+def test_a_record_from_a_later_release_is_a_gap(store, family):
+    parent, _ = family
+    tip = store.info(parent).summary.last_span
+    line = {"timestamp": "2030-01-01T00:00:00.000Z", "type": "novel", "payload": {}, "turn": None}
+    unclosed = json.dumps(line | {"seq": tip.last + 1, "prev": tip.digest}).encode()[:-1]
+    with file_of(store, parent).open("ab") as file:
+        file.write(b'%b,"digest":"%b"}\n' % (unclosed, digest_of(unclosed).encode()))
+
+    assert stores.texts(store, parent) == dialogue(*PROMPTS)
+    assert "upgrade threadfork" in store.history(parent)[1][0].message
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "UPDATE threads SET summary = CAST(replace(summary, 'first', 'fjrst') AS BLOB)",
+        "UPDATE spans SET digest = 'wrong'",
+        "UPDATE spans SET tally = x'00'",
+        "UPDATE marks SET value = x'00'",
+        "UPDATE marks SET kind = 'jumq' WHERE kind = 'jump'",
+        "DELETE FROM spans WHERE first = 1",
+    ],
+)
+def test_a_wrong_value_in_the_index_changes_no_answer_and_reaches_no_file(store, family, harm):
+    _, fork = family
+    first = store.turns(fork, PageQuery(), None).entries[0].id
+    with closing(sqlite3.connect(store.home / "index.sqlite")) as index, index:
+        index.execute(harm)
+
+    stores.add_turn(store, fork, "more")
+    short = stores.fork(store, fork, AtTurn("after", first))
+
+    assert stores.texts(store, fork) == dialogue(*PROMPTS, "own", "more")
+    assert stores.texts(store, short) == dialogue("one")
+    assert gaps_of(store, fork) == gaps_of(store, short) == set()
+
+
+def test_a_rollout_that_is_listed_while_it_is_copied_in_shows_once_it_is_whole(store, family):
+    path = file_of(store, family[1])
+    whole = path.read_bytes()
+    path.write_bytes(b"")
+    (path.parent / "loop").symlink_to("loop")
+    assert len(store.select(ThreadQuery(9))) == 1
+
+    path.write_bytes(whole)
+
+    assert len(store.select(ThreadQuery(9))) == 2

@@ -3,6 +3,7 @@
 import os
 import stat
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -97,3 +98,14 @@ def test_the_cache_drops_what_was_used_longest_ago():
     cache.put("c", ["C"], 4)
 
     assert [cache.get(key) for key in "abc"] == [["A"], None, ["C"]]
+
+
+def test_input_that_a_response_did_not_see_stays_unmetered(store):
+    thread_id = stores.start(store)
+    queued = replace(stores.opening("x" * 5000)[1], queued=True)
+
+    stores.record(
+        store, thread_id, "turn", [*stores.opening("one"), queued, *stores.closing("one")]
+    )
+
+    assert 5000 < store.info(thread_id).summary.tally.unmetered_bytes < 6000

@@ -1,5 +1,6 @@
 """The bytes of one rollout line. Each line ends with a digest of the rest of it."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -11,6 +12,9 @@ from threadfork.jsontext import JsonObject
 
 _DIGEST_CHARS = 32
 _SEAL_BYTES = len(',"digest":""}') + _DIGEST_CHARS
+_SEAL = re.compile(rb',"digest":"[0-9a-f]+"}')
+_LINKS = re.compile(rb'"(seq|prev)":.*"[0-9a-f]{32}"}$')
+_LINKS_BYTES = 3 * _SEAL_BYTES
 _BOM = b"\xef\xbb\xbf"
 _PADDING = b" \t\r\n\0"
 
@@ -19,9 +23,9 @@ _PADDING = b" \t\r\n\0"
 class Changed:
     """A line that claims a place in the chain, but does not match its digest."""
 
-    seq: int
-    prev: str
-    digest: str
+    seq: int | None = None  # None if the line no longer parses
+    prev: str | None = None
+    digest: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +61,7 @@ def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
         digest = value.pop("digest")
         # The second form is for a file that went through a JSON tool, which may respace it.
         intact = digest == digest_of(line[:-_SEAL_BYTES]) or digest == _seal(value)[1]
-        if "seq" not in value:
+        if "seq" not in value and "prev" not in value:
             return note_from(kind, payload) if intact else None
         if not intact:
             return Changed(value["seq"], value["prev"], str(digest))
@@ -65,7 +69,9 @@ def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
         body = body_from(kind, payload)
         return Record(value["seq"], value["prev"], digest, at_ms, value["turn"], body, len(line))
     except (ValueError, LookupError, TypeError, AttributeError):
-        return None
+        # Whole at both ends, so neither torn nor garbage: a record, changed somewhere between.
+        whole = line.startswith(b'{"timestamp":') or _SEAL.search(line[-_SEAL_BYTES:])
+        return Changed() if whole and _LINKS.search(line[-_LINKS_BYTES:]) else None
 
 
 def _envelope(value: Body | Note, at_ms: int) -> JsonObject:

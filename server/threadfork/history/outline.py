@@ -95,11 +95,11 @@ class Outliner:
         # Elsewhere the next record's number shows the loss; at the end only these lines do.
         for line in self._changed:
             span = self._next_span()
-            if (line.seq, line.prev) == (span.first, span.digest):
+            if line.seq in (None, span.first) or line.prev == span.digest:
                 self._lose(span.first, line.digest, self._offset)
         if self._span is None and not self._whole.header_intact:
             raise ForeignRollout("it holds no readable line")
-        if self._span is None and self._whole.header.forked_at_turn_id:
+        if self._span is None and self._whole.header.inherits:
             self._lose(1, "", self._offset)  # the reference, which was written with the header
         return replace(
             self._whole,

@@ -65,12 +65,18 @@ def body_from(kind: str, payload: JsonObject) -> Body:
 def note_from(kind: str, payload: JsonObject) -> Note | None:
     match kind:
         case "session_meta":
-            return Header(**known_fields(Header, payload))
+            return header_from(payload)
         case "name":
             return Named(payload["name"])
         case "git_info":
             return GitInfo(**known_fields(GitInfo, payload))
     return None
+
+
+def header_from(payload: JsonObject) -> Header:
+    values = known_fields(Header, payload)
+    values["inherits"] = values["inherits"] and _point(values["inherits"])
+    return Header(**values)
 
 
 def jump_from(kind: Literal["fork_reference", "revert"], payload: JsonObject) -> Jump:
@@ -88,6 +94,7 @@ def tally_from(value: JsonObject) -> Tally:
         first_prompt and _point(first_prompt),
         tokens and _tokens(tokens),
         value["unmetered_bytes"],
+        value["queued_bytes"],
     )
 
 
@@ -149,7 +156,7 @@ _BODIES: dict[str, Callable[[JsonObject], Body]] = {
     "turn_started": lambda _: TurnStarted(),
     "item": lambda p: ItemDone(_content(p["item"]), p["started_at_ms"], p["queued"]),
     "input_delivered": lambda _: InputDelivered(),
-    "context": lambda payload: Context(_content(payload["entry"]), payload["topic"]),
+    "context": lambda p: Context(_content(p["entry"]), p["topic"], p["queued"]),
     "tokens": _tokens,
     "turn_ended": _turn_ended,
 }

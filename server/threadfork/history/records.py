@@ -56,6 +56,7 @@ class Tally:
     first_prompt: Point | None = None
     tokens: TokensUsed | None = None
     unmetered_bytes: int = 0  # of the entries that no token count covers yet
+    queued_bytes: int = 0  # those of them that the model's present response does not cover
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +99,7 @@ class Context:
 
     entry: Entry
     topic: str | None = None
+    queued: bool = False  # as in ItemDone
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +120,7 @@ class TurnEnded:
 
 @dataclass(frozen=True, slots=True)
 class Unknown:
-    """A record of a type from a later release. It keeps its place in the chain."""
+    """A record from a later release. It keeps its place in the chain, and reads as a gap."""
 
 
 Body = (
@@ -168,6 +170,7 @@ class Header:
     server_version: str = ""
     forked_from_id: str | None = None
     forked_at_turn_id: str | None = None
+    inherits: Point | None = None  # the reference's target again, in case that line is lost
     name: str | None = None
     originator: str | None = None
     thread_source: str | None = None

@@ -3,7 +3,16 @@
 from dataclasses import replace
 
 from threadfork.history.items import UserMessage
-from threadfork.history.records import Context, ItemDone, Jump, Point, Record, Tally, TokensUsed
+from threadfork.history.records import (
+    Context,
+    InputDelivered,
+    ItemDone,
+    Jump,
+    Point,
+    Record,
+    Tally,
+    TokensUsed,
+)
 
 
 def advance(tally: Tally, record: Record, thread_id: str) -> Tally:
@@ -13,9 +22,11 @@ def advance(tally: Tally, record: Record, thread_id: str) -> Tally:
         return body.tally
     # Any record of a new turn counts it, so a turn that lost its first line is still a turn.
     if record.turn_id not in (None, tally.last_turn_id):
-        tally = replace(tally, turns=tally.turns + 1, last_turn_id=record.turn_id)
+        tally = replace(tally, turns=tally.turns + 1, last_turn_id=record.turn_id, queued_bytes=0)
     if isinstance(body, TokensUsed):
-        return replace(tally, tokens=body, unmetered_bytes=0)
+        return replace(tally, tokens=body, unmetered_bytes=tally.queued_bytes)
+    if isinstance(body, InputDelivered):
+        return replace(tally, queued_bytes=0)
     if not isinstance(body, ItemDone | Context):
         return tally
     first_prompt = tally.first_prompt
@@ -26,4 +37,5 @@ def advance(tally: Tally, record: Record, thread_id: str) -> Tally:
         entries=tally.entries + 1,
         first_prompt=first_prompt,
         unmetered_bytes=tally.unmetered_bytes + record.size,
+        queued_bytes=tally.queued_bytes + (record.size if body.queued else 0),
     )

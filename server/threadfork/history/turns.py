@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from threadfork.history.items import Item
-from threadfork.history.records import Failure, InputDelivered, ItemDone, Outcome, Record, TurnEnded
+from threadfork.history.records import (
+    Context,
+    Failure,
+    InputDelivered,
+    ItemDone,
+    Outcome,
+    Record,
+    TurnEnded,
+)
 
 
 class TimedItem(NamedTuple):
@@ -47,7 +55,7 @@ def in_delivery_order(records: Iterable[Record]) -> Iterator[Record]:
         if waiting and (isinstance(body, InputDelivered) or record.turn_id != waiting[0].turn_id):
             yield from waiting
             waiting = []
-        if isinstance(body, ItemDone) and body.queued:
+        if isinstance(body, ItemDone | Context) and body.queued:
             waiting.append(record)
         else:
             yield record

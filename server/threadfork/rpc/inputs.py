@@ -1,5 +1,6 @@
 """Wire params in the server's own terms."""
 
+from threadfork import limits
 from threadfork.agent.instructions import PLAN_MODE
 from threadfork.config.overrides import from_dotted
 from threadfork.history.images import image_from_url
@@ -43,6 +44,8 @@ def turn_input(params: InputParams) -> Input:
 
 
 def thread_overrides(params: ThreadSettingsParams) -> Overrides:
+    if any(key.count(".") > limits.JSON_DEPTH for key in params.config or ()):
+        raise Refusal("invalid-config", f"a config key has more than {limits.JSON_DEPTH} parts")
     values = {
         "provider": params.model_provider or None,
         "base_instructions": params.base_instructions,

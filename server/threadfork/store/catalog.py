@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -47,6 +47,7 @@ class Catalog:
         self._memory: dict[str, _InMemory] = {}
         self._folders = Folders(str(home))
         self._cache = SpanCache(limits.HISTORY_CACHE_BYTES)
+        self._unreadable: set[str] = set()  # such as a file that is still being copied in
         self._sweep_mutex = threading.Lock()
         self._swept_generation = -1
 
@@ -54,6 +55,7 @@ class Catalog:
         """Run `read`, and run it again if the index proves stale or broken on the way."""
         database, stale, failures = self._index.database, None, 0
         attempts: Counter[str | None] = Counter()
+        database.follow_replacement()
         while True:
             generation = database.generation
             try:
@@ -92,12 +94,11 @@ class Catalog:
     def catch_up(self) -> None:
         """Index the files that came or went; for an index not yet checked, compare all."""
         with self._sweep_mutex:
-            self._index.database.follow_replacement()
             generation = self._index.database.generation
             known = self._index.stamps() if generation != self._swept_generation else None
             with self._locks.no_moves():
                 self._folders.refresh()
-                suspects = set(self._folders.changed)
+                suspects = self._folders.changed | self._unreadable.copy()
                 if known is not None:
                     suspects |= known.keys() | self._folders.thread_ids()
                 paths = {thread_id: self._folders.path_of(thread_id) for thread_id in suspects}
@@ -174,7 +175,7 @@ class Catalog:
         try:
             return find()
         except Refusal as refusal:
-            log.warning("%s", refusal.message)
+            _warn_once(refusal.message)
             return None
 
     def _freshened(self, thread_id: str, known: Indexed | None) -> Rollout | None:
@@ -187,6 +188,7 @@ class Catalog:
     ) -> Rollout | None:
         """Bring the thread's outline up to date, reading as little of its file as will do."""
         hint = hint or (known.stamp.path if known else None)
+        self._unreadable.discard(thread_id)
         try:
             fd, path = self._open(thread_id, hint, os.O_RDONLY)
             with open(fd, "rb") as file:
@@ -202,6 +204,7 @@ class Catalog:
                 self._index.drop(thread_id)
             if isinstance(error, FileNotFoundError):
                 return None
+            self._unreadable.add(thread_id)
             message = f"the rollout of thread {thread_id} cannot be read: {error}"
             raise Refusal("rollout-unreadable", message) from error
 
@@ -272,6 +275,11 @@ class Catalog:
         except OSError:
             return None
         return Stamp(path, stat.st_size, stat.st_mtime_ns)
+
+
+@lru_cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
 
 
 def _only_grew(fd: int, known: Indexed, stamp: Stamp) -> bool:

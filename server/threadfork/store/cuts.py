@@ -1,5 +1,6 @@
 """Fork points: where a fork or a revert goes on from."""
 
+from collections import deque
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -43,6 +44,7 @@ def find_cut(catalog: Catalog, rollout: Rollout, at: AtTurn | None) -> Cut:
     lineage = Lineage(catalog, rollout)
     stop = lineage.find_turn(at.turn_id)
     if stop is None:
+        deque(lineage.stops(descending=True), 0)  # this walk notices a row that the index has lost
         causes = "".join(f"; {gap.message}" for gap in lineage.gaps)
         raise Refusal("turn-not-found", f"turn not found: {at.turn_id}{causes}")
     segment, span = stop

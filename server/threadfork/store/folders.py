@@ -39,7 +39,7 @@ class Folders:
                     continue
                 visited.add((stat.st_dev, stat.st_ino))
                 listings[folder] = self._list(folder, stat.st_mtime_ns)
-            except (FileNotFoundError, NotADirectoryError):
+            except (FileNotFoundError, NotADirectoryError, PermissionError):
                 continue
             waiting += (f"{folder}/{name}" for name in listings[folder].folders)
         for folder in listings.keys() | self._listings.keys():
@@ -65,7 +65,9 @@ class Folders:
         files: set[str] = set()
         with os.scandir(f"{self._home}/{folder}") as entries:
             for entry in entries:
-                (folders if entry.is_dir() else files).add(entry.name)
+                # A link may loop, which `isdir` takes for a no and `is_dir` for an error.
+                is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+                (folders if is_folder else files).add(entry.name)
         return _Listing(mtime_ns if settled else None, frozenset(folders), frozenset(files))
 
     def _compare(self, folder: str, before: _Listing, after: _Listing) -> None:

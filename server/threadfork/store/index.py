@@ -1,14 +1,15 @@
 """The outlines of all rollouts, kept so that nobody has to read a file to find a turn."""
 
 import sqlite3
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from threadfork import jsontext
 from threadfork.history.outline import Outliner, Span, Summary
-from threadfork.history.payloads import tally_from
-from threadfork.history.records import GitInfo, Header, Tally
+from threadfork.history.payloads import header_from, tally_from
+from threadfork.history.records import GitInfo, Tally
 from threadfork.history.settings import Settings
 from threadfork.store import layout
 from threadfork.store.database import Database
@@ -28,15 +29,15 @@ CREATE INDEX IF NOT EXISTS by_updated_at ON threads (archived, updated_at, id);
 CREATE INDEX IF NOT EXISTS by_recency_at ON threads (archived, recency_at, id);
 CREATE TABLE IF NOT EXISTS spans (
     scan INTEGER, first INTEGER, last INTEGER, start INTEGER, "end" INTEGER, records INTEGER,
-    digest TEXT, turn_id TEXT, is_jump INTEGER, started_at_ms INTEGER, linked INTEGER, tally BLOB,
-    PRIMARY KEY (scan, first)) WITHOUT ROWID;
+    digest TEXT, turn_id TEXT, is_jump INTEGER, started_at_ms INTEGER, linked INTEGER,
+    checksum INTEGER, tally BLOB, PRIMARY KEY (scan, first)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_turn ON spans (scan, turn_id);
 CREATE TABLE IF NOT EXISTS marks (
     scan INTEGER, kind TEXT, seq INTEGER, value BLOB, PRIMARY KEY (scan, kind, seq)) WITHOUT ROWID;
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
-_SPANS = "SELECT " + ", ".join(f'"{name}"' for name in Span._fields) + " FROM spans"
+_SPANS = "SELECT " + ", ".join(f'"{name}"' for name in Span._fields) + ", checksum FROM spans"
 _THREADS = "SELECT t.scan, t.path, t.size, t.mtime_ns, t.summary FROM threads t"
 
 SortKey = Literal["created_at", "updated_at", "recency_at"]
@@ -140,31 +141,31 @@ class Index:
         """The spans that begin in first..last."""
         order = "DESC" if descending else "ASC"
         sql = f"{_SPANS} WHERE scan = ? AND first BETWEEN ? AND ? ORDER BY first {order} LIMIT ?"
-        return [Span._make(row) for row in self._of_scan(sql, scan, first, last, limit)]
+        return [_span(row) for row in self._of_scan(sql, scan, first, last, limit)]
 
     def turn_span(self, scan: int, turn_id: str, first: int, last: int) -> Span | None:
         sql = (
             f"{_SPANS} INDEXED BY by_turn WHERE scan = ? AND turn_id = ? AND first BETWEEN ? AND ?"
         )
         rows = self._of_scan(sql, scan, turn_id, first, last)
-        return Span._make(rows[0]) if rows else None
+        return _span(rows[0]) if rows else None
 
     def last_span_before(self, scan: int, last: int, at_ms: int) -> Span | None:
         sql = f"{_SPANS} WHERE scan = ? AND first <= ? AND started_at_ms <= ? ORDER BY first DESC"
         rows = self._of_scan(f"{sql} LIMIT 1", scan, last, at_ms)
-        return Span._make(rows[0]) if rows else None
+        return _span(rows[0]) if rows else None
 
     def tally(self, scan: int, seq: int) -> tuple[int, Tally]:
         """The end of the last span that ends by `seq`, and the tally there."""
         sql = "SELECT last, tally FROM spans WHERE scan = ? AND first <= ?2 AND last <= ?2"
         rows = self._of_scan(f"{sql} ORDER BY first DESC LIMIT 1", scan, seq)
-        return (rows[0][0], tally_from(jsontext.loads(rows[0][1]))) if rows else (0, Tally())
+        return (rows[0][0], tally_from(_unsealed(rows[0][1]))) if rows else (0, Tally())
 
     def mark(self, scan: int, kind: str, seq: int) -> tuple[int, Any] | None:
         """The last mark of a kind at or before `seq`."""
         sql = "SELECT seq, value FROM marks WHERE scan = ? AND kind = ? AND seq <= ?"
         rows = self._of_scan(f"{sql} ORDER BY seq DESC LIMIT 1", scan, kind, seq)
-        return (rows[0][0], jsontext.loads(rows[0][1])) if rows else None
+        return (rows[0][0], _unsealed(rows[0][1])) if rows else None
 
     def put(
         self, new: Indexed, outliner: Outliner, settings: Settings, known: Indexed | None
@@ -176,12 +177,14 @@ class Index:
             *(thread_id, new.scan, *new.stamp, summary.scanned, layout.is_archived(new.stamp.path)),
             *(summary.header.family_id, summary.header.created_at_ms, summary.updated_at_ms),
             *(summary.last_turn_at_ms, settings.cwd, settings.provider),
-            jsontext.dumps(summary.name),
+            _sealed(summary.name),
             *((prompt.thread_id, prompt.seq) if prompt else (None, None)),
             _summary_json(summary),
         )
-        spans = [(new.scan, *s, jsontext.dumps(tally)) for s, tally in outliner.spans.values()]
-        marks = [(new.scan, m.kind, m.seq, jsontext.dumps(m.value)) for m in outliner.marks]
+        spans = [
+            (new.scan, *s, _checksum(s), _sealed(tally)) for s, tally in outliner.spans.values()
+        ]
+        marks = [(new.scan, m.kind, m.seq, _sealed(m.value)) for m in outliner.marks]
         with self.database.transaction() as connection:
             current = self.get(thread_id)
             if current and current != known and _is_as_recent(current, new):
@@ -192,7 +195,7 @@ class Index:
             else:
                 _drop(connection, thread_id)
             connection.execute(f"REPLACE INTO threads VALUES ({_slots(len(row))})", row)
-            span_slots = _slots(len(Span._fields) + 2)
+            span_slots = _slots(len(Span._fields) + 3)
             connection.executemany(f"REPLACE INTO spans VALUES ({span_slots})", spans)
             connection.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", marks)
         return new
@@ -223,7 +226,7 @@ def _is_as_recent(one: Indexed, other: Indexed) -> bool:
 
 
 def _mentions(text_json: bytes | None, term: bytes) -> bool:
-    text = jsontext.loads(text_json) if text_json else None
+    text = _unsealed(text_json) if text_json else None
     return text is not None and term.decode() in text.casefold()
 
 
@@ -240,16 +243,38 @@ def _slots(count: int) -> str:
 
 def _summary_json(summary: Summary) -> bytes:
     values = {name: getattr(summary, name) for name in Summary.__slots__}
-    return jsontext.dumps(values | {"last_span": summary.last_span and list(summary.last_span)})
+    return _sealed(values | {"last_span": summary.last_span and list(summary.last_span)})
 
 
 def _indexed(row: Any) -> Indexed:
-    try:
-        values = jsontext.loads(row[4])
-        values["header"] = Header(**values["header"])
-        values["git_info"] = values["git_info"] and GitInfo(**values["git_info"])
-        values["tally"] = tally_from(values["tally"])
-        values["last_span"] = values["last_span"] and Span._make(values["last_span"])
-        return Indexed(row[0], Stamp(*row[1:4]), Summary(**values))
-    except (ValueError, LookupError, TypeError) as error:
-        raise sqlite3.DatabaseError("a row is corrupt") from error
+    values = _unsealed(row[4])
+    values["header"] = header_from(values["header"])
+    values["git_info"] = values["git_info"] and GitInfo(**values["git_info"])
+    values["tally"] = tally_from(values["tally"])
+    values["last_span"] = values["last_span"] and Span._make(values["last_span"])
+    return Indexed(row[0], Stamp(*row[1:4]), Summary(**values))
+
+
+# SQLite does not notice a changed byte in a value, and what is read here goes on into new records.
+
+
+def _sealed(value: object) -> bytes:
+    data = jsontext.dumps(value)
+    return zlib.crc32(data).to_bytes(4) + data
+
+
+def _unsealed(sealed: object) -> Any:
+    if not isinstance(sealed, bytes) or sealed[:4] != zlib.crc32(sealed[4:]).to_bytes(4):
+        raise sqlite3.DatabaseError("a value is corrupt")
+    return jsontext.loads(sealed[4:])
+
+
+def _checksum(values: tuple[object, ...]) -> int:
+    stored = tuple(int(value) if isinstance(value, bool) else value for value in values)
+    return zlib.crc32(repr(stored).encode())
+
+
+def _span(row: tuple[Any, ...]) -> Span:
+    if zlib.crc32(repr(row[:-1]).encode()) != row[-1]:
+        raise sqlite3.DatabaseError("a span is corrupt")
+    return Span._make(row[:-1])

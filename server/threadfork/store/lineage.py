@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from threadfork.history.outline import Span
-from threadfork.history.records import Gap, Jump, Point, Record, TurnStarted
+from threadfork.history.records import Gap, Jump, Point, Record, Tally, TurnStarted, Unknown
 from threadfork.refusal import Refusal
 from threadfork.store.catalog import Catalog
+from threadfork.store.index import StaleIndex
 from threadfork.store.rollout import Rollout
 
 
@@ -51,6 +52,8 @@ class Lineage:
         visited: set[tuple[str, int]] = set()
         while True:
             jump_seq, jump = rollout.last_jump(last)
+            if jump is None and (inherited := rollout.summary.header.inherits):
+                jump = Jump("fork_reference", inherited, Tally())
             if (rollout.id, jump_seq) in visited:
                 yield _damaged(rollout, "is its own ancestor, so its references form a cycle")
                 return
@@ -68,7 +71,7 @@ class Lineage:
             last, until_ms = point.seq, None
             if not _holds(found, point):
                 yield _damaged(found, f"no longer holds record {point.seq} as it was")
-                until_ms = rollout.span_at(jump_seq).started_at_ms
+                until_ms = rollout.time_at(jump_seq)
                 span = found.last_span_before(point.seq, until_ms)
                 last = min(span.last, point.seq) if span else 0
             rollout = found
@@ -111,6 +114,8 @@ class Lineage:
     def load(self, stop: Stop) -> Sequence[Record]:
         """The records of a span that belong to this history."""
         segment, span = stop
+        if span.is_jump:  # a segment holds none, so the index has lost this one's mark
+            raise StaleIndex(segment.rollout.id)
         records = segment.rollout.records(span)
         last = min(span.last, segment.last)
         if last < span.last:
@@ -120,7 +125,10 @@ class Lineage:
             where = f"turn {span.turn_id}" if span.turn_id else f"records {span.first} to {last}"
             self._gaps[_damaged(segment.rollout, f"has lost or changed lines in {where}")] = None
         for record in records:
-            if record.lost_blob:
+            if isinstance(record.body, Unknown):
+                what = "holds records from a later release; upgrade threadfork"
+                self._gaps[_damaged(segment.rollout, what)] = None
+            elif record.lost_blob:
                 what = f"needs the image blobs/{record.lost_blob}, which is lost or changed"
                 self._gaps[_damaged(segment.rollout, what)] = None
         if segment.until_ms is not None:

@@ -61,6 +61,10 @@ class Rollout:
             raise StaleIndex(self.id)
         return spans[0]
 
+    def time_at(self, seq: int) -> int:
+        """When the span that holds `seq` began; for 0, when the thread did."""
+        return self.span_at(seq).started_at_ms if seq else self.summary.header.created_at_ms
+
     def turn_span(self, turn_id: str, first: int, last: int) -> Span | None:
         return self._index.turn_span(self.indexed.scan, turn_id, first, last)
 

@@ -11,6 +11,7 @@ from threadfork.history.records import (
     Draft,
     Gap,
     Header,
+    Jump,
     Note,
     Record,
     SettingsChanged,
@@ -159,7 +160,9 @@ class Store:
 
     def fork(self, header: Header, point: ForkPoint, *, ephemeral: bool) -> None:
         drafts = list(point.drafts)
-        if any(draft.turn_id for draft in drafts):
+        references = [draft.body.target for draft in drafts if isinstance(draft.body, Jump)]
+        header = replace(header, inherits=references[0] if references else None)
+        if len(drafts) > len(references):
             # Copied turns keep the settings that they ran under, for forks that cut there.
             drafts.append(Draft(SettingsChanged(header.settings)))
             header = replace(header, settings=point.holder.summary.header.settings)

@@ -109,7 +109,7 @@ class Opener:
             name=fork_name(parent.name, new.name),
         )
         await blocking(self._store.fork, header, point, ephemeral=new.ephemeral)
-        warnings = []
+        warnings = [] if point.settings.provider else [_settings_lost(point.holder.id)]
         if not point.drafts:
             why = "the cut is before the first turn of" if at else "there are no turns yet in"
             warnings.append(f"The fork starts empty: {why} thread {parent_id}.")
@@ -160,12 +160,20 @@ def _header(caller: Caller, new: NewThread, settings: Settings) -> Header:
 
 
 def _label(text: str | None) -> str | None:
-    return text and "".join(filter(str.isprintable, text[: limits.LABEL_CHARS]))
+    kept = "".join(filter(str.isprintable, (text or "")[: limits.LABEL_CHARS]))
+    return kept.encode()[: limits.LABEL_CHARS].decode(errors="ignore") or None
+
+
+def _settings_lost(thread_id: str) -> str:
+    return (
+        f"The first line of the rollout of thread {thread_id} is damaged, and its settings are "
+        "lost. The config's are used, but read-only and asking before each command."
+    )
 
 
 def _resume_warnings(info: ThreadInfo, before: Settings, after: Settings) -> list[str]:
-    if not info.summary.header_intact:
-        return [f"The first line of {info.path} is damaged, so settings that it held are reset."]
+    if not before.provider:
+        return [_settings_lost(info.id)]
     if (before.model, before.provider) == (after.model, after.provider):
         return []
     return [

@@ -36,14 +36,15 @@ def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Sett
     values = _from_config(config, overrides.config) | overrides.values
     if "provider" in values and not config.knows_provider(values["provider"]):
         raise Refusal("invalid-config", provider_not_found(values["provider"]))
-    if base is None or not base.provider:  # the second: a rollout that lost its header
-        values = _from_config(config, config.model_dump(include=set(_CONFIG_KEYS))) | values
-        values.setdefault("cwd", os.getcwd())
-        base = Settings(
-            sandbox=_sandbox(config.sandbox_mode, config), base_instructions=BASE_INSTRUCTIONS
-        )
+    if base is None or not base.provider:
+        defaults = _from_config(config, config.model_dump(include=set(_CONFIG_KEYS)))
+        sandbox = _sandbox(config.sandbox_mode, config)
+        if base:  # a rollout that lost its header, and may have been stricter than the config
+            defaults["approval_policy"], sandbox = "untrusted", Sandbox()
+        values = {"cwd": ".", **defaults, **values}
+        base = Settings(sandbox=sandbox, base_instructions=BASE_INSTRUCTIONS)
     if "cwd" in values:
-        values["cwd"] = os.path.abspath(os.path.expanduser(values["cwd"]))
+        values["cwd"] = _absolute("cwd", values["cwd"])
     mode = overrides.sandbox_mode or overrides.config.get("sandbox_mode") or base.sandbox.mode
     if mode != base.sandbox.mode or "sandbox_workspace_write" in overrides.config:
         values.setdefault("sandbox", _sandbox(mode, config))
@@ -80,7 +81,17 @@ def _sandbox(mode: str, config: Config) -> Sandbox:
     if mode != "workspace-write":
         return Sandbox(mode)
     table = config.sandbox_workspace_write
-    roots = tuple(os.path.abspath(os.path.expanduser(root)) for root in table.writable_roots)
+    roots = tuple(_absolute("a writable root", root) for root in table.writable_roots)
     return Sandbox(
         mode, table.network_access, roots, table.exclude_slash_tmp, table.exclude_tmpdir_env_var
     )
+
+
+def _absolute(what: str, path: str) -> str:
+    if "\0" in path:
+        raise Refusal("invalid-input", f"{what} holds a NUL character")
+    try:
+        return os.path.abspath(os.path.expanduser(path))
+    except FileNotFoundError:
+        message = f"{what} must be an absolute path, because the server's own folder is gone"
+        raise Refusal("invalid-input", message) from None

@@ -9,6 +9,7 @@ import anyio
 from threadfork.agent.channel import Failed, ItemCompleted, ItemStarted, TurnEvent
 from threadfork.history.records import (
     Body,
+    Context,
     Draft,
     Failure,
     InputDelivered,
@@ -93,15 +94,16 @@ class RunningTurn:
     async def add(self, bodies: Sequence[Body]) -> Turn | None:
         async with self._writing:
             if not self._over:
-                records = await self._append(bodies, durable=True)
-                self._queued += (r for r in records if isinstance(r.body, ItemDone))
+                queued = [replace(b, queued=True) if isinstance(b, Context) else b for b in bodies]
+                records = await self._append(queued, durable=True)
+                self._queued += (r for r in records if isinstance(r.body, ItemDone | Context))
                 return self._as_begun()
         await self.finished()
         return None
 
     async def take_input(self) -> bool:
         async with self._writing:
-            if not self._queued:
+            if not any(isinstance(record.body, ItemDone) for record in self._queued):
                 self._over = True
                 return False
             await self._append([InputDelivered()], durable=False)
