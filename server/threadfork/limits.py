@@ -40,3 +40,12 @@ SSE_EVENT_BYTES = 64 * MIB
 ANSWER_CHARS = 32 * MIB
 ERROR_BODY_BYTES = 64 * KIB
 ERROR_TEXT_CHARS = 1000
+
+# Sockets
+SOCKET_CLIENTS = 256
+SOCKET_HANDSHAKE_SECONDS = 10.0
+SOCKET_STALL_SECONDS = 5.0  # for a client that is OUTBOX_BYTES behind to read anything at all
+SOCKET_BACKLOG_BYTES = 256 * MIB  # behind, for a client that reads, but too slowly
+SOCKET_LINGER_SECONDS = 0.5  # for a client to hang up after our last byte
+ACCEPT_RETRY_SECONDS = 0.5
+TOKEN_FILE_BYTES = 4 * KIB

@@ -3,36 +3,93 @@
 import logging
 import signal
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from threadfork.cli.options import config_source, home_options
 
+if TYPE_CHECKING:
+    from threadfork.config.source import ConfigSource
+    from threadfork.rpc.tokens import Token
 
-@click.command("app-server")
+
+@click.group("app-server", invoke_without_command=True, subcommand_metavar="[COMMAND]")
 @home_options
 @click.option(
     "--listen",
-    type=click.Choice(["stdio://"]),
+    metavar="URL",
     default="stdio://",
-    expose_value=False,
-    help="The transport.",
+    help="stdio:// (the default), ws://HOST:PORT or unix://[PATH].",
 )
+@click.option("--stdio", is_flag=True, help="The same as --listen stdio://.")
+@click.option("--ws-auth", metavar="capability-token", help="Implied by either token option.")
+@click.option("--ws-token-file", metavar="PATH", help="The bearer token that ws:// clients need.")
+@click.option("--ws-token-sha256", metavar="HEX", help="That token's digest, in place of a file.")
 # Editors pass this to Codex. threadfork collects no analytics.
 @click.option("--analytics-default-enabled", is_flag=True, hidden=True, expose_value=False)
-def app_server() -> None:
-    """Serve the Codex app-server protocol, one JSON message a line."""
+def app_server(
+    listen: str,
+    stdio: bool,
+    ws_auth: str | None,
+    ws_token_file: str | None,
+    ws_token_sha256: str | None,
+) -> None:
+    """Serve the Codex app-server protocol."""
+    if click.get_current_context().invoked_subcommand:
+        return
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to save
     logging.basicConfig(format="threadfork: %(message)s", level=logging.WARNING)
 
+    from threadfork.rpc.addresses import ListenError
+
+    if stdio and listen != "stdio://":
+        raise click.ClickException(f"--stdio cannot be combined with --listen {listen}")
+    try:
+        _serve(config_source(), listen, _token(ws_auth, ws_token_file, ws_token_sha256))
+    except ListenError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _token(mode: str | None, path: str | None, digest: str | None) -> "Token | None":
+    if mode is None and path is None and digest is None:
+        return None
+
+    from threadfork.rpc.tokens import token_from_digest, token_from_file
+
+    if mode not in (None, "capability-token"):
+        raise click.ClickException("--ws-auth supports only capability-token")
+    if path is not None and digest is None:
+        return token_from_file(path)
+    if digest is not None and path is None:
+        return token_from_digest(digest)
+    raise click.ClickException("give exactly one of --ws-token-file and --ws-token-sha256")
+
+
+def _serve(config: "ConfigSource", url: str, token: "Token | None") -> None:
     import anyio
 
     from threadfork.config.toml_file import ConfigError
-    from threadfork.rpc.server import serve_stdio
+    from threadfork.rpc.addresses import Stdio, Tcp, parse_address
 
-    config = config_source()
+    address = parse_address(url, config.home)
+    if token and not isinstance(address, Tcp):
+        raise click.ClickException("a token guards only --listen ws://HOST:PORT")
     try:
         config.load()
     except ConfigError as error:  # an editor shows the warning; a terminal needs this
         logging.error("%s", error.message)
-    anyio.run(serve_stdio, config)
+
+    if isinstance(address, Stdio):
+        from threadfork.rpc.server import serve_stdio
+
+        anyio.run(serve_stdio, config)
+        return
+
+    from threadfork.rpc.listener import listen
+
+    with listen(address, token) as listener:
+        from threadfork.rpc.socket_server import serve_socket
+
+        notice = f"threadfork: listening on: {listener.address}"
+        anyio.run(serve_socket, config, listener, lambda: click.echo(notice, err=True))

@@ -16,6 +16,7 @@ from threadfork.rpc.outbox import Outbox
 from threadfork.rpc.peer import Call, Peer
 from threadfork.rpc.transport import Transport
 from threadfork.store.layout import thread_id_in
+from threadfork.threads.lanes import Lanes
 from threadfork.threads.manager import Manager
 from threadfork_protocol import methods
 
@@ -25,10 +26,11 @@ _TAKE_A_PATH = (methods.THREAD_FORK.name, methods.THREAD_RESUME.name)
 
 
 class Connection:
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, outbox: Outbox) -> None:
         self._transport = transport
-        self._outbox = Outbox(transport)
+        self._outbox = outbox
         self._peer = Peer(self._outbox)
+        self._own_lanes = Lanes()
         self._in_flight = 0
         self._patience = anyio.CancelScope()
 
@@ -47,9 +49,13 @@ class Connection:
         async with anyio.create_task_group() as requests:
             with suppress(anyio.EndOfStream):
                 while True:
-                    await self._outbox.room()
+                    await self._outbox.caught_up()
                     for frame in await self._transport.receive():
                         await self._take(frame, manager, requests)
+
+    def leave(self, manager: Manager) -> None:
+        """The client is gone, and the server goes on."""
+        manager.disconnect(self._peer)
 
     def stop(self) -> None:
         """Read no more, and wait only briefly for a client that is not reading."""
@@ -85,11 +91,7 @@ class Connection:
 
     async def _answer(self, request: Request, manager: Manager) -> None:
         call = Call(self._peer, manager)
-        thread_id = _thread_named_in(request)
-        lane: AbstractAsyncContextManager[None]
-        lane = manager.lanes.enter(thread_id) if thread_id else nullcontext()
-        async with lane:
-            await self._outbox.room()
+        async with self._in_order(_thread_named_in(request), manager):
             reply = await dispatch(call, request)
             try:
                 self._peer.reply(reply, tagged=self._peer.tagged)
@@ -99,6 +101,18 @@ class Connection:
                 self._peer.reply(failed.reply(), tagged=self._peer.tagged)
             self._peer.release(call.held)
         self._in_flight -= 1
+
+    @asynccontextmanager
+    async def _in_order(self, thread_id: str | None, manager: Manager) -> AsyncIterator[None]:
+        """Wait for the client outside the thread's shared lane, where it would hold up others."""
+        async with _lane(self._own_lanes, thread_id):
+            await self._outbox.caught_up()
+            async with _lane(manager.lanes, thread_id):
+                yield
+
+
+def _lane(lanes: Lanes, thread_id: str | None) -> AbstractAsyncContextManager[None]:
+    return lanes.enter(thread_id) if thread_id else nullcontext()
 
 
 def _thread_named_in(request: Request) -> str | None:

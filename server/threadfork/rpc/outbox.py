@@ -23,7 +23,11 @@ class Outbox:
             self._filled.set()
 
     async def room(self) -> None:
-        """Whoever makes messages in bulk waits here, which is what bounds the queue."""
+        """A turn waits here between messages, which is what bounds the queue."""
+        await self.caught_up()
+
+    async def caught_up(self) -> None:
+        """The client's own requests wait here, so that it cannot ask faster than it reads."""
         while self._bytes > limits.OUTBOX_BYTES and not self._closing:
             await self._progress.wait()
 
@@ -44,7 +48,7 @@ class Outbox:
                 self._filled = anyio.Event()
                 batch, self._messages = self._messages, []
                 await self._transport.send(batch)
-                self._bytes -= sum(map(len, batch))
+                self._sent(batch)
                 del batch
                 self._signal()
         except anyio.BrokenResourceError:
@@ -52,6 +56,9 @@ class Outbox:
         finally:
             self._broken, self._messages, self._bytes = True, [], 0
             self._signal()
+
+    def _sent(self, batch: list[bytes]) -> None:
+        self._bytes -= sum(map(len, batch))
 
     def _signal(self) -> None:
         self._progress.set()

@@ -1,0 +1,94 @@
+"""The protocol over WebSocket, one message a frame, and the handshake that guards it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from http import HTTPStatus
+
+import anyio
+from websockets import frames
+from websockets.http11 import Request, Response
+from websockets.protocol import State
+from websockets.server import ServerProtocol
+
+from threadfork import limits
+from threadfork.rpc.framing import Frame
+from threadfork.rpc.stream import Stream
+from threadfork.rpc.tokens import Token
+
+_PROBES = ("/readyz", "/healthz")
+
+
+class WebSocketTransport:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._protocol = ServerProtocol(max_size=limits.MESSAGE_BYTES)
+        self._fragments = bytearray()
+        self._writing = anyio.Lock(fast_acquire=True)
+
+    async def accept(self, token: Token | None) -> bool:
+        """Answer the HTTP request. True if it opened a WebSocket."""
+        protocol = self._protocol
+        with anyio.move_on_after(limits.SOCKET_HANDSHAKE_SECONDS):
+            while not protocol.eof_sent and protocol.state is State.CONNECTING:
+                await self._read()
+                match protocol.events_received():
+                    case [Request() as request] if not protocol.eof_sent:
+                        protocol.send_response(self._response_to(request, token))
+                    case [_, *_]:  # frames may not come before our answer
+                        return False
+            await self._flush()
+        return protocol.state is State.OPEN
+
+    async def receive(self) -> Sequence[Frame]:
+        """Text and binary frames read alike, so bad UTF-8 gets a parse error, as in a line."""
+        if self._protocol.eof_sent:
+            raise anyio.EndOfStream
+        await self._read()
+        messages: list[Frame] = []
+        for frame in self._protocol.events_received():
+            assert isinstance(frame, frames.Frame)
+            if frame.opcode in frames.DATA_OPCODES:
+                self._fragments += frame.data
+                if frame.fin:
+                    messages.append(bytes(self._fragments))
+                    self._fragments = bytearray()
+        with suppress(anyio.BrokenResourceError):  # the next read will end too
+            await self._flush()  # a pong, or a close
+        return messages
+
+    async def send(self, messages: Sequence[bytes]) -> None:
+        if self._protocol.state is not State.OPEN:
+            raise anyio.BrokenResourceError
+        for message in messages:
+            self._protocol.send_text(message)
+        await self._flush()
+
+    def stop_receiving(self) -> None:
+        self._stream.stop_reading()
+
+    async def close(self) -> None:
+        if self._protocol.state is State.OPEN:
+            self._protocol.send_close(frames.CloseCode.GOING_AWAY)
+        await self._flush()
+
+    def _response_to(self, request: Request, token: Token | None) -> Response:
+        # Any web page may connect to loopback, but a browser always says where the page is from.
+        if "Origin" in request.headers:
+            return self._protocol.reject(HTTPStatus.FORBIDDEN, "Browsers may not connect.\n")
+        if request.path.partition("?")[0] in _PROBES:
+            return self._protocol.reject(HTTPStatus.OK, "")
+        if token and not token.admits(request.headers.get_all("Authorization")):
+            refusal = self._protocol.reject(HTTPStatus.UNAUTHORIZED, "Wrong or missing token.\n")
+            refusal.headers["WWW-Authenticate"] = "Bearer"
+            return refusal
+        return self._protocol.accept(request)
+
+    async def _read(self) -> None:
+        if not (chunk := await self._stream.read()):
+            raise anyio.EndOfStream
+        self._protocol.receive_data(chunk)
+
+    async def _flush(self) -> None:
+        if data := b"".join(self._protocol.data_to_send()):
+            async with self._writing:
+                await self._stream.write(data)
