@@ -1,12 +1,60 @@
+import os
+import shutil
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
 from tests.support.model import MockModel
-from tests.support.servers import Site
+from tests.support.servers import THREADFORK, Site, is_threadfork
 from tests.support.shapes import check_message
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+CONFORMANCE = Path(__file__).parent / "conformance"
+EXECUTABLE = pytest.StashKey[str]()
+FOREIGN = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("conformance", "what tests/conformance drives")
+    group.addoption("--server", metavar="EXE", help="the executable (default: this threadfork)")
+    group.addoption(
+        "--transport",
+        action="append",
+        choices=("stdio", "ws", "unix"),
+        help="may be repeated (default: stdio)",
+    )
+
+
+def pytest_configure(config):
+    config.stash[EXECUTABLE], config.stash[FOREIGN] = THREADFORK, False
+    if given := config.getoption("--server"):
+        if not (found := shutil.which(given)):
+            raise pytest.UsageError(f"--server: {given} is not an executable")
+        config.stash[EXECUTABLE] = os.path.abspath(found)
+        config.stash[FOREIGN] = not is_threadfork(found)
+
+
+def pytest_generate_tests(metafunc):
+    chosen = list(dict.fromkeys(metafunc.config.getoption("--transport") or ()))
+    if "socket_transport" in metafunc.fixturenames:  # a test of many clients, which stdio lacks
+        sockets = [each for each in chosen or ("ws", "unix") if each != "stdio"]
+        metafunc.parametrize("socket_transport", sockets)
+    elif "transport" in metafunc.fixturenames and chosen and _is_conformance(metafunc.definition):
+        metafunc.parametrize("transport", chosen)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.stash[FOREIGN]:
+        ours = [i for i in items if _is_conformance(i) and i.get_closest_marker("extension")]
+        config.hook.pytest_deselected(items=ours)
+        items[:] = [item for item in items if item not in ours]
+
+
+def _is_conformance(node):
+    return node.path.is_relative_to(CONFORMANCE)
 
 
 @pytest.fixture
@@ -21,8 +69,18 @@ def model():
 
 
 @pytest.fixture
-def site(tmp_path, model):
-    with Site(tmp_path, model.url, check_message) as site:
+def transport():
+    return "stdio"
+
+
+@pytest.fixture
+def site(request, tmp_path, model, transport):
+    executable, check = THREADFORK, check_message
+    if _is_conformance(request.node):
+        executable = request.config.stash[EXECUTABLE]
+        if request.config.stash[FOREIGN]:  # it may send what our protocol models do not know
+            check = lambda *_: None  # noqa: E731
+    with Site(tmp_path, model.url, check, executable, transport) as site:
         yield site
 
 

@@ -18,12 +18,17 @@ def prompts(pages):
     return ["".join(texts_of(page)[::2]) for page in pages]
 
 
+def without_nulls(turns):
+    """A field that is null and one that is left out mean the same."""
+    return [{name: value for name, value in turn.items() if value is not None} for turn in turns]
+
+
 def test_turns_page_across_the_fork_point_in_both_directions(server, fork):
     params = {"threadId": fork, "limit": 2}
     assert prompts(server.pages("thread/turns/list", **params)) == ["54", "32", "1"]
     ascending = server.pages("thread/turns/list", **params, sortDirection="asc", itemsView="full")
     assert prompts(ascending) == ["12", "34", "5"]
-    assert [turn for page in ascending for turn in page] == server.turns(fork)
+    assert without_nulls(t for page in ascending for t in page) == without_nulls(server.turns(fork))
     bare = server.call("thread/turns/list", **params, itemsView="notLoaded")["data"]
     assert [turn["items"] for turn in bare] == [[], []]
 

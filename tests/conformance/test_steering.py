@@ -13,6 +13,22 @@ def steer(server, thread_id, turn_id, text):
     return server.call("turn/steer", **params)["turnId"]
 
 
+def test_steering_and_a_second_start_reach_the_model_within_the_running_turn(server, model):
+    thread_id = server.start()
+    gate, next_gate = model.stall("first"), model.stall("second")
+    turn_id = server.begin_streaming(thread_id, "one")
+
+    assert steer(server, thread_id, turn_id, "two") == turn_id
+    assert server.begin(thread_id, "three") == turn_id
+    gate.set()
+    next_gate.set()
+
+    assert server.end_of(turn_id)["status"] == "completed"
+    prompts = [text for text in model.requests[-1].conversation if text not in ("first", "second")]
+    assert prompts == ["one", "two", "three"]
+
+
+@pytest.mark.extension  # Codex abandons the answer that is streaming
 def test_steering_and_a_second_start_join_the_running_turn_after_its_answer(server, model):
     thread_id = server.start()
     gate = model.stall("first answer")

@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
-from contextlib import suppress
+import tempfile
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from tests.support.model import PATIENCE
+from tests.support.sockets import SocketServer
 from tests.support.wire import Wire
 
 THREADFORK = str(Path(sys.executable).with_name("threadfork"))
@@ -39,6 +41,15 @@ def clean_environment(scratch):
     """No key, proxy or home of the user's may reach a server under test."""
     kept = {name: os.environ[name] for name in ("PATH", "LANG", "TMPDIR") if name in os.environ}
     return kept | {"HOME": str(scratch)}
+
+
+def is_threadfork(executable):
+    with tempfile.TemporaryDirectory() as scratch:
+        env = clean_environment(scratch) | {"CODEX_HOME": scratch}
+        asked = subprocess.run(
+            [executable, "--version"], env=env, capture_output=True, timeout=PATIENCE, check=True
+        )
+    return asked.stdout.startswith(b"threadfork ")
 
 
 class Server(Wire):
@@ -79,7 +90,7 @@ class Server(Wire):
 class Site:
     """A scratch home with a config for the mock model, and the servers that run on it."""
 
-    def __init__(self, root, model_url, check, executable=THREADFORK):
+    def __init__(self, root, model_url, check, executable=THREADFORK, transport="stdio"):
         self.root = root
         self.codex_home = root / "codex"
         self.home = self.codex_home / "threadfork"
@@ -87,7 +98,9 @@ class Site:
         self.project = root / "project"
         self.executable = executable
         self.env = clean_environment(root) | {"CODEX_HOME": str(self.codex_home)}
+        self.transport = transport
         self._check = check
+        self._scratch = ExitStack()
         self._servers = []
         self.codex_home.mkdir()
         self.project.mkdir()
@@ -97,19 +110,44 @@ class Site:
         return self
 
     def __exit__(self, *_):
-        for server in self._servers:
-            server.stop()
+        with self._scratch as stack:
+            for server in reversed(self._servers):
+                stack.callback(server.stop)
         for server in self._servers:
             assert "Traceback" not in server.stderr
 
     def spawn(self, *args, env=None, initialize=True, **capabilities):
+        """A new server with one client, on the site's transport."""
+        if self.transport != "stdio":
+            listening = self.listen(self.transport, *args, env=env)
+            return listening.connect(initialize=initialize, **capabilities)
         stderr_path = self.root / f"stderr-{len(self._servers)}.log"
-        argv = [self.executable, *(args if "app-server" in args else ("app-server", *args))]
-        server = Server(argv, self.env | (env or {}), self.project, stderr_path, self._check)
+        server = Server(
+            self._argv(args), self.env | (env or {}), self.project, stderr_path, self._check
+        )
         self._servers.append(server)
         if initialize:
             server.initialize(**capabilities)
         return server
+
+    def listen(self, where, *args, env=None):
+        """A new server with no client yet, at a URL or anywhere on "ws" or "unix"."""
+        if where == "ws":
+            where = "ws://127.0.0.1:0"
+        elif where == "unix":
+            where = f"unix://{self.socket_path()}"
+        argv = [*self._argv(args), "--listen", where]
+        server = SocketServer(argv, self.env | (env or {}), self.project, self._check)
+        self._servers.append(server)
+        server.wait_until_listening(where)
+        return server
+
+    def socket_path(self):
+        """Outside the site, whose own path may be too long for a socket."""
+        return Path(self._scratch.enter_context(tempfile.TemporaryDirectory())) / "s"
+
+    def _argv(self, args):
+        return [self.executable, *(args if "app-server" in args else ("app-server", *args))]
 
     def restart(self, server):
         assert server.stop() == 0
