@@ -3,13 +3,17 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: demo test test-live lint format check-wheel bench clean
+.PHONY: demo test conformance test-live lint format check-wheel bench clean
 
 demo: $(INSTALLED)  ## Fork, archive, restart and go on, in a scratch home
 	@$(BIN)/python clients/python/examples/demo.py
 
 test: $(INSTALLED)  ## Unit, conformance and fault tests
 	$(BIN)/pytest -q -n auto
+
+conformance: $(INSTALLED)  ## On each transport; SERVER=EXE drives another server
+	$(if $(SERVER),tests/support/loopback_only.sh) $(BIN)/pytest -q -n auto tests/conformance \
+	  $(if $(SERVER),--server=$(SERVER)) --transport stdio --transport ws --transport unix
 
 test-live: $(INSTALLED)  ## Against a real model: LIVE_URL=http://host/v1 LIVE_MODEL=name
 	$(BIN)/pytest -q tests/live
