@@ -3,7 +3,17 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from threadfork_protocol import history, items, opening, session, threads, turns
+from threadfork_protocol import (
+    catalog,
+    config,
+    files,
+    history,
+    items,
+    opening,
+    session,
+    threads,
+    turns,
+)
 from threadfork_protocol.base import Empty, PageParams, WireModel
 
 P = TypeVar("P", bound=WireModel)
@@ -138,6 +148,122 @@ TURN_STEER = Request(
 TURN_INTERRUPT = Request(
     "turn/interrupt", turns.TurnInterruptParams, Empty, "Stop the running turn."
 )
+MODEL_LIST = Request(
+    "model/list",
+    catalog.ModelListParams,
+    catalog.ModelListResponse,
+    "The models that the config names for a provider; never empty.",
+)
+MODEL_PROVIDER_LIST = Request(
+    "modelProvider/list",
+    Empty,
+    catalog.ModelProviderListResponse,
+    "The configured and built-in providers.",
+)
+ACCOUNT_READ = Request(
+    "account/read",
+    Empty,
+    catalog.GetAccountResponse,
+    "Says that there is no account, and that none is needed.",
+)
+PERMISSION_PROFILE_LIST = Request(
+    "permissionProfile/list",
+    PageParams,
+    catalog.PermissionProfileListResponse,
+    "The profiles that `permissions` accepts.",
+)
+SKILLS_LIST = Request(
+    "skills/list",
+    catalog.SkillsListParams,
+    catalog.SkillsListResponse,
+    "The repository's and the user's skills, and those that cannot be read.",
+)
+CONFIG_READ = Request(
+    "config/read",
+    config.ConfigReadParams,
+    config.ConfigReadResponse,
+    "The settings in force and their origins, without secrets.",
+)
+CONFIG_REQUIREMENTS_READ = Request(
+    "configRequirements/read",
+    Empty,
+    config.ConfigRequirementsReadResponse,
+    "Says that no managed requirements are enforced.",
+)
+CONFIG_VALUE_WRITE = Request(
+    "config/value/write",
+    config.ConfigValueWriteParams,
+    config.ConfigWriteResponse,
+    "Set or delete one key of config.toml, keeping its comments.",
+)
+CONFIG_BATCH_WRITE = Request(
+    "config/batchWrite",
+    config.ConfigBatchWriteParams,
+    config.ConfigWriteResponse,
+    "Make several edits to config.toml: all of them, or none.",
+)
+FS_READ_FILE = Request(
+    "fs/readFile", files.PathHolder, files.FsReadFileResponse, "A regular file's bytes."
+)
+FS_WRITE_FILE = Request(
+    "fs/writeFile", files.FsWriteFileParams, Empty, "Create or overwrite a file."
+)
+FS_CREATE_DIRECTORY = Request(
+    "fs/createDirectory",
+    files.FsCreateDirectoryParams,
+    Empty,
+    "Create a directory, by default with its parents.",
+)
+FS_CREATE_UNIQUE_DIRECTORY = Request(
+    "fs/createUniqueDirectory",
+    files.FsCreateUniqueDirectoryParams,
+    files.FsCreateUniqueDirectoryResponse,
+    "Create a new directory, with a suffix if the name is taken.",
+)
+FS_GET_METADATA = Request(
+    "fs/getMetadata",
+    files.PathHolder,
+    files.FsGetMetadataResponse,
+    "A path's kind, times and size.",
+)
+FS_READ_DIRECTORY = Request(
+    "fs/readDirectory",
+    files.PathHolder,
+    files.FsReadDirectoryResponse,
+    "A directory's children, by name.",
+)
+FS_REMOVE = Request(
+    "fs/remove", files.FsRemoveParams, Empty, "Remove a file, a link or a directory."
+)
+FS_COPY = Request("fs/copy", files.FsCopyParams, Empty, "Copy a file, a link or a directory.")
+FS_WATCH = Request(
+    "fs/watch",
+    files.FsWatchParams,
+    files.PathHolder,
+    "Watch a file, or a directory's direct children.",
+)
+FS_UNWATCH = Request("fs/unwatch", files.FsUnwatchParams, Empty, "End a watch.")
+FUZZY_FILE_SEARCH = Request(
+    "fuzzyFileSearch",
+    files.FuzzyFileSearchParams,
+    files.FuzzyFileSearchResponse,
+    "The paths that best fit a query, without those that git ignores.",
+)
+SEARCH_SESSION_START = Request(
+    "fuzzyFileSearch/sessionStart",
+    files.FuzzyFileSearchSessionStartParams,
+    Empty,
+    "Begin a search whose roots are listed once, for many queries.",
+)
+SEARCH_SESSION_UPDATE = Request(
+    "fuzzyFileSearch/sessionUpdate",
+    files.FuzzyFileSearchSessionUpdateParams,
+    Empty,
+    "Give a search session its next query.",
+)
+SEARCH_SESSION_STOP = Request(
+    "fuzzyFileSearch/sessionStop", files.SearchSessionScoped, Empty, "End a search session."
+)
 
 THREAD_STARTED = Notification(
     "thread/started", threads.ThreadHolder, "A thread was started or forked."
@@ -207,6 +333,30 @@ WARNING = Notification("warning", session.WarningNotification, "Something to sho
 CONFIG_WARNING = Notification(
     "configWarning", session.ConfigWarningNotification, "The config is invalid or names no model."
 )
+FS_CHANGED = Notification("fs/changed", files.FsChangedNotification, "A watched path changed.")
+SEARCH_SESSION_UPDATED = Notification(
+    "fuzzyFileSearch/sessionUpdated",
+    files.FuzzyFileSearchSessionUpdatedNotification,
+    "The matches for a session's latest query.",
+)
+SEARCH_SESSION_COMPLETED = Notification(
+    "fuzzyFileSearch/sessionCompleted",
+    files.SearchSessionScoped,
+    "No more matches will come for that query.",
+)
+
+# What only Codex's vendor can provide, by the prefix of its methods. One in REQUESTS is served.
+VENDOR_SERVICES = {
+    "account/": "login, billing and usage",
+    "accountSession/": "account switching",
+    "app/": "hosted apps",
+    "feedback/": "feedback reports",
+    "marketplace/": "plugin marketplaces",
+    "plugin/": "plugins",
+    "remoteControl/": "remote control",
+    "thread/realtime/": "realtime voice",
+    "userVerification/": "user verification",
+}
 
 REQUESTS: dict[str, Request[Any, Any]] = {
     value.name: value for value in list(globals().values()) if isinstance(value, Request)

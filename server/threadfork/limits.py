@@ -30,6 +30,29 @@ RACY_FOLDER_NS = 2_000_000_000  # a folder's time this recent may hide a second 
 
 # Config
 CONFIG_BYTES = 4 * MIB
+CONFIG_LOCK_SECONDS = 10.0
+CONFIG_KEY_DEPTH = 32
+
+# Files
+FILE_READ_BYTES = 47 * MIB  # as base64, this fits one message
+FOLDER_ENTRIES = 100_000
+UNIQUE_NAME_BYTES = 218  # leaves room for a UUID within a name's 255 bytes
+UNIQUE_NUMBERS = 100  # suffixes that are tried before a UUID
+UNIQUE_CHILDREN = 16
+WATCHES = 64  # on a connection; each holds a thread, and on Linux an inotify instance
+WATCH_STEP_MS = 50
+WATCH_BATCH_MS = 200
+SEARCH_SESSIONS = 16  # on a connection
+SEARCH_ROOTS = 32
+SEARCH_QUERY_CHARS = 256
+SEARCH_PATHS = 200_000  # under each root
+SEARCH_LISTING_SECONDS = 5.0  # for each root
+SEARCH_GIT_BYTES = 64 * MIB
+SEARCH_SHORTLIST = 1000
+SEARCH_RESULTS = 50
+SKILL_DEPTH = 6
+SKILL_FOLDERS = 2000  # under each place that is searched
+FRONT_MATTER_BYTES = 64 * KIB
 
 # Model providers
 CONNECT_SECONDS = 15.0

@@ -1,5 +1,6 @@
 """The settings in force: the file, its chosen profile, `-c` flags, then a thread's own."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -26,9 +27,13 @@ class Layers:
     flags: JsonObject
     request: Mapping[str, Any]
 
+    @property
+    def version(self) -> str:
+        return version_of(self.text)
+
     def tree(self) -> JsonObject:
         above = merged(self.flags, self.request)
-        return merged(merged(self.file, self._profile()[1]), above)
+        return merged(merged(self.file, self.profile()[1]), above)
 
     def validated(self) -> Config:
         try:
@@ -40,7 +45,8 @@ class Layers:
             raise self._fault(["model_provider"], provider_not_found(config.default_provider))
         return config
 
-    def _profile(self) -> tuple[str, JsonObject]:
+    def profile(self) -> tuple[str, JsonObject]:
+        """The chosen profile's name and settings; both empty if none is chosen."""
         tree = merged(merged(self.file, self.flags), self.request)
         name, profiles = tree.get("profile"), tree.get("profiles")
         if name is None:
@@ -57,7 +63,7 @@ class Layers:
             if has_key(tree, key):
                 return ConfigError(problem, source, None, _dotted(key))
         if key[0] != "profile":
-            name, profile = self._profile()
+            name, profile = self.profile()
             key = ["profiles", name, *key] if has_key(profile, key) else key
         line = toml_file.line_of(self.text, key) if has_key(self.file, key) else None
         return ConfigError(problem, self.path, line, _dotted(key))
@@ -81,6 +87,10 @@ class ConfigSource:
 
     def load(self, request: Mapping[str, Any] | None = None) -> Config:
         return self.layers(request).validated()
+
+
+def version_of(text: str) -> str:
+    return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
 
 
 def provider_not_found(provider_id: str) -> str:

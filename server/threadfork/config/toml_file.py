@@ -8,9 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from threadfork import limits
+from threadfork.files.access import open_regular
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 
+BOM = "\ufeff"
+_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _KEY = re.compile(r"\s*(?:([\w.-]+)\s*=|\[+([\w.-]+))")
 
@@ -28,22 +31,32 @@ class ConfigError(Refusal):
 
 def read_text(path: Path) -> str:
     """The file's text with LF line endings; empty if there is no file."""
+    return with_lf(read_as_saved(path)[0])
+
+
+def with_lf(text: str) -> str:
+    return text.removeprefix(BOM).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_as_saved(path: Path) -> tuple[str, str]:
+    """The text with its own line endings and any byte order mark, and its encoding."""
     try:
-        with path.open("rb") as file:
+        with open_regular(path, "rb") as file:
             data = file.read(limits.CONFIG_BYTES + 1)
     except (FileNotFoundError, NotADirectoryError):
-        return ""
+        return "", "utf-8"
+    except Refusal:
+        raise ConfigError("is a directory, a pipe or a device, not a file", path) from None
     except OSError as error:
         raise ConfigError(error.strerror or "cannot be read", path) from None
     if len(data) > limits.CONFIG_BYTES:
         raise ConfigError(f"is larger than {limits.CONFIG_BYTES // limits.MIB} MiB", path)
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = _ENCODINGS.get(data[:2], "utf-8")
     try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+        return data.decode(encoding), encoding
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError("is not UTF-8; save the file as UTF-8", path, line) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse(text: str, path: Path) -> JsonObject:

@@ -27,6 +27,14 @@ HANDLERS: dict[str, Any] = {}
 _FAULTS_NAMED = 3
 
 
+class DetailedRefusal(Refusal):
+    """A refusal with more members of `error.data`, for the clients that read Codex's."""
+
+    def __init__(self, refusal: Refusal, data: JsonObject) -> None:
+        super().__init__(refusal.reason, refusal.message)
+        self.data = data
+
+
 def serves(method: methods.Request[P, Any]) -> Callable[[Handler[P]], Handler[P]]:
     """Register a handler. It returns plain JSON, which keeps pydantic off bulk history."""
 
@@ -43,7 +51,9 @@ def serves(method: methods.Request[P, Any]) -> Callable[[Handler[P]], Handler[P]
             try:
                 return Success(await handler(call, params))
             except Refusal as refusal:
-                return Error(envelope.INVALID_REQUEST, refusal.message, {"reason": refusal.reason})
+                data = refusal.data if isinstance(refusal, DetailedRefusal) else {}
+                data = {"reason": refusal.reason, **data}
+                return Error(envelope.INVALID_REQUEST, refusal.message, data)
             except Exception:
                 log.exception("%s failed", method.name)
                 return Error(envelope.INTERNAL_ERROR, "Internal error; see the server's log")
@@ -66,9 +76,17 @@ async def dispatch(call: Call, request: envelope.Request) -> JsonObject:
         return {"id": request.id, "result": reply["result"]}
     error = reply["error"]
     if error["code"] == envelope.METHOD_NOT_FOUND:
-        text = f"Method not found: {request.method}"
-        return envelope.Rejected(request.id, error["code"], text, "method-not-found").reply()
+        return _not_served(request).reply()
     return {"id": request.id, "error": error}
+
+
+def _not_served(request: envelope.Request) -> envelope.Rejected:
+    text, reason = f"Method not found: {request.method}", "method-not-found"
+    for prefix, service in methods.VENDOR_SERVICES.items():
+        if request.method.startswith(prefix):
+            text = f"{request.method}: threadfork does not offer this OpenAI service ({service})"
+            reason = "vendor-service"
+    return envelope.Rejected(request.id, envelope.METHOD_NOT_FOUND, text, reason)
 
 
 def _as_is(message: Any) -> Any:
@@ -81,5 +99,6 @@ def _describe(error: ValidationError) -> str:
         # A union adds the name of each alternative to the location, such as `list[str]`.
         path = [str(part) for part in fault["loc"] if "[" not in str(part)]
         problem = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
+        problem = problem.removeprefix("Value error, ")
         faults.append(f"{'.'.join(path) or 'params'}: {problem}")
     return f"Invalid params: {'; '.join(faults)}"

@@ -1,0 +1,52 @@
+"""The models that the settings name. threadfork has no catalogue of its own."""
+
+from dataclasses import dataclass
+
+from threadfork.config.schema import ECHO, OPENAI, Config
+from threadfork.config.source import Layers, provider_not_found
+from threadfork.refusal import Refusal
+
+
+@dataclass(frozen=True, slots=True)
+class NamedModel:
+    name: str
+    provider: str
+    effort: str | None
+    profile: str | None = None
+
+
+_STAND_IN = NamedModel(ECHO, ECHO, None)
+
+
+def provider_in_use(config: Config) -> str:
+    return config.default_provider if config.has_model else ECHO
+
+
+def named_models(layers: Layers, provider: str | None) -> list[NamedModel]:
+    """One provider's, since a client picks a model by name alone. The first is the default."""
+    config = layers.validated()
+    if provider and not config.knows_provider(provider):
+        raise Refusal("invalid-config", provider_not_found(provider))
+    if not provider or provider == config.default_provider:
+        provider = provider_in_use(config)
+    if provider == ECHO:
+        return [_STAND_IN]
+    effort = config.model_reasoning_effort
+    models = {}
+    if config.model and provider == config.default_provider:
+        models[config.model] = NamedModel(config.model, provider, effort)
+    profiles = layers.tree().get("profiles")
+    tables = [(None, layers.file), *(profiles.items() if isinstance(profiles, dict) else ())]
+    inherited = layers.file.get("model_provider") or layers.flags.get("model_provider") or OPENAI
+    for profile, table in tables:
+        match table:
+            case {"model": str(name)} if (
+                name and table.get("model_provider", inherited) == provider
+            ):
+                own = table.get("model_reasoning_effort")
+                model = NamedModel(name, provider, own if isinstance(own, str) else effort, profile)
+                models.setdefault(name, model)
+    if models:
+        return list(models.values())
+    # This is what a thread that names only the provider gets.
+    return [NamedModel(config.model, provider, effort) if config.model else _STAND_IN]

@@ -1,0 +1,103 @@
+"""The settings that a client may see. Any value may be a secret, so only listed ones are shown."""
+
+import re
+from collections.abc import Callable, Mapping
+from urllib.parse import urlsplit
+
+from threadfork.jsontext import JsonObject
+
+# A rule gives what to show of a value, or None. In a table of rules, "*" stands for any name.
+Rule = Callable[[object], object] | Mapping[str, "Rule"]
+
+
+def _of(kind: type) -> Rule:
+    return lambda value: value if type(value) is kind else None
+
+
+def _matching(pattern: str) -> Rule:
+    return lambda value: value if isinstance(value, str) and re.fullmatch(pattern, value) else None
+
+
+def _texts(value: object) -> object:
+    return value if isinstance(value, list) and all(isinstance(v, str) for v in value) else None
+
+
+def _policy(value: object) -> object:
+    return value if isinstance(value, str) else _shown(value, {"granular": {"*": _FLAG}})
+
+
+def _url(value: object, *, with_path: bool = True) -> str | None:
+    try:
+        url = urlsplit(value if isinstance(value, str) else "")
+        _ = url.port  # raises if an unescaped slash cut a password in two
+    except ValueError:
+        return None
+    if not url.netloc or "@" in url.path + url.query + url.fragment:
+        return None
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path if with_path else ''}"
+
+
+_TEXT, _FLAG, _NUMBER = _of(str), _of(bool), _of(int)
+_VARIABLE = _matching(r"[A-Z_][A-Z0-9_]*|[a-z_]+")  # people paste the key itself here
+
+_SETTINGS: dict[str, Rule] = {
+    "model": _TEXT,
+    "model_provider": _TEXT,
+    "model_context_window": _NUMBER,
+    "model_auto_compact_token_limit": _NUMBER,
+    "model_reasoning_effort": _matching(".+"),
+    "model_reasoning_summary": _TEXT,
+    "model_verbosity": _matching("low|medium|high"),
+    "review_model": _TEXT,
+    "service_tier": _TEXT,
+    "thread_unload_delay_secs": _NUMBER,
+    "personality": _TEXT,
+    "instructions": _TEXT,
+    "developer_instructions": _TEXT,
+    "compact_prompt": _TEXT,
+    "approval_policy": _policy,
+    "approvals_reviewer": _TEXT,
+    "sandbox_mode": _TEXT,
+    "sandbox_workspace_write": {"writable_roots": _texts, "*": _FLAG},
+    "openai_base_url": _url,
+    "model_providers": {
+        "*": {
+            "name": _TEXT,
+            "base_url": _url,
+            "wire_api": _TEXT,
+            "env_key": _VARIABLE,
+            "request_max_retries": _NUMBER,
+            "stream_max_retries": _NUMBER,
+            "stream_idle_timeout_ms": _NUMBER,
+        }
+    },
+    "mcp_servers": {
+        "*": {
+            "command": _matching(r"[^\s=]+"),
+            "url": lambda value: _url(value, with_path=False),  # hosts put tokens in the path
+            "enabled": _FLAG,
+        }
+    },
+    "projects": {"*": {"trust_level": _TEXT}},
+    "analytics": {"enabled": _FLAG},
+    "features": {"*": _FLAG},
+    "notice": {"*": _FLAG},
+    "tui": {"theme": _TEXT, "status_line": _texts, "*": _FLAG},
+}
+_FILE: Rule = {**_SETTINGS, "profile": _TEXT, "profiles": {"*": _SETTINGS}}
+
+
+def public(tree: JsonObject) -> JsonObject:
+    shown = _shown(tree, _FILE)
+    assert isinstance(shown, dict)
+    return shown
+
+
+def _shown(value: object, rule: Rule) -> object:
+    if callable(rule):
+        return rule(value)
+    if not isinstance(value, dict):
+        return None
+    rules = ((name, rule.get(name) or rule.get("*")) for name in value)
+    pairs = ((name, _shown(value[name], inner)) for name, inner in rules if inner)
+    return {name: shown for name, shown in pairs if shown is not None}

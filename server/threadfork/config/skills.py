@@ -1,0 +1,21 @@
+"""The skills that the settings turn on or off, in `[[skills.config]]` tables."""
+
+import os
+from pathlib import Path
+
+from threadfork.jsontext import JsonObject
+
+
+def is_enabled(tree: JsonObject, name: str, path: Path) -> bool:
+    """The last table that names the skill, by its name, its file or its folder, decides."""
+    skills = tree.get("skills")
+    tables = skills.get("config") if isinstance(skills, dict) else None
+    places = (os.path.realpath(path), os.path.realpath(path.parent))
+    for table in reversed(tables) if isinstance(tables, list) else ():
+        match table:
+            case {"enabled": bool(enabled), "path": str(place)} if "\0" not in place:
+                if os.path.realpath(os.path.expanduser(place)) in places:
+                    return enabled
+            case {"enabled": bool(enabled), "name": str(named)} if named == name:
+                return enabled
+    return True

@@ -1,0 +1,1 @@
+"""The user's files: reading, writing, watching and searching them, and finding skills."""

@@ -1,0 +1,98 @@
+"""Models, providers, permission profiles, and the account that there is not."""
+
+from anyio.to_thread import run_sync
+
+from threadfork.config.models import NamedModel, named_models, provider_in_use
+from threadfork.config.public import public
+from threadfork.config.schema import ECHO, OPENAI, ProviderConfig
+from threadfork.jsontext import JsonObject
+from threadfork.rpc import cursors
+from threadfork.rpc.dispatch import serves
+from threadfork.rpc.peer import Call
+from threadfork_protocol import methods
+from threadfork_protocol.base import Empty, PageParams
+from threadfork_protocol.catalog import ModelListParams
+
+_STAND_IN = "An offline stand-in that repeats your prompts. It is not a language model."
+_PERMISSION_PROFILES = {
+    ":read-only": "Read files, and change none.",
+    ":workspace": "Change files in the workspace only.",
+    ":danger-full-access": "No restrictions.",
+}
+
+
+@serves(methods.MODEL_LIST)
+async def list_models(call: Call, params: ModelListParams) -> JsonObject:
+    models = named_models(await run_sync(call.manager.config.layers), params.model_provider)
+    return _page([_model(model, is_default=model is models[0]) for model in models], params)
+
+
+@serves(methods.MODEL_PROVIDER_LIST)
+async def list_providers(call: Call, params: Empty) -> JsonObject:
+    config = await run_sync(call.manager.config.load)
+    shown = public(config.model_dump())
+    rows = {
+        provider_id: _gateway(provider_id, provider, shown["model_providers"][provider_id])
+        for provider_id, provider in config.model_providers.items()
+    }
+    openai = {"name": "OpenAI", "baseUrl": shown.get("openai_base_url")}
+    rows.setdefault(OPENAI, openai | {"settings": {"type": "openai"}})
+    if (default := provider_in_use(config)) == ECHO:
+        rows[ECHO] = _gateway(ECHO, ProviderConfig(name="echo (not a language model)"), {})
+    # The two flags promise the other `modelProvider/*` methods, which are not served.
+    data = [{"id": provider_id, "canEdit": False, **row} for provider_id, row in rows.items()]
+    return {"data": data, "defaultProviderId": default, "canChangeDefault": False}
+
+
+@serves(methods.ACCOUNT_READ)
+async def read_account(call: Call, params: Empty) -> JsonObject:
+    return {"account": None, "requiresOpenaiAuth": False}
+
+
+@serves(methods.PERMISSION_PROFILE_LIST)
+async def list_permission_profiles(call: Call, params: PageParams) -> JsonObject:
+    profiles = _PERMISSION_PROFILES.items()
+    rows = [{"id": name, "description": text, "allowed": True} for name, text in profiles]
+    return _page(rows, params)
+
+
+def _model(model: NamedModel, *, is_default: bool) -> JsonObject:
+    origin = f"the profile `{model.profile}`" if model.profile else "the config"
+    description = f"Named by {origin}, on the provider `{model.provider}`."
+    # Which other efforts the model takes is not known here.
+    efforts = [{"reasoningEffort": model.effort, "description": f"Set in {origin}."}]
+    return {
+        "id": model.name,
+        "model": model.name,
+        "displayName": model.name,
+        "description": _STAND_IN if model.provider == ECHO else description,
+        "hidden": False,
+        "isDefault": is_default,
+        "defaultReasoningEffort": model.effort or "medium",
+        "supportedReasoningEfforts": efforts if model.effort else [],
+    }
+
+
+def _gateway(provider_id: str, provider: ProviderConfig, shown: JsonObject) -> JsonObject:
+    headers = provider.http_headers or provider.env_http_headers
+    if "env_key" in shown:
+        auth = {"mode": "environmentVariable", "envKey": shown["env_key"]}
+    elif provider.env_key or provider.experimental_bearer_token or headers:
+        auth = {"mode": "externallyConfigured"}
+    else:
+        auth = {"mode": "none"}
+    return {
+        "name": provider.name or provider_id,
+        "baseUrl": shown.get("base_url"),
+        "settings": {"type": "customGateway", "auth": auth},
+    }
+
+
+def _page(rows: list[JsonObject], params: PageParams) -> JsonObject:
+    """A cursor is the id of its page's first row."""
+    ids = [row["id"] for row in rows]
+    if params.cursor and params.cursor not in ids:
+        raise cursors.invalid(params.cursor)
+    start = ids.index(params.cursor) if params.cursor else 0
+    end = len(rows) if params.limit is None else start + cursors.page_size(params.limit)
+    return {"data": rows[start:end], "nextCursor": ids[end] if end < len(ids) else None}

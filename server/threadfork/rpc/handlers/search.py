@@ -1,0 +1,101 @@
+"""Fuzzy file search: single queries, and sessions that list their roots once."""
+
+import os
+import threading
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+from anyio.to_thread import run_sync
+
+from threadfork import limits
+from threadfork.files.search import Match, Search
+from threadfork.jsontext import JsonObject
+from threadfork.refusal import Refusal
+from threadfork.rpc.dispatch import serves
+from threadfork.rpc.peer import Call, Peer
+from threadfork_protocol import methods
+from threadfork_protocol.files import (
+    FuzzyFileSearchParams,
+    FuzzyFileSearchSessionStartParams,
+    FuzzyFileSearchSessionUpdateParams,
+    SearchSessionScoped,
+)
+
+
+@dataclass(slots=True)
+class _Session:
+    search: Search
+    superseded: threading.Event = field(default_factory=threading.Event)  # of its latest query
+
+    def end(self) -> None:
+        self.search.ended.set()
+        self.superseded.set()
+
+
+_RUNNING: WeakKeyDictionary[Peer, dict[str, Search]] = WeakKeyDictionary()
+_SESSIONS: WeakKeyDictionary[Peer, dict[str, _Session]] = WeakKeyDictionary()
+
+
+@serves(methods.FUZZY_FILE_SEARCH)
+async def search_once(call: Call, params: FuzzyFileSearchParams) -> JsonObject:
+    running, token = _RUNNING.setdefault(call.client, {}), params.cancellation_token
+    search = Search(params.roots)
+    if token is not None:
+        if token in running:
+            running[token].ended.set()
+        running[token] = search
+    try:
+        return {"files": _files(await run_sync(search.find, params.query, search.ended))}
+    finally:
+        if token is not None and running.get(token) is search:
+            del running[token]
+
+
+@serves(methods.SEARCH_SESSION_START)
+async def start_session(call: Call, params: FuzzyFileSearchSessionStartParams) -> JsonObject:
+    sessions, session = _SESSIONS.setdefault(call.client, {}), _Session(Search(params.roots))
+    if params.session_id in sessions:
+        sessions[params.session_id].end()
+    elif len(sessions) >= limits.SEARCH_SESSIONS:
+        message = f"a connection has at most {limits.SEARCH_SESSIONS} search sessions"
+        raise Refusal("too-many", message)
+    sessions[params.session_id] = session
+    return {}
+
+
+@serves(methods.SEARCH_SESSION_UPDATE)
+async def update_session(call: Call, params: FuzzyFileSearchSessionUpdateParams) -> JsonObject:
+    session = _SESSIONS.get(call.client, {}).get(params.session_id)
+    if session is None:
+        message = f"fuzzy file search session not found: {params.session_id}"
+        raise Refusal("search-session-not-found", message)
+    session.superseded.set()
+    superseded = session.superseded = threading.Event()
+    matches = await run_sync(session.search.find, params.query, superseded)
+    if not superseded.is_set():
+        scope = {"sessionId": params.session_id}
+        found = {**scope, "query": params.query, "files": _files(matches)}
+        call.notify(methods.SEARCH_SESSION_UPDATED.name, found)
+        call.notify(methods.SEARCH_SESSION_COMPLETED.name, scope)
+    return {}
+
+
+@serves(methods.SEARCH_SESSION_STOP)
+async def stop_session(call: Call, params: SearchSessionScoped) -> JsonObject:
+    if session := _SESSIONS.get(call.client, {}).pop(params.session_id, None):
+        session.end()
+    return {}
+
+
+def _files(matches: list[Match]) -> list[JsonObject]:
+    return [
+        {
+            "root": match.root,
+            "path": match.path,
+            "match_type": "directory" if match.is_folder else "file",
+            "file_name": os.path.basename(match.path),
+            "score": match.score,
+            "indices": match.indices,
+        }
+        for match in matches
+    ]

@@ -1,0 +1,131 @@
+import tomllib
+
+import pytest
+
+from threadfork.config.edit import parse_edit
+from threadfork.config.source import ConfigSource
+from threadfork.config.writing import write
+from threadfork.refusal import Refusal
+
+TEXT = """\
+# My settings
+model = "old"  # the usual one
+
+[first]
+a = 1  # stays
+b = { x = 1, y = 2 }
+
+# About the second
+[second]
+c = 3
+"""
+
+
+@pytest.fixture
+def theirs(tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    (tmp_path / "config.toml").write_text(TEXT)
+    return tmp_path / "config.toml"
+
+
+@pytest.fixture
+def own(theirs):
+    (theirs.parent / "home").mkdir()
+    return theirs.parent / "home/config.toml"
+
+
+def save(own, key, value, *, merge=False, file=None, flags=None):
+    edits = [parse_edit(key, value, merge=merge)]
+    return write(ConfigSource(own.parent, flags or {}), edits, file, None)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"), [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-be")]
+)
+def test_only_the_edited_bytes_change(own, mark, encoding, ending):
+    def saved(text):
+        return (mark + text.replace("\n", ending)).encode(encoding)
+
+    own.write_bytes(saved(TEXT))
+
+    save(own, "model", "né")
+    save(own, "second.d", 4)
+
+    assert own.read_bytes() == saved(TEXT.replace("old", "né") + "d = 4\n")
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "merge", "first"),
+    [
+        ("first", {"b": {"x": 5}}, True, {"a": 1, "b": {"x": 5, "y": 2}}),
+        ("first", {"a": 1, "b": {"z": {"w": 5}}}, False, {"a": 1, "b": {"z": {"w": 5}}}),
+        ("first.b.x", None, False, {"a": 1, "b": {"y": 2}}),
+        ("first.b", [{"n": "a\nb"}], False, {"a": 1, "b": [{"n": "a\nb"}]}),
+        ('first."/p.q".r', True, False, {"a": 1, "b": {"x": 1, "y": 2}, "/p.q": {"r": True}}),
+        ("first", None, False, None),
+        ("first", "flat", False, "flat"),
+    ],
+)
+def test_an_edit_merges_replaces_or_deletes_and_spares_its_neighbours(
+    own, key, value, merge, first
+):
+    save(own, key, value, merge=merge)
+
+    text = own.read_text()
+    assert {"first": None} | tomllib.loads(text) == tomllib.loads(TEXT) | {"first": first}
+    assert text.count("# About the second") == 1
+    assert ("# stays" in text) == isinstance(first, dict)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        ("model", 3, "model: Input should be a valid string"),
+        ("model_provider", "nope", "`nope` not found"),
+        ("profiles.idle.sandbox_mode", "open", "profiles.idle.sandbox_mode"),
+        ("model.name", "x", "`model` is not a table"),
+        ("a..b", 1, "none empty"),
+        ("list", [None], "cannot hold null"),
+    ],
+)
+def test_a_bad_edit_is_refused_even_if_a_flag_would_hide_it(own, key, value, cause):
+    with pytest.raises(Refusal, match=cause):
+        save(own, key, value, flags={"model": "flagged"})
+
+    assert list(own.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_the_first_write_makes_a_private_copy_of_codexs_file(own, theirs, linked):
+    if linked:
+        own.symlink_to(theirs)
+
+    save(own, "model", "new", file=str(theirs))
+
+    assert (theirs.read_text(), own.read_text()) == (TEXT, TEXT.replace("old", "new"))
+    assert own.lstat().st_mode & 0o777 == 0o600
+
+
+def test_a_home_that_is_codexs_is_not_written(theirs):
+    with pytest.raises(Refusal, match="Codex's file"):
+        save(theirs, "model", "new")
+
+
+def test_a_link_to_another_file_is_written_through(own, tmp_path):
+    (tmp_path / "dotfile").write_text(TEXT)
+    own.symlink_to(tmp_path / "dotfile")
+
+    save(own, "model", "new")
+
+    assert (tmp_path / "dotfile").read_text() == TEXT.replace("old", "new")
+
+
+def test_a_bad_value_can_be_mended_but_a_file_that_is_not_toml_is_left(own):
+    own.write_text("model = 3")
+    assert save(own, "model", "new").validated().model == "new"
+
+    own.write_text("model = ")
+    with pytest.raises(Refusal, match=r"config\.toml:1"):
+        save(own, "model", "new")
+    assert own.read_text() == "model = "
