@@ -1,0 +1,1 @@
+"""JSON Schema, TypeScript and Markdown, generated from the table of methods."""
