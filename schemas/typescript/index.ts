@@ -9,12 +9,16 @@ export interface ClientRequestParams {
   "thread/archive": ThreadScoped;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
   "thread/fork": ThreadForkParams;
+  /** Add to what the model is told, without a turn. */
+  "thread/inject_items": ThreadInjectItemsParams;
   /** A page of items; oldest first by default. */
   "thread/items/list": ThreadItemsListParams;
   /** A page of stored threads. */
   "thread/list": ThreadListParams;
   /** The ids of the threads that this server has loaded. */
   "thread/loaded/list": PageParams;
+  /** Change a thread's git information. */
+  "thread/metadata/update": ThreadMetadataUpdateParams;
   /** Name a thread. */
   "thread/name/set": ThreadSetNameParams;
   /** A thread, with its turns if asked, without loading it. */
@@ -31,10 +35,14 @@ export interface ClientRequestParams {
   "thread/turns/list": ThreadTurnsListParams;
   /** Bring a thread back from the archive. */
   "thread/unarchive": ThreadScoped;
+  /** Stop hearing a thread. With no subscriber left, it is unloaded once idle. */
+  "thread/unsubscribe": ThreadScoped;
   /** Stop the running turn. */
   "turn/interrupt": TurnInterruptParams;
   /** Send input and start a turn. */
   "turn/start": TurnStartParams;
+  /** Add input to the running turn. */
+  "turn/steer": TurnSteerParams;
 }
 
 /** The results of each ClientRequest, by method. */
@@ -45,12 +53,16 @@ export interface ClientRequestResults {
   "thread/archive": Empty;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
   "thread/fork": ThreadForkResponse;
+  /** Add to what the model is told, without a turn. */
+  "thread/inject_items": Empty;
   /** A page of items; oldest first by default. */
   "thread/items/list": ThreadItemsListResponse;
   /** A page of stored threads. */
   "thread/list": ThreadListResponse;
   /** The ids of the threads that this server has loaded. */
   "thread/loaded/list": ThreadLoadedListResponse;
+  /** Change a thread's git information. */
+  "thread/metadata/update": ThreadHolder;
   /** Name a thread. */
   "thread/name/set": Empty;
   /** A thread, with its turns if asked, without loading it. */
@@ -67,10 +79,14 @@ export interface ClientRequestResults {
   "thread/turns/list": ThreadTurnsListResponse;
   /** Bring a thread back from the archive. */
   "thread/unarchive": ThreadHolder;
+  /** Stop hearing a thread. With no subscriber left, it is unloaded once idle. */
+  "thread/unsubscribe": ThreadUnsubscribeResponse;
   /** Stop the running turn. */
   "turn/interrupt": Empty;
   /** Send input and start a turn. */
   "turn/start": TurnStartResponse;
+  /** Add input to the running turn. */
+  "turn/steer": TurnSteerResponse;
 }
 
 export type ClientRequestMethod = keyof ClientRequestParams;
@@ -107,6 +123,8 @@ export interface ServerNotificationParams {
   "item/started": ItemStartedNotification;
   /** A thread was archived. */
   "thread/archived": ThreadScoped;
+  /** A thread was unloaded for want of subscribers. */
+  "thread/closed": ThreadScoped;
   /** A fork was refused. A threadfork extension. */
   "thread/fork/failed": ThreadForkFailedNotification;
   /** A fork was asked for. A threadfork extension. */
@@ -140,6 +158,11 @@ export type ServerNotification<M extends ServerNotificationMethod = ServerNotifi
   [K in M]: { jsonrpc?: "2.0"; method: K; params: ServerNotificationParams[K] };
 }[M];
 
+export interface AdditionalContextEntry {
+  kind: "untrusted" | "application";
+  value: string;
+}
+
 export interface AgentMessageDeltaNotification {
   threadId: string;
   turnId: string;
@@ -169,6 +192,18 @@ export interface ClientInfo {
   name: string;
   version: string;
   title?: string | null;
+}
+
+/** Its settings take precedence over the turn's `model` and `effort`. */
+export interface CollaborationMode {
+  mode: "plan" | "default";
+  settings: CollaborationSettings;
+}
+
+export interface CollaborationSettings {
+  model: string;
+  reasoning_effort?: string | null;
+  developer_instructions?: string | null;
 }
 
 export interface ConfigWarningNotification {
@@ -204,6 +239,12 @@ export interface ExternalSandboxPolicy {
   networkAccess?: "restricted" | "enabled" | null;
 }
 
+export interface GitInfo {
+  sha?: string | null;
+  branch?: string | null;
+  originUrl?: string | null;
+}
+
 export interface GranularApprovalPolicy {
   granular: GranularApprovals;
 }
@@ -224,6 +265,15 @@ export interface HistoryGap {
 }
 
 export type HistoryMode = "legacy" | "paginated";
+
+export type ImageDetail = "auto" | "low" | "high" | "original";
+
+/** `url` is a base64 data URL, or an http(s) URL for the provider to fetch. */
+export interface ImageInput {
+  type: "image";
+  url: string;
+  detail?: ImageDetail | null;
+}
 
 export interface InitializeCapabilities {
   experimentalApi?: boolean | null;
@@ -255,6 +305,18 @@ export interface ItemStartedNotification {
   turnId: string;
   item: ThreadItem;
   startedAtMs: number;
+}
+
+export interface LocalImageInput {
+  type: "localImage";
+  path: string;
+  detail?: ImageDetail | null;
+}
+
+export interface MentionInput {
+  type: "mention";
+  name: string;
+  path: string;
 }
 
 export interface PageParams {
@@ -316,6 +378,13 @@ export type SandboxPolicy =
   | ExternalSandboxPolicy
   | WorkspaceWritePolicy;
 
+/** `path` is a SKILL.md, or its folder. */
+export interface SkillInput {
+  type: "skill";
+  name: string;
+  path: string;
+}
+
 export type SortDirection = "asc" | "desc";
 
 export interface TextElement {
@@ -360,6 +429,7 @@ export interface Thread {
   source: string;
   originator?: string | null;
   threadSource?: string | null;
+  gitInfo?: GitInfo | null;
   projectId: string | null;
   forkedFromId?: string | null;
   forkedAtTurnId?: string | null;
@@ -431,6 +501,12 @@ export interface ThreadHolder {
   thread: Thread;
 }
 
+/** `items` are in the shape of the Responses API. */
+export interface ThreadInjectItemsParams {
+  threadId: string;
+  items: { [key: string]: unknown }[];
+}
+
 export type ThreadItem = UserMessageItem | AgentMessageItem | ReasoningItem;
 
 export interface ThreadItemEntry {
@@ -489,6 +565,13 @@ export interface ThreadListResponse {
 export interface ThreadLoadedListResponse {
   data: string[];
   nextCursor?: string | null;
+}
+
+/** In `gitInfo`, a field that is left out stays as it is, and a null clears it. */
+export interface ThreadMetadataUpdateParams {
+  threadId: string;
+  gitInfo?: GitInfo | null;
+  projectId?: string | null;
 }
 
 export interface ThreadNameUpdatedNotification {
@@ -642,6 +725,10 @@ export interface ThreadTurnsListResponse {
   data: Turn[];
 }
 
+export interface ThreadUnsubscribeResponse {
+  status: "unsubscribed" | "notSubscribed" | "notLoaded";
+}
+
 export interface TokenUsageBreakdown {
   totalTokens: number;
   inputTokens: number;
@@ -682,6 +769,7 @@ export interface TurnNotification {
   turn: Turn;
 }
 
+/** During a turn, the input steers that turn, and the settings hold from the next one. */
 export interface TurnStartParams {
   model?: string | null;
   cwd?: string | null;
@@ -690,8 +778,10 @@ export interface TurnStartParams {
   permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
   serviceTier?: string | null;
   threadId: string;
-  input: TextInput[];
+  input: UserInput[];
   clientUserMessageId?: string | null;
+  additionalContext?: { [key: string]: AdditionalContextEntry } | null;
+  collaborationMode?: CollaborationMode | null;
   effort?: string | null;
   summary?: "auto" | "concise" | "detailed" | "none" | null;
   sandboxPolicy?: SandboxPolicy | null;
@@ -702,18 +792,32 @@ export interface TurnStartResponse {
   turn: Turn;
 }
 
+export interface TurnSteerParams {
+  threadId: string;
+  input: UserInput[];
+  clientUserMessageId?: string | null;
+  additionalContext?: { [key: string]: AdditionalContextEntry } | null;
+  expectedTurnId: string;
+}
+
+export interface TurnSteerResponse {
+  turnId: string;
+}
+
 export interface TurnsPageParams {
   limit?: number | null;
   sortDirection?: SortDirection | null;
   itemsView?: TurnItemsView | null;
 }
 
+export type UserInput = TextInput | ImageInput | LocalImageInput | MentionInput | SkillInput;
+
 export interface UserMessageItem {
   id: string;
   startedAtMs?: number | null;
   completedAtMs?: number | null;
   type: "userMessage";
-  content: TextInput[];
+  content: UserInput[];
   clientId?: string | null;
 }
 

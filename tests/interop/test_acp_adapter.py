@@ -1,0 +1,71 @@
+"""codex-acp, the adapter through which Zed, JetBrains and other ACP editors reach a server."""
+
+import pytest
+
+from tests.interop.acp import Editor
+from tests.interop.titles import TITLE
+from tests.support.wire import dialogue
+
+
+@pytest.fixture
+def launch(site):
+    editors = []
+
+    def launch():
+        editors.append(editor := Editor(site, site.root / f"adapter-{len(editors)}.log"))
+        editor.call("initialize", protocolVersion=1, clientCapabilities={})
+        return editor
+
+    yield launch
+    for editor in editors:
+        editor.stop()
+
+
+def test_an_answer_arrives_while_the_model_is_still_writing(launch, model):
+    gate = model.stall("so far")
+    editor = launch()
+    asked = editor.ask(editor.open("session/new")["sessionId"], "one")
+    editor.await_update(content={"type": "text", "text": "so far"})
+    gate.set()
+    assert editor.result(asked)["stopReason"] == "end_turn"
+    assert [seen.conversation for seen in model.requests] == [["one"]]
+
+
+def test_a_fork_and_its_parent_go_their_own_ways_after_a_restart(launch, model):
+    editor = launch()
+    parent = editor.open("session/new")["sessionId"]
+    assert editor.prompt(parent, "one") == "end_turn"
+    fork = editor.open("session/fork", sessionId=parent)["sessionId"]
+    assert editor.prompt(parent, "left") == "end_turn"
+    assert editor.prompt(fork, "right") == "end_turn"
+    assert "".join(editor.chunks(fork)).endswith("re: right")
+    assert model.requests[-1].conversation == [*dialogue("one"), "right"]
+    assert editor.stop() == 0
+
+    editor = launch()
+    for session, own in ((parent, "left"), (fork, "right")):
+        editor.open("session/load", sessionId=session)
+        assert editor.chunks(session) == dialogue("one", own)
+        assert editor.prompt(session, "again") == "end_turn"
+        assert model.requests[-1].conversation == [*dialogue("one", own), "again"]
+
+
+def test_a_session_gets_a_title_from_a_thread_that_is_never_listed(launch):
+    editor = launch()
+    session = editor.open("session/new")["sessionId"]
+    editor.prompt(session, "one")
+    editor.await_update(title=TITLE)
+    listed = editor.call("session/list")["sessions"]
+    assert [(each["sessionId"], each["title"]) for each in listed] == [(session, TITLE)]
+
+
+def test_a_session_goes_on_after_a_cancel(launch, model):
+    model.stall("so far")
+    editor = launch()
+    session = editor.open("session/new")["sessionId"]
+    asked = editor.ask(session, "one")
+    editor.await_update(content={"type": "text", "text": "so far"})
+    editor.cancel(session)
+    assert editor.result(asked)["stopReason"] == "cancelled"
+    assert editor.prompt(session, "two") == "end_turn"
+    assert "".join(editor.chunks(session)).endswith("re: two")
