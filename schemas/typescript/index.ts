@@ -3,8 +3,54 @@
 
 /** The params of each ClientRequest, by method. */
 export interface ClientRequestParams {
+  /** Says that there is no account, and that none is needed. */
+  "account/read": Empty;
+  /** Make several edits to config.toml: all of them, or none. */
+  "config/batchWrite": ConfigBatchWriteParams;
+  /** The settings in force and their origins, without secrets. */
+  "config/read": ConfigReadParams;
+  /** Set or delete one key of config.toml, keeping its comments. */
+  "config/value/write": ConfigValueWriteParams;
+  /** Says that no managed requirements are enforced. */
+  "configRequirements/read": Empty;
+  /** Copy a file, a link or a directory. */
+  "fs/copy": FsCopyParams;
+  /** Create a directory, by default with its parents. */
+  "fs/createDirectory": FsCreateDirectoryParams;
+  /** Create a new directory, with a suffix if the name is taken. */
+  "fs/createUniqueDirectory": FsCreateUniqueDirectoryParams;
+  /** A path's kind, times and size. */
+  "fs/getMetadata": PathHolder;
+  /** A directory's children, by name. */
+  "fs/readDirectory": PathHolder;
+  /** A regular file's bytes. */
+  "fs/readFile": PathHolder;
+  /** Remove a file, a link or a directory. */
+  "fs/remove": FsRemoveParams;
+  /** End a watch. */
+  "fs/unwatch": FsUnwatchParams;
+  /** Watch a file, or a directory's direct children. */
+  "fs/watch": FsWatchParams;
+  /** Create or overwrite a file. */
+  "fs/writeFile": FsWriteFileParams;
+  /** The paths that best fit a query, without those that git ignores. */
+  fuzzyFileSearch: FuzzyFileSearchParams;
+  /** Begin a search whose roots are listed once, for many queries. */
+  "fuzzyFileSearch/sessionStart": FuzzyFileSearchSessionStartParams;
+  /** End a search session. */
+  "fuzzyFileSearch/sessionStop": SearchSessionScoped;
+  /** Give a search session its next query. */
+  "fuzzyFileSearch/sessionUpdate": FuzzyFileSearchSessionUpdateParams;
   /** The handshake; first on each connection. */
   initialize: InitializeParams;
+  /** The models that the config names for a provider; never empty. */
+  "model/list": ModelListParams;
+  /** The configured and built-in providers. */
+  "modelProvider/list": Empty;
+  /** The profiles that `permissions` accepts. */
+  "permissionProfile/list": PageParams;
+  /** The repository's and the user's skills, and those that cannot be read. */
+  "skills/list": SkillsListParams;
   /** Stop, unload and archive a thread. Its forks are not affected. */
   "thread/archive": ThreadScoped;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
@@ -47,8 +93,54 @@ export interface ClientRequestParams {
 
 /** The results of each ClientRequest, by method. */
 export interface ClientRequestResults {
+  /** Says that there is no account, and that none is needed. */
+  "account/read": GetAccountResponse;
+  /** Make several edits to config.toml: all of them, or none. */
+  "config/batchWrite": ConfigWriteResponse;
+  /** The settings in force and their origins, without secrets. */
+  "config/read": ConfigReadResponse;
+  /** Set or delete one key of config.toml, keeping its comments. */
+  "config/value/write": ConfigWriteResponse;
+  /** Says that no managed requirements are enforced. */
+  "configRequirements/read": ConfigRequirementsReadResponse;
+  /** Copy a file, a link or a directory. */
+  "fs/copy": Empty;
+  /** Create a directory, by default with its parents. */
+  "fs/createDirectory": Empty;
+  /** Create a new directory, with a suffix if the name is taken. */
+  "fs/createUniqueDirectory": FsCreateUniqueDirectoryResponse;
+  /** A path's kind, times and size. */
+  "fs/getMetadata": FsGetMetadataResponse;
+  /** A directory's children, by name. */
+  "fs/readDirectory": FsReadDirectoryResponse;
+  /** A regular file's bytes. */
+  "fs/readFile": FsReadFileResponse;
+  /** Remove a file, a link or a directory. */
+  "fs/remove": Empty;
+  /** End a watch. */
+  "fs/unwatch": Empty;
+  /** Watch a file, or a directory's direct children. */
+  "fs/watch": PathHolder;
+  /** Create or overwrite a file. */
+  "fs/writeFile": Empty;
+  /** The paths that best fit a query, without those that git ignores. */
+  fuzzyFileSearch: FuzzyFileSearchResponse;
+  /** Begin a search whose roots are listed once, for many queries. */
+  "fuzzyFileSearch/sessionStart": Empty;
+  /** End a search session. */
+  "fuzzyFileSearch/sessionStop": Empty;
+  /** Give a search session its next query. */
+  "fuzzyFileSearch/sessionUpdate": Empty;
   /** The handshake; first on each connection. */
   initialize: InitializeResponse;
+  /** The models that the config names for a provider; never empty. */
+  "model/list": ModelListResponse;
+  /** The configured and built-in providers. */
+  "modelProvider/list": ModelProviderListResponse;
+  /** The profiles that `permissions` accepts. */
+  "permissionProfile/list": PermissionProfileListResponse;
+  /** The repository's and the user's skills, and those that cannot be read. */
+  "skills/list": SkillsListResponse;
   /** Stop, unload and archive a thread. Its forks are not affected. */
   "thread/archive": Empty;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
@@ -109,6 +201,12 @@ export interface ServerNotificationParams {
   configWarning: ConfigWarningNotification;
   /** A turn met an error, and may retry. */
   error: ErrorNotification;
+  /** A watched path changed. */
+  "fs/changed": FsChangedNotification;
+  /** No more matches will come for that query. */
+  "fuzzyFileSearch/sessionCompleted": SearchSessionScoped;
+  /** The matches for a session's latest query. */
+  "fuzzyFileSearch/sessionUpdated": FuzzyFileSearchSessionUpdatedNotification;
   /** More of an answer. */
   "item/agentMessage/delta": AgentMessageDeltaNotification;
   /** An item in its final form. */
@@ -206,11 +304,70 @@ export interface CollaborationSettings {
   developer_instructions?: string | null;
 }
 
+export interface ConfigBatchWriteParams {
+  filePath?: string | null;
+  expectedVersion?: string | null;
+  edits: ConfigEdit[];
+}
+
+export interface ConfigEdit {
+  keyPath: string;
+  value: unknown;
+  mergeStrategy: "replace" | "upsert";
+}
+
+export interface ConfigLayer {
+  name: ConfigLayerSource;
+  version: string;
+  config: { [key: string]: unknown };
+}
+
+export interface ConfigLayerMetadata {
+  name: ConfigLayerSource;
+  version: string;
+}
+
+export interface ConfigLayerSource {
+  type: "user" | "sessionFlags";
+  file?: string | null;
+  profile?: string | null;
+}
+
+export interface ConfigReadParams {
+  includeLayers?: boolean | null;
+}
+
+export interface ConfigReadResponse {
+  config: { [key: string]: unknown };
+  origins: { [key: string]: ConfigLayerMetadata };
+  layers?: ConfigLayer[] | null;
+}
+
+export interface ConfigRequirementsReadResponse {
+  requirements?: null;
+}
+
+/** One edit. A null value deletes the key. */
+export interface ConfigValueWriteParams {
+  keyPath: string;
+  value: unknown;
+  mergeStrategy: "replace" | "upsert";
+  filePath?: string | null;
+  expectedVersion?: string | null;
+}
+
 export interface ConfigWarningNotification {
   summary: string;
   details?: string | null;
   path?: string | null;
   range?: TextRange | null;
+}
+
+export interface ConfigWriteResponse {
+  status: "ok" | "okOverridden";
+  version: string;
+  filePath: string;
+  overriddenMetadata?: OverriddenMetadata | null;
 }
 
 export interface DangerFullAccessPolicy {
@@ -237,6 +394,121 @@ export interface ErrorResponse {
 export interface ExternalSandboxPolicy {
   type: "externalSandbox";
   networkAccess?: "restricted" | "enabled" | null;
+}
+
+export interface FsChangedNotification {
+  watchId: string;
+  changedPaths: string[];
+}
+
+export interface FsCopyParams {
+  sourcePath: string;
+  destinationPath: string;
+  recursive?: boolean | null;
+}
+
+export interface FsCreateDirectoryParams {
+  path: string;
+  recursive?: boolean | null;
+}
+
+export interface FsCreateUniqueDirectoryParams {
+  path: string;
+  resolveSymlinksThrough?: string | null;
+  subdirectories?: string[] | null;
+}
+
+export interface FsCreateUniqueDirectoryResponse {
+  path: string;
+  subdirectoriesCreated: boolean;
+}
+
+export interface FsGetMetadataResponse {
+  isDirectory: boolean;
+  isFile: boolean;
+  isSymlink: boolean;
+  createdAtMs: number;
+  modifiedAtMs: number;
+  sizeBytes?: number | null;
+}
+
+export interface FsReadDirectoryEntry {
+  fileName: string;
+  isDirectory: boolean;
+  isFile: boolean;
+}
+
+export interface FsReadDirectoryResponse {
+  entries: FsReadDirectoryEntry[];
+}
+
+export interface FsReadFileResponse {
+  dataBase64: string;
+}
+
+export interface FsRemoveParams {
+  path: string;
+  recursive?: boolean | null;
+  force?: boolean | null;
+}
+
+export interface FsUnwatchParams {
+  watchId: string;
+}
+
+export interface FsWatchParams {
+  path: string;
+  watchId: string;
+}
+
+export interface FsWriteFileParams {
+  path: string;
+  dataBase64: string;
+}
+
+export interface FuzzyFileSearchParams {
+  query: string;
+  roots: string[];
+  cancellationToken?: string | null;
+}
+
+export interface FuzzyFileSearchResponse {
+  files: FuzzyFileSearchResult[];
+}
+
+export interface FuzzyFileSearchResult {
+  root: string;
+  path: string;
+  match_type: "file" | "directory";
+  file_name: string;
+  score: number;
+  indices?: number[] | null;
+}
+
+export interface FuzzyFileSearchSessionStartParams {
+  sessionId: string;
+  roots: string[];
+}
+
+export interface FuzzyFileSearchSessionUpdateParams {
+  sessionId: string;
+  query: string;
+}
+
+export interface FuzzyFileSearchSessionUpdatedNotification {
+  sessionId: string;
+  query: string;
+  files: FuzzyFileSearchResult[];
+}
+
+export interface GatewayAuth {
+  mode: "none" | "environmentVariable" | "externallyConfigured";
+  envKey?: string | null;
+}
+
+export interface GetAccountResponse {
+  account?: null;
+  requiresOpenaiAuth: boolean;
 }
 
 export interface GitInfo {
@@ -319,14 +591,81 @@ export interface MentionInput {
   path: string;
 }
 
+export interface Model {
+  id: string;
+  model: string;
+  displayName: string;
+  description: string;
+  hidden: boolean;
+  isDefault: boolean;
+  defaultReasoningEffort: string;
+  supportedReasoningEfforts: ReasoningEffortOption[];
+}
+
+export interface ModelListParams {
+  cursor?: string | null;
+  limit?: number | null;
+  modelProvider?: string | null;
+}
+
+export interface ModelListResponse {
+  data: Model[];
+  nextCursor?: string | null;
+}
+
+export interface ModelProviderListResponse {
+  data: ModelProviderSummary[];
+  defaultProviderId: string;
+  canChangeDefault: boolean;
+}
+
+export interface ModelProviderSummary {
+  id: string;
+  name: string;
+  canEdit: boolean;
+  settings: ProviderSettings;
+  baseUrl?: string | null;
+}
+
+export interface OverriddenMetadata {
+  message: string;
+  overridingLayer: ConfigLayerMetadata;
+  effectiveValue: unknown;
+}
+
 export interface PageParams {
   cursor?: string | null;
   limit?: number | null;
 }
 
+export interface PathHolder {
+  path: string;
+}
+
+export interface PermissionProfileListResponse {
+  data: PermissionProfileSummary[];
+  nextCursor?: string | null;
+}
+
+export interface PermissionProfileSummary {
+  id: string;
+  allowed: boolean;
+  description?: string | null;
+}
+
+export interface ProviderSettings {
+  type: "openai" | "customGateway";
+  auth?: GatewayAuth | null;
+}
+
 export interface ReadOnlyPolicy {
   type: "readOnly";
   networkAccess?: boolean | null;
+}
+
+export interface ReasoningEffortOption {
+  reasoningEffort: string;
+  description: string;
 }
 
 export interface ReasoningItem {
@@ -378,11 +717,43 @@ export type SandboxPolicy =
   | ExternalSandboxPolicy
   | WorkspaceWritePolicy;
 
+export interface SearchSessionScoped {
+  sessionId: string;
+}
+
+export interface SkillErrorInfo {
+  path: string;
+  message: string;
+}
+
 /** `path` is a SKILL.md, or its folder. */
 export interface SkillInput {
   type: "skill";
   name: string;
   path: string;
+}
+
+export interface SkillMetadata {
+  name: string;
+  description: string;
+  shortDescription?: string | null;
+  path: string;
+  scope: "repo" | "user";
+  enabled: boolean;
+}
+
+export interface SkillsListEntry {
+  cwd: string;
+  skills: SkillMetadata[];
+  errors: SkillErrorInfo[];
+}
+
+export interface SkillsListParams {
+  cwds?: string[] | null;
+}
+
+export interface SkillsListResponse {
+  data: SkillsListEntry[];
 }
 
 export type SortDirection = "asc" | "desc";
