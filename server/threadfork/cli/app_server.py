@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from threadfork.cli.options import config_source, home_options
+from threadfork.cli.schemas import generate_json_schema, generate_ts
 
 if TYPE_CHECKING:
     from threadfork.config.source import ConfigSource
@@ -49,6 +50,10 @@ def app_server(
         _serve(config_source(), listen, _token(ws_auth, ws_token_file, ws_token_sha256))
     except ListenError as error:
         raise click.ClickException(str(error)) from None
+
+
+app_server.add_command(generate_json_schema)
+app_server.add_command(generate_ts)
 
 
 def _token(mode: str | None, path: str | None, digest: str | None) -> "Token | None":
