@@ -52,3 +52,14 @@ def mend(value: Any) -> Any:
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")
+
+
+def is_deeper_than(value: object, depth: int) -> bool:
+    level: list[Any] = [value] if isinstance(value, dict | list) else []
+    for _ in range(depth):
+        children = (
+            c for node in level for c in (node.values() if isinstance(node, dict) else node)
+        )
+        if not (level := [child for child in children if isinstance(child, dict | list)]):
+            return False
+    return True

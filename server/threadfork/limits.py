@@ -18,15 +18,70 @@ LABEL_CHARS = 64  # a client's name or a thread's source, as stored
 PREVIEW_CHARS = 1000
 IMAGE_BYTES = 20 * MIB
 ATTACHMENT_BYTES = 64 * MIB  # all the local files of one input
+PROJECT_DOC_BYTES = 16 * MIB  # the most that `project_doc_max_bytes` may allow
 SKILL_INPUT_BYTES = 1 * MIB
+COMPACTION_TRIES = 3
 
 # The store
 INLINE_SETTINGS_BYTES = 1024  # past this, the largest settings move to blobs
 REFERENCE_FALLBACKS = 3  # further ancestors that a reference names, in case its parent is lost
+INLINE_OUTPUT_CHARS = 8 * KIB  # past this, a tool's output moves to a blob
 HISTORY_CACHE_BYTES = 64 * MIB  # of stored lines
 INDEX_BUSY_SECONDS = 5.0
 INDEX_ATTEMPTS = 5
 RACY_FOLDER_NS = 2_000_000_000  # a folder's time this recent may hide a second change
+
+# Tools
+TOOL_OUTPUT_BYTES = 64 * KIB
+TOOL_NAME_CHARS = 64
+TOOL_IMAGES = 8  # in one result
+MCP_TOOLS_OFFERED = 20  # past this, the model searches for the ones that it needs
+TOOL_SEARCH_DEFAULT = 5
+TOOL_SEARCH_MAX = 20
+TOOLS_SELECTED = 64  # the oldest selection makes room; APIs take about 128 tools
+
+# Commands
+USER_COMMAND_TIMEOUT_MS = 3_600_000
+TERMINALS = 32  # of one thread
+CLIENT_COMMANDS = 64  # run by `command/exec` on one connection
+COMMAND_YIELD_MS = 10_000  # before a command goes on in the background
+COMMAND_INPUT_YIELD_MS = 250
+COMMAND_YIELD_MAX_MS = 300_000
+COMMAND_HEADER_BYTES = 512  # kept free in a result, for what is said about the process
+COMMAND_READ_BYTES = 64 * KIB
+COMMAND_READ_PAUSE_SECONDS = 0.001  # after a full read, so that a flood leaves time for the rest
+COMMAND_DRAIN_BYTES = 1 * MIB  # read after a process has exited: the most that a pipe can hold
+COMMAND_DELTA_CHARS = 16 * KIB
+COMMAND_DELTA_SECONDS = 0.02  # output within this time shares a delta
+COMMAND_STREAMED_CHARS = 1 * MIB  # in the deltas of one call
+COMMAND_REAP_SECONDS = 1.0
+CLIENT_COMMAND_TIMEOUT_MS = 10_000
+CLIENT_COMMAND_OUTPUT_BYTES = 1 * MIB  # of each stream, unless the client says otherwise
+CLIENT_COMMAND_BUFFER_BYTES = 4 * MIB  # of each stream: escaped as JSON, both still fit a message
+CLIENT_COMMAND_GRACE_SECONDS = 0.5  # to finish once the client's input has ended
+SANDBOX_PROBE_SECONDS = 10.0
+PLACEHOLDER_ATTEMPTS = 100
+GIT_POINTER_BYTES = 8 * KIB
+
+# Patches and MCP
+PATCH_FILE_BYTES = 16 * MIB
+PATCH_TOTAL_BYTES = 64 * MIB  # of all the files that one patch reads
+PATCH_LINK_HOPS = 40
+PATCH_QUOTED_CHARS = 200  # of one line, in an error
+DIFF_FINE_CELLS = 10_000  # old lines times new, past which repetitive text is replaced whole
+MCP_WAIT_SECONDS = 5.0  # the longest that a turn or a status waits for a server
+MCP_STOP_SECONDS = 0.25  # for each step: closing a server's input, SIGTERM, ending its session
+MCP_RETRY_BASE_SECONDS = 5.0  # the first retry is free
+MCP_RETRY_MAX_SECONDS = 300.0
+MCP_STABLE_SECONDS = 60.0  # a server that stays up this long has its failures forgotten
+MCP_RELIST_SECONDS = 0.1  # between lists, however often a server announces a change
+MCP_MESSAGE_BYTES = 64 * MIB
+MCP_QUEUED_MESSAGES = 1024
+MCP_LIST_PAGES = 1000
+MCP_LIST_ITEMS = 10_000
+MCP_DESCRIPTION_BYTES = 8 * KIB
+MCP_STDERR_BYTES = 16 * KIB  # the tail that is kept
+MCP_STDERR_SHOWN_CHARS = 500
 
 # Config
 CONFIG_BYTES = 4 * MIB
@@ -63,6 +118,8 @@ SSE_EVENT_BYTES = 64 * MIB
 ANSWER_CHARS = 32 * MIB
 ERROR_BODY_BYTES = 64 * KIB
 ERROR_TEXT_CHARS = 1000
+MESSAGES_OUTPUT_TOKENS = 32_000  # that API requires a limit; every Claude since 4 allows this one
+MESSAGES_IMAGE_CHARS = 5 * MIB  # of base64
 
 # Sockets
 SOCKET_CLIENTS = 256

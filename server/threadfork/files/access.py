@@ -1,5 +1,6 @@
-"""Opens files without hanging on what is not one, and words the system's errors."""
+"""Finds and reads files without hanging on what is not one, and words the system's errors."""
 
+import codecs
 import errno
 import os
 import stat
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from threadfork import limits
 from threadfork.refusal import Refusal
 
 _REASONS = {
@@ -40,3 +42,37 @@ def open_regular(path: Path, mode: Literal["rb", "wb"]) -> BinaryIO:
         raise Refusal("not-a-file", f"path `{path}` is not a file")
     # O_NONBLOCK covers a FIFO that takes the file's place after the check.
     return open(path, mode, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK, 0o666))
+
+
+def read_bounded(path: Path, most_bytes: int) -> bytes:
+    if "\0" in str(path):
+        raise Refusal("invalid-path", "a path cannot hold a NUL character")
+    with refusing("read", path), open_regular(path, "rb") as file:
+        if os.fstat(file.fileno()).st_size <= most_bytes:
+            data = file.read(most_bytes + 1)  # it may grow, or misstate its size
+            if len(data) <= most_bytes:
+                return data
+    raise Refusal("too-large", f"cannot read {path}: the limit is {most_bytes // limits.MIB} MiB")
+
+
+def plain_text(data: bytes) -> str:
+    """A text file's contents with LF line endings, however it was saved."""
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if utf16 else "utf-8-sig", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def up_to_repository_root(folder: Path) -> list[Path]:
+    """The folder and its parents within its repository; outside one, the folder alone."""
+    upwards = [folder, *folder.parents]
+    top = next((n for n, each in enumerate(upwards) if _has_git(each)), 0)
+    return upwards[: top + 1]
+
+
+def _has_git(folder: Path) -> bool:
+    """An empty `.git` with the sticky bit only holds the name while a confined command runs."""
+    git = folder / ".git"
+    try:
+        return not git.lstat().st_mode & stat.S_ISVTX or any(git.iterdir())
+    except (OSError, ValueError):
+        return False

@@ -1,12 +1,11 @@
 """Reads the YAML between the two `---` lines at the top of a Markdown file."""
 
-import codecs
 import json
 import re
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.files.access import open_regular, refusing
+from threadfork.files.access import open_regular, plain_text, refusing
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 
@@ -18,9 +17,7 @@ def read_front_matter(path: Path) -> JsonObject:
     """Every scalar is a string, so that `name: no` is a name. Raises Refusal."""
     with refusing("read", path), open_regular(path, "rb") as file:
         head = file.read(limits.FRONT_MATTER_BYTES)
-    utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = head.decode("utf-16" if utf16 else "utf-8-sig", "replace")
-    block = _BLOCK.match(text.replace("\r\n", "\n").replace("\r", "\n"))
+    block = _BLOCK.match(plain_text(head))
     if block is None:
         size = f"{limits.FRONT_MATTER_BYTES // limits.KIB} KiB"
         raise invalid(f"it must begin with YAML front matter, up to {size}, between two --- lines")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.files.access import open_regular, refusing
+from threadfork.files.access import open_regular, read_bounded, refusing
 from threadfork.refusal import Refusal
 
 
@@ -29,13 +29,7 @@ class Metadata:
 
 
 def read_file(path: Path) -> bytes:
-    with refusing("read", path), open_regular(path, "rb") as file:
-        if os.fstat(file.fileno()).st_size <= limits.FILE_READ_BYTES:
-            data = file.read(limits.FILE_READ_BYTES + 1)  # it may grow, or misstate its size
-            if len(data) <= limits.FILE_READ_BYTES:
-                return data
-    size = f"{limits.FILE_READ_BYTES // limits.MIB} MiB"
-    raise Refusal("too-large", f"cannot read {path}: one message holds a file of at most {size}")
+    return read_bounded(path, limits.FILE_READ_BYTES)
 
 
 def write_file(path: Path, data: bytes) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from threadfork import limits
+from threadfork.files.access import up_to_repository_root
 from threadfork.files.front_matter import invalid, read_front_matter
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
@@ -48,9 +49,7 @@ def _roots(cwd: Path, homes: Sequence[Path]) -> Iterator[tuple[Path, Scope]]:
     # The user's come first so that they stay the user's when the cwd is the user's own folder.
     for home in (*homes, Path(os.path.expanduser("~/.agents"))):
         yield home / "skills", "user"
-    upwards = [cwd, *cwd.parents]
-    top = next((n for n, folder in enumerate(upwards) if os.path.lexists(folder / ".git")), 0)
-    for folder in upwards[: top + 1]:
+    for folder in up_to_repository_root(cwd):
         yield folder / ".agents" / "skills", "repo"
         yield folder / ".codex" / "skills", "repo"
 

@@ -7,19 +7,15 @@ from dataclasses import replace
 from threadfork.history.items import (
     AgentMessage,
     Entry,
-    Image,
     Item,
-    Mention,
     Message,
-    Part,
     Reasoning,
-    Skill,
-    Text,
     ToolCall,
     ToolResult,
     UserMessage,
 )
-from threadfork.history.records import Context, ItemDone, Record
+from threadfork.history.parts import Image, Mention, Part, Skill, Text
+from threadfork.history.records import Compacted, Context, ItemDone, Record
 from threadfork.history.settings import Settings
 from threadfork.history.turns import in_delivery_order
 
@@ -42,27 +38,59 @@ def model_context(records: Iterable[Record], origin: str) -> list[Entry]:
 
 def last_on_topic(records: Sequence[Record], topic: str) -> Entry | None:
     """What the model was last told on a topic."""
+    return next((told.entry for told in _on_topics(records) if told.topic == topic), None)
+
+
+def standing_context(records: Sequence[Record]) -> list[Context]:
+    """The last word on each topic, which a compaction must tell the model again."""
+    return list({told.topic: told for told in reversed(list(_on_topics(records)))}.values())
+
+
+def last_request(records: Sequence[Record]) -> tuple[Part, ...]:
+    """The last that the user said to the model. Input that is still queued is yet to come."""
     for record in reversed(records):
-        if isinstance(record.body, Context) and record.body.topic == topic:
-            return record.body.entry
-    return None
+        match record.body:
+            case ItemDone(item=UserMessage(parts=parts), queued=queued):
+                if not (queued and record.turn_id == records[-1].turn_id):
+                    return parts
+            case Compacted(request=parts):
+                return parts
+    return ()
+
+
+def _on_topics(records: Sequence[Record]) -> Iterator[Context]:
+    """Newest first."""
+    for record in reversed(records):
+        if isinstance(record.body, Compacted):
+            return
+        if isinstance(record.body, Context) and record.body.topic:
+            yield record.body
+
+
+def _told(records: Iterable[Record]) -> list[Entry | None]:
+    told: list[Entry | None] = []
+    for record in in_delivery_order(records):
+        body = record.body
+        if isinstance(body, ItemDone):
+            told.append(_as_entry(body.item))
+        elif isinstance(body, Context):
+            told.append(body.entry)
+        elif isinstance(body, Compacted):
+            summary = Text(f"A summary of the conversation so far:\n\n{body.summary}")
+            told = [Message("user", body.request), Message("developer", (summary,))]
+    return told
 
 
 def _entries(records: Iterable[Record]) -> Iterator[Entry]:
-    for record in in_delivery_order(records):
-        if isinstance(record.body, ItemDone):
-            entry = _as_entry(record.body.item)
-        elif isinstance(record.body, Context):
-            entry = record.body.entry
-        else:
-            continue
-        if not isinstance(entry, Message):
+    for entry in _told(records):
+        if isinstance(entry, Message):
+            if parts := tuple(filter(None, map(_as_told, entry.parts))):
+                yield entry if parts == entry.parts else replace(entry, parts=parts)
+        elif entry:
             yield entry
-        elif parts := tuple(filter(None, map(_as_told, entry.parts))):
-            yield entry if parts == entry.parts else replace(entry, parts=parts)
 
 
-def _as_entry(item: Item) -> Entry:
+def _as_entry(item: Item) -> Entry | None:
     match item:
         case UserMessage():
             return Message("user", item.parts)
@@ -70,6 +98,7 @@ def _as_entry(item: Item) -> Entry:
             return Message("assistant", (Text(item.text),), item.phase)
         case Reasoning():
             return item
+    return None  # an action, whose call and result the model is told instead
 
 
 def _as_told(part: Part) -> Text | Image | None:

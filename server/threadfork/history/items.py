@@ -1,51 +1,10 @@
 """What a conversation is made of. Field names here are part of the stored format."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
-from threadfork.jsontext import JsonObject
-
-
-@dataclass(frozen=True, slots=True)
-class Text:
-    text: str
-    elements: list[JsonObject] = field(default_factory=list)  # a client's own marks on the text
-    type: Literal["text"] = "text"
-
-
-@dataclass(frozen=True, slots=True)
-class Image:
-    """Either a remote `url`, or `data` in base64. As stored, a `blob` takes the data's place."""
-
-    media_type: str | None = None
-    data: str | None = field(default=None, repr=False)
-    blob: str | None = None
-    url: str | None = None
-    path: str | None = None  # of the local file that it was read from
-    detail: str | None = None
-    type: Literal["image"] = "image"
-
-    @property
-    def as_url(self) -> str:
-        return self.url or f"data:{self.media_type};base64,{self.data or ''}"
-
-
-@dataclass(frozen=True, slots=True)
-class Mention:
-    name: str
-    path: str
-    type: Literal["mention"] = "mention"
-
-
-@dataclass(frozen=True, slots=True)
-class Skill:
-    name: str
-    path: str
-    text: str = ""  # as it was when the user invoked it
-    type: Literal["skill"] = "skill"
-
-
-Part = Text | Image | Mention | Skill
+from threadfork.history.actions import Action
+from threadfork.history.parts import Part
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +35,7 @@ class Reasoning:
     type: Literal["reasoning"] = "reasoning"
 
 
-Item = UserMessage | AgentMessage | Reasoning
+Item = UserMessage | AgentMessage | Reasoning | Action
 """Something that a reader sees in a turn."""
 
 Role = Literal["developer", "user", "assistant"]
@@ -107,7 +66,3 @@ class ToolResult:
 
 Entry = Message | Reasoning | ToolCall | ToolResult
 """Something that a model is told."""
-
-
-def text_of(parts: tuple[Part, ...]) -> str:
-    return "\n".join(part.text for part in parts if isinstance(part, Text))

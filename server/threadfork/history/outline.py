@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from threadfork import limits
-from threadfork.history.items import UserMessage, text_of
+from threadfork.history.items import UserMessage
 from threadfork.history.lines import Changed, Foreign, decode
+from threadfork.history.parts import text_of
 from threadfork.history.records import (
     GitInfo,
     Header,

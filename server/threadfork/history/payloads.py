@@ -1,11 +1,14 @@
 """Records to and from the `type` and `payload` of a stored line."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from threadfork.history import items
+from threadfork.history.actions import FileEdit
+from threadfork.history.items import Entry, Item
+from threadfork.history.parts import Part
 from threadfork.history.records import (
     Body,
+    Compacted,
     Context,
     Failure,
     GitInfo,
@@ -36,14 +39,13 @@ _TYPES: dict[type, str] = {
     ItemDone: "item",
     InputDelivered: "input_delivered",
     Context: "context",
+    Compacted: "compacted",
     TokensUsed: "tokens",
     TurnEnded: "turn_ended",
 }
-_FLAT_CONTENT: dict[str, type] = {
-    "image": items.Image,
-    "mention": items.Mention,
-    "skill": items.Skill,
-    "tool_call": items.ToolCall,
+_CONTENT: dict[str, type] = {
+    str(kind.__dataclass_fields__["type"].default): kind
+    for kind in (*get_args(Item | Entry | Part), FileEdit)
 }
 
 
@@ -126,29 +128,30 @@ def _turn_ended(value: JsonObject) -> TurnEnded:
     return TurnEnded(value["outcome"], failure and Failure(**known_fields(Failure, failure)))
 
 
+def _compacted(value: JsonObject) -> Compacted:
+    values = known_fields(Compacted, value)
+    values.update(request=tuple(map(_content, value["request"])), tokens=_tokens(value["tokens"]))
+    return Compacted(**values)
+
+
 def _content(value: JsonObject) -> Any:
     """An item, an entry or a part, by its `type`."""
-    match value["type"]:
-        case "text":
-            return items.Text(value["text"], value["elements"])
-        case "agent_message":
-            return items.AgentMessage(value["id"], value["text"], value["phase"])
-        case "user_message":
-            parts = tuple(map(_content, value["parts"]))
-            return items.UserMessage(value["id"], parts, value["client_id"])
-        case "message":
-            parts = tuple(map(_content, value["parts"]))
-            return items.Message(value["role"], parts, value["phase"])
-        case "reasoning":
-            summary, content = tuple(value["summary"]), tuple(value["content"])
-            return items.Reasoning(value["id"], summary, content, value["opaque"], value["origin"])
-        case "tool_result":
-            return items.ToolResult(value["call_id"], tuple(map(_content, value["parts"])))
-        case kind if kind in _FLAT_CONTENT:
-            return _FLAT_CONTENT[kind](**known_fields(_FLAT_CONTENT[kind], value))
-    raise _LaterType
+    kind = _CONTENT.get(value["type"])
+    if kind is None:
+        raise _LaterType
+    values = known_fields(kind, value)
+    for name in _NESTED.keys() & values.keys():
+        values[name] = _NESTED[name](values[name])
+    return kind(**values)
 
 
+_NESTED: dict[str, Callable[[Any], object]] = {
+    "parts": lambda values: tuple(map(_content, values)),
+    "edits": lambda values: tuple(map(_content, values)),
+    "output": lambda value: value and _content(value),
+    "summary": tuple,
+    "content": tuple,
+}
 _BODIES: dict[str, Callable[[JsonObject], Body]] = {
     "fork_reference": lambda payload: jump_from("fork_reference", payload),
     "revert": lambda payload: jump_from("revert", payload),
@@ -157,6 +160,7 @@ _BODIES: dict[str, Callable[[JsonObject], Body]] = {
     "item": lambda p: ItemDone(_content(p["item"]), p["started_at_ms"], p["queued"]),
     "input_delivered": lambda _: InputDelivered(),
     "context": lambda p: Context(_content(p["entry"]), p["topic"], p["queued"]),
+    "compacted": _compacted,
     "tokens": _tokens,
     "turn_ended": _turn_ended,
 }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from threadfork.history.items import Entry, Item
+from threadfork.history.parts import Part
 from threadfork.jsontext import JsonObject
 
 FORMAT_VERSION = 1
@@ -103,6 +104,18 @@ class Context:
 
 
 @dataclass(frozen=True, slots=True)
+class Compacted:
+    """From here on, the model is told the user's last request and a summary, and nothing older."""
+
+    id: str
+    reason: str
+    summary: str
+    request: tuple[Part, ...]
+    tokens_before: int
+    tokens: TokensUsed  # `last` is an estimate of the new context
+
+
+@dataclass(frozen=True, slots=True)
 class Failure:
     message: str
     kind: str = "other"
@@ -130,6 +143,7 @@ Body = (
     | ItemDone
     | InputDelivered
     | Context
+    | Compacted
     | TokensUsed
     | TurnEnded
     | Unknown

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cache
 
 from threadfork.jsontext import JsonObject
 
@@ -29,8 +30,11 @@ class Settings:
     service_tier: str | None = None
     base_instructions: str = ""
     developer_instructions: str | None = None
+    mode: str = "default"  # or "plan"
+    mode_instructions: str = ""
     dynamic_tools: list[JsonObject] | None = None
     tool_allowlist: list[str] | None = None
+    selected_tools: list[str] | None = None  # those that the model has found by searching
 
 
 def settings_to_json(settings: Settings) -> JsonObject:
@@ -49,4 +53,9 @@ def settings_from_json(values: Mapping[str, object]) -> Settings:
 
 def known_fields(kind: type, values: Mapping[str, object]) -> JsonObject:
     """The values that a dataclass takes: a later release may have stored more."""
-    return {f.name: values[f.name] for f in fields(kind) if f.name in values}
+    return {name: values[name] for name in _field_names(kind) if name in values}
+
+
+@cache
+def _field_names(kind: type) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(kind))

@@ -1,9 +1,11 @@
 """How each record moves the tally on."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from threadfork.history.items import UserMessage
 from threadfork.history.records import (
+    Compacted,
     Context,
     InputDelivered,
     ItemDone,
@@ -12,6 +14,7 @@ from threadfork.history.records import (
     Record,
     Tally,
     TokensUsed,
+    Usage,
 )
 
 
@@ -23,8 +26,8 @@ def advance(tally: Tally, record: Record, thread_id: str) -> Tally:
     # Any record of a new turn counts it, so a turn that lost its first line is still a turn.
     if record.turn_id not in (None, tally.last_turn_id):
         tally = replace(tally, turns=tally.turns + 1, last_turn_id=record.turn_id, queued_bytes=0)
-    if isinstance(body, TokensUsed):
-        return replace(tally, tokens=body, unmetered_bytes=tally.queued_bytes)
+    if tokens := tokens_in(record):
+        return replace(tally, tokens=tokens, unmetered_bytes=tally.queued_bytes)
     if isinstance(body, InputDelivered):
         return replace(tally, queued_bytes=0)
     if not isinstance(body, ItemDone | Context):
@@ -39,3 +42,12 @@ def advance(tally: Tally, record: Record, thread_id: str) -> Tally:
         unmetered_bytes=tally.unmetered_bytes + record.size,
         queued_bytes=tally.queued_bytes + (record.size if body.queued else 0),
     )
+
+
+def tokens_in(record: Record) -> TokensUsed | None:
+    body = record.body.tokens if isinstance(record.body, Compacted) else record.body
+    return body if isinstance(body, TokensUsed) else None
+
+
+def latest_tokens(records: Sequence[Record]) -> TokensUsed:
+    return next(filter(None, map(tokens_in, reversed(records))), TokensUsed(Usage(), Usage()))

@@ -4,12 +4,16 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 from threadfork import jsontext, limits
-from threadfork.history.items import Image, Message, Part, ToolResult, UserMessage
+from threadfork.history.actions import CommandRun, ExternalCall
+from threadfork.history.items import Message, ToolResult, UserMessage
 from threadfork.history.lines import digest_of
-from threadfork.history.records import Body, Context, ItemDone, Record, SettingsChanged
+from threadfork.history.parts import Image, Part, Text
+from threadfork.history.records import Body, Compacted, Context, ItemDone, Record, SettingsChanged
 from threadfork.history.settings import Settings, settings_from_json
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
@@ -42,24 +46,26 @@ class Blobs:
         """The record as it is stored, with its large values moved out."""
         if isinstance(body, SettingsChanged):
             return replace(body, settings=self.pack_settings(body.settings))
-        return _with_images(body, self._pack_image)
+        is_output = not (isinstance(body, ItemDone) and isinstance(body.item, UserMessage))
+        return _with_parts(body, partial(self._pack_part, is_output=is_output))
 
     def unpack(self, record: Record) -> tuple[Record, int]:
-        """The record with its images' data, and the size of that data."""
+        """The record with the contents of its blobs, and their size."""
         size, lost = 0, None
 
-        def fill(image: Image) -> Image:
+        def fill(part: Part) -> Part:
             nonlocal size, lost
-            if image.blob is None:
-                return image
-            if (data := self.get(image.blob)) is None:
-                lost = image.blob
-                return image
-            encoded = b64encode(data).decode()
-            size += len(encoded)
-            return replace(image, data=encoded, blob=None)
+            if not isinstance(part, Image | Text) or part.blob is None:
+                return part
+            if (data := self.get(part.blob)) is None:
+                lost = part.blob
+                return part
+            size += len(data)
+            if isinstance(part, Text):
+                return replace(part, text=data.decode(), blob=None)
+            return replace(part, data=b64encode(data).decode(), blob=None)
 
-        body = _with_images(record.body, fill)
+        body = _with_parts(record.body, fill)
         return replace(record, body=body, lost_blob=lost), size
 
     def pack_settings(self, settings: JsonObject) -> JsonObject:
@@ -87,10 +93,14 @@ class Blobs:
         """Settings in which only what a list shows is sure to be filled in."""
         return settings_from_json(self._unpack(stored, ("model", "provider", "cwd", "effort"))[0])
 
-    def _pack_image(self, image: Image) -> Image:
-        if image.data is None:
-            return image
-        return replace(image, data=None, blob=self.put(b64decode(image.data)))
+    def _pack_part(self, part: Part, *, is_output: bool) -> Part:
+        """What people and the model said stays in the rollout at any length, for grep to find."""
+        match part:
+            case Image(data=str(data)):
+                return replace(part, data=None, blob=self.put(b64decode(data)))
+            case Text(text) if is_output and len(text) > limits.INLINE_OUTPUT_CHARS:
+                return replace(part, text="", blob=self.put(jsontext.mend(text).encode()))
+        return part
 
     def _unpack(self, stored: JsonObject, names: Collection[str]) -> tuple[JsonObject, list[str]]:
         values, lost = dict(stored), []
@@ -103,13 +113,14 @@ class Blobs:
         return values, lost
 
 
-def _with_images(body: Body, change: Callable[[Image], Image]) -> Body:
-    def changed(parts: tuple[Part, ...]) -> tuple[Part, ...]:
-        return tuple(change(part) if isinstance(part, Image) else part for part in parts)
-
+def _with_parts(body: Body, change: Callable[[Part], Part]) -> Body:
     match body:
-        case ItemDone(item=UserMessage() as item):
-            return replace(body, item=replace(item, parts=changed(item.parts)))
+        case ItemDone(item=UserMessage() | ExternalCall() as item):
+            return replace(body, item=replace(item, parts=tuple(map(change, item.parts))))
+        case ItemDone(item=CommandRun(output=Text() as output) as run):
+            return replace(body, item=replace(run, output=cast(Text, change(output))))
+        case Compacted():
+            return replace(body, request=tuple(map(change, body.request)))
         case Context(entry=Message() | ToolResult() as entry):
-            return replace(body, entry=replace(entry, parts=changed(entry.parts)))
+            return replace(body, entry=replace(entry, parts=tuple(map(change, entry.parts))))
     return body

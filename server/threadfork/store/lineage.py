@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from threadfork.history.outline import Span
-from threadfork.history.records import Gap, Jump, Point, Record, Tally, TurnStarted, Unknown
+from threadfork.history.records import (
+    Compacted,
+    Gap,
+    Jump,
+    Point,
+    Record,
+    Tally,
+    TurnStarted,
+    Unknown,
+)
 from threadfork.refusal import Refusal
 from threadfork.store.catalog import Catalog
 from threadfork.store.index import StaleIndex
@@ -129,14 +138,20 @@ class Lineage:
                 what = "holds records from a later release; upgrade threadfork"
                 self._gaps[_damaged(segment.rollout, what)] = None
             elif record.lost_blob:
-                what = f"needs the image blobs/{record.lost_blob}, which is lost or changed"
+                what = f"needs blobs/{record.lost_blob}, which is lost or changed"
                 self._gaps[_damaged(segment.rollout, what)] = None
         if segment.until_ms is not None:
             return [record for record in records if record.at_ms <= segment.until_ms]
         return records
 
     def records(self) -> list[Record]:
-        return [record for stop in self.stops(descending=False) for record in self.load(stop)]
+        """All that the model's context needs: back to the turn of the last compaction."""
+        spans = []
+        for stop in self.stops(descending=True):
+            spans.append(self.load(stop))
+            if any(isinstance(record.body, Compacted) for record in spans[-1]):
+                break
+        return [record for records in reversed(spans) for record in records]
 
     def _ancestor(self, point: Point) -> Rollout | Gap:
         try:

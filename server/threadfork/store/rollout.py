@@ -110,9 +110,9 @@ class Rollout:
         seq, size = span.first - 1, span.end - span.start
         for line in self._read(span.start, span.end).split(b"\n"):
             if line and isinstance(record := decode(line), Record) and record.seq > seq:
-                if b'"image"' in line:
-                    record, image_bytes = self._blobs.unpack(record)
-                    size += image_bytes
+                if b'"blob":"' in line or b'"blob": "' in line:
+                    record, blob_bytes = self._blobs.unpack(record)
+                    size += blob_bytes
                 records.append(record)
                 seq = record.seq
         whole = len(records) == span.last - span.first + 1

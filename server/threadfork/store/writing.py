@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from threadfork.history.lines import encode_note, encode_record
-from threadfork.history.records import Draft, Header, Note, Record
+from threadfork.history.records import Draft, Header, Note, Record, SettingsChanged
 from threadfork.ids import now_ms
 from threadfork.store import layout
 from threadfork.store.blobs import Blobs
@@ -38,7 +38,8 @@ class Writer:
     def append(self, drafts: Sequence[Draft], *, durable: bool) -> list[Record]:
         with self._mutex:
             rollout = self._rollout()
-            if not rollout.on_disk and rollout.indexed.stamp.path:
+            has_content = not all(isinstance(draft.body, SettingsChanged) for draft in drafts)
+            if has_content and not rollout.on_disk and rollout.indexed.stamp.path:
                 return self._materialize(rollout, drafts, rollout.indexed.stamp.path)
             span = rollout.summary.last_span
             seq, digest = (span.last, span.digest) if span else (0, "")
@@ -65,7 +66,12 @@ class Writer:
     def _materialize(self, rollout: Rollout, drafts: Sequence[Draft], path: str) -> list[Record]:
         summary = rollout.summary
         notes = [summary.git_info] if summary.git_info else []
-        return self.create(replace(summary.header, name=summary.name), drafts, path, notes)
+        return self.create(
+            replace(summary.header, name=summary.name, settings=summary.settings),
+            drafts,
+            path,
+            notes,
+        )
 
     def _rollout(self) -> Rollout:
         rollout = self._catalog.reading(lambda: self._catalog.find(self._id))
