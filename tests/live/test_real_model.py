@@ -1,5 +1,10 @@
-"""The fork's story against a real model. LIVE_URL, LIVE_MODEL and LIVE_API_KEY say which."""
+"""A real model on each API. LIVE_URL, LIVE_MODEL and LIVE_API_KEY say which.
 
+LIVE_WIRE_API narrows the APIs, as in `messages` or `responses,chat`. LIVE_TOOLS=1 says that the
+model can call tools.
+"""
+
+import json
 import os
 
 import pytest
@@ -9,15 +14,18 @@ from tests.support.shapes import check_message
 
 SECRET = "Marzipan"
 QUESTION = "What is my cat's name?"
+WIRE_APIS = (os.environ.get("LIVE_WIRE_API") or "responses,chat,messages").split(",")
 
 
-@pytest.fixture
-def live(tmp_path):
+@pytest.fixture(params=WIRE_APIS)
+def live(request, tmp_path):
     url, model = os.environ.get("LIVE_URL"), os.environ.get("LIVE_MODEL")
     if not (url and model):
         pytest.fail("usage: make test-live LIVE_URL=http://127.0.0.1:8080/v1 LIVE_MODEL=name")
     with Site(tmp_path, url, check_message) as site:
         config = site.config.read_text().replace("mock-model", model)
+        config = config.replace('wire_api = "responses"', f'wire_api = "{request.param}"')
+        config += "max_output_tokens = 4096\n"
         if key := os.environ.get("LIVE_API_KEY"):
             site.env["LIVE_API_KEY"] = key
             config += 'env_key = "LIVE_API_KEY"\n'
@@ -45,3 +53,42 @@ def test_the_model_still_knows_in_the_fork_what_the_archived_parent_was_told(liv
     assert SECRET.encode() not in live.rollout(fork).read_bytes()
     assert SECRET.lower() in answer(server, fork, QUESTION).lower()
     assert SECRET.lower() not in answer(server, server.start(), QUESTION).lower()
+
+
+def test_the_model_reads_a_result_from_a_history_of_ill_formed_calls(live):
+    server = live.spawn()
+    thread_id = server.start(toolAllowlist=[])
+    call_id = "an id/that no API takes " * 4
+    items = [
+        {"role": "user", "content": "Look up my cat."},
+        {"type": "function_call", "call_id": call_id, "name": "cats.find", "arguments": '{"a'},
+        {
+            "type": "function_call_output",
+            "call_id": call_id,
+            "output": f"The cat's name is {SECRET}.",
+        },
+    ]
+    server.call("thread/inject_items", threadId=thread_id, items=items)
+
+    assert SECRET.lower() in answer(server, thread_id, QUESTION).lower()
+    assert server.notices("thread/tokenUsage/updated")[-1]["tokenUsage"]["last"]["inputTokens"]
+
+
+@pytest.mark.skipif(not os.environ.get("LIVE_TOOLS"), reason="needs LIVE_TOOLS=1")
+def test_the_model_calls_a_tool_and_reads_its_result(live):
+    server = live.spawn()
+    tool = {"name": "get_cat_name", "description": "Returns the name of the user's cat."}
+    thread_id = server.start(dynamicTools=[tool], toolAllowlist=[tool["name"]])
+    result = {"success": True, "contentItems": [{"type": "inputText", "text": SECRET}]}
+
+    server.begin(thread_id, f"Call the tool get_cat_name. {QUESTION}")
+    while "id" in (got := server.take(is_a_call_or_the_end)):
+        server.write(json.dumps({"id": got["id"], "result": result}).encode())
+
+    turn = got["params"]["turn"]
+    assert turn["status"] == "completed", turn["error"]
+    assert SECRET.lower() in server.streamed(turn["id"]).lower()
+
+
+def is_a_call_or_the_end(message):
+    return message.get("method") in ("item/tool/call", "turn/completed")

@@ -1,13 +1,30 @@
 """The keys of `config.toml` that threadfork uses. All others are ignored."""
 
+import os
+import re
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from threadfork import limits
+from threadfork.config.mcp import McpServerConfig
+
 ECHO = "echo"
 OPENAI = "openai"
+ANTHROPIC = "anthropic"
 _OPENAI_URL = "https://api.openai.com/v1"
+_BUILT_IN: dict[str, dict[str, Any]] = {
+    OPENAI: {"env_key": "OPENAI_API_KEY"},
+    ANTHROPIC: {
+        "base_url": "https://api.anthropic.com/v1",
+        "wire_api": "messages",
+        "env_key": "ANTHROPIC_API_KEY",
+    },
+    "ollama": {"base_url": "http://127.0.0.1:11434/v1", "wire_api": "chat"},
+    "lmstudio": {"base_url": "http://127.0.0.1:1234/v1", "wire_api": "chat"},
+}
+_MODEL_NAMES = {OPENAI: r"gpt-|o\d|codex-|chatgpt-|ft:", ANTHROPIC: r"claude-"}
 
 
 def _check_url(url: str) -> str:
@@ -59,6 +76,7 @@ class ProviderConfig(Table):
     request_max_retries: Count = 4
     stream_max_retries: Count = 5
     stream_idle_timeout_ms: Positive = 300_000
+    max_output_tokens: Positive | None = None
 
 
 class WorkspaceWrite(Table):
@@ -82,21 +100,52 @@ class Config(Table):
     approval_policy: Annotated[Any, AfterValidator(_check_policy)] = "on-request"
     approvals_reviewer: Literal["user", "auto_review", "guardian_subagent"] = "user"
     sandbox_mode: Literal["read-only", "workspace-write", "danger-full-access"] = "read-only"
+    mcp_servers: dict[str, McpServerConfig] = {}
+    project_doc_max_bytes: Annotated[int, Field(ge=0, le=limits.PROJECT_DOC_BYTES)] = (
+        32 * limits.KIB
+    )
     thread_unload_delay_secs: Count = 0
     sandbox_workspace_write: WorkspaceWrite = Field(default_factory=WorkspaceWrite)
 
     @property
     def default_provider(self) -> str:
-        return self.model_provider or (OPENAI if self.model else ECHO)
+        return self.provider_for(self.model) if self.model else self.model_provider or ECHO
 
     @property
     def has_model(self) -> bool:
         return bool(self.model) or self.model_provider == ECHO
 
+    def provider_for(self, model: str) -> str:
+        """The chosen provider, else the vendor that the name suggests, else one with a key."""
+        if self.model_provider:
+            return self.model_provider
+        named = (vendor for vendor, start in _MODEL_NAMES.items() if re.match(start, model))
+        return next(named, None) or next(filter(self._has_key, _MODEL_NAMES), OPENAI)
+
     def provider(self, provider_id: str) -> ProviderConfig | None:
-        if provider_id == OPENAI and OPENAI not in self.model_providers:
-            return ProviderConfig(base_url=self.openai_base_url, env_key="OPENAI_API_KEY")
-        return self.model_providers.get(provider_id)
+        """A table with a built-in's id overrides only the keys that it sets."""
+        table = self.model_providers.get(provider_id)
+        if provider_id not in _BUILT_IN:
+            return table
+        keys: dict[str, Any] = {"base_url": self.openai_base_url} | _BUILT_IN[provider_id]
+        if table and table.experimental_bearer_token:
+            keys.pop("env_key", None)
+        return ProviderConfig(**keys | (table.model_dump(exclude_unset=True) if table else {}))
 
     def knows_provider(self, provider_id: str) -> bool:
         return provider_id == ECHO or self.provider(provider_id) is not None
+
+    def secret_variables(self) -> set[str]:
+        """Every environment variable that holds a provider's or an MCP server's secret."""
+        names = {keys.get("env_key") for keys in _BUILT_IN.values()}
+        for table in self.model_providers.values():
+            names |= {table.env_key, *table.env_http_headers.values()}
+        for server in self.mcp_servers.values():
+            names |= server.secret_variables()
+        return {name for name in names if name}
+
+    def _has_key(self, provider_id: str) -> bool:
+        provider = self.provider(provider_id)
+        if provider and provider.env_key:
+            return bool(os.environ.get(provider.env_key, "").strip())
+        return bool(provider and provider.experimental_bearer_token)

@@ -1,6 +1,7 @@
 """The offline stand-in. It is no language model: it says what history it was given."""
 
-from threadfork.history.items import Message, text_of
+from threadfork.history.items import Message
+from threadfork.history.parts import text_of
 from threadfork.history.records import Usage
 from threadfork.providers.model import MessageDone, ModelRequest, OnEvents, Stage, TextDelta
 

@@ -34,33 +34,43 @@ class Endpoint:
         return " ".join(text.split())[: limits.ERROR_TEXT_CHARS]
 
 
-def endpoint_for(provider_id: str, config: ProviderConfig, path: str) -> Endpoint:
+def endpoint_for(provider_id: str, config: ProviderConfig) -> Endpoint:
     table = f"[model_providers.{provider_id}]"
     given = {name: value.strip() for name, value in config.http_headers.items()}
     for name, variable in config.env_http_headers.items():
         if value := os.environ.get(variable, "").strip():
             given[name] = value
     if key := _api_key(provider_id, config):
-        given["Authorization"] = f"Bearer {key}"
+        is_bearer = config.wire_api != "messages" or not config.env_key
+        given |= {"Authorization": f"Bearer {key}"} if is_bearer else {"x-api-key": key}
     for name, value in given.items():
         if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
             message = f"the header {name!r} of {table} holds a line break or non-ASCII text"
             raise ModelError(Failure(message))
     base = urlsplit(config.base_url)
     query = "&".join(filter(None, (base.query, urlencode(config.query_params))))
-    url = base._replace(path=base.path.rstrip("/") + path, query=query, fragment="")
+    url = base._replace(path=_path(base.path.rstrip("/"), config), query=query, fragment="")
     shown = url._replace(netloc=url.netloc.rpartition("@")[2], query="")
     headers = {
         "content-type": "application/json",
         "accept": "text/event-stream",
         "user-agent": f"threadfork/{__version__}",
-    } | {name.lower(): value for name, value in given.items()}
+    }
+    if config.wire_api == "messages":
+        headers["anthropic-version"] = "2023-06-01"
+    headers |= {name.lower(): value for name, value in given.items()}
     private = {value.rpartition(" ")[2] for value in given.values()}
     private |= {unquote(pair.partition("=")[2]) for pair in base.query.split("&")}
     private |= {*config.query_params.values(), unquote(base.password or "")}
     private |= set(map(quote_plus, private))
     secrets = sorted((s for s in private if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
     return Endpoint(provider_id, config, shown.geturl(), url.geturl(), headers, tuple(secrets))
+
+
+def _path(base: str, config: ProviderConfig) -> str:
+    if config.wire_api == "messages" and not re.search(r"/v\d+$", base):
+        base += "/v1"  # Anthropic's SDKs add it, so vendors publish their addresses without
+    return f"{base}/{'chat/completions' if config.wire_api == 'chat' else config.wire_api}"
 
 
 def _api_key(provider_id: str, config: ProviderConfig) -> str | None:

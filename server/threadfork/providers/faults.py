@@ -21,12 +21,18 @@ _KINDS = {
 _BY_WORDS = (
     (
         "context_window",
-        ("context_length_exceeded", "exceed_context_size", "maximum context length"),
+        (
+            "context_length_exceeded",
+            "exceed_context_size",
+            "maximum context length",
+            "prompt is too long",
+            "exceed context limit",
+        ),
     ),
-    ("quota", ("insufficient_quota",)),
+    ("quota", ("insufficient_quota", "billing_error", "credit balance is too low")),
     ("rate_limit", ("rate_limit",)),
     ("overloaded", ("overloaded",)),
-    ("unauthorized", ("invalid_api_key",)),
+    ("unauthorized", ("invalid_api_key", "authentication_error", "permission_error")),
     ("not_found", ("model_not_found",)),
 )
 _BY_STATUS = {
@@ -54,7 +60,10 @@ def http_error(endpoint: Endpoint, status: int, body: bytes, retry_after: str | 
 
 def stream_error(endpoint: Endpoint, error: object) -> ModelError:
     """An error that came inside a 200 stream."""
-    invalid = isinstance(error, dict) and "invalid" in f"{error.get('code')} {error.get('type')}"
+    if isinstance(error, dict):
+        error = error.get("error") or error
+    labels = f"{error.get('code')} {error.get('type')}" if isinstance(error, dict) else ""
+    invalid = "invalid" in labels or labels.startswith("400 ")
     return _error(endpoint, error, "bad_request" if invalid else "server", "stream", None, None)
 
 

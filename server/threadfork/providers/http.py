@@ -10,6 +10,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.providers.endpoint import Endpoint
 from threadfork.providers.faults import http_error
 from threadfork.providers.model import ModelError
+from threadfork.providers.reader import CLOSED, DONE
 from threadfork.providers.sse import EventTooLarge, SseParser
 
 OnData = Callable[[Sequence[JsonObject]], Awaitable[bool]]
@@ -64,7 +65,7 @@ async def _read_events(endpoint: Endpoint, response: httpx2.Response, on_data: O
     except EventTooLarge:
         what = f"sent an event of over {limits.SSE_EVENT_BYTES // limits.MIB} MiB"
         raise ModelError(endpoint.failure(what, "other")) from None
-    if complete or await on_data(_objects(parser.finish())):
+    if complete or await on_data([*_objects(parser.finish()), {"type": CLOSED}]):
         return
     content_type = response.headers.get("content-type", "text/event-stream")
     if "event-stream" not in content_type:
@@ -75,9 +76,12 @@ async def _read_events(endpoint: Endpoint, response: httpx2.Response, on_data: O
 
 
 def _objects(events: Sequence[bytes]) -> list[JsonObject]:
-    """The events that are JSON objects: `[DONE]` and keep-alive text are not."""
+    """The events that are JSON objects, and `[DONE]`. Keep-alive text is neither."""
     objects = []
     for data in events:
+        if data.startswith(b"[DONE]"):
+            objects.append({"type": DONE})
+            continue
         try:
             value = jsontext.loads(data)
         except ValueError:

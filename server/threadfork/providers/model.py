@@ -4,10 +4,17 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from threadfork.history.items import Entry
+from threadfork.history.items import Entry, ToolCall
 from threadfork.history.records import Failure, Usage
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str  # letters, digits, `_` and `-`, at most 64: what every API accepts
+    description: str
+    parameters: JsonObject  # a JSON Schema
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +23,7 @@ class ModelRequest:
     context: Sequence[Entry]
     cache_key: str
     output_schema: JsonObject | None = None
+    tools: Sequence[ToolSpec] = ()
 
 
 @dataclass(slots=True)  # not frozen: that would make each delta slower
@@ -50,7 +58,9 @@ class CutShort:
     cause: str
 
 
-ModelEvent = TextDelta | MessageDone | ThoughtDelta | ThoughtDone | Usage | CutShort
+ModelEvent = TextDelta | MessageDone | ThoughtDelta | ThoughtDone | ToolCall | Usage | CutShort
+"""A ToolCall comes whole, with its id and arguments as the model gave them, however wrong."""
+
 OnEvents = Callable[[Sequence[ModelEvent]], Awaitable[None]]
 Stage = Literal["request", "stream"]
 

@@ -7,13 +7,20 @@ import anyio
 from threadfork.config.schema import ECHO, Config
 from threadfork.config.source import provider_not_found
 from threadfork.history.records import Failure
-from threadfork.providers import responses
+from threadfork.providers import chat, messages, responses
 from threadfork.providers.echo import Echo
 from threadfork.providers.endpoint import endpoint_for
 from threadfork.providers.model import Model, ModelError
+from threadfork.providers.remote import Api, Remote
 
 if TYPE_CHECKING:
     from threadfork.providers.http import Http
+
+_APIS: dict[str, Api] = {
+    "responses": responses.prepare,
+    "chat": chat.prepare,
+    "messages": messages.prepare,
+}
 
 
 class Providers:
@@ -28,11 +35,8 @@ class Providers:
         if provider is None:
             advice = "to config.toml, or resume the thread with another `modelProvider`"
             raise ModelError(Failure(f"{provider_not_found(provider_id)} {advice}"))
-        if provider.wire_api != "responses":
-            problem = f'has wire_api = "{provider.wire_api}", and only "responses" is supported'
-            raise ModelError(Failure(f"provider `{provider_id}` {problem}"))
-        endpoint = endpoint_for(provider_id, provider, responses.PATH)
-        return responses.Responses(await self._client(), endpoint)
+        endpoint = endpoint_for(provider_id, provider)
+        return Remote(await self._client(), endpoint, _APIS[provider.wire_api])
 
     async def close(self) -> None:
         if self._http:

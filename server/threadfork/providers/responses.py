@@ -1,154 +1,124 @@
 """OpenAI's Responses API, streamed and stateless: each request carries the whole context."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
 
-from threadfork.history.records import Usage
+from threadfork.history.items import ToolCall
 from threadfork.jsontext import JsonObject
 from threadfork.providers.endpoint import Endpoint
-from threadfork.providers.faults import stream_error
+from threadfork.providers.fitting import fitted, parameters_of
 from threadfork.providers.model import (
-    CutShort,
     MessageDone,
-    ModelError,
-    ModelEvent,
     ModelRequest,
-    OnEvents,
-    Stage,
     TextDelta,
     ThoughtDelta,
     ThoughtDone,
 )
-from threadfork.providers.responses_items import phase_of, to_item
-
-if TYPE_CHECKING:
-    from threadfork.providers.http import Http
-
-PATH = "/responses"
+from threadfork.providers.reader import Reader, as_given, openai_usage, text
+from threadfork.providers.responses_items import PLAIN_REASONING, phase_of, to_item
 
 
-class Responses:
-    def __init__(self, http: "Http", endpoint: Endpoint) -> None:
-        self._http = http
-        self._endpoint = endpoint
-
-    def retries(self, stage: Stage) -> int:
-        config = self._endpoint.config
-        return config.request_max_retries if stage == "request" else config.stream_max_retries
-
-    async def respond(self, request: ModelRequest, on_events: OnEvents) -> None:
-        reader = _Reader(self._endpoint)
-
-        async def on_data(batch: Sequence[JsonObject]) -> bool:
-            await on_events(reader.read(batch))
-            if reader.error:
-                raise reader.error
-            return reader.complete
-
-        await self._http.stream(self._endpoint, _body(request), on_data)
-
-
-def _body(request: ModelRequest) -> JsonObject:
+def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Reader]:
     settings = request.settings
-    entries = [to_item(entry) for entry in request.context]
-    body = {
+    body: JsonObject = {
         "model": settings.model,
         "instructions": settings.base_instructions,
-        "input": entries,
+        "input": list(filter(None, map(to_item, fitted(request.context)))),
         "stream": True,
         "store": False,
         "prompt_cache_key": request.cache_key,
     }
+    if request.tools:
+        body["parallel_tool_calls"] = True
+        body["tools"] = [
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": parameters_of(tool),
+                "strict": False,  # left out, it would make every optional argument required
+            }
+            for tool in request.tools
+        ]
     summary = settings.reasoning_summary if settings.reasoning_summary != "none" else None
     # Models that do not reason reject these, so they are sent only when asked for.
     if reasoning := {k: v for k, v in (("effort", settings.effort), ("summary", summary)) if v}:
         body |= {"reasoning": reasoning, "include": ["reasoning.encrypted_content"]}
     if settings.service_tier:
         body["service_tier"] = settings.service_tier
+    if endpoint.config.max_output_tokens:
+        body["max_output_tokens"] = endpoint.config.max_output_tokens
     if request.output_schema is not None:
         shape = {"name": "output", "strict": True, "schema": request.output_schema}
         body["text"] = {"format": {"type": "json_schema", **shape}}
-    return body
+    return body, _Reader(endpoint)
 
 
-class _Reader:
-    """Translates the events of one response."""
-
+class _Reader(Reader):
     def __init__(self, endpoint: Endpoint) -> None:
-        self.complete = False
-        self.error: ModelError | None = None
-        self._endpoint = endpoint
+        super().__init__(endpoint)
         self._items_done = False
+        self._calls: list[ToolCall] = []
+        self._cut_by: str | None = None
+        # Some servers never finish a call's item, or finish it without its arguments.
+        self._begun: dict[object, tuple[ToolCall, list[str]]] = {}
 
-    def read(self, batch: Sequence[JsonObject]) -> list[ModelEvent]:
-        events: list[ModelEvent] = []
-        for event in batch:
-            if self.complete or self.error:
-                break
-            try:
-                self._translate(event, events)
-            except (LookupError, TypeError, AttributeError, ValueError):
-                what = f"sent a malformed {self._endpoint.quote(str(event.get('type')))} event"
-                self.error = ModelError(self._endpoint.failure(what, "other"))
-        return events
-
-    def _translate(self, event: JsonObject, events: list[ModelEvent]) -> None:
+    def _translate(self, event: JsonObject) -> None:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
-                events.append(TextDelta(_text(event["delta"])))
+                self._events.append(TextDelta(text(event["delta"])))
             case "response.reasoning_summary_text.delta":
                 index = int(event.get("summary_index") or 0)
-                events.append(ThoughtDelta("summary", index, _text(event["delta"])))
+                self._events.append(ThoughtDelta("summary", index, text(event["delta"])))
             case "response.reasoning_text.delta":
                 index = int(event.get("content_index") or 0)
-                events.append(ThoughtDelta("content", index, _text(event["delta"])))
+                self._events.append(ThoughtDelta("content", index, text(event["delta"])))
+            case "response.output_item.added" if event["item"].get("type") == "function_call":
+                self._begun[event["item"].get("id")] = (_call(event["item"]), [])
+            case "response.function_call_arguments.delta" if event.get("item_id") in self._begun:
+                self._begun[event.get("item_id")][1].append(as_given(event["delta"]))
             case "response.output_item.done":
                 self._items_done = True
-                events += _finished(event["item"])
-            case "response.completed" | "response.incomplete" as kind:
-                response = event.get("response") or {}
-                if not self._items_done:
-                    for item in response.get("output") or ():
-                        events += _finished(item)
-                if kind == "response.incomplete":
-                    reason = (response.get("incomplete_details") or {}).get("reason")
-                    events.append(CutShort(self._endpoint.quote(str(reason or "no reason given"))))
-                if usage := response.get("usage"):
-                    events.append(_usage(usage))
-                self.complete = True
+                self._take(event["item"])
+            case "response.completed":
+                self._end(event.get("response") or {})
+            case "response.incomplete":
+                self._cut_by = "no reason given"
+                self._end(event.get("response") or {})
             case "response.failed":
-                self.error = stream_error(self._endpoint, event["response"].get("error"))
-            case "error" | None if "error" in event or "message" in event:
-                self.error = stream_error(self._endpoint, event.get("error") or event)
+                self._fail(event["response"].get("error"))
+
+    def _take(self, item: JsonObject) -> None:
+        content = tuple(text(p.get("text") or p.get("refusal")) for p in item.get("content") or ())
+        match item.get("type"):
+            case "message":
+                self._events.append(MessageDone("".join(content), phase_of(item)))
+            case "reasoning":
+                summary = tuple(text(part.get("text")) for part in item.get("summary") or ())
+                plain = PLAIN_REASONING if any(content) else None
+                opaque = text(item.get("encrypted_content")) or plain
+                self._events.append(ThoughtDone(summary, content, opaque))
+            case "function_call":
+                call = _call(item)
+                _, pieces = self._begun.pop(item.get("id"), (call, []))
+                self._calls.append(call if call.arguments else _with(call, pieces))
+                if item.get("status") == "incomplete":
+                    self._cut_by = "a call was left incomplete"
+
+    def _end(self, response: JsonObject) -> None:
+        no_calls = not self._calls
+        for item in response.get("output") or ():
+            if no_calls if item.get("type") == "function_call" else not self._items_done:
+                self._take(item)
+        calls = self._calls or [_with(call, pieces) for call, pieces in self._begun.values()]
+        reason = text((response.get("incomplete_details") or {}).get("reason"))
+        usage = openai_usage(response.get("usage"), "input_tokens", "output_tokens")
+        self._finish(calls, usage, reason or self._cut_by)
 
 
-def _finished(item: JsonObject) -> list[ModelEvent]:
-    content = tuple(_text(p.get("text") or p.get("refusal")) for p in item.get("content") or ())
-    match item.get("type"):
-        case "message":
-            return [MessageDone("".join(content), phase_of(item))]
-        case "reasoning":
-            summary = tuple(_text(part.get("text")) for part in item.get("summary") or ())
-            return [ThoughtDone(summary, content, _text(item.get("encrypted_content")) or None)]
-    return []
+def _call(item: JsonObject) -> ToolCall:
+    call_id, arguments = as_given(item.get("call_id")), as_given(item.get("arguments"))
+    return ToolCall(call_id, text(item.get("name")), arguments)
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, str | None):
-        return value or ""
-    raise TypeError
-
-
-def _usage(usage: JsonObject) -> Usage:
-    def count(table: JsonObject | None, name: str) -> int:
-        return min(max(0, int((table or {}).get(name) or 0)), 2**40)
-
-    given, made = count(usage, "input_tokens"), count(usage, "output_tokens")
-    return Usage(
-        input=given,
-        cached_input=count(usage.get("input_tokens_details"), "cached_tokens"),
-        cache_write_input=count(usage.get("input_tokens_details"), "cache_write_tokens"),
-        output=made,
-        reasoning_output=count(usage.get("output_tokens_details"), "reasoning_tokens"),
-        total=count(usage, "total_tokens") or given + made,
-    )
+def _with(call: ToolCall, pieces: list[str]) -> ToolCall:
+    return replace(call, arguments="".join(pieces) or call.arguments)

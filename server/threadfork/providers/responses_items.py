@@ -3,25 +3,19 @@
 from typing import Any
 
 from threadfork.history.images import image_from_url
-from threadfork.history.items import (
-    Entry,
-    Image,
-    Message,
-    Part,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-    text_of,
-)
+from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolResult
+from threadfork.history.parts import Image, Part, Text, text_of
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
+from threadfork.providers.seals import seal, state_of
 from threadfork.refusal import Refusal
+
+PLAIN_REASONING = seal("responses", {})  # an open model's, which goes back as text
 
 _PHASES = ("commentary", "partial_answer", "final_answer")
 
 
-def to_item(entry: Entry) -> JsonObject:
+def to_item(entry: Entry) -> JsonObject | None:
     # No ids: with `store` off, the API would look each one up and find nothing.
     match entry:
         case Message():
@@ -33,8 +27,7 @@ def to_item(entry: Entry) -> JsonObject:
             }
             return message | {"phase": entry.phase} if entry.phase else message
         case Reasoning():
-            summary = [{"type": "summary_text", "text": text} for text in entry.summary]
-            return {"type": "reasoning", "summary": summary, "encrypted_content": entry.opaque}
+            return _reasoning(entry)
         case ToolCall(call_id, name, arguments):
             return {
                 "type": "function_call",
@@ -78,6 +71,14 @@ def from_item(item: JsonObject, origin: str) -> Entry:
 
 def phase_of(item: JsonObject) -> str | None:
     return item["phase"] if item.get("phase") in _PHASES else None
+
+
+def _reasoning(thought: Reasoning) -> JsonObject | None:
+    summary = [{"type": "summary_text", "text": text} for text in thought.summary]
+    item = {"type": "reasoning", "summary": summary}
+    if thought.opaque == PLAIN_REASONING:
+        return item | {"content": [{"type": "reasoning_text", "text": t} for t in thought.content]}
+    return None if state_of(thought) else item | {"encrypted_content": thought.opaque}
 
 
 def _content(parts: tuple[Part, ...], text_type: str) -> list[JsonObject]:
