@@ -1,0 +1,1 @@
+"""What the agent can do: shell, patches, client tools and MCP, under approvals and a sandbox."""

@@ -1,0 +1,65 @@
+"""What tools announce to a thread's clients, and what they ask of them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from threadfork.jsontext import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class OutputDelta:
+    item_id: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class TerminalInput:
+    item_id: str
+    process_id: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class DiffUpdated:
+    """All that the turn's patches have changed so far, as one unified diff."""
+
+    diff: str
+
+
+@dataclass(frozen=True, slots=True)
+class PlanUpdated:
+    steps: tuple[tuple[str, Literal["pending", "in_progress", "completed"]], ...]
+    explanation: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Warned:
+    message: str
+
+
+ToolEvent = OutputDelta | TerminalInput | DiffUpdated | PlanUpdated | Warned
+
+
+@dataclass(frozen=True, slots=True)
+class CommandApproval:
+    item_id: str
+    command: str
+    cwd: str
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class PatchApproval:
+    item_id: str
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ClientToolCall:
+    call_id: str
+    namespace: str | None
+    tool: str
+    arguments: JsonObject
+
+
+Question = CommandApproval | PatchApproval | ClientToolCall

@@ -1,0 +1,79 @@
+"""One of a server's tools, as the model uses it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import anyio
+
+from threadfork import jsontext
+from threadfork.history.actions import ExternalCall
+from threadfork.history.images import image_from_url
+from threadfork.history.parts import Part, Text, text_of
+from threadfork.jsontext import JsonObject
+from threadfork.providers.model import ToolSpec
+from threadfork.refusal import Refusal
+from threadfork.tools.mcp import launch
+from threadfork.tools.mcp.connection import Connection
+from threadfork.tools.mcp.status import McpFailure
+from threadfork.tools.results import clip_parts
+from threadfork.tools.tool import Invocation, ToolError
+
+
+@dataclass(frozen=True, slots=True)
+class McpTool:
+    spec: ToolSpec
+    connection: Connection
+    name: str  # the server's own
+
+    async def run(self, call: Invocation) -> Sequence[Part]:
+        server = self.connection
+        item = ExternalCall(call.id, "mcp", server.name, self.name, call.arguments)
+        call.track(item)
+        try:
+            result = await server.call(self.name, call.arguments)
+        except McpFailure as failure:
+            message = f"The call to `{self.name}` of MCP server `{server.name}` failed: {failure}"
+            call.track(replace(item, status="failed", parts=(Text(message),)))
+            raise ToolError(message) from None
+        parts = await anyio.to_thread.run_sync(_parts, result)  # images may be large
+        if not result.get("isError"):
+            call.track(item := replace(item, status="completed", parts=clip_parts(parts)))
+            return item.parts
+        said = Text(launch.redact(text_of(parts), server.config) or "The tool gave no reason.")
+        shown = clip_parts([said, *(part for part in parts if not isinstance(part, Text))])
+        call.track(replace(item, status="failed", parts=shown))
+        return clip_parts([Text("The tool failed."), *shown])
+
+
+def _parts(result: JsonObject) -> list[Part]:
+    blocks = result.get("content", [])
+    parts = [part for part in map(_part, blocks) if part != Text("")]
+    has_text = any(block["type"] == "text" and block["text"] for block in blocks)
+    if not has_text and (structured := result.get("structuredContent")) is not None:
+        parts.insert(0, Text(jsontext.dumps(structured).decode()))
+    return parts
+
+
+def _part(block: JsonObject) -> Part:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return Text(text)
+        case {"type": "image", "data": str(data)}:
+            return _image(data)
+        case {"resource": {"uri": str(uri), "text": str(text)}}:
+            return Text(f"[{uri}]\n{text}")
+        case {"resource": {"blob": str(data), "mimeType": str(kind)}} if kind.startswith("image/"):
+            return _image(data)
+        case {"resource": {"uri": str(uri)}}:
+            return Text(f"[left out: the binary resource {uri}]")
+        case {"type": "resource_link"}:
+            return Text(jsontext.dumps(block).decode())
+    return Text(f"[left out: {block['type']} content]")
+
+
+def _image(data: str) -> Part:
+    # The bytes alone decide the type: a false image would fail every later turn.
+    try:
+        return image_from_url(f"data:application/octet-stream;base64,{data}", None)
+    except Refusal as refusal:
+        return Text(f"[left out: {refusal.message}]")

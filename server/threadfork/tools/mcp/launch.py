@@ -1,0 +1,78 @@
+"""What a server is given to start with, and how its secrets are kept out of errors."""
+
+import json
+import os
+import re
+from urllib.parse import unquote, urlsplit
+
+from threadfork import limits
+from threadfork.config.mcp import McpServerConfig
+from threadfork.tools.mcp.status import McpFailure, Unauthorized
+
+# A list of what passes, so that no provider's key does.
+_INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
+_HEADER = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+\n[\t\x20-\x7e]*")
+_SHORTEST_SECRET = 6  # hiding "1" or "true" would only garble a message
+
+
+def environment(config: McpServerConfig) -> dict[str, str]:
+    names = (*_INHERITED, *config.env_vars)
+    return {name: os.environ[name] for name in names if name in os.environ} | config.env
+
+
+def headers(config: McpServerConfig) -> dict[str, str]:
+    given = {name.lower(): value.strip() for name, value in config.http_headers.items()}
+    for name, variable in config.env_http_headers.items():
+        if value := os.environ.get(variable, "").strip():
+            given[name.lower()] = value
+    if variable := config.bearer_token_env_var or "":
+        if not (token := os.environ.get(variable, "").strip()):
+            # People paste the token itself here.
+            shown = variable if re.fullmatch("[A-Z_][A-Z0-9_]*", variable) else "that it names"
+            raise Unauthorized(f"`bearer_token_env_var`: the variable {shown} is not set")
+        given["authorization"] = f"Bearer {token}"
+    if not all(_HEADER.fullmatch(f"{name}\n{value}") for name, value in given.items()):
+        raise McpFailure("one of its headers holds a line break or other text that HTTP forbids")
+    return given
+
+
+def has_token(config: McpServerConfig) -> bool:
+    names = map(str.lower, (*config.http_headers, *config.env_http_headers))
+    return bool(config.url) and (bool(config.bearer_token_env_var) or "authorization" in names)
+
+
+def origin(config: McpServerConfig) -> str | None:
+    """None if there is no sound URL."""
+    try:
+        url = urlsplit(config.url or "")
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+    except ValueError:
+        pass
+    return None
+
+
+def redact(text: str, config: McpServerConfig) -> str:
+    for secret in sorted(_secrets(config), key=lambda secret: (-len(secret), secret)):
+        text = text.replace(secret, "[hidden]")
+    return text
+
+
+def quote(text: str, config: McpServerConfig) -> str:
+    """Text from a server or a library, as one short line that is fit to store and to show."""
+    return " ".join(redact(text, config).split())[: limits.ERROR_TEXT_CHARS]
+
+
+def _secrets(config: McpServerConfig) -> set[str]:
+    variables = config.secret_variables().union(config.env_vars)
+    values = {*config.env.values(), *config.http_headers.values()}
+    values |= {os.environ.get(variable, "") for variable in variables}
+    values |= {value.strip().rpartition(" ")[2] for value in values}  # "Bearer <token>"
+    values |= {line.strip() for value in values for line in value.splitlines()}
+    if origin(config):
+        url = urlsplit(config.url or "")
+        in_url = {pair.partition("=")[2] for pair in url.query.split("&")}
+        in_url |= {url.password or "", url.path}
+        values |= in_url | set(map(unquote, in_url))
+    values |= {json.dumps(value)[1:-1] for value in values}
+    return {value for value in values if len(value) >= _SHORTEST_SECRET}

@@ -1,0 +1,70 @@
+"""A tool's parameters, in a form that every model API takes. Pure."""
+
+from typing import Any
+
+from threadfork import jsontext, limits
+from threadfork.jsontext import JsonObject
+
+_BRANCHES = ("allOf", "anyOf", "oneOf")
+_REFUSED_AT_ROOT = (*_BRANCHES, "$ref", "$schema", "enum", "const", "not")
+_NAMED = ("properties", "$defs", "definitions")
+
+
+def object_schema(schema: object) -> JsonObject:
+    too_deep = jsontext.is_deeper_than(schema, limits.JSON_DEPTH // 2)
+    given = schema if isinstance(schema, dict) and not too_deep else {}
+    properties, required = _field(given, "properties", dict), given.get("required")
+    mended = {key: value for key, value in given.items() if key != "required"}
+    if isinstance(required, list):
+        mended["required"] = [name for name in required if isinstance(name, str)]
+    sound = {key: value if isinstance(value, dict) else {} for key, value in properties.items()}
+    return mended | {"type": "object", "properties": sound}
+
+
+def parameters(schema: JsonObject) -> JsonObject:
+    """The root may not be a choice, so it gets every branch's properties. The server judges."""
+    root = object_schema(schema)
+    certain = [_resolved(root, each) for each in (root, *_field(root, "allOf", list))]
+    choices = [*_field(root, "anyOf", list), *_field(root, "oneOf", list)]
+    properties: JsonObject = {}
+    for branch in (root, *certain, *(_resolved(root, each) for each in choices)):
+        for name, value in branch["properties"].items():
+            known = properties.setdefault(name, value)
+            if known != value:
+                properties[name] = {"anyOf": [known, value]}
+    flat = {key: value for key, value in root.items() if key not in _REFUSED_AT_ROOT}
+    if required := [name for each in (root, *certain) for name in each.get("required", ())]:
+        flat["required"] = list(dict.fromkeys(required))
+    result: JsonObject = _with_items(flat | {"properties": properties})
+    return result
+
+
+def _resolved(root: JsonObject, schema: object) -> JsonObject:
+    reference = schema.get("$ref") if isinstance(schema, dict) else None
+    if isinstance(reference, str) and reference.startswith("#/"):
+        schema = root
+        for key in reference.split("/")[1:]:
+            schema = schema.get(key) if isinstance(schema, dict) else None
+    return object_schema(schema)
+
+
+def _with_items(schema: Any) -> Any:
+    """OpenAI refuses an array that does not say what it holds."""
+    if isinstance(schema, list):
+        return list(map(_with_items, schema))
+    if not isinstance(schema, dict):
+        return schema
+    mended = dict(schema)
+    for key, value in schema.items():
+        if key in _NAMED and isinstance(value, dict):
+            mended[key] = {name: _with_items(each) for name, each in value.items()}
+        elif key in (*_BRANCHES, "items", "prefixItems", "additionalProperties"):
+            mended[key] = _with_items(value)
+    if "array" in (schema.get("type"), *_field(schema, "type", list)):
+        mended.setdefault("items", {})
+    return mended
+
+
+def _field(schema: JsonObject, key: str, kind: type) -> Any:
+    value = schema.get(key)
+    return value if isinstance(value, kind) else kind()

@@ -1,0 +1,85 @@
+"""Reads what is at a real path, following no link on the way there."""
+
+import os
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from threadfork import limits
+from threadfork.tools.tool import ToolError
+
+# O_PATH, where there is one, passes through a folder that may be searched but not listed.
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A regular file, or a symlink and what it points at."""
+
+    data: bytes = field(repr=False)
+    mode: int | None = None  # None for a new file, which follows the umask
+    owner: tuple[int, int] | None = None
+    is_link: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    before: Entry | None
+    after: Entry | None
+
+
+def open_folder(path: Path, make: Callable[[int, str], None] | None = None) -> int:
+    """A link on the way is an error: it was not there when the path was checked."""
+    folder = os.open("/", _FOLDER)
+    for name in path.parts[1:]:
+        parent = folder
+        try:
+            try:
+                folder = os.open(name, _FOLDER, dir_fd=parent)
+            except FileNotFoundError:
+                if make is None:
+                    raise
+                make(parent, name)
+                folder = os.open(name, _FOLDER, dir_fd=parent)
+        finally:
+            os.close(parent)
+    return folder
+
+
+def read_entry(path: Path) -> Entry | None:
+    try:
+        folder = open_folder(path.parent)
+        try:
+            return read_in(folder, path)
+        finally:
+            os.close(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise ToolError(f"Could not read {path}: {error.strerror}.") from None
+
+
+def read_in(folder: int, path: Path) -> Entry:
+    found = os.stat(path.name, dir_fd=folder, follow_symlinks=False)
+    if stat.S_ISLNK(found.st_mode):
+        return Entry(os.fsencode(os.readlink(path.name, dir_fd=folder)), is_link=True)
+    _check(path, found.st_mode, found.st_size)  # merely opening a device can have effects
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+    descriptor = os.open(path.name, flags, dir_fd=folder)
+    try:
+        found = os.fstat(descriptor)
+        _check(path, found.st_mode, found.st_size)
+        with open(descriptor, "rb", closefd=False) as file:
+            data = file.read(limits.PATCH_FILE_BYTES + 1)
+    finally:
+        os.close(descriptor)
+    _check(path, found.st_mode, len(data))
+    return Entry(data, stat.S_IMODE(found.st_mode), (found.st_uid, found.st_gid))
+
+
+def _check(path: Path, mode: int, size: int) -> None:
+    if not stat.S_ISREG(mode):
+        raise ToolError(f"{path} is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}.")
+    if size > limits.PATCH_FILE_BYTES:
+        raise ToolError(f"{path} is larger than {limits.PATCH_FILE_BYTES // limits.MIB} MiB.")

@@ -1,0 +1,129 @@
+"""Applies hunks to a file's bytes, leaving every byte that they don't name as it was. Pure."""
+
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections import deque
+from collections.abc import Iterator, Sequence, Set
+
+from threadfork.tools.patch.matching import Finder
+from threadfork.tools.patch.syntax import Hunk, quoted
+from threadfork.tools.tool import ToolError
+
+_Line = tuple[str, str]  # its text and its ending
+
+
+class _Miss(Exception):
+    """What was not found."""
+
+
+def apply_hunks(name: str, data: bytes, hunks: Sequence[Hunk]) -> bytes:
+    if hunks and data.startswith((BOM_UTF16_BE, BOM_UTF16_LE)):
+        raise ToolError(f"{name} is in UTF-16, which a patch cannot edit.")
+    bom = BOM_UTF8 if data.startswith(BOM_UTF8) else b""
+    text = data.removeprefix(bom).decode(errors="surrogateescape")
+    edited = _edited(name, _split(text), hunks)
+    if edited and text and not text.endswith("\n"):
+        edited[-1] = (edited[-1][0], "")
+    result = "".join(line + ending for line, ending in edited).encode(errors="surrogateescape")
+    return result if result.startswith(bom) else bom + result
+
+
+def _split(text: str) -> list[_Line]:
+    *whole, rest = text.split("\n")
+    lines = [(line[:-1], "\r\n") if line.endswith("\r") else (line, "\n") for line in whole]
+    return [*lines, (rest, _ending_near(lines, len(lines)))] if rest else lines
+
+
+def _edited(name: str, lines: Sequence[_Line], hunks: Sequence[Hunk]) -> list[_Line]:
+    finder = Finder([text for text, _ in lines])
+    edited: list[_Line] = []
+    appended: list[_Line] = []
+    copied = matched = 0  # they differ by the last hunk's closing context, which the next may share
+    passed: set[str] = set()
+    for number, hunk in enumerate(hunks, 1):
+        try:
+            start, floor = _anchored(finder, hunk.anchors, passed, matched, copied)
+            place, body = _locate(finder, len(lines), hunk, start, floor)
+        except _Miss as miss:
+            raise ToolError(f"{name}, hunk {number}: {miss}") from None
+        passed = set(hunk.anchors) or passed
+        if place is None:
+            appended += _replacement(lines, len(lines), body)
+            continue
+        matched = place + len(_old(body))
+        while body and body[-1][0] == " ":
+            body.pop()
+        edited += lines[copied:place]
+        edited += _replacement(lines, place, body)
+        copied = place + len(_old(body))
+    return [*edited, *lines[copied:], *appended]
+
+
+def _anchored(
+    finder: Finder, anchors: Sequence[str], passed: Set[str], start: int, floor: int
+) -> tuple[int, int]:
+    """Where to look for a hunk first, and how far back it may lie."""
+    for anchor in anchors:
+        place = finder.find_anchor(anchor, start)
+        place = finder.find_anchor(anchor, floor) if place is None else place
+        if place is not None:
+            start, floor = place + 1, place
+        elif anchor not in passed:  # else hunks share it, as they do a class
+            below = " below the hunk or `@@` line before it" if start else ""
+            raise _Miss(f"the file has no line {quoted(anchor)}{below}.")
+    return start, floor
+
+
+def _locate(
+    finder: Finder, length: int, hunk: Hunk, start: int, floor: int
+) -> tuple[int | None, list[str]]:
+    """Where the hunk goes (None: after the last line), and its lines as they matched."""
+    body = list(hunk.lines)
+    trimmed = body.copy()
+    while trimmed and trimmed[-1] == " ":  # blank lines may only be spacing in the patch
+        trimmed.pop()
+    if not _old(trimmed) and not (_old(body) and hunk.anchors):
+        return (start if hunk.anchors and not hunk.at_end else None), trimmed
+    for attempt in (body, trimmed):
+        if not (old := _old(attempt)):
+            return start, attempt
+        starts = [max(floor, length - len(old))] if hunk.at_end else [start, floor]
+        if (place := finder.find(old, *starts)) is not None:
+            return place, attempt
+    raise _Miss(_explain(finder, _old(trimmed), floor, hunk.at_end))
+
+
+def _explain(finder: Finder, old: Sequence[str], start: int, at_end: bool) -> str:
+    if (place := finder.find(old, start, 0)) is not None:
+        wrong = "not at the end of the file" if at_end else "above its `@@` line or the hunk before"
+        return f"its lines are at line {place + 1}, which is {wrong}."
+    matching = 0
+    missing = len(old)
+    while missing - matching > 1:
+        middle = (matching + missing) // 2
+        found = finder.find(old[:middle], start) is not None
+        matching, missing = (middle, missing) if found else (matching, middle)
+    after = f" after {quoted(old[matching - 1])}" if matching else ""
+    return f"could not find the line {quoted(old[matching])}{after}. Read the file again."
+
+
+def _replacement(lines: Sequence[_Line], place: int, body: Sequence[str]) -> Iterator[_Line]:
+    """A new line ends like the one that it replaces, or else like its neighbour."""
+    freed: deque[str] = deque()
+    for line in body:
+        if line[0] == "+":
+            yield line[1:], freed.popleft() if freed else _ending_near(lines, place)
+            continue
+        if line[0] == "-":
+            freed.append(lines[place][1])
+        else:
+            freed.clear()
+            yield lines[place]
+        place += 1
+
+
+def _ending_near(lines: Sequence[_Line], place: int) -> str:
+    return lines[max(place - 1, 0)][1] if lines else "\n"
+
+
+def _old(body: Sequence[str]) -> list[str]:
+    return [line[1:] for line in body if line[0] != "+"]

@@ -1,0 +1,118 @@
+"""Works out all that a patch would change, before anything is written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from threadfork import limits
+from threadfork.history.actions import FileEdit
+from threadfork.tools.patch.diffs import unified_hunks
+from threadfork.tools.patch.entries import Change, Entry
+from threadfork.tools.patch.hunks import apply_hunks
+from threadfork.tools.patch.steps import Step
+from threadfork.tools.patch.syntax import Add, Delete, Hunk, Update
+from threadfork.tools.tool import ToolError
+
+Reader = Callable[[Path], Entry | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    edits: tuple[FileEdit, ...]  # one for each step, as the user is shown it
+    changes: dict[Path, Change]  # their net effect
+
+
+def plan(steps: Sequence[Step], read: Reader) -> Plan:
+    draft = _Draft(read)
+    edits = tuple(_take(step, draft) for step in steps)
+    return Plan(edits, draft.changes())
+
+
+def sketch(steps: Sequence[Step]) -> tuple[FileEdit, ...]:
+    """The edits as far as the patch itself tells them, for files that are not to be read."""
+    edits = []
+    for step in steps:
+        match step.operation:
+            case Add(text=text):
+                edits.append(_edit(step, text))
+            case Update(hunks=hunks):
+                edits.append(_edit(step, "".join(map(_as_written, hunks))))
+            case Delete():
+                edits.append(_edit(step, ""))
+    return tuple(edits)
+
+
+class _Draft:
+    """The files as the steps so far would leave them."""
+
+    def __init__(self, read: Reader) -> None:
+        self._read = read
+        self._room = limits.PATCH_TOTAL_BYTES
+        self._before: dict[Path, Entry | None] = {}
+        self.now: dict[Path, Entry | None] = {}
+
+    def existing(self, path: Path, name: str) -> Entry:
+        if (entry := self._at(path)) is None:
+            raise ToolError(f"{name} does not exist.")
+        return entry
+
+    def create(self, path: Path, name: str, entry: Entry) -> None:
+        if self._at(path) is not None:
+            raise ToolError(f"{name} already exists. Update it, or delete it earlier in the patch.")
+        old = self._before[path]
+        if entry.mode is None and old and not old.is_link:  # a rewritten script still runs
+            entry = replace(old, data=entry.data)
+        self.now[path] = entry
+
+    def changes(self) -> dict[Path, Change]:
+        both = ((path, self._before[path], entry) for path, entry in self.now.items())
+        return {path: Change(before, after) for path, before, after in both if before != after}
+
+    def _at(self, path: Path) -> Entry | None:
+        if path not in self.now:
+            entry = self._before[path] = self.now[path] = self._read(path)
+            self._room -= len(entry.data) if entry else 0
+            if self._room < 0:
+                raise ToolError("These files are too large for one patch. Split it.")
+        return self.now[path]
+
+
+def _take(step: Step, draft: _Draft) -> FileEdit:
+    match step.operation:
+        case Add(name, text):
+            draft.create(step.location, name, Entry(text.encode()))
+            return _edit(step, text)
+        case Delete(name):
+            old = draft.existing(step.location, name)
+            draft.now[step.location] = None
+            return _edit(step, old.data.decode(errors="replace"))
+        case Update(name, hunks, move_to):
+            old = draft.existing(step.target, name)
+            if old.is_link:
+                raise ToolError(f"{name} is a symlink that leads to no file.")
+            new = replace(old, data=apply_hunks(name, old.data, hunks))
+            if step.destination and move_to:
+                draft.existing(step.location, name)
+                draft.now[step.location] = None
+                draft.create(step.destination, move_to, new)
+            else:
+                draft.now[step.target] = new
+            return _edit(step, unified_hunks(old.data, new.data).decode(errors="replace"))
+
+
+def _edit(step: Step, diff: str) -> FileEdit:
+    path = _shown(step.written[0])
+    if isinstance(step.operation, Update):
+        return FileEdit(
+            path, "update", diff, _shown(step.destination) if step.destination else None
+        )
+    return FileEdit(path, "add" if isinstance(step.operation, Add) else "delete", diff)
+
+
+def _shown(path: Path) -> str:
+    return bytes(path).decode(errors="replace")
+
+
+def _as_written(hunk: Hunk) -> str:
+    headers = [f"@@ {anchor}" for anchor in hunk.anchors] or ["@@"]
+    return "".join(f"{line}\n" for line in (*headers, *hunk.lines))

@@ -1,0 +1,129 @@
+"""Writes a set of changes, all or nothing, through descriptors of the folders that were checked."""
+
+import os
+import secrets
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+from threadfork.tools.patch.entries import Change, Entry, open_folder, read_in
+from threadfork.tools.tool import ToolError
+
+
+def write_all(changes: Mapping[Path, Change]) -> None:
+    with ExitStack() as descriptors:
+        transaction = _Transaction(descriptors)
+        # Removals go first, because a new folder may take a removed file's name.
+        for path in sorted(changes, key=lambda path: changes[path].after is not None):
+            try:
+                transaction.write(path, changes[path])
+            except (OSError, ToolError) as error:
+                why = error.strerror if isinstance(error, OSError) else error
+                outcome = transaction.undo()
+                raise ToolError(f"Could not write {path}: {why}. {outcome}") from None
+        transaction.finish()
+
+
+class _Transaction:
+    """Old files are kept under spare names until the end, so undoing needs no free space."""
+
+    def __init__(self, descriptors: ExitStack) -> None:
+        self._descriptors = descriptors
+        self._folders: dict[Path, int] = {}
+        self._undo: list[tuple[Path, Callable[[], None]]] = []
+        self._spares: list[tuple[int, str]] = []
+
+    def write(self, path: Path, change: Change) -> None:
+        folder = self._folder(path)
+        if change.before is None:
+            if change.after:
+                self._create(folder, path.name, path, change.after)
+            return
+        staged = _spare_name()
+        if change.after:
+            self._create(folder, staged, path, change.after)
+        if read_in(folder, path) != change.before:
+            raise ToolError("it changed while the patch was being applied")
+        self._set_aside(folder, path, stays=change.after is not None)
+        if change.after:
+            _rename(folder, staged, path.name)
+
+    def undo(self) -> str:
+        stuck = set()
+        for path, action in reversed(self._undo):
+            try:
+                action()
+            except OSError:
+                stuck.add(str(path))
+        if stuck:
+            return f"These could not be put back as they were: {', '.join(sorted(stuck))}."
+        return "No file was changed."
+
+    def finish(self) -> None:
+        for folder, name in self._spares:
+            with suppress(OSError):
+                _remove(folder, name)
+
+    def _folder(self, path: Path) -> int:
+        if path.parent not in self._folders:
+            folder = open_folder(path.parent, partial(self._make_folder, path))
+            self._folders[path.parent] = self._held(folder)
+        return self._folders[path.parent]
+
+    def _make_folder(self, path: Path, parent: int, name: str) -> None:
+        parent = self._held(os.dup(parent))
+        os.mkdir(name, dir_fd=parent)
+        self._undo.append((path.parent, partial(os.rmdir, name, dir_fd=parent)))
+
+    def _held(self, descriptor: int) -> int:
+        self._descriptors.callback(os.close, descriptor)
+        return descriptor
+
+    def _create(self, folder: int, name: str, path: Path, entry: Entry) -> None:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        descriptor = os.open(name, flags, 0o666 if entry.mode is None else 0o600, dir_fd=folder)
+        self._undo.append((path, partial(_remove, folder, name)))
+        with open(descriptor, "wb") as file:
+            file.write(entry.data)
+            file.flush()
+            if entry.owner:
+                with suppress(OSError):  # only root may give a file away
+                    os.fchown(descriptor, *entry.owner)
+            if entry.mode is not None:
+                os.fchmod(descriptor, entry.mode)
+            os.fsync(descriptor)
+
+    def _set_aside(self, folder: int, path: Path, *, stays: bool) -> None:
+        spare = _spare_name()
+        # With a second link, a file that is being replaced is never missing.
+        if not (stays and _linked(folder, path.name, spare)):
+            _rename(folder, path.name, spare)
+        self._undo.append((path, partial(_restore, folder, spare, path.name)))
+        self._spares.append((folder, spare))
+
+
+def _spare_name() -> str:
+    return f".threadfork-{secrets.token_hex(8)}"
+
+
+def _linked(folder: int, name: str, spare: str) -> bool:
+    try:
+        os.link(name, spare, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
+    except (OSError, NotImplementedError):
+        return False
+    return True
+
+
+def _restore(folder: int, spare: str, name: str) -> None:
+    _rename(folder, spare, name)
+    _remove(folder, spare)  # renaming one link of a file onto another leaves both
+
+
+def _rename(folder: int, old: str, new: str) -> None:
+    os.rename(old, new, src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def _remove(folder: int, name: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(name, dir_fd=folder)

@@ -1,0 +1,50 @@
+"""`update_plan`: a checklist that the client shows."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from threadfork.history.parts import Part, Text
+from threadfork.providers.model import ToolSpec
+from threadfork.tools.events import PlanUpdated
+from threadfork.tools.tool import Arguments, Invocation
+
+
+class _Step(Arguments):
+    step: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+class _Plan(Arguments):
+    plan: list[_Step]
+    explanation: str | None = None
+
+
+_STEP = {
+    "type": "object",
+    "properties": {
+        "step": {"type": "string"},
+        "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]},
+    },
+    "required": ["step", "status"],
+}
+
+
+class UpdatePlan:
+    spec = ToolSpec(
+        "update_plan",
+        "Show the user your plan for a task of several steps. Send the whole plan each time.",
+        {
+            "type": "object",
+            "properties": {
+                "plan": {"type": "array", "items": _STEP},
+                "explanation": {"type": "string"},
+            },
+            "required": ["plan"],
+        },
+    )
+
+    async def run(self, call: Invocation) -> Sequence[Part]:
+        given = call.parse(_Plan)
+        steps = tuple((each.step, each.status) for each in given.plan)
+        call.host.emit(PlanUpdated(steps, given.explanation))
+        return [Text("The plan is updated.")]

@@ -1,0 +1,63 @@
+"""Empty folders that stand in for protected paths that don't exist: only what exists is mounted.
+
+Removing one also removes its mounts, in every sandbox. So each command holds a shared lock on it,
+and the last to finish, in whichever server, removes it.
+"""
+
+import errno
+import fcntl
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from threadfork import limits
+
+_MODE = 0o700 | stat.S_ISVTX  # the sticky bit tells ours from a user's, also after a crash
+
+
+@contextmanager
+def reserved(path: Path) -> Iterator[None]:
+    descriptor = _hold(path)
+    try:
+        yield
+    finally:
+        if descriptor is not None:
+            with suppress(OSError):  # it is in use, or the user has filled it
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.rmdir()
+            os.close(descriptor)
+
+
+def _hold(path: Path) -> int | None:
+    """None if the path needs no placeholder."""
+    for _ in range(limits.PLACEHOLDER_ATTEMPTS):
+        try:
+            path.mkdir(_MODE)
+        except FileExistsError:
+            pass
+        except OSError as error:
+            # The owner of a folder could give itself the permission that we lack.
+            foreign = error.errno == errno.EACCES and path.parent.stat().st_uid != os.getuid()
+            if foreign or error.errno == errno.EROFS:
+                return None
+            raise
+        with suppress(FileNotFoundError, BlockingIOError):  # another server is removing it
+            mode = path.lstat().st_mode
+            if not (stat.S_ISDIR(mode) and mode & stat.S_ISVTX):
+                return None
+            return _lock(path)
+    raise OSError(errno.EBUSY, "cannot be protected, because it is locked", str(path))
+
+
+def _lock(path: Path) -> int:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        if not os.path.samestat(os.fstat(descriptor), path.lstat()):
+            raise FileNotFoundError(path)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor

@@ -1,0 +1,17 @@
+"""Commands: the tools `exec_command` and `write_stdin`, and the processes behind them."""
+
+from collections.abc import Collection
+
+from threadfork.tools.bounds import Bounds
+from threadfork.tools.shell.exec_command import ExecCommand
+from threadfork.tools.shell.terminals import TerminalInfo, Terminals
+from threadfork.tools.shell.write_stdin import WriteStdin
+from threadfork.tools.tool import Tool
+
+__all__ = ["TerminalInfo", "Terminals", "shell_tools"]
+
+
+def shell_tools(
+    terminals: Terminals, bounds: Bounds, hidden_variables: Collection[str]
+) -> list[Tool]:
+    return [ExecCommand(terminals, bounds, hidden_variables), WriteStdin(terminals, bounds)]
