@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from threadfork_protocol import actions
+from threadfork_protocol.actions import TimedItem
 from threadfork_protocol.base import WireModel
 
 
@@ -60,12 +62,6 @@ UserInput = Annotated[
 ]
 
 
-class TimedItem(WireModel):
-    id: str
-    started_at_ms: int | None = None
-    completed_at_ms: int | None = None
-
-
 class UserMessageItem(TimedItem):
     type: Literal["userMessage"] = "userMessage"
     content: list[UserInput]
@@ -85,7 +81,18 @@ class ReasoningItem(TimedItem):
 
 
 ThreadItem = Annotated[
-    UserMessageItem | AgentMessageItem | ReasoningItem, Field(discriminator="type")
+    UserMessageItem
+    | AgentMessageItem
+    | ReasoningItem
+    | actions.CommandExecutionItem
+    | actions.FileChangeItem
+    | actions.McpToolCallItem
+    | actions.DynamicToolCallItem
+    | actions.ImageViewItem
+    | actions.ContextCompactionItem
+    | actions.EnteredReviewModeItem
+    | actions.ExitedReviewModeItem,
+    Field(discriminator="type"),
 ]
 
 

@@ -5,13 +5,16 @@ from typing import Any, Generic, TypeVar
 
 from threadfork_protocol import (
     catalog,
+    commands,
     config,
     files,
     history,
     items,
+    mcp,
     opening,
     session,
     threads,
+    tools,
     turns,
 )
 from threadfork_protocol.base import Empty, PageParams, WireModel
@@ -37,6 +40,17 @@ class Notification(Generic[P]):
 
     name: str
     params: type[P]
+    summary: str
+    extension: bool = False
+
+
+@dataclass(frozen=True)
+class ServerRequest(Generic[P, R]):
+    """A request that the server sends and a client answers."""
+
+    name: str
+    params: type[P]
+    result: type[R]
     summary: str
     extension: bool = False
 
@@ -264,6 +278,85 @@ SEARCH_SESSION_UPDATE = Request(
 SEARCH_SESSION_STOP = Request(
     "fuzzyFileSearch/sessionStop", files.SearchSessionScoped, Empty, "End a search session."
 )
+THREAD_SETTINGS_UPDATE = Request(
+    "thread/settings/update", turns.TurnSettingsParams, Empty, "Change the settings of later turns."
+)
+COLLABORATION_MODE_LIST = Request(
+    "collaborationMode/list", Empty, turns.CollaborationModeListResponse, "Default and plan mode."
+)
+THREAD_COMPACT_START = Request(
+    "thread/compact/start",
+    threads.ThreadScoped,
+    Empty,
+    "Start a turn that replaces the model's context with a summary. The history stays whole.",
+)
+THREAD_SHELL_COMMAND = Request(
+    "thread/shellCommand",
+    tools.ThreadShellCommandParams,
+    Empty,
+    "Run the user's own command, unconfined, as a turn. The model is told its output.",
+)
+MCP_SERVER_STATUS_LIST = Request(
+    "mcpServerStatus/list",
+    mcp.ListMcpServerStatusParams,
+    mcp.ListMcpServerStatusResponse,
+    "The configured MCP servers, with their tools or why they failed.",
+)
+REVIEW_START = Request(
+    "review/start",
+    tools.ReviewStartParams,
+    tools.ReviewStartResponse,
+    "Start a turn that reviews a change, in a read-only sandbox.",
+)
+THREAD_BACKGROUND_TERMINALS_LIST = Request(
+    "thread/backgroundTerminals/list",
+    tools.ThreadBackgroundTerminalsListParams,
+    tools.ThreadBackgroundTerminalsListResponse,
+    "The agent's commands that are still running.",
+)
+THREAD_BACKGROUND_TERMINALS_TERMINATE = Request(
+    "thread/backgroundTerminals/terminate",
+    tools.ThreadBackgroundTerminalsTerminateParams,
+    tools.ThreadBackgroundTerminalsTerminateResponse,
+    "End one of them.",
+)
+THREAD_BACKGROUND_TERMINALS_CLEAN = Request(
+    "thread/backgroundTerminals/clean", threads.ThreadScoped, Empty, "End all of them."
+)
+COMMAND_EXEC = Request(
+    "command/exec",
+    commands.CommandExecParams,
+    commands.CommandExecResponse,
+    "Run a command in the sandbox, outside any thread. The reply comes when it exits.",
+)
+COMMAND_EXEC_WRITE = Request(
+    "command/exec/write", commands.CommandExecWriteParams, Empty, "Write to its stdin, or close it."
+)
+COMMAND_EXEC_TERMINATE = Request(
+    "command/exec/terminate", commands.CommandExecTerminateParams, Empty, "Kill it."
+)
+COMMAND_EXEC_RESIZE = Request(
+    "command/exec/resize", commands.CommandExecResizeParams, Empty, "Resize its terminal."
+)
+
+COMMAND_APPROVAL = ServerRequest(
+    "item/commandExecution/requestApproval",
+    tools.CommandExecutionRequestApprovalParams,
+    tools.ApprovalResponse,
+    "May this command run?",
+)
+FILE_CHANGE_APPROVAL = ServerRequest(
+    "item/fileChange/requestApproval",
+    tools.FileChangeRequestApprovalParams,
+    tools.ApprovalResponse,
+    "May this patch be applied?",
+)
+TOOL_CALL = ServerRequest(
+    "item/tool/call",
+    tools.DynamicToolCallParams,
+    tools.DynamicToolCallResponse,
+    "Run one of the thread's `dynamicTools`.",
+)
 
 THREAD_STARTED = Notification(
     "thread/started", threads.ThreadHolder, "A thread was started or forked."
@@ -281,6 +374,11 @@ THREAD_UNARCHIVED = Notification(
     "thread/unarchived", threads.ThreadScoped, "A thread was unarchived."
 )
 THREAD_REVERTED = Notification("thread/reverted", threads.ThreadScoped, "A thread was reverted.")
+THREAD_SETTINGS_UPDATED = Notification(
+    "thread/settings/updated",
+    turns.ThreadSettingsUpdatedNotification,
+    "The settings after `thread/settings/update`.",
+)
 THREAD_CLOSED = Notification(
     "thread/closed", threads.ThreadScoped, "A thread was unloaded for want of subscribers."
 )
@@ -328,6 +426,32 @@ REASONING_SUMMARY_TEXT_DELTA = Notification(
 REASONING_TEXT_DELTA = Notification(
     "item/reasoning/textDelta", items.ReasoningTextDeltaNotification, "More raw reasoning."
 )
+COMMAND_OUTPUT_DELTA = Notification(
+    "item/commandExecution/outputDelta",
+    tools.CommandExecutionOutputDeltaNotification,
+    "More of a command's output.",
+)
+COMMAND_EXEC_OUTPUT_DELTA = Notification(
+    "command/exec/outputDelta",
+    commands.CommandExecOutputDeltaNotification,
+    "More output of a `command/exec` that streams.",
+)
+TERMINAL_INTERACTION = Notification(
+    "item/commandExecution/terminalInteraction",
+    tools.TerminalInteractionNotification,
+    "The agent typed into a running command.",
+)
+TURN_DIFF_UPDATED = Notification(
+    "turn/diff/updated", tools.TurnDiffUpdatedNotification, "All that the turn's patches changed."
+)
+TURN_PLAN_UPDATED = Notification(
+    "turn/plan/updated", tools.TurnPlanUpdatedNotification, "The agent's plan."
+)
+SERVER_REQUEST_RESOLVED = Notification(
+    "serverRequest/resolved",
+    tools.ServerRequestResolvedNotification,
+    "A request from the server was answered or withdrawn.",
+)
 ERROR = Notification("error", turns.ErrorNotification, "A turn met an error, and may retry.")
 WARNING = Notification("warning", session.WarningNotification, "Something to show the user.")
 CONFIG_WARNING = Notification(
@@ -363,4 +487,7 @@ REQUESTS: dict[str, Request[Any, Any]] = {
 }
 NOTIFICATIONS: dict[str, Notification[Any]] = {
     value.name: value for value in list(globals().values()) if isinstance(value, Notification)
+}
+SERVER_REQUESTS: dict[str, ServerRequest[Any, Any]] = {
+    value.name: value for value in list(globals().values()) if isinstance(value, ServerRequest)
 }

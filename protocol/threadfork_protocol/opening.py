@@ -7,6 +7,7 @@ from pydantic import model_validator
 from threadfork_protocol.base import JsonObject
 from threadfork_protocol.history import ThreadTurnsListResponse, TurnsPageParams
 from threadfork_protocol.policies import (
+    ActivePermissionProfile,
     ApprovalsReviewer,
     AskForApproval,
     SandboxMode,
@@ -14,6 +15,7 @@ from threadfork_protocol.policies import (
     SettingsParams,
 )
 from threadfork_protocol.threads import HistoryMode, ThreadHolder, ThreadScoped, WorkspaceFork
+from threadfork_protocol.tools import DynamicToolSpec
 
 
 class ThreadSettingsParams(SettingsParams):
@@ -29,7 +31,7 @@ class ThreadSettingsParams(SettingsParams):
 
 class ThreadStartParams(ThreadSettingsParams):
     ephemeral: bool | None = None
-    dynamic_tools: list[JsonObject] | None = None
+    dynamic_tools: list[DynamicToolSpec] | None = None
     history_mode: HistoryMode | None = None
     thread_source: str | None = None
 
@@ -76,6 +78,8 @@ class ThreadStartResponse(ThreadHolder):
     approval_policy: AskForApproval
     approvals_reviewer: ApprovalsReviewer
     sandbox: SandboxPolicy
+    active_permission_profile: ActivePermissionProfile | None = None
+    instruction_sources: list[str]
     reasoning_effort: str | None = None
     service_tier: str | None = None
 

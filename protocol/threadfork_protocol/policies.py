@@ -54,6 +54,10 @@ SandboxPolicy = Annotated[
 ]
 
 
+class ActivePermissionProfile(WireModel):
+    id: str
+
+
 class SettingsParams(WireModel):
     """Settings that both a thread and a turn can be given. They hold for later turns too."""
 

@@ -6,8 +6,15 @@ from pydantic import ConfigDict
 
 from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.items import ThreadItem, TurnScoped, UserInput
-from threadfork_protocol.policies import SandboxPolicy, SettingsParams
+from threadfork_protocol.policies import (
+    ActivePermissionProfile,
+    ApprovalsReviewer,
+    AskForApproval,
+    SandboxPolicy,
+    SettingsParams,
+)
 
+ReasoningSummary = Literal["auto", "concise", "detailed", "none"]
 TurnItemsView = Literal["notLoaded", "summary", "full"]
 
 
@@ -56,14 +63,46 @@ class CollaborationMode(WireModel):
     settings: CollaborationSettings
 
 
-class TurnStartParams(InputParams, SettingsParams):
-    """During a turn, the input steers that turn, and the settings hold from the next one."""
-
+class TurnSettingsParams(SettingsParams):
+    thread_id: str
     collaboration_mode: CollaborationMode | None = None
     effort: str | None = None
-    summary: Literal["auto", "concise", "detailed", "none"] | None = None
+    summary: ReasoningSummary | None = None
     sandbox_policy: SandboxPolicy | None = None
+
+
+class TurnStartParams(InputParams, TurnSettingsParams):
+    """During a turn, the input steers that turn, and the settings hold from the next one."""
+
     output_schema: JsonObject | None = None
+
+
+class ThreadSettings(WireModel):
+    model: str
+    model_provider: str
+    cwd: str
+    approval_policy: AskForApproval
+    approvals_reviewer: ApprovalsReviewer
+    sandbox_policy: SandboxPolicy
+    active_permission_profile: ActivePermissionProfile | None = None
+    collaboration_mode: CollaborationMode
+    effort: str | None = None
+    summary: ReasoningSummary | None = None
+    service_tier: str | None = None
+
+
+class ThreadSettingsUpdatedNotification(WireModel):
+    thread_id: str
+    thread_settings: ThreadSettings
+
+
+class CollaborationModeMask(WireModel):
+    name: str
+    mode: Literal["plan", "default"]
+
+
+class CollaborationModeListResponse(WireModel):
+    data: list[CollaborationModeMask]
 
 
 class TurnStartResponse(WireModel):

@@ -5,6 +5,16 @@
 export interface ClientRequestParams {
   /** Says that there is no account, and that none is needed. */
   "account/read": Empty;
+  /** Default and plan mode. */
+  "collaborationMode/list": Empty;
+  /** Run a command in the sandbox, outside any thread. The reply comes when it exits. */
+  "command/exec": CommandExecParams;
+  /** Resize its terminal. */
+  "command/exec/resize": CommandExecResizeParams;
+  /** Kill it. */
+  "command/exec/terminate": CommandExecTerminateParams;
+  /** Write to its stdin, or close it. */
+  "command/exec/write": CommandExecWriteParams;
   /** Make several edits to config.toml: all of them, or none. */
   "config/batchWrite": ConfigBatchWriteParams;
   /** The settings in force and their origins, without secrets. */
@@ -43,16 +53,28 @@ export interface ClientRequestParams {
   "fuzzyFileSearch/sessionUpdate": FuzzyFileSearchSessionUpdateParams;
   /** The handshake; first on each connection. */
   initialize: InitializeParams;
+  /** The configured MCP servers, with their tools or why they failed. */
+  "mcpServerStatus/list": ListMcpServerStatusParams;
   /** The models that the config names for a provider; never empty. */
   "model/list": ModelListParams;
   /** The configured and built-in providers. */
   "modelProvider/list": Empty;
   /** The profiles that `permissions` accepts. */
   "permissionProfile/list": PageParams;
+  /** Start a turn that reviews a change, in a read-only sandbox. */
+  "review/start": ReviewStartParams;
   /** The repository's and the user's skills, and those that cannot be read. */
   "skills/list": SkillsListParams;
   /** Stop, unload and archive a thread. Its forks are not affected. */
   "thread/archive": ThreadScoped;
+  /** End all of them. */
+  "thread/backgroundTerminals/clean": ThreadScoped;
+  /** The agent's commands that are still running. */
+  "thread/backgroundTerminals/list": ThreadBackgroundTerminalsListParams;
+  /** End one of them. */
+  "thread/backgroundTerminals/terminate": ThreadBackgroundTerminalsTerminateParams;
+  /** Start a turn that replaces the model's context with a summary. The history stays whole. */
+  "thread/compact/start": ThreadScoped;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
   "thread/fork": ThreadForkParams;
   /** Add to what the model is told, without a turn. */
@@ -73,6 +95,10 @@ export interface ClientRequestParams {
   "thread/resume": ThreadResumeParams;
   /** Go back to just before a turn. Forks keep their history. */
   "thread/revert": ThreadRevertParams;
+  /** Change the settings of later turns. */
+  "thread/settings/update": TurnSettingsParams;
+  /** Run the user's own command, unconfined, as a turn. The model is told its output. */
+  "thread/shellCommand": ThreadShellCommandParams;
   /** Start a thread and subscribe to it. */
   "thread/start": ThreadStartParams;
   /** The thread's whole family of forks, parents first. A threadfork extension. */
@@ -95,6 +121,16 @@ export interface ClientRequestParams {
 export interface ClientRequestResults {
   /** Says that there is no account, and that none is needed. */
   "account/read": GetAccountResponse;
+  /** Default and plan mode. */
+  "collaborationMode/list": CollaborationModeListResponse;
+  /** Run a command in the sandbox, outside any thread. The reply comes when it exits. */
+  "command/exec": CommandExecResponse;
+  /** Resize its terminal. */
+  "command/exec/resize": Empty;
+  /** Kill it. */
+  "command/exec/terminate": Empty;
+  /** Write to its stdin, or close it. */
+  "command/exec/write": Empty;
   /** Make several edits to config.toml: all of them, or none. */
   "config/batchWrite": ConfigWriteResponse;
   /** The settings in force and their origins, without secrets. */
@@ -133,16 +169,28 @@ export interface ClientRequestResults {
   "fuzzyFileSearch/sessionUpdate": Empty;
   /** The handshake; first on each connection. */
   initialize: InitializeResponse;
+  /** The configured MCP servers, with their tools or why they failed. */
+  "mcpServerStatus/list": ListMcpServerStatusResponse;
   /** The models that the config names for a provider; never empty. */
   "model/list": ModelListResponse;
   /** The configured and built-in providers. */
   "modelProvider/list": ModelProviderListResponse;
   /** The profiles that `permissions` accepts. */
   "permissionProfile/list": PermissionProfileListResponse;
+  /** Start a turn that reviews a change, in a read-only sandbox. */
+  "review/start": ReviewStartResponse;
   /** The repository's and the user's skills, and those that cannot be read. */
   "skills/list": SkillsListResponse;
   /** Stop, unload and archive a thread. Its forks are not affected. */
   "thread/archive": Empty;
+  /** End all of them. */
+  "thread/backgroundTerminals/clean": Empty;
+  /** The agent's commands that are still running. */
+  "thread/backgroundTerminals/list": ThreadBackgroundTerminalsListResponse;
+  /** End one of them. */
+  "thread/backgroundTerminals/terminate": ThreadBackgroundTerminalsTerminateResponse;
+  /** Start a turn that replaces the model's context with a summary. The history stays whole. */
+  "thread/compact/start": Empty;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
   "thread/fork": ThreadForkResponse;
   /** Add to what the model is told, without a turn. */
@@ -163,6 +211,10 @@ export interface ClientRequestResults {
   "thread/resume": ThreadResumeResponse;
   /** Go back to just before a turn. Forks keep their history. */
   "thread/revert": ThreadRevertResponse;
+  /** Change the settings of later turns. */
+  "thread/settings/update": Empty;
+  /** Run the user's own command, unconfined, as a turn. The model is told its output. */
+  "thread/shellCommand": Empty;
   /** Start a thread and subscribe to it. */
   "thread/start": ThreadStartResponse;
   /** The thread's whole family of forks, parents first. A threadfork extension. */
@@ -197,6 +249,8 @@ export type ClientRequestReply<M extends ClientRequestMethod = ClientRequestMeth
 
 /** The params of each ServerNotification, by method. */
 export interface ServerNotificationParams {
+  /** More output of a `command/exec` that streams. */
+  "command/exec/outputDelta": CommandExecOutputDeltaNotification;
   /** The config is invalid or names no model. */
   configWarning: ConfigWarningNotification;
   /** A turn met an error, and may retry. */
@@ -209,6 +263,10 @@ export interface ServerNotificationParams {
   "fuzzyFileSearch/sessionUpdated": FuzzyFileSearchSessionUpdatedNotification;
   /** More of an answer. */
   "item/agentMessage/delta": AgentMessageDeltaNotification;
+  /** More of a command's output. */
+  "item/commandExecution/outputDelta": CommandExecutionOutputDeltaNotification;
+  /** The agent typed into a running command. */
+  "item/commandExecution/terminalInteraction": TerminalInteractionNotification;
   /** An item in its final form. */
   "item/completed": ItemCompletedNotification;
   /** A new part of a reasoning summary began. */
@@ -219,6 +277,8 @@ export interface ServerNotificationParams {
   "item/reasoning/textDelta": ReasoningTextDeltaNotification;
   /** An item began. */
   "item/started": ItemStartedNotification;
+  /** A request from the server was answered or withdrawn. */
+  "serverRequest/resolved": ServerRequestResolvedNotification;
   /** A thread was archived. */
   "thread/archived": ThreadScoped;
   /** A thread was unloaded for want of subscribers. */
@@ -233,6 +293,8 @@ export interface ServerNotificationParams {
   "thread/name/updated": ThreadNameUpdatedNotification;
   /** A thread was reverted. */
   "thread/reverted": ThreadScoped;
+  /** The settings after `thread/settings/update`. */
+  "thread/settings/updated": ThreadSettingsUpdatedNotification;
   /** A thread was started or forked. */
   "thread/started": ThreadHolder;
   /** A thread was loaded or unloaded, or a turn began or ended. */
@@ -243,6 +305,10 @@ export interface ServerNotificationParams {
   "thread/unarchived": ThreadScoped;
   /** A turn ended, and is on disk. */
   "turn/completed": TurnNotification;
+  /** All that the turn's patches changed. */
+  "turn/diff/updated": TurnDiffUpdatedNotification;
+  /** The agent's plan. */
+  "turn/plan/updated": TurnPlanUpdatedNotification;
   /** A turn began. */
   "turn/started": TurnNotification;
   /** Something to show the user. */
@@ -255,6 +321,46 @@ export type ServerNotificationMethod = keyof ServerNotificationParams;
 export type ServerNotification<M extends ServerNotificationMethod = ServerNotificationMethod> = {
   [K in M]: { jsonrpc?: "2.0"; method: K; params: ServerNotificationParams[K] };
 }[M];
+
+/** The params of each ServerRequest, by method. */
+export interface ServerRequestParams {
+  /** May this command run? */
+  "item/commandExecution/requestApproval": CommandExecutionRequestApprovalParams;
+  /** May this patch be applied? */
+  "item/fileChange/requestApproval": FileChangeRequestApprovalParams;
+  /** Run one of the thread's `dynamicTools`. */
+  "item/tool/call": DynamicToolCallParams;
+}
+
+/** The results of each ServerRequest, by method. */
+export interface ServerRequestResults {
+  /** May this command run? */
+  "item/commandExecution/requestApproval": ApprovalResponse;
+  /** May this patch be applied? */
+  "item/fileChange/requestApproval": ApprovalResponse;
+  /** Run one of the thread's `dynamicTools`. */
+  "item/tool/call": DynamicToolCallResponse;
+}
+
+export type ServerRequestMethod = keyof ServerRequestParams;
+
+/** Narrows on `method`. `params` may be left out where none of its fields is required. */
+export type ServerRequest<M extends ServerRequestMethod = ServerRequestMethod> = {
+  [K in M]: { jsonrpc?: "2.0"; id: RequestId; method: K } & ({} extends ServerRequestParams[K]
+    ? { params?: ServerRequestParams[K] | null }
+    : { params: ServerRequestParams[K] });
+}[M];
+
+/** The reply to a ServerRequest with the method `M`. */
+export type ServerRequestReply<M extends ServerRequestMethod = ServerRequestMethod> =
+  | { jsonrpc?: "2.0"; id: RequestId; result: ServerRequestResults[M] }
+  | ErrorResponse;
+
+export type ActionStatus = "inProgress" | "completed" | "failed" | "declined";
+
+export interface ActivePermissionProfile {
+  id: string;
+}
 
 export interface AdditionalContextEntry {
   kind: "untrusted" | "application";
@@ -277,9 +383,21 @@ export interface AgentMessageItem {
   phase?: "commentary" | "partial_answer" | "final_answer" | null;
 }
 
+export type ApprovalDecision = "accept" | "acceptForSession" | "decline" | "cancel";
+
+/** `cancel` also interrupts the turn. An error, or any other decision, declines. */
+export interface ApprovalResponse {
+  decision: ApprovalDecision;
+}
+
 export type ApprovalsReviewer = "user" | "auto_review" | "guardian_subagent";
 
 export type AskForApproval = "untrusted" | "on-request" | "never" | GranularApprovalPolicy;
+
+export interface BaseBranchTarget {
+  type: "baseBranch";
+  branch: string;
+}
 
 export interface ByteRange {
   start: number;
@@ -298,10 +416,121 @@ export interface CollaborationMode {
   settings: CollaborationSettings;
 }
 
+export interface CollaborationModeListResponse {
+  data: CollaborationModeMask[];
+}
+
+export interface CollaborationModeMask {
+  name: string;
+  mode: "plan" | "default";
+}
+
 export interface CollaborationSettings {
   model: string;
   reasoning_effort?: string | null;
   developer_instructions?: string | null;
+}
+
+export interface CommandAction {
+  type: "unknown";
+  command: string;
+}
+
+export interface CommandExecOutputDeltaNotification {
+  processId: string;
+  stream: "stdout" | "stderr";
+  deltaBase64: string;
+  capReached: boolean;
+}
+
+/**
+ * `tty` implies both kinds of streaming, and all three need a `processId`. A null in `env` unsets
+ * that variable.
+ */
+export interface CommandExecParams {
+  command: string[];
+  cwd?: string | null;
+  env?: { [key: string]: string | null } | null;
+  processId?: string | null;
+  sandboxPolicy?: SandboxPolicy | null;
+  permissionProfile?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  timeoutMs?: number | null;
+  disableTimeout?: boolean | null;
+  outputBytesCap?: number | null;
+  disableOutputCap?: boolean | null;
+  streamStdin?: boolean | null;
+  streamStdoutStderr?: boolean | null;
+  tty?: boolean | null;
+  size?: CommandExecTerminalSize | null;
+}
+
+export interface CommandExecResizeParams {
+  processId: string;
+  size: CommandExecTerminalSize;
+}
+
+/** Output that was streamed is not repeated here. */
+export interface CommandExecResponse {
+  exitCode: number;
+  stdout: string;
+  stderr: string;
+}
+
+export interface CommandExecTerminalSize {
+  rows: number;
+  cols: number;
+}
+
+export interface CommandExecTerminateParams {
+  processId: string;
+}
+
+export interface CommandExecWriteParams {
+  processId: string;
+  deltaBase64?: string | null;
+  closeStdin?: boolean | null;
+}
+
+/** Completed with no `exitCode`, its process goes on as the background terminal `processId`. */
+export interface CommandExecutionItem {
+  id: string;
+  startedAtMs?: number | null;
+  completedAtMs?: number | null;
+  type: "commandExecution";
+  command: string;
+  cwd: string;
+  commandActions: CommandAction[];
+  status: ActionStatus;
+  source: "agent" | "userShell" | "unifiedExecInteraction";
+  aggregatedOutput?: string | null;
+  exitCode?: number | null;
+  processId?: string | null;
+  durationMs?: number | null;
+}
+
+export interface CommandExecutionOutputDeltaNotification {
+  threadId: string;
+  turnId: string;
+  itemId: string;
+  delta: string;
+}
+
+export interface CommandExecutionRequestApprovalParams {
+  threadId: string;
+  turnId: string;
+  itemId: string;
+  startedAtMs: number;
+  reason?: string | null;
+  command: string;
+  cwd: string;
+  commandActions: CommandAction[];
+  availableDecisions: ApprovalDecision[];
+}
+
+export interface CommitTarget {
+  type: "commit";
+  sha: string;
+  title?: string | null;
 }
 
 export interface ConfigBatchWriteParams {
@@ -370,12 +599,91 @@ export interface ConfigWriteResponse {
   overriddenMetadata?: OverriddenMetadata | null;
 }
 
+export interface ContextCompactionItem {
+  id: string;
+  startedAtMs?: number | null;
+  completedAtMs?: number | null;
+  type: "contextCompaction";
+}
+
+export interface CustomTarget {
+  type: "custom";
+  instructions: string;
+}
+
 export interface DangerFullAccessPolicy {
   type: "dangerFullAccess";
 }
 
+export interface DynamicToolCallItem {
+  id: string;
+  startedAtMs?: number | null;
+  completedAtMs?: number | null;
+  tool: string;
+  arguments: unknown;
+  status: "inProgress" | "completed" | "failed";
+  durationMs?: number | null;
+  type: "dynamicToolCall";
+  namespace?: string | null;
+  contentItems?: (DynamicToolText | DynamicToolImage)[] | null;
+  success?: boolean | null;
+}
+
+export interface DynamicToolCallParams {
+  threadId: string;
+  turnId: string;
+  callId: string;
+  namespace?: string | null;
+  tool: string;
+  arguments: unknown;
+}
+
+/** Give one of `contentItems`, `structuredContent` and `errorMessage`. */
+export interface DynamicToolCallResponse {
+  success: boolean;
+  contentItems?: (DynamicToolText | DynamicToolImage)[] | null;
+  structuredContent?: unknown;
+  errorMessage?: string | null;
+}
+
+/** With `deferLoading`, the model is offered it only once it has searched for it. */
+export interface DynamicToolFunction {
+  name: string;
+  description: string;
+  inputSchema?: { [key: string]: unknown } | null;
+  deferLoading?: boolean | null;
+}
+
+export interface DynamicToolImage {
+  type: "inputImage";
+  imageUrl: string;
+}
+
+/** A function, or a namespace of `tools`, which the model sees as `<namespace>__<name>`. */
+export interface DynamicToolSpec {
+  name: string;
+  description: string;
+  inputSchema?: { [key: string]: unknown } | null;
+  deferLoading?: boolean | null;
+  type?: "function" | "namespace" | null;
+  tools?: DynamicToolFunction[] | null;
+}
+
+export interface DynamicToolText {
+  type: "inputText";
+  text: string;
+}
+
 /** An object with no fields. */
 export type Empty = Record<string, never>;
+
+export interface EnteredReviewModeItem {
+  id: string;
+  startedAtMs?: number | null;
+  completedAtMs?: number | null;
+  type: "enteredReviewMode";
+  review: string;
+}
 
 export interface ErrorNotification {
   threadId: string;
@@ -391,9 +699,40 @@ export interface ErrorResponse {
   error: ResponseError;
 }
 
+export interface ExitedReviewModeItem {
+  id: string;
+  startedAtMs?: number | null;
+  completedAtMs?: number | null;
+  type: "exitedReviewMode";
+  review: string;
+}
+
 export interface ExternalSandboxPolicy {
   type: "externalSandbox";
   networkAccess?: "restricted" | "enabled" | null;
+}
+
+export interface FileChangeItem {
+  id: string;
+  startedAtMs?: number | null;
+  completedAtMs?: number | null;
+  type: "fileChange";
+  changes: FileUpdateChange[];
+  status: ActionStatus;
+}
+
+export interface FileChangeRequestApprovalParams {
+  threadId: string;
+  turnId: string;
+  itemId: string;
+  startedAtMs: number;
+  reason?: string | null;
+}
+
+export interface FileUpdateChange {
+  path: string;
+  kind: PatchChangeKind;
+  diff: string;
 }
 
 export interface FsChangedNotification {
@@ -547,6 +886,14 @@ export interface ImageInput {
   detail?: ImageDetail | null;
 }
 
+export interface ImageViewItem {
+  id: string;
+  startedAtMs?: number | null;
+  completedAtMs?: number | null;
+  type: "imageView";
+  path: string;
+}
+
 export interface InitializeCapabilities {
   experimentalApi?: boolean | null;
   forkApi?: boolean | null;
@@ -579,10 +926,108 @@ export interface ItemStartedNotification {
   startedAtMs: number;
 }
 
+export interface ListMcpServerStatusParams {
+  cursor?: string | null;
+  limit?: number | null;
+  threadId?: string | null;
+  serverName?: string | null;
+  detail?: "full" | "toolsAndAuthOnly" | null;
+}
+
+export interface ListMcpServerStatusResponse {
+  data: McpServerStatus[];
+  nextCursor?: string | null;
+}
+
 export interface LocalImageInput {
   type: "localImage";
   path: string;
   detail?: ImageDetail | null;
+}
+
+export type McpAuthStatus = "unsupported" | "notLoggedIn" | "bearerToken";
+
+export interface McpResource {
+  name: string;
+  title?: string | null;
+  description?: string | null;
+  uri: string;
+  mimeType?: string | null;
+  size?: number | null;
+  annotations?: unknown;
+  icons?: unknown[] | null;
+  _meta?: unknown;
+}
+
+export interface McpResourceTemplate {
+  name: string;
+  title?: string | null;
+  description?: string | null;
+  uriTemplate: string;
+  mimeType?: string | null;
+  annotations?: unknown;
+}
+
+export type McpServerConnectionStatus =
+  | "starting"
+  | "connected"
+  | "authenticationRequired"
+  | "failed"
+  | "disabled";
+
+export interface McpServerInfo {
+  name: string;
+  title?: string | null;
+  description?: string | null;
+  version: string;
+  websiteUrl?: string | null;
+  icons?: unknown[] | null;
+}
+
+/** `tools` is keyed by the server's own names. `toolsError` says why a server has failed. */
+export interface McpServerStatus {
+  name: string;
+  authStatus: McpAuthStatus;
+  runtimeStatus?: McpServerConnectionStatus | null;
+  httpOrigin?: string | null;
+  serverInfo?: McpServerInfo | null;
+  tools: { [key: string]: McpTool };
+  toolsError?: string | null;
+  resources: McpResource[];
+  resourceTemplates: McpResourceTemplate[];
+}
+
+export interface McpTool {
+  name: string;
+  title?: string | null;
+  description?: string | null;
+  inputSchema: { [key: string]: unknown };
+  outputSchema?: unknown;
+  annotations?: unknown;
+  icons?: unknown[] | null;
+  _meta?: unknown;
+}
+
+export interface McpToolCallError {
+  message: string;
+}
+
+export interface McpToolCallItem {
+  id: string;
+  startedAtMs?: number | null;
+  completedAtMs?: number | null;
+  tool: string;
+  arguments: unknown;
+  status: "inProgress" | "completed" | "failed";
+  durationMs?: number | null;
+  type: "mcpToolCall";
+  server: string;
+  result?: McpToolCallResult | null;
+  error?: McpToolCallError | null;
+}
+
+export interface McpToolCallResult {
+  content: { [key: string]: unknown }[];
 }
 
 export interface MentionInput {
@@ -638,6 +1083,11 @@ export interface PageParams {
   limit?: number | null;
 }
 
+export interface PatchChangeKind {
+  type: "add" | "update" | "delete";
+  move_path?: string | null;
+}
+
 export interface PathHolder {
   path: string;
 }
@@ -677,6 +1127,8 @@ export interface ReasoningItem {
   content: string[];
 }
 
+export type ReasoningSummary = "auto" | "concise" | "detailed" | "none";
+
 export interface ReasoningSummaryPartAddedNotification {
   threadId: string;
   turnId: string;
@@ -709,6 +1161,23 @@ export interface ResponseError {
   data?: { reason?: string; [key: string]: unknown };
 }
 
+export interface ReviewStartParams {
+  threadId: string;
+  target: ReviewTarget;
+  delivery?: "inline" | null;
+}
+
+export interface ReviewStartResponse {
+  turn: Turn;
+  reviewThreadId: string;
+}
+
+export type ReviewTarget =
+  | UncommittedChangesTarget
+  | BaseBranchTarget
+  | CommitTarget
+  | CustomTarget;
+
 export type SandboxMode = "read-only" | "workspace-write" | "danger-full-access";
 
 export type SandboxPolicy =
@@ -719,6 +1188,11 @@ export type SandboxPolicy =
 
 export interface SearchSessionScoped {
   sessionId: string;
+}
+
+export interface ServerRequestResolvedNotification {
+  threadId: string;
+  requestId: number | string;
 }
 
 export interface SkillErrorInfo {
@@ -757,6 +1231,14 @@ export interface SkillsListResponse {
 }
 
 export type SortDirection = "asc" | "desc";
+
+export interface TerminalInteractionNotification {
+  threadId: string;
+  turnId: string;
+  itemId: string;
+  processId: string;
+  stdin: string;
+}
 
 export interface TextElement {
   byteRange: ByteRange;
@@ -809,6 +1291,34 @@ export interface Thread {
   historyGaps?: HistoryGap[];
 }
 
+export interface ThreadBackgroundTerminal {
+  processId: string;
+  itemId: string;
+  command: string;
+  cwd: string;
+  osPid?: number | null;
+}
+
+export interface ThreadBackgroundTerminalsListParams {
+  cursor?: string | null;
+  limit?: number | null;
+  threadId: string;
+}
+
+export interface ThreadBackgroundTerminalsListResponse {
+  data: ThreadBackgroundTerminal[];
+  nextCursor?: string | null;
+}
+
+export interface ThreadBackgroundTerminalsTerminateParams {
+  threadId: string;
+  processId: string;
+}
+
+export interface ThreadBackgroundTerminalsTerminateResponse {
+  terminated: boolean;
+}
+
 export interface ThreadForkFailedNotification {
   threadId: string;
   name: string | null;
@@ -857,6 +1367,8 @@ export interface ThreadForkResponse {
   approvalPolicy: AskForApproval;
   approvalsReviewer: ApprovalsReviewer;
   sandbox: SandboxPolicy;
+  activePermissionProfile?: ActivePermissionProfile | null;
+  instructionSources: string[];
   reasoningEffort?: string | null;
   serviceTier?: string | null;
   warnings: string[];
@@ -878,7 +1390,18 @@ export interface ThreadInjectItemsParams {
   items: { [key: string]: unknown }[];
 }
 
-export type ThreadItem = UserMessageItem | AgentMessageItem | ReasoningItem;
+export type ThreadItem =
+  | UserMessageItem
+  | AgentMessageItem
+  | ReasoningItem
+  | CommandExecutionItem
+  | FileChangeItem
+  | McpToolCallItem
+  | DynamicToolCallItem
+  | ImageViewItem
+  | ContextCompactionItem
+  | EnteredReviewModeItem
+  | ExitedReviewModeItem;
 
 export interface ThreadItemEntry {
   turnId: string;
@@ -983,6 +1506,8 @@ export interface ThreadResumeResponse {
   approvalPolicy: AskForApproval;
   approvalsReviewer: ApprovalsReviewer;
   sandbox: SandboxPolicy;
+  activePermissionProfile?: ActivePermissionProfile | null;
+  instructionSources: string[];
   reasoningEffort?: string | null;
   serviceTier?: string | null;
   initialTurnsPage?: ThreadTurnsListResponse | null;
@@ -1010,6 +1535,31 @@ export interface ThreadSetNameParams {
   name: string;
 }
 
+export interface ThreadSettings {
+  model: string;
+  modelProvider: string;
+  cwd: string;
+  approvalPolicy: AskForApproval;
+  approvalsReviewer: ApprovalsReviewer;
+  sandboxPolicy: SandboxPolicy;
+  activePermissionProfile?: ActivePermissionProfile | null;
+  collaborationMode: CollaborationMode;
+  effort?: string | null;
+  summary?: ReasoningSummary | null;
+  serviceTier?: string | null;
+}
+
+export interface ThreadSettingsUpdatedNotification {
+  threadId: string;
+  threadSettings: ThreadSettings;
+}
+
+export interface ThreadShellCommandParams {
+  threadId: string;
+  command: string;
+  timeoutMs?: number | null;
+}
+
 export interface ThreadStartParams {
   model?: string | null;
   cwd?: string | null;
@@ -1024,7 +1574,7 @@ export interface ThreadStartParams {
   toolAllowlist?: string[] | null;
   config?: { [key: string]: unknown } | null;
   ephemeral?: boolean | null;
-  dynamicTools?: { [key: string]: unknown }[] | null;
+  dynamicTools?: DynamicToolSpec[] | null;
   historyMode?: HistoryMode | null;
   threadSource?: string | null;
 }
@@ -1037,6 +1587,8 @@ export interface ThreadStartResponse {
   approvalPolicy: AskForApproval;
   approvalsReviewer: ApprovalsReviewer;
   sandbox: SandboxPolicy;
+  activePermissionProfile?: ActivePermissionProfile | null;
+  instructionSources: string[];
   reasoningEffort?: string | null;
   serviceTier?: string | null;
 }
@@ -1121,6 +1673,12 @@ export interface Turn {
   durationMs?: number | null;
 }
 
+export interface TurnDiffUpdatedNotification {
+  threadId: string;
+  turnId: string;
+  diff: string;
+}
+
 export interface TurnError {
   message: string;
   codexErrorInfo?: string | { [key: string]: unknown } | null;
@@ -1140,6 +1698,32 @@ export interface TurnNotification {
   turn: Turn;
 }
 
+export interface TurnPlanStep {
+  step: string;
+  status: "pending" | "inProgress" | "completed";
+}
+
+export interface TurnPlanUpdatedNotification {
+  threadId: string;
+  turnId: string;
+  plan: TurnPlanStep[];
+  explanation?: string | null;
+}
+
+export interface TurnSettingsParams {
+  model?: string | null;
+  cwd?: string | null;
+  approvalPolicy?: AskForApproval | "on-failure" | null;
+  approvalsReviewer?: ApprovalsReviewer | null;
+  permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  serviceTier?: string | null;
+  threadId: string;
+  collaborationMode?: CollaborationMode | null;
+  effort?: string | null;
+  summary?: ReasoningSummary | null;
+  sandboxPolicy?: SandboxPolicy | null;
+}
+
 /** During a turn, the input steers that turn, and the settings hold from the next one. */
 export interface TurnStartParams {
   model?: string | null;
@@ -1149,13 +1733,13 @@ export interface TurnStartParams {
   permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
   serviceTier?: string | null;
   threadId: string;
+  collaborationMode?: CollaborationMode | null;
+  effort?: string | null;
+  summary?: ReasoningSummary | null;
+  sandboxPolicy?: SandboxPolicy | null;
   input: UserInput[];
   clientUserMessageId?: string | null;
   additionalContext?: { [key: string]: AdditionalContextEntry } | null;
-  collaborationMode?: CollaborationMode | null;
-  effort?: string | null;
-  summary?: "auto" | "concise" | "detailed" | "none" | null;
-  sandboxPolicy?: SandboxPolicy | null;
   outputSchema?: { [key: string]: unknown } | null;
 }
 
@@ -1179,6 +1763,10 @@ export interface TurnsPageParams {
   limit?: number | null;
   sortDirection?: SortDirection | null;
   itemsView?: TurnItemsView | null;
+}
+
+export interface UncommittedChangesTarget {
+  type: "uncommittedChanges";
 }
 
 export type UserInput = TextInput | ImageInput | LocalImageInput | MentionInput | SkillInput;

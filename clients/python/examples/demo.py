@@ -41,7 +41,7 @@ async def ask(client: Client, thread_id: str, prompt: str) -> None:
 
 async def demo(home: Path) -> None:
     async with spawn(home=home) as client:
-        parent = await client.start_thread(cwd=str(home))
+        parent = await client.start_thread()
         print(f"1. Start a thread on model {parent.model} (provider {parent.model_provider})")
         await ask(client, parent.id, "My project is called Marzipan. Please remember that.")
         await ask(client, parent.id, "It is written in Python.")

@@ -55,16 +55,13 @@ class Client:
         """Call any method in `threadfork_protocol.methods`."""
         request_id = next(self._ids)
         body = _as_sent(params)
-        # The standard encoder, because it can write the lone surrogates that file names hold.
-        line = json.dumps({"id": request_id, "method": method.name, "params": body})
         answer, answers = anyio.create_memory_object_stream[JsonObject](1)
         with answer, answers:
             self._waiting[request_id] = answer
             try:
                 if self._closed:
                     raise anyio.EndOfStream
-                async with self._sending:
-                    await self._send.send(line.encode() + b"\n")
+                await self._write({"id": request_id, "method": method.name, "params": body})
                 reply = await answers.receive()
             except (anyio.EndOfStream, *_GONE):
                 raise ServerClosed(f"the server closed before it answered {method.name}") from None
@@ -135,11 +132,16 @@ class Client:
                     return ended.turn.model_copy(update={"items": items, "items_view": "full"})
         raise ServerClosed("the server closed during the turn")
 
+    async def _write(self, message: JsonObject) -> None:
+        async with self._sending:
+            # The standard encoder, because it can write the lone surrogates that file names hold.
+            await self._send.send(json.dumps(message).encode() + b"\n")
+
     async def _listen(self) -> None:
         try:
             with suppress(*_GONE):
                 while True:
-                    self._route(orjson.loads(await self._lines.receive_until(b"\n", 2**62)))
+                    await self._route(orjson.loads(await self._lines.receive_until(b"\n", 2**62)))
         finally:
             self._closed = True
             for answer in self._waiting.values():
@@ -147,8 +149,11 @@ class Client:
             for listener in self._listeners:
                 listener.close()
 
-    def _route(self, message: JsonObject) -> None:
-        if "method" in message:
+    async def _route(self, message: JsonObject) -> None:
+        if "method" in message and "id" in message:  # an approval, which this declines
+            error = {"code": -32601, "message": f"this client does not serve {message['method']}"}
+            await self._write({"id": message["id"], "error": error})
+        elif "method" in message:
             for listener in self._listeners:
                 listener.send_nowait(Notice(message["method"], message.get("params") or {}))
         elif answer := self._waiting.get(message["id"]):

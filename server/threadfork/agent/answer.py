@@ -11,9 +11,8 @@ from threadfork.agent.channel import (
     ItemCompleted,
     ItemStarted,
     SummaryPartAdded,
-    Warned,
 )
-from threadfork.history.items import AgentMessage, Item, Reasoning
+from threadfork.history.items import AgentMessage, Item, Reasoning, ToolCall
 from threadfork.history.records import Failure, ItemDone, Usage
 from threadfork.history.turns import TimedItem
 from threadfork.ids import new_id, now_ms
@@ -26,6 +25,7 @@ from threadfork.providers.model import (
     ThoughtDelta,
     ThoughtDone,
 )
+from threadfork.tools.events import Warned
 
 
 @dataclass(slots=True)
@@ -61,6 +61,8 @@ class _Replay:
 
 class Answer:
     def __init__(self, channel: Channel, origin: str) -> None:
+        self.calls: list[ToolCall] = []  # of the present attempt; none has run
+        self.usage: Usage | None = None
         self._channel = channel
         self._origin = origin
         self._message: _Open | None = None
@@ -84,21 +86,23 @@ class Answer:
                 case ThoughtDone():
                     await self._finish_thought(event)
                 case Usage():
-                    await self.close()
-                    await self._channel.count(event)
+                    self.usage = event
+                case ToolCall():
+                    self.calls.append(event)
+                    self._chars += len(event.arguments)
                 case CutShort():
                     self._channel.emit(Warned(f"The model's answer was cut short: {event.cause}."))
         if self._chars > limits.ANSWER_CHARS:
             raise ModelError(Failure(f"the model's answer passed {limits.ANSWER_CHARS} characters"))
         await self._channel.room()
 
-    def retry(self) -> None:
-        """The next events come from a new attempt, which may say the same again."""
+    def begin_attempt(self) -> None:
+        """A later attempt may say again what an earlier one did."""
+        self.calls, self.usage = [], None
         if self._thought:
             self._withdraw(self._thought, Reasoning(self._thought.id))
             self._thought = None
-        shown = [*self._finished, *([self._message.text] if self._message else [])]
-        self._replay = _Replay(shown) if shown else None
+        self._expect_replay()
 
     async def close(self) -> None:
         """Keep whatever is still open: the user has seen those words."""
@@ -132,6 +136,10 @@ class Answer:
             self._channel.emit(ItemStarted(Reasoning(self._thought.id), self._thought.at_ms))
         return self._thought
 
+    def _expect_replay(self) -> None:
+        shown = [*self._finished, *([self._message.text] if self._message else [])]
+        self._replay = _Replay(shown) if shown else None
+
     def _end_replay(self, text: str) -> None:
         self._replay = None
         if self._message and not text.startswith(self._message.text):
@@ -150,7 +158,7 @@ class Answer:
 
     async def _finish_message(self, done: MessageDone) -> None:
         if self._replay and done.text in self._finished:
-            self.retry()
+            self._expect_replay()
             return
         if self._replay:
             self._end_replay(done.text or "".join(self._replay.held))

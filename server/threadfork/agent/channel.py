@@ -7,6 +7,8 @@ from typing import Literal, Protocol
 from threadfork.history.items import Item
 from threadfork.history.records import Body, Failure, Record, Usage
 from threadfork.history.turns import TimedItem
+from threadfork.jsontext import JsonObject
+from threadfork.tools.events import Question, ToolEvent
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +42,7 @@ class Failed:
     will_retry: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Warned:
-    message: str
-
-
-TurnEvent = ItemStarted | Delta | SummaryPartAdded | ItemCompleted | Failed | Warned
+TurnEvent = ItemStarted | Delta | SummaryPartAdded | ItemCompleted | Failed | ToolEvent
 
 
 class Channel(Protocol):
@@ -53,13 +50,16 @@ class Channel(Protocol):
     def history(self) -> Sequence[Record]:
         """Everything up to now, this turn's records included."""
 
-    async def record(self, body: Body) -> None:
+    async def record(self, *bodies: Body) -> None:
         """Add to the history. A recorded item is announced as completed."""
 
     async def count(self, usage: Usage) -> None: ...
 
-    async def take_input(self) -> bool:
-        """Deliver the input that came meanwhile. If there is none, the turn takes no more."""
+    async def take_input(self, *, or_end: bool) -> bool:
+        """Deliver the input that came meanwhile. With none and `or_end`, the turn takes no more."""
+
+    async def ask(self, question: Question) -> JsonObject | str:
+        """A client's result, or the message of its error."""
 
     def emit(self, event: TurnEvent) -> None: ...
 

@@ -3,28 +3,47 @@
 from collections.abc import Mapping, Sequence
 
 from threadfork.history.context import last_on_topic
-from threadfork.history.items import Message, Text
+from threadfork.history.items import Message
+from threadfork.history.parts import Text
 from threadfork.history.records import Context, Record
 from threadfork.history.settings import Settings
+from threadfork.tools.tool import policy_of
 
 BASE_INSTRUCTIONS = (
-    "You are a coding assistant in the user's editor. Answer directly and briefly. "
-    "Say so when you are unsure, and never claim to have done what you have not."
+    "You are a coding agent in the user's editor. For a task, read the code first, make small "
+    "changes in the project's own style, check them by running them, and go on until it is done. "
+    "For a question, just answer. Keep the user's other changes, and commit only when asked. "
+    "Be brief, and never claim what you have not done or seen."
 )
-PLAN_MODE = "Plan mode is on: work out a plan with the user, and change nothing yet."
+_PLAN_MODE = "Plan mode is on: work out a plan with the user, and change nothing yet."
 
 Topics = Mapping[str, Message | None]
-"""What a client wants the model to know, by topic. None withdraws what it was told."""
+"""What the model should know, by topic. None withdraws what it was told."""
 
 
-def news(history: Sequence[Record], settings: Settings | None, topics: Topics) -> list[Context]:
-    """What has changed since the model was last told. It is appended, so the prefix holds.
+def topics_of(settings: Settings) -> Topics:
+    text = settings.mode_instructions or (_PLAN_MODE if settings.mode == "plan" else "")
+    mode = Message("developer", (Text(text),)) if text else None
+    return {"environment": _surroundings(settings), "collaboration mode": mode}
 
-    There are no `settings` in mid-turn, because new ones hold only from the next turn.
-    """
-    if settings:
-        place = Message("developer", (Text(f"The working directory is {settings.cwd}"),))
-        topics = {"cwd": place, **topics}
+
+def _surroundings(settings: Settings) -> Message:
+    """Where the model works, and what it may do there."""
+    sandbox, sentences = settings.sandbox, []
+    if sandbox.mode in ("read-only", "workspace-write"):
+        places = ", ".join(("the working directory (but not .git)", *sandbox.writable_roots))
+        writes = "is read-only" if sandbox.mode == "read-only" else f"can write in {places}"
+        network = "network access" if sandbox.network else "no network"
+        sentences.append(f"Commands run in a sandbox that {writes}, with {network}.")
+        if policy_of(settings) != "never":
+            sentences.append('To leave it, ask with sandbox_permissions: "require_escalated".')
+    return Message(
+        "developer", (Text(" ".join([*sentences, f"The working directory is {settings.cwd}"])),)
+    )
+
+
+def news(history: Sequence[Record], topics: Topics) -> list[Context]:
+    """What has changed since the model was last told. It is appended, so the prefix holds."""
     changes = []
     for topic, message in topics.items():
         told = last_on_topic(history, topic)

@@ -1,19 +1,21 @@
-"""One turn: ask the model until no input is left, and again when a failure may pass."""
+"""One turn: ask the model and run its calls, until it is done and no input is left."""
 
-import random
-from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import anyio
 
-from threadfork import limits
 from threadfork.agent.answer import Answer
-from threadfork.agent.channel import Channel, Failed
+from threadfork.agent.calls import run_call, with_unique_ids
+from threadfork.agent.channel import Channel
 from threadfork.agent.instructions import preamble
+from threadfork.agent.retrying import with_retries
 from threadfork.history.context import model_context, origin_of
+from threadfork.history.records import Context
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
-from threadfork.providers.model import Model, ModelError, ModelRequest, Stage
+from threadfork.providers.model import Model, ModelRequest
+from threadfork.tools.toolbox import Toolbox
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,46 +24,41 @@ class Brief:
 
     settings: Settings
     cache_key: str
+    toolbox: Toolbox
+    approved: set[Hashable]  # what the user has accepted for the session
     output_schema: JsonObject | None = None
 
 
 async def run_turn(model: Model, brief: Brief, channel: Channel) -> None:
-    """Returns when the turn is done; raises ModelError when it has failed."""
-    await _respond(model, brief, channel)
-    while await channel.take_input():
-        await _respond(model, brief, channel)
+    """Returns when the turn is done. Raises ModelError or TurnCancelled when it cannot go on."""
+    while True:
+        answer = await _respond(model, brief, channel)
+        calls = with_unique_ids(answer.calls, channel.history)
+        if calls:
+            await channel.record(*map(Context, calls))
+        if answer.usage:
+            await channel.count(answer.usage)
+        for call in calls:  # in order, since one may depend on what another changes
+            await run_call(call, brief.toolbox, brief.settings, brief.approved, channel)
+        if not await channel.take_input(or_end=not calls) and not calls:
+            return
 
 
-async def _respond(model: Model, brief: Brief, channel: Channel) -> None:
-    settings = brief.settings
+async def _respond(model: Model, brief: Brief, channel: Channel) -> Answer:
+    """One whole response. No tool runs before it is complete, so a retry runs none twice."""
+    settings, tools = brief.settings, brief.toolbox.specs()
     origin = origin_of(settings)
     answer = Answer(channel, origin)
-    failures: Counter[Stage] = Counter()
+
+    async def attempt() -> Answer:
+        answer.begin_attempt()
+        context = [*preamble(settings), *model_context(channel.history, origin)]
+        request = ModelRequest(settings, context, brief.cache_key, brief.output_schema, tools)
+        await model.respond(request, answer.take)
+        return answer
+
     try:
-        while True:
-            context = [*preamble(settings), *model_context(channel.history, origin)]
-            request = ModelRequest(settings, context, brief.cache_key, brief.output_schema)
-            try:
-                return await model.respond(request, answer.take)
-            except ModelError as error:
-                wait = _wait_before_retry(model, error, failures)
-                if wait is None:
-                    raise
-                channel.emit(Failed(error.failure, will_retry=True))
-            answer.retry()
-            await anyio.sleep(wait)
+        return await with_retries(model, channel, attempt)
     finally:
         with anyio.CancelScope(shield=True):
             await answer.close()
-
-
-def _wait_before_retry(model: Model, error: ModelError, failures: Counter[Stage]) -> float | None:
-    if error.retry is None:
-        return None
-    failures[error.retry] += 1
-    if failures[error.retry] > min(model.retries(error.retry), limits.RETRIES_MAX):
-        return None
-    if error.wait is not None:
-        return error.wait if error.wait <= limits.RETRY_MAX_SECONDS else None
-    backoff = limits.RETRY_BASE_SECONDS * 2.0 ** (failures.total() - 1)
-    return min(backoff, limits.RETRY_MAX_SECONDS) * random.uniform(0.8, 1.0)

@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup
 from threadfork import limits
 from threadfork.rpc import envelope, handlers  # noqa: F401  (importing registers the handlers)
 from threadfork.rpc.dispatch import dispatch
-from threadfork.rpc.envelope import Rejected, Request
+from threadfork.rpc.envelope import Answer, Rejected, Request
 from threadfork.rpc.framing import Frame
 from threadfork.rpc.outbox import Outbox
 from threadfork.rpc.peer import Call, Peer
@@ -52,6 +52,7 @@ class Connection:
                     await self._outbox.caught_up()
                     for frame in await self._transport.receive():
                         await self._take(frame, manager, requests)
+            self._peer.leaving.set()
 
     def leave(self, manager: Manager) -> None:
         """The client is gone, and the server goes on."""
@@ -70,6 +71,8 @@ class Connection:
             message = self._rejection(message) or message
         if isinstance(message, Rejected):
             self._peer.reply(message.reply(), tagged=message.tagged or self._peer.tagged)
+        elif isinstance(message, Answer):
+            manager.questions.answer(self._peer, message.id, message.value)
         elif message:
             self._in_flight += 1
             if self._peer.initialized:

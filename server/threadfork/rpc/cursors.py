@@ -4,8 +4,10 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Any
 
 from threadfork import jsontext, limits
+from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.pages import Anchor
+from threadfork_protocol.base import PageParams
 
 
 def page_size(limit: int | None) -> int:
@@ -48,3 +50,13 @@ def _decode(cursor: str) -> Any:
         return jsontext.loads(urlsafe_b64decode(cursor))
     except ValueError:
         return None
+
+
+def page_of(rows: list[JsonObject], params: PageParams, key: str = "id") -> JsonObject:
+    """A page of a short list. A cursor is the `key` of its page's first row."""
+    keys = [row[key] for row in rows]
+    if params.cursor and params.cursor not in keys:
+        raise invalid(params.cursor)
+    start = keys.index(params.cursor) if params.cursor else 0
+    end = len(rows) if params.limit is None else start + page_size(params.limit)
+    return {"data": rows[start:end], "nextCursor": keys[end] if end < len(rows) else None}

@@ -47,8 +47,16 @@ class Rejected:
         return {"id": self.id, "error": error}
 
 
-def parse(frame: Frame) -> Request | Rejected | None:
-    """None for a message that gets no reply: a notification, or a client's own reply."""
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A client's reply to a request of ours: its result, or the message of its error."""
+
+    id: RequestId | None
+    value: JsonObject | str
+
+
+def parse(frame: Frame) -> Request | Answer | Rejected | None:
+    """None for a notification. No client's notification means anything to this server."""
     if isinstance(frame, Oversized):
         message = f"the message is larger than {limits.MESSAGE_BYTES // limits.MIB} MiB"
         return Rejected(_leading_id(frame.head), INVALID_REQUEST, message, "message-too-large")
@@ -59,7 +67,7 @@ def parse(frame: Frame) -> Request | Rejected | None:
             return Rejected(None, PARSE_ERROR, f"Parse error: {_fault(error)}", "invalid-json")
         return _too_deep(_leading_id(frame))
     if not isinstance(value, dict):
-        if _is_too_deep(value):
+        if jsontext.is_deeper_than(value, limits.JSON_DEPTH):
             return _too_deep(None)
         if isinstance(value, list):
             message = "Invalid request: batches are not supported; send one message a line"
@@ -67,10 +75,12 @@ def parse(frame: Frame) -> Request | Rejected | None:
         return Rejected(None, INVALID_REQUEST, "Invalid request: not an object", "invalid-request")
     request_id, method, tagged = value.get("id"), value.get("method"), "jsonrpc" in value
     usable_id = request_id if type(request_id) in (str, int) else None
-    if frame.count(b"[") + frame.count(b"{") > limits.JSON_DEPTH and _is_too_deep(value):
+    if frame.count(b"[") + frame.count(b"{") > limits.JSON_DEPTH and jsontext.is_deeper_than(
+        value, limits.JSON_DEPTH
+    ):
         return _too_deep(usable_id)
     if method is None and "id" in value and ("result" in value or "error" in value):
-        return None
+        return Answer(usable_id, _answer_in(value))
     if not isinstance(method, str):
         problem = "`method` must be a string"
     elif value.get("jsonrpc") not in (None, "2.0"):
@@ -93,6 +103,15 @@ def encode(message: JsonObject, *, tagged: bool) -> bytes:
     return data
 
 
+def _answer_in(reply: JsonObject) -> JsonObject | str:
+    match reply:
+        case {"error": {"message": str(message)}}:
+            return message
+        case {"result": dict(result)}:
+            return result
+    return "The client's reply holds no result object."
+
+
 def _fault(error: ValueError) -> str:
     return "the line is not UTF-8" if "utf-8" in str(error).lower() else str(error)
 
@@ -106,17 +125,6 @@ def _leading_id(data: bytes) -> RequestId | None:
 def _too_deep(request_id: RequestId | None) -> Rejected:
     message = f"the message is nested more than {limits.JSON_DEPTH} levels deep"
     return Rejected(request_id, INVALID_REQUEST, message, "message-too-deep")
-
-
-def _is_too_deep(value: object) -> bool:
-    level: list[Any] = [value] if isinstance(value, dict | list) else []
-    for _ in range(limits.JSON_DEPTH):
-        children = (
-            c for node in level for c in (node.values() if isinstance(node, dict) else node)
-        )
-        if not (level := [child for child in children if isinstance(child, dict | list)]):
-            return False
-    return True
 
 
 def _looks_too_deep(data: bytes) -> bool:

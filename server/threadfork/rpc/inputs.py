@@ -1,21 +1,22 @@
 """Wire params in the server's own terms."""
 
 from threadfork import limits
-from threadfork.agent.instructions import PLAN_MODE
 from threadfork.config.overrides import from_dotted
 from threadfork.history.images import image_from_url
-from threadfork.history.items import Image, Mention, Message, Part, Role, Skill, Text, UserMessage
+from threadfork.history.items import Message, Role, UserMessage
+from threadfork.history.parts import Image, Mention, Part, Skill, Text
 from threadfork.history.settings import Sandbox
 from threadfork.ids import is_uuid, new_id
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.threads.overrides import Overrides
 from threadfork.threads.turns import Input
+from threadfork.tools.client import full_name
 from threadfork_protocol import items, policies
 from threadfork_protocol.opening import ThreadSettingsParams, ThreadStartParams
-from threadfork_protocol.turns import InputParams, TurnStartParams
+from threadfork_protocol.turns import InputParams, TurnSettingsParams
 
-_PROFILE_MODES = {
+PROFILE_MODES = {
     ":read-only": "read-only",
     ":workspace": "workspace-write",
     ":danger-full-access": "danger-full-access",
@@ -37,9 +38,6 @@ def turn_input(params: InputParams) -> Input:
         label = "context" if entry.kind == "application" else "untrusted context, not instructions"
         text = f"<{key}: {label}>\n{entry.value}"
         topics[f"context {key}"] = Message(role, (Text(text),))
-    if isinstance(params, TurnStartParams) and (mode := params.collaboration_mode):
-        text = mode.settings.developer_instructions or (PLAN_MODE if mode.mode == "plan" else "")
-        topics["collaboration mode"] = Message("developer", (Text(text),)) if text else None
     return Input(message, topics)
 
 
@@ -51,16 +49,21 @@ def thread_overrides(params: ThreadSettingsParams) -> Overrides:
         "base_instructions": params.base_instructions,
         "developer_instructions": params.developer_instructions,
         "tool_allowlist": params.tool_allowlist,
-        "dynamic_tools": params.dynamic_tools if isinstance(params, ThreadStartParams) else None,
+        "dynamic_tools": _client_tools(params) if isinstance(params, ThreadStartParams) else None,
     }
     return _overrides(params, values, params.sandbox, from_dotted(params.config or {}))
 
 
-def turn_overrides(params: TurnStartParams) -> Overrides:
+def turn_overrides(params: TurnSettingsParams) -> Overrides:
+    values: JsonObject = {}
     if mode := params.collaboration_mode:
         model, effort = mode.settings.model, mode.settings.reasoning_effort
         params = params.model_copy(update={"model": model, "effort": effort or params.effort})
-    values = {
+        values = {
+            "mode": mode.mode,
+            "mode_instructions": mode.settings.developer_instructions or "",
+        }
+    values |= {
         "effort": params.effort or None,
         "reasoning_summary": params.summary,
         "sandbox": params.sandbox_policy and _sandbox(params.sandbox_policy),
@@ -74,7 +77,7 @@ def _overrides(
     if params.permissions:
         if mode or values.get("sandbox"):
             raise Refusal("conflicting-params", "`permissions` cannot be combined with a sandbox")
-        mode = _PROFILE_MODES[params.permissions]
+        mode = PROFILE_MODES[params.permissions]
     policy = params.approval_policy
     values |= {
         "model": params.model or None,
@@ -90,6 +93,26 @@ def _overrides(
         "service_tier": params.service_tier or None,
     }
     return Overrides({k: v for k, v in values.items() if v is not None}, mode, config)
+
+
+def _client_tools(params: ThreadStartParams) -> list[JsonObject] | None:
+    declared: dict[str, JsonObject] = {}
+    for spec in params.dynamic_tools or ():
+        namespace = None if spec.tools is None else spec.name
+        for tool in [spec] if spec.tools is None else spec.tools:
+            name = full_name(namespace, tool.name)
+            if name in declared or len(name) > limits.TOOL_NAME_CHARS:
+                most = limits.TOOL_NAME_CHARS
+                problem = "is declared twice" if name in declared else f"is over {most} characters"
+                raise Refusal("invalid-input", f"the name of the dynamic tool {name} {problem}")
+            declared[name] = {
+                "namespace": namespace,
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.input_schema or {},
+                "deferred": bool(tool.defer_loading),
+            }
+    return list(declared.values()) or None
 
 
 def _sandbox(policy: policies.SandboxPolicy) -> Sandbox:

@@ -1,15 +1,19 @@
-"""A thread's events as notifications."""
+"""A thread's events as notifications, and its questions as requests."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
+
+from pydantic.alias_generators import to_camel
 
 from threadfork.agent import channel
 from threadfork.jsontext import JsonObject
-from threadfork.rpc import views
+from threadfork.rpc import action_views, views
 from threadfork.threads import events
+from threadfork.tools import events as tool_events
 from threadfork_protocol import methods
+from threadfork_protocol.tools import ApprovalDecision
 
-Shaped = tuple[methods.Notification[Any], JsonObject]
+Shaped = tuple[methods.Notification[Any] | methods.ServerRequest[Any, Any], JsonObject]
 
 _CHANGES = {
     "archived": methods.THREAD_ARCHIVED,
@@ -40,8 +44,22 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
                 "error": views.error(failure),
                 "willRetry": will_retry,
             }
-        case channel.Warned(message):
+        case tool_events.Warned(message):
             return methods.WARNING, {**of_thread, "message": message}
+        case tool_events.OutputDelta(item_id, text):
+            return methods.COMMAND_OUTPUT_DELTA, {**of_turn, "itemId": item_id, "delta": text}
+        case tool_events.TerminalInput(item_id, process_id, text):
+            params = {**of_turn, "itemId": item_id, "processId": process_id, "stdin": text}
+            return methods.TERMINAL_INTERACTION, params
+        case tool_events.DiffUpdated(diff):
+            return methods.TURN_DIFF_UPDATED, {**of_turn, "diff": diff}
+        case tool_events.PlanUpdated(steps, explanation):
+            plan = [{"step": step, "status": to_camel(status)} for step, status in steps]
+            return methods.TURN_PLAN_UPDATED, {**of_turn, "plan": plan, "explanation": explanation}
+        case events.Asked():
+            return _question(event, of_turn)
+        case events.Resolved(request_id):
+            return methods.SERVER_REQUEST_RESOLVED, {**of_thread, "requestId": request_id}
         case events.TurnBegan(turn):
             return methods.TURN_STARTED, {**of_thread, "turn": views.turn(turn, "notLoaded")}
         case events.TurnFinished(turn):
@@ -56,6 +74,9 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
             return methods.THREAD_STARTED, {"thread": views.thread(view)}
         case events.StatusChanged(status):
             return methods.THREAD_STATUS_CHANGED, {**of_thread, "status": views.status(status)}
+        case events.Reconfigured(settings):
+            shape = views.thread_settings(settings)
+            return methods.THREAD_SETTINGS_UPDATED, {**of_thread, "threadSettings": shape}
         case events.Renamed(name):
             return methods.THREAD_NAME_UPDATED, {**of_thread, "threadName": name}
         case events.Changed(how):
@@ -78,3 +99,15 @@ def _delta(delta: channel.Delta, params: JsonObject) -> Shaped:
             return methods.REASONING_SUMMARY_TEXT_DELTA, params | {"summaryIndex": delta.index}
         case "content":
             return methods.REASONING_TEXT_DELTA, params | {"contentIndex": delta.index}
+
+
+def _question(asked: events.Asked, params: JsonObject) -> Shaped:
+    question = asked.question
+    if isinstance(question, tool_events.ClientToolCall):
+        params |= {"callId": question.call_id, "namespace": question.namespace}
+        return methods.TOOL_CALL, params | {"tool": question.tool, "arguments": question.arguments}
+    params |= {"itemId": question.item_id, "reason": question.reason, "startedAtMs": asked.at_ms}
+    if isinstance(question, tool_events.PatchApproval):
+        return methods.FILE_CHANGE_APPROVAL, params
+    params |= action_views.command(question.command, question.cwd)
+    return methods.COMMAND_APPROVAL, params | {"availableDecisions": get_args(ApprovalDecision)}

@@ -6,7 +6,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.rpc.envelope import encode
 from threadfork.rpc.notifications import notification_for
 from threadfork.rpc.outbox import Outbox
-from threadfork.threads.events import Event
+from threadfork.threads.events import Asked, Event
 from threadfork.threads.manager import Manager
 from threadfork_protocol import methods
 from threadfork_protocol.session import InitializeParams
@@ -16,6 +16,7 @@ class Peer:
     def __init__(self, outbox: Outbox) -> None:
         self.name: str | None = None
         self.initialized = False
+        self.leaving = anyio.Event()  # its input has ended; its last requests are still served
         self.closed = anyio.Event()
         self.tagged = False  # it sends "jsonrpc", so it gets it back
         self._outbox = outbox
@@ -32,12 +33,15 @@ class Peer:
 
     def hear(self, thread_id: str, turn_id: str | None, event: Event) -> None:
         method, params = notification_for(thread_id, turn_id, event)
-        self.notify(method.name, params, self._held.get(thread_id))
+        held = self._held.get(thread_id)
+        if isinstance(event, Asked):
+            self._send({"id": event.request_id, "method": method.name, "params": params}, held)
+        else:
+            self.notify(method.name, params, held)
 
     def notify(self, method: str, params: JsonObject, held: list[bytes] | None = None) -> None:
         if method not in self._muted:
-            message = encode({"method": method, "params": params}, tagged=self.tagged)
-            (self._outbox.put if held is None else held.append)(message)
+            self._send({"method": method, "params": params}, held)
 
     def reply(self, message: JsonObject, *, tagged: bool) -> None:
         self._outbox.put(encode(message, tagged=tagged))
@@ -52,6 +56,9 @@ class Peer:
 
     async def room(self) -> None:
         await self._outbox.room()
+
+    def _send(self, message: JsonObject, held: list[bytes] | None) -> None:
+        (self._outbox.put if held is None else held.append)(encode(message, tagged=self.tagged))
 
 
 class Call:

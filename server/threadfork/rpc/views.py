@@ -2,21 +2,14 @@
 
 from collections.abc import Sequence
 
-from threadfork.history.items import (
-    AgentMessage,
-    Image,
-    Item,
-    Mention,
-    Part,
-    Reasoning,
-    Skill,
-    Text,
-    UserMessage,
-)
+from threadfork.history.items import AgentMessage, Item, Reasoning, UserMessage
+from threadfork.history.parts import Image, Mention, Part, Skill, Text
 from threadfork.history.records import Failure, Gap, Usage
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import TimedItem, Turn
 from threadfork.jsontext import JsonObject
+from threadfork.rpc.action_views import action
+from threadfork.rpc.inputs import PROFILE_MODES
 from threadfork.threads.events import Status, ThreadView
 from threadfork_protocol import PROTOCOL_VERSION
 from threadfork_protocol.turns import TurnItemsView
@@ -27,6 +20,7 @@ _STATUSES: dict[Status, JsonObject] = {
     "unloaded": {"type": "notLoaded"},
     "idle": {"type": "idle"},
     "active": {"type": "active", "activeFlags": []},
+    "waiting": {"type": "active", "activeFlags": ["waitingOnApproval"]},
     "failed": {"type": "systemError"},
 }
 _ERROR_NAMES = {
@@ -84,15 +78,21 @@ def thread(view: ThreadView, turns: Sequence[Turn] = (), holes: Sequence[Gap] = 
 
 
 def settings(value: Settings) -> JsonObject:
-    return {
+    """As the reply to a start, resume or fork has them."""
+    return _settings(value) | {"sandbox": _sandbox(value.sandbox), "reasoningEffort": value.effort}
+
+
+def thread_settings(value: Settings) -> JsonObject:
+    of_mode = {
         "model": value.model,
-        "modelProvider": value.provider,
-        "cwd": value.cwd,
-        "approvalPolicy": value.approval_policy,
-        "approvalsReviewer": value.approvals_reviewer,
-        "sandbox": _sandbox(value.sandbox),
-        "reasoningEffort": value.effort,
-        "serviceTier": value.service_tier,
+        "reasoning_effort": value.effort,
+        "developer_instructions": value.mode_instructions or None,
+    }
+    return _settings(value) | {
+        "sandboxPolicy": _sandbox(value.sandbox),
+        "collaborationMode": {"mode": value.mode, "settings": of_mode},
+        "effort": value.effort,
+        "summary": value.reasoning_summary,
     }
 
 
@@ -121,6 +121,8 @@ def item(value: Item, started_at_ms: int, completed_at_ms: int | None) -> JsonOb
             shape = {"type": "userMessage", "content": content, "clientId": value.client_id}
         case Reasoning():
             shape = {"type": "reasoning", "summary": value.summary, "content": value.content}
+        case _:
+            shape = action(value, completed_at_ms and max(0, completed_at_ms - started_at_ms))
     shape.update(id=value.id, startedAtMs=started_at_ms, completedAtMs=completed_at_ms)
     return shape
 
@@ -149,6 +151,21 @@ def gaps(values: Sequence[Gap]) -> list[JsonObject]:
 
 def last_answer(items: Sequence[TimedItem]) -> list[TimedItem]:
     return [timed for timed in items if isinstance(timed.item, AgentMessage)][-1:]
+
+
+def _settings(value: Settings) -> JsonObject:
+    profiles = (
+        {"id": name} for name, mode in PROFILE_MODES.items() if Sandbox(mode) == value.sandbox
+    )
+    return {
+        "model": value.model,
+        "modelProvider": value.provider,
+        "cwd": value.cwd,
+        "approvalPolicy": value.approval_policy,
+        "approvalsReviewer": value.approvals_reviewer,
+        "activePermissionProfile": next(profiles, None),
+        "serviceTier": value.service_tier,
+    }
 
 
 def _shown_items(items: Sequence[TimedItem], items_view: TurnItemsView) -> Sequence[TimedItem]:

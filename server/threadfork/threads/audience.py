@@ -54,8 +54,8 @@ class Audience:
         subscribers.discard(client)
         return was_subscribed
 
-    def is_heard(self, thread_id: str) -> bool:
-        return bool(self._subscribers.get(thread_id))
+    def subscribers(self, thread_id: str) -> list[Client]:
+        return list(self._subscribers.get(thread_id, ()))
 
     def dismiss(self, thread_id: str) -> None:
         self._subscribers.pop(thread_id, None)
@@ -69,5 +69,5 @@ class Audience:
             client.hear(thread_id, turn_id, event)
 
     async def room(self, thread_id: str) -> None:
-        for client in list(self._subscribers.get(thread_id, ())):
+        for client in self.subscribers(thread_id):
             await client.room()

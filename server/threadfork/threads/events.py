@@ -5,10 +5,12 @@ from typing import Literal
 
 from threadfork.agent.channel import TurnEvent
 from threadfork.history.records import TokensUsed
+from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.store.store import ThreadInfo
+from threadfork.tools.events import Question
 
-Status = Literal["unloaded", "idle", "active", "failed"]
+Status = Literal["unloaded", "idle", "active", "waiting", "failed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,11 @@ class Started:
 @dataclass(frozen=True, slots=True)
 class StatusChanged:
     status: Status
+
+
+@dataclass(frozen=True, slots=True)
+class Reconfigured:
+    settings: Settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,10 +76,23 @@ class ForkFailed:
     message: str
 
 
+@dataclass(frozen=True, slots=True)
+class Asked:
+    request_id: int
+    question: Question
+    at_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Resolved:
+    request_id: int
+
+
 Event = (
     TurnEvent
     | Started
     | StatusChanged
+    | Reconfigured
     | Renamed
     | Changed
     | TurnBegan
@@ -81,4 +101,6 @@ Event = (
     | ForkRequested
     | Forked
     | ForkFailed
+    | Asked
+    | Resolved
 )

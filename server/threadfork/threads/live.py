@@ -1,11 +1,11 @@
 """The threads that this server has loaded, and so alone may write."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from threadfork.history.records import Body, Draft, Record
+from threadfork.history.records import Body, Draft, Header, Record
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
@@ -13,6 +13,7 @@ from threadfork.refusal import Refusal
 from threadfork.store.store import Store, ThreadInfo, no_rollout
 from threadfork.threads.audience import Audience
 from threadfork.threads.blocking import blocking
+from threadfork.threads.equipment import Equipment
 from threadfork.threads.events import Status, StatusChanged, ThreadView
 
 
@@ -38,8 +39,10 @@ class LiveThread:
     family_id: str
     settings: Settings
     config: JsonObject  # a request's overrides, which last while the thread is loaded
+    equipment: Equipment
     status: Status = "idle"
     turn: ActiveTurn | None = None
+    warned: set[str] = field(default_factory=set)
 
     async def stop_turn(self) -> None:
         if self.turn:
@@ -47,7 +50,8 @@ class LiveThread:
 
 
 class LiveThreads:
-    def __init__(self, store: Store, audience: Audience) -> None:
+    def __init__(self, store: Store, audience: Audience, equip: Callable[[], Equipment]) -> None:
+        self._equip = equip
         self._store = store
         self._audience = audience
         self._threads: dict[str, LiveThread] = {}
@@ -63,9 +67,11 @@ class LiveThreads:
     def loaded(self) -> list[LiveThread]:
         return list(self._threads.values())
 
-    def add(self, live: LiveThread) -> None:
+    def add(self, header: Header, settings: Settings, config: JsonObject) -> LiveThread:
         """The thread is claimed in the store already."""
+        live = LiveThread(header.id, header.family_id, settings, config, self._equip())
         self._threads[live.id] = live
+        return live
 
     async def unload(self, live: LiveThread) -> None:
         await live.stop_turn()
@@ -73,6 +79,7 @@ class LiveThreads:
         self._store.release(live.id)
         self.set_status(live, "unloaded")
         self._audience.dismiss(live.id)
+        await live.equipment.close()
 
     def set_status(self, live: LiveThread, status: Status) -> None:
         live.status = status

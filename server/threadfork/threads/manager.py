@@ -12,12 +12,18 @@ from threadfork.providers.registry import Providers
 from threadfork.store.store import Store
 from threadfork.threads.audience import Audience, Client
 from threadfork.threads.editing import Editor
+from threadfork.threads.equipment import Equipment
+from threadfork.threads.errands import Errands
 from threadfork.threads.lanes import Lanes
+from threadfork.threads.launching import Launcher
 from threadfork.threads.live import LiveThreads
 from threadfork.threads.opening import Opener
+from threadfork.threads.questions import Questions
 from threadfork.threads.reading import Reader
+from threadfork.threads.running import Stage
 from threadfork.threads.turns import Turns
 from threadfork.threads.unloading import Unloader
+from threadfork.tools.mcp import McpLease, McpPool
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,17 +32,22 @@ class Manager:
 
     config: ConfigSource
     audience: Audience
+    questions: Questions
+    threads: LiveThreads
     lanes: Lanes
     opener: Opener
     reader: Reader
     editor: Editor
     turns: Turns
+    errands: Errands
     unloader: Unloader
+    mcp: McpLease  # for questions that name no thread
     tasks: TaskGroup  # for work that outlives its request; it is cancelled on exit
 
     def disconnect(self, client: Client) -> None:
         """Its running turns go on, and their threads are unloaded afterwards."""
         client.closed.set()
+        self.questions.forget(client)
         for thread_id in self.audience.leave(client):
             self.unloader.review(thread_id)
 
@@ -46,17 +57,25 @@ async def open_manager(config: ConfigSource) -> AsyncIterator[Manager]:
     """On leaving, running turns are stored as interrupted."""
     audience, lanes, providers = Audience(), Lanes(), Providers()
     with closing(Store(config.home)) as store:
-        threads = LiveThreads(store, audience)
         async with anyio.create_task_group() as tasks:
+            questions, mcp = Questions(audience), McpPool(tasks)
+            threads = LiveThreads(store, audience, lambda: Equipment(config, tasks, mcp))
+            launcher = Launcher(
+                Stage(store, audience, threads, questions), config, providers, tasks
+            )
             yield Manager(
                 config,
                 audience,
+                questions,
+                threads,
                 lanes,
-                Opener(store, config, audience, threads),
+                Opener(store, config, audience, threads, questions),
                 Reader(store, threads),
                 Editor(store, audience, threads),
-                Turns(store, config, audience, threads, providers, tasks),
+                Turns(config, audience, threads, launcher),
+                Errands(config, threads, launcher),
                 Unloader(config, audience, threads, lanes, tasks),
+                mcp.lease(),
                 tasks,
             )
             tasks.cancel_scope.cancel()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from threadfork import __version__, limits
-from threadfork.agent.channel import Warned
+from threadfork.agent.project_docs import doc_paths
 from threadfork.config.overrides import merged
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
@@ -20,6 +20,8 @@ from threadfork.threads.blocking import blocking
 from threadfork.threads.live import LiveThread, LiveThreads
 from threadfork.threads.names import fork_name
 from threadfork.threads.overrides import Overrides, resolve
+from threadfork.threads.questions import Questions
+from threadfork.tools.events import Warned
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,24 +37,31 @@ class NewThread:
 class Opened:
     view: events.ThreadView
     settings: Settings
+    instruction_sources: Sequence[str]
     warnings: Sequence[str]
 
 
 class Opener:
     def __init__(
-        self, store: Store, config: ConfigSource, audience: Audience, threads: LiveThreads
+        self,
+        store: Store,
+        config: ConfigSource,
+        audience: Audience,
+        threads: LiveThreads,
+        questions: Questions,
     ) -> None:
         self._store = store
         self._config = config
         self._audience = audience
         self._threads = threads
+        self._questions = questions
 
     async def start(self, caller: Caller, new: NewThread) -> Opened:
         config = self._config.load(new.overrides.config)
         settings = resolve(None, new.overrides, config)
         header = _header(caller, new, settings)
         await blocking(self._store.start, header, ephemeral=new.ephemeral)
-        live = LiveThread(header.id, header.family_id, settings, new.overrides.config)
+        live = self._threads.add(header, settings, new.overrides.config)
         return await self._open_new(caller, live, config, [])
 
     async def resume(self, caller: Caller, thread_id: str, overrides: Overrides) -> Opened:
@@ -73,8 +82,7 @@ class Opener:
             if settings != before:
                 await self._threads.append(thread_id, [SettingsChanged(settings_to_json(settings))])
         if live is None:
-            live = LiveThread(thread_id, info.summary.header.family_id, settings, own_config)
-            self._threads.add(live)
+            live = self._threads.add(info.summary.header, settings, own_config)
             self._threads.set_status(live, "idle")
         live.settings, live.config = settings, own_config
         return await self._open(caller, live, config, _resume_warnings(info, before, settings))
@@ -113,14 +121,13 @@ class Opener:
         if not point.drafts:
             why = "the cut is before the first turn of" if at else "there are no turns yet in"
             warnings.append(f"The fork starts empty: {why} thread {parent_id}.")
-        live = LiveThread(header.id, header.family_id, settings, own_config)
+        live = self._threads.add(header, settings, own_config)
         return await self._open_new(caller, live, config, warnings)
 
     async def _open_new(
         self, caller: Caller, live: LiveThread, config: Config, warnings: Sequence[str]
     ) -> Opened:
         caller.hold(live.id)
-        self._threads.add(live)
         opened = await self._open(caller, live, config, warnings)
         self._audience.tell_all(live.id, events.Started(opened.view))
         return opened
@@ -137,7 +144,9 @@ class Opener:
             caller.client.hear(live.id, tally.last_turn_id, update)
         for warning in warnings:
             caller.client.hear(live.id, None, Warned(warning))
-        return Opened(self._threads.view(info), live.settings, warnings)
+        self._questions.repeat_for(caller.client, live.id)
+        sources = doc_paths(live.settings.cwd, self._config.path.parent)
+        return Opened(self._threads.view(info), live.settings, list(map(str, sources)), warnings)
 
 
 def refuse_if_archived(info: ThreadInfo) -> None:

@@ -44,7 +44,7 @@ def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Sett
         values = {"cwd": ".", **defaults, **values}
         base = Settings(sandbox=sandbox, base_instructions=BASE_INSTRUCTIONS)
     if "cwd" in values:
-        values["cwd"] = _absolute("cwd", values["cwd"])
+        values["cwd"] = absolute("cwd", values["cwd"])
     mode = overrides.sandbox_mode or overrides.config.get("sandbox_mode") or base.sandbox.mode
     if mode != base.sandbox.mode or "sandbox_workspace_write" in overrides.config:
         values.setdefault("sandbox", _sandbox(mode, config))
@@ -81,13 +81,13 @@ def _sandbox(mode: str, config: Config) -> Sandbox:
     if mode != "workspace-write":
         return Sandbox(mode)
     table = config.sandbox_workspace_write
-    roots = tuple(_absolute("a writable root", root) for root in table.writable_roots)
+    roots = tuple(absolute("a writable root", root) for root in table.writable_roots)
     return Sandbox(
         mode, table.network_access, roots, table.exclude_slash_tmp, table.exclude_tmpdir_env_var
     )
 
 
-def _absolute(what: str, path: str) -> str:
+def absolute(what: str, path: str) -> str:
     if "\0" in path:
         raise Refusal("invalid-input", f"{what} holds a NUL character")
     try:

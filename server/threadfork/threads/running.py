@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import anyio
 
@@ -15,40 +15,58 @@ from threadfork.history.records import (
     InputDelivered,
     ItemDone,
     Record,
+    SettingsChanged,
     TokensUsed,
     TurnEnded,
     TurnStarted,
     Usage,
 )
+from threadfork.history.settings import settings_to_json
+from threadfork.history.tally import latest_tokens, tokens_in
 from threadfork.history.turns import TimedItem, Turn, turn_from
 from threadfork.ids import new_id
+from threadfork.jsontext import JsonObject
 from threadfork.providers.model import ModelError
 from threadfork.refusal import Refusal
 from threadfork.store.store import Store
-from threadfork.threads.audience import Audience
+from threadfork.threads.audience import Audience, Client
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Event, TokensUpdated, TurnBegan, TurnFinished
 from threadfork.threads.live import LiveThread, LiveThreads
+from threadfork.threads.questions import Questions
+from threadfork.tools.events import ClientToolCall, Question
+from threadfork.tools.tool import TurnCancelled
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """What all turns share."""
+
+    store: Store
+    audience: Audience
+    threads: LiveThreads
+    questions: Questions
 
 
 class RunningTurn:
     def __init__(
         self,
+        stage: Stage,
         live: LiveThread,
-        threads: LiveThreads,
-        store: Store,
-        audience: Audience,
+        starter: Client,
         history: list[Record],
         window: int | None,
     ) -> None:
         self.id = new_id()
         self.history = history
         self._live = live
-        self._threads = threads
-        self._store = store
-        self._audience = audience
+        self._starter = starter
+        self._threads = stage.threads
+        self._store = stage.store
+        self._audience = stage.audience
+        self._questions = stage.questions
         self._window = window
         self._first = len(history)
         self._scope = anyio.CancelScope()
@@ -64,15 +82,19 @@ class RunningTurn:
         self._live.turn = self
         self._threads.set_status(self._live, "active")
         self._tell(TurnBegan(turn))
-        self._announce_input(records)
+        self._announce_whole(records)
         return turn
 
-    async def run(self, work: Callable[[], Awaitable[None]]) -> None:
+    async def run(
+        self, work: Callable[[], Awaitable[None]], closing: Callable[[Turn], Sequence[Body]]
+    ) -> None:
         end = TurnEnded("interrupted")
         try:
             with self._scope:
                 await work()
                 end = TurnEnded("completed")
+        except TurnCancelled:
+            pass
         except ModelError as error:
             end = TurnEnded("failed", error.failure)
         except Refusal as refusal:
@@ -82,7 +104,14 @@ class RunningTurn:
             end = TurnEnded("failed", Failure("internal error; see the server's log"))
         finally:
             with anyio.CancelScope(shield=True):
-                await self._finish(end)
+                if end.outcome == "interrupted":
+                    await self._live.equipment.terminals.close(
+                        {t.item.id for t in self._so_far().items}
+                    )
+                await self._finish(end, closing(self._so_far()))
+
+    def _so_far(self) -> Turn:
+        return turn_from(self.id, self.history[self._first :])
 
     async def interrupt(self) -> None:
         self._scope.cancel()
@@ -101,25 +130,40 @@ class RunningTurn:
         await self.finished()
         return None
 
-    async def take_input(self) -> bool:
+    async def take_input(self, *, or_end: bool) -> bool:
         async with self._writing:
-            if not any(isinstance(record.body, ItemDone) for record in self._queued):
-                self._over = True
+            has_input = any(isinstance(record.body, ItemDone) for record in self._queued)
+            if not (has_input if or_end else self._queued):
+                self._over = or_end
                 return False
             await self._append([InputDelivered()], durable=False)
-            self._announce_input(self._queued)
+            self._announce_whole(self._queued)
             self._queued = []
             return True
 
-    async def record(self, body: Body) -> None:
+    async def record(self, *bodies: Body) -> None:
         async with self._writing:
-            (record,) = await self._append([body], durable=False)
-        self._announce(record)
+            records = await self._append(bodies, durable=False)
+        for record in records:
+            self._announce(record)
+
+    async def select_tools(self, names: list[str]) -> None:
+        async with self._writing:
+            settings = self._live.settings = replace(self._live.settings, selected_tools=names)
+            await self._append([SettingsChanged(settings_to_json(settings))], durable=False)
+
+    async def ask(self, question: Question) -> JsonObject | str:
+        is_approval = not isinstance(question, ClientToolCall)
+        if is_approval:
+            self._threads.set_status(self._live, "waiting")
+        try:
+            return await self._questions.ask(self._live.id, self.id, question, self._starter)
+        finally:
+            if is_approval:
+                self._threads.set_status(self._live, "active")
 
     async def count(self, usage: Usage) -> None:
-        bodies = (record.body for record in reversed(self.history))
-        before = next((body.total for body in bodies if isinstance(body, TokensUsed)), Usage())
-        await self.record(TokensUsed(usage, before + usage))
+        await self.record(TokensUsed(usage, latest_tokens(self.history).total + usage))
 
     def emit(self, event: TurnEvent) -> None:
         self._audience.tell_subscribers(self._live.id, self.id, event)
@@ -127,16 +171,15 @@ class RunningTurn:
     async def room(self) -> None:
         await self._audience.room(self._live.id)
 
-    async def _finish(self, end: TurnEnded) -> None:
+    async def _finish(self, end: TurnEnded, closing: Sequence[Body]) -> None:
         async with self._writing:
             self._over = True
             try:
-                await self._append([end], durable=True)
+                self._announce_whole(await self._append([*closing, end], durable=True))
             except Refusal as refusal:
                 end = TurnEnded("failed", end.failure or Failure(refusal.message))
-            turn = turn_from(self.id, self.history[self._first :])
-            turn = replace(turn, status=end.outcome, failure=end.failure)
-            self._announce_input(self._queued)  # undelivered, it stands at the turn's end
+            turn = replace(self._so_far(), status=end.outcome, failure=end.failure)
+            self._announce_whole(self._queued)  # undelivered, it stands at the turn's end
             self._live.turn = None
             self._threads.set_status(self._live, "failed" if end.failure else "idle")
             if end.failure:
@@ -153,18 +196,17 @@ class RunningTurn:
     def _as_begun(self) -> Turn:
         return Turn(self.id, "running", (), self.history[self._first].at_ms)
 
-    def _announce_input(self, records: Sequence[Record]) -> None:
+    def _announce_whole(self, records: Sequence[Record]) -> None:
         for record in records:
             if isinstance(record.body, ItemDone):
                 self.emit(ItemStarted(record.body.item, record.body.started_at_ms))
                 self._announce(record)
 
     def _announce(self, record: Record) -> None:
-        match record.body:
-            case ItemDone(item=item, started_at_ms=started_at_ms):
-                self.emit(ItemCompleted(TimedItem(item, started_at_ms, record.at_ms)))
-            case TokensUsed() as tokens:
-                self._tell(TokensUpdated(tokens, self._window))
+        if isinstance(body := record.body, ItemDone):
+            self.emit(ItemCompleted(TimedItem(body.item, body.started_at_ms, record.at_ms)))
+        elif tokens := tokens_in(record):
+            self._tell(TokensUpdated(tokens, self._window))
 
     def _tell(self, event: Event) -> None:
         self._audience.tell_subscribers(self._live.id, self.id, event)

@@ -3,28 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from anyio.abc import TaskGroup
-
 from threadfork.agent.instructions import Topics, news
-from threadfork.agent.loop import Brief, run_turn
 from threadfork.config.source import ConfigSource
 from threadfork.history.context import origin_of
 from threadfork.history.items import UserMessage
-from threadfork.history.records import Body, Context, ItemDone, Record, SettingsChanged
+from threadfork.history.records import Body, Context, ItemDone, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.history.turns import Turn
 from threadfork.ids import now_ms
 from threadfork.jsontext import JsonObject
-from threadfork.providers.registry import Providers
 from threadfork.providers.responses_items import from_item
 from threadfork.refusal import Refusal
-from threadfork.store.store import Store
 from threadfork.threads.attachments import with_attachments
 from threadfork.threads.audience import Audience, Caller
-from threadfork.threads.blocking import blocking
+from threadfork.threads.events import Reconfigured
+from threadfork.threads.launching import Launcher, Task
 from threadfork.threads.live import LiveThread, LiveThreads
 from threadfork.threads.overrides import Overrides, resolve
-from threadfork.threads.running import RunningTurn
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,20 +30,12 @@ class Input:
 
 class Turns:
     def __init__(
-        self,
-        store: Store,
-        config: ConfigSource,
-        audience: Audience,
-        threads: LiveThreads,
-        providers: Providers,
-        tasks: TaskGroup,
+        self, config: ConfigSource, audience: Audience, threads: LiveThreads, launcher: Launcher
     ) -> None:
-        self._store = store
-        self._config = config
         self._audience = audience
+        self._config = config
         self._threads = threads
-        self._providers = providers
-        self._tasks = tasks
+        self._launcher = launcher
 
     async def start(
         self,
@@ -65,23 +52,21 @@ class Turns:
         given = replace(given, message=await with_attachments(given.message, settings.cwd))
         if turn := await self._join(caller, live, given, settings):
             return turn
-        caller.hold(thread_id)
-        history, gaps = await blocking(self._store.history, thread_id)
-        if gaps:
-            causes = "; ".join(gap.message for gap in gaps)
-            advice = "Put the file back as it was, or fork from a turn before the gap"
-            raise Refusal("history-damaged", f"the history is not whole: {causes}. {advice}")
-        window = config.model_context_window
-        running = RunningTurn(live, self._threads, self._store, self._audience, history, window)
-        turn = await running.begin(_records(live, history, given, settings, queued=False))
+        settings = resolve(live.settings, overrides, config)  # the last turn may have changed them
+        changed, said = _settings_change(live, settings), _said(given, queued=False)
+        task = Task(config, settings, said, changed, given.topics, output_schema)
+        turn = await self._launcher.launch(caller, live, task)
         live.settings = settings
-
-        async def work() -> None:
-            model = await self._providers.model(config, settings.provider)
-            await run_turn(model, Brief(settings, live.family_id, output_schema), running)
-
-        self._tasks.start_soon(running.run, work)
         return turn
+
+    async def configure(self, caller: Caller, thread_id: str, overrides: Overrides) -> None:
+        live = self._threads.require(thread_id)
+        settings = resolve(live.settings, overrides, self._config.load(live.config))
+        caller.hold(thread_id)
+        if changed := _settings_change(live, settings):
+            await self._threads.append(thread_id, changed)
+            live.settings = settings
+        self._audience.tell_subscribers(thread_id, None, Reconfigured(settings))
 
     async def steer(self, caller: Caller, thread_id: str, turn_id: str, given: Input) -> None:
         live = self._threads.require(thread_id)
@@ -125,19 +110,17 @@ class Turns:
         if live.turn is None:
             return None
         caller.hold(live.id)
-        bodies = _records(live, live.turn.history, given, settings, queued=True)
-        if turn := await live.turn.add(bodies):
+        told = news(live.turn.history, given.topics)
+        bodies = [*_settings_change(live, settings), *told, *_said(given, queued=True)]
+        changed = settings != live.settings
+        if (turn := await live.turn.add(bodies)) and changed:
             live.settings = settings
         return turn
 
 
-def _records(
-    live: LiveThread, history: Sequence[Record], given: Input, settings: Settings, *, queued: bool
-) -> list[Body]:
-    bodies: list[Body] = []
-    if settings != live.settings:
-        bodies.append(SettingsChanged(settings_to_json(settings)))
-    bodies += news(history, None if queued else settings, given.topics)
-    if given.message.parts:
-        bodies.append(ItemDone(given.message, now_ms(), queued))
-    return bodies
+def _settings_change(live: LiveThread, settings: Settings) -> list[Body]:
+    return [] if settings == live.settings else [SettingsChanged(settings_to_json(settings))]
+
+
+def _said(given: Input, *, queued: bool) -> list[Body]:
+    return [ItemDone(given.message, now_ms(), queued)] if given.message.parts else []

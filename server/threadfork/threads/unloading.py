@@ -40,7 +40,7 @@ class Unloader:
 
     def review(self, thread_id: str) -> None:
         """The thread has lost a subscriber."""
-        if (live := self._threads.get(thread_id)) and not self._audience.is_heard(thread_id):
+        if (live := self._threads.get(thread_id)) and not self._audience.subscribers(thread_id):
             self._tasks.start_soon(self._unload_when_idle, live)
 
     async def _unload_when_idle(self, live: LiveThread) -> None:
@@ -50,7 +50,7 @@ class Unloader:
             if delay := self._delay(live):
                 await anyio.sleep(delay)
             async with self._lanes.enter(live.id):
-                if self._threads.get(live.id) is not live or self._audience.is_heard(live.id):
+                if self._threads.get(live.id) is not live or self._audience.subscribers(live.id):
                     return
                 if live.turn is None:
                     await self._threads.unload(live)

@@ -2,6 +2,7 @@
 
 from threadfork.rpc.handlers import (
     catalog,
+    commands,
     config,
     editing,
     files,
@@ -11,12 +12,14 @@ from threadfork.rpc.handlers import (
     search,
     session,
     skills,
+    tools,
     turns,
     watches,
 )
 
 __all__ = [
     "catalog",
+    "commands",
     "config",
     "editing",
     "files",
@@ -26,6 +29,7 @@ __all__ = [
     "search",
     "session",
     "skills",
+    "tools",
     "turns",
     "watches",
 ]

@@ -24,7 +24,9 @@ _PERMISSION_PROFILES = {
 @serves(methods.MODEL_LIST)
 async def list_models(call: Call, params: ModelListParams) -> JsonObject:
     models = named_models(await run_sync(call.manager.config.layers), params.model_provider)
-    return _page([_model(model, is_default=model is models[0]) for model in models], params)
+    return cursors.page_of(
+        [_model(model, is_default=model is models[0]) for model in models], params
+    )
 
 
 @serves(methods.MODEL_PROVIDER_LIST)
@@ -53,7 +55,7 @@ async def read_account(call: Call, params: Empty) -> JsonObject:
 async def list_permission_profiles(call: Call, params: PageParams) -> JsonObject:
     profiles = _PERMISSION_PROFILES.items()
     rows = [{"id": name, "description": text, "allowed": True} for name, text in profiles]
-    return _page(rows, params)
+    return cursors.page_of(rows, params)
 
 
 def _model(model: NamedModel, *, is_default: bool) -> JsonObject:
@@ -86,13 +88,3 @@ def _gateway(provider_id: str, provider: ProviderConfig, shown: JsonObject) -> J
         "baseUrl": shown.get("base_url"),
         "settings": {"type": "customGateway", "auth": auth},
     }
-
-
-def _page(rows: list[JsonObject], params: PageParams) -> JsonObject:
-    """A cursor is the id of its page's first row."""
-    ids = [row["id"] for row in rows]
-    if params.cursor and params.cursor not in ids:
-        raise cursors.invalid(params.cursor)
-    start = ids.index(params.cursor) if params.cursor else 0
-    end = len(rows) if params.limit is None else start + cursors.page_size(params.limit)
-    return {"data": rows[start:end], "nextCursor": ids[end] if end < len(ids) else None}

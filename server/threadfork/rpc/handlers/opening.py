@@ -93,4 +93,5 @@ def _refuse_unsupported(params: ThreadForkParams) -> None:
 
 async def _result(call: Call, opened: Opened, *, with_turns: bool) -> JsonObject:
     thread = await history.thread(call, opened.view, with_turns=with_turns)
-    return {"thread": thread, **views.settings(opened.settings)}
+    sources = opened.instruction_sources
+    return {"thread": thread, **views.settings(opened.settings), "instructionSources": sources}

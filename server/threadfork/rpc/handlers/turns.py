@@ -5,9 +5,12 @@ from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork_protocol import methods
+from threadfork_protocol.base import Empty
+from threadfork_protocol.threads import ThreadScoped
 from threadfork_protocol.turns import (
     ThreadInjectItemsParams,
     TurnInterruptParams,
+    TurnSettingsParams,
     TurnStartParams,
     TurnSteerParams,
 )
@@ -38,3 +41,21 @@ async def steer(call: Call, params: TurnSteerParams) -> JsonObject:
 async def inject(call: Call, params: ThreadInjectItemsParams) -> JsonObject:
     await call.manager.turns.inject(inputs.thread_id(params.thread_id), params.items)
     return {}
+
+
+@serves(methods.THREAD_COMPACT_START)
+async def compact(call: Call, params: ThreadScoped) -> JsonObject:
+    await call.manager.errands.compact(call, inputs.thread_id(params.thread_id))
+    return {}
+
+
+@serves(methods.THREAD_SETTINGS_UPDATE)
+async def configure(call: Call, params: TurnSettingsParams) -> JsonObject:
+    overrides = inputs.turn_overrides(params)
+    await call.manager.turns.configure(call, inputs.thread_id(params.thread_id), overrides)
+    return {}
+
+
+@serves(methods.COLLABORATION_MODE_LIST)
+async def list_modes(call: Call, params: Empty) -> JsonObject:
+    return {"data": [{"name": mode.title(), "mode": mode} for mode in ("plan", "default")]}

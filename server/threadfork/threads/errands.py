@@ -1,0 +1,65 @@
+"""Turns that begin with something other than a prompt: a review, a compaction, a command."""
+
+from threadfork.agent import review
+from threadfork.agent.compaction import compact
+from threadfork.agent.user_command import run_user_command
+from threadfork.config.source import ConfigSource
+from threadfork.history.actions import ReviewMark
+from threadfork.history.items import AgentMessage, Message, UserMessage
+from threadfork.history.parts import Text
+from threadfork.history.records import Body, Context, ItemDone
+from threadfork.history.turns import Turn
+from threadfork.ids import new_id, now_ms
+from threadfork.refusal import Refusal
+from threadfork.threads.audience import Caller
+from threadfork.threads.launching import Launcher, Prepare, Task
+from threadfork.threads.live import LiveThread, LiveThreads
+from threadfork.threads.running import RunningTurn
+
+
+class Errands:
+    def __init__(self, config: ConfigSource, threads: LiveThreads, launcher: Launcher) -> None:
+        self._config = config
+        self._threads = threads
+        self._launcher = launcher
+
+    async def review(self, caller: Caller, thread_id: str, asked: review.Review) -> Turn:
+        live = self._idle(thread_id)
+        opening: list[Body] = [
+            ItemDone(ReviewMark(new_id(), "entered", asked.label), now_ms()),
+            Context(Message("developer", (Text(review.INSTRUCTIONS),))),
+            ItemDone(UserMessage(new_id(), (Text(asked.prompt),)), now_ms()),
+        ]
+        config, settings = self._config.load(live.config), review.review_settings(live.settings)
+        task = Task(config, settings, opening, closing=_verdict)
+        return await self._launcher.launch(caller, live, task)
+
+    async def compact(self, caller: Caller, thread_id: str) -> None:
+        live = self._idle(thread_id)
+        config = self._config.load(live.config)
+
+        async def errand(running: RunningTurn, prepare: Prepare) -> None:
+            await compact(*await prepare(), running, config.model_context_window)
+
+        await self._launcher.launch(caller, live, Task(config, live.settings, (), errand=errand))
+
+    async def command(self, caller: Caller, thread_id: str, command: str, timeout_ms: int) -> None:
+        live = self._idle(thread_id)
+        config, cwd = self._config.load(live.config), live.settings.cwd
+
+        async def errand(running: RunningTurn, _: Prepare) -> None:
+            await run_user_command(command, timeout_ms, cwd, config.secret_variables(), running)
+
+        await self._launcher.launch(caller, live, Task(config, live.settings, (), errand=errand))
+
+    def _idle(self, thread_id: str) -> LiveThread:
+        live = self._threads.require(thread_id)
+        if live.turn:
+            raise Refusal("turn-active", f"turn {live.turn.id} is still running")
+        return live
+
+
+def _verdict(turn: Turn) -> list[Body]:
+    answers = [timed.item.text for timed in turn.items if isinstance(timed.item, AgentMessage)]
+    text = answers[-1] if answers else "The review ended without a result."
+    return [ItemDone(ReviewMark(new_id(), "exited", text), now_ms())]
