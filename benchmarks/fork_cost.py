@@ -14,7 +14,8 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from threadfork.history.items import AgentMessage, Text, UserMessage
+from threadfork.history.items import AgentMessage, UserMessage
+from threadfork.history.parts import Text
 from threadfork.history.records import Draft, Header, ItemDone, TurnEnded, TurnStarted
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms

@@ -57,16 +57,14 @@ def test_an_attachment_that_cannot_be_used_is_refused_before_anything_is_stored(
     for part, words in [
         ({"type": "localImage", "path": "gone.png"}, "gone.png"),
         ({"type": "localImage", "path": "text.png"}, "not a PNG"),
-        ({"type": "localImage", "path": "pipe"}, "not a regular file"),
+        ({"type": "localImage", "path": "pipe"}, "not a file"),
         ({"type": "localImage", "path": "huge.png"}, "20 MiB"),
         ({"type": "image", "url": "file:///pixel.png"}, "data URL"),
         ({"type": "image", "url": "data:image/png;base64,???"}, "base64"),
         ({"type": "skill", "name": "s", "path": "."}, "SKILL.md"),
     ]:
         refusal = server.refusal("turn/start", threadId=thread_id, input=[part])
-        assert (refusal.reason, words in refusal.message) == ("invalid-input", True), (
-            refusal.message
-        )
+        assert (refusal.code, words in refusal.message) == (-32600, True), refusal.message
     assert site.rollouts() == []
 
 

@@ -168,3 +168,16 @@ def test_a_new_cwd_is_appended_to_what_the_model_was_told(server, model, tmp_pat
     told = model.requests[-1].texts("developer")
     assert len(told) == 2
     assert told[1].endswith(str(tmp_path))
+
+
+def test_settings_can_be_changed_without_a_turn(server, site, model):
+    thread_id = server.start()
+    modes = [each["mode"] for each in server.call("collaborationMode/list")["data"]]
+
+    server.call("thread/settings/update", threadId=thread_id, model="other", effort="low")
+
+    announced = server.notice("thread/settings/updated")["threadSettings"]
+    assert (announced["model"], announced["effort"], modes) == ("other", "low", ["plan", "default"])
+    server.turn(thread_id, "one")
+    assert model.requests[-1].body["model"] == "other"
+    assert site.restart(server).call("thread/resume", threadId=thread_id)["model"] == "other"

@@ -1,9 +1,12 @@
 """codex-acp, the adapter through which Zed, JetBrains and other ACP editors reach a server."""
 
+import json
+
 import pytest
 
 from tests.interop.acp import Editor
 from tests.interop.titles import TITLE
+from tests.support.tooling import answer, asked, will_call
 from tests.support.wire import dialogue
 
 
@@ -24,10 +27,10 @@ def launch(site):
 def test_an_answer_arrives_while_the_model_is_still_writing(launch, model):
     gate = model.stall("so far")
     editor = launch()
-    asked = editor.ask(editor.open("session/new")["sessionId"], "one")
+    prompted = editor.ask(editor.open("session/new")["sessionId"], "one")
     editor.await_update(content={"type": "text", "text": "so far"})
     gate.set()
-    assert editor.result(asked)["stopReason"] == "end_turn"
+    assert editor.result(prompted)["stopReason"] == "end_turn"
     assert [seen.conversation for seen in model.requests] == [["one"]]
 
 
@@ -63,9 +66,28 @@ def test_a_session_goes_on_after_a_cancel(launch, model):
     model.stall("so far")
     editor = launch()
     session = editor.open("session/new")["sessionId"]
-    asked = editor.ask(session, "one")
+    prompted = editor.ask(session, "one")
     editor.await_update(content={"type": "text", "text": "so far"})
     editor.cancel(session)
-    assert editor.result(asked)["stopReason"] == "cancelled"
+    assert editor.result(prompted)["stopReason"] == "cancelled"
     assert editor.prompt(session, "two") == "end_turn"
     assert "".join(editor.chunks(session)).endswith("re: two")
+
+
+@pytest.mark.parametrize(("choice", "runs"), [("allow_once", True), ("reject_once", False)])
+def test_a_command_runs_only_if_the_editor_approves(launch, site, model, choice, runs):
+    site.env["INITIAL_AGENT_MODE"] = "read-only"
+    escalated = {"sandbox_permissions": "require_escalated", "justification": "It writes a file"}
+    will_call(model, "exec_command", {"cmd": "touch made", **escalated})
+    editor = launch()
+    session = editor.open("session/new")["sessionId"]
+    prompted = editor.ask(session, "one")
+
+    request = asked(editor, "session/request_permission")
+    assert "touch made" in json.dumps(request["params"]["toolCall"])
+    option = next(each for each in request["params"]["options"] if each["kind"] == choice)
+    answer(editor, request, outcome={"outcome": "selected", "optionId": option["optionId"]})
+    editor.result(prompted)
+
+    assert (site.project / "made").exists() == runs
+    editor.call("session/close", sessionId=session)

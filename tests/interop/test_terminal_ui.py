@@ -2,6 +2,8 @@
 
 from tests.interop.titles import TITLE
 from tests.interop.tui import attached
+from tests.support.model import completed, says
+from tests.support.tooling import will_call
 from tests.support.wire import dialogue
 
 
@@ -75,3 +77,28 @@ def test_a_side_chat_sees_its_thread_and_leaves_no_trace_in_it(site, model):
         tui.press("C-c")
         tui.say("beta")
     assert model.requests[-1].conversation == [*dialogue("alpha"), "beta"]
+
+
+def test_a_command_is_approved_and_the_thread_is_compacted(site, model):
+    site.config.write_text(site.config.read_text().replace('"never"', '"on-request"'))
+    escalated = {"sandbox_permissions": "require_escalated", "justification": "May I count?"}
+    will_call(model, "exec_command", {"cmd": "seq 300 | tee counted", **escalated})
+    with attached(site) as tui:
+        tui.enter("alpha")
+        tui.await_text("May I count?")
+        tui.press("y")
+        tui.await_text("re: alpha", "Worked for")
+        assert (site.project / "counted").exists()
+        model.script(*says("THE GIST"), completed())
+        tui.enter("/compact")
+        tui.await_text("ompacted")
+        tui.say("beta")
+    assert model.requests[-1].conversation == ["alpha", "beta"]
+
+
+def test_the_users_own_command_and_a_review_are_shown(site):
+    with attached(site) as tui:
+        tui.enter("!echo $((6 * 7))th")
+        tui.await_text("42th")
+        tui.enter("/review the parser")
+        tui.await_text("re: the parser", "review finished")

@@ -28,10 +28,17 @@ CODEX_RESULTS = {
 def check_message(message, answered_method):
     """Unknown fields fail too, so that nothing goes out which the schema does not describe."""
     if "method" in message:
-        entry = methods.NOTIFICATIONS[message["method"]]
+        is_request = "id" in message
+        entry = (methods.SERVER_REQUESTS if is_request else methods.NOTIFICATIONS)[
+            message["method"]
+        ]
         entry.params.model_validate(message["params"], extra="forbid", by_name=False)
         for schema in _schemas(entry.extension):
-            schema.check(schema.notification(entry.name), message, entry.name)
+            schema.check(
+                schema.sent("ServerRequest" if is_request else "ServerNotification", entry.name),
+                message,
+                entry.name,
+            )
     elif "error" in message:
         # A null id, for a line that cannot be parsed, is JSON-RPC's. Codex sends no reply at all.
         for schema in _schemas(extension=message["id"] is None):
@@ -65,10 +72,10 @@ class Bundle:
 class OurBundle(Bundle):
     error = "/$defs/ErrorResponse"
 
-    def notification(self, method):
-        for index, member in enumerate(self.document["$defs"]["ServerNotification"]["oneOf"]):
+    def sent(self, union, method):
+        for index, member in enumerate(self.document["$defs"][union]["oneOf"]):
             if member["properties"]["method"]["const"] == method:
-                return f"/$defs/ServerNotification/oneOf/{index}"
+                return f"/$defs/{union}/oneOf/{index}"
         raise AssertionError(f"{method} is not in {self.path}; run `make schemas`")
 
     def result(self, method):
@@ -80,9 +87,9 @@ class OurBundle(Bundle):
 class CodexBundle(Bundle):
     error = "/definitions/JSONRPCError"
 
-    def notification(self, method):
-        index, _ = self._member("ServerNotification", method)
-        return f"/definitions/ServerNotification/oneOf/{index}"
+    def sent(self, union, method):
+        index, _ = self._member(union, method)
+        return f"/definitions/{union}/oneOf/{index}"
 
     def result(self, method):
         _, request = self._member("ClientRequest", method)

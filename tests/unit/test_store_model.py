@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from tests.support import stores
 from threadfork.history.context import model_context
-from threadfork.history.items import text_of
+from threadfork.history.parts import text_of
 from threadfork.history.records import Named
 from threadfork.ids import new_id
 from threadfork.store.cuts import AtTurn

@@ -1,0 +1,54 @@
+"""AGENTS.md."""
+
+import pytest
+
+from threadfork.agent.project_docs import read_docs
+
+
+def told(folder, most_bytes=1000):
+    docs = read_docs(str(folder), folder / "home/config.toml", most_bytes)
+    return docs.message.parts[0].text if docs.message else None, docs.warnings
+
+
+def test_the_files_from_the_root_down_are_told_and_an_edit_is_appended(server, site, model):
+    cwd = site.project / "a/b"
+    cwd.mkdir(parents=True)
+    (site.project / ".git").mkdir()
+    for folder, text in ((site.root, "OUTSIDE"), (site.project, "ROOT"), (cwd, "DEEP")):
+        (folder / "AGENTS.md").write_text(text)
+    started = server.call("thread/start", cwd=str(cwd))
+    thread_id = started["thread"]["id"]
+    for prompt in ("one", "two"):
+        server.turn(thread_id, prompt)
+    (cwd / "AGENTS.md").write_text("EDITED")
+    server.turn(thread_id, "three")
+
+    assert started["instructionSources"] == [
+        str(site.project / "AGENTS.md"),
+        str(cwd / "AGENTS.md"),
+    ]
+    _, second, third = (seen.body["input"] for seen in model.requests)
+    assert third[: len(second)] == second
+    words = " ".join(model.requests[-1].texts("developer")).split()
+    assert [w for w in words if w.isupper() and w.isalpha()] == ["ROOT", "DEEP", "ROOT", "EDITED"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "AGENTS.md").write_text("one\nzwölf\n")
+    clean = told(tmp_path)
+
+    (tmp_path / "AGENTS.md").write_bytes("\r\none\r\nzwölf".encode(encoding))
+
+    assert told(tmp_path) == clean
+
+
+def test_what_is_left_out_is_named(tmp_path):
+    (tmp_path / "key").write_text("private")
+    (tmp_path / "AGENTS.md").symlink_to("key")
+    text, (warning,) = told(tmp_path)
+    assert (text, "not Markdown" in warning) == (None, True)
+
+    (tmp_path / "AGENTS.override.md").write_text("12345678")
+    text, (warning,) = told(tmp_path, most_bytes=4)
+    assert (text.endswith("\n1234"), "was cut" in warning) == (True, True)

@@ -1,0 +1,78 @@
+"""The three mock APIs, and a provider that asks one without a server process."""
+
+import json
+import urllib.request
+from dataclasses import dataclass, field
+
+from tests.support.chat_model import ChatModel
+from tests.support.messages_model import MessagesModel
+from tests.support.model import PATIENCE, MockModel
+from threadfork.config.schema import Config
+from threadfork.history.context import model_context
+from threadfork.history.items import Message, Reasoning, ToolCall
+from threadfork.history.parts import Text
+from threadfork.history.records import Context, Record
+from threadfork.history.settings import Settings
+from threadfork.providers.model import MessageDone, ModelRequest, ThoughtDone, ToolSpec
+from threadfork.providers.registry import Providers
+
+MOCKS = {mock.wire_api: mock for mock in (MockModel, ChatModel, MessagesModel)}
+LOOK = ToolSpec("look", "Looks.", {"type": "object", "properties": {"at": {"type": "string"}}})
+
+
+def say(role, text):
+    return Message(role, (Text(text),))
+
+
+def of(kind, events):
+    return [event for event in events if isinstance(event, kind)]
+
+
+def as_entries(events):
+    """What the agent would store of a response."""
+    entries = []
+    for event in events:
+        match event:
+            case ThoughtDone(summary, content, opaque):
+                entries.append(Reasoning("r", summary, content, opaque, "origin"))
+            case MessageDone(text):
+                entries.append(say("assistant", text))
+    return entries + of(ToolCall, events)
+
+
+def post(mock, body):
+    """Send a body as it is. Returns why the mock refused it, or None."""
+    url = mock.url.removesuffix("/v1") + mock.path
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"anthropic-version": "1"})
+    opener = urllib.request.OpenerDirector()  # it knows no proxy, and raises on no status
+    opener.add_handler(urllib.request.HTTPHandler())
+    with opener.open(request, timeout=PATIENCE) as response:
+        text = response.read().decode()
+    return text if response.status == 400 else None
+
+
+@dataclass
+class Asker:
+    mock: MockModel
+    providers: Providers
+    table: dict = field(default_factory=dict)  # more keys for the provider's table
+    events: list = field(default_factory=list)  # of the last response, even if it failed
+
+    async def __call__(self, *entries, tools=(LOOK,), schema=None, model="m", **settings):
+        table = {"base_url": self.mock.url, "wire_api": self.mock.wire_api} | self.table
+        config = Config.model_validate({"model_providers": {"mock": table}})
+        entries = entries or [say("user", "go")]
+        records = [Record(0, "", "", 0, None, Context(entry), 0) for entry in entries]
+        chosen = Settings(model, "mock", base_instructions="Be brief.", **settings)
+        request = ModelRequest(chosen, model_context(records, "origin"), "family", schema, tools)
+        self.events = []
+
+        async def take(events):
+            self.events += events
+
+        await (await self.providers.model(config, "mock")).respond(request, take)
+        return self.events
+
+    @property
+    def body(self):
+        return self.mock.requests[-1].body
