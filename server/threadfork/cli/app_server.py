@@ -1,8 +1,10 @@
 """`threadfork app-server`."""
 
+import gc
 import logging
 import signal
 import sys
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import click
@@ -41,6 +43,7 @@ def app_server(
         return
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to save
     logging.basicConfig(format="threadfork: %(message)s", level=logging.WARNING)
+    gc.disable()  # until the imports are done: they make many objects and no garbage
 
     from threadfork.rpc.addresses import ListenError
 
@@ -72,8 +75,6 @@ def _token(mode: str | None, path: str | None, digest: str | None) -> "Token | N
 
 
 def _serve(config: "ConfigSource", url: str, token: "Token | None") -> None:
-    import anyio
-
     from threadfork.config.toml_file import ConfigError
     from threadfork.rpc.addresses import Stdio, Tcp, parse_address
 
@@ -88,7 +89,7 @@ def _serve(config: "ConfigSource", url: str, token: "Token | None") -> None:
     if isinstance(address, Stdio):
         from threadfork.rpc.server import serve_stdio
 
-        anyio.run(serve_stdio, config)
+        _run(serve_stdio, config)
         return
 
     from threadfork.rpc.listener import listen
@@ -97,4 +98,12 @@ def _serve(config: "ConfigSource", url: str, token: "Token | None") -> None:
         from threadfork.rpc.socket_server import serve_socket
 
         notice = f"threadfork: listening on: {listener.address}"
-        anyio.run(serve_socket, config, listener, lambda: click.echo(notice, err=True))
+        _run(serve_socket, config, listener, lambda: click.echo(notice, err=True))
+
+
+def _run(serve: Callable[..., Awaitable[None]], *args: object) -> None:
+    import anyio
+
+    gc.freeze()  # no collection need visit the modules again, not even the one at exit
+    gc.enable()
+    anyio.run(serve, *args)
