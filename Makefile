@@ -22,7 +22,7 @@ test-interop: $(CLIENTS)  ## Real clients; needs Linux, Node and tmux
 	PYTHONPATH=.cache/interop/python $(LOOPBACK_ONLY) $(BIN)/pytest -q tests/interop \
 	  $(if $(SERVER),--server=$(SERVER))
 
-test-live: $(INSTALLED)  ## Against a real model: LIVE_URL=http://host/v1 LIVE_MODEL=name
+test-live: $(INSTALLED)  ## Against a real model: LIVE_URL=http://host/v1 LIVE_MODEL=name [LIVE_WIRE_API=chat] [LIVE_TOOLS=1]
 	$(BIN)/pytest -q tests/live
 
 lint: $(INSTALLED)  ## ruff, mypy and import-linter

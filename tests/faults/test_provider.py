@@ -52,6 +52,7 @@ def test_each_failure_says_what_to_do(server, model):
             ({}, [Status(302, headers={"location": nobody})], "redirect"),
             ({}, [Status(200, "<html>", {"content-type": "text/html"})], "not an event stream"),
             ({}, [failed], "it broke"),
+            ({}, [{"type": "response.completed", "response": {"status": "failed"}}], "an error"),
             ({}, [{"type": "error", "message": "mid-stream"}], "mid-stream"),
             ({}, [{"type": "response.output_text.delta", "delta": 5}], "malformed"),
             ({}, [opens()], "before the response was complete"),

@@ -105,6 +105,9 @@ class _Reader(Reader):
                     self._cut_by = "a call was left incomplete"
 
     def _end(self, response: JsonObject) -> None:
+        if response.get("status") == "failed":  # some gateways send this as completed
+            self._fail(response.get("error"))
+            return
         no_calls = not self._calls
         for item in response.get("output") or ():
             if no_calls if item.get("type") == "function_call" else not self._items_done:

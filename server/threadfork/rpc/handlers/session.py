@@ -48,9 +48,9 @@ def _config_warning(source: ConfigSource) -> JsonObject | None:
             f"model. Set `model` and `model_provider` in {source.path}."
         ),
         "details": (
-            'For OpenAI, `model = "NAME"` and OPENAI_API_KEY are enough. For another server with '
-            'the Responses API, add `model_provider = "local"` and a [model_providers.local] table '
-            'with `base_url = "http://127.0.0.1:8080/v1"`.'
+            'With OPENAI_API_KEY or ANTHROPIC_API_KEY set, `model = "NAME"` is enough. For a local '
+            'model, add `model_provider = "ollama"` or `"lmstudio"`, or name a '
+            "[model_providers.ID] table that has a `base_url` and a `wire_api`."
         ),
         "path": str(source.path),
         "range": None,
