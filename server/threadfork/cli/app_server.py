@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from threadfork.cli import codex_flags
 from threadfork.cli.options import config_source, home_options
 from threadfork.cli.schemas import generate_json_schema, generate_ts
 
@@ -29,8 +30,8 @@ if TYPE_CHECKING:
 @click.option("--ws-auth", metavar="capability-token", help="Implied by either token option.")
 @click.option("--ws-token-file", metavar="PATH", help="The bearer token that ws:// clients need.")
 @click.option("--ws-token-sha256", metavar="HEX", help="That token's digest, in place of a file.")
-# Editors pass this to Codex. threadfork collects no analytics.
-@click.option("--analytics-default-enabled", is_flag=True, hidden=True, expose_value=False)
+@codex_flags.on_either_side
+@codex_flags.after_subcommand
 def app_server(
     listen: str,
     stdio: bool,

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from threadfork.cli.codex_flags import with_codex_flags
+
 if TYPE_CHECKING:
     from threadfork.config.source import ConfigSource
 
@@ -40,7 +42,7 @@ def config_source() -> "ConfigSource":
 
     given = click.get_current_context().meta
     try:
-        flags = from_flags(given["config"])
+        flags = with_codex_flags(from_flags(given["config"]))
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="-c") from None
     return ConfigSource(find_home(given["home"][-1] if given["home"] else None), flags)
