@@ -3,6 +3,7 @@ import tomllib
 import pytest
 
 from threadfork.config.edit import parse_edit
+from threadfork.config.public import public
 from threadfork.config.source import ConfigSource
 from threadfork.config.writing import write
 from threadfork.refusal import Refusal
@@ -129,3 +130,83 @@ def test_a_bad_value_can_be_mended_but_a_file_that_is_not_toml_is_left(own):
     with pytest.raises(Refusal, match=r"config\.toml:1"):
         save(own, "model", "new")
     assert own.read_text() == "model = "
+
+
+SERVERS = """\
+[mcp_servers.a]
+command = "run"
+args = ["--token", "secret"]
+env = { KEY = "secret" }
+
+[mcp_servers.b]
+url = "https://example.test/secret"
+enabled = false
+"""
+
+
+@pytest.mark.parametrize("merge", [False, True])
+def test_writing_back_what_was_read_keeps_what_was_hidden(own, merge):
+    own.write_text(SERVERS)
+    read = public(tomllib.loads(SERVERS))["mcp_servers"]
+    read["b"]["enabled"] = True
+    read["a"]["command"] = "go"
+
+    save(own, "mcp_servers", read | {"c": {"command": "new"}}, merge=merge)
+
+    changed = SERVERS.replace("false", "true").replace("run", "go")
+    assert own.read_text() == changed + '\n[mcp_servers.c]\ncommand = "new"\n'
+
+
+@pytest.mark.parametrize(
+    ("value", "servers"),
+    [
+        ({"a": {"args": None, "env": {"B": "c"}}}, {"a": {"env": {"B": "c"}}}),
+        ({"b": {"url": "http://other.test"}}, {"b": {"url": "http://other.test"}}),
+    ],
+)
+def test_a_hidden_key_goes_if_it_is_named_or_its_entry_goes(own, value, servers):
+    own.write_text(SERVERS)
+    assert save(own, "mcp_servers", value).file == {"mcp_servers": servers}
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("web_search", "disabled"),
+        ("plan_mode_reasoning_effort", "high"),
+        ("model_instructions_file", "/a.md"),
+        ("skills", {"config": [{"path": "/a", "enabled": False}]}),
+        ("tools", {"view_image": False}),
+        ("model_providers", {"a": {"max_output_tokens": 9}}),
+        ("desktop", {"on": False, "pane": {"width": 0, "zoom": 1.5}}),
+    ],
+)
+def test_a_harmless_setting_reads_back(own, key, value):
+    assert public(save(own, key, value).file)[key] == value
+
+
+def test_a_clients_own_text_and_numbers_that_json_lacks_stay_hidden():
+    assert public({"desktop": {"a": "secret", "b": ["secret"], "c": float("inf")}}) == {
+        "desktop": {}
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "value"),
+    [
+        ('[mcp_servers.a]\ncommand = "x"\n', "mcp_servers.a", None),
+        ('[mcp_servers.a]\ncommand = "x"\n', "mcp_servers", {}),
+        ('[mcp_servers.a]\n[mcp_servers.a.env]\nA = "x"\n', "mcp_servers.a", None),
+        ("[mcp_servers.a]\n[other]\n[mcp_servers.b]\n", "mcp_servers", {}),
+        ("features.a = true\n", "features.a", None),
+        ("features.a = true\nfeatures.b = true\n", "features", {}),
+        ("features.a = true\n", "features", {"a": None}),
+        ("a.b.c = 1\n", "a.b.c", None),
+    ],
+)
+def test_the_last_child_of_a_table_with_no_header_can_be_removed(own, text, key, value):
+    own.write_text('model = "m"\n' + text)
+
+    left = save(own, key, value).file
+
+    assert {name: item for name, item in left.items() if item} == {"model": "m"}

@@ -4,16 +4,16 @@ import copy
 import re
 import tomllib
 from collections import Counter
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from difflib import SequenceMatcher
 from itertools import takewhile
 from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import Item
 
 from threadfork.config.edit import Edit, invalid_edit
+from threadfork.config.public import public
 from threadfork.config.toml_file import BOM, with_lf
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -25,18 +25,21 @@ def edited(saved: str, edits: Sequence[Edit]) -> str:
     for edit in edits:
         before = _values(text)
         expected = copy.deepcopy(before)
-        _apply(expected, edit)
+        steps = list(_steps(edit, _at(before, edit.key), _at(public(before), edit.key)))
+        for step in steps:
+            _apply(expected, step)
         if repr(expected) == repr(before):  # unlike ==, this tells 1 from true
             continue
         # The same edit on plain values is the check that no neighbour moved to another table.
         try:
             document = tomlkit.parse(text if text.endswith("\n") or not text else text + "\n")
-            _apply(document, edit)
+            for step in steps:
+                _apply(document, step)
             text = document.as_string()
             saved = _in_style_of(saved, text)
             text = with_lf(saved)
-            sound = _values(text) == expected
-        except (TOMLKitError, ValueError, TypeError, KeyError):
+            sound = _without_empty_tables(_values(text)) == _without_empty_tables(expected)
+        except (TOMLKitError, ValueError, TypeError, LookupError):
             sound = False
         if not sound:
             raise invalid_edit(edit, "the file's layout does not allow this edit; make it by hand")
@@ -47,37 +50,60 @@ def _values(text: str) -> dict[str, Any]:
     return tomllib.loads(text, parse_float=lambda raw: raw if "nan" in raw else float(raw))
 
 
-def _apply(table: MutableMapping[str, Any], edit: Edit) -> None:
-    value = edit.value
-    for depth, name in enumerate(edit.key[:-1], 1):
+def _without_empty_tables(table: dict[str, Any]) -> dict[str, Any]:
+    """A table that has no header of its own goes with its last child, which loses nothing."""
+    pairs = ((k, _without_empty_tables(v) if isinstance(v, dict) else v) for k, v in table.items())
+    return {name: value for name, value in pairs if value != {}}
+
+
+def _at(tree: object, key: Sequence[str]) -> object:
+    for name in key:
+        tree = tree.get(name) if isinstance(tree, dict) else None
+    return tree
+
+
+def _steps(edit: Edit, old: object, shown: object) -> Iterator[Edit]:
+    """The edit key by key, so that those which stay keep their comments.
+
+    `shown` is what a client can read of `old`. Writing that back must not lose the rest.
+    """
+    if not (isinstance(edit.value, dict) and isinstance(old, dict)):
+        if repr(old) != repr(edit.value):
+            yield edit
+        return
+    seen = shown if isinstance(shown, dict) else {}
+    for name, item in edit.value.items():
+        # What comes back as it was shown may be an abridgement, such as a URL with no path.
+        if item is None or repr(item) != repr(seen.get(name)):
+            inner = Edit((*edit.key, name), item, edit.merge)
+            yield from _steps(inner, old.get(name), seen.get(name))
+    if not edit.merge:
+        # A table that is hidden altogether was not read, so it is replaced altogether.
+        for name in shown if isinstance(shown, dict) else old:
+            if name not in edit.value:
+                yield Edit((*edit.key, name), None, merge=False)
+
+
+def _apply(table: MutableMapping[str, Any], step: Edit) -> None:
+    """Starts at the root, because tomlkit's view of a scattered table is stale after a deletion."""
+    value = _without_nulls(step.value)
+    for depth, name in enumerate(step.key[:-1], 1):
         child = table.get(name)
         if isinstance(child, dict):
             table = child
         elif value is None:
             return
         elif child is None:
-            for inner in reversed(edit.key[depth:]):
+            for inner in reversed(step.key[depth:]):
                 value = {inner: value}
-            _set(table, name, value, merge=False)
+            table[name] = value
             return
         else:
-            raise invalid_edit(edit, f"`{'.'.join(edit.key[:depth])}` is not a table")
-    _set(table, edit.key[-1], value, merge=edit.merge)
-
-
-def _set(table: MutableMapping[str, Any], name: str, value: Any, *, merge: bool) -> None:
-    old = table.get(name)
+            raise invalid_edit(step, f"`{'.'.join(step.key[:depth])}` is not a table")
     if value is None:
-        if old is not None:
-            del table[name]
-    elif isinstance(value, dict) and isinstance(old, dict):
-        # Key by key, so that those which stay keep their comments.
-        for inner, item in value.items():
-            _set(old, inner, item, merge=merge)
-        for inner in [] if merge else [inner for inner in old if inner not in value]:
-            del old[inner]
-    elif repr(old.unwrap() if isinstance(old, Item) else old) != repr(value):
-        table[name] = _without_nulls(value)
+        del table[step.key[-1]]
+    else:
+        table[step.key[-1]] = value
 
 
 def _without_nulls(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The settings that a client may see. Any value may be a secret, so only listed ones are shown."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
@@ -20,6 +21,23 @@ def _matching(pattern: str) -> Rule:
 
 def _texts(value: object) -> object:
     return value if isinstance(value, list) and all(isinstance(v, str) for v in value) else None
+
+
+def _each(rule: Rule) -> Rule:
+    def shown(value: object) -> object:
+        if not isinstance(value, list):
+            return None
+        return [each for item in value if (each := _shown(item, rule)) is not None]
+
+    return shown
+
+
+def _flags_and_numbers(value: object) -> object:
+    """For a table whose keys are a client's own, where any text might be a token."""
+    if isinstance(value, dict):
+        return _shown(value, {"*": _flags_and_numbers})
+    finite = isinstance(value, float) and math.isfinite(value)  # JSON has no other kind
+    return value if finite or isinstance(value, int) else None
 
 
 def _policy(value: object) -> object:
@@ -46,6 +64,7 @@ _SETTINGS: dict[str, Rule] = {
     "model_context_window": _NUMBER,
     "model_auto_compact_token_limit": _NUMBER,
     "model_reasoning_effort": _matching(".+"),
+    "plan_mode_reasoning_effort": _matching(".+"),
     "model_reasoning_summary": _TEXT,
     "model_verbosity": _matching("low|medium|high"),
     "review_model": _TEXT,
@@ -55,7 +74,11 @@ _SETTINGS: dict[str, Rule] = {
     "personality": _TEXT,
     "instructions": _TEXT,
     "developer_instructions": _TEXT,
+    "model_instructions_file": _TEXT,
     "compact_prompt": _TEXT,
+    "web_search": _matching("disabled|cached|indexed|live"),
+    "tools": {"view_image": _FLAG},
+    "skills": {"config": _each({"path": _TEXT, "name": _TEXT, "enabled": _FLAG})},
     "approval_policy": _policy,
     "approvals_reviewer": _TEXT,
     "sandbox_mode": _TEXT,
@@ -70,6 +93,7 @@ _SETTINGS: dict[str, Rule] = {
             "request_max_retries": _NUMBER,
             "stream_max_retries": _NUMBER,
             "stream_idle_timeout_ms": _NUMBER,
+            "max_output_tokens": _NUMBER,
         }
     },
     "mcp_servers": {
@@ -82,6 +106,7 @@ _SETTINGS: dict[str, Rule] = {
     "projects": {"*": {"trust_level": _TEXT}},
     "analytics": {"enabled": _FLAG},
     "features": {"*": _FLAG},
+    "desktop": lambda value: _flags_and_numbers(value) if isinstance(value, dict) else None,
     "notice": {"*": _FLAG},
     "tui": {"theme": _TEXT, "status_line": _texts, "*": _FLAG},
 }
