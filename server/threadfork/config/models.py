@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from threadfork.config.schema import ECHO, OPENAI, Config
+from threadfork.config.schema import ANTHROPIC, ECHO, OPENAI, Config, ProviderConfig
 from threadfork.config.source import Layers, provider_not_found
 from threadfork.refusal import Refusal
 
@@ -16,10 +16,17 @@ class NamedModel:
 
 
 _STAND_IN = NamedModel(ECHO, ECHO, None)
+_BUILT_IN_IDS = (OPENAI, ANTHROPIC, "ollama", "lmstudio")
 
 
 def provider_in_use(config: Config) -> str:
     return config.default_provider if config.has_model else ECHO
+
+
+def providers(config: Config) -> dict[str, ProviderConfig]:
+    """The configured ones, then the other built-ins, each as a turn would use it."""
+    ids = (*config.model_providers, *_BUILT_IN_IDS)
+    return {each: provider for each in ids if (provider := config.provider(each))}
 
 
 def named_models(layers: Layers, provider: str | None) -> list[NamedModel]:
@@ -37,12 +44,14 @@ def named_models(layers: Layers, provider: str | None) -> list[NamedModel]:
         models[config.model] = NamedModel(config.model, provider, effort)
     profiles = layers.tree().get("profiles")
     tables = [(None, layers.file), *(profiles.items() if isinstance(profiles, dict) else ())]
-    inherited = layers.file.get("model_provider") or layers.flags.get("model_provider") or OPENAI
+    inherited = layers.file.get("model_provider") or layers.flags.get("model_provider")
     for profile, table in tables:
         match table:
-            case {"model": str(name)} if (
-                name and table.get("model_provider", inherited) == provider
-            ):
+            case {"model": str(name)} if name:
+                # Not the config's own choice, which may be that of the profile in use.
+                chosen = {"model_provider": table.get("model_provider", inherited)}
+                if config.model_copy(update=chosen).provider_for(name) != provider:
+                    continue
                 own = table.get("model_reasoning_effort")
                 model = NamedModel(name, provider, own if isinstance(own, str) else effort, profile)
                 models.setdefault(name, model)

@@ -2,7 +2,7 @@
 
 from anyio.to_thread import run_sync
 
-from threadfork.config.models import NamedModel, named_models, provider_in_use
+from threadfork.config.models import NamedModel, named_models, provider_in_use, providers
 from threadfork.config.public import public
 from threadfork.config.schema import ECHO, OPENAI, ProviderConfig
 from threadfork.jsontext import JsonObject
@@ -32,13 +32,15 @@ async def list_models(call: Call, params: ModelListParams) -> JsonObject:
 @serves(methods.MODEL_PROVIDER_LIST)
 async def list_providers(call: Call, params: Empty) -> JsonObject:
     config = await run_sync(call.manager.config.load)
-    shown = public(config.model_dump())
+    known = providers(config)
+    tables = {provider_id: provider.model_dump() for provider_id, provider in known.items()}
+    shown = public({"model_providers": tables})["model_providers"]
     rows = {
-        provider_id: _gateway(provider_id, provider, shown["model_providers"][provider_id])
-        for provider_id, provider in config.model_providers.items()
+        provider_id: _gateway(provider_id, provider, shown[provider_id])
+        for provider_id, provider in known.items()
     }
-    openai = {"name": "OpenAI", "baseUrl": shown.get("openai_base_url")}
-    rows.setdefault(OPENAI, openai | {"settings": {"type": "openai"}})
+    if OPENAI not in config.model_providers:
+        rows[OPENAI] |= {"name": "OpenAI", "settings": {"type": "openai"}}
     if (default := provider_in_use(config)) == ECHO:
         rows[ECHO] = _gateway(ECHO, ProviderConfig(name="echo (not a language model)"), {})
     # The two flags promise the other `modelProvider/*` methods, which are not served.
