@@ -91,3 +91,20 @@ def test_a_name_beats_a_folder_and_a_folder_beats_scattered_letters():
 )
 def test_indices_point_at_the_best_letters(query, path, indices):
     assert [fit.indices for fit in rank(query, [path])] == [indices]
+
+
+@pytest.mark.parametrize(
+    ("query", "path", "indices"),
+    [
+        ("cafe", "café.js", (0, 1, 2, 3)),
+        ("cafe\u0301", "CAFÉ.js", (0, 1, 2, 3)),
+        ("caféj", "cafe\u0301.js", (0, 1, 2, 3, 6)),
+        ("lodz", "한/İ/Łódź", (4, 5, 6, 7)),
+    ],
+)
+def test_accents_do_not_count_and_do_not_shift_the_indices(query, path, indices):
+    assert [fit.indices for fit in rank(query, [path])] == [indices]
+
+
+def test_an_accent_that_is_typed_puts_its_file_first():
+    assert [fit.path for fit in rank("café", ["cafe.js", "café.js"])] == ["café.js", "cafe.js"]

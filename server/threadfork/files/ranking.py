@@ -1,9 +1,11 @@
-"""Ranks paths by how well a typed query fits them. Case and spaces in the query don't count."""
+"""Ranks paths by how well a typed query fits them. Case, accents and spaces don't count."""
 
 import heapq
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from threadfork import limits
 
@@ -12,7 +14,13 @@ _ADJACENT = 14
 _WORD_START = 12
 _IN_NAME = 6
 _GAP = 3
+_AS_TYPED = 1
 _TIER = 10_000  # more than any alignment's bonuses, so that a better kind of match always wins
+
+_LOOSE_ACCENTS = re.compile("[\u0300-\u036f]+")  # macOS may store them apart from their letters
+_NOT_ASCII = re.compile("[^\x00-\x7f]")
+# Letters that Unicode does not take apart, and the sigma that `lower` varies at a word's end.
+_PLAIN = dict(zip("\u00f8\u0142\u0111\u0127\u0131\u03c2", "oldhi\u03c3", strict=True))
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +32,8 @@ class Fit:
 
 def rank(query: str, paths: Iterable[str]) -> list[Fit]:
     """Best first. A final slash on a path is kept, and takes no part."""
-    wanted = _folded("".join(query.split()))
+    typed = _without_loose_accents("".join(query.split()))
+    wanted = _folded(typed)
     if not wanted:
         return []
     # Aligning is slow, so only the most promising paths get that far.
@@ -32,6 +41,9 @@ def rank(query: str, paths: Iterable[str]) -> list[Fit]:
     fits = []
     for negated_tier, _, path in shortlist:
         score, indices = _align(wanted, path.removesuffix("/"))
+        # Whoever types an accent would rather have the name that has it.
+        pairs = zip(typed, indices, strict=True)
+        score += _AS_TYPED * sum(not c.isascii() and c.lower() == path[i].lower() for c, i in pairs)
         fits.append(Fit(path, max(1, score) - negated_tier * _TIER, indices))
     return sorted(fits, key=order)
 
@@ -43,7 +55,7 @@ def order(fit: Fit) -> tuple[int, int, str]:
 def _candidates(wanted: str, paths: Iterable[str]) -> Iterator[tuple[int, int, str]]:
     has_letters = re.compile("".join(f"[^{c}]*+{c}" for c in map(re.escape, wanted))).match
     for path in paths:
-        text = _folded(path).removesuffix("/")
+        text = _folded(_without_loose_accents(path)).removesuffix("/")
         if not has_letters(text):
             continue
         name = text.rpartition("/")[2]
@@ -87,6 +99,20 @@ def _starts_word(path: str, place: int) -> bool:
     return not before.isalnum() or (before.islower() and path[place].isupper())
 
 
+def _without_loose_accents(text: str) -> str:
+    return text if text.isascii() else _LOOSE_ACCENTS.sub("", text)
+
+
 def _folded(text: str) -> str:
-    """Lower case, letter for letter: `lower` alone lengthens one letter and varies another."""
-    return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")
+    """Lower case with no accents, letter for letter, so that an index fits the original too."""
+    if not text.isascii():
+        text = _NOT_ASCII.sub(lambda found: _plain(found[0]), text)
+    return text.lower()
+
+
+@lru_cache(maxsize=4096)
+def _plain(letter: str) -> str:
+    parts = unicodedata.normalize("NFD", letter)
+    if letter.isalpha() and _LOOSE_ACCENTS.fullmatch(parts, 1):
+        letter = parts[0]
+    return _PLAIN.get(letter.lower(), letter)
