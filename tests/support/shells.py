@@ -90,6 +90,7 @@ class Shell:
         for folder in (self.cwd, self.home, self.config.parent):
             folder.mkdir(parents=True)
         self.sandbox = FULL_ACCESS
+        self.guarded = ()
         self.policy = "on-request"
         self.user = User()
         self.tasks = tasks
@@ -100,7 +101,7 @@ class Shell:
 
     async def call(self, name, **arguments):
         settings = Settings(cwd=str(self.cwd), approval_policy=self.policy, sandbox=self.sandbox)
-        bounds = bounds_for(self.sandbox, settings.cwd, (self.home, self.config))
+        bounds = bounds_for(self.sandbox, settings.cwd, (self.home, self.config), self.guarded)
         tools = {t.spec.name: t for t in shell_tools(self.terminals, bounds, ["PROVIDER_KEY"])}
         call = Invocation(f"call{next(self._ids)}", arguments, settings, self.user, self._approved)
         self.last_call = call

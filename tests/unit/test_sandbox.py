@@ -92,6 +92,43 @@ async def test_the_home_and_the_config_are_out_of_reach(wide, writable):
     assert await succeeding(wide, "grep secret open", *attempts) == ["grep secret open"]
 
 
+async def test_a_guarded_folder_is_read_but_not_written(wide):
+    folder = wide.config.parent
+    wide.guarded = (folder,)
+    (folder / "AGENTS.md").write_text("rules")
+    read = f"grep rules {folder}/AGENTS.md"
+    attempts = [f"echo >{folder}/AGENTS.md", f"touch {wide.config}", f"mv {folder} {folder}.old"]
+    assert await succeeding(wide, read, *attempts) == [read]
+
+
+async def test_a_guarded_workspace_is_writable_but_for_what_steers_later_turns(shell):
+    shell.guarded = (shell.cwd,)
+    attempts = [f"echo >{name}" for name in ("config.toml", "AGENTS.md", "AGENTS.override.md")]
+    assert await succeeding(shell, "touch a", "mkdir -p skills/a", *attempts) == ["touch a"]
+    assert os.listdir(shell.cwd) == ["a"]
+
+
+@pytest.mark.parametrize("name", ["worktrees/a", "skills/a"])
+async def test_a_root_within_a_guarded_folder_stays_writable(tmp_path, name):
+    bounds = bounds_for(WORKSPACE, str(tmp_path / name), (), (tmp_path,))
+    assert bounds.may_write(tmp_path / name / "file")
+
+
+@pytest.mark.parametrize("renamed", [True, False])
+async def test_a_missing_config_reads_as_empty_and_can_be_saved_while_a_command_runs(
+    shell, renamed
+):
+    shell.cwd = shell.config.parent
+    shell.guarded = (shell.cwd,)
+    session = await shell.background("echo ready; read", "ready", tty=True)
+    assert shell.config.read_text() == ""
+    written = shell.cwd / "staged" if renamed else shell.config
+    written.write_text("saved")
+    written.replace(shell.config)
+    await shell.type(session, "\n")
+    assert shell.config.read_text() == "saved"
+
+
 async def test_the_server_process_is_not_visible(shell):
     server = os.getpid()
     attempts = [f"cat /proc/{server}/environ", f"kill -0 {server}"]

@@ -8,6 +8,9 @@ from pathlib import Path
 from threadfork import limits
 from threadfork.history.settings import Sandbox
 
+_CONFIG = "config.toml"
+_STEERING = (_CONFIG, "AGENTS.md", "AGENTS.override.md", "skills")  # what later turns obey
+
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
@@ -18,6 +21,7 @@ class Bounds:
     writable: tuple[Path, ...]
     protected: tuple[Path, ...]
     hidden: tuple[Path, ...] = ()  # those of the protected paths that a command cannot read either
+    configs: tuple[Path, ...] = ()  # where a reader takes an empty file for none, but no folder
 
     def may_write(self, path: str | Path) -> bool:
         if not self.confined:
@@ -46,8 +50,13 @@ class Bounds:
 UNCONFINED = Bounds(False, True, (), ())
 
 
-def bounds_for(sandbox: Sandbox, cwd: str, private: tuple[Path, ...]) -> Bounds:
-    """`cwd` is the thread's. `private` holds the server's home and its config file."""
+def bounds_for(
+    sandbox: Sandbox, cwd: str, private: tuple[Path, ...], guarded: tuple[Path, ...] = ()
+) -> Bounds:
+    """`cwd` is the thread's. `private` holds the server's home and its config file.
+
+    What is `guarded` may be read, but not written.
+    """
     if sandbox.mode in ("danger-full-access", "external"):
         return UNCONFINED
     roots: list[str] = []
@@ -61,8 +70,22 @@ def bounds_for(sandbox: Sandbox, cwd: str, private: tuple[Path, ...]) -> Bounds:
     around = (folder / ".git" for root in writable for folder in (root, *root.parents))
     # A scratch folder is shared with other programs, so no `.git` is reserved in it.
     gits = [*(Path(cwd, root, ".git") for root in roots), *filter(os.path.lexists, around)]
-    protected = _real((*private, *(path for git in gits for path in _repository_paths(git))))
-    return Bounds(True, sandbox.network, writable, protected, _real(private))
+    repositories = (path for git in gits for path in _repository_paths(git))
+    kept = (path for folder in _real(guarded) for path in _guarded_paths(folder, writable))
+    protected = _real((*private, *repositories, *kept))
+    configs = _real(folder / _CONFIG for folder in guarded)
+    return Bounds(True, sandbox.network, writable, protected, _real(private), configs)
+
+
+def _guarded_paths(folder: Path, writable: tuple[Path, ...]) -> list[Path]:
+    """Whoever names a root in a guarded folder means to work there, so no root is covered."""
+
+    def holds_root(path: Path) -> bool:
+        return any(root.is_relative_to(path) for root in writable)
+
+    if not holds_root(folder):
+        return [folder]
+    return [path for path in _real(folder / name for name in _STEERING) if not holds_root(path)]
 
 
 def _repository_paths(git: Path) -> Iterator[Path]:

@@ -24,7 +24,7 @@ def confine(program: str, bounds: Bounds, command: Command) -> Iterator[Command]
     with ExitStack() as stack:
         roots = sound_roots(bounds)
         for path in guarded(bounds):
-            stack.enter_context(reserved(path))
+            stack.enter_context(reserved(path, as_file=path in bounds.configs))
         rules = stack.enter_context(_readable(seccomp.program(os.uname().machine)))
         argv = [program, *_ISOLATION, "--seccomp", str(rules)]
         argv += [] if bounds.network else ["--unshare-net"]

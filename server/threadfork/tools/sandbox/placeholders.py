@@ -1,4 +1,4 @@
-"""Empty folders that stand in for protected paths that don't exist: only what exists is mounted.
+"""Empty folders or files that stand in for missing protected paths: only what exists is mounted.
 
 Removing one also removes its mounts, in every sandbox. So each command holds a shared lock on it,
 and the last to finish, in whichever server, removes it.
@@ -14,27 +14,43 @@ from pathlib import Path
 
 from threadfork import limits
 
-_MODE = 0o700 | stat.S_ISVTX  # the sticky bit tells ours from a user's, also after a crash
+_MARK = stat.S_ISVTX  # the sticky bit tells ours from a user's, also after a crash
 
 
 @contextmanager
-def reserved(path: Path) -> Iterator[None]:
-    descriptor = _hold(path)
+def reserved(path: Path, *, as_file: bool = False) -> Iterator[None]:
+    descriptor = _hold(path, as_file)
     try:
         yield
     finally:
         if descriptor is not None:
             with suppress(OSError):  # it is in use, or the user has filled it
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                path.rmdir()
+                _remove(path, descriptor)
             os.close(descriptor)
 
 
-def _hold(path: Path) -> int | None:
+def _remove(path: Path, descriptor: int) -> None:
+    found = path.lstat()
+    if stat.S_ISDIR(found.st_mode):
+        path.rmdir()
+    elif os.path.samestat(found, os.fstat(descriptor)) and _is_placeholder(found):
+        path.unlink()  # only then: a file may have been saved over it, or into it
+
+
+def _is_placeholder(found: os.stat_result) -> bool:
+    blank = stat.S_ISREG(found.st_mode) and not found.st_size
+    return bool(found.st_mode & _MARK) and (blank or stat.S_ISDIR(found.st_mode))
+
+
+def _hold(path: Path, as_file: bool) -> int | None:
     """None if the path needs no placeholder."""
     for _ in range(limits.PLACEHOLDER_ATTEMPTS):
         try:
-            path.mkdir(_MODE)
+            if as_file:
+                path.touch(0o600 | _MARK, exist_ok=False)
+            else:
+                path.mkdir(0o700 | _MARK)
         except FileExistsError:
             pass
         except OSError as error:
@@ -44,15 +60,12 @@ def _hold(path: Path) -> int | None:
                 return None
             raise
         with suppress(FileNotFoundError, BlockingIOError):  # another server is removing it
-            mode = path.lstat().st_mode
-            if not (stat.S_ISDIR(mode) and mode & stat.S_ISVTX):
-                return None
-            return _lock(path)
+            return _lock(path) if _is_placeholder(path.lstat()) else None
     raise OSError(errno.EBUSY, "cannot be protected, because it is locked", str(path))
 
 
 def _lock(path: Path) -> int:
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
         if not os.path.samestat(os.fstat(descriptor), path.lstat()):
