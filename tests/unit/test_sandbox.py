@@ -76,6 +76,26 @@ async def test_git_cannot_be_created_and_leaves_no_trace(shell):
     assert os.listdir(shell.cwd) == []
 
 
+async def test_a_missing_root_is_made_as_a_plain_folder_that_takes_no_git(shell):
+    shell.sandbox = replace(WORKSPACE, writable_roots=("out/build",))
+    write = "touch out/build/a"
+    assert await succeeding(shell, write, "mkdir -p out/build/.git/hooks") == [write]
+    assert os.listdir(shell.cwd / "out/build") == ["a"]
+    assert (shell.cwd / "out/build").stat().st_mode == shell.cwd.stat().st_mode
+
+
+async def test_a_root_that_is_a_file_is_writable(shell):
+    (shell.cwd / "file").touch()
+    shell.sandbox = replace(WORKSPACE, writable_roots=("file",))
+    assert await succeeding(shell, "echo >file", "rm file") == ["echo >file"]
+
+
+async def test_a_home_below_missing_folders_cannot_be_created(shell):
+    shell.home = shell.cwd / "data" / "home"
+    assert await succeeding(shell, "mkdir -p data/home") == []
+    assert os.listdir(shell.cwd) == []
+
+
 @pytest.mark.parametrize("writable", [True, False])
 async def test_the_home_and_the_config_are_out_of_reach(wide, writable):
     wide.sandbox = wide.sandbox if writable else READ_ONLY

@@ -9,7 +9,7 @@ from pathlib import Path
 from threadfork.tools.bounds import Bounds, is_under
 from threadfork.tools.sandbox import seccomp
 from threadfork.tools.sandbox.command import Command
-from threadfork.tools.sandbox.paths import anchors, guarded, sound_roots
+from threadfork.tools.sandbox.paths import anchors, guarded, prepare_roots
 from threadfork.tools.sandbox.placeholders import reserved
 
 _ISOLATION = (
@@ -22,13 +22,14 @@ _ISOLATION = (
 @contextmanager
 def confine(program: str, bounds: Bounds, command: Command) -> Iterator[Command]:
     with ExitStack() as stack:
-        roots = sound_roots(bounds)
-        for path in guarded(bounds):
+        roots = prepare_roots(bounds)
+        kept = guarded(bounds, roots)  # only once: each placeholder changes the answer
+        for path in kept:
             stack.enter_context(reserved(path, as_file=path in bounds.configs))
         rules = stack.enter_context(_readable(seccomp.program(os.uname().machine)))
         argv = [program, *_ISOLATION, "--seccomp", str(rules)]
         argv += [] if bounds.network else ["--unshare-net"]
-        argv += [*_writable_mounts(roots, anchors(bounds)), *_protecting_mounts(bounds)]
+        argv += [*_writable_mounts(roots, anchors(roots, kept)), *_protecting_mounts(bounds, kept)]
 
         # These would let a library from a writable folder into bwrap itself, before it confines.
         env = dict(command.env)
@@ -52,9 +53,9 @@ def _writable_mounts(roots: list[Path], fixed: list[Path]) -> list[str]:
     return ["--ro-bind", "/", "/", *(word for _, words in mounts for word in words)]
 
 
-def _protecting_mounts(bounds: Bounds) -> list[str]:
+def _protecting_mounts(bounds: Bounds, kept: list[Path]) -> list[str]:
     words: list[str] = []
-    for path in guarded(bounds):
+    for path in kept:
         # What is missing here could not be reserved, so the command cannot create it either.
         words += ["--ro-bind-try", str(path), str(path)]
     for path in bounds.hidden:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.sandbox.command import Command
-from threadfork.tools.sandbox.paths import anchors, sound_roots
+from threadfork.tools.sandbox.paths import anchors, guarded, prepare_roots
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
@@ -43,12 +43,13 @@ _NETWORK = """\
 
 @contextmanager
 def confine(program: str, bounds: Bounds, command: Command) -> Iterator[Command]:
-    roots = sound_roots(bounds)
+    roots = prepare_roots(bounds)
+    fixed = anchors(roots, guarded(bounds, roots))
     terminals = [command.terminal] if command.terminal else []
     rules = [
         *(("allow file-read-data file-write-data file-ioctl", "literal", t) for t in terminals),
         *(("allow file-write*", "subpath", root) for root in roots),
-        *(("deny file-write-unlink", "literal", path) for path in (*roots, *anchors(bounds))),
+        *(("deny file-write-unlink", "literal", path) for path in (*roots, *fixed)),
         *(("deny file-write*", "subpath", path) for path in bounds.protected),
         *(("deny file-read*", "subpath", path) for path in bounds.hidden),
     ]
