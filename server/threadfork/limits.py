@@ -60,6 +60,7 @@ CLIENT_COMMAND_OUTPUT_BYTES = 1 * MIB  # of each stream, unless the client says 
 CLIENT_COMMAND_BUFFER_BYTES = 4 * MIB  # of each stream: escaped as JSON, both still fit a message
 CLIENT_COMMAND_GRACE_SECONDS = 0.5  # to finish once the client's input has ended
 SANDBOX_PROBE_SECONDS = 10.0
+SANDBOX_TEMPORARY_BYTES = 512 * MIB  # of memory, for a command with no temporary folder
 PLACEHOLDER_ATTEMPTS = 100
 GIT_POINTER_BYTES = 8 * KIB
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.shells import READ_ONLY, WORKSPACE, needs_bubblewrap, open_shell, python
+from threadfork import limits
 from threadfork.tools.bounds import bounds_for
 from threadfork.tools.sandbox import Command, seatbelt
 
@@ -45,6 +46,25 @@ async def test_only_the_workspace_is_writable(shell, tmp_path):
     assert (await shell.run("touch a", workdir=str(tmp_path))).item.status == "failed"
     shell.sandbox = READ_ONLY
     assert await succeeding(shell, "cat a", "rm a", "touch b") == ["cat a"]
+
+
+@pytest.mark.parametrize("sandbox", [READ_ONLY, WORKSPACE])
+async def test_a_command_with_no_temporary_folder_gets_a_private_one(
+    shell, sandbox, tmp_path, monkeypatch
+):
+    shell.sandbox = sandbox
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    (tmp_path / "real").touch()
+    allowed = ["touch $TMPDIR/a", f"cat {tmp_path}/real"]
+    assert await succeeding(shell, *allowed, f"touch {tmp_path}/a") == allowed
+    assert await succeeding(shell, "cat $TMPDIR/a") == []
+    size = await shell.run("echo $(($(stat -fc '%b * %S' $TMPDIR)))")
+    assert int(size.output) == limits.SANDBOX_TEMPORARY_BYTES
+
+
+async def test_a_writable_temporary_folder_is_kept(shell, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(shell.cwd))
+    assert (await shell.run("echo $TMPDIR")).output == f"{shell.cwd}\n"
 
 
 async def test_git_cannot_be_changed_or_moved_aside(wide):

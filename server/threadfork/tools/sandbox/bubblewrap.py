@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
+from threadfork import limits
 from threadfork.tools.bounds import Bounds, is_under
 from threadfork.tools.sandbox import seccomp
 from threadfork.tools.sandbox.command import Command
@@ -17,6 +20,7 @@ _ISOLATION = (
     *("--unshare-pid", "--unshare-ipc"),
     "--die-with-parent",  # which is the spawning thread, so spawn from the event loop's
 )
+_TEMPORARY = "/dev/tmp"  # `/dev` is the sandbox's own, so a folder there hides no real one
 
 
 @contextmanager
@@ -30,6 +34,8 @@ def confine(program: str, bounds: Bounds, command: Command) -> Iterator[Command]
         argv = [program, *_ISOLATION, "--seccomp", str(rules)]
         argv += [] if bounds.network else ["--unshare-net"]
         argv += [*_writable_mounts(roots, anchors(roots, kept)), *_protecting_mounts(bounds, kept)]
+        if not _has_temporary_folder(command, roots, bounds):
+            argv += [*_size_limit(program), "--tmpfs", _TEMPORARY, "--setenv", "TMPDIR", _TEMPORARY]
 
         # These would let a library from a writable folder into bwrap itself, before it confines.
         env = dict(command.env)
@@ -66,6 +72,27 @@ def _protecting_mounts(bounds: Bounds, kept: list[Path]) -> list[str]:
         elif os.path.exists(path):
             words += ["--ro-bind", os.devnull, str(path)]
     return words
+
+
+def _has_temporary_folder(command: Command, roots: list[Path], bounds: Bounds) -> bool:
+    folder = Path(os.path.realpath(Path(command.cwd, command.env.get("TMPDIR") or "/tmp")))
+    return is_under(folder, roots) and not is_under(folder, bounds.protected)
+
+
+@cache
+def _size_limit(program: str) -> tuple[str, ...]:
+    """An older bubblewrap lacks the option, and the kernel's limit holds: half of the memory.
+
+    The probe asks first, in its thread, so the event loop never waits for this.
+    """
+    usage = subprocess.run(
+        (program, "--help"),
+        env={},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=limits.SANDBOX_PROBE_SECONDS,
+    )
+    return ("--size", str(limits.SANDBOX_TEMPORARY_BYTES)) if b"--size" in usage.stdout else ()
 
 
 @contextmanager
