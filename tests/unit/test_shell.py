@@ -120,6 +120,16 @@ async def test_an_interrupt_ends_the_children_and_keeps_the_output(either, line)
     assert await line.cut()
 
 
+async def test_an_interrupted_follow_up_leaves_the_process_running(shell):
+    session = await shell.background("read; echo $((6 * 7)); read; exit 3", tty=True)
+    async with anyio.create_task_group() as turn:
+        turn.start_soon(shell.type, session, "\n")
+        await shell.user.sees("42")
+        turn.cancel_scope.cancel()
+    assert "42" in shell.last_call.item.output.text
+    assert (await shell.type(session, "\n")).item.exit_code == 3
+
+
 async def test_a_timeout_ends_the_command(either):
     done = await either.run("sleep 1000; true", timeout_ms=20)
     assert (done.item.status, done.item.exit_code) == ("failed", 124)

@@ -47,7 +47,11 @@ async def follow(
     patience: Patience,
     typed: bytes = b"",
 ) -> Sequence[Part]:
-    """Returns when the process ends or the yield time is over. Cancelling ends the process."""
+    """Returns when the process ends or the yield time is over.
+
+    Cancelling ends the process only if this call started it: a follow-up may be watching a server
+    that an earlier turn left running.
+    """
     began = anyio.current_time()
     default_ms = limits.COMMAND_INPUT_YIELD_MS if typed else limits.COMMAND_YIELD_MS
     delivered = not typed
@@ -65,7 +69,8 @@ async def follow(
                 await terminal.ended.wait()
             tasks.cancel_scope.cancel()
     except BaseException:
-        await terminals.close([terminal.info.item_id])
+        if not item.is_follow_up:
+            await terminals.close([terminal.info.item_id])
         call.track(replace(item, output=_take_output(call, terminal, patience)))
         raise
 
