@@ -1,6 +1,7 @@
 """Puts tool calls together from Chat Completions fragments, whose ids and indexes may be wrong."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from threadfork.history.items import ToolCall
 from threadfork.jsontext import JsonObject
@@ -15,6 +16,8 @@ class _Call:
     name: str = ""
     pieces: list[str] = field(default_factory=list)
     extra: object = None
+    # Before which pieces the name came again with no id, and the extra that came with it.
+    heads: dict[int, object] = field(default_factory=dict)
 
     @property
     def arguments(self) -> str:
@@ -25,6 +28,24 @@ class _Call:
         closed = bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")
         return closed and parsed(self.arguments) is not None
 
+    def separated(self) -> list["_Call"]:
+        """Only the end shows whether a name that came again was repeated or began another call."""
+        starts = [0, *(at for at in self.heads if 0 < at < len(self.pieces))]
+        extra = self.extra or next(filter(None, self.heads.values()), None)
+        joined = [replace(self, extra=extra)]
+        if len(starts) == 1 or parsed(self.arguments) is not None:
+            return joined
+        parts = [
+            _Call(self.index, "", self.name, self.pieces[start:stop], self.heads.get(start))
+            for start, stop in pairwise([*starts, len(self.pieces)])
+        ]
+        # Scraps in a row come from a server that repeats its heads. An object among them is
+        # nested in one broken call, and must not be run as a call of its own.
+        if not all(one.is_whole or other.is_whole for one, other in pairwise(parts)):
+            return joined
+        parts[0].id, parts[0].extra = self.id, self.extra
+        return parts
+
 
 class CallFragments:
     def __init__(self) -> None:
@@ -32,13 +53,12 @@ class CallFragments:
 
     @property
     def calls(self) -> list[ToolCall]:
-        begun = (call for call in self._calls if call.name or call.pieces)
-        return [ToolCall(call.id, call.name, call.arguments) for call in begun]
+        return [ToolCall(call.id, call.name, call.arguments) for call in self._begun()]
 
     @property
     def extras(self) -> list[object]:
         """What each call came with and must go back with: Gemini's thought signatures."""
-        return [call.extra for call in self._calls if call.name or call.pieces]
+        return [call.extra for call in self._begun()]
 
     def add(self, fragment: JsonObject) -> None:
         function = fragment.get("function") or {}
@@ -51,12 +71,21 @@ class CallFragments:
             is_same_call = call_id == call.id if call_id else not name
             if is_same_call and call.arguments in ("{}", piece):  # a placeholder, or a recap
                 call.pieces.clear()
+                call.heads.clear()
             else:
                 call = self._begin(index, name or call.name)
         call.id, call.name = call.id or call_id, call.name or name
-        call.extra = call.extra or fragment.get("extra_content")
+        extra = fragment.get("extra_content")
+        if name and not call_id and call.pieces:
+            call.heads[len(call.pieces)] = extra
+        else:
+            call.extra = call.extra or extra
         if piece:
             call.pieces.append(piece)
+
+    def _begun(self) -> list[_Call]:
+        begun = (call for call in self._calls if call.name or call.pieces)
+        return [part for call in begun for part in call.separated()]
 
     def _continued(self, index: object, call_id: str, name: str) -> _Call | None:
         near = [call for call in reversed(self._calls) if index in (None, call.index)]

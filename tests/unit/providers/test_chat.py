@@ -72,6 +72,22 @@ async def test_a_nested_object_at_the_start_of_a_fragment_begins_no_new_call(ask
     assert await ask() == [ToolCall("a", "look", "".join(pieces))]
 
 
+@pytest.mark.parametrize("streamed", [True, False])
+async def test_a_broken_call_does_not_swallow_a_neighbour_with_no_id(ask, mock, streamed):
+    for texts in (['{"at":', Y], [X, "at y"], ["at x", Y], [X, '{"at"', Y]):
+        heads = [[("look", ""), (None, t)] if streamed else [("look", t)] for t in texts]
+        mock.script(*(fragment(0, None, *each) for call in heads for each in call), DONE)
+
+        assert await ask() == [ToolCall("", "look", text) for text in texts]
+
+
+async def test_repeated_heads_with_no_id_do_not_make_a_call_of_a_nested_object(ask, mock):
+    for pieces in (['{"a":', X, "}"], ['{"a"', ":", X]):
+        mock.script(*(fragment(0, None, "look", piece) for piece in pieces), DONE)
+
+        assert await ask() == [ToolCall("", "look", "".join(pieces))]
+
+
 async def test_either_ending_completes_a_response_and_usage_may_be_missing(ask, mock):
     for ending in ([chunk("stop")], [DONE, mock.gate()]):
         mock.script(chunk(content="hi"), {"choices": None}, *ending)
