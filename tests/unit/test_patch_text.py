@@ -103,6 +103,33 @@ def test_a_hunk_lands_where_it_was_meant_to(before, body, after):
 
 
 @pytest.mark.parametrize(
+    ("header", "changed"),
+    [
+        ("@@ -5,1 +5,1 @@ def b():", 5),
+        ("@@ -5 +5 @@", 5),
+        ("@@ -90 +90 @@", 7),
+        ("@@ -7 +7 @@ def b():", 7),
+        ("@@ -2 +2 @@ def b(", 5),
+        ("@@ -5 +5 @@ def a():", 2),
+        ("@@ -5 +5 @@ def gone():", 5),
+        ("@@ -5 +5 @@\n@@ def a():", 2),
+    ],
+)
+def test_a_unified_header_chooses_among_matches(header, changed):
+    lines = ["def a():", "  return 1", "", "def b():", "  return 1", "", "  return 1"]
+    before = "\n".join(lines).encode()
+    lines[changed - 1] = "  return 2"
+    assert edit(before, f"{header}\n-  return 1\n+  return 2") == "\n".join(lines).encode()
+
+
+@pytest.mark.parametrize(
+    ("line", "after"), [(0, b"n\na\nb\n"), (1, b"a\nn\nb\n"), (9, b"a\nb\nn\n")]
+)
+def test_an_insertion_with_no_context_goes_after_its_numbered_line(line, after):
+    assert edit(b"a\nb\n", f"@@ -{line},0 +{line + 1} @@\n+n") == after
+
+
+@pytest.mark.parametrize(
     ("body", "said"),
     [
         ("-a\n@@\n b\n-z\n c", "f.txt, hunk 2: could not find the line `z` after `b`"),

@@ -82,12 +82,22 @@ def _locate(
     while trimmed and trimmed[-1] == " ":  # blank lines may only be spacing in the patch
         trimmed.pop()
     if not _old(trimmed) and not (_old(body) and hunk.anchors):
+        if hunk.place is not None and hunk.place < length and not (hunk.anchors or hunk.at_end):
+            if hunk.place < floor:
+                raise _Miss("its line number is above the hunk before.")
+            return hunk.place, trimmed
         return (start if hunk.anchors and not hunk.at_end else None), trimmed
     for attempt in (body, trimmed):
         if not (old := _old(attempt)):
             return start, attempt
-        starts = [max(floor, length - len(old))] if hunk.at_end else [start, floor]
-        if (place := finder.find(old, *starts)) is not None:
+        if hunk.at_end:
+            place = finder.find(old, max(floor, length - len(old)))
+        elif hunk.place is None:
+            place = finder.find(old, start, floor)
+        else:
+            heading = hunk.anchors[-1] if hunk.anchors else hunk.heading
+            place = finder.find_near(old, floor, hunk.place, heading)
+        if place is not None:
             return place, attempt
     raise _Miss(_explain(finder, _old(trimmed), floor, hunk.at_end))
 

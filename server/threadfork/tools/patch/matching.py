@@ -10,6 +10,8 @@ _PLAIN = str.maketrans(
 )
 _UNDECODABLE = re.compile("[\udc80-\udcff\ufffd]+")
 
+_OPENING = re.compile(r"\s*[\w$]")  # as for git, a brace or a comment opens no section
+
 
 def _loose(line: str) -> str:
     """A model sees U+FFFD for bytes that are not UTF-8, and often retypes typographic marks."""
@@ -63,6 +65,39 @@ class Finder:
                     return place
         return None
 
+    def find_near(self, wanted: Sequence[str], start: int, near: int, heading: str) -> int | None:
+        """The match that best fits the heading, then the closest in text, then the nearest."""
+        tolerances: dict[int, int] = {}
+        for tolerance, index in enumerate(self._indexes()):
+            place = index.find(wanted, start)
+            while place is not None:
+                tolerances.setdefault(place, tolerance)
+                place = index.find(wanted, place + 1)
+            if tolerances and not heading:
+                break
+        places = list(tolerances)
+        if heading and len(places) > 1:
+            section = self._section(heading)
+            places = [place for place in places if place in section] or places
+        return min(places, key=lambda place: (tolerances[place], abs(place - near)), default=None)
+
+    def _section(self, heading: str) -> set[int]:
+        """The lines from each such heading to the next line that opens a section as far out."""
+        section: set[int] = set()
+        index = self._built[_loose]
+        top = index.find_beginning(heading, 0)
+        while top is not None and top < len(self._lines):
+            depth = _indent(self._lines[top])
+            end = top + 1
+            while end < len(self._lines) and not (
+                _OPENING.match(self._lines[end]) and _indent(self._lines[end]) <= depth
+            ):
+                end += 1
+            # Git names the heading above a hunk, also one that starts on the next heading.
+            section.update(range(top, end + 1))
+            top = index.find_beginning(heading, end)
+        return section
+
     def find_anchor(self, anchor: str, start: int) -> int | None:
         """An anchor may be only the beginning of its line."""
         place = self.find([anchor], start)
@@ -75,6 +110,10 @@ class Finder:
             if normal not in self._built:
                 self._built[normal] = _Index(self._lines, normal)
             yield self._built[normal]
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _framed(keys: Sequence[str]) -> str:

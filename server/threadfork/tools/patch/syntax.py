@@ -10,7 +10,7 @@ from threadfork.tools.tool import ToolError
 _BEGIN, _END, _END_OF_FILE = "*** Begin Patch", "*** End Patch", "*** End of File"
 _HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File:(.*)")
 _MOVE = "*** Move to:"
-_LINE_NUMBERS = re.compile(r"@@ -\d+(,\d+)? \+\d+(,\d+)? @@")
+_LINE_NUMBERS = re.compile(r"@@ -(\d{1,18})(,\d+)? \+\d+(?:,\d+)? @@(.*)")
 
 _Numbered = tuple[int, str]
 
@@ -20,6 +20,9 @@ class Hunk:
     anchors: tuple[str, ...]
     lines: tuple[str, ...]  # each starts with a space, `-` or `+`
     at_end: bool = False
+    # From a unified diff's header. Models get these wrong, so they only choose among matches.
+    place: int | None = None  # how many of the old file's lines lie above the hunk
+    heading: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,14 +116,19 @@ def _path(line: _Numbered) -> str:
 def _hunks(body: Sequence[_Numbered]) -> Iterator[Hunk]:
     anchors: list[str] = []
     lines: list[str] = []
+    place: int | None = None
+    heading = ""
     for number, text in body:
         at_end = text.rstrip() == _END_OF_FILE
         if at_end or text.startswith("@@"):
             if lines:
-                yield Hunk(tuple(anchors), tuple(lines), at_end)
-                anchors, lines = [], []
-            # Models get line numbers wrong, so a unified diff's header is no guide.
-            if not at_end and not _LINE_NUMBERS.match(text) and text.strip("@ \t"):
+                yield Hunk(tuple(anchors), tuple(lines), at_end, place, heading)
+                anchors, lines, place, heading = [], [], None, ""
+            if header := _LINE_NUMBERS.match(text):
+                # An empty range names the line before it.
+                place = max(int(header[1]) - (header[2] != ",0"), 0)
+                heading = header[3].strip()
+            elif not at_end and text.strip("@ \t"):
                 anchors.append(text[2:].removeprefix(" ").removesuffix(" @@"))
         elif text.startswith((" ", "-", "+")):
             lines.append(text)
@@ -129,7 +137,7 @@ def _hunks(body: Sequence[_Numbered]) -> Iterator[Hunk]:
         elif not text.startswith("\\ No newline"):
             raise _fault((number, text), "a hunk's line must start with a space, `-` or `+`")
     if lines:
-        yield Hunk(tuple(anchors), tuple(lines))
+        yield Hunk(tuple(anchors), tuple(lines), False, place, heading)
 
 
 def _fault(line: _Numbered, problem: str) -> ToolError:
