@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.shells import READ_ONLY, WORKSPACE, needs_bubblewrap, open_shell, python
+from threadfork import limits
 from threadfork.tools.bounds import bounds_for
 from threadfork.tools.sandbox import Command, seatbelt
 
@@ -47,6 +48,25 @@ async def test_only_the_workspace_is_writable(shell, tmp_path):
     assert await succeeding(shell, "cat a", "rm a", "touch b") == ["cat a"]
 
 
+@pytest.mark.parametrize("sandbox", [READ_ONLY, WORKSPACE])
+async def test_a_command_with_no_temporary_folder_gets_a_private_one(
+    shell, sandbox, tmp_path, monkeypatch
+):
+    shell.sandbox = sandbox
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    (tmp_path / "real").touch()
+    allowed = ["touch $TMPDIR/a", f"cat {tmp_path}/real"]
+    assert await succeeding(shell, *allowed, f"touch {tmp_path}/a") == allowed
+    assert await succeeding(shell, "cat $TMPDIR/a") == []
+    size = await shell.run("echo $(($(stat -fc '%b * %S' $TMPDIR)))")
+    assert int(size.output) == limits.SANDBOX_TEMPORARY_BYTES
+
+
+async def test_a_writable_temporary_folder_is_kept(shell, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(shell.cwd))
+    assert (await shell.run("echo $TMPDIR")).output == f"{shell.cwd}\n"
+
+
 async def test_git_cannot_be_changed_or_moved_aside(wide):
     git(wide.cwd, "init")
     attempts = [
@@ -76,6 +96,26 @@ async def test_git_cannot_be_created_and_leaves_no_trace(shell):
     assert os.listdir(shell.cwd) == []
 
 
+async def test_a_missing_root_is_made_as_a_plain_folder_that_takes_no_git(shell):
+    shell.sandbox = replace(WORKSPACE, writable_roots=("out/build",))
+    write = "touch out/build/a"
+    assert await succeeding(shell, write, "mkdir -p out/build/.git/hooks") == [write]
+    assert os.listdir(shell.cwd / "out/build") == ["a"]
+    assert (shell.cwd / "out/build").stat().st_mode == shell.cwd.stat().st_mode
+
+
+async def test_a_root_that_is_a_file_is_writable(shell):
+    (shell.cwd / "file").touch()
+    shell.sandbox = replace(WORKSPACE, writable_roots=("file",))
+    assert await succeeding(shell, "echo >file", "rm file") == ["echo >file"]
+
+
+async def test_a_home_below_missing_folders_cannot_be_created(shell):
+    shell.home = shell.cwd / "data" / "home"
+    assert await succeeding(shell, "mkdir -p data/home") == []
+    assert os.listdir(shell.cwd) == []
+
+
 @pytest.mark.parametrize("writable", [True, False])
 async def test_the_home_and_the_config_are_out_of_reach(wide, writable):
     wide.sandbox = wide.sandbox if writable else READ_ONLY
@@ -90,6 +130,43 @@ async def test_the_home_and_the_config_are_out_of_reach(wide, writable):
         f"mv {wide.config.parent} {wide.config.parent}.old",
     ]
     assert await succeeding(wide, "grep secret open", *attempts) == ["grep secret open"]
+
+
+async def test_a_guarded_folder_is_read_but_not_written(wide):
+    folder = wide.config.parent
+    wide.guarded = (folder,)
+    (folder / "AGENTS.md").write_text("rules")
+    read = f"grep rules {folder}/AGENTS.md"
+    attempts = [f"echo >{folder}/AGENTS.md", f"touch {wide.config}", f"mv {folder} {folder}.old"]
+    assert await succeeding(wide, read, *attempts) == [read]
+
+
+async def test_a_guarded_workspace_is_writable_but_for_what_steers_later_turns(shell):
+    shell.guarded = (shell.cwd,)
+    attempts = [f"echo >{name}" for name in ("config.toml", "AGENTS.md", "AGENTS.override.md")]
+    assert await succeeding(shell, "touch a", "mkdir -p skills/a", *attempts) == ["touch a"]
+    assert os.listdir(shell.cwd) == ["a"]
+
+
+@pytest.mark.parametrize("name", ["worktrees/a", "skills/a"])
+async def test_a_root_within_a_guarded_folder_stays_writable(tmp_path, name):
+    bounds = bounds_for(WORKSPACE, str(tmp_path / name), (), (tmp_path,))
+    assert bounds.may_write(tmp_path / name / "file")
+
+
+@pytest.mark.parametrize("renamed", [True, False])
+async def test_a_missing_config_reads_as_empty_and_can_be_saved_while_a_command_runs(
+    shell, renamed
+):
+    shell.cwd = shell.config.parent
+    shell.guarded = (shell.cwd,)
+    session = await shell.background("echo ready; read", "ready", tty=True)
+    assert shell.config.read_text() == ""
+    written = shell.cwd / "staged" if renamed else shell.config
+    written.write_text("saved")
+    written.replace(shell.config)
+    await shell.type(session, "\n")
+    assert shell.config.read_text() == "saved"
 
 
 async def test_the_server_process_is_not_visible(shell):
