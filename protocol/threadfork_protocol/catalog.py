@@ -60,6 +60,12 @@ class GetAccountResponse(WireModel):
     requires_openai_auth: bool
 
 
+class GetAuthStatusResponse(WireModel):
+    auth_method: None = None
+    auth_token: None = None
+    requires_openai_auth: bool
+
+
 class PermissionProfileSummary(WireModel):
     id: str
     allowed: bool

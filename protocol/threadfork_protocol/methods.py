@@ -174,6 +174,13 @@ MODEL_PROVIDER_LIST = Request(
     catalog.ModelProviderListResponse,
     "The configured and built-in providers.",
 )
+GET_AUTH_STATUS = Request(
+    "getAuthStatus",
+    Empty,
+    catalog.GetAuthStatusResponse,
+    "The older form of `account/read`, which Codex serves outside its schema.",
+    extension=True,
+)
 ACCOUNT_READ = Request(
     "account/read",
     Empty,

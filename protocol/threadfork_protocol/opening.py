@@ -16,6 +16,7 @@ from threadfork_protocol.policies import (
 )
 from threadfork_protocol.threads import HistoryMode, ThreadHolder, ThreadScoped, WorkspaceFork
 from threadfork_protocol.tools import DynamicToolSpec
+from threadfork_protocol.turns import CollaborationMode
 
 
 class ThreadSettingsParams(SettingsParams):
@@ -65,6 +66,7 @@ class ThreadForkParams(StoredThreadParams):
     name: str | None = None
     ephemeral: bool | None = None
     thread_source: str | None = None
+    attach_to_source: bool | None = None
     checkpoint_id: str | None = None
     workspace: JsonObject | None = None
     max_tokens: int | None = None
@@ -85,6 +87,7 @@ class ThreadStartResponse(ThreadHolder):
 
 
 class ThreadResumeResponse(ThreadStartResponse):
+    collaboration_mode: CollaborationMode
     initial_turns_page: ThreadTurnsListResponse | None = None
     turns_backwards_cursor: str | None = None
     items_backwards_cursor: str | None = None

@@ -66,4 +66,5 @@ class SettingsParams(WireModel):
     approval_policy: AskForApproval | Literal["on-failure"] | None = None
     approvals_reviewer: ApprovalsReviewer | None = None
     permissions: Literal[":read-only", ":workspace", ":danger-full-access"] | None = None
+    runtime_workspace_roots: list[str] | None = None
     service_tier: str | None = None

@@ -72,9 +72,11 @@ class TurnSettingsParams(SettingsParams):
 
 
 class TurnStartParams(InputParams, TurnSettingsParams):
-    """During a turn, the input steers that turn, and the settings hold from the next one."""
+    """During a turn, the input steers that turn, and is answered under these settings."""
 
     output_schema: JsonObject | None = None
+    service_tier_for_turn: str | None = None
+    tool_output: JsonObject | None = None
 
 
 class ThreadSettings(WireModel):

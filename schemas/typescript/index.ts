@@ -51,6 +51,11 @@ export interface ClientRequestParams {
   "fuzzyFileSearch/sessionStop": SearchSessionScoped;
   /** Give a search session its next query. */
   "fuzzyFileSearch/sessionUpdate": FuzzyFileSearchSessionUpdateParams;
+  /**
+   * The older form of `account/read`, which Codex serves outside its schema. A threadfork
+   * extension.
+   */
+  getAuthStatus: Empty;
   /** The handshake; first on each connection. */
   initialize: InitializeParams;
   /** The configured MCP servers, with their tools or why they failed. */
@@ -167,6 +172,11 @@ export interface ClientRequestResults {
   "fuzzyFileSearch/sessionStop": Empty;
   /** Give a search session its next query. */
   "fuzzyFileSearch/sessionUpdate": Empty;
+  /**
+   * The older form of `account/read`, which Codex serves outside its schema. A threadfork
+   * extension.
+   */
+  getAuthStatus: GetAuthStatusResponse;
   /** The handshake; first on each connection. */
   initialize: InitializeResponse;
   /** The configured MCP servers, with their tools or why they failed. */
@@ -850,6 +860,12 @@ export interface GetAccountResponse {
   requiresOpenaiAuth: boolean;
 }
 
+export interface GetAuthStatusResponse {
+  authMethod?: null;
+  authToken?: null;
+  requiresOpenaiAuth: boolean;
+}
+
 export interface GitInfo {
   sha?: string | null;
   branch?: string | null;
@@ -1332,6 +1348,7 @@ export interface ThreadForkParams {
   approvalPolicy?: AskForApproval | "on-failure" | null;
   approvalsReviewer?: ApprovalsReviewer | null;
   permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  runtimeWorkspaceRoots?: string[] | null;
   serviceTier?: string | null;
   modelProvider?: string | null;
   sandbox?: SandboxMode | null;
@@ -1348,6 +1365,7 @@ export interface ThreadForkParams {
   name?: string | null;
   ephemeral?: boolean | null;
   threadSource?: string | null;
+  attachToSource?: boolean | null;
   checkpointId?: string | null;
   workspace?: { [key: string]: unknown } | null;
   maxTokens?: number | null;
@@ -1484,6 +1502,7 @@ export interface ThreadResumeParams {
   approvalPolicy?: AskForApproval | "on-failure" | null;
   approvalsReviewer?: ApprovalsReviewer | null;
   permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  runtimeWorkspaceRoots?: string[] | null;
   serviceTier?: string | null;
   modelProvider?: string | null;
   sandbox?: SandboxMode | null;
@@ -1510,6 +1529,7 @@ export interface ThreadResumeResponse {
   instructionSources: string[];
   reasoningEffort?: string | null;
   serviceTier?: string | null;
+  collaborationMode: CollaborationMode;
   initialTurnsPage?: ThreadTurnsListResponse | null;
   turnsBackwardsCursor?: string | null;
   itemsBackwardsCursor?: string | null;
@@ -1566,6 +1586,7 @@ export interface ThreadStartParams {
   approvalPolicy?: AskForApproval | "on-failure" | null;
   approvalsReviewer?: ApprovalsReviewer | null;
   permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  runtimeWorkspaceRoots?: string[] | null;
   serviceTier?: string | null;
   modelProvider?: string | null;
   sandbox?: SandboxMode | null;
@@ -1716,6 +1737,7 @@ export interface TurnSettingsParams {
   approvalPolicy?: AskForApproval | "on-failure" | null;
   approvalsReviewer?: ApprovalsReviewer | null;
   permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  runtimeWorkspaceRoots?: string[] | null;
   serviceTier?: string | null;
   threadId: string;
   collaborationMode?: CollaborationMode | null;
@@ -1724,13 +1746,14 @@ export interface TurnSettingsParams {
   sandboxPolicy?: SandboxPolicy | null;
 }
 
-/** During a turn, the input steers that turn, and the settings hold from the next one. */
+/** During a turn, the input steers that turn, and is answered under these settings. */
 export interface TurnStartParams {
   model?: string | null;
   cwd?: string | null;
   approvalPolicy?: AskForApproval | "on-failure" | null;
   approvalsReviewer?: ApprovalsReviewer | null;
   permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  runtimeWorkspaceRoots?: string[] | null;
   serviceTier?: string | null;
   threadId: string;
   collaborationMode?: CollaborationMode | null;
@@ -1741,6 +1764,8 @@ export interface TurnStartParams {
   clientUserMessageId?: string | null;
   additionalContext?: { [key: string]: AdditionalContextEntry } | null;
   outputSchema?: { [key: string]: unknown } | null;
+  serviceTierForTurn?: string | null;
+  toolOutput?: { [key: string]: unknown } | null;
 }
 
 export interface TurnStartResponse {

@@ -20,6 +20,9 @@ IMAGE_BYTES = 20 * MIB
 ATTACHMENT_BYTES = 64 * MIB  # all the local files of one input
 PROJECT_DOC_BYTES = 16 * MIB  # the most that `project_doc_max_bytes` may allow
 SKILL_INPUT_BYTES = 1 * MIB
+SKILLS_TOLD = 100
+UNLOADED_CONFIGS = 1024  # threads whose request's config is remembered for a resume
+EPHEMERAL_GRACE_SECONDS = 600  # for a client that has lost its connection to come back
 COMPACTION_TRIES = 3
 
 # The store

@@ -137,6 +137,8 @@ def test_a_client_that_subscribes_later_is_asked_too(server, site, model):
 
     again = asked(server, COMMAND)
     assert again == first
+    shown = [n["item"]["id"] for n in server.notices("item/started")]
+    assert shown.count(first["params"]["itemId"]) == 2
     answer(server, again, decision="accept")
     assert (server.end_of(turn_id)["status"], marks(site)) == ("completed", 1)
 
@@ -155,3 +157,18 @@ def test_a_patch_outside_the_bounds_is_shown_and_then_asked_about(server, site, 
     answer(server, request, decision="accept")
 
     assert (server.end_of(turn_id)["status"], marks(site)) == ("completed", 1)
+
+
+def test_input_that_joins_a_turn_is_answered_under_its_own_settings(server, site, model):
+    thread_id, gate = server.start(sandbox="danger-full-access"), model.stall()
+    turn_id = server.begin_streaming(thread_id, "one")
+    will_call(model, "exec_command", MARK)
+    schema = {"type": "object"}
+
+    server.begin(thread_id, "two", approvalPolicy="untrusted", model="other", outputSchema=schema)
+    gate.set()
+
+    assert (asked(server, COMMAND)["params"]["turnId"], marks(site)) == (turn_id, 0)
+    body = model.requests[-1].body
+    assert (body["model"], body["text"]["format"]["schema"]) == ("other", schema)
+    assert server.notice("thread/settings/updated")["threadSettings"]["model"] == "other"

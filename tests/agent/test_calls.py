@@ -4,6 +4,7 @@ from base64 import b64decode
 
 from tests.conformance.test_input import PIXEL, PIXEL_URL
 from tests.support.model import completed
+from tests.support.shells import needs_bubblewrap
 from tests.support.tooling import (
     answer,
     asked,
@@ -123,6 +124,8 @@ def test_a_selection_of_tools_is_restored_on_resume_and_inherited_as_at_the_cut(
     will_call(model, "other", {})
     server.turn(thread_id, "go")
     assert "with tool_search" in results(model.requests[-1])[-1]
+    server.call("thread/revert", threadId=thread_id, beforeTurnId=turn_ids[2])
+    assert selected(thread_id) == selected(server.fork(thread_id)["id"]) == both[:1]
 
 
 def test_large_output_is_cut_for_the_model_and_stored_once(server, site, model):
@@ -210,3 +213,55 @@ def test_a_users_own_command_runs_unconfined_without_keys_and_the_model_hears_of
     assert (site.project / "a").exists()
     (seen,) = model.requests
     assert seen.texts("user")[0].endswith("[]\n")
+
+
+def test_input_during_a_review_is_answered_after_it_with_the_threads_own_sandbox(
+    server, site, model
+):
+    thread_id, gate = server.start(**UNCONFINED), model.stall("findings")
+    target = {"type": "uncommittedChanges"}
+    turn_id = server.call("review/start", threadId=thread_id, target=target)["turn"]["id"]
+    server.notice("item/agentMessage/delta")
+    will_call(model, "exec_command", {"cmd": "touch fixed"})
+
+    server.begin(thread_id, "then fix it")
+    gate.set()
+    server.end_of(turn_id)
+
+    assert items_of(server, thread_id, "exitedReviewMode")[0]["review"] == "findings"
+    assert (site.project / "fixed").exists()
+
+
+def test_codexs_switches_take_tools_away_for_good(server, site, model):
+    thread_id = server.start(
+        "one", config={"features.shell_tool": False, "tools.view_image": False}
+    )
+    server = site.restart(server)
+
+    server.turn(server.fork(thread_id)["id"], "two")
+
+    assert [offered(seen) for seen in model.requests] == [["apply_patch", "update_plan"]] * 2
+
+
+def test_no_threads_key_and_no_excluded_variable_reaches_a_command(site, model):
+    policy = "shell_environment_policy.exclude=['aws_*']"
+    server = site.spawn("-c", policy, env={"THEIR_KEY": "a", "AWS_SECRET": "b", "PLAIN": "c"})
+    server.start(config={"model_providers.mock.env_key": "THEIR_KEY"})
+    will_call(model, "exec_command", {"cmd": "echo [$THEIR_KEY$AWS_SECRET$PLAIN]"})
+
+    server.start("go", **UNCONFINED)
+
+    assert results(model.requests[-1])[0].endswith("[c]\n")
+
+
+@needs_bubblewrap
+def test_a_command_cannot_plant_a_config_or_instructions_in_codexs_home(server, site, model):
+    site.home.mkdir(exist_ok=True)
+    site.config.rename(site.home / "config.toml")
+    plant = "touch made; touch codex/config.toml; ln -s threadfork/config.toml codex/AGENTS.md"
+    will_call(model, "exec_command", {"cmd": plant})
+
+    server.start("go", cwd=str(site.root), sandbox="workspace-write")
+
+    assert (site.root / "made").exists()
+    assert list(site.codex_home.iterdir()) == [site.home]

@@ -52,3 +52,15 @@ def test_what_is_left_out_is_named(tmp_path):
     (tmp_path / "AGENTS.override.md").write_text("12345678")
     text, (warning,) = told(tmp_path, most_bytes=4)
     assert (text.endswith("\n1234"), "was cut" in warning) == (True, True)
+
+
+def test_the_model_is_told_of_the_enabled_skills(site, model):
+    for name in ("poet", "critic"):
+        (folder := site.project / ".agents/skills" / name).mkdir(parents=True)
+        (folder / "SKILL.md").write_text(f"---\nname: {name}\ndescription: Acts the {name}\n---\n")
+
+    site.spawn("-c", "skills.config=[{name='critic', enabled=false}]").start("one")
+
+    told = model.requests[0].texts("developer")[-1]
+    assert told.endswith(f"- poet ({site.project}/.agents/skills/poet/SKILL.md): Acts the poet")
+    assert "critic" not in told

@@ -77,3 +77,15 @@ def test_a_remotes_credentials_are_not_stored(server, site):
 
     assert server.read(thread_id)["gitInfo"]["originUrl"] == kept
     assert b"hunter2" not in site.stored_bytes()
+
+
+@pytest.mark.extension
+def test_a_threads_own_config_outlasts_its_unloading(server, model):
+    config = {"model_providers.own.base_url": model.url}
+    thread_id = server.start("one", modelProvider="own", config=config)
+    server.call("thread/unsubscribe", threadId=thread_id)
+    server.notice("thread/closed")
+
+    server.call("thread/resume", threadId=thread_id)
+
+    assert server.turn(thread_id, "two")["status"] == "completed"

@@ -106,10 +106,9 @@ def test_a_name_is_trimmed_announced_and_kept(server, site):
     assert server.call("thread/list")["data"][0]["name"] == "Plan C"
 
 
-def test_a_name_given_before_the_first_turn_is_stored_with_it(server, site):
+def test_a_name_given_before_the_first_turn_is_kept(server, site):
     thread_id = server.start()
     server.call("thread/name/set", threadId=thread_id, name="early")
-    server.turn(thread_id, "one")
 
     assert site.restart(server).read(thread_id)["name"] == "early"
 

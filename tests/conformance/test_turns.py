@@ -181,3 +181,24 @@ def test_settings_can_be_changed_without_a_turn(server, site, model):
     server.turn(thread_id, "one")
     assert model.requests[-1].body["model"] == "other"
     assert site.restart(server).call("thread/resume", threadId=thread_id)["model"] == "other"
+
+
+@pytest.mark.extension
+def test_a_service_tier_is_set_passed_over_for_a_turn_and_cleared_by_a_null(server, model):
+    thread_id = server.start(serviceTier="fast")
+    for params in ({}, {"serviceTierForTurn": "default"}, {}, {"serviceTier": None}):
+        server.turn(thread_id, "go", **params)
+
+    assert [seen.body.get("service_tier") for seen in model.requests] == ["priority", None] * 2
+
+
+@pytest.mark.extension
+def test_workspace_roots_are_writable_and_a_linked_cwd_finds_its_threads(server, site):
+    (link := site.root / "link").symlink_to(site.project)
+    roots = [str(site.project), str(site.root / "more")]
+
+    started = server.call("thread/start", sandbox="workspace-write", runtimeWorkspaceRoots=roots)
+    server.turn(started["thread"]["id"], "one")
+
+    assert started["sandbox"]["writableRoots"] == roots[1:]
+    assert server.listed(cwd=str(link)) == [started["thread"]["id"]]

@@ -127,3 +127,10 @@ def test_text_round_trips_and_only_what_is_invalid_is_replaced(server, site, mod
     server = site.restart(server)
     assert server.texts(thread_id) == [expected, f"re: {expected}"]
     assert all(len(line.decode().splitlines()) == 1 for line in server.raw_log)
+
+
+@pytest.mark.extension
+def test_an_empty_list_stands_for_no_params_as_lua_clients_send_it(server):
+    server.write(b'{"id": "lua", "method": "getAuthStatus", "params": []}')
+
+    assert server.reply("lua")["result"]["requiresOpenaiAuth"] is False

@@ -105,10 +105,11 @@ async def test_without_a_sandbox_a_command_needs_approval(shell, tmp_path, fake_
     ran = fake_bwrap(tmp_path)
     assert (await shell.run("true")).item.status == "completed"
     assert "no namespaces" in shell.user.questions[0].reason
+    probed = ran.read_text()
     shell.policy = "never"
     refused = await shell.run("true")
     assert (refused.item.status, "No sandbox" in refused.told[0]) == ("declined", True)
-    assert ran.read_text() == "\n"
+    assert ran.read_text() == probed, "it is not tried again"
 
 
 async def test_a_bwrap_in_a_writable_root_is_never_run(shell, fake_bwrap):

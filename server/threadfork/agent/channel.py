@@ -55,8 +55,9 @@ class Channel(Protocol):
 
     async def count(self, usage: Usage) -> None: ...
 
-    async def take_input(self, *, or_end: bool) -> bool:
-        """Deliver the input that came meanwhile. With none and `or_end`, the turn takes no more."""
+    @property
+    def has_news(self) -> bool:
+        """Whether input or context has come that the model has not been given."""
 
     async def ask(self, question: Question) -> JsonObject | str:
         """A client's result, or the message of its error."""

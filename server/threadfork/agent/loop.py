@@ -1,4 +1,4 @@
-"""One turn: ask the model and run its calls, until it is done and no input is left."""
+"""One turn: ask the model and run its calls, until it is done."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -29,8 +29,11 @@ class Brief:
     output_schema: JsonObject | None = None
 
 
-async def run_turn(model: Model, brief: Brief, channel: Channel) -> None:
-    """Returns when the turn is done. Raises ModelError or TurnCancelled when it cannot go on."""
+async def run_turn(model: Model, brief: Brief, channel: Channel, *, pausing: bool = True) -> bool:
+    """True when the model is done; False when it pauses between steps, to be given news.
+
+    Raises ModelError or TurnCancelled when the turn cannot go on.
+    """
     while True:
         answer = await _respond(model, brief, channel)
         calls = with_unique_ids(answer.calls, channel.history)
@@ -40,8 +43,8 @@ async def run_turn(model: Model, brief: Brief, channel: Channel) -> None:
             await channel.count(answer.usage)
         for call in calls:  # in order, since one may depend on what another changes
             await run_call(call, brief.toolbox, brief.settings, brief.approved, channel)
-        if not await channel.take_input(or_end=not calls) and not calls:
-            return
+        if not calls or (pausing and channel.has_news):
+            return not calls
 
 
 async def _respond(model: Model, brief: Brief, channel: Channel) -> Answer:

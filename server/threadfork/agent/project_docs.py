@@ -31,8 +31,8 @@ def read_docs(cwd: str, config_path: Path, most_bytes: int) -> ProjectDocs:
     sections, warnings, room = [], [], most_bytes
     for path in doc_paths(cwd, config_path.parent) if most_bytes else ():
         try:
-            if path.parent != config_path.parent and path.resolve().suffix.lower() != ".md":
-                # A cloned repository could otherwise send any of the user's files to the model.
+            if path.resolve().suffix.lower() != ".md":
+                # A repository or a command could otherwise send the model any file of the user's.
                 raise OSError("it links to a file that is not Markdown")
             with path.open("rb") as file:
                 data = file.read(room + 1)

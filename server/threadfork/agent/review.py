@@ -1,7 +1,7 @@
 """A review: an ordinary turn that is asked to find faults, and may write nothing."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from threadfork.history.settings import Sandbox, Settings
 
@@ -34,6 +34,6 @@ def of_commit(sha: str, title: str | None) -> Review:
     return Review(label, f"Review {label}. See `git show --end-of-options {shlex.quote(sha)}`.")
 
 
-def review_settings(settings: Settings) -> Settings:
-    """Where the client confines the server itself, a sandbox of ours may not work."""
-    return settings if settings.sandbox.mode == "external" else replace(settings, sandbox=Sandbox())
+def sandbox(settings: Settings) -> Sandbox:
+    """Read-only. But where the client confines the server itself, ours may not work."""
+    return settings.sandbox if settings.sandbox.mode == "external" else Sandbox()

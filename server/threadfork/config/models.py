@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from threadfork.config.schema import ANTHROPIC, ECHO, OPENAI, Config, ProviderConfig
+from threadfork.config.schema import BUILT_IN, ECHO, Config, ProviderConfig
 from threadfork.config.source import Layers, provider_not_found
 from threadfork.refusal import Refusal
 
@@ -16,7 +16,6 @@ class NamedModel:
 
 
 _STAND_IN = NamedModel(ECHO, ECHO, None)
-_BUILT_IN_IDS = (OPENAI, ANTHROPIC, "ollama", "lmstudio")
 
 
 def provider_in_use(config: Config) -> str:
@@ -25,7 +24,7 @@ def provider_in_use(config: Config) -> str:
 
 def providers(config: Config) -> dict[str, ProviderConfig]:
     """The configured ones, then the other built-ins, each as a turn would use it."""
-    ids = (*config.model_providers, *_BUILT_IN_IDS)
+    ids = (*config.model_providers, *BUILT_IN)
     return {each: provider for each in ids if (provider := config.provider(each))}
 
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -14,7 +16,7 @@ ECHO = "echo"
 OPENAI = "openai"
 ANTHROPIC = "anthropic"
 _OPENAI_URL = "https://api.openai.com/v1"
-_BUILT_IN: dict[str, dict[str, Any]] = {
+BUILT_IN: dict[str, dict[str, Any]] = {
     OPENAI: {"env_key": "OPENAI_API_KEY"},
     ANTHROPIC: {
         "base_url": "https://api.anthropic.com/v1",
@@ -86,6 +88,18 @@ class WorkspaceWrite(Table):
     exclude_tmpdir_env_var: bool = False
 
 
+class EnvironmentPolicy(Table):
+    exclude: list[str] = []
+    include_only: list[str] = []
+
+    def withheld(self, names: Iterable[str]) -> set[str]:
+        def among(name: str, patterns: list[str]) -> bool:
+            return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+
+        kept = self.include_only or ["*"]
+        return {name for name in names if among(name, self.exclude) or not among(name, kept)}
+
+
 class Config(Table):
     model: str | None = None
     model_provider: str | None = None
@@ -100,6 +114,10 @@ class Config(Table):
     approval_policy: Annotated[Any, AfterValidator(_check_policy)] = "on-request"
     approvals_reviewer: Literal["user", "auto_review", "guardian_subagent"] = "user"
     sandbox_mode: Literal["read-only", "workspace-write", "danger-full-access"] = "read-only"
+    shell_environment_policy: EnvironmentPolicy = Field(default_factory=EnvironmentPolicy)
+    features: dict[str, Any] = {}
+    tools: dict[str, Any] = {}
+    skills: dict[str, Any] = {}
     mcp_servers: dict[str, McpServerConfig] = {}
     project_doc_max_bytes: Annotated[int, Field(ge=0, le=limits.PROJECT_DOC_BYTES)] = (
         32 * limits.KIB
@@ -115,6 +133,12 @@ class Config(Table):
     def has_model(self) -> bool:
         return bool(self.model) or self.model_provider == ECHO
 
+    @property
+    def disabled_tools(self) -> list[str]:
+        shell = ["exec_command", "write_stdin"] if self.features.get("shell_tool") is False else []
+        images = any(table.get("view_image") is False for table in (self.features, self.tools))
+        return [*shell, "view_image"] if images else shell
+
     def provider_for(self, model: str) -> str:
         """The chosen provider, else the vendor that the name suggests, else one with a key."""
         if self.model_provider:
@@ -125,9 +149,9 @@ class Config(Table):
     def provider(self, provider_id: str) -> ProviderConfig | None:
         """A table with a built-in's id overrides only the keys that it sets."""
         table = self.model_providers.get(provider_id)
-        if provider_id not in _BUILT_IN:
+        if provider_id not in BUILT_IN:
             return table
-        keys: dict[str, Any] = {"base_url": self.openai_base_url} | _BUILT_IN[provider_id]
+        keys: dict[str, Any] = {"base_url": self.openai_base_url} | BUILT_IN[provider_id]
         if table and table.experimental_bearer_token:
             keys.pop("env_key", None)
         return ProviderConfig(**keys | (table.model_dump(exclude_unset=True) if table else {}))
@@ -137,7 +161,7 @@ class Config(Table):
 
     def secret_variables(self) -> set[str]:
         """Every environment variable that holds a provider's or an MCP server's secret."""
-        names = {keys.get("env_key") for keys in _BUILT_IN.values()}
+        names = {keys.get("env_key") for keys in BUILT_IN.values()}
         for table in self.model_providers.values():
             names |= {table.env_key, *table.env_http_headers.values()}
         for server in self.mcp_servers.values():

@@ -1,8 +1,9 @@
 """The settings in force: the file, its chosen profile, `-c` flags, then a thread's own."""
 
 import hashlib
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from threadfork.config import toml_file
-from threadfork.config.home import find_config
+from threadfork.config.home import codex_home, find_config
 from threadfork.config.overrides import merged
 from threadfork.config.schema import Config
 from threadfork.config.toml_file import ConfigError, has_key
@@ -75,6 +76,22 @@ class ConfigSource:
 
     home: Path
     flags: JsonObject
+    _secret_variables: set[str] = field(default_factory=set)  # of every config that was loaded
+
+    @property
+    def private_paths(self) -> tuple[Path, ...]:
+        """What a sandbox hides: the home, and each file that settings may come from."""
+        shared = (folder / "config.toml" for folder in self.shared_folders)
+        return (self.home, self.path, *filter(os.path.isfile, shared))
+
+    @property
+    def shared_folders(self) -> tuple[Path, ...]:
+        """What a sandbox must not write: a config made there could start programs outside it."""
+        return (codex_home(),) if os.environ.get("CODEX_HOME") else ()
+
+    def hidden_variables(self, config: Config) -> set[str]:
+        """What commands do not inherit. One thread's key is kept from all threads' commands."""
+        return self._secret_variables | config.shell_environment_policy.withheld(os.environ)
 
     @property
     def path(self) -> Path:
@@ -86,7 +103,9 @@ class ConfigSource:
         return Layers(path, text, _parse(text, path), self.flags, request or {})
 
     def load(self, request: Mapping[str, Any] | None = None) -> Config:
-        return self.layers(request).validated()
+        config = self.layers(request).validated()
+        self._secret_variables.update(config.secret_variables())
+        return config
 
 
 def version_of(text: str) -> str:

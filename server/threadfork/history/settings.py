@@ -34,6 +34,7 @@ class Settings:
     mode_instructions: str = ""
     dynamic_tools: list[JsonObject] | None = None
     tool_allowlist: list[str] | None = None
+    disabled_tools: list[str] | None = None  # by a request's config, which is not stored itself
     selected_tools: list[str] | None = None  # those that the model has found by searching
 
 

@@ -44,8 +44,8 @@ def body_of(request: ModelRequest, config: ProviderConfig) -> JsonObject:
         ]
     if settings.effort:
         body["reasoning_effort"] = settings.effort
-    if settings.service_tier:
-        body["service_tier"] = settings.service_tier
+    if tier := request.service_tier:
+        body["service_tier"] = tier
     if config.max_output_tokens:
         # OpenAI's newer models refuse the old name, and many other servers know no other.
         key = "max_completion_tokens" if _OPENAI.match(settings.model) else "max_tokens"

@@ -25,6 +25,12 @@ class ModelRequest:
     output_schema: JsonObject | None = None
     tools: Sequence[ToolSpec] = ()
 
+    @property
+    def service_tier(self) -> str | None:
+        """Codex's clients have their own words for two of OpenAI's tiers."""
+        tier = self.settings.service_tier
+        return {"fast": "priority", "default": None}.get(tier or "", tier)
+
 
 @dataclass(slots=True)  # not frozen: that would make each delta slower
 class TextDelta:

@@ -43,8 +43,8 @@ def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Read
     # Models that do not reason reject these, so they are sent only when asked for.
     if reasoning := {k: v for k, v in (("effort", settings.effort), ("summary", summary)) if v}:
         body |= {"reasoning": reasoning, "include": ["reasoning.encrypted_content"]}
-    if settings.service_tier:
-        body["service_tier"] = settings.service_tier
+    if tier := request.service_tier:
+        body["service_tier"] = tier
     if endpoint.config.max_output_tokens:
         body["max_output_tokens"] = endpoint.config.max_output_tokens
     if request.output_schema is not None:

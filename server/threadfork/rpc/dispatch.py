@@ -40,9 +40,9 @@ def serves(method: methods.Request[P, Any]) -> Callable[[Handler[P]], Handler[P]
 
     def register(handler: Handler[P]) -> Handler[P]:
         async def guarded(call: Call, raw_params: object) -> Result:
-            try:
+            try:  # Lua writes an empty table as []
                 params = method.params.model_validate(
-                    {} if raw_params is None else raw_params, by_name=False
+                    {} if raw_params in (None, []) else raw_params, by_name=False
                 )
             except ValidationError as error:
                 return Error(

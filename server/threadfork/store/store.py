@@ -17,7 +17,7 @@ from threadfork.history.records import (
     SettingsChanged,
     TurnEnded,
 )
-from threadfork.history.settings import Settings
+from threadfork.history.settings import Settings, settings_to_json
 from threadfork.history.turns import Turn
 from threadfork.refusal import Refusal
 from threadfork.store import layout
@@ -193,10 +193,23 @@ class Store:
     def note(self, thread_id: str, note: Note) -> None:
         self._writers[thread_id].note(note)
 
-    def revert(self, thread_id: str, before_turn_id: str) -> None:
-        at = AtTurn("before", before_turn_id)
-        jump = self._read(thread_id, lambda r: find_cut(self._catalog, r, at).jump("revert"))
-        self.append(thread_id, [Draft(jump)], durable=True)
+    def revert(self, thread_id: str, before_turn_id: str) -> Settings:
+        """The settings stay the user's present ones, but for what the dropped turns selected."""
+
+        def read(rollout: Rollout) -> tuple[Jump, Settings, Settings]:
+            cut = find_cut(self._catalog, rollout, AtTurn("before", before_turn_id))
+            then = self._blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
+            return (
+                cut.jump("revert"),
+                then,
+                self._blobs.settings(thread_id, rollout.summary.settings),
+            )
+
+        jump, then, now = self._read(thread_id, read)
+        settings = replace(now, selected_tools=then.selected_tools)
+        change = [Draft(SettingsChanged(settings_to_json(settings)))] if settings != now else []
+        self.append(thread_id, [Draft(jump), *change], durable=True)
+        return settings
 
     def move(self, thread_id: str, *, archived: bool) -> None:
         self._writers[thread_id].move(archived=archived)

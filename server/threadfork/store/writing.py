@@ -22,13 +22,10 @@ class Writer:
         self._id = thread_id
         self._mutex = threading.Lock()
 
-    def create(
-        self, header: Header, drafts: Sequence[Draft], path: str, notes: Sequence[Note] = ()
-    ) -> list[Record]:
+    def create(self, header: Header, drafts: Sequence[Draft], path: str) -> list[Record]:
         header = replace(header, settings=self._blobs.pack_settings(header.settings))
         lines, records = self._chain(drafts, 0, "", stored=True)
-        head = b"".join(encode_note(note, header.created_at_ms) for note in (header, *notes))
-        self._catalog.create(self._id, path, head + lines)
+        self._catalog.create(self._id, path, encode_note(header, header.created_at_ms) + lines)
         return records
 
     def create_in_memory(self, header: Header, drafts: Sequence[Draft], future_path: str) -> None:
@@ -49,7 +46,11 @@ class Writer:
 
     def note(self, note: Note) -> None:
         with self._mutex:
-            self._catalog.append(self._rollout(), encode_note(note, now_ms()), durable=True)
+            rollout = self._rollout()
+            if not rollout.on_disk and rollout.indexed.stamp.path:
+                self._materialize(rollout, (), rollout.indexed.stamp.path)
+                rollout = self._rollout()
+            self._catalog.append(rollout, encode_note(note, now_ms()), durable=True)
 
     def move(self, *, archived: bool) -> None:
         with self._mutex:
@@ -64,14 +65,8 @@ class Writer:
                 self._materialize(rollout, (), path)
 
     def _materialize(self, rollout: Rollout, drafts: Sequence[Draft], path: str) -> list[Record]:
-        summary = rollout.summary
-        notes = [summary.git_info] if summary.git_info else []
-        return self.create(
-            replace(summary.header, name=summary.name, settings=summary.settings),
-            drafts,
-            path,
-            notes,
-        )
+        header = replace(rollout.summary.header, settings=rollout.summary.settings)
+        return self.create(header, drafts, path)
 
     def _rollout(self) -> Rollout:
         rollout = self._catalog.reading(lambda: self._catalog.find(self._id))

@@ -68,6 +68,8 @@ class Editor:
             await blocking(self._store.check_turn, thread_id, before_turn_id)
             await live.stop_turn()
         async with self._threads.writing(thread_id):
-            await blocking(self._store.revert, thread_id, before_turn_id)
+            settings = await blocking(self._store.revert, thread_id, before_turn_id)
+        if live:
+            live.settings = settings
         self._audience.tell_all(thread_id, Changed("reverted"))
         return self._threads.view(await self._threads.info(thread_id))

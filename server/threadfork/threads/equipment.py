@@ -30,13 +30,18 @@ class Equipment:
         store_selection: Callable[[list[str]], Awaitable[None]],
     ) -> tuple[Toolbox, list[str]]:
         """One turn's tools, and warnings about those that are missing."""
-        bounds = bounds_for(settings.sandbox, settings.cwd, (self._source.home, self._source.path))
+        source = self._source
+        bounds = bounds_for(
+            settings.sandbox, settings.cwd, source.private_paths, source.shared_folders
+        )
         built_in = [
-            *shell_tools(self.terminals, bounds, config.secret_variables()),
+            *shell_tools(self.terminals, bounds, source.hidden_variables(config)),
             patch_tool(bounds),
             UpdatePlan(),
             ViewImage(bounds),
         ]
+        disabled = {*config.disabled_tools, *(settings.disabled_tools or ())}
+        built_in = [tool for tool in built_in if tool.spec.name not in disabled]
         self.mcp.connect(config.mcp_servers, settings.cwd)
         from_mcp, warnings = await self.mcp.tools()
         return Toolbox(settings, built_in, from_mcp, store_selection), warnings

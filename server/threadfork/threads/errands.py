@@ -1,7 +1,11 @@
 """Turns that begin with something other than a prompt: a review, a compaction, a command."""
 
+import anyio
+
 from threadfork.agent import review
+from threadfork.agent.channel import ItemStarted
 from threadfork.agent.compaction import compact
+from threadfork.agent.loop import run_turn
 from threadfork.agent.user_command import run_user_command
 from threadfork.config.source import ConfigSource
 from threadfork.history.actions import ReviewMark
@@ -30,8 +34,18 @@ class Errands:
             Context(Message("developer", (Text(review.INSTRUCTIONS),))),
             ItemDone(UserMessage(new_id(), (Text(asked.prompt),)), now_ms()),
         ]
-        config, settings = self._config.load(live.config), review.review_settings(live.settings)
-        task = Task(config, settings, opening, closing=_verdict)
+
+        async def errand(running: RunningTurn, prepare: Prepare) -> None:
+            try:
+                await run_turn(*await prepare(), running, pausing=False)
+            finally:
+                verdict = ReviewMark(new_id(), "exited", _last_answer(running.so_far()))
+                running.emit(ItemStarted(verdict, began := now_ms()))
+                with anyio.CancelScope(shield=True):
+                    await running.record(ItemDone(verdict, began))
+
+        config, passing = self._config.load(live.config), {"sandbox": review.sandbox(live.settings)}
+        task = Task(config, live.settings, opening, passing=passing, errand=errand)
         return await self._launcher.launch(caller, live, task)
 
     async def compact(self, caller: Caller, thread_id: str) -> None:
@@ -48,7 +62,9 @@ class Errands:
         config, cwd = self._config.load(live.config), live.settings.cwd
 
         async def errand(running: RunningTurn, _: Prepare) -> None:
-            await run_user_command(command, timeout_ms, cwd, config.secret_variables(), running)
+            await run_user_command(
+                command, timeout_ms, cwd, self._config.hidden_variables(config), running
+            )
 
         await self._launcher.launch(caller, live, Task(config, live.settings, (), errand=errand))
 
@@ -59,7 +75,6 @@ class Errands:
         return live
 
 
-def _verdict(turn: Turn) -> list[Body]:
+def _last_answer(turn: Turn) -> str:
     answers = [timed.item.text for timed in turn.items if isinstance(timed.item, AgentMessage)]
-    text = answers[-1] if answers else "The review ended without a result."
-    return [ItemDone(ReviewMark(new_id(), "exited", text), now_ms())]
+    return answers[-1] if answers else "The review ended without a result."

@@ -1,13 +1,16 @@
 """Begins a turn: gathers its history, tells the model what is new, and hands it to the agent."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 from anyio.abc import TaskGroup
 
 from threadfork.agent import project_docs
 from threadfork.agent.instructions import Topics, news, topics_of
 from threadfork.agent.loop import Brief, run_turn
+from threadfork.agent.skills import skill_catalogue
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
 from threadfork.history.records import Body, Record
@@ -31,14 +34,14 @@ class Task:
     """What a turn is to do. The model's news goes between `before` and `opening`."""
 
     config: Config
-    settings: Settings
+    settings: Settings  # the thread's own, from now on
     opening: Sequence[Body]
     before: Sequence[Body] = ()
     topics: Topics = field(default_factory=dict)
     output_schema: JsonObject | None = None
-    # Done in place of asking the model, which is then asked only if input has come meanwhile.
+    passing: Mapping[str, Any] = field(default_factory=dict)  # settings for this task alone
+    # Done in place of answering. Input that comes meanwhile is answered after it.
     errand: Callable[[RunningTurn, Prepare], Awaitable[None]] | None = None
-    closing: Callable[[Turn], Sequence[Body]] = lambda _: ()  # its last records, however it ends
 
 
 class Launcher:
@@ -52,41 +55,66 @@ class Launcher:
 
     async def launch(self, caller: Caller, live: LiveThread, task: Task) -> Turn:
         caller.hold(live.id)
-        config, settings = task.config, task.settings
-        history, docs = await blocking(self._gather, live.id, task)
-        topics = {**topics_of(settings), project_docs.TOPIC: docs.message}
+        settings = replace(task.settings, **task.passing)
+        history, topics, warnings = await blocking(self._gather, live.id, task.config, settings)
+        window = task.config.model_context_window
+        running = RunningTurn(self._stage, live, caller.client, history, window)
+        running.output_schema = task.output_schema
         told = news(history, {**topics, **task.topics})
-        running = RunningTurn(
-            self._stage, live, caller.client, history, config.model_context_window
-        )
         turn = await running.begin([*task.before, *told, *task.opening])
-        unheard = [text for text in docs.warnings if text not in live.warned]
-        live.warned.update(unheard)
-
-        async def prepare() -> tuple[Model, Brief]:
-            model = await self._providers.model(config, settings.provider)
-            equipment = live.equipment
-            toolbox, warnings = await equipment.toolbox(config, settings, running.select_tools)
-            for warning in (*unheard, *warnings):
+        live.settings = task.settings
+        for warning in warnings:
+            if warning not in live.warned:
+                live.warned.add(warning)
                 running.emit(Warned(warning))
-            brief = Brief(settings, live.family_id, toolbox, equipment.approved, task.output_schema)
-            return model, brief
-
-        async def work() -> None:
-            if task.errand:
-                await task.errand(running, prepare)
-                if not await running.take_input(or_end=True):
-                    return
-            await run_turn(*await prepare(), running)
-
-        self._tasks.start_soon(running.run, work, task.closing)
+        self._tasks.start_soon(running.run, partial(self._work, live, running, task))
         return turn
 
-    def _gather(self, thread_id: str, task: Task) -> tuple[list[Record], project_docs.ProjectDocs]:
+    async def _work(self, live: LiveThread, running: RunningTurn, task: Task) -> None:
+        """Input that joins the turn is answered under the settings that hold by then."""
+        prepare = partial(self._prepare, live, running, task.config)
+        first = partial(prepare, replace(task.settings, **task.passing))
+        prepared, basis = None, task.settings
+        if task.errand:
+            await task.errand(running, first)
+            done = True
+        else:
+            prepared = await first()
+            done = await run_turn(*prepared, running)
+        while await running.take_input(or_end=done):
+            settings = live.settings
+            if not prepared or replace(basis, selected_tools=settings.selected_tools) != settings:
+                prepared, basis = await prepare(settings), settings
+                if told := news(running.history, topics_of(settings)):
+                    await running.record(*told)
+            model, brief = prepared
+            done = await run_turn(
+                model, replace(brief, output_schema=running.output_schema), running
+            )
+
+    async def _prepare(
+        self, live: LiveThread, running: RunningTurn, config: Config, settings: Settings
+    ) -> tuple[Model, Brief]:
+        model = await self._providers.model(config, settings.provider)
+        toolbox, warnings = await live.equipment.toolbox(config, settings, running.select_tools)
+        for warning in warnings:
+            running.emit(Warned(warning))
+        approved = live.equipment.approved
+        return model, Brief(settings, live.family_id, toolbox, approved, running.output_schema)
+
+    def _gather(
+        self, thread_id: str, config: Config, settings: Settings
+    ) -> tuple[list[Record], Topics, Sequence[str]]:
+        """The history, what the model should know besides, and warnings about that."""
         history, gaps = self._stage.store.history(thread_id)
         if gaps:
             causes = "; ".join(gap.message for gap in gaps)
             advice = "Put the file back as it was, or fork from a turn before the gap"
             raise Refusal("history-damaged", f"the history is not whole: {causes}. {advice}")
-        most_bytes = task.config.project_doc_max_bytes
-        return history, project_docs.read_docs(task.settings.cwd, self._source.path, most_bytes)
+        docs = project_docs.read_docs(settings.cwd, self._source.path, config.project_doc_max_bytes)
+        topics = {
+            **topics_of(settings),
+            project_docs.TOPIC: docs.message,
+            "list of skills": skill_catalogue(settings.cwd, config),
+        }
+        return history, topics, docs.warnings

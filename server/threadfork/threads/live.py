@@ -5,6 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from threadfork import limits
+from threadfork.agent.channel import ItemStarted
 from threadfork.history.records import Body, Draft, Header, Record
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
@@ -18,6 +20,9 @@ from threadfork.threads.events import Status, StatusChanged, ThreadView
 
 
 class ActiveTurn(Protocol):
+    output_schema: JsonObject | None
+    open_items: dict[str, ItemStarted]
+
     @property
     def id(self) -> str: ...
 
@@ -38,8 +43,9 @@ class LiveThread:
     id: str
     family_id: str
     settings: Settings
-    config: JsonObject  # a request's overrides, which last while the thread is loaded
+    config: JsonObject  # a request's overrides, which are never stored
     equipment: Equipment
+    ephemeral: bool = False
     status: Status = "idle"
     turn: ActiveTurn | None = None
     warned: set[str] = field(default_factory=set)
@@ -55,6 +61,7 @@ class LiveThreads:
         self._store = store
         self._audience = audience
         self._threads: dict[str, LiveThread] = {}
+        self._configs: dict[str, JsonObject] = {}  # of unloaded threads, oldest first
 
     def get(self, thread_id: str) -> LiveThread | None:
         return self._threads.get(thread_id)
@@ -63,6 +70,11 @@ class LiveThreads:
         if live := self._threads.get(thread_id):
             return live
         raise Refusal("thread-not-found", f"thread not found: {thread_id}")
+
+    def config_of(self, thread_id: str) -> JsonObject:
+        """The overrides that requests to this server have given the thread."""
+        live = self._threads.get(thread_id)
+        return live.config if live else self._configs.get(thread_id, {})
 
     def loaded(self) -> list[LiveThread]:
         return list(self._threads.values())
@@ -76,6 +88,10 @@ class LiveThreads:
     async def unload(self, live: LiveThread) -> None:
         await live.stop_turn()
         del self._threads[live.id]
+        if live.config:
+            self._configs[live.id] = live.config
+            if len(self._configs) > limits.UNLOADED_CONFIGS:
+                del self._configs[next(iter(self._configs))]
         self._store.release(live.id)
         self.set_status(live, "unloaded")
         self._audience.dismiss(live.id)

@@ -49,7 +49,7 @@ class Manager:
         client.closed.set()
         self.questions.forget(client)
         for thread_id in self.audience.leave(client):
-            self.unloader.review(thread_id)
+            self.unloader.review(thread_id, by_choice=False)
 
 
 @asynccontextmanager

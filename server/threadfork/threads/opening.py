@@ -71,7 +71,7 @@ class Opener:
         refuse_if_archived(info)
         caller.hold(thread_id)
         live = self._threads.get(thread_id)
-        own_config = merged(live.config if live else {}, overrides.config)
+        own_config = merged(self._threads.config_of(thread_id), overrides.config)
         config = self._config.load(own_config)
         async with self._threads.writing(thread_id, keep=True):
             if live:
@@ -104,8 +104,8 @@ class Opener:
         self, caller: Caller, parent_id: str, at: AtTurn | None, new: NewThread
     ) -> Opened:
         point = await blocking(self._store.fork_point, parent_id, at)
-        parent, loaded = point.parent, self._threads.get(parent_id)
-        own_config = merged(loaded.config if loaded else {}, new.overrides.config)
+        parent = point.parent
+        own_config = merged(self._threads.config_of(parent_id), new.overrides.config)
         config = self._config.load(own_config)
         settings = resolve(point.settings, new.overrides, config)
         header = replace(
@@ -136,15 +136,19 @@ class Opener:
         self, caller: Caller, live: LiveThread, config: Config, warnings: Sequence[str]
     ) -> Opened:
         """Subscribe the caller, and tell it what it has missed."""
+        if live.turn and caller.client not in self._audience.subscribers(live.id):
+            for started in live.turn.open_items.values():  # an approval means nothing without it
+                caller.client.hear(live.id, live.turn.id, started)
         self._audience.subscribe(caller.client, live.id)
+        self._questions.repeat_for(caller.client, live.id)
         info = await self._threads.info(live.id)
+        live.ephemeral = info.ephemeral
         tally = info.summary.tally
         if tally.tokens and tally.last_turn_id:
             update = events.TokensUpdated(tally.tokens, config.model_context_window)
             caller.client.hear(live.id, tally.last_turn_id, update)
         for warning in warnings:
             caller.client.hear(live.id, None, Warned(warning))
-        self._questions.repeat_for(caller.client, live.id)
         sources = doc_paths(live.settings.cwd, self._config.path.parent)
         return Opened(self._threads.view(info), live.settings, list(map(str, sources)), warnings)
 

@@ -7,6 +7,7 @@ from typing import Any
 from threadfork.agent.instructions import BASE_INSTRUCTIONS
 from threadfork.config.schema import ECHO, Config
 from threadfork.config.source import provider_not_found
+from threadfork.config.toml_file import has_key
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
@@ -23,12 +24,15 @@ _CONFIG_KEYS = {
     "approvals_reviewer": "approvals_reviewer",
 }
 
+_TOOL_SWITCHES = (("features", "shell_tool"), ("features", "view_image"), ("tools", "view_image"))
+
 
 @dataclass(frozen=True, slots=True)
 class Overrides:
     values: dict[str, Any] = field(default_factory=dict)  # by the names of `Settings` fields
     sandbox_mode: str | None = None  # its details come from the config
     config: JsonObject = field(default_factory=dict)  # may hold secrets, so it is never stored
+    workspace_roots: list[str] | None = None  # writable under `workspace-write`, like the cwd
 
 
 def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Settings:
@@ -48,6 +52,16 @@ def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Sett
     mode = overrides.sandbox_mode or overrides.config.get("sandbox_mode") or base.sandbox.mode
     if mode != base.sandbox.mode or "sandbox_workspace_write" in overrides.config:
         values.setdefault("sandbox", _sandbox(mode, config))
+    sandbox = values.get("sandbox", base.sandbox)
+    if overrides.workspace_roots is not None and sandbox.mode == "workspace-write":
+        own = sandbox if "sandbox" in values else _sandbox(mode, config)
+        roots = (absolute("a workspace root", root) for root in overrides.workspace_roots)
+        more = [root for root in roots if root != values.get("cwd", base.cwd)]
+        values["sandbox"] = replace(
+            sandbox, writable_roots=tuple(dict.fromkeys([*own.writable_roots, *more]))
+        )
+    if any(has_key(overrides.config, key) for key in _TOOL_SWITCHES):
+        values["disabled_tools"] = config.disabled_tools or None
     if base.placeholder:
         values |= _first_model(base, values, overrides, config)
     settings = replace(base, **values)

@@ -61,6 +61,8 @@ class RunningTurn:
     ) -> None:
         self.id = new_id()
         self.history = history
+        self.output_schema: JsonObject | None = None
+        self.open_items: dict[str, ItemStarted] = {}
         self._live = live
         self._starter = starter
         self._threads = stage.threads
@@ -85,9 +87,7 @@ class RunningTurn:
         self._announce_whole(records)
         return turn
 
-    async def run(
-        self, work: Callable[[], Awaitable[None]], closing: Callable[[Turn], Sequence[Body]]
-    ) -> None:
+    async def run(self, work: Callable[[], Awaitable[None]]) -> None:
         end = TurnEnded("interrupted")
         try:
             with self._scope:
@@ -106,11 +106,11 @@ class RunningTurn:
             with anyio.CancelScope(shield=True):
                 if end.outcome == "interrupted":
                     await self._live.equipment.terminals.close(
-                        {t.item.id for t in self._so_far().items}
+                        {t.item.id for t in self.so_far().items}
                     )
-                await self._finish(end, closing(self._so_far()))
+                await self._finish(end)
 
-    def _so_far(self) -> Turn:
+    def so_far(self) -> Turn:
         return turn_from(self.id, self.history[self._first :])
 
     async def interrupt(self) -> None:
@@ -130,7 +130,12 @@ class RunningTurn:
         await self.finished()
         return None
 
+    @property
+    def has_news(self) -> bool:
+        return bool(self._queued)
+
     async def take_input(self, *, or_end: bool) -> bool:
+        """Deliver what came meanwhile. With `or_end` and no input, the turn takes no more."""
         async with self._writing:
             has_input = any(isinstance(record.body, ItemDone) for record in self._queued)
             if not (has_input if or_end else self._queued):
@@ -166,19 +171,23 @@ class RunningTurn:
         await self.record(TokensUsed(usage, latest_tokens(self.history).total + usage))
 
     def emit(self, event: TurnEvent) -> None:
+        if isinstance(event, ItemStarted):
+            self.open_items[event.item.id] = event
+        elif isinstance(event, ItemCompleted):
+            self.open_items.pop(event.timed.item.id, None)
         self._audience.tell_subscribers(self._live.id, self.id, event)
 
     async def room(self) -> None:
         await self._audience.room(self._live.id)
 
-    async def _finish(self, end: TurnEnded, closing: Sequence[Body]) -> None:
+    async def _finish(self, end: TurnEnded) -> None:
         async with self._writing:
             self._over = True
             try:
-                self._announce_whole(await self._append([*closing, end], durable=True))
+                await self._append([end], durable=True)
             except Refusal as refusal:
                 end = TurnEnded("failed", end.failure or Failure(refusal.message))
-            turn = replace(self._so_far(), status=end.outcome, failure=end.failure)
+            turn = replace(self.so_far(), status=end.outcome, failure=end.failure)
             self._announce_whole(self._queued)  # undelivered, it stands at the turn's end
             self._live.turn = None
             self._threads.set_status(self._live, "failed" if end.failure else "idle")

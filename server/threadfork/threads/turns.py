@@ -26,6 +26,8 @@ from threadfork.threads.overrides import Overrides, resolve
 class Input:
     message: UserMessage
     topics: Topics
+    output_schema: JsonObject | None = None
+    service_tier: str | None = None  # for this turn alone
 
 
 class Turns:
@@ -43,9 +45,8 @@ class Turns:
         thread_id: str,
         given: Input,
         overrides: Overrides,
-        output_schema: JsonObject | None,
     ) -> Turn:
-        """If a turn is running, the input joins it, and the overrides hold from the next."""
+        """If a turn is running, the input joins it, and the overrides hold from its delivery."""
         live = self._threads.require(thread_id)
         config = self._config.load(live.config)
         settings = resolve(live.settings, overrides, config)
@@ -54,9 +55,11 @@ class Turns:
             return turn
         settings = resolve(live.settings, overrides, config)  # the last turn may have changed them
         changed, said = _settings_change(live, settings), _said(given, queued=False)
-        task = Task(config, settings, said, changed, given.topics, output_schema)
+        passing = {"service_tier": given.service_tier} if given.service_tier else {}
+        task = Task(config, settings, said, changed, given.topics, given.output_schema, passing)
         turn = await self._launcher.launch(caller, live, task)
-        live.settings = settings
+        if changed:
+            self._audience.tell_subscribers(thread_id, None, Reconfigured(settings))
         return turn
 
     async def configure(self, caller: Caller, thread_id: str, overrides: Overrides) -> None:
@@ -113,8 +116,10 @@ class Turns:
         told = news(live.turn.history, given.topics)
         bodies = [*_settings_change(live, settings), *told, *_said(given, queued=True)]
         changed = settings != live.settings
+        live.turn.output_schema = given.output_schema or live.turn.output_schema
         if (turn := await live.turn.add(bodies)) and changed:
             live.settings = settings
+            self._audience.tell_subscribers(live.id, None, Reconfigured(settings))
         return turn
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 import anyio
 from anyio.abc import TaskGroup
 
+from threadfork import limits
 from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
 from threadfork.threads.audience import Audience, Client
@@ -38,16 +39,17 @@ class Unloader:
         self.review(thread_id)
         return "unsubscribed"
 
-    def review(self, thread_id: str) -> None:
-        """The thread has lost a subscriber."""
+    def review(self, thread_id: str, *, by_choice: bool = True) -> None:
+        """The thread has lost a subscriber, who may not have meant to go."""
         if (live := self._threads.get(thread_id)) and not self._audience.subscribers(thread_id):
-            self._tasks.start_soon(self._unload_when_idle, live)
+            grace = limits.EPHEMERAL_GRACE_SECONDS if live.ephemeral and not by_choice else 0
+            self._tasks.start_soon(self._unload_when_idle, live, grace)
 
-    async def _unload_when_idle(self, live: LiveThread) -> None:
+    async def _unload_when_idle(self, live: LiveThread, grace: int) -> None:
         while True:
             if live.turn:
                 await live.turn.finished()
-            if delay := self._delay(live):
+            if delay := max(grace, self._delay(live)):
                 await anyio.sleep(delay)
             async with self._lanes.enter(live.id):
                 if self._threads.get(live.id) is not live or self._audience.subscribers(live.id):

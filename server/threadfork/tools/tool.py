@@ -96,12 +96,17 @@ class Invocation:
         decision = answer.get("decision") if isinstance(answer, dict) else None
         if decision == "acceptForSession":
             self.approved.update(keys)
-        elif decision != "accept":
+        elif decision != "accept" and not _accepts_with_a_rule(decision):
             self.decline()
             raise TurnCancelled if decision == "cancel" else ToolError("The user declined this.")
 
     def decline(self) -> None:
         self.item = self.item and with_status(self.item, "declined")
+
+
+def _accepts_with_a_rule(decision: object) -> bool:
+    """No rules are kept, so this accepts once."""
+    return isinstance(decision, dict) and "acceptWithExecpolicyAmendment" in decision
 
 
 class Tool(Protocol):

@@ -48,6 +48,11 @@ async def list_providers(call: Call, params: Empty) -> JsonObject:
     return {"data": data, "defaultProviderId": default, "canChangeDefault": False}
 
 
+@serves(methods.GET_AUTH_STATUS)
+async def read_auth_status(call: Call, params: Empty) -> JsonObject:
+    return {"authMethod": None, "authToken": None, "requiresOpenaiAuth": False}
+
+
 @serves(methods.ACCOUNT_READ)
 async def read_account(call: Call, params: Empty) -> JsonObject:
     return {"account": None, "requiresOpenaiAuth": False}

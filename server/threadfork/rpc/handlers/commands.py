@@ -103,9 +103,9 @@ async def _launch(source: ConfigSource, params: commands.CommandExecParams) -> L
     settings = resolve(None, inputs.turn_overrides(asked), config)
     if not os.path.isdir(settings.cwd):  # noqa: ASYNC240  (spawning blocks on it just the same)
         raise CannotStart(f"there is no folder {settings.cwd}")
-    bounds = bounds_for(settings.sandbox, settings.cwd, (source.home, source.path))
+    bounds = bounds_for(settings.sandbox, settings.cwd, source.private_paths, source.shared_folders)
     env = {
-        **inherited_variables(config.secret_variables()),
+        **inherited_variables(source.hidden_variables(config)),
         "PWD": settings.cwd,
         **(params.env or {}),
     }

@@ -9,6 +9,7 @@ from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.store.index import SortKey, ThreadQuery
 from threadfork.store.store import ThreadInfo
+from threadfork.threads.overrides import absolute
 from threadfork_protocol import methods
 from threadfork_protocol.base import PageParams
 from threadfork_protocol.threads import ThreadListParams, ThreadScoped
@@ -76,12 +77,17 @@ def _query(params: ThreadListParams, limit: int) -> ThreadQuery:
         descending=params.sort_direction != "asc",
         after=after,
         inclusive=inclusive,
-        cwds=None if cwds is None else [os.path.abspath(cwd) for cwd in cwds],
+        cwds=None if cwds is None else [path for cwd in cwds for path in _spellings(cwd)],
         providers=params.model_providers or None,
         included_ids=_ids(params.included_thread_ids),
         excluded_ids=_ids(params.excluded_thread_ids),
         search_term=params.search_term,
     )
+
+
+def _spellings(cwd: str) -> set[str]:
+    path = absolute("cwd", cwd)
+    return {path, os.path.realpath(path)}
 
 
 def _ids(given: list[str] | None) -> list[str] | None:

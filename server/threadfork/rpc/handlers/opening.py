@@ -35,6 +35,7 @@ async def resume(call: Call, params: ThreadResumeParams) -> JsonObject:
     return {
         **await _result(call, opened, with_turns=not params.exclude_turns),
         **history.backwards_cursors(opened.view.info),
+        "collaborationMode": views.thread_settings(opened.settings)["collaborationMode"],
         "initialTurnsPage": first_page and await history.turns_page(call, thread_id, first_page),
     }
 
@@ -82,6 +83,7 @@ def _refuse_unsupported(params: ThreadForkParams) -> None:
     """Ignoring one of these would give the caller another fork than it asked for."""
     asked = {
         "workspace": params.workspace,
+        "attachToSource": params.attach_to_source or None,
         "checkpointId": params.checkpoint_id,
         "maxTokens": params.max_tokens,
         "onTooLarge": params.on_too_large,

@@ -20,7 +20,7 @@ from threadfork_protocol.turns import (
 async def start(call: Call, params: TurnStartParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
     given, overrides = inputs.turn_input(params), inputs.turn_overrides(params)
-    turn = await call.manager.turns.start(call, thread_id, given, overrides, params.output_schema)
+    turn = await call.manager.turns.start(call, thread_id, given, overrides)
     return {"turn": views.turn(turn, "notLoaded")}
 
 
