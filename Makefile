@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+RUNNABLE := $(VENV)/runnable
 INSTALLED := $(VENV)/installed
 CLIENTS := .cache/interop/installed
 CODEX := tests/interop/node_modules/.bin/codex
@@ -8,10 +9,10 @@ LOOPBACK_ONLY := tests/support/loopback_only.sh
 
 .PHONY: demo test conformance test-interop test-live lint format schemas check-wheel bench clean
 
-demo: $(INSTALLED)  ## Fork, archive, restart and go on, in a scratch home
+demo: $(RUNNABLE)  ## Fork, archive, restart and go on, in a scratch home
 	@$(BIN)/python clients/python/examples/demo.py
 
-test: $(INSTALLED)  ## Unit, conformance and fault tests
+test: $(INSTALLED)  ## Unit, conformance, agent and fault tests
 	$(BIN)/pytest -q -n auto
 
 conformance: $(INSTALLED)  ## On each transport; SERVER=EXE drives another server
@@ -49,9 +50,13 @@ bench: $(INSTALLED)  ## Time an installed, byte-compiled copy
 clean:
 	rm -rf $(VENV) .cache dist tests/interop/node_modules
 
-$(INSTALLED): pyproject.toml
+$(RUNNABLE): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("threadfork needs Python 3.11 or newer; try make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+$(INSTALLED): $(RUNNABLE)
 	$(BIN)/pip install -q -e '.[test,lint]'
 	@touch $@
 
