@@ -4,7 +4,7 @@ from base64 import b64decode
 
 from tests.conformance.test_input import PIXEL, PIXEL_URL
 from tests.support.model import completed
-from tests.support.shells import needs_bubblewrap
+from tests.support.needs import needs_bubblewrap
 from tests.support.tooling import (
     answer,
     asked,

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from tests.support.model import completed, says
-from tests.support.shells import needs_bubblewrap
+from tests.support.needs import needs_bubblewrap, needs_git
 from tests.support.tooling import answer, asked, items_of, results, will_call
 
 RUN_TESTS = {"cmd": f"{sys.executable} -B -m unittest -q", "yield_time_ms": 30000}
@@ -25,6 +25,7 @@ GIT = "git -c user.name=test -c user.email=test@example.com"
 
 
 @needs_bubblewrap
+@needs_git
 def test_a_failing_test_is_fixed_in_the_sandbox_and_committed_with_approval(server, site, model):
     def git(arguments):
         return subprocess.check_output(

@@ -4,7 +4,8 @@ import signal
 import anyio
 import pytest
 
-from tests.support.shells import lifeline, needs_bubblewrap
+from tests.support.needs import needs_bubblewrap
+from tests.support.shells import lifeline
 
 FREE = {"type": "dangerFullAccess"}
 WORKSPACE = {"type": "workspaceWrite", "excludeSlashTmp": True, "excludeTmpdirEnvVar": True}

@@ -3,14 +3,12 @@
 import os
 import re
 import shlex
-import shutil
 import sys
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from itertools import count
 
 import anyio
-import pytest
 
 from tests.support.model import PATIENCE
 from threadfork.history.settings import Sandbox, Settings
@@ -18,11 +16,6 @@ from threadfork.tools.bounds import bounds_for
 from threadfork.tools.events import OutputDelta
 from threadfork.tools.shell import Terminals, shell_tools
 from threadfork.tools.tool import Invocation, ToolError
-
-needs_bubblewrap = pytest.mark.skipif(
-    not shutil.which("bwrap") and os.environ.get("CI") != "true",
-    reason="bubblewrap (bwrap) is not installed",
-)
 
 FULL_ACCESS = Sandbox("danger-full-access")
 READ_ONLY = Sandbox("read-only")

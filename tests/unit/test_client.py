@@ -45,5 +45,5 @@ def test_the_demo_uses_the_configured_model_and_leaves_the_home_alone(site):
 
     assert done.returncode == 0, done.stderr
     assert "it has 2 inherited turns" in done.stdout
-    assert "re: What is my project called?" in done.stdout
+    assert "re: What is my cat's name?" in done.stdout
     assert list(site.codex_home.iterdir()) == [site.config]

@@ -9,6 +9,7 @@ import anyio
 import pytest
 
 from tests.support.fake_host import FakeHost
+from tests.support.needs import needs_git
 from threadfork import limits
 from threadfork.history.actions import FileEdit
 from threadfork.tools.bounds import Bounds
@@ -87,6 +88,7 @@ async def test_a_patch_adds_moves_and_deletes_as_one_item(bench):
     assert ((work / "g").read_text(), (work / "g").stat().st_mode & 0o777) == ("new\n", 0o751)
 
 
+@needs_git
 async def test_git_applies_the_net_diff_of_a_turn(bench):
     work = bench.work
     (work / "latin").write_bytes(b"caf\xe9\nold\n")

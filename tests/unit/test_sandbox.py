@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.shells import READ_ONLY, WORKSPACE, needs_bubblewrap, open_shell, python
+from tests.support.needs import needs_bubblewrap, needs_git
+from tests.support.shells import READ_ONLY, WORKSPACE, open_shell, python
 from threadfork import limits
 from threadfork.tools.bounds import bounds_for
 from threadfork.tools.sandbox import Command, seatbelt
@@ -67,6 +68,7 @@ async def test_a_writable_temporary_folder_is_kept(shell, monkeypatch):
     assert (await shell.run("echo $TMPDIR")).output == f"{shell.cwd}\n"
 
 
+@needs_git
 async def test_git_cannot_be_changed_or_moved_aside(wide):
     git(wide.cwd, "init")
     attempts = [
@@ -80,6 +82,7 @@ async def test_git_cannot_be_changed_or_moved_aside(wide):
     assert await succeeding(wide, "git status", *attempts) == ["git status"]
 
 
+@needs_git
 async def test_the_repository_of_a_linked_worktree_is_not_writable(wide, tmp_path):
     git(tmp_path, "init", "main")
     git(tmp_path / "main", "commit", "--allow-empty", "-m", "first")

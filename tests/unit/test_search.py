@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from tests.support.needs import needs_git
 from threadfork import limits
 from threadfork.files.listing import list_paths
 from threadfork.files.ranking import rank
@@ -35,6 +36,7 @@ def repo(tmp_path):
     return repo
 
 
+@needs_git
 def test_git_decides_what_is_searched_from_above_or_inside_a_repository(repo):
     assert found(repo, ".py") == {"src/kept.py", "src/new é.py"}
     assert found(repo.parent, ".py") == {"repo/src/kept.py", "repo/src/new é.py"}
@@ -42,6 +44,7 @@ def test_git_decides_what_is_searched_from_above_or_inside_a_repository(repo):
     assert found(repo / "build", ".py") == {"out.py"}
 
 
+@needs_git
 def test_a_submodule_is_searched(repo):
     make(repo, "lib/inner.rs")
     git(repo / "lib", "init")
@@ -49,6 +52,7 @@ def test_a_submodule_is_searched(repo):
     assert found(repo, ".rs") == {"lib/inner.rs"}
 
 
+@needs_git
 def test_a_repositorys_config_runs_no_program(repo, tmp_path):
     git(repo, "config", "core.fsmonitor", f"touch {tmp_path}/ran; false")
 
@@ -68,6 +72,7 @@ def test_a_walk_enters_no_link_and_keeps_the_shallowest_paths(tmp_path, monkeypa
     assert set(list_paths(str(tmp_path), threading.Event())) == {"a/", "z"}
 
 
+@needs_git
 def test_a_cancelled_query_leaves_the_search_whole_for_the_next(repo):
     search, cancelled = Search([str(repo)]), threading.Event()
     cancelled.set()

@@ -4,14 +4,8 @@ import tracemalloc
 import anyio
 import pytest
 
-from tests.support.shells import (
-    FULL_ACCESS,
-    WORKSPACE,
-    lifeline,
-    needs_bubblewrap,
-    open_shell,
-    python,
-)
+from tests.support.needs import needs_bubblewrap
+from tests.support.shells import FULL_ACCESS, WORKSPACE, lifeline, open_shell, python
 from threadfork import limits
 from threadfork.tools.clipping import Excerpt, clip
 from threadfork.tools.events import TerminalInput

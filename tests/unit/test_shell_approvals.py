@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.shells import FULL_ACCESS, READ_ONLY, WORKSPACE, needs_bubblewrap, open_shell
+from tests.support.needs import needs_bubblewrap
+from tests.support.shells import FULL_ACCESS, READ_ONLY, WORKSPACE, open_shell
 from threadfork.tools.sandbox import probe
 
 pytestmark = [pytest.mark.anyio, needs_bubblewrap]

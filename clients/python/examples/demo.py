@@ -43,8 +43,8 @@ async def demo(home: Path) -> None:
     async with spawn(home=home) as client:
         parent = await client.start_thread()
         print(f"1. Start a thread on model {parent.model} (provider {parent.model_provider})")
-        await ask(client, parent.id, "My project is called Marzipan. Please remember that.")
-        await ask(client, parent.id, "It is written in Python.")
+        await ask(client, parent.id, "My cat's name is Marzipan. Please remember it.")
+        await ask(client, parent.id, "She is three years old.")
 
         began = time.perf_counter()
         fork = await client.fork_thread(parent.id, name="second try")
@@ -61,7 +61,7 @@ async def demo(home: Path) -> None:
         inherited = len((await client.read_thread(fork.id)).turns)
         print(f"\n4. Restart the server and resume the fork: it has {inherited} inherited turns")
         print("\n5. Go on in the fork")
-        await ask(client, fork.id, "What is my project called?")
+        await ask(client, fork.id, "What is my cat's name?")
 
 
 def main() -> None:
