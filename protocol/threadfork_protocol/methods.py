@@ -325,10 +325,10 @@ THREAD_BACKGROUND_TERMINALS_TERMINATE = Request(
     "thread/backgroundTerminals/terminate",
     tools.ThreadBackgroundTerminalsTerminateParams,
     tools.ThreadBackgroundTerminalsTerminateResponse,
-    "End one of them.",
+    "End one background terminal.",
 )
 THREAD_BACKGROUND_TERMINALS_CLEAN = Request(
-    "thread/backgroundTerminals/clean", threads.ThreadScoped, Empty, "End all of them."
+    "thread/backgroundTerminals/clean", threads.ThreadScoped, Empty, "End all background terminals."
 )
 COMMAND_EXEC = Request(
     "command/exec",
@@ -337,13 +337,22 @@ COMMAND_EXEC = Request(
     "Run a command in the sandbox, outside any thread. The reply comes when it exits.",
 )
 COMMAND_EXEC_WRITE = Request(
-    "command/exec/write", commands.CommandExecWriteParams, Empty, "Write to its stdin, or close it."
+    "command/exec/write",
+    commands.CommandExecWriteParams,
+    Empty,
+    "Write to the stdin of a `command/exec` process, or close it.",
 )
 COMMAND_EXEC_TERMINATE = Request(
-    "command/exec/terminate", commands.CommandExecTerminateParams, Empty, "Kill it."
+    "command/exec/terminate",
+    commands.CommandExecTerminateParams,
+    Empty,
+    "Kill a `command/exec` process.",
 )
 COMMAND_EXEC_RESIZE = Request(
-    "command/exec/resize", commands.CommandExecResizeParams, Empty, "Resize its terminal."
+    "command/exec/resize",
+    commands.CommandExecResizeParams,
+    Empty,
+    "Resize a `command/exec` terminal.",
 )
 
 COMMAND_APPROVAL = ServerRequest(
@@ -384,7 +393,7 @@ THREAD_REVERTED = Notification("thread/reverted", threads.ThreadScoped, "A threa
 THREAD_SETTINGS_UPDATED = Notification(
     "thread/settings/updated",
     turns.ThreadSettingsUpdatedNotification,
-    "The settings after `thread/settings/update`.",
+    "The settings, after an update or a turn has changed them.",
 )
 THREAD_CLOSED = Notification(
     "thread/closed", threads.ThreadScoped, "A thread was unloaded for want of subscribers."

@@ -9,11 +9,11 @@ export interface ClientRequestParams {
   "collaborationMode/list": Empty;
   /** Run a command in the sandbox, outside any thread. The reply comes when it exits. */
   "command/exec": CommandExecParams;
-  /** Resize its terminal. */
+  /** Resize a `command/exec` terminal. */
   "command/exec/resize": CommandExecResizeParams;
-  /** Kill it. */
+  /** Kill a `command/exec` process. */
   "command/exec/terminate": CommandExecTerminateParams;
-  /** Write to its stdin, or close it. */
+  /** Write to the stdin of a `command/exec` process, or close it. */
   "command/exec/write": CommandExecWriteParams;
   /** Make several edits to config.toml: all of them, or none. */
   "config/batchWrite": ConfigBatchWriteParams;
@@ -72,11 +72,11 @@ export interface ClientRequestParams {
   "skills/list": SkillsListParams;
   /** Stop, unload and archive a thread. Its forks are not affected. */
   "thread/archive": ThreadScoped;
-  /** End all of them. */
+  /** End all background terminals. */
   "thread/backgroundTerminals/clean": ThreadScoped;
   /** The agent's commands that are still running. */
   "thread/backgroundTerminals/list": ThreadBackgroundTerminalsListParams;
-  /** End one of them. */
+  /** End one background terminal. */
   "thread/backgroundTerminals/terminate": ThreadBackgroundTerminalsTerminateParams;
   /** Start a turn that replaces the model's context with a summary. The history stays whole. */
   "thread/compact/start": ThreadScoped;
@@ -130,11 +130,11 @@ export interface ClientRequestResults {
   "collaborationMode/list": CollaborationModeListResponse;
   /** Run a command in the sandbox, outside any thread. The reply comes when it exits. */
   "command/exec": CommandExecResponse;
-  /** Resize its terminal. */
+  /** Resize a `command/exec` terminal. */
   "command/exec/resize": Empty;
-  /** Kill it. */
+  /** Kill a `command/exec` process. */
   "command/exec/terminate": Empty;
-  /** Write to its stdin, or close it. */
+  /** Write to the stdin of a `command/exec` process, or close it. */
   "command/exec/write": Empty;
   /** Make several edits to config.toml: all of them, or none. */
   "config/batchWrite": ConfigWriteResponse;
@@ -193,11 +193,11 @@ export interface ClientRequestResults {
   "skills/list": SkillsListResponse;
   /** Stop, unload and archive a thread. Its forks are not affected. */
   "thread/archive": Empty;
-  /** End all of them. */
+  /** End all background terminals. */
   "thread/backgroundTerminals/clean": Empty;
   /** The agent's commands that are still running. */
   "thread/backgroundTerminals/list": ThreadBackgroundTerminalsListResponse;
-  /** End one of them. */
+  /** End one background terminal. */
   "thread/backgroundTerminals/terminate": ThreadBackgroundTerminalsTerminateResponse;
   /** Start a turn that replaces the model's context with a summary. The history stays whole. */
   "thread/compact/start": Empty;
@@ -303,7 +303,7 @@ export interface ServerNotificationParams {
   "thread/name/updated": ThreadNameUpdatedNotification;
   /** A thread was reverted. */
   "thread/reverted": ThreadScoped;
-  /** The settings after `thread/settings/update`. */
+  /** The settings, after an update or a turn has changed them. */
   "thread/settings/updated": ThreadSettingsUpdatedNotification;
   /** A thread was started or forked. */
   "thread/started": ThreadHolder;
