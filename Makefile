@@ -5,6 +5,7 @@ RUNNABLE := $(VENV)/runnable
 INSTALLED := $(VENV)/installed
 CLIENTS := .cache/interop/installed
 CODEX := tests/interop/node_modules/.bin/codex
+SOCKET_FAULTS := tests/faults/test_sockets.py
 LOOPBACK_ONLY := tests/support/loopback_only.sh
 
 .PHONY: demo test conformance test-interop test-live lint format schemas check-wheel bench clean
@@ -12,12 +13,13 @@ LOOPBACK_ONLY := tests/support/loopback_only.sh
 demo: $(RUNNABLE)  ## Fork, archive, restart and go on, in a scratch home
 	@$(BIN)/python clients/python/examples/demo.py
 
-test: $(INSTALLED)  ## Unit, conformance, agent and fault tests
-	$(BIN)/pytest -q -n auto
+test: $(INSTALLED)  ## Unit, conformance, agent and fault tests, over stdio
+	$(BIN)/pytest -q -n auto --ignore=$(SOCKET_FAULTS) --ignore=tests/conformance/test_clients.py
 
 conformance: $(INSTALLED)  ## On each transport; SERVER=EXE drives another server
 	$(if $(SERVER),$(LOOPBACK_ONLY)) $(BIN)/pytest -q -n auto tests/conformance \
-	  $(if $(SERVER),--server=$(SERVER)) --transport stdio --transport ws --transport unix
+	  $(if $(SERVER),--server=$(SERVER),$(SOCKET_FAULTS)) \
+	  --transport stdio --transport ws --transport unix
 
 test-interop: $(CLIENTS)  ## Real clients; needs Linux, Node and tmux
 	PYTHONPATH=.cache/interop/python $(LOOPBACK_ONLY) $(BIN)/pytest -q tests/interop \
