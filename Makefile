@@ -13,8 +13,9 @@ LOOPBACK_ONLY := tests/support/loopback_only.sh
 demo: $(RUNNABLE)  ## Fork, archive, restart and go on, in a scratch home
 	@$(BIN)/python clients/python/examples/demo.py
 
-test: $(INSTALLED)  ## Unit, conformance, agent and fault tests, over stdio
-	$(BIN)/pytest -q -n auto --ignore=$(SOCKET_FAULTS) --ignore=tests/conformance/test_clients.py
+test: $(INSTALLED)  ## All but the slow suites; `make conformance` has the rest of the wire
+	$(BIN)/pytest -q -n auto tests/unit tests/agent tests/faults --ignore=$(SOCKET_FAULTS) \
+	  tests/conformance/test_forks.py tests/conformance/test_wire.py
 
 conformance: $(INSTALLED)  ## On each transport; SERVER=EXE drives another server
 	$(if $(SERVER),$(LOOPBACK_ONLY)) $(BIN)/pytest -q -n auto tests/conformance \
