@@ -3,6 +3,8 @@
 KIB = 1024
 MIB = 1024 * KIB
 
+BYTES_PER_TOKEN = 4  # the estimate, wherever no provider has counted
+
 # The wire
 MESSAGE_BYTES = 64 * MIB
 JSON_DEPTH = 128

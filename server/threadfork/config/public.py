@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
 
+from threadfork.config.secrecy import VARIABLE_NAME
 from threadfork.jsontext import JsonObject
 
 # A rule gives what to show of a value, or None. In a table of rules, "*" stands for any name.
@@ -56,7 +57,7 @@ def _url(value: object, *, with_path: bool = True) -> str | None:
 
 
 _TEXT, _FLAG, _NUMBER = _of(str), _of(bool), _of(int)
-_VARIABLE = _matching(r"[A-Z_][A-Z0-9_]*|[a-z_]+")  # people paste the key itself here
+_VARIABLE = _matching(VARIABLE_NAME)
 
 _SETTINGS: dict[str, Rule] = {
     "model": _TEXT,

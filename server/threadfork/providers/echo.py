@@ -1,5 +1,6 @@
 """The offline stand-in. It is no language model: it says what history it was given."""
 
+from threadfork import limits
 from threadfork.history.items import Message
 from threadfork.history.parts import text_of
 from threadfork.history.records import Usage
@@ -7,7 +8,6 @@ from threadfork.providers.model import MessageDone, ModelRequest, OnEvents, Stag
 
 _EDGE = 10  # prompts quoted from each end of a long history
 _QUOTE_CHARS = 200
-_BYTES_PER_TOKEN = 4
 
 
 class Echo:
@@ -37,4 +37,4 @@ def _quote(prompt: Message) -> str:
 
 
 def _estimate(text: str) -> int:
-    return -(-len(text.encode()) // _BYTES_PER_TOKEN)
+    return -(-len(text.encode()) // limits.BYTES_PER_TOKEN)

@@ -5,14 +5,14 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import quote_plus, unquote, urlencode, urlsplit
 
-from threadfork import __version__, limits
+from threadfork import __version__
 from threadfork.config.schema import ProviderConfig
+from threadfork.config.secrecy import VARIABLE_NAME, quoted
 from threadfork.history.records import Failure
 from threadfork.providers.model import ModelError
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
-_SHORTEST_SECRET = 6  # hiding "1" or "true" would only garble a message
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +28,7 @@ class Endpoint:
         return Failure(f"provider `{self.provider_id}` at {self.shown_url} {what}", kind, status)
 
     def quote(self, text: str) -> str:
-        """Text from the provider or the HTTP library, fit to store and to show."""
-        for secret in self.secrets:
-            text = text.replace(secret, "[hidden]")
-        return " ".join(text.split())[: limits.ERROR_TEXT_CHARS]
+        return quoted(text, self.secrets)
 
 
 def endpoint_for(provider_id: str, config: ProviderConfig) -> Endpoint:
@@ -63,8 +60,7 @@ def endpoint_for(provider_id: str, config: ProviderConfig) -> Endpoint:
     private |= {unquote(pair.partition("=")[2]) for pair in base.query.split("&")}
     private |= {*config.query_params.values(), unquote(base.password or "")}
     private |= set(map(quote_plus, private))
-    secrets = sorted((s for s in private if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
-    return Endpoint(provider_id, config, shown.geturl(), url.geturl(), headers, tuple(secrets))
+    return Endpoint(provider_id, config, shown.geturl(), url.geturl(), headers, tuple(private))
 
 
 def _path(base: str, config: ProviderConfig) -> str:
@@ -78,8 +74,7 @@ def _api_key(provider_id: str, config: ProviderConfig) -> str | None:
         return config.experimental_bearer_token
     if key := os.environ.get(config.env_key, "").strip():
         return key
-    # People paste the key itself here, and it must not be quoted back.
-    is_name = re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", config.env_key)
+    is_name = re.fullmatch(VARIABLE_NAME, config.env_key)
     variable = config.env_key if is_name else "that `env_key` names"
     message = (
         f"provider `{provider_id}` needs an API key: set the environment variable {variable} "

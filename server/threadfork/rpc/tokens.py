@@ -1,6 +1,5 @@
 """The bearer token that a client must show. Only its digest is kept."""
 
-import codecs
 import hashlib
 import hmac
 import re
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from threadfork import limits
+from threadfork.files.access import plain_text
 from threadfork.rpc.addresses import ListenError
 
 
@@ -31,8 +31,7 @@ def token_from_file(path: str) -> Token:
         raise ListenError(f"cannot read the token file {path}: {error.strerror}") from None
     if len(data) > limits.TOKEN_FILE_BYTES:
         raise ListenError(f"the token file {path} is over {limits.TOKEN_FILE_BYTES} bytes")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell saves it
-    text = data.decode("utf-16" if wide else "utf-8-sig", "replace").strip()
+    text = plain_text(data).strip()
     if not text:
         raise ListenError(f"the token file {path} is empty")
     if not (text.isascii() and text.isprintable()):  # no client could put it in a header

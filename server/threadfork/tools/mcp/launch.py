@@ -5,14 +5,13 @@ import os
 import re
 from urllib.parse import unquote, urlsplit
 
-from threadfork import limits
 from threadfork.config.mcp import McpServerConfig
+from threadfork.config.secrecy import quoted, redacted
 from threadfork.tools.mcp.status import McpFailure, Unauthorized
 
 # A list of what passes, so that no provider's key does.
 _INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
 _HEADER = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+\n[\t\x20-\x7e]*")
-_SHORTEST_SECRET = 6  # hiding "1" or "true" would only garble a message
 
 
 def environment(config: McpServerConfig) -> dict[str, str]:
@@ -53,14 +52,11 @@ def origin(config: McpServerConfig) -> str | None:
 
 
 def redact(text: str, config: McpServerConfig) -> str:
-    for secret in sorted(_secrets(config), key=lambda secret: (-len(secret), secret)):
-        text = text.replace(secret, "[hidden]")
-    return text
+    return redacted(text, _secrets(config))
 
 
 def quote(text: str, config: McpServerConfig) -> str:
-    """Text from a server or a library, as one short line that is fit to store and to show."""
-    return " ".join(redact(text, config).split())[: limits.ERROR_TEXT_CHARS]
+    return quoted(text, _secrets(config))
 
 
 def _secrets(config: McpServerConfig) -> set[str]:
@@ -74,5 +70,4 @@ def _secrets(config: McpServerConfig) -> set[str]:
         in_url = {pair.partition("=")[2] for pair in url.query.split("&")}
         in_url |= {url.password or "", url.path}
         values |= in_url | set(map(unquote, in_url))
-    values |= {json.dumps(value)[1:-1] for value in values}
-    return {value for value in values if len(value) >= _SHORTEST_SECRET}
+    return values | {json.dumps(value)[1:-1] for value in values}

@@ -15,7 +15,6 @@ from threadfork.tools.shell.terminals import Terminal, Terminals
 from threadfork.tools.shell.transcript import Transcript
 from threadfork.tools.tool import Arguments, Invocation
 
-_BYTES_PER_TOKEN = 4
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 
 
@@ -30,7 +29,7 @@ class Patience(Arguments):
     @property
     def output_bytes(self) -> int:
         most = limits.TOOL_OUTPUT_BYTES - limits.COMMAND_HEADER_BYTES
-        return min(most, _BYTES_PER_TOKEN * (self.max_output_tokens or most))
+        return min(most, limits.BYTES_PER_TOKEN * (self.max_output_tokens or most))
 
 
 MAX_OUTPUT_TOKENS = {
