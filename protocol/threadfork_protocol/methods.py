@@ -5,17 +5,20 @@ from typing import Any, Generic, TypeVar
 
 from threadfork_protocol import (
     catalog,
+    checkpoints,
     commands,
     config,
     files,
     history,
     items,
+    library,
     mcp,
     opening,
     session,
     threads,
     tools,
     turns,
+    workspaces,
 )
 from threadfork_protocol.base import Empty, PageParams, WireModel
 
@@ -134,6 +137,95 @@ THREAD_REVERT = Request(
     threads.ThreadRevertParams,
     threads.ThreadRevertResponse,
     "Go back to just before a turn. Forks keep their history.",
+)
+THREAD_DELETE = Request(
+    "thread/delete",
+    threads.ThreadDeleteParams,
+    Empty,
+    "Erase a thread. Its forks keep their history, and its workspace stays.",
+)
+THREAD_REPAIR = Request(
+    "thread/repair",
+    threads.ThreadScoped,
+    threads.ThreadHolder,
+    "Accept the gaps in a thread's history, so that it takes turns again.",
+    extension=True,
+)
+THREAD_SEARCH = Request(
+    "thread/search",
+    library.ThreadSearchParams,
+    library.ThreadSearchResponse,
+    "A page of the threads that hold some words, each with a snippet.",
+)
+THREAD_IMPORT = Request(
+    "thread/import",
+    library.ThreadImportParams,
+    library.ThreadImportResponse,
+    "Import the conversations in a file or a folder.",
+    extension=True,
+)
+THREAD_CHECKPOINT_LIST = Request(
+    "thread/checkpoint/list",
+    checkpoints.ThreadCheckpointListParams,
+    checkpoints.ThreadCheckpointListResponse,
+    "A page of a thread's compactions, newest first, inherited ones included.",
+    extension=True,
+)
+THREAD_CHECKPOINT_READ = Request(
+    "thread/checkpoint/read",
+    checkpoints.ThreadCheckpointParams,
+    checkpoints.ThreadCheckpointReadResponse,
+    "One compaction, with its summary.",
+    extension=True,
+)
+THREAD_CHECKPOINT_RESTORE = Request(
+    "thread/checkpoint/restore",
+    checkpoints.ThreadCheckpointParams,
+    checkpoints.ThreadCheckpointRestoreResponse,
+    "Go back to just before a compaction, and keep what came later as a fork.",
+    extension=True,
+)
+WORKSPACE_PROVIDERS_LIST = Request(
+    "workspace/providers/list",
+    Empty,
+    workspaces.WorkspaceProvidersListResponse,
+    "The ways in which a fork can get its own files.",
+    extension=True,
+)
+WORKSPACE_LIST = Request(
+    "workspace/list",
+    workspaces.WorkspaceListParams,
+    workspaces.WorkspaceListResponse,
+    "The workspaces of forks, also of archived and deleted ones.",
+    extension=True,
+)
+THREAD_WORKSPACE_DIFF = Request(
+    "thread/workspace/diff",
+    threads.ThreadScoped,
+    workspaces.ThreadWorkspaceDiffResponse,
+    "What changed in a fork's files since it was made or last merged.",
+    extension=True,
+)
+THREAD_WORKSPACE_BASE = Request(
+    "thread/workspace/base",
+    workspaces.ThreadWorkspaceBaseParams,
+    workspaces.ThreadWorkspaceBaseResponse,
+    "A fork's file as it was when the fork was made or last merged.",
+    extension=True,
+)
+THREAD_WORKSPACE_MERGE = Request(
+    "thread/workspace/merge",
+    workspaces.ThreadWorkspaceMergeParams,
+    workspaces.ThreadWorkspaceMergeResponse,
+    "Merge a fork's work into its source's working files; on a conflict, change nothing.",
+    extension=True,
+)
+THREAD_WORKSPACE_REMOVE = Request(
+    "thread/workspace/remove",
+    workspaces.ThreadWorkspaceRemoveParams,
+    workspaces.ThreadWorkspaceRemoveResponse,
+    "Remove a fork's files. The thread stays readable.",
+    extension=True,
 )
 THREAD_METADATA_UPDATE = Request(
     "thread/metadata/update",
@@ -416,6 +508,19 @@ THREAD_FORK_FAILED = Notification(
     "thread/fork/failed",
     opening.ThreadForkFailedNotification,
     "A fork was refused.",
+    extension=True,
+)
+THREAD_DELETED = Notification("thread/deleted", threads.ThreadScoped, "A thread was deleted.")
+THREAD_WORKSPACE_MERGED = Notification(
+    "thread/workspace/merged",
+    workspaces.ThreadWorkspaceMergedNotification,
+    "A fork's work was merged into its source.",
+    extension=True,
+)
+THREAD_WORKSPACE_REMOVED = Notification(
+    "thread/workspace/removed",
+    workspaces.ThreadWorkspace,
+    "A fork's files were removed.",
     extension=True,
 )
 TURN_STARTED = Notification("turn/started", turns.TurnNotification, "A turn began.")

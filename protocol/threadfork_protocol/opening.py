@@ -1,10 +1,10 @@
 """Starting, resuming and forking a thread."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
-from threadfork_protocol.base import JsonObject
+from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.history import ThreadTurnsListResponse, TurnsPageParams
 from threadfork_protocol.policies import (
     ActivePermissionProfile,
@@ -17,6 +17,7 @@ from threadfork_protocol.policies import (
 from threadfork_protocol.threads import HistoryMode, ThreadHolder, ThreadScoped, WorkspaceFork
 from threadfork_protocol.tools import DynamicToolSpec
 from threadfork_protocol.turns import CollaborationMode
+from threadfork_protocol.workspaces import WorkspaceParams
 
 
 class ThreadSettingsParams(SettingsParams):
@@ -58,7 +59,7 @@ class ThreadResumeParams(StoredThreadParams):
 
 
 class ThreadForkParams(StoredThreadParams):
-    """At most one cut: `lastTurnId` (or its synonym `fromTurnId`), or `beforeTurnId`."""
+    """At most one cut: `lastTurnId` (or `fromTurnId`), `beforeTurnId` or `checkpointId`."""
 
     last_turn_id: str | None = None
     from_turn_id: str | None = None
@@ -68,8 +69,8 @@ class ThreadForkParams(StoredThreadParams):
     thread_source: str | None = None
     attach_to_source: bool | None = None
     checkpoint_id: str | None = None
-    workspace: JsonObject | None = None
-    max_tokens: int | None = None
+    workspace: WorkspaceParams | None = None
+    max_tokens: Annotated[int, Field(ge=0, lt=2**53)] | None = None
     on_too_large: Literal["compact", "isolate", "refuse"] | None = None
 
 
@@ -93,7 +94,18 @@ class ThreadResumeResponse(ThreadStartResponse):
     items_backwards_cursor: str | None = None
 
 
+class ForkDecision(WireModel):
+    """What the size guard did. `parentTokens` is null if no provider has counted."""
+
+    status: Literal["fork", "compact", "skip"]
+    max_tokens: int
+    parent_tokens: int | None
+    reason: Literal["parent-too-large"] | None = None
+    message: str | None = None
+
+
 class ThreadForkResponse(ThreadStartResponse):
+    decision: ForkDecision
     warnings: list[str]
 
 

@@ -116,6 +116,10 @@ class ThreadMetadataUpdateParams(ThreadScoped):
     project_id: str | None = None
 
 
+class ThreadDeleteParams(ThreadScoped):
+    saved_side_chat_ids: list[str] | None = None
+
+
 class ThreadUnsubscribeResponse(WireModel):
     status: Literal["unsubscribed", "notSubscribed", "notLoaded"]
 

@@ -78,10 +78,26 @@ export interface ClientRequestParams {
   "thread/backgroundTerminals/list": ThreadBackgroundTerminalsListParams;
   /** End one background terminal. */
   "thread/backgroundTerminals/terminate": ThreadBackgroundTerminalsTerminateParams;
+  /**
+   * A page of a thread's compactions, newest first, inherited ones included. A threadfork
+   * extension.
+   */
+  "thread/checkpoint/list": ThreadCheckpointListParams;
+  /** One compaction, with its summary. A threadfork extension. */
+  "thread/checkpoint/read": ThreadCheckpointParams;
+  /**
+   * Go back to just before a compaction, and keep what came later as a fork. A threadfork
+   * extension.
+   */
+  "thread/checkpoint/restore": ThreadCheckpointParams;
   /** Start a turn that replaces the model's context with a summary. The history stays whole. */
   "thread/compact/start": ThreadScoped;
+  /** Erase a thread. Its forks keep their history, and its workspace stays. */
+  "thread/delete": ThreadDeleteParams;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
   "thread/fork": ThreadForkParams;
+  /** Import the conversations in a file or a folder. A threadfork extension. */
+  "thread/import": ThreadImportParams;
   /** Add to what the model is told, without a turn. */
   "thread/inject_items": ThreadInjectItemsParams;
   /** A page of items; oldest first by default. */
@@ -96,10 +112,16 @@ export interface ClientRequestParams {
   "thread/name/set": ThreadSetNameParams;
   /** A thread, with its turns if asked, without loading it. */
   "thread/read": ThreadReadParams;
+  /**
+   * Accept the gaps in a thread's history, so that it takes turns again. A threadfork extension.
+   */
+  "thread/repair": ThreadScoped;
   /** Load a thread and subscribe to it. */
   "thread/resume": ThreadResumeParams;
   /** Go back to just before a turn. Forks keep their history. */
   "thread/revert": ThreadRevertParams;
+  /** A page of the threads that hold some words, each with a snippet. */
+  "thread/search": ThreadSearchParams;
   /** Change the settings of later turns. */
   "thread/settings/update": TurnSettingsParams;
   /** Run the user's own command, unconfined, as a turn. The model is told its output. */
@@ -114,12 +136,27 @@ export interface ClientRequestParams {
   "thread/unarchive": ThreadScoped;
   /** Stop hearing a thread. With no subscriber left, it is unloaded once idle. */
   "thread/unsubscribe": ThreadScoped;
+  /** A fork's file as it was when the fork was made or last merged. A threadfork extension. */
+  "thread/workspace/base": ThreadWorkspaceBaseParams;
+  /** What changed in a fork's files since it was made or last merged. A threadfork extension. */
+  "thread/workspace/diff": ThreadScoped;
+  /**
+   * Merge a fork's work into its source's working files; on a conflict, change nothing. A
+   * threadfork extension.
+   */
+  "thread/workspace/merge": ThreadWorkspaceMergeParams;
+  /** Remove a fork's files. The thread stays readable. A threadfork extension. */
+  "thread/workspace/remove": ThreadWorkspaceRemoveParams;
   /** Stop the running turn. */
   "turn/interrupt": TurnInterruptParams;
   /** Send input and start a turn. */
   "turn/start": TurnStartParams;
   /** Add input to the running turn. */
   "turn/steer": TurnSteerParams;
+  /** The workspaces of forks, also of archived and deleted ones. A threadfork extension. */
+  "workspace/list": WorkspaceListParams;
+  /** The ways in which a fork can get its own files. A threadfork extension. */
+  "workspace/providers/list": Empty;
 }
 
 /** The results of each ClientRequest, by method. */
@@ -199,10 +236,26 @@ export interface ClientRequestResults {
   "thread/backgroundTerminals/list": ThreadBackgroundTerminalsListResponse;
   /** End one background terminal. */
   "thread/backgroundTerminals/terminate": ThreadBackgroundTerminalsTerminateResponse;
+  /**
+   * A page of a thread's compactions, newest first, inherited ones included. A threadfork
+   * extension.
+   */
+  "thread/checkpoint/list": ThreadCheckpointListResponse;
+  /** One compaction, with its summary. A threadfork extension. */
+  "thread/checkpoint/read": ThreadCheckpointReadResponse;
+  /**
+   * Go back to just before a compaction, and keep what came later as a fork. A threadfork
+   * extension.
+   */
+  "thread/checkpoint/restore": ThreadCheckpointRestoreResponse;
   /** Start a turn that replaces the model's context with a summary. The history stays whole. */
   "thread/compact/start": Empty;
+  /** Erase a thread. Its forks keep their history, and its workspace stays. */
+  "thread/delete": Empty;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
   "thread/fork": ThreadForkResponse;
+  /** Import the conversations in a file or a folder. A threadfork extension. */
+  "thread/import": ThreadImportResponse;
   /** Add to what the model is told, without a turn. */
   "thread/inject_items": Empty;
   /** A page of items; oldest first by default. */
@@ -217,10 +270,16 @@ export interface ClientRequestResults {
   "thread/name/set": Empty;
   /** A thread, with its turns if asked, without loading it. */
   "thread/read": ThreadHolder;
+  /**
+   * Accept the gaps in a thread's history, so that it takes turns again. A threadfork extension.
+   */
+  "thread/repair": ThreadHolder;
   /** Load a thread and subscribe to it. */
   "thread/resume": ThreadResumeResponse;
   /** Go back to just before a turn. Forks keep their history. */
   "thread/revert": ThreadRevertResponse;
+  /** A page of the threads that hold some words, each with a snippet. */
+  "thread/search": ThreadSearchResponse;
   /** Change the settings of later turns. */
   "thread/settings/update": Empty;
   /** Run the user's own command, unconfined, as a turn. The model is told its output. */
@@ -235,12 +294,27 @@ export interface ClientRequestResults {
   "thread/unarchive": ThreadHolder;
   /** Stop hearing a thread. With no subscriber left, it is unloaded once idle. */
   "thread/unsubscribe": ThreadUnsubscribeResponse;
+  /** A fork's file as it was when the fork was made or last merged. A threadfork extension. */
+  "thread/workspace/base": ThreadWorkspaceBaseResponse;
+  /** What changed in a fork's files since it was made or last merged. A threadfork extension. */
+  "thread/workspace/diff": ThreadWorkspaceDiffResponse;
+  /**
+   * Merge a fork's work into its source's working files; on a conflict, change nothing. A
+   * threadfork extension.
+   */
+  "thread/workspace/merge": ThreadWorkspaceMergeResponse;
+  /** Remove a fork's files. The thread stays readable. A threadfork extension. */
+  "thread/workspace/remove": ThreadWorkspaceRemoveResponse;
   /** Stop the running turn. */
   "turn/interrupt": Empty;
   /** Send input and start a turn. */
   "turn/start": TurnStartResponse;
   /** Add input to the running turn. */
   "turn/steer": TurnSteerResponse;
+  /** The workspaces of forks, also of archived and deleted ones. A threadfork extension. */
+  "workspace/list": WorkspaceListResponse;
+  /** The ways in which a fork can get its own files. A threadfork extension. */
+  "workspace/providers/list": WorkspaceProvidersListResponse;
 }
 
 export type ClientRequestMethod = keyof ClientRequestParams;
@@ -293,6 +367,8 @@ export interface ServerNotificationParams {
   "thread/archived": ThreadScoped;
   /** A thread was unloaded for want of subscribers. */
   "thread/closed": ThreadScoped;
+  /** A thread was deleted. */
+  "thread/deleted": ThreadScoped;
   /** A fork was refused. A threadfork extension. */
   "thread/fork/failed": ThreadForkFailedNotification;
   /** A fork was asked for. A threadfork extension. */
@@ -313,6 +389,10 @@ export interface ServerNotificationParams {
   "thread/tokenUsage/updated": ThreadTokenUsageUpdatedNotification;
   /** A thread was unarchived. */
   "thread/unarchived": ThreadScoped;
+  /** A fork's work was merged into its source. A threadfork extension. */
+  "thread/workspace/merged": ThreadWorkspaceMergedNotification;
+  /** A fork's files were removed. A threadfork extension. */
+  "thread/workspace/removed": ThreadWorkspace;
   /** A turn ended, and is on disk. */
   "turn/completed": TurnNotification;
   /** All that the turn's patches changed. */
@@ -412,6 +492,25 @@ export interface BaseBranchTarget {
 export interface ByteRange {
   start: number;
   end: number;
+}
+
+/** `oldPath` comes with `renamed`. Paths are relative to the workspace's root. */
+export interface ChangedFile {
+  path: string;
+  status: "added" | "modified" | "deleted" | "renamed";
+  oldPath?: string | null;
+}
+
+/** `id` is that of its `contextCompaction` item. `threadId` is the thread that took it. */
+export interface Checkpoint {
+  id: string;
+  threadId: string;
+  turnId: string;
+  createdAt: number;
+  reason: "manual" | "auto-threshold" | "overflow-retry";
+  tokensBefore: number;
+  tokensAfter: number;
+  summary: string;
 }
 
 export interface ClientInfo {
@@ -745,6 +844,15 @@ export interface FileUpdateChange {
   diff: string;
 }
 
+/** What the size guard did. `parentTokens` is null if no provider has counted. */
+export interface ForkDecision {
+  status: "fork" | "compact" | "skip";
+  maxTokens: number;
+  parentTokens: number | null;
+  reason?: "parent-too-large" | null;
+  message?: string | null;
+}
+
 export interface FsChangedNotification {
   watchId: string;
   changedPaths: string[];
@@ -908,6 +1016,17 @@ export interface ImageViewItem {
   completedAtMs?: number | null;
   type: "imageView";
   path: string;
+}
+
+/** One source thread. Its side branches became the forks in `branchThreadIds`. */
+export interface ImportedThread {
+  sourceId: string | null;
+  threadId: string | null;
+  branchThreadIds: string[];
+  status: "imported" | "updated" | "unchanged" | "failed";
+  path: string;
+  warnings: string[];
+  error: string | null;
 }
 
 export interface InitializeCapabilities {
@@ -1335,13 +1454,44 @@ export interface ThreadBackgroundTerminalsTerminateResponse {
   terminated: boolean;
 }
 
+export interface ThreadCheckpointListParams {
+  cursor?: string | null;
+  limit?: number | null;
+  threadId: string;
+}
+
+export interface ThreadCheckpointListResponse {
+  data: Checkpoint[];
+  nextCursor?: string | null;
+  historyGaps: HistoryGap[];
+}
+
+export interface ThreadCheckpointParams {
+  threadId: string;
+  checkpointId: string;
+}
+
+export interface ThreadCheckpointReadResponse {
+  checkpoint: Checkpoint;
+}
+
+export interface ThreadCheckpointRestoreResponse {
+  thread: Thread;
+  keptThreadId: string;
+}
+
+export interface ThreadDeleteParams {
+  threadId: string;
+  savedSideChatIds?: string[] | null;
+}
+
 export interface ThreadForkFailedNotification {
   threadId: string;
   name: string | null;
   message: string;
 }
 
-/** At most one cut: `lastTurnId` (or its synonym `fromTurnId`), or `beforeTurnId`. */
+/** At most one cut: `lastTurnId` (or `fromTurnId`), `beforeTurnId` or `checkpointId`. */
 export interface ThreadForkParams {
   model?: string | null;
   cwd?: string | null;
@@ -1367,7 +1517,7 @@ export interface ThreadForkParams {
   threadSource?: string | null;
   attachToSource?: boolean | null;
   checkpointId?: string | null;
-  workspace?: { [key: string]: unknown } | null;
+  workspace?: WorkspaceParams | null;
   maxTokens?: number | null;
   onTooLarge?: "compact" | "isolate" | "refuse" | null;
 }
@@ -1389,6 +1539,7 @@ export interface ThreadForkResponse {
   instructionSources: string[];
   reasoningEffort?: string | null;
   serviceTier?: string | null;
+  decision: ForkDecision;
   warnings: string[];
 }
 
@@ -1400,6 +1551,16 @@ export interface ThreadForkedNotification {
 
 export interface ThreadHolder {
   thread: Thread;
+}
+
+export interface ThreadImportParams {
+  path: string;
+  dryRun?: boolean | null;
+}
+
+export interface ThreadImportResponse {
+  data: ImportedThread[];
+  nextCursor?: string | null;
 }
 
 /** `items` are in the shape of the Responses API. */
@@ -1550,6 +1711,29 @@ export interface ThreadScoped {
   threadId: string;
 }
 
+export interface ThreadSearchParams {
+  cursor?: string | null;
+  limit?: number | null;
+  searchTerm: string;
+  archived?: boolean | null;
+  sortKey?: "created_at" | "updated_at" | "recency_at" | null;
+  sortDirection?: SortDirection | null;
+  sourceKinds?: string[] | null;
+}
+
+export interface ThreadSearchResponse {
+  data: ThreadSearchResult[];
+  nextCursor?: string | null;
+  backwardsCursor?: string | null;
+}
+
+/** `turnId` is the turn that the snippet is from; null if it is from the name. */
+export interface ThreadSearchResult {
+  thread: Thread;
+  snippet: string;
+  turnId?: string | null;
+}
+
 export interface ThreadSetNameParams {
   threadId: string;
   name: string;
@@ -1671,6 +1855,56 @@ export interface ThreadTurnsListResponse {
 
 export interface ThreadUnsubscribeResponse {
   status: "unsubscribed" | "notSubscribed" | "notLoaded";
+}
+
+export interface ThreadWorkspace {
+  threadId: string;
+  workspaceFork: WorkspaceFork;
+}
+
+export interface ThreadWorkspaceBaseParams {
+  threadId: string;
+  path: string;
+}
+
+/** Null if the file was not there. */
+export interface ThreadWorkspaceBaseResponse {
+  dataBase64: string | null;
+}
+
+export interface ThreadWorkspaceDiffResponse {
+  files: ChangedFile[];
+  diff: string;
+  warnings: string[];
+}
+
+export interface ThreadWorkspaceMergeParams {
+  threadId: string;
+  dryRun?: boolean | null;
+}
+
+export interface ThreadWorkspaceMergeResponse {
+  status: "merged" | "conflict";
+  files: ChangedFile[];
+  conflicts: string[];
+  warnings: string[];
+}
+
+export interface ThreadWorkspaceMergedNotification {
+  threadId: string;
+  files: ChangedFile[];
+}
+
+export interface ThreadWorkspaceRemoveParams {
+  threadId: string;
+  confirmPath: string;
+  force?: boolean | null;
+}
+
+/** `recovery` says where unmerged work was kept, if there was any. */
+export interface ThreadWorkspaceRemoveResponse {
+  workspaceFork: WorkspaceFork;
+  recovery?: string | null;
 }
 
 export interface TokenUsageBreakdown {
@@ -1818,6 +2052,35 @@ export interface WorkspaceFork {
   sourcePath: string;
   branch: string | null;
   status: "active" | "removed" | "missing";
+}
+
+export interface WorkspaceListParams {
+  cursor?: string | null;
+  limit?: number | null;
+  sourcePath?: string | null;
+}
+
+export interface WorkspaceListResponse {
+  data: ThreadWorkspace[];
+  nextCursor?: string | null;
+}
+
+/** `files` defaults to `turn` when the fork has a cut, and to `current` otherwise. */
+export interface WorkspaceParams {
+  provider?: string | null;
+  files?: "turn" | "current" | "head" | null;
+  config?: { [key: string]: unknown } | null;
+}
+
+export interface WorkspaceProvider {
+  id: string;
+  description: string;
+  available: boolean;
+}
+
+export interface WorkspaceProvidersListResponse {
+  data: WorkspaceProvider[];
+  nextCursor?: string | null;
 }
 
 export interface WorkspaceWritePolicy {

@@ -16,6 +16,7 @@ from threadfork.history.records import (
     ItemDone,
     Jump,
     Named,
+    Origin,
     Record,
     SettingsChanged,
     Tally,
@@ -62,6 +63,7 @@ class Summary:
     header_intact: bool = False
     name: str | None = None
     git_info: GitInfo | None = None
+    origin: JsonObject | None = None
     settings: JsonObject = field(default_factory=dict)  # as stored
     tally: Tally = field(default_factory=Tally)
     last_span: Span | None = None
@@ -132,6 +134,8 @@ class Outliner:
                 self._whole = replace(self._whole, name=value.name)
             case GitInfo():
                 self._whole = replace(self._whole, git_info=None if value == GitInfo() else value)
+            case Origin():
+                self._whole = replace(self._whole, origin=value.state)
             case Header() | Foreign() if not self._whole.header_intact and self._span is None:
                 self._begin(value)
 

@@ -18,6 +18,7 @@ from threadfork.history.records import (
     Jump,
     Named,
     Note,
+    Origin,
     Point,
     SettingsChanged,
     Tally,
@@ -34,6 +35,7 @@ _TYPES: dict[type, str] = {
     Header: "session_meta",
     Named: "name",
     GitInfo: "git_info",
+    Origin: "origin",
     SettingsChanged: "settings",
     TurnStarted: "turn_started",
     ItemDone: "item",
@@ -72,6 +74,8 @@ def note_from(kind: str, payload: JsonObject) -> Note | None:
             return Named(payload["name"])
         case "git_info":
             return GitInfo(**known_fields(GitInfo, payload))
+        case "origin":
+            return Origin(payload["state"])
     return None
 
 

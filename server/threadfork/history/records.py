@@ -189,6 +189,7 @@ class Header:
     originator: str | None = None
     thread_source: str | None = None
     history_mode: str = "paginated"
+    deleted: bool = False  # a tombstone: the file holds only what forks still need
     format_version: int = FORMAT_VERSION
 
 
@@ -204,7 +205,14 @@ class GitInfo:
     origin_url: str | None = None
 
 
-Note = Header | Named | GitInfo
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where an imported thread came from. `state` is the importer's own, for its next run."""
+
+    state: JsonObject
+
+
+Note = Header | Named | GitInfo | Origin
 """A fact about the thread rather than its history. It stands outside the chain."""
 
 

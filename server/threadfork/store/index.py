@@ -15,7 +15,7 @@ from threadfork.store import layout
 from threadfork.store.database import Database
 
 # Raise this whenever the tables or the outline change: an index of another version is rebuilt.
-_VERSION = 1
+_VERSION = 2
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS threads (

@@ -75,26 +75,26 @@ class ForkPoint:
 class Store:
     def __init__(self, home: Path) -> None:
         self.home = home
-        self._locks = Locks(home)
-        self._blobs = Blobs(home)
-        self._catalog = Catalog(home, self._locks, self._blobs)
+        self.locks = Locks(home)
+        self.blobs = Blobs(home)
+        self.catalog = Catalog(home, self.locks, self.blobs)
         self._writers: dict[str, Writer] = {}
 
     def close(self) -> None:
-        self._catalog.close()
-        self._locks.close()
+        self.catalog.close()
+        self.locks.close()
 
     # Reading
 
     def info(self, thread_id: str) -> ThreadInfo | None:
         def read() -> ThreadInfo | None:
-            rollout = self._catalog.find(thread_id)
+            rollout = self.catalog.find(thread_id)
             return self._infos([rollout])[0] if rollout else None
 
-        return self._catalog.reading(read)
+        return self.catalog.reading(read)
 
     def select(self, query: ThreadQuery) -> list[ThreadInfo]:
-        return self._catalog.reading(lambda: self._infos(self._catalog.select(query)))
+        return self.catalog.reading(lambda: self._infos(self.catalog.select(query)))
 
     def family(self, thread_id: str) -> list[ThreadInfo]:
         """The thread's family, in no order. Ephemeral relatives are left out."""
@@ -103,53 +103,53 @@ class Store:
             family_id = rollout.summary.header.family_id
             unstored = [
                 other
-                for other in self._catalog.in_memory()
+                for other in self.catalog.in_memory()
                 if other.summary.header.family_id == family_id and other.indexed.stamp.path
             ]
-            members = [rollout, *unstored, *self._catalog.family(family_id)]
+            members = [rollout, *unstored, *self.catalog.family(family_id)]
             return self._infos(list({member.id: member for member in members}.values()))
 
         return self._read(thread_id, read)
 
     def settings(self, info: ThreadInfo) -> Settings:
-        return self._blobs.settings(info.id, info.summary.settings)
+        return self.blobs.settings(info.id, info.summary.settings)
 
     def turns(self, thread_id: str, query: PageQuery, running_turn_id: str | None) -> Page[Turn]:
         """`running_turn_id` is this process's; another's is known by its lock."""
 
         def read(rollout: Rollout) -> Page[Turn]:
             running, open_turn_id = running_turn_id, rollout.summary.open_turn_id
-            if open_turn_id and not running and self._locks.claimed_elsewhere(thread_id):
+            if open_turn_id and not running and self.locks.claimed_elsewhere(thread_id):
                 running = open_turn_id
-            return turns_page(Lineage(self._catalog, rollout), query, running)
+            return turns_page(Lineage(self.catalog, rollout), query, running)
 
         return self._read(thread_id, read)
 
     def items(self, thread_id: str, query: PageQuery, turn_id: str | None) -> Page[TurnItem]:
         return self._read(
-            thread_id, lambda rollout: items_page(Lineage(self._catalog, rollout), query, turn_id)
+            thread_id, lambda rollout: items_page(Lineage(self.catalog, rollout), query, turn_id)
         )
 
     def history(self, thread_id: str) -> tuple[list[Record], list[Gap]]:
         def read(rollout: Rollout) -> tuple[list[Record], list[Gap]]:
-            lineage = Lineage(self._catalog, rollout)
+            lineage = Lineage(self.catalog, rollout)
             return lineage.records(), lineage.gaps
 
         return self._read(thread_id, read)
 
     def fork_point(self, thread_id: str, at: AtTurn | None) -> ForkPoint:
         def read(rollout: Rollout) -> ForkPoint:
-            cut = find_cut(self._catalog, rollout, at)
-            settings = self._blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
+            cut = find_cut(self.catalog, rollout, at)
+            settings = self.blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
             _, tally = cut.rollout.state_at(cut.seq)
-            drafts = inheritance(self._catalog, cut)
+            drafts = inheritance(self.catalog, cut)
             return ForkPoint(drafts, settings, tally.last_turn_id, cut.rollout, rollout.summary)
 
         return self._read(thread_id, read)
 
     def check_turn(self, thread_id: str, turn_id: str) -> None:
         """Refuse a turn that is not in the thread's history."""
-        self._read(thread_id, lambda r: find_cut(self._catalog, r, AtTurn("before", turn_id)))
+        self._read(thread_id, lambda r: find_cut(self.catalog, r, AtTurn("before", turn_id)))
 
     # Writing, for which a thread must be claimed. Starting or forking one claims it.
 
@@ -166,7 +166,7 @@ class Store:
             # Copied turns keep the settings that they ran under, for forks that cut there.
             drafts.append(Draft(SettingsChanged(header.settings)))
             header = replace(header, settings=point.holder.summary.header.settings)
-        self._catalog.sync(point.holder)
+        self.catalog.sync(point.holder)
         with self._claiming(header.id, lock=not ephemeral) as writer:
             if ephemeral:
                 writer.create_in_memory(header, drafts, "")
@@ -184,8 +184,8 @@ class Store:
     def release(self, thread_id: str) -> None:
         """Give up the claim. A thread that is only in memory is gone."""
         del self._writers[thread_id]
-        self._catalog.forget(thread_id)
-        self._locks.release(thread_id)
+        self.catalog.forget(thread_id)
+        self.locks.release(thread_id)
 
     def append(self, thread_id: str, drafts: Sequence[Draft], *, durable: bool) -> list[Record]:
         return self._writers[thread_id].append(drafts, durable=durable)
@@ -197,12 +197,12 @@ class Store:
         """The settings stay the user's present ones, but for what the dropped turns selected."""
 
         def read(rollout: Rollout) -> tuple[Jump, Settings, Settings]:
-            cut = find_cut(self._catalog, rollout, AtTurn("before", before_turn_id))
-            then = self._blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
+            cut = find_cut(self.catalog, rollout, AtTurn("before", before_turn_id))
+            then = self.blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
             return (
                 cut.jump("revert"),
                 then,
-                self._blobs.settings(thread_id, rollout.summary.settings),
+                self.blobs.settings(thread_id, rollout.summary.settings),
             )
 
         jump, then, now = self._read(thread_id, read)
@@ -217,8 +217,8 @@ class Store:
     @contextmanager
     def _claiming(self, thread_id: str, *, lock: bool) -> Iterator[Writer]:
         if lock:
-            self._locks.claim(thread_id)
-        writer = self._writers[thread_id] = Writer(self._catalog, self._blobs, thread_id)
+            self.locks.claim(thread_id)
+        writer = self._writers[thread_id] = Writer(self.catalog, self.blobs, thread_id)
         try:
             yield writer
         except BaseException:
@@ -227,11 +227,11 @@ class Store:
 
     def _read(self, thread_id: str, read: Callable[[Rollout], T]) -> T:
         def attempt() -> T:
-            if (rollout := self._catalog.find(thread_id)) is None:
+            if (rollout := self.catalog.find(thread_id)) is None:
                 raise no_rollout(thread_id)
             return read(rollout)
 
-        return self._catalog.reading(attempt)
+        return self.catalog.reading(attempt)
 
     def _infos(self, rollouts: Sequence[Rollout]) -> list[ThreadInfo]:
         known: dict[str, Rollout | None] = {rollout.id: rollout for rollout in rollouts}
@@ -239,11 +239,11 @@ class Store:
         for rollout in rollouts:
             preview, prompt = "", rollout.summary.tally.first_prompt
             if prompt and prompt.thread_id not in known:
-                known[prompt.thread_id] = self._catalog.find_readable(prompt.thread_id)
+                known[prompt.thread_id] = self.catalog.find_readable(prompt.thread_id)
             if prompt and (holder := known[prompt.thread_id]):
                 preview = holder.preview_at(prompt.seq)
             path = rollout.indexed.stamp.path
-            settings = self._blobs.brief_settings(rollout.summary.settings)
+            settings = self.blobs.brief_settings(rollout.summary.settings)
             absolute = f"{self.home}/{path}" if path else None
             infos.append(ThreadInfo(rollout.indexed, rollout.on_disk, absolute, preview, settings))
         return infos

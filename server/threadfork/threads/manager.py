@@ -31,6 +31,7 @@ class Manager:
     """A call that names a thread must be made inside that thread's lane."""
 
     config: ConfigSource
+    store: Store
     audience: Audience
     questions: Questions
     threads: LiveThreads
@@ -65,6 +66,7 @@ async def open_manager(config: ConfigSource) -> AsyncIterator[Manager]:
             )
             yield Manager(
                 config,
+                store,
                 audience,
                 questions,
                 threads,

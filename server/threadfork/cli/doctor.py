@@ -1,0 +1,1 @@
+"""`threadfork doctor`."""
