@@ -1,39 +1,7 @@
 """A file for each family of methods. Importing one registers its handlers."""
 
-from threadfork.rpc.handlers import (
-    catalog,
-    commands,
-    config,
-    editing,
-    files,
-    finding,
-    history,
-    importing,
-    listing,
-    opening,
-    search,
-    session,
-    skills,
-    tools,
-    turns,
-    watches,
-)
+import pkgutil
+from importlib import import_module
 
-__all__ = [
-    "catalog",
-    "commands",
-    "config",
-    "editing",
-    "files",
-    "finding",
-    "history",
-    "importing",
-    "listing",
-    "opening",
-    "search",
-    "session",
-    "skills",
-    "tools",
-    "turns",
-    "watches",
-]
+for _family in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_family.name}")
