@@ -276,6 +276,13 @@ class Catalog:
             return None
         return Stamp(path, stat.st_size, stat.st_mtime_ns)
 
+    def paths(self) -> dict[str, str]:
+        """Where each thread's file is now, whatever the index says."""
+        with self._locks.no_moves():
+            self._folders.refresh()
+            ids = self._folders.thread_ids()
+            return {each: path for each in ids if (path := self._folders.path_of(each))}
+
 
 @lru_cache
 def _warn_once(message: str) -> None:

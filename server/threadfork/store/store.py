@@ -29,6 +29,7 @@ from threadfork.store.lineage import Lineage
 from threadfork.store.locks import Locks
 from threadfork.store.pages import Page, PageQuery, TurnItem, items_page, turns_page
 from threadfork.store.rollout import Rollout
+from threadfork.store.search import Search
 from threadfork.store.writing import Writer
 
 T = TypeVar("T")
@@ -78,9 +79,11 @@ class Store:
         self.locks = Locks(home)
         self.blobs = Blobs(home)
         self.catalog = Catalog(home, self.locks, self.blobs)
+        self.search = Search(self.catalog)
         self._writers: dict[str, Writer] = {}
 
     def close(self) -> None:
+        self.search.close()
         self.catalog.close()
         self.locks.close()
 
@@ -90,6 +93,15 @@ class Store:
         def read() -> ThreadInfo | None:
             rollout = self.catalog.find(thread_id)
             return self._infos([rollout])[0] if rollout else None
+
+        return self.catalog.reading(read)
+
+    def infos(self, thread_ids: Sequence[str]) -> list[ThreadInfo]:
+        """In order, without those that are gone or cannot be read."""
+
+        def read() -> list[ThreadInfo]:
+            found = map(self.catalog.find_readable, thread_ids)
+            return self._infos([each for each in found if each and not each.summary.header.deleted])
 
         return self.catalog.reading(read)
 
