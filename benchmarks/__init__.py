@@ -1,0 +1,1 @@
+"""Times threadfork, and Codex beside it, over stdio. Run `python -m benchmarks --help`."""
