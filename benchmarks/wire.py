@@ -173,7 +173,7 @@ def check_turns(turns: Sequence[Json], tags: list[str]) -> None:
 
 
 def _lines(chunks: Sequence[tuple[float, bytes]]) -> list[Heard]:
-    heard, pieces = [], []
+    heard, pieces = list[Heard](), list[bytes]()
     for at, chunk in chunks:
         *ends, rest = chunk.split(b"\n")
         for end in ends:
