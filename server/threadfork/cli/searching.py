@@ -1,1 +1,124 @@
 """`threadfork search`."""
+
+import json
+import os
+import sys
+from contextlib import closing
+from datetime import datetime
+from functools import cache
+from typing import TYPE_CHECKING
+
+import click
+
+from threadfork.cli.options import config_source, home_options
+from threadfork.cli.text import one_line
+from threadfork.limits import PAGE_DEFAULT
+from threadfork.refusal import Refusal
+
+if TYPE_CHECKING:
+    from threadfork.store.search import Hit, SearchQuery
+    from threadfork.store.store import ThreadInfo
+
+_TITLE_CHARS = 60
+
+
+class _BriefErrors(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            hint = " Put -- before words that begin with a dash."
+            unknown = isinstance(error, click.NoSuchOption)
+            raise click.UsageError(one_line(error.format_message() + hint * unknown)) from None
+
+
+@click.command(cls=_BriefErrors)
+@click.argument("words", nargs=-1, required=True)
+@click.option("--archived", is_flag=True, help="Search archived threads instead.")
+@click.option("-a", "--all", "both", is_flag=True, help="Search archived threads too.")
+@click.option(
+    "-n",
+    "--limit",
+    metavar="N",
+    type=click.IntRange(1, 2**31),
+    default=PAGE_DEFAULT,
+    help=f"The most threads to show [default: {PAGE_DEFAULT}].",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print an array of thread/search's results.")
+@home_options
+def search(words: tuple[str, ...], archived: bool, both: bool, limit: int, as_json: bool) -> None:
+    """Find the threads in which one turn, or the name, holds all of WORDS.
+
+    A word may be part of a longer one. Case and accents are ignored, and nothing is an operator.
+    The most recently active thread comes first.
+    """
+    from threadfork.store.search import SearchQuery
+
+    query = SearchQuery(" ".join(words), limit + 1, None if both else archived, "updated_at")
+    if not query.term.strip():
+        raise click.ClickException("give a word to search for")
+    found, infos = _find(query)
+    hits = found[:limit]
+    if as_json:
+        _print_json(hits, infos)
+        return
+    for hit in hits:
+        if info := infos.get(hit.thread_id):
+            click.echo(f"{_heading(info)}\n    {_marked(hit.snippet, query.term)}")
+    if not hits:
+        hint = "" if both or archived else " Add --all to search archived threads too."
+        click.echo(f"No thread matches.{hint}", err=True)
+    elif len(found) > limit:
+        click.echo("More threads match. Raise --limit to see them.", err=True)
+
+
+def _find(query: "SearchQuery") -> tuple[list["Hit"], dict[str, "ThreadInfo"]]:
+    from threadfork.store.store import Store
+
+    @cache  # so that it is said once
+    def waiting() -> None:
+        if sys.stderr.isatty():
+            click.echo("Indexing what is new since the last search...", err=True)
+
+    home = config_source().home
+    try:
+        if not home.is_dir():
+            raise click.ClickException(one_line(f"there are no threads: {home} is not a folder"))
+        with closing(Store(home)) as store:
+            hits = store.search.find(query, waiting)
+            return hits, {info.id: info for info in store.infos([hit.thread_id for hit in hits])}
+    except (Refusal, OSError) as error:
+        raise click.ClickException(one_line(str(error))) from None
+
+
+def _print_json(hits: list["Hit"], infos: dict[str, "ThreadInfo"]) -> None:
+    from threadfork.rpc.search_views import search_results
+    from threadfork.threads.events import ThreadView
+
+    threads = (ThreadView(info, "unloaded") for info in infos.values())
+    click.echo(json.dumps(search_results(hits, threads), indent=2))  # ASCII: safe on a terminal
+
+
+def _heading(info: "ThreadInfo") -> str:
+    title = one_line(info.summary.name or info.preview)
+    if len(title) > _TITLE_CHARS:
+        title = f"{title[: _TITLE_CHARS - 3]}..."
+    day = f"{datetime.fromtimestamp(info.summary.updated_at_ms // 1000).astimezone():%Y-%m-%d}"
+    marks = " (fork)" * bool(info.summary.header.forked_from_id) + " (archived)" * info.archived
+    return f"{_styled(info.id, 'yellow')}  {day}  {title}{marks}"
+
+
+def _marked(snippet: str, term: str) -> str:
+    from threadfork.store.search.words import places, words_in
+
+    text, shown, done = one_line(snippet), "", 0
+    for start, end in sorted(places(text, words_in(term))):
+        if start >= done:
+            shown += text[done:start] + _styled(text[start:end], "red")
+            done = end
+    return shown + text[done:]
+
+
+def _styled(text: str, colour: str) -> str:
+    """Where the output is not a terminal, `click.echo` takes the colour out again."""
+    return text if os.environ.get("NO_COLOR") else click.style(text, fg=colour, bold=True)

@@ -1,0 +1,112 @@
+"""What search keeps of one rollout, and how that is continued when the file grows."""
+
+from typing import NamedTuple
+
+from threadfork.history.items import AgentMessage, UserMessage
+from threadfork.history.parts import text_of
+from threadfork.history.records import ItemDone, Point, Record
+from threadfork.store import layout
+from threadfork.store.rollout import Rollout
+from threadfork.store.search import limits
+
+FileStamp = tuple[str, int, int]  # path, size and time
+NAME_SEQ = 0  # a name is kept as a turn before the first record, where no fork looks
+
+
+class Link(NamedTuple):
+    """A jump. The history goes on from the first of `points` whose rollout is there."""
+
+    seq: int
+    at_ms: int
+    points: tuple[Point, ...]
+
+
+class Entry(NamedTuple):
+    number: int  # its place in the index
+    stamp: FileStamp | None  # None until the file is read to its end
+    scan: int
+    last_seq: int
+    digest: str  # of the record at `last_seq`
+    links: tuple[Link, ...]
+    name: str | None
+    archived: bool
+    deleted: bool
+    created_at: int
+    updated_at: int
+    recency_at: int
+
+
+class Message(NamedTuple):
+    seq: int
+    at_ms: int
+    text: str
+
+
+class TurnText(NamedTuple):
+    first: int
+    turn_id: str | None
+    messages: list[Message]
+
+
+class Reading(NamedTuple):
+    """`turns` take the place of all that was kept from `first` on."""
+
+    entry: Entry
+    first: int
+    turns: list[TurnText]
+
+
+def read_on(rollout: Rollout, number: int, stamp: FileStamp, known: Entry | None) -> Reading:
+    """The next batch of the rollout. `stamp` was taken before the rollout was looked up."""
+    summary, indexed = rollout.summary, rollout.indexed
+    first, last_seq, digest, links = 1, 0, "", list[Link]()
+    if known and _goes_on_from(rollout, known):
+        span = rollout.span_at(known.last_seq)
+        first = span.first if span.last > known.last_seq else span.last + 1
+        last_seq, digest, links = known.last_seq, known.digest, list(known.links)
+    elif inherits := summary.header.inherits:
+        links.append(Link(0, summary.header.created_at_ms, (inherits,)))
+    turns, size = [], 0
+    for span in rollout.spans(first, rollout.last_seq, descending=False):
+        if span.is_jump:
+            seq, jump = rollout.last_jump(span.last)
+            points = (jump.target, *jump.fallbacks) if jump and jump.target else ()
+            links.append(Link(seq, span.started_at_ms, points))
+        elif messages := [each for each in map(_message, rollout.records(span)) if each]:
+            turns.append(TurnText(span.first, span.turn_id, messages))
+        last_seq, digest, size = span.last, span.digest, size + span.end - span.start
+        if size > limits.BATCH_BYTES:
+            break
+    entry = Entry(
+        number,
+        stamp if last_seq == rollout.last_seq else None,
+        indexed.scan,
+        last_seq,
+        digest,
+        tuple(links),
+        summary.name,
+        layout.is_archived(indexed.stamp.path),
+        summary.header.deleted,
+        indexed.sort_value("created_at"),
+        indexed.sort_value("updated_at"),
+        indexed.sort_value("recency_at"),
+    )
+    return Reading(entry, first, turns)
+
+
+def holds(rollout: Rollout, point: Point) -> bool:
+    return point.seq <= rollout.last_seq and rollout.state_at(point.seq)[0] == point
+
+
+def _goes_on_from(rollout: Rollout, known: Entry) -> bool:
+    end = Point(rollout.id, known.last_seq, known.digest)
+    return known.scan == rollout.indexed.scan and holds(rollout, end)
+
+
+def _message(record: Record) -> Message | None:
+    match record.body:
+        case ItemDone(item=UserMessage(parts=parts)):
+            return Message(record.seq, record.at_ms, text_of(parts))
+        case ItemDone(item=AgentMessage(text=text)):
+            return Message(record.seq, record.at_ms, text)
+    return None

@@ -1,0 +1,114 @@
+"""Which threads' histories hold the words. Each stretch of a rollout is looked at once."""
+
+import sqlite3
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from threadfork.history.records import Point
+from threadfork.store.catalog import Catalog
+from threadfork.store.search import tables
+from threadfork.store.search.entries import NAME_SEQ, Entry, Link, Message, holds
+from threadfork.store.search.tables import SEQ_BITS
+from threadfork.store.search.words import fold
+
+_Stretch = tuple[int, int]  # an entry's number, and how many of its links come before the stretch
+_SEQ = attrgetter("seq")
+
+
+class Match(NamedTuple):
+    turn_id: str | None
+    messages: list[Message]  # of the turn, up to the one by which it holds every word
+
+
+class Matcher:
+    def __init__(
+        self,
+        catalog: Catalog,
+        connection: sqlite3.Connection,
+        entries: Mapping[str, Entry],
+        words: Sequence[str],
+    ) -> None:
+        self._catalog = catalog
+        self._connection = connection
+        self._entries = entries
+        self._words = words
+        self._rows = tables.candidates(connection, words)
+        self._holders = {row >> SEQ_BITS for row in self._rows}
+        self._own: dict[_Stretch, Match | None] = {}
+        self._inherited: dict[_Stretch, Match | None] = {}
+
+    def suspects(self) -> list[tuple[str, Entry]]:
+        """The threads that are worth a call of `match`."""
+        holders = self._holders
+        found = self._entries.items() if holders else ()
+        return [each for each in found if each[1].links or each[1].number in holders]
+
+    def match(self, entry: Entry) -> Match | None:
+        return self._in_history(entry) or self._first_between(entry, NAME_SEQ, NAME_SEQ)
+
+    def _in_history(self, entry: Entry) -> Match | None:
+        links = len(entry.links)
+        match = self._in_stretch(entry, links, entry.last_seq)
+        passed: list[_Stretch] = []
+        while not match and links:
+            stretch = (entry.number, links)
+            if stretch in self._inherited:
+                match = self._inherited[stretch]
+                break
+            self._inherited[stretch] = None  # which also ends a cycle
+            passed.append(stretch)
+            if not (followed := self._follow(entry.links[links - 1])):
+                break
+            entry, links, match = followed
+        for stretch in passed:
+            self._inherited[stretch] = match
+        return match
+
+    def _follow(self, link: Link) -> tuple[Entry, int, Match | None] | None:
+        """The stretch that a link leads to, and the match in the part of it that is inherited."""
+        for point in link.points:
+            if entry := self._entries.get(point.thread_id):
+                break
+        else:
+            return None
+        links = bisect_right(entry.links, point.seq, key=_SEQ)
+        match = self._in_stretch(entry, links, point.seq)
+        # What is newer than the link may have been written after an older copy was put back.
+        newer = links and entry.links[links - 1].at_ms > link.at_ms
+        if newer or (match and match.messages[-1].at_ms > link.at_ms):
+            last = self._catalog.reading(lambda: self._end_of(point, link.at_ms))
+            links = bisect_right(entry.links, last, key=_SEQ)
+            match = self._in_stretch(entry, links, last)
+        return entry, links, match
+
+    def _end_of(self, point: Point, at_ms: int) -> int:
+        rollout = self._catalog.find_readable(point.thread_id)
+        if rollout is None or holds(rollout, point):
+            return point.seq
+        span = rollout.last_span_before(point.seq, at_ms)
+        return min(span.last, point.seq) if span else 0
+
+    def _in_stretch(self, entry: Entry, links: int, last: int) -> Match | None:
+        if entry.number not in self._holders:
+            return None
+        stretch = (entry.number, links)
+        if stretch not in self._own:
+            first = entry.links[links - 1].seq + 1 if links else 1
+            end = entry.links[links].seq if links < len(entry.links) else entry.last_seq
+            self._own[stretch] = self._first_between(entry, first, end)
+        match = self._own[stretch]
+        return match if match and match.messages[-1].seq <= last else None
+
+    def _first_between(self, entry: Entry, first: int, last: int) -> Match | None:
+        if entry.number not in self._holders:
+            return None
+        rows, base = self._rows, entry.number << SEQ_BITS
+        for at in range(bisect_left(rows, base | first), bisect_right(rows, base | last)):
+            turn, missing = tables.turn_at(self._connection, rows[at]), self._words
+            for count, message in enumerate(turn.messages, 1):
+                folded = fold(message.text)
+                if not (missing := [word for word in missing if word not in folded]):
+                    return Match(turn.turn_id, turn.messages[:count])
+        return None
