@@ -4,6 +4,8 @@ KIB = 1024
 MIB = 1024 * KIB
 
 BYTES_PER_TOKEN = 4  # the estimate, wherever no provider has counted
+ENTRY_BYTES = 16  # in that estimate, what frames one message, call or result
+IMAGE_TOKENS = 1500
 
 # The wire
 MESSAGE_BYTES = 64 * MIB
@@ -26,12 +28,18 @@ SKILLS_TOLD = 100
 UNLOADED_CONFIGS = 1024  # threads whose request's config is remembered for a resume
 EPHEMERAL_GRACE_SECONDS = 600  # for a client that has lost its connection to come back
 COMPACTION_TRIES = 3
+COMPACT_AT_PERCENT = 90  # of the window
+COMPACT_GAIN_PERCENT = 10  # of the context: if less could go, an unasked compaction is no use
+FORK_WINDOW_PERCENT = 80
+FORK_TOKENS = 100_000  # the size guard's limit when the window is unknown
 
 # The store
 INLINE_SETTINGS_BYTES = 1024  # past this, the largest settings move to blobs
 REFERENCE_FALLBACKS = 3  # further ancestors that a reference names, in case its parent is lost
 INLINE_OUTPUT_CHARS = 8 * KIB  # past this, a tool's output moves to a blob
 HISTORY_CACHE_BYTES = 64 * MIB  # of stored lines
+BULLETIN_BYTES = 256 * KIB
+BULLETIN_TICK_MS = 500
 INDEX_BUSY_SECONDS = 5.0
 INDEX_ATTEMPTS = 5
 RACY_FOLDER_NS = 2_000_000_000  # a folder's time this recent may hide a second change

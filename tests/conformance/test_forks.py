@@ -314,11 +314,8 @@ def test_fork_notifications_go_only_to_a_client_that_asked_for_them(server, site
 def test_a_fork_option_that_is_not_supported_is_refused_rather_than_ignored(server, site):
     parent = server.start("one")
 
-    for params in (
-        {"workspace": {}},
-        {"checkpointId": "c"},
-        {"maxTokens": 5},
-        {"attachToSource": True},
-    ):
-        assert server.refusal("thread/fork", threadId=parent, **params).reason == "not-supported"
+    assert (
+        server.refusal("thread/fork", threadId=parent, attachToSource=True).reason
+        == "not-supported"
+    )
     assert len(site.rollouts()) == 1

@@ -3,6 +3,7 @@
 from threadfork.history.items import AgentMessage, UserMessage
 from threadfork.history.parts import Text, text_of
 from threadfork.history.records import (
+    Compacted,
     Draft,
     Header,
     ItemDone,
@@ -46,6 +47,12 @@ def opening(prompt):
 def closing(prompt, total=0):
     answer = ItemDone(AgentMessage(new_id(), f"re: {prompt}"), now_ms())
     return [answer, TokensUsed(Usage(total=1), Usage(total=total)), TurnEnded("completed")]
+
+
+def compaction(checkpoint_id, request, total=0):
+    parts = (Text(request),) if request else ()
+    tokens = TokensUsed(Usage(total=1), Usage(total=total))
+    return [Compacted(checkpoint_id, "manual", checkpoint_id, parts, 2, tokens)]
 
 
 def record(store, thread_id, turn_id, bodies):

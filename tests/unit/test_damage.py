@@ -154,7 +154,7 @@ def test_a_newer_format_is_refused_by_name_and_hides_no_other_thread(store, fami
 
 def test_a_last_line_that_no_longer_parses_is_a_gap_and_not_a_silent_undo(store, family):
     parent, _ = family
-    store.revert(parent, store.turns(parent, PageQuery(), None).entries[1].id)
+    store.revert(parent, AtTurn("before", store.turns(parent, PageQuery(), None).entries[1].id))
     path = file_of(store, parent)
     path.write_bytes(path.read_bytes().replace(b'"type":"revert"', b'"type":revert"'))
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from tests.support import stores
 from threadfork.history.context import model_context
 from threadfork.history.parts import text_of
-from threadfork.history.records import Named
+from threadfork.history.records import Named, TurnEnded, TurnStarted
 from threadfork.ids import new_id
-from threadfork.store.cuts import AtTurn
+from threadfork.store.cuts import AtCheckpoint, AtTurn
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import Anchor, PageQuery
 from threadfork.store.store import Store
@@ -27,6 +27,8 @@ class CopiedTurn:
     id: str
     texts: tuple
     status: str
+    checkpoint: str | None = field(default=None, compare=False)  # its id is its summary too
+    asked: bool = field(default=True, compare=False)  # else the turn is only that compaction
 
 
 @dataclass
@@ -42,7 +44,24 @@ class CopiedThread:
 
     @property
     def answered(self):
-        return sum(turn.status == "completed" for turn in self.turns)
+        return sum(len(turn.texts) == 2 for turn in self.turns)
+
+    @property
+    def checkpoints(self):
+        return [(at, turn.checkpoint) for at, turn in enumerate(self.turns) if turn.checkpoint]
+
+    def told(self):
+        told = []
+        for turn in self.turns:
+            summary = [turn.checkpoint] if turn.checkpoint else []
+            told = [*([] if summary else told), *turn.texts[:1], *summary, *turn.texts[1:]]
+        return told
+
+    def before_checkpoint(self, number):
+        at, checkpoint_id = self.checkpoints[number % len(self.checkpoints)]
+        turn = self.turns[at]
+        begun = [CopiedTurn(turn.id, turn.texts[:1], "interrupted")] if turn.asked else []
+        return AtCheckpoint(checkpoint_id), [*self.turns[:at], *begun]
 
 
 def stopped(turns):
@@ -84,7 +103,53 @@ class StoreMatchesCopies(RuleBasedStateMachine):
             closing = stores.closing(turn.texts[0], total=thread.answered + 1)
             stores.record(self.store, thread_id, turn.id, closing)
             texts = (*turn.texts, f"re: {turn.texts[0]}")
-            thread.turns.append(CopiedTurn(turn.id, texts, "completed"))
+            thread.turns.append(replace(turn, texts=texts, status="completed"))
+
+    @rule(number=PICK)
+    def compact(self, number):
+        thread_id, thread = self.pick(number)
+        checkpoint_id = new_id()
+        if not thread.running_id:
+            turn = CopiedTurn(new_id(), (), "completed", checkpoint_id, asked=False)
+            bodies = stores.compaction(checkpoint_id, None, thread.answered)
+            stores.record(
+                self.store, thread_id, turn.id, [TurnStarted(), *bodies, TurnEnded("completed")]
+            )
+            thread.turns.append(turn)
+        elif not (turn := thread.turns[-1]).checkpoint:
+            bodies = stores.compaction(checkpoint_id, turn.texts[0], thread.answered)
+            stores.record(self.store, thread_id, turn.id, bodies)
+            thread.turns[-1] = replace(turn, checkpoint=checkpoint_id)
+
+    @rule(number=PICK, at=PICK, restore=st.booleans())
+    def branch_or_restore(self, number, at, restore):
+        thread_id, thread = self.pick(number)
+        if not thread.checkpoints:
+            return
+        cut, turns = thread.before_checkpoint(at)
+        if restore:
+            self.fork(number, 0, None, thread.ephemeral)
+            self.store.revert(thread_id, cut)
+            thread.turns = turns
+        else:
+            self.threads[stores.fork(self.store, thread_id, cut)] = CopiedThread(turns)
+
+    @precondition(lambda self: len(self.threads) > 1)
+    @rule(number=PICK)
+    def delete(self, number):
+        thread_id, _ = self.pick(number)
+        family_id = self.store.info(thread_id).summary.header.family_id
+        self.store.delete(thread_id)
+        self.store.release(thread_id)
+        self.store.tidy(family_id)
+        del self.threads[thread_id]
+
+        assert self.store.info(thread_id) is None
+        needed = {turn.id for thread in self.threads.values() for turn in thread.turns}
+        for node in self.store.catalog.family(family_id):
+            if node.summary.header.deleted:
+                spans = node.spans(1, node.last_seq, descending=False)
+                assert {span.turn_id for span in spans} <= {None, *needed}
 
     @rule(
         number=PICK,
@@ -106,7 +171,7 @@ class StoreMatchesCopies(RuleBasedStateMachine):
         thread_id, thread = self.pick(number)
         if thread.turns:
             at %= len(thread.turns)
-            self.store.revert(thread_id, thread.turns[at].id)
+            self.store.revert(thread_id, AtTurn("before", thread.turns[at].id))
             del thread.turns[at:]
 
     @rule(number=PICK)
@@ -127,12 +192,15 @@ class StoreMatchesCopies(RuleBasedStateMachine):
         self.store.close()
         home = self.store.home
         if lose_index:
-            (home / "index.sqlite").unlink()
+            (home / "index.sqlite").unlink(missing_ok=True)
+        home.mkdir(exist_ok=True)
         self.store = Store(home.rename(self.root / new_id()) if move_home else home)
         self.threads = {key: thread for key, thread in self.threads.items() if not thread.ephemeral}
         for thread_id, thread in self.threads.items():
             self.store.claim(thread_id)
             thread.turns = stopped(thread.turns)
+        if not self.threads:
+            self.start(ephemeral=False)
 
     @invariant()
     def reader_and_model_see_the_copied_history(self):
@@ -142,14 +210,16 @@ class StoreMatchesCopies(RuleBasedStateMachine):
                 assert self.paged(thread_id, descending) == expected
             records, gaps = self.store.history(thread_id)
             told = [text_of(message.parts) for message in model_context(records, "p/m")]
-            assert (told, gaps) == ([text for turn in thread.turns for text in turn.texts], [])
+            assert ([text.split("so far:\n\n")[-1] for text in told], gaps) == (thread.told(), [])
+            listed = self.store.checkpoints(thread_id, None, 1000).entries
+            assert [c.compacted.id for c in listed[::-1]] == [c for _, c in thread.checkpoints]
 
     @invariant()
     def what_is_known_without_reading_turns_is_right(self):
         for thread_id, thread in self.threads.items():
             info = self.store.info(thread_id)
             tally = info.summary.tally
-            assert info.preview == (thread.turns[0].texts[0] if thread.turns else "")
+            assert info.preview == next((t.texts[0] for t in thread.turns if t.texts), "")
             assert (info.archived, info.summary.name) == (thread.archived, thread.name)
             assert tally.turns == len(thread.turns)
             assert (tally.tokens.total.total if tally.tokens else 0) == thread.answered

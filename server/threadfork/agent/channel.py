@@ -59,6 +59,13 @@ class Channel(Protocol):
     def has_news(self) -> bool:
         """Whether input or context has come that the model has not been given."""
 
+    @property
+    def must_compact(self) -> bool:
+        """Whether the thread is a fork that was too large, and is not compacted yet."""
+
+    async def ready_for_changes(self) -> None:
+        """Wait until the files as the turn found them are on record."""
+
     async def ask(self, question: Question) -> JsonObject | str:
         """A client's result, or the message of its error."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from threadfork.history.context import last_on_topic
+from threadfork.history.context import standing_context
 from threadfork.history.items import Message
 from threadfork.history.parts import Text
 from threadfork.history.records import Context, Record
@@ -44,9 +44,9 @@ def _surroundings(settings: Settings) -> Message:
 
 def news(history: Sequence[Record], topics: Topics) -> list[Context]:
     """What has changed since the model was last told. It is appended, so the prefix holds."""
-    changes = []
+    changes, standing = [], standing_context(history)
     for topic, message in topics.items():
-        told = last_on_topic(history, topic)
+        told = standing[topic].entry if topic in standing else None
         if message is None and told is not None:
             message = Message("developer", (Text(f"The earlier {topic} no longer applies."),))
         if message and message != told:

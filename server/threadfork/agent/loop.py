@@ -1,32 +1,17 @@
 """One turn: ask the model and run its calls, until it is done."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
-
 import anyio
 
 from threadfork.agent.answer import Answer
+from threadfork.agent.brief import Brief
 from threadfork.agent.calls import run_call, with_unique_ids
 from threadfork.agent.channel import Channel
+from threadfork.agent.compaction import compact, has_room_to_gain, is_due
 from threadfork.agent.instructions import preamble
 from threadfork.agent.retrying import with_retries
 from threadfork.history.context import model_context, origin_of
 from threadfork.history.records import Context
-from threadfork.history.settings import Settings
-from threadfork.jsontext import JsonObject
-from threadfork.providers.model import Model, ModelRequest
-from threadfork.tools.toolbox import Toolbox
-
-
-@dataclass(frozen=True, slots=True)
-class Brief:
-    """What holds for the whole turn."""
-
-    settings: Settings
-    cache_key: str
-    toolbox: Toolbox
-    approved: set[Hashable]  # what the user has accepted for the session
-    output_schema: JsonObject | None = None
+from threadfork.providers.model import Model, ModelError, ModelRequest
 
 
 async def run_turn(model: Model, brief: Brief, channel: Channel, *, pausing: bool = True) -> bool:
@@ -35,16 +20,30 @@ async def run_turn(model: Model, brief: Brief, channel: Channel, *, pausing: boo
     Raises ModelError or TurnCancelled when the turn cannot go on.
     """
     while True:
-        answer = await _respond(model, brief, channel)
+        answer = await _respond_within_window(model, brief, channel)
         calls = with_unique_ids(answer.calls, channel.history)
         if calls:
             await channel.record(*map(Context, calls))
-        if answer.usage:
+        if answer.usage and answer.usage.total:  # some servers send zeros for no count
             await channel.count(answer.usage)
+        if calls:
+            await channel.ready_for_changes()
         for call in calls:  # in order, since one may depend on what another changes
             await run_call(call, brief.toolbox, brief.settings, brief.approved, channel)
         if not calls or (pausing and channel.has_news):
             return not calls
+
+
+async def _respond_within_window(model: Model, brief: Brief, channel: Channel) -> Answer:
+    if is_due(brief, channel):
+        await compact(model, brief, channel, "auto-threshold")
+    try:
+        return await _respond(model, brief, channel)
+    except ModelError as error:
+        if error.failure.kind != "context_window" or not has_room_to_gain(channel.history):
+            raise
+    await compact(model, brief, channel, "overflow-retry")
+    return await _respond(model, brief, channel)
 
 
 async def _respond(model: Model, brief: Brief, channel: Channel) -> Answer:

@@ -100,12 +100,24 @@ class EnvironmentPolicy(Table):
         return {name for name in names if among(name, self.exclude) or not among(name, kept)}
 
 
+class ForkGuard(Table):
+    max_parent_tokens: Positive | None = None
+    on_too_large: Literal["compact", "isolate", "refuse"] = "compact"
+
+
+class WorkspaceOptions(Table):
+    root: str | None = None
+    snapshots: bool = True
+
+
 class Config(Table):
     model: str | None = None
     model_provider: str | None = None
     model_providers: dict[str, ProviderConfig] = {}
     openai_base_url: Url = _OPENAI_URL
     model_context_window: Positive | None = None
+    model_context_windows: dict[str, Positive] = {}
+    model_auto_compact_token_limit: Positive | None = None
     model_reasoning_effort: str | None = None
     model_reasoning_summary: Literal["auto", "concise", "detailed", "none"] | None = None
     service_tier: str | None = None
@@ -124,6 +136,9 @@ class Config(Table):
     )
     thread_unload_delay_secs: Count = 0
     sandbox_workspace_write: WorkspaceWrite = Field(default_factory=WorkspaceWrite)
+    fork: ForkGuard = Field(default_factory=ForkGuard)
+    workspaces: WorkspaceOptions = Field(default_factory=WorkspaceOptions)
+    profiles: Any = Field(None, repr=False)
 
     @property
     def default_provider(self) -> str:

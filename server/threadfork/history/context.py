@@ -4,22 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from threadfork.history.items import (
-    AgentMessage,
-    Entry,
-    Item,
-    Message,
-    Reasoning,
-    ToolCall,
-    ToolResult,
-    UserMessage,
-)
-from threadfork.history.parts import Image, Mention, Part, Skill, Text
-from threadfork.history.records import Compacted, Context, ItemDone, Record
+from threadfork.history.entries import as_told, entry_of
+from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolResult, UserMessage
+from threadfork.history.parts import Part, Text
+from threadfork.history.records import Compacted, Context, InputDelivered, ItemDone, Record
 from threadfork.history.settings import Settings
 from threadfork.history.turns import in_delivery_order
 
 _NO_RESULT = (Text("This call was cut off before it gave a result."),)
+_GO_ON = "Go on from there with the user's latest request, which stands above."
 
 
 def origin_of(settings: Settings) -> str:
@@ -36,81 +29,44 @@ def model_context(records: Iterable[Record], origin: str) -> list[Entry]:
     return _paired(_without_stray_reasoning(_entries(records), origin))
 
 
-def last_on_topic(records: Sequence[Record], topic: str) -> Entry | None:
-    """What the model was last told on a topic."""
-    return next((told.entry for told in _on_topics(records) if told.topic == topic), None)
-
-
-def standing_context(records: Sequence[Record]) -> list[Context]:
+def standing_context(records: Sequence[Record]) -> dict[str, Context]:
     """The last word on each topic, which a compaction must tell the model again."""
-    return list({told.topic: told for told in reversed(list(_on_topics(records)))}.values())
+    told: dict[str, Context] = {}
+    for record in records:
+        body = record.body
+        if type(body) is Context and body.topic:
+            told[body.topic] = body
+        elif type(body) is Compacted:
+            told = {}
+    return told
 
 
 def last_request(records: Sequence[Record]) -> tuple[Part, ...]:
     """The last that the user said to the model. Input that is still queued is yet to come."""
+    delivered = False
     for record in reversed(records):
         match record.body:
+            case InputDelivered():
+                delivered = True
             case ItemDone(item=UserMessage(parts=parts), queued=queued):
-                if not (queued and record.turn_id == records[-1].turn_id):
+                if delivered or not queued or record.turn_id != records[-1].turn_id:
                     return parts
             case Compacted(request=parts):
                 return parts
     return ()
 
 
-def _on_topics(records: Sequence[Record]) -> Iterator[Context]:
-    """Newest first."""
-    for record in reversed(records):
-        if isinstance(record.body, Compacted):
-            return
-        if isinstance(record.body, Context) and record.body.topic:
-            yield record.body
-
-
-def _told(records: Iterable[Record]) -> list[Entry | None]:
-    told: list[Entry | None] = []
+def _entries(records: Iterable[Record]) -> list[Entry]:
+    told: list[Entry] = []
     for record in in_delivery_order(records):
-        body = record.body
-        if isinstance(body, ItemDone):
-            told.append(_as_entry(body.item))
-        elif isinstance(body, Context):
-            told.append(body.entry)
-        elif isinstance(body, Compacted):
-            summary = Text(f"A summary of the conversation so far:\n\n{body.summary}")
-            told = [Message("user", body.request), Message("developer", (summary,))]
+        if entry := entry_of(record):
+            told.append(entry)
+        elif type(body := record.body) is Compacted:
+            advice = "" if body.reason == "manual" else f"\n\n{_GO_ON}"
+            summary = Text(f"A summary of the conversation so far:\n\n{body.summary}{advice}")
+            request = as_told(Message("user", body.request))
+            told = [*filter(None, [request]), Message("developer", (summary,))]
     return told
-
-
-def _entries(records: Iterable[Record]) -> Iterator[Entry]:
-    for entry in _told(records):
-        if isinstance(entry, Message):
-            if parts := tuple(filter(None, map(_as_told, entry.parts))):
-                yield entry if parts == entry.parts else replace(entry, parts=parts)
-        elif entry:
-            yield entry
-
-
-def _as_entry(item: Item) -> Entry | None:
-    match item:
-        case UserMessage():
-            return Message("user", item.parts)
-        case AgentMessage():
-            return Message("assistant", (Text(item.text),), item.phase)
-        case Reasoning():
-            return item
-    return None  # an action, whose call and result the model is told instead
-
-
-def _as_told(part: Part) -> Text | Image | None:
-    match part:
-        case Text():
-            return part if part.text and not part.text.isspace() else None
-        case Image():
-            return part
-        case Mention():
-            return Text(f"(The user mentions {part.name}: {part.path})")
-        case Skill():
-            return Text(f"Follow the skill {part.name}, from {part.path}:\n\n{part.text}")
 
 
 def _without_stray_reasoning(entries: Iterable[Entry], origin: str) -> Iterator[Entry]:
@@ -131,7 +87,7 @@ def _without_stray_reasoning(entries: Iterable[Entry], origin: str) -> Iterator[
 def _paired(entries: Iterable[Entry]) -> list[Entry]:
     """Each run of calls, under ids that are unique, is followed by exactly its results."""
     context: list[Entry | str] = []  # a call's id keeps the place for its result
-    results: dict[str, tuple[Part, ...]] = {}
+    results: dict[str, ToolResult | None] = {}
     unanswered: dict[str, str] = {}
     uses: Counter[str] = Counter()
     due: list[str] = []
@@ -141,8 +97,8 @@ def _paired(entries: Iterable[Entry]) -> list[Entry]:
             while call_id in results:
                 uses[entry.call_id] += 1
                 call_id = f"{entry.call_id}_{uses[entry.call_id]}"
-            results[call_id], unanswered[entry.call_id] = _NO_RESULT, call_id
-            context.append(replace(entry, call_id=call_id))
+            results[call_id], unanswered[entry.call_id] = None, call_id
+            context.append(entry if call_id == entry.call_id else replace(entry, call_id=call_id))
             due.append(call_id)
             continue
         if due:
@@ -151,5 +107,10 @@ def _paired(entries: Iterable[Entry]) -> list[Entry]:
         if not isinstance(entry, ToolResult):
             context.append(entry)
         elif entry.call_id in unanswered:
-            results[unanswered.pop(entry.call_id)] = entry.parts
-    return [ToolResult(e, results[e]) if isinstance(e, str) else e for e in (*context, *due)]
+            call_id = unanswered.pop(entry.call_id)
+            same = call_id == entry.call_id
+            results[call_id] = entry if same else replace(entry, call_id=call_id)
+    return [
+        (results[each] or ToolResult(each, _NO_RESULT)) if isinstance(each, str) else each
+        for each in (*context, *due)
+    ]

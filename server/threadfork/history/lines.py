@@ -15,6 +15,8 @@ _SEAL_BYTES = len(',"digest":""}') + _DIGEST_CHARS
 _SEAL = re.compile(rb',"digest":"[0-9a-f]+"}')
 _LINKS = re.compile(rb'"(seq|prev)":.*"[0-9a-f]{32}"}$')
 _LINKS_BYTES = 3 * _SEAL_BYTES
+_BLOBS = re.compile(rb'"blob(?:": ?"|s": ?{)[^{}]*')
+_BLOB = re.compile(rb'"([0-9a-f]{32})"')
 _BOM = b"\xef\xbb\xbf"
 _PADDING = b" \t\r\n\0"
 
@@ -72,6 +74,13 @@ def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
         # Whole at both ends, so neither torn nor garbage: a record, changed somewhere between.
         whole = line.startswith(b'{"timestamp":') or _SEAL.search(line[-_SEAL_BYTES:])
         return Changed() if whole and _LINKS.search(line[-_LINKS_BYTES:]) else None
+
+
+def blobs_in(line: bytes) -> list[str]:
+    """Found in the bytes, so that a damaged line, or a later release's, keeps its blobs too."""
+    if b'"blob' not in line:
+        return []
+    return [name.decode() for place in _BLOBS.findall(line) for name in _BLOB.findall(place)]
 
 
 def _envelope(value: Body | Note, at_ms: int) -> JsonObject:

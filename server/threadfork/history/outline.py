@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 
 from threadfork import limits
 from threadfork.history.items import UserMessage
-from threadfork.history.lines import Changed, Foreign, decode
+from threadfork.history.lines import Changed, Foreign, blobs_in, decode
 from threadfork.history.parts import text_of
 from threadfork.history.records import (
+    Compacted,
     GitInfo,
     Header,
     ItemDone,
@@ -50,7 +51,7 @@ class Span(NamedTuple):
 class Mark(NamedTuple):
     """A fact that holds from one record on, until the next mark of its kind."""
 
-    kind: Literal["settings", "jump", "preview"]
+    kind: Literal["settings", "jump", "preview", "checkpoint"]
     seq: int
     value: object
 
@@ -84,6 +85,7 @@ class Outliner:
     def __init__(self, summary: Summary) -> None:
         self.spans: dict[int, tuple[Span, Tally]] = {}  # new and changed ones, by `first`
         self.marks: list[Mark] = []
+        self.uses: set[str] = set()  # the threads and blobs that the lines name
         self._whole = summary
         self._span = summary.last_span
         self._tally = summary.tally
@@ -121,6 +123,7 @@ class Outliner:
             return  # torn, or still being written
         self._offset += len(line)
         self._tail = (self._tail + line[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        self.uses.update(blobs_in(line))
         seq = self._span.last if self._span else 0
         match value:
             case Record() if value.seq > seq:
@@ -155,6 +158,8 @@ class Outliner:
             settings=header.settings,
         )
         self._updated_at_ms = self._last_turn_at_ms = header.created_at_ms
+        if header.inherits:
+            self.uses.add(header.inherits.thread_id)
 
     def _add(self, record: Record) -> None:
         body, span = record.body, self._span
@@ -181,6 +186,9 @@ class Outliner:
                 self._last_turn_at_ms = record.at_ms
             case Jump():
                 self.marks.append(Mark("jump", record.seq, body))
+                self.uses.update(p.thread_id for p in (body.target, *body.fallbacks) if p)
+            case Compacted():
+                self.marks.append(Mark("checkpoint", record.seq, body.id))
             case SettingsChanged():
                 self._whole = replace(self._whole, settings=body.settings)
                 self.marks.append(Mark("settings", record.seq, body.settings))

@@ -11,6 +11,7 @@ from threadfork.history.records import (
     Compacted,
     Context,
     Failure,
+    FilesSeen,
     GitInfo,
     Header,
     InputDelivered,
@@ -20,6 +21,7 @@ from threadfork.history.records import (
     Note,
     Origin,
     Point,
+    Repaired,
     SettingsChanged,
     Tally,
     TokensUsed,
@@ -42,6 +44,8 @@ _TYPES: dict[type, str] = {
     InputDelivered: "input_delivered",
     Context: "context",
     Compacted: "compacted",
+    FilesSeen: "files",
+    Repaired: "repaired",
     TokensUsed: "tokens",
     TurnEnded: "turn_ended",
 }
@@ -163,7 +167,11 @@ _BODIES: dict[str, Callable[[JsonObject], Body]] = {
     "turn_started": lambda _: TurnStarted(),
     "item": lambda p: ItemDone(_content(p["item"]), p["started_at_ms"], p["queued"]),
     "input_delivered": lambda _: InputDelivered(),
-    "context": lambda p: Context(_content(p["entry"]), p["topic"], p["queued"]),
+    "context": lambda p: Context(
+        _content(p["entry"]), p["topic"], p["queued"], p.get("blob_bytes", 0)
+    ),
+    "files": lambda p: FilesSeen(p["moment"], p["repository"], p["tree"], tuple(p["left_out"])),
+    "repaired": lambda payload: Repaired(tuple(payload["gaps"])),
     "compacted": _compacted,
     "tokens": _tokens,
     "turn_ended": _turn_ended,

@@ -1,6 +1,7 @@
 """The records of a rollout. Field names here are part of the stored format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from types import EllipsisType
 from typing import Literal
 
 from threadfork.history.items import Entry, Item
@@ -56,7 +57,7 @@ class Tally:
     last_turn_id: str | None = None
     first_prompt: Point | None = None
     tokens: TokensUsed | None = None
-    unmetered_bytes: int = 0  # of the entries that no token count covers yet
+    unmetered_bytes: int = 0  # of the entries that no token count covers, as the model gets them
     queued_bytes: int = 0  # those of them that the model's present response does not cover
 
 
@@ -101,6 +102,7 @@ class Context:
     entry: Entry
     topic: str | None = None
     queued: bool = False  # as in ItemDone
+    blob_bytes: int = 0  # of the entry's text that stands in blobs, while it does
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +115,24 @@ class Compacted:
     request: tuple[Part, ...]
     tokens_before: int
     tokens: TokensUsed  # `last` is an estimate of the new context
+    before: str | None = None  # the digest of the last record that the summary covers
+
+
+@dataclass(frozen=True, slots=True)
+class FilesSeen:
+    """The workspace's files at one end of a turn, as a git tree."""
+
+    moment: Literal["start", "end"]
+    repository: str
+    tree: str
+    left_out: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Repaired:
+    """The user has accepted these gaps, by their keys."""
+
+    gaps: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +164,8 @@ Body = (
     | InputDelivered
     | Context
     | Compacted
+    | FilesSeen
+    | Repaired
     | TokensUsed
     | TurnEnded
     | Unknown
@@ -171,6 +193,7 @@ class Record:
     body: Body
     size: int  # of its line
     lost_blob: str | None = None
+    told: Entry | EllipsisType | None = field(default=..., compare=False)  # see `entries.entry_of`
 
 
 @dataclass(frozen=True, slots=True)
@@ -223,3 +246,4 @@ class Gap:
     thread_id: str
     reason: Literal["missing", "damaged"]
     message: str
+    key: str  # names the loss in words that a move of the file or of the home does not change

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from threadfork import limits
+from threadfork.history.entries import told_bytes
 from threadfork.history.items import UserMessage
 from threadfork.history.records import (
     Compacted,
@@ -14,6 +16,7 @@ from threadfork.history.records import (
     Record,
     Tally,
     TokensUsed,
+    TurnStarted,
     Usage,
 )
 
@@ -35,12 +38,13 @@ def advance(tally: Tally, record: Record, thread_id: str) -> Tally:
     first_prompt = tally.first_prompt
     if first_prompt is None and isinstance(body, ItemDone) and isinstance(body.item, UserMessage):
         first_prompt = Point(thread_id, record.seq, record.digest)
+    size = told_bytes(record)
     return replace(
         tally,
         entries=tally.entries + 1,
         first_prompt=first_prompt,
-        unmetered_bytes=tally.unmetered_bytes + record.size,
-        queued_bytes=tally.queued_bytes + (record.size if body.queued else 0),
+        unmetered_bytes=tally.unmetered_bytes + size,
+        queued_bytes=tally.queued_bytes + (size if body.queued else 0),
     )
 
 
@@ -51,3 +55,29 @@ def tokens_in(record: Record) -> TokensUsed | None:
 
 def latest_tokens(records: Sequence[Record]) -> TokensUsed:
     return next(filter(None, map(tokens_in, reversed(records))), TokensUsed(Usage(), Usage()))
+
+
+def counted_at(tally: Tally) -> int | None:
+    """The size of the context: the last count and an estimate of the rest. None with no count."""
+    return _counted(tally.tokens, tally.unmetered_bytes) if tally.tokens else None
+
+
+def counted_in(records: Sequence[Record]) -> int | None:
+    """As `counted_at`, for the end of these records."""
+    unmetered, undelivered = 0, False
+    tokens: TokensUsed | None = None
+    for record in reversed(records):
+        body = record.body
+        if tokens is None:
+            tokens = tokens_in(record)
+            unmetered += told_bytes(record)
+            undelivered |= isinstance(body, InputDelivered)
+        elif not undelivered or isinstance(body, InputDelivered | TurnStarted):
+            break
+        elif isinstance(body, ItemDone | Context) and body.queued:  # it came during that response
+            unmetered += told_bytes(record)
+    return _counted(tokens, unmetered) if tokens else None
+
+
+def _counted(tokens: TokensUsed, unmetered_bytes: int) -> int:
+    return tokens.last.total + unmetered_bytes // limits.BYTES_PER_TOKEN

@@ -19,6 +19,7 @@ _CHANGES = {
     "archived": methods.THREAD_ARCHIVED,
     "unarchived": methods.THREAD_UNARCHIVED,
     "reverted": methods.THREAD_REVERTED,
+    "deleted": methods.THREAD_DELETED,
     "closed": methods.THREAD_CLOSED,
 }
 
@@ -83,8 +84,8 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
             return _CHANGES[how], of_thread
         case events.ForkRequested(name):
             return methods.THREAD_FORK_REQUESTED, {**of_thread, "name": name}
-        case events.Forked(child_id):
-            params = {**of_thread, "childThreadId": child_id, "workspaceFork": None}
+        case events.Forked(child):
+            params = {**of_thread, "childThreadId": child.info.id, "workspaceFork": None}
             return methods.THREAD_FORKED, params
         case events.ForkFailed(name, message):
             return methods.THREAD_FORK_FAILED, {**of_thread, "name": name, "message": message}

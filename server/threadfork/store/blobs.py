@@ -10,6 +10,7 @@ from typing import cast
 
 from threadfork import jsontext, limits
 from threadfork.history.actions import CommandRun, ExternalCall
+from threadfork.history.entries import entry_bytes
 from threadfork.history.items import Message, ToolResult, UserMessage
 from threadfork.history.lines import digest_of
 from threadfork.history.parts import Image, Part, Text
@@ -20,6 +21,7 @@ from threadfork.refusal import Refusal
 from threadfork.store import disk
 
 _DIGEST = re.compile("[0-9a-f]+")
+_BRIEF = ("model", "provider", "cwd", "effort", "workspace")
 
 
 class Blobs:
@@ -42,12 +44,24 @@ class Blobs:
             return None
         return data if digest_of(data) == digest else None
 
+    def names(self) -> list[str]:
+        return [path.name for path in self._folder.glob("*") if _DIGEST.fullmatch(path.name)]
+
+    def exists(self, name: str) -> bool:
+        return bool(_DIGEST.fullmatch(name)) and (self._folder / name).exists()
+
+    def remove(self, digest: str) -> None:
+        disk.remove(self._folder / digest)
+
     def pack(self, body: Body) -> Body:
         """The record as it is stored, with its large values moved out."""
         if isinstance(body, SettingsChanged):
             return replace(body, settings=self.pack_settings(body.settings))
         is_output = not (isinstance(body, ItemDone) and isinstance(body.item, UserMessage))
-        return _with_parts(body, partial(self._pack_part, is_output=is_output))
+        packed = _with_parts(body, partial(self._pack_part, is_output=is_output))
+        if isinstance(body, Context) and isinstance(packed, Context):
+            return replace(packed, blob_bytes=entry_bytes(body.entry) - entry_bytes(packed.entry))
+        return packed
 
     def unpack(self, record: Record) -> tuple[Record, int]:
         """The record with the contents of its blobs, and their size."""
@@ -59,13 +73,15 @@ class Blobs:
                 return part
             if (data := self.get(part.blob)) is None:
                 lost = part.blob
-                return part
+                return Text(f"({'An image' if isinstance(part, Image) else 'Text'} is lost here.)")
             size += len(data)
             if isinstance(part, Text):
                 return replace(part, text=data.decode(), blob=None)
             return replace(part, data=b64encode(data).decode(), blob=None)
 
         body = _with_parts(record.body, fill)
+        if isinstance(body, Context):
+            body = replace(body, blob_bytes=0)
         return replace(record, body=body, lost_blob=lost), size
 
     def pack_settings(self, settings: JsonObject) -> JsonObject:
@@ -91,7 +107,7 @@ class Blobs:
 
     def brief_settings(self, stored: JsonObject) -> Settings:
         """Settings in which only what a list shows is sure to be filled in."""
-        return settings_from_json(self._unpack(stored, ("model", "provider", "cwd", "effort"))[0])
+        return settings_from_json(self._unpack(stored, _BRIEF)[0])
 
     def _pack_part(self, part: Part, *, is_output: bool) -> Part:
         """What people and the model said stays in the rollout at any length, for grep to find."""

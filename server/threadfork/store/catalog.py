@@ -6,7 +6,7 @@ import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
@@ -19,10 +19,10 @@ from threadfork.refusal import Refusal
 from threadfork.store import disk
 from threadfork.store.blobs import Blobs
 from threadfork.store.cache import SpanCache
-from threadfork.store.folders import Folders
 from threadfork.store.index import Index, Indexed, StaleIndex, Stamp, ThreadQuery
 from threadfork.store.locks import Locks
 from threadfork.store.rollout import Rollout
+from threadfork.store.shelves import Shelves
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -40,16 +40,16 @@ class _InMemory:
 class Catalog:
     def __init__(self, home: Path, locks: Locks, blobs: Blobs) -> None:
         self.home = home
-        self._locks = locks
+        self.shelves = Shelves(home, locks)
+        self.stopping = False  # ends a sweep, which in a large home would hold up the exit
         self._blobs = blobs
         self._index = Index(home / "index.sqlite")
         self._memory_index = Index(None)
         self._memory: dict[str, _InMemory] = {}
-        self._folders = Folders(str(home))
         self._cache = SpanCache(limits.HISTORY_CACHE_BYTES)
         self._unreadable: set[str] = set()  # such as a file that is still being copied in
         self._sweep_mutex = threading.Lock()
-        self._swept_generation = -1
+        self._swept_edition: object = None
 
     def reading(self, read: Callable[[], T]) -> T:
         """Run `read`, and run it again if the index proves stale or broken on the way."""
@@ -91,25 +91,53 @@ class Catalog:
     def family(self, family_id: str) -> list[Rollout]:
         return self._listed(partial(self._index.family, family_id))
 
-    def catch_up(self) -> None:
+    def catch_up(self, *, thorough: bool = False) -> None:
         """Index the files that came or went; for an index not yet checked, compare all."""
         with self._sweep_mutex:
-            generation = self._index.database.generation
-            known = self._index.stamps() if generation != self._swept_generation else None
-            with self._locks.no_moves():
-                self._folders.refresh()
-                suspects = self._folders.changed | self._unreadable.copy()
-                if known is not None:
-                    suspects |= known.keys() | self._folders.thread_ids()
-                paths = {thread_id: self._folders.path_of(thread_id) for thread_id in suspects}
-                self._folders.changed.clear()
-            self._swept_generation = -1  # until it is through
+            edition = self._index.database.edition()
+            thorough |= edition != self._swept_edition
+            known = self._index.stamps() if thorough else {}
+            paths = self.shelves.changes({*known, *self._unreadable.copy()}, everything=thorough)
+            self._swept_edition = None  # until it is through
             for thread_id, path in paths.items():
-                if not (known and path and self._stamp(path) == known.get(thread_id, False)):
+                if self.stopping:
+                    raise Refusal("storage-failed", "the server is stopping")
+                if not (path and self.shelves.stamp(path) == known.get(thread_id, False)):
                     self._skipping_unreadable(
                         partial(self._scan, thread_id, self._index.get(thread_id), hint=path)
                     )
-            self._swept_generation = generation
+            self._swept_edition = edition
+
+    def paths(self) -> dict[str, str]:
+        """Where each thread's file is now, whatever the index says."""
+        return self.shelves.paths()
+
+    def make_sure(self) -> None:
+        """Before anything is erased on the index's word."""
+        self._index.database.check()
+        self.catch_up(thorough=True)
+
+    def users(self, name: str) -> list[str]:
+        """The threads whose files name this thread or blob."""
+        return self._index.users(name)
+
+    def used_by(self, rollout: Rollout) -> set[str]:
+        return self._index.used_by(rollout.indexed.scan)
+
+    def has_tombstones(self, family_id: str) -> bool:
+        return self._index.has_tombstones(family_id)
+
+    def named_by_unreadable(self, names: Iterable[str]) -> set[str]:
+        """A later release's file cannot be outlined, and may need these all the same."""
+        named: set[str] = set()
+        for thread_id in self._unreadable.copy():
+            with (
+                suppress(OSError),
+                open(self.shelves.open(thread_id, None, os.O_RDONLY)[0], "rb") as file,
+            ):
+                data = file.read()
+                named.update(name for name in names if name.encode() in data)
+        return named
 
     def hold(self, thread_id: str, data: bytes, future_path: str = "") -> None:
         """Start a rollout in memory, or add to it."""
@@ -151,9 +179,25 @@ class Catalog:
                 disk.sync(fd)
 
     def move(self, rollout: Rollout, path: str) -> None:
-        with self._locks.no_moves():
-            disk.move(self.home / rollout.indexed.stamp.path, self.home / path)
+        self.shelves.move(rollout.indexed.stamp.path, path)
         self.reading(lambda: self._scan(rollout.id, self._index.get(rollout.id), hint=path))
+
+    def lines(self, rollout: Rollout) -> Iterator[bytes]:
+        with self._opened(rollout, os.O_RDONLY) as fd, open(fd, "rb", closefd=False) as file:
+            yield from file
+
+    def rewrite(self, rollout: Rollout, lines: Iterable[bytes]) -> None:
+        path = rollout.indexed.stamp.path
+        self.shelves.remove(rollout.id, but=path)
+        disk.create(self.home / path, lines)
+        self._scan(rollout.id, self._index.get(rollout.id), hint=path, afresh=True)
+
+    def remove(self, thread_id: str) -> None:
+        self.shelves.remove(thread_id)
+        self._index.drop(thread_id)
+
+    def scrub(self) -> None:
+        self._index.database.scrub()
 
     def close(self) -> None:
         self._index.database.close()
@@ -179,7 +223,7 @@ class Catalog:
             return None
 
     def _freshened(self, thread_id: str, known: Indexed | None) -> Rollout | None:
-        if known and self._stamp(known.stamp.path) == known.stamp:
+        if known and self.shelves.stamp(known.stamp.path) == known.stamp:
             return self._rollout(known)
         return self._scan(thread_id, known)
 
@@ -190,7 +234,7 @@ class Catalog:
         hint = hint or (known.stamp.path if known else None)
         self._unreadable.discard(thread_id)
         try:
-            fd, path = self._open(thread_id, hint, os.O_RDONLY)
+            fd, path = self.shelves.open(thread_id, hint, os.O_RDONLY)
             with open(fd, "rb") as file:
                 stat = os.fstat(fd)
                 stamp = Stamp(path, stat.st_size, stat.st_mtime_ns)
@@ -234,7 +278,7 @@ class Catalog:
     def _read(self, indexed: Indexed, start: int, end: int) -> bytes:
         thread_id = indexed.summary.header.id
         try:
-            fd, _ = self._open(thread_id, indexed.stamp.path, os.O_RDONLY)
+            fd, _ = self.shelves.open(thread_id, indexed.stamp.path, os.O_RDONLY)
         except FileNotFoundError:
             raise StaleIndex(thread_id) from None
         try:
@@ -244,44 +288,11 @@ class Catalog:
 
     @contextmanager
     def _opened(self, rollout: Rollout, flags: int) -> Iterator[int]:
-        fd, _ = self._open(rollout.id, rollout.indexed.stamp.path, flags)
+        fd, _ = self.shelves.open(rollout.id, rollout.indexed.stamp.path, flags)
         try:
             yield fd
         finally:
             os.close(fd)
-
-    def _open(self, thread_id: str, hint: str | None, flags: int) -> tuple[int, str]:
-        """Open the rollout where it last was, or else wherever it is now."""
-        if hint:
-            try:
-                return os.open(f"{self.home}/{hint}", flags), hint
-            except FileNotFoundError:
-                pass
-        with self._locks.no_moves():
-            # An earlier listing may still be right, which spares a long chain one for each link.
-            for refresh in (False, True):
-                if refresh:
-                    self._folders.refresh()
-                try:
-                    if path := self._folders.path_of(thread_id):
-                        return os.open(f"{self.home}/{path}", flags), path
-                except FileNotFoundError:
-                    pass
-        raise FileNotFoundError(f"the rollout of thread {thread_id} is gone")
-
-    def _stamp(self, path: str) -> Stamp | None:
-        try:
-            stat = os.stat(f"{self.home}/{path}")
-        except OSError:
-            return None
-        return Stamp(path, stat.st_size, stat.st_mtime_ns)
-
-    def paths(self) -> dict[str, str]:
-        """Where each thread's file is now, whatever the index says."""
-        with self._locks.no_moves():
-            self._folders.refresh()
-            ids = self._folders.thread_ids()
-            return {each: path for each in ids if (path := self._folders.path_of(each))}
 
 
 @lru_cache

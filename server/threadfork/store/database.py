@@ -48,6 +48,21 @@ class Database:
             with connection:
                 yield connection
 
+    def edition(self) -> object:
+        """Changes whenever the file may have been overwritten, and now and then besides."""
+        try:
+            return self.generation, self._path and self._path.stat().st_mtime_ns
+        except OSError:
+            return self.generation, None
+
+    def check(self) -> None:
+        if (verdict := self.rows("PRAGMA integrity_check(1)")[0][0]) != "ok":
+            raise sqlite3.DatabaseError(verdict)
+
+    def scrub(self) -> None:
+        """Leave no deleted row in the write-ahead log."""
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def recover(self, error: Exception, generation: int, *, last_resort: bool) -> None:
         """Start afresh after an error that was met in `generation`."""
         with self._mutex:
@@ -92,6 +107,7 @@ class Database:
             )
             try:
                 connection.execute("PRAGMA synchronous = NORMAL")
+                connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("PRAGMA journal_mode = WAL")
                 self._prepare(connection)
             except BaseException:

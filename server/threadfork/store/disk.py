@@ -3,9 +3,11 @@
 import errno
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+DRAFTS = ".*.tmp"  # files that are being made, or that a crash left half made
 
 
 def make_folder(folder: Path) -> None:
@@ -16,16 +18,17 @@ def make_folder(folder: Path) -> None:
     sync_path(folder.parent)
 
 
-def create(path: Path, data: bytes) -> None:
+def create(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Make the file appear whole or not at all."""
     make_folder(path.parent)
-    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    draft = path.with_name(DRAFTS.replace("*", os.urandom(8).hex()))
     try:
         with _opened(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
-            _write(fd, data)
+            for piece in [data] if isinstance(data, bytes) else data:
+                _write(fd, piece)
             sync(fd)
         draft.replace(path)
-    except OSError:
+    except BaseException:
         draft.unlink(missing_ok=True)
         raise
     sync_path(path.parent)
@@ -53,6 +56,12 @@ def move(source: Path, destination: Path) -> None:
     source.rename(destination)
     sync_path(destination.parent)
     sync_path(source.parent)
+
+
+def remove(path: Path) -> None:
+    with suppress(FileNotFoundError):
+        path.unlink()
+        sync_path(path.parent)
 
 
 def sync(fd: int) -> None:

@@ -49,6 +49,9 @@ class Folders:
     def thread_ids(self) -> set[str]:
         return set(self._paths)
 
+    def copies(self, thread_id: str) -> set[str]:
+        return set(self._paths.get(thread_id, ()))
+
     def path_of(self, thread_id: str) -> str | None:
         """Of several copies the longest, since rollouts only grow; then the one not archived."""
         paths = self._paths.get(thread_id, set())

@@ -15,7 +15,7 @@ from threadfork.store import layout
 from threadfork.store.database import Database
 
 # Raise this whenever the tables or the outline change: an index of another version is rebuilt.
-_VERSION = 2
+_VERSION = 3
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS threads (
@@ -34,6 +34,8 @@ CREATE TABLE IF NOT EXISTS spans (
 CREATE INDEX IF NOT EXISTS by_turn ON spans (scan, turn_id);
 CREATE TABLE IF NOT EXISTS marks (
     scan INTEGER, kind TEXT, seq INTEGER, value BLOB, PRIMARY KEY (scan, kind, seq)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS uses (scan INTEGER, name TEXT, PRIMARY KEY (scan, name)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_name ON uses (name);
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
@@ -167,14 +169,33 @@ class Index:
         rows = self._of_scan(f"{sql} ORDER BY seq DESC LIMIT 1", scan, kind, seq)
         return (rows[0][0], _unsealed(rows[0][1])) if rows else None
 
+    def marks(self, scan: int, kind: str, first: int, last: int) -> list[tuple[int, Any]]:
+        """Newest first."""
+        sql = "SELECT seq, value FROM marks WHERE scan = ? AND kind = ? AND seq BETWEEN ? AND ?"
+        rows = self._of_scan(f"{sql} ORDER BY seq DESC", scan, kind, first, last)
+        return [(seq, _unsealed(value)) for seq, value in rows]
+
+    def users(self, name: str) -> list[str]:
+        sql = "SELECT id FROM uses JOIN threads USING (scan) WHERE uses.name = ?"
+        return [row[0] for row in self.database.rows(sql, name)]
+
+    def used_by(self, scan: int) -> set[str]:
+        return {row[0] for row in self._of_scan("SELECT name FROM uses WHERE scan = ?", scan)}
+
+    def has_tombstones(self, family_id: str) -> bool:
+        sql = "SELECT 1 FROM threads INDEXED BY by_family WHERE family_id = ? AND archived IS NULL"
+        return bool(self.database.rows(sql, family_id))
+
     def put(
         self, new: Indexed, outliner: Outliner, settings: Settings, known: Indexed | None
     ) -> Indexed:
         """Store a reading that was begun when the index held `known`. Returns the one to use."""
         summary, thread_id = new.summary, new.summary.header.id
         prompt = summary.tally.first_prompt
+        # A tombstone is neither archived nor not, and so is in no list.
+        archived = None if summary.header.deleted else layout.is_archived(new.stamp.path)
         row = (
-            *(thread_id, new.scan, *new.stamp, summary.scanned, layout.is_archived(new.stamp.path)),
+            *(thread_id, new.scan, *new.stamp, summary.scanned, archived),
             *(summary.header.family_id, summary.header.created_at_ms, summary.updated_at_ms),
             *(summary.last_turn_at_ms, settings.cwd, settings.provider),
             _sealed(summary.name),
@@ -198,6 +219,8 @@ class Index:
             span_slots = _slots(len(Span._fields) + 3)
             connection.executemany(f"REPLACE INTO spans VALUES ({span_slots})", spans)
             connection.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", marks)
+            uses = [(new.scan, name) for name in outliner.uses]
+            connection.executemany("REPLACE INTO uses VALUES (?, ?)", uses)
         return new
 
     def drop(self, thread_id: str) -> None:
@@ -231,7 +254,7 @@ def _mentions(text_json: bytes | None, term: bytes) -> bool:
 
 
 def _drop(connection: sqlite3.Connection, thread_id: str) -> None:
-    for table in ("spans", "marks"):
+    for table in ("spans", "marks", "uses"):
         sql = f"DELETE FROM {table} WHERE scan = (SELECT scan FROM threads WHERE id = ?)"
         connection.execute(sql, (thread_id,))
     connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))

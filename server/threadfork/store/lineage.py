@@ -11,6 +11,7 @@ from threadfork.history.records import (
     Jump,
     Point,
     Record,
+    Repaired,
     Tally,
     TurnStarted,
     Unknown,
@@ -85,11 +86,16 @@ class Lineage:
                 last = min(span.last, point.seq) if span else 0
             rollout = found
 
-    def find_turn(self, turn_id: str) -> Stop | None:
+    def surviving_segments(self) -> Iterator[Segment]:
         for segment in self.segments():
             if isinstance(segment, Gap):
                 self._gaps[segment] = None
-            elif span := segment.turn_span(turn_id):
+            else:
+                yield segment
+
+    def find_turn(self, turn_id: str) -> Stop | None:
+        for segment in self.surviving_segments():
+            if span := segment.turn_span(turn_id):
                 return Stop(segment, span)
         return None
 
@@ -153,13 +159,20 @@ class Lineage:
                 break
         return [record for records in reversed(spans) for record in records]
 
+    def unrepaired(self, records: Sequence[Record]) -> list[Gap]:
+        """The gaps met so far that none of these records has accepted."""
+        if not self._gaps:
+            return []
+        accepted = {key for r in records if isinstance(r.body, Repaired) for key in r.body.gaps}
+        return [gap for gap in self._gaps if gap.key not in accepted]
+
     def _ancestor(self, point: Point) -> Rollout | Gap:
         try:
             found = self._catalog.find(point.thread_id)
         except Refusal as refusal:
-            return Gap(point.thread_id, "damaged", refusal.message)
+            return Gap(point.thread_id, "damaged", refusal.message, f"{point.thread_id} is lost")
         message = f"the rollout of thread {point.thread_id} is not in {self._catalog.home}"
-        return found or Gap(point.thread_id, "missing", message)
+        return found or Gap(point.thread_id, "missing", message, f"{point.thread_id} is lost")
 
 
 def _holds(rollout: Rollout, point: Point) -> bool:
@@ -173,4 +186,5 @@ def _holds(rollout: Rollout, point: Point) -> bool:
 
 def _damaged(rollout: Rollout, what: str) -> Gap:
     where = rollout.indexed.stamp.path
-    return Gap(rollout.id, "damaged", f"the rollout of thread {rollout.id} ({where}) {what}")
+    message = f"the rollout of thread {rollout.id} ({where}) {what}"
+    return Gap(rollout.id, "damaged", message, f"{rollout.id} {what}")

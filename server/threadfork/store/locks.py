@@ -12,8 +12,9 @@ import struct
 import sys
 import threading
 import zlib
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from threadfork.refusal import Refusal
@@ -29,6 +30,7 @@ class Locks:
         self._fd: int | None = None
         self._fd_mutex = threading.RLock()
         self._moves_mutex = threading.Lock()
+        self._pins: Counter[int] = Counter()
 
     def claim(self, thread_id: str) -> None:
         """Become the thread's one writer."""
@@ -46,11 +48,32 @@ class Locks:
             _unlock(self._fd, _byte(thread_id))
 
     def claimed_elsewhere(self, thread_id: str) -> bool:
+        return self._held_elsewhere(_byte(thread_id))
+
+    def pin(self, family_id: str) -> None:
+        """Tell other processes that a fork which they cannot see needs this family's files."""
+        with self._fd_mutex, suppress(OSError):  # a read-only home, where nothing is deleted
+            self._pins[_pin_byte(family_id)] += 1
+            _share(self._descriptor(), _pin_byte(family_id))
+
+    def unpin(self, family_id: str) -> None:
+        byte = _pin_byte(family_id)
         with self._fd_mutex:
-            try:
-                return _is_locked(self._descriptor(), _byte(thread_id))
-            except OSError:
-                return False
+            self._pins[byte] -= 1
+            if not self._pins[byte]:
+                del self._pins[byte]
+                if self._fd is not None:
+                    _unlock(self._fd, byte)
+
+    def pinned_elsewhere(self, family_id: str) -> bool:
+        return self._held_elsewhere(_pin_byte(family_id))
+
+    def no_deletes(self) -> AbstractContextManager[None]:
+        """Hold this from choosing a record or a blob until the line that names it is written."""
+        return self._home_lock(fcntl.LOCK_SH)
+
+    def deleting(self) -> AbstractContextManager[None]:
+        return self._home_lock(fcntl.LOCK_EX)
 
     @contextmanager
     def no_moves(self) -> Iterator[None]:
@@ -72,6 +95,28 @@ class Locks:
             os.close(self._fd)
             self._fd = None
 
+    @contextmanager
+    def _home_lock(self, kind: int) -> Iterator[None]:
+        """Each holder has its own descriptor, so the threads of one process exclude each other."""
+        try:
+            fd = os.open(self._path.parent, os.O_RDONLY)
+        except FileNotFoundError:  # so there is nothing to delete
+            yield
+            return
+        try:
+            fcntl.flock(fd, kind)
+            yield
+        finally:
+            fcntl.flock(fd, fcntl.LOCK_UN)  # a child that is just starting shares the descriptor
+            os.close(fd)
+
+    def _held_elsewhere(self, byte: int) -> bool:
+        with self._fd_mutex:
+            try:
+                return _is_locked(self._descriptor(), byte)
+            except OSError:
+                return False
+
     def _descriptor(self) -> int:
         with self._fd_mutex:
             if self._fd is None:
@@ -85,6 +130,10 @@ def _byte(thread_id: str) -> int:
     return 1 + (zlib.crc32(thread_id.encode()) << 8 | int(thread_id[-2:], 16))
 
 
+def _pin_byte(family_id: str) -> int:
+    return 1 + 2**40 + zlib.crc32(family_id.encode())
+
+
 if sys.platform == "linux":
     _FLOCK = struct.Struct("hhqqi0q")  # type, whence, start, length, pid
 
@@ -94,6 +143,9 @@ if sys.platform == "linux":
 
     def _lock(fd: int, byte: int, *, wait: bool) -> None:
         _control(fd, fcntl.F_OFD_SETLKW if wait else fcntl.F_OFD_SETLK, fcntl.F_WRLCK, byte)
+
+    def _share(fd: int, byte: int) -> None:
+        _control(fd, fcntl.F_OFD_SETLK, fcntl.F_RDLCK, byte)
 
     def _unlock(fd: int, byte: int) -> None:
         _control(fd, fcntl.F_OFD_SETLK, fcntl.F_UNLCK, byte)
@@ -105,6 +157,9 @@ else:
 
     def _lock(fd: int, byte: int, *, wait: bool) -> None:
         fcntl.lockf(fd, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB), 1, byte)
+
+    def _share(fd: int, byte: int) -> None:
+        fcntl.lockf(fd, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, byte)
 
     def _unlock(fd: int, byte: int) -> None:
         fcntl.lockf(fd, fcntl.LOCK_UN, 1, byte)

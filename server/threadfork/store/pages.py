@@ -1,12 +1,14 @@
-"""Pages of turns and of items. A page reads its own turns and no others."""
+"""Pages of turns, items and checkpoints. A page reads its own turns and no others."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
 from threadfork.history.records import Gap
 from threadfork.history.turns import TimedItem, Turn, turn_from
 from threadfork.refusal import Refusal
+from threadfork.store.checkpoints import Checkpoint, newest_first
 from threadfork.store.lineage import Lineage, Stop
 
 T = TypeVar("T")
@@ -58,6 +60,14 @@ def items_page(lineage: Lineage, query: PageQuery, only_turn_id: str | None) -> 
                     return Page(items, True, lineage.gaps)
                 items.append(TurnItem(turn.id, timed))
     return Page(items, False, lineage.gaps)
+
+
+def checkpoints_page(lineage: Lineage, after_id: str | None, limit: int) -> Page[Checkpoint]:
+    checkpoints = newest_first(lineage, after_id)
+    if after_id is not None and next(checkpoints, None) is None:
+        raise Refusal("invalid-cursor", f"invalid cursor: {after_id}")
+    found = list(islice(checkpoints, limit + 1))
+    return Page(found[:limit], len(found) > limit, lineage.gaps)
 
 
 def _stops(lineage: Lineage, query: PageQuery) -> Iterator[Stop]:

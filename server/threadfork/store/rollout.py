@@ -79,9 +79,18 @@ class Rollout:
         mark = self._index.mark(self.indexed.scan, "settings", seq)
         return mark[1] if mark else self.summary.header.settings
 
+    def settings_seq(self, seq: int) -> int:
+        """The record that holds the settings at `seq`; 0 for the header."""
+        mark = self._index.mark(self.indexed.scan, "settings", seq)
+        return mark[0] if mark else 0
+
     def preview_at(self, seq: int) -> str:
         mark = self._index.mark(self.indexed.scan, "preview", seq)
         return mark[1] if mark and mark[0] == seq else ""
+
+    def checkpoints(self, first: int, last: int) -> list[tuple[int, str]]:
+        """The number and the id of each compaction in first..last, newest first."""
+        return self._index.marks(self.indexed.scan, "checkpoint", first, last)
 
     def state_at(self, seq: int) -> tuple[Point | None, Tally]:
         """The point at `seq` and its tally. Only a point inside a turn reads that turn."""

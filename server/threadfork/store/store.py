@@ -1,7 +1,7 @@
 """The store's face: what the thread manager can ask of a home. Any thread may call it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -9,12 +9,14 @@ from typing import TypeVar
 from threadfork.history.outline import Summary
 from threadfork.history.records import (
     Draft,
+    FilesSeen,
     Gap,
     Header,
     Jump,
     Note,
     Record,
     SettingsChanged,
+    Tally,
     TurnEnded,
 )
 from threadfork.history.settings import Settings, settings_to_json
@@ -22,12 +24,24 @@ from threadfork.history.turns import Turn
 from threadfork.refusal import Refusal
 from threadfork.store import layout
 from threadfork.store.blobs import Blobs
+from threadfork.store.bulletin import Bulletin
 from threadfork.store.catalog import Catalog
-from threadfork.store.cuts import AtTurn, find_cut, inheritance
-from threadfork.store.index import Indexed, ThreadQuery
+from threadfork.store.checkpoints import Checkpoint, find_checkpoint
+from threadfork.store.cuts import At, Cut, files_at, find_cut, inheritance
+from threadfork.store.erasing import Erased, Eraser
+from threadfork.store.inbox import Inbox
+from threadfork.store.index import ThreadQuery
+from threadfork.store.info import ThreadInfo as ThreadInfo
 from threadfork.store.lineage import Lineage
 from threadfork.store.locks import Locks
-from threadfork.store.pages import Page, PageQuery, TurnItem, items_page, turns_page
+from threadfork.store.pages import (
+    Page,
+    PageQuery,
+    TurnItem,
+    checkpoints_page,
+    items_page,
+    turns_page,
+)
 from threadfork.store.rollout import Rollout
 from threadfork.store.search import Search
 from threadfork.store.writing import Writer
@@ -36,41 +50,25 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class ThreadInfo:
-    """All that is known of a thread without reading a turn."""
-
-    indexed: Indexed
-    on_disk: bool
-    path: str | None  # None if ephemeral; where the file will be, if there is none yet
-    preview: str
-    brief_settings: Settings
-
-    @property
-    def summary(self) -> Summary:
-        return self.indexed.summary
-
-    @property
-    def id(self) -> str:
-        return self.summary.header.id
-
-    @property
-    def archived(self) -> bool:
-        return layout.is_archived(self.indexed.stamp.path)
-
-    @property
-    def ephemeral(self) -> bool:
-        return self.path is None
-
-
-@dataclass(frozen=True, slots=True)
 class ForkPoint:
     """What a fork at some cut would begin with."""
 
     drafts: Sequence[Draft]
     settings: Settings
-    last_turn_id: str | None
-    holder: Rollout
+    tally: Tally
+    cut: Cut
     parent: Summary
+
+    @property
+    def last_turn_id(self) -> str | None:
+        return self.tally.last_turn_id
+
+    @property
+    def holder(self) -> Rollout:
+        return self.cut.rollout
+
+    def emptied(self) -> "ForkPoint":
+        return replace(self, drafts=(), tally=Tally())
 
 
 class Store:
@@ -80,9 +78,13 @@ class Store:
         self.blobs = Blobs(home)
         self.catalog = Catalog(home, self.locks, self.blobs)
         self.search = Search(self.catalog)
+        self.bulletin = Bulletin(home)
+        self.inbox = Inbox(home)
         self._writers: dict[str, Writer] = {}
+        self._pinned: dict[str, str] = {}  # the family of each ephemeral fork of a stored thread
 
     def close(self) -> None:
+        self.bulletin.close()
         self.search.close()
         self.catalog.close()
         self.locks.close()
@@ -92,7 +94,11 @@ class Store:
     def info(self, thread_id: str) -> ThreadInfo | None:
         def read() -> ThreadInfo | None:
             rollout = self.catalog.find(thread_id)
-            return self._infos([rollout])[0] if rollout else None
+            return (
+                self._infos([rollout])[0]
+                if rollout and not rollout.summary.header.deleted
+                else None
+            )
 
         return self.catalog.reading(read)
 
@@ -104,6 +110,11 @@ class Store:
             return self._infos([each for each in found if each and not each.summary.header.deleted])
 
         return self.catalog.reading(read)
+
+    def catch_up(self) -> None:
+        """Check the index against the files now, so that the first list need not."""
+        if self.catalog.paths():
+            self.catalog.reading(self.catalog.catch_up)
 
     def select(self, query: ThreadQuery) -> list[ThreadInfo]:
         return self.catalog.reading(lambda: self._infos(self.catalog.select(query)))
@@ -143,25 +154,46 @@ class Store:
         )
 
     def history(self, thread_id: str) -> tuple[list[Record], list[Gap]]:
+        """What the model's context is made from, and the gaps in it that are not accepted."""
+
         def read(rollout: Rollout) -> tuple[list[Record], list[Gap]]:
             lineage = Lineage(self.catalog, rollout)
-            return lineage.records(), lineage.gaps
+            records = lineage.records()
+            return records, lineage.unrepaired(records)
 
         return self._read(thread_id, read)
 
-    def fork_point(self, thread_id: str, at: AtTurn | None) -> ForkPoint:
+    def checkpoints(self, thread_id: str, after_id: str | None, limit: int) -> Page[Checkpoint]:
+        return self._read(
+            thread_id, lambda r: checkpoints_page(Lineage(self.catalog, r), after_id, limit)
+        )
+
+    def checkpoint(self, thread_id: str, checkpoint_id: str) -> Checkpoint:
+        return self._read(
+            thread_id, lambda r: find_checkpoint(Lineage(self.catalog, r), checkpoint_id)
+        )
+
+    def files(self, thread_id: str, at: At) -> tuple[FilesSeen | None, bool]:
+        """As `cuts.files_at`."""
+        return self._read(
+            thread_id, lambda r: files_at(self.catalog, find_cut(self.catalog, r, at))
+        )
+
+    def fork_point(self, thread_id: str, at: At) -> ForkPoint:
+        """Hold `locks.no_deletes` from here until the fork is made."""
+
         def read(rollout: Rollout) -> ForkPoint:
             cut = find_cut(self.catalog, rollout, at)
             settings = self.blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
             _, tally = cut.rollout.state_at(cut.seq)
             drafts = inheritance(self.catalog, cut)
-            return ForkPoint(drafts, settings, tally.last_turn_id, cut.rollout, rollout.summary)
+            return ForkPoint(drafts, settings, tally, cut, rollout.summary)
 
         return self._read(thread_id, read)
 
-    def check_turn(self, thread_id: str, turn_id: str) -> None:
-        """Refuse a turn that is not in the thread's history."""
-        self._read(thread_id, lambda r: find_cut(self.catalog, r, AtTurn("before", turn_id)))
+    def check_cut(self, thread_id: str, at: At) -> None:
+        """Refuse a turn or a checkpoint that is not in the thread's history."""
+        self._read(thread_id, lambda rollout: find_cut(self.catalog, rollout, at))
 
     # Writing, for which a thread must be claimed. Starting or forking one claims it.
 
@@ -182,6 +214,9 @@ class Store:
         with self._claiming(header.id, lock=not ephemeral) as writer:
             if ephemeral:
                 writer.create_in_memory(header, drafts, "")
+                if header.inherits:
+                    self._pinned[header.id] = header.family_id
+                    self.locks.pin(header.family_id)
             else:
                 writer.create(header, drafts, layout.live_path(header.id, header.created_at_ms))
 
@@ -198,6 +233,8 @@ class Store:
         del self._writers[thread_id]
         self.catalog.forget(thread_id)
         self.locks.release(thread_id)
+        if family_id := self._pinned.pop(thread_id, None):
+            self.locks.unpin(family_id)
 
     def append(self, thread_id: str, drafts: Sequence[Draft], *, durable: bool) -> list[Record]:
         return self._writers[thread_id].append(drafts, durable=durable)
@@ -205,11 +242,11 @@ class Store:
     def note(self, thread_id: str, note: Note) -> None:
         self._writers[thread_id].note(note)
 
-    def revert(self, thread_id: str, before_turn_id: str) -> Settings:
+    def revert(self, thread_id: str, at: At) -> Settings:
         """The settings stay the user's present ones, but for what the dropped turns selected."""
 
         def read(rollout: Rollout) -> tuple[Jump, Settings, Settings]:
-            cut = find_cut(self.catalog, rollout, AtTurn("before", before_turn_id))
+            cut = find_cut(self.catalog, rollout, at)
             then = self.blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
             return (
                 cut.jump("revert"),
@@ -226,11 +263,40 @@ class Store:
     def move(self, thread_id: str, *, archived: bool) -> None:
         self._writers[thread_id].move(archived=archived)
 
+    def delete(self, thread_id: str) -> Erased:
+        """Needs no claim, and leaves one as it is."""
+        unclaimed = thread_id not in self._writers
+        with self._claiming(thread_id, lock=True) if unclaimed else nullcontext():
+            family_id = self._read(thread_id, lambda rollout: rollout.summary.header.family_id)
+            erased = self._erase(family_id, thread_id)
+        if unclaimed:
+            self.release(thread_id)
+        self.inbox.discard(thread_id, self.inbox.letters(thread_id))
+        if thread_id in erased.thread_ids:
+            self.bulletin.post("deleted", thread_id)
+        return erased
+
+    def tidy(self, family_id: str) -> Erased:
+        """Erase what the family's deleted threads hold and nobody needs any more."""
+        has_tombstones = self.catalog.reading(lambda: self.catalog.has_tombstones(family_id))
+        return self._erase(family_id, None) if has_tombstones else Erased()
+
+    def _erase(self, family_id: str, thread_id: str | None) -> Erased:
+        eraser = Eraser(self.catalog, self.blobs, self.locks)
+        with self.locks.deleting():
+            self.catalog.reading(lambda: eraser.erase(family_id, thread_id))
+        if eraser.erased.thread_ids:
+            self.search.forget(eraser.erased.thread_ids)
+            self.catalog.reading(self.catalog.scrub)
+        return eraser.erased
+
     @contextmanager
     def _claiming(self, thread_id: str, *, lock: bool) -> Iterator[Writer]:
         if lock:
             self.locks.claim(thread_id)
-        writer = self._writers[thread_id] = Writer(self.catalog, self.blobs, thread_id)
+        writer = self._writers[thread_id] = Writer(
+            self.catalog, self.blobs, self.locks, self.bulletin, thread_id
+        )
         try:
             yield writer
         except BaseException:
@@ -239,7 +305,8 @@ class Store:
 
     def _read(self, thread_id: str, read: Callable[[Rollout], T]) -> T:
         def attempt() -> T:
-            if (rollout := self.catalog.find(thread_id)) is None:
+            rollout = self.catalog.find(thread_id)
+            if rollout is None or rollout.summary.header.deleted:
                 raise no_rollout(thread_id)
             return read(rollout)
 
@@ -249,15 +316,19 @@ class Store:
         known: dict[str, Rollout | None] = {rollout.id: rollout for rollout in rollouts}
         infos = []
         for rollout in rollouts:
-            preview, prompt = "", rollout.summary.tally.first_prompt
+            summary = rollout.summary
+            preview, prompt = "", None if summary.header.deleted else summary.tally.first_prompt
             if prompt and prompt.thread_id not in known:
                 known[prompt.thread_id] = self.catalog.find_readable(prompt.thread_id)
             if prompt and (holder := known[prompt.thread_id]):
                 preview = holder.preview_at(prompt.seq)
             path = rollout.indexed.stamp.path
-            settings = self.blobs.brief_settings(rollout.summary.settings)
+            settings = self.blobs.brief_settings(summary.settings)
             absolute = f"{self.home}/{path}" if path else None
-            infos.append(ThreadInfo(rollout.indexed, rollout.on_disk, absolute, preview, settings))
+            runs = bool(summary.open_turn_id) and self.locks.claimed_elsewhere(rollout.id)
+            infos.append(
+                ThreadInfo(rollout.indexed, rollout.on_disk, absolute, preview, settings, runs)
+            )
         return infos
 
 

@@ -5,27 +5,47 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from threadfork.history.lines import encode_note, encode_record
-from threadfork.history.records import Draft, Header, Note, Record, SettingsChanged
+from threadfork.history.records import (
+    Draft,
+    Header,
+    Jump,
+    Named,
+    Note,
+    Record,
+    SettingsChanged,
+    TurnEnded,
+    TurnStarted,
+)
 from threadfork.ids import now_ms
 from threadfork.store import layout
 from threadfork.store.blobs import Blobs
+from threadfork.store.bulletin import Bulletin, Kind
 from threadfork.store.catalog import Catalog
+from threadfork.store.locks import Locks
 from threadfork.store.rollout import Rollout
+
+_POSTED: dict[type, Kind] = {TurnStarted: "status", TurnEnded: "status", Jump: "reverted"}
 
 
 class Writer:
     """The right to add to one thread. Whoever makes one holds the thread's lock."""
 
-    def __init__(self, catalog: Catalog, blobs: Blobs, thread_id: str) -> None:
+    def __init__(
+        self, catalog: Catalog, blobs: Blobs, locks: Locks, bulletin: Bulletin, thread_id: str
+    ) -> None:
+        self._locks = locks
+        self._bulletin = bulletin
         self._catalog = catalog
         self._blobs = blobs
         self._id = thread_id
         self._mutex = threading.Lock()
 
     def create(self, header: Header, drafts: Sequence[Draft], path: str) -> list[Record]:
-        header = replace(header, settings=self._blobs.pack_settings(header.settings))
-        lines, records = self._chain(drafts, 0, "", stored=True)
-        self._catalog.create(self._id, path, encode_note(header, header.created_at_ms) + lines)
+        with self._locks.no_deletes():
+            header = replace(header, settings=self._blobs.pack_settings(header.settings))
+            lines, records = self._chain(drafts, 0, "", stored=True)
+            self._catalog.create(self._id, path, encode_note(header, header.created_at_ms) + lines)
+        self._bulletin.post("started", self._id)
         return records
 
     def create_in_memory(self, header: Header, drafts: Sequence[Draft], future_path: str) -> None:
@@ -40,8 +60,12 @@ class Writer:
                 return self._materialize(rollout, drafts, rollout.indexed.stamp.path)
             span = rollout.summary.last_span
             seq, digest = (span.last, span.digest) if span else (0, "")
-            lines, records = self._chain(drafts, seq, digest, stored=rollout.on_disk)
-            self._catalog.append(rollout, lines, durable=durable)
+            with self._locks.no_deletes():
+                lines, records = self._chain(drafts, seq, digest, stored=rollout.on_disk)
+                self._catalog.append(rollout, lines, durable=durable)
+            for draft in drafts if rollout.on_disk else ():
+                if kind := _POSTED.get(type(draft.body)):
+                    self._bulletin.post(kind, self._id)
             return records
 
     def note(self, note: Note) -> None:
@@ -51,6 +75,8 @@ class Writer:
                 self._materialize(rollout, (), rollout.indexed.stamp.path)
                 rollout = self._rollout()
             self._catalog.append(rollout, encode_note(note, now_ms()), durable=True)
+            if rollout.on_disk and isinstance(note, Named):
+                self._bulletin.post("renamed", self._id)
 
     def move(self, *, archived: bool) -> None:
         with self._mutex:
@@ -63,6 +89,7 @@ class Writer:
                 self._catalog.move(rollout, path)
             else:
                 self._materialize(rollout, (), path)
+            self._bulletin.post("archived" if archived else "unarchived", self._id)
 
     def _materialize(self, rollout: Rollout, drafts: Sequence[Draft], path: str) -> list[Record]:
         header = replace(rollout.summary.header, settings=rollout.summary.settings)

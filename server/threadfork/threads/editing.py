@@ -1,21 +1,28 @@
 """Changes to a thread other than turns: its name, its place, and how far its history goes."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from threadfork.history.records import GitInfo, Named
+from threadfork.history.records import Gap, GitInfo, Named
+from threadfork.history.repairs import acceptance
 from threadfork.refusal import Refusal
+from threadfork.store.cuts import At, AtCheckpoint, AtTurn
 from threadfork.store.store import Store, no_rollout
 from threadfork.threads.audience import Audience, Caller
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Changed, Renamed, ThreadView
+from threadfork.threads.forking import Forker
 from threadfork.threads.live import LiveThreads
 from threadfork.threads.names import checked_name
 from threadfork.threads.opening import refuse_if_archived
 
 
 class Editor:
-    def __init__(self, store: Store, audience: Audience, threads: LiveThreads) -> None:
+    def __init__(
+        self, store: Store, audience: Audience, threads: LiveThreads, forker: Forker
+    ) -> None:
+        self._forker = forker
         self._store = store
         self._audience = audience
         self._threads = threads
@@ -62,14 +69,39 @@ class Editor:
 
     async def revert(self, caller: Caller, thread_id: str, before_turn_id: str) -> ThreadView:
         refuse_if_archived(await self._threads.info(thread_id))
+        at = AtTurn("before", before_turn_id)
+        async with self._going_back(caller, thread_id, at):
+            pass
+        return self._threads.view(await self._threads.info(thread_id))
+
+    async def restore(
+        self, caller: Caller, thread_id: str, checkpoint_id: str
+    ) -> tuple[ThreadView, str]:
+        """The thread, and the id of the fork that keeps what it was."""
+        ephemeral = (await self._threads.info(thread_id)).ephemeral
+        async with self._going_back(caller, thread_id, AtCheckpoint(checkpoint_id)):
+            kept_id = await self._forker.keep(caller, thread_id, ephemeral=ephemeral)
+        return self._threads.view(await self._threads.info(thread_id)), kept_id
+
+    async def repair(self, thread_id: str) -> tuple[ThreadView, Sequence[Gap]]:
+        """The thread, and the gaps that are accepted now."""
+        async with self._threads.writing(thread_id):
+            _, gaps = await blocking(self._store.history, thread_id)
+            if gaps:
+                await self._threads.append(thread_id, acceptance(gaps))
+        return self._threads.view(await self._threads.info(thread_id)), gaps
+
+    @asynccontextmanager
+    async def _going_back(self, caller: Caller, thread_id: str, at: At) -> AsyncIterator[None]:
+        """The body runs once the thread stands still, and before it goes back."""
         caller.hold(thread_id)
-        if (live := self._threads.get(thread_id)) and live.turn:
-            # An unknown turn must be refused before it costs the user the running one.
-            await blocking(self._store.check_turn, thread_id, before_turn_id)
+        # An unknown cut must be refused before it costs the user the running turn.
+        await blocking(self._store.check_cut, thread_id, at)
+        if live := self._threads.get(thread_id):
             await live.stop_turn()
         async with self._threads.writing(thread_id):
-            settings = await blocking(self._store.revert, thread_id, before_turn_id)
+            yield
+            settings = await blocking(self._store.revert, thread_id, at)
         if live:
             live.settings = settings
         self._audience.tell_all(thread_id, Changed("reverted"))
-        return self._threads.view(await self._threads.info(thread_id))

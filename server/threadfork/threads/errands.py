@@ -53,7 +53,7 @@ class Errands:
         config = self._config.load(live.config)
 
         async def errand(running: RunningTurn, prepare: Prepare) -> None:
-            await compact(*await prepare(), running, config.model_context_window)
+            await compact(*await prepare(), running, "manual")
 
         await self._launcher.launch(caller, live, Task(config, live.settings, (), errand=errand))
 

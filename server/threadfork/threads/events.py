@@ -41,7 +41,7 @@ class Renamed:
 
 @dataclass(frozen=True, slots=True)
 class Changed:
-    how: Literal["archived", "unarchived", "reverted", "closed"]
+    how: Literal["archived", "unarchived", "reverted", "deleted", "closed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +67,7 @@ class ForkRequested:
 
 @dataclass(frozen=True, slots=True)
 class Forked:
-    child_id: str
+    child: ThreadView
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,11 +8,13 @@ from typing import Any
 from anyio.abc import TaskGroup
 
 from threadfork.agent import project_docs
+from threadfork.agent.brief import Brief
 from threadfork.agent.instructions import Topics, news, topics_of
-from threadfork.agent.loop import Brief, run_turn
+from threadfork.agent.loop import run_turn
 from threadfork.agent.skills import skill_catalogue
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
+from threadfork.config.windows import compact_at, window_of
 from threadfork.history.records import Body, Record
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
@@ -57,8 +59,7 @@ class Launcher:
         caller.hold(live.id)
         settings = replace(task.settings, **task.passing)
         history, topics, warnings = await blocking(self._gather, live.id, task.config, settings)
-        window = task.config.model_context_window
-        running = RunningTurn(self._stage, live, caller.client, history, window)
+        running = RunningTurn(self._stage, live, caller.client, history)
         running.output_schema = task.output_schema
         told = news(history, {**topics, **task.topics})
         turn = await running.begin([*task.before, *told, *task.opening])
@@ -83,7 +84,7 @@ class Launcher:
             done = await run_turn(*prepared, running)
         while await running.take_input(or_end=done):
             settings = live.settings
-            if not prepared or replace(basis, selected_tools=settings.selected_tools) != settings:
+            if not prepared or _as_asked(basis) != _as_asked(settings):
                 prepared, basis = await prepare(settings), settings
                 if told := news(running.history, topics_of(settings)):
                     await running.record(*told)
@@ -99,8 +100,16 @@ class Launcher:
         toolbox, warnings = await live.equipment.toolbox(config, settings, running.select_tools)
         for warning in warnings:
             running.emit(Warned(warning))
-        approved = live.equipment.approved
-        return model, Brief(settings, live.family_id, toolbox, approved, running.output_schema)
+        window = running.window = window_of(settings.model, config, live.config)
+        return model, Brief(
+            settings,
+            live.family_id,
+            toolbox,
+            live.equipment.approved,
+            running.output_schema,
+            window,
+            compact_at(window, config),
+        )
 
     def _gather(
         self, thread_id: str, config: Config, settings: Settings
@@ -109,7 +118,7 @@ class Launcher:
         history, gaps = self._stage.store.history(thread_id)
         if gaps:
             causes = "; ".join(gap.message for gap in gaps)
-            advice = "Put the file back as it was, or fork from a turn before the gap"
+            advice = "Put the file back as it was, or accept the loss with `thread/repair`"
             raise Refusal("history-damaged", f"the history is not whole: {causes}. {advice}")
         docs = project_docs.read_docs(settings.cwd, self._source.path, config.project_doc_max_bytes)
         topics = {
@@ -118,3 +127,8 @@ class Launcher:
             "list of skills": skill_catalogue(settings.cwd, config),
         }
         return history, topics, docs.warnings
+
+
+def _as_asked(settings: Settings) -> Settings:
+    """Without what a turn changes by itself."""
+    return replace(settings, selected_tools=None, compact_first=None)

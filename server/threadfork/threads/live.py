@@ -1,7 +1,7 @@
 """The threads that this server has loaded, and so alone may write."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -16,6 +16,7 @@ from threadfork.store.store import Store, ThreadInfo, no_rollout
 from threadfork.threads.audience import Audience
 from threadfork.threads.blocking import blocking
 from threadfork.threads.equipment import Equipment
+from threadfork.threads.erasure import tidy
 from threadfork.threads.events import Status, StatusChanged, ThreadView
 
 
@@ -96,6 +97,20 @@ class LiveThreads:
         self.set_status(live, "unloaded")
         self._audience.dismiss(live.id)
         await live.equipment.close()
+        await self._tidy_after(live)
+
+    async def close(self) -> None:
+        """At the server's end, when no turn runs any more."""
+        for live in self.loaded():
+            self._store.release(live.id)
+        for live in {live.family_id: live for live in self.loaded() if live.ephemeral}.values():
+            await self._tidy_after(live)
+
+    async def _tidy_after(self, live: LiveThread) -> None:
+        """An ephemeral fork may have been the last to need a deleted thread's records."""
+        if live.ephemeral and live.family_id != live.id:
+            with suppress(Refusal):  # the doctor finds what is left
+                await blocking(tidy, self._store, live.family_id)
 
     def set_status(self, live: LiveThread, status: Status) -> None:
         live.status = status
@@ -103,7 +118,9 @@ class LiveThreads:
 
     def view(self, info: ThreadInfo) -> ThreadView:
         live = self._threads.get(info.id)
-        return ThreadView(info, live.status if live else "unloaded")
+        if live:
+            return ThreadView(info, live.status)
+        return ThreadView(info, "active" if info.runs_elsewhere else "unloaded")
 
     async def info(self, thread_id: str) -> ThreadInfo:
         if info := await blocking(self._store.info, thread_id):

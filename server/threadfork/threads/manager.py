@@ -1,7 +1,7 @@
 """Puts the parts of the thread manager together, and takes them down in order."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 
 import anyio
@@ -9,14 +9,19 @@ from anyio.abc import TaskGroup
 
 from threadfork.config.source import ConfigSource
 from threadfork.providers.registry import Providers
+from threadfork.refusal import Refusal
 from threadfork.store.store import Store
 from threadfork.threads.audience import Audience, Client
+from threadfork.threads.blocking import blocking
+from threadfork.threads.deleting import Deleter
 from threadfork.threads.editing import Editor
 from threadfork.threads.equipment import Equipment
 from threadfork.threads.errands import Errands
+from threadfork.threads.forking import Forker
 from threadfork.threads.lanes import Lanes
 from threadfork.threads.launching import Launcher
 from threadfork.threads.live import LiveThreads
+from threadfork.threads.neighbours import Neighbours
 from threadfork.threads.opening import Opener
 from threadfork.threads.questions import Questions
 from threadfork.threads.reading import Reader
@@ -37,13 +42,23 @@ class Manager:
     threads: LiveThreads
     lanes: Lanes
     opener: Opener
+    forker: Forker
     reader: Reader
     editor: Editor
+    deleter: Deleter
+    neighbours: Neighbours
     turns: Turns
     errands: Errands
     unloader: Unloader
     mcp: McpLease  # for questions that name no thread
     tasks: TaskGroup  # for work that outlives its request; it is cancelled on exit
+
+    async def attend(self) -> None:
+        """What the server does unasked, until cancelled. No request has to wait for it."""
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self.neighbours.follow)
+            with suppress(Refusal):  # the request that meets the same trouble reports it
+                await blocking(self.store.catch_up)
 
     def disconnect(self, client: Client) -> None:
         """Its running turns go on, and their threads are unloaded afterwards."""
@@ -64,21 +79,31 @@ async def open_manager(config: ConfigSource) -> AsyncIterator[Manager]:
             launcher = Launcher(
                 Stage(store, audience, threads, questions), config, providers, tasks
             )
-            yield Manager(
+            opener = Opener(store, config, audience, threads, questions)
+            forker = Forker(store, config, audience, threads, opener)
+            manager = Manager(
                 config,
                 store,
                 audience,
                 questions,
                 threads,
                 lanes,
-                Opener(store, config, audience, threads, questions),
+                opener,
+                forker,
                 Reader(store, threads),
-                Editor(store, audience, threads),
+                Editor(store, audience, threads, forker),
+                Deleter(store, audience, threads),
+                Neighbours(store, audience, threads),
                 Turns(config, audience, threads, launcher),
                 Errands(config, threads, launcher),
                 Unloader(config, audience, threads, lanes, tasks),
                 mcp.lease(),
                 tasks,
             )
+            tasks.start_soon(manager.attend)
+            yield manager
+            store.catalog.stopping = True
             tasks.cancel_scope.cancel()
+        store.catalog.stopping = False
+        await threads.close()
         await providers.close()

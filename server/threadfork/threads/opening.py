@@ -1,24 +1,23 @@
-"""The three ways in which a thread comes to be loaded: start, resume and fork."""
+"""Starting and resuming a thread, and what a client hears when it opens one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from threadfork import __version__, limits
 from threadfork.agent.project_docs import doc_paths
 from threadfork.config.overrides import merged
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
+from threadfork.config.windows import window_of
 from threadfork.history.records import Header, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
 from threadfork.refusal import Refusal
-from threadfork.store.cuts import AtTurn
 from threadfork.store.store import Store, ThreadInfo, no_rollout
 from threadfork.threads import events
 from threadfork.threads.audience import Audience, Caller
 from threadfork.threads.blocking import blocking
 from threadfork.threads.live import LiveThread, LiveThreads
-from threadfork.threads.names import fork_name
 from threadfork.threads.overrides import Overrides, resolve
 from threadfork.threads.questions import Questions
 from threadfork.tools.events import Warned
@@ -59,10 +58,10 @@ class Opener:
     async def start(self, caller: Caller, new: NewThread) -> Opened:
         config = self._config.load(new.overrides.config)
         settings = resolve(None, new.overrides, config)
-        header = _header(caller, new, settings)
+        header = new_header(caller, new, settings)
         await blocking(self._store.start, header, ephemeral=new.ephemeral)
         live = self._threads.add(header, settings, new.overrides.config)
-        return await self._open_new(caller, live, config, [])
+        return await self.open_new(caller, live, config, [])
 
     async def resume(self, caller: Caller, thread_id: str, overrides: Overrides) -> Opened:
         info = await self._threads.info(thread_id)
@@ -87,44 +86,7 @@ class Opener:
         live.settings, live.config = settings, own_config
         return await self._open(caller, live, config, _resume_warnings(info, before, settings))
 
-    async def fork(
-        self, caller: Caller, parent_id: str, at: AtTurn | None, new: NewThread
-    ) -> Opened:
-        caller.hold(parent_id)
-        caller.client.hear(parent_id, None, events.ForkRequested(new.name))
-        try:
-            opened = await self._fork(caller, parent_id, at, new)
-        except Refusal as refusal:
-            caller.client.hear(parent_id, None, events.ForkFailed(new.name, refusal.message))
-            raise
-        self._audience.tell_all(parent_id, events.Forked(opened.view.info.id))
-        return opened
-
-    async def _fork(
-        self, caller: Caller, parent_id: str, at: AtTurn | None, new: NewThread
-    ) -> Opened:
-        point = await blocking(self._store.fork_point, parent_id, at)
-        parent = point.parent
-        own_config = merged(self._threads.config_of(parent_id), new.overrides.config)
-        config = self._config.load(own_config)
-        settings = resolve(point.settings, new.overrides, config)
-        header = replace(
-            _header(caller, new, settings),
-            family_id=parent.header.family_id,
-            forked_from_id=parent_id,
-            forked_at_turn_id=point.last_turn_id,
-            history_mode=parent.header.history_mode,
-            name=fork_name(parent.name, new.name),
-        )
-        await blocking(self._store.fork, header, point, ephemeral=new.ephemeral)
-        warnings = [] if point.settings.provider else [_settings_lost(point.holder.id)]
-        if not point.drafts:
-            why = "the cut is before the first turn of" if at else "there are no turns yet in"
-            warnings.append(f"The fork starts empty: {why} thread {parent_id}.")
-        live = self._threads.add(header, settings, own_config)
-        return await self._open_new(caller, live, config, warnings)
-
-    async def _open_new(
+    async def open_new(
         self, caller: Caller, live: LiveThread, config: Config, warnings: Sequence[str]
     ) -> Opened:
         caller.hold(live.id)
@@ -145,7 +107,8 @@ class Opener:
         live.ephemeral = info.ephemeral
         tally = info.summary.tally
         if tally.tokens and tally.last_turn_id:
-            update = events.TokensUpdated(tally.tokens, config.model_context_window)
+            window = window_of(live.settings.model, config, live.config)
+            update = events.TokensUpdated(tally.tokens, window)
             caller.client.hear(live.id, tally.last_turn_id, update)
         for warning in warnings:
             caller.client.hear(live.id, None, Warned(warning))
@@ -158,7 +121,7 @@ def refuse_if_archived(info: ThreadInfo) -> None:
         raise Refusal("thread-archived", f"session {info.id} is archived. Unarchive it first.")
 
 
-def _header(caller: Caller, new: NewThread, settings: Settings) -> Header:
+def new_header(caller: Caller, new: NewThread, settings: Settings) -> Header:
     thread_id = new_id()
     return Header(
         id=thread_id,
@@ -177,7 +140,7 @@ def _label(text: str | None) -> str | None:
     return kept.encode()[: limits.LABEL_CHARS].decode(errors="ignore") or None
 
 
-def _settings_lost(thread_id: str) -> str:
+def settings_lost(thread_id: str) -> str:
     return (
         f"The first line of the rollout of thread {thread_id} is damaged, and its settings are "
         "lost. The config's are used, but read-only and asking before each command."
@@ -186,7 +149,7 @@ def _settings_lost(thread_id: str) -> str:
 
 def _resume_warnings(info: ThreadInfo, before: Settings, after: Settings) -> list[str]:
     if not before.provider:
-        return [_settings_lost(info.id)]
+        return [settings_lost(info.id)]
     if (before.model, before.provider) == (after.model, after.provider):
         return []
     return [

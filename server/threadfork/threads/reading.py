@@ -5,6 +5,7 @@ import os
 from threadfork.history.turns import Turn
 from threadfork.refusal import Refusal
 from threadfork.store import layout
+from threadfork.store.checkpoints import Checkpoint
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import Page, PageQuery, TurnItem
 from threadfork.store.store import Store, ThreadInfo
@@ -40,6 +41,14 @@ class Reader:
 
     async def items(self, thread_id: str, query: PageQuery, turn_id: str | None) -> Page[TurnItem]:
         return await blocking(self._store.items, thread_id, query, turn_id)
+
+    async def checkpoints(
+        self, thread_id: str, after_id: str | None, limit: int
+    ) -> Page[Checkpoint]:
+        return await blocking(self._store.checkpoints, thread_id, after_id, limit)
+
+    async def checkpoint(self, thread_id: str, checkpoint_id: str) -> Checkpoint:
+        return await blocking(self._store.checkpoint, thread_id, checkpoint_id)
 
     def id_at(self, path: str) -> str:
         """The thread that a path in the home names, even if its file has moved since."""

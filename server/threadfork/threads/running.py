@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import anyio
 
 from threadfork.agent.channel import Failed, ItemCompleted, ItemStarted, TurnEvent
 from threadfork.history.records import (
     Body,
+    Compacted,
     Context,
     Draft,
     Failure,
@@ -22,7 +24,7 @@ from threadfork.history.records import (
     Usage,
 )
 from threadfork.history.settings import settings_to_json
-from threadfork.history.tally import latest_tokens, tokens_in
+from threadfork.history.tally import latest_tokens
 from threadfork.history.turns import TimedItem, Turn, turn_from
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
@@ -57,11 +59,11 @@ class RunningTurn:
         live: LiveThread,
         starter: Client,
         history: list[Record],
-        window: int | None,
     ) -> None:
         self.id = new_id()
         self.history = history
         self.output_schema: JsonObject | None = None
+        self.window: int | None = None
         self.open_items: dict[str, ItemStarted] = {}
         self._live = live
         self._starter = starter
@@ -69,7 +71,6 @@ class RunningTurn:
         self._store = stage.store
         self._audience = stage.audience
         self._questions = stage.questions
-        self._window = window
         self._first = len(history)
         self._scope = anyio.CancelScope()
         self._writing = anyio.Lock(fast_acquire=True)
@@ -151,11 +152,19 @@ class RunningTurn:
             records = await self._append(bodies, durable=False)
         for record in records:
             self._announce(record)
+        if self.must_compact and any(isinstance(body, Compacted) for body in bodies):
+            with anyio.CancelScope(shield=True):
+                await self._amend(compact_first=None)
+
+    @property
+    def must_compact(self) -> bool:
+        return bool(self._live.settings.compact_first)
+
+    async def ready_for_changes(self) -> None:
+        pass
 
     async def select_tools(self, names: list[str]) -> None:
-        async with self._writing:
-            settings = self._live.settings = replace(self._live.settings, selected_tools=names)
-            await self._append([SettingsChanged(settings_to_json(settings))], durable=False)
+        await self._amend(selected_tools=names)
 
     async def ask(self, question: Question) -> JsonObject | str:
         is_approval = not isinstance(question, ClientToolCall)
@@ -179,6 +188,11 @@ class RunningTurn:
 
     async def room(self) -> None:
         await self._audience.room(self._live.id)
+
+    async def _amend(self, **changes: Any) -> None:
+        async with self._writing:
+            settings = self._live.settings = replace(self._live.settings, **changes)
+            await self._append([SettingsChanged(settings_to_json(settings))], durable=False)
 
     async def _finish(self, end: TurnEnded) -> None:
         async with self._writing:
@@ -214,8 +228,8 @@ class RunningTurn:
     def _announce(self, record: Record) -> None:
         if isinstance(body := record.body, ItemDone):
             self.emit(ItemCompleted(TimedItem(body.item, body.started_at_ms, record.at_ms)))
-        elif tokens := tokens_in(record):
-            self._tell(TokensUpdated(tokens, self._window))
+        elif isinstance(body, TokensUsed):
+            self._tell(TokensUpdated(body, self.window))
 
     def _tell(self, event: Event) -> None:
         self._audience.tell_subscribers(self._live.id, self.id, event)

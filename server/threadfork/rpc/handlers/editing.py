@@ -1,4 +1,4 @@
-"""Name, metadata, archive, unarchive and revert."""
+"""Name, metadata, archive, unarchive, revert, repair and delete."""
 
 import re
 
@@ -10,6 +10,7 @@ from threadfork.rpc.handlers.history import backwards_cursors
 from threadfork.rpc.peer import Call
 from threadfork_protocol import methods
 from threadfork_protocol.threads import (
+    ThreadDeleteParams,
     ThreadMetadataUpdateParams,
     ThreadRevertParams,
     ThreadScoped,
@@ -59,3 +60,19 @@ async def revert(call: Call, params: ThreadRevertParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
     view = await call.manager.editor.revert(call, thread_id, params.before_turn_id)
     return {"thread": views.thread(view), **backwards_cursors(view.info)}
+
+
+@serves(methods.THREAD_REPAIR)
+async def repair(call: Call, params: ThreadScoped) -> JsonObject:
+    view, accepted = await call.manager.editor.repair(inputs.thread_id(params.thread_id))
+    return {"thread": views.thread(view, holes=accepted)}
+
+
+@serves(methods.THREAD_DELETE)
+async def delete(call: Call, params: ThreadDeleteParams) -> JsonObject:
+    if params.saved_side_chat_ids:
+        raise Refusal(
+            "not-supported", "this server has no side chats; delete each thread by its id"
+        )
+    await call.manager.deleter.delete(call, inputs.thread_id(params.thread_id))
+    return {}

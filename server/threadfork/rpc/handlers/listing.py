@@ -53,8 +53,8 @@ async def tree(call: Call, params: ThreadScoped) -> JsonObject:
             "name": info.summary.name,
             "preview": info.preview,
             "archived": info.archived,
-            "deleted": False,
-            "turnCount": info.summary.tally.turns,
+            "deleted": info.summary.header.deleted,
+            "turnCount": 0 if info.summary.header.deleted else info.summary.tally.turns,
             "workspaceFork": None,
         }
         for info in family

@@ -1,12 +1,16 @@
 """Start, resume, fork and unsubscribe."""
 
+from typing import Literal
+
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.handlers import history
 from threadfork.rpc.peer import Call
-from threadfork.store.cuts import AtTurn
+from threadfork.store.cuts import At, AtCheckpoint, AtTurn
+from threadfork.threads.forking import ForkRequest
+from threadfork.threads.guard import TOO_LARGE, Decision, Guard
 from threadfork.threads.opening import NewThread, Opened
 from threadfork_protocol import methods
 from threadfork_protocol.opening import (
@@ -42,12 +46,17 @@ async def resume(call: Call, params: ThreadResumeParams) -> JsonObject:
 
 @serves(methods.THREAD_FORK)
 async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
-    _refuse_unsupported(params)
+    if params.attach_to_source:  # to ignore it would give the caller another fork than it asked for
+        raise Refusal(
+            "not-supported", "this server does not support `attachToSource` in thread/fork"
+        )
     overrides = inputs.thread_overrides(params)
     new = NewThread(overrides, bool(params.ephemeral), params.thread_source, name=params.name)
-    opened = await call.manager.opener.fork(call, _thread_id(call, params), _cut(params), new)
+    guard = Guard(params.max_tokens, params.on_too_large)
+    request = ForkRequest(_thread_id(call, params), _cut(params), new, guard)
+    opened, decision = await call.manager.forker.fork(call, request)
     result = await _result(call, opened, with_turns=not params.exclude_turns)
-    return result | {"warnings": opened.warnings}
+    return result | {"decision": _decision(decision), "warnings": opened.warnings}
 
 
 @serves(methods.THREAD_UNSUBSCRIBE)
@@ -62,35 +71,33 @@ def _thread_id(call: Call, params: StoredThreadParams) -> str:
     return inputs.thread_id(params.thread_id, "session")
 
 
-def _cut(params: ThreadForkParams) -> AtTurn | None:
-    given = {
-        "beforeTurnId": params.before_turn_id,
-        "lastTurnId": params.last_turn_id,
-        "fromTurnId": params.from_turn_id,
+def _cut(params: ThreadForkParams) -> At:
+    given: dict[str, At] = {
+        "beforeTurnId": _at_turn("before", params.before_turn_id),
+        "lastTurnId": _at_turn("after", params.last_turn_id),
+        "fromTurnId": _at_turn("after", params.from_turn_id),
+        "checkpointId": None
+        if params.checkpoint_id is None
+        else AtCheckpoint(params.checkpoint_id),
     }
-    cuts = {
-        AtTurn("before" if name == "beforeTurnId" else "after", turn_id): name
-        for name, turn_id in given.items()
-        if turn_id is not None
-    }
+    cuts = {at: name for name, at in given.items() if at}
     if len(cuts) > 1:
         first, second, *_ = cuts.values()
         raise Refusal("conflicting-params", f"`{first}` cannot be combined with `{second}`")
     return next(iter(cuts), None)
 
 
-def _refuse_unsupported(params: ThreadForkParams) -> None:
-    """Ignoring one of these would give the caller another fork than it asked for."""
-    asked = {
-        "workspace": params.workspace,
-        "attachToSource": params.attach_to_source or None,
-        "checkpointId": params.checkpoint_id,
-        "maxTokens": params.max_tokens,
-        "onTooLarge": params.on_too_large,
+def _at_turn(side: Literal["before", "after"], turn_id: str | None) -> At:
+    return None if turn_id is None else AtTurn(side, turn_id)
+
+
+def _decision(decision: Decision) -> JsonObject:
+    shape: JsonObject = {
+        "status": decision.status,
+        "maxTokens": decision.max_tokens,
+        "parentTokens": decision.parent_tokens,
     }
-    for name, value in asked.items():
-        if value is not None:
-            raise Refusal("not-supported", f"this server does not support `{name}` in thread/fork")
+    return shape | {"reason": TOO_LARGE, "message": decision.message} if decision.message else shape
 
 
 async def _result(call: Call, opened: Opened, *, with_turns: bool) -> JsonObject:

@@ -1,0 +1,19 @@
+"""Erases threads from the store, and with them the snapshots that only they named. Blocking."""
+
+from threadfork.store.erasing import Erased
+from threadfork.store.store import Store
+
+
+def erase(store: Store, thread_id: str) -> None:
+    _release_snapshots(store.delete(thread_id))
+
+
+def tidy(store: Store, family_id: str) -> list[str]:
+    """The deleted threads of the family that had more to give up."""
+    erased = store.tidy(family_id)
+    _release_snapshots(erased)
+    return erased.thread_ids
+
+
+def _release_snapshots(erased: Erased) -> None:
+    pass

@@ -1,0 +1,134 @@
+"""Making a fork."""
+
+from dataclasses import dataclass, field, replace
+
+from threadfork.config.overrides import merged
+from threadfork.config.schema import Config
+from threadfork.config.source import ConfigSource
+from threadfork.config.windows import window_of
+from threadfork.history.records import Header
+from threadfork.history.settings import Settings
+from threadfork.jsontext import JsonObject
+from threadfork.refusal import Refusal
+from threadfork.store.cuts import At
+from threadfork.store.store import ForkPoint, Store
+from threadfork.threads import events
+from threadfork.threads.audience import Audience, Caller
+from threadfork.threads.blocking import blocking
+from threadfork.threads.guard import Decision, Guard, decide
+from threadfork.threads.live import LiveThreads
+from threadfork.threads.names import fork_name
+from threadfork.threads.opening import NewThread, Opened, Opener, new_header, settings_lost
+from threadfork.threads.overrides import Overrides, resolve
+
+_KEPT_NAME = "before restore"
+
+
+@dataclass(frozen=True, slots=True)
+class ForkRequest:
+    parent_id: str
+    at: At
+    new: NewThread
+    guard: Guard = field(default_factory=Guard)
+
+
+@dataclass(frozen=True, slots=True)
+class _Made:
+    header: Header
+    settings: Settings
+    decision: Decision
+    warnings: list[str]
+
+
+class Forker:
+    def __init__(
+        self,
+        store: Store,
+        config: ConfigSource,
+        audience: Audience,
+        threads: LiveThreads,
+        opener: Opener,
+    ) -> None:
+        self._store = store
+        self._config = config
+        self._audience = audience
+        self._threads = threads
+        self._opener = opener
+
+    async def fork(self, caller: Caller, request: ForkRequest) -> tuple[Opened, Decision]:
+        parent_id, name = request.parent_id, request.new.name
+        caller.hold(parent_id)
+        caller.client.hear(parent_id, None, events.ForkRequested(name))
+        try:
+            own_config = merged(self._threads.config_of(parent_id), request.new.overrides.config)
+            config = self._config.load(own_config)
+            made = await blocking(self._make, caller, request, config, own_config)
+        except Refusal as refusal:
+            caller.client.hear(parent_id, None, events.ForkFailed(name, refusal.message))
+            raise
+        live = self._threads.add(made.header, made.settings, own_config)
+        opened = await self._opener.open_new(caller, live, config, made.warnings)
+        self._audience.tell_all(parent_id, events.Forked(opened.view))
+        return opened, made.decision
+
+    async def keep(self, caller: Caller, thread_id: str, *, ephemeral: bool) -> str:
+        """A fork that is the thread just as it is now. It is loaded only if it must be to last."""
+        new = NewThread(Overrides(), ephemeral, name=_KEPT_NAME)
+
+        def make() -> tuple[Header, Settings]:
+            with self._store.locks.no_deletes():
+                point = self._store.fork_point(thread_id, None)
+                header = _header(caller, new, point, point.settings)
+                self._store.fork(header, point, ephemeral=ephemeral)
+            return header, point.settings
+
+        header, settings = await blocking(make)
+        if ephemeral:
+            live = self._threads.add(header, settings, self._threads.config_of(thread_id))
+            view = (
+                await self._opener.open_new(caller, live, self._config.load(live.config), [])
+            ).view
+        else:
+            self._store.release(header.id)
+            caller.hold(header.id)
+            view = self._threads.view(await self._threads.info(header.id))
+            self._audience.tell_all(header.id, events.Started(view))
+        self._audience.tell_all(thread_id, events.Forked(view))
+        return header.id
+
+    def _make(
+        self, caller: Caller, request: ForkRequest, config: Config, own_config: JsonObject
+    ) -> _Made:
+        new = request.new
+        with self._store.locks.no_deletes():
+            point = self._store.fork_point(request.parent_id, request.at)
+            settings = resolve(point.settings, new.overrides, config)
+            window = window_of(settings.model, config, own_config)
+            decision = decide(point.tally, request.guard, config, window)
+            warnings = _warnings(request, point, decision)
+            if decision.status == "skip":
+                point = point.emptied()
+            settings = replace(settings, compact_first=decision.status == "compact" or None)
+            header = _header(caller, new, point, settings)
+            self._store.fork(header, point, ephemeral=new.ephemeral)
+        return _Made(header, settings, decision, warnings)
+
+
+def _header(caller: Caller, new: NewThread, point: ForkPoint, settings: Settings) -> Header:
+    parent = point.parent
+    return replace(
+        new_header(caller, new, settings),
+        family_id=parent.header.family_id,
+        forked_from_id=parent.header.id,
+        forked_at_turn_id=point.last_turn_id,
+        history_mode=parent.header.history_mode,
+        name=fork_name(parent.name, new.name),
+    )
+
+
+def _warnings(request: ForkRequest, point: ForkPoint, decision: Decision) -> list[str]:
+    warnings = [] if point.settings.provider else [settings_lost(point.holder.id)]
+    if not point.drafts:
+        why = "the cut is before the first turn of" if request.at else "there are no turns yet in"
+        warnings.append(f"The fork starts empty: {why} thread {request.parent_id}.")
+    return [*warnings, decision.message] if decision.message else warnings

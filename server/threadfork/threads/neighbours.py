@@ -1,0 +1,59 @@
+"""Tells this server's clients what other servers do to the threads of the same home."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from threadfork import limits
+from threadfork.files.watching import watch
+from threadfork.refusal import Refusal
+from threadfork.store.bulletin import Kind
+from threadfork.store.store import Store
+from threadfork.threads import events
+from threadfork.threads.audience import Audience
+from threadfork.threads.blocking import blocking
+from threadfork.threads.live import LiveThreads
+
+log = logging.getLogger(__name__)
+
+
+class Neighbours:
+    def __init__(self, store: Store, audience: Audience, threads: LiveThreads) -> None:
+        self._store = store
+        self._audience = audience
+        self._threads = threads
+        store.bulletin.follow()
+
+    async def follow(self) -> None:
+        """Runs until cancelled. It begins with all that was posted since the server started."""
+        try:
+            await watch(self._store.bulletin.path, None, self._relay, limits.BULLETIN_TICK_MS)
+        except Refusal as refusal:
+            log.warning("%s; other servers' changes are polled instead", refusal.message)
+        while True:
+            await self._relay()
+            await anyio.sleep(limits.BULLETIN_TICK_MS / 1000)
+
+    async def _relay(self, _: Sequence[Path] = ()) -> None:
+        for kind, thread_id in await blocking(self._store.bulletin.news):
+            with suppress(Refusal):  # it is gone again, and a later post says so
+                if event := await self._event(kind, thread_id):
+                    self._audience.tell_all(thread_id, event)
+
+    async def _event(self, kind: Kind, thread_id: str) -> events.Event | None:
+        match kind:
+            case "archived" | "unarchived" | "reverted" | "deleted":
+                return events.Changed(kind)
+            case "removed":
+                return None
+        view = self._threads.view(await self._threads.info(thread_id))
+        match kind:
+            case "started":
+                return events.Started(view)
+            case "renamed":
+                return events.Renamed(name) if (name := view.info.summary.name) else None
+            case "status":
+                return None if self._threads.get(thread_id) else events.StatusChanged(view.status)
