@@ -3,8 +3,6 @@
 Exits non-zero if the median of any kind of search is 50 ms or more.
 """
 
-import os
-import platform
 import random
 import re
 import sys
@@ -17,8 +15,9 @@ from itertools import accumulate
 from pathlib import Path
 from statistics import median
 
-from fork_cost import Server
-
+from benchmarks.homes import CACHE
+from benchmarks.wire import Server
+from benchmarks.work import require
 from threadfork.history.items import AgentMessage, UserMessage
 from threadfork.history.parts import Text
 from threadfork.history.records import Draft, Header, ItemDone, TurnEnded, TurnStarted
@@ -44,7 +43,7 @@ SEARCHES = [  # a label, the words, and how many results are right
 class Author:
     """Writes with the words of Python's own library, prose and code, as often as it uses them."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
         text = "".join(path.read_text(errors="replace") for path in sources)
         self.words, counts = zip(*Counter(re.findall(r"\S{1,40}", text)).items(), strict=True)
@@ -52,22 +51,22 @@ class Author:
         self.dice = random.Random(0)
         self.written = 0
 
-    def text(self, usual_words):
+    def text(self, usual_words: int) -> str:
         count = 1 + int(self.dice.expovariate(1 / usual_words))
         text = " ".join(self.dice.choices(self.words, cum_weights=self.weights, k=count))
         self.written += len(text)
         return text
 
-    def turn(self, remark=""):
+    def turn(self, remark: str = "") -> list[Draft]:
         prompt = UserMessage(new_id(), (Text(f"{self.text(25)} {remark}"),))
         items = [ItemDone(i, now_ms()) for i in (prompt, AgentMessage(new_id(), self.text(120)))]
         turn_id = new_id()
         return [Draft(body, turn_id) for body in (TurnStarted(), *items, TurnEnded("completed"))]
 
 
-def build(store, author):
+def build(store: Store, author: Author) -> str:
     """The last `CHAIN` threads are each a fork of the one before. Returns the last one's id."""
-    parent = None
+    parent = ""
     for number in range(THREADS):
         thread_id = new_id()
         if number > THREADS - CHAIN:
@@ -86,15 +85,25 @@ def build(store, author):
     return parent
 
 
-def timed(server, words, expected):
-    result, elapsed = server.call("thread/search", searchTerm=words, limit=PAGE)
-    assert len(result["data"]) == expected, (words, len(result["data"]))
-    return elapsed
+def spawn(home: Path) -> Server:
+    env = {"HOME": str(home), "THREADFORK_HOME": str(home)}
+    server = Server(Path(sys.executable).with_name("threadfork"), env, home)
+    server.initialize()
+    return server
 
 
-def measure(store, server, author, thread_id):
+def timed(server: Server, words: str, expected: int) -> float:
+    search = server.call("thread/search", searchTerm=words, limit=PAGE)
+    snippets = [each["snippet"].lower() for each in search.result["data"]]
+    require(len(snippets) == expected, f"{len(snippets)} threads hold {words}, not {expected}")
+    shown = (any(word in snippet for word in words.split()) for snippet in snippets)
+    require(all(shown), f"a snippet lacks {words}")
+    return search.ms
+
+
+def measure(store: Store, server: Server, author: Author, thread_id: str) -> dict[str, float]:
     """The median for each kind of search. Kinds alternate, to share any noise."""
-    samples = {}
+    samples: dict[str, list[float]] = {}
     store.claim(thread_id)
     for number in range(ROUNDS):
         for label, words, expected in SEARCHES:
@@ -105,17 +114,17 @@ def measure(store, server, author, thread_id):
     return {label: median(each) for label, each in samples.items()}
 
 
-def main():
-    print(f"Python {platform.python_version()}, {platform.system()}, {os.cpu_count()} cores\n")
+def main() -> None:
     author = Author()
-    with tempfile.TemporaryDirectory(dir=sys.prefix) as scratch:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         home = Path(scratch)
         with closing(Store(home)) as store:
             last = build(store, author)
-            with closing(Server(home)) as server:
+            with spawn(home) as server:
                 indexing = timed(server, "quokka", 2)
                 medians = measure(store, server, author, last)
-            with closing(Server(home)) as server:
+            with spawn(home) as server:
                 cold = timed(server, "quokka", 2)
             size = (home / "search.sqlite").stat().st_size
             began = time.perf_counter()

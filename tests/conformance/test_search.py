@@ -27,9 +27,17 @@ def test_search_finds_literal_text_in_both_sides_messages(server):
     for blank in ("", " \n"):
         refusal = server.refusal("thread/search", searchTerm=blank)
         assert (refusal.code, "non-empty searchTerm" in refusal.message) == (-32600, True)
+    assert "invalid cursor" in server.refusal("thread/search", searchTerm="a", cursor="x").message
+
+    first_page = server.call("thread/search", searchTerm="needle", limit=1)
+    assert (len(first_page["data"]), bool(first_page["nextCursor"])) == (1, True)
+    server.call("thread/archive", threadId=code)
+    assert found(server, "needle") == [long]
+    assert found(server, "needle", archived=True) == [code]
 
 
-def test_search_pages_and_keeps_archived_threads_apart(server):
+@pytest.mark.extension  # Codex skips threads that were made in the same second
+def test_search_pages_in_both_directions(server):
     ids = [server.start(f"needle {number}") for number in range(3)]
 
     def pages(**params):
@@ -39,12 +47,7 @@ def test_search_pages_and_keeps_archived_threads_apart(server):
     assert pages() == [[ids[2], ids[1]], [ids[0]]]
     assert pages(sortDirection="asc") == [ids[:2], ids[2:]]
     back = server.call("thread/search", searchTerm="needle")["backwardsCursor"]
-    assert ids[2] in found(server, "needle", cursor=back, sortDirection="asc")
-    assert "invalid cursor" in server.refusal("thread/search", searchTerm="a", cursor="x").message
-
-    server.call("thread/archive", threadId=ids[1])
-    assert found(server, "needle") == [ids[2], ids[0]]
-    assert found(server, "needle", archived=True) == [ids[1]]
+    assert found(server, "needle", cursor=back, sortDirection="asc") == [ids[2]]
 
 
 @pytest.mark.extension

@@ -103,7 +103,7 @@ def test_a_thread_is_found_by_exactly_what_a_reader_sees(store, monkeypatch, see
                 at = AtTurn(dice.choice(["before", "after"]), dice.choice(turns))
                 threads.append(fork(store, thread_id, dice.choice([at, None])))
             case "revert":
-                store.revert(thread_id, dice.choice(turns))
+                store.revert(thread_id, AtTurn("before", dice.choice(turns)))
         if step % 10 == 0:
             seen = {each: texts(store, each) for each in threads}
             for word in words:

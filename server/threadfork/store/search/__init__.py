@@ -1,6 +1,5 @@
 """Finds threads by their words, through a disposable index that only a search brings up to date."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -12,9 +11,10 @@ from operator import attrgetter
 from threadfork.store.catalog import Catalog
 from threadfork.store.index import SortKey
 from threadfork.store.search import limits, tables
-from threadfork.store.search.entries import Entry, FileStamp, Reading, read_on
+from threadfork.store.search.entries import Entry, Reading, read_on
 from threadfork.store.search.file import SearchFile
 from threadfork.store.search.matching import Matcher
+from threadfork.store.search.stamps import FileStamp, take_stamps
 from threadfork.store.search.words import snippet, words_in
 
 
@@ -54,7 +54,7 @@ class Search:
             matcher = Matcher(self._catalog, connection, entries, words)
             return list(islice(_hits(matcher, query, words), query.limit))
 
-        stamps = self._stamps()
+        stamps = take_stamps(self._catalog)
         while (hits := self._file.use(step)) is None:
             waiting()
         return hits
@@ -74,17 +74,6 @@ class Search:
     def close(self) -> None:
         self._file.close()
 
-    def _stamps(self) -> dict[str, FileStamp]:
-        """From the files themselves, so that nothing rests on what `index.sqlite` has heard of."""
-        stamps, home = {}, f"{self._catalog.home}/"
-        for thread_id, path in self._catalog.paths().items():
-            try:
-                stat = os.stat(home + path)
-                stamps[thread_id] = (path, stat.st_size, stat.st_mtime_ns)
-            except OSError:  # maybe archived just now; reading it will tell
-                stamps[thread_id] = (path, 0, time.time_ns())
-        return stamps
-
     def _catch_up(
         self,
         connection: sqlite3.Connection,
@@ -102,9 +91,7 @@ class Search:
         ]
         for thread_id in behind:
             while True:
-                known = entries.get(thread_id)
-                number = known.number if known else tables.free_number(connection)
-                read = partial(self._read, thread_id, number, stamps[thread_id], known)
+                read = partial(self._read, thread_id, stamps[thread_id], entries.get(thread_id))
                 if reading := self._catalog.reading(read):
                     self._entries.put(connection, thread_id, reading)
                 else:
@@ -116,29 +103,27 @@ class Search:
                     break
         return True
 
-    def _read(
-        self, thread_id: str, number: int, stamp: FileStamp, known: Entry | None
-    ) -> Reading | None:
+    def _read(self, thread_id: str, stamp: FileStamp, known: Entry | None) -> Reading | None:
         rollout = self._catalog.find_readable(thread_id)
         try:
-            return read_on(rollout, number, stamp, known) if rollout and rollout.on_disk else None
+            return read_on(rollout, stamp, known) if rollout and rollout.on_disk else None
         except PermissionError:
             return None
 
 
 def _hits(matcher: Matcher, query: SearchQuery, words: list[str]) -> Iterator[Hit]:
     value_of = attrgetter(query.sort_key)
-    threads = {
-        (value_of(entry), thread_id): entry
+    threads = [
+        (value_of(entry), thread_id, entry)
         for thread_id, entry in matcher.suspects()
         if not entry.deleted and query.archived in (None, entry.archived)
-    }
-    for place in sorted(threads, reverse=query.descending):
-        if query.after and not _is_past(place, query.after, query):
+    ]
+    for value, thread_id, entry in sorted(threads, reverse=query.descending):
+        if query.after and not _is_past((value, thread_id), query.after, query):
             continue
-        if match := matcher.match(threads[place]):
+        if match := matcher.match(entry):
             text = snippet([message.text for message in match.messages], words)
-            yield Hit(place[1], place[0], text, match.turn_id)
+            yield Hit(thread_id, value, text, match.turn_id)
 
 
 def _is_past(place: tuple[int, str], anchor: tuple[int, str], query: SearchQuery) -> bool:

@@ -1,5 +1,6 @@
 """What search keeps of one rollout, and how that is continued when the file grows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from threadfork.history.items import AgentMessage, UserMessage
@@ -8,8 +9,8 @@ from threadfork.history.records import ItemDone, Point, Record
 from threadfork.store import layout
 from threadfork.store.rollout import Rollout
 from threadfork.store.search import limits
+from threadfork.store.search.stamps import FileStamp
 
-FileStamp = tuple[str, int, int]  # path, size and time
 NAME_SEQ = 0  # a name is kept as a turn before the first record, where no fork looks
 
 
@@ -22,18 +23,19 @@ class Link(NamedTuple):
 
 
 class Entry(NamedTuple):
-    number: int  # its place in the index
+    links: tuple[Link, ...]
     stamp: FileStamp | None  # None until the file is read to its end
     scan: int
     last_seq: int
     digest: str  # of the record at `last_seq`
-    links: tuple[Link, ...]
     name: str | None
     archived: bool
     deleted: bool
     created_at: int
     updated_at: int
     recency_at: int
+    firsts: Sequence[int] = ()  # the first record of each turn that has text, in order
+    rows: Sequence[int] = ()  # where the index keeps each of those turns
 
 
 class Message(NamedTuple):
@@ -56,7 +58,7 @@ class Reading(NamedTuple):
     turns: list[TurnText]
 
 
-def read_on(rollout: Rollout, number: int, stamp: FileStamp, known: Entry | None) -> Reading:
+def read_on(rollout: Rollout, stamp: FileStamp, known: Entry | None) -> Reading:
     """The next batch of the rollout. `stamp` was taken before the rollout was looked up."""
     summary, indexed = rollout.summary, rollout.indexed
     first, last_seq, digest, links = 1, 0, "", list[Link]()
@@ -78,12 +80,11 @@ def read_on(rollout: Rollout, number: int, stamp: FileStamp, known: Entry | None
         if size > limits.BATCH_BYTES:
             break
     entry = Entry(
-        number,
+        tuple(links),
         stamp if last_seq == rollout.last_seq else None,
         indexed.scan,
         last_seq,
         digest,
-        tuple(links),
         summary.name,
         layout.is_archived(indexed.stamp.path),
         summary.header.deleted,

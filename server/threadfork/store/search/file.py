@@ -24,16 +24,16 @@ from threadfork.store.search import limits
 T = TypeVar("T")
 
 # Raise the number whenever the tables or the folding change. Folding follows Python's Unicode.
-_VERSION = f"1 {unicodedata.unidata_version}"
+_VERSION = f"2 {unicodedata.unidata_version}"
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE seal (version TEXT, mtime INTEGER, has_traces INTEGER);
 INSERT INTO seal VALUES ('{_VERSION}', NULL, 0);
-CREATE TABLE entries (number INTEGER PRIMARY KEY, thread_id TEXT UNIQUE, entry BLOB);
+CREATE TABLE entries (thread_id TEXT PRIMARY KEY, entry BLOB);
 CREATE TABLE revision AS SELECT randomblob(16) AS value;
 CREATE TABLE turns (id INTEGER PRIMARY KEY, turn BLOB);
 CREATE VIRTUAL TABLE grams USING fts5 (
-    words, content = '', detail = none, tokenize = 'trigram case_sensitive 1');
+    words, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1');
 CREATE VIRTUAL TABLE gram_places USING fts5vocab (grams, instance);
 COMMIT;
 """
@@ -77,7 +77,7 @@ class SearchFile:
                 with database.transaction() as connection:
                     if not remove(connection):
                         return
-                    mtime = _stamp(connection)
+                    mtime = _note_time(connection)
                 database.rows("VACUUM")
                 erased = self._seal(database, mtime)
             except sqlite3.DatabaseError:
@@ -94,7 +94,7 @@ class SearchFile:
     def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
         with self._database.transaction() as connection:
             result = work(connection)
-            mtime = _stamp(connection) if connection.total_changes else None
+            mtime = _note_time(connection) if connection.total_changes else None
         if mtime and not self._in_memory:
             self._seal(self._database, mtime)
         return result
@@ -144,7 +144,7 @@ def _lock(fd: int) -> None:
         time.sleep(_LOCK_POLL_SECONDS)
 
 
-def _stamp(connection: sqlite3.Connection) -> int:
+def _note_time(connection: sqlite3.Connection) -> int:
     mtime = int(time.time()) // 2 * 2 - 4  # even, as some file systems can store no other
     connection.execute("UPDATE seal SET mtime = ?", (mtime,))
     return mtime

@@ -10,10 +10,11 @@ from threadfork.history.records import Point
 from threadfork.store.catalog import Catalog
 from threadfork.store.search import tables
 from threadfork.store.search.entries import NAME_SEQ, Entry, Link, Message, holds
-from threadfork.store.search.tables import SEQ_BITS
 from threadfork.store.search.words import fold
 
-_Stretch = tuple[int, int]  # an entry's number, and how many of its links come before the stretch
+_Stretch = tuple[
+    int, int
+]  # the id() of an entry, and how many of its links come before the stretch
 _SEQ = attrgetter("seq")
 
 
@@ -35,15 +36,15 @@ class Matcher:
         self._entries = entries
         self._words = words
         self._rows = tables.candidates(connection, words)
-        self._holders = {row >> SEQ_BITS for row in self._rows}
         self._own: dict[_Stretch, Match | None] = {}
         self._inherited: dict[_Stretch, Match | None] = {}
 
     def suspects(self) -> list[tuple[str, Entry]]:
         """The threads that are worth a call of `match`."""
-        holders = self._holders
-        found = self._entries.items() if holders else ()
-        return [each for each in found if each[1].links or each[1].number in holders]
+        rows = self._rows
+        if not rows:
+            return list(self._entries.items()) if rows is None else []
+        return [(i, e) for i, e in self._entries.items() if e.links or not rows.isdisjoint(e.rows)]
 
     def match(self, entry: Entry) -> Match | None:
         return self._in_history(entry) or self._first_between(entry, NAME_SEQ, NAME_SEQ)
@@ -53,7 +54,7 @@ class Matcher:
         match = self._in_stretch(entry, links, entry.last_seq)
         passed: list[_Stretch] = []
         while not match and links:
-            stretch = (entry.number, links)
+            stretch = (id(entry), links)
             if stretch in self._inherited:
                 match = self._inherited[stretch]
                 break
@@ -91,9 +92,7 @@ class Matcher:
         return min(span.last, point.seq) if span else 0
 
     def _in_stretch(self, entry: Entry, links: int, last: int) -> Match | None:
-        if entry.number not in self._holders:
-            return None
-        stretch = (entry.number, links)
+        stretch = (id(entry), links)
         if stretch not in self._own:
             first = entry.links[links - 1].seq + 1 if links else 1
             end = entry.links[links].seq if links < len(entry.links) else entry.last_seq
@@ -102,11 +101,10 @@ class Matcher:
         return match if match and match.messages[-1].seq <= last else None
 
     def _first_between(self, entry: Entry, first: int, last: int) -> Match | None:
-        if entry.number not in self._holders:
-            return None
-        rows, base = self._rows, entry.number << SEQ_BITS
-        for at in range(bisect_left(rows, base | first), bisect_right(rows, base | last)):
-            turn, missing = tables.turn_at(self._connection, rows[at]), self._words
+        for row in entry.rows[bisect_left(entry.firsts, first) : bisect_right(entry.firsts, last)]:
+            if self._rows is not None and row not in self._rows:
+                continue
+            turn, missing = tables.turn_at(self._connection, row), self._words
             for count, message in enumerate(turn.messages, 1):
                 folded = fold(message.text)
                 if not (missing := [word for word in missing if word not in folded]):

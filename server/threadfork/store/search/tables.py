@@ -12,9 +12,6 @@ from threadfork.store.search import limits
 from threadfork.store.search.entries import NAME_SEQ, Entry, Link, Message, Reading, TurnText
 from threadfork.store.search.words import fold
 
-SEQ_BITS = 32  # a turn's row is its entry's number, followed by its first record's
-_LAST_SEQ = (1 << SEQ_BITS) - 1
-
 
 class Entries:
     """The table of entries, held in memory for as long as nobody else changes it."""
@@ -34,28 +31,27 @@ class Entries:
         return self._by_id
 
     def put(self, connection: sqlite3.Connection, thread_id: str, reading: Reading) -> None:
-        entry, known = reading.entry, self._by_id.get(thread_id)
-        turns = reading.turns
-        if known:
-            _remove_turns(connection, entry.number, reading.first, _LAST_SEQ)
-        if entry.name != (known and known.name):
-            _remove_turns(connection, entry.number, NAME_SEQ, NAME_SEQ)
+        entry, turns, known = reading.entry, reading.turns, self._by_id.get(thread_id)
+        rows = dict(zip(known.firsts, known.rows, strict=True)) if known else {}
+        outdated = [first for first in rows if first >= reading.first]
+        if entry.name != (known.name if known else None):
+            outdated += rows.keys() & {NAME_SEQ}
             turns = [TurnText(NAME_SEQ, None, [Message(NAME_SEQ, 0, entry.name or "")]), *turns]
-        for turn in turns:
-            row = entry.number << SEQ_BITS | turn.first
-            data = _packed(turn.first, turn.turn_id, list(map(list, turn.messages)))
-            connection.execute("INSERT INTO turns VALUES (?, ?)", (row, data))
-            sql = "INSERT INTO grams (rowid, words) VALUES (?, ?)"
-            connection.execute(sql, (row, _words(turn)))
-        data = _packed(*entry[:5], list(map(list, entry.links)), *entry[6:])
-        connection.execute("REPLACE INTO entries VALUES (?, ?, ?)", (entry.number, thread_id, data))
+        for first in outdated:
+            _remove_turn(connection, rows.pop(first))
+        rows |= {turn.first: _add_turn(connection, turn) for turn in turns}
+        firsts = sorted(rows)
+        entry = entry._replace(firsts=firsts, rows=[rows[first] for first in firsts])
+        data = _packed(list(map(list, entry.links)), *entry[1:])
+        connection.execute("REPLACE INTO entries VALUES (?, ?)", (thread_id, data))
         self._revise(connection)
         self._by_id[thread_id] = entry
 
     def drop(self, connection: sqlite3.Connection, thread_id: str) -> None:
         if entry := self._by_id.get(thread_id):
-            _remove_turns(connection, entry.number, NAME_SEQ, _LAST_SEQ)
-            connection.execute("DELETE FROM entries WHERE number = ?", (entry.number,))
+            for row in entry.rows:
+                _remove_turn(connection, row)
+            connection.execute("DELETE FROM entries WHERE thread_id = ?", (thread_id,))
             self._revise(connection)
             del self._by_id[thread_id]
 
@@ -63,10 +59,6 @@ class Entries:
         """If the transaction is then undone, the revisions differ and all is loaded again."""
         self._revision = os.urandom(16)
         connection.execute("UPDATE revision SET value = ?", (self._revision,))
-
-
-def free_number(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("SELECT 1 + coalesce(max(number), 0) FROM entries").fetchone()[0])
 
 
 def purge(connection: sqlite3.Connection) -> bool:
@@ -83,19 +75,20 @@ def turn_at(connection: sqlite3.Connection, row: int) -> TurnText:
     return _turn(found and found[0])
 
 
-def candidates(connection: sqlite3.Connection, words: Sequence[str]) -> list[int]:
-    """In order, the rows of all turns that hold the words, and of a few that do not."""
+def candidates(connection: sqlite3.Connection, words: Sequence[str]) -> set[int] | None:
+    """The rows of all turns that hold the words, and of a few that do not. None: any row."""
+    rows = None
     if trigrams := list(dict.fromkeys(_trigrams(words)))[: limits.QUERY_TRIGRAMS]:
         quoted = " ".join('"' + each.replace('"', '""') + '"' for each in trigrams)
-        ids = _ids(connection, "SELECT rowid AS id FROM grams WHERE grams MATCH ?", quoted)
-    else:
-        ids = _ids(connection, "SELECT rowid AS id FROM grams")
+        rows = set(_ids(connection, "SELECT rowid AS id FROM grams WHERE grams MATCH ?", quoted))
     for word in [word for word in words if len(word) < 3][: limits.SHORT_WORDS]:
+        if rows is not None and len(rows) <= limits.FEW_CANDIDATES:
+            break
         sql = "SELECT doc AS id FROM gram_places WHERE term >= ? AND term <= ? LIMIT ?"
         holders = _ids(connection, sql, word, word + "\U0010ffff" * 2, limits.SHORT_WORD_HITS)
         if len(holders) < limits.SHORT_WORD_HITS:
-            ids = list(set(holders).intersection(ids))
-    return sorted(ids)
+            rows = set(holders) if rows is None else rows.intersection(holders)
+    return rows
 
 
 def _trigrams(words: Sequence[str]) -> Iterator[str]:
@@ -108,13 +101,19 @@ def _ids(connection: sqlite3.Connection, sql: str, *values: object) -> list[int]
     return list(jsontext.loads(array.encode()))
 
 
-def _remove_turns(connection: sqlite3.Connection, number: int, first: int, last: int) -> None:
-    between = (number << SEQ_BITS | first, number << SEQ_BITS | last)
-    for row, data in connection.execute("SELECT * FROM turns WHERE id BETWEEN ? AND ?", between):
-        sql = "INSERT INTO grams (grams, rowid, words) VALUES ('delete', ?, ?)"
-        connection.execute(sql, (row, _words(_turn(data))))
-    if connection.execute("DELETE FROM turns WHERE id BETWEEN ? AND ?", between).rowcount:
-        connection.execute("UPDATE seal SET has_traces = 1")
+def _add_turn(connection: sqlite3.Connection, turn: TurnText) -> int:
+    data = _packed(turn.first, turn.turn_id, list(map(list, turn.messages)))
+    row = connection.execute("INSERT INTO turns VALUES (NULL, ?)", (data,)).lastrowid
+    assert row
+    connection.execute("INSERT INTO grams (rowid, words) VALUES (?, ?)", (row, _words(turn)))
+    return row
+
+
+def _remove_turn(connection: sqlite3.Connection, row: int) -> None:
+    sql = "INSERT INTO grams (grams, rowid, words) VALUES ('delete', ?, ?)"
+    connection.execute(sql, (row, _words(turn_at(connection, row))))
+    connection.execute("DELETE FROM turns WHERE id = ?", (row,))
+    connection.execute("UPDATE seal SET has_traces = 1")
 
 
 def _words(turn: TurnText) -> str:
@@ -135,9 +134,9 @@ def _unpacked(data: object) -> Any:
 
 
 def _entry(data: object) -> Entry:
-    number, stamp, scan, last_seq, digest, links, *rest = _unpacked(data)
+    links, stamp, *rest = _unpacked(data)
     links = tuple(Link(seq, at, tuple(Point(**p) for p in points)) for seq, at, points in links)
-    return Entry(number, stamp and tuple(stamp), scan, last_seq, digest, links, *rest)
+    return Entry(links, stamp and tuple(stamp), *rest)
 
 
 def _turn(data: object) -> TurnText:
