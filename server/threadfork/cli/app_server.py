@@ -105,6 +105,6 @@ def _serve(config: "ConfigSource", url: str, token: "Token | None") -> None:
 def _run(serve: Callable[..., Awaitable[None]], *args: object) -> None:
     import anyio
 
-    gc.freeze()  # no collection need visit the modules again, not even the one at exit
+    gc.freeze()
     gc.enable()
     anyio.run(serve, *args)

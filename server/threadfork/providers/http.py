@@ -1,6 +1,8 @@
 """Posts a request and streams its server-sent events. Import it late: httpx2 is slow to load."""
 
+import ssl
 from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
 
 import anyio
 import httpx2
@@ -20,8 +22,10 @@ _KEEP_ALIVE_GRACE_SECONDS = 0.02  # to see the end of the body, so that the conn
 
 
 class Http:
-    def __init__(self) -> None:
-        self._client = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))
+    def __init__(self, *, secure: bool) -> None:
+        """Trusted certificates are slow to load. A client for plain HTTP trusts none."""
+        tls = _trusting_tls() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._client = httpx2.AsyncClient(verify=tls, limits=httpx2.Limits(max_connections=None))
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -51,6 +55,11 @@ class Http:
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
+
+
+@cache
+def _trusting_tls() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
 
 
 async def _read_events(endpoint: Endpoint, response: httpx2.Response, on_data: OnData) -> None:

@@ -1,10 +1,12 @@
 """From a provider's id to a model that can be asked."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import anyio
 
-from threadfork.config.schema import ECHO, Config
+from threadfork.config.schema import ECHO, Config, ProviderConfig
 from threadfork.config.source import provider_not_found
 from threadfork.history.records import Failure
 from threadfork.providers import chat, messages, responses
@@ -25,7 +27,7 @@ _APIS: dict[str, Api] = {
 
 class Providers:
     def __init__(self) -> None:
-        self._http: Http | None = None
+        self._clients: dict[bool, Http] = {}  # by whether they speak TLS
         self._loading = anyio.Lock()
 
     async def model(self, config: Config, provider_id: str) -> Model:
@@ -36,24 +38,36 @@ class Providers:
             advice = "to config.toml, or resume the thread with another `modelProvider`"
             raise ModelError(Failure(f"{provider_not_found(provider_id)} {advice}"))
         endpoint = endpoint_for(provider_id, provider)
-        return Remote(await self._client(), endpoint, _APIS[provider.wire_api])
+        return Remote(await self._client(_is_secure(provider)), endpoint, _APIS[provider.wire_api])
 
     async def close(self) -> None:
-        if self._http:
-            await self._http.close()
+        for client in self._clients.values():
+            await client.close()
 
-    async def _client(self) -> "Http":
-        if self._http is None:
+    async def _client(self, secure: bool) -> "Http":
+        if secure not in self._clients:
             async with self._loading:
-                self._http = self._http or await anyio.to_thread.run_sync(_load_http)
-        return self._http
+                if secure not in self._clients:
+                    self._clients[secure] = await anyio.to_thread.run_sync(_load_http, secure)
+        return self._clients[secure]
 
 
-def _load_http() -> "Http":
+def preload(config: Config) -> None:
+    """Do the slow part of making the default provider's client. Blocks."""
+    if provider := config.provider(config.default_provider):
+        with suppress(ModelError):  # the turn that needs the client says so
+            _load_http(_is_secure(provider))
+
+
+def _is_secure(provider: ProviderConfig) -> bool:
+    return urlsplit(provider.base_url).scheme == "https"
+
+
+def _load_http(secure: bool) -> "Http":
     from threadfork.providers.http import Http
 
     try:
-        return Http()
+        return Http(secure=secure)
     except (ImportError, OSError, ValueError) as error:
         # Its text may hold a proxy's password.
         advice = "check the *_PROXY and SSL_CERT_* environment variables"

@@ -10,11 +10,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, cast
 
 from jsonrpcserver import Error, Result, Success, async_dispatch_to_serializable
-from pydantic import ValidationError
 
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.rpc import envelope
+from threadfork.rpc import envelope, handlers
+from threadfork.rpc.params import validated
 from threadfork.rpc.peer import Call
 from threadfork_protocol import methods
 from threadfork_protocol.base import WireModel
@@ -24,7 +24,6 @@ P = TypeVar("P", bound=WireModel)
 Handler = Callable[[Call, P], Awaitable[JsonObject]]
 
 HANDLERS: dict[str, Any] = {}
-_FAULTS_NAMED = 3
 
 
 class DetailedRefusal(Refusal):
@@ -40,14 +39,10 @@ def serves(method: methods.Request[P, Any]) -> Callable[[Handler[P]], Handler[P]
 
     def register(handler: Handler[P]) -> Handler[P]:
         async def guarded(call: Call, raw_params: object) -> Result:
-            try:  # Lua writes an empty table as []
-                params = method.params.model_validate(
-                    {} if raw_params in (None, []) else raw_params, by_name=False
-                )
-            except ValidationError as error:
-                return Error(
-                    envelope.INVALID_PARAMS, _describe(error), {"reason": "invalid-params"}
-                )
+            try:
+                params = validated(method.params, raw_params)
+            except Refusal as fault:
+                return Error(envelope.INVALID_PARAMS, fault.message, {"reason": fault.reason})
             try:
                 return Success(await handler(call, params))
             except Refusal as refusal:
@@ -65,6 +60,10 @@ def serves(method: methods.Request[P, Any]) -> Callable[[Handler[P]], Handler[P]
 
 
 async def dispatch(call: Call, request: envelope.Request) -> JsonObject:
+    if request.method in methods.REQUESTS and request.method not in HANDLERS:
+        for _ in handlers.loading():
+            if request.method in HANDLERS:
+                break
     message = {"id": request.id, "method": request.method, "params": [request.params]}
     reply = cast(
         JsonObject,
@@ -91,14 +90,3 @@ def _not_served(request: envelope.Request) -> envelope.Rejected:
 
 def _as_is(message: Any) -> Any:
     return message
-
-
-def _describe(error: ValidationError) -> str:
-    faults = []
-    for fault in error.errors(include_url=False, include_input=False)[:_FAULTS_NAMED]:
-        # A union adds the name of each alternative to the location, such as `list[str]`.
-        path = [str(part) for part in fault["loc"] if "[" not in str(part)]
-        problem = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
-        problem = problem.removeprefix("Value error, ")
-        faults.append(f"{'.'.join(path) or 'params'}: {problem}")
-    return f"Invalid params: {'; '.join(faults)}"

@@ -4,6 +4,7 @@ import anyio
 
 from threadfork.jsontext import JsonObject
 from threadfork.rpc.envelope import encode
+from threadfork.rpc.handshake import opted_out
 from threadfork.rpc.notifications import notification_for
 from threadfork.rpc.outbox import Outbox
 from threadfork.threads.events import Asked, Event
@@ -13,22 +14,15 @@ from threadfork_protocol.session import InitializeParams
 
 
 class Peer:
-    def __init__(self, outbox: Outbox) -> None:
-        self.name: str | None = None
-        self.initialized = False
+    def __init__(self, outbox: Outbox, params: InitializeParams, *, tagged: bool) -> None:
+        self.name = params.client_info.name
         self.leaving = anyio.Event()  # its input has ended; its last requests are still served
         self.closed = anyio.Event()
-        self.tagged = False  # it sends "jsonrpc", so it gets it back
+        self.tagged = tagged  # it sends "jsonrpc", so it gets it back
         self._outbox = outbox
-        self._muted: set[str] = set()
         self._held: dict[str, list[bytes]] = {}
-
-    def initialize(self, params: InitializeParams) -> None:
-        self.initialized = True
-        self.name = params.client_info.name
-        capabilities = params.capabilities
-        self._muted = set((capabilities and capabilities.opt_out_notification_methods) or ())
-        if not (capabilities and capabilities.fork_api):
+        self._muted = opted_out(params)
+        if not (params.capabilities and params.capabilities.fork_api):
             self._muted |= {n.name for n in methods.NOTIFICATIONS.values() if n.extension}
 
     def hear(self, thread_id: str, turn_id: str | None, event: Event) -> None:

@@ -1,8 +1,10 @@
 """Runs the app server until its input ends or it is told to stop."""
 
+import gc
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -10,18 +12,39 @@ from threadfork.config.source import ConfigSource
 from threadfork.rpc.connection import Connection
 from threadfork.rpc.outbox import Outbox
 from threadfork.rpc.stdio import claim_stdio
-from threadfork.threads.manager import open_manager
+
+if TYPE_CHECKING:
+    from threadfork.threads.manager import Manager
+
+_FAREWELL_SECONDS = 0.01  # for a client that only wanted the handshake to leave
 
 
 async def serve_stdio(config: ConfigSource) -> None:
     with claim_stdio() as transport:
-        connection = Connection(transport, Outbox(transport))
-        async with (
-            on_stop_signal(connection.stop),
-            connection.writing(),
-            open_manager(config) as manager,
-        ):
-            await connection.serve(manager)
+        outbox = Outbox(transport)
+        connection = Connection(transport, outbox)
+        async with on_stop_signal(connection.stop), connection.writing():
+            await connection.greet(config)
+            with anyio.move_on_after(_FAREWELL_SECONDS):
+                await outbox.flushed()
+                if not await connection.has_more():
+                    return
+            async with running(config) as manager:
+                await connection.serve(manager)
+
+
+@asynccontextmanager
+async def running(config: ConfigSource) -> AsyncIterator["Manager"]:
+    """Loads the bulk of the server."""
+    gc.disable()  # imports make many objects and no garbage
+    from threadfork.rpc import requests, warming  # noqa: F401
+    from threadfork.threads.manager import open_manager
+
+    gc.freeze()  # no collection need visit the modules again, not even the one at exit
+    gc.enable()
+    async with open_manager(config) as manager:
+        manager.tasks.start_soon(warming.warm, config)
+        yield manager
 
 
 @asynccontextmanager

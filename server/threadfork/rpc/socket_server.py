@@ -10,9 +10,9 @@ from anyio.abc import TaskGroup
 from threadfork import limits
 from threadfork.config.source import ConfigSource
 from threadfork.rpc.listener import Listener
-from threadfork.rpc.server import on_stop_signal
+from threadfork.rpc.server import on_stop_signal, running
 from threadfork.rpc.socket_client import SocketClient
-from threadfork.threads.manager import Manager, open_manager
+from threadfork.threads.manager import Manager
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class _SocketServer:
     async def run(self, config: ConfigSource, ready: Callable[[], None]) -> None:
         async with on_stop_signal(self._accepting.cancel), anyio.create_task_group() as deadline:
             async with anyio.create_task_group() as clients:
-                async with open_manager(config) as manager:
+                async with running(config) as manager:
                     ready()
                     with self._accepting:
                         await self._admit(manager, clients)

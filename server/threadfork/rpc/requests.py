@@ -1,0 +1,88 @@
+"""An initialized client's requests. They run concurrently, and in order for any one thread."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+
+from anyio.abc import TaskGroup
+
+from threadfork import limits
+from threadfork.rpc import envelope
+from threadfork.rpc.dispatch import dispatch
+from threadfork.rpc.envelope import Answer, Rejected, Request
+from threadfork.rpc.outbox import Outbox
+from threadfork.rpc.peer import Call, Peer
+from threadfork.store.layout import thread_id_in
+from threadfork.threads.lanes import Lanes
+from threadfork.threads.manager import Manager
+from threadfork_protocol import methods
+
+log = logging.getLogger(__name__)
+
+_TAKE_A_PATH = (methods.THREAD_FORK.name, methods.THREAD_RESUME.name)
+
+
+class Requests:
+    def __init__(self, peer: Peer, outbox: Outbox, manager: Manager, tasks: TaskGroup) -> None:
+        self._peer = peer
+        self._outbox = outbox
+        self._manager = manager
+        self._tasks = tasks
+        self._own_lanes = Lanes()
+        self._in_flight = 0
+
+    def take(self, message: Request | Answer | Rejected) -> None:
+        if isinstance(message, Request):
+            self._peer.tagged |= message.tagged
+            message = self._rejection(message) or message
+        if isinstance(message, Rejected):
+            self._peer.reply(message.reply(), tagged=message.tagged or self._peer.tagged)
+        elif isinstance(message, Answer):
+            self._manager.questions.answer(self._peer, message.id, message.value)
+        else:
+            self._in_flight += 1
+            self._tasks.start_soon(self._answer, message)
+
+    def _rejection(self, request: Request) -> Rejected | None:
+        if request.method == methods.INITIALIZE.name:
+            code = envelope.INVALID_REQUEST
+            return Rejected(request.id, code, "Already initialized", "already-initialized")
+        if self._in_flight >= limits.REQUESTS_IN_FLIGHT:
+            message = f"Server overloaded: {self._in_flight} requests are in flight; retry later"
+            return Rejected(request.id, envelope.OVERLOADED, message, "overloaded")
+        return None
+
+    async def _answer(self, request: Request) -> None:
+        call = Call(self._peer, self._manager)
+        async with self._in_order(_thread_named_in(request)):
+            reply = await dispatch(call, request)
+            try:
+                self._peer.reply(reply, tagged=self._peer.tagged)
+            except (TypeError, ValueError):
+                log.exception("the reply to %s is not JSON", request.method)
+                failed = Rejected(request.id, envelope.INTERNAL_ERROR, "Internal error", "internal")
+                self._peer.reply(failed.reply(), tagged=self._peer.tagged)
+            self._peer.release(call.held)
+        self._in_flight -= 1
+
+    @asynccontextmanager
+    async def _in_order(self, thread_id: str | None) -> AsyncIterator[None]:
+        """Wait for the client outside the thread's shared lane, where it would hold up others."""
+        async with _lane(self._own_lanes, thread_id):
+            await self._outbox.caught_up()
+            async with _lane(self._manager.lanes, thread_id):
+                yield
+
+
+def _lane(lanes: Lanes, thread_id: str | None) -> AbstractAsyncContextManager[None]:
+    return lanes.enter(thread_id) if thread_id else nullcontext()
+
+
+def _thread_named_in(request: Request) -> str | None:
+    """Whose lane a request takes. It must be known before anything else can overtake it."""
+    match request.params:
+        case {"path": str(path)} if path and request.method in _TAKE_A_PATH:
+            return thread_id_in(path)
+        case {"threadId": str(thread_id)}:
+            return thread_id.lower()
+    return None

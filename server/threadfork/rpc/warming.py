@@ -1,0 +1,41 @@
+"""Loads, while the client is likely to be idle, what its first requests would have to wait for."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import anyio
+
+from threadfork.config.source import ConfigSource
+from threadfork.config.toml_file import ConfigError
+from threadfork.providers import registry
+from threadfork.rpc import handlers
+from threadfork_protocol import methods
+
+_DELAY_SECONDS = 0.2  # a client that starts a turn at once, or leaves, goes first
+_STEP_PAUSE_SECONDS = 0.001
+
+_COMMON = (
+    methods.THREAD_START,
+    methods.THREAD_RESUME,
+    methods.THREAD_FORK,
+    methods.THREAD_READ,
+    methods.THREAD_LIST,
+    methods.THREAD_TURNS_LIST,
+    methods.THREAD_ITEMS_LIST,
+    methods.TURN_START,
+)
+
+
+async def warm(config: ConfigSource) -> None:
+    await anyio.sleep(_DELAY_SECONDS)
+    for _ in _steps():  # on the event loop, since pydantic's building is not safe in threads
+        await anyio.sleep(_STEP_PAUSE_SECONDS)
+    with suppress(ConfigError):
+        await anyio.to_thread.run_sync(registry.preload, config.load())
+
+
+def _steps() -> Iterator[None]:
+    for method in _COMMON:
+        method.params.model_rebuild()
+        yield
+    yield from handlers.loading()
