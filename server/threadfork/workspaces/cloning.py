@@ -1,0 +1,75 @@
+"""Gives a folder a git dir of its own, without the network, and with nothing shared to write to."""
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from threadfork.workspaces import copying
+from threadfork.workspaces.git import Git, without_files
+from threadfork.workspaces.repository import Repository, repository_at
+
+_NEVER = ("worktrees", "modules", "threadfork", "commondir", "gitdir", "locked", "gc.pid")
+# What a linked worktree takes from the common dir. The rest there is the main worktree's own.
+_SHARED = ("config", "refs", "packed-refs", "reftable", "logs", "hooks", "info", "shallow")
+_IMMUTABLE = ("objects", "lfs")
+
+
+def clone_git_dir(repository: Repository, folder: Path) -> None:
+    """Refs go before objects, so that a commit made meanwhile leaves no ref without its own."""
+    git_dir, common = folder / ".git", repository.common_dir
+    git_dir.mkdir()
+    for name in sorted(set(os.listdir(repository.git_dir)) - {*_NEVER, *_IMMUTABLE}):
+        _copy(repository.git_dir / name, git_dir / name)
+    if common != repository.git_dir:
+        for name in _SHARED:
+            _copy(common / name, git_dir / name)
+    for name in _IMMUTABLE:
+        _copy(common / name, git_dir / name, link=True)
+    (git_dir / "refs").mkdir(exist_ok=True)
+    _anchor_alternates(common / "objects", git_dir / "objects")
+    outside = Git(folder.parent, Path(os.devnull), has_files=False)
+    for config in filter(Path.exists, (git_dir / "config", git_dir / "config.worktree")):
+        for key in ("core.worktree", "core.bare"):
+            outside.run("config", "--file", str(config), "--unset-all", key, accept=(0, 5))
+    git = without_files(git_dir)
+    if orders := git.run("for-each-ref", "--format=delete %(refname)", "refs/threadfork").stdout:
+        git.run("update-ref", "--stdin", stdin=orders)
+
+
+def copy_work(
+    source: Path, destination: Path, paths: Collection[str], nested: list[str]
+) -> list[str]:
+    """These files, and the git dirs of the repositories at `nested`. Returns what was left."""
+    left = copying.copy_paths(source, destination, [*(p.rstrip("/") for p in nested if p), *paths])
+    for prefix in nested:
+        if repository := repository_at(source / prefix):
+            clone_git_dir(repository, destination / prefix)
+    return left
+
+
+def _copy(source: Path, destination: Path, *, link: bool = False) -> None:
+    """A link to a folder is followed, or the copy would write to the original's."""
+    if source.name.endswith(".lock"):
+        return
+    with suppress(FileNotFoundError):  # git is at work in the source
+        if source.is_dir():
+            if not Path(os.path.realpath(source.parent)).is_relative_to(source.resolve()):
+                destination.mkdir(exist_ok=True)
+                for child in source.iterdir():
+                    _copy(child, destination / child.name, link=link)
+        elif source.is_file() and not os.path.lexists(destination):
+            if link and source.parent.name != "info":
+                with suppress(OSError):
+                    os.link(source.resolve() if source.is_symlink() else source, destination)
+                    return
+            copying.copy_file(source, destination)
+
+
+def _anchor_alternates(original: Path, objects: Path) -> None:
+    file = objects / "info" / "alternates"
+    if file.exists():
+        lines = file.read_bytes().splitlines()
+        base = os.fsencode(original)
+        anchored = (x if x[:1] in b'#"' else os.path.join(base, x) for x in lines)
+        file.write_bytes(b"\n".join(anchored) + b"\n")

@@ -1,0 +1,139 @@
+"""Copies and deletes files. A link is never followed."""
+
+import fcntl
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_FICLONE = 0x40049409
+
+
+def copy_file(source: str | Path, destination: str | Path) -> None:
+    """With its mode and time, which build tools read."""
+    if not _reflink(source, destination):
+        shutil.copyfile(source, destination)
+    status = os.stat(source)
+    os.chmod(destination, status.st_mode & 0o777)
+    os.utime(destination, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+if sys.platform == "darwin":
+
+    def _reflink(source: str | Path, destination: str | Path) -> bool:
+        import ctypes
+
+        clone = ctypes.CDLL(None).clonefile
+        return bool(clone(os.fsencode(source), os.fsencode(destination), 0) == 0)
+
+else:
+
+    def _reflink(source: str | Path, destination: str | Path) -> bool:
+        with open(source, "rb", 0) as reader, open(destination, "wb", 0) as writer:
+            try:
+                fcntl.ioctl(writer, _FICLONE, reader.fileno())
+            except OSError:
+                return False
+        return True
+
+
+class Folders:
+    """Answers whether a path is reached through real folders only, once for each folder."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._real = {"": True}
+
+    def lead_to(self, path: str) -> bool:
+        parent = os.path.dirname(path)
+        if parent not in self._real:
+            place = f"{self._root}/{parent}"
+            is_real = os.path.isdir(place) and not os.path.islink(place)
+            self._real[parent] = is_real and self.lead_to(parent)
+        return self._real[parent]
+
+
+def parents(path: str) -> list[str]:
+    """Of a relative path, outermost first."""
+    return [path[:end] for end, char in enumerate(path) if char == "/"]
+
+
+def copy_paths(source: Path, destination: Path, paths: Iterable[str]) -> list[str]:
+    """Replaces nothing. Returns what could not be copied; what has gone meanwhile is not named."""
+    left: list[str] = []
+    readable, writable = Folders(source), Folders(destination)
+    for path in paths:
+        old, new = f"{source}/{path}", f"{destination}/{path}"
+        if not readable.lead_to(path):
+            continue
+        try:
+            mode = os.lstat(old).st_mode
+            if not _make_parents(source, destination, path, writable):
+                left.append(path)
+            elif os.path.lexists(new):
+                continue
+            elif stat.S_ISLNK(mode):
+                os.symlink(os.readlink(old), new)
+            elif stat.S_ISDIR(mode):
+                os.mkdir(new, stat.S_IMODE(mode) | stat.S_IRWXU)
+            elif stat.S_ISREG(mode):
+                copy_file(old, new)
+            else:
+                left.append(path)
+        except FileNotFoundError:
+            if not destination.is_dir():
+                raise
+        except PermissionError:
+            left.append(path)
+    return left
+
+
+def _make_parents(source: Path, destination: Path, path: str, folders: Folders) -> bool:
+    if not os.path.isdir(os.path.dirname(f"{destination}/{path}")):
+        for parent in parents(path):
+            if not os.path.lexists(destination / parent):
+                mode = stat.S_IMODE((source / parent).stat().st_mode)
+                (destination / parent).mkdir(mode | stat.S_IRWXU)
+            if not folders.lead_to(f"{parent}/"):
+                return False
+    return folders.lead_to(path)
+
+
+def walk(root: Path, closed: list[str], skip: Collection[Path] = ()) -> Iterator[str]:
+    """All paths but those in a `.git`, a folder before its content. Adds unreadable ones to
+    `closed`."""
+    skipped, waiting = set(map(str, skip)), [""]
+    while waiting:
+        prefix = waiting.pop()
+        try:
+            with os.scandir(os.path.join(root, prefix)) as listing:
+                entries = list(listing)
+        except PermissionError:
+            closed.append(prefix or "./")
+            continue
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        for entry in entries:
+            if entry.name != ".git" and entry.path not in skipped:
+                yield prefix + entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{prefix}{entry.name}/")
+
+
+def delete(folder: Path) -> None:
+    """Read-only folders too, such as a module cache."""
+    if folder.is_symlink() or folder.is_file():
+        folder.unlink()
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        folder.chmod(0o700)
+        for parent, children, _ in os.walk(folder):
+            for child in (Path(parent, name) for name in children):
+                with suppress(OSError):
+                    if not child.is_symlink():
+                        child.chmod(0o700)
+        shutil.rmtree(folder)

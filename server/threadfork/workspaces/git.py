@@ -1,0 +1,146 @@
+"""Runs git so that it starts no hook, monitor, signer or prompt, and reaches no network."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from threadfork.refusal import Refusal
+from threadfork.workspaces import limits
+
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.ignoreStat": "false",
+    "core.splitIndex": "false",  # or a private index would expire the user's shared one
+    "core.safecrlf": "false",
+    "core.quotePath": "false",
+    "core.filesRefLockTimeout": str(limits.GIT_LOCK_MS),
+    "core.packedRefsTimeout": str(limits.GIT_LOCK_MS),
+    "index.sparse": "false",
+    "submodule.recurse": "false",
+    "gc.auto": "0",
+}
+_ENVIRONMENT = {
+    "LC_ALL": "C",
+    "GIT_ALLOW_PROTOCOL": "none",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    **{f"GIT_{role}_NAME": "threadfork" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_EMAIL": "threadfork@localhost" for role in ("AUTHOR", "COMMITTER")},
+}
+# These say where the user's git and its settings are. The others name some other repository.
+_INHERITED = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
+
+Finished = subprocess.CompletedProcess[bytes]
+
+
+def is_installed() -> bool:
+    return shutil.which("git") is not None
+
+
+def joined(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+@dataclass(frozen=True, slots=True)
+class Git:
+    """`folder` is the top of the working files. Without `git_dir`, its `.git` is used."""
+
+    folder: Path
+    git_dir: Path | None = None
+    index: Path | None = None
+    settings: tuple[tuple[str, str], ...] = ()
+    has_files: bool = True
+
+    def with_index(self, index: Path) -> "Git":
+        return replace(self, index=index)
+
+    def with_settings(self, settings: dict[str, str]) -> "Git":
+        return replace(self, settings=(*self.settings, *settings.items()))
+
+    def without_filters(self) -> "Git":
+        """For a nested repository, whose config a sandboxed command may have written."""
+        keys = split(self.attempt("config", "-z", "--name-only", "--list").stdout)
+        filters = {key.rpartition(".")[0] for key in keys if key.startswith("filter.")}
+        off = {"clean": "", "smudge": "", "process": "", "required": "false"}
+        return self.with_settings({f"{name}.{key}": off[key] for name in filters for key in off})
+
+    def line(self, *args: str, stdin: bytes = b"") -> str:
+        return os.fsdecode(self.run(*args, stdin=stdin).stdout).removesuffix("\n")
+
+    def fields(self, *args: str, stdin: bytes = b"") -> list[str]:
+        return split(self.run(*args, stdin=stdin).stdout)
+
+    def resolve(self, name: str) -> str | None:
+        found = self.run("rev-parse", "--quiet", "--verify", name, accept=(0, 1))
+        return found.stdout.decode().strip() or None
+
+    def empty_tree(self) -> str:
+        return self.line("mktree")
+
+    def commit(self, tree: str, message: str, *parents: str) -> str:
+        flags = (flag for parent in parents for flag in ("-p", parent))
+        return self.line("commit-tree", "--no-gpg-sign", *flags, tree, stdin=os.fsencode(message))
+
+    def run(self, *args: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> Finished:
+        finished = self.attempt(*args, stdin=stdin)
+        if finished.returncode not in accept:
+            said = finished.stderr.decode(errors="replace").strip()[-limits.GIT_ERROR_CHARS :]
+            raise Refusal("git-failed", f"`git {args[0]}` failed in {self.folder}: {said}")
+        return finished
+
+    def attempt(self, *args: str, stdin: bytes = b"") -> Finished:
+        with self.start(*args) as process:
+            try:
+                output, errors = process.communicate(stdin, limits.GIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                message = f"`git {args[0]}` did not finish in {self.folder}"
+                raise Refusal("git-failed", message) from None
+        return subprocess.CompletedProcess(args, process.returncode, output, errors)
+
+    def start(self, *args: str) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                ("git", *args),
+                cwd=self.folder,
+                env=self._environment(),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,  # so that a filter has no terminal to ask on
+            )
+        except OSError as error:
+            if not is_installed():
+                raise Refusal("git-missing", "this needs git, which is not on the PATH") from None
+            message = f"cannot run git in {self.folder}: {error.strerror}"
+            raise Refusal("git-failed", message) from None
+
+    def _environment(self) -> dict[str, str]:
+        inherited = os.environ.items()
+        environment = {k: v for k, v in inherited if not k.startswith("GIT_") or k in _INHERITED}
+        places = {
+            "GIT_DIR": self.git_dir,
+            "GIT_INDEX_FILE": self.index,
+            "GIT_WORK_TREE": self.folder if self.has_files else None,
+            "GIT_CEILING_DIRECTORIES": self.folder.parent,
+        }
+        environment |= _ENVIRONMENT | {name: str(path) for name, path in places.items() if path}
+        settings = [*_SETTINGS.items(), *self.settings]
+        environment["GIT_CONFIG_COUNT"] = str(len(settings))
+        for number, (key, value) in enumerate(settings):
+            environment[f"GIT_CONFIG_KEY_{number}"] = key
+            environment[f"GIT_CONFIG_VALUE_{number}"] = value
+        return environment
+
+
+def without_files(git_dir: Path) -> Git:
+    """For objects and refs, which outlive any working folder."""
+    return Git(git_dir, git_dir, has_files=False)

@@ -1,0 +1,75 @@
+"""`.worktreeinclude`: ignored files that come along, and stay out of every tree."""
+
+import os
+from pathlib import Path
+
+from threadfork.files.access import plain_text, read_bounded
+from threadfork.workspaces import copying, limits
+from threadfork.workspaces.changes import naming
+from threadfork.workspaces.git import Git, joined, split
+from threadfork.workspaces.provider import Plan
+from threadfork.workspaces.repository import repository_at
+
+_FILE = ".worktreeinclude"
+LIST = "included"
+
+
+def patterns(source: Path) -> bytes:
+    """In gitignore's syntax."""
+    if not os.path.lexists(source / _FILE):
+        return b""
+    return plain_text(read_bounded(source / _FILE, limits.WORKSPACE_INCLUDE_BYTES)).encode()
+
+
+def bring(plan: Plan, wanted: bytes, path: Path, state: Path) -> list[str]:
+    """Copy what the patterns name and the source ignores. Returns warnings."""
+    if not wanted.strip():
+        return []
+    source, fork = Git(plan.source), repository_at(path)
+    (file := state / "patterns").write_bytes(wanted)
+    named = source.fields("ls-files", "-z", "--others", "--ignored", f"--exclude-from={file}")
+    file.unlink()
+    skip = tuple(f"{folder}/" for folder in plan.skip if plan.source in folder.parents)
+    named = [name for name in named if not f"{plan.source}/{name}".startswith(skip)]
+    paths: set[str] = set()
+    for name in _ignored(source, named):
+        inner = copying.walk(plan.source / name, []) if name.endswith("/") else [""]
+        paths.update(name + rest for rest in inner)
+    folders = copying.Folders(path)
+    blocked = {
+        name
+        for name in paths
+        if any(os.path.islink(path / parent) for parent in copying.parents(name))
+        if not folders.lead_to(name)
+    }
+    paths -= blocked
+    exposed = paths - _ignored(fork.git, sorted(paths)) if fork else set()
+    paths -= exposed
+    left = copying.copy_paths(plan.source, path, sorted(paths))
+    tracked = set(fork.git.fields("ls-files", "-z")) if fork else set()
+    for folder in (state, *([fork.ours] if fork else [])):
+        folder.mkdir(exist_ok=True)
+        (folder / LIST).write_bytes(joined(paths - tracked))
+    return [
+        *naming(f"{_FILE} names these, but they could not be copied", [*left, *blocked]),
+        *naming(
+            f"{_FILE} names these, but the fork's .gitignore would let them be committed, "
+            "so they were left behind",
+            exposed,
+        ),
+    ]
+
+
+def remembered(folder: Path) -> set[str]:
+    """What was brought. It stays private even if the fork stops ignoring it."""
+    try:
+        return set(split((folder / LIST).read_bytes()))
+    except FileNotFoundError:
+        return set()
+
+
+def _ignored(git: Git, paths: list[str]) -> set[str]:
+    asked = joined(f"./{path}" for path in paths)  # a leading colon would be read as magic
+    flags = ("--no-index", "-z", "--stdin")
+    answer = git.run("check-ignore", *flags, stdin=asked, accept=(0, 1)).stdout
+    return {path.removeprefix("./") for path in split(answer)}

@@ -1,0 +1,125 @@
+"""What the home knows of each workspace.
+
+workspaces/<id>.json          its entry, which outlives the thread and the files
+workspaces/<id>/              locks, private indexes, and what a removal kept
+workspaces/pending/<id>.<job> a job that has begun and not ended
+"""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from threadfork.ids import is_uuid
+from threadfork.refusal import Refusal
+from threadfork.store import disk
+from threadfork.workspaces.locks import Lock
+from threadfork.workspaces.repository import repository_at
+from threadfork.workspaces.workspace import Workspace
+
+Job = Literal["make", "merge", "remove"]
+_JOBS: tuple[Job, ...] = ("make", "merge", "remove")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    workspace: Workspace
+    repository: str | None  # the source's common dir
+    head: str | None  # the source's commit when the fork was made
+    has_git: bool = False
+
+    @property
+    def path(self) -> Path:
+        return Path(self.workspace.path)
+
+    @property
+    def source(self) -> Path:
+        return Path(self.workspace.source_path)
+
+    def now(self) -> Workspace:
+        """A folder that was made again empty must not read as one whose files were all deleted."""
+        if self.workspace.status == "removed":
+            return self.workspace
+        is_there = repository_at(self.path) if self.has_git else os.path.isdir(self.path)
+        return self.workspace if is_there else replace(self.workspace, status="missing")
+
+
+class Registry:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self._folder = home / "workspaces"
+        self._pending = self._folder / "pending"
+
+    def state(self, workspace_id: str) -> Path:
+        return self._folder / workspace_id
+
+    def lock(
+        self, workspace_id: str, name: str, *, shared: bool = False, wait: bool = True
+    ) -> Lock:
+        disk.make_folder(self.state(workspace_id))
+        return Lock(self.state(workspace_id) / f"{name}.lock", shared=shared, wait=wait)
+
+    def ids(self) -> list[str]:
+        stems = (name.removesuffix(".json") for name in _names(self._folder) if "." in name)
+        return list(filter(is_uuid, stems))
+
+    def read(self, workspace_id: str) -> Entry | None:
+        return _read(self._folder / f"{workspace_id}.json") if is_uuid(workspace_id) else None
+
+    def entries(self) -> list[Entry]:
+        """Those that can be read, oldest first."""
+        found = []
+        for workspace_id in self.ids():
+            with suppress(Refusal):
+                found.append(self.read(workspace_id))
+        return list(filter(None, found))
+
+    def write(self, entry: Entry) -> None:
+        disk.create(self._folder / f"{entry.workspace.id}.json", _encode(entry))
+
+    def forget(self, workspace_id: str) -> None:
+        (self._folder / f"{workspace_id}.json").unlink(missing_ok=True)
+
+    def begin(self, job: Job, entry: Entry) -> None:
+        disk.create(self._pending / f"{entry.workspace.id}.{job}", _encode(entry))
+
+    def end(self, job: Job, workspace_id: str) -> None:
+        with suppress(FileNotFoundError):
+            (self._pending / f"{workspace_id}.{job}").unlink()
+            disk.sync_path(self._pending)
+
+    def begun(self, job: Job, workspace_id: str) -> Entry | None:
+        return _read(self._pending / f"{workspace_id}.{job}")
+
+    def pending(self) -> list[tuple[Job, str]]:
+        names = [name.partition(".") for name in _names(self._pending)]
+        return [(job, i) for job in _JOBS for i, _, kind in names if kind == job and is_uuid(i)]
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _encode(entry: Entry) -> bytes:
+    """Not by orjson, which cannot carry a path that is not UTF-8."""
+    return json.dumps(asdict(entry), indent=2).encode() + b"\n"
+
+
+def _read(file: Path) -> Entry | None:
+    try:
+        stored = json.loads(file.read_bytes())
+        fields = {name: stored["workspace"][name] for name in Workspace.__dataclass_fields__}
+        entry = Entry(Workspace(**fields), stored["repository"], stored["head"], stored["has_git"])
+        if not (entry.path.is_absolute() and entry.source.is_absolute()):
+            raise ValueError("a path is not absolute")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        message = f"cannot read the workspace's entry {file} ({error}); restore or delete that file"
+        raise Refusal("workspace-damaged", message) from None
+    return entry

@@ -1,0 +1,179 @@
+"""All that the thread manager asks of workspaces."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from threadfork.files.access import refusing
+from threadfork.refusal import Refusal
+from threadfork.workspaces import comparing, making, merging, plugins, removal
+from threadfork.workspaces.changes import Change, Diff, Merge, Removed
+from threadfork.workspaces.ledger import Ledger
+from threadfork.workspaces.locks import Lock
+from threadfork.workspaces.making import Made
+from threadfork.workspaces.planning import Request
+from threadfork.workspaces.registry import Entry, Job, Registry
+from threadfork.workspaces.swapping import Swap
+from threadfork.workspaces.workspace import Workspace
+
+__all__ = ["Change", "Diff", "Made", "Merge", "Removed", "Request", "Workspaces"]
+
+_log = logging.getLogger(__name__)
+
+
+class Workspaces:
+    """A workspace has two locks: turns share `turn`, and whatever works on it takes `job`."""
+
+    def __init__(self, home: Path, thread_exists: Callable[[str], bool]) -> None:
+        self._registry = Registry(home.absolute())
+        self._thread_exists = thread_exists
+
+    def providers(self) -> list[plugins.Offer]:
+        return plugins.offers()
+
+    def get(self, workspace_id: str) -> Workspace | None:
+        """A damaged entry reads as none here. `using` and `problems` report it."""
+        try:
+            entry = self._registry.read(workspace_id)
+        except Refusal:
+            return None
+        return entry.now() if entry else None
+
+    def all(self, source_path: str | None = None) -> list[Workspace]:
+        """Oldest first. `source_path` may also be a folder inside the source."""
+        self.recover()
+        entries = self._registry.entries()
+        unfinished = {name for job, name in self._registry.pending() if job == "make"}
+        if source_path is not None:
+            wanted = Path(os.path.realpath(source_path.replace("\0", "\ufffd")))
+            around = [entry.source for entry in entries if wanted.is_relative_to(entry.source)]
+            nearest = max(around, default=None)
+            entries = [entry for entry in entries if entry.source == nearest]
+        return [entry.now() for entry in entries if entry.workspace.id not in unfinished]
+
+    @contextmanager
+    def making(self, request: Request) -> Iterator[Made]:
+        """Make the thread in the body. An exception there takes the workspace away again."""
+        self.recover()
+        with making.making(self._registry, request) as made:
+            yield made
+
+    def recover(self) -> None:
+        """Undo or finish what a crashed process left. A live one holds the `job` lock."""
+        try:
+            pending = self._registry.pending()
+        except OSError:
+            return
+        for job, workspace_id in pending:
+            try:
+                with closing(self._registry.lock(workspace_id, "job", wait=False)):
+                    self._recover(job, workspace_id)
+            except BlockingIOError:
+                continue
+            except (OSError, ValueError, Refusal) as error:
+                _log.warning("cannot clear up the workspace of thread %s: %s", workspace_id, error)
+
+    def using(self, workspace_id: str) -> Lock:
+        """Keeps the workspace from being removed, until `close`."""
+        with refusing("lock", self._entry(workspace_id).path):
+            lock = self._registry.lock(workspace_id, "turn", shared=True)
+        try:
+            _require_files(self._entry(workspace_id))
+        except BaseException:
+            lock.close()
+            raise
+        return lock
+
+    def diff(self, workspace_id: str) -> Diff:
+        with self._job(workspace_id, "compare") as ledger:
+            _require_files(ledger.entry)
+            return comparing.diff(ledger)
+
+    def base(self, workspace_id: str, path: str) -> bytes | None:
+        with self._job(workspace_id, "compare") as ledger:
+            _require_files(ledger.entry)
+            return comparing.base_file(ledger, path)
+
+    def merge(self, workspace_id: str, dry_run: bool = False) -> Merge:
+        with self._job(workspace_id, "merge") as ledger:
+            _require_files(ledger.entry)
+            return merging.merge(ledger, self._registry, dry_run=dry_run)
+
+    def remove(self, workspace_id: str, confirm_path: str, force: bool = False) -> Removed:
+        with self._job(workspace_id, "remove") as ledger:
+            path = ledger.entry.workspace.path
+            if ledger.entry.workspace.status == "removed":
+                raise Refusal("already-removed", f"the workspace {path} was already removed")
+            is_path = os.path.isabs(confirm_path) and "\0" not in confirm_path
+            if not (is_path and os.path.realpath(confirm_path) == os.path.realpath(path)):
+                message = f"confirmPath is {confirm_path!r}, but the workspace is at {path}"
+                raise Refusal("path-mismatch", message)
+            try:
+                lock = self._registry.lock(workspace_id, "turn", wait=False)
+            except BlockingIOError:
+                message = f"a turn is running in {path}; interrupt it or wait for it to end"
+                raise Refusal("workspace-busy", message) from None
+            with closing(lock):
+                return removal.remove(ledger, self._registry, force=force)
+
+    def problems(self) -> list[str]:
+        """Changes nothing."""
+        found = []
+        for workspace_id in self._registry.ids():
+            try:
+                entry = self._entry(workspace_id)
+                if entry.workspace.status != "removed":
+                    _require_files(entry)
+                    Ledger(entry, self._registry.state(workspace_id)).base()
+            except Refusal as refusal:
+                found.append(refusal.message)
+        for job, workspace_id in self._registry.pending():
+            try:
+                self._registry.lock(workspace_id, "job", wait=False).close()
+            except BlockingIOError:
+                continue
+            found.append(
+                f"the attempt to {job} the workspace of thread {workspace_id} was cut short; "
+                "the next server to start clears it up"
+            )
+        return found
+
+    def _entry(self, workspace_id: str) -> Entry:
+        if entry := self._registry.read(workspace_id):
+            return entry
+        raise Refusal("not-a-workspace-fork", f"thread {workspace_id} has no workspace of its own")
+
+    @contextmanager
+    def _job(self, workspace_id: str, verb: str) -> Iterator[Ledger]:
+        with (
+            refusing(verb, self._entry(workspace_id).path),
+            closing(self._registry.lock(workspace_id, "job")),
+        ):
+            self._recover("merge", workspace_id)
+            self._recover("remove", workspace_id)
+            yield Ledger(self._entry(workspace_id), self._registry.state(workspace_id))
+
+    def _recover(self, job: Job, workspace_id: str) -> None:
+        registry = self._registry
+        if (entry := registry.begun(job, workspace_id)) is None:
+            return
+        if job == "merge":
+            Swap(entry.source, workspace_id).settle()
+        elif job == "remove":
+            removal.finish(Ledger(entry, registry.state(workspace_id)), registry)
+        elif not self._thread_exists(workspace_id):
+            making.roll_back(registry, workspace_id, entry)
+        registry.end(job, workspace_id)
+
+
+def _require_files(entry: Entry) -> None:
+    workspace = entry.now()
+    about = f"the workspace of thread {workspace.id}, {workspace.path},"
+    onward = f"fork the thread with a `cwd`, such as {workspace.source_path}, to go on"
+    if workspace.status == "removed":
+        raise Refusal("workspace-removed", f"{about} was removed; {onward}")
+    if workspace.status == "missing":
+        message = f"{about} is missing; put the folder back, or remove the workspace and {onward}"
+        raise Refusal("workspace-missing", message)
