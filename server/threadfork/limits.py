@@ -31,6 +31,7 @@ COMPACTION_TRIES = 3
 COMPACT_AT_PERCENT = 90  # of the window
 COMPACT_GAIN_PERCENT = 10  # of the context: if less could go, an unasked compaction is no use
 FORK_WINDOW_PERCENT = 80
+MERGED_FILES_TOLD = 200
 FORK_TOKENS = 100_000  # the size guard's limit when the window is unknown
 
 # The store

@@ -8,6 +8,7 @@ from threadfork.history.parts import Text
 from threadfork.history.records import Context, Record
 from threadfork.history.settings import Settings
 from threadfork.tools.tool import policy_of
+from threadfork.workspaces.workspace import Workspace
 
 BASE_INSTRUCTIONS = (
     "You are a coding agent in the user's editor. For a task, read the code first, make small "
@@ -40,6 +41,15 @@ def _surroundings(settings: Settings) -> Message:
     return Message(
         "developer", (Text(" ".join([*sentences, f"The working directory is {settings.cwd}"])),)
     )
+
+
+def workspace_notice(workspace: Workspace) -> Message:
+    text = (
+        f"You have moved to your own copy of the project, in {workspace.path}. Wherever the "
+        f"conversation names a path in {workspace.source_path}, use the same path in the copy, "
+        "and leave the original alone. Files may differ from when you last read them."
+    )
+    return Message("developer", (Text(text),))
 
 
 def news(history: Sequence[Record], topics: Topics) -> list[Context]:

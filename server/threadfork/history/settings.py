@@ -36,7 +36,7 @@ class Settings:
     tool_allowlist: list[str] | None = None
     disabled_tools: list[str] | None = None  # by a request's config, which is not stored itself
     selected_tools: list[str] | None = None  # those that the model has found by searching
-    workspace: str | None = None  # the id of the thread whose workspace this one works in
+    workspaces: list[str] | None = None  # it works in the last; each was forked from the one before
     compact_first: bool | None = None  # it was forked too large, and is not compacted yet
 
 

@@ -25,6 +25,7 @@ _CHANGES = {
 
 
 def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -> Shaped:
+    params: JsonObject
     of_thread = {"threadId": thread_id}
     of_turn = {"threadId": thread_id, "turnId": turn_id}
     match event:
@@ -85,8 +86,18 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
         case events.ForkRequested(name):
             return methods.THREAD_FORK_REQUESTED, {**of_thread, "name": name}
         case events.Forked(child):
-            params = {**of_thread, "childThreadId": child.info.id, "workspaceFork": None}
+            params = {
+                **of_thread,
+                "childThreadId": child.info.id,
+                "workspaceFork": views.workspace(child.workspace),
+            }
             return methods.THREAD_FORKED, params
+        case events.WorkspaceMerged(files):
+            params = {**of_thread, "files": views.changed_files(files)}
+            return methods.THREAD_WORKSPACE_MERGED, params
+        case events.WorkspaceRemoved(workspace):
+            params = {**of_thread, "workspaceFork": views.workspace(workspace)}
+            return methods.THREAD_WORKSPACE_REMOVED, params
         case events.ForkFailed(name, message):
             return methods.THREAD_FORK_FAILED, {**of_thread, "name": name, "message": message}
 

@@ -11,6 +11,8 @@ from threadfork.jsontext import JsonObject
 from threadfork.rpc.action_views import action
 from threadfork.rpc.inputs import PROFILE_MODES
 from threadfork.threads.events import Status, ThreadView
+from threadfork.workspaces.service import Change
+from threadfork.workspaces.workspace import Workspace
 from threadfork_protocol import PROTOCOL_VERSION
 from threadfork_protocol.turns import TurnItemsView
 
@@ -71,10 +73,31 @@ def thread(view: ThreadView, turns: Sequence[Turn] = (), holes: Sequence[Gap] = 
         "projectId": None,
         "forkedFromId": header.forked_from_id,
         "forkedAtTurnId": header.forked_at_turn_id,
-        "workspaceFork": None,
+        "workspaceFork": workspace(view.workspace),
         "turns": [turn(each, "full") for each in turns],
         "historyGaps": gaps(holes),
     }
+
+
+def workspace(value: Workspace | None) -> JsonObject | None:
+    if value is None:
+        return None
+    return {
+        "id": value.id,
+        "provider": value.provider,
+        "name": value.name,
+        "path": value.path,
+        "sourcePath": value.source_path,
+        "branch": value.branch,
+        "status": value.status,
+    }
+
+
+def changed_files(changes: Sequence[Change]) -> list[JsonObject]:
+    return [
+        {"path": c.path, "status": c.status} | ({"oldPath": c.old_path} if c.old_path else {})
+        for c in changes
+    ]
 
 
 def settings(value: Settings) -> JsonObject:

@@ -21,7 +21,7 @@ from threadfork.refusal import Refusal
 from threadfork.store import disk
 
 _DIGEST = re.compile("[0-9a-f]+")
-_BRIEF = ("model", "provider", "cwd", "effort", "workspace")
+_BRIEF = ("model", "provider", "cwd", "effort", "workspaces")
 
 
 class Blobs:

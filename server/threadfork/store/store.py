@@ -111,6 +111,9 @@ class Store:
 
         return self.catalog.reading(read)
 
+    def has_file(self, thread_id: str) -> bool:
+        return bool(self.catalog.shelves.copies(thread_id))
+
     def catch_up(self) -> None:
         """Check the index against the files now, so that the first list need not."""
         if self.catalog.paths():

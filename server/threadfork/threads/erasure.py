@@ -1,7 +1,11 @@
 """Erases threads from the store, and with them the snapshots that only they named. Blocking."""
 
+from contextlib import suppress
+
+from threadfork.refusal import Refusal
 from threadfork.store.erasing import Erased
 from threadfork.store.store import Store
+from threadfork.workspaces import snapshots
 
 
 def erase(store: Store, thread_id: str) -> None:
@@ -16,4 +20,6 @@ def tidy(store: Store, family_id: str) -> list[str]:
 
 
 def _release_snapshots(erased: Erased) -> None:
-    pass
+    for (thread_id, repository), kept in erased.trees.items():
+        with suppress(Refusal):  # a ref too many does no harm, and the doctor finds it
+            snapshots.release(repository, thread_id, kept)

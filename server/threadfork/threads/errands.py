@@ -62,6 +62,7 @@ class Errands:
         config, cwd = self._config.load(live.config), live.settings.cwd
 
         async def errand(running: RunningTurn, _: Prepare) -> None:
+            await running.ready_for_changes()
             await run_user_command(
                 command, timeout_ms, cwd, self._config.hidden_variables(config), running
             )

@@ -1,5 +1,6 @@
 """What happens to a thread, as its clients hear of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +10,8 @@ from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.store.store import ThreadInfo
 from threadfork.tools.events import Question
+from threadfork.workspaces.service import Change
+from threadfork.workspaces.workspace import Workspace
 
 Status = Literal["unloaded", "idle", "active", "waiting", "failed"]
 
@@ -17,6 +20,7 @@ Status = Literal["unloaded", "idle", "active", "waiting", "failed"]
 class ThreadView:
     info: ThreadInfo
     status: Status
+    workspace: Workspace | None = None  # the one that it owns
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +81,16 @@ class ForkFailed:
 
 
 @dataclass(frozen=True, slots=True)
+class WorkspaceMerged:
+    files: Sequence[Change]
+
+
+@dataclass(frozen=True, slots=True)
+class WorkspaceRemoved:
+    workspace: Workspace
+
+
+@dataclass(frozen=True, slots=True)
 class Asked:
     request_id: int
     question: Question
@@ -101,6 +115,8 @@ Event = (
     | ForkRequested
     | Forked
     | ForkFailed
+    | WorkspaceMerged
+    | WorkspaceRemoved
     | Asked
     | Resolved
 )

@@ -1,5 +1,6 @@
 """Making a fork."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from threadfork.config.overrides import merged
@@ -7,7 +8,7 @@ from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
 from threadfork.config.windows import window_of
 from threadfork.history.records import Header
-from threadfork.history.settings import Settings
+from threadfork.history.settings import Settings, settings_to_json
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.cuts import At
@@ -15,11 +16,13 @@ from threadfork.store.store import ForkPoint, Store
 from threadfork.threads import events
 from threadfork.threads.audience import Audience, Caller
 from threadfork.threads.blocking import blocking
+from threadfork.threads.fork_files import ForkFiles, OwnFiles
 from threadfork.threads.guard import Decision, Guard, decide
 from threadfork.threads.live import LiveThreads
 from threadfork.threads.names import fork_name
 from threadfork.threads.opening import NewThread, Opened, Opener, new_header, settings_lost
 from threadfork.threads.overrides import Overrides, resolve
+from threadfork.workspaces.service import Workspaces
 
 _KEPT_NAME = "before restore"
 
@@ -30,6 +33,7 @@ class ForkRequest:
     at: At
     new: NewThread
     guard: Guard = field(default_factory=Guard)
+    workspace: OwnFiles | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +48,14 @@ class Forker:
     def __init__(
         self,
         store: Store,
+        workspaces: Workspaces,
         config: ConfigSource,
         audience: Audience,
         threads: LiveThreads,
         opener: Opener,
     ) -> None:
         self._store = store
+        self._workspaces = workspaces
         self._config = config
         self._audience = audience
         self._threads = threads
@@ -62,6 +68,8 @@ class Forker:
         try:
             own_config = merged(self._threads.config_of(parent_id), request.new.overrides.config)
             config = self._config.load(own_config)
+            if request.workspace and (parent := self._threads.get(parent_id)) and parent.turn:
+                await parent.turn.ready_for_changes()
             made = await blocking(self._make, caller, request, config, own_config)
         except Refusal as refusal:
             caller.client.hear(parent_id, None, events.ForkFailed(name, refusal.message))
@@ -100,7 +108,10 @@ class Forker:
         self, caller: Caller, request: ForkRequest, config: Config, own_config: JsonObject
     ) -> _Made:
         new = request.new
-        with self._store.locks.no_deletes():
+        if new.ephemeral and request.workspace:
+            message = "`workspace` cannot be combined with `ephemeral`, which leaves no files"
+            raise Refusal("conflicting-params", message)
+        with self._store.locks.no_deletes(), ExitStack() as stack:
             point = self._store.fork_point(request.parent_id, request.at)
             settings = resolve(point.settings, new.overrides, config)
             window = window_of(settings.model, config, own_config)
@@ -109,7 +120,15 @@ class Forker:
             if decision.status == "skip":
                 point = point.emptied()
             settings = replace(settings, compact_first=decision.status == "compact" or None)
+            files = ForkFiles(self._store, self._workspaces, request.parent_id, warnings)
+            chain = self._store.blobs.brief_settings(point.parent.settings).workspaces
+            settings = files.shared(settings, chain, has_cwd="cwd" in new.overrides.values)
             header = _header(caller, new, point, settings)
+            if asked := request.workspace:
+                root = config.workspaces.root
+                own = files.own(header.id, new.name, settings, asked, request.at, root)
+                settings = stack.enter_context(own)
+                header = replace(header, settings=settings_to_json(settings))
             self._store.fork(header, point, ephemeral=new.ephemeral)
         return _Made(header, settings, decision, warnings)
 

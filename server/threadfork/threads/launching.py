@@ -1,21 +1,21 @@
 """Begins a turn: gathers its history, tells the model what is new, and hands it to the agent."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from anyio.abc import TaskGroup
 
-from threadfork.agent import project_docs
 from threadfork.agent.brief import Brief
 from threadfork.agent.instructions import Topics, news, topics_of
 from threadfork.agent.loop import run_turn
-from threadfork.agent.skills import skill_catalogue
 from threadfork.config.schema import Config
-from threadfork.config.source import ConfigSource
 from threadfork.config.windows import compact_at, window_of
-from threadfork.history.records import Body, Record
+from threadfork.history.items import Message
+from threadfork.history.parts import Text
+from threadfork.history.records import Body, Context
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
@@ -26,6 +26,7 @@ from threadfork.threads.audience import Caller
 from threadfork.threads.blocking import blocking
 from threadfork.threads.live import LiveThread
 from threadfork.threads.running import RunningTurn, Stage
+from threadfork.threads.surroundings import Scout
 from threadfork.tools.events import Warned
 
 Prepare = Callable[[], Awaitable[tuple[Model, Brief]]]
@@ -47,28 +48,34 @@ class Task:
 
 
 class Launcher:
-    def __init__(
-        self, stage: Stage, source: ConfigSource, providers: Providers, tasks: TaskGroup
-    ) -> None:
+    def __init__(self, stage: Stage, scout: Scout, providers: Providers, tasks: TaskGroup) -> None:
         self._stage = stage
-        self._source = source
+        self._scout = scout
         self._providers = providers
         self._tasks = tasks
 
     async def launch(self, caller: Caller, live: LiveThread, task: Task) -> Turn:
         caller.hold(live.id)
         settings = replace(task.settings, **task.passing)
-        history, topics, warnings = await blocking(self._gather, live.id, task.config, settings)
-        running = RunningTurn(self._stage, live, caller.client, history)
+        found = await blocking(self._scout.survey, live.id, task.config, settings)
+        running = RunningTurn(self._stage, live, caller.client, found)
         running.output_schema = task.output_schema
-        told = news(history, {**topics, **task.topics})
-        turn = await running.begin([*task.before, *told, *task.opening])
+        told = news(found.history, {**found.topics, **task.topics})
+        told += (Context(Message("developer", (Text(text),))) for text in found.letters.values())
+        try:
+            turn = await running.begin([*task.before, *told, *task.opening])
+        except BaseException:
+            found.held.close()
+            raise
         live.settings = task.settings
-        for warning in warnings:
-            if warning not in live.warned:
-                live.warned.add(warning)
-                running.emit(Warned(warning))
+        for warning in found.warnings:
+            running.warn_once(warning)
+        if found.takes_snapshots and not live.ephemeral:
+            running.watch_files(settings.cwd, self._tasks)
         self._tasks.start_soon(running.run, partial(self._work, live, running, task))
+        if found.letters:
+            with suppress(Refusal):  # at worst they are told again
+                await blocking(self._stage.store.inbox.discard, live.id, found.letters)
         return turn
 
     async def _work(self, live: LiveThread, running: RunningTurn, task: Task) -> None:
@@ -110,23 +117,6 @@ class Launcher:
             window,
             compact_at(window, config),
         )
-
-    def _gather(
-        self, thread_id: str, config: Config, settings: Settings
-    ) -> tuple[list[Record], Topics, Sequence[str]]:
-        """The history, what the model should know besides, and warnings about that."""
-        history, gaps = self._stage.store.history(thread_id)
-        if gaps:
-            causes = "; ".join(gap.message for gap in gaps)
-            advice = "Put the file back as it was, or accept the loss with `thread/repair`"
-            raise Refusal("history-damaged", f"the history is not whole: {causes}. {advice}")
-        docs = project_docs.read_docs(settings.cwd, self._source.path, config.project_doc_max_bytes)
-        topics = {
-            **topics_of(settings),
-            project_docs.TOPIC: docs.message,
-            "list of skills": skill_catalogue(settings.cwd, config),
-        }
-        return history, topics, docs.warnings
 
 
 def _as_asked(settings: Settings) -> Settings:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from threadfork import limits
 from threadfork.agent.channel import ItemStarted
+from threadfork.config.schema import Config
 from threadfork.history.records import Body, Draft, Header, Record
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
@@ -18,6 +19,9 @@ from threadfork.threads.blocking import blocking
 from threadfork.threads.equipment import Equipment
 from threadfork.threads.erasure import tidy
 from threadfork.threads.events import Status, StatusChanged, ThreadView
+from threadfork.threads.homing import owned_by, settled
+from threadfork.threads.overrides import Overrides, resolve
+from threadfork.workspaces.service import Workspaces
 
 
 class ActiveTurn(Protocol):
@@ -34,6 +38,8 @@ class ActiveTurn(Protocol):
         """Returns when the turn's end is on disk."""
 
     async def finished(self) -> None: ...
+
+    async def ready_for_changes(self) -> None: ...
 
     async def add(self, bodies: Sequence[Body]) -> Turn | None:
         """Put records on disk as part of this turn. None if it has ended instead."""
@@ -57,7 +63,14 @@ class LiveThread:
 
 
 class LiveThreads:
-    def __init__(self, store: Store, audience: Audience, equip: Callable[[], Equipment]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        workspaces: Workspaces,
+        audience: Audience,
+        equip: Callable[[], Equipment],
+    ) -> None:
+        self._workspaces = workspaces
         self._equip = equip
         self._store = store
         self._audience = audience
@@ -118,9 +131,11 @@ class LiveThreads:
 
     def view(self, info: ThreadInfo) -> ThreadView:
         live = self._threads.get(info.id)
-        if live:
-            return ThreadView(info, live.status)
-        return ThreadView(info, "active" if info.runs_elsewhere else "unloaded")
+        status = live.status if live else "active" if info.runs_elsewhere else "unloaded"
+        return ThreadView(info, status, owned_by(info, self._workspaces))
+
+    def resolve(self, base: Settings, overrides: Overrides, config: Config) -> Settings:
+        return settled(resolve(base, overrides, config), self._workspaces)
 
     async def info(self, thread_id: str) -> ThreadInfo:
         if info := await blocking(self._store.info, thread_id):

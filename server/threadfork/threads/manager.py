@@ -21,14 +21,17 @@ from threadfork.threads.forking import Forker
 from threadfork.threads.lanes import Lanes
 from threadfork.threads.launching import Launcher
 from threadfork.threads.live import LiveThreads
+from threadfork.threads.merging import Merger
 from threadfork.threads.neighbours import Neighbours
 from threadfork.threads.opening import Opener
 from threadfork.threads.questions import Questions
 from threadfork.threads.reading import Reader
 from threadfork.threads.running import Stage
+from threadfork.threads.surroundings import Scout
 from threadfork.threads.turns import Turns
 from threadfork.threads.unloading import Unloader
 from threadfork.tools.mcp import McpLease, McpPool
+from threadfork.workspaces.service import Workspaces
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,7 @@ class Manager:
 
     config: ConfigSource
     store: Store
+    workspaces: Workspaces
     audience: Audience
     questions: Questions
     threads: LiveThreads
@@ -46,6 +50,7 @@ class Manager:
     reader: Reader
     editor: Editor
     deleter: Deleter
+    merger: Merger
     neighbours: Neighbours
     turns: Turns
     errands: Errands
@@ -57,8 +62,9 @@ class Manager:
         """What the server does unasked, until cancelled. No request has to wait for it."""
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self.neighbours.follow)
-            with suppress(Refusal):  # the request that meets the same trouble reports it
-                await blocking(self.store.catch_up)
+            for chore in (self.workspaces.recover, self.store.catch_up):
+                with suppress(Refusal):  # the request that meets the same trouble reports it
+                    await blocking(chore)
 
     def disconnect(self, client: Client) -> None:
         """Its running turns go on, and their threads are unloaded afterwards."""
@@ -74,16 +80,23 @@ async def open_manager(config: ConfigSource) -> AsyncIterator[Manager]:
     audience, lanes, providers = Audience(), Lanes(), Providers()
     with closing(Store(config.home)) as store:
         async with anyio.create_task_group() as tasks:
+            workspaces = Workspaces(config.home, store.has_file)
             questions, mcp = Questions(audience), McpPool(tasks)
-            threads = LiveThreads(store, audience, lambda: Equipment(config, tasks, mcp))
+            threads = LiveThreads(
+                store, workspaces, audience, lambda: Equipment(config, tasks, mcp)
+            )
             launcher = Launcher(
-                Stage(store, audience, threads, questions), config, providers, tasks
+                Stage(store, audience, threads, questions),
+                Scout(store, workspaces, config),
+                providers,
+                tasks,
             )
             opener = Opener(store, config, audience, threads, questions)
-            forker = Forker(store, config, audience, threads, opener)
+            forker = Forker(store, workspaces, config, audience, threads, opener)
             manager = Manager(
                 config,
                 store,
+                workspaces,
                 audience,
                 questions,
                 threads,
@@ -93,7 +106,8 @@ async def open_manager(config: ConfigSource) -> AsyncIterator[Manager]:
                 Reader(store, threads),
                 Editor(store, audience, threads, forker),
                 Deleter(store, audience, threads),
-                Neighbours(store, audience, threads),
+                Merger(store, workspaces, audience, threads),
+                Neighbours(store, workspaces, audience, threads),
                 Turns(config, audience, threads, launcher),
                 Errands(config, threads, launcher),
                 Unloader(config, audience, threads, lanes, tasks),

@@ -16,12 +16,16 @@ from threadfork.threads import events
 from threadfork.threads.audience import Audience
 from threadfork.threads.blocking import blocking
 from threadfork.threads.live import LiveThreads
+from threadfork.workspaces.service import Workspaces
 
 log = logging.getLogger(__name__)
 
 
 class Neighbours:
-    def __init__(self, store: Store, audience: Audience, threads: LiveThreads) -> None:
+    def __init__(
+        self, store: Store, workspaces: Workspaces, audience: Audience, threads: LiveThreads
+    ) -> None:
+        self._workspaces = workspaces
         self._store = store
         self._audience = audience
         self._threads = threads
@@ -48,7 +52,8 @@ class Neighbours:
             case "archived" | "unarchived" | "reverted" | "deleted":
                 return events.Changed(kind)
             case "removed":
-                return None
+                workspace = await blocking(self._workspaces.get, thread_id)
+                return events.WorkspaceRemoved(workspace) if workspace else None
         view = self._threads.view(await self._threads.info(thread_id))
         match kind:
             case "started":

@@ -77,7 +77,7 @@ class Opener:
                 before = live.settings
             else:  # again, because another server may have written until now
                 before = await blocking(self._store.settings, await self._threads.info(thread_id))
-            settings = resolve(before, overrides, config)
+            settings = self._threads.resolve(before, overrides, config)
             if settings != before:
                 await self._threads.append(thread_id, [SettingsChanged(settings_to_json(settings))])
         if live is None:

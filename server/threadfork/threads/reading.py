@@ -8,7 +8,7 @@ from threadfork.store import layout
 from threadfork.store.checkpoints import Checkpoint
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import Page, PageQuery, TurnItem
-from threadfork.store.store import Store, ThreadInfo
+from threadfork.store.store import Store
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import ThreadView
 from threadfork.threads.family import parents_first
@@ -28,8 +28,9 @@ class Reader:
     async def threads(self, query: ThreadQuery) -> list[ThreadView]:
         return [self._threads.view(info) for info in await blocking(self._store.select, query)]
 
-    async def family(self, thread_id: str) -> list[ThreadInfo]:
-        return parents_first(await blocking(self._store.family, thread_id))
+    async def family(self, thread_id: str) -> list[ThreadView]:
+        members = parents_first(await blocking(self._store.family, thread_id))
+        return [self._threads.view(info) for info in members]
 
     def loaded_ids(self) -> list[str]:
         return sorted(live.id for live in self._threads.loaded())

@@ -1,11 +1,13 @@
 """One turn from its first record to its last. It is the agent's channel to the thread."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import anyio
+from anyio.abc import TaskGroup
 
 from threadfork.agent.channel import Failed, ItemCompleted, ItemStarted, TurnEvent
 from threadfork.history.records import (
@@ -36,7 +38,9 @@ from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Event, TokensUpdated, TurnBegan, TurnFinished
 from threadfork.threads.live import LiveThread, LiveThreads
 from threadfork.threads.questions import Questions
-from threadfork.tools.events import ClientToolCall, Question
+from threadfork.threads.surroundings import Surroundings
+from threadfork.threads.witness import Witness
+from threadfork.tools.events import ClientToolCall, Question, Warned
 from threadfork.tools.tool import TurnCancelled
 
 log = logging.getLogger(__name__)
@@ -58,10 +62,10 @@ class RunningTurn:
         stage: Stage,
         live: LiveThread,
         starter: Client,
-        history: list[Record],
+        surroundings: Surroundings,
     ) -> None:
         self.id = new_id()
-        self.history = history
+        self.history = surroundings.history
         self.output_schema: JsonObject | None = None
         self.window: int | None = None
         self.open_items: dict[str, ItemStarted] = {}
@@ -71,7 +75,9 @@ class RunningTurn:
         self._store = stage.store
         self._audience = stage.audience
         self._questions = stage.questions
-        self._first = len(history)
+        self._first = len(self.history)
+        self._held = surroundings.held
+        self._witness: Witness | None = None
         self._scope = anyio.CancelScope()
         self._writing = anyio.Lock(fast_acquire=True)
         self._queued: list[Record] = []
@@ -87,6 +93,15 @@ class RunningTurn:
         self._tell(TurnBegan(turn))
         self._announce_whole(records)
         return turn
+
+    def watch_files(self, cwd: str, tasks: TaskGroup) -> None:
+        self._witness = Witness(self._live.id, cwd, self.record, self.warn_once)
+        tasks.start_soon(self._witness.begin)
+
+    def warn_once(self, message: str) -> None:
+        if message not in self._live.warned:
+            self._live.warned.add(message)
+            self.emit(Warned(message))
 
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
         end = TurnEnded("interrupted")
@@ -104,11 +119,16 @@ class RunningTurn:
             log.exception("turn %s failed", self.id)
             end = TurnEnded("failed", Failure("internal error; see the server's log"))
         finally:
+            is_exiting = anyio.current_effective_deadline() == -math.inf
             with anyio.CancelScope(shield=True):
                 if end.outcome == "interrupted":
                     await self._live.equipment.terminals.close(
                         {t.item.id for t in self.so_far().items}
                     )
+                await self.ready_for_changes()
+                if self._witness and not is_exiting:  # clients give a server little time to exit
+                    await self._witness.end()
+                self._held.close()
                 await self._finish(end)
 
     def so_far(self) -> Turn:
@@ -161,7 +181,8 @@ class RunningTurn:
         return bool(self._live.settings.compact_first)
 
     async def ready_for_changes(self) -> None:
-        pass
+        if self._witness:
+            await self._witness.has_begun.wait()
 
     async def select_tools(self, names: list[str]) -> None:
         await self._amend(selected_tools=names)

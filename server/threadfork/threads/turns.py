@@ -19,7 +19,7 @@ from threadfork.threads.audience import Audience, Caller
 from threadfork.threads.events import Reconfigured
 from threadfork.threads.launching import Launcher, Task
 from threadfork.threads.live import LiveThread, LiveThreads
-from threadfork.threads.overrides import Overrides, resolve
+from threadfork.threads.overrides import Overrides
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +48,13 @@ class Turns:
     ) -> Turn:
         """If a turn is running, the input joins it, and the overrides hold from its delivery."""
         live = self._threads.require(thread_id)
-        config = self._config.load(live.config)
-        settings = resolve(live.settings, overrides, config)
+        config, basis = self._config.load(live.config), live.settings
+        settings = self._threads.resolve(basis, overrides, config)
         given = replace(given, message=await with_attachments(given.message, settings.cwd))
         if turn := await self._join(caller, live, given, settings):
             return turn
-        settings = resolve(live.settings, overrides, config)  # the last turn may have changed them
+        if live.settings is not basis:  # the last turn has changed them
+            settings = self._threads.resolve(live.settings, overrides, config)
         changed, said = _settings_change(live, settings), _said(given, queued=False)
         passing = {"service_tier": given.service_tier} if given.service_tier else {}
         task = Task(config, settings, said, changed, given.topics, given.output_schema, passing)
@@ -64,7 +65,7 @@ class Turns:
 
     async def configure(self, caller: Caller, thread_id: str, overrides: Overrides) -> None:
         live = self._threads.require(thread_id)
-        settings = resolve(live.settings, overrides, self._config.load(live.config))
+        settings = self._threads.resolve(live.settings, overrides, self._config.load(live.config))
         caller.hold(thread_id)
         if changed := _settings_change(live, settings):
             await self._threads.append(thread_id, changed)

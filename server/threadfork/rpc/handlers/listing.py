@@ -9,6 +9,7 @@ from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.store.index import SortKey, ThreadQuery
 from threadfork.store.store import ThreadInfo
+from threadfork.threads.events import ThreadView
 from threadfork.threads.overrides import absolute
 from threadfork_protocol import methods
 from threadfork_protocol.base import PageParams
@@ -45,21 +46,22 @@ async def list_loaded(call: Call, params: PageParams) -> JsonObject:
 @serves(methods.THREAD_TREE)
 async def tree(call: Call, params: ThreadScoped) -> JsonObject:
     family = await call.manager.reader.family(inputs.thread_id(params.thread_id))
-    data = [
-        {
-            "id": info.id,
-            "forkedFromId": info.summary.header.forked_from_id,
-            "forkedAtTurnId": info.summary.header.forked_at_turn_id,
-            "name": info.summary.name,
-            "preview": info.preview,
-            "archived": info.archived,
-            "deleted": info.summary.header.deleted,
-            "turnCount": 0 if info.summary.header.deleted else info.summary.tally.turns,
-            "workspaceFork": None,
-        }
-        for info in family
-    ]
-    return {"data": data, "nextCursor": None}
+    return {"data": [_node(view) for view in family], "nextCursor": None}
+
+
+def _node(view: ThreadView) -> JsonObject:
+    info, header = view.info, view.info.summary.header
+    return {
+        "id": info.id,
+        "forkedFromId": header.forked_from_id,
+        "forkedAtTurnId": header.forked_at_turn_id,
+        "name": info.summary.name,
+        "preview": info.preview,
+        "archived": info.archived,
+        "deleted": header.deleted,
+        "turnCount": 0 if header.deleted else info.summary.tally.turns,
+        "workspaceFork": views.workspace(view.workspace),
+    }
 
 
 def _query(params: ThreadListParams, limit: int) -> ThreadQuery:

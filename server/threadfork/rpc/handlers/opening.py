@@ -9,6 +9,7 @@ from threadfork.rpc.dispatch import serves
 from threadfork.rpc.handlers import history
 from threadfork.rpc.peer import Call
 from threadfork.store.cuts import At, AtCheckpoint, AtTurn
+from threadfork.threads.fork_files import OwnFiles
 from threadfork.threads.forking import ForkRequest
 from threadfork.threads.guard import TOO_LARGE, Decision, Guard
 from threadfork.threads.opening import NewThread, Opened
@@ -53,7 +54,9 @@ async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
     overrides = inputs.thread_overrides(params)
     new = NewThread(overrides, bool(params.ephemeral), params.thread_source, name=params.name)
     guard = Guard(params.max_tokens, params.on_too_large)
-    request = ForkRequest(_thread_id(call, params), _cut(params), new, guard)
+    asked = params.workspace
+    files = OwnFiles(asked.provider or None, asked.files, asked.config or {}) if asked else None
+    request = ForkRequest(_thread_id(call, params), _cut(params), new, guard, files)
     opened, decision = await call.manager.forker.fork(call, request)
     result = await _result(call, opened, with_turns=not params.exclude_turns)
     return result | {"decision": _decision(decision), "warnings": opened.warnings}

@@ -1,0 +1,77 @@
+"""The files of forks."""
+
+from base64 import b64encode
+
+from threadfork.jsontext import JsonObject
+from threadfork.rpc import cursors, inputs, views
+from threadfork.rpc.dispatch import serves
+from threadfork.rpc.peer import Call
+from threadfork.threads.blocking import blocking
+from threadfork.threads.overrides import absolute
+from threadfork_protocol import methods
+from threadfork_protocol.base import Empty
+from threadfork_protocol.threads import ThreadScoped
+from threadfork_protocol.workspaces import (
+    ThreadWorkspaceBaseParams,
+    ThreadWorkspaceMergeParams,
+    ThreadWorkspaceRemoveParams,
+    WorkspaceListParams,
+)
+
+
+@serves(methods.WORKSPACE_PROVIDERS_LIST)
+async def list_providers(call: Call, params: Empty) -> JsonObject:
+    providers = await blocking(call.manager.workspaces.providers)
+    data = [{"id": p.id, "description": p.description, "available": p.available} for p in providers]
+    return {"data": data, "nextCursor": None}
+
+
+@serves(methods.WORKSPACE_LIST)
+async def list_workspaces(call: Call, params: WorkspaceListParams) -> JsonObject:
+    source = absolute("sourcePath", params.source_path) if params.source_path else None
+    found = await blocking(call.manager.workspaces.all, source)
+    rows = [{"threadId": each.id, "workspaceFork": views.workspace(each)} for each in found]
+    return cursors.page_of(rows, params, "threadId")
+
+
+@serves(methods.THREAD_WORKSPACE_DIFF)
+async def diff(call: Call, params: ThreadScoped) -> JsonObject:
+    found = await blocking(call.manager.workspaces.diff, await _owner(call, params))
+    return {
+        "files": views.changed_files(found.files),
+        "diff": found.diff,
+        "warnings": found.warnings,
+    }
+
+
+@serves(methods.THREAD_WORKSPACE_BASE)
+async def base(call: Call, params: ThreadWorkspaceBaseParams) -> JsonObject:
+    data = await blocking(call.manager.workspaces.base, await _owner(call, params), params.path)
+    return {"dataBase64": None if data is None else b64encode(data).decode()}
+
+
+@serves(methods.THREAD_WORKSPACE_MERGE)
+async def merge(call: Call, params: ThreadWorkspaceMergeParams) -> JsonObject:
+    thread_id = await _owner(call, params)
+    done = await call.manager.merger.merge(call, thread_id, dry_run=bool(params.dry_run))
+    return {
+        "status": done.status,
+        "files": views.changed_files(done.files),
+        "conflicts": done.conflicts,
+        "warnings": done.warnings,
+    }
+
+
+@serves(methods.THREAD_WORKSPACE_REMOVE)
+async def remove(call: Call, params: ThreadWorkspaceRemoveParams) -> JsonObject:
+    thread_id, force = await _owner(call, params), bool(params.force)
+    removed = await call.manager.merger.remove(call, thread_id, params.confirm_path, force=force)
+    return {"workspaceFork": views.workspace(removed.workspace), "recovery": removed.recovery}
+
+
+async def _owner(call: Call, params: ThreadScoped) -> str:
+    """A deleted thread still owns its workspace. One that never was is refused as such."""
+    thread_id = inputs.thread_id(params.thread_id)
+    if await blocking(call.manager.workspaces.get, thread_id) is None:
+        await call.manager.threads.info(thread_id)
+    return thread_id

@@ -1,0 +1,69 @@
+"""A fork's own files: looking at them, merging them back and removing them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from threadfork import limits
+from threadfork.refusal import Refusal
+from threadfork.store.store import Store
+from threadfork.threads.audience import Audience, Caller
+from threadfork.threads.blocking import blocking
+from threadfork.threads.events import WorkspaceMerged, WorkspaceRemoved
+from threadfork.threads.live import LiveThreads
+from threadfork.tools.events import Warned
+from threadfork.workspaces.service import Change, Merge, Removed, Workspaces
+from threadfork.workspaces.workspace import Workspace
+
+
+class Merger:
+    def __init__(
+        self, store: Store, workspaces: Workspaces, audience: Audience, threads: LiveThreads
+    ) -> None:
+        self._store = store
+        self._workspaces = workspaces
+        self._audience = audience
+        self._threads = threads
+
+    async def merge(self, caller: Caller, thread_id: str, *, dry_run: bool) -> Merge:
+        caller.hold(thread_id)
+        merge = await blocking(self._workspaces.merge, thread_id, dry_run)
+        if merge.status == "merged" and not dry_run:
+            if merge.files:
+                try:
+                    await blocking(self._tell_parent, thread_id, merge.files)
+                except Refusal as refusal:
+                    untold = f"The files are merged, but the parent's model is not told: {refusal}"
+                    merge = replace(merge, warnings=[*merge.warnings, untold])
+            self._audience.tell_all(thread_id, WorkspaceMerged(merge.files))
+        for warning in merge.warnings:
+            caller.client.hear(thread_id, None, Warned(warning))
+        return merge
+
+    async def remove(self, caller: Caller, thread_id: str, path: str, *, force: bool) -> Removed:
+        caller.hold(thread_id)
+        removed = await blocking(self._workspaces.remove, thread_id, path, force)
+        for live in self._threads.loaded():
+            if (chain := live.settings.workspaces) and chain[-1] == thread_id:
+                await live.equipment.terminals.close()
+        self._store.bulletin.post("removed", thread_id)
+        self._audience.tell_all(thread_id, WorkspaceRemoved(removed.workspace))
+        return removed
+
+    def _tell_parent(self, thread_id: str, files: Sequence[Change]) -> None:
+        """By its inbox, because another window may be its writer."""
+        workspace = self._workspaces.get(thread_id)
+        if workspace and self._store.info(workspace.source_thread_id):
+            self._store.inbox.put(workspace.source_thread_id, _letter(workspace, files))
+
+
+def _letter(workspace: Workspace, files: Sequence[Change]) -> str:
+    fork = f'the fork "{workspace.name}"' if workspace.name else "a fork"
+    lines = [
+        f"- {change.status}: {change.path}"
+        + (f" (was {change.old_path})" if change.old_path else "")
+        for change in files[: limits.MERGED_FILES_TOLD]
+    ]
+    if more := len(files) - len(lines):
+        lines.append(f"- and {more} more")
+    head = f"The work of {fork} was merged into {workspace.source_path}, without a commit:"
+    return "\n".join([head, *lines])

@@ -1,0 +1,63 @@
+"""All that a turn needs from the disk before it begins. Blocking."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+from threadfork.agent import project_docs
+from threadfork.agent.instructions import Topics, topics_of, workspace_notice
+from threadfork.agent.skills import skill_catalogue
+from threadfork.config.schema import Config
+from threadfork.config.source import ConfigSource
+from threadfork.history.records import Record
+from threadfork.history.settings import Settings
+from threadfork.refusal import Refusal
+from threadfork.store.store import Store
+from threadfork.workspaces.service import Workspaces
+from threadfork.workspaces.snapshots import in_repository
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    history: list[Record]
+    topics: Topics
+    letters: dict[str, str]
+    warnings: Sequence[str]
+    takes_snapshots: bool
+    held: ExitStack  # keeps the workspace from being removed, until it is closed
+
+
+@dataclass(frozen=True, slots=True)
+class Scout:
+    store: Store
+    workspaces: Workspaces
+    source: ConfigSource
+
+    def survey(self, thread_id: str, config: Config, settings: Settings) -> Surroundings:
+        with ExitStack() as held:
+            workspace = None
+            if settings.workspaces:
+                held.enter_context(closing(self.workspaces.using(settings.workspaces[-1])))
+                workspace = self.workspaces.get(settings.workspaces[-1])
+            history = self._whole_history(thread_id)
+            cwd = settings.cwd
+            docs = project_docs.read_docs(cwd, self.source.path, config.project_doc_max_bytes)
+            topics = {
+                "workspace": workspace_notice(workspace) if workspace else None,
+                **topics_of(settings),
+                project_docs.TOPIC: docs.message,
+                "list of skills": skill_catalogue(cwd, config),
+            }
+            letters = self.store.inbox.letters(thread_id)
+            takes_snapshots = config.workspaces.snapshots and in_repository(cwd)
+            return Surroundings(
+                history, topics, letters, docs.warnings, takes_snapshots, held.pop_all()
+            )
+
+    def _whole_history(self, thread_id: str) -> list[Record]:
+        history, gaps = self.store.history(thread_id)
+        if gaps:
+            causes = "; ".join(gap.message for gap in gaps)
+            advice = "Put the file back as it was, or accept the loss with `thread/repair`"
+            raise Refusal("history-damaged", f"the history is not whole: {causes}. {advice}")
+        return history
