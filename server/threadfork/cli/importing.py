@@ -1,1 +1,146 @@
 """`threadfork import`."""
+
+import json
+import os
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from threadfork.cli.options import config_source, home_options
+from threadfork.cli.text import one_line
+from threadfork.refusal import Refusal
+
+if TYPE_CHECKING:
+    from threadfork.importers.run import Import, Result
+    from threadfork.importers.source import Source
+    from threadfork.store.store import Store
+
+
+@click.command("import")
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option("-n", "--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+@click.option("--json", "as_json", is_flag=True, help="Print thread/import's result.")
+@home_options
+def import_(paths: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
+    """Bring in conversations from Codex, pi, OpenClaw or `threadfork export`.
+
+    PATH is a file or a folder. Without one, the usual folders of those programs are searched.
+    Sources are only read, and a second import adds only what is new.
+    """
+    from threadfork.importers.discovery import usual_places
+
+    places = [Path(os.path.abspath(os.path.expanduser(path))) for path in paths] or usual_places()
+    try:
+        results = _run(places, dry_run=dry_run)
+    except (Refusal, OSError) as error:
+        raise click.ClickException(one_line(str(error))) from None
+    if as_json:
+        rows = [result.as_row() for result in results]
+        click.echo(json.dumps({"data": rows, "nextCursor": None}, indent=2))
+    elif results:
+        _report(results, dry_run=dry_run)
+    else:
+        where = ", ".join(map(str, places)) or "the usual folders of Codex, pi and OpenClaw"
+        click.echo(one_line(f"Found no conversations in {where}."))
+    for result in results:
+        if result.error:
+            click.echo(f"Error: {one_line(result.error)}", err=True)
+    sys.exit(any(result.error for result in results))
+
+
+def _run(places: Sequence[Path], *, dry_run: bool) -> "list[Result]":
+    from threadfork.importers.run import Import
+    from threadfork.store.store import Store
+
+    source = config_source()
+    with ExitStack() as stack:
+        home = source.home
+        if dry_run and not home.exists():  # even a reader makes an index
+            home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        store = stack.enter_context(closing(Store(home)))
+        bar = _Bar(stack.enter_context(_progress()))
+        run = Import(store, source.load({}), places, dry_run=dry_run, on_read=bar.on_read)
+        stack.callback(run.close)
+        for each in bar.over(run.sources):
+            _take(store, run, each)
+        return run.results
+
+
+def _take(store: "Store", run: "Import", source: "Source") -> None:
+    from threadfork.importers.merging import WriterNeeded
+
+    writing: set[str] = set()
+    with ExitStack() as claims:
+        while True:
+            try:
+                run.take(source, writing)
+                return
+            except WriterNeeded as needed:
+                thread_id = needed.thread_id
+            try:
+                store.claim(thread_id)
+            except Refusal as refusal:
+                run.postpone(source, refusal)
+                return
+            claims.callback(store.release, thread_id)
+            writing.add(thread_id)
+
+
+_Show = Callable[[str, int, int], None]
+
+
+class _Bar:
+    """Counts the sources' bytes. Each is read twice, so a byte that is read counts half."""
+
+    def __init__(self, show: _Show) -> None:
+        self._show = show
+        self._label = ""
+        self._done = self._end = self._total = 0
+
+    def over(self, sources: "Sequence[Source]") -> "Iterator[Source]":
+        self._total = sum(source.size for source in sources)
+        for number, source in enumerate(sources, 1):
+            self._label = f"Thread {number:,} of {len(sources):,}"
+            self._done, self._end = self._end, self._end + source.size
+            self.on_read(0)
+            yield source
+
+    def on_read(self, size: int) -> None:
+        self._done = min(self._end, self._done + size // 2)
+        self._show(self._label, self._done, self._total)
+
+
+@contextmanager
+def _progress() -> Iterator[_Show]:
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("Looking for conversations", total=None)
+        yield lambda label, done, total: progress.update(
+            task, description=label, completed=done, total=total
+        )
+
+
+def _report(results: "Sequence[Result]", *, dry_run: bool) -> None:
+    for result in results:
+        if result.status in ("imported", "updated"):
+            count = len(result.branch_thread_ids)
+            branches = f" (and {count} side branch{'es' * (count != 1)})" * bool(count)
+            title = one_line(result.name or result.path.name)
+            click.echo(f"{result.status:8}  {result.thread_id}  {title}{branches}")
+        for warning in result.warnings:
+            click.echo(one_line(f"Warning: {result.path}: {warning}"), err=True)
+    counts = Counter[str](result.status for result in results)
+    statuses = ("imported", "updated", "unchanged", "failed")
+    summary = ", ".join(f"{counts[status]:,} {status}" for status in statuses if counts[status])
+    click.echo(f"Dry run, so nothing was written: {summary}." if dry_run else f"{summary}.")

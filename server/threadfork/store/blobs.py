@@ -58,7 +58,7 @@ class Blobs:
         if isinstance(body, SettingsChanged):
             return replace(body, settings=self.pack_settings(body.settings))
         is_output = not (isinstance(body, ItemDone) and isinstance(body.item, UserMessage))
-        packed = _with_parts(body, partial(self._pack_part, is_output=is_output))
+        packed = with_parts(body, partial(self._pack_part, is_output=is_output))
         if isinstance(body, Context) and isinstance(packed, Context):
             return replace(packed, blob_bytes=entry_bytes(body.entry) - entry_bytes(packed.entry))
         return packed
@@ -79,7 +79,7 @@ class Blobs:
                 return replace(part, text=data.decode(), blob=None)
             return replace(part, data=b64encode(data).decode(), blob=None)
 
-        body = _with_parts(record.body, fill)
+        body = with_parts(record.body, fill)
         if isinstance(body, Context):
             body = replace(body, blob_bytes=0)
         return replace(record, body=body, lost_blob=lost), size
@@ -129,7 +129,7 @@ class Blobs:
         return values, lost
 
 
-def _with_parts(body: Body, change: Callable[[Part], Part]) -> Body:
+def with_parts(body: Body, change: Callable[[Part], Part]) -> Body:
     match body:
         case ItemDone(item=UserMessage() | ExternalCall() as item):
             return replace(body, item=replace(item, parts=tuple(map(change, item.parts))))

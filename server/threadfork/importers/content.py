@@ -1,0 +1,40 @@
+"""The text and images of a message, in the Responses API's shapes or in pi's."""
+
+from threadfork.history.images import image_from_url
+from threadfork.history.parts import Image, Part, Text
+from threadfork.importers.jsonl import Reader
+from threadfork.importers.values import tables, text
+from threadfork.refusal import Refusal
+
+_DETAILS = ("low", "high", "original")
+
+
+def parts_of(content: object, reader: Reader) -> tuple[Part, ...]:
+    if isinstance(content, str):
+        return (Text(content),)
+    parts: list[Part | None] = []
+    for block in tables(content):
+        match block:
+            case {"text": str(words)}:
+                parts.append(Text(words))
+            case {"image_url": str(url)}:
+                parts.append(image(url, block.get("detail"), reader))
+            case {"type": "image", "data": str(data)}:  # the bytes tell their own type
+                parts.append(image(f"data:application/octet-stream;base64,{data}", None, reader))
+            case _:
+                reader.warn(f"Left out content of the type `{text(block.get('type'))[:64]}`.")
+    return tuple(filter(None, parts))
+
+
+def words_of(content: object) -> list[str]:
+    if isinstance(content, str):
+        return [content]
+    return [block["text"] for block in tables(content) if type(block.get("text")) is str]
+
+
+def image(url: str, detail: object, reader: Reader) -> Image | None:
+    try:
+        return image_from_url(url, detail if detail in _DETAILS else None)
+    except Refusal as refusal:
+        reader.warn(f"Left out an image: {refusal.message}.")
+        return None

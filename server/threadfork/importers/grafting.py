@@ -1,0 +1,126 @@
+"""Writes the turns that the home lacks, after a reference to the last one that it holds."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from threadfork.history.lines import encode_note, encode_record
+from threadfork.history.records import Draft, Header, Note, SettingsChanged
+from threadfork.history.settings import Settings, settings_to_json
+from threadfork.ids import now_ms
+from threadfork.importers.jsonl import Reader
+from threadfork.importers.places import Places, Receipt, keys_note
+from threadfork.importers.source import SourceTurn, lineage
+from threadfork.store import layout
+from threadfork.store.cuts import Cut
+from threadfork.store.rollout import Rollout
+from threadfork.store.store import Store
+
+
+class Graft:
+    """One history on its way into one rollout, which changes whole or not at all.
+
+    Hold `locks.no_deletes` from making one until it is written.
+    """
+
+    def __init__(
+        self, store: Store, places: Places, reader: Reader, tip: SourceTurn | None
+    ) -> None:
+        self._store = store
+        self._places = places
+        self._reader = reader
+        self._turns = lineage(tip, places.cut_after)
+        self._base = self._turns[0].before if self._turns else tip
+        self._cut = places.cut_after(self._base) if self._base else None
+        self._seqs: dict[str, int] = {}
+        self._seq, self._digest = 0, ""
+
+    def create(
+        self, header: Header, settings: Settings, receipt: Receipt, notes: Sequence[Note]
+    ) -> None:
+        start = _settings_in(settings, self._turns[0] if self._turns else None, self._base)
+        header = replace(header, settings=self._store.blobs.pack_settings(settings_to_json(start)))
+        opening: list[Draft] = []
+        if cut := self._cut:
+            jump = self._store.catalog.reading(lambda: cut.jump("fork_reference"))
+            opening = [Draft(jump, None, header.created_at_ms)] if jump.target else []
+            header = replace(
+                header,
+                inherits=jump.target,
+                forked_at_turn_id=jump.tally.last_turn_id,
+                family_id=cut.rollout.summary.header.family_id,
+            )
+            self._store.catalog.sync(cut.rollout)
+        path = layout.live_path(header.id, header.created_at_ms)
+        lines = chain(
+            (encode_note(note, header.created_at_ms) for note in (header, *notes)),
+            self._lines(opening, start, receipt, keep_cwd=False),
+        )
+        self._store.catalog.create(
+            header.id, layout.archive_path(path) if receipt.archived else path, lines
+        )
+        self._places.add(header.id, self._seqs)
+        self._store.bulletin.post("started", header.id)
+
+    def extend(self, rollout: Rollout, end_key: str, receipt: Receipt) -> None:
+        """`end_key` is that of the thread's last turn. The caller is the thread's writer."""
+        opening: list[Draft] = []
+        if (self._base.key if self._base else "") != end_key:
+            cut = self._cut or Cut(rollout, 0)
+            self._store.catalog.sync(cut.rollout)
+            jump = self._store.catalog.reading(lambda: cut.jump("revert"))
+            opening = [Draft(jump, None, receipt.updated_at_ms)]
+        if span := rollout.summary.last_span:
+            self._seq, self._digest = span.last, span.digest
+        start = self._store.blobs.settings(rollout.id, rollout.summary.settings)
+        # A copy, because a kill in the middle of an append would look like the user's own turns.
+        old = (line.removesuffix(b"\n") + b"\n" for line in self._store.catalog.lines(rollout))
+        lines = chain(old, self._lines(opening, start, receipt, keep_cwd=True))
+        self._store.catalog.create(rollout.id, rollout.indexed.stamp.path, lines)
+        self._places.add(rollout.id, self._seqs)
+        self._store.bulletin.post("reverted" if opening else "status", rollout.id)
+
+    def _lines(
+        self, opening: list[Draft], settings: Settings, receipt: Receipt, *, keep_cwd: bool
+    ) -> Iterator[bytes]:
+        yield self._chained(opening)
+        for turn in self._turns:
+            drafts = turn.drafts(self._reader)
+            then = _settings_in(settings, None if keep_cwd else turn, turn)
+            if drafts and then != settings:
+                change = SettingsChanged(settings_to_json(settings := then))
+                drafts.insert(-1, replace(drafts[-1], body=change))
+            yield self._chained(drafts)
+            self._seqs[turn.key] = self._seq
+        if not self._turns and (then := _settings_in(settings, None, self._base)) != settings:
+            yield self._chained([Draft(SettingsChanged(settings_to_json(then)))])
+        if self._seqs:
+            yield encode_note(keys_note(self._seqs), now_ms())
+        yield encode_note(replace(receipt, seq=self._seq).as_note(), now_ms())
+
+    def _chained(self, drafts: Iterable[Draft]) -> bytes:
+        lines, pack = [], self._store.blobs.pack
+        for draft in drafts:
+            self._seq += 1
+            at_ms = now_ms() if draft.at_ms is None else draft.at_ms
+            line, self._digest = encode_record(
+                pack(draft.body), at_ms, draft.turn_id, self._seq, self._digest
+            )
+            lines.append(line)
+        return b"".join(lines)
+
+
+def usable_cwd(cwd: str | None) -> str | None:
+    """A path from another kind of system is of no use here."""
+    return cwd if cwd and os.path.isabs(cwd) and "\0" not in cwd else None
+
+
+def _settings_in(
+    settings: Settings, place: SourceTurn | None, selection: SourceTurn | None
+) -> Settings:
+    cwd = usable_cwd(place.cwd if place else None) or settings.cwd
+    tools = selection.selected_tools if selection else None
+    if (cwd, tools) == (settings.cwd, settings.selected_tools):
+        return settings
+    return replace(settings, cwd=cwd, selected_tools=tools)

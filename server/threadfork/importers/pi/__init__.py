@@ -1,0 +1,1 @@
+"""The session files of pi and OpenClaw."""

@@ -1,0 +1,58 @@
+"""A session file as a thread, and its other branches as forks."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+from threadfork.importers.jsonl import Reader
+from threadfork.importers.pi.tree import Node, Tree
+from threadfork.importers.pi.turns import PiTurn, turn_at
+from threadfork.importers.source import Conversation, Source
+from threadfork.importers.values import count, text, thread_id_for, time_ms
+from threadfork.jsontext import JsonObject
+
+_LATEST_VERSION = 3
+_RETIRED = re.compile(r"\.jsonl\.(reset|deleted)\.")  # OpenClaw's names for ended sessions
+
+
+def is_header(line: JsonObject) -> bool:
+    return line.get("type") == "session" and bool(text(line.get("id")))
+
+
+def thread_id_of(header: JsonObject) -> str:
+    """An id such as `main` recurs in unrelated sessions, so their times tell them apart."""
+    return thread_id_for(header["id"], header.get("timestamp"))
+
+
+def parent_path(header: JsonObject) -> str:
+    return text(header.get("parentSession")) or text(header.get("branchedFrom"))
+
+
+def session(
+    path: Path, size: int, mtime_ms: int, header: JsonObject, parent_id: str | None
+) -> Source:
+    created_at_ms, cwd = time_ms(header.get("timestamp"), mtime_ms), text(header.get("cwd"))
+    return Source(
+        id=header["id"],
+        thread_id=thread_id_of(header),
+        path=path,
+        size=size,
+        created_at_ms=created_at_ms,
+        cwd=cwd,
+        parent_id=parent_id,
+        archived=bool(_RETIRED.search(path.name)),
+        originator="pi",
+        read=partial(_read, path, created_at_ms, cwd, count(header.get("version"))),
+    )
+
+
+def _read(path: Path, created_at_ms: int, cwd: str, version: int, reader: Reader) -> Conversation:
+    if version > _LATEST_VERSION:
+        reader.warn(f"It is of version {version}, and was read as version {_LATEST_VERSION}.")
+    tree = Tree(reader, path, created_at_ms)
+    known: dict[Node | None, PiTurn | None] = {}
+    tip = turn_at(tree.leaf, known, path, cwd)
+    leaves = (node for node in tree.nodes if not node.has_children)
+    ends = {node.key: end for node in leaves if (end := turn_at(node, known, path, cwd))}
+    branches = [(key, end) for key, end in ends.items() if not (tip and key == tip.key)]
+    return Conversation(tip, tree.updated_at_ms, tree.name, branches)

@@ -1,0 +1,104 @@
+"""Which of a source's turns the home holds already, and where.
+
+An import ends each write with two `origin` notes: the keys of the turns that it wrote, and a
+`Receipt`. So the files are the truth here too.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from threadfork.history.lines import decode
+from threadfork.history.records import Origin
+from threadfork.history.settings import known_fields
+from threadfork.importers.exports import key_of_stored
+from threadfork.importers.source import SourceTurn
+from threadfork.importers.stored import StoredHistory
+from threadfork.store.cuts import Cut
+from threadfork.store.rollout import Rollout
+from threadfork.store.store import Store
+
+_NOTE_HEAD_BYTES = 80  # in which a line's type stands
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """The source as it was last imported into a thread."""
+
+    key: str = ""  # of its last turn
+    seq: int = 0  # of the thread's last record then
+    updated_at_ms: int = 0
+    name: str | None = None
+    archived: bool = False
+
+    def as_note(self) -> Origin:
+        return Origin(asdict(self))
+
+
+def receipt_of(rollout: Rollout) -> Receipt | None:
+    state = rollout.summary.origin
+    return Receipt(**known_fields(Receipt, state)) if state and "key" in state else None
+
+
+def keys_note(seqs: dict[str, int]) -> Origin:
+    return Origin({"turns": seqs})
+
+
+class _Place(NamedTuple):
+    thread_id: str
+    seq: int
+
+
+class Places:
+    """Of one family."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._places: dict[str, _Place] = {}
+        self._learned: set[str] = set()
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._places
+
+    def add(self, thread_id: str, seqs: dict[str, int]) -> None:
+        self._learned.add(thread_id)
+        self._places.update((key, _Place(thread_id, seq)) for key, seq in seqs.items())
+
+    def learn(self, rollout: Rollout) -> None:
+        """Read the notes of this thread, and of those that it inherits from."""
+        waiting: list[Rollout | None] = [rollout]
+        while waiting:
+            if (thread := waiting.pop()) is None or thread.id in self._learned:
+                continue
+            self.add(thread.id, self._noted(thread) if thread.summary.origin else {})
+            header = thread.summary.header
+            older = {header.forked_from_id, header.inherits and header.inherits.thread_id}
+            waiting += (self._find(each) for each in older - self._learned if each)
+
+    def learn_history(self, thread_id: str) -> list[str]:
+        """The keys that an export of this thread would have, which are learned too."""
+        keys = [""]
+        for turn in StoredHistory(self._store, thread_id):
+            keys.append(key_of_stored(keys[-1], turn))
+            self._places[keys[-1]] = _Place(turn.holder_id, turn.seq)
+        return keys
+
+    def cut_after(self, turn: SourceTurn) -> Cut | None:
+        """None unless the turn is stored, and its thread has not been deleted since."""
+        place = self._places.get(turn.key)
+        if not (place and (rollout := self._find(place.thread_id))):
+            return None
+        if rollout.summary.header.deleted or not 0 < place.seq <= rollout.last_seq:
+            return None
+        span = self._store.catalog.reading(lambda: rollout.span_at(place.seq))
+        return Cut(rollout, place.seq) if span.turn_id == turn.id else None
+
+    def _find(self, thread_id: str) -> Rollout | None:
+        catalog = self._store.catalog
+        return catalog.reading(lambda: catalog.find_readable(thread_id))
+
+    def _noted(self, rollout: Rollout) -> dict[str, int]:
+        seqs: dict[str, int] = {}
+        for line in self._store.catalog.lines(rollout):
+            if b'"origin"' in line[:_NOTE_HEAD_BYTES] and isinstance(note := decode(line), Origin):
+                seqs |= note.state.get("turns", {})
+        return seqs

@@ -1,0 +1,185 @@
+"""One import: its sources in an order that lets forks refer to their parents, and its results."""
+
+import fcntl
+import logging
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from threadfork import jsontext, limits
+from threadfork.config.schema import Config
+from threadfork.importers.discovery import cause_of, discover
+from threadfork.importers.jsonl import Reader
+from threadfork.importers.merging import Change, Merger, Status, WriterNeeded
+from threadfork.importers.places import Places
+from threadfork.importers.source import Conversation, Source
+from threadfork.importers.values import derived_id
+from threadfork.jsontext import JsonObject
+from threadfork.refusal import Refusal
+from threadfork.store import disk, layout
+from threadfork.store.rollout import Rollout
+from threadfork.store.store import Store
+from threadfork.threads.names import fork_name
+from threadfork.threads.overrides import Overrides, resolve
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Result:
+    path: Path
+    source_id: str | None = None
+    status: Status = "failed"
+    thread_id: str | None = None
+    branch_thread_ids: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    name: str | None = None
+
+    def as_row(self) -> JsonObject:
+        return {
+            "sourceId": self.source_id,
+            "threadId": self.thread_id,
+            "branchThreadIds": self.branch_thread_ids,
+            "status": self.status,
+            "path": str(self.path),
+            "warnings": self.warnings,
+            "error": self.error,
+        }
+
+
+class Import:
+    """Call `take` for each of `sources` in order, and then `close`. Every call blocks."""
+
+    def __init__(
+        self,
+        store: Store,
+        config: Config,
+        paths: Sequence[Path],
+        *,
+        dry_run: bool,
+        on_read: Callable[[int], None],
+    ) -> None:
+        found, unreadable = discover(paths, store.home)
+        self._roots, self.sources = _by_family(found)
+        self._results = {source.thread_id: Result(source.path, source.id) for source in found}
+        self._unreadable = [Result(u.path, error=f"{u.path}: {u.cause}") for u in unreadable]
+        self._store = store
+        self._dry_run = dry_run
+        self._on_read = on_read
+        # A placeholder: the model is whichever one is configured when the thread is first opened.
+        self._settings = replace(resolve(None, Overrides(), config), placeholder=True)
+        self._stored_ids = set(store.catalog.paths())
+        self._root: str | None = None
+        self._merger = self._new_merger()
+
+    @property
+    def results(self) -> list[Result]:
+        """Those of the paths that were given stand before those of their ancestors."""
+        return [*self._results.values(), *self._unreadable]
+
+    def take(self, source: Source, writing: Collection[str] = ()) -> list[Change]:
+        """Raises WriterNeeded if a thread must change that is not among those in `writing`."""
+        if self._roots[source.thread_id] != self._root:
+            self.close()
+            self._root, self._merger = self._roots[source.thread_id], self._new_merger()
+        merger, result = self._merger, self._results[source.thread_id]
+        try:
+            conversation = source.read(merger.reader)
+            with self._alone():
+                self._merge(source, conversation, writing)
+        except WriterNeeded:
+            raise
+        except (Refusal, OSError) as error:
+            self._fail(source, cause_of(error))
+        except Exception as error:
+            log.debug("the import of %s failed", source.path, exc_info=True)
+            self._fail(source, f"it holds something unexpected ({type(error).__name__}: {error})")
+        result.warnings, merger.reader.warnings = list(merger.reader.warnings), {}
+        changes, merger.changes = merger.changes, []
+        return changes
+
+    def postpone(self, source: Source, refusal: Refusal) -> None:
+        """For a source whose thread the caller could not become the writer of."""
+        self._merger.reader.warnings = {}
+        self._fail(source, f"{refusal.message}; import it again once that thread is closed")
+
+    def close(self) -> None:
+        self._merger.reader.close()
+
+    def _fail(self, source: Source, cause: str) -> None:
+        result = self._results[source.thread_id]
+        result.status, result.error = "failed", f"{source.path}: {cause}"
+
+    def _merge(self, source: Source, conversation: Conversation, writing: Collection[str]) -> None:
+        result, name = self._results[source.thread_id], _fitted(conversation.name)
+        thread_id, status = self._merger.merge(source, replace(conversation, name=name), writing)
+        self._stored_ids.add(thread_id)
+        result.thread_id, result.name, result.branch_thread_ids = thread_id, name, []
+        if result.status == "failed":  # else this is a second try, as the writer of a branch
+            result.status = status
+        for label, tip in conversation.branches:
+            branch_id = derived_id(source.thread_id, "branch", label)
+            branch = replace(source, thread_id=branch_id, parent_id=thread_id)
+            named = replace(conversation, tip=tip, name=fork_name(name, "side branch"))
+            branch_id, status = self._merger.merge(branch, named, writing)
+            self._stored_ids.add(branch_id)
+            result.branch_thread_ids.append(branch_id)
+            if result.status == "unchanged" != status:
+                result.status = "updated"
+
+    def _new_merger(self) -> Merger:
+        store, reader = self._store, Reader(self._on_read)
+        return Merger(store, Places(store), reader, self._settings, self._find, self._dry_run)
+
+    def _find(self, thread_id: str, created_at_ms: int | None) -> Rollout | None:
+        """The catalog lists every folder to be sure that a thread is missing. This does not."""
+        if thread_id not in self._stored_ids:
+            live = layout.live_path(thread_id, created_at_ms or 0)  # from another import just now
+            if not any((self._store.home / p).exists() for p in (live, layout.archive_path(live))):
+                return None
+        catalog = self._store.catalog
+        return catalog.reading(lambda: catalog.find(thread_id))
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Imports take turns, thread by thread, in any number of processes."""
+        if self._dry_run:
+            yield
+            return
+        disk.make_folder(self._store.home)
+        fd = os.open(self._store.home / "import.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            yield
+        finally:
+            fcntl.flock(fd, fcntl.LOCK_UN)  # a child that is just starting shares the descriptor
+            os.close(fd)
+
+
+def _by_family(sources: Sequence[Source]) -> tuple[dict[str, str], list[Source]]:
+    """Each source's oldest ancestor among them, and the sources by that and by their depth."""
+    by_id = {source.thread_id: source for source in sources}
+    places: dict[str, tuple[str, int]] = {}
+    for source in sources:
+        trail: dict[str, None] = {}
+        link: str | None = source.thread_id
+        while link and link not in places and link not in trail:
+            trail[link] = None
+            link = next(
+                (i for i in (by_id[link].parent_id, *by_id[link].needs) if i in by_id), None
+            )
+        for thread_id in reversed(trail):
+            root, depth = places.get(link or "", (thread_id, -1))
+            places[link := thread_id] = root, depth + 1
+    ordered = sorted(sources, key=lambda s: (*places[s.thread_id], s.created_at_ms))
+    return {thread_id: root for thread_id, (root, _) in places.items()}, ordered
+
+
+def _fitted(name: str | None) -> str | None:
+    name = (name or "").strip()[: limits.NAME_BYTES]
+    while len(jsontext.dumps(name)) > limits.NAME_BYTES:
+        name = name[:-1]
+    return name or None
