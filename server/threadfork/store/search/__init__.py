@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -14,7 +14,8 @@ from threadfork.store.search import limits, tables
 from threadfork.store.search.entries import Entry, Reading, read_on
 from threadfork.store.search.file import SearchFile
 from threadfork.store.search.matching import Matcher
-from threadfork.store.search.stamps import FileStamp, take_stamps
+from threadfork.store.search.mirror import Mirror
+from threadfork.store.search.stamps import FileStamp, Stamps
 from threadfork.store.search.words import snippet, words_in
 
 
@@ -41,20 +42,23 @@ class Search:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._file = SearchFile(catalog.home)
-        self._entries = tables.Entries()
+        self._mirror = Mirror()
+        self._stamps = Stamps(catalog)
 
     def find(self, query: SearchQuery, waiting: Callable[[], None] = lambda: None) -> list[Hit]:
         """`waiting` is called between the steps of a long catching up, and may raise to end it."""
         words = words_in(query.term)
 
         def step(connection: sqlite3.Connection) -> list[Hit] | None:
-            entries = self._entries.load(connection)
-            if not self._catch_up(connection, entries, stamps):
+            self._mirror.load(connection)
+            caught_up = self._catch_up(connection, stamps)
+            self._mirror.save(connection)
+            if not caught_up:
                 return None
-            matcher = Matcher(self._catalog, connection, entries, words)
-            return list(islice(_hits(matcher, query, words), query.limit))
+            matcher = Matcher(self._catalog, connection, self._mirror, words)
+            return list(islice(_hits(matcher, self._mirror.entries, query, words), query.limit))
 
-        stamps = take_stamps(self._catalog)
+        stamps = self._stamps.take()
         while (hits := self._file.use(step)) is None:
             waiting()
         return hits
@@ -63,9 +67,10 @@ class Search:
         """Erase these rollouts' text. What is left of them is indexed again by the next search."""
 
         def remove(connection: sqlite3.Connection) -> bool:
-            self._entries.load(connection)
+            self._mirror.load(connection)
             for thread_id in thread_ids:
-                self._entries.drop(connection, thread_id)
+                self._mirror.drop(connection, thread_id)
+            self._mirror.save(connection)
             return tables.purge(connection)
 
         if self._file.path.exists():
@@ -74,57 +79,49 @@ class Search:
     def close(self) -> None:
         self._file.close()
 
-    def _catch_up(
-        self,
-        connection: sqlite3.Connection,
-        entries: dict[str, Entry],
-        stamps: dict[str, FileStamp],
-    ) -> bool:
+    def _catch_up(self, connection: sqlite3.Connection, stamps: dict[str, FileStamp]) -> bool:
         """Take one step. False if there is more to do."""
         deadline = time.monotonic() + limits.STEP_SECONDS
-        for thread_id in entries.keys() - stamps.keys():
-            self._entries.drop(connection, thread_id)
-        behind = [
-            thread_id
-            for thread_id, stamp in stamps.items()
-            if not (entry := entries.get(thread_id)) or entry.stamp != stamp
-        ]
-        for thread_id in behind:
+        for thread_id in self._mirror.differing(stamps):
             while True:
-                read = partial(self._read, thread_id, stamps[thread_id], entries.get(thread_id))
-                if reading := self._catalog.reading(read):
-                    self._entries.put(connection, thread_id, reading)
+                if reading := self._catalog.reading(partial(self._read, thread_id, stamps)):
+                    self._mirror.put(connection, thread_id, reading)
                 else:
-                    self._entries.drop(connection, thread_id)
-                    del stamps[thread_id]
+                    self._mirror.drop(connection, thread_id)
+                    stamps.pop(thread_id, None)
                 if time.monotonic() > deadline:
                     return False
                 if not reading or reading.entry.stamp:
                     break
         return True
 
-    def _read(self, thread_id: str, stamp: FileStamp, known: Entry | None) -> Reading | None:
-        rollout = self._catalog.find_readable(thread_id)
+    def _read(self, thread_id: str, stamps: Mapping[str, FileStamp]) -> Reading | None:
+        rollout = self._catalog.find_readable(thread_id) if thread_id in stamps else None
+        if not (rollout and rollout.on_disk):
+            return None
         try:
-            return read_on(rollout, stamp, known) if rollout and rollout.on_disk else None
+            return read_on(rollout, stamps[thread_id], self._mirror.entries.get(thread_id))
         except PermissionError:
             return None
 
 
-def _hits(matcher: Matcher, query: SearchQuery, words: list[str]) -> Iterator[Hit]:
+def _hits(
+    matcher: Matcher, entries: Mapping[str, Entry], query: SearchQuery, words: list[str]
+) -> Iterator[Hit]:
     value_of = attrgetter(query.sort_key)
-    threads = [
-        (value_of(entry), thread_id, entry)
-        for thread_id, entry in matcher.suspects()
-        if not entry.deleted and query.archived in (None, entry.archived)
-    ]
-    for value, thread_id, entry in sorted(threads, reverse=query.descending):
-        if query.after and not _is_past((value, thread_id), query.after, query):
+    suspects = matcher.suspects()
+    # Taken in the entries' order, which is nearly that of their times, they sort much faster.
+    places = [(value_of(entry), each) for each, entry in entries.items() if each in suspects]
+    for value, thread_id in sorted(places, reverse=query.descending):
+        entry = entries[thread_id]
+        if entry.deleted or query.archived not in (None, entry.archived):
             continue
-        if match := matcher.match(entry):
+        if _is_past_cursor((value, thread_id), query) and (match := matcher.match(entry)):
             text = snippet([message.text for message in match.messages], words)
             yield Hit(thread_id, value, text, match.turn_id)
 
 
-def _is_past(place: tuple[int, str], anchor: tuple[int, str], query: SearchQuery) -> bool:
-    return query.inclusive if place == anchor else (place < anchor) == query.descending
+def _is_past_cursor(place: tuple[int, str], query: SearchQuery) -> bool:
+    if query.after is None:
+        return True
+    return query.inclusive if place == query.after else (place < query.after) == query.descending

@@ -24,13 +24,13 @@ from threadfork.store.search import limits
 T = TypeVar("T")
 
 # Raise the number whenever the tables or the folding change. Folding follows Python's Unicode.
-_VERSION = f"2 {unicodedata.unidata_version}"
+_VERSION = f"3 {unicodedata.unidata_version}"
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
-CREATE TABLE seal (version TEXT, mtime INTEGER, has_traces INTEGER);
-INSERT INTO seal VALUES ('{_VERSION}', NULL, 0);
+CREATE TABLE seal (version TEXT, mtime INTEGER);
+INSERT INTO seal VALUES ('{_VERSION}', NULL);
 CREATE TABLE entries (thread_id TEXT PRIMARY KEY, entry BLOB);
-CREATE TABLE revision AS SELECT randomblob(16) AS value;
+CREATE TABLE state AS SELECT randomblob(16) AS revision, FALSE AS has_traces;
 CREATE TABLE turns (id INTEGER PRIMARY KEY, turn BLOB);
 CREATE VIRTUAL TABLE grams USING fts5 (
     words, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1');

@@ -2,7 +2,7 @@
 
 import sqlite3
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from threadfork.history.records import Point
 from threadfork.store.catalog import Catalog
 from threadfork.store.search import tables
 from threadfork.store.search.entries import NAME_SEQ, Entry, Link, Message, holds
+from threadfork.store.search.mirror import Mirror
 from threadfork.store.search.words import fold
 
 _Stretch = tuple[
@@ -28,23 +29,20 @@ class Matcher:
         self,
         catalog: Catalog,
         connection: sqlite3.Connection,
-        entries: Mapping[str, Entry],
+        mirror: Mirror,
         words: Sequence[str],
     ) -> None:
         self._catalog = catalog
         self._connection = connection
-        self._entries = entries
+        self._mirror = mirror
         self._words = words
         self._rows = tables.candidates(connection, words)
         self._own: dict[_Stretch, Match | None] = {}
         self._inherited: dict[_Stretch, Match | None] = {}
 
-    def suspects(self) -> list[tuple[str, Entry]]:
+    def suspects(self) -> Collection[str]:
         """The threads that are worth a call of `match`."""
-        rows = self._rows
-        if not rows:
-            return list(self._entries.items()) if rows is None else []
-        return [(i, e) for i, e in self._entries.items() if e.links or not rows.isdisjoint(e.rows)]
+        return self._mirror.entries if self._rows is None else self._mirror.reached_from(self._rows)
 
     def match(self, entry: Entry) -> Match | None:
         return self._in_history(entry) or self._first_between(entry, NAME_SEQ, NAME_SEQ)
@@ -70,7 +68,7 @@ class Matcher:
     def _follow(self, link: Link) -> tuple[Entry, int, Match | None] | None:
         """The stretch that a link leads to, and the match in the part of it that is inherited."""
         for point in link.points:
-            if entry := self._entries.get(point.thread_id):
+            if entry := self._mirror.entries.get(point.thread_id):
                 break
         else:
             return None

@@ -1,32 +1,71 @@
-"""Every rollout's size and time, from the files, so that no answer rests on `index.sqlite`."""
+"""Every rollout's size and time, from the files, so that no answer rests on `index.sqlite`.
+
+This is most of a search's time, so for a file that is unchanged it does nothing but the `stat`.
+"""
 
 import os
+import threading
 import time
 from collections import defaultdict
-from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from operator import attrgetter
 
 from threadfork.store.catalog import Catalog
 
-FileStamp = tuple[str, int, int]  # path, size and time; a named tuple would take twice as long
+FileStamp = tuple[str, int, int]  # path, size and time
+_SIZE_AND_TIME = attrgetter("st_size", "st_mtime_ns")
 
 
-def take_stamps(catalog: Catalog) -> dict[str, FileStamp]:
-    paths, stamps = catalog.paths(), dict[str, FileStamp]()
-    folders: defaultdict[str, list[str]] = defaultdict(list)
-    for thread_id, path in paths.items():
-        folders[path.rpartition("/")[0]].append(thread_id)
-    # This is most of a search's time, and through its folder a file is reached in half of it.
-    for folder, thread_ids in folders.items():
-        with suppress(OSError), ExitStack() as stack:
-            fd, name_at = os.open(catalog.home / folder, os.O_RDONLY), len(folder) + 1
-            stack.callback(os.close, fd)
-            for thread_id in thread_ids:
-                path = paths[thread_id]
-                try:
-                    stat = os.stat(path[name_at:], dir_fd=fd)
-                except OSError:
-                    continue
-                stamps[thread_id] = (path, stat.st_size, stat.st_mtime_ns)
-    if len(stamps) < len(paths):  # maybe archived just now; reading them will tell
-        stamps = {each: (path, 0, time.time_ns()) for each, path in paths.items()} | stamps
-    return stamps
+@dataclass(slots=True)
+class _Folder:
+    thread_ids: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    seen: list[tuple[int, int]] = field(default_factory=list)
+
+
+class Stamps:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._mutex = threading.Lock()
+        self._paths: dict[str, str] = {}
+        self._folders: defaultdict[str, _Folder] = defaultdict(_Folder)
+        self._stamps: dict[str, FileStamp] = {}
+
+    def take(self) -> dict[str, FileStamp]:
+        with self._mutex:
+            if (paths := self._catalog.paths()) != self._paths:
+                self._group(paths)
+            for place, folder in self._folders.items():
+                now = _look(f"{self._catalog.home}/{place}", folder.names)
+                if now != folder.seen:
+                    for thread_id, new, old in zip_longest(folder.thread_ids, now, folder.seen):
+                        if new != old:
+                            self._stamps[thread_id] = (paths[thread_id], new[0], new[1])
+                    folder.seen = now
+            return self._stamps.copy()
+
+    def _group(self, paths: dict[str, str]) -> None:
+        self._paths, self._folders, self._stamps = paths, defaultdict(_Folder), {}
+        for thread_id, path in paths.items():
+            place, _, name = path.rpartition("/")
+            self._folders[place].thread_ids.append(thread_id)
+            self._folders[place].names.append(name)
+
+
+def _look(folder: str, names: list[str]) -> list[tuple[int, int]]:
+    try:
+        fd = os.open(folder, os.O_RDONLY)  # through which a file is reached in half the time
+        try:
+            return [_SIZE_AND_TIME(os.stat(name, dir_fd=fd)) for name in names]
+        finally:
+            os.close(fd)
+    except OSError:
+        return [_look_at(f"{folder}/{name}") for name in names]
+
+
+def _look_at(path: str) -> tuple[int, int]:
+    try:
+        return _SIZE_AND_TIME(os.stat(path))
+    except OSError:  # maybe archived just now; reading it will tell
+        return 0, time.time_ns()

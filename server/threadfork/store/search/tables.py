@@ -1,78 +1,59 @@
 """The entries, the turns' text, and an index of the trigrams in each turn's words."""
 
-import os
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from threadfork import jsontext
 from threadfork.history.records import Point
 from threadfork.store.search import limits
-from threadfork.store.search.entries import NAME_SEQ, Entry, Link, Message, Reading, TurnText
+from threadfork.store.search.entries import Entry, Link, Message, TurnText
 from threadfork.store.search.words import fold
 
 
-class Entries:
-    """The table of entries, held in memory for as long as nobody else changes it."""
+def revision(connection: sqlite3.Connection) -> bytes:
+    return bytes(connection.execute("SELECT revision FROM state").fetchone()[0])
 
-    def __init__(self) -> None:
-        self._revision: bytes | None = None
-        self._by_id: dict[str, Entry] = {}
-        self._decoded: dict[bytes, Entry] = {}
 
-    def load(self, connection: sqlite3.Connection) -> dict[str, Entry]:
-        (revision,) = connection.execute("SELECT value FROM revision").fetchone()
-        if revision != self._revision:
-            rows = connection.execute("SELECT thread_id, entry FROM entries").fetchall()
-            self._decoded = {data: self._decoded.get(data) or _entry(data) for _, data in rows}
-            self._by_id = {thread_id: self._decoded[data] for thread_id, data in rows}
-            self._revision = revision
-        return self._by_id
+def stored_entries(connection: sqlite3.Connection) -> dict[str, bytes]:
+    return dict(connection.execute("SELECT thread_id, entry FROM entries ORDER BY thread_id"))
 
-    def put(self, connection: sqlite3.Connection, thread_id: str, reading: Reading) -> None:
-        entry, turns, known = reading.entry, reading.turns, self._by_id.get(thread_id)
-        rows = dict(zip(known.firsts, known.rows, strict=True)) if known else {}
-        outdated = [first for first in rows if first >= reading.first]
-        if entry.name != (known.name if known else None):
-            outdated += rows.keys() & {NAME_SEQ}
-            turns = [TurnText(NAME_SEQ, None, [Message(NAME_SEQ, 0, entry.name or "")]), *turns]
-        for first in outdated:
-            _remove_turn(connection, rows.pop(first))
-        rows |= {turn.first: _add_turn(connection, turn) for turn in turns}
-        firsts = sorted(rows)
-        entry = entry._replace(firsts=firsts, rows=[rows[first] for first in firsts])
-        data = _packed(list(map(list, entry.links)), *entry[1:])
-        connection.execute("REPLACE INTO entries VALUES (?, ?)", (thread_id, data))
-        self._revise(connection)
-        self._by_id[thread_id] = entry
 
-    def drop(self, connection: sqlite3.Connection, thread_id: str) -> None:
-        if entry := self._by_id.get(thread_id):
-            for row in entry.rows:
-                _remove_turn(connection, row)
+def entry_from(data: bytes) -> Entry:
+    links, stamp, *rest = _unpacked(data)
+    links = tuple(Link(seq, at, tuple(Point(**p) for p in points)) for seq, at, points in links)
+    return Entry(links, stamp and tuple(stamp), *rest)
+
+
+def save_entries(
+    connection: sqlite3.Connection, entries: Mapping[str, Entry | None], *, removed_turns: bool
+) -> bytes:
+    """Returns the new revision."""
+    for thread_id, entry in entries.items():
+        if entry:
+            data = _packed(list(map(list, entry.links)), *entry[1:])
+            connection.execute("REPLACE INTO entries VALUES (?, ?)", (thread_id, data))
+        else:
             connection.execute("DELETE FROM entries WHERE thread_id = ?", (thread_id,))
-            self._revise(connection)
-            del self._by_id[thread_id]
-
-    def _revise(self, connection: sqlite3.Connection) -> None:
-        """If the transaction is then undone, the revisions differ and all is loaded again."""
-        self._revision = os.urandom(16)
-        connection.execute("UPDATE revision SET value = ?", (self._revision,))
+    sql = "UPDATE state SET revision = randomblob(16), has_traces = has_traces OR ?"
+    connection.execute(sql, (removed_turns,))
+    return revision(connection)
 
 
 def purge(connection: sqlite3.Connection) -> bool:
     """Rewrite the trigrams without those of removed turns. False if none were removed."""
-    if not connection.execute("SELECT has_traces FROM seal").fetchone()[0]:
+    if not connection.execute("SELECT has_traces FROM state").fetchone()[0]:
         return False
     connection.execute("INSERT INTO grams (grams) VALUES ('optimize')")
-    connection.execute("UPDATE seal SET has_traces = 0")
+    connection.execute("UPDATE state SET has_traces = 0")
     return True
 
 
 def turn_at(connection: sqlite3.Connection, row: int) -> TurnText:
     found = connection.execute("SELECT turn FROM turns WHERE id = ?", (row,)).fetchone()
-    return _turn(found and found[0])
+    first, turn_id, messages = _unpacked(found and found[0])
+    return TurnText(first, turn_id, list(map(Message._make, messages)))
 
 
 def candidates(connection: sqlite3.Connection, words: Sequence[str]) -> set[int] | None:
@@ -91,6 +72,20 @@ def candidates(connection: sqlite3.Connection, words: Sequence[str]) -> set[int]
     return rows
 
 
+def add_turn(connection: sqlite3.Connection, turn: TurnText) -> int:
+    data = _packed(turn.first, turn.turn_id, list(map(list, turn.messages)))
+    row = connection.execute("INSERT INTO turns VALUES (NULL, ?)", (data,)).lastrowid
+    assert row
+    connection.execute("INSERT INTO grams (rowid, words) VALUES (?, ?)", (row, _words(turn)))
+    return row
+
+
+def remove_turn(connection: sqlite3.Connection, row: int) -> None:
+    sql = "INSERT INTO grams (grams, rowid, words) VALUES ('delete', ?, ?)"
+    connection.execute(sql, (row, _words(turn_at(connection, row))))
+    connection.execute("DELETE FROM turns WHERE id = ?", (row,))
+
+
 def _trigrams(words: Sequence[str]) -> Iterator[str]:
     return (word[at : at + 3] for word in words for at in range(len(word) - 2))
 
@@ -101,24 +96,9 @@ def _ids(connection: sqlite3.Connection, sql: str, *values: object) -> list[int]
     return list(jsontext.loads(array.encode()))
 
 
-def _add_turn(connection: sqlite3.Connection, turn: TurnText) -> int:
-    data = _packed(turn.first, turn.turn_id, list(map(list, turn.messages)))
-    row = connection.execute("INSERT INTO turns VALUES (NULL, ?)", (data,)).lastrowid
-    assert row
-    connection.execute("INSERT INTO grams (rowid, words) VALUES (?, ?)", (row, _words(turn)))
-    return row
-
-
-def _remove_turn(connection: sqlite3.Connection, row: int) -> None:
-    sql = "INSERT INTO grams (grams, rowid, words) VALUES ('delete', ?, ?)"
-    connection.execute(sql, (row, _words(turn_at(connection, row))))
-    connection.execute("DELETE FROM turns WHERE id = ?", (row,))
-    connection.execute("UPDATE seal SET has_traces = 1")
-
-
 def _words(turn: TurnText) -> str:
     """Two spaces follow each, so that every one or two of its characters begin a trigram."""
-    words = (word for message in turn.messages for word in fold(message.text).split())
+    words = " ".join(fold(message.text) for message in turn.messages).split()
     return "  ".join(dict.fromkeys(words)) + "  "
 
 
@@ -131,14 +111,3 @@ def _unpacked(data: object) -> Any:
     if not isinstance(data, bytes) or data[:4] != zlib.crc32(data[4:]).to_bytes(4):
         raise sqlite3.DatabaseError("a value is corrupt")
     return jsontext.loads(data[4:])
-
-
-def _entry(data: object) -> Entry:
-    links, stamp, *rest = _unpacked(data)
-    links = tuple(Link(seq, at, tuple(Point(**p) for p in points)) for seq, at, points in links)
-    return Entry(links, stamp and tuple(stamp), *rest)
-
-
-def _turn(data: object) -> TurnText:
-    first, turn_id, messages = _unpacked(data)
-    return TurnText(first, turn_id, list(map(Message._make, messages)))
