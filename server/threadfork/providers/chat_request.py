@@ -1,13 +1,14 @@
 """The body of a Chat Completions request."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from threadfork.config.schema import ProviderConfig
 from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolResult
 from threadfork.history.parts import Image, Part, Text, text_of
 from threadfork.jsontext import JsonObject
 from threadfork.providers.dialogue import as_dialogue
+from threadfork.providers.encodings import Encodings
 from threadfork.providers.fitting import fitted, parameters_of
 from threadfork.providers.model import ModelRequest
 from threadfork.providers.seals import state_of
@@ -20,11 +21,11 @@ _NEEDS_REASONING = re.compile(r"deepseek|kimi", re.I)
 _OPENAI = re.compile(r"gpt-\d|o\d")
 
 
-def body_of(request: ModelRequest, config: ProviderConfig) -> JsonObject:
+def body_of(request: ModelRequest, config: ProviderConfig, encodings: Encodings) -> JsonObject:
     settings = request.settings
     body: JsonObject = {
         "model": settings.model,
-        "messages": list(_messages(request)),
+        "messages": list(_messages(request, encodings)),
         "stream": True,
         "stream_options": {"include_usage": True},
         "prompt_cache_key": request.cache_key,
@@ -56,20 +57,26 @@ def body_of(request: ModelRequest, config: ProviderConfig) -> JsonObject:
     return body
 
 
-def _messages(request: ModelRequest) -> Iterator[JsonObject]:
+def _messages(request: ModelRequest, encodings: Encodings) -> Iterator[object]:
     mistral = bool(_MISTRAL.search(request.settings.model))
-    context = fitted(request.context, _MISTRAL_ID if mistral else _ID)
+    needs_reasoning = bool(_NEEDS_REASONING.search(request.settings.model))
+    context = fitted(request.context, encodings, _MISTRAL_ID if mistral else _ID)
     dialogue = as_dialogue(request.settings.base_instructions, context)
     if dialogue.system:
         yield {"role": "system", "content": dialogue.system}
     for side, entries in dialogue.speeches:
         if side == "assistant":
-            yield _assistant(entries, request)
-        else:
-            yield from _told(entries, bridge=mistral)
+            yield encodings.json(_assistant, bool(request.tools), needs_reasoning, *entries)
+            continue
+        results = [entry for entry in entries if isinstance(entry, ToolResult)]
+        yield from (encodings.json(_tool, result) for result in results)
+        if said := encodings.json(_user, *entries):
+            if mistral and results:
+                yield {"role": "assistant", "content": "I have the results."}
+            yield said
 
 
-def _assistant(entries: Sequence[Entry], request: ModelRequest) -> JsonObject:
+def _assistant(has_tools: bool, needs_reasoning: bool, *entries: Entry) -> JsonObject:
     said = "\n\n".join(text_of(entry.parts) for entry in entries if isinstance(entry, Message))
     message: JsonObject = {"role": "assistant", "content": said}
     calls = [
@@ -83,9 +90,9 @@ def _assistant(entries: Sequence[Entry], request: ModelRequest) -> JsonObject:
     ]
     if calls:
         message["tool_calls"] = calls
-    if not (calls or request.tools):
+    if not (calls or has_tools):
         return message  # reasoning is wanted back only in work with tools
-    if _NEEDS_REASONING.search(request.settings.model):
+    if needs_reasoning:
         message["reasoning_content"] = ""  # required even where another model made the call
     for thought in (entry for entry in entries if isinstance(entry, Reasoning)):
         match state_of(thought):
@@ -98,26 +105,28 @@ def _assistant(entries: Sequence[Entry], request: ModelRequest) -> JsonObject:
     return message
 
 
-def _told(entries: Sequence[Entry], *, bridge: bool) -> Iterator[JsonObject]:
+def _tool(result: ToolResult) -> JsonObject:
     """A tool message holds only text, so a result's images go in the user message after it."""
+    content = text_of(result.parts)
+    if any(isinstance(part, Image) for part in result.parts):
+        content = f"{content}\n(Its images follow.)".lstrip("\n")
+    return {"role": "tool", "tool_call_id": result.call_id, "content": content}
+
+
+def _user(*entries: Entry) -> JsonObject | None:
     parts: list[Part] = []
     for entry in entries:
         if isinstance(entry, ToolResult):
-            content = text_of(entry.parts)
             if images := [part for part in entry.parts if isinstance(part, Image)]:
-                content = f"{content}\n(Its images follow.)".lstrip("\n")
                 parts += [Text(f"Images from the tool call {entry.call_id}:"), *images]
-            yield {"role": "tool", "tool_call_id": entry.call_id, "content": content}
         elif isinstance(entry, Message):
             parts += entry.parts
     if not parts:
-        return
-    if bridge and isinstance(entries[0], ToolResult):
-        yield {"role": "assistant", "content": "I have the results."}
+        return None
     if any(isinstance(part, Image) for part in parts):
-        yield {"role": "user", "content": list(map(_part, parts))}
-    else:  # text-only templates take nothing but a string
-        yield {"role": "user", "content": "\n\n".join(text_of((part,)) for part in parts)}
+        return {"role": "user", "content": list(map(_part, parts))}
+    # Text-only templates take nothing but a string.
+    return {"role": "user", "content": "\n\n".join(text_of((part,)) for part in parts)}
 
 
 def _part(part: Part) -> JsonObject:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from hashlib import sha256
 
 from threadfork import jsontext, limits
 from threadfork.history.items import Entry, ToolCall, ToolResult
 from threadfork.history.parts import Text
 from threadfork.jsontext import JsonObject
+from threadfork.providers.encodings import Encodings
 from threadfork.providers.model import ToolSpec
 
 PLAIN = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -17,7 +19,9 @@ _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _NO_OUTPUT = (Text("(no output)"),)
 
 
-def fitted(context: Iterable[Entry], valid_id: re.Pattern[str] = PLAIN) -> Iterator[Entry]:
+def fitted(
+    context: Iterable[Entry], encodings: Encodings, valid_id: re.Pattern[str] = PLAIN
+) -> Iterator[Entry]:
     """An id depends only on the entries before it, so that the prefix holds as they grow."""
     ids: dict[str, str] = {}
     taken: set[str] = set()
@@ -28,10 +32,9 @@ def fitted(context: Iterable[Entry], valid_id: re.Pattern[str] = PLAIN) -> Itera
                 call_id = _digest(call_id)
             ids[entry.call_id] = call_id
             taken.add(call_id)
-            yield ToolCall(call_id, _name(entry.name), _arguments(entry.arguments))
+            yield _under(call_id, encodings.once(_fitted_call, entry))
         elif isinstance(entry, ToolResult):
-            parts = tuple(p for p in entry.parts if not isinstance(p, Text) or p.text.strip())
-            yield ToolResult(ids[entry.call_id], parts or _NO_OUTPUT)
+            yield _under(ids[entry.call_id], encodings.once(_fitted_result, entry))
         else:
             yield entry
 
@@ -57,6 +60,19 @@ def parsed(text: str) -> object:
         return jsontext.loads(text.encode(errors="replace"))
     except ValueError:
         return None
+
+
+def _fitted_call(call: ToolCall) -> ToolCall:
+    return ToolCall(call.call_id, _name(call.name), _arguments(call.arguments))
+
+
+def _fitted_result(result: ToolResult) -> ToolResult:
+    parts = tuple(p for p in result.parts if not isinstance(p, Text) or p.text.strip())
+    return ToolResult(result.call_id, parts or _NO_OUTPUT)
+
+
+def _under(call_id: str, entry: ToolCall | ToolResult) -> Entry:
+    return entry if entry.call_id == call_id else replace(entry, call_id=call_id)
 
 
 def _name(name: str) -> str:

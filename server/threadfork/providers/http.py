@@ -1,7 +1,7 @@
 """Posts a request and streams its server-sent events. Import it late: httpx2 is slow to load."""
 
 import ssl
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import cache
 
 import anyio
@@ -11,6 +11,7 @@ from threadfork import jsontext, limits
 from threadfork.jsontext import JsonObject
 from threadfork.providers.endpoint import Endpoint
 from threadfork.providers.faults import http_error
+from threadfork.providers.limits import BURST_BYTES, UPLOAD_PIECE_BYTES
 from threadfork.providers.model import ModelError
 from threadfork.providers.reader import CLOSED, DONE
 from threadfork.providers.sse import EventTooLarge, SseParser
@@ -26,6 +27,7 @@ class Http:
         """Trusted certificates are slow to load. A client for plain HTTP trusts none."""
         tls = _trusting_tls() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._client = httpx2.AsyncClient(verify=tls, limits=httpx2.Limits(max_connections=None))
+        self._turnstile = anyio.Lock()
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -33,12 +35,13 @@ class Http:
     async def stream(self, endpoint: Endpoint, body: JsonObject, on_data: OnData) -> None:
         idle = endpoint.config.stream_idle_timeout_ms / 1000
         timeout = httpx2.Timeout(idle, connect=min(idle, limits.CONNECT_SECONDS))
+        content = _Upload(jsontext.dumps(body))
         try:
             request = self._client.build_request(
                 "POST",
                 endpoint.url,
-                content=jsontext.dumps(body),
-                headers=endpoint.headers,
+                content=content,
+                headers=endpoint.headers | {"content-length": str(len(content.data))},
                 timeout=timeout,
             )
             response = await self._client.send(request, stream=True)
@@ -46,15 +49,27 @@ class Http:
             what = f"{_cause(endpoint, error)}. Check `base_url`, and that the server is running."
             failure = endpoint.failure(f"gave no answer: {what}", "connection")
             raise ModelError(failure, "request") from None
+        content.data = b""  # megabytes, perhaps, and the answer may take minutes
         try:
             if not response.is_success:
                 detail = await _head(response)
                 wait = response.headers.get("retry-after")
                 raise http_error(endpoint, response.status_code, detail, wait)
-            await _read_events(endpoint, response, on_data)
+            await _read_events(endpoint, response, on_data, self._turnstile)
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
+
+
+class _Upload:
+    """A body in pieces. Given it whole, asyncio would copy all that the socket cannot take yet."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for start in range(0, len(self.data), UPLOAD_PIECE_BYTES):
+            yield self.data[start : start + UPLOAD_PIECE_BYTES]
 
 
 @cache
@@ -62,11 +77,17 @@ def _trusting_tls() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def _read_events(endpoint: Endpoint, response: httpx2.Response, on_data: OnData) -> None:
+async def _read_events(
+    endpoint: Endpoint, response: httpx2.Response, on_data: OnData, turnstile: anyio.Lock
+) -> None:
     parser, complete, cause = SseParser(), False, "it closed the stream"
     try:
         with anyio.CancelScope() as scope:
             async for chunk in response.aiter_bytes():
+                if len(chunk) > BURST_BYTES:
+                    # One burst for each round of the event loop, so that requests get theirs.
+                    async with turnstile:
+                        await anyio.lowlevel.checkpoint()
                 if not complete and (complete := await on_data(_objects(parser.feed(chunk)))):
                     scope.deadline = anyio.current_time() + _KEEP_ALIVE_GRACE_SECONDS
     except httpx2.HTTPError as error:

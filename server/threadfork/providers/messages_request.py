@@ -8,6 +8,7 @@ from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolRe
 from threadfork.history.parts import Image, Part, text_of
 from threadfork.jsontext import JsonObject
 from threadfork.providers.dialogue import as_dialogue
+from threadfork.providers.encodings import Encodings
 from threadfork.providers.fitting import fitted, parameters_of, parsed
 from threadfork.providers.messages_thinking import Prefix, options
 from threadfork.providers.model import ModelRequest, ToolSpec
@@ -16,11 +17,13 @@ _CACHED = {"cache_control": {"type": "ephemeral"}}
 _NO_TOOL = ToolSpec("no_tool", "No tool can be called now.", {})
 
 
-def body_of(request: ModelRequest, config: ProviderConfig) -> tuple[JsonObject, Prefix]:
+def body_of(
+    request: ModelRequest, config: ProviderConfig, encodings: Encodings
+) -> tuple[JsonObject, Prefix]:
     settings = request.settings
     max_tokens = config.max_output_tokens or limits.MESSAGES_OUTPUT_TOKENS
     body: JsonObject = {"model": settings.model, "max_tokens": max_tokens, "stream": True}
-    dialogue = as_dialogue(settings.base_instructions, fitted(request.context))
+    dialogue = as_dialogue(settings.base_instructions, fitted(request.context, encodings))
     if dialogue.system:
         body["system"] = [text_block(dialogue.system) | _CACHED]
     if request.tools:
@@ -29,16 +32,21 @@ def body_of(request: ModelRequest, config: ProviderConfig) -> tuple[JsonObject, 
         # A history that has calls may be refused unless some tool is declared.
         body |= {"tools": [_tool(_NO_TOOL)], "tool_choice": {"type": "none"}}
     prefix = Prefix(dialogue.system, body.get("tools", []))
-    messages: list[JsonObject] = [
-        {"role": side, "content": list(_content(side, entries, prefix))}
+    speeches = [
+        (side, list(_content(side, entries, prefix, encodings)))
         for side, entries in dialogue.speeches
+    ]
+    messages: list[JsonObject] = [
+        {"role": side, "content": [encoded for _, encoded in blocks]} for side, blocks in speeches
     ]
     # The last mark writes the cache. The one before is where the last request wrote it, which
     # the API would not find by itself behind many parallel calls.
-    for message in messages[::2][-2:]:
-        message["content"][-1] |= _CACHED
+    for place in range(0, len(messages), 2)[-2:]:
+        last_block, _ = speeches[place][1][-1]
+        messages[place]["content"][-1] = last_block | _CACHED
     body["messages"] = messages
-    thinking, effort = options(settings, max_tokens, messages)
+    first_types = [blocks[0][0]["type"] if blocks else None for _, blocks in speeches]
+    thinking, effort = options(settings, max_tokens, first_types)
     if thinking:
         body["thinking"] = thinking
     output: JsonObject = {"effort": effort} if effort else {}
@@ -57,19 +65,24 @@ def _tool(tool: ToolSpec) -> JsonObject:
     return {"name": tool.name, "description": tool.description, "input_schema": parameters_of(tool)}
 
 
-def _content(side: str, entries: Sequence[Entry], prefix: Prefix) -> Iterator[JsonObject]:
+def _content(
+    side: str, entries: Sequence[Entry], prefix: Prefix, encodings: Encodings
+) -> Iterator[tuple[JsonObject, object]]:
+    """Each block, and its encoding."""
     for entry in entries:
-        for block in _blocks(entry, prefix):
-            prefix.add(side, block)
-            yield block
+        if not isinstance(entry, Reasoning):
+            for block in encodings.once(_blocks, entry):
+                prefix.add(side, encoded := encodings.json(dict, block))
+                yield block, encoded
+        elif thought := prefix.block_of(entry):  # whether it may go back depends on all before it
+            prefix.add(side, thought)
+            yield thought, thought
 
 
-def _blocks(entry: Entry, prefix: Prefix) -> list[JsonObject]:
+def _blocks(entry: Message | ToolCall | ToolResult) -> list[JsonObject]:
     match entry:
         case Message():
             return list(map(_part, entry.parts))
-        case Reasoning():
-            return [block] if (block := prefix.block_of(entry)) else []
         case ToolCall(call_id, name, arguments):
             return [{"type": "tool_use", "id": call_id, "name": name, "input": parsed(arguments)}]
         case ToolResult(call_id, parts):

@@ -29,7 +29,7 @@ class Prefix:
     def __init__(self, system: str, tools: Sequence[JsonObject]) -> None:
         self._hash = sha256(jsontext.dumps([system, tools]))
 
-    def add(self, side: str, block: JsonObject) -> None:
+    def add(self, side: str, block: object) -> None:
         self._hash.update(jsontext.dumps([side, block]))
 
     def thought_of(self, block: JsonObject) -> ThoughtDone:
@@ -51,9 +51,9 @@ class Prefix:
 
 
 def options(
-    settings: Settings, max_tokens: int, messages: Sequence[JsonObject]
+    settings: Settings, max_tokens: int, first_types: Sequence[str | None]
 ) -> tuple[JsonObject | None, str | None]:
-    """The request's `thinking` and its `effort`."""
+    """The request's `thinking` and its `effort`, given the type of each message's first block."""
     effort, summary = settings.effort, settings.reasoning_summary
     wanted = effort != "none" and bool(effort or summary not in (None, "none"))
     version = _version(settings.model)
@@ -62,7 +62,7 @@ def options(
         effort = "high" if (effort, version) == ("xhigh", (4, 6)) else effort
         return thinking if wanted else None, effort and _EFFORTS.get(effort, effort)
     budget = min(_BUDGETS.get(effort or "medium", max_tokens), max_tokens * 3 // 4)
-    if wanted and budget >= _LEAST_BUDGET and _may_think(messages):
+    if wanted and budget >= _LEAST_BUDGET and _may_think(first_types):
         return {"type": "enabled", "budget_tokens": budget}, None
     return None, None
 
@@ -74,9 +74,9 @@ def _version(model: str) -> tuple[int, int]:
     return (5, 0) if "claude" in model else (0, 0)
 
 
-def _may_think(messages: Sequence[JsonObject]) -> bool:
+def _may_think(first_types: Sequence[str | None]) -> bool:
     """With a budget, a tool loop must have begun with thinking, and another model's has none."""
-    start = len(messages) - 1
-    while messages[start]["content"][0]["type"] == "tool_result":
+    start = len(first_types) - 1
+    while first_types[start] == "tool_result":
         start -= 2
-    return start == len(messages) - 1 or messages[start + 1]["content"][0]["type"] in THINKING
+    return start == len(first_types) - 1 or first_types[start + 1] in THINKING

@@ -11,6 +11,7 @@ from threadfork.config.source import provider_not_found
 from threadfork.history.records import Failure
 from threadfork.providers import chat, messages, responses
 from threadfork.providers.echo import Echo
+from threadfork.providers.encodings import LastRequests
 from threadfork.providers.endpoint import endpoint_for
 from threadfork.providers.model import Model, ModelError
 from threadfork.providers.remote import Api, Remote
@@ -29,6 +30,7 @@ class Providers:
     def __init__(self) -> None:
         self._clients: dict[bool, Http] = {}  # by whether they speak TLS
         self._loading = anyio.Lock()
+        self._last_requests = LastRequests()
 
     async def model(self, config: Config, provider_id: str) -> Model:
         if provider_id == ECHO:
@@ -38,7 +40,8 @@ class Providers:
             advice = "to config.toml, or resume the thread with another `modelProvider`"
             raise ModelError(Failure(f"{provider_not_found(provider_id)} {advice}"))
         endpoint = endpoint_for(provider_id, provider)
-        return Remote(await self._client(_is_secure(provider)), endpoint, _APIS[provider.wire_api])
+        client = await self._client(_is_secure(provider))
+        return Remote(client, endpoint, _APIS[provider.wire_api], self._last_requests)
 
     async def close(self) -> None:
         for client in self._clients.values():

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from threadfork.history.items import ToolCall
 from threadfork.jsontext import JsonObject
+from threadfork.providers.encodings import Encodings
 from threadfork.providers.endpoint import Endpoint
 from threadfork.providers.fitting import fitted, parameters_of
 from threadfork.providers.model import (
@@ -17,12 +18,15 @@ from threadfork.providers.reader import Reader, as_given, openai_usage, text
 from threadfork.providers.responses_items import PLAIN_REASONING, phase_of, to_item
 
 
-def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Reader]:
+def prepare(
+    request: ModelRequest, endpoint: Endpoint, encodings: Encodings
+) -> tuple[JsonObject, Reader]:
     settings = request.settings
+    items = [encodings.json(to_item, entry) for entry in fitted(request.context, encodings)]
     body: JsonObject = {
         "model": settings.model,
         "instructions": settings.base_instructions,
-        "input": list(filter(None, map(to_item, fitted(request.context)))),
+        "input": list(filter(None, items)),
         "stream": True,
         "store": False,
         "prompt_cache_key": request.cache_key,

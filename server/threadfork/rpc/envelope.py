@@ -17,6 +17,7 @@ OVERLOADED = -32001
 
 RequestId = str | int
 
+_COPIED_BYTES = 64 * limits.KIB
 _LEADING_ID = re.compile(
     rb'\{(?:\s*"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*,)*\s*"id"\s*:\s*(-?[1-9]\d{0,14}|0|"[\w-]*")\s*,'
 )
@@ -100,7 +101,8 @@ def encode(message: JsonObject, *, tagged: bool) -> bytes:
     if not data.isascii():
         for character, escape in _LINE_BREAKS:
             data = data.replace(character, escape)
-    return data
+    # orjson's result keeps all the room that it had set aside, 4 KB for one short delta.
+    return bytes(memoryview(data)) if len(data) < _COPIED_BYTES else data
 
 
 def _answer_in(reply: JsonObject) -> JsonObject | str:

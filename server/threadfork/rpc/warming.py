@@ -22,6 +22,7 @@ _COMMON = (
     methods.THREAD_LIST,
     methods.THREAD_TURNS_LIST,
     methods.THREAD_ITEMS_LIST,
+    methods.THREAD_UNSUBSCRIBE,
     methods.TURN_START,
 )
 
