@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from benchmarks import work
 from benchmarks.homes import Home
@@ -16,6 +16,7 @@ STREAMING_THREADS = 100
 CYCLES, CYCLES_TO_WARM = 10_000, 1000
 
 _PROBE = b'"probe '
+_MOST_UNANSWERED = 500  # a server refuses more than 1,024
 
 Load = Callable[[Home, str], list[float]]
 """Keeps a server busy, and gives the milliseconds that each request of a small method took."""
@@ -31,12 +32,14 @@ def slowest_percent(load: Load, method: str) -> Trial:
 
 
 def streaming(name: str) -> Load:
+    """A turn begins with each of the first probes, long before the first turn ends."""
+
     def load(home: Home, method: str) -> list[float]:
         with settled(home) as server:
             thread_ids = [server.start() for _ in range(STREAMING_THREADS)]
-            for thread_id in thread_ids:
-                server.begin_turn(thread_id, name)
-            heard, waits = _probing(server, home, method, {TURN_COMPLETED: STREAMING_THREADS})
+            starts = (server.begin_turn(thread_id, name) for thread_id in thread_ids)
+            ends = {TURN_COMPLETED: STREAMING_THREADS}
+            heard, waits = _probing(server, home, method, ends, starts)
         by_thread = defaultdict(list)
         for each in heard:
             by_thread[each.message.get("params", {}).get("threadId")].append(each)
@@ -87,22 +90,23 @@ def memory_over_cycles(home: Home) -> tuple[float, float]:
 
 
 def _probing(
-    server: Server, home: Home, method: str, load: dict[bytes, int]
+    server: Server, home: Home, method: str, load: dict[bytes, int], starts: Iterable[str] = ()
 ) -> tuple[list[Heard], list[float]]:
     """Asks by the clock, not after each reply, so that a stall counts for all that it delays."""
     thread_id = home.contents.short_ids[0]
     params = {"threadId": thread_id} if method == "thread/read" else {"limit": 1}
     awaited, sent = {**load, _PROBE: 0}, dict[str, float]()
-    due = time.perf_counter()
+    due, unstarted = time.perf_counter(), iter(starts)
 
     def probe() -> float:
         nonlocal due
         now = time.perf_counter()
         if now >= due:
             due = now + PROBE_SECONDS
-            if any(awaited[text] for text in load):
+            if any(awaited[text] for text in load) and awaited[_PROBE] < _MOST_UNANSWERED:
                 sent[server.send(method, "probe", **params)] = now
                 awaited[_PROBE] += 1
+            next(unstarted, None)
         return due - now
 
     heard = server.listen(awaited, probe)

@@ -10,7 +10,7 @@ PANELS = {"fork": "Fork", "turn-long": "A turn", "read-warm": "Read with all tur
 
 _COLOURS = {CODEX: "#d1701f", OURS: "#2f81f7"}
 _INK = "#7d8590"
-_LEFT, _TOP, _WIDTH, _HEIGHT, _GAP = 66, 58, 190, 180, 66
+_LEFT, _TOP, _WIDTH, _HEIGHT, _GAP = 76, 58, 180, 180, 76
 
 
 def history_plot(rows: Sequence[Row]) -> str:

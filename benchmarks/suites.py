@@ -151,7 +151,7 @@ def latency(run: Run) -> Iterator[Row]:
     """The 99th percentile of a small request to a busy server, at ten times the size"""
     loads = {
         "streaming": ("100 threads stream 50 deltas a second each", load.streaming("paced")),
-        "flood": ("100 threads are sent 1,000 deltas at once each", load.streaming("flood")),
+        "flood": ("100 threads are sent 3,000 deltas at once each", load.streaming("flood")),
         "reading": ("10,000 turns are read", load.full_read),
         "rebuilding": ("the index is rebuilt", load.index_rebuild),
     }

@@ -19,8 +19,8 @@ class Streaming:
 STREAMS = {
     "deltas": Streaming(20_000, chunked=False),
     "chunks": Streaming(20_000, chunked=True),
-    "paced": Streaming(200, chunked=True, pause=0.02),
-    "flood": Streaming(1000, chunked=False),
+    "paced": Streaming(250, chunked=True, pause=0.02),
+    "flood": Streaming(3000, chunked=False),
 }
 
 
