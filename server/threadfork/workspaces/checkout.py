@@ -38,9 +38,10 @@ def copy_nested(source: Path, destination: Path, paths: list[str]) -> list[str]:
             continue
         copying.copy_paths(source, destination, [path])
         work = list_work(source / path)
-        missed = cloning.copy_work(source / path, destination / path, work.files, work.repositories)
-        left += (f"{path}/{name}" for name in missed + work.closed)
-    return naming(NOT_COPIED, left) + _unfilled(empty)
+        missed = cloning.copy_work(source / path, destination / path, work)
+        left += (f"{path}/{name}" for name in missed)
+        empty += (f"{path}/{name}" for name in work.hollow)
+    return naming(NOT_COPIED, left) + unfilled(empty)
 
 
 def check_out_submodules(source: Path, destination: Path, commits: dict[str, str]) -> list[str]:
@@ -58,7 +59,7 @@ def check_out_submodules(source: Path, destination: Path, commits: dict[str, str
         git = Git(destination / path).without_filters()
         git.run("update-ref", "--no-deref", "HEAD", commit)
         waiting += ((f"{path}/{p}", c) for p, c in check_out(git, commit, commit).items())
-    return _unfilled(empty)
+    return unfilled(empty)
 
 
 def forget_state(git_dir: Path) -> None:
@@ -72,5 +73,5 @@ def _is_filled(source: Path, path: str) -> bool:
     return copying.Folders(source).lead_to(f"{path}/") and bool(repository_at(source / path))
 
 
-def _unfilled(paths: list[str]) -> list[str]:
+def unfilled(paths: list[str]) -> list[str]:
     return naming("these submodules are empty, as the source has no copy of their commit", paths)

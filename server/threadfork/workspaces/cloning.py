@@ -1,12 +1,12 @@
 """Gives a folder a git dir of its own, without the network, and with nothing shared to write to."""
 
 import os
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from threadfork.workspaces import copying
 from threadfork.workspaces.git import Git, without_files
+from threadfork.workspaces.listing import Listing
 from threadfork.workspaces.repository import Repository, repository_at
 
 _NEVER = ("worktrees", "modules", "threadfork", "commondir", "gitdir", "locked", "gc.pid")
@@ -37,15 +37,14 @@ def clone_git_dir(repository: Repository, folder: Path) -> None:
         git.run("update-ref", "--stdin", stdin=orders)
 
 
-def copy_work(
-    source: Path, destination: Path, paths: Collection[str], nested: list[str]
-) -> list[str]:
-    """These files, and the git dirs of the repositories at `nested`. Returns what was left."""
-    left = copying.copy_paths(source, destination, [*(p.rstrip("/") for p in nested if p), *paths])
-    for prefix in nested:
+def copy_work(source: Path, destination: Path, work: Listing) -> list[str]:
+    """The listed files, and the listed repositories' git dirs. Returns what was left behind."""
+    folders = [*(path.rstrip("/") for path in work.repositories if path), *work.hollow]
+    left = copying.copy_paths(source, destination, sorted({*folders, *work.files}))
+    for prefix in work.repositories:
         if repository := repository_at(source / prefix):
             clone_git_dir(repository, destination / prefix)
-    return left
+    return left + work.closed
 
 
 def _copy(source: Path, destination: Path, *, link: bool = False) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from threadfork.workspaces import checkout, cloning, copying, git
 from threadfork.workspaces.changes import naming
-from threadfork.workspaces.listing import list_work
+from threadfork.workspaces.listing import Listing, list_work
 from threadfork.workspaces.provider import Created, Plan, Refusal, Workspace
 from threadfork.workspaces.repository import repository_at
 
@@ -35,26 +35,27 @@ class CopyProvider:
             submodules = checkout.check_out(ours, plan.tree, plan.head or ours.empty_tree())
             warnings = checkout.check_out_submodules(plan.source, path, submodules)
             return Created(warnings, None if submodules else plan.tree)
-        if plan.is_repository and not plan.config.get("ignored"):
-            work = list_work(plan.source)
-            skipped = tuple(f"{folder}/" for folder in plan.skip if plan.source in folder.parents)
-            paths = [p for p in work.files if not f"{plan.source}/{p}".startswith(skipped)]
-            nested = [p for p in work.repositories if not f"{plan.source}/{p}".startswith(skipped)]
-            left = work.closed
-        else:
-            left = []
-            paths = list(copying.walk(plan.source, left, plan.skip))
-            folders = ["", *(f"{name}/" for name in paths)]
-            nested = [name for name in folders if _has_git_dir(plan.source, name)]
-            if not git.is_installed():
-                left += (f"{name}.git" for name in nested)
-                nested = []
-        left += cloning.copy_work(plan.source, path, paths, nested)
-        return Created(naming(checkout.NOT_COPIED, left))
+        is_whole = plan.config.get("ignored") or not plan.is_repository
+        work = _everything(plan) if is_whole else list_work(plan.source)
+        work.files = {name for name in work.files if not plan.skips(name)}
+        work.repositories = [name for name in work.repositories if not plan.skips(name)]
+        left = cloning.copy_work(plan.source, path, work)
+        return Created(naming(checkout.NOT_COPIED, left) + checkout.unfilled(work.hollow))
 
     def remove(self, workspace: Workspace) -> None:
         """Nothing lies outside the folder."""
 
 
-def _has_git_dir(root: Path, folder: str) -> bool:
-    return os.path.lexists(f"{root}/{folder}.git") and not (root / folder).is_symlink()
+def _everything(plan: Plan) -> Listing:
+    work = Listing()
+    work.files.update(copying.walk(plan.source, work.closed, plan.skip))
+    for folder in ("", *(f"{name}/" for name in work.files)):
+        if (
+            os.path.exists(f"{plan.source}/{folder}.git")
+            and not (plan.source / folder).is_symlink()
+        ):
+            if git.is_installed() and repository_at(plan.source / folder):
+                work.repositories.append(folder)
+            else:
+                work.closed.append(f"{folder}.git")
+    return work

@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -109,7 +109,7 @@ class Git:
     def start(self, *args: str) -> subprocess.Popen[bytes]:
         try:
             return subprocess.Popen(
-                ("git", *args),
+                ("git", *self._flags(), *args),
                 cwd=self.folder,
                 env=self._environment(),
                 stdin=subprocess.PIPE,
@@ -132,13 +132,13 @@ class Git:
             "GIT_WORK_TREE": self.folder if self.has_files else None,
             "GIT_CEILING_DIRECTORIES": self.folder.parent,
         }
-        environment |= _ENVIRONMENT | {name: str(path) for name, path in places.items() if path}
-        settings = [*_SETTINGS.items(), *self.settings]
-        environment["GIT_CONFIG_COUNT"] = str(len(settings))
-        for number, (key, value) in enumerate(settings):
-            environment[f"GIT_CONFIG_KEY_{number}"] = key
-            environment[f"GIT_CONFIG_VALUE_{number}"] = value
-        return environment
+        return environment | _ENVIRONMENT | {k: str(path) for k, path in places.items() if path}
+
+    def _flags(self) -> Iterator[str]:
+        for key, value in (*_SETTINGS.items(), *self.settings):
+            if "=" in key:  # `-c` would split it there
+                raise Refusal("git-failed", f"cannot switch off {key!r} in {self.folder}")
+            yield from ("-c", f"{key}={value}")
 
 
 def without_files(git_dir: Path) -> Git:

@@ -29,19 +29,14 @@ def bring(plan: Plan, wanted: bytes, path: Path, state: Path) -> list[str]:
     (file := state / "patterns").write_bytes(wanted)
     named = source.fields("ls-files", "-z", "--others", "--ignored", f"--exclude-from={file}")
     file.unlink()
-    skip = tuple(f"{folder}/" for folder in plan.skip if plan.source in folder.parents)
-    named = [name for name in named if not f"{plan.source}/{name}".startswith(skip)]
+    named = [name for name in named if not plan.skips(name)]
     paths: set[str] = set()
     for name in _ignored(source, named):
         inner = copying.walk(plan.source / name, []) if name.endswith("/") else [""]
         paths.update(name + rest for rest in inner)
-    folders = copying.Folders(path)
-    blocked = {
-        name
-        for name in paths
-        if any(os.path.islink(path / parent) for parent in copying.parents(name))
-        if not folders.lead_to(name)
-    }
+    above = {parent for name in paths for parent in copying.parents(name)}
+    links = tuple(f"{parent}/" for parent in above if os.path.islink(path / parent))
+    blocked = {name for name in paths if name.startswith(links)}
     paths -= blocked
     exposed = paths - _ignored(fork.git, sorted(paths)) if fork else set()
     paths -= exposed
@@ -58,6 +53,19 @@ def bring(plan: Plan, wanted: bytes, path: Path, state: Path) -> list[str]:
             exposed,
         ),
     ]
+
+
+def name_the_rest(plan: Plan, path: Path) -> list[str]:
+    """A warning of the ignored files that stayed behind."""
+    flags = ("--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")
+    ignored = set(Git(plan.source).fields("ls-files", "-z", *flags))
+    left = [
+        name
+        for name in ignored
+        if not (os.path.lexists(path / name) or plan.skips(name))
+        if not any(f"{parent}/" in ignored for parent in copying.parents(name.rstrip("/")))
+    ]
+    return naming(f"git ignores these and {_FILE} does not name them, so they stayed behind", left)
 
 
 def remembered(folder: Path) -> set[str]:

@@ -19,6 +19,7 @@ class Listing:
     files: set[str] = field(default_factory=set)  # some may be deleted
     sparse: set[str] = field(default_factory=set)  # absent, yet not deleted
     closed: list[str] = field(default_factory=list)  # folders that cannot be read
+    hollow: list[str] = field(default_factory=list)  # submodules that are not checked out
     repositories: list[str] = field(default_factory=list)  # "" is the top; others end in a slash
 
 
@@ -36,6 +37,8 @@ def list_work(root: Path, plain: Git | None = None) -> Listing:
         if repository_at(folder):
             listing.repositories.append(prefix)
             git = Git(folder)
+        elif prefix:
+            listing.hollow.append(prefix.rstrip("/"))
         if git is None or (listed := git.attempt(*_LS_FILES)).returncode:
             closed: list[str] = []
             paths = copying.walk(folder, closed)

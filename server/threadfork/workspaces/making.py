@@ -1,6 +1,7 @@
 """Makes a workspace, or leaves nothing."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from threadfork.files.access import refusing
 from threadfork.refusal import Refusal
-from threadfork.workspaces import copying, git, included, names, plugins, removal
+from threadfork.workspaces import copying, git, included, keeping, names, plugins, removal
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.ledger import Ledger
 from threadfork.workspaces.planning import Order, Request, order_for
@@ -39,8 +40,8 @@ def making(registry: Registry, request: Request) -> Iterator[Made]:
         entry = None
         try:
             with refusing("make a workspace in", order.folder):
-                entry = _claim(request, order, others)
-                registry.begin("make", entry)
+                entry = _claim(registry, request, order, others)
+                registry.named(workspace_id)
                 made = _fill(registry, entry, order, request.cwd)
             yield made
         except BaseException:
@@ -57,37 +58,33 @@ def roll_back(registry: Registry, workspace_id: str, entry: Entry | None) -> Non
     registry.forget(workspace_id)
     if entry:
         removal.dismantle(Ledger(entry, registry.state(workspace_id)))
-    copying.delete(registry.state(workspace_id))
+    elif wanted := registry.begun("name", workspace_id):
+        with suppress(OSError):
+            wanted.path.rmdir()  # if it holds anything, it is another's
+        removal.drop_if_empty(wanted.path.parent)
+    registry.end("name", workspace_id)
     registry.end("make", workspace_id)
+    copying.delete(registry.state(workspace_id))
 
 
-def _claim(request: Request, order: Order, others: list[Entry]) -> Entry:
+def _claim(registry: Registry, request: Request, order: Order, others: list[Entry]) -> Entry:
     """Whoever makes the folder has the name."""
-    repository = order.repository
-    branches = (
-        names.Branches(repository.git) if repository and order.provider.makes_branch else None
-    )
     taken = {other.path for other in others if other.workspace.status != "removed"}
+    common_dir = str(order.repository.common_dir) if order.repository else None
+    owner = (request.thread_id, request.source_thread_id, order.provider_id)
     for name in names.candidates(names.safe(request.name, f"fork-{request.thread_id[-8:]}")):
-        path, branch = order.folder / name, branches.free(name) if branches else None
-        if path in taken or (branches and not branch):
+        path, branch = order.folder / name, order.branches.free(name) if order.branches else None
+        if path in taken or os.path.lexists(path) or (order.branches and not branch):
             continue
+        workspace = Workspace(*owner, name, str(path), str(order.plan.source), branch, "active")
+        entry = Entry(workspace, common_dir, order.plan.head)
+        registry.begin("name", entry)
         order.folder.mkdir(0o700, parents=True, exist_ok=True)
         # Not found: the last workspace in that folder was removed just now, and the folder with it.
         with suppress(FileExistsError, FileNotFoundError):
             path.mkdir()
             break
-    workspace = Workspace(
-        request.thread_id,
-        request.source_thread_id,
-        order.provider_id,
-        name,
-        str(path),
-        str(order.plan.source),
-        branch,
-        "active",
-    )
-    return Entry(workspace, str(repository.common_dir) if repository else None, order.plan.head)
+    return entry
 
 
 def _fill(registry: Registry, entry: Entry, order: Order, source_cwd: str) -> Made:
@@ -97,17 +94,17 @@ def _fill(registry: Registry, entry: Entry, order: Order, source_cwd: str) -> Ma
     with plugins.blaming(order.provider_id):
         created = order.provider.create(plan, workspace)
         warnings, tree = [*order.warnings, *map(str, created.warnings)], created.tree
-    warnings += included.bring(plan, order.patterns, entry.path, state)
+    if plan.is_repository:
+        warnings += included.bring(plan, order.patterns, entry.path, state)
+        warnings += included.name_the_rest(plan, entry.path)
     if git.is_installed():
         ledger = Ledger(entry, state)
         ledger.start(tree, plan.tree or plan.head)
-        if tree is None:
-            nested = removal.note_commits(ledger)
-            if plan.files == "turn":
-                what = "a snapshot holds a submodule's commit, but no uncommitted work in it"
-                warnings += naming(what, [name for name in nested if name])
-        elif (ours := repository_at(entry.path)) and ours.common_dir != ledger.git_dir:
-            removal.note_commits(ledger)
+        own = repository_at(entry.path)
+        if tree is None or (own and own.common_dir != ledger.git_dir):
+            nested = [folder for folder in keeping.note_commits(ledger) if folder]
+            what = "a snapshot holds a submodule's commit, but no uncommitted work in it"
+            warnings += naming(what, nested if plan.files == "turn" else ())
     else:
         warnings.append("git is not installed, so this workspace will have no diff or merge")
     cwd = Path(workspace.inside(source_cwd))

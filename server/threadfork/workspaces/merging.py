@@ -51,13 +51,10 @@ def work_out(ledger: Ledger, base: str, fork: Reading) -> Outcome:
     source = ledger.read_source(base, touched)
     merged, conflicts = _merge_trees(ledger, base, source.tree, fork.tree)
     steps = ledger.changes(source.tree, merged, renames=False)
-    deleted = {step.path for step in steps if step.status == "deleted"}
-    unknown = source.unread | source.sparse
-    conflicts.update(
-        step.path
-        for step in steps
-        if step.path in unknown or (not conflicts and _is_blocked(folder, step, deleted))
-    )
+    if not conflicts:
+        deleted = {step.path for step in steps if step.status == "deleted"}
+        conflicts = {step.path for step in steps if _is_blocked(folder, step, deleted)}
+    conflicts |= (source.unread | source.sparse) & {step.path for step in steps}
     return Outcome(source.tree, merged, steps, sorted(conflicts))
 
 

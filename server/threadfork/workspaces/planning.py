@@ -39,6 +39,7 @@ class Order:
     provider: Provider
     plan: Plan
     repository: Repository | None
+    branches: names.Branches | None
     folder: Path  # where this project's workspaces go
     patterns: bytes  # of `.worktreeinclude`
     warnings: list[str]
@@ -58,6 +59,7 @@ def order_for(request: Request, home: Path, others: list[Entry]) -> Order:
     head = repository.git.resolve("HEAD^{commit}") if repository else None
     root = _root(request.root)
     project = _project(repository.common_dir if repository else source)
+    ours = (root, root / project, Path(os.path.realpath(home)))
     plan = Plan(
         source=source,
         is_repository=repository is not None,
@@ -65,14 +67,17 @@ def order_for(request: Request, home: Path, others: list[Entry]) -> Order:
         tree=_tree(request.files, source, repository, head),
         head=head,
         config=request.config,
-        skip=(root, root / project, Path(os.path.realpath(home))),
+        skip=tuple(folder for folder in ours if source in folder.parents),
     )
     with plugins.blaming(provider_id):
         provider.check(plan)
     patterns = included.patterns(source) if repository else b""
     left_out = request.files.left_out if isinstance(request.files, Snapshot) else ()
     warnings = naming(_NOT_IN_SNAPSHOT, left_out)
-    return Order(provider_id, provider, plan, repository, root / project, patterns, warnings)
+    branches = names.Branches(repository.git) if repository and provider.makes_branch else None
+    return Order(
+        provider_id, provider, plan, repository, branches, root / project, patterns, warnings
+    )
 
 
 def _source(cwd: Path, others: list[Entry]) -> tuple[Path, Repository | None]:

@@ -25,7 +25,11 @@ class Plan:
     tree: str | None  # for `head` and `turn`: the files, as a tree in the source's repository
     head: str | None  # the source's commit, if it has one
     config: Mapping[str, Any]  # from the request; never stored
-    skip: tuple[Path, ...]  # threadfork's own folders, which may lie in the source
+    skip: tuple[Path, ...]  # threadfork's own folders that lie in the source
+
+    def skips(self, path: str) -> bool:
+        """Whether a path relative to the source is threadfork's, and no part of the project."""
+        return any((self.source / path).is_relative_to(folder) for folder in self.skip)
 
 
 @dataclass(frozen=True, slots=True)

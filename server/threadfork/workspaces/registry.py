@@ -10,7 +10,7 @@ import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
@@ -19,8 +19,8 @@ from threadfork.workspaces.locks import Lock
 from threadfork.workspaces.repository import repository_at
 from threadfork.workspaces.workspace import Workspace
 
-Job = Literal["make", "merge", "remove"]
-_JOBS: tuple[Job, ...] = ("make", "merge", "remove")
+Job = Literal["name", "make", "merge", "remove"]
+_JOBS: tuple[Job, ...] = get_args(Job)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +84,12 @@ class Registry:
 
     def begin(self, job: Job, entry: Entry) -> None:
         disk.create(self._pending / f"{entry.workspace.id}.{job}", _encode(entry))
+
+    def named(self, workspace_id: str) -> None:
+        """The folder is ours, so from here on a crash may have it deleted."""
+        marker = self._pending / f"{workspace_id}.name"
+        marker.rename(marker.with_suffix(".make"))
+        disk.sync_path(self._pending)
 
     def end(self, job: Job, workspace_id: str) -> None:
         with suppress(FileNotFoundError):

@@ -163,6 +163,8 @@ class Workspaces:
             Swap(entry.source, workspace_id).settle()
         elif job == "remove":
             removal.finish(Ledger(entry, registry.state(workspace_id)), registry)
+        elif job == "name":
+            making.roll_back(registry, workspace_id, None)
         elif not self._thread_exists(workspace_id):
             making.roll_back(registry, workspace_id, entry)
         registry.end(job, workspace_id)
@@ -175,5 +177,6 @@ def _require_files(entry: Entry) -> None:
     if workspace.status == "removed":
         raise Refusal("workspace-removed", f"{about} was removed; {onward}")
     if workspace.status == "missing":
-        message = f"{about} is missing; put the folder back, or remove the workspace and {onward}"
+        fault = "has lost its git repository" if os.path.isdir(entry.path) else "is missing"
+        message = f"{about} {fault}; put it back, or remove the workspace and {onward}"
         raise Refusal("workspace-missing", message)

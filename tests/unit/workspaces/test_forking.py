@@ -44,7 +44,8 @@ def test_uncommitted_work_comes_along_and_the_source_is_untouched(desk, source, 
     assert contents(fork) == before
     assert git(fork, "status", "--porcelain") == git(source, "status", "--porcelain")
     assert git(fork, "show", ":a.txt") == "staged"
-    assert (made.cwd, made.warnings) == (str(fork / "src"), [])
+    assert made.cwd == str(fork / "src")
+    assert [warning.rpartition(": ")[2] for warning in made.warnings] == ["debug.log"]
     assert desk.diff(made.workspace.id).files == []
     assert desk.get(made.workspace.id) == made.workspace
     assert desk.all(str(source / "src")) == [made.workspace]

@@ -1,0 +1,122 @@
+"""What do a workspace fork and a snapshot add to git's own work, on 10,000 files?
+
+Exits non-zero if a fork takes more than 1.5 times a bare `git worktree add`, or a snapshot of an
+unchanged tree more than twice `git status`. The two sides of each ratio take turns.
+"""
+
+import os
+import platform
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from threadfork.ids import new_id
+from threadfork.limits import RACY_FOLDER_NS
+from threadfork.workspaces import snapshots
+from threadfork.workspaces.service import Request, Workspaces
+
+FILES, FILE_BYTES, EDITS = 10_000, 2048, 50
+FORK_ROUNDS, SNAPSHOT_ROUNDS = 7, 40
+MOST_FORK_RATIO, MOST_SNAPSHOT_RATIO = 1.5, 2.0
+
+
+def git(folder, *args):
+    identity = ("-c", "user.name=bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0")
+    return subprocess.check_output(["git", *identity, *map(str, args)], cwd=folder)
+
+
+def build_repository(folder):
+    text = random.Random(0)
+    for number in range(FILES):
+        path = folder / f"package{number % 20}" / f"module{number % 500}" / f"file{number}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text.randbytes(FILE_BYTES // 2).hex("\n", 32))
+    git(folder, "init", "-q")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "Start")
+    git(folder, "gc", "-q")
+
+
+def edit(folder):
+    for number, path in enumerate(sorted(folder.glob("package0/*/*"))[:EDITS]):
+        path.write_text("edited\n")
+        path.with_name(f"untracked{number}.txt").write_text("new\n")
+
+
+def settle(folder):
+    """Git reads again each file that is as recent as its index, which would flatter us."""
+    time.sleep(RACY_FOLDER_NS / 1e9)
+    git(folder, "status")
+
+
+def timed(action, *args):
+    began = time.perf_counter()
+    result = action(*args)
+    return result, (time.perf_counter() - began) * 1000
+
+
+def time_forks(source, scratch):
+    workspaces = Workspaces(scratch / "home", lambda _: True)
+
+    def fork():
+        root = str(scratch / "forks")
+        request = Request(new_id(), new_id(), str(source), None, None, "current", {}, root)
+        with workspaces.making(request) as made:
+            return Path(made.workspace.path)
+
+    def bare():
+        git(source, "worktree", "add", "-q", folder := scratch / "bare" / new_id())
+        return folder
+
+    times = {fork: [], bare: []}
+    for number in range(FORK_ROUNDS):
+        for side in (fork, bare) if number % 2 else (bare, fork):
+            os.sync()
+            folder, elapsed = timed(side)
+            times[side].append(elapsed)
+            if side is fork and not number:
+                assert git(folder, "status", "-s") == git(source, "status", "-s")
+    return median(times[fork]), median(times[bare])
+
+
+def time_snapshots(source):
+    thread_id, ours, theirs = new_id(), [], []
+    first = snapshots.take(str(source), thread_id)
+    for _ in range(SNAPSHOT_ROUNDS):
+        snapshot, elapsed = timed(snapshots.take, str(source), thread_id)
+        assert snapshot == first
+        ours.append(elapsed)
+        theirs.append(timed(git, source, "status")[1])
+    return median(ours), median(theirs)
+
+
+def report(label, ours, theirs, most):
+    print(f"{label:<28}{ours:>9.1f}{theirs:>9.1f}{ours / theirs:>8.2f}{most:>8.1f}")
+    return ours / theirs <= most
+
+
+def main():
+    os.environ.update(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
+    version = git(".", "--version").decode().strip()
+    print(f"{platform.platform()}, {os.cpu_count()} cores, {version}, {FILES:,} files")
+    print(f"{'median, ms':<28}{'ours':>9}{'git':>9}{'ratio':>8}{'limit':>8}")
+    scratch, met = Path(tempfile.mkdtemp()).resolve(), []
+    try:
+        build_repository(source := scratch / "project")
+        for state in ("clean", f"{2 * EDITS} changes"):
+            settle(source)
+            met.append(report(f"snapshot, {state}", *time_snapshots(source), MOST_SNAPSHOT_RATIO))
+            met.append(report(f"fork, {state}", *time_forks(source, scratch), MOST_FORK_RATIO))
+            edit(source)
+    finally:
+        shutil.rmtree(scratch)
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

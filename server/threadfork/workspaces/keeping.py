@@ -1,0 +1,149 @@
+"""Puts all that only a workspace holds somewhere else, before it is removed."""
+
+import filecmp
+import shlex
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from threadfork.refusal import Refusal
+from threadfork.workspaces import copying, git, included, merging, names
+from threadfork.workspaces.changes import naming
+from threadfork.workspaces.ledger import Ledger, Reading
+from threadfork.workspaces.listing import list_work
+from threadfork.workspaces.repository import Repository, pointer, repository_at
+
+KEPT = "kept"
+_OURS = ("--exclude=refs/threadfork/bases/*", "--exclude=refs/threadfork/snapshots/*")
+_ALL_COMMITS = ("--single-worktree", *_OURS, "--all")
+
+
+def keep(ledger: Ledger, *, force: bool) -> list[str]:
+    """Returns a sentence for each place where something was kept."""
+    try:
+        base = ledger.base()
+    except Refusal:
+        return _keep_folder(ledger, force)
+    return _keep_work(ledger, base, force)
+
+
+def note_commits(ledger: Ledger) -> list[str]:
+    """Remember what a new workspace's own repositories hold. Returns their folders."""
+    folders = list_work(ledger.entry.path, ledger.at(ledger.entry.path, "none")).repositories
+    found = _own_repositories(ledger, folders)
+    tips = (
+        each.git.attempt("rev-list", "--no-walk", "--reflog", *_ALL_COMMITS).stdout
+        for each in found
+    )
+    (ledger.state / "commits").write_bytes(b"".join(tips))
+    return folders
+
+
+def _keep_work(ledger: Ledger, base: str, force: bool) -> list[str]:
+    entry, kept = ledger.entry, []
+    has_files = entry.path.is_dir() and any(entry.path.iterdir())
+    if entry.now().status == "active" or has_files:
+        fork = ledger.read_fork(base)
+    else:
+        fork = Reading(base, set(), set(), [])
+    unmerged = _unmerged(ledger, base, fork)
+    if (unmerged or fork.unread) and not force:
+        what = "merge first, or remove with `force`, which keeps a copy. Not merged"
+        raise Refusal("unmerged-changes", *naming(what, {*unmerged, *fork.unread}))
+    own = worktree_entry(ledger)
+    head = git.without_files(own).resolve("HEAD") if own else None
+    if unmerged or (head and head != entry.head and not _is_on_a_branch(ledger, head)):
+        ref = f"refs/threadfork/removed/{entry.workspace.id}"
+        parents = filter(None, [head or entry.head])
+        message = f"Keep the files of workspace {entry.workspace.name}"
+        ledger.store.run("update-ref", ref, ledger.store.commit(fork.tree, message, *parents))
+        git_dir = shlex.quote(str(ledger.git_dir))
+        kept.append(f"the work is kept as {ref}: git --git-dir {git_dir} worktree add FOLDER {ref}")
+    kept += _keep_commits(ledger, fork.repositories)
+    return kept + _keep_files(ledger, {*fork.unread, *_edited_includes(ledger)})
+
+
+def _unmerged(ledger: Ledger, base: str, fork: Reading) -> list[str]:
+    """Work that reached the source some other way, as by `git merge`, is merged."""
+    with suppress(Refusal):
+        outcome = merging.work_out(ledger, base, fork)
+        return outcome.conflicts + [step.path for step in outcome.steps]
+    return [change.path for change in ledger.changes(base, fork.tree)]
+
+
+def _is_on_a_branch(ledger: Ledger, commit: str) -> bool:
+    return bool(ledger.store.line("for-each-ref", "--count=1", "--contains", commit, "refs/heads"))
+
+
+def _keep_commits(ledger: Ledger, folders: list[str]) -> list[str]:
+    """A copy, a submodule and a nested repository take their commits with them."""
+    noted = ledger.state / "commits"
+    old = b"".join(b"^%s\n" % tip for tip in noted.read_bytes().split()) if noted.exists() else b""
+    new = ("--ignore-missing", *_ALL_COMMITS, "--stdin")
+    kept = []
+    for number, repository in enumerate(_own_repositories(ledger, folders), 1):
+        for stash in repository.git.attempt("rev-list", "-g", "refs/stash", "--").stdout.split()[
+            1:
+        ]:
+            repository.git.run(
+                "update-ref", f"refs/threadfork/stashes/{stash.decode()}", stash.decode()
+            )
+        if repository.git.run("rev-list", "-n1", *new, "--not", "--remotes", stdin=old).stdout:
+            bundle = _kept(ledger) / f"{number}-{names.safe(repository.root.name, 'git')}.bundle"
+            repository.git.run("bundle", "create", "--quiet", str(bundle), *new, stdin=old)
+            kept.append(f"the commits made in {repository.root} are in the git bundle {bundle}")
+    return kept
+
+
+def _own_repositories(ledger: Ledger, folders: list[str]) -> list[Repository]:
+    found = filter(None, (repository_at(ledger.entry.path / folder) for folder in folders))
+    # A submodule that was checked out later has its git dir in the worktree's entry.
+    doomed = list(filter(None, (ledger.entry.path, worktree_entry(ledger))))
+    return [each for each in found if any(map(each.common_dir.is_relative_to, doomed))]
+
+
+def _edited_includes(ledger: Ledger) -> list[str]:
+    def is_edited(path: str) -> bool:
+        place, original = ledger.entry.path / path, ledger.entry.source / path
+        if not (folders.lead_to(path) and place.is_file()) or place.is_symlink():
+            return False
+        is_newer = place.stat().st_mtime_ns >= (ledger.state / included.LIST).stat().st_mtime_ns
+        return is_newer and not (original.is_file() and filecmp.cmp(place, original))
+
+    folders = copying.Folders(ledger.entry.path)
+    return list(filter(is_edited, included.remembered(ledger.state)))
+
+
+def _keep_files(ledger: Ledger, paths: set[str]) -> list[str]:
+    """What no tree may hold, or can."""
+    files = [p for p in paths if (ledger.entry.path / p).is_file() or p.endswith("/")]
+    for path in sorted(files):
+        place = _kept(ledger) / "files" / path
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(ledger.entry.path / path, place)
+    return naming(f"these are kept in {ledger.state / KEPT / 'files'}", files)
+
+
+def _keep_folder(ledger: Ledger, force: bool) -> list[str]:
+    """With no base, there is no telling which files are work."""
+    path = ledger.entry.path
+    if not path.is_dir():
+        return []
+    if not force:
+        message = f"{path} cannot be compared with its source; `force` sets the whole folder aside"
+        raise Refusal("unmerged-changes", message)
+    aside = path.with_name(f"{path.name}.removed-{ledger.entry.workspace.id}")
+    path.rename(aside)
+    return [f"the files are kept in {aside}"]
+
+
+def _kept(ledger: Ledger) -> Path:
+    (ledger.state / KEPT).mkdir(0o700, exist_ok=True)
+    return ledger.state / KEPT
+
+
+def worktree_entry(ledger: Ledger) -> Path | None:
+    """Found from the repository's side, as the folder may be gone. `git worktree prune` would
+    also drop the user's own."""
+    entries = (ledger.git_dir / "worktrees").glob("*")
+    return next((e for e in entries if pointer(e / "gitdir") == ledger.entry.path / ".git"), None)

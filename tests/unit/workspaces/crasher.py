@@ -1,0 +1,30 @@
+"""Does one job, and dies at the nth step that reaches the disk or starts git."""
+
+import itertools
+import os
+import sys
+from pathlib import Path
+
+from tests.unit.workspaces.projects import Desk
+
+STEPS = ("subprocess.Popen", "os.mkdir", "os.rename", "shutil.rmtree")
+
+
+def crash(folder, job, step, *args):
+    count = itertools.count(1)
+    sys.addaudithook(lambda event, _: event in STEPS and next(count) == step and os._exit(9))
+    getattr(Desk(Path(folder)), job)(*args)
+
+
+def serve():
+    """A fork for each line of input costs far less than a new interpreter."""
+    for line in sys.stdin:
+        if not (child := os.fork()):
+            folder, job, step, *args = line.rstrip("\n").split("\t")
+            crash(folder, job, int(step), *args)
+            os._exit(0)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+
+
+if __name__ == "__main__":
+    serve()

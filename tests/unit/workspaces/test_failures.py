@@ -1,0 +1,124 @@
+import itertools
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.unit.workspaces.projects import PROVIDERS, Desk, contents, git, refusal, write
+
+
+@pytest.fixture
+def crashes(tmp_path):
+    """Runs a job in another process that dies at a given step. False if it had fewer steps."""
+
+    def run(job, step, *args):
+        print(tmp_path, job, step, *args, sep="\t", file=process.stdin, flush=True)
+        status = process.stdout.readline().strip()
+        assert status in ("0", "9")
+        return status == "9"
+
+    argv, pipe = [sys.executable, "-m", "tests.unit.workspaces.crasher"], subprocess.PIPE
+    top = Path(__file__).parents[3]
+    with subprocess.Popen(argv, cwd=top, stdin=pipe, stdout=pipe, text=True) as process:
+        yield run
+
+
+def traces(desk, source):
+    own = desk.home / "workspaces"
+    return (
+        list(desk.root.glob("*")),
+        git(source, "for-each-ref", "--format=%(refname)"),
+        git(source, "worktree", "list").splitlines()[1:],
+        [path for path in own.rglob("[!.]*") if path.is_file() and path.suffix != ".lock"],
+    )
+
+
+NOTHING = ([], "refs/heads/main", [], [])
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_failure_to_make_the_thread_leaves_nothing(desk, source, provider):
+    with pytest.raises(KeyError), desk.making(desk.request(source, provider)):
+        raise KeyError
+    assert traces(desk, source) == NOTHING
+
+
+def test_a_checkout_that_fails_leaves_nothing(desk, source):
+    write(source, {".git/info/attributes": "b.txt filter=broken\n"})
+    for key, value in {"clean": "cat", "smudge": "false", "required": "true"}.items():
+        git(source, "config", f"filter.broken.{key}", value)
+    assert "smudge filter broken failed" in refusal("git-failed", desk.make, source)
+    assert traces(desk, source) == NOTHING
+
+
+def test_a_root_that_cannot_be_made_is_named(desk, source):
+    assert "b.txt" in refusal("not-a-directory", desk.make, source, root=source / "b.txt")
+    assert traces(desk, source) == NOTHING
+
+
+def test_a_crash_at_any_step_of_a_fork_leaves_nothing(desk, source, crashes):
+    write(source, {"draft": "draft"})
+    for step in itertools.count(1):
+        if not crashes("make", step, source):
+            break
+        assert desk.all(None) == []
+        assert traces(desk, source) == NOTHING, step
+    assert step > 10
+
+
+def test_recovery_spares_a_live_fork_and_one_whose_thread_was_made(desk, source, tmp_path):
+    with desk.making(desk.request(source)) as made:
+        other = Desk(tmp_path)
+        assert (other.all(None), other.problems()) == ([], [])
+        assert other.get(made.workspace.id) == made.workspace
+        [marker] = (desk.home / "workspaces/pending").iterdir()
+        left_by_a_crash = marker.read_bytes()
+    marker.write_bytes(left_by_a_crash)
+    assert "cut short" in desk.problems()[0]
+    desk.threads.add(made.workspace.id)
+    assert (desk.all(None), desk.problems()) == ([made.workspace], [])
+
+
+def test_a_crash_at_any_step_of_a_merge_leaves_all_or_nothing(desk, source, crashes):
+    fork_id, fork = desk.fork(source)
+    shutil.rmtree(fork / "src")
+    write(fork, {"a.txt": "fork\n", "new/file": "new"})
+    before, torn = contents(source), 0
+    for step in itertools.count(1):
+        crashed = crashes("merge", step, fork_id)
+        torn += not (source / "src/c.py").exists() and not (source / "new/file").exists()
+        desk.recover()
+        if contents(source) != before:
+            break
+        assert crashed
+    assert torn
+    assert contents(source) == contents(fork)
+    assert desk.merge(fork_id).status == "merged"
+    assert desk.diff(fork_id).files == []
+
+
+def test_a_removal_that_crashed_is_finished(desk, source, crashes):
+    fork_id, fork = desk.fork(source)
+    for step in itertools.count(1):
+        assert crashes("remove", step, fork_id, fork)
+        desk.recover()
+        if desk.get(fork_id).status != "active":
+            break
+        assert contents(fork) == contents(source)
+    assert desk.get(fork_id).status == "removed"
+    assert traces(desk, source)[:3] == NOTHING[:3]
+
+
+def test_without_git_a_copy_works_and_the_rest_says_why(desk, source, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
+    assert [offer.available for offer in desk.providers()] == [False, True]
+    assert "git is not on the PATH" in refusal("provider-unavailable", desk.make, source)
+    made = desk.make(source, "copy")
+    fork_id, fork = made.workspace.id, made.workspace.path
+    assert contents(fork) == contents(source)
+    assert "git is not installed" in made.warnings[-1]
+    refusal("no-base", desk.diff, fork_id)
+    refusal("unmerged-changes", desk.remove, fork_id, fork)
+    assert contents(desk.remove(fork_id, fork, force=True).recovery.split()[-1]) == contents(source)

@@ -1,0 +1,262 @@
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tests.unit.workspaces.projects import (
+    LARGE,
+    LINES,
+    PROVIDERS,
+    changed,
+    commit,
+    contents,
+    git,
+    git_state,
+    refusal,
+    write,
+)
+from threadfork.workspaces import limits, merging
+from threadfork.workspaces.service import Change
+
+ODD_NAMES = ["line\nbreak", "-rf", "*.py", "[a].txt", ":(top)x", "a\tb", 'q"\\', "caf\udce9", "é "]
+
+
+@pytest.fixture(params=[*PROVIDERS, "plain"])
+def provider(request, source):
+    """`plain` is a copy of a folder that is no repository."""
+    if request.param == "plain":
+        shutil.rmtree(source / ".git")
+    return request.param.replace("plain", "copy")
+
+
+def edit(folder, line, text, name="a.txt"):
+    write(folder, {name: (folder / name).read_text().replace(f"line {line}\n", f"{text}\n")})
+
+
+def test_a_merge_keeps_both_sides_edits_and_can_be_repeated(desk, source, provider):
+    write(source, {"a.txt": LINES.replace("line 10", "before the fork")})
+    fork_id, fork = desk.fork(source, provider)
+    write(source, {"a.txt": LINES.replace("line 10", "the user's")})
+    edit(fork, 1, "the fork's")
+    (fork / "b.txt").rename(fork / "renamed.txt")
+    shutil.rmtree(fork / "src")
+    write(fork, {"new/data.bin": b"\0\1", "run": "#!/bin/sh\n", "x.log": "ignored"})
+    (fork / "run").chmod(0o755)
+    (fork / "link").symlink_to("/nowhere")
+    expected = [
+        Change("a.txt", "modified"),
+        Change("link", "added"),
+        Change("new/data.bin", "added"),
+        Change("renamed.txt", "renamed", "b.txt"),
+        Change("run", "added"),
+        Change("src/c.py", "deleted"),
+    ]
+    diff, before = desk.diff(fork_id), contents(source)
+    assert diff.files == expected
+    assert "-line 1\n+the fork's\n" in diff.diff
+    assert "before the fork" not in diff.diff
+    assert desk.merge(fork_id, dry_run=True).files == expected
+    assert contents(source) == before
+
+    merge = desk.merge(fork_id)
+
+    assert (merge.status, merge.files, merge.conflicts) == ("merged", expected, [])
+    both = LINES.replace("line 1\n", "the fork's\n").replace("line 10\n", "the user's\n")
+    wanted = contents(fork) | {"a.txt": (both.encode(), False)}
+    del wanted["x.log"]
+    assert contents(source) == wanted
+    assert not (source / "src").exists()
+    assert desk.diff(fork_id).files == desk.merge(fork_id).files == []
+    edit(fork, 20, "more")
+    (source / "run").unlink()
+    assert changed(desk.merge(fork_id)) == {"a.txt": "modified"}
+    assert (source / "a.txt").read_text() == both.replace("line 20", "more")
+
+
+def test_a_merge_touches_only_working_files(desk, source):
+    fork_id, fork = desk.fork(source)
+    commit(fork, {"b.txt": "committed\n"})
+    write(fork, {"draft": "draft\n"})
+    edit(source, 1, "staged")
+    git(source, "add", "a.txt")
+    (source / "b.txt").chmod(0o600)
+    (source / ".git/index.lock").touch()
+    state, log = git_state(source), git(source, "log", "--all", "--oneline")
+    assert changed(desk.merge(fork_id)) == {"b.txt": "modified", "draft": "added"}
+    assert (git_state(source), git(source, "log", "--all", "--oneline")) == (state, log)
+    assert git(source, "status", "--porcelain", "--ignored") == "M  a.txt\n M b.txt\n?? draft"
+    assert (source / "b.txt").stat().st_mode & 0o777 == 0o600
+
+
+def test_an_edit_follows_a_rename_on_the_other_side(desk, source):
+    fork_id, fork = desk.fork(source)
+    (source / "a.txt").rename(source / "z.txt")
+    edit(fork, 3, "the fork's")
+    assert changed(desk.merge(fork_id)) == {"z.txt": "modified"}
+    assert (source / "z.txt").read_text() == (fork / "a.txt").read_text()
+
+
+def test_a_conflict_changes_nothing_and_names_each_path(desk, source, provider):
+    fork_id, fork = desk.fork(source, provider)
+    edit(source, 5, "the user's")
+    edit(fork, 5, "the fork's")
+    (source / "b.txt").unlink()
+    write(source, {"both": b"\0user", "kind/inner": "x"})
+    write(fork, {"b.txt": "edited\n", "both": b"\0fork", "kind": "a file", "fine": "fine"})
+    before = contents(source)
+    merge = desk.merge(fork_id)
+    assert (merge.status, merge.conflicts) == ("conflict", ["a.txt", "b.txt", "both", "kind"])
+    assert contents(source) == before
+    assert desk.diff(fork_id).files == merge.files
+
+
+def test_files_that_git_does_not_see_are_never_overwritten(desk, source, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    fork_id, fork = desk.fork(source)
+    write(fork, {".gitignore": "", ".env": "fork", "big": "fork"})
+    write(source, {".env": "the user's", "big": bytes(LARGE)})
+    assert desk.merge(fork_id).conflicts == [".env", "big"]
+    (fork / ".env").unlink()
+    (fork / "big").unlink()
+    (source / "link.log").symlink_to(outside)
+    shutil.rmtree(fork / "src")
+    write(source, {"src/kept.log": "kept"})
+    write(fork, {"link.log/through": "x", "src": "now a file"})
+    before = contents(source)
+    assert desk.merge(fork_id).conflicts == ["link.log/through", "src"]
+    assert (contents(source), contents(outside)) == (before, {})
+
+
+def test_files_folders_and_links_may_change_places(desk, source, tmp_path):
+    write(tmp_path, {"outside/c.py": "not ours"})
+    (source / "link").symlink_to(tmp_path / "outside")
+    write(source, {"deep/er/file": "x"})
+    fork_id, fork = desk.fork(source)
+    for name in ("src", "deep"):
+        shutil.rmtree(fork / name)
+    for name in ("b.txt", "link"):
+        (fork / name).unlink()
+    (fork / "src").symlink_to(tmp_path / "outside")
+    write(fork, {"b.txt/inner": "inner", "link/c.py": "ours", "deep": "a file"})
+    assert desk.merge(fork_id).status == "merged"
+    assert contents(source) == contents(fork)
+    assert contents(tmp_path / "outside") == {"c.py": (b"not ours", False)}
+
+
+def test_odd_names_go_there_and_back(desk, source, provider):
+    write(source, dict.fromkeys(ODD_NAMES, "before\n"))
+    fork_id, fork = desk.fork(source, provider)
+    assert contents(fork) == contents(source)
+    write(fork, {name: f"after {number}\n" for number, name in enumerate(ODD_NAMES)})
+    assert {desk.base(fork_id, name) for name in ODD_NAMES} == {b"before\n"}
+    assert changed(desk.merge(fork_id)) == dict.fromkeys(ODD_NAMES, "modified")
+    assert contents(source) == contents(fork)
+
+
+def test_a_source_may_have_an_odd_path(desk, source):
+    source = source.rename(source.with_name("-a:b\n\udcff*"))
+    fork_id, fork = desk.fork(source)
+    write(fork, {"new": "new"})
+    assert changed(desk.merge(fork_id)) == {"new": "added"}
+
+
+def test_large_new_files_are_merged_and_the_diff_is_bounded(desk, source, monkeypatch):
+    monkeypatch.setattr(limits, "WORKSPACE_DIFF_BYTES", 1000)
+    monkeypatch.setattr(limits, "WORKSPACE_CHANGES", 5)
+    fork_id, fork = desk.fork(source)
+    write(fork, {"big": b"x" * LARGE} | {f"new{n}": LINES * 2 for n in range(9)})
+    diff = desk.diff(fork_id)
+    assert (len(diff.files), len(diff.warnings)) == (5, 2)
+    assert len(diff.diff) <= 1000
+    assert diff.diff.endswith("+line 20\n")
+    desk.merge(fork_id)
+    assert contents(source) == contents(fork)
+
+
+def test_line_endings_survive(desk, source, provider):
+    crlf = LINES.replace("\n", "\r\n")
+    if (source / ".git").exists():
+        git(source, "config", "core.autocrlf", "true")
+        git(source, "config", "core.safecrlf", "true")
+    write(source, {"a.txt": crlf})
+    fork_id, fork = desk.fork(source, provider)
+    assert desk.base(fork_id, "a.txt") == (fork / "a.txt").read_bytes() == crlf.encode()
+    write(source, {"a.txt": f"user\r\n{crlf}"})
+    write(fork, {"a.txt": f"{crlf}fork\r\n"})
+    assert changed(desk.merge(fork_id)) == {"a.txt": "modified"}
+    assert (source / "a.txt").read_bytes() == f"user\r\n{crlf}fork\r\n".encode()
+
+
+def test_a_file_that_becomes_ignored_is_not_deleted(desk, source):
+    write(source, {"notes": "mine"})
+    fork_id, fork = desk.fork(source)
+    write(fork, {".gitignore": "notes\n*.log\n", "forced.log": "wanted"})
+    git(fork, "add", "-f", "forced.log")
+    assert changed(desk.merge(fork_id)) == {".gitignore": "modified", "forced.log": "added"}
+
+
+def test_the_base_of_a_file(desk, source):
+    fork_id, fork = desk.fork(source)
+    write(fork, {"b.txt": "new\n", "added": ""})
+    assert desk.base(fork_id, "b.txt") == desk.base(fork_id, f"{fork}/b.txt") == b"b\n"
+    assert {desk.base(fork_id, path) for path in ("added", "src", "", "*.txt")} == {None}
+    for path in ("../x", "/etc/hosts", "a\0"):
+        refusal("path-outside-workspace", desk.base, fork_id, path)
+    desk.merge(fork_id)
+    git(source, "gc", "-q", "--prune=now")
+    assert desk.base(fork_id, "b.txt") == b"new\n"
+
+
+def test_merges_made_at_once_all_arrive(desk, source):
+    forks = [desk.fork(source) for _ in range(3)]
+    for (_, fork), line in zip(forks, (1, 10, 20), strict=True):
+        edit(fork, line, "merged")
+    with ThreadPoolExecutor(3) as pool:
+        merges = list(pool.map(desk.merge, (fork_id for fork_id, _ in forks)))
+    assert [merge.status for merge in merges] == ["merged"] * 3
+    assert (source / "a.txt").read_text().count("merged") == 3
+
+
+def test_a_save_during_a_merge_is_not_overwritten(desk, source, monkeypatch):
+    def work_out_then_save(*args, work_out=merging.work_out):
+        outcome = work_out(*args)
+        write(source, {"b.txt": "just saved\n"})
+        return outcome
+
+    fork_id, fork = desk.fork(source)
+    write(fork, {"b.txt": "fork\n"})
+    monkeypatch.setattr(merging, "work_out", work_out_then_save)
+    assert refusal("source-changed", desk.merge, fork_id).endswith(": b.txt")
+    assert (source / "b.txt").read_text() == "just saved\n"
+
+
+def test_a_merge_that_fails_at_any_step_changes_nothing(desk, source, monkeypatch):
+    def rename(path, target, rename=Path.rename):
+        renames.append(path)
+        if len(renames) == failing:
+            raise OSError(28, os.strerror(28))
+        return rename(path, target)
+
+    fork_id, fork = desk.fork(source)
+    shutil.rmtree(fork / "src")
+    write(fork, {"a.txt": "fork\n", "new/deep/file": "x", "src": "a file"})
+    before, listed = contents(source), sorted(os.listdir(source))
+    monkeypatch.setattr(Path, "rename", rename)
+    for failing in range(1, 7):  # noqa: B007
+        renames = []
+        assert "No space" in refusal("fs-failed", desk.merge, fork_id)
+        assert (contents(source), sorted(os.listdir(source))) == (before, listed)
+    assert desk.merge(fork_id).status == "merged"
+    assert contents(source) == contents(fork)
+
+
+def test_a_source_that_is_gone_is_named(desk, source):
+    child_id, child = desk.fork(source)
+    fork_id, fork = desk.fork(child)
+    desk.remove(child_id, str(child))
+    write(fork, {"new": "new"})
+    assert changed(desk.diff(fork_id)) == {"new": "added"}
+    assert str(child) in refusal("source-missing", desk.merge, fork_id)
+    refusal("unmerged-changes", desk.remove, fork_id, str(fork))

@@ -1,0 +1,164 @@
+import shlex
+import shutil
+from contextlib import closing
+
+import pytest
+
+from tests.unit.workspaces.projects import (
+    LARGE,
+    PROVIDERS,
+    Desk,
+    commit,
+    contents,
+    git,
+    refusal,
+    write,
+)
+from threadfork.ids import new_id
+from threadfork.workspaces import snapshots
+
+
+def recovered(recovery, folder):
+    """Runs the command that the message gives."""
+    command = shlex.split(recovery.partition(": git ")[2].partition(";")[0])
+    git(folder.parent, *(folder if word == "FOLDER" else word for word in command))
+    return contents(folder)
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_clean_removal_leaves_only_the_entry(desk, source, provider):
+    refs = git(source, "for-each-ref")
+    write(source, {"draft": "carried over"})
+    fork_id, fork = desk.fork(source, provider)
+    write(fork, {"build.log": "ignored"})
+    for path in (str(source), fork.name, "", f"{fork}\0"):
+        refusal("path-mismatch", desk.remove, fork_id, path, force=True)
+
+    removed = desk.remove(fork_id, f"{fork}/")
+
+    assert (removed.workspace.status, removed.recovery) == ("removed", None)
+    assert desk.get(fork_id) == removed.workspace
+    assert list(desk.root.iterdir()) == []
+    assert git(source, "for-each-ref") == refs
+    assert len(git(source, "worktree", "list").splitlines()) == 1
+    refusal("already-removed", desk.remove, fork_id, str(fork))
+    for call in (desk.using, desk.diff, desk.merge):
+        refusal("workspace-removed", call, fork_id)
+    assert desk.problems() == []
+
+
+def test_only_a_workspace_fork_has_a_workspace(desk):
+    for unknown in (new_id(), "../config"):
+        assert desk.get(unknown) is None
+        for call in (desk.using, desk.diff, desk.merge):
+            refusal("not-a-workspace-fork", call, unknown)
+        refusal("not-a-workspace-fork", desk.remove, unknown, "/")
+    assert (desk.all(None), desk.problems(), desk.home.exists()) == ([], [], False)
+
+
+@pytest.mark.parametrize("provider", [*PROVIDERS, "plain"])
+def test_unmerged_work_needs_force_and_stays_recoverable(desk, source, tmp_path, provider):
+    if provider == "plain":
+        shutil.rmtree(source / ".git")
+    fork_id, fork = desk.fork(source, provider.replace("plain", "copy"))
+    write(fork, {"b.txt": "work\n", "big": bytes(LARGE)})
+    work = contents(fork)
+    assert refusal("unmerged-changes", desk.remove, fork_id, str(fork)).endswith(": b.txt, big")
+    assert contents(fork) == work
+
+    recovery = desk.remove(fork_id, str(fork), force=True).recovery
+
+    assert not fork.exists()
+    if provider != "plain":
+        git(source, "gc", "-q", "--prune=now")
+    assert recovered(recovery, tmp_path / "back") == work
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_detached_commits_outlive_the_workspace(desk, source, by_hand):
+    fork_id, fork = desk.fork(source)
+    git(fork, "checkout", "-q", "--detach")
+    detached = commit(fork, {"work": "work"})
+    if by_hand:
+        shutil.rmtree(fork)
+    else:
+        desk.merge(fork_id)
+    ref = f"refs/threadfork/removed/{fork_id}"
+    assert ref in desk.remove(fork_id, str(fork)).recovery
+    git(source, "gc", "-q", "--prune=now")
+    assert git(source, "rev-parse", f"{ref}^") == detached
+
+
+def test_work_merged_with_git_needs_no_force_and_its_branch_stays(desk, source):
+    fork_id, fork = desk.fork(source)
+    tip = commit(fork, {"work": "work"})
+    refusal("unmerged-changes", desk.remove, fork_id, str(fork))
+    git(source, "merge", "-q", "threadfork/try")
+    assert desk.remove(fork_id, str(fork)).recovery is None
+    assert git(source, "rev-parse", "threadfork/try") == tip
+
+
+def test_commits_made_in_a_copy_are_kept_in_a_bundle(desk, source):
+    fork_id, fork = desk.fork(source, "copy")
+    git(fork, "checkout", "-qb", "aside")
+    aside = commit(fork, {"work": "on another branch"})
+    git(fork, "checkout", "-q", "main")
+    for text in ("older", "newer"):
+        write(fork, {"b.txt": text})
+        git(fork, "stash", "-q")
+    older = git(fork, "rev-parse", "stash@{1}")
+    snapshots.take(str(fork), fork_id)
+    bundle = desk.remove(fork_id, str(fork)).recovery.split()[-1]
+    git(source, "fetch", "-q", bundle, "aside")
+    assert git(source, "rev-parse", "FETCH_HEAD") == aside
+    assert git(source, "show", f"{older}:b.txt") == "older"
+
+
+def test_a_workspace_in_use_is_refused_on_any_server(desk, source, tmp_path):
+    fork_id, fork = desk.fork(source)
+    other = Desk(tmp_path)
+    with closing(desk.using(fork_id)), closing(other.using(fork_id)):
+        refusal("workspace-busy", other.remove, fork_id, str(fork), force=True)
+        assert other.diff(fork_id).files == []
+    assert other.remove(fork_id, str(fork)).workspace.status == "removed"
+
+
+def test_a_copy_whose_repository_another_workspace_needs_is_refused(desk, source):
+    copy_id, copy = desk.fork(source, "copy")
+    fork_id, fork = desk.fork(copy)
+    assert str(fork) in refusal("workspace-busy", desk.remove, copy_id, str(copy), force=True)
+    write(fork, {"work": "work"})
+    desk.remove(fork_id, str(fork), force=True)
+    bundle = desk.remove(copy_id, str(copy)).recovery.split()[-1]
+    git(source, "fetch", "-q", bundle, f"refs/threadfork/removed/{fork_id}")
+    assert git(source, "show", "FETCH_HEAD:work") == "work"
+
+
+def test_a_workspace_deleted_by_hand_is_missing(desk, source):
+    fork_id, fork = desk.fork(source)
+    shutil.rmtree(fork)
+    assert desk.get(fork_id).status == "missing"
+    assert desk.fork(source, "copy")[1] != fork
+    fork.mkdir()
+    for call in (desk.using, desk.diff, desk.merge):
+        message = refusal("workspace-missing", call, fork_id)
+    assert desk.problems() == [message]
+    assert desk.remove(fork_id, str(fork)).recovery is None
+    assert git(source, "branch", "--list", "threadfork/*") == ""
+
+
+def test_a_damaged_entry_is_reported_and_hides_no_other(desk, source):
+    (damaged, _), (sound, _) = desk.fork(source), desk.fork(source)
+    (desk.home / "workspaces" / f"{damaged}.json").write_text('{"workspace": 1}')
+    assert [workspace.id for workspace in desk.all(None)] == [sound]
+    assert desk.problems() == [refusal("workspace-damaged", desk.using, damaged)]
+
+
+def test_a_moved_home_keeps_its_workspaces(desk, source, tmp_path):
+    shutil.rmtree(source / ".git")
+    fork_id, fork = desk.fork(source, "copy")
+    write(fork, {"work": "work"})
+    (tmp_path / "moved").mkdir()
+    desk.home.rename(tmp_path / "moved/home")
+    assert Desk(tmp_path / "moved").merge(fork_id).status == "merged"
+    assert contents(source) == contents(fork)
