@@ -39,6 +39,7 @@ INLINE_SETTINGS_BYTES = 1024  # past this, the largest settings move to blobs
 REFERENCE_FALLBACKS = 3  # further ancestors that a reference names, in case its parent is lost
 INLINE_OUTPUT_CHARS = 8 * KIB  # past this, a tool's output moves to a blob
 HISTORY_CACHE_BYTES = 64 * MIB  # of stored lines
+RECENT_ROLLOUTS = 128  # outlines that are kept decoded
 BULLETIN_BYTES = 256 * KIB
 BULLETIN_TICK_MS = 500
 INDEX_BUSY_SECONDS = 5.0

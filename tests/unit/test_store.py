@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import stores
 from tests.support.wire import dialogue
-from threadfork.store.cache import SpanCache
+from threadfork.store.cache import Cache
 from threadfork.store.cuts import AtTurn
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import PageQuery
@@ -91,7 +91,7 @@ def test_the_home_is_private_and_holds_no_path_to_itself(store):
 
 
 def test_the_cache_drops_what_was_used_longest_ago():
-    cache = SpanCache(max_bytes=10)
+    cache = Cache(10)
     cache.put("a", ["A"], 4)
     cache.put("b", ["B"], 4)
     cache.get("a")

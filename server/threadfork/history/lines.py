@@ -14,6 +14,7 @@ _DIGEST_CHARS = 32
 _SEAL_BYTES = len(',"digest":""}') + _DIGEST_CHARS
 _SEAL = re.compile(rb',"digest":"[0-9a-f]+"}')
 _LINKS = re.compile(rb'"(seq|prev)":.*"[0-9a-f]{32}"}$')
+_POINT = re.compile(rb'"seq":\d+,"digest":"[0-9a-f]{32}"}$')  # where a torn line only looks sealed
 _LINKS_BYTES = 3 * _SEAL_BYTES
 _BLOBS = re.compile(rb'"blob(?:": ?"|s": ?{)[^{}]*')
 _BLOB = re.compile(rb'"([0-9a-f]{32})"')
@@ -73,7 +74,8 @@ def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
     except (ValueError, LookupError, TypeError, AttributeError):
         # Whole at both ends, so neither torn nor garbage: a record, changed somewhere between.
         whole = line.startswith(b'{"timestamp":') or _SEAL.search(line[-_SEAL_BYTES:])
-        return Changed() if whole and _LINKS.search(line[-_LINKS_BYTES:]) else None
+        end = line[-_LINKS_BYTES:]
+        return Changed() if whole and _LINKS.search(end) and not _POINT.search(end) else None
 
 
 def blobs_in(line: bytes) -> list[str]:

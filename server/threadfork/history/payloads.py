@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 from threadfork.history.actions import FileEdit
-from threadfork.history.items import Entry, Item
-from threadfork.history.parts import Part
+from threadfork.history.items import AgentMessage, Entry, Item, UserMessage
+from threadfork.history.parts import Part, Text
 from threadfork.history.records import (
     Body,
     Compacted,
@@ -144,6 +144,15 @@ def _compacted(value: JsonObject) -> Compacted:
 
 def _content(value: JsonObject) -> Any:
     """An item, an entry or a part, by its `type`."""
+    match value["type"]:  # the common ones, without the general way's cost
+        case "text":
+            return Text(value["text"], value["elements"], value["blob"])
+        case "agent_message":
+            return AgentMessage(value["id"], value["text"], value["phase"])
+        case "user_message":
+            return UserMessage(
+                value["id"], tuple(map(_content, value["parts"])), value["client_id"]
+            )
     kind = _CONTENT.get(value["type"])
     if kind is None:
         raise _LaterType

@@ -191,7 +191,7 @@ class Record:
     at_ms: int
     turn_id: str | None
     body: Body
-    size: int  # of its line
+    size: int  # of its line, and of its blobs once they are read
     lost_blob: str | None = None
     told: Entry | EllipsisType | None = field(default=..., compare=False)  # see `entries.entry_of`
 

@@ -47,6 +47,9 @@ class Blobs:
     def names(self) -> list[str]:
         return [path.name for path in self._folder.glob("*") if _DIGEST.fullmatch(path.name)]
 
+    def drafts(self) -> list[Path]:
+        return list(self._folder.glob(disk.DRAFTS))
+
     def exists(self, name: str) -> bool:
         return bool(_DIGEST.fullmatch(name)) and (self._folder / name).exists()
 
@@ -63,8 +66,8 @@ class Blobs:
             return replace(packed, blob_bytes=entry_bytes(body.entry) - entry_bytes(packed.entry))
         return packed
 
-    def unpack(self, record: Record) -> tuple[Record, int]:
-        """The record with the contents of its blobs, and their size."""
+    def unpack(self, record: Record) -> Record:
+        """The record with the contents of its blobs."""
         size, lost = 0, None
 
         def fill(part: Part) -> Part:
@@ -82,7 +85,7 @@ class Blobs:
         body = with_parts(record.body, fill)
         if isinstance(body, Context):
             body = replace(body, blob_bytes=0)
-        return replace(record, body=body, lost_blob=lost), size
+        return replace(record, body=body, size=record.size + size, lost_blob=lost)
 
     def pack_settings(self, settings: JsonObject) -> JsonObject:
         encoded = {name: jsontext.dumps(value) for name, value in settings.items()}

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -14,11 +14,11 @@ from typing import TypeVar
 
 from threadfork import limits
 from threadfork.history.outline import ForeignRollout, Outliner, Summary
-from threadfork.history.records import Header
+from threadfork.history.records import Header, Record
 from threadfork.refusal import Refusal
 from threadfork.store import disk
 from threadfork.store.blobs import Blobs
-from threadfork.store.cache import SpanCache
+from threadfork.store.cache import Cache
 from threadfork.store.index import Index, Indexed, StaleIndex, Stamp, ThreadQuery
 from threadfork.store.locks import Locks
 from threadfork.store.rollout import Rollout
@@ -38,15 +38,17 @@ class _InMemory:
 
 
 class Catalog:
-    def __init__(self, home: Path, locks: Locks, blobs: Blobs) -> None:
+    def __init__(self, home: Path, locks: Locks, blobs: Blobs, index: Index | None = None) -> None:
         self.home = home
         self.shelves = Shelves(home, locks)
         self.stopping = False  # ends a sweep, which in a large home would hold up the exit
         self._blobs = blobs
-        self._index = Index(home / "index.sqlite")
+        self._index = index or Index(home / "index.sqlite")
         self._memory_index = Index(None)
         self._memory: dict[str, _InMemory] = {}
-        self._cache = SpanCache(limits.HISTORY_CACHE_BYTES)
+        self._cache: Cache[Sequence[Record]] = Cache(limits.HISTORY_CACHE_BYTES)
+        self._recent: Cache[Rollout] = Cache(limits.RECENT_ROLLOUTS)  # spares a row's decoding
+        self._recent_edition: object = None
         self._unreadable: set[str] = set()  # such as a file that is still being copied in
         self._sweep_mutex = threading.Lock()
         self._swept_edition: object = None
@@ -57,7 +59,10 @@ class Catalog:
         attempts: Counter[str | None] = Counter()
         database.follow_replacement()
         while True:
-            generation = database.generation
+            generation, edition = database.generation, database.edition()
+            if attempts or edition != self._recent_edition:
+                self._recent.clear()
+                self._recent_edition = edition
             try:
                 if stale:
                     self._scan(stale, self._index.get(stale), afresh=True)
@@ -77,6 +82,9 @@ class Catalog:
     def find(self, thread_id: str) -> Rollout | None:
         if (memory := self._memory.get(thread_id)) and memory.rollout:
             return memory.rollout
+        recent = self._recent.get(thread_id)
+        if recent and self.shelves.stamp(recent.indexed.stamp.path) == recent.indexed.stamp:
+            return recent
         return self._freshened(thread_id, self._index.get(thread_id))
 
     def find_readable(self, thread_id: str) -> Rollout | None:
@@ -271,9 +279,10 @@ class Catalog:
         return index.put(new, outliner, self._blobs.brief_settings(summary.settings), known)
 
     def _rollout(self, indexed: Indexed) -> Rollout:
-        return Rollout(
-            indexed, True, self._index, self._cache, self._blobs, partial(self._read, indexed)
-        )
+        read = partial(self._read, indexed)
+        rollout = Rollout(indexed, True, self._index, self._cache, self._blobs, read)
+        self._recent.put(rollout.id, rollout)
+        return rollout
 
     def _read(self, indexed: Indexed, start: int, end: int) -> bytes:
         thread_id = indexed.summary.header.id

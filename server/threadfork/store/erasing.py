@@ -9,11 +9,14 @@ from dataclasses import dataclass, field, replace
 
 from threadfork.history.lines import Changed, decode, encode_note
 from threadfork.history.records import FilesSeen, Header, Record
+from threadfork.ids import is_uuid
+from threadfork.store import disk
 from threadfork.store.blobs import Blobs
 from threadfork.store.catalog import Catalog
 from threadfork.store.lineage import Lineage
 from threadfork.store.locks import Locks
 from threadfork.store.rollout import Rollout
+from threadfork.store.todo import Todo
 
 
 @dataclass(slots=True)
@@ -24,43 +27,71 @@ class Erased:
 
 
 class Eraser:
-    """One erasure. It can be begun again after a failure, and keeps count of what it has done."""
+    """One erasure, which also finishes those that a crash or a pin has left undone.
+
+    It can be run again after a failure.
+    """
 
     def __init__(self, catalog: Catalog, blobs: Blobs, locks: Locks) -> None:
         self.erased = Erased()
         self._catalog = catalog
         self._blobs = blobs
         self._locks = locks
-        self._named: set[str] = set()
+        self._todo = Todo.read(catalog.home)
+        self._pinned: set[str] = set()
 
-    def erase(self, family_id: str, deleted_id: str | None = None) -> None:
+    def erase(self, family_id: str | None, deleted_id: str | None) -> None:
         """Delete that thread, if one is named, and trim the family's earlier tombstones."""
         self._catalog.make_sure()
+        self._todo.families.update(filter(None, [family_id]))
+        for each in sorted(self._todo.families, key=lambda each: each != family_id):
+            self._erase_in(each, deleted_id)
+        for name in unused_blobs(self._catalog, filter(self._blobs.exists, self._todo.blobs)):
+            self._blobs.remove(name)
+        for draft in (*self._catalog.shelves.drafts(), *self._blobs.drafts()):
+            disk.remove(draft)  # a crash left it, and it may hold the same words
+        self.erased.thread_ids = sorted(self._todo.threads)
+
+    def finish(self) -> None:
+        """Call this once the indexes have forgotten the threads too."""
+        Todo(families=self._pinned).write(self._catalog.home)
+
+    def _erase_in(self, family_id: str, deleted_id: str | None) -> None:
         members = self._relatives(family_id)
         doomed = [m for m in members if m.id == deleted_id or m.summary.header.deleted]
         doomed.sort(key=lambda rollout: rollout.id != deleted_id)
         doomed_ids = {rollout.id for rollout in doomed}
         living = [member for member in members if member.id not in doomed_ids]
-        is_pinned = self._locks.pinned_elsewhere(family_id)
-        is_pinned |= bool(self._catalog.named_by_unreadable(doomed_ids))
+        families = {member.summary.header.family_id for member in members}
+        is_pinned = any(map(self._locks.pinned_elsewhere, families))
+        if is_pinned := is_pinned or bool(self._catalog.named_by_unreadable(doomed_ids)):
+            self._pinned.add(family_id)
         needs, forebears = self._needs(living), _forebears(living, members)
         for rollout in filter(lambda rollout: rollout.on_disk, doomed):
             kept = set(range(1, rollout.last_seq + 1)) if is_pinned else _kept(rollout, needs)
-            self._cut_down(rollout, kept, stays=bool(kept) or rollout.id in forebears)
-        for name in unused_blobs(self._catalog, filter(self._blobs.exists, self._named)):
-            self._blobs.remove(name)
+            self._cut_down(rollout, kept, stays=bool(kept) or is_pinned or rollout.id in forebears)
 
     def _relatives(self, family_id: str) -> list[Rollout]:
-        """The family, and whoever refers to it: a rollout that lost its header knows no family."""
-        held = [r for r in self._catalog.in_memory() if r.summary.header.family_id == family_id]
-        waiting = [*held, *self._catalog.family(family_id)]
-        members = {rollout.id: rollout for rollout in waiting}
+        """The family, and whoever is tied to it by a reference: one may have lost its header."""
+        members: dict[str, Rollout] = {}
+        families: set[str] = set()
+        waiting = self._family(family_id, families)
         while waiting:
-            for thread_id in self._catalog.users(waiting.pop().id):
-                if thread_id not in members and (user := self._catalog.find_readable(thread_id)):
-                    members[thread_id] = user
-                    waiting.append(user)
+            if (member := waiting.pop()).id in members:
+                continue
+            members[member.id] = member
+            waiting += self._family(member.summary.header.family_id, families)
+            named = self._catalog.used_by(member) if member.on_disk else ()
+            tied = {*self._catalog.users(member.id), *filter(is_uuid, named)} - members.keys()
+            waiting += filter(None, map(self._catalog.find_readable, tied))
         return list(members.values())
+
+    def _family(self, family_id: str, seen: set[str]) -> list[Rollout]:
+        if family_id in seen:
+            return []
+        seen.add(family_id)
+        held = [r for r in self._catalog.in_memory() if r.summary.header.family_id == family_id]
+        return [*held, *self._catalog.family(family_id)]
 
     def _needs(self, living: Sequence[Rollout]) -> dict[str, dict[int, int]]:
         """By rollout, the first and last record of each stretch that some history runs through."""
@@ -80,8 +111,10 @@ class Eraser:
             spans = rollout.spans(1, rollout.last_seq, descending=False)
             if sum(span.records for span in spans) == len(kept):
                 return
-        self._named |= self._catalog.used_by(rollout)
-        self.erased.thread_ids.append(rollout.id)
+        self._todo.blobs.update(filter(self._blobs.exists, self._catalog.used_by(rollout)))
+        self._todo.threads.add(rollout.id)
+        self._todo.families.add(header.family_id)
+        self._todo.write(self._catalog.home)
         lines = self._lines(rollout, kept)
         if stays:
             self._catalog.rewrite(rollout, _tombstone(header, kept, lines))

@@ -1,5 +1,6 @@
 """Which rollout files exist. A folder is listed again only when its time has changed."""
 
+import fnmatch
 import os
 import time
 from collections import defaultdict
@@ -48,6 +49,12 @@ class Folders:
 
     def thread_ids(self) -> set[str]:
         return set(self._paths)
+
+    def matching(self, pattern: str) -> list[str]:
+        listings = self._listings.items()
+        return [
+            f"{at}/{name}" for at, each in listings for name in fnmatch.filter(each.files, pattern)
+        ]
 
     def copies(self, thread_id: str) -> set[str]:
         return set(self._paths.get(thread_id, ()))

@@ -207,7 +207,12 @@ class Index:
         ]
         marks = [(new.scan, m.kind, m.seq, _sealed(m.value)) for m in outliner.marks]
         with self.database.transaction() as connection:
-            current = self.get(thread_id)
+            sql = "SELECT scan, path, size, mtime_ns FROM threads WHERE id = ?"
+            as_known = known and connection.execute(sql, (thread_id,)).fetchone() == (
+                known.scan,
+                *known.stamp,
+            )
+            current = known if as_known else self.get(thread_id)
             if current and current != known and _is_as_recent(current, new):
                 return current  # another reader was faster
             if known and known.scan == new.scan:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from threadfork.history.outline import Span
 from threadfork.history.records import (
-    Compacted,
     Gap,
     Jump,
     Point,
@@ -152,12 +152,14 @@ class Lineage:
 
     def records(self) -> list[Record]:
         """All that the model's context needs: back to the turn of the last compaction."""
-        spans = []
-        for stop in self.stops(descending=True):
-            spans.append(self.load(stop))
-            if any(isinstance(record.body, Compacted) for record in spans[-1]):
+        runs = []
+        for segment in self.surviving_segments():
+            seq = segment.rollout.last_checkpoint(segment.last) if segment.until_ms is None else 0
+            if seq >= segment.first:
+                runs.append(self._run(segment, segment.rollout.span_at(seq).first))
                 break
-        return [record for records in reversed(spans) for record in records]
+            runs.append(self._run(segment, segment.first))
+        return list(chain.from_iterable(reversed(runs)))
 
     def unrepaired(self, records: Sequence[Record]) -> list[Gap]:
         """The gaps met so far that none of these records has accepted."""
@@ -165,6 +167,20 @@ class Lineage:
             return []
         accepted = {key for r in records if isinstance(r.body, Repaired) for key in r.body.gaps}
         return [gap for gap in self._gaps if gap.key not in accepted]
+
+    def _run(self, segment: Segment, first: int) -> Sequence[Record]:
+        """The records from `first` on. What an earlier turn has read is not read again."""
+        rollout, wanted = segment.rollout, segment.last - first + 1
+        known = rollout.known_run(first) if segment.until_ms is None else ()
+        if len(known) >= wanted:
+            return known[:wanted]
+        onward = rollout.span_at(first + len(known)).first  # the last known turn may have grown
+        run = list(known[: onward - first])
+        for span in rollout.spans(onward, segment.last, descending=False):
+            run += self.load(Stop(segment, span))
+        if not self._gaps:
+            rollout.keep_run(run)
+        return run
 
     def _ancestor(self, point: Point) -> Rollout | Gap:
         try:

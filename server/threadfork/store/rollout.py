@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from threadfork.history.lines import decode
 from threadfork.history.outline import Span, Summary
@@ -10,11 +11,12 @@ from threadfork.history.records import Jump, Point, Record, Tally
 from threadfork.history.tally import advance
 from threadfork.jsontext import JsonObject
 from threadfork.store.blobs import Blobs
-from threadfork.store.cache import SpanCache
+from threadfork.store.cache import Cache
 from threadfork.store.index import Index, Indexed, StaleIndex
 
 _FIRST_BATCH = 32  # of spans: enough for a page, and cheap when one is all that is wanted
 _BATCH = 1024
+_SIZE = attrgetter("size")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +24,7 @@ class Rollout:
     indexed: Indexed
     on_disk: bool
     _index: Index
-    _cache: SpanCache
+    _cache: Cache[Sequence[Record]]
     _blobs: Blobs
     _read: Callable[[int, int], bytes]
 
@@ -92,6 +94,17 @@ class Rollout:
         """The number and the id of each compaction in first..last, newest first."""
         return self._index.marks(self.indexed.scan, "checkpoint", first, last)
 
+    def last_checkpoint(self, seq: int) -> int:
+        mark = self._index.mark(self.indexed.scan, "checkpoint", seq)
+        return mark[0] if mark else 0
+
+    def known_run(self, first: int) -> Sequence[Record]:
+        """Records from `first` on that were read before and found whole, if there are any."""
+        return self._cache.get((self.indexed.scan, first)) or ()
+
+    def keep_run(self, run: Sequence[Record]) -> None:
+        self._cache.put((self.indexed.scan, run[0].seq), run, sum(map(_SIZE, run)))
+
     def state_at(self, seq: int) -> tuple[Point | None, Tally]:
         """The point at `seq` and its tally. Only a point inside a turn reads that turn."""
         if seq == 0:
@@ -116,18 +129,20 @@ class Rollout:
         if (cached := self._cache.get(key)) is not None:
             return cached
         records: list[Record] = []
-        seq, size = span.first - 1, span.end - span.start
-        for line in self._read(span.start, span.end).split(b"\n"):
+        seq, size, lost_blob = span.first - 1, 0, None
+        data = self._read(span.start, span.end)
+        has_blobs = b'"blob":"' in data or b'"blob": "' in data
+        for line in data.split(b"\n"):
             if line and isinstance(record := decode(line), Record) and record.seq > seq:
-                if b'"blob":"' in line or b'"blob": "' in line:
-                    record, blob_bytes = self._blobs.unpack(record)
-                    size += blob_bytes
+                if has_blobs:
+                    record = self._blobs.unpack(record)
+                    lost_blob = lost_blob or record.lost_blob
                 records.append(record)
-                seq = record.seq
+                seq, size = record.seq, size + record.size
         whole = len(records) == span.last - span.first + 1
         if len(records) != span.records or (whole and records[-1].digest != span.digest):
             raise StaleIndex(self.id)
         # A damaged span is read each time, so that a repair is noticed.
-        if whole and not any(record.lost_blob for record in records):
+        if whole and not lost_blob:
             self._cache.put(key, records, size)
         return records

@@ -64,6 +64,11 @@ class Shelves:
             self._folders.refresh()
             return self._folders.copies(thread_id)
 
+    def drafts(self) -> list[Path]:
+        with self._locks.no_moves():
+            self._folders.refresh()
+            return [self._home / path for path in self._folders.matching(disk.DRAFTS)]
+
     def move(self, source: str, destination: str) -> None:
         with self._locks.no_moves():
             disk.move(self._home / source, self._home / destination)

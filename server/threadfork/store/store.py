@@ -30,7 +30,7 @@ from threadfork.store.checkpoints import Checkpoint, find_checkpoint
 from threadfork.store.cuts import At, Cut, files_at, find_cut, inheritance
 from threadfork.store.erasing import Erased, Eraser
 from threadfork.store.inbox import Inbox
-from threadfork.store.index import ThreadQuery
+from threadfork.store.index import Index, ThreadQuery
 from threadfork.store.info import ThreadInfo as ThreadInfo
 from threadfork.store.lineage import Lineage
 from threadfork.store.locks import Locks
@@ -44,6 +44,7 @@ from threadfork.store.pages import (
 )
 from threadfork.store.rollout import Rollout
 from threadfork.store.search import Search
+from threadfork.store.todo import Todo
 from threadfork.store.writing import Writer
 
 T = TypeVar("T")
@@ -72,11 +73,11 @@ class ForkPoint:
 
 
 class Store:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, index: Index | None = None) -> None:
         self.home = home
         self.locks = Locks(home)
         self.blobs = Blobs(home)
-        self.catalog = Catalog(home, self.locks, self.blobs)
+        self.catalog = Catalog(home, self.locks, self.blobs, index)
         self.search = Search(self.catalog)
         self.bulletin = Bulletin(home)
         self.inbox = Inbox(home)
@@ -279,18 +280,21 @@ class Store:
             self.bulletin.post("deleted", thread_id)
         return erased
 
-    def tidy(self, family_id: str) -> Erased:
-        """Erase what the family's deleted threads hold and nobody needs any more."""
-        has_tombstones = self.catalog.reading(lambda: self.catalog.has_tombstones(family_id))
-        return self._erase(family_id, None) if has_tombstones else Erased()
+    def tidy(self, family_id: str | None) -> Erased:
+        """Erase what the family's deleted threads hold in vain, and finish earlier erasures."""
+        is_due = Todo.exists(self.home)
+        if family_id and not is_due:
+            is_due = self.catalog.reading(lambda: self.catalog.has_tombstones(family_id))
+        return self._erase(family_id, None) if is_due else Erased()
 
-    def _erase(self, family_id: str, thread_id: str | None) -> Erased:
-        eraser = Eraser(self.catalog, self.blobs, self.locks)
+    def _erase(self, family_id: str | None, thread_id: str | None) -> Erased:
         with self.locks.deleting():
+            eraser = Eraser(self.catalog, self.blobs, self.locks)
             self.catalog.reading(lambda: eraser.erase(family_id, thread_id))
-        if eraser.erased.thread_ids:
-            self.search.forget(eraser.erased.thread_ids)
-            self.catalog.reading(self.catalog.scrub)
+            if eraser.erased.thread_ids:
+                self.search.forget(eraser.erased.thread_ids)
+                self.catalog.reading(self.catalog.scrub)
+            eraser.finish()
         return eraser.erased
 
     @contextmanager

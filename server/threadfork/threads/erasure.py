@@ -12,7 +12,7 @@ def erase(store: Store, thread_id: str) -> None:
     _release_snapshots(store.delete(thread_id))
 
 
-def tidy(store: Store, family_id: str) -> list[str]:
+def tidy(store: Store, family_id: str | None = None) -> list[str]:
     """The deleted threads of the family that had more to give up."""
     erased = store.tidy(family_id)
     _release_snapshots(erased)

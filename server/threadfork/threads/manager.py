@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
@@ -16,6 +17,7 @@ from threadfork.threads.blocking import blocking
 from threadfork.threads.deleting import Deleter
 from threadfork.threads.editing import Editor
 from threadfork.threads.equipment import Equipment
+from threadfork.threads.erasure import tidy
 from threadfork.threads.errands import Errands
 from threadfork.threads.forking import Forker
 from threadfork.threads.lanes import Lanes
@@ -62,7 +64,7 @@ class Manager:
         """What the server does unasked, until cancelled. No request has to wait for it."""
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self.neighbours.follow)
-            for chore in (self.workspaces.recover, self.store.catch_up):
+            for chore in (self.workspaces.recover, self.store.catch_up, partial(tidy, self.store)):
                 with suppress(Refusal):  # the request that meets the same trouble reports it
                     await blocking(chore)
 
