@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.homes import CACHE
-from benchmarks.wire import Server
+from benchmarks.wire import Server, Timed
 from benchmarks.work import require
 from threadfork.history.items import AgentMessage, UserMessage
 from threadfork.history.parts import Text
@@ -92,26 +92,26 @@ def spawn(home: Path) -> Server:
     return server
 
 
-def timed(server: Server, words: str, expected: int) -> float:
+def timed(server: Server, words: str, expected: int) -> Timed:
     search = server.call("thread/search", searchTerm=words, limit=PAGE)
     snippets = [each["snippet"].lower() for each in search.result["data"]]
     require(len(snippets) == expected, f"{len(snippets)} threads hold {words}, not {expected}")
     shown = (any(word in snippet for word in words.split()) for snippet in snippets)
     require(all(shown), f"a snippet lacks {words}")
-    return search.ms
+    return search
 
 
-def measure(store: Store, server: Server, author: Author, thread_id: str) -> dict[str, float]:
-    """The median for each kind of search. Kinds alternate, to share any noise."""
-    samples: dict[str, list[float]] = {}
+def measure(store: Store, server: Server, author: Author, thread_id: str) -> dict[str, list[Timed]]:
+    """The samples of each kind of search. Kinds alternate, to share any noise."""
+    samples: dict[str, list[Timed]] = {}
     store.claim(thread_id)
     for number in range(ROUNDS):
         for label, words, expected in SEARCHES:
             samples.setdefault(label, []).append(timed(server, words, expected))
         store.append(thread_id, author.turn(f"fresh{number}!"), durable=True)
-        elapsed = timed(server, f"fresh{number}!", 1)
-        samples.setdefault("a word that another process just wrote", []).append(elapsed)
-    return {label: median(each) for label, each in samples.items()}
+        search = timed(server, f"fresh{number}!", 1)
+        samples.setdefault("a word that another process just wrote", []).append(search)
+    return samples
 
 
 def main() -> None:
@@ -123,19 +123,20 @@ def main() -> None:
             last = build(store, author)
             with spawn(home) as server:
                 indexing = timed(server, "quokka", 2)
-                medians = measure(store, server, author, last)
+                samples = measure(store, server, author, last)
             with spawn(home) as server:
                 cold = timed(server, "quokka", 2)
             size = (home / "search.sqlite").stat().st_size
             began = time.perf_counter()
             store.search.forget([last])
             erasing = time.perf_counter() - began
-    print(f"| Search of {THREADS:,} threads for | Median |\n|---|---|")
-    for label, elapsed in medians.items():
-        print(f"| {label} | {elapsed:.1f} ms |")
+    medians = {label: median(one.ms for one in each) for label, each in samples.items()}
+    print(f"| Search of {THREADS:,} threads for | Median | CPU |\n|---|---|---|")
+    for label, each in samples.items():
+        print(f"| {label} | {medians[label]:.1f} ms | {median(s.cpu_ms for s in each):.1f} ms |")
     print(f"\n{author.written / 1e6:.0f} MB of messages make an index of {size / 1e6:.0f} MB.")
-    print(f"The first search builds it in {indexing / 1000:.1f} s.")
-    print(f"A new process's first search takes {cold:.0f} ms.")
+    print(f"The first search builds it in {indexing.ms / 1000:.1f} s.")
+    print(f"A new process's first search takes {cold.ms:.0f} ms.")
     print(f"Erasing a thread from it takes {erasing:.1f} s.")
     if slow := [label for label, elapsed in medians.items() if elapsed >= MOST_MS]:
         sys.exit(f"{MOST_MS} ms or more: {', '.join(slow)}")

@@ -70,3 +70,7 @@ def test_search_finds_forks_names_and_other_servers_turns(site, server):
     (named,) = other.call("thread/search", searchTerm="zebra")["data"]
     assert (named["snippet"], named["turnId"]) == ("Zebra crossing", None)
     assert server.refusal("thread/search", searchTerm="x" * 1025).reason == "invalid-input"
+
+    server.call("thread/delete", threadId=parent)
+    assert b"afterwards" not in site.stored_bytes()
+    assert (found(other, "afterwards"), found(other, "cafe")) == ([], [fork])
