@@ -266,6 +266,15 @@ def test_forgetting_leaves_no_trace(store, monkeypatch, meanwhile):
     assert found(store, "ordinary") == {kept}
 
 
+def test_forgetting_a_thread_without_text_keeps_the_index(store, caplog):
+    parent = start(store, "needle")
+    child = fork(store, parent)
+    for forgotten in (child, new_id()):
+        assert found(store, "needle") == {parent, child}
+        store.search.forget([forgotten])
+    assert (found(store, "needle"), caplog.messages) == ({parent, child}, [])
+
+
 def run(store, *args, **options):
     return CliRunner().invoke(main, ["search", "--home", str(store.home), *args], **options)
 

@@ -75,10 +75,12 @@ class SearchFile:
             database = Database(self.path, self._check)
             try:
                 with database.transaction() as connection:
-                    if not remove(connection):
+                    has_traces = remove(connection)
+                    if not connection.total_changes:
                         return
                     mtime = _note_time(connection)
-                database.rows("VACUUM")
+                if has_traces:
+                    database.rows("VACUUM")
                 erased = self._seal(database, mtime)
             except sqlite3.DatabaseError:
                 erased = False
