@@ -65,9 +65,22 @@ def codex_turn(author: Author, calls: int) -> Iterator[Line]:
         call_id, command, output = new_id(), author.text(80), author.text(4000)
         summary, arguments = [{"text": author.text(200)}], json.dumps({"cmd": command})
         yield shown(type="Reasoning", summary_text=[summary[0]["text"]])
-        yield line("response_item", type="reasoning", summary=summary, encrypted_content=author.sealed())
-        yield line("response_item", type="function_call", call_id=call_id, name="exec_command", arguments=arguments)
-        yield shown(type="CommandExecution", id=call_id, command=["sh", "-c", command], aggregated_output=output)
+        yield line(
+            "response_item", type="reasoning", summary=summary, encrypted_content=author.sealed()
+        )
+        yield line(
+            "response_item",
+            type="function_call",
+            call_id=call_id,
+            name="exec_command",
+            arguments=arguments,
+        )
+        yield shown(
+            type="CommandExecution",
+            id=call_id,
+            command=["sh", "-c", command],
+            aggregated_output=output,
+        )
         yield line("response_item", type="function_call_output", call_id=call_id, output=output)
         yield tokens()
     yield shown(type="AgentMessage", content=[{"type": "Text", "text": answer}])
@@ -78,13 +91,26 @@ def codex_turn(author: Author, calls: int) -> Iterator[Line]:
 
 def pi_turn(author: Author, calls: int) -> Iterator[Line]:
     def said(role: str, *content: Line, **more: object) -> Line:
-        return {"type": "message", "id": new_id(), "message": {"role": role, "content": content, **more}}
+        return {
+            "type": "message",
+            "id": new_id(),
+            "message": {"role": role, "content": content, **more},
+        }
 
     usage = {"input": 1000, "output": 100, "totalTokens": 1100}
     yield said("user", {"type": "text", "text": author.text(300)})
     for _ in range(calls):
-        thought = {"type": "thinking", "thinking": author.text(200), "thinkingSignature": author.sealed()}
-        call = {"type": "toolCall", "id": new_id(), "name": "bash", "arguments": {"command": author.text(80)}}
+        thought = {
+            "type": "thinking",
+            "thinking": author.text(200),
+            "thinkingSignature": author.sealed(),
+        }
+        call = {
+            "type": "toolCall",
+            "id": new_id(),
+            "name": "bash",
+            "arguments": {"command": author.text(80)},
+        }
         yield said("assistant", thought, call, usage=usage)
         yield said("toolResult", {"type": "text", "text": author.text(4000)}, toolCallId=call["id"])
     yield said("assistant", {"type": "text", "text": author.text(1500)}, usage=usage)
@@ -136,7 +162,9 @@ def measure(path: Path, home: Path, turns: int) -> tuple[float, float, float]:
 def main() -> None:
     author, missed = Author(), []
     CACHE.mkdir(parents=True, exist_ok=True)
-    print("| Source | MB | Turns | MB/s | MB/s of CPU | Peak memory, MB |\n|---|--:|--:|--:|--:|--:|")
+    print(
+        "| Source | MB | Turns | MB/s | MB/s of CPU | Peak memory, MB |\n|---|--:|--:|--:|--:|--:|"
+    )
     for kind in KINDS:
         peaks = []
         for megabytes in SIZES_MB:

@@ -1,11 +1,11 @@
 """Writes the turns that the home lacks, after a reference to the last one that it holds."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from threadfork.history.lines import encode_note, encode_record
+from threadfork.history.lines import encode_note
 from threadfork.history.records import Draft, Header, Note, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import now_ms
@@ -15,6 +15,7 @@ from threadfork.importers.source import SourceTurn, lineage
 from threadfork.store import layout
 from threadfork.store.cuts import Cut
 from threadfork.store.rollout import Rollout
+from threadfork.store.staging import Staging
 from threadfork.store.store import Store
 
 
@@ -34,7 +35,7 @@ class Graft:
         self._base = self._turns[0].before if self._turns else tip
         self._cut = places.cut_after(self._base) if self._base else None
         self._seqs: dict[str, int] = {}
-        self._seq, self._digest = 0, ""
+        self._staging = Staging(store.catalog)
 
     def create(
         self, header: Header, settings: Settings, receipt: Receipt, notes: Sequence[Note]
@@ -57,7 +58,7 @@ class Graft:
             (encode_note(note, header.created_at_ms) for note in (header, *notes)),
             self._lines(opening, start, receipt, keep_cwd=False),
         )
-        self._store.catalog.create(
+        self._staging.write(
             header.id, layout.archive_path(path) if receipt.archived else path, lines
         )
         self._places.add(header.id, self._seqs)
@@ -72,43 +73,32 @@ class Graft:
             jump = self._store.catalog.reading(lambda: cut.jump("revert"))
             opening = [Draft(jump, None, receipt.updated_at_ms)]
         if span := rollout.summary.last_span:
-            self._seq, self._digest = span.last, span.digest
+            self._staging = Staging(self._store.catalog, span.last, span.digest)
         start = self._store.blobs.settings(rollout.id, rollout.summary.settings)
         # A copy, because a kill in the middle of an append would look like the user's own turns.
         old = (line.removesuffix(b"\n") + b"\n" for line in self._store.catalog.lines(rollout))
         lines = chain(old, self._lines(opening, start, receipt, keep_cwd=True))
-        self._store.catalog.create(rollout.id, rollout.indexed.stamp.path, lines)
+        self._staging.write(rollout.id, rollout.indexed.stamp.path, lines)
         self._places.add(rollout.id, self._seqs)
         self._store.bulletin.post("reverted" if opening else "status", rollout.id)
 
     def _lines(
         self, opening: list[Draft], settings: Settings, receipt: Receipt, *, keep_cwd: bool
     ) -> Iterator[bytes]:
-        yield self._chained(opening)
+        yield self._staging.lines(opening)
         for turn in self._turns:
             drafts = turn.drafts(self._reader)
             then = _settings_in(settings, None if keep_cwd else turn, turn)
             if drafts and then != settings:
                 change = SettingsChanged(settings_to_json(settings := then))
                 drafts.insert(-1, replace(drafts[-1], body=change))
-            yield self._chained(drafts)
-            self._seqs[turn.key] = self._seq
+            yield self._staging.lines(drafts)
+            self._seqs[turn.key] = self._staging.seq
         if not self._turns and (then := _settings_in(settings, None, self._base)) != settings:
-            yield self._chained([Draft(SettingsChanged(settings_to_json(then)))])
+            yield self._staging.lines([Draft(SettingsChanged(settings_to_json(then)))])
         if self._seqs:
             yield encode_note(keys_note(self._seqs), now_ms())
-        yield encode_note(replace(receipt, seq=self._seq).as_note(), now_ms())
-
-    def _chained(self, drafts: Iterable[Draft]) -> bytes:
-        lines, pack = [], self._store.blobs.pack
-        for draft in drafts:
-            self._seq += 1
-            at_ms = now_ms() if draft.at_ms is None else draft.at_ms
-            line, self._digest = encode_record(
-                pack(draft.body), at_ms, draft.turn_id, self._seq, self._digest
-            )
-            lines.append(line)
-        return b"".join(lines)
+        yield encode_note(replace(receipt, seq=self._staging.seq).as_note(), now_ms())
 
 
 def usable_cwd(cwd: str | None) -> str | None:

@@ -68,7 +68,10 @@ def _item(item: Item) -> Iterator[str]:
         case ExternalCall():
             name = "/".join(filter(None, (item.owner, item.tool)))
             yield f"**Tool** {_span(name)} ({item.status})"
-            yield from (_fence(jsontext.dumps(item.arguments).decode(), "json"), *_parts(item.parts))
+            yield from (
+                _fence(jsontext.dumps(item.arguments).decode(), "json"),
+                *_parts(item.parts),
+            )
         case ImageView():
             yield f"**Viewed** {_span(item.path)}"
         case ReviewMark():
@@ -80,7 +83,9 @@ def _parts(parts: Sequence[Part]) -> Iterator[str]:
         match part:
             case Text():
                 yield _fence(part.text)
-            case Image(str(kind), str(data)) if _MEDIA_TYPE.fullmatch(kind) and _BASE64.fullmatch(data):
+            case Image(str(kind), str(data)) if _MEDIA_TYPE.fullmatch(kind) and _BASE64.fullmatch(
+                data
+            ):
                 yield f"![An image]({part.as_url})"
             case Image():  # a remote one is only named, so that opening the page fetches nothing
                 yield f"An image: {_span(part.url or part.path or 'lost')}"

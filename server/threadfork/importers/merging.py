@@ -30,7 +30,7 @@ class WriterNeeded(Exception):
 
 class Change(NamedTuple):
     thread_id: str
-    what: Literal["started", "extended", "renamed", "archived", "unarchived"]
+    what: Literal["extended", "renamed", "archived", "unarchived"]
 
 
 @dataclass(slots=True)
@@ -43,6 +43,7 @@ class Merger:
     settings: Settings
     find: Callable[[str, int | None], Rollout | None]  # by id, and the time in its file's name
     dry_run: bool
+    started: list[str]  # the ids of new threads are added here
     changes: list[Change] = field(default_factory=list)
 
     def merge(
@@ -153,7 +154,7 @@ class Merger:
         with self.store.locks.no_deletes():
             graft = Graft(self.store, self.places, self.reader, conversation.tip)
             graft.create(header, settings, receipt, [source.git_info] if source.git_info else [])
-        self.changes.append(Change(thread_id, "started"))
+        self.started.append(thread_id)
 
     def _update(
         self,

@@ -35,17 +35,27 @@ class Recording:
         self.shown_calls: set[str] = set()  # those for which the source has an item of its own
         self._turn_id = turn_id
         self._drafts = [Draft(TurnStarted(), turn_id, at_ms)] if turn_id else []
+        self._last_count: int | None = None  # where it stands, if no compaction has followed it
+        self._items = 0
         self._calls: dict[str, tuple[ToolCall, int]] = {}
 
     def item_id(self) -> str:
-        """For the next record. A source's own ids may be missing, or recur."""
-        return f"{self._turn_id}-{len(self._drafts)}"
+        """A source's own ids may be missing, or recur."""
+        self._items += 1
+        return f"{self._turn_id}-{self._items}"
 
     def add(self, body: Body) -> None:
         self._drafts.append(Draft(body, self._turn_id, self.at_ms))
 
     def show(self, item: Item, started_at_ms: int | None = None) -> None:
         self.add(ItemDone(item, started_at_ms or self.at_ms))
+
+    def count(self, tokens: TokensUsed) -> None:
+        """It supersedes the last one: no fork can be cut between the two."""
+        if self._last_count is not None:
+            del self._drafts[self._last_count]
+        self._last_count = len(self._drafts)
+        self.add(tokens)
 
     def call(self, call: ToolCall) -> None:
         self._calls[call.call_id] = call, self.at_ms
@@ -72,6 +82,7 @@ class Recording:
         tokens = TokensUsed(Usage(input=size, total=size), before.total)
         item_id, reason = self.item_id(), "auto-threshold" if by_itself else "manual"
         self.add(Compacted(item_id, reason, summary, request, before.last.total, tokens))
+        self._last_count = None
         for entry in kept:
             self.add(Context(entry))
         self.show(Compaction(item_id))
@@ -123,7 +134,8 @@ def _command(arguments: JsonObject) -> str:
 
 
 def _arguments(call: ToolCall) -> JsonObject:
-    value = parsed(call.arguments)
-    if isinstance(value, dict) and not jsontext.is_deeper_than(value, limits.JSON_DEPTH // 2):
+    value, most = parsed(call.arguments), limits.JSON_DEPTH // 2
+    may_be_deep = call.arguments.count("{") + call.arguments.count("[") > most
+    if isinstance(value, dict) and not (may_be_deep and jsontext.is_deeper_than(value, most)):
         return value
     return {"input": call.arguments}

@@ -66,6 +66,7 @@ class Import:
         self._roots, self.sources = _by_family(found)
         self._results = {source.thread_id: Result(source.path, source.id) for source in found}
         self._unreadable = [Result(u.path, error=f"{u.path}: {u.cause}") for u in unreadable]
+        self.started: list[str] = []
         self._store = store
         self._dry_run = dry_run
         self._on_read = on_read
@@ -132,7 +133,9 @@ class Import:
 
     def _new_merger(self) -> Merger:
         store, reader = self._store, Reader(self._on_read)
-        return Merger(store, Places(store), reader, self._settings, self._find, self._dry_run)
+        return Merger(
+            store, Places(store), reader, self._settings, self._find, self._dry_run, self.started
+        )
 
     def _find(self, thread_id: str, created_at_ms: int | None) -> Rollout | None:
         """The catalog lists every folder to be sure that a thread is missing. This does not."""

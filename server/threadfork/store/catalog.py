@@ -168,7 +168,7 @@ class Catalog:
         if self._memory.pop(thread_id, None):
             self._memory_index.drop(thread_id)
 
-    def create(self, thread_id: str, path: str, data: bytes | Iterable[bytes]) -> None:
+    def create(self, thread_id: str, path: str, data: bytes) -> None:
         disk.create(self.home / path, data)
         self.reading(lambda: self._scan(thread_id, self._index.get(thread_id), hint=path))
         self.forget(thread_id)

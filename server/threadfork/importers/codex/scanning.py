@@ -40,13 +40,12 @@ Measure = Callable[[_Milestone | Event], int]
 
 @dataclass(slots=True)
 class _OpenTurn:
-    key: str
     cwd: str | None
     selected_tools: list[str] | None
     id: str | None = None  # None until it has a start; empty if that names no id
     usage: Event | None = None
     prompts: int = 0
-    kinds: set[str] = field(default_factory=set)  # of its content
+    content: list[tuple[str, object]] = field(default_factory=list)
     extents: list[Extent] = field(default_factory=list)
 
 
@@ -131,8 +130,7 @@ class Scan:
         elif kind == "started":
             turn.id = event.value
         else:
-            turn.key = key_after(turn.key, (kind, event.value))
-            turn.kinds.add(kind)
+            turn.content.append((kind, event.value))
             turn.prompts += kind == "prompt"
             if kind == "result" and (names := _selection(event.value[1])) is not None:
                 turn.selected_tools = names
@@ -144,12 +142,13 @@ class Scan:
 
     def _close(self, *, is_cut: bool) -> None:
         turn, before = self._turn, self.tip
-        if turn.kinds and (turn.id is not None or turn.kinds != {"ended"}):
-            key = key_after(turn.key, turn.id)
+        kinds = {kind for kind, _ in turn.content}
+        if kinds and (turn.id is not None or kinds != {"ended"}):
+            key = key_after(before.key if before else "", (turn.id, turn.content))
             own_id = turn.id if turn.id and is_uuid(turn.id) and turn.id not in self._ids else None
             self._ids.add(turn_id := own_id or id_from_key(key))
             tokens = before.tokens if before else NO_TOKENS
-            is_turn = turn.id is not None or turn.kinds - {"told", "unshown"}
+            is_turn = turn.id is not None or kinds - {"told", "unshown"}
             self.tip = CodexTurn(
                 before=before,
                 key=key,
@@ -172,7 +171,7 @@ class Scan:
     def _next_turn(self) -> _OpenTurn:
         tip = self.tip
         cwd = tip.cwd if tip and len(self._milestones) > 1 else self._cwd
-        return _OpenTurn(tip.key if tip else "", cwd, tip.selected_tools if tip else None)
+        return _OpenTurn(cwd, tip.selected_tools if tip else None)
 
     def _mark(self, source: Extent, offset: int) -> None:
         if source is self._whole:

@@ -116,7 +116,7 @@ class _Translation:
                 out.show(actions.action(out, self._reader, *value))
             case "tokens" if (tokens := tokens_from(*value)) != self._tokens:
                 self._tokens = tokens
-                out.add(tokens)
+                out.count(tokens)
             case "compacted":
                 self._compacted(*value)
 

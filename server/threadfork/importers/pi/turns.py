@@ -52,7 +52,7 @@ class PiTurn(SourceTurn):
                     _reply(out, body)
                     ending = _ending(body)
                     if node.tokens is not (node.parent.tokens if node.parent else NO_TOKENS):
-                        out.add(node.tokens)
+                        out.count(node.tokens)
                 case "toolResult":
                     result = _result(_edited(body, edits.get(node)), reader)
                     out.result(result, failed=body.get("isError") is True)

@@ -1,6 +1,6 @@
 """Import. The importers are loaded on first use, which keeps them out of the server's start."""
 
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from threadfork.rpc.peer import Call
 from threadfork.store.layout import thread_id_in
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking
+from threadfork.threads.manager import Manager
 from threadfork.threads.overrides import absolute
 from threadfork_protocol import methods
 from threadfork_protocol.library import ThreadImportParams
@@ -61,7 +62,18 @@ async def _import(call: Call, path: Path, lane: str | None, *, dry_run: bool) ->
     with closing(run):
         for source in run.sources:
             await _take(call, run, source, lane)
+    for thread_id in run.started:
+        call.hold(thread_id)
+    call.manager.tasks.start_soon(_introduce, call.manager, run.started)
     return run.results
+
+
+async def _introduce(manager: Manager, thread_ids: list[str]) -> None:
+    """The reply does not wait for this, which outlines each new rollout."""
+    for thread_id in thread_ids:
+        with suppress(Refusal):
+            if not (info := await manager.threads.info(thread_id)).archived:
+                manager.audience.tell_all(thread_id, events.Started(manager.threads.view(info)))
 
 
 async def _take(call: Call, run: "Import", source: "Source", own_lane: str | None) -> None:
@@ -95,10 +107,7 @@ async def _announce(call: Call, change: "Change") -> None:
         return
     call.hold(thread_id)
     live = manager.threads.get(thread_id)
-    if what == "started":
-        if not info.archived:
-            manager.audience.tell_all(thread_id, events.Started(manager.threads.view(info)))
-    elif what == "renamed":
+    if what == "renamed":
         manager.audience.tell_all(thread_id, events.Renamed(info.summary.name or ""))
     elif what != "extended":
         if live and what == "archived":

@@ -1,0 +1,98 @@
+"""Writes a rollout of any length in one go. It appears whole or not at all."""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from pathlib import Path
+
+from threadfork import limits
+from threadfork.history.lines import digest_of, encode_record
+from threadfork.history.records import Draft, SettingsChanged
+from threadfork.ids import now_ms
+from threadfork.store import disk
+from threadfork.store.blobs import Blobs
+from threadfork.store.catalog import Catalog
+
+_SMALL_BYTES = 64 * limits.KIB
+_UNSYNCED_BLOBS = 256
+_SYNCING_THREADS = 16  # a file system commits the syncs that wait together as one
+
+
+class Staging:
+    """Hold `locks.no_deletes`, and be the only writer of the path."""
+
+    def __init__(self, catalog: Catalog, seq: int = 0, digest: str = "") -> None:
+        self.seq = seq
+        self._digest = digest
+        self._catalog = catalog
+        self._blobs = _BatchedBlobs(catalog.home)
+
+    def lines(self, drafts: Iterable[Draft]) -> bytes:
+        """The next records of the chain."""
+        lines, seq, prev = [], self.seq, self._digest
+        for draft in drafts:
+            seq += 1
+            body, at_ms = draft.body, now_ms() if draft.at_ms is None else draft.at_ms
+            line, digest = encode_record(body, at_ms, draft.turn_id, seq, prev)
+            # Few records have anything to pack, and their lines show that sooner than they do.
+            is_large = len(line) > limits.INLINE_OUTPUT_CHARS or type(body) is SettingsChanged
+            if is_large or b'"media_type"' in line:
+                line, digest = encode_record(
+                    self._blobs.pack(body), at_ms, draft.turn_id, seq, prev
+                )
+            lines.append(line)
+            prev = digest
+        self.seq, self._digest = seq, prev
+        return b"".join(lines)
+
+    def write(self, thread_id: str, path: str, pieces: Iterable[bytes]) -> None:
+        """A long rollout is outlined on first use. For a short one, finding it would cost more."""
+
+        def with_blobs() -> Iterator[bytes]:
+            yield from pieces
+            self._blobs.flush()
+
+        start, rest = bytearray(), with_blobs()
+        try:
+            for piece in rest:
+                start += piece
+                if len(start) > _SMALL_BYTES:
+                    disk.create(self._catalog.home / path, chain([bytes(start)], rest))
+                    return
+            self._catalog.create(thread_id, path, bytes(start))
+        finally:
+            self._blobs.discard()
+
+
+class _BatchedBlobs(Blobs):
+    """A blob gets its name only once it is synced, as always, but many are synced together."""
+
+    def __init__(self, home: Path) -> None:
+        super().__init__(home)
+        self._drafts: dict[str, Path] = {}
+
+    def put(self, data: bytes) -> str:
+        digest = digest_of(data)
+        if digest not in self._drafts and self.get(digest) is None:
+            disk.make_folder(self._folder)
+            draft = self._folder / disk.DRAFTS.replace("*", os.urandom(8).hex())
+            self._drafts[digest] = draft
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(data)
+            if len(self._drafts) >= _UNSYNCED_BLOBS:
+                self.flush()
+        return digest
+
+    def flush(self) -> None:
+        if self._drafts:
+            with ThreadPoolExecutor(_SYNCING_THREADS) as pool:
+                list(pool.map(disk.sync_path, self._drafts.values()))
+            for digest, draft in self._drafts.items():
+                draft.replace(self._folder / digest)
+            self._drafts.clear()
+            disk.sync_path(self._folder)
+
+    def discard(self) -> None:
+        while self._drafts:
+            self._drafts.popitem()[1].unlink(missing_ok=True)
