@@ -1,13 +1,77 @@
-"""A typed async client for the threadfork app server.
+"""A typed async client for the threadfork app server. `threadfork_client.sync` has no `await`.
 
 async with spawn() as client:
-    thread = await client.start_thread()
-    await client.run_turn(thread.id, "Remember the word marzipan.")
-    fork = await client.fork_thread(thread.id, name="another way")
+    thread = await client.start()
+    await thread.run("Remember the word marzipan.")
+    fork = await thread.fork("another way", workspace=True)
 """
 
-from threadfork_client.client import Client, Notice
-from threadfork_client.errors import RequestError, ServerClosed, ThreadforkError
+from threadfork_client.callbacks import Approval, Tool
+from threadfork_client.client import Client
+from threadfork_client.connection import Notice
+from threadfork_client.errors import (
+    CannotConnect,
+    CheckpointNotFound,
+    HistoryDamaged,
+    InvalidConfig,
+    MergeConflict,
+    NoActiveTurn,
+    NoSnapshot,
+    NotAGitRepository,
+    NotAWorkspaceFork,
+    ParentTooLarge,
+    Refused,
+    RequestError,
+    ServerClosed,
+    ThreadArchived,
+    ThreadforkError,
+    ThreadHasWriter,
+    ThreadNotFound,
+    TurnActive,
+    TurnFailed,
+    TurnNotFound,
+    UnmergedChanges,
+    WorkspaceBusy,
+)
 from threadfork_client.process import spawn
+from threadfork_client.settings import Settings
+from threadfork_client.sockets import connect
+from threadfork_client.threads import ThreadHandle
+from threadfork_client.turns import EndedTurn, Prompt, TurnEvent, TurnHandle
 
-__all__ = ["Client", "Notice", "RequestError", "ServerClosed", "ThreadforkError", "spawn"]
+__all__ = [
+    "Approval",
+    "CannotConnect",
+    "CheckpointNotFound",
+    "Client",
+    "EndedTurn",
+    "HistoryDamaged",
+    "InvalidConfig",
+    "MergeConflict",
+    "NoActiveTurn",
+    "NoSnapshot",
+    "NotAGitRepository",
+    "NotAWorkspaceFork",
+    "Notice",
+    "ParentTooLarge",
+    "Prompt",
+    "Refused",
+    "RequestError",
+    "ServerClosed",
+    "Settings",
+    "ThreadArchived",
+    "ThreadHandle",
+    "ThreadHasWriter",
+    "ThreadNotFound",
+    "ThreadforkError",
+    "Tool",
+    "TurnActive",
+    "TurnEvent",
+    "TurnFailed",
+    "TurnHandle",
+    "TurnNotFound",
+    "UnmergedChanges",
+    "WorkspaceBusy",
+    "connect",
+    "spawn",
+]

@@ -1,90 +1,85 @@
-"""Requests and notifications over a stream of lines."""
+"""The client: where threads come from."""
 
-import json
-import math
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import count
-from typing import Any, TypeVar
+import os
+from collections.abc import Callable
+from typing import Any, Unpack
 
-import anyio
-import orjson
-from anyio.abc import ByteReceiveStream, ByteSendStream
-from anyio.streams.buffered import BufferedByteReceiveStream
-from anyio.streams.memory import MemoryObjectSendStream
-
-from threadfork_client.errors import RequestError, ServerClosed
+from threadfork_client import limits
+from threadfork_client.callbacks import Callbacks, OnApproval, Tools
+from threadfork_client.errors import ServerClosed
+from threadfork_client.session import Session
+from threadfork_client.settings import Settings, as_params
+from threadfork_client.threads import ThreadHandle
 from threadfork_protocol import methods
-from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.items import TextInput
 from threadfork_protocol.opening import ThreadForkParams, ThreadResumeParams, ThreadStartParams
-from threadfork_protocol.threads import Thread, ThreadReadParams, ThreadScoped
+from threadfork_protocol.threads import Thread, ThreadListParams, ThreadReadParams, ThreadScoped
 from threadfork_protocol.turns import Turn, TurnStartParams
-
-P = TypeVar("P", bound=WireModel)
-R = TypeVar("R", bound=WireModel)
-
-_GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, OSError)
+from threadfork_protocol.workspaces import ThreadWorkspace, WorkspaceListParams
 
 
-@dataclass(frozen=True)
-class Notice:
-    """A notification. `read` gives its params as a model, if it is of that method."""
+class Client(Session):
+    """Get one from `spawn` or `connect`. Any number of tasks may use it at once."""
 
-    method: str
-    params: JsonObject
+    async def start(
+        self,
+        name: str | None = None,
+        *,
+        on_approval: OnApproval | None = None,
+        tools: Tools = (),
+        ephemeral: bool = False,
+        **settings: Unpack[Settings],
+    ) -> ThreadHandle:
+        """A new thread. Its forks inherit its callbacks."""
+        callbacks = Callbacks.of(on_approval, tools)
+        specs = [tool.spec for tool in callbacks.tools.values()] or None
+        params = ThreadStartParams(dynamic_tools=specs, ephemeral=ephemeral, **as_params(settings))
+        opened = await self.request(methods.THREAD_START, params)
+        thread = ThreadHandle(self, opened.thread, opened)
+        self._callbacks[thread.id] = callbacks
+        if name is not None:
+            await thread.rename(name)
+        return thread
 
-    def read(self, method: methods.Notification[P]) -> P | None:
-        return method.params.model_validate(self.params) if method.name == self.method else None
+    async def thread(
+        self, thread_id: str, *, on_approval: OnApproval | None = None, tools: Tools = ()
+    ) -> ThreadHandle:
+        """A stored thread, loaded only if a turn needs it. `tools` serve those it began with."""
+        params = ThreadReadParams(thread_id=thread_id)
+        thread = ThreadHandle(self, (await self.request(methods.THREAD_READ, params)).thread)
+        if (callbacks := Callbacks.of(on_approval, tools)) != Callbacks():
+            self._callbacks[thread.id] = callbacks
+        return thread
 
+    async def threads(
+        self,
+        *,
+        archived: bool = False,
+        cwd: str | os.PathLike[str] | None = None,
+        search: str | None = None,
+        limit: int | None = None,
+    ) -> list[Thread]:
+        """Stored threads, the last changed first. `search` looks in names and previews."""
+        params = ThreadListParams(
+            archived=archived,
+            search_term=search,
+            sort_key="updated_at",
+            limit=min(limit or limits.PAGE, limits.PAGE),
+            **as_params({"cwd": cwd}),
+        )
+        found: list[Thread] = []
+        async for page in self.pages(methods.THREAD_LIST, params):
+            found += page.data
+            if limit is not None and len(found) >= limit:
+                break
+        return found[:limit]
 
-class Client:
-    """Get one from `spawn`. Any number of tasks may use it at once."""
+    async def workspaces(self) -> list[ThreadWorkspace]:
+        """The workspaces of forks, also of archived and deleted ones."""
+        pages = self.pages(methods.WORKSPACE_LIST, WorkspaceListParams(limit=limits.PAGE))
+        return [workspace async for page in pages for workspace in page.data]
 
-    def __init__(self, receive: ByteReceiveStream, send: ByteSendStream) -> None:
-        self._lines = BufferedByteReceiveStream(receive)
-        self._send = send
-        self._sending = anyio.Lock()
-        self._ids = count(1)
-        self._waiting: dict[int, MemoryObjectSendStream[JsonObject]] = {}
-        self._listeners: list[MemoryObjectSendStream[Notice]] = []
-        self._closed = False
-
-    async def request(self, method: methods.Request[P, R], params: P) -> R:
-        """Call any method in `threadfork_protocol.methods`."""
-        request_id = next(self._ids)
-        body = _as_sent(params)
-        answer, answers = anyio.create_memory_object_stream[JsonObject](1)
-        with answer, answers:
-            self._waiting[request_id] = answer
-            try:
-                if self._closed:
-                    raise anyio.EndOfStream
-                await self._write({"id": request_id, "method": method.name, "params": body})
-                reply = await answers.receive()
-            except (anyio.EndOfStream, *_GONE):
-                raise ServerClosed(f"the server closed before it answered {method.name}") from None
-            finally:
-                del self._waiting[request_id]
-        if error := reply.get("error"):
-            data = error.get("data")
-            reason = data.get("reason") if isinstance(data, dict) else None
-            raise RequestError(error["code"], error["message"], reason)
-        return method.result.model_validate(reply["result"])
-
-    @contextmanager
-    def notifications(self) -> Iterator[AsyncIterator[Notice]]:
-        """Every notification from now on, until the server closes."""
-        send, receive = anyio.create_memory_object_stream[Notice](math.inf)
-        with send, receive:
-            if self._closed:
-                send.close()
-            self._listeners.append(send)
-            try:
-                yield receive
-            finally:
-                self._listeners.remove(send)
+    # The methods below take and give the protocol's own objects, in place of handles.
 
     async def start_thread(self, *, cwd: str | None = None, model: str | None = None) -> Thread:
         params = ThreadStartParams(cwd=cwd, model=model)
@@ -131,43 +126,3 @@ class Client:
                 elif (ended := notice.read(methods.TURN_COMPLETED)) and ended.turn.id == turn_id:
                     return ended.turn.model_copy(update={"items": items, "items_view": "full"})
         raise ServerClosed("the server closed during the turn")
-
-    async def _write(self, message: JsonObject) -> None:
-        async with self._sending:
-            # The standard encoder, because it can write the lone surrogates that file names hold.
-            await self._send.send(json.dumps(message).encode() + b"\n")
-
-    async def _listen(self) -> None:
-        try:
-            with suppress(*_GONE):
-                while True:
-                    await self._route(orjson.loads(await self._lines.receive_until(b"\n", 2**62)))
-        finally:
-            self._closed = True
-            for answer in self._waiting.values():
-                answer.close()
-            for listener in self._listeners:
-                listener.close()
-
-    async def _route(self, message: JsonObject) -> None:
-        if "method" in message and "id" in message:  # an approval, which this declines
-            error = {"code": -32601, "message": f"this client does not serve {message['method']}"}
-            await self._write({"id": message["id"], "error": error})
-        elif "method" in message:
-            for listener in self._listeners:
-                listener.send_nowait(Notice(message["method"], message.get("params") or {}))
-        elif answer := self._waiting.get(message["id"]):
-            answer.send_nowait(message)
-
-
-def _as_sent(value: object) -> object:
-    """Without the nulls that nobody set: in a patch, a null clears a field."""
-    if isinstance(value, WireModel):
-        return {
-            field.alias or name: _as_sent(getattr(value, name))
-            for name, field in type(value).model_fields.items()
-            if name in value.model_fields_set or getattr(value, name) is not None
-        }
-    if isinstance(value, dict):
-        return {key: _as_sent(item) for key, item in value.items()}
-    return [_as_sent(item) for item in value] if isinstance(value, list) else value

@@ -1,8 +1,39 @@
 """What the client raises."""
 
+from threadfork_protocol.base import JsonObject
+from threadfork_protocol.turns import Turn
+from threadfork_protocol.workspaces import ThreadWorkspaceMergeResponse
+
+_REFUSED = -32600
+
 
 class ThreadforkError(Exception):
     """The base of this package's errors."""
+
+
+class CannotConnect(ThreadforkError):
+    """No connection was made: a bad address, nobody listening, or a token that is not accepted."""
+
+
+class ServerClosed(ThreadforkError):
+    """The server is gone, so no answer will come."""
+
+
+class TurnFailed(ThreadforkError):
+    """The turn ended in an error, such as a provider's. `turn` holds what it did until then."""
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn.error.message if turn.error else "the turn failed")
+        self.turn = turn
+
+
+class MergeConflict(ThreadforkError):
+    """Both sides changed the files in `conflicts`, so nothing was merged."""
+
+    def __init__(self, result: ThreadWorkspaceMergeResponse) -> None:
+        super().__init__(f"nothing was merged, for conflicts in {', '.join(result.conflicts)}")
+        self.conflicts = result.conflicts
+        self.result = result
 
 
 class RequestError(ThreadforkError):
@@ -15,5 +46,91 @@ class RequestError(ThreadforkError):
         self.reason = reason
 
 
-class ServerClosed(ThreadforkError):
-    """The server is gone, so no answer will come."""
+class Refused(RequestError):
+    """The server understood the request, and will not do it."""
+
+
+class ThreadNotFound(Refused):
+    """No such thread."""
+
+
+class ThreadArchived(Refused):
+    """Unarchive the thread first."""
+
+
+class ThreadHasWriter(Refused):
+    """Another server has the thread loaded. It can still be read and forked."""
+
+
+class TurnNotFound(Refused):
+    """The thread has no such turn."""
+
+
+class TurnActive(Refused):
+    """This needs a thread with no running turn."""
+
+
+class NoActiveTurn(Refused):
+    """The turn has ended already."""
+
+
+class CheckpointNotFound(Refused):
+    """The thread has no such checkpoint."""
+
+
+class HistoryDamaged(Refused):
+    """Part of the history is lost. Put its file back, or `repair` the thread."""
+
+
+class ParentTooLarge(Refused):
+    """The fork would inherit more tokens than its limit."""
+
+
+class InvalidConfig(Refused):
+    """The message names the file, the line and the key."""
+
+
+class NotAGitRepository(Refused):
+    """A worktree needs git. The `copy` provider takes any folder."""
+
+
+class NoSnapshot(Refused):
+    """The files of that turn were not recorded."""
+
+
+class NotAWorkspaceFork(Refused):
+    """The thread has no files of its own."""
+
+
+class UnmergedChanges(Refused):
+    """Merge the workspace first, or remove it with `force`."""
+
+
+class WorkspaceBusy(Refused):
+    """A turn is using the workspace."""
+
+
+_REFUSALS: dict[str | None, type[Refused]] = {
+    "thread-not-found": ThreadNotFound,
+    "thread-archived": ThreadArchived,
+    "thread-has-writer": ThreadHasWriter,
+    "turn-not-found": TurnNotFound,
+    "turn-active": TurnActive,
+    "no-active-turn": NoActiveTurn,
+    "checkpoint-not-found": CheckpointNotFound,
+    "history-damaged": HistoryDamaged,
+    "parent-too-large": ParentTooLarge,
+    "invalid-config": InvalidConfig,
+    "not-a-git-repository": NotAGitRepository,
+    "no-snapshot": NoSnapshot,
+    "not-a-workspace-fork": NotAWorkspaceFork,
+    "unmerged-changes": UnmergedChanges,
+    "workspace-busy": WorkspaceBusy,
+}
+
+
+def from_reply(error: JsonObject) -> RequestError:
+    data = error.get("data")
+    reason = data.get("reason") if isinstance(data, dict) else None
+    kind = _REFUSALS.get(reason, Refused) if error["code"] == _REFUSED else RequestError
+    return kind(error["code"], error["message"], reason)

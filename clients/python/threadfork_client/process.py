@@ -4,15 +4,15 @@ import os
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from importlib.metadata import version
+from typing import IO, Any
 
 import anyio
 
+from threadfork_client import limits
+from threadfork_client.callbacks import OnApproval
 from threadfork_client.client import Client
-from threadfork_protocol import methods
-from threadfork_protocol.session import ClientInfo, InitializeCapabilities, InitializeParams
-
-_EXIT_SECONDS = 10
+from threadfork_client.handshake import greet, listening
+from threadfork_client.session import OnNotice
 
 
 @asynccontextmanager
@@ -22,6 +22,9 @@ async def spawn(
     config: Sequence[str] = (),
     command: Sequence[str] | None = None,
     env: Mapping[str, str] | None = None,
+    stderr: IO[Any] | None = None,
+    on_approval: OnApproval | None = None,
+    on_notice: OnNotice | None = None,
 ) -> AsyncIterator[Client]:
     """Run a server, and give a client that has made the handshake.
 
@@ -32,27 +35,21 @@ async def spawn(
     argv = [*(command or (sys.executable, "-P", "-m", "threadfork")), "app-server"]
     argv += ["--home", os.fspath(home)] if home else []
     argv += [word for setting in config for word in ("-c", setting)]
-    process = await anyio.open_process(argv, stderr=None, env={**os.environ, **(env or {})})
+    # In a session of its own, Ctrl-C does not reach it. It ends with its input, however we end.
+    process = await anyio.open_process(
+        argv, stderr=stderr, env={**os.environ, **(env or {})}, start_new_session=True
+    )
     assert process.stdin
     assert process.stdout
-    client, failure = Client(process.stdout, process.stdin), None
-    async with process, anyio.create_task_group() as tasks:
-        tasks.start_soon(client._listen)
+    client = Client(process.stdout, process.stdin, on_approval, on_notice)
+    async with process, listening(client):
         try:
-            info = ClientInfo(name="threadfork_client", version=version("threadfork"))
-            capabilities = InitializeCapabilities(experimental_api=True, fork_api=True)
-            hello = InitializeParams(client_info=info, capabilities=capabilities)
-            await client.request(methods.INITIALIZE, hello)
+            await greet(client)
             yield client
-        except Exception as error:
-            failure = error  # raised below, so that the task group does not wrap it
         finally:
-            with anyio.move_on_after(_EXIT_SECONDS, shield=True):
+            with anyio.move_on_after(limits.EXIT_SECONDS, shield=True):
                 with suppress(OSError, anyio.BrokenResourceError):
                     await process.stdin.aclose()
                 await process.wait()
             if process.returncode is None:
                 process.kill()
-            tasks.cancel_scope.cancel()
-    if failure:
-        raise failure

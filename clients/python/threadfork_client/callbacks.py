@@ -1,0 +1,126 @@
+"""Approvals and tools: the caller's functions, which answer the server's requests."""
+
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, cast, get_args
+
+import anyio
+from pydantic import TypeAdapter, validate_call
+from pydantic_core import to_json
+
+from threadfork_protocol.actions import DynamicToolText, FileUpdateChange
+from threadfork_protocol.base import JsonObject
+from threadfork_protocol.tools import ApprovalDecision, DynamicToolCallResponse, DynamicToolSpec
+
+
+@dataclass(frozen=True)
+class Approval:
+    """May the agent run `command` in `cwd` or, if there is no command, make `changes`?
+
+    `reason` may be the model's own words.
+    """
+
+    thread_id: str
+    turn_id: str
+    item_id: str
+    reason: str | None = None
+    command: str | None = None
+    cwd: str | None = None
+    changes: list[FileUpdateChange] = field(default_factory=list)
+
+
+OnApproval = Callable[[Approval], ApprovalDecision | bool | Awaitable[ApprovalDecision | bool]]
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A function that the model may call, with its arguments as keywords."""
+
+    name: str
+    description: str
+    input_schema: JsonObject
+    function: Callable[..., Any]
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> "Tool":
+        """Described by its name, docstring and annotations, which its arguments are held to."""
+        schema = TypeAdapter(cast(Any, function)).json_schema()
+        if schema.get("type") != "object":
+            raise TypeError(f"the tool {function.__name__} must take its arguments by keyword")
+        described = inspect.getdoc(function) or function.__name__
+        return cls(function.__name__, described, schema, validate_call(function))
+
+    @property
+    def spec(self) -> DynamicToolSpec:
+        return DynamicToolSpec(
+            name=self.name, description=self.description, input_schema=self.input_schema
+        )
+
+
+Tools = Iterable[Tool | Callable[..., Any]]
+
+
+@dataclass(frozen=True)
+class Callbacks:
+    """Those of one thread, which its forks inherit."""
+
+    on_approval: OnApproval | None = None
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, on_approval: OnApproval | None, tools: Tools) -> "Callbacks":
+        described = [tool if isinstance(tool, Tool) else Tool.of(tool) for tool in tools]
+        if len(named := {tool.name: tool for tool in described}) < len(described):
+            raise ValueError("two tools have the same name")
+        return cls(on_approval, named)
+
+
+async def decide(on_approval: OnApproval, approval: Approval) -> ApprovalDecision:
+    decision: ApprovalDecision | bool = await _call(partial(on_approval, approval))
+    if isinstance(decision, bool):
+        return "accept" if decision else "decline"
+    if decision not in (known := get_args(ApprovalDecision)):
+        raise TypeError(f"on_approval must return a bool or one of {known}, not {decision!r}")
+    return decision
+
+
+async def use(tool: Tool, arguments: Any) -> DynamicToolCallResponse:
+    """The model is told of a failure, so that it can try something else."""
+    try:
+        result = await _call(partial(tool.function, **(arguments or {})))
+        text = result if isinstance(result, str) else to_json(result).decode()
+    except Exception as error:
+        problem = f"{type(error).__name__}: {error}"
+        return DynamicToolCallResponse(success=False, error_message=problem)
+    return DynamicToolCallResponse(success=True, content_items=[DynamicToolText(text=text)])
+
+
+async def _call(function: Callable[[], Any]) -> Any:
+    result = function() if inspect.iscoroutinefunction(function) else await _in_thread(function)
+    return await result if inspect.isawaitable(result) else result
+
+
+async def _in_thread(function: Callable[[], Any]) -> Any:
+    """Not in anyio's pool, where one that waits for input for ever would keep Python alive."""
+    outcome: Future[Any] = Future()
+    done, loop = anyio.Event(), anyio.lowlevel.current_token()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function())
+        except Exception as error:
+            outcome.set_exception(error)
+        except BaseException as error:  # such as SystemExit, which must not end the reader
+            outcome.set_exception(RuntimeError(f"the callback raised {error!r}"))
+        with suppress(RuntimeError):  # the loop has ended
+            anyio.from_thread.run_sync(done.set, token=loop)
+
+    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
+    await done.wait()
+    return outcome.result()

@@ -1,0 +1,218 @@
+"""A thread, and all that can be done with it."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Literal, Unpack
+
+import anyio
+
+from threadfork_client import limits
+from threadfork_client.errors import MergeConflict, NotAWorkspaceFork, ThreadforkError
+from threadfork_client.session import Session
+from threadfork_client.settings import Settings, as_params
+from threadfork_client.turns import EndedTurn, Prompt, TurnHandle, as_input
+from threadfork_protocol import methods, opening, threads, workspaces
+from threadfork_protocol.base import JsonObject
+from threadfork_protocol.checkpoints import (
+    Checkpoint,
+    ThreadCheckpointListParams,
+    ThreadCheckpointParams,
+    ThreadCheckpointRestoreResponse,
+)
+from threadfork_protocol.tools import ThreadShellCommandParams
+from threadfork_protocol.turns import TurnInterruptParams, TurnStartParams
+
+
+class ThreadHandle:
+    """`info` is the thread as last read. `opened` is the reply that loaded it, if one has."""
+
+    def __init__(
+        self,
+        session: Session,
+        info: threads.Thread,
+        opened: opening.ThreadStartResponse | None = None,
+    ) -> None:
+        self.id = info.id
+        self.info = info
+        self.opened = opened
+        self._session = session
+        self._scope = threads.ThreadScoped(thread_id=info.id)
+
+    def __repr__(self) -> str:
+        return f"<ThreadHandle {self.id} {self.info.name!r}>"
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the server said when it made this fork, such as which files stayed behind."""
+        return self.opened.warnings if isinstance(self.opened, opening.ThreadForkResponse) else []
+
+    async def send(self, prompt: Prompt, *, output_schema: JsonObject | None = None) -> TurnHandle:
+        """Start a turn. If one is running, the prompt steers it."""
+        params = TurnStartParams(
+            thread_id=self.id, input=as_input(prompt), output_schema=output_schema
+        )
+        await self._load()
+        return await self._session._begin(methods.TURN_START.name, params, self.id)
+
+    async def run(self, prompt: Prompt, *, output_schema: JsonObject | None = None) -> EndedTurn:
+        """Run a turn to its end. Cancelling this interrupts the turn."""
+        try:
+            return await (await self.send(prompt, output_schema=output_schema)).wait()
+        except anyio.get_cancelled_exc_class():
+            with (
+                anyio.move_on_after(limits.INTERRUPT_SECONDS, shield=True),
+                suppress(ThreadforkError),
+            ):
+                await self.interrupt()
+            raise
+
+    async def stream(self, prompt: Prompt) -> AsyncIterator[str]:
+        """Run a turn, and give the agent's words as they come. Leaving early does not stop it."""
+        async for text in (await self.send(prompt)).text():
+            yield text
+
+    async def interrupt(self) -> None:
+        """Stop whichever turn is running."""
+        params = TurnInterruptParams(thread_id=self.id, turn_id="")
+        await self._session.request(methods.TURN_INTERRUPT, params)
+
+    async def shell(self, command: str) -> TurnHandle:
+        """Start your own command, unconfined, as a turn. The model is told its output."""
+        params = ThreadShellCommandParams(thread_id=self.id, command=command)
+        await self._load()
+        return await self._session._begin(methods.THREAD_SHELL_COMMAND.name, params, self.id)
+
+    async def compact(self) -> TurnHandle:
+        """Start a turn that replaces the model's context with a summary, and is a checkpoint."""
+        await self._load()
+        return await self._session._begin(methods.THREAD_COMPACT_START.name, self._scope, self.id)
+
+    async def fork(
+        self,
+        name: str | None = None,
+        *,
+        at: str | None = None,
+        before: str | None = None,
+        checkpoint: str | None = None,
+        workspace: bool | str = False,
+        files: Literal["turn", "current", "head"] | None = None,
+        ephemeral: bool = False,
+        max_tokens: int | None = None,
+        on_too_large: Literal["compact", "isolate", "refuse"] | None = None,
+        **settings: Unpack[Settings],
+    ) -> "ThreadHandle":
+        """Branch at the end, `at` or `before` a turn, or just before a `checkpoint`.
+
+        With `workspace`, which may name a provider such as `copy`, the fork has its own files.
+        """
+        provider = workspace if isinstance(workspace, str) else None
+        own = workspaces.WorkspaceParams(provider=provider, files=files)
+        params = opening.ThreadForkParams(
+            thread_id=self.id,
+            name=name,
+            last_turn_id=at,
+            before_turn_id=before,
+            checkpoint_id=checkpoint,
+            workspace=own if workspace or files else None,
+            ephemeral=ephemeral,
+            max_tokens=max_tokens,
+            on_too_large=on_too_large,
+            exclude_turns=True,
+            **as_params(settings),
+        )
+        opened = await self._session.request(methods.THREAD_FORK, params)
+        if callbacks := self._session._callbacks.get(self.id):
+            self._session._callbacks[opened.thread.id] = callbacks
+        return ThreadHandle(self._session, opened.thread, opened)
+
+    async def tree(self) -> list[threads.ThreadTreeNode]:
+        """The whole family of forks, parents first."""
+        return (await self._session.request(methods.THREAD_TREE, self._scope)).data
+
+    async def diff(self) -> workspaces.ThreadWorkspaceDiffResponse:
+        """What changed in this fork's own files since it was made or last merged."""
+        return await self._session.request(methods.THREAD_WORKSPACE_DIFF, self._scope)
+
+    async def merge(self, *, dry_run: bool = False) -> workspaces.ThreadWorkspaceMergeResponse:
+        """Merge this fork's files into their source, or raise MergeConflict and change nothing."""
+        params = workspaces.ThreadWorkspaceMergeParams(thread_id=self.id, dry_run=dry_run)
+        result = await self._session.request(methods.THREAD_WORKSPACE_MERGE, params)
+        if result.status == "conflict":
+            raise MergeConflict(result)
+        return result
+
+    async def remove_workspace(
+        self, *, force: bool = False
+    ) -> workspaces.ThreadWorkspaceRemoveResponse:
+        """Remove this fork's own files. Unmerged work needs `force`."""
+        if not (workspace := self.info.workspace_fork):
+            problem = f"thread {self.id} has no workspace of its own"
+            raise NotAWorkspaceFork(-32600, problem, "not-a-workspace-fork")
+        params = workspaces.ThreadWorkspaceRemoveParams(
+            thread_id=self.id, confirm_path=workspace.path, force=force
+        )
+        return await self._session.request(methods.THREAD_WORKSPACE_REMOVE, params)
+
+    async def checkpoints(self) -> list[Checkpoint]:
+        """Its compactions, newest first, inherited ones included."""
+        params = ThreadCheckpointListParams(thread_id=self.id, limit=limits.PAGE)
+        pages = self._session.pages(methods.THREAD_CHECKPOINT_LIST, params)
+        return [checkpoint async for page in pages for checkpoint in page.data]
+
+    async def restore(self, checkpoint: str) -> ThreadCheckpointRestoreResponse:
+        """Go back to just before a compaction. What came later is kept as `kept_thread_id`."""
+        params = ThreadCheckpointParams(thread_id=self.id, checkpoint_id=checkpoint)
+        result = await self._session.request(methods.THREAD_CHECKPOINT_RESTORE, params)
+        self.info = result.thread
+        return result
+
+    async def revert(self, before: str) -> None:
+        """Go back to just before a turn. Forks keep their history."""
+        params = threads.ThreadRevertParams(thread_id=self.id, before_turn_id=before)
+        self.info = (await self._session.request(methods.THREAD_REVERT, params)).thread
+
+    async def read(self, *, turns: bool = True) -> threads.Thread:
+        """Refresh `info`, by default with all turns."""
+        params = threads.ThreadReadParams(thread_id=self.id, include_turns=turns)
+        self.info = (await self._session.request(methods.THREAD_READ, params)).thread
+        return self.info
+
+    async def rename(self, name: str) -> None:
+        params = threads.ThreadSetNameParams(thread_id=self.id, name=name)
+        await self._session.request(methods.THREAD_NAME_SET, params)
+        await self.read(turns=False)
+
+    async def archive(self) -> None:
+        await self._session.request(methods.THREAD_ARCHIVE, self._scope)
+        self.opened = None
+
+    async def unarchive(self) -> None:
+        self.info = (await self._session.request(methods.THREAD_UNARCHIVE, self._scope)).thread
+
+    async def delete(self) -> None:
+        """Erase the thread. Its forks keep their history, and its workspace stays."""
+        params = threads.ThreadDeleteParams(thread_id=self.id)
+        await self._session.request(methods.THREAD_DELETE, params)
+        self.opened = None
+
+    async def repair(self) -> None:
+        """Accept the gaps in its history, so that it takes turns again."""
+        self.info = (await self._session.request(methods.THREAD_REPAIR, self._scope)).thread
+
+    async def resume(self, **settings: Unpack[Settings]) -> None:
+        """Load the thread, with these settings from its next turn on."""
+        params = opening.ThreadResumeParams(
+            thread_id=self.id, exclude_turns=True, **as_params(settings)
+        )
+        self.opened = await self._session.request(methods.THREAD_RESUME, params)
+        self.info = self.opened.thread
+
+    async def release(self) -> None:
+        """Stop following the thread, so that another server can load it."""
+        await self._session.request(methods.THREAD_UNSUBSCRIBE, self._scope)
+        self._session._abandon(self.id, ThreadforkError("the thread was released during the turn"))
+        self.opened = None
+
+    async def _load(self) -> None:
+        if self.opened is None:
+            await self.resume()
