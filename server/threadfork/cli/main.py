@@ -1,21 +1,55 @@
 """The command's entry point. A subcommand is imported only when it is needed."""
 
+import io
+import os
+import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
 from threadfork import __version__
-from threadfork.cli import codex_flags
+from threadfork.cli import codex_flags, failures
 from threadfork.cli.options import home_options
+from threadfork.cli.text import one_line
 
-# A command's name, and its module and object in this package.
-_COMMANDS = {
-    "app-server": ("app_server", "app_server"),
-    "doctor": ("doctor", "doctor"),
-    "export": ("exporting", "export"),
-    "import": ("importing", "import_"),
-    "search": ("searching", "search"),
+# Under the headings of --help: a command's name, and its module and object in this package.
+_SECTIONS = {
+    "Talk": {
+        "chat": ("chatting", "chat"),
+        "run": ("running", "run"),
+        "try": ("trying", "try_"),
+    },
+    "Look": {
+        "list": ("reading", "list_"),
+        "search": ("searching", "search"),
+        "show": ("reading", "show"),
+        "tree": ("reading", "tree"),
+    },
+    "Branch and merge": {
+        "fork": ("forking", "fork"),
+        "checkpoints": ("forking", "checkpoints"),
+        "restore": ("forking", "restore"),
+        "diff": ("merging", "diff"),
+        "merge": ("merging", "merge"),
+        "workspace": ("merging", "workspace"),
+    },
+    "Keep": {
+        "rename": ("keeping", "rename"),
+        "archive": ("keeping", "archive"),
+        "unarchive": ("keeping", "unarchive"),
+        "delete": ("keeping", "delete"),
+        "repair": ("keeping", "repair"),
+        "import": ("importing", "import_"),
+        "export": ("exporting", "export"),
+    },
+    "Set up": {
+        "app-server": ("app_server", "app_server"),
+        "doctor": ("doctor", "doctor"),
+        "completion": ("completion", "completion"),
+    },
 }
+_COMMANDS = {name: place for section in _SECTIONS.values() for name, place in section.items()}
 
 
 class _LazyGroup(click.Group):
@@ -31,8 +65,72 @@ class _LazyGroup(click.Group):
         )
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from difflib import get_close_matches
 
-@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+            hint = "".join(f" Did you mean {n!r}?" for n in get_close_matches(args[0], _COMMANDS, 1))
+            ctx.fail(f"No such command {args[0]!r}.{hint}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for heading, names in _SECTIONS.items():
+            found = [(name, self.get_command(ctx, name)) for name in names]
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(name.ljust(width), c.get_short_help_str(200)) for name, c in found if c]
+                )
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            raise _brief(error) from None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+                stream.reconfigure(errors="replace")
+        try:
+            return super().invoke(ctx)
+        except click.exceptions.Exit:
+            raise
+        except click.ClickException as error:
+            raise _brief(error) from None
+        except (KeyboardInterrupt, click.Abort):
+            ctx.exit(failures.INTERRUPTED)
+        except BrokenPipeError:
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            for descriptor in (1, 2):  # or Python complains as it flushes them on exit
+                os.dup2(nowhere, descriptor)
+            ctx.exit(failures.PIPE_CLOSED)
+        except Exception as error:
+            if ctx.invoked_subcommand == "app-server" or os.environ.get("THREADFORK_DEBUG"):
+                raise
+            bug = f"unexpected {type(error).__name__}: {error} (THREADFORK_DEBUG=1 shows where)"
+            raise failures.Failure(one_line(str(error) if isinstance(error, OSError) else bug)) from None
+
+
+def _brief(error: click.ClickException) -> click.ClickException:
+    if isinstance(error, click.exceptions.NoArgsIsHelpError):
+        return error
+    message = one_line(error.format_message())
+    if not isinstance(error, click.UsageError):
+        return failures.Failure(message, error.exit_code)
+    if error.ctx:
+        stop = "" if message.endswith((".", "?", ")")) else "."
+        message += f"{stop} See `{error.ctx.command_path} --help`."
+    return click.UsageError(message)
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Name a THREAD by its name, by its id, or by the start or the short form of its id.",
+)
 @click.version_option(__version__, "-V", "--version", message="threadfork %(version)s")
 @home_options
 @codex_flags.before_subcommand

@@ -1,0 +1,92 @@
+"""Puts approvals to the person at the terminal. Without one, they are declined."""
+
+import os
+import termios
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+import anyio
+import click
+
+from threadfork.cli import transcript
+from threadfork.cli.screen import screen
+from threadfork.cli.terminal import can_ask, clip, paint, path_for_people
+from threadfork.cli.text import one_line
+from threadfork_client import Approval
+from threadfork_protocol.tools import ApprovalDecision
+
+_QUESTION = "Allow? [y]es, [a]lways in this session, [N]o: "
+_ANSWERS: dict[str, ApprovalDecision] = {
+    **dict.fromkeys(("y", "yes"), "accept"),
+    **dict.fromkeys(("a", "always"), "acceptForSession"),
+    **dict.fromkeys(("", "n", "no"), "decline"),
+}
+_LINE_BYTES = 4096
+
+
+class Approver:
+    """`askers` tells threads apart, where several run at once."""
+
+    def __init__(self, askers: Mapping[str, str] | None = None) -> None:
+        self._askers = {} if askers is None else askers
+        self._one_at_a_time = anyio.Lock()
+
+    async def ask(self, approval: Approval) -> ApprovalDecision:
+        who = self._askers.get(approval.thread_id, "The agent")
+        if not can_ask():
+            paths = ", ".join(change.path for change in approval.changes)
+            what = f"run `{approval.command}`" if approval.command else f"change {paths}"
+            screen().warn(
+                f"{who} asked to {clip(what, 300)}, which was declined: there is no terminal to "
+                "ask on. -s and -a set what needs no approval."
+            )
+            return "decline"
+        async with self._one_at_a_time:
+            screen().lines(*_request_lines(who, approval))
+            screen().asking = True
+            try:
+                return await _decision()
+            finally:
+                screen().asking = False
+
+
+@contextmanager
+def echoing(on: bool) -> Iterator[None]:
+    """Whether the terminal shows what is typed."""
+    before = termios.tcgetattr(0)
+    now = list(before)
+    now[3] = before[3] | termios.ECHO if on else before[3] & ~termios.ECHO
+    termios.tcsetattr(0, termios.TCSANOW, now)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):  # the terminal has gone
+            termios.tcsetattr(0, termios.TCSANOW, before)
+
+
+def _request_lines(who: str, approval: Approval) -> list[str]:
+    if approval.command is None:
+        heading = f"{who} asks to change files:"
+        body = transcript.change_lines(approval.changes, approval.cwd or os.getcwd(), full=True)
+    else:
+        heading = f"{who} asks to run, in {path_for_people(approval.cwd or '')}:"
+        body = [paint(line, "bold") for line in transcript.lines_of(approval.command)]
+    why = [f"Reason: {one_line(approval.reason)}"] if approval.reason else []
+    bar = paint("┃", "yellow")
+    return [f"{bar} {line}" for line in (paint(heading, "yellow"), *body, *why)]
+
+
+async def _decision() -> ApprovalDecision:
+    termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
+    with echoing(True):
+        while True:
+            click.echo(f"{paint('┃', 'yellow')} {_QUESTION}", nl=False, err=True)
+            typed = b""
+            try:
+                await anyio.wait_readable(0)
+                typed = os.read(0, _LINE_BYTES)
+            finally:
+                if not typed.endswith(b"\n"):  # Ctrl-D, or the question was withdrawn
+                    click.echo(err=True)
+            if decision := _ANSWERS.get(typed.decode(errors="replace").strip().lower()):
+                return decision

@@ -1,0 +1,128 @@
+"""Shows a turn as it runs, and lets Ctrl-C stop it."""
+
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+import click
+
+from threadfork.cli import limits, transcript
+from threadfork.cli.screen import screen
+from threadfork.cli.serving import task_group
+from threadfork.cli.terminal import paint
+from threadfork.cli.text import one_line
+from threadfork_client import EndedTurn, ThreadforkError, ThreadHandle, TurnEvent, TurnHandle
+from threadfork_protocol import actions, items, tools, turns
+
+_STEP_MARKS = {"completed": "[x]", "inProgress": "[>]", "pending": "[ ]"}
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+class TurnView:
+    """Answers go to stdout, unless `answers` is off. The steps go to stderr, if `steps` is on."""
+
+    def __init__(self, cwd: str, *, answers: bool = True, steps: bool = True) -> None:
+        self.activity = "Working"
+        self.usage: turns.ThreadTokenUsage | None = None
+        self._cwd = cwd
+        self._answers = answers
+        self._steps = steps
+        self._streamed: set[str] = set()
+        self._last_command = ""
+
+    def show(self, event: TurnEvent) -> None:
+        match event:
+            case items.AgentMessageDeltaNotification() if self._answers:
+                self._streamed.add(event.item_id)
+                screen().stream(event.delta)
+            case items.ItemStartedNotification():
+                self._begin(event.item)
+            case items.ItemCompletedNotification():
+                self.activity = "Working"
+                self._end(event.item)
+            case tools.TurnPlanUpdatedNotification():
+                plan = (f"{_STEP_MARKS[each.status]} {one_line(each.step)}" for each in event.plan)
+                self._step([paint("Plan", "magenta"), *(f"  {line}" for line in plan)])
+            case turns.ErrorNotification(will_retry=True):
+                screen().lines(f"{paint('Retrying:', 'yellow')} {one_line(event.error.message)}")
+            case turns.ThreadTokenUsageUpdatedNotification():
+                self.usage = event.token_usage
+
+    def _begin(self, item: items.ThreadItem) -> None:
+        match item:
+            case items.ReasoningItem():
+                self.activity = "Thinking"
+            case actions.ContextCompactionItem():
+                self.activity = "Compacting"
+            case actions.CommandExecutionItem():
+                self.activity = "Running"
+                if item.source != "userShell":
+                    self._step(transcript.command_lines(item))
+                self._last_command = item.id
+
+    def _end(self, item: items.ThreadItem) -> None:
+        match item:
+            case items.AgentMessageItem() if self._answers:
+                if item.id not in self._streamed:
+                    screen().stream(item.text)
+                screen().end_line()
+            case actions.CommandExecutionItem() if item.id == self._last_command:
+                self._step(transcript.outcome_lines(item, full=item.source == "userShell"))
+            case items.AgentMessageItem() | items.UserMessageItem():
+                pass
+            case _:
+                self._step(transcript.item_lines(item, self._cwd))
+
+    def _step(self, lines: list[str]) -> None:
+        if lines and self._steps:
+            self._last_command = ""
+            screen().lines(*lines)
+
+
+async def follow(
+    thread: ThreadHandle, begin: Callable[[], Awaitable[TurnHandle]], view: TurnView
+) -> EndedTurn:
+    async with attending([thread], lambda: view.activity):
+        turn = await begin()
+        async for event in turn:
+            view.show(event)
+        return await turn.wait(check=False)
+
+
+@asynccontextmanager
+async def attending(
+    threads: Sequence[ThreadHandle], activity: Callable[[], str]
+) -> AsyncIterator[None]:
+    """Keep a status line going. Ctrl-C interrupts these threads; a second one gives up on them."""
+
+    async def interrupt(thread: ThreadHandle) -> None:
+        with suppress(ThreadforkError):
+            await thread.interrupt()
+
+    async def watch(signals: AsyncIterator[signal.Signals]) -> None:
+        await anext(signals)
+        for thread in threads:
+            tasks.start_soon(interrupt, thread)
+        await anext(signals)
+        raise click.Abort
+
+    async def tick() -> None:
+        began = anyio.current_time()
+        while True:
+            await anyio.sleep(limits.STATUS_SECONDS)
+            elapsed = anyio.current_time() - began
+            frame = _SPINNER[int(elapsed / limits.STATUS_SECONDS) % len(_SPINNER)]
+            screen().status(f"{frame} {activity()} ({int(elapsed)}s, Ctrl-C stops)")
+
+    before = signal.getsignal(signal.SIGINT)
+    try:
+        with anyio.open_signal_receiver(signal.SIGINT) as signals:
+            async with task_group() as tasks:
+                tasks.start_soon(watch, signals)
+                tasks.start_soon(tick)
+                yield
+                tasks.cancel_scope.cancel()
+    finally:
+        signal.signal(signal.SIGINT, before)
+        screen().end_line()

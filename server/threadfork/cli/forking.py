@@ -1,0 +1,181 @@
+"""`threadfork fork`, `checkpoints` and `restore`."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import click
+
+from threadfork.cli import naming, transcript
+from threadfork.cli.completion import thread_argument
+from threadfork.cli.reading import when
+from threadfork.cli.screen import screen
+from threadfork.cli.serving import served, settings
+from threadfork.cli.terminal import (
+    confirm,
+    hint,
+    json_option,
+    note,
+    path_for_people,
+    print_json,
+    say,
+    table,
+    yes_option,
+)
+from threadfork_client import Client, ThreadHandle
+from threadfork_protocol.checkpoints import Checkpoint
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def fork_options(command: F) -> F:
+    for option in (
+        click.option(
+            "--on-too-large",
+            type=click.Choice(["compact", "isolate", "refuse"]),
+            help="If the history is too large for the model [default: compact].",
+        ),
+        click.option(
+            "--files",
+            type=click.Choice(["turn", "current", "head"]),
+            help="Which files it gets [default: those of the turn if one is named, else current].",
+        ),
+        click.option("--copy", is_flag=True, help="Give it its own files, as a plain copy."),
+        click.option("-w", "--worktree", is_flag=True, help="Give it its own files, with git."),
+        click.option("--checkpoint", metavar="N", help="Fork just before this compaction."),
+        click.option("--before", metavar="TURN", help="The first turn not to inherit."),
+        click.option("--at", metavar="TURN", help="The last turn to inherit [default: the last]."),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command()
+@thread_argument
+@click.option("-n", "--name", help="The fork's name.")
+@fork_options
+@json_option("the fork")
+@served
+async def fork(client: Client, given: str, name: str | None, as_json: bool, **how: Any) -> None:
+    """Branch a thread, with its own files if you like, and print the fork's id.
+
+    A TURN or a checkpoint is its number, as `show` and `checkpoints` give it, or its id.
+    -1 is the last.
+
+    \b
+    threadfork fork build --name plan-b --worktree
+    threadfork fork build --at 4 --worktree    # the talk and the files, as after turn 4
+    """
+    child = await make_fork(client, await naming.find_thread(client, given), name, **how)
+    if as_json:
+        print_json(child.info)
+        return
+    say(child.id)
+    if child.info.workspace_fork:
+        hint(f"Its files are in {path_for_people(child.info.cwd)}")
+    hint(f"To go on in it: threadfork chat -t {naming.short(child.id)}")
+
+
+async def make_fork(
+    client: Client,
+    parent: ThreadHandle,
+    name: str | None,
+    *,
+    at: str | None,
+    before: str | None,
+    checkpoint: str | None,
+    worktree: bool,
+    copy: bool,
+    files: Literal["turn", "current", "head"] | None,
+    on_too_large: Literal["compact", "isolate", "refuse"] | None,
+    flagged: bool = True,
+) -> ThreadHandle:
+    if sum(cut is not None for cut in (at, before, checkpoint)) > 1:
+        raise click.UsageError("give only one of --at, --before and --checkpoint")
+    if worktree and copy:
+        raise click.UsageError("--worktree cannot be combined with --copy")
+    child = await parent.fork(
+        name,
+        at=None if at is None else await naming.find_turn(client, parent.id, at),
+        before=None if before is None else await naming.find_turn(client, parent.id, before),
+        checkpoint=(
+            None if checkpoint is None else (await naming.find_checkpoint(parent, checkpoint)).id
+        ),
+        workspace="copy" if copy else worktree,
+        files=files,
+        on_too_large=on_too_large,
+        **(settings() if flagged else {}),
+    )
+    for warning in child.warnings:
+        screen().warn(warning)
+    return child
+
+
+@click.command()
+@thread_argument
+@click.argument("which", metavar="[N]", required=False)
+@json_option("an array of checkpoints, or the one")
+@served
+async def checkpoints(client: Client, given: str, which: str | None, as_json: bool) -> None:
+    """List a thread's compactions, or print the summary of one.
+
+    Each is a point to go back to, with all that the model knew just before it.
+
+    \b
+    threadfork fork THREAD --checkpoint N    branches from there
+    threadfork restore THREAD N              takes the thread itself back
+    """
+    thread = await naming.find_thread(client, given)
+    if which is not None:
+        checkpoint = await naming.find_checkpoint(thread, which)
+        if as_json:
+            print_json(checkpoint)
+        else:
+            say(*transcript.lines_of(checkpoint.summary))
+    elif as_json:
+        print_json(await thread.checkpoints())
+    else:
+        list_checkpoints(await thread.checkpoints())
+
+
+def list_checkpoints(found: list[Checkpoint]) -> None:
+    if not found:
+        note("No checkpoints: the thread has not been compacted.")
+        return
+    rows = [
+        (
+            str(len(found) - place),
+            naming.shown_id(each.id),
+            when(each.created_at),
+            each.reason,
+            f"{each.tokens_before:,} -> {each.tokens_after:,}",
+            each.summary,
+        )
+        for place, each in enumerate(found)
+    ]
+    table(("N", "ID", "TAKEN", "REASON", "TOKENS", "SUMMARY"), rows)
+
+
+@click.command()
+@thread_argument
+@click.argument("which", metavar="N")
+@yes_option
+@json_option("the thread and the kept fork's id")
+@served
+async def restore(client: Client, given: str, which: str, yes: bool, as_json: bool) -> None:
+    """Take a thread back to just before a compaction.
+
+    N is a number or an id from `threadfork checkpoints`. What came later is kept as a fork.
+    No file is changed.
+    """
+    await restore_thread(await naming.find_thread(client, given), which, yes, as_json)
+
+
+async def restore_thread(thread: ThreadHandle, which: str, yes: bool, as_json: bool) -> None:
+    checkpoint, named = await naming.find_checkpoint(thread, which), naming.mention(thread.info)
+    confirm(f"Take {named} back, and keep its later turns as a fork?", yes)
+    result = await thread.restore(checkpoint.id)
+    if as_json:
+        print_json(result)
+    else:
+        kept = naming.shown_id(result.kept_thread_id)
+        say(f"Restored {named}. What came later is kept as the fork {kept}.")

@@ -1,0 +1,157 @@
+"""`threadfork diff`, `merge` and `workspace`."""
+
+import sys
+
+import click
+
+from threadfork.cli import naming, transcript
+from threadfork.cli.completion import thread_argument
+from threadfork.cli.failures import Failure
+from threadfork.cli.screen import screen
+from threadfork.cli.serving import served
+from threadfork.cli.terminal import (
+    confirm,
+    count,
+    hint,
+    json_option,
+    note,
+    paint,
+    path_for_people,
+    print_json,
+    say,
+    table,
+    yes_option,
+)
+from threadfork.cli.text import one_line, plain
+from threadfork_client import Client, MergeConflict, ThreadHandle
+from threadfork_protocol import methods
+from threadfork_protocol.workspaces import ThreadWorkspaceRemoveParams
+
+
+@click.command()
+@thread_argument
+@click.option("--stat", is_flag=True, help="Only name the files.")
+@click.option("--raw", is_flag=True, help="Keep control characters, for `git apply`.")
+@json_option("the files and the diff")
+@served
+async def diff(client: Client, given: str, stat: bool, raw: bool, as_json: bool) -> None:
+    """Show what changed in a fork's own files since it was made or last merged."""
+    if raw and sys.stdout.isatty():
+        raise click.UsageError("--raw writes only to a file or a pipe")
+    thread = await naming.find_thread(client, given)
+    if as_json:
+        print_json(await thread.diff())
+    else:
+        await show_diff(thread, stat=stat, raw=raw)
+
+
+async def show_diff(thread: ThreadHandle, *, stat: bool = False, raw: bool = False) -> None:
+    changes = await thread.diff()
+    for warning in changes.warnings:
+        screen().warn(warning)
+    if not changes.files:
+        hint("No changes.")
+    elif stat:
+        say(*map(transcript.file_line, changes.files))
+    elif sys.stdout.isatty():
+        lines = transcript.lines_of(changes.diff)
+        say(*(paint(line, transcript.diff_style(line)) for line in lines))
+    else:  # CRLF stays, or the patch would not apply
+        text = changes.diff if raw else "\r\n".join(map(plain, changes.diff.split("\r\n")))
+        click.echo(text.encode(), nl=False)
+        if text != changes.diff:
+            screen().warn("Control characters were replaced. --raw keeps them.")
+
+
+@click.command()
+@thread_argument
+@click.option("-n", "--dry-run", is_flag=True, help="Only say what would happen.")
+@json_option("the outcome")
+@served
+async def merge(client: Client, given: str, dry_run: bool, as_json: bool) -> None:
+    """Merge a fork's own files back into the folder that they came from.
+
+    Your edits since the fork are kept, and no commit is made. On a conflict nothing is changed,
+    and the exit code is 3.
+    """
+    await merge_thread(await naming.find_thread(client, given), dry_run, as_json)
+
+
+async def merge_thread(thread: ThreadHandle, dry_run: bool, as_json: bool) -> None:
+    try:
+        result = await thread.merge(dry_run=dry_run)
+    except MergeConflict as conflict:
+        if as_json:
+            print_json(conflict.result)
+        raise
+    for warning in result.warnings:
+        screen().warn(warning)
+    if as_json:
+        print_json(result)
+    elif not result.files:
+        note("Nothing to merge.")
+    else:
+        say(*map(transcript.file_line, result.files))
+        assert thread.info.workspace_fork
+        into = path_for_people(thread.info.workspace_fork.source_path)
+        done = "Would merge" if dry_run else "Merged"
+        note(f"{done} {count(len(result.files), 'file')} into {into}.")
+
+
+@click.group()
+def workspace() -> None:
+    """List and remove the files that forks own."""
+
+
+@workspace.command("list")
+@click.option("-a", "--all", "removed", is_flag=True, help="List removed workspaces too.")
+@json_option("an array of workspaces")
+@served
+async def list_workspaces(client: Client, removed: bool, as_json: bool) -> None:
+    """List workspaces, also those of archived and deleted threads."""
+    found = [
+        each
+        for each in await client.workspaces()
+        if removed or each.workspace_fork.status != "removed"
+    ]
+    rows = [
+        (naming.shown_id(each.thread_id), own.status, own.name or "-", path_for_people(own.path))
+        for each in found
+        for own in [each.workspace_fork]
+    ]
+    if as_json:
+        print_json(found)
+    elif rows:
+        table(("THREAD", "STATUS", "NAME", "PATH"), rows, whole=True)
+    else:
+        hint("No workspaces. `threadfork fork --worktree` makes one.")
+
+
+@workspace.command()
+@thread_argument
+@click.option("-f", "--force", is_flag=True, help="Even with unmerged work, which is set aside.")
+@yes_option
+@json_option("the workspace")
+@served
+async def remove(client: Client, given: str, force: bool, yes: bool, as_json: bool) -> None:
+    """Remove a fork's own files. The thread stays readable."""
+    owned = {each.thread_id: each.workspace_fork for each in await client.workspaces()}
+    stored = {each.id: each for each in await naming.stored_threads(client)}
+    deleted = {
+        thread_id: naming.Candidate(thread_id, own.name, "deleted")
+        for thread_id, own in owned.items()
+        if own.status != "removed"
+    }
+    thread_id = naming.choose(given, list((deleted | stored).values()))
+    if thread_id not in owned:
+        raise Failure(f"thread {naming.short(thread_id)} has no workspace of its own")
+    path = owned[thread_id].path
+    confirm(f"Remove {path_for_people(path)}{', with any unmerged work' * force}?", yes)
+    params = ThreadWorkspaceRemoveParams(thread_id=thread_id, confirm_path=path, force=force)
+    result = await client.request(methods.THREAD_WORKSPACE_REMOVE, params)
+    if as_json:
+        print_json(result)
+        return
+    say(f"Removed {path_for_people(path)}.")
+    if result.recovery:
+        say(f"Its unmerged work is kept: {one_line(result.recovery)}")

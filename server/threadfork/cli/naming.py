@@ -1,0 +1,128 @@
+"""How people name threads, turns and checkpoints, and the names that they are shown."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from threadfork.cli import limits
+from threadfork.cli.failures import Failure
+from threadfork.cli.terminal import clip, count, paint
+from threadfork.cli.text import one_line
+from threadfork.ids import is_uuid
+from threadfork.limits import PAGE_MAX
+from threadfork_client import Client, ThreadHandle, ThreadNotFound
+from threadfork_protocol import methods
+from threadfork_protocol.checkpoints import Checkpoint
+from threadfork_protocol.history import ThreadTurnsListParams
+from threadfork_protocol.threads import Thread
+
+_NUMBER = re.compile(rf"-?[0-9]{{1,{limits.SHORT_ID_CHARS - 1}}}")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: str
+    name: str | None
+    about: str
+
+
+def short(full_id: str) -> str:
+    """The end of a UUIDv7 is random. Its start is the time, which its neighbours share."""
+    return full_id[-limits.SHORT_ID_CHARS :] if is_uuid(full_id) else one_line(full_id)
+
+
+def shown_id(full_id: str) -> str:
+    return short(full_id) if sys.stdout.isatty() else one_line(full_id)
+
+
+def own_name(name: str | None) -> str | None:
+    """`plan B` of `cats (fork: plan B)`: what was typed when the fork was made."""
+    if name and name.endswith(")") and " (fork: " in name:
+        return name[:-1].rpartition(" (fork: ")[2]
+    return name and name.removeprefix("fork: ")
+
+
+def mention(thread: Thread) -> str:
+    title = clip(thread.name or thread.preview, limits.TITLE_CELLS)
+    return paint(short(thread.id), "yellow") + (f' "{title}"' if title else "")
+
+
+def candidates_of(threads: Iterable[Thread], mark: str = "") -> list[Candidate]:
+    return [
+        Candidate(
+            thread.id,
+            thread.name,
+            clip(thread.name or thread.preview, limits.TITLE_CELLS)
+            + ", a fork" * bool(thread.forked_from_id and own_name(thread.name) == thread.name)
+            + mark,
+        )
+        for thread in threads
+    ]
+
+
+async def stored_threads(client: Client) -> list[Candidate]:
+    archived = candidates_of(await client.threads(archived=True), ", archived")
+    return candidates_of(await client.threads()) + archived
+
+
+async def find_thread(client: Client, given: str) -> ThreadHandle:
+    if is_uuid(given.lower()):
+        try:
+            return await client.thread(given.lower())
+        except ThreadNotFound:
+            raise Failure(f"no thread has the id {given}") from None
+    return await client.thread(choose(given, await stored_threads(client)))
+
+
+def choose(given: str, candidates: Sequence[Candidate]) -> str:
+    """A name as typed comes before one in another case, and both come before part of an id."""
+    word = given.strip()
+    folded = word.casefold()
+    tests: list[Callable[[Candidate], bool]] = [
+        lambda each: word in (each.name, own_name(each.name)),
+        lambda each: folded in ((name := (each.name or "").casefold()), own_name(name)),
+        lambda each: _fits(folded, each.id),
+    ]
+    for test in tests if word else ():
+        found = [each for each in candidates if test(each)]
+        if len(found) == 1:
+            return found[0].id
+        if found:
+            named = [f"{short(each.id)} ({each.about})" for each in found[: limits.CANDIDATES]]
+            more = f" and {len(found) - len(named):,} more" if len(found) > len(named) else ""
+            raise Failure(f"{given!r} fits {len(found):,} threads: {', '.join(named)}{more}")
+    raise Failure(f"no thread has the name or id {given!r} (`threadfork list --all` shows them)")
+
+
+async def find_turn(client: Client, thread_id: str, given: str) -> str:
+    params = ThreadTurnsListParams(
+        thread_id=thread_id, limit=PAGE_MAX, sort_direction="asc", items_view="notLoaded"
+    )
+    pages = client.pages(methods.THREAD_TURNS_LIST, params)
+    return _numbered("turn", given, [turn.id async for page in pages for turn in page.data])
+
+
+async def find_checkpoint(thread: ThreadHandle, given: str) -> Checkpoint:
+    found = {each.id: each for each in reversed(await thread.checkpoints())}
+    return found[_numbered("checkpoint", given, list(found))]
+
+
+def _numbered(noun: str, given: str, ids: Sequence[str]) -> str:
+    """1 is the first and -1 the last. Anything else is an id, or part of one."""
+    if _NUMBER.fullmatch(given):
+        if 0 < abs(number := int(given)) <= len(ids):
+            return ids[number - 1 if number > 0 else number]
+        raise Failure(f"there is no {noun} {given}: the thread has {count(len(ids), noun)}")
+    found = [given] if given in ids else [each for each in ids if _fits(given.lower(), each)]
+    if len(found) == 1:
+        return found[0]
+    if not found:
+        raise Failure(f"the thread has no {noun} with the id {given!r}")
+    named = ", ".join(map(short, found[: limits.CANDIDATES]))
+    more = ", …" * (len(found) > limits.CANDIDATES)
+    raise Failure(f"{given!r} fits {count(len(found), noun)}: {named}{more}")
+
+
+def _fits(part: str, full_id: str) -> bool:
+    return bool(part) and (full_id.startswith(part) or short(full_id).startswith(part))

@@ -1,0 +1,189 @@
+"""`threadfork list`, `show` and `tree`."""
+
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+
+import click
+
+from threadfork.cli import naming, transcript
+from threadfork.cli.completion import thread_argument
+from threadfork.cli.screen import screen
+from threadfork.cli.serving import served
+from threadfork.cli.terminal import (
+    count,
+    hint,
+    json_option,
+    paint,
+    path_for_people,
+    print_json,
+    say,
+    table,
+)
+from threadfork.cli.text import one_line
+from threadfork_client import Client, ThreadHandle
+from threadfork_protocol import methods
+from threadfork_protocol.history import ThreadTurnsListParams, ThreadTurnsListResponse
+from threadfork_protocol.threads import Thread
+from threadfork_protocol.turns import Turn
+
+_PAGE = 100  # turns; the first are on the screen while the rest are read
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+@click.command("list")
+@click.option("--archived", is_flag=True, help="List archived threads instead.")
+@click.option("-a", "--all", "both", is_flag=True, help="List archived threads too.")
+@click.option("--here", is_flag=True, help="Only threads that work in this folder.")
+@click.option("-n", "--limit", metavar="N", type=click.IntRange(1), help="Only the latest N.")
+@json_option("an array of threads")
+@served
+async def list_(
+    client: Client, archived: bool, both: bool, here: bool, limit: int | None, as_json: bool
+) -> None:
+    """List threads, the last changed first.
+
+    A terminal gets short ids. Elsewhere a row is the whole id, the time, the kind and the title,
+    with tabs between them.
+    """
+    found = [
+        (thread, shelf)
+        for shelf in ((False, True) if both else (archived,))
+        for thread in await client.threads(
+            archived=shelf, cwd=os.getcwd() if here else None, limit=limit
+        )
+    ]
+    found = sorted(found, key=lambda each: -each[0].updated_at)[:limit]
+    if as_json:
+        print_json([thread for thread, _ in found])
+    elif found:
+        table(("ID", "CHANGED", "KIND", "TITLE"), [_row(*each) for each in found])
+    else:
+        hint("No archived threads." if archived else "No threads. `threadfork chat` starts one.")
+
+
+@click.command()
+@thread_argument
+@click.option("-n", "--last", metavar="N", type=click.IntRange(1), help="Only the last N turns.")
+@click.option("--full", is_flag=True, help="With reasoning, and whole outputs and patches.")
+@json_option("the thread with its turns")
+@served
+async def show(client: Client, given: str, last: int | None, full: bool, as_json: bool) -> None:
+    """Show a thread's turns, inherited ones included.
+
+    The turns are numbered as `threadfork fork --at` takes them.
+    """
+    thread = await naming.find_thread(client, given)
+    if not as_json:
+        say(*_heading(thread.info))
+        await show_turns(client, thread, last, full=full)
+    elif last:
+        pages = [page async for page in _pages(client, thread.id, last)]
+        turns = [turn for page in pages for turn in page.data]
+        gaps = [gap for page in pages for gap in page.history_gaps]
+        print_json(thread.info.model_copy(update={"turns": turns, "history_gaps": gaps}))
+    else:
+        print_json(await thread.read())
+
+
+@click.command()
+@thread_argument
+@json_option("an array of the family's threads")
+@served
+async def tree(client: Client, given: str, as_json: bool) -> None:
+    """Show a thread's whole family of forks."""
+    thread = await naming.find_thread(client, given)
+    if as_json:
+        print_json(await thread.tree())
+    else:
+        say(*transcript.tree_lines(await thread.tree(), thread.id))
+
+
+async def show_turns(
+    client: Client, thread: ThreadHandle, last: int | None, *, full: bool = False
+) -> None:
+    info, number = thread.info, 0
+    async for page in _pages(client, thread.id, last):
+        if last:
+            number = await _turns_before(thread, page)
+        for gap in page.history_gaps:
+            screen().warn(gap.message)
+        for turn in page.data:
+            number += 1
+            say("", *_turn_lines(turn, number, info.cwd, full))
+            if turn.id == info.forked_at_turn_id and info.forked_from_id:
+                parent = naming.shown_id(info.forked_from_id)
+                say("", paint(f"── forked here from {parent}; the turns above are inherited", "green"))
+
+
+def when(seconds: int) -> str:
+    moment = datetime.fromtimestamp(seconds).astimezone()
+    if not sys.stdout.isatty():
+        return moment.isoformat()
+    if (age := int(time.time()) - seconds) >= 14 * 86400:
+        return f"{moment:%Y-%m-%d}"
+    spans = (f"{count(age // size, unit)} ago" for unit, size in _UNITS if age >= size)
+    return next(spans, "just now")
+
+
+async def _pages(
+    client: Client, thread_id: str, last: int | None
+) -> AsyncIterator[ThreadTurnsListResponse]:
+    """Oldest first. The `last` turns come as one page."""
+    params = ThreadTurnsListParams(
+        thread_id=thread_id,
+        items_view="full",
+        limit=min(last or _PAGE, _PAGE),
+        sort_direction="desc" if last else "asc",
+    )
+    whole = ThreadTurnsListResponse(data=[])
+    async for page in client.pages(methods.THREAD_TURNS_LIST, params):
+        if not last:
+            yield page
+            continue
+        whole.data += page.data
+        whole.history_gaps += page.history_gaps
+        if len(whole.data) >= last:
+            break
+    if last:
+        yield whole.model_copy(update={"data": whole.data[:last][::-1]})
+
+
+async def _turns_before(thread: ThreadHandle, page: ThreadTurnsListResponse) -> int:
+    (total,) = (node.turn_count for node in await thread.tree() if node.id == thread.id)
+    return max(0, total - len(page.data))
+
+
+def _row(thread: Thread, archived: bool) -> Sequence[str]:
+    kind = "fork" if thread.forked_from_id else "thread"
+    if (workspace := thread.workspace_fork) and workspace.status == "active":
+        kind = "fork+files"
+    title = " · ".join(filter(None, (thread.name, thread.preview)))
+    return naming.shown_id(thread.id), when(thread.updated_at), kind + ",archived" * archived, title
+
+
+def _heading(thread: Thread) -> list[str]:
+    facts = {
+        "Name": thread.name and one_line(thread.name),
+        "Model": one_line(f"{thread.model or 'none'} ({thread.model_provider})"),
+        "Folder": path_for_people(thread.cwd),
+        "Fork of": thread.forked_from_id and naming.shown_id(thread.forked_from_id),
+    }
+    if workspace := thread.workspace_fork:
+        source = path_for_people(workspace.source_path)
+        facts["Files"] = f"its own ({one_line(workspace.provider)}, {workspace.status}), from {source}"
+    lines = [f"{label + ':':9}{text}" for label, text in facts.items() if text]
+    return [paint(f"Thread   {thread.id}", "yellow"), *lines]
+
+
+def _turn_lines(turn: Turn, number: int, cwd: str, full: bool) -> list[str]:
+    facts = [f"Turn {number}", naming.shown_id(turn.id)]
+    facts += [when(turn.started_at)] if turn.started_at else []
+    facts += {"completed": [], "inProgress": ["running"]}.get(turn.status, [turn.status])
+    lines = [paint(f"── {' · '.join(facts)}", "dim")]
+    lines += [line for item in turn.items for line in transcript.item_lines(item, cwd, full=full)]
+    if turn.error:
+        lines.append(paint(f"Failed: {one_line(turn.error.message)}", "red"))
+    return lines

@@ -1,0 +1,132 @@
+"""`threadfork run`, and what it shares with the other commands that take turns."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, Unpack
+
+import click
+
+from threadfork.cli import codex_flags, limits, naming
+from threadfork.cli.approving import Approver
+from threadfork.cli.completion import complete_thread
+from threadfork.cli.failures import Failure
+from threadfork.cli.following import TurnView, follow
+from threadfork.cli.screen import screen
+from threadfork.cli.serving import flag, served, settings
+from threadfork.cli.terminal import ctrl_c_raises, hint, json_option, note, print_json
+from threadfork.files.access import decoded
+from threadfork_client import Client, Prompt, Settings, ThreadHandle, TurnFailed
+from threadfork_protocol import methods
+from threadfork_protocol.base import Empty
+from threadfork_protocol.items import LocalImageInput
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def thread_options(command: F) -> F:
+    thread = click.option(
+        "-t",
+        "--thread",
+        "given",
+        metavar="THREAD",
+        shell_complete=complete_thread,
+        help="Go on from this thread.",
+    )
+    last = click.option("--last", is_flag=True, help="Go on from this folder's latest thread.")
+    return thread(last(command))
+
+
+def read_prompt(_: click.Context, __: click.Parameter, prompt: str | None) -> str | None:
+    if prompt == "-" and not click.get_current_context().resilient_parsing:
+        with ctrl_c_raises():
+            data = sys.stdin.buffer.read(limits.PROMPT_BYTES + 1) if sys.stdin else b""
+        if len(data) > limits.PROMPT_BYTES:
+            raise click.BadParameter(f"standard input is over {limits.PROMPT_BYTES >> 20} MiB")
+        prompt = decoded(data).strip("\n")
+    if prompt is not None and not prompt.strip():
+        raise click.BadParameter("it is empty")
+    return prompt
+
+
+@click.command()
+@click.argument("prompt", callback=read_prompt)
+@thread_options
+@click.option("--name", help="Give the thread this name.")
+@click.option("-q", "--quiet", is_flag=True, help="Do not show commands and patches.")
+@json_option("the thread's id and the ended turn")
+@codex_flags.before_subcommand
+@served
+async def run(
+    client: Client,
+    prompt: str,
+    given: str | None,
+    last: bool,
+    name: str | None,
+    quiet: bool,
+    as_json: bool,
+) -> None:
+    """Run one turn, and print the answer.
+
+    PROMPT may be - for standard input, which is not read otherwise. The answer goes to stdout,
+    and the agent's steps to stderr. Without a terminal, whatever needs approval is declined.
+    -C DIR works in another folder, and -i FILE attaches an image.
+
+    \b
+    threadfork run "Why does the build fail?" --name build
+    threadfork run -t build -s workspace-write "Fix it"
+    git diff | threadfork run -
+    """
+    thread = await open_thread(client, await chosen_thread(client, given, last), name)
+    view = TurnView(thread.info.cwd, answers=not as_json, steps=not quiet)
+    turn = await follow(thread, partial(thread.send, with_images(prompt)), view)
+    if as_json:
+        print_json({"threadId": thread.id, "turn": turn})
+    if turn.status == "failed":
+        raise TurnFailed(turn)
+    if turn.status == "interrupted":
+        note("Interrupted.")
+    if not (quiet or as_json):
+        hint(f"To go on: threadfork run -t {naming.short(thread.id)} PROMPT")
+    if turn.status == "interrupted":
+        raise click.Abort
+
+
+async def chosen_thread(client: Client, given: str | None, last: bool) -> ThreadHandle | None:
+    if given is not None and last:
+        raise click.UsageError("--thread cannot be combined with --last")
+    if given is not None:
+        return await naming.find_thread(client, given)
+    if not last:
+        return None
+    folder = settings().get("cwd") or os.getcwd()
+    if not (found := await client.threads(cwd=folder, limit=1)):
+        raise Failure(f"no thread has worked in {folder} yet")
+    return await client.thread(found[0].id)
+
+
+async def open_thread(
+    client: Client, stored: ThreadHandle | None, name: str | None = None, **more: Unpack[Settings]
+) -> ThreadHandle:
+    """Load a thread, or start one, under the flags and with approvals going to the terminal."""
+    if stored:
+        thread = await client.thread(stored.id, on_approval=Approver().ask)
+        await thread.resume(**settings() | more)
+    else:
+        thread = await client.start(on_approval=Approver().ask, **settings() | more)
+    if name is not None:
+        await thread.rename(name)
+    screen().warn_of_config()
+    return thread
+
+
+def with_images(prompt: str) -> Prompt:
+    return [prompt, *(LocalImageInput(path=os.path.abspath(path)) for path in flag("image"))]
+
+
+async def split_model(client: Client, given: str) -> tuple[str | None, str]:
+    """`PROVIDER:MODEL`, or a model's name, which may hold a colon itself."""
+    provider, _, model = given.partition(":")
+    known = (await client.request(methods.MODEL_PROVIDER_LIST, Empty())).data
+    return (provider, model) if model and any(p.id == provider for p in known) else (None, given)

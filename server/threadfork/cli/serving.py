@@ -1,0 +1,147 @@
+"""Gives a command a server of its own, and a client of it."""
+
+import json
+import os
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial, wraps
+from typing import IO, Any, Concatenate, ParamSpec, TypeVar
+
+import anyio
+import click
+from anyio.abc import TaskGroup
+
+from threadfork.cli import codex_flags
+from threadfork.cli.failures import CONFLICT, Failure
+from threadfork.cli.options import home_options
+from threadfork.cli.screen import screen
+from threadfork.config.overrides import from_flags
+from threadfork_client import (
+    Client,
+    MergeConflict,
+    Notice,
+    RequestError,
+    ServerClosed,
+    Settings,
+    ThreadforkError,
+    spawn,
+)
+from threadfork_protocol import methods
+from threadfork_protocol.base import JsonObject
+
+A = ParamSpec("A")
+T = TypeVar("T")
+
+_ADVICE = {
+    "thread-archived": "`threadfork unarchive` does that",
+    "thread-has-writer": "close it there, or go on in a `threadfork fork` of it",
+    "history-damaged": "`threadfork repair` accepts the loss",
+    "not-a-git-repository": "--copy works in any folder",
+    "not-a-workspace-fork": "`threadfork fork --worktree` makes a fork that has one",
+    "unmerged-changes": "`threadfork merge` it first, or add --force",
+}
+_LAST_WORDS_BYTES = 4096
+
+
+def served(body: Callable[Concatenate[Client, A], Awaitable[None]]) -> Callable[A, None]:
+    """Makes a click callback of an async function whose first argument is the client."""
+
+    @home_options
+    @wraps(body)
+    def command(*args: A.args, **kwargs: A.kwargs) -> None:
+        with_server(lambda client: body(client, *args, **kwargs))
+
+    return command
+
+
+def with_server(body: Callable[[Client], Awaitable[T]]) -> T:
+    given = click.get_current_context().meta
+    home = given["home"][-1] if given.get("home") else None
+    start = partial(spawn, home=home, config=_overrides(), on_notice=_hear)
+
+    async def session(log: IO[bytes]) -> T:
+        async with start(stderr=None if os.environ.get("THREADFORK_DEBUG") else log) as client:
+            return await body(client)
+
+    # The server's log repeats what its replies and warnings say, so only its end is of use.
+    with tempfile.TemporaryFile() as log:
+        try:
+            return anyio.run(session, log)
+        except ServerClosed as error:
+            raise Failure(": ".join([str(error), *_last_line(log)])) from None
+        except ThreadforkError as error:
+            raise failure_of(error) from None
+
+
+def failure_of(error: ThreadforkError) -> Failure:
+    if isinstance(error, MergeConflict):
+        return Failure(str(error), CONFLICT)
+    if isinstance(error, RequestError) and (advice := _ADVICE.get(error.reason or "")):
+        return Failure(f"{error.message} ({advice})")
+    return Failure(str(error))
+
+
+def flag(name: str) -> list[str]:
+    """The values of one of Codex's flags, on either side of the command's name."""
+    values: list[str] = click.get_current_context().meta.get(codex_flags._GIVEN, {}).get(name, [])
+    return values
+
+
+def settings() -> Settings:
+    """The flags again, for a request: a stored thread keeps its settings unless one says so."""
+    chosen: Settings = {"config": json.loads(json.dumps(_flags(), default=str)) or None}
+    if folders := flag("cd"):
+        chosen["cwd"] = _folder(folders[-1], "-C")
+    if folders := flag("add_dir"):
+        chosen["runtime_workspace_roots"] = [_folder(each, "--add-dir") for each in folders]
+    return chosen
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[TaskGroup]:
+    """One that raises its first error as itself."""
+    try:
+        async with anyio.create_task_group() as tasks:
+            yield tasks
+    except BaseExceptionGroup as group:
+        raise group.exceptions[0] from None
+
+
+def _folder(path: str, option: str) -> str:
+    if not os.path.isdir(path):
+        raise click.BadParameter(f"{path} is not a folder", param_hint=option)
+    return os.path.abspath(path)
+
+
+def _written() -> JsonObject:
+    try:
+        return from_flags(click.get_current_context().meta.get("config", ()))
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="-c") from None
+
+
+def _flags() -> JsonObject:
+    return codex_flags.with_codex_flags(_written())
+
+
+def _overrides() -> list[str]:
+    """Each `-c` as it was typed, and then what the other flags add, which is text or a switch."""
+    written, flags = _written(), _flags()
+    added: dict[str, Any] = {k: v for k, v in flags.items() if k not in written and k != "features"}
+    for feature in (*flag("enable"), *flag("disable")):
+        added[f"features.{feature}"] = feature not in flag("disable")
+    typed = click.get_current_context().meta.get("config", ())
+    return [*typed, *(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in added.items())]
+
+
+def _hear(notice: Notice) -> None:
+    if warning := notice.read(methods.WARNING):
+        screen().warn(warning.message)
+    elif problem := notice.read(methods.CONFIG_WARNING):
+        screen().config_warning = problem.summary
+
+
+def _last_line(log: IO[bytes]) -> list[str]:
+    log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+    return log.read().decode(errors="replace").strip().splitlines()[-1:]

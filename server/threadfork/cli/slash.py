@@ -1,0 +1,148 @@
+"""The commands of a chat."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import click
+
+from threadfork.cli import forking, merging, naming, running, transcript
+from threadfork.cli.conversation import Conversation
+from threadfork.cli.failures import Failure
+from threadfork.cli.reading import show_turns
+from threadfork.cli.terminal import hint, note, paint, say
+
+Action = Callable[[Conversation, str], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class _Command:
+    usage: str  # in brackets if it may be left out
+    summary: str
+    action: Action
+
+
+COMMANDS: dict[str, _Command] = {}
+_ALIASES = {"exit": "quit", "q": "quit", "?": "help"}
+_KEYS = {
+    "!COMMAND": "Run a command yourself, unconfined. The agent is told its output.",
+    "\\ at a line's end": "Go on in a new line.",
+    "Ctrl-C": "Stop the turn, or clear the line.",
+}
+
+
+async def obey(talk: Conversation, name: str, rest: str) -> None:
+    if not (command := COMMANDS.get(_ALIASES.get(name, name))):
+        close = get_close_matches(name, COMMANDS, 1)
+        advice = f"did you mean /{close[0]}?" if close else "/help lists the commands"
+        raise Failure(f"there is no /{name}; {advice}")
+    if bool(rest) != bool(command.usage) and not command.usage.startswith("["):
+        raise Failure(f"/{name} takes {command.usage or 'nothing more'}")
+    await command.action(talk, rest)
+
+
+def _command(name: str, usage: str, summary: str) -> Callable[[Action], Action]:
+    def register(action: Action) -> Action:
+        COMMANDS[name] = _Command(usage, summary, action)
+        return action
+
+    return register
+
+
+@click.command(add_help_option=False)
+@click.argument("words", nargs=-1)
+@forking.fork_options
+def _fork_line() -> None:
+    """Only parses."""
+
+
+@_command("fork", "[NAME] [--at N] [-w]", "Go on in a fork; with -w, one that has its own files.")
+async def _fork(talk: Conversation, rest: str) -> None:
+    how = _fork_line.make_context("/fork", rest.split()).params
+    name, parent = " ".join(how.pop("words")) or None, talk.thread
+    await talk.move_to(await forking.make_fork(talk.client, parent, name, flagged=False, **how))
+    await talk.introduce()
+    hint(f"You are in the fork. `/switch {naming.short(parent.id)}` goes back.")
+
+
+@_command("tree", "", "Show this thread's family of forks.")
+async def _tree(talk: Conversation, _: str) -> None:
+    say(*transcript.tree_lines(await talk.thread.tree(), talk.thread.id))
+
+
+@_command("switch", "THREAD", "Go on in another thread, by name or id.")
+async def _switch(talk: Conversation, rest: str) -> None:
+    stored = await naming.find_thread(talk.client, rest)
+    await talk.move_to(await running.open_thread(talk.client, stored))
+    await talk.introduce(recap=True)
+
+
+@_command("new", "[NAME]", "Start a new thread.")
+async def _new(talk: Conversation, rest: str) -> None:
+    await talk.move_to(await running.open_thread(talk.client, None, rest or None))
+    await talk.introduce()
+
+
+@_command("name", "NAME", "Name this thread.")
+async def _name(talk: Conversation, rest: str) -> None:
+    await talk.thread.rename(rest)
+
+
+@_command("show", "[N]", "Show the numbered turns, or the last N.")
+async def _show(talk: Conversation, rest: str) -> None:
+    last = click.IntRange(1).convert(rest, None, None) if rest else None
+    if talk.stored:
+        await show_turns(talk.client, talk.thread, last)
+    else:
+        note("No turns yet.")
+
+
+@_command("diff", "", "Show what changed in this fork's own files.")
+async def _diff(talk: Conversation, _: str) -> None:
+    await merging.show_diff(talk.thread)
+
+
+@_command("merge", "[THREAD]", "Merge this fork's files back, or another's.")
+async def _merge(talk: Conversation, rest: str) -> None:
+    thread = await naming.find_thread(talk.client, rest) if rest else talk.thread
+    await merging.merge_thread(thread, dry_run=False, as_json=False)
+
+
+@_command("compact", "", "Replace the model's context with a summary.")
+async def _compact(talk: Conversation, _: str) -> None:
+    await talk.compact()
+
+
+@_command("checkpoints", "", "List the compactions. `/fork --checkpoint N` branches there.")
+async def _checkpoints(talk: Conversation, _: str) -> None:
+    forking.list_checkpoints(await talk.thread.checkpoints() if talk.stored else [])
+
+
+@_command("restore", "N", "Go back to just before a compaction.")
+async def _restore(talk: Conversation, rest: str) -> None:
+    await forking.restore_thread(talk.thread, rest, yes=False, as_json=False)
+
+
+@_command("model", "[PROVIDER:]NAME", "Use another model from the next turn on.")
+async def _model(talk: Conversation, rest: str) -> None:
+    if rest:
+        provider, model = await running.split_model(talk.client, rest)
+        await talk.change(model=model, model_provider=provider)
+    await talk.introduce()
+
+
+@_command("status", "", "Show the model, the sandbox, the folder and the context's size.")
+async def _status(talk: Conversation, _: str) -> None:
+    await talk.introduce()
+
+
+@_command("help", "", "Show this.")
+async def _help(talk: Conversation, _: str) -> None:
+    rows = {f"/{name} {each.usage}": each.summary for name, each in COMMANDS.items()} | _KEYS
+    size = max(map(len, rows))
+    note(*(f"{paint(usage.ljust(size), 'cyan')}  {summary}" for usage, summary in rows.items()))
+
+
+@_command("quit", "", "Leave, as Ctrl-D does.")
+async def _quit(talk: Conversation, _: str) -> None:
+    talk.over = True

@@ -1,0 +1,164 @@
+"""Items, patches and families of forks, as lines that are safe on a terminal."""
+
+import json
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from threadfork.cli import limits
+from threadfork.cli.naming import own_name, shown_id
+from threadfork.cli.terminal import clip, count, paint
+from threadfork.cli.text import one_line, plain
+from threadfork_protocol import actions, items
+from threadfork_protocol.threads import ThreadTreeNode
+from threadfork_protocol.workspaces import ChangedFile
+
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_DIFF_STYLES = {"diff ": "bold", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"}
+_STATUS_STYLES = {"added": "green", "deleted": "red", "modified": "yellow", "renamed": "cyan"}
+_VERBS = {"add": "Add", "update": "Edit", "delete": "Delete"}
+
+
+def lines_of(text: str) -> list[str]:
+    return plain(text).rstrip("\n").split("\n") if text else []
+
+
+def item_lines(item: items.ThreadItem, cwd: str, *, full: bool = False) -> list[str]:
+    """Without `full`, reasoning is left out and long output is cut."""
+    match item:
+        case items.UserMessageItem():
+            said = lines_of("\n".join(map(_input_text, item.content)))
+            return [paint(f"> {line}", "cyan") for line in said]
+        case items.AgentMessageItem():
+            return lines_of(item.text)
+        case items.ReasoningItem():
+            thought = "\n".join(item.summary or item.content) if full else ""
+            return [paint(line, "dim") for line in lines_of(thought)]
+        case actions.CommandExecutionItem():
+            return [*command_lines(item), *outcome_lines(item, full=full)]
+        case actions.FileChangeItem():
+            shown = change_lines(item.changes, cwd, full=full)
+            return shown if item.status == "completed" else [*shown, *_ending(item.status)]
+        case actions.McpToolCallItem() | actions.DynamicToolCallItem():
+            arguments = json.dumps(item.arguments, ensure_ascii=False)
+            call = f"{one_line(item.tool)} {one_line(arguments) if full else clip(arguments, 200)}"
+            result = _gutter(lines_of(_result_text(item)), full)
+            return [f"{paint('Call', 'magenta')} {call}", *result, *_ending(item.status)]
+        case actions.ImageViewItem():
+            return [f"{paint('View', 'magenta')} {_relative(item.path, cwd)}"]
+        case actions.ContextCompactionItem():
+            return [paint("The context was compacted, and a checkpoint was kept.", "dim")]
+        case actions.EnteredReviewModeItem():
+            return [paint(f"Review: {one_line(item.review)}", "dim")]
+    return []
+
+
+def as_typed(command: str) -> str:
+    """Without the shell that runs it."""
+    if re.match(r"\S*/(ba|z|da)?sh -l?c ", command):
+        try:
+            _, _, command = shlex.split(command)
+        except ValueError:
+            return command
+    return command
+
+
+def command_lines(item: actions.CommandExecutionItem) -> list[str]:
+    first, *rest = lines_of(as_typed(item.command)) or [""]
+    return [f"{paint('$', 'magenta')} {paint(first, 'bold')}", *(f"  {line}" for line in rest)]
+
+
+def outcome_lines(item: actions.CommandExecutionItem, *, full: bool) -> list[str]:
+    output = lines_of(_COLOURS.sub("", item.aggregated_output or ""))
+    shown = _gutter([line.rstrip("\ufffd") for line in output], full)
+    return [*shown, *_ending(f"exit code {item.exit_code}" if item.exit_code else item.status)]
+
+
+def change_lines(changes: Sequence[actions.FileUpdateChange], cwd: str, *, full: bool) -> list[str]:
+    shown = []
+    for change in changes:
+        moved = f" -> {_relative(to, cwd)}" if (to := change.kind.move_path) else ""
+        verb = paint(_VERBS[change.kind.type], "magenta")
+        shown.append(f"{verb} {_relative(change.path, cwd)}{moved}")
+        mark = {"add": "+", "delete": "-"}.get(change.kind.type, "")  # these hold the file's text
+        diff = [mark + line for line in lines_of(change.diff)]
+        kept = diff if full else diff[: 2 * limits.OUTPUT_LINES]
+        shown += [f"  {paint(line, diff_style(line))}" for line in kept]
+        if len(kept) < len(diff):
+            shown.append(paint(f"  … {count(len(diff) - len(kept), 'more line')}", "dim"))
+    return shown
+
+
+def diff_style(line: str) -> str:
+    return next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), "")
+
+
+def file_line(file: ChangedFile) -> str:
+    moved = f"{one_line(file.old_path)} -> " if file.old_path else ""
+    letter = paint(file.status[0].upper(), _STATUS_STYLES[file.status])
+    return f"{letter} {moved}{one_line(file.path)}"
+
+
+def tree_lines(family: Sequence[ThreadTreeNode], current: str) -> Iterator[str]:
+    nodes = {node.id: node for node in family}
+    children = defaultdict(list)
+    for node in family:
+        children[node.forked_from_id if node.forked_from_id in nodes else None].append(node)
+    stack = [(root, "", "") for root in reversed(children[None])]
+    while stack:
+        node, lead, indent = stack.pop()
+        parent = nodes.get(node.forked_from_id or "")
+        mark = paint("*", "green") if node.id == current else " "
+        yield f"{mark} {paint(lead, 'dim')}{_node_text(node, parent)}"
+        indent = indent[-3 * limits.TREE_DEPTH :]
+        for place, child in enumerate(reversed(children[node.id])):
+            branch, below = ("├─ ", "│  ") if place else ("└─ ", "   ")
+            stack.append((child, indent + branch, indent + below))
+
+
+def _node_text(node: ThreadTreeNode, parent: ThreadTreeNode | None) -> str:
+    title = node.name or node.preview
+    if parent:
+        title = (own_name(node.name) if node.name != parent.name else None) or "(unnamed)"
+    facts = ["deleted"] if node.deleted else [count(node.turn_count, "turn")]
+    facts += ["archived"] * (node.archived and not node.deleted)
+    if workspace := node.workspace_fork:
+        facts.append("own files" + f" {workspace.status}" * (workspace.status != "active"))
+    parts = [paint(shown_id(node.id), "yellow"), clip(title, limits.TITLE_CELLS) * (not node.deleted)]
+    return "  ".join(filter(None, [*parts, paint(", ".join(facts), "dim")]))
+
+
+def _input_text(part: items.UserInput) -> str:
+    match part:
+        case items.TextInput():
+            return part.text
+        case items.ImageInput():
+            return "[image]"
+        case items.LocalImageInput():
+            return f"[image {part.path}]"
+    return f"[{part.type} {part.name}]"
+
+
+def _result_text(item: actions.McpToolCallItem | actions.DynamicToolCallItem) -> str:
+    if isinstance(item, actions.DynamicToolCallItem):
+        return "\n".join(getattr(part, "text", "[image]") for part in item.content_items or ())
+    if item.result:
+        return "\n".join(str(part.get("text", "[image]")) for part in item.result.content)
+    return item.error.message if item.error else ""
+
+
+def _gutter(lines: list[str], full: bool) -> list[str]:
+    if not full and (hidden := len(lines) - limits.OUTPUT_LINES) > 1:
+        lines = [f"… {count(hidden, 'earlier line')}", *lines[hidden:]]
+    cut = (line if full or len(line) <= 400 else f"{line[:400]}…" for line in lines)
+    return [paint(f"  │ {line}", "dim") for line in cut]
+
+
+def _ending(status: str) -> list[str]:
+    return [] if status in ("completed", "inProgress") else [paint(f"  {status}", "red")]
+
+
+def _relative(path: str, cwd: str) -> str:
+    return one_line(path.removeprefix(os.path.join(cwd, "")))
