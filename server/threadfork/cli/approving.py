@@ -43,6 +43,7 @@ class Approver:
             return "decline"
         async with self._one_at_a_time:
             screen().lines(*_request_lines(who, approval))
+            screen().asked.add(approval.item_id)
             screen().asking = True
             try:
                 return await _decision()

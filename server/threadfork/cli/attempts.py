@@ -44,12 +44,16 @@ def compare(attempts: Sequence[Attempt]) -> None:
 
     cells = shutil.get_terminal_size((_PIPE_CELLS, 0)).columns
     coloured = sys.stdout.isatty() and wants_colour()
-    console = Console(width=cells, force_terminal=coloured, color_system="standard" if coloured else None)
+    console = Console(
+        width=cells, force_terminal=coloured, color_system="standard" if coloured else None
+    )
     rows = -(-len(attempts) // max(1, cells // limits.COLUMN_CELLS))
     abreast = -(-len(attempts) // rows)
     for first in range(0, len(attempts), abreast):
         some = attempts[first : first + abreast]
-        grid = Table(box=box.ROUNDED, show_lines=True, expand=True, border_style="dim", header_style="")
+        grid = Table(
+            box=box.ROUNDED, show_lines=True, expand=True, border_style="dim", header_style=""
+        )
         for attempt in some:
             grid.add_column(_heading(attempt), ratio=1, overflow="fold")
         for part in (_answer, _files, _patch):
@@ -97,7 +101,9 @@ def _files(attempt: Attempt) -> "Text":
 
 def _patch(attempt: Attempt) -> "Text":
     lines = [
-        (line.rpartition(" b/")[2], "bold") if line.startswith("diff ") else (line, transcript.diff_style(line))
+        (line.rpartition(" b/")[2], "bold")
+        if line.startswith("diff ")
+        else (line, transcript.diff_style(line))
         for line in _hunks(attempt)
     ]
     return _text(lines, limits.COMPARED_DIFF_LINES)

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from contextlib import nullcontext
 
 import click
 

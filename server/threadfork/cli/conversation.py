@@ -12,12 +12,12 @@ from threadfork.cli import limits, naming, running
 from threadfork.cli.approving import echoing
 from threadfork.cli.following import TurnView, follow
 from threadfork.cli.reading import show_turns
+from threadfork.cli.screen import screen
 from threadfork.cli.terminal import can_ask, clip, hint, note, paint, path_for_people
 from threadfork.cli.text import one_line
 from threadfork_client import Client, Settings, ThreadHandle, TurnFailed, TurnHandle
 
 _LABEL_CELLS = 24
-_NEARLY_FULL = 0.7  # of the model's window
 
 
 class Conversation:
@@ -25,7 +25,6 @@ class Conversation:
         self.client = client
         self.thread = thread
         self.over = False
-        self.context: str | None = None
         self._has_turns = False
         self._first = True
 
@@ -40,6 +39,13 @@ class Conversation:
         """A new thread has no file until it has a turn or a name."""
         info = self.thread.info
         return self._has_turns or bool(info.preview or info.name or info.forked_from_id)
+
+    @property
+    def context(self) -> str | None:
+        if not (usage := screen().usage.get(self.thread.id)):
+            return None
+        window = usage.model_context_window
+        return f"{usage.last.total_tokens:,}{f' of {window:,}' if window else ''} tokens"
 
     async def relatives(self) -> list[str]:
         """Words for the threads of this family, to complete."""
@@ -61,7 +67,7 @@ class Conversation:
         """The thread that is left is released, so that an editor can open it."""
         if thread.id != self.thread.id:
             await self.thread.release()
-            self.context, self._has_turns = None, False
+            self._has_turns = False
         self.thread = thread
 
     async def change(self, **settings: Unpack[Settings]) -> None:
@@ -79,6 +85,9 @@ class Conversation:
 
     async def compact(self) -> None:
         await self._take_turn(self.thread.compact)
+        if taken := await self.thread.checkpoints():
+            note(f"Compacted from {taken[0].tokens_before:,} to {taken[0].tokens_after:,} tokens.")
+            hint(f"`/fork --checkpoint {len(taken)}` branches from just before this.")
 
     async def _take_turn(self, begin: Callable[[], Awaitable[TurnHandle]]) -> None:
         view = TurnView(self.thread.info.cwd)
@@ -90,8 +99,3 @@ class Conversation:
         if turn.status == "interrupted":
             note(paint("Interrupted.", "yellow"))
             raise click.Abort
-        if usage := view.usage:
-            used, window = usage.last.total_tokens, usage.model_context_window
-            self.context = f"{used:,} of {window:,} tokens" if window else f"{used:,} tokens"
-            if window and used > _NEARLY_FULL * window:
-                hint(f"The context holds {self.context}. /compact makes room.")

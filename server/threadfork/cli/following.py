@@ -10,7 +10,7 @@ import click
 from threadfork.cli import limits, transcript
 from threadfork.cli.screen import screen
 from threadfork.cli.serving import task_group
-from threadfork.cli.terminal import paint
+from threadfork.cli.terminal import clip, paint
 from threadfork.cli.text import one_line
 from threadfork_client import EndedTurn, ThreadforkError, ThreadHandle, TurnEvent, TurnHandle
 from threadfork_protocol import actions, items, tools, turns
@@ -24,7 +24,6 @@ class TurnView:
 
     def __init__(self, cwd: str, *, answers: bool = True, steps: bool = True) -> None:
         self.activity = "Working"
-        self.usage: turns.ThreadTokenUsage | None = None
         self._cwd = cwd
         self._answers = answers
         self._steps = steps
@@ -46,8 +45,9 @@ class TurnView:
                 self._step([paint("Plan", "magenta"), *(f"  {line}" for line in plan)])
             case turns.ErrorNotification(will_retry=True):
                 screen().lines(f"{paint('Retrying:', 'yellow')} {one_line(event.error.message)}")
-            case turns.ThreadTokenUsageUpdatedNotification():
-                self.usage = event.token_usage
+            case tools.CommandExecutionOutputDeltaNotification() if event.delta.strip():
+                latest = transcript.output_lines(event.delta.strip().splitlines()[-1])
+                self.activity = f"Running: {clip(''.join(latest), limits.TITLE_CELLS)}"
 
     def _begin(self, item: items.ThreadItem) -> None:
         match item:
@@ -55,6 +55,7 @@ class TurnView:
                 self.activity = "Thinking"
             case actions.ContextCompactionItem():
                 self.activity = "Compacting"
+                self._step([paint("Compacting the context…", "dim")])
             case actions.CommandExecutionItem():
                 self.activity = "Running"
                 if item.source != "userShell":
@@ -69,7 +70,11 @@ class TurnView:
                 screen().end_line()
             case actions.CommandExecutionItem() if item.id == self._last_command:
                 self._step(transcript.outcome_lines(item, full=item.source == "userShell"))
-            case items.AgentMessageItem() | items.UserMessageItem():
+            case actions.FileChangeItem() if item.id in screen().asked:
+                self._step(transcript.ending(item.status))
+            case (
+                items.AgentMessageItem() | items.UserMessageItem() | actions.ContextCompactionItem()
+            ):
                 pass
             case _:
                 self._step(transcript.item_lines(item, self._cwd))

@@ -1,11 +1,12 @@
 """`threadfork fork`, `checkpoints` and `restore`."""
 
+import re
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 import click
 
-from threadfork.cli import naming, transcript
+from threadfork.cli import limits, naming, transcript
 from threadfork.cli.completion import thread_argument
 from threadfork.cli.reading import when
 from threadfork.cli.screen import screen
@@ -51,11 +52,11 @@ def fork_options(command: F) -> F:
 
 @click.command()
 @thread_argument
-@click.option("-n", "--name", help="The fork's name.")
+@click.option("-n", "--name", help="The fork's name [default: its parent's, with a number].")
 @fork_options
 @json_option("the fork")
 @served
-async def fork(client: Client, given: str, name: str | None, as_json: bool, **how: Any) -> None:
+async def fork(client: Client, /, given: str, name: str | None, as_json: bool, **how: Any) -> None:
     """Branch a thread, with its own files if you like, and print the fork's id.
 
     A TURN or a checkpoint is its number, as `show` and `checkpoints` give it, or its id.
@@ -93,6 +94,9 @@ async def make_fork(
         raise click.UsageError("give only one of --at, --before and --checkpoint")
     if worktree and copy:
         raise click.UsageError("--worktree cannot be combined with --copy")
+    if name is None and (taken := naming.own_name(parent.info.name)):  # or two would share it
+        stem = re.sub(r"-[0-9]+$", "", taken)[: limits.TITLE_CELLS]
+        (name,) = await naming.free_names(client, stem, 1)
     child = await parent.fork(
         name,
         at=None if at is None else await naming.find_turn(client, parent.id, at),

@@ -2,7 +2,7 @@
 
 import click
 
-from threadfork.cli.completion import complete_thread, thread_argument
+from threadfork.cli.completion import thread_argument
 from threadfork.cli.naming import find_thread, mention, short
 from threadfork.cli.serving import served
 from threadfork.cli.terminal import confirm, hint, json_option, note, print_json, say, yes_option

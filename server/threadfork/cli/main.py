@@ -71,7 +71,9 @@ class _LazyGroup(click.Group):
         if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
-            hint = "".join(f" Did you mean {n!r}?" for n in get_close_matches(args[0], _COMMANDS, 1))
+            hint = "".join(
+                f" Did you mean {n!r}?" for n in get_close_matches(args[0], _COMMANDS, 1)
+            )
             ctx.fail(f"No such command {args[0]!r}.{hint}")
         return super().resolve_command(ctx, args)
 
@@ -111,7 +113,9 @@ class _LazyGroup(click.Group):
             if ctx.invoked_subcommand == "app-server" or os.environ.get("THREADFORK_DEBUG"):
                 raise
             bug = f"unexpected {type(error).__name__}: {error} (THREADFORK_DEBUG=1 shows where)"
-            raise failures.Failure(one_line(str(error) if isinstance(error, OSError) else bug)) from None
+            raise failures.Failure(
+                one_line(str(error) if isinstance(error, OSError) else bug)
+            ) from None
 
 
 def _brief(error: click.ClickException) -> click.ClickException:
@@ -119,7 +123,11 @@ def _brief(error: click.ClickException) -> click.ClickException:
         return error
     message = one_line(error.format_message())
     if not isinstance(error, click.UsageError):
-        return failures.Failure(message, error.exit_code)
+        return (
+            type(error)(message)
+            if isinstance(error, failures.Failure)
+            else failures.Failure(message)
+        )
     if error.ctx:
         stop = "" if message.endswith((".", "?", ")")) else "."
         message += f"{stop} See `{error.ctx.command_path} --help`."

@@ -54,16 +54,24 @@ def candidates_of(threads: Iterable[Thread], mark: str = "") -> list[Candidate]:
             thread.id,
             thread.name,
             clip(thread.name or thread.preview, limits.TITLE_CELLS)
-            + ", a fork" * bool(thread.forked_from_id and own_name(thread.name) == thread.name)
+            + ", a fork" * bool(thread.forked_from_id and "fork: " not in (thread.name or ""))
             + mark,
         )
         for thread in threads
     ]
 
 
-async def stored_threads(client: Client) -> list[Candidate]:
-    archived = candidates_of(await client.threads(archived=True), ", archived")
-    return candidates_of(await client.threads()) + archived
+async def stored_threads(client: Client, search: str | None = None) -> list[Candidate]:
+    archived = candidates_of(await client.threads(archived=True, search=search), ", archived")
+    return candidates_of(await client.threads(search=search)) + archived
+
+
+async def free_names(client: Client, stem: str, wanted: int) -> list[str]:
+    """`STEM-1` and so on, numbered on from those in use, so that each stands for one thread."""
+    numbered = re.compile(rf"{re.escape(stem)}-([0-9]{{1,9}})")
+    names = (own_name(each.name) or "" for each in await stored_threads(client, stem))
+    used = max((int(found[1]) for name in names if (found := numbered.fullmatch(name))), default=0)
+    return [f"{stem}-{used + number}" for number in range(1, wanted + 1)]
 
 
 async def find_thread(client: Client, given: str) -> ThreadHandle:

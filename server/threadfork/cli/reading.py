@@ -115,7 +115,10 @@ async def show_turns(
             say("", *_turn_lines(turn, number, info.cwd, full))
             if turn.id == info.forked_at_turn_id and info.forked_from_id:
                 parent = naming.shown_id(info.forked_from_id)
-                say("", paint(f"── forked here from {parent}; the turns above are inherited", "green"))
+                say(
+                    "",
+                    paint(f"── forked here from {parent}; the turns above are inherited", "green"),
+                )
 
 
 def when(seconds: int) -> str:
@@ -173,7 +176,9 @@ def _heading(thread: Thread) -> list[str]:
     }
     if workspace := thread.workspace_fork:
         source = path_for_people(workspace.source_path)
-        facts["Files"] = f"its own ({one_line(workspace.provider)}, {workspace.status}), from {source}"
+        facts["Files"] = (
+            f"its own ({one_line(workspace.provider)}, {workspace.status}), from {source}"
+        )
     lines = [f"{label + ':':9}{text}" for label, text in facts.items() if text]
     return [paint(f"Thread   {thread.id}", "yellow"), *lines]
 

@@ -16,7 +16,7 @@ from threadfork.cli.following import TurnView, follow
 from threadfork.cli.screen import screen
 from threadfork.cli.serving import flag, served, settings
 from threadfork.cli.terminal import ctrl_c_raises, hint, json_option, note, print_json
-from threadfork.files.access import decoded
+from threadfork.files.access import plain_text
 from threadfork_client import Client, Prompt, Settings, ThreadHandle, TurnFailed
 from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
@@ -44,7 +44,7 @@ def read_prompt(_: click.Context, __: click.Parameter, prompt: str | None) -> st
             data = sys.stdin.buffer.read(limits.PROMPT_BYTES + 1) if sys.stdin else b""
         if len(data) > limits.PROMPT_BYTES:
             raise click.BadParameter(f"standard input is over {limits.PROMPT_BYTES >> 20} MiB")
-        prompt = decoded(data).strip("\n")
+        prompt = plain_text(data).strip("\n")
     if prompt is not None and not prompt.strip():
         raise click.BadParameter("it is empty")
     return prompt

@@ -3,17 +3,25 @@
 import os
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
 from threadfork.cli.terminal import clip, paint, width
 from threadfork.cli.text import one_line, plain
+from threadfork_protocol.turns import ThreadTokenUsage
+
+if TYPE_CHECKING:
+    from threadfork.cli.wrapping import Wrapper
 
 
 class Screen:
     def __init__(self) -> None:
         self.config_warning: str | None = None
         self.asking = False
+        self.asked: set[str] = set()  # items that an approval has shown in full
+        self.usage: dict[str, ThreadTokenUsage] = {}  # by thread
+        self._wrapper: Wrapper | None = None
         self._warned: set[str] = set()
         self._mid_line = False
         self._status = ""
@@ -25,7 +33,7 @@ class Screen:
         self._held = "\r" if text.endswith("\r") else ""
         if shown := plain(text.removesuffix("\r")):
             self.status("")
-            click.echo(shown, nl=False)
+            click.echo(self._wrapped(shown) if sys.stdout.isatty() else shown, nl=False)
             self._mid_line = not shown.endswith("\n")
 
     def end_line(self) -> None:
@@ -33,7 +41,7 @@ class Screen:
         if self._mid_line:
             self._mid_line = False
             click.echo()
-        self._held = ""
+        self._held, self._wrapper = "", None
 
     def lines(self, *lines: str) -> None:
         """Lines that are safe already, on stderr. They break no answer that goes to a file."""
@@ -62,6 +70,12 @@ class Screen:
             self._status = text
             shown = paint(clip(text, width() - 1), "dim") if text else ""
             click.echo(f"\r\x1b[K{shown}", nl=False, err=True)
+
+    def _wrapped(self, text: str) -> str:
+        from threadfork.cli.wrapping import Wrapper
+
+        self._wrapper = self._wrapper or Wrapper()
+        return self._wrapper.feed(text, width())
 
 
 def screen() -> Screen:

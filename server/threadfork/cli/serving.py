@@ -13,7 +13,7 @@ import click
 from anyio.abc import TaskGroup
 
 from threadfork.cli import codex_flags
-from threadfork.cli.failures import CONFLICT, Failure
+from threadfork.cli.failures import Conflict, Failure
 from threadfork.cli.options import home_options
 from threadfork.cli.screen import screen
 from threadfork.config.overrides import from_flags
@@ -34,7 +34,7 @@ A = ParamSpec("A")
 T = TypeVar("T")
 
 _ADVICE = {
-    "thread-archived": "`threadfork unarchive` does that",
+    "thread-archived": "see `threadfork unarchive`",
     "thread-has-writer": "close it there, or go on in a `threadfork fork` of it",
     "history-damaged": "`threadfork repair` accepts the loss",
     "not-a-git-repository": "--copy works in any folder",
@@ -76,7 +76,7 @@ def with_server(body: Callable[[Client], Awaitable[T]]) -> T:
 
 def failure_of(error: ThreadforkError) -> Failure:
     if isinstance(error, MergeConflict):
-        return Failure(str(error), CONFLICT)
+        return Conflict(str(error))
     if isinstance(error, RequestError) and (advice := _ADVICE.get(error.reason or "")):
         return Failure(f"{error.message} ({advice})")
     return Failure(str(error))
@@ -140,6 +140,8 @@ def _hear(notice: Notice) -> None:
         screen().warn(warning.message)
     elif problem := notice.read(methods.CONFIG_WARNING):
         screen().config_warning = problem.summary
+    elif tokens := notice.read(methods.THREAD_TOKEN_USAGE_UPDATED):
+        screen().usage[tokens.thread_id] = tokens.token_usage
 
 
 def _last_line(log: IO[bytes]) -> list[str]:

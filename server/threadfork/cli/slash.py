@@ -90,9 +90,10 @@ async def _name(talk: Conversation, rest: str) -> None:
 
 @_command("show", "[N]", "Show the numbered turns, or the last N.")
 async def _show(talk: Conversation, rest: str) -> None:
-    last = click.IntRange(1).convert(rest, None, None) if rest else None
+    if rest and not (rest.isdecimal() and int(rest)):
+        raise Failure("/show takes a number of turns")
     if talk.stored:
-        await show_turns(talk.client, talk.thread, last)
+        await show_turns(talk.client, talk.thread, int(rest) if rest else None)
     else:
         note("No turns yet.")
 

@@ -59,7 +59,7 @@ def hint(text: str) -> None:
         note(paint(text, "dim"))
 
 
-def print_json(value: WireModel | Sequence[WireModel] | dict[str, Any]) -> None:
+def print_json(value: WireModel | Sequence[object] | dict[str, Any]) -> None:
     def as_received(model: WireModel) -> Any:
         return model.model_dump(mode="json", exclude_unset=True)
 
@@ -67,7 +67,7 @@ def print_json(value: WireModel | Sequence[WireModel] | dict[str, Any]) -> None:
 
 
 def width() -> int:
-    return shutil.get_terminal_size().columns
+    return max(20, shutil.get_terminal_size().columns)
 
 
 def clip(text: str, cells: int) -> str:

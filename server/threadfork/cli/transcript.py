@@ -16,7 +16,14 @@ from threadfork_protocol.threads import ThreadTreeNode
 from threadfork_protocol.workspaces import ChangedFile
 
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_DIFF_STYLES = {"diff ": "bold", "+++ ": "bold", "--- ": "bold", "@@": "cyan", "+": "green", "-": "red"}
+_DIFF_STYLES = {
+    "diff ": "bold",
+    "+++ ": "bold",
+    "--- ": "bold",
+    "@@": "cyan",
+    "+": "green",
+    "-": "red",
+}
 _STATUS_STYLES = {"added": "green", "deleted": "red", "modified": "yellow", "renamed": "cyan"}
 _VERBS = {"add": "Add", "update": "Edit", "delete": "Delete"}
 
@@ -40,16 +47,16 @@ def item_lines(item: items.ThreadItem, cwd: str, *, full: bool = False) -> list[
             return [*command_lines(item), *outcome_lines(item, full=full)]
         case actions.FileChangeItem():
             shown = change_lines(item.changes, cwd, full=full)
-            return shown if item.status == "completed" else [*shown, *_ending(item.status)]
+            return shown if item.status == "completed" else [*shown, *ending(item.status)]
         case actions.McpToolCallItem() | actions.DynamicToolCallItem():
             arguments = json.dumps(item.arguments, ensure_ascii=False)
             call = f"{one_line(item.tool)} {one_line(arguments) if full else clip(arguments, 200)}"
             result = _gutter(lines_of(_result_text(item)), full)
-            return [f"{paint('Call', 'magenta')} {call}", *result, *_ending(item.status)]
+            return [f"{paint('Call', 'magenta')} {call}", *result, *ending(item.status)]
         case actions.ImageViewItem():
             return [f"{paint('View', 'magenta')} {_relative(item.path, cwd)}"]
         case actions.ContextCompactionItem():
-            return [paint("The context was compacted, and a checkpoint was kept.", "dim")]
+            return [paint("[compaction of the context]", "dim")]
         case actions.EnteredReviewModeItem():
             return [paint(f"Review: {one_line(item.review)}", "dim")]
     return []
@@ -70,10 +77,14 @@ def command_lines(item: actions.CommandExecutionItem) -> list[str]:
     return [f"{paint('$', 'magenta')} {paint(first, 'bold')}", *(f"  {line}" for line in rest)]
 
 
+def output_lines(output: str) -> list[str]:
+    """Without its colours, and with each state of a progress bar on a line of its own."""
+    return lines_of(re.sub(r"\r+\n?", "\n", _COLOURS.sub("", output)))
+
+
 def outcome_lines(item: actions.CommandExecutionItem, *, full: bool) -> list[str]:
-    output = lines_of(_COLOURS.sub("", item.aggregated_output or ""))
-    shown = _gutter([line.rstrip("\ufffd") for line in output], full)
-    return [*shown, *_ending(f"exit code {item.exit_code}" if item.exit_code else item.status)]
+    shown = _gutter(output_lines(item.aggregated_output or ""), full)
+    return [*shown, *ending(f"exit code {item.exit_code}" if item.exit_code else item.status)]
 
 
 def change_lines(changes: Sequence[actions.FileUpdateChange], cwd: str, *, full: bool) -> list[str]:
@@ -126,7 +137,10 @@ def _node_text(node: ThreadTreeNode, parent: ThreadTreeNode | None) -> str:
     facts += ["archived"] * (node.archived and not node.deleted)
     if workspace := node.workspace_fork:
         facts.append("own files" + f" {workspace.status}" * (workspace.status != "active"))
-    parts = [paint(shown_id(node.id), "yellow"), clip(title, limits.TITLE_CELLS) * (not node.deleted)]
+    parts = [
+        paint(shown_id(node.id), "yellow"),
+        clip(title, limits.TITLE_CELLS) * (not node.deleted),
+    ]
     return "  ".join(filter(None, [*parts, paint(", ".join(facts), "dim")]))
 
 
@@ -156,7 +170,7 @@ def _gutter(lines: list[str], full: bool) -> list[str]:
     return [paint(f"  │ {line}", "dim") for line in cut]
 
 
-def _ending(status: str) -> list[str]:
+def ending(status: str) -> list[str]:
     return [] if status in ("completed", "inProgress") else [paint(f"  {status}", "red")]
 
 

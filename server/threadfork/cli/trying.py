@@ -1,6 +1,5 @@
 """`threadfork try`: one prompt in several forks at once."""
 
-import sys
 from collections import Counter
 
 import click
@@ -13,7 +12,6 @@ from threadfork.cli.following import attending
 from threadfork.cli.screen import screen
 from threadfork.cli.serving import served, settings, task_group
 from threadfork.cli.terminal import clip, count, json_option, note, print_json
-from threadfork.cli import codex_flags
 from threadfork_client import (
     Client,
     NotAGitRepository,
@@ -71,7 +69,7 @@ async def try_(
     forks = forks or (len(models) if len(models) > 1 else _USUAL_FORKS)
     if forks < len(models):
         raise click.UsageError(f"{count(forks, 'fork')} cannot try {len(models)} models")
-    choices = [await running.split_model(client, model) for model in models] or [(None, None)]
+    choices = [await running.split_model(client, model) for model in models]
     parent = await running.chosen_thread(client, given, last)
     parent = parent or await client.start(clip(prompt, limits.TITLE_CELLS), **settings())
     labels: dict[str, str] = {}
@@ -79,8 +77,8 @@ async def try_(
     screen().warn_of_config()
 
     attempts = []
-    for place, label in enumerate(await _free_names(client, name, forks)):
-        provider, model = choices[place % len(choices)]
+    for place, label in enumerate(await naming.free_names(client, name, forks)):
+        provider, model = choices[place % len(choices)] if choices else (None, None)
         chosen: Settings = {**settings(), "model": model, "model_provider": provider}
         screen().status(f"Making {label}")
         attempts.append(Attempt(label, fork := await _fork(parent, label, copy, chosen)))
@@ -97,14 +95,6 @@ async def try_(
         raise click.Abort
     if not ends["completed"]:
         raise Failure(f"every fork failed; the first with: {attempts[0].problem}")
-
-
-async def _free_names(client: Client, stem: str, wanted: int) -> list[str]:
-    """Numbered on from earlier tries, so that each name stands for one thread."""
-    names = (naming.own_name(each.name) or "" for each in await naming.stored_threads(client))
-    ends = (name.removeprefix(f"{stem}-") for name in names if name.startswith(f"{stem}-"))
-    used = max((int(end) for end in ends if end.isdecimal()), default=0)
-    return [f"{stem}-{used + number}" for number in range(1, wanted + 1)]
 
 
 async def _fork(parent: ThreadHandle, label: str, copy: bool, chosen: Settings) -> ThreadHandle:
