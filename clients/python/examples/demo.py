@@ -1,17 +1,24 @@
-"""Fork a thread, archive its parent, restart the server, and go on in the fork.
+"""Fork a conversation and outlive its parent; then fork files, merge one way back, and go back.
 
-It works in a scratch home, with the model of your own config.toml if you have one.
+It works in a scratch folder, with the model of your own config.toml if you have one.
 """
 
+import json
 import os
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
-import anyio
+from threadfork_client import MergeConflict, ThreadforkError
+from threadfork_client.sync import Client, ThreadHandle, spawn
 
-from threadfork_client import Client, ThreadforkError, spawn
+Server = Callable[[], AbstractContextManager[Client]]
 
 
 def own_config() -> Path | None:
@@ -31,45 +38,103 @@ def size_of(path: str | None) -> str:
     return f"{os.path.getsize(path or ''):,} bytes"
 
 
-async def ask(client: Client, thread_id: str, prompt: str) -> None:
+def menu_in(thread: ThreadHandle) -> str:
+    return ", ".join(Path(thread.info.cwd, "menu.txt").read_text().split())
+
+
+def ask(thread: ThreadHandle, prompt: str) -> None:
     print(f"   you    {prompt}\n   agent  ", end="")
-    turn = await client.run_turn(thread_id, prompt, on_text=show)
+    for text in thread.stream(prompt):
+        show(text)
     print()
-    if turn.error:
-        raise ThreadforkError(turn.error.message)
 
 
-async def demo(home: Path) -> None:
-    async with spawn(home=home) as client:
-        parent = await client.start_thread()
-        print(f"1. Start a thread on model {parent.model} (provider {parent.model_provider})")
-        await ask(client, parent.id, "My cat's name is Marzipan. Please remember it.")
-        await ask(client, parent.id, "She is three years old.")
+def edit(thread: ThreadHandle, label: str, command: str) -> str:
+    """A command of the user's is a turn too, and needs no model. Returns the turn's id."""
+    print(f"   {label:7}$ {command}")
+    return thread.shell(command).wait().id
+
+
+def fork_a_conversation(server: Server, project: Path) -> None:
+    with server() as client:
+        parent = client.start(cwd=project)
+        model, provider = parent.info.model, parent.info.model_provider
+        print(f"1. Start a thread on model {model} (provider {provider})")
+        ask(parent, "My cat's name is Marzipan. Please remember it.")
+        ask(parent, "She is three years old.")
 
         began = time.perf_counter()
-        fork = await client.fork_thread(parent.id, name="second try")
+        fork = parent.fork("second try")
         print(f"\n2. Fork it: {(time.perf_counter() - began) * 1000:.0f} ms")
-        print(f"   the parent's file  {size_of(parent.path)}, and it grows with each turn")
-        print(f"   the fork's file    {size_of(fork.path)}, however long the parent is")
+        print(f"   the parent's file  {size_of(parent.info.path)}, and it grows with each turn")
+        print(f"   the fork's file    {size_of(fork.info.path)}, however long the parent is")
 
-        await client.archive_thread(parent.id)
-        archived = Path((await client.read_thread(parent.id)).path or "")
+        parent.archive()
+        archived = Path(parent.read().path or "")
         print(f"\n3. Archive the parent: its file moves to {archived.parent.name}/")
 
-    async with spawn(home=home) as client:
-        await client.resume_thread(fork.id)
-        inherited = len((await client.read_thread(fork.id)).turns)
-        print(f"\n4. Restart the server and resume the fork: it has {inherited} inherited turns")
+    with server() as client:
+        fork = client.thread(fork.id)
+        inherited = len(fork.read().turns)
+        print(f"\n4. Restart the server and open the fork: it has {inherited} inherited turns")
         print("\n5. Go on in the fork")
-        await ask(client, fork.id, "What is my cat's name?")
+        ask(fork, "What is my cat's name?")
+
+
+def fork_files(client: Client, project: Path) -> None:
+    print("\n6. Change a git project in two turns")
+    main = client.start(cwd=project)
+    first = edit(main, "main", "echo tuna > menu.txt")
+    edit(main, "main", "echo milk >> menu.txt")
+
+    print("\n7. Try two ways, each in a fork with its own files")
+    forks = {food: main.fork(food, workspace=True) for food in ("salmon", "cheese")}
+    for food, fork in forks.items():
+        edit(fork, food, f"echo {food} >> menu.txt")
+    for label, thread in {"main": main, **forks}.items():
+        print(f"   {label:7}has {menu_in(thread)}")
+
+    print("\n8. See what the salmon fork changed")
+    diff = forks["salmon"].diff().diff
+    print(*(f"   {line}" for line in diff[diff.index("--- ") :].splitlines()), sep="\n")
+
+    forks["salmon"].merge()
+    print(f"\n9. Merge it back: main has {menu_in(main)}")
+    try:
+        forks["cheese"].merge()
+    except MergeConflict as conflict:
+        print(f"   Merge cheese too: {conflict}")
+
+    past = main.fork("turn 1", at=first, workspace=True)
+    print(f"\n10. Go back to turn 1, with its files: that fork has {menu_in(past)}")
+    print(f"    main still has {menu_in(main)}")
+
+
+def demo(scratch: Path) -> None:
+    home, project = scratch / "home", scratch / "project"
+    home.mkdir()
+    project.mkdir()
+    if config := own_config():
+        (home / "config.toml").symlink_to(config)
+    root = json.dumps(str(scratch / "workspaces"), ensure_ascii=False)
+    settings = [f"workspaces.root={root}", "workspaces.snapshots=true"]
+    server = partial(spawn, home=home, config=settings)
+
+    fork_a_conversation(server, project)
+    if not shutil.which("git"):
+        print("\nWith git installed, the demo goes on to forks that have their own files.")
+        return
+    subprocess.run(["git", "init", "-q", project], check=True)
+    with server() as client:
+        fork_files(client, project)
 
 
 def main() -> None:
+    for name in [name for name in os.environ if name.startswith("GIT_")]:
+        del os.environ[name]  # as in a hook, they would lead git to a real repository
     with tempfile.TemporaryDirectory(prefix="threadfork-demo-") as scratch:
-        if config := own_config():
-            Path(scratch, "config.toml").symlink_to(config)
         try:
-            anyio.run(demo, Path(scratch))
+            demo(Path(scratch))
         except ThreadforkError as error:
             sys.exit(f"The demo failed: {error}")
 

@@ -154,4 +154,4 @@ async def remove(client: Client, given: str, force: bool, yes: bool, as_json: bo
         return
     say(f"Removed {path_for_people(path)}.")
     if result.recovery:
-        say(f"Its unmerged work is kept: {one_line(result.recovery)}")
+        say(f"It was not all merged; {one_line(result.recovery)}")

@@ -3,16 +3,13 @@
 import os
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import click
 
 from threadfork.cli.terminal import clip, paint, width
 from threadfork.cli.text import one_line, plain
+from threadfork.cli.wrapping import Wrapper
 from threadfork_protocol.turns import ThreadTokenUsage
-
-if TYPE_CHECKING:
-    from threadfork.cli.wrapping import Wrapper
 
 
 class Screen:
@@ -21,7 +18,7 @@ class Screen:
         self.asking = False
         self.asked: set[str] = set()  # items that an approval has shown in full
         self.usage: dict[str, ThreadTokenUsage] = {}  # by thread
-        self._wrapper: Wrapper | None = None
+        self._wrapper = Wrapper()
         self._warned: set[str] = set()
         self._mid_line = False
         self._status = ""
@@ -33,7 +30,9 @@ class Screen:
         self._held = "\r" if text.endswith("\r") else ""
         if shown := plain(text.removesuffix("\r")):
             self.status("")
-            click.echo(self._wrapped(shown) if sys.stdout.isatty() else shown, nl=False)
+            click.echo(
+                self._wrapper.feed(shown, width()) if sys.stdout.isatty() else shown, nl=False
+            )
             self._mid_line = not shown.endswith("\n")
 
     def end_line(self) -> None:
@@ -41,7 +40,7 @@ class Screen:
         if self._mid_line:
             self._mid_line = False
             click.echo()
-        self._held, self._wrapper = "", None
+        self._held, self._wrapper = "", Wrapper()
 
     def lines(self, *lines: str) -> None:
         """Lines that are safe already, on stderr. They break no answer that goes to a file."""
@@ -70,12 +69,6 @@ class Screen:
             self._status = text
             shown = paint(clip(text, width() - 1), "dim") if text else ""
             click.echo(f"\r\x1b[K{shown}", nl=False, err=True)
-
-    def _wrapped(self, text: str) -> str:
-        from threadfork.cli.wrapping import Wrapper
-
-        self._wrapper = self._wrapper or Wrapper()
-        return self._wrapper.feed(text, width())
 
 
 def screen() -> Screen:

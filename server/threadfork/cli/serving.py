@@ -39,7 +39,7 @@ _ADVICE = {
     "history-damaged": "`threadfork repair` accepts the loss",
     "not-a-git-repository": "--copy works in any folder",
     "not-a-workspace-fork": "`threadfork fork --worktree` makes a fork that has one",
-    "unmerged-changes": "`threadfork merge` it first, or add --force",
+    "unmerged-changes": "see `threadfork merge` and --force",
 }
 _LAST_WORDS_BYTES = 4096
 

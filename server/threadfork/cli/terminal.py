@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
+from rich.cells import cell_len, set_cell_size
 
 from threadfork.cli.failures import Failure
 from threadfork.cli.text import one_line
@@ -72,8 +73,6 @@ def width() -> int:
 
 def clip(text: str, cells: int) -> str:
     """Text of any length and origin as one safe line, no wider than this."""
-    from rich.cells import cell_len, set_cell_size
-
     line = one_line(text[: 8 * max(cells, 100)])
     return line if cell_len(line) <= cells else f"{set_cell_size(line, max(cells - 1, 0))}…"
 
@@ -94,8 +93,6 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, whole: bool
         say(*("\t".join(map(one_line, row)) for row in rows))
         return
 
-    from rich.cells import cell_len, set_cell_size
-
     cells = [[one_line(cell) for cell in row] for row in (headings, *rows)]
     sizes = [max(cell_len(row[at]) for row in cells) for at in range(len(headings) - 1)]
     room = max(20, width() - sum(sizes) - 2 * len(sizes) - 1)
@@ -107,7 +104,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, whole: bool
 
 def can_ask() -> bool:
     """A job in the background has a terminal, and is stopped if it reads from it."""
-    if not (os.isatty(0) and os.isatty(2)):
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return False
     try:
         return os.tcgetpgrp(0) == os.getpgrp()
@@ -127,7 +124,7 @@ def ctrl_c_raises() -> Iterator[None]:
 
 def confirm(question: str, yes: bool) -> None:
     """Without a terminal, the command that named the thread is confirmation enough."""
-    if yes or not os.isatty(0):
+    if yes or not (sys.stdin and sys.stdin.isatty()):
         return
     try:
         with ctrl_c_raises():

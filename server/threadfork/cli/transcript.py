@@ -4,13 +4,15 @@ import json
 import os
 import re
 import shlex
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from threadfork.cli import limits
 from threadfork.cli.naming import own_name, shown_id
-from threadfork.cli.terminal import clip, count, paint
+from threadfork.cli.terminal import clip, count, paint, width
 from threadfork.cli.text import one_line, plain
+from threadfork.cli.wrapping import Wrapper
 from threadfork_protocol import actions, items
 from threadfork_protocol.threads import ThreadTreeNode
 from threadfork_protocol.workspaces import ChangedFile
@@ -39,7 +41,7 @@ def item_lines(item: items.ThreadItem, cwd: str, *, full: bool = False) -> list[
             said = lines_of("\n".join(map(_input_text, item.content)))
             return [paint(f"> {line}", "cyan") for line in said]
         case items.AgentMessageItem():
-            return lines_of(item.text)
+            return lines_of(_wrapped(plain(item.text)) if sys.stdout.isatty() else item.text)
         case items.ReasoningItem():
             thought = "\n".join(item.summary or item.content) if full else ""
             return [paint(line, "dim") for line in lines_of(thought)]
@@ -142,6 +144,10 @@ def _node_text(node: ThreadTreeNode, parent: ThreadTreeNode | None) -> str:
         clip(title, limits.TITLE_CELLS) * (not node.deleted),
     ]
     return "  ".join(filter(None, [*parts, paint(", ".join(facts), "dim")]))
+
+
+def _wrapped(text: str) -> str:
+    return Wrapper().feed(text, width())
 
 
 def _input_text(part: items.UserInput) -> str:
