@@ -43,6 +43,7 @@ RECENT_ROLLOUTS = 128  # outlines that are kept decoded
 BULLETIN_BYTES = 256 * KIB
 BULLETIN_TICK_MS = 500
 INDEX_BUSY_SECONDS = 5.0
+INDEX_RECHECK_PAGES = 2000  # a larger index has its integrity checked once a process
 INDEX_ATTEMPTS = 5
 RACY_FOLDER_NS = 2_000_000_000  # a folder's time this recent may hide a second change
 

@@ -196,16 +196,16 @@ def test_a_fork_is_named_after_its_parent(server):
 
 
 @pytest.mark.extension
-def test_a_fork_by_path_finds_a_parent_that_has_moved_but_none_outside_the_home(server, tmp_path):
+def test_a_fork_by_path_finds_a_parent_that_has_moved(server, tmp_path):
     parent = server.read(server.start("one"))
     outside = tmp_path / Path(parent["path"]).name
-    outside.write_bytes(Path(parent["path"]).read_bytes())
+    outside.write_text("no conversation")
     server.call("thread/archive", threadId=parent["id"])
 
     fork = server.call("thread/fork", path=parent["path"])["thread"]
 
     assert (fork["forkedFromId"], fork["turns"]) == (parent["id"], parent["turns"])
-    assert server.refusal("thread/fork", path=str(outside)).reason == "path-outside-home"
+    assert server.refusal("thread/fork", path=str(outside)).reason == "import-failed"
 
 
 @pytest.mark.extension

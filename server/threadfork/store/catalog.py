@@ -52,6 +52,7 @@ class Catalog:
         self._unreadable: set[str] = set()  # such as a file that is still being copied in
         self._sweep_mutex = threading.Lock()
         self._swept_edition: object = None
+        self._checked_generation = -1
 
     def reading(self, read: Callable[[], T]) -> T:
         """Run `read`, and run it again if the index proves stale or broken on the way."""
@@ -64,6 +65,8 @@ class Catalog:
                 self._recent.clear()
                 self._recent_edition = edition
             try:
+                if attempts[stale] == limits.INDEX_ATTEMPTS - 1:
+                    database.check()
                 if stale:
                     self._scan(stale, self._index.get(stale), afresh=True)
                 return read()
@@ -77,6 +80,7 @@ class Catalog:
                 failures += 1
                 if failures == limits.INDEX_ATTEMPTS:
                     raise
+                attempts.clear()
                 database.recover(error, generation, last_resort=failures > 1)
 
     def find(self, thread_id: str) -> Rollout | None:
@@ -102,8 +106,14 @@ class Catalog:
     def catch_up(self, *, thorough: bool = False) -> None:
         """Index the files that came or went; for an index not yet checked, compare all."""
         with self._sweep_mutex:
-            edition = self._index.database.edition()
-            thorough |= edition != self._swept_edition
+            database = self._index.database
+            generation, edition = database.generation, database.edition()
+            if edition != self._swept_edition:
+                thorough = True
+                is_new = generation != self._checked_generation
+                if is_new or database.pages() <= limits.INDEX_RECHECK_PAGES:
+                    database.check()
+                    self._checked_generation = generation
             known = self._index.stamps() if thorough else {}
             paths = self.shelves.changes({*known, *self._unreadable.copy()}, everything=thorough)
             self._swept_edition = None  # until it is through

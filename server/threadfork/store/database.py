@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,14 +38,16 @@ class Database:
 
     def rows(self, sql: str, *values: object) -> Sequence[Any]:
         with self._mutex:
-            return self._connect().execute(sql, values).fetchall()
+            try:
+                return self._connect().execute(sql, values).fetchall()
+            except UnicodeDecodeError as error:
+                raise _garbled(error) from error
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._mutex:
-            connection = self._connect()
-            connection.execute("BEGIN IMMEDIATE")
-            with connection:
+            self.rows("BEGIN IMMEDIATE")
+            with self._connect() as connection:
                 yield connection
 
     def edition(self) -> object:
@@ -56,8 +58,19 @@ class Database:
             return self.generation, None
 
     def check(self) -> None:
-        if (verdict := self.rows("PRAGMA integrity_check(1)")[0][0]) != "ok":
-            raise sqlite3.DatabaseError(verdict)
+        """Keys have no checksums. It takes a connection of its own, so that no reader waits."""
+        self.rows("SELECT 1")
+        if self._path:
+            with closing(sqlite3.connect(self._path, limits.INDEX_BUSY_SECONDS)) as own:
+                try:
+                    (verdict,) = own.execute("PRAGMA integrity_check(1)").fetchone()
+                except UnicodeDecodeError as error:
+                    raise _garbled(error) from error
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(verdict)
+
+    def pages(self) -> int:
+        return int(self.rows("PRAGMA page_count")[0][0])
 
     def scrub(self) -> None:
         """Leave no deleted row in the write-ahead log."""
@@ -116,6 +129,11 @@ class Database:
             self._connection = connection
             self._inode = _inode(self._path) if self._path else 0
         return self._connection
+
+
+def _garbled(error: UnicodeDecodeError) -> sqlite3.DatabaseError:
+    """SQLite's own message quotes the damaged schema, and Python cannot decode it."""
+    return sqlite3.DatabaseError(f"the schema is garbled: {error.reason}")
 
 
 def _inode(path: Path) -> int:

@@ -51,7 +51,7 @@ class Reader:
     async def checkpoint(self, thread_id: str, checkpoint_id: str) -> Checkpoint:
         return await blocking(self._store.checkpoint, thread_id, checkpoint_id)
 
-    def id_at(self, path: str) -> str:
+    def id_at(self, path: str) -> str | None:
         """The thread that a path in the home names, even if its file has moved since."""
         home = os.path.realpath(self._store.home)
         folders = tuple(
@@ -62,4 +62,4 @@ class Reader:
             folder = os.path.realpath(os.path.join(home, os.path.dirname(path)))
             if f"{folder}/".startswith(folders):
                 return thread_id
-        raise Refusal("path-outside-home", f"{path} is not a rollout in {self._store.home}")
+        return None

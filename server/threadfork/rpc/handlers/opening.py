@@ -1,5 +1,7 @@
 """Start, resume, fork and unsubscribe."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from typing import Literal
 
 from threadfork.jsontext import JsonObject
@@ -7,8 +9,10 @@ from threadfork.refusal import Refusal
 from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.handlers import history
+from threadfork.rpc.handlers.importing import thread_at
 from threadfork.rpc.peer import Call
 from threadfork.store.cuts import At, AtCheckpoint, AtTurn
+from threadfork.store.layout import thread_id_in
 from threadfork.threads.fork_files import OwnFiles
 from threadfork.threads.forking import ForkRequest
 from threadfork.threads.guard import TOO_LARGE, Decision, Guard
@@ -34,8 +38,9 @@ async def start(call: Call, params: ThreadStartParams) -> JsonObject:
 async def resume(call: Call, params: ThreadResumeParams) -> JsonObject:
     if params.history is not None:
         raise Refusal("not-supported", "resuming from `history` is not supported; use `threadId`")
-    thread_id = _thread_id(call, params)
-    opened = await call.manager.opener.resume(call, thread_id, inputs.thread_overrides(params))
+    overrides = inputs.thread_overrides(params)
+    async with _named_thread(call, params) as thread_id:
+        opened = await call.manager.opener.resume(call, thread_id, overrides)
     first_page = params.initial_turns_page
     return {
         **await _result(call, opened, with_turns=not params.exclude_turns),
@@ -56,8 +61,10 @@ async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
     guard = Guard(params.max_tokens, params.on_too_large)
     asked = params.workspace
     files = OwnFiles(asked.provider or None, asked.files, asked.config or {}) if asked else None
-    request = ForkRequest(_thread_id(call, params), _cut(params), new, guard, files)
-    opened, decision = await call.manager.forker.fork(call, request)
+    at = _cut(params)
+    async with _named_thread(call, params) as parent_id:
+        request = ForkRequest(parent_id, at, new, guard, files)
+        opened, decision = await call.manager.forker.fork(call, request)
     result = await _result(call, opened, with_turns=not params.exclude_turns)
     return result | {"decision": _decision(decision), "warnings": opened.warnings}
 
@@ -68,10 +75,16 @@ async def unsubscribe(call: Call, params: ThreadScoped) -> JsonObject:
     return {"status": call.manager.unloader.unsubscribe(call.client, thread_id)}
 
 
-def _thread_id(call: Call, params: StoredThreadParams) -> str:
-    if params.path:
-        return call.manager.reader.id_at(params.path)
-    return inputs.thread_id(params.thread_id, "session")
+@asynccontextmanager
+async def _named_thread(call: Call, params: StoredThreadParams) -> AsyncIterator[str]:
+    """A file outside the home is imported first. Its thread may not be the one in its name."""
+    if not params.path:
+        yield inputs.thread_id(params.thread_id, "session")
+        return
+    thread_id = call.manager.reader.id_at(params.path) or await thread_at(call, params.path)
+    has_lane = thread_id == thread_id_in(params.path)
+    async with nullcontext() if has_lane else call.manager.lanes.enter(thread_id):
+        yield thread_id
 
 
 def _cut(params: ThreadForkParams) -> At:
