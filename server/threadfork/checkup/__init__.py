@@ -1,0 +1,1 @@
+"""What `threadfork doctor` checks and mends. Blocking."""

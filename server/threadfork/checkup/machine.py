@@ -1,0 +1,79 @@
+"""The config, and the programs that it relies on."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+
+import anyio
+
+from threadfork.checkup import limits
+from threadfork.checkup.findings import Finding, Level, Verdict
+from threadfork.config.schema import Config
+from threadfork.config.source import ConfigSource
+from threadfork.config.toml_file import ConfigError
+from threadfork.tools.bounds import Bounds
+from threadfork.tools.sandbox import NoSandbox, find_confiner
+
+_GIT_THAT_MERGES = (2, 38)
+
+
+def check_config(source: ConfigSource) -> tuple[Verdict, Config | None]:
+    try:
+        config = source.load()
+    except ConfigError as error:
+        finding = Finding("problem", error.detail, "Correct it: until then no thread can start.")
+        return Verdict("cannot be loaded", [finding]), None
+    summary = str(source.path) if os.path.exists(source.path) else f"none at {source.path}"
+    return Verdict(summary, list(_mcp_programs(config))), config
+
+
+def check_sandbox(config: Config | None) -> Verdict:
+    try:
+        anyio.run(find_confiner, Bounds(True, False, (), ()))
+    except NoSandbox as lack:
+        level: Level = "problem" if config and _confines_commands(config) else "note"
+        advice = (
+            "Until one works, each command needs approval to run unconfined. On Linux, install "
+            "bubblewrap and allow unprivileged user namespaces."
+        )
+        return Verdict("none works", [Finding(level, str(lack), advice)])
+    return Verdict("works")
+
+
+def check_git(config: Config | None) -> Verdict:
+    advice = "Install git 2.38 or newer, for workspace forks and the snapshots of turns."
+    try:
+        said = subprocess.run(
+            ("git", "--version"), capture_output=True, timeout=limits.PROBE_SECONDS, check=True
+        ).stdout.decode(errors="replace")
+    except (OSError, subprocess.SubprocessError) as error:
+        chosen = config.workspaces.model_dump(exclude_unset=True) if config else {}
+        level: Level = "problem" if chosen.get("snapshots") else "note"
+        why = "git is not on the PATH" if isinstance(error, FileNotFoundError) else str(error)
+        return Verdict("cannot be run", [Finding(level, why, advice)])
+    if tuple(map(int, re.findall(r"\d{1,9}", said)[:2])) < _GIT_THAT_MERGES:
+        message = "this git cannot merge a workspace into a source that has changed"
+        return Verdict(said, [Finding("note", message, advice)])
+    return Verdict(said.strip())
+
+
+def _confines_commands(config: Config) -> bool:
+    runs_commands = bool(config.model) and "exec_command" not in config.disabled_tools
+    return runs_commands and config.sandbox_mode != "danger-full-access"
+
+
+def _mcp_programs(config: Config) -> Iterator[Finding]:
+    """No server is started. A relative path depends on a thread's folder, and is left alone."""
+    for name, server in config.mcp_servers.items():
+        program = os.path.expanduser(server.command or "")
+        is_findable = os.path.isabs(program) or (program and "/" not in program)
+        if (
+            server.enabled
+            and is_findable
+            and not shutil.which(program, path=server.env.get("PATH"))
+        ):
+            # The command is not shown: people write arguments, and so secrets, into it.
+            message = f"the `command` of [mcp_servers.{name}] is not a program that can be found"
+            yield Finding("problem", message, "Install it, correct it, or set `enabled = false`.")
