@@ -1,5 +1,6 @@
 """The Python client, against the real server."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -47,3 +48,7 @@ def test_the_demo_uses_the_configured_model_and_leaves_the_home_alone(site):
     assert "it has 2 inherited turns" in done.stdout
     assert "re: What is my cat's name?" in done.stdout
     assert list(site.codex_home.iterdir()) == [site.config]
+    assert sorted(site.root.iterdir()) == [site.codex_home, site.project]
+    if shutil.which("git"):
+        assert "Merge it back: main has tuna, milk, salmon\n" in done.stdout
+        assert "that fork has tuna\n" in done.stdout

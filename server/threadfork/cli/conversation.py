@@ -15,7 +15,7 @@ from threadfork.cli.reading import show_turns
 from threadfork.cli.screen import screen
 from threadfork.cli.terminal import can_ask, clip, hint, note, paint, path_for_people
 from threadfork.cli.text import one_line
-from threadfork_client import Client, Settings, ThreadHandle, TurnFailed, TurnHandle
+from threadfork_client import Client, RequestError, Settings, ThreadHandle, TurnFailed, TurnHandle
 
 _LABEL_CELLS = 24
 
@@ -49,7 +49,10 @@ class Conversation:
 
     async def relatives(self) -> list[str]:
         """Words for the threads of this family, to complete."""
-        family = [node for node in await self.thread.tree() if not node.deleted]
+        try:
+            family = [node for node in await self.thread.tree() if not node.deleted]
+        except RequestError:
+            return []
         names = (one_line(naming.own_name(node.name) or "") for node in family)
         return sorted({*filter(None, names), *(naming.short(node.id) for node in family)})
 

@@ -138,7 +138,7 @@ async def remove(client: Client, given: str, force: bool, yes: bool, as_json: bo
     owned = {each.thread_id: each.workspace_fork for each in await client.workspaces()}
     stored = {each.id: each for each in await naming.stored_threads(client)}
     deleted = {
-        thread_id: naming.Candidate(thread_id, own.name, "deleted")
+        thread_id: naming.Candidate(thread_id, own.name, "", ", deleted")
         for thread_id, own in owned.items()
         if own.status != "removed"
     }

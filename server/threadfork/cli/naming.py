@@ -24,7 +24,12 @@ _NUMBER = re.compile(rf"-?[0-9]{{1,{limits.SHORT_ID_CHARS - 1}}}")
 class Candidate:
     id: str
     name: str | None
-    about: str
+    preview: str
+    mark: str
+
+    @property
+    def about(self) -> str:
+        return clip(self.name or self.preview, limits.TITLE_CELLS) + self.mark
 
 
 def short(full_id: str) -> str:
@@ -49,16 +54,7 @@ def mention(thread: Thread) -> str:
 
 
 def candidates_of(threads: Iterable[Thread], mark: str = "") -> list[Candidate]:
-    return [
-        Candidate(
-            thread.id,
-            thread.name,
-            clip(thread.name or thread.preview, limits.TITLE_CELLS)
-            + ", a fork" * bool(thread.forked_from_id and "fork: " not in (thread.name or ""))
-            + mark,
-        )
-        for thread in threads
-    ]
+    return [Candidate(thread.id, thread.name, thread.preview, mark) for thread in threads]
 
 
 async def stored_threads(client: Client, search: str | None = None) -> list[Candidate]:

@@ -13,13 +13,12 @@ from threadfork.cli.approving import Approver
 from threadfork.cli.completion import complete_thread
 from threadfork.cli.failures import Failure
 from threadfork.cli.following import TurnView, follow
+from threadfork.cli.models import model_settings
 from threadfork.cli.screen import screen
-from threadfork.cli.serving import flag, served, settings
+from threadfork.cli.serving import flag, fresh_settings, served, settings
 from threadfork.cli.terminal import ctrl_c_raises, hint, json_option, note, print_json
 from threadfork.files.access import plain_text
 from threadfork_client import Client, Prompt, Settings, ThreadHandle, TurnFailed
-from threadfork_protocol import methods
-from threadfork_protocol.base import Empty
 from threadfork_protocol.items import LocalImageInput
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -100,7 +99,7 @@ async def chosen_thread(client: Client, given: str | None, last: bool) -> Thread
         return await naming.find_thread(client, given)
     if not last:
         return None
-    folder = settings().get("cwd") or os.getcwd()
+    folder = fresh_settings()["cwd"]
     if not (found := await client.threads(cwd=folder, limit=1)):
         raise Failure(f"no thread has worked in {folder} yet")
     return await client.thread(found[0].id)
@@ -112,9 +111,11 @@ async def open_thread(
     """Load a thread, or start one, under the flags and with approvals going to the terminal."""
     if stored:
         thread = await client.thread(stored.id, on_approval=Approver().ask)
+        if flag("model") and "model_provider" not in (given := settings()["config"] or {}):
+            more = await model_settings(client, thread.info, str(given["model"])) | more
         await thread.resume(**settings() | more)
     else:
-        thread = await client.start(on_approval=Approver().ask, **settings() | more)
+        thread = await client.start(on_approval=Approver().ask, **fresh_settings() | more)
     if name is not None:
         await thread.rename(name)
     screen().warn_of_config()
@@ -123,10 +124,3 @@ async def open_thread(
 
 def with_images(prompt: str) -> Prompt:
     return [prompt, *(LocalImageInput(path=os.path.abspath(path)) for path in flag("image"))]
-
-
-async def split_model(client: Client, given: str) -> tuple[str | None, str]:
-    """`PROVIDER:MODEL`, or a model's name, which may hold a colon itself."""
-    provider, _, model = given.partition(":")
-    known = (await client.request(methods.MODEL_PROVIDER_LIST, Empty())).data
-    return (provider, model) if model and any(p.id == provider for p in known) else (None, given)

@@ -15,6 +15,7 @@ from threadfork_protocol.turns import ThreadTokenUsage
 class Screen:
     def __init__(self) -> None:
         self.config_warning: str | None = None
+        self.hushed: str | None = None  # a thread that no warning is shown about
         self.asking = False
         self.asked: set[str] = set()  # items that an approval has shown in full
         self.usage: dict[str, ThreadTokenUsage] = {}  # by thread
@@ -52,7 +53,7 @@ class Screen:
 
     def warn(self, message: str) -> None:
         """Once, though a warning may come both in a reply and as a notification."""
-        if message not in self._warned:
+        if message not in self._warned and not (self.hushed and self.hushed in message):
             self._warned.add(message)
             with suppress(BrokenPipeError):
                 self.lines(f"{paint('Warning:', 'yellow')} {one_line(message)}")

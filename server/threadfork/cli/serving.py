@@ -37,7 +37,7 @@ _ADVICE = {
     "thread-archived": "see `threadfork unarchive`",
     "thread-has-writer": "close it there, or go on in a `threadfork fork` of it",
     "history-damaged": "`threadfork repair` accepts the loss",
-    "not-a-git-repository": "--copy works in any folder",
+    "not-a-git-repository": "that is --copy",
     "not-a-workspace-fork": "`threadfork fork --worktree` makes a fork that has one",
     "unmerged-changes": "see `threadfork merge` and --force",
 }
@@ -96,6 +96,10 @@ def settings() -> Settings:
     if folders := flag("add_dir"):
         chosen["runtime_workspace_roots"] = [_folder(each, "--add-dir") for each in folders]
     return chosen
+
+
+def fresh_settings() -> Settings:
+    return {"cwd": os.getcwd(), **settings()}
 
 
 @asynccontextmanager

@@ -9,6 +9,7 @@ import click
 from threadfork.cli import forking, merging, naming, running, transcript
 from threadfork.cli.conversation import Conversation
 from threadfork.cli.failures import Failure
+from threadfork.cli.models import model_settings
 from threadfork.cli.reading import show_turns
 from threadfork.cli.terminal import hint, note, paint, say
 
@@ -127,8 +128,7 @@ async def _restore(talk: Conversation, rest: str) -> None:
 @_command("model", "[PROVIDER:]NAME", "Use another model from the next turn on.")
 async def _model(talk: Conversation, rest: str) -> None:
     if rest:
-        provider, model = await running.split_model(talk.client, rest)
-        await talk.change(model=model, model_provider=provider)
+        await talk.change(**await model_settings(talk.client, talk.thread.info, rest))
     await talk.introduce()
 
 

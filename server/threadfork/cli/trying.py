@@ -4,13 +4,14 @@ from collections import Counter
 
 import click
 
-from threadfork.cli import limits, naming, running
+from threadfork.cli import codex_flags, limits, naming, running
 from threadfork.cli.approving import Approver
 from threadfork.cli.attempts import Attempt, compare
 from threadfork.cli.failures import Failure
 from threadfork.cli.following import attending
+from threadfork.cli.models import model_settings
 from threadfork.cli.screen import screen
-from threadfork.cli.serving import served, settings, task_group
+from threadfork.cli.serving import fresh_settings, served, settings, task_group
 from threadfork.cli.terminal import clip, count, json_option, note, print_json
 from threadfork_client import (
     Client,
@@ -45,6 +46,7 @@ _USUAL_FORKS = 3
 @click.option("--name", default="try", help="The forks are NAME-1, NAME-2… [default: try].")
 @click.option("--copy", is_flag=True, help="Plain copies, as outside git, in place of worktrees.")
 @json_option("an array of each fork with its turn and its diff")
+@codex_flags.before_subcommand
 @served
 async def try_(
     client: Client,
@@ -69,17 +71,19 @@ async def try_(
     forks = forks or (len(models) if len(models) > 1 else _USUAL_FORKS)
     if forks < len(models):
         raise click.UsageError(f"{count(forks, 'fork')} cannot try {len(models)} models")
-    choices = [await running.split_model(client, model) for model in models]
     parent = await running.chosen_thread(client, given, last)
-    parent = parent or await client.start(clip(prompt, limits.TITLE_CELLS), **settings())
+    if parent is None:
+        parent = await client.start(clip(prompt, limits.TITLE_CELLS), **fresh_settings())
+        screen().hushed = parent.id  # its forks are meant to start empty
+    choices = [await model_settings(client, parent.info, model) for model in models] or [{}]
     labels: dict[str, str] = {}
     parent = await client.thread(parent.id, on_approval=Approver(labels).ask)
-    screen().warn_of_config()
+    if not models:
+        screen().warn_of_config()
 
     attempts = []
     for place, label in enumerate(await naming.free_names(client, name, forks)):
-        provider, model = choices[place % len(choices)] if choices else (None, None)
-        chosen: Settings = {**settings(), "model": model, "model_provider": provider}
+        chosen = settings() | choices[place % len(choices)]
         screen().status(f"Making {label}")
         attempts.append(Attempt(label, fork := await _fork(parent, label, copy, chosen)))
         labels[fork.id] = clip(label, limits.TITLE_CELLS)
@@ -95,6 +99,9 @@ async def try_(
         raise click.Abort
     if not ends["completed"]:
         raise Failure(f"every fork failed; the first with: {attempts[0].problem}")
+
+
+try_.params = [each for each in try_.params if each.name != "model"]  # `models` has its flags
 
 
 async def _fork(parent: ThreadHandle, label: str, copy: bool, chosen: Settings) -> ThreadHandle:

@@ -1,0 +1,196 @@
+"""The real `threadfork` process: its flags, pipes, signals and terminal."""
+
+import fcntl
+import os
+import pty
+import re
+import select
+import signal
+import struct
+import subprocess
+import sys
+import termios
+from contextlib import contextmanager
+
+from tests.support.model import PATIENCE, closes, completed, delta, opens, says
+from tests.support.servers import THREADFORK
+from tests.support.tooling import call, will_call
+
+ASKING = ["-a", "untrusted", "-s", "danger-full-access"]
+# A session's first terminal becomes its controlling one, whose Ctrl-C is a signal.
+ON_ITS_TERMINAL = ["sh", "-c", 'exec "$@" <>"$0" >&0 2>&0']
+
+
+@contextmanager
+def piped(site, *args):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(
+        [THREADFORK, *args], env=site.env, cwd=site.project, start_new_session=True, **pipes
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class Terminal:
+    def __init__(self, site, *args):
+        self._near, self._far = pty.openpty()
+        fcntl.ioctl(self._far, termios.TIOCSWINSZ, struct.pack("4H", 40, 200, 0, 0))
+        self._unread = self.everything = b""
+        self.process = subprocess.Popen(
+            [*ON_ITS_TERMINAL, os.ttyname(self._far), THREADFORK, *args],
+            env=site.env | {"TERM": "xterm", "LANG": "C.UTF-8"},
+            cwd=site.project,
+            start_new_session=True,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        os.close(self._near)
+        os.close(self._far)
+
+    @property
+    def echoes(self):
+        return bool(termios.tcgetattr(self._near)[3] & termios.ECHO)
+
+    def type(self, keys):
+        os.write(self._near, keys.encode())
+
+    def shows(self, pattern):
+        """Wait for this, after what was last waited for. Colours are passed over."""
+        while True:
+            self._unread = re.sub(rb"\x1b\[[0-9;?]*[A-Za-z]", b"", self._unread)
+            if found := re.search(pattern.encode(), self._unread):
+                self._unread = self._unread[found.end() :]
+                return found[0].decode()
+            assert select.select([self._near], [], [], PATIENCE)[0], self.everything.decode()
+            data = os.read(self._near, 65536)
+            self._unread += data
+            self.everything += data
+
+
+def test_a_chat_on_a_terminal(site, model):
+    ran = site.project / "ran"
+    with Terminal(site, "chat", *ASKING) as terminal:
+        terminal.shows(r"\n> ")
+        terminal.type("\x1b[200~two\rlines" + " and more" * 200 + "\x1b[201~\r")
+        terminal.shows(r"re: two\r\nlines[^>]*> ")
+
+        gate = model.gate()
+        model.reply("Shall I?", cut=-1, then=[gate, *calling("touch ran")])
+        terminal.type("make it\r")
+        terminal.shows("Shall I?")
+        terminal.type("y\r")  # too early to be an answer
+        gate.set()
+        terminal.shows(r"'touch ran'\s+┃ Allow\?.*: ")
+        terminal.type("n\r")
+        terminal.shows(r"declined[^>]*> ")
+        assert not ran.exists()
+
+        for keys, outcome in [("\x03", "Interrupted"), ("y\r", "re: again")]:
+            will_call(model, "exec_command", {"cmd": "touch ran"})
+            terminal.type("again\r")
+            terminal.shows(r"Allow\?.*: ")
+            terminal.type(keys)
+            terminal.shows(rf"{outcome}[^>]*> ")
+            assert ran.exists() == (keys != "\x03")
+
+        model.stall("so far\x1b]0;title\x07")
+        terminal.type("slow\r")
+        terminal.shows("so far")
+        terminal.type("\x03")
+        terminal.shows(r"Interrupted[^>]*> ")
+
+        terminal.type("/fo\tplan-b\r")
+        terminal.shows("plan-b> ")
+        terminal.type("/tree\r")
+        fork = terminal.shows(r"(?<=\* └─ )[0-9a-f]{8}(?=  plan-b  5 turns)")
+        model.script(*says("the summary"), completed())
+        terminal.shows("plan-b> ")
+        terminal.type("/compact\r")
+        terminal.shows(r"Compacted from[^>]*> ")
+        terminal.type("\x04")
+        terminal.shows(f"threadfork chat -t {fork}")
+
+        assert terminal.process.wait(PATIENCE) == 0
+        assert terminal.echoes
+        assert b"\x1b[36m" in terminal.everything
+        assert b"\x1b]" not in terminal.everything
+
+
+def calling(command):
+    return [call("exec_command", {"cmd": command}, "c1"), completed()]
+
+
+def test_try_asks_for_each_fork_and_ctrl_c_stops_them_all(site, model):
+    for _ in range(2):
+        will_call(model, "exec_command", {"cmd": "touch ran"})
+    with Terminal(site, "try", "go", "-n", "2", *ASKING) as terminal:
+        terminal.shows(r"try-[12] asks to run")
+        terminal.type("\x03")
+        terminal.shows(r"interrupted.*interrupted")
+
+        assert terminal.process.wait(PATIENCE) == 130
+    assert not list(site.root.rglob("ran"))
+
+
+def test_delete_asks_on_a_terminal(site, server):
+    thread = server.start("one")
+    server.stop()
+    for answer, code, left in [("\r", 1, 1), ("y\r", 0, 0)]:
+        with Terminal(site, "delete", thread[-8:]) as terminal:
+            terminal.shows(r'"one" for good\? \[y/N\] ')
+            terminal.type(answer)
+            assert (terminal.process.wait(PATIENCE), len(site.rollouts())) == (code, left)
+
+
+def test_flags_reach_the_server_and_ctrl_c_stores_the_turn(site, model, tmp_path):
+    site.config.write_text(site.config.read_text().partition("\n")[2])  # with no model, it warns
+    model.stall()
+    home, flags = tmp_path / "other", ["-m", "4.1", "-c", "instructions=Be brief."]
+    with piped(site, *flags, "run", "--home", home, "go") as process:  # its stdin stays open
+        assert process.stdout.read(6) == b"so far"
+        os.killpg(process.pid, signal.SIGINT)
+
+        assert (process.wait(PATIENCE), process.stderr.read()) == (130, b"Interrupted.\n")
+    body = model.requests[0].body
+    assert (body["model"], body["instructions"]) == ("4.1", "Be brief.")
+    (rollout,) = home.rglob("rollout-*")
+    assert "interrupted" in rollout.read_text()
+
+
+def test_a_closed_pipe_is_quiet(site, model):
+    gate = model.gate()
+    model.script(opens(), delta("a\n"), gate, delta("b\n"), closes("a\nb\n"), completed())
+    with piped(site, "run", "go") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        gate.set()
+
+        assert (process.wait(PATIENCE), process.stderr.read()) == (141, b"")
+
+
+def test_a_bad_config_is_one_line(site):
+    site.config.write_text("model = [")
+    with piped(site, "run", "go") as process:
+        assert process.wait(PATIENCE) == 1
+        (line,) = process.stderr.read().decode().splitlines()
+
+    assert str(site.config) in line
+
+
+def test_the_server_loads_no_other_command():
+    code = """if True:
+        import sys
+        from threadfork.cli.main import main
+        main(["app-server", "--help"], standalone_mode=False)
+        print(*sys.modules, file=sys.stderr)"""
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+    assert "threadfork.cli.app_server" in loaded
+    assert not re.findall(r"\b(?:rich|threadfork_client|threadfork\.cli\.serving)\b", loaded)
