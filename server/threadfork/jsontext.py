@@ -22,7 +22,12 @@ def loads(data: bytes) -> Any:
             raise
     try:
         return mend(
-            json.loads(data.decode(), parse_int=orjson.loads, parse_constant=_refuse_constant)
+            json.loads(
+                data.decode(),
+                parse_int=orjson.loads,
+                parse_float=orjson.loads,
+                parse_constant=_refuse_constant,
+            )
         )
     except RecursionError:
         raise ValueError("nested too deeply") from None

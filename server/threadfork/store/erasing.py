@@ -54,7 +54,9 @@ class Eraser:
 
     def finish(self) -> None:
         """Call this once the indexes have forgotten the threads too."""
-        Todo(families=self._pinned).write(self._catalog.home)
+        now, done = Todo.read(self._catalog.home), self._todo
+        families = now.families - done.families | self._pinned
+        Todo(families, now.threads - done.threads, now.blobs - done.blobs).write(self._catalog.home)
 
     def _erase_in(self, family_id: str, deleted_id: str | None) -> None:
         members = self._relatives(family_id)

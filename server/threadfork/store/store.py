@@ -291,9 +291,10 @@ class Store:
         with self.locks.deleting():
             eraser = Eraser(self.catalog, self.blobs, self.locks)
             self.catalog.reading(lambda: eraser.erase(family_id, thread_id))
-            if eraser.erased.thread_ids:
-                self.search.forget(eraser.erased.thread_ids)
-                self.catalog.reading(self.catalog.scrub)
+        if eraser.erased.thread_ids:  # this can take seconds, in which turns must go on
+            self.search.forget(eraser.erased.thread_ids)
+            self.catalog.reading(self.catalog.scrub)
+        with self.locks.deleting():
             eraser.finish()
         return eraser.erased
 
