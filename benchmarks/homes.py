@@ -86,7 +86,8 @@ class Home:
             for each in (*stale, folder):
                 shutil.rmtree(each, ignore_errors=True)
             contents = self._build()
-            _mirror(self.path, self._as_built)
+            shutil.copytree(self.path, self._as_built, symlinks=True)
+            os.sync()
             manifest.write_text(json.dumps(asdict(contents)))
         self.contents = Contents(**json.loads(manifest.read_text()))
 
