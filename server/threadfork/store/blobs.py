@@ -14,7 +14,15 @@ from threadfork.history.entries import entry_bytes
 from threadfork.history.items import Message, ToolResult, UserMessage
 from threadfork.history.lines import digest_of
 from threadfork.history.parts import Image, Part, Text
-from threadfork.history.records import Body, Compacted, Context, ItemDone, Record, SettingsChanged
+from threadfork.history.records import (
+    Body,
+    Compacted,
+    Context,
+    Gap,
+    ItemDone,
+    Record,
+    SettingsChanged,
+)
 from threadfork.history.settings import Settings, settings_from_json
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
@@ -98,15 +106,25 @@ class Blobs:
         return packed
 
     def settings(self, thread_id: str, stored: JsonObject) -> Settings:
+        settings, gaps = self.surviving_settings(thread_id, stored)
+        if gaps:
+            advice = "Put the file back, or accept the loss with `thread/repair`"
+            raise Refusal("history-damaged", f"{gaps[0].message}. {advice}")
+        return settings
+
+    def surviving_settings(self, thread_id: str, stored: JsonObject) -> tuple[Settings, list[Gap]]:
+        """A restriction that is lost is replaced by the strictest."""
         values, lost = self._unpack(stored, stored.get("blobs", ()))
-        if lost:
-            name = lost[0]
-            raise Refusal(
-                "history-damaged",
-                f"the {name} of thread {thread_id} cannot be read: put the file "
-                f"{self._folder / stored['blobs'][name]} back",
-            )
-        return settings_from_json(values)
+        if {"tool_allowlist", "disabled_tools"}.intersection(lost):
+            values["tool_allowlist"] = []
+        if {"approval_policy", "cwd", "workspaces"}.intersection(lost):
+            values |= {"approval_policy": "untrusted", "sandbox": {}}
+        gaps = []
+        for name in lost:
+            path = self._folder / stored["blobs"][name]
+            message = f"the {name} of thread {thread_id} cannot be read from {path}"
+            gaps.append(Gap(thread_id, "damaged", message, f"{thread_id} has lost its {name}"))
+        return settings_from_json(values), gaps
 
     def brief_settings(self, stored: JsonObject) -> Settings:
         """Settings in which only what a list shows is sure to be filled in."""

@@ -80,10 +80,10 @@ class Lineage:
                 return
             last, until_ms = point.seq, None
             if not _holds(found, point):
-                yield _damaged(found, f"no longer holds record {point.seq} as it was")
                 until_ms = rollout.time_at(jump_seq)
                 span = found.last_span_before(point.seq, until_ms)
                 last = min(span.last, point.seq) if span else 0
+                yield _damaged(found, f"no longer holds record {point.seq} as it was", last)
             rollout = found
 
     def surviving_segments(self) -> Iterator[Segment]:
@@ -138,7 +138,8 @@ class Lineage:
         headless = span.turn_id and not (records and isinstance(records[0].body, TurnStarted))
         if len(records) <= last - span.first or headless or not span.linked:
             where = f"turn {span.turn_id}" if span.turn_id else f"records {span.first} to {last}"
-            self._gaps[_damaged(segment.rollout, f"has lost or changed lines in {where}")] = None
+            what = f"has lost or changed lines in {where}"
+            self._gaps[_damaged(segment.rollout, what, len(records))] = None
         for record in records:
             if isinstance(record.body, Unknown):
                 what = "holds records from a later release; upgrade threadfork"
@@ -200,7 +201,8 @@ def _holds(rollout: Rollout, point: Point) -> bool:
     return rollout.state_at(point.seq)[0] == point
 
 
-def _damaged(rollout: Rollout, what: str) -> Gap:
+def _damaged(rollout: Rollout, what: str, surviving: int = 0) -> Gap:
+    """With `surviving` in its key, a further loss in the same place is a new gap."""
     where = rollout.indexed.stamp.path
     message = f"the rollout of thread {rollout.id} ({where}) {what}"
-    return Gap(rollout.id, "damaged", message, f"{rollout.id} {what}")
+    return Gap(rollout.id, "damaged", message, f"{rollout.id} {what} ({surviving})")

@@ -251,7 +251,9 @@ class Store:
 
         def read(rollout: Rollout) -> tuple[Jump, Settings, Settings]:
             cut = find_cut(self.catalog, rollout, at)
-            then = self.blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
+            then, _ = self.blobs.surviving_settings(
+                cut.rollout.id, cut.rollout.settings_at(cut.seq)
+            )
             return (
                 cut.jump("revert"),
                 then,

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from threadfork.history.records import Gap, GitInfo, Named
-from threadfork.history.repairs import acceptance
 from threadfork.refusal import Refusal
 from threadfork.store.cuts import At, AtCheckpoint, AtTurn
 from threadfork.store.store import Store, no_rollout
@@ -16,6 +15,7 @@ from threadfork.threads.forking import Forker
 from threadfork.threads.live import LiveThreads
 from threadfork.threads.names import checked_name
 from threadfork.threads.opening import refuse_if_archived
+from threadfork.threads.repairing import repair_for
 
 
 class Editor:
@@ -86,9 +86,9 @@ class Editor:
     async def repair(self, thread_id: str) -> tuple[ThreadView, Sequence[Gap]]:
         """The thread, and the gaps that are accepted now."""
         async with self._threads.writing(thread_id):
-            _, gaps = await blocking(self._store.history, thread_id)
-            if gaps:
-                await self._threads.append(thread_id, acceptance(gaps))
+            gaps, bodies = await blocking(repair_for, self._store, thread_id)
+            if bodies:
+                await self._threads.append(thread_id, bodies)
         return self._threads.view(await self._threads.info(thread_id)), gaps
 
     @asynccontextmanager
