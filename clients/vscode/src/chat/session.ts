@@ -1,0 +1,179 @@
+/**
+ * One chat's dealings with the server. Only one server may load a thread, so a session reads
+ * without loading until the user sends something, and lets go when its chat closes.
+ */
+
+import * as vscode from "vscode";
+import type { ApprovalDecision, RequestId, ServerNotification } from "@protocol";
+import { messageOf } from "../dialogs";
+import { isRefusal } from "../server/connection";
+import type { Server, ServerState } from "../server/server";
+import { THREAD_CHANGES } from "../threads/catalog";
+import { readEntry } from "../threads/listing";
+import { titleOf } from "../threads/titles";
+import type { Approval, ChatState, ToPage } from "./bridge";
+
+const HELD = "Another window or program has this thread open. You can go on in a fork of it.";
+const CUT_SHORT = "The server stopped during this turn. All that was finished is kept.";
+
+/** A stored thread, or the folder in which the first message will start one. */
+export type Origin = { threadId: string } | { cwd: string };
+
+export class Session {
+  private readonly messages = new vscode.EventEmitter<ToPage>();
+  private chosenModel: string | undefined;
+  private closed = false;
+
+  threadId: string | undefined;
+  readonly onMessage = this.messages.event;
+  state: ChatState = {
+    thread: null,
+    title: "New thread",
+    parentTitle: null,
+    archived: false,
+    subscribed: false,
+    models: [],
+    model: null,
+    usage: null,
+    approvals: [],
+    notice: null,
+  };
+
+  constructor(
+    private readonly server: Server,
+    private readonly origin: Origin,
+  ) {
+    if ("threadId" in origin) this.threadId = origin.threadId;
+  }
+
+  set(changes: Partial<ChatState>): void {
+    this.state = { ...this.state, ...changes };
+    this.messages.fire({ type: "state", state: this.state });
+  }
+
+  report(error: unknown): void {
+    const held = isRefusal(error, "thread-has-writer");
+    this.set({ notice: held ? { text: HELD, offersFork: true } : { text: messageOf(error) } });
+  }
+
+  async open(): Promise<void> {
+    const { call } = this.server;
+    if (this.threadId) {
+      await this.read();
+      // A new fork, or a turn that went on after its chat was closed.
+      const loaded = await call("thread/loaded/list", {});
+      if (loaded.data.includes(this.threadId)) await this.subscribe();
+    }
+    const { data } = await call("model/list", { modelProvider: this.state.thread?.modelProvider });
+    const model = this.state.model ?? data.find((each) => each.isDefault)?.model ?? null;
+    this.set({ models: data.map((each) => each.model), model });
+  }
+
+  close(): void {
+    this.closed = true;
+    if (this.threadId) this.release(this.threadId);
+  }
+
+  /** During a turn, the text steers it. */
+  async send(text: string): Promise<void> {
+    const isNew = !this.threadId;
+    const threadId = await this.subscribe();
+    try {
+      const input = [{ type: "text" as const, text }];
+      await this.server.call("turn/start", { threadId, input, model: this.chosenModel });
+    } catch (error) {
+      if (isNew) {
+        this.threadId = undefined; // it has no file, so it could not be resumed
+        this.release(threadId);
+      }
+      throw error;
+    }
+    this.chosenModel = undefined;
+    this.read().catch((error) => this.report(error));
+  }
+
+  async compact(): Promise<void> {
+    await this.server.call("thread/compact/start", { threadId: await this.subscribe() });
+  }
+
+  chooseModel(model: string): void {
+    this.chosenModel = model;
+    this.set({ model });
+  }
+
+  ask(approval: Approval): void {
+    this.set({ approvals: [...this.approvalsBut(approval.id), approval] });
+  }
+
+  answer(id: RequestId, decision: ApprovalDecision): void {
+    if (this.state.approvals.some((each) => each.id === id)) this.server.answer(id, decision);
+    this.set({ approvals: this.approvalsBut(id) });
+  }
+
+  hear(event: ServerNotification): void {
+    const { thread, subscribed } = this.state;
+    switch (event.method) {
+      case "thread/status/changed":
+        if (thread) this.set({ thread: { ...thread, status: event.params.status } });
+        if (subscribed) return;
+        this.messages.fire({ type: "history", change: "grown" });
+        break;
+      case "thread/reverted":
+        this.messages.fire({ type: "history", change: "replaced" });
+        break;
+      case "thread/closed":
+      case "thread/archived":
+        this.set({ subscribed: false, approvals: [] });
+        break;
+      case "thread/tokenUsage/updated":
+        return this.set({ usage: event.params.tokenUsage });
+      case "serverRequest/resolved":
+        return this.set({ approvals: this.approvalsBut(event.params.requestId) });
+      case "warning":
+        return this.set({ notice: { text: event.params.message } });
+    }
+    if (THREAD_CHANGES.has(event.method)) this.read().catch((error) => this.report(error));
+    else this.messages.fire({ type: "event", event });
+  }
+
+  follow(server: ServerState): void {
+    if (server === "starting") {
+      const wasRunning = this.state.subscribed && this.state.thread?.status.type === "active";
+      const notice = wasRunning ? { text: CUT_SHORT } : null;
+      return this.set({ subscribed: false, approvals: [], notice });
+    }
+    this.open().catch((error) => this.report(error));
+    if (server === "running") this.messages.fire({ type: "history", change: "replaced" });
+  }
+
+  private async read(): Promise<void> {
+    if (!this.threadId) return;
+    const { call } = this.server;
+    const { thread, archived } = await readEntry(call, this.threadId);
+    const model = this.chosenModel ?? thread.model ?? null;
+    this.set({ thread, archived, model, title: titleOf(thread) });
+    if (!thread.forkedFromId) return;
+    const parent = await call("thread/read", { threadId: thread.forkedFromId }).catch(() => null);
+    this.set({ parentTitle: parent && titleOf(parent.thread) });
+  }
+
+  private async subscribe(): Promise<string> {
+    const { call } = this.server;
+    const { thread } = this.threadId
+      ? await call("thread/resume", { threadId: this.threadId, excludeTurns: true })
+      : await call("thread/start", { ...this.origin, model: this.chosenModel });
+    this.threadId = thread.id;
+    this.set({ subscribed: true });
+    if (this.closed) this.release(thread.id);
+    return thread.id;
+  }
+
+  private release(threadId: string): void {
+    // A server that cannot be asked holds nothing.
+    this.server.call("thread/unsubscribe", { threadId }).catch(() => {});
+  }
+
+  private approvalsBut(id: RequestId): Approval[] {
+    return this.state.approvals.filter((each) => each.id !== id);
+  }
+}

@@ -1,0 +1,88 @@
+/** The commands that package.json declares. */
+
+import * as vscode from "vscode";
+import type { Thread } from "@protocol";
+import type { Chats } from "./chat/chats";
+import { complain } from "./dialogs";
+import { isRefusal } from "./server/connection";
+import type { Server } from "./server/server";
+import type { Catalog } from "./threads/catalog";
+import { erase, rename } from "./threads/editing";
+import { fork } from "./threads/forking";
+import { type Entry, readEntry } from "./threads/listing";
+import { pickFolder, pickThread } from "./threads/picking";
+import { merge, openFolder, removeWorkspace, showChanges } from "./workspaces/actions";
+
+/** A row of the tree, a thread's id, or nothing when the command comes from the palette. */
+type Target = Entry | string | undefined;
+type Command = (target: Target) => unknown;
+
+const HELD = "Another window or program has this thread open. Close it there first.";
+
+const any = () => true;
+const isCurrent = (entry: Entry) => !entry.archived;
+const isArchived = (entry: Entry) => entry.archived;
+const hasFiles = ({ thread }: Entry) => thread.workspaceFork?.status === "active";
+const hadFiles = (entry: Entry) => hasFiles(entry) || entry.thread.workspaceFork?.status === "missing";
+
+export function registerCommands(
+  server: Server,
+  catalog: Catalog,
+  chats: Chats,
+  log: vscode.OutputChannel,
+): vscode.Disposable[] {
+  const { call } = server;
+
+  function onThread(fits: (entry: Entry) => boolean, act: (thread: Thread) => unknown): Command {
+    return async (target) => {
+      const given = typeof target === "string" ? target : target?.thread?.id;
+      const active = catalog.families.members.get(chats.activeThreadId ?? "");
+      const id = given ?? (active && fits(active) ? active.thread.id : await pickThread(catalog, fits));
+      if (id) await act((await readEntry(call, id)).thread);
+    };
+  }
+
+  async function forkAtEnd(thread: Thread, withFiles: boolean): Promise<void> {
+    const forkId = await fork(call, thread.id, { withFiles });
+    if (forkId) chats.open(forkId);
+  }
+
+  const commands: Record<string, Command> = {
+    async newThread() {
+      const cwd = await pickFolder();
+      if (cwd) chats.create({ cwd });
+    },
+    async open(target) {
+      const id = typeof target === "string" ? target : await pickThread(catalog, any);
+      if (id) chats.open(id);
+    },
+    refresh: () => catalog.reload(),
+    showMore: () => catalog.showMore(),
+    fork: onThread(any, (thread) => forkAtEnd(thread, false)),
+    forkWithFiles: onThread(any, (thread) => forkAtEnd(thread, true)),
+    compact: onThread(isCurrent, ({ id }) => chats.open(id).compact()),
+    repair: onThread(isCurrent, ({ id }) => call("thread/repair", { threadId: id })),
+    rename: onThread(any, (thread) => rename(call, thread)),
+    archive: onThread(isCurrent, ({ id }) => call("thread/archive", { threadId: id })),
+    unarchive: onThread(isArchived, ({ id }) => call("thread/unarchive", { threadId: id })),
+    delete: onThread(any, (thread) => erase(call, thread)),
+    showChanges: onThread(hasFiles, (thread) => showChanges(call, thread)),
+    merge: onThread(hasFiles, (thread) => merge(call, thread)),
+    openFolder: onThread(hasFiles, openFolder),
+    removeWorkspace: onThread(hadFiles, (thread) => removeWorkspace(call, thread)),
+    restartServer: () => server.restart(),
+    showLog: () => log.show(),
+    locateServer: () =>
+      vscode.commands.executeCommand("workbench.action.openSettings", "threadfork.serverPath"),
+  };
+
+  return Object.entries(commands).map(([name, command]) =>
+    vscode.commands.registerCommand(`threadfork.${name}`, async (target: Target) => {
+      try {
+        await command(target);
+      } catch (error) {
+        complain(isRefusal(error, "thread-has-writer") ? HELD : error);
+      }
+    }),
+  );
+}

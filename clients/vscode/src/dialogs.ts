@@ -1,0 +1,33 @@
+/** Messages to the user. VS Code finds links and icons in them, which stored text must not make. */
+
+import * as vscode from "vscode";
+
+export function plain(text: string): string {
+  return text.replaceAll("](", "]\u200b(").replaceAll("$(", "$\u200b(");
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function inform(text: string, ...choices: string[]): Thenable<string | undefined> {
+  return vscode.window.showInformationMessage(plain(text), ...choices);
+}
+
+export function warn(text: string, ...choices: string[]): Thenable<string | undefined> {
+  return vscode.window.showWarningMessage(plain(text), ...choices);
+}
+
+export function complain(error: unknown): void {
+  void vscode.window.showErrorMessage(plain(messageOf(error)));
+}
+
+export async function confirm(question: string, detail: string, action: string): Promise<boolean> {
+  const options = { modal: true, detail: plain(detail) };
+  return (await vscode.window.showWarningMessage(plain(question), options, action)) === action;
+}
+
+export function whileShowing<T>(title: string, work: Promise<T>): Thenable<T> {
+  const location = vscode.ProgressLocation.Window;
+  return vscode.window.withProgress({ location, title }, () => work);
+}

@@ -1,0 +1,53 @@
+/** Puts the parts of the extension together. */
+
+import { existsSync } from "node:fs";
+import * as vscode from "vscode";
+import type { ConfigWarningNotification } from "@protocol";
+import { CHAT_VIEW, Chats } from "./chat/chats";
+import { registerCommands } from "./commands";
+import { warn } from "./dialogs";
+import { Server } from "./server/server";
+import { Catalog } from "./threads/catalog";
+import { ThreadTree } from "./threads/tree";
+import { BASE_SCHEME, baseFiles } from "./workspaces/base";
+
+let running: Server | undefined;
+
+export function activate(context: vscode.ExtensionContext): void {
+  const log = vscode.window.createOutputChannel("threadfork");
+  const server = (running = new Server(log));
+  const catalog = new Catalog(server);
+  const tree = new ThreadTree(catalog);
+  const chats = new Chats(server, context);
+  const { commands, window, workspace } = vscode;
+  context.subscriptions.push(
+    log,
+    tree,
+    ...registerCommands(server, catalog, chats, log),
+    chats.onActivate((threadId) => tree.select(threadId)),
+    server.onState((state) => commands.executeCommand("setContext", "threadfork.server", state)),
+    server.onNotification((event) => event.method === "configWarning" && showConfigWarning(event.params)),
+    window.registerWebviewPanelSerializer(CHAT_VIEW, chats),
+    workspace.registerFileSystemProvider(BASE_SCHEME, baseFiles(server.call), {
+      isReadonly: true,
+      isCaseSensitive: true,
+    }),
+    workspace.onDidChangeWorkspaceFolders(() => catalog.reload()),
+    workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("threadfork") && server.restart()),
+  );
+  void server.restart();
+  void catalog.reload();
+}
+
+export function deactivate(): Promise<unknown> | undefined {
+  return running?.stop();
+}
+
+async function showConfigWarning({ summary, details, path }: ConfigWarningNotification): Promise<void> {
+  const text = [summary, details].filter(Boolean).join(" ");
+  if (!path) return void warn(text);
+  if (await warn(text, "Open Config")) {
+    const scheme = existsSync(path) ? "file" : "untitled";
+    await vscode.window.showTextDocument(vscode.Uri.file(path).with({ scheme }));
+  }
+}

@@ -1,0 +1,115 @@
+/** Keeps a server running for this window, and starts another when it dies. */
+
+import * as vscode from "vscode";
+import type { ApprovalDecision, RequestId, ServerNotification, ServerRequest } from "@protocol";
+import type { Approval } from "../chat/bridge";
+import { CRASH_PERIOD_MS, MOST_CRASHES } from "../limits";
+import type { Call } from "./connection";
+import { locate } from "./locate";
+import { launch, type ServerProcess } from "./process";
+
+export type ServerState = "starting" | "running" | "missing" | "failed";
+
+const MISSING =
+  "The threadfork server was not found. Run `pipx install .` in a clone of its repository, " +
+  "or give its path in the setting threadfork.serverPath.";
+const METHOD_NOT_FOUND = -32601;
+
+export class Server {
+  private readonly states = new vscode.EventEmitter<ServerState>();
+  private readonly notifications = new vscode.EventEmitter<ServerNotification>();
+  private readonly approvals = new vscode.EventEmitter<Approval>();
+  private process: ServerProcess | undefined;
+  private stopped: Promise<unknown> = Promise.resolve();
+  private crashes: number[] = [];
+  private problem = "";
+
+  state: ServerState = "starting";
+  readonly onState = this.states.event;
+  readonly onNotification = this.notifications.event;
+  readonly onApproval = this.approvals.event;
+
+  constructor(private readonly log: vscode.OutputChannel) {}
+
+  /** Waits for a server that is starting. */
+  readonly call: Call = async (method, params) => {
+    while (this.state === "starting") await this.nextState();
+    if (!this.process) throw new Error(this.problem);
+    return this.process.connection.call(method, params);
+  };
+
+  answer(id: RequestId, decision: ApprovalDecision): void {
+    this.process?.connection.write({ id, result: { decision } });
+  }
+
+  async restart(): Promise<void> {
+    this.crashes = [];
+    this.enter("starting");
+    await this.stop();
+    if (!this.process) this.start();
+  }
+
+  stop(): Promise<unknown> {
+    this.stopped = this.process?.stop() ?? this.stopped;
+    this.process = undefined;
+    this.problem = "The threadfork server has stopped.";
+    return this.stopped;
+  }
+
+  private start(): void {
+    const settings = vscode.workspace.getConfiguration("threadfork");
+    const executable = locate(settings.get("serverPath", ""));
+    if (!executable) return this.giveUp("missing", MISSING);
+    this.enter("starting");
+    this.log.appendLine(`Starting ${executable}`);
+    const listener = {
+      notified: (notification: ServerNotification) => this.notifications.fire(notification),
+      asked: (request: ServerRequest) => this.asked(request),
+      garbled: (line: string) => this.log.appendLine(`Unexpected output: ${line}`),
+    };
+    const args = settings.get<string[]>("serverArgs", []);
+    const started = launch(executable, args, listener, (text) => this.log.append(text));
+    this.process = started;
+    started.ready.then(
+      () => this.process === started && this.enter("running"),
+      (error: Error) => this.log.appendLine(`No handshake: ${error.message}`),
+    );
+    void started.ended.then((how) => this.process === started && this.recover(how));
+  }
+
+  private recover(how: string): void {
+    this.process = undefined;
+    this.log.appendLine(`The server ended: ${how}`);
+    const now = Date.now();
+    this.crashes = [...this.crashes.filter((at) => now - at < CRASH_PERIOD_MS), now];
+    if (this.crashes.length < MOST_CRASHES) return this.start();
+    const advice = 'Run "threadfork: Show Server Log" to see why.';
+    this.giveUp("failed", `The threadfork server keeps stopping (${how}). ${advice}`);
+  }
+
+  private asked(request: ServerRequest): void {
+    if (request.method === "item/commandExecution/requestApproval") this.approvals.fire(request);
+    else if (request.method === "item/fileChange/requestApproval") this.approvals.fire(request);
+    else {
+      const error = { code: METHOD_NOT_FOUND, message: `VS Code does not serve ${request.method}` };
+      this.process?.connection.write({ id: request.id, error });
+    }
+  }
+
+  private giveUp(state: ServerState, problem: string): void {
+    this.problem = problem;
+    this.log.appendLine(problem);
+    this.enter(state);
+  }
+
+  private enter(state: ServerState): void {
+    this.state = state;
+    this.states.fire(state);
+  }
+
+  private nextState(): Promise<void> {
+    return new Promise((resolve) => {
+      const listening = this.onState(() => resolve(void listening.dispose()));
+    });
+  }
+}

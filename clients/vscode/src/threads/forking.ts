@@ -1,0 +1,36 @@
+/** Makes a fork, after asking for its name. */
+
+import * as vscode from "vscode";
+import type { ThreadForkParams } from "@protocol";
+import type { ForkChoice } from "../chat/bridge";
+import { confirm, whileShowing } from "../dialogs";
+import { type Call, isRefusal } from "../server/connection";
+
+/** The fork's id, unless the user thought better of it. */
+export async function fork(
+  call: Call,
+  threadId: string,
+  { lastTurnId, checkpointId, withFiles }: ForkChoice,
+): Promise<string | undefined> {
+  const family = await call("thread/tree", { threadId });
+  const name = await vscode.window.showInputBox({
+    title: withFiles ? "Fork with its own files" : "Fork",
+    prompt: "Name the fork.",
+    value: `take ${family.data.length + 1}`,
+    ignoreFocusOut: true,
+  });
+  if (name === undefined) return undefined;
+
+  async function make(workspace: ThreadForkParams["workspace"]): Promise<string> {
+    const params = { threadId, name, lastTurnId, checkpointId, workspace, excludeTurns: true };
+    return (await whileShowing("Forking", call("thread/fork", params))).thread.id;
+  }
+
+  try {
+    return await make(withFiles ? {} : null);
+  } catch (error) {
+    if (!isRefusal(error, "no-snapshot")) throw error;
+    const question = "The files of that turn were not kept. Fork with the files as they are now?";
+    return (await confirm(question, error.message, "Fork")) ? make({ files: "current" }) : undefined;
+  }
+}

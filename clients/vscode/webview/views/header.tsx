@@ -1,0 +1,34 @@
+/** The thread's name, and what can be done with its own files. */
+
+import type { ChatState, PageCommand } from "../../src/chat/bridge";
+import { ask } from "../host";
+import { Tool } from "./buttons";
+
+export function Header({ chat }: { chat: ChatState }) {
+  if (!chat.thread) return null;
+  const workspace = chat.thread.workspaceFork;
+  const tool = (command: PageCommand, icon: string, label: string, iconOnly = false) => (
+    <Tool icon={icon} label={label} iconOnly={iconOnly} onClick={() => ask("run", command)} />
+  );
+  return (
+    <header>
+      <h1 title={chat.thread.name ?? chat.thread.preview}>{chat.title}</h1>
+      {workspace && (
+        <span class="tag" title={workspace.path}>
+          {workspace.status === "active" ? "own files" : `files ${workspace.status}`}
+        </span>
+      )}
+      <nav aria-label="Thread">
+        {workspace?.status === "active" && (
+          <>
+            {tool("showChanges", "diff-multiple", "Changes")}
+            {tool("merge", "git-merge", "Merge back")}
+            {tool("openFolder", "folder-opened", "Open its folder", true)}
+            {tool("removeWorkspace", "trash", "Remove its files", true)}
+          </>
+        )}
+        {tool("rename", "edit", "Rename", true)}
+      </nav>
+    </header>
+  );
+}
