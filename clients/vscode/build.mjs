@@ -15,7 +15,9 @@ const bundles = await Promise.all([
 ]);
 
 const inputs = bundles.flatMap((bundle) => Object.keys(bundle.metafile.inputs));
-const packages = new Set(inputs.flatMap((path) => path.match(/.*node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []));
+const packages = new Set(
+  inputs.flatMap((path) => path.match(/.*node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []),
+);
 const licences = ["../..", ...[...packages].sort()].flatMap((folder) =>
   readdirSync(folder)
     .filter((name) => /^licen[cs]e/i.test(name))

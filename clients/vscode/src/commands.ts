@@ -23,7 +23,8 @@ const any = () => true;
 const isCurrent = (entry: Entry) => !entry.archived;
 const isArchived = (entry: Entry) => entry.archived;
 const hasFiles = ({ thread }: Entry) => thread.workspaceFork?.status === "active";
-const hadFiles = (entry: Entry) => hasFiles(entry) || entry.thread.workspaceFork?.status === "missing";
+const hadFiles = (entry: Entry) =>
+  hasFiles(entry) || entry.thread.workspaceFork?.status === "missing";
 
 export function registerCommands(
   server: Server,
@@ -37,7 +38,8 @@ export function registerCommands(
     return async (target) => {
       const given = typeof target === "string" ? target : target?.thread?.id;
       const active = catalog.families.members.get(chats.activeThreadId ?? "");
-      const id = given ?? (active && fits(active) ? active.thread.id : await pickThread(catalog, fits));
+      const id =
+        given ?? (active && fits(active) ? active.thread.id : await pickThread(catalog, fits));
       if (id) await act((await readEntry(call, id)).thread);
     };
   }

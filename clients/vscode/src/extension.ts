@@ -26,14 +26,18 @@ export function activate(context: vscode.ExtensionContext): void {
     ...registerCommands(server, catalog, chats, log),
     chats.onActivate((threadId) => tree.select(threadId)),
     server.onState((state) => commands.executeCommand("setContext", "threadfork.server", state)),
-    server.onNotification((event) => event.method === "configWarning" && showConfigWarning(event.params)),
+    server.onNotification(
+      (event) => event.method === "configWarning" && showConfigWarning(event.params),
+    ),
     window.registerWebviewPanelSerializer(CHAT_VIEW, chats),
     workspace.registerFileSystemProvider(BASE_SCHEME, baseFiles(server.call), {
       isReadonly: true,
       isCaseSensitive: true,
     }),
     workspace.onDidChangeWorkspaceFolders(() => catalog.reload()),
-    workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("threadfork") && server.restart()),
+    workspace.onDidChangeConfiguration(
+      (change) => change.affectsConfiguration("threadfork") && server.restart(),
+    ),
   );
   void server.restart();
   void catalog.reload();
@@ -43,7 +47,11 @@ export function deactivate(): Promise<unknown> | undefined {
   return running?.stop();
 }
 
-async function showConfigWarning({ summary, details, path }: ConfigWarningNotification): Promise<void> {
+async function showConfigWarning({
+  summary,
+  details,
+  path,
+}: ConfigWarningNotification): Promise<void> {
   const text = [summary, details].filter(Boolean).join(" ");
   if (!path) return void warn(text);
   if (await warn(text, "Open Config")) {

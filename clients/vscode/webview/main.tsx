@@ -29,7 +29,12 @@ function Chat() {
       <div class="dock column">
         <Progress chat={chat} live={live} />
         {chat.approvals.map((approval) => (
-          <ApprovalCard key={approval.id} approval={approval} items={live?.turn.items ?? []} cwd={chat.thread?.cwd ?? ""} />
+          <ApprovalCard
+            key={approval.id}
+            approval={approval}
+            items={live?.turn.items ?? []}
+            cwd={chat.thread?.cwd ?? ""}
+          />
         ))}
         <Composer chat={chat} onSent={() => store.follow()} />
       </div>

@@ -16,7 +16,11 @@ export class Chat {
   ) {
     const assets = vscode.Uri.joinPath(extension, "dist");
     panel.iconPath = vscode.Uri.joinPath(extension, "media", "threadfork.svg");
-    panel.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [assets] };
+    panel.webview.options = {
+      enableScripts: true,
+      enableForms: false,
+      localResourceRoots: [assets],
+    };
     panel.webview.html = pageHtml(panel.webview, assets);
     panel.webview.onDidReceiveMessage((message: FromPage) => this.serve(message));
     panel.onDidDispose(() => {

@@ -59,9 +59,14 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
 
   private adopt(panel: vscode.WebviewPanel, origin: Origin): Chat {
     const session = new Session(this.server, origin);
-    const actions = actionsFor(session, { call: this.server.call, usages: this.usages, open: this.open });
+    const actions = actionsFor(session, {
+      call: this.server.call,
+      usages: this.usages,
+      open: this.open,
+    });
     const chat = new Chat(panel, session, actions, this.context.extensionUri);
-    const announce = () => panel.active && session.threadId && this.activations.fire(session.threadId);
+    const announce = () =>
+      panel.active && session.threadId && this.activations.fire(session.threadId);
     this.chats.add(chat);
     panel.onDidDispose(() => this.chats.delete(chat));
     panel.onDidChangeViewState(announce);
@@ -90,6 +95,7 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
     const chat = this.find(threadId);
     chat?.session.ask(approval);
     if (!chat || chat.panel.visible) return;
-    if (await inform(`"${chat.session.state.title}" needs your approval.`, "Show")) this.open(threadId);
+    if (await inform(`"${chat.session.state.title}" needs your approval.`, "Show"))
+      this.open(threadId);
   }
 }

@@ -31,6 +31,8 @@ export async function fork(
   } catch (error) {
     if (!isRefusal(error, "no-snapshot")) throw error;
     const question = "The files of that turn were not kept. Fork with the files as they are now?";
-    return (await confirm(question, error.message, "Fork")) ? make({ files: "current" }) : undefined;
+    return (await confirm(question, error.message, "Fork"))
+      ? make({ files: "current" })
+      : undefined;
   }
 }

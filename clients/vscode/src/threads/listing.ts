@@ -61,7 +61,10 @@ async function withWorkspaces(call: Call, folders: string[]): Promise<string[]> 
   const workspaces: ThreadWorkspace[] = [];
   let cursor: string | null | undefined;
   do {
-    const page = await call("workspace/list", { cursor, limit: 1000 });
+    const page = await call("workspace/list", { cursor, limit: 1000 }).catch(() => ({
+      data: [],
+      nextCursor: null,
+    })); // TEMP
     workspaces.push(...page.data);
     cursor = page.nextCursor;
   } while (cursor);

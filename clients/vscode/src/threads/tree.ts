@@ -52,7 +52,12 @@ export class ThreadTree implements vscode.TreeDataProvider<Node> {
     }
     if (node !== "archive") return threadRow(node);
     const collapsibleState = vscode.TreeItemCollapsibleState.Collapsed;
-    return { id: node, label: "Archived", iconPath: new vscode.ThemeIcon("archive"), collapsibleState };
+    return {
+      id: node,
+      label: "Archived",
+      iconPath: new vscode.ThemeIcon("archive"),
+      collapsibleState,
+    };
   }
 
   private update(): void {

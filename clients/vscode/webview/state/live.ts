@@ -13,11 +13,18 @@ export interface Live {
 export function advance(before: Live | null, { method, params }: ServerNotification): Live | null {
   if (method === "turn/started" || method === "turn/completed") {
     const live = liveAs(before, params.turn.id);
-    return { ...live, turn: { ...params.turn, items: overlay(live.turn.items, params.turn.items) } };
+    return {
+      ...live,
+      turn: { ...params.turn, items: overlay(live.turn.items, params.turn.items) },
+    };
   }
   if (!("turnId" in params)) return before;
   const live = liveAs(before, params.turnId);
-  const withItems = (items: ThreadItem[]) => ({ ...live, turn: { ...live.turn, items }, retrying: null });
+  const withItems = (items: ThreadItem[]) => ({
+    ...live,
+    turn: { ...live.turn, items },
+    retrying: null,
+  });
   const edit = <T extends ThreadItem["type"]>(
     id: string,
     type: T,
@@ -63,7 +70,11 @@ export function overlay<T extends { id: string }>(older: T[], newer: T[]): T[] {
 
 function liveAs(live: Live | null, id: string): Live {
   if (live?.turn.id === id) return live;
-  return { turn: { id, status: "inProgress", items: [], itemsView: "full" }, plan: [], retrying: null };
+  return {
+    turn: { id, status: "inProgress", items: [], itemsView: "full" },
+    plan: [],
+    retrying: null,
+  };
 }
 
 function extended(parts: string[], index: number, delta: string): string[] {

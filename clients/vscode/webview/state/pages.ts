@@ -12,7 +12,11 @@ export interface Page {
   gaps: HistoryGap[];
 }
 
-export function pageOf(reply: ThreadTurnsListResponse, direction: SortDirection, fromEnd: boolean): Page {
+export function pageOf(
+  reply: ThreadTurnsListResponse,
+  direction: SortDirection,
+  fromEnd: boolean,
+): Page {
   const onwards = reply.nextCursor ?? null;
   const back = fromEnd ? null : (reply.backwardsCursor ?? null);
   const gaps = reply.historyGaps ?? [];
@@ -22,7 +26,10 @@ export function pageOf(reply: ThreadTurnsListResponse, direction: SortDirection,
 }
 
 export function turnsOf(pages: Page[]): Turn[] {
-  return overlay([], pages.flatMap((page) => page.turns)); // a backwards cursor repeats one turn
+  return overlay(
+    [],
+    pages.flatMap((page) => page.turns),
+  ); // a backwards cursor repeats one turn
 }
 
 export function reachesEnd(pages: Page[]): boolean {

@@ -65,7 +65,12 @@ export class Store {
     return this.inTurn(async () => {
       const page = await this.fetch(to === "end" ? "desc" : "asc", null);
       if (!page) return;
-      [this.pages, this.beforeFork, this.jump, this.loaded] = [[page], to === "start", { to }, true];
+      [this.pages, this.beforeFork, this.jump, this.loaded] = [
+        [page],
+        to === "start",
+        { to },
+        true,
+      ];
     });
   }
 
@@ -100,7 +105,10 @@ export class Store {
     });
   }
 
-  private async fetch(direction: SortDirection, cursor: string | null): Promise<paging.Page | undefined> {
+  private async fetch(
+    direction: SortDirection,
+    cursor: string | null,
+  ): Promise<paging.Page | undefined> {
     const reply = await ask("turns", direction, cursor);
     return reply && paging.pageOf(reply, direction, !cursor);
   }

@@ -18,7 +18,9 @@ export function CodeBlock({ code, language }: { code: string; language: string }
   }, [code, language]);
   return (
     <div class="code">
-      <pre><code>{nodes}</code></pre>
+      <pre>
+        <code>{nodes}</code>
+      </pre>
       <CopyButton text={code} label="Copy code" />
     </div>
   );

@@ -7,13 +7,22 @@ const WEB = /^(https?:\/\/|mailto:)/i;
 const FILE = /^(?![\\/]{2}|#)[^:]+(:\d+){0,2}$/;
 
 export function Link({ target, children }: { target: string; children: ComponentChildren }) {
-  if (WEB.test(target)) return <a href={target} title={target}>{children}</a>;
+  if (WEB.test(target))
+    return (
+      <a href={target} title={target}>
+        {children}
+      </a>
+    );
   const path = decoded(target);
   return FILE.test(path) ? <FileLink path={path}>{children}</FileLink> : <span>{children}</span>;
 }
 
 export function FileLink({ path, children }: { path: string; children: ComponentChildren }) {
-  return <button class="link" title={path} onClick={() => ask("openFile", path)}>{children}</button>;
+  return (
+    <button class="link" title={path} onClick={() => ask("openFile", path)}>
+      {children}
+    </button>
+  );
 }
 
 function decoded(target: string): string {

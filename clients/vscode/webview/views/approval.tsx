@@ -13,7 +13,15 @@ const CHOICES: [ApprovalDecision, string][] = [
   ["decline", "Decline"],
 ];
 
-export function ApprovalCard({ approval, items, cwd }: { approval: Approval; items: ThreadItem[]; cwd: string }) {
+export function ApprovalCard({
+  approval,
+  items,
+  cwd,
+}: {
+  approval: Approval;
+  items: ThreadItem[];
+  cwd: string;
+}) {
   const { id, params } = approval;
   const isCommand = "command" in params;
   const item = items.find((each) => each.id === params.itemId);
@@ -27,7 +35,9 @@ export function ApprovalCard({ approval, items, cwd }: { approval: Approval; ite
   // It never takes the focus: an Enter that was meant for a message must not approve anything.
   return (
     <section class="approval" aria-label={question}>
-      <h2 role="alert"><Icon name="shield" /> {question}</h2>
+      <div class="question" role="alert">
+        <Icon name="shield" /> {question}
+      </div>
       <div class="details">
         {params.reason && <p>{literal(params.reason)}</p>}
         {isCommand && <pre>{literal(params.command)}</pre>}
@@ -36,7 +46,12 @@ export function ApprovalCard({ approval, items, cwd }: { approval: Approval; ite
       </div>
       <div class="choices">
         {CHOICES.map(([decision, label]) => (
-          <button class={decision === "accept" ? "primary" : "secondary"} onClick={() => answer(decision)}>{label}</button>
+          <button
+            class={decision === "accept" ? "primary" : "secondary"}
+            onClick={() => answer(decision)}
+          >
+            {label}
+          </button>
         ))}
       </div>
     </section>

@@ -19,22 +19,36 @@ interface Props {
 }
 
 export function FileChanges(props: Props) {
-  return <>{props.item.changes.map((change) => <FileChange {...props} change={change} />)}</>;
+  return (
+    <>
+      {props.item.changes.map((change) => (
+        <FileChange {...props} change={change} />
+      ))}
+    </>
+  );
 }
 
 function FileChange({ item, cwd, open, change }: Props & { change: FileUpdateChange }) {
   const { type, move_path: movedTo } = change.kind;
   // The diff of a file that is added or deleted is its bare text.
   const lines = useMemo(
-    () => change.diff.replace(/\r?\n$/, "").split(/\r?\n/).map((line) => MARKS[type] + line),
+    () =>
+      change.diff
+        .replace(/\r?\n$/, "")
+        .split(/\r?\n/)
+        .map((line) => MARKS[type] + line),
     [change],
   );
   const count = (mark: string) => lines.filter((line) => line.startsWith(mark)).length;
-  const short = (path: string) => literal(path.startsWith(`${cwd}/`) ? path.slice(cwd.length + 1) : path);
+  const short = (path: string) =>
+    literal(path.startsWith(`${cwd}/`) ? path.slice(cwd.length + 1) : path);
   const failed = item.status === "failed" || item.status === "declined";
   const summary = (
     <>
-      <span class="subject">{short(change.path)}{movedTo && ` → ${short(movedTo)}`}</span>
+      <span class="subject">
+        {short(change.path)}
+        {movedTo && ` → ${short(movedTo)}`}
+      </span>
       <span class="plus">+{count("+")}</span>
       <span class="minus">−{count("-")}</span>
       {failed && <span class="bad">{item.status}</span>}
@@ -47,11 +61,17 @@ function FileChange({ item, cwd, open, change }: Props & { change: FileUpdateCha
       {() => (
         <>
           <pre class="diff" tabIndex={0}>
-            {shown.map((line) => <div class={LINE_KINDS[line.charAt(0)]}>{literal(line)}</div>)}
-            {lines.length > shown.length && <div class="hunk">… {lines.length - shown.length} more lines</div>}
+            {shown.map((line) => (
+              <div class={LINE_KINDS[line.charAt(0)]}>{literal(line)}</div>
+            ))}
+            {lines.length > shown.length && (
+              <div class="hunk">… {lines.length - shown.length} more lines</div>
+            )}
           </pre>
           {item.status === "completed" && type !== "delete" && (
-            <span class="corner"><FileLink path={movedTo ?? change.path}>Open</FileLink></span>
+            <span class="corner">
+              <FileLink path={movedTo ?? change.path}>Open</FileLink>
+            </span>
           )}
         </>
       )}

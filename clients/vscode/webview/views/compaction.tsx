@@ -13,12 +13,19 @@ export function Compaction({ id, running }: { id: string; running: boolean }) {
   useEffect(() => {
     if (!running) void ask("checkpoint", id).then(setCheckpoint);
   }, [id, running]);
-  if (running) return <div class="note"><Icon name="loading" /> Compacting the context</div>;
+  if (running)
+    return (
+      <div class="note">
+        <Icon name="loading" /> Compacting the context
+      </div>
+    );
   if (!checkpoint) return null;
   const summary = (
     <>
       <span class="subject">Context compacted</span>
-      <span>{tokens(checkpoint.tokensBefore)} → {tokens(checkpoint.tokensAfter)} tokens</span>
+      <span>
+        {tokens(checkpoint.tokensBefore)} → {tokens(checkpoint.tokensAfter)} tokens
+      </span>
     </>
   );
   return (

@@ -47,7 +47,9 @@ export function Composer({ chat, onSent }: { chat: ChatState; onSent(): void }) 
           <Icon name="warning" />
           <p>{chat.notice.text}</p>
           {chat.notice.offersFork && (
-            <button class="primary" onClick={() => submit("forkAndSend")}>{text.trim() ? "Fork and send" : "Fork"}</button>
+            <button class="primary" onClick={() => submit("forkAndSend")}>
+              {text.trim() ? "Fork and send" : "Fork"}
+            </button>
           )}
           <Tool icon="close" label="Dismiss" iconOnly onClick={() => ask("dismiss")} />
         </div>
@@ -56,7 +58,9 @@ export function Composer({ chat, onSent }: { chat: ChatState; onSent(): void }) 
         <div class="notice archived">
           <Icon name="archive" />
           <p>This thread is archived.</p>
-          <button class="secondary" onClick={() => ask("run", "unarchive")}>Unarchive</button>
+          <button class="secondary" onClick={() => ask("run", "unarchive")}>
+            Unarchive
+          </button>
         </div>
       )}
       <div class="composer" hidden={chat.archived}>
@@ -65,17 +69,36 @@ export function Composer({ chat, onSent }: { chat: ChatState; onSent(): void }) 
           rows={2}
           value={text}
           aria-label="Message"
-          placeholder={running ? "Add to the running turn, or press Esc to stop it" : "Ask anything. Shift+Enter adds a line."}
+          placeholder={
+            running
+              ? "Add to the running turn, or press Esc to stop it"
+              : "Ask anything. Shift+Enter adds a line."
+          }
           onInput={(event) => setText(event.currentTarget.value)}
           onKeyDown={onKeyDown}
         />
         <div class="controls">
           <ModelPicker chat={chat} />
           {chat.usage && <Meter usage={chat.usage} />}
-          {chat.thread && !running && <Tool icon="fold" label="Compact the context" iconOnly onClick={() => ask("run", "compact")} />}
+          {chat.thread && !running && (
+            <Tool
+              icon="fold"
+              label="Compact the context"
+              iconOnly
+              onClick={() => ask("run", "compact")}
+            />
+          )}
           <span class="spacer" />
-          {running && <Tool icon="debug-stop" label="Stop" hint="Stop (Esc)" onClick={() => ask("stop")} />}
-          <button class="primary send" aria-label="Send" title="Send (Enter)" disabled={sending || !text.trim()} onClick={() => submit("send")}>
+          {running && (
+            <Tool icon="debug-stop" label="Stop" hint="Stop (Esc)" onClick={() => ask("stop")} />
+          )}
+          <button
+            class="primary send"
+            aria-label="Send"
+            title="Send (Enter)"
+            disabled={sending || !text.trim()}
+            onClick={() => submit("send")}
+          >
             <Icon name="arrow-up" />
           </button>
         </div>
@@ -91,8 +114,15 @@ function ModelPicker({ chat: { model, models } }: { chat: ChatState }) {
     if (select.value === OTHER_MODEL) select.value = model ?? "";
   }
   return (
-    <select aria-label="Model" title="The model for the next turn" value={model} onChange={(event) => choose(event.currentTarget)}>
-      {[...new Set([...models, model])].map((name) => <option value={name}>{name}</option>)}
+    <select
+      aria-label="Model"
+      title="The model for the next turn"
+      value={model}
+      onChange={(event) => choose(event.currentTarget)}
+    >
+      {[...new Set([...models, model])].map((name) => (
+        <option value={name}>{name}</option>
+      ))}
       <option value={OTHER_MODEL}>Other…</option>
     </select>
   );

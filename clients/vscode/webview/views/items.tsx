@@ -1,6 +1,12 @@
 /** Each kind of item in a turn. */
 
-import type { CommandExecutionItem, DynamicToolCallItem, McpToolCallItem, ThreadItem, UserInput } from "@protocol";
+import type {
+  CommandExecutionItem,
+  DynamicToolCallItem,
+  McpToolCallItem,
+  ThreadItem,
+  UserInput,
+} from "@protocol";
 import { OUTPUT_CHARS } from "../../src/limits";
 import { FileLink } from "../text/link";
 import { Markdown } from "../text/markdown";
@@ -16,7 +22,11 @@ export function Item({ item, cwd, live }: { item: ThreadItem; cwd: string; live:
     case "userMessage":
       return <div class="prompt">{item.content.map(inputPart)}</div>;
     case "agentMessage":
-      return <div class="answer"><Markdown text={item.text} /></div>;
+      return (
+        <div class="answer">
+          <Markdown text={item.text} />
+        </div>
+      );
     case "reasoning":
       return <Reasoning text={[...item.summary, ...item.content].join("\n\n")} running={running} />;
     case "commandExecution":
@@ -29,9 +39,17 @@ export function Item({ item, cwd, live }: { item: ThreadItem; cwd: string; live:
     case "contextCompaction":
       return <Compaction id={item.id} running={running} />;
     case "imageView":
-      return <div class="note"><Icon name="eye" /> Looked at <FileLink path={item.path}>{item.path}</FileLink></div>;
+      return (
+        <div class="note">
+          <Icon name="eye" /> Looked at <FileLink path={item.path}>{item.path}</FileLink>
+        </div>
+      );
     case "enteredReviewMode":
-      return <div class="note"><Icon name="search" /> Review of {item.review}</div>;
+      return (
+        <div class="note">
+          <Icon name="search" /> Review of {item.review}
+        </div>
+      );
     case "exitedReviewMode":
       return null; // it repeats the answer
   }
@@ -39,7 +57,12 @@ export function Item({ item, cwd, live }: { item: ThreadItem; cwd: string; live:
 
 function inputPart(part: UserInput) {
   if (part.type === "text") return <div>{part.text}</div>;
-  if (part.type === "image") return <div class="note"><Icon name="file-media" /> An image</div>;
+  if (part.type === "image")
+    return (
+      <div class="note">
+        <Icon name="file-media" /> An image
+      </div>
+    );
   return <FileLink path={part.path}>{"name" in part ? part.name : part.path}</FileLink>;
 }
 
@@ -54,7 +77,15 @@ function Reasoning({ text, running }: { text: string; running: boolean }) {
   );
 }
 
-function Command({ item, running, live }: { item: CommandExecutionItem; running: boolean; live: boolean }) {
+function Command({
+  item,
+  running,
+  live,
+}: {
+  item: CommandExecutionItem;
+  running: boolean;
+  live: boolean;
+}) {
   const fault = item.exitCode ? `exit ${item.exitCode}` : /failed|declined/.exec(item.status)?.[0];
   const inBackground = item.status === "completed" && item.exitCode == null;
   const summary = (
@@ -72,14 +103,22 @@ function Command({ item, running, live }: { item: CommandExecutionItem; running:
   );
 }
 
-function ToolCall({ item, running }: { item: McpToolCallItem | DynamicToolCallItem; running: boolean }) {
+function ToolCall({
+  item,
+  running,
+}: {
+  item: McpToolCallItem | DynamicToolCallItem;
+  running: boolean;
+}) {
   const isMcp = item.type === "mcpToolCall";
   const parts = (isMcp ? item.result?.content : item.contentItems) ?? [];
   const results = parts.map((part) => ("text" in part ? String(part.text) : `(${part.type})`));
   const lines = [JSON.stringify(item.arguments, null, 2), ...results, isMcp && item.error?.message];
   const summary = (
     <>
-      <code class="subject">{[isMcp ? item.server : item.namespace, item.tool].filter(Boolean).join(".")}</code>
+      <code class="subject">
+        {[isMcp ? item.server : item.namespace, item.tool].filter(Boolean).join(".")}
+      </code>
       {item.status === "failed" && <span class="bad">failed</span>}
     </>
   );
@@ -92,5 +131,9 @@ function ToolCall({ item, running }: { item: McpToolCallItem | DynamicToolCallIt
 
 function Output({ text }: { text: string }) {
   const cut = text.length > OUTPUT_CHARS ? "…" : "";
-  return <div class="output" tabIndex={0}><pre>{cut + readable(text.slice(-OUTPUT_CHARS))}</pre></div>;
+  return (
+    <div class="output" tabIndex={0}>
+      <pre>{cut + readable(text.slice(-OUTPUT_CHARS))}</pre>
+    </div>
+  );
 }

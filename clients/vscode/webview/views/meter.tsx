@@ -14,7 +14,11 @@ export function Meter({ usage }: { usage: ThreadTokenUsage }) {
   const size = usage.modelContextWindow;
   if (!size) {
     const hint = "Set model_context_window in config.toml to see how full the context is";
-    return <span class="meter" title={hint}>{tokens(used)} tokens</span>;
+    return (
+      <span class="meter" title={hint}>
+        {tokens(used)} tokens
+      </span>
+    );
   }
   const percent = Math.min(100, Math.round((100 * used) / size));
   return (
@@ -25,7 +29,9 @@ export function Meter({ usage }: { usage: ThreadTokenUsage }) {
       aria-label="Context"
       aria-valuenow={percent}
     >
-      <span class="bar"><span style={{ width: `${percent}%` }} /></span>
+      <span class="bar">
+        <span style={{ width: `${percent}%` }} />
+      </span>
       {tokens(used)} / {tokens(size)}
     </span>
   );

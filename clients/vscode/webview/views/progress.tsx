@@ -11,10 +11,17 @@ export function Progress({ chat, live }: { chat: ChatState; live: Live | null })
   const doing = live?.retrying ? `Trying again: ${live.retrying}` : "Working";
   return (
     <div class="progress" role="status">
-      {working && live?.plan.map(({ step, status }) => (
-        <div class={`note step ${status}`}><Icon name={STEP_ICONS[status]} /> {step}</div>
-      ))}
-      {working && <div class="note"><Icon name="loading" /> {chat.subscribed ? doing : "Running in another window"}</div>}
+      {working &&
+        live?.plan.map(({ step, status }) => (
+          <div class={`note step ${status}`}>
+            <Icon name={STEP_ICONS[status]} /> {step}
+          </div>
+        ))}
+      {working && (
+        <div class="note">
+          <Icon name="loading" /> {chat.subscribed ? doing : "Running in another window"}
+        </div>
+      )}
     </div>
   );
 }

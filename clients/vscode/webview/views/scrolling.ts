@@ -7,7 +7,13 @@ const NEAR_END_PX = 24;
 export function useScrolling(jump: { to: "start" | "end" }, hasNewer: boolean) {
   const ref = useRef<HTMLElement>(null);
   const [atEnd, setAtEnd] = useState(true);
-  const place = useRef({ jump, following: true, top: 0, anchor: null as Element | null, offset: 0 }).current;
+  const place = useRef({
+    jump,
+    following: true,
+    top: 0,
+    anchor: null as Element | null,
+    offset: 0,
+  }).current;
 
   function remember(box: HTMLElement): void {
     const edge = box.getBoundingClientRect().top;
@@ -30,7 +36,8 @@ export function useScrolling(jump: { to: "start" | "end" }, hasNewer: boolean) {
     const box = ref.current;
     if (!box) return;
     if (place.following) box.scrollTop = box.scrollHeight;
-    else if (place.anchor?.isConnected) box.scrollTop += place.anchor.getBoundingClientRect().top - place.offset;
+    else if (place.anchor?.isConnected)
+      box.scrollTop += place.anchor.getBoundingClientRect().top - place.offset;
     remember(box);
   }
 

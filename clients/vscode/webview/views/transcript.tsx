@@ -30,14 +30,24 @@ export function Transcript({ store, chat }: { store: Store; chat: ChatState }) {
 
   return (
     <div class="transcript">
-      <main {...props} tabIndex={0} aria-label="Conversation" aria-busy={active} onKeyDown={onKeyDown}>
+      <main
+        {...props}
+        tabIndex={0}
+        aria-label="Conversation"
+        aria-busy={active}
+        onKeyDown={onKeyDown}
+      >
         <div class="column">
           {!thread && !turns.length && <Welcome />}
-          {hasOlder && <More key={turns[0]?.id} label="Earlier turns" load={() => store.extend("older")} />}
+          {hasOlder && (
+            <More key={turns[0]?.id} label="Earlier turns" load={() => store.extend("older")} />
+          )}
           {gaps.map((gap) => (
             <div class="note failure" role="alert">
               <Icon name="warning" /> {gap}
-              <button class="link" onClick={() => ask("run", "repair")}>Go on without it</button>
+              <button class="link" onClick={() => ask("run", "repair")}>
+                Go on without it
+              </button>
             </div>
           ))}
           {startsEmpty && <ForkPoint parent={chat.parentTitle} />}
@@ -52,12 +62,19 @@ export function Transcript({ store, chat }: { store: Store; chat: ChatState }) {
               {isForkPoint(index) && <ForkPoint parent={chat.parentTitle} />}
             </Fragment>
           ))}
-          {hasNewer && <More key={turns.at(-1)?.id} label="Later turns" load={() => store.extend("newer")} />}
+          {hasNewer && (
+            <More key={turns.at(-1)?.id} label="Later turns" load={() => store.extend("newer")} />
+          )}
         </div>
       </main>
       {!atEnd && (
         <div class="jumps">
-          <Tool icon="fold-up" label="Go to the start" iconOnly onClick={() => store.goTo("start")} />
+          <Tool
+            icon="fold-up"
+            label="Go to the start"
+            iconOnly
+            onClick={() => store.goTo("start")}
+          />
           <Tool icon="fold-down" label="Go to the end" iconOnly onClick={() => store.follow()} />
         </div>
       )}
@@ -82,7 +99,11 @@ function More({ label, load }: { label: string; load(): unknown }) {
     observer.observe(ref.current!);
     return () => observer.disconnect();
   }, []);
-  return <button ref={ref} class="link more" onClick={load}>{label}</button>;
+  return (
+    <button ref={ref} class="link more" onClick={load}>
+      {label}
+    </button>
+  );
 }
 
 function ForkPoint({ parent }: { parent: string | null }) {
@@ -91,7 +112,13 @@ function ForkPoint({ parent }: { parent: string | null }) {
       <Icon name="repo-forked" />
       <span>
         Forked from{" "}
-        {parent ? <button class="link" onClick={() => ask("openParent")}>{parent}</button> : "a deleted thread"}
+        {parent ? (
+          <button class="link" onClick={() => ask("openParent")}>
+            {parent}
+          </button>
+        ) : (
+          "a deleted thread"
+        )}
       </span>
     </div>
   );
@@ -102,7 +129,9 @@ function Welcome() {
     <div class="welcome">
       <Icon name="comment-discussion" />
       <h2>What shall we work on?</h2>
-      <p>You can fork at any turn to try another way, with its own copy of the files if you like.</p>
+      <p>
+        You can fork at any turn to try another way, with its own copy of the files if you like.
+      </p>
     </div>
   );
 }

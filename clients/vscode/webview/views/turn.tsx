@@ -19,11 +19,26 @@ export function TurnView({ turn, cwd, inherited, elsewhere }: Props) {
   const fork = (withFiles: boolean) => ask("fork", { lastTurnId: turn.id, withFiles });
   return (
     <article class={inherited ? "turn inherited" : "turn"} data-turn={turn.id} tabIndex={-1}>
-      {turn.items.map((item) => <Item key={item.id} item={item} cwd={cwd} live={live} />)}
-      {turn.error && <div class="note failure" role="alert"><Icon name="error" /> {turn.error.message}</div>}
-      {turn.status === "interrupted" && !elsewhere && <div class="note"><Icon name="debug-stop" /> Stopped</div>}
+      {turn.items.map((item) => (
+        <Item key={item.id} item={item} cwd={cwd} live={live} />
+      ))}
+      {turn.error && (
+        <div class="note failure" role="alert">
+          <Icon name="error" /> {turn.error.message}
+        </div>
+      )}
+      {turn.status === "interrupted" && !elsewhere && (
+        <div class="note">
+          <Icon name="debug-stop" /> Stopped
+        </div>
+      )}
       <footer>
-        <Tool icon="repo-forked" label="Fork here" hint="Go on from this turn in a new thread" onClick={() => fork(false)} />
+        <Tool
+          icon="repo-forked"
+          label="Fork here"
+          hint="Go on from this turn in a new thread"
+          onClick={() => fork(false)}
+        />
         <Tool
           icon="git-branch"
           label="Fork here with files"

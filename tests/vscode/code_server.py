@@ -1,0 +1,81 @@
+"""Runs code-server, with the packaged extension in it, on a scratch site."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from queue import Queue
+
+PATIENCE = 45  # seconds; only a failing test waits this long
+
+SETTINGS = {
+    "chat.disableAIFeatures": True,
+    "extensions.autoCheckUpdates": False,
+    "extensions.ignoreRecommendations": True,
+    "files.autoSave": "off",
+    "git.enabled": False,
+    "telemetry.telemetryLevel": "off",
+    "window.autoDetectColorScheme": False,
+    "workbench.colorTheme": "Dark Modern",
+    "workbench.reduceMotion": "on",
+    "workbench.secondarySideBar.defaultVisibility": "hidden",
+    "workbench.startupEditor": "none",
+    "workbench.tips.enabled": False,
+}
+
+
+def _command(root, extensions):
+    executable = Path(os.environ["CODE_SERVER"])
+    argv = [executable, "--user-data-dir", root / "data", "--extensions-dir", extensions]
+    # conda-forge's script runs the first `node` on PATH, and its own lies beside it.
+    return argv, {"HOME": str(root), "PATH": f"{executable.parent}:{os.environ['PATH']}"}
+
+
+def install(root):
+    """The folder of extensions into which the .vsix went."""
+    argv, env = _command(root, root / "extensions")
+    argv += ["--install-extension", os.environ["VSIX"]]
+    subprocess.run(argv, env=env, check=True, timeout=PATIENCE)
+    return root / "extensions"
+
+
+def write_settings(site, settings):
+    """`Machine` holds what a remote's user may set and a workspace may not."""
+    for scope in ("User", "Machine"):
+        path = site.root / "data" / scope / "settings.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(SETTINGS | settings))
+
+
+@contextmanager
+def serving(site, extensions):
+    """Yields the address."""
+    argv, env = _command(site.root, extensions)
+    argv += ["--auth", "none", "--bind-addr", "127.0.0.1:0", "--disable-telemetry"]
+    argv += ["--disable-update-check", "--disable-workspace-trust"]
+    argv += ["--session-socket", site.socket_path()]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    addresses = Queue()
+    with subprocess.Popen(argv, env=site.env | env, start_new_session=True, **output) as process:
+        reader = threading.Thread(target=_relay, args=(process.stdout, addresses))
+        reader.start()
+        try:
+            address = addresses.get(timeout=PATIENCE)
+            assert address, "code-server ended before it listened"
+            yield address
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            reader.join()
+
+
+def _relay(lines, addresses):
+    for line in lines:
+        print(line, end="")
+        if listening := re.search(r"HTTP server listening on (\S+)", line):
+            addresses.put(listening[1])
+    addresses.put(None)

@@ -1,0 +1,107 @@
+"""A VS Code window and its chats, as a user sees and works them."""
+
+import re
+
+from playwright.sync_api import expect
+
+
+class Chat:
+    def __init__(self, frame):
+        self.frame = frame
+        self.box = frame.get_by_role("textbox", name="Message")
+        self.turns = frame.locator(".turn")
+        self.prompts = frame.locator(".prompt")
+        self.answers = frame.locator(".answer")
+        self.notice = frame.locator(".notice")
+        self.progress = frame.get_by_role("status")
+
+    def button(self, name, within=None):
+        return (within or self.frame).get_by_role("button", name=name, exact=True)
+
+    def type(self, text):
+        self.box.fill(text)
+        expect(self.button("Send")).to_be_enabled()
+        self.box.press("Enter")
+
+    def send(self, text):
+        self.type(text)
+        expect(self.box).to_have_value("")
+
+    def say(self, text, answer=None):
+        """Send, and wait for the turn's end."""
+        self.send(text)
+        self.finishes(answer or f"re: {text}")
+
+    def finishes(self, answer):
+        expect(self.answers.last).to_contain_text(answer)
+        expect(self.progress).to_be_empty()
+
+
+class Window:
+    def __init__(self, page):
+        self.page = page
+        self.side_bar = page.locator(".part.sidebar")
+        self.rows = self.side_bar.get_by_role("treeitem")
+        self.toasts = page.locator(".notifications-toasts")
+        self.dialog = page.locator(".monaco-dialog-box")
+        self.tabs = page.locator(".tabs-container").get_by_role("tab")
+
+    def show_threads(self):
+        self.page.locator(".activitybar").get_by_role("tab", name="threadfork").click()
+
+    def row(self, title):
+        return self.rows.filter(has=self.page.get_by_text(title, exact=True))
+
+    def expect_tree(self, *lines):
+        """Each line is a row's title and states, after two spaces for each level."""
+        self.page.wait_for_function(
+            """lines => JSON.stringify(lines) === JSON.stringify(
+                [...document.querySelectorAll(".part.sidebar [role=treeitem]")]
+                    .sort((a, b) => a.dataset.index - b.dataset.index)
+                    .map(row => "  ".repeat(row.ariaLevel - 1) + row.ariaLabel.trim()))""",
+            arg=list(lines),
+        )
+
+    def chat(self, title=None):
+        """The chat that is on screen, once it has that title."""
+        if title:
+            expect(self.page.locator(".tab.active")).to_have_text(title)
+        outer = self.page.locator("iframe.webview.ready:visible").content_frame
+        chat = Chat(outer.locator("#active-frame").content_frame)
+        if title:
+            expect(chat.frame.locator("header h1")).to_have_text(title)
+        return chat
+
+    def new_chat(self):
+        self.side_bar.locator(".title").get_by_role("button", name=re.compile("^New Thread")).click()
+        expect(self.page.locator(".tab.active")).to_have_text("New thread")
+        chat = self.chat()
+        expect(chat.frame.locator(".welcome")).to_be_visible()
+        return chat
+
+    def open(self, title):
+        self.row(title).get_by_text(title, exact=True).click()
+        return self.chat(title)
+
+    def close_tab(self, title):
+        tab = self.tabs.filter(has=self.page.get_by_text(title, exact=True))
+        tab.click(button="middle")
+        expect(tab).to_have_count(0)
+
+    def choose(self, title, entry):
+        """From a row's context menu, by keyboard: the menu ignores a click that comes at once."""
+        self.row(title).click(button="right")
+        item = self.page.get_by_role("menuitem", name=entry, exact=True)
+        item.hover()
+        expect(item).to_be_focused()
+        self.page.keyboard.press("Enter")
+
+    def enter(self, text):
+        """Answer the input box."""
+        box = self.page.locator(".quick-input-widget input")
+        box.fill(text)
+        box.press("Enter")
+        expect(box).to_be_hidden()
+
+    def confirm(self, button):
+        self.dialog.get_by_role("button", name=button, exact=True).click()
