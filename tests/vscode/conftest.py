@@ -3,7 +3,6 @@
 import os
 import shlex
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -12,9 +11,7 @@ from tests.support import model as mock
 from tests.support.servers import THREADFORK
 from tests.vscode import code_server
 from tests.vscode.code_server import PATIENCE
-from tests.vscode.window import Window
-
-SCREENSHOTS = Path(__file__).parents[2] / ".cache" / "vscode" / "screenshots"
+from tests.vscode.window import SCREENSHOTS, Window
 
 expect.set_options(timeout=PATIENCE * 1000)
 

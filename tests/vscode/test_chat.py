@@ -5,7 +5,9 @@ from playwright.sync_api import expect
 
 from tests.support.model import closes, completed, delta, opens
 from tests.support.tooling import results, will_call
+from tests.vscode.projects import configure
 
+FAILING = r"printf '\033[31m%s\033[0m' $((6 * 7)); exit 3"
 PATCH = "*** Begin Patch\n*** Update File: notes.txt\n@@\n-old\n+new\n*** End Patch"
 HOSTILE = """\
 <img src=x onerror="document.title='owned'"> <script>document.title='owned'</script>
@@ -19,13 +21,9 @@ HOSTILE = """\
 """
 
 
-def configure(site, old, new):
-    site.config.write_text(site.config.read_text().replace(old, new))
-
-
 def test_a_chat_streams_stops_and_changes_its_model(site, model, open_window):
-    configure(site, "100000000", "1000")
-    configure(site, "[analytics]", '[profiles.big]\nmodel = "big-model"\n[analytics]')
+    configure(site, {"100000000": "1000"})
+    configure(site, {"[analytics]": '[profiles.big]\nmodel = "big-model"\n[analytics]'})
     window = open_window()
     expect(window.side_bar).to_contain_text("This folder has no threads yet.")
     chat = window.new_chat()
@@ -77,20 +75,20 @@ def test_a_chat_streams_stops_and_changes_its_model(site, model, open_window):
 
 
 def test_commands_and_patches_wait_for_approval(site, model, open_window):
-    configure(site, '"never"', '"untrusted"')
-    configure(site, '"read-only"', '"danger-full-access"')
+    configure(site, {'"never"': '"untrusted"'})
+    configure(site, {'"read-only"': '"danger-full-access"'})
     notes = site.project / "notes.txt"
     notes.write_text("old\n")
     window = open_window()
     chat = window.new_chat()
     approval = chat.frame.locator(".approval")
 
-    will_call(model, "exec_command", {"cmd": r"printf '\033[31m%s\033[0m' $((6 * 7)); exit 3"})
+    will_call(model, "exec_command", {"cmd": FAILING})
     will_call(model, "exec_command", {"cmd": "touch declined \u202e"})
     will_call(model, "apply_patch", {"input": PATCH})
     model.reply("All done.")
     chat.send("Work")
-    expect(approval).to_contain_text("$((6 * 7))")
+    expect(approval.locator("pre")).to_have_text(FAILING)
     expect(chat.box).to_be_focused()
     window.expect_tree("Work, needs approval")
     chat.button("Allow").press("Enter")
@@ -141,3 +139,6 @@ def test_stored_text_is_never_markup(site, model, server, open_window):
 
     chat.button("notes").click()
     expect(window.page.locator(".statusbar")).to_contain_text(re.compile(r"Ln 2, Col 1"))
+    window.page.keyboard.press("Shift+End")
+    window.run("threadfork: Add Selection to Chat")
+    expect(chat.box).to_have_value("notes.txt:2\n```plaintext\ntwo\n```\n")

@@ -1,8 +1,14 @@
 """A VS Code window and its chats, as a user sees and works them."""
 
 import re
+import time
+from pathlib import Path
 
 from playwright.sync_api import expect
+
+from tests.vscode.code_server import PATIENCE
+
+SCREENSHOTS = Path(__file__).parents[2] / ".cache" / "vscode" / "screenshots"
 
 
 class Chat:
@@ -105,3 +111,25 @@ class Window:
 
     def confirm(self, button):
         self.dialog.get_by_role("button", name=button, exact=True).click()
+
+    def until(self, holds):
+        """For what happens outside the page: look again after each frame."""
+        deadline = time.monotonic() + PATIENCE
+        while not holds():
+            assert time.monotonic() < deadline, "it never happened"
+            self.page.evaluate("new Promise(requestAnimationFrame)")
+
+    def run(self, command):
+        """From the command palette."""
+        self.page.keyboard.press("F1")
+        self.pick(command, ">")
+
+    def pick(self, label, prefix=""):
+        choices = self.page.locator(".quick-input-list")
+        expect(choices).to_be_visible()
+        self.page.locator(".quick-input-widget input").fill(prefix + label)
+        choices.locator(".label-name").get_by_text(label, exact=True).first.click()
+
+    def reload(self):
+        with self.page.expect_event("load"):
+            self.run("Developer: Reload Window")

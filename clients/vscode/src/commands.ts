@@ -3,6 +3,7 @@
 import * as vscode from "vscode";
 import type { Thread } from "@protocol";
 import type { Chats } from "./chat/chats";
+import { quoteSelection } from "./chat/quoting";
 import { complain } from "./dialogs";
 import { isRefusal } from "./server/connection";
 import type { Server } from "./server/server";
@@ -58,7 +59,8 @@ export function registerCommands(
       const id = typeof target === "string" ? target : await pickThread(catalog, any);
       if (id) chats.open(id);
     },
-    refresh: () => catalog.reload(),
+    quoteSelection: () => quoteSelection(chats),
+ refresh: () => catalog.reload(),
     showMore: () => catalog.showMore(),
     fork: onThread(any, (thread) => forkAtEnd(thread, false)),
     forkWithFiles: onThread(any, (thread) => forkAtEnd(thread, true)),

@@ -36,7 +36,7 @@ function Chat() {
             cwd={chat.thread?.cwd ?? ""}
           />
         ))}
-        <Composer chat={chat} onSent={() => store.follow()} />
+        <Composer chat={chat} quotes={store.quotes} onSent={() => store.follow()} />
       </div>
     </>
   );

@@ -3,7 +3,7 @@
 import { resolve } from "node:path";
 import * as vscode from "vscode";
 import { TURNS_PER_PAGE } from "../limits";
-import type { Call } from "../server/connection";
+import { type Call, isRefusal } from "../server/connection";
 import { fork } from "../threads/forking";
 import { type Actions, PAGE_COMMANDS } from "./bridge";
 import type { Session } from "./session";
@@ -33,7 +33,7 @@ export function actionsFor(session: Session, { call, usages, open }: Surrounding
   }
 
   return {
-    ready: () => session.set({}),
+    ready: () => session.repeat(),
     dismiss: () => session.set({ notice: null }),
     answer: (id, decision) => session.answer(id, decision),
     send: (text) => sendIn(session, text),
@@ -49,7 +49,12 @@ export function actionsFor(session: Session, { call, usages, open }: Surrounding
 
     async checkpoint(checkpointId) {
       const params = { threadId: threadId(), checkpointId };
-      return (await call("thread/checkpoint/read", params)).checkpoint;
+      try {
+ return (await call("thread/checkpoint/read", params)).checkpoint;
+} catch (error) {
+ if (isRefusal(error, "checkpoint-not-found")) return null;
+ throw error;
+}
     },
 
     async stop() {

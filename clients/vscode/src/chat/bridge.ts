@@ -24,8 +24,7 @@ export interface ForkChoice {
 }
 
 export const PAGE_COMMANDS = [
-  "fork",
-  "forkWithFiles",
+  
   "rename",
   "unarchive",
   "compact",
@@ -62,7 +61,8 @@ export interface ChatState {
 export interface Actions {
   ready(): void;
   turns(direction: SortDirection, cursor: string | null): Promise<ThreadTurnsListResponse>;
-  checkpoint(id: string): Promise<Checkpoint>;
+  /** Null for a compaction that failed. */
+  checkpoint(id: string): Promise<Checkpoint | null>;
   /** False if the message was not taken; the notice then says why. */
   send(text: string): Promise<boolean>;
   forkAndSend(text: string): Promise<boolean>;
@@ -89,6 +89,7 @@ export type ToPage =
   | { type: "event"; event: ServerNotification }
   /** The history has `grown` unheard, or was `replaced`. */
   | { type: "history"; change: "grown" | "replaced" }
+  | { type: "quote"; text: string }
   | { type: "focus" };
 
 /** What VS Code keeps of a page across a reload of the window. */

@@ -36,6 +36,11 @@ export class Chat {
     this.post({ type: "focus" });
   }
 
+  quote(text: string): void {
+    this.post({ type: "quote", text });
+    this.show();
+  }
+
   private async serve({ id, action, args }: FromPage): Promise<void> {
     try {
       if (!Object.hasOwn(this.actions, action)) throw new Error(`No action ${action}.`);

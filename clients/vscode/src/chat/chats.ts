@@ -32,19 +32,24 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
     return [...this.chats].find((chat) => chat.panel.active)?.session.threadId;
   }
 
+  /** The chat that is on screen, or else the newest. */
+  get nearest(): Chat | undefined {
+    return [...this.chats].find((chat) => chat.panel.visible) ?? [...this.chats].at(-1);
+  }
+
   readonly open = (threadId: string): Session => {
     const chat = this.find(threadId);
     chat?.show();
     return (chat ?? this.create({ threadId })).session;
   };
 
-  create(origin: Origin): Chat {
-    const beside = [...this.chats].find((chat) => chat.panel.visible)?.panel.viewColumn;
+  create(origin: Origin, column = vscode.ViewColumn.Active): Chat {
+    const ofChats = [...this.chats].find((chat) => chat.panel.visible)?.panel.viewColumn;
     const title = "threadId" in origin ? "Thread" : "New thread";
     // A hidden chat keeps its place in the history, and the answer that is streaming into it.
     const options = { retainContextWhenHidden: true, enableFindWidget: true };
-    const column = beside ?? vscode.ViewColumn.Active;
-    return this.adopt(vscode.window.createWebviewPanel(CHAT_VIEW, title, column, options), origin);
+    const panel = vscode.window.createWebviewPanel(CHAT_VIEW, title, ofChats ?? column, options);
+    return this.adopt(panel, origin);
   }
 
   async deserializeWebviewPanel(panel: vscode.WebviewPanel, saved?: Saved): Promise<void> {

@@ -4,7 +4,7 @@
  */
 
 import * as vscode from "vscode";
-import type { ApprovalDecision, RequestId, ServerNotification } from "@protocol";
+import type { ApprovalDecision, RequestId, ServerNotification, ThreadStatus } from "@protocol";
 import { messageOf } from "../dialogs";
 import { isRefusal } from "../server/connection";
 import type { Server, ServerState } from "../server/server";
@@ -23,6 +23,9 @@ export class Session {
   private readonly messages = new vscode.EventEmitter<ToPage>();
   private chosenModel: string | undefined;
   private closed = false;
+  /** The last that was heard, which a slow read must not undo. */
+  private status: ThreadStatus | undefined;
+  private openPatch: ServerNotification | undefined;
 
   threadId: string | undefined;
   readonly onMessage = this.messages.event;
@@ -49,6 +52,12 @@ export class Session {
   set(changes: Partial<ChatState>): void {
     this.state = { ...this.state, ...changes };
     this.messages.fire({ type: "state", state: this.state });
+  }
+
+  /** For a page that was loaded again, as when its tab moves to another window. */
+  repeat(): void {
+    this.set({});
+    if (this.openPatch) this.messages.fire({ type: "event", event: this.openPatch });
   }
 
   report(error: unknown): void {
@@ -113,7 +122,13 @@ export class Session {
   hear(event: ServerNotification): void {
     const { thread, subscribed } = this.state;
     switch (event.method) {
+      case "item/started":
+      case "item/completed":
+        if (event.params.item.type !== "fileChange") break;
+        this.openPatch = event.method === "item/started" ? event : undefined;
+        break;
       case "thread/status/changed":
+        this.status = event.params.status;
         if (thread) this.set({ thread: { ...thread, status: event.params.status } });
         if (subscribed) return;
         this.messages.fire({ type: "history", change: "grown" });
@@ -139,7 +154,8 @@ export class Session {
   follow(server: ServerState): void {
     if (server === "starting") {
       const wasRunning = this.state.subscribed && this.state.thread?.status.type === "active";
-      const notice = wasRunning ? { text: CUT_SHORT } : null;
+      this.status = this.openPatch = undefined;
+ const notice = wasRunning ? { text: CUT_SHORT } : null;
       return this.set({ subscribed: false, approvals: [], notice });
     }
     this.open().catch((error) => this.report(error));
@@ -150,7 +166,8 @@ export class Session {
     if (!this.threadId) return;
     const { call } = this.server;
     const { thread, archived } = await readEntry(call, this.threadId);
-    const model = this.chosenModel ?? thread.model ?? null;
+    if (this.state.subscribed) thread.status = this.status ?? thread.status;
+ const model = this.chosenModel ?? thread.model ?? null;
     this.set({ thread, archived, model, title: titleOf(thread) });
     if (!thread.forkedFromId) return;
     const parent = await call("thread/read", { threadId: thread.forkedFromId }).catch(() => null);

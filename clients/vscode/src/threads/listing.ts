@@ -26,7 +26,7 @@ export async function listThreads(call: Call, folders: string[], most: number): 
 
 export async function readEntry(call: Call, threadId: string): Promise<Entry> {
   const archive = await call("thread/list", { includedThreadIds: [threadId], archived: true });
-  const { thread } = await call("thread/read", { threadId }); // last, so that its status is current
+  const { thread } = await call("thread/read", { threadId }); 
   return { thread, archived: archive.data.length > 0, parentId: thread.forkedFromId ?? null };
 }
 
@@ -61,10 +61,7 @@ async function withWorkspaces(call: Call, folders: string[]): Promise<string[]> 
   const workspaces: ThreadWorkspace[] = [];
   let cursor: string | null | undefined;
   do {
-    const page = await call("workspace/list", { cursor, limit: 1000 }).catch(() => ({
-      data: [],
-      nextCursor: null,
-    })); // TEMP
+    const page = await call("workspace/list", { cursor, limit: 1000 });
     workspaces.push(...page.data);
     cursor = page.nextCursor;
   } while (cursor);

@@ -64,7 +64,7 @@ export async function removeWorkspace(call: Call, thread: Thread): Promise<void>
     const question = `"${titleOf(thread)}" has changes that were never merged.`;
     if (!(await confirm(question, `They are in ${path}.`, "Remove Anyway"))) return;
     const { recovery } = await whileShowing("Removing", attempt(true));
-    if (recovery) void inform(recovery);
+    if (recovery) void inform(`Removed, but ${recovery}`);
   }
 }
 

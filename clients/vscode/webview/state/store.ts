@@ -14,6 +14,8 @@ export class Store {
   chat: ChatState | null = null;
   live: Live | null = null;
   loaded = false;
+  /** From the editor, for the composer to take. */
+  readonly quotes: string[] = [];
   /** A new object asks the view to scroll there. */
   jump: { to: "start" | "end" } = { to: "end" };
 
@@ -51,9 +53,11 @@ export class Store {
     } else if (message.type === "event") {
       this.live = advance(this.live, message.event);
       if (this.live && message.event.method === "turn/completed") {
+        // It also stays live, since a page that was read before its end may yet arrive.
         this.pages = paging.withHeard(this.pages, this.live.turn);
-        this.live = null;
       }
+    } else if (message.type === "quote") {
+      this.quotes.push(message.text);
     } else if (message.type === "history" && this.chat?.thread) {
       this.live = null;
       void (message.change === "grown" ? this.catchUp() : this.goTo("end"));

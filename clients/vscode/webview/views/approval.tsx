@@ -3,7 +3,7 @@
 import type { ApprovalDecision, ThreadItem } from "@protocol";
 import type { Approval } from "../../src/chat/bridge";
 import { ask } from "../host";
-import { literal } from "../text/terminal";
+import { literal, script } from "../text/terminal";
 import { Icon } from "./buttons";
 import { FileChanges } from "./changes";
 
@@ -40,7 +40,7 @@ export function ApprovalCard({
       </div>
       <div class="details">
         {params.reason && <p>{literal(params.reason)}</p>}
-        {isCommand && <pre>{literal(params.command)}</pre>}
+        {isCommand && <pre>{script(params.command)}</pre>}
         {isCommand && params.cwd !== cwd && <p>In {literal(params.cwd)}</p>}
         {item?.type === "fileChange" && <FileChanges item={item} cwd={cwd} open />}
       </div>

@@ -9,7 +9,7 @@ import { Fold } from "./fold";
 import { tokens } from "./meter";
 
 export function Compaction({ id, running }: { id: string; running: boolean }) {
-  const [checkpoint, setCheckpoint] = useState<Checkpoint | undefined>(undefined);
+  const [checkpoint, setCheckpoint] = useState<Checkpoint | null | undefined>(null);
   useEffect(() => {
     if (!running) void ask("checkpoint", id).then(setCheckpoint);
   }, [id, running]);

@@ -9,7 +9,13 @@ import { focusTurn } from "./transcript";
 
 const OTHER_MODEL = "";
 
-export function Composer({ chat, onSent }: { chat: ChatState; onSent(): void }) {
+interface Props {
+  chat: ChatState;
+  quotes: string[];
+  onSent(): void;
+}
+
+export function Composer({ chat, quotes, onSent }: Props) {
   const box = useRef<HTMLTextAreaElement>(null);
   const [text, setText] = useState(saved().draft ?? "");
   const [sending, setSending] = useState(false);
@@ -19,6 +25,9 @@ export function Composer({ chat, onSent }: { chat: ChatState; onSent(): void }) 
     if (document.hasFocus()) box.current?.focus();
   }, []);
   useLayoutEffect(() => save({ draft: text }), [text]);
+  useLayoutEffect(() => {
+    for (const quote of quotes.splice(0)) setText((now) => `${now && now + "\n"}${quote}\n`);
+  });
 
   /** The text stays until the server has it, and so does whatever is typed meanwhile. */
   async function submit(action: "send" | "forkAndSend"): Promise<void> {

@@ -10,7 +10,7 @@ import type {
 import { OUTPUT_CHARS } from "../../src/limits";
 import { FileLink } from "../text/link";
 import { Markdown } from "../text/markdown";
-import { literal, readable } from "../text/terminal";
+import { readable, script } from "../text/terminal";
 import { Icon } from "./buttons";
 import { FileChanges } from "./changes";
 import { Compaction } from "./compaction";
@@ -90,7 +90,7 @@ function Command({
   const inBackground = item.status === "completed" && item.exitCode == null;
   const summary = (
     <>
-      <code class="subject">{literal(item.command)}</code>
+      <code class="subject">{script(item.command)}</code>
       {fault && <span class="bad">{fault}</span>}
       {inBackground && <span>went on in the background</span>}
     </>
