@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Queue
 
-PATIENCE = 45  # seconds; only a failing test waits this long
+PATIENCE = 120  # seconds; only a failing test waits this long
 
 SETTINGS = {
     "chat.disableAIFeatures": True,

@@ -18,6 +18,7 @@ def test_a_fork_at_a_turn_stands_under_its_parent_and_outlives_it(model, open_wi
     expect(fork.frame.locator(".inherited + .fork-point")).to_have_text("Forked from one")
     assert model.requests[-1].conversation == [*dialogue("one"), "three"]
 
+    window.expect_tree("one", "  plan B")
     window.choose("plan B", "Fork")
     window.enter("plan C")
     window.expect_tree("one", "  plan B", "    plan C")
@@ -33,6 +34,7 @@ def test_a_fork_at_a_turn_stands_under_its_parent_and_outlives_it(model, open_wi
     root.button("Unarchive").click()
     root.say("four")
 
+    window.expect_tree("Root", "  plan B", "    plan C")
     window.choose("plan B", "Delete…")
     window.confirm("Delete")
     window.expect_tree("Root", "  plan C")
@@ -40,6 +42,7 @@ def test_a_fork_at_a_turn_stands_under_its_parent_and_outlives_it(model, open_wi
     window.open("plan C").say("five")
     assert model.requests[-1].conversation == [*dialogue("one", "three"), "five"]
 
+    window.expect_tree("Root", "  plan C")
     window.choose("plan C", "Archive")
     window.expect_tree("Root", "  plan C, archived")
     window.choose("Root", "Archive")

@@ -9,7 +9,9 @@ from tests.vscode.window import SCREENSHOTS
 
 THEMES = {"dark": "Dark Modern", "light": "Light Modern", "contrast": "Dark High Contrast"}
 SOURCE = "from functools import cache\n\n@cache\ndef price(sku):\n    return fetch(sku)\n"
-CHECK = "import unittest\n\nclass T(unittest.TestCase):\n    def test(self):\n        import prices\n"
+CHECK = (
+    "import unittest\n\nclass T(unittest.TestCase):\n    def test(self):\n        import prices\n"
+)
 PATCH = """\
 *** Begin Patch
 *** Update File: prices.py

@@ -49,7 +49,9 @@ def test_a_fork_with_files_is_compared_merged_opened_and_removed(site, server, o
 
     with window.page.context.expect_page() as opened:
         fork.button("Open its folder").click()
-    opened.value.wait_for_url(lambda url: unquote(url).endswith(f"folder={files}"), wait_until="commit")
+    opened.value.wait_for_url(
+        lambda url: unquote(url).endswith(f"folder={files}"), wait_until="commit"
+    )
     opened.value.close()
 
     (files / "kept").write_text("never merged\n")

@@ -79,7 +79,9 @@ class Window:
         return chat
 
     def new_chat(self):
-        self.side_bar.locator(".title").get_by_role("button", name=re.compile("^New Thread")).click()
+        self.side_bar.locator(".title").get_by_role(
+            "button", name=re.compile("^New Thread")
+        ).click()
         expect(self.page.locator(".tab.active")).to_have_text("New thread")
         chat = self.chat()
         expect(chat.frame.locator(".welcome")).to_be_visible()

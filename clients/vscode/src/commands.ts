@@ -14,9 +14,9 @@ import { type Entry, readEntry } from "./threads/listing";
 import { pickFolder, pickThread } from "./threads/picking";
 import { merge, openFolder, removeWorkspace, showChanges } from "./workspaces/actions";
 
-/** A row of the tree, a thread's id, or nothing when the command comes from the palette. */
+/** A row of the tree or a thread's id. The palette gives none, and a stale row is undefined. */
 type Target = Entry | string | undefined;
-type Command = (target: Target) => unknown;
+type Command = (...targets: Target[]) => unknown;
 
 const HELD = "Another window or program has this thread open. Close it there first.";
 
@@ -36,9 +36,10 @@ export function registerCommands(
   const { call } = server;
 
   function onThread(fits: (entry: Entry) => boolean, act: (thread: Thread) => unknown): Command {
-    return async (target) => {
+    return async (...targets) => {
+      const [target] = targets;
       const given = typeof target === "string" ? target : target?.thread?.id;
-      const active = catalog.families.members.get(chats.activeThreadId ?? "");
+      const active = !targets.length && catalog.families.members.get(chats.activeThreadId ?? "");
       const id =
         given ?? (active && fits(active) ? active.thread.id : await pickThread(catalog, fits));
       if (id) await act((await readEntry(call, id)).thread);
@@ -60,7 +61,7 @@ export function registerCommands(
       if (id) chats.open(id);
     },
     quoteSelection: () => quoteSelection(chats),
- refresh: () => catalog.reload(),
+    refresh: () => catalog.reload(),
     showMore: () => catalog.showMore(),
     fork: onThread(any, (thread) => forkAtEnd(thread, false)),
     forkWithFiles: onThread(any, (thread) => forkAtEnd(thread, true)),
@@ -81,9 +82,9 @@ export function registerCommands(
   };
 
   return Object.entries(commands).map(([name, command]) =>
-    vscode.commands.registerCommand(`threadfork.${name}`, async (target: Target) => {
+    vscode.commands.registerCommand(`threadfork.${name}`, async (...targets: Target[]) => {
       try {
-        await command(target);
+        await command(...targets);
       } catch (error) {
         complain(isRefusal(error, "thread-has-writer") ? HELD : error);
       }

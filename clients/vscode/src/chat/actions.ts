@@ -50,11 +50,11 @@ export function actionsFor(session: Session, { call, usages, open }: Surrounding
     async checkpoint(checkpointId) {
       const params = { threadId: threadId(), checkpointId };
       try {
- return (await call("thread/checkpoint/read", params)).checkpoint;
-} catch (error) {
- if (isRefusal(error, "checkpoint-not-found")) return null;
- throw error;
-}
+        return (await call("thread/checkpoint/read", params)).checkpoint;
+      } catch (error) {
+        if (isRefusal(error, "checkpoint-not-found")) return null;
+        throw error;
+      }
     },
 
     async stop() {

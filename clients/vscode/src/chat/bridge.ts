@@ -24,7 +24,6 @@ export interface ForkChoice {
 }
 
 export const PAGE_COMMANDS = [
-  
   "rename",
   "unarchive",
   "compact",

@@ -155,7 +155,7 @@ export class Session {
     if (server === "starting") {
       const wasRunning = this.state.subscribed && this.state.thread?.status.type === "active";
       this.status = this.openPatch = undefined;
- const notice = wasRunning ? { text: CUT_SHORT } : null;
+      const notice = wasRunning ? { text: CUT_SHORT } : null;
       return this.set({ subscribed: false, approvals: [], notice });
     }
     this.open().catch((error) => this.report(error));
@@ -167,7 +167,7 @@ export class Session {
     const { call } = this.server;
     const { thread, archived } = await readEntry(call, this.threadId);
     if (this.state.subscribed) thread.status = this.status ?? thread.status;
- const model = this.chosenModel ?? thread.model ?? null;
+    const model = this.chosenModel ?? thread.model ?? null;
     this.set({ thread, archived, model, title: titleOf(thread) });
     if (!thread.forkedFromId) return;
     const parent = await call("thread/read", { threadId: thread.forkedFromId }).catch(() => null);

@@ -26,7 +26,7 @@ export async function listThreads(call: Call, folders: string[], most: number): 
 
 export async function readEntry(call: Call, threadId: string): Promise<Entry> {
   const archive = await call("thread/list", { includedThreadIds: [threadId], archived: true });
-  const { thread } = await call("thread/read", { threadId }); 
+  const { thread } = await call("thread/read", { threadId });
   return { thread, archived: archive.data.length > 0, parentId: thread.forkedFromId ?? null };
 }
 

@@ -10,18 +10,11 @@ export function threadRow(member: Member): vscode.TreeItem {
   const { Expanded, None } = vscode.TreeItemCollapsibleState;
   const row = new vscode.TreeItem(titleOf(thread), forks.length ? Expanded : None);
   const workspace = thread.workspaceFork;
-  row.id = thread.id;
+  // VS Code would keep a row closed when it gets its first fork, unless it is a new row.
+  row.id = forks.length ? `${thread.id}+` : thread.id;
   row.iconPath = iconOf(member);
   row.description = statesOf(member).join(" · ");
   row.accessibilityInformation = { label: [titleOf(thread), ...statesOf(member)].join(", ") };
-  row.tooltip = [
-    thread.name ?? thread.preview,
-    [thread.model, new Date(thread.updatedAt * 1000).toLocaleString()].filter(Boolean).join(" · "),
-    workspace?.branch,
-    thread.cwd,
-  ]
-    .filter(Boolean)
-    .join("\n");
   row.contextValue = [
     "thread",
     archived ? "archived" : "current",
@@ -32,6 +25,18 @@ export function threadRow(member: Member): vscode.TreeItem {
     .join(" ");
   row.command = { command: "threadfork.open", title: "Open", arguments: [thread.id] };
   return row;
+}
+
+export function tooltipOf({ thread }: Entry): string {
+  const used = new Date(thread.updatedAt * 1000).toLocaleString();
+  const lines = [
+    thread.name ?? thread.preview,
+    thread.model,
+    used,
+    thread.workspaceFork?.branch,
+    thread.cwd,
+  ];
+  return lines.filter(Boolean).join("\n");
 }
 
 export function statesOf(entry: Entry): string[] {

@@ -2,18 +2,20 @@
 
 import * as vscode from "vscode";
 import type { Catalog } from "./catalog";
-import type { Member } from "./families";
-import { isWaiting, threadRow } from "./rows";
+import { arrange, type Member } from "./families";
+import { isWaiting, threadRow, tooltipOf } from "./rows";
 
 type Node = Member | "archive" | "more";
 
 export class ThreadTree implements vscode.TreeDataProvider<Node> {
   private readonly view: vscode.TreeView<Node>;
   private toSelect: string | undefined;
-  readonly onDidChangeTreeData: vscode.Event<void>;
+  private readonly changes = new vscode.EventEmitter<void>();
+  private shown = arrange([]);
+  private looks = "";
+  readonly onDidChangeTreeData = this.changes.event;
 
   constructor(private readonly catalog: Catalog) {
-    this.onDidChangeTreeData = catalog.onChange;
     this.view = vscode.window.createTreeView("threadfork.threads", { treeDataProvider: this });
     catalog.onChange(() => this.update());
   }
@@ -24,15 +26,15 @@ export class ThreadTree implements vscode.TreeDataProvider<Node> {
 
   /** Now, or once the thread is listed. */
   select(threadId: string | undefined): void {
-    const member = this.catalog.families.members.get(threadId ?? "");
+    const member = this.shown.members.get(threadId ?? "");
     this.toSelect = member ? undefined : threadId;
     // A reveal fails if the tree changes meanwhile, which costs only the highlight.
     if (member && this.view.visible) this.view.reveal(member).then(undefined, () => {});
   }
 
   async getChildren(node?: Node): Promise<Node[]> {
-    if (!node && !this.catalog.families.members.size) await this.catalog.loading;
-    const { current, archived } = this.catalog.families;
+    if (!node && !this.shown.members.size) await this.catalog.loading;
+    const { current, archived } = this.shown;
     if (node) return node === "archive" ? archived : node === "more" ? [] : node.forks;
     const roots: Node[] = [...current];
     if (archived.length) roots.push("archive");
@@ -42,7 +44,7 @@ export class ThreadTree implements vscode.TreeDataProvider<Node> {
 
   getParent(node: Node): Node | undefined {
     if (typeof node === "string") return undefined;
-    return node.parent ?? (this.catalog.families.archived.includes(node) ? "archive" : undefined);
+    return node.parent ?? (this.shown.archived.includes(node) ? "archive" : undefined);
   }
 
   getTreeItem(node: Node): vscode.TreeItem {
@@ -60,8 +62,23 @@ export class ThreadTree implements vscode.TreeDataProvider<Node> {
     };
   }
 
+  resolveTreeItem(row: vscode.TreeItem, node: Node): vscode.TreeItem {
+    const member = typeof node !== "string" && this.catalog.families.members.get(node.thread.id);
+    if (member) row.tooltip = tooltipOf(member);
+    return row;
+  }
+
   private update(): void {
-    const waiting = [...this.catalog.families.members.values()].filter(isWaiting).length;
+    const { families, more } = this.catalog;
+    const rows = [...families.members.values()].map((each) => [each.parentId, threadRow(each)]);
+    const order = [...families.current, ...families.archived].map((root) => root.thread.id);
+    const looks = JSON.stringify([rows, order, more]);
+    // VS Code drops a click that comes while it redraws, so it redraws only for a reason.
+    if (looks !== this.looks) {
+      [this.shown, this.looks] = [families, looks];
+      this.changes.fire();
+    }
+    const waiting = [...this.shown.members.values()].filter(isWaiting).length;
     this.view.badge = { value: waiting, tooltip: `${waiting} waiting for approval` };
     this.view.message = this.catalog.problem;
     this.select(this.toSelect);

@@ -12,7 +12,8 @@ export function Progress({ chat, live }: { chat: ChatState; live: Live | null })
   return (
     <div class="progress" role="status">
       {working &&
-        live?.turn.status === "inProgress" && live.plan.map(({ step, status }) => (
+        live?.turn.status === "inProgress" &&
+        live.plan.map(({ step, status }) => (
           <div class={`note step ${status}`}>
             <Icon name={STEP_ICONS[status]} /> {step}
           </div>
