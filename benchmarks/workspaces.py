@@ -73,6 +73,7 @@ def time_forks(source, scratch):
         git(source, "worktree", "add", "-q", folder := scratch / "bare" / new_id())
         return folder
 
+    fork()  # imports
     times = {fork: [], bare: []}
     for number in range(FORK_ROUNDS):
         for side in (fork, bare) if number % 2 else (bare, fork):

@@ -1,10 +1,12 @@
 """Fills a new working folder from a tree, and its submodules from the source's."""
 
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from threadfork.workspaces import cloning, copying
 from threadfork.workspaces.changes import naming
-from threadfork.workspaces.git import Git
+from threadfork.workspaces.git import Git, joined, split
 from threadfork.workspaces.listing import GITLINK, list_work
 from threadfork.workspaces.repository import repository_at
 
@@ -13,19 +15,37 @@ NOT_COPIED = "these cannot be read or are not files, and were left behind"
 
 def check_out(git: Git, tree: str, staged: str) -> dict[str, str]:
     """The files become `tree` and the index `staged`. Returns each submodule's commit."""
-    git.with_settings({"checkout.workers": "0"}).run("read-tree", "--reset", "-u", tree)
-    entries = git.fields("ls-files", "-z", "-t", "--stage")
+    # The index is written once: to write it again, git would read every fresh file back.
+    git.run("read-tree", "--reset", "-u", staged)
     if staged != tree:
-        if any(entry[0] == "S" for entry in entries):
-            # Work outside a sparse checkout's patterns is still work.
-            changed = git.run(
-                "diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", staged, tree
-            )
-            flags = ("--force", "--ignore-skip-worktree-bits", "-z", "--stdin")
-            git.run("checkout-index", *flags, stdin=changed.stdout)
-        git.run("read-tree", "--reset", staged)
-    links = (entry.split("\t", 1) for entry in entries if entry.startswith(GITLINK, 2))
+        _put_unstaged_work(git, staged, tree)
+    entries = git.run("ls-tree", "-r", "-d", "-z", tree).stdout
+    links = (entry.split("\t", 1) for entry in split(entries) if entry.startswith(GITLINK))
     return {path: about.split()[2] for about, path in links}
+
+
+def _put_unstaged_work(git: Git, staged: str, tree: str) -> None:
+    """Through an index of the changes alone, which no sparse pattern applies to."""
+    fields = iter(
+        git.fields(
+            "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", staged, tree
+        )
+    )
+    written = []
+    for about, path in zip(fields, fields, strict=True):
+        _, mode, _, blob, status = about.split()
+        if status != "D":
+            written.append(f"{mode} {blob}\t{path}")
+        elif copying.Folders(git.folder).lead_to(path):
+            copying.delete(git.folder / path)
+            with suppress(OSError):
+                for parent in reversed(copying.parents(path)):
+                    (git.folder / parent).rmdir()
+    if written:
+        with tempfile.TemporaryDirectory() as scratch:
+            changes = git.with_index(Path(scratch, "index"))
+            changes.run("update-index", "-z", "--index-info", stdin=joined(written))
+            changes.run("checkout-index", "--all", "--force")
 
 
 def copy_nested(source: Path, destination: Path, paths: list[str]) -> list[str]:

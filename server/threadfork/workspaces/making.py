@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from threadfork.files.access import refusing
@@ -12,19 +12,13 @@ from threadfork.refusal import Refusal
 from threadfork.workspaces import copying, git, included, keeping, names, plugins, removal
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.ledger import Ledger
-from threadfork.workspaces.planning import Order, Request, order_for
+from threadfork.workspaces.planning import Order, order_for
 from threadfork.workspaces.registry import Entry, Registry
 from threadfork.workspaces.repository import repository_at
+from threadfork.workspaces.request import Made, Request
 from threadfork.workspaces.workspace import Workspace
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Made:
-    workspace: Workspace
-    cwd: str
-    warnings: list[str]
 
 
 @contextmanager

@@ -4,33 +4,20 @@ import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.workspaces import git, included, names, plugins
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.provider import Plan, Provider
 from threadfork.workspaces.registry import Entry
 from threadfork.workspaces.repository import Repository, not_a_repository, repository_around
+from threadfork.workspaces.request import Request
 from threadfork.workspaces.snapshots import Snapshot
 
 _NOT_IN_SNAPSHOT = (
     "that turn's snapshot leaves out untracked files over 10 MB, unreadable files and nested "
     "repositories, so the fork lacks"
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Request:
-    thread_id: str
-    source_thread_id: str
-    cwd: str
-    name: str | None
-    provider: str | None
-    files: Literal["current", "head"] | Snapshot
-    config: JsonObject
-    root: str | None  # None is `threadfork/workspaces` in the user's data folder
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,22 +1,26 @@
-"""All that the thread manager asks of workspaces."""
+"""All that the thread manager asks of workspaces.
+
+Every server asks for `recover` and `get`, so the rest is imported only when it is used.
+"""
 
 import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from threadfork.files.access import refusing
 from threadfork.refusal import Refusal
-from threadfork.workspaces import comparing, making, merging, plugins, removal
 from threadfork.workspaces.changes import Change, Diff, Merge, Removed
-from threadfork.workspaces.ledger import Ledger
 from threadfork.workspaces.locks import Lock
-from threadfork.workspaces.making import Made
-from threadfork.workspaces.planning import Request
 from threadfork.workspaces.registry import Entry, Job, Registry
-from threadfork.workspaces.swapping import Swap
+from threadfork.workspaces.request import Made, Request
 from threadfork.workspaces.workspace import Workspace
+
+if TYPE_CHECKING:
+    from threadfork.workspaces.ledger import Ledger
+    from threadfork.workspaces.plugins import Offer
 
 __all__ = ["Change", "Diff", "Made", "Merge", "Removed", "Request", "Workspaces"]
 
@@ -30,7 +34,9 @@ class Workspaces:
         self._registry = Registry(home.absolute())
         self._thread_exists = thread_exists
 
-    def providers(self) -> list[plugins.Offer]:
+    def providers(self) -> list["Offer"]:
+        from threadfork.workspaces import plugins
+
         return plugins.offers()
 
     def get(self, workspace_id: str) -> Workspace | None:
@@ -56,6 +62,8 @@ class Workspaces:
     @contextmanager
     def making(self, request: Request) -> Iterator[Made]:
         """Make the thread in the body. An exception there takes the workspace away again."""
+        from threadfork.workspaces import making
+
         self.recover()
         with making.making(self._registry, request) as made:
             yield made
@@ -87,21 +95,29 @@ class Workspaces:
         return lock
 
     def diff(self, workspace_id: str) -> Diff:
+        from threadfork.workspaces import comparing
+
         with self._job(workspace_id, "compare") as ledger:
             _require_files(ledger.entry)
             return comparing.diff(ledger)
 
     def base(self, workspace_id: str, path: str) -> bytes | None:
+        from threadfork.workspaces import comparing
+
         with self._job(workspace_id, "compare") as ledger:
             _require_files(ledger.entry)
             return comparing.base_file(ledger, path)
 
     def merge(self, workspace_id: str, dry_run: bool = False) -> Merge:
+        from threadfork.workspaces import merging
+
         with self._job(workspace_id, "merge") as ledger:
             _require_files(ledger.entry)
             return merging.merge(ledger, self._registry, dry_run=dry_run)
 
     def remove(self, workspace_id: str, confirm_path: str, force: bool = False) -> Removed:
+        from threadfork.workspaces import removal
+
         with self._job(workspace_id, "remove") as ledger:
             path = ledger.entry.workspace.path
             if ledger.entry.workspace.status == "removed":
@@ -126,7 +142,7 @@ class Workspaces:
                 entry = self._entry(workspace_id)
                 if entry.workspace.status != "removed":
                     _require_files(entry)
-                    Ledger(entry, self._registry.state(workspace_id)).base()
+                    self._ledger(entry).base()
             except Refusal as refusal:
                 found.append(refusal.message)
         for job, workspace_id in self._registry.pending():
@@ -145,24 +161,31 @@ class Workspaces:
             return entry
         raise Refusal("not-a-workspace-fork", f"thread {workspace_id} has no workspace of its own")
 
+    def _ledger(self, entry: Entry) -> "Ledger":
+        from threadfork.workspaces.ledger import Ledger
+
+        return Ledger(entry, self._registry.state(entry.workspace.id))
+
     @contextmanager
-    def _job(self, workspace_id: str, verb: str) -> Iterator[Ledger]:
+    def _job(self, workspace_id: str, verb: str) -> Iterator["Ledger"]:
         with (
             refusing(verb, self._entry(workspace_id).path),
             closing(self._registry.lock(workspace_id, "job")),
         ):
             self._recover("merge", workspace_id)
             self._recover("remove", workspace_id)
-            yield Ledger(self._entry(workspace_id), self._registry.state(workspace_id))
+            yield self._ledger(self._entry(workspace_id))
 
     def _recover(self, job: Job, workspace_id: str) -> None:
         registry = self._registry
         if (entry := registry.begun(job, workspace_id)) is None:
             return
+        from threadfork.workspaces import making, removal, swapping
+
         if job == "merge":
-            Swap(entry.source, workspace_id).settle()
+            swapping.Swap(entry.source, workspace_id).settle()
         elif job == "remove":
-            removal.finish(Ledger(entry, registry.state(workspace_id)), registry)
+            removal.finish(self._ledger(entry), registry)
         elif job == "name":
             making.roll_back(registry, workspace_id, None)
         elif not self._thread_exists(workspace_id):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from threadfork.files.access import refusing
 from threadfork.workspaces import limits
-from threadfork.workspaces.capturing import capture
 from threadfork.workspaces.git import without_files
 from threadfork.workspaces.repository import not_a_repository, repository_around
 
@@ -27,6 +26,8 @@ def in_repository(cwd: str) -> bool:
 
 def take(cwd: str, thread_id: str) -> Snapshot:
     """Of the whole repository around `cwd`. The thread holds it until `release`."""
+    from threadfork.workspaces.capturing import capture
+
     if (repository := repository_around(cwd)) is None:
         raise not_a_repository(cwd)
     with refusing("take a snapshot of", repository.root):

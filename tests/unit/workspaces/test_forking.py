@@ -73,6 +73,20 @@ def test_a_turns_files_come_on_the_present_head(desk, source, provider):
     assert (source / "later").exists()
 
 
+def test_unstaged_work_may_swap_files_folders_and_links(desk, source, tmp_path):
+    commit(source, {"gone/deep/file": "x", "folder/file": "x"})
+    write(tmp_path, {"outside/c.py": "not ours"})
+    for name in ("src", "gone", "folder"):
+        shutil.rmtree(source / name)
+    (source / "src").symlink_to(tmp_path / "outside")
+    (source / "b.txt").unlink()
+    write(source, {"b.txt/inner": "inner", "folder": "a file"})
+    fork = desk.fork(source)[1]
+    assert contents(fork) == contents(source)
+    assert sorted(os.listdir(fork)) == sorted(os.listdir(source))
+    assert (tmp_path / "outside/c.py").read_text() == "not ours"
+
+
 @each_provider
 def test_head_leaves_uncommitted_work_behind(desk, source, provider):
     committed = contents(source)
