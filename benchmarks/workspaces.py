@@ -73,15 +73,13 @@ def time_forks(source, scratch):
         git(source, "worktree", "add", "-q", folder := scratch / "bare" / new_id())
         return folder
 
-    fork()  # imports
+    assert git(fork(), "status", "-s") == git(source, "status", "-s")
     times = {fork: [], bare: []}
     for number in range(FORK_ROUNDS):
         for side in (fork, bare) if number % 2 else (bare, fork):
-            os.sync()
             folder, elapsed = timed(side)
             times[side].append(elapsed)
-            if side is fork and not number:
-                assert git(folder, "status", "-s") == git(source, "status", "-s")
+            shutil.rmtree(folder)
     return median(times[fork]), median(times[bare])
 
 
