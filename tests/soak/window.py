@@ -18,11 +18,11 @@ WEIGHTS = {
     "fork_twice": 1,
     "rename": 2,
     "archive": 2,
-    "unarchive": 3,
+    "unarchive": 2,
     "revert": 2,
-    "restore": 2,
+    "restore": 3,
     "delete": 3,
-    "read": 4,
+    "read": 2,
 }
 CONTENDED = 6  # the newest threads, which get most of the work
 IMAGES = 8  # so few that one thread's delete meets another's use of the same blob
@@ -45,8 +45,10 @@ class Window:
         if kind == "start" or len(threads) < CONTENDED // 2:
             self.start()
         else:
-            among = threads[-CONTENDED:] if self.random.random() < 0.85 else threads
-            getattr(self, kind)(self.random.choice(among))
+            among = threads[-CONTENDED:] if self.random.random() < 0.8 else threads
+            getattr(self, kind)(thread_id := self.random.choice(among))
+            if self.random.random() < 0.5:  # before a later change can cover a loss
+                self.read(thread_id)
 
     def start(self):
         thread_id = self.server.start()

@@ -160,6 +160,13 @@ def test_a_fix_accepts_a_loss_and_the_file_still_heals_it(store, family):
     assert texts(store, late) == dialogue("one", "two")
 
 
+def test_no_loss_is_accepted_while_a_folder_is_out_of_reach(store, family):
+    hide_behind_a_dead_link(path_of(store, family[0]))
+    before = data_in(store.home)
+    assert kinds(doctor(store.home, "--fix"))[:2] == ["rollouts problem", "references problem"]
+    assert data_in(store.home) == before
+
+
 def test_a_loss_behind_a_compaction_is_accepted_without_telling_the_model(store):
     thread_id = start(store, "one")
     add_records(store, thread_id, *compaction("c", "one"))

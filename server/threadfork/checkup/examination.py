@@ -54,16 +54,20 @@ def _check_contents(home: Path, track: Track, *, fix: bool) -> Iterator[tuple[st
         with store.locks.no_deletes():  # or a history could seem to lose its start
             rollouts = check_rollouts(store, survey, track)
             followed, gaps = references.find_gaps(store, survey, track)
-            told = [*rollouts.findings, *references.check_gaps(followed, gaps, None).findings]
+            told = [
+                *rollouts.findings,
+                *references.check_gaps(followed, gaps, survey, None).findings,
+            ]
             blobs = check_blobs(store, survey, told, track)
             index = indexes.check_index(store, true, survey, track)
         if fix:
             index = _attempt(lambda: indexes.rebuild(index, shared, track))
         yield "rollouts", rollouts
-        yield "references", references.check_gaps(followed, gaps, mender)
+        yield "references", references.check_gaps(followed, gaps, survey, mender)
         yield "blobs", blobs
         yield "index", index
-        yield "workspaces", _attempt(lambda: _check_workspaces(store, fix=fix))
+        may_undo = fix and not survey.is_partial  # a workspace's thread may only be out of reach
+        yield "workspaces", _attempt(lambda: _check_workspaces(store, fix=may_undo))
         yield "garbage", _attempt(lambda: check_garbage(store, survey, mender))
 
 

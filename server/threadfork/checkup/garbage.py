@@ -45,8 +45,9 @@ def check_garbage(store: Store, survey: Survey, mender: Store | None) -> Verdict
         findings.append(Finding("note", "a delete is not finished", advice, fixable=True))
     findings += check_snapshots(store, survey, fix=bool(mender))
     if survey.doubts:
+        others = ", among other faults" * (len(set(survey.doubts)) > 1)
         advice = "What it might need is kept: blobs, snapshots and the remains of deleted threads."
-        findings.append(Finding("note", some(list(dict.fromkeys(survey.doubts))), advice))
+        findings.append(Finding("note", survey.doubts[0] + others, advice))
     return Verdict("not all looked for" if survey.doubts else "" if findings else "none", findings)
 
 

@@ -19,6 +19,7 @@ _ADVICE = (
     "Put the file back as it was. If it is gone for good, `--fix` accepts the loss, as "
     "`thread/repair` does."
 )
+_OUT_OF_REACH = "No loss is accepted while a file or folder under `rollouts` is out of reach."
 _REPAIRED = (
     "Accepted the loss by appending a record, as `thread/repair` does. Nothing was recovered; "
     "putting the file back still brings the turns back."
@@ -106,11 +107,15 @@ def find_gaps(store: Store, survey: Survey, track: Track) -> tuple[Verdict, dict
     return Verdict(counted(forks, "fork"), findings), unaccepted
 
 
-def check_gaps(verdict: Verdict, gaps: dict[str, list[Gap]], mender: Store | None) -> Verdict:
+def check_gaps(
+    verdict: Verdict, gaps: dict[str, list[Gap]], survey: Survey, mender: Store | None
+) -> Verdict:
     """With a store to write to, the gaps are accepted."""
     groups: defaultdict[tuple[Gap, str | None], list[str]] = defaultdict(list)
     for thread_id, own in gaps.items():
-        obstacle = _repair(mender, thread_id, own) if mender else None
+        obstacle = _OUT_OF_REACH if survey.is_partial else None
+        if mender and not obstacle:
+            obstacle = _repair(mender, thread_id, own)
         for gap in sorted(own, key=lambda gap: gap.key):
             groups[gap, obstacle].append(thread_id)
 

@@ -28,6 +28,7 @@ class Reading:
 class Survey:
     readings: dict[str, Reading] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)  # why it is not known what all threads need
+    is_partial: bool = False  # the system refused a file or folder, which may be sound
 
     def living(self) -> list[str]:
         return [i for i, each in self.readings.items() if not each.rollout.summary.header.deleted]
@@ -41,7 +42,10 @@ def check_rollouts(store: Store, survey: Survey, track: Track) -> Verdict:
                 survey.readings[thread_id] = reading
                 findings += _check(store, reading)
         except (Refusal, OSError) as error:
-            advice = "Put the file back as it was, or move it out of the home."
+            is_refused = isinstance(error.__cause__ or error, OSError)
+            survey.is_partial |= is_refused
+            advice = "Make it readable" if is_refused else "Put the file back as it was"
+            advice += ", or move it out of the home."
             findings.append(Finding("problem", str(error), advice, [thread_id]))
             survey.doubts.append(f"the rollout of thread {thread_id} cannot be read")
     living, lines = len(survey.living()), sum(each.lines for each in survey.readings.values())
@@ -103,6 +107,7 @@ def _check_folders(store: Store, survey: Survey) -> Iterator[Finding]:
             survey.doubts.append(message := f"{shown} is not named as a rollout, and is not read")
             yield Finding("note", message, "Give it its name back, or move it out of the home.")
     for fault in faults:
+        survey.is_partial = True
         survey.doubts.append(message := f"{fault.filename} cannot be read: {fault.strerror}")
         yield Finding("problem", message, "Any thread in it is out of reach. Make it readable.")
     for thread_id, places in copies.items():
