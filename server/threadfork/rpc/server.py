@@ -43,7 +43,7 @@ async def running(config: ConfigSource) -> AsyncIterator["Manager"]:
     gc.freeze()  # no collection need visit the modules again, not even the one at exit
     gc.enable()
     async with open_manager(config) as manager:
-        manager.tasks.start_soon(warming.warm, config)
+        manager.tasks.start_soon(warming.warm, manager)
         yield manager
 
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import anyio
 
-from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
 from threadfork.providers import registry
 from threadfork.rpc import handlers
+from threadfork.threads.manager import Manager
 from threadfork_protocol import methods
 
 _DELAY_SECONDS = 0.2  # a client that starts a turn at once, or leaves, goes first
@@ -27,12 +27,20 @@ _COMMON = (
 )
 
 
-async def warm(config: ConfigSource) -> None:
-    await anyio.sleep(_DELAY_SECONDS)
+async def warm(manager: Manager) -> None:
+    await _idle(manager, _DELAY_SECONDS)
     for _ in _steps():  # on the event loop, since pydantic's building is not safe in threads
-        await anyio.sleep(_STEP_PAUSE_SECONDS)
+        await _idle(manager, _STEP_PAUSE_SECONDS)
     with suppress(ConfigError):
-        await anyio.to_thread.run_sync(registry.preload, config.load())
+        await anyio.to_thread.run_sync(registry.preload, manager.config.load())
+
+
+async def _idle(manager: Manager, seconds: float) -> None:
+    """Pause, and then let the running turns finish."""
+    await anyio.sleep(seconds)
+    for thread_id in manager.reader.loaded_ids():
+        if (live := manager.threads.get(thread_id)) and live.turn:
+            await live.turn.finished()
 
 
 def _steps() -> Iterator[None]:
