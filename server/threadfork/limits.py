@@ -13,6 +13,8 @@ JSON_DEPTH = 128
 REQUESTS_IN_FLIGHT = 1024
 OUTBOX_BYTES = 4 * MIB  # queued for a client before the server waits for it
 SHUTDOWN_FLUSH_SECONDS = 1.5  # clients kill a server two seconds after asking it to stop
+WORKER_ATTEMPTS = 200
+WORKER_RETRY_SECONDS = 0.05
 PAGE_DEFAULT = 25
 PAGE_MAX = 1000
 

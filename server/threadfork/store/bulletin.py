@@ -30,7 +30,8 @@ class Bulletin:
                 self.path.parent.mkdir(mode=0o700, exist_ok=True)
             fd = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             try:
-                os.write(fd, f"{self._author} {kind} {thread_id}\n".encode())
+                # The first newline ends a post that a full disk has torn.
+                os.write(fd, f"\n{self._author} {kind} {thread_id}\n".encode())
                 if os.fstat(fd).st_size > limits.BULLETIN_BYTES:
                     self.path.unlink()  # readers have it open, and finish it first
             finally:

@@ -29,7 +29,7 @@ class Database:
     """Opened on first use. With no path, or no usable one, it lives in memory."""
 
     def __init__(self, path: Path | None, prepare: Callable[[sqlite3.Connection], None]) -> None:
-        self._path = path
+        self._path = self._own_path = path
         self._prepare = prepare
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
@@ -73,8 +73,14 @@ class Database:
         return int(self.rows("PRAGMA page_count")[0][0])
 
     def scrub(self) -> None:
-        """Leave no deleted row in the write-ahead log."""
-        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        """Leave no deleted row in the write-ahead log, or in a file that was given up."""
+        with self._mutex:
+            if self._path == self._own_path:
+                self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+            else:  # as on a full disk, where the delete may just have made room
+                self.close()
+                self._path = self._own_path
+                self._unlink()
 
     def recover(self, error: Exception, generation: int, *, last_resort: bool) -> None:
         """Start afresh after an error that was met in `generation`."""
@@ -86,9 +92,7 @@ class Database:
             if last_resort or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_THE_FILES_FAULT:
                 self._path = None
                 return
-            for suffix in ("", "-wal", "-shm"):
-                with suppress(OSError):
-                    os.unlink(f"{self._path}{suffix}")
+            self._unlink()
 
     def follow_replacement(self) -> None:
         """Let go of a file that was deleted or replaced, which no other process updates."""
@@ -103,6 +107,11 @@ class Database:
                     self._connection.close()
             self._connection = None
             self.generation += 1
+
+    def _unlink(self) -> None:
+        for suffix in ("", "-wal", "-shm"):
+            with suppress(OSError):
+                os.unlink(f"{self._path}{suffix}")
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:

@@ -5,6 +5,7 @@ from typing import ParamSpec, TypeVar
 
 import anyio
 
+from threadfork import limits
 from threadfork.refusal import Refusal
 
 P = ParamSpec("P")
@@ -13,7 +14,20 @@ T = TypeVar("T")
 
 async def blocking(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Once begun, the call runs to its end even if the task is cancelled."""
-    try:
-        return await anyio.to_thread.run_sync(lambda: call(*args, **kwargs))
-    except OSError as error:
-        raise Refusal("storage-failed", f"the thread store failed: {error}") from error
+    began = False
+
+    def run() -> T:
+        nonlocal began
+        began = True
+        return call(*args, **kwargs)
+
+    for _ in range(limits.WORKER_ATTEMPTS):
+        try:
+            return await anyio.to_thread.run_sync(run)
+        except OSError as error:
+            raise Refusal("storage-failed", f"the thread store failed: {error}") from error
+        except RuntimeError:
+            if began:
+                raise
+        await anyio.sleep(limits.WORKER_RETRY_SECONDS)  # the system allows no further thread
+    raise Refusal("overloaded", "the system lets the server start no worker thread; try again")

@@ -29,23 +29,39 @@ class Neighbours:
         self._store = store
         self._audience = audience
         self._threads = threads
+        self._active: set[str] = set()  # the threads that clients were told are running elsewhere
         store.bulletin.follow()
 
     async def follow(self) -> None:
         """Runs until cancelled. It begins with all that was posted since the server started."""
-        try:
-            await watch(self._store.bulletin.path, None, self._relay, limits.BULLETIN_TICK_MS)
-        except Refusal as refusal:
-            log.warning("%s; other servers' changes are polled instead", refusal.message)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._notice_deaths)
+            try:
+                await watch(self._store.bulletin.path, None, self._relay, limits.BULLETIN_TICK_MS)
+            except Exception as error:  # such as too many watches or threads on this system
+                log.warning("other servers' changes are polled, as no watch can start: %s", error)
+            while True:
+                await self._relay()
+                await anyio.sleep(limits.BULLETIN_TICK_MS / 1000)
+
+    async def _notice_deaths(self) -> None:
+        """A server that is killed posts nothing, but its locks go."""
         while True:
-            await self._relay()
             await anyio.sleep(limits.BULLETIN_TICK_MS / 1000)
+            for thread_id in list(self._active):
+                if not self._store.locks.claimed_elsewhere(thread_id):
+                    await self._tell("status", thread_id)
 
     async def _relay(self, _: Sequence[Path] = ()) -> None:
-        for kind, thread_id in await blocking(self._store.bulletin.news):
-            with suppress(Refusal):  # it is gone again, and a later post says so
-                if event := await self._event(kind, thread_id):
-                    self._audience.tell_all(thread_id, event)
+        for kind, thread_id in self._store.bulletin.news():
+            await self._tell(kind, thread_id)
+
+    async def _tell(self, kind: Kind, thread_id: str) -> None:
+        if kind == "status":
+            self._active.discard(thread_id)
+        with suppress(Refusal):  # it is gone again, and a later post says so
+            if event := await self._event(kind, thread_id):
+                self._audience.tell_all(thread_id, event)
 
     async def _event(self, kind: Kind, thread_id: str) -> events.Event | None:
         match kind:
@@ -55,6 +71,8 @@ class Neighbours:
                 workspace = await blocking(self._workspaces.get, thread_id)
                 return events.WorkspaceRemoved(workspace) if workspace else None
         view = self._threads.view(await self._threads.info(thread_id))
+        if view.info.runs_elsewhere:
+            self._active.add(thread_id)
         match kind:
             case "started":
                 return events.Started(view)
