@@ -120,7 +120,12 @@ def _keep_files(ledger: Ledger, paths: set[str]) -> list[str]:
     for path in sorted(files):
         place = _kept(ledger) / "files" / path
         place.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(ledger.entry.path / path, place)
+        doomed = ledger.entry.path / path
+        for locked in (doomed.parent, doomed):  # a move writes to both, and may have to read
+            with suppress(OSError):
+                if not locked.is_symlink():
+                    locked.chmod(locked.stat().st_mode | (0o700 if locked.is_dir() else 0o600))
+        shutil.move(doomed, place)
     return naming(f"these are kept in {ledger.state / KEPT / 'files'}", files)
 
 

@@ -1,3 +1,4 @@
+import os
 import shlex
 import shutil
 from contextlib import closing
@@ -112,6 +113,18 @@ def test_commits_made_in_a_copy_are_kept_in_a_bundle(desk, source):
     git(source, "fetch", "-q", bundle, "aside")
     assert git(source, "rev-parse", "FETCH_HEAD") == aside
     assert git(source, "show", f"{older}:b.txt") == "older"
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can read anything")
+def test_unreadable_work_needs_force_and_is_kept(desk, source):
+    fork_id, fork = desk.fork(source)
+    write(fork, {"closed/file": "work", "locked": "work"})
+    work = {name: contents(fork)[name] for name in ("closed/file", "locked")}
+    for name in ("closed", "locked"):
+        (fork / name).chmod(0)
+    assert refusal("unmerged-changes", desk.remove, fork_id, str(fork)).endswith("closed/, locked")
+    desk.remove(fork_id, str(fork), force=True)
+    assert contents(desk.home / "workspaces" / fork_id / "kept/files") == work
 
 
 def test_a_workspace_in_use_is_refused_on_any_server(desk, source, tmp_path):
