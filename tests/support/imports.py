@@ -7,7 +7,8 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from threadfork.cli.main import main
-from threadfork.history.items import AgentMessage, UserMessage
+from threadfork.history.context import model_context
+from threadfork.history.items import AgentMessage, ToolCall, UserMessage
 from threadfork.history.parts import text_of
 from threadfork.store.pages import PageQuery
 
@@ -57,6 +58,12 @@ def exchanges(store, thread_id):
 
 def prompts(store, thread_id):
     return [text_of(i.parts) for i in items(store, thread_id) if isinstance(i, UserMessage)]
+
+
+def told(store, thread_id):
+    """What a model would be sent: the text of each entry, or the name of the tool that it calls."""
+    context = model_context(store.history(thread_id)[0], origin="")
+    return [e.name if isinstance(e, ToolCall) else text_of(e.parts) for e in context]
 
 
 def files_in(folder):

@@ -164,4 +164,7 @@ def _of(turn: StoredTurn) -> list[JsonObject]:
 
 
 def _line(**fields: object) -> bytes:
-    return jsontext.dumps(fields) + b"\n"
+    line = jsontext.dumps(fields)
+    for mark in "\x85\u2028\u2029":  # some readers split lines there
+        line = line.replace(mark.encode(), b"\\u%04x" % ord(mark))
+    return line + b"\n"
