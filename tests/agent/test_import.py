@@ -27,7 +27,7 @@ def test_an_imported_thread_goes_on_under_this_config_without_its_source(server,
     seen = model.requests[-1]
     assert seen.conversation == server.texts(fork)[:-1]
     assert "cat soup.txt" in json.dumps(seen.body)
-    assert not any(text in json.dumps(seen.body) for text in ("Be brief.\"", "environment_context"))
+    assert not any(text in json.dumps(seen.body) for text in ('Be brief."', "environment_context"))
     assert server.notices("warning") == []
 
     (checkpoint,) = server.call("thread/checkpoint/list", threadId=compacted)["data"]
@@ -58,7 +58,9 @@ def test_foreign_calls_make_a_well_formed_request_on_every_api(site):
     blocks = [{"type": "toolCall", "id": i, "name": name, "arguments": []} for i, name in calls]
     thought = {"type": "thinking", "thinking": "hm", "thinkingSignature": "foreign"}
     session.say("user", [image]).say("assistant", [thought, *blocks])
-    session.say("toolResult", [image], toolCallId=calls[0][0]).say("toolResult", "?", toolCallId="z")
+    session.say("toolResult", [image], toolCallId=calls[0][0]).say(
+        "toolResult", "?", toolCallId="z"
+    )
     session.say("user", "").say("assistant", [thought], stopReason="aborted")
     with ExitStack() as stack:
         mocks = {api: stack.enter_context(kind()) for api, kind in MOCKS.items()}

@@ -5,7 +5,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from threadfork.config.home import codex_home
@@ -62,14 +62,16 @@ class _Search:
         self.unreadable: list[Unreadable] = []
         self._home = os.path.realpath(home)
         self._codex = Library(self._rollouts_near)
-        self._others: dict[str, Source] = {}
-        self._taken: dict[Path, CodexFile | Source | None] = {}
+        self._others: list[Source] = []
+        self._taken: set[Path] = set()
         self._by_id: dict[Path, dict[str, list[Path]]] = {}  # the files of each Codex home
 
     def sources(self) -> list[Source]:
         rollouts = self._codex.sources()
-        ids = {source.thread_id for source in rollouts}
-        return [*rollouts, *(s for s in self._others.values() if s.thread_id not in ids)]
+        by_id: defaultdict[str, dict[Path, Source]] = defaultdict(dict)
+        for source in (*rollouts, *self._others):
+            by_id[source.thread_id][source.path] = source
+        return [_largest(list(files.values())) for files in by_id.values()]
 
     def files_under(self, root: Path) -> Iterator[Path]:
         visited = {self._home}  # links may loop
@@ -86,9 +88,10 @@ class _Search:
             yield from (Path(folder, name) for name in sorted(names))
 
     def take(self, path: Path, *, was_named: bool) -> None:
+        self._taken.add(path)
         is_rollout = path.name.startswith("rollout-") and ".jsonl" in path.name
         try:
-            found = self._taken[path] = _recognise(path)
+            found = _recognise(path)
             if found is None and (was_named or is_rollout):
                 raise bad_source(_NOT_A_CONVERSATION if path.stat().st_size else "it is empty")
         except (Refusal, OSError) as error:
@@ -97,8 +100,8 @@ class _Search:
             return
         if isinstance(found, CodexFile):
             self._codex.add(found)
-        elif found and found.size >= self._others.get(found.thread_id, found).size:
-            self._others[found.thread_id] = found
+        elif found:
+            self._others.append(found)
 
     def _rollouts_near(self, rollout: Path, wanted_id: str) -> Iterator[CodexFile]:
         if (home := home_of(rollout)) not in self._by_id:
@@ -111,6 +114,11 @@ class _Search:
                 with suppress(Refusal, OSError):  # whoever needs it is warned that it is missing
                     if isinstance(found := _recognise(path), CodexFile):
                         yield found
+
+
+def _largest(sources: list[Source]) -> Source:
+    chosen = max(sources, key=lambda source: source.size)
+    return replace(chosen, rivals=tuple(each.path for each in sources if each is not chosen))
 
 
 def _rollouts_in(home: Path) -> Iterable[Path]:

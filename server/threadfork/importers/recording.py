@@ -61,13 +61,12 @@ class Recording:
         self._calls[call.call_id] = call, self.at_ms
         self.add(Context(call))
 
-    def result(
+    def show_result(
         self, result: ToolResult, *, failed: bool, shell: tuple[str, int | None] | None = None
     ) -> None:
         """`shell` is the output and the exit code, where the result says more than those."""
         if result.call_id in self._calls:
             self._show_call(result, "failed" if failed else "completed", shell)
-        self.add(Context(result))
 
     def compacted(
         self,

@@ -52,6 +52,7 @@ class Source:
     thread_source: str | None = None
     git_info: GitInfo | None = None
     is_export: bool = False
+    rivals: tuple[Path, ...] = ()  # other files with its id, which are not read
     read: Callable[[Reader], Conversation]
 
 

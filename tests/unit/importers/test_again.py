@@ -7,7 +7,16 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support import stores
-from tests.support.imports import SAMPLES, Rollout, Script, command, files_in, imported, prompts, turns
+from tests.support.imports import (
+    SAMPLES,
+    Rollout,
+    Script,
+    command,
+    files_in,
+    imported,
+    prompts,
+    turns,
+)
 from tests.support.servers import THREADFORK, clean_environment
 from threadfork.history.records import Draft, Named, SettingsChanged
 from threadfork.importers.codex.turns import CodexTurn

@@ -61,7 +61,11 @@ def test_a_cut_inside_a_turn_keeps_its_start(store, home):
     imported(store, home)
     for fork in (running, steered):
         assert told(store, fork.id) == ["a", "re: a", "b", "half", "c", "re: c"]
-        assert [t.status for t in turns(store, fork.id)] == ["completed", "interrupted", "completed"]
+        assert [t.status for t in turns(store, fork.id)] == [
+            "completed",
+            "interrupted",
+            "completed",
+        ]
 
 
 def test_a_chain_is_deeper_than_the_stack(store, home, monkeypatch):
@@ -144,10 +148,18 @@ def test_older_releases_mark_no_turns_and_the_oldest_have_no_envelope(store, hom
     old = Rollout(home, 1).ask("a").message("user", "Warning: no prompt").answer("1")
     old.ask("b").event("turn_aborted").ask("c").answer("3")
     oldest = Script(home / "oldest.jsonl").write(id=uid(2), instructions=None)
-    for role, text in [("user", "<user_instructions>x</user_instructions>"), ("user", "a"), ("assistant", "1")]:
+    for role, text in [
+        ("user", "<user_instructions>x</user_instructions>"),
+        ("user", "a"),
+        ("assistant", "1"),
+    ]:
         oldest.write(record_type="state").write(type="message", role=role, content=[{"text": text}])
     imported(store, home)
-    assert [turn.status for turn in turns(store, old.id)] == ["completed", "interrupted", "completed"]
+    assert [turn.status for turn in turns(store, old.id)] == [
+        "completed",
+        "interrupted",
+        "completed",
+    ]
     assert [each["agent"] for each in exchanges(store, old.id)] == [["1"], [], ["3"]]
     assert exchanges(store, uid(2)) == [{"user": "a", "agent": ["1"]}]
     assert told(store, uid(2)) == ["a", "1"]
@@ -170,7 +182,12 @@ def test_every_kind_of_call_is_shown_once(store, home):
     imported(store, home)
     asked, run, change, mcp, search, unanswered = items(store, rollout.id)
     assert asked.parts[1].data == mcp.parts[0].data == PNG
-    assert (run.command, run.status, run.exit_code, run.output.text) == ("ls 'a b'", "failed", 2, "no\n")
+    assert (run.command, run.status, run.exit_code, run.output.text) == (
+        "ls 'a b'",
+        "failed",
+        2,
+        "no\n",
+    )
     assert (change.edits[0].path, mcp.owner, mcp.tool) == ("/a", "maps", "find")
     assert (search.arguments, unanswered.status) == ({"query": "leeks"}, "failed")
     assert turns(store, rollout.id)[0].failure.message == "no good"
@@ -201,7 +218,9 @@ def test_a_bad_file_fails_alone_with_its_name_and_cause(store, home):
 
 def test_text_in_another_encoding_and_a_broken_image_are_named(store, home):
     rollout = Rollout(home, 1).turns("cafX")
-    rollout.event("task_started").event("user_message", message="see", images=["data:image/png;base64,!"])
+    rollout.event("task_started").event(
+        "user_message", message="see", images=["data:image/png;base64,!"]
+    )
     rollout.path.write_bytes(rollout.path.read_bytes().replace(b"X", b"\xe9"))
     not_utf8, image = imported(store, home)[0]["warnings"]
     assert "not UTF-8 in 4 lines" in not_utf8

@@ -35,7 +35,11 @@ def test_the_samples_keep_their_branches_tools_and_compactions(store):
     assert store.checkpoints(sums, None, 25).entries[0].compacted.tokens_before == 220
     assert store.info(sums).summary.tally.tokens.total.total == 330
     calls = [(i.type, i.status) for i in items(store, seeds) if hasattr(i, "status")]
-    assert calls == [("command_run", "completed"), ("external_call", "failed"), ("command_run", "completed")]
+    assert calls == [
+        ("command_run", "completed"),
+        ("external_call", "failed"),
+        ("command_run", "completed"),
+    ]
     assert told(store, seeds)[-2:] == ["Water the plants.", "List every variety."]
     assert turns(store, seeds)[-1].status == "interrupted"
     assert rows[bins]["warnings"][0].startswith("Skipped 4 lines")
@@ -65,13 +69,14 @@ def test_version_1_keeps_by_index_and_is_the_same_once_pi_has_rewritten_it(store
         old.write(type="message", message={"role": "user", "content": text})
         reply = {"role": "assistant", "content": f"re: {text}", "stopReason": "stop"}
         old.write(type="message", message=reply)
-    old.write(type="compaction", summary="gist", firstKeptEntryIndex=3)
+    old.write(type="compaction", summary="gist", timestamp=1, firstKeptEntryIndex=3)
     imported(store, folder)
     assert told(store, uid(1))[1:] == ["b", "re: b"]
     old.path.unlink()
     session = Session(folder, 1).turns("a").say("user", "b")
     kept = session.leaf
-    session.say("assistant", "re: b").entry("compaction", summary="gist", firstKeptEntryId=kept)
+    session.say("assistant", "re: b")
+    session.entry("compaction", summary="gist", timestamp=1, firstKeptEntryId=kept)
     assert imported(store, folder)[0]["status"] == "unchanged"
 
 
@@ -87,6 +92,14 @@ def test_ids_that_are_no_uuids_stay_apart_and_keep_their_lineage(store, folder):
     assert (info.summary.header.forked_from_id, info.archived) == (rows[0]["threadId"], True)
     assert info.brief_settings.cwd.startswith("/")
     assert imported(store, parent.path)[0]["status"] == "unchanged"
+
+
+def test_of_two_files_with_one_id_the_larger_is_read_and_the_other_is_named(store, folder):
+    older = Session(folder / "backup", 1).turns("a")
+    Session(folder / "latest", 1).turns("a", "b")
+    (row,) = imported(store, folder)
+    assert prompts(store, older.id) == ["a", "b"]
+    assert str(older.path) in row["warnings"][0]
 
 
 def test_a_torn_line_in_the_middle_loses_only_itself(store, folder):

@@ -185,6 +185,8 @@ def _keep_news(told: Event) -> bool:
 
 
 def _could_be_one(shown: object, sent: object) -> bool:
+    if shown is None:
+        return False
     words = words_of(shown)
     return not words or words[0] in "".join(words_of(sent)) or not _is_injected(sent)
 

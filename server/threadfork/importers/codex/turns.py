@@ -111,7 +111,8 @@ class _Translation:
             case "result":
                 result = self._result(*value)
                 shell = actions.shell_output(result)
-                out.result(result, failed=bool(shell and shell[1]), shell=shell)
+                out.show_result(result, failed=bool(shell and shell[1]), shell=shell)
+                out.add(Context(result))
             case "action":
                 out.show(actions.action(out, self._reader, *value))
             case "tokens" if (tokens := tokens_from(*value)) != self._tokens:

@@ -54,8 +54,11 @@ class PiTurn(SourceTurn):
                     if node.tokens is not (node.parent.tokens if node.parent else NO_TOKENS):
                         out.count(node.tokens)
                 case "toolResult":
-                    result = _result(_edited(body, edits.get(node)), reader)
-                    out.result(result, failed=body.get("isError") is True)
+                    result = _result(body, reader)
+                    out.show_result(result, failed=body.get("isError") is True)
+                    if node in edits:
+                        result = _result(_edited(body, edits[node]), reader)
+                    out.add(Context(result))
                 case "compaction":
                     self._compaction(out, node, body, reader)
                 case role:
