@@ -1,7 +1,8 @@
 """How fast is `threadfork import`, and does its memory grow with the file?
 
-Times the whole command, start-up and indexing included, on one long thread of each format. Exits
-non-zero below 30 MB/s, or if a file four times as large needs half as much memory again.
+Times the whole command, start-up included, on one long thread of each format, and then the first
+use of that thread, which indexes it. Exits non-zero if the larger file comes in below 30 MB/s, or
+needs half as much memory again as one a quarter of its size.
 """
 
 import base64
@@ -144,8 +145,8 @@ def write(path: Path, kind: Kind, megabytes: int, author: Author) -> int:
     return turns
 
 
-def measure(path: Path, home: Path, turns: int) -> tuple[float, float, float]:
-    """Seconds, seconds of CPU, and the peak of memory in MB."""
+def measure(path: Path, home: Path, turns: int) -> tuple[float, float, float, float]:
+    """Seconds, seconds of CPU, the peak of memory in MB, and the seconds of the first use."""
     argv = [Path(sys.executable).with_name("threadfork"), "--home", home, "import", "--json", path]
     began = time.perf_counter()
     with subprocess.Popen(argv, stdout=subprocess.PIPE, env={"HOME": str(home)}) as process:
@@ -156,23 +157,23 @@ def measure(path: Path, home: Path, turns: int) -> tuple[float, float, float]:
     with closing(Store(home)) as store:
         info = store.info(row["threadId"])
         require(bool(info and info.summary.tally.turns == turns), f"{path} lost turns")
-    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+    first_use = time.perf_counter() - began - seconds
+    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000, first_use
 
 
 def main() -> None:
     author, missed = Author(), []
     CACHE.mkdir(parents=True, exist_ok=True)
-    print(
-        "| Source | MB | Turns | MB/s | MB/s of CPU | Peak memory, MB |\n|---|--:|--:|--:|--:|--:|"
-    )
+    print("| Source | MB | Turns | MB/s | MB/s of CPU | First use, s | Peak memory, MB |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for kind in KINDS:
         peaks = []
         for megabytes in SIZES_MB:
             with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
                 turns = write(path := Path(scratch, "source.jsonl"), kind, megabytes, author)
-                seconds, cpu, peak = measure(path, Path(scratch, "home"), turns)
+                seconds, cpu, peak, first_use = measure(path, Path(scratch, "home"), turns)
             peaks.append(peak)
-            rates = f"{megabytes / seconds:.0f} | {megabytes / cpu:.0f}"
+            rates = f"{megabytes / seconds:.0f} | {megabytes / cpu:.0f} | {first_use:.1f}"
             print(f"| {kind.label} | {megabytes} | {turns:,} | {rates} | {peak:.0f} |", flush=True)
         if megabytes / seconds < LEAST_MB_PER_S:
             missed.append(f"the speed of {kind.label}")

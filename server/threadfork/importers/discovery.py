@@ -22,7 +22,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 
 _PASSED_OVER = {".git", "node_modules"}
-_NOT_A_CONVERSATION = "no line at its start is the header of a Codex, pi or exported conversation"
+_NOT_A_CONVERSATION = "it is not JSON lines that begin with a header of Codex, pi or an export"
 
 
 @dataclass(frozen=True, slots=True)

@@ -110,6 +110,12 @@ def test_a_torn_line_in_the_middle_loses_only_itself(store, folder):
     assert (len(row["warnings"]), row["branchThreadIds"]) == (2, [])
 
 
+def test_an_entry_of_an_unknown_kind_is_named_and_keeps_the_path_whole(store, folder):
+    session = Session(folder, 1).turns("a").entry("hologram").entry("label").turns("b")
+    assert ["`hologram`" in each for each in imported(store, folder)[0]["warnings"]] == [True]
+    assert prompts(store, session.id) == ["a", "b"]
+
+
 def test_a_compaction_before_a_retry_stays_in_its_turn(store, folder):
     session = Session(folder, 1).say("user", "a").say("assistant", [], stopReason="error")
     session.entry("compaction", summary="gist").say("assistant", "done")

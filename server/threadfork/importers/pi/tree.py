@@ -33,6 +33,7 @@ _TYPES: dict[str, Kind] = {
     "custom_message": "news",
     "context_edit": "reply",
 }
+_BOOKKEEPING = ("custom", "label", "model_change", "system", "thinking_level_change", "usage")
 # Not ids, which a later release of pi adds to an older file.
 _CONTENT = ("content", "summary", "command", "output", "toolCallId", "timestamp", "replacement")
 
@@ -95,6 +96,8 @@ class Tree:
             self.nodes.append(node)
             if parent:
                 parent.has_children = True
+        elif (name := text(body.get("role") or entry["type"])[:64]) not in _BOOKKEEPING:
+            self._reader.warn(f"Left out entries of the unknown kind `{name}`.")
         self.leaf = node
         self._by_id[entry_id] = node, depth
 
