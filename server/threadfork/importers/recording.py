@@ -35,7 +35,6 @@ class Recording:
         self.shown_calls: set[str] = set()  # those for which the source has an item of its own
         self._turn_id = turn_id
         self._drafts = [Draft(TurnStarted(), turn_id, at_ms)] if turn_id else []
-        self._last_count: int | None = None  # where it stands, if no compaction has followed it
         self._items = 0
         self._calls: dict[str, tuple[ToolCall, int]] = {}
 
@@ -49,13 +48,6 @@ class Recording:
 
     def show(self, item: Item, started_at_ms: int | None = None) -> None:
         self.add(ItemDone(item, started_at_ms or self.at_ms))
-
-    def count(self, tokens: TokensUsed) -> None:
-        """It supersedes the last one: no fork can be cut between the two."""
-        if self._last_count is not None:
-            del self._drafts[self._last_count]
-        self._last_count = len(self._drafts)
-        self.add(tokens)
 
     def call(self, call: ToolCall) -> None:
         self._calls[call.call_id] = call, self.at_ms
@@ -81,7 +73,6 @@ class Recording:
         tokens = TokensUsed(Usage(input=size, total=size), before.total)
         item_id, reason = self.item_id(), "auto-threshold" if by_itself else "manual"
         self.add(Compacted(item_id, reason, summary, request, before.last.total, tokens))
-        self._last_count = None
         for entry in kept:
             self.add(Context(entry))
         self.show(Compaction(item_id))
@@ -114,6 +105,20 @@ class Recording:
             case ["mcp", server, tool]:
                 return ExternalCall(self.item_id(), "mcp", server, tool, arguments, status, parts)
         return ExternalCall(self.item_id(), "client", None, name, arguments, status, parts)
+
+
+def lasting_counts(steps: Sequence[tuple[bool, bool]]) -> set[int]:
+    """The indexes of the token counts that a fork can see: the last, and each before a compaction.
+
+    A step says whether it is a count, and whether it is a compaction.
+    """
+    lasting, is_superseded = set(), False
+    for index in reversed(range(len(steps))):
+        is_count, is_compaction = steps[index]
+        if is_count and not is_superseded:
+            lasting.add(index)
+        is_superseded = (is_superseded or is_count) and not is_compaction
+    return lasting
 
 
 def as_json(value: object) -> str:

@@ -15,6 +15,7 @@ from threadfork.store.blobs import Blobs
 from threadfork.store.catalog import Catalog
 
 _SMALL_BYTES = 64 * limits.KIB
+_INLINE_BYTES = 64 * limits.KIB  # more than in a live turn: a file for each output is slow in bulk
 _UNSYNCED_BLOBS = 256
 _SYNCING_THREADS = 16  # a file system commits the syncs that wait together as one
 
@@ -36,8 +37,8 @@ class Staging:
             body, at_ms = draft.body, now_ms() if draft.at_ms is None else draft.at_ms
             line, digest = encode_record(body, at_ms, draft.turn_id, seq, prev)
             # Few records have anything to pack, and their lines show that sooner than they do.
-            is_large = len(line) > limits.INLINE_OUTPUT_CHARS or type(body) is SettingsChanged
-            if is_large or b'"media_type"' in line:
+            is_large = len(line) > _INLINE_BYTES or type(body) is SettingsChanged
+            if is_large or b"media_type" in line:
                 line, digest = encode_record(
                     self._blobs.pack(body), at_ms, draft.turn_id, seq, prev
                 )

@@ -21,7 +21,7 @@ from threadfork.importers.codex import actions
 from threadfork.importers.codex.events import Event, events_in, model_item, without_surroundings
 from threadfork.importers.content import parts_of, words_of
 from threadfork.importers.jsonl import Reader
-from threadfork.importers.recording import NO_TOKENS, Recording
+from threadfork.importers.recording import NO_TOKENS, Recording, lasting_counts
 from threadfork.importers.source import SourceTurn
 from threadfork.importers.values import count, tables, text
 from threadfork.jsontext import JsonObject
@@ -80,7 +80,10 @@ class _Translation:
     def drafts(self, *, is_cut: bool) -> list[Draft]:
         ending = TurnEnded("interrupted" if is_cut else "completed")
         summaries = [event.value[0] for event in self._events if event.kind == "compacted"]
-        for event in self._events:
+        counts = lasting_counts([(e.kind == "tokens", e.kind == "compacted") for e in self._events])
+        for index, event in enumerate(self._events):
+            if event.kind == "tokens" and index not in counts:
+                continue
             self._out.at_ms = max(self._out.at_ms, event.at_ms)
             if event.kind == "ended":
                 outcome, message = event.value
@@ -117,7 +120,7 @@ class _Translation:
                 out.show(actions.action(out, self._reader, *value))
             case "tokens" if (tokens := tokens_from(*value)) != self._tokens:
                 self._tokens = tokens
-                out.count(tokens)
+                out.add(tokens)
             case "compacted":
                 self._compacted(*value)
 

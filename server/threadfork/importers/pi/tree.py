@@ -54,6 +54,10 @@ class Node:
     kept_from: int | None = None  # the depth from which a compaction keeps the entries
     has_children: bool = False
 
+    @property
+    def has_count(self) -> bool:
+        return self.tokens is not (self.parent.tokens if self.parent else NO_TOKENS)
+
 
 class Tree:
     def __init__(self, reader: Reader, path: Path, created_at_ms: int) -> None:

@@ -19,7 +19,7 @@ from threadfork.history.records import Context, Draft, Failure, TurnEnded
 from threadfork.importers.content import parts_of
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.pi.tree import Node, body_of
-from threadfork.importers.recording import NO_TOKENS, Recording, as_json
+from threadfork.importers.recording import Recording, as_json, lasting_counts
 from threadfork.importers.source import SourceTurn
 from threadfork.importers.unpacking import bad_source
 from threadfork.importers.values import count, id_from_key, table, tables, text
@@ -42,7 +42,8 @@ class PiTurn(SourceTurn):
             reader.warn("Some context edits are not applied: the model is told the first wording.")
         out = Recording(self.id, nodes[0].at_ms, self.cwd)
         ending = TurnEnded("completed")
-        for node, body in bodies.items():
+        counts = lasting_counts([(n.has_count, n.kind == "errand") for n in nodes])
+        for index, (node, body) in enumerate(bodies.items()):
             out.at_ms = max(out.at_ms, node.at_ms)
             match body.get("role") or body.get("type"):
                 case "user":
@@ -51,8 +52,8 @@ class PiTurn(SourceTurn):
                 case "assistant":
                     _reply(out, body)
                     ending = _ending(body)
-                    if node.tokens is not (node.parent.tokens if node.parent else NO_TOKENS):
-                        out.count(node.tokens)
+                    if index in counts:
+                        out.add(node.tokens)
                 case "toolResult":
                     result = _result(body, reader)
                     out.show_result(result, failed=body.get("isError") is True)
