@@ -209,6 +209,7 @@ def test_a_fork_is_diffed_merged_and_removed(cli, shared, project):
 
     assert "--force" in error_of(cli("workspace remove b", 1))
     cli("delete b")
+    assert "+uno" in cli("diff b").stdout
     assert "refs/" in cli("workspace remove b --force").stdout
     listed = cli("workspace list").stdout
     assert (str(a) in listed, str(b) in listed, b.exists()) == (True, False, False)
@@ -296,6 +297,32 @@ def test_a_chat_without_a_terminal_takes_a_message_a_line(cli, shared):
     assert "│ hi" in result.stderr
     seen = shared.model.requests[-1]
     assert (seen.body["model"], seen.conversation[-1]) == ("other", "three")
+
+
+@needs_git
+def test_a_chat_that_comes_back_to_a_fork_is_in_its_files_and_on_its_model(cli, shared, project):
+    lines = [
+        "/name top",
+        "/fork w -w",
+        "/model other",
+        "/switch top",
+        "/switch w",
+        "!touch b",
+        "hi",
+    ]
+    cli(f"chat -C {project} -m first", input="\n".join(lines))
+
+    assert shared.model.requests[-1].body["model"] == "other"
+    assert (cli("diff w --stat").stdout, (project / "b").exists()) == ("A b\n", False)
+
+
+@needs_git
+def test_forks_of_another_folder_work_in_their_own_files(cli, project, monkeypatch):
+    monkeypatch.chdir(project.parent)
+    (tried,) = made(cli(f"try go -n 1 -C {project} --json"))
+
+    own = tried["thread"]["workspaceFork"]
+    assert (own["sourcePath"], own["path"]) == (str(project), tried["thread"]["cwd"])
 
 
 def test_the_shell_is_offered_commands_ids_and_names(cli, shared):

@@ -23,9 +23,15 @@ from threadfork.cli.terminal import (
     yes_option,
 )
 from threadfork.cli.text import one_line, plain
-from threadfork_client import Client, MergeConflict, ThreadHandle
+from threadfork_client import Client, MergeConflict
 from threadfork_protocol import methods
-from threadfork_protocol.workspaces import ThreadWorkspaceRemoveParams
+from threadfork_protocol.threads import ThreadScoped
+from threadfork_protocol.workspaces import (
+    ThreadWorkspace,
+    ThreadWorkspaceDiffResponse,
+    ThreadWorkspaceMergeParams,
+    ThreadWorkspaceRemoveParams,
+)
 
 
 @click.command()
@@ -38,15 +44,17 @@ async def diff(client: Client, given: str, stat: bool, raw: bool, as_json: bool)
     """Show what changed in a fork's own files since it was made or last merged."""
     if raw and sys.stdout.isatty():
         raise click.UsageError("--raw writes only to a file or a pipe")
-    thread = await naming.find_thread(client, given)
+    scope = ThreadScoped(thread_id=(await find_workspace(client, given)).thread_id)
+    changes = await client.request(methods.THREAD_WORKSPACE_DIFF, scope)
     if as_json:
-        print_json(await thread.diff())
+        print_json(changes)
     else:
-        await show_diff(thread, stat=stat, raw=raw)
+        show_diff(changes, stat=stat, raw=raw)
 
 
-async def show_diff(thread: ThreadHandle, *, stat: bool = False, raw: bool = False) -> None:
-    changes = await thread.diff()
+def show_diff(
+    changes: ThreadWorkspaceDiffResponse, *, stat: bool = False, raw: bool = False
+) -> None:
     for warning in changes.warnings:
         screen().warn(warning)
     if not changes.files:
@@ -74,28 +82,24 @@ async def merge(client: Client, given: str, dry_run: bool, as_json: bool) -> Non
     Your edits since the fork are kept, and no commit is made. On a conflict nothing is changed,
     and the exit code is 3.
     """
-    await merge_thread(await naming.find_thread(client, given), dry_run, as_json)
+    await merge_back(client, given, dry_run, as_json)
 
 
-async def merge_thread(thread: ThreadHandle, dry_run: bool, as_json: bool) -> None:
-    try:
-        result = await thread.merge(dry_run=dry_run)
-    except MergeConflict as conflict:
-        if as_json:
-            print_json(conflict.result)
-        raise
+async def merge_back(client: Client, given: str, dry_run: bool, as_json: bool) -> None:
+    owner = await find_workspace(client, given)
+    params = ThreadWorkspaceMergeParams(thread_id=owner.thread_id, dry_run=dry_run)
+    result = await client.request(methods.THREAD_WORKSPACE_MERGE, params)
     for warning in result.warnings:
         screen().warn(warning)
     if as_json:
         print_json(result)
-    elif not result.files:
-        note("Nothing to merge.")
-    else:
+    if result.status == "conflict":
+        raise MergeConflict(result)
+    if not as_json:
         say(*map(transcript.file_line, result.files))
-        assert thread.info.workspace_fork
-        into = path_for_people(thread.info.workspace_fork.source_path)
-        done = "Would merge" if dry_run else "Merged"
-        note(f"{done} {count(len(result.files), 'file')} into {into}.")
+        into = path_for_people(owner.workspace_fork.source_path)
+        done = f"{'Would merge' if dry_run else 'Merged'} {count(len(result.files), 'file')}"
+        note(f"{done} into {into}." if result.files else "Nothing to merge.")
 
 
 @click.group()
@@ -135,17 +139,8 @@ async def list_workspaces(client: Client, removed: bool, as_json: bool) -> None:
 @served
 async def remove(client: Client, given: str, force: bool, yes: bool, as_json: bool) -> None:
     """Remove a fork's own files. The thread stays readable."""
-    owned = {each.thread_id: each.workspace_fork for each in await client.workspaces()}
-    stored = {each.id: each for each in await naming.stored_threads(client)}
-    deleted = {
-        thread_id: naming.Candidate(thread_id, own.name, "", ", deleted")
-        for thread_id, own in owned.items()
-        if own.status != "removed"
-    }
-    thread_id = naming.choose(given, list((deleted | stored).values()))
-    if thread_id not in owned:
-        raise Failure(f"thread {naming.short(thread_id)} has no workspace of its own")
-    path = owned[thread_id].path
+    owner = await find_workspace(client, given)
+    thread_id, path = owner.thread_id, owner.workspace_fork.path
     confirm(f"Remove {path_for_people(path)}{', with any unmerged work' * force}?", yes)
     params = ThreadWorkspaceRemoveParams(thread_id=thread_id, confirm_path=path, force=force)
     result = await client.request(methods.THREAD_WORKSPACE_REMOVE, params)
@@ -155,3 +150,21 @@ async def remove(client: Client, given: str, force: bool, yes: bool, as_json: bo
     say(f"Removed {path_for_people(path)}.")
     if result.recovery:
         say(f"It was not all merged; {one_line(result.recovery)}")
+
+
+async def find_workspace(client: Client, given: str) -> ThreadWorkspace:
+    """Not through its thread, which may have been deleted."""
+    owned = {each.thread_id: each for each in await client.workspaces()}
+    if given in owned:
+        return owned[given]
+    candidates = {
+        thread_id: naming.Candidate(thread_id, each.workspace_fork.name, "", ", deleted")
+        for thread_id, each in owned.items()
+        if each.workspace_fork.status != "removed"
+    } | {each.id: each for each in await naming.stored_threads(client)}
+    if (thread_id := naming.choose(given, list(candidates.values()))) not in owned:
+        raise Failure(
+            f"thread {naming.short(thread_id)} has no workspace of its own "
+            "(`threadfork fork --worktree` makes a fork that has one)"
+        )
+    return owned[thread_id]

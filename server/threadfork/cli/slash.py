@@ -7,10 +7,12 @@ from difflib import get_close_matches
 import click
 
 from threadfork.cli import forking, merging, naming, running, transcript
+from threadfork.cli.approving import Approver
 from threadfork.cli.conversation import Conversation
 from threadfork.cli.failures import Failure
 from threadfork.cli.models import model_settings
 from threadfork.cli.reading import show_turns
+from threadfork.cli.serving import settings
 from threadfork.cli.terminal import hint, note, paint, say
 
 Action = Callable[[Conversation, str], Awaitable[None]]
@@ -25,6 +27,7 @@ class _Command:
 
 COMMANDS: dict[str, _Command] = {}
 _ALIASES = {"exit": "quit", "q": "quit", "?": "help"}
+_A_THREADS_OWN = ("model", "model_provider")
 _KEYS = {
     "!COMMAND": "Run a command yourself, unconfined. The agent is told its output.",
     "\\ at a line's end": "Go on in a new line.",
@@ -61,9 +64,11 @@ def _fork_line() -> None:
 async def _fork(talk: Conversation, rest: str) -> None:
     how = _fork_line.make_context("/fork", rest.split()).params
     name, parent = " ".join(how.pop("words")) or None, talk.thread
+    can_return = talk.stored
     await talk.move_to(await forking.make_fork(talk.client, parent, name, flagged=False, **how))
     await talk.introduce()
-    hint(f"You are in the fork. `/switch {naming.short(parent.id)}` goes back.")
+    if can_return:
+        hint(f"You are in the fork. `/switch {naming.short(parent.id)}` goes back.")
 
 
 @_command("tree", "", "Show this thread's family of forks.")
@@ -73,8 +78,12 @@ async def _tree(talk: Conversation, _: str) -> None:
 
 @_command("switch", "THREAD", "Go on in another thread, by name or id.")
 async def _switch(talk: Conversation, rest: str) -> None:
-    stored = await naming.find_thread(talk.client, rest)
-    await talk.move_to(await running.open_thread(talk.client, stored))
+    found = await naming.find_thread(talk.client, rest)
+    thread = await talk.client.thread(found.id, on_approval=Approver().ask)
+    # The flags' limits hold for the whole chat, but each thread keeps its own model and folder.
+    flags = settings()["config"] or {}
+    await thread.resume(config={k: v for k, v in flags.items() if k not in _A_THREADS_OWN})
+    await talk.move_to(thread)
     await talk.introduce(recap=True)
 
 
@@ -101,13 +110,12 @@ async def _show(talk: Conversation, rest: str) -> None:
 
 @_command("diff", "", "Show what changed in this fork's own files.")
 async def _diff(talk: Conversation, _: str) -> None:
-    await merging.show_diff(talk.thread)
+    merging.show_diff(await talk.thread.diff())
 
 
 @_command("merge", "[THREAD]", "Merge this fork's files back, or another's.")
 async def _merge(talk: Conversation, rest: str) -> None:
-    thread = await naming.find_thread(talk.client, rest) if rest else talk.thread
-    await merging.merge_thread(thread, dry_run=False, as_json=False)
+    await merging.merge_back(talk.client, rest or talk.thread.id, dry_run=False, as_json=False)
 
 
 @_command("compact", "", "Replace the model's context with a summary.")
