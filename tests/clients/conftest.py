@@ -33,11 +33,15 @@ def _shared(tmp_path_factory):
 
 @pytest.fixture
 def shared(_shared):
-    """With no thread that an earlier test left."""
+    """With no thread or workspace that an earlier test left."""
     wire = _shared.wire
     for archived in (False, True):
         for thread in wire.call("thread/list", archived=archived, limit=1000)["data"]:
             wire.call("thread/delete", threadId=thread["id"])
+    for owner in wire.call("workspace/list", limit=1000)["data"]:
+        if (own := owner["workspaceFork"])["status"] != "removed":
+            named = {"threadId": owner["threadId"], "confirmPath": own["path"]}
+            wire.call("thread/workspace/remove", force=True, **named)
     _shared.model._scripts.clear()
     return _shared
 

@@ -243,6 +243,7 @@ def test_try_copies_a_folder_without_git_and_fails_only_if_every_fork_does(
     monkeypatch.chdir(tmp_path)
     shared.model.script(Status(400))
     tried = made(first := cli("try go -n 2 --json"))
+    cli("delete try-2")  # its workspace keeps its name
     shared.model.script(Status(400))
     again = cli("try go -n 1", 1)
 
@@ -294,7 +295,7 @@ def test_a_chat_without_a_terminal_takes_a_message_a_line(cli, shared):
 
     assert result.stdout.startswith("re: one\nre: /etc/hosts two\n")
     assert "there is no /nope" in result.stderr
-    assert "│ hi" in result.stderr
+    assert "re: !echo hi\n" in result.stdout
     seen = shared.model.requests[-1]
     assert (seen.body["model"], seen.conversation[-1]) == ("other", "three")
 
@@ -307,10 +308,11 @@ def test_a_chat_that_comes_back_to_a_fork_is_in_its_files_and_on_its_model(cli, 
         "/model other",
         "/switch top",
         "/switch w",
-        "!touch b",
+        "go",
         "hi",
     ]
-    cli(f"chat -C {project} -m first", input="\n".join(lines))
+    shared.model.script(adds("b"), completed())
+    cli(f"chat -C {project} -m first -s workspace-write", input="\n".join(lines))
 
     assert shared.model.requests[-1].body["model"] == "other"
     assert (cli("diff w --stat").stdout, (project / "b").exists()) == ("A b\n", False)

@@ -11,10 +11,16 @@ import subprocess
 import sys
 import termios
 from contextlib import contextmanager
+from functools import partial
+
+from click.testing import CliRunner
 
 from tests.support.model import PATIENCE, closes, completed, delta, opens, says
 from tests.support.servers import THREADFORK
 from tests.support.tooling import call, will_call
+from threadfork.cli import serving
+from threadfork.cli.main import main
+from threadfork_client import spawn
 
 ASKING = ["-a", "untrusted", "-s", "danger-full-access"]
 # A session's first terminal becomes its controlling one, whose Ctrl-C is a signal.
@@ -106,10 +112,12 @@ def test_a_chat_on_a_terminal(site, model):
         terminal.type("\x03")
         terminal.shows(r"Interrupted[^>]*> ")
 
+        terminal.type("!echo mine\r")
+        terminal.shows(r"│ mine[^>]*> ")
         terminal.type("/fo\tplan-b\r")
         terminal.shows("plan-b> ")
         terminal.type("/tree\r")
-        fork = terminal.shows(r"(?<=\* └─ )[0-9a-f]{8}(?=  plan-b  5 turns)")
+        fork = terminal.shows(r"(?<=\* └─ )[0-9a-f]{8}(?=  plan-b  6 turns)")
         model.script(*says("the summary"), completed())
         terminal.shows("plan-b> ")
         terminal.type("/compact\r")
@@ -173,6 +181,15 @@ def test_a_closed_pipe_is_quiet(site, model):
         gate.set()
 
         assert (process.wait(PATIENCE), process.stderr.read()) == (141, b"")
+
+
+def test_a_server_that_cannot_start_is_one_line_with_its_last_words(monkeypatch):
+    dying = ["sh", "-c", "echo Traceback >&2; echo no memory >&2"]
+    monkeypatch.setattr(serving, "spawn", partial(spawn, command=dying))
+    result = CliRunner().invoke(main, ["list"])
+
+    assert result.exit_code == 1
+    assert result.stderr == "Error: the server closed before it answered initialize: no memory\n"
 
 
 def test_a_bad_config_is_one_line(site):

@@ -15,6 +15,7 @@ from threadfork.cli.text import one_line
 from threadfork_client import Client, ServerClosed, ThreadforkError
 
 _COMMAND = re.compile(r"/([a-z?]+)(?:\s+(.*))?", re.DOTALL)  # not a path, such as /etc/hosts
+_SHELL = re.compile(r"!(?!\[).+")  # one line, and not an image in Markdown
 
 
 @click.command()
@@ -57,7 +58,7 @@ async def _obey(talk: Conversation, line: str) -> bool:
     try:
         if command := _COMMAND.fullmatch(line):
             await slash.obey(talk, command[1], command[2] or "")
-        elif line.startswith("!"):
+        elif _SHELL.fullmatch(line) and sys.stdin.isatty():  # a piped file must run nothing
             await talk.shell(line[1:])
         else:
             await talk.send(line)

@@ -65,7 +65,9 @@ async def stored_threads(client: Client, search: str | None = None) -> list[Cand
 async def free_names(client: Client, stem: str, wanted: int) -> list[str]:
     """`STEM-1` and so on, numbered on from those in use, so that each stands for one thread."""
     numbered = re.compile(rf"{re.escape(stem)}-([0-9]{{1,9}})")
-    names = (own_name(each.name) or "" for each in await stored_threads(client, stem))
+    names = [own_name(each.name) or "" for each in await stored_threads(client, stem)]
+    owned = (each.workspace_fork for each in await client.workspaces())  # they outlive threads
+    names += [each.name or "" for each in owned if each.status != "removed"]
     used = max((int(found[1]) for name in names if (found := numbered.fullmatch(name))), default=0)
     return [f"{stem}-{used + number}" for number in range(1, wanted + 1)]
 

@@ -8,11 +8,12 @@ from datetime import datetime
 
 import click
 
-from threadfork.cli import naming, transcript
+from threadfork.cli import limits, naming, transcript
 from threadfork.cli.completion import thread_argument
 from threadfork.cli.screen import screen
 from threadfork.cli.serving import served
 from threadfork.cli.terminal import (
+    clip,
     count,
     hint,
     json_option,
@@ -29,7 +30,6 @@ from threadfork_protocol.history import ThreadTurnsListParams, ThreadTurnsListRe
 from threadfork_protocol.threads import Thread
 from threadfork_protocol.turns import Turn
 
-_PAGE = 100  # turns; the first are on the screen while the rest are read
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
@@ -138,7 +138,7 @@ async def _pages(
     params = ThreadTurnsListParams(
         thread_id=thread_id,
         items_view="full",
-        limit=min(last or _PAGE, _PAGE),
+        limit=min(last or limits.SHOWN_PAGE, limits.SHOWN_PAGE),
         sort_direction="desc" if last else "asc",
     )
     whole = ThreadTurnsListResponse(data=[])
@@ -163,7 +163,7 @@ def _row(thread: Thread, archived: bool) -> Sequence[str]:
     kind = "fork" if thread.forked_from_id else "thread"
     if (workspace := thread.workspace_fork) and workspace.status == "active":
         kind = "fork+files"
-    title = " · ".join(filter(None, (thread.name, thread.preview)))
+    title = " · ".join(filter(None, (thread.name, clip(thread.preview, limits.PREVIEW_CELLS))))
     return naming.shown_id(thread.id), when(thread.updated_at), kind + ",archived" * archived, title
 
 
