@@ -1,25 +1,13 @@
-"""The one table of methods: every request that threadfork serves and notification that it sends."""
+"""The one table of methods: every request that threadfork serves and notification that it sends.
 
+It names its models inside lambdas, so that only those in use are loaded.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from threadfork_protocol import (
-    catalog,
-    checkpoints,
-    commands,
-    config,
-    files,
-    history,
-    items,
-    library,
-    mcp,
-    opening,
-    session,
-    threads,
-    tools,
-    turns,
-    workspaces,
-)
+import threadfork_protocol as wire
 from threadfork_protocol.base import Empty, PageParams, WireModel
 
 P = TypeVar("P", bound=WireModel)
@@ -27,14 +15,28 @@ R = TypeVar("R", bound=WireModel)
 
 
 @dataclass(frozen=True)
-class Request(Generic[P, R]):
-    """`extension` marks what threadfork adds to Codex's protocol."""
-
+class _Exchange(Generic[P, R]):
     name: str
-    params: type[P]
-    result: type[R]
+    _params: Callable[[], type[P]]
+    _result: Callable[[], type[R]]
     summary: str
     extension: bool = False
+
+    @property
+    def params(self) -> type[P]:
+        return self._params()
+
+    @property
+    def result(self) -> type[R]:
+        return self._result()
+
+
+class Request(_Exchange[P, R]):
+    """`extension` marks what threadfork adds to Codex's protocol."""
+
+
+class ServerRequest(_Exchange[P, R]):
+    """A request that the server sends and a client answers."""
 
 
 @dataclass(frozen=True)
@@ -42,551 +44,607 @@ class Notification(Generic[P]):
     """An extension goes only to a client that initialized with `capabilities.forkApi`."""
 
     name: str
-    params: type[P]
+    _params: Callable[[], type[P]]
     summary: str
     extension: bool = False
 
-
-@dataclass(frozen=True)
-class ServerRequest(Generic[P, R]):
-    """A request that the server sends and a client answers."""
-
-    name: str
-    params: type[P]
-    result: type[R]
-    summary: str
-    extension: bool = False
+    @property
+    def params(self) -> type[P]:
+        return self._params()
 
 
 INITIALIZE = Request(
     "initialize",
-    session.InitializeParams,
-    session.InitializeResponse,
+    lambda: wire.session.InitializeParams,
+    lambda: wire.session.InitializeResponse,
     "The handshake; first on each connection.",
 )
 THREAD_START = Request(
     "thread/start",
-    opening.ThreadStartParams,
-    opening.ThreadStartResponse,
+    lambda: wire.starting.ThreadStartParams,
+    lambda: wire.opening.ThreadStartResponse,
     "Start a thread and subscribe to it.",
 )
 THREAD_RESUME = Request(
     "thread/resume",
-    opening.ThreadResumeParams,
-    opening.ThreadResumeResponse,
+    lambda: wire.opening.ThreadResumeParams,
+    lambda: wire.opening.ThreadResumeResponse,
     "Load a thread and subscribe to it.",
 )
 THREAD_FORK = Request(
     "thread/fork",
-    opening.ThreadForkParams,
-    opening.ThreadForkResponse,
+    lambda: wire.opening.ThreadForkParams,
+    lambda: wire.opening.ThreadForkResponse,
     "Branch a thread at its end or at a turn, and subscribe to the fork.",
 )
 THREAD_READ = Request(
     "thread/read",
-    threads.ThreadReadParams,
-    threads.ThreadHolder,
+    lambda: wire.threads.ThreadReadParams,
+    lambda: wire.threads.ThreadHolder,
     "A thread, with its turns if asked, without loading it.",
 )
 THREAD_LIST = Request(
     "thread/list",
-    threads.ThreadListParams,
-    threads.ThreadListResponse,
+    lambda: wire.threads.ThreadListParams,
+    lambda: wire.threads.ThreadListResponse,
     "A page of stored threads.",
 )
 THREAD_LOADED_LIST = Request(
     "thread/loaded/list",
-    PageParams,
-    threads.ThreadLoadedListResponse,
+    lambda: PageParams,
+    lambda: wire.threads.ThreadLoadedListResponse,
     "The ids of the threads that this server has loaded.",
 )
 THREAD_TURNS_LIST = Request(
     "thread/turns/list",
-    history.ThreadTurnsListParams,
-    history.ThreadTurnsListResponse,
+    lambda: wire.history.ThreadTurnsListParams,
+    lambda: wire.history.ThreadTurnsListResponse,
     "A page of turns, inherited ones included; newest first by default.",
 )
 THREAD_ITEMS_LIST = Request(
     "thread/items/list",
-    history.ThreadItemsListParams,
-    history.ThreadItemsListResponse,
+    lambda: wire.history.ThreadItemsListParams,
+    lambda: wire.history.ThreadItemsListResponse,
     "A page of items; oldest first by default.",
 )
 THREAD_TREE = Request(
     "thread/tree",
-    threads.ThreadScoped,
-    threads.ThreadTreeResponse,
+    lambda: wire.threads.ThreadScoped,
+    lambda: wire.threads.ThreadTreeResponse,
     "The thread's whole family of forks, parents first.",
     extension=True,
 )
-THREAD_NAME_SET = Request("thread/name/set", threads.ThreadSetNameParams, Empty, "Name a thread.")
+THREAD_NAME_SET = Request(
+    "thread/name/set", lambda: wire.threads.ThreadSetNameParams, lambda: Empty, "Name a thread."
+)
 THREAD_ARCHIVE = Request(
     "thread/archive",
-    threads.ThreadScoped,
-    Empty,
+    lambda: wire.threads.ThreadScoped,
+    lambda: Empty,
     "Stop, unload and archive a thread. Its forks are not affected.",
 )
 THREAD_UNARCHIVE = Request(
     "thread/unarchive",
-    threads.ThreadScoped,
-    threads.ThreadHolder,
+    lambda: wire.threads.ThreadScoped,
+    lambda: wire.threads.ThreadHolder,
     "Bring a thread back from the archive.",
 )
 THREAD_REVERT = Request(
     "thread/revert",
-    threads.ThreadRevertParams,
-    threads.ThreadRevertResponse,
+    lambda: wire.threads.ThreadRevertParams,
+    lambda: wire.threads.ThreadRevertResponse,
     "Go back to just before a turn. Forks keep their history.",
 )
 THREAD_DELETE = Request(
     "thread/delete",
-    threads.ThreadDeleteParams,
-    Empty,
+    lambda: wire.threads.ThreadDeleteParams,
+    lambda: Empty,
     "Erase a thread. Its forks keep their history, and its workspace stays.",
 )
 THREAD_REPAIR = Request(
     "thread/repair",
-    threads.ThreadScoped,
-    threads.ThreadHolder,
+    lambda: wire.threads.ThreadScoped,
+    lambda: wire.threads.ThreadHolder,
     "Accept the gaps in a thread's history, so that it takes turns again.",
     extension=True,
 )
 THREAD_SEARCH = Request(
     "thread/search",
-    library.ThreadSearchParams,
-    library.ThreadSearchResponse,
+    lambda: wire.library.ThreadSearchParams,
+    lambda: wire.library.ThreadSearchResponse,
     "A page of the threads that hold some words, each with a snippet.",
 )
 THREAD_IMPORT = Request(
     "thread/import",
-    library.ThreadImportParams,
-    library.ThreadImportResponse,
+    lambda: wire.library.ThreadImportParams,
+    lambda: wire.library.ThreadImportResponse,
     "Import the conversations in a file or a folder.",
     extension=True,
 )
 THREAD_CHECKPOINT_LIST = Request(
     "thread/checkpoint/list",
-    checkpoints.ThreadCheckpointListParams,
-    checkpoints.ThreadCheckpointListResponse,
+    lambda: wire.checkpoints.ThreadCheckpointListParams,
+    lambda: wire.checkpoints.ThreadCheckpointListResponse,
     "A page of a thread's compactions, newest first, inherited ones included.",
     extension=True,
 )
 THREAD_CHECKPOINT_READ = Request(
     "thread/checkpoint/read",
-    checkpoints.ThreadCheckpointParams,
-    checkpoints.ThreadCheckpointReadResponse,
+    lambda: wire.checkpoints.ThreadCheckpointParams,
+    lambda: wire.checkpoints.ThreadCheckpointReadResponse,
     "One compaction, with its summary.",
     extension=True,
 )
 THREAD_CHECKPOINT_RESTORE = Request(
     "thread/checkpoint/restore",
-    checkpoints.ThreadCheckpointParams,
-    checkpoints.ThreadCheckpointRestoreResponse,
+    lambda: wire.checkpoints.ThreadCheckpointParams,
+    lambda: wire.checkpoints.ThreadCheckpointRestoreResponse,
     "Go back to just before a compaction, and keep what came later as a fork.",
     extension=True,
 )
 WORKSPACE_PROVIDERS_LIST = Request(
     "workspace/providers/list",
-    Empty,
-    workspaces.WorkspaceProvidersListResponse,
+    lambda: Empty,
+    lambda: wire.workspaces.WorkspaceProvidersListResponse,
     "The ways in which a fork can get its own files.",
     extension=True,
 )
 WORKSPACE_LIST = Request(
     "workspace/list",
-    workspaces.WorkspaceListParams,
-    workspaces.WorkspaceListResponse,
+    lambda: wire.workspaces.WorkspaceListParams,
+    lambda: wire.workspaces.WorkspaceListResponse,
     "The workspaces of forks, also of archived and deleted ones.",
     extension=True,
 )
 THREAD_WORKSPACE_DIFF = Request(
     "thread/workspace/diff",
-    threads.ThreadScoped,
-    workspaces.ThreadWorkspaceDiffResponse,
+    lambda: wire.threads.ThreadScoped,
+    lambda: wire.workspaces.ThreadWorkspaceDiffResponse,
     "What changed in a fork's files since it was made or last merged.",
     extension=True,
 )
 THREAD_WORKSPACE_BASE = Request(
     "thread/workspace/base",
-    workspaces.ThreadWorkspaceBaseParams,
-    workspaces.ThreadWorkspaceBaseResponse,
+    lambda: wire.workspaces.ThreadWorkspaceBaseParams,
+    lambda: wire.workspaces.ThreadWorkspaceBaseResponse,
     "A fork's file as it was when the fork was made or last merged.",
     extension=True,
 )
 THREAD_WORKSPACE_MERGE = Request(
     "thread/workspace/merge",
-    workspaces.ThreadWorkspaceMergeParams,
-    workspaces.ThreadWorkspaceMergeResponse,
+    lambda: wire.workspaces.ThreadWorkspaceMergeParams,
+    lambda: wire.workspaces.ThreadWorkspaceMergeResponse,
     "Merge a fork's work into its source's working files; on a conflict, change nothing.",
     extension=True,
 )
 THREAD_WORKSPACE_REMOVE = Request(
     "thread/workspace/remove",
-    workspaces.ThreadWorkspaceRemoveParams,
-    workspaces.ThreadWorkspaceRemoveResponse,
+    lambda: wire.workspaces.ThreadWorkspaceRemoveParams,
+    lambda: wire.workspaces.ThreadWorkspaceRemoveResponse,
     "Remove a fork's files. The thread stays readable.",
     extension=True,
 )
 THREAD_METADATA_UPDATE = Request(
     "thread/metadata/update",
-    threads.ThreadMetadataUpdateParams,
-    threads.ThreadHolder,
+    lambda: wire.threads.ThreadMetadataUpdateParams,
+    lambda: wire.threads.ThreadHolder,
     "Change a thread's git information.",
 )
 THREAD_UNSUBSCRIBE = Request(
     "thread/unsubscribe",
-    threads.ThreadScoped,
-    threads.ThreadUnsubscribeResponse,
+    lambda: wire.threads.ThreadScoped,
+    lambda: wire.threads.ThreadUnsubscribeResponse,
     "Stop hearing a thread. With no subscriber left, it is unloaded once idle.",
 )
 THREAD_INJECT_ITEMS = Request(
     "thread/inject_items",
-    turns.ThreadInjectItemsParams,
-    Empty,
+    lambda: wire.turns.ThreadInjectItemsParams,
+    lambda: Empty,
     "Add to what the model is told, without a turn.",
 )
 TURN_START = Request(
-    "turn/start", turns.TurnStartParams, turns.TurnStartResponse, "Send input and start a turn."
+    "turn/start",
+    lambda: wire.starting.TurnStartParams,
+    lambda: wire.turns.TurnStartResponse,
+    "Send input and start a turn.",
 )
 TURN_STEER = Request(
-    "turn/steer", turns.TurnSteerParams, turns.TurnSteerResponse, "Add input to the running turn."
+    "turn/steer",
+    lambda: wire.turns.TurnSteerParams,
+    lambda: wire.turns.TurnSteerResponse,
+    "Add input to the running turn.",
 )
 TURN_INTERRUPT = Request(
-    "turn/interrupt", turns.TurnInterruptParams, Empty, "Stop the running turn."
+    "turn/interrupt",
+    lambda: wire.turns.TurnInterruptParams,
+    lambda: Empty,
+    "Stop the running turn.",
 )
 MODEL_LIST = Request(
     "model/list",
-    catalog.ModelListParams,
-    catalog.ModelListResponse,
+    lambda: wire.catalog.ModelListParams,
+    lambda: wire.catalog.ModelListResponse,
     "The models that the config names for a provider; never empty.",
 )
 MODEL_PROVIDER_LIST = Request(
     "modelProvider/list",
-    Empty,
-    catalog.ModelProviderListResponse,
+    lambda: Empty,
+    lambda: wire.catalog.ModelProviderListResponse,
     "The configured and built-in providers.",
 )
 GET_AUTH_STATUS = Request(
     "getAuthStatus",
-    Empty,
-    catalog.GetAuthStatusResponse,
+    lambda: Empty,
+    lambda: wire.catalog.GetAuthStatusResponse,
     "The older form of `account/read`, which Codex serves outside its schema.",
     extension=True,
 )
 ACCOUNT_READ = Request(
     "account/read",
-    Empty,
-    catalog.GetAccountResponse,
+    lambda: Empty,
+    lambda: wire.catalog.GetAccountResponse,
     "Says that there is no account, and that none is needed.",
 )
 PERMISSION_PROFILE_LIST = Request(
     "permissionProfile/list",
-    PageParams,
-    catalog.PermissionProfileListResponse,
+    lambda: PageParams,
+    lambda: wire.catalog.PermissionProfileListResponse,
     "The profiles that `permissions` accepts.",
 )
 SKILLS_LIST = Request(
     "skills/list",
-    catalog.SkillsListParams,
-    catalog.SkillsListResponse,
+    lambda: wire.catalog.SkillsListParams,
+    lambda: wire.catalog.SkillsListResponse,
     "The repository's and the user's skills, and those that cannot be read.",
 )
 CONFIG_READ = Request(
     "config/read",
-    config.ConfigReadParams,
-    config.ConfigReadResponse,
+    lambda: wire.config.ConfigReadParams,
+    lambda: wire.config.ConfigReadResponse,
     "The settings in force and their origins, without secrets.",
 )
 CONFIG_REQUIREMENTS_READ = Request(
     "configRequirements/read",
-    Empty,
-    config.ConfigRequirementsReadResponse,
+    lambda: Empty,
+    lambda: wire.config.ConfigRequirementsReadResponse,
     "Says that no managed requirements are enforced.",
 )
 CONFIG_VALUE_WRITE = Request(
     "config/value/write",
-    config.ConfigValueWriteParams,
-    config.ConfigWriteResponse,
+    lambda: wire.config.ConfigValueWriteParams,
+    lambda: wire.config.ConfigWriteResponse,
     "Set or delete one key of config.toml, keeping its comments.",
 )
 CONFIG_BATCH_WRITE = Request(
     "config/batchWrite",
-    config.ConfigBatchWriteParams,
-    config.ConfigWriteResponse,
+    lambda: wire.config.ConfigBatchWriteParams,
+    lambda: wire.config.ConfigWriteResponse,
     "Make several edits to config.toml: all of them, or none.",
 )
 FS_READ_FILE = Request(
-    "fs/readFile", files.PathHolder, files.FsReadFileResponse, "A regular file's bytes."
+    "fs/readFile",
+    lambda: wire.files.PathHolder,
+    lambda: wire.files.FsReadFileResponse,
+    "A regular file's bytes.",
 )
 FS_WRITE_FILE = Request(
-    "fs/writeFile", files.FsWriteFileParams, Empty, "Create or overwrite a file."
+    "fs/writeFile",
+    lambda: wire.files.FsWriteFileParams,
+    lambda: Empty,
+    "Create or overwrite a file.",
 )
 FS_CREATE_DIRECTORY = Request(
     "fs/createDirectory",
-    files.FsCreateDirectoryParams,
-    Empty,
+    lambda: wire.files.FsCreateDirectoryParams,
+    lambda: Empty,
     "Create a directory, by default with its parents.",
 )
 FS_CREATE_UNIQUE_DIRECTORY = Request(
     "fs/createUniqueDirectory",
-    files.FsCreateUniqueDirectoryParams,
-    files.FsCreateUniqueDirectoryResponse,
+    lambda: wire.files.FsCreateUniqueDirectoryParams,
+    lambda: wire.files.FsCreateUniqueDirectoryResponse,
     "Create a new directory, with a suffix if the name is taken.",
 )
 FS_GET_METADATA = Request(
     "fs/getMetadata",
-    files.PathHolder,
-    files.FsGetMetadataResponse,
+    lambda: wire.files.PathHolder,
+    lambda: wire.files.FsGetMetadataResponse,
     "A path's kind, times and size.",
 )
 FS_READ_DIRECTORY = Request(
     "fs/readDirectory",
-    files.PathHolder,
-    files.FsReadDirectoryResponse,
+    lambda: wire.files.PathHolder,
+    lambda: wire.files.FsReadDirectoryResponse,
     "A directory's children, by name.",
 )
 FS_REMOVE = Request(
-    "fs/remove", files.FsRemoveParams, Empty, "Remove a file, a link or a directory."
+    "fs/remove",
+    lambda: wire.files.FsRemoveParams,
+    lambda: Empty,
+    "Remove a file, a link or a directory.",
 )
-FS_COPY = Request("fs/copy", files.FsCopyParams, Empty, "Copy a file, a link or a directory.")
+FS_COPY = Request(
+    "fs/copy", lambda: wire.files.FsCopyParams, lambda: Empty, "Copy a file, a link or a directory."
+)
 FS_WATCH = Request(
     "fs/watch",
-    files.FsWatchParams,
-    files.PathHolder,
+    lambda: wire.files.FsWatchParams,
+    lambda: wire.files.PathHolder,
     "Watch a file, or a directory's direct children.",
 )
-FS_UNWATCH = Request("fs/unwatch", files.FsUnwatchParams, Empty, "End a watch.")
+FS_UNWATCH = Request(
+    "fs/unwatch", lambda: wire.files.FsUnwatchParams, lambda: Empty, "End a watch."
+)
 FUZZY_FILE_SEARCH = Request(
     "fuzzyFileSearch",
-    files.FuzzyFileSearchParams,
-    files.FuzzyFileSearchResponse,
+    lambda: wire.files.FuzzyFileSearchParams,
+    lambda: wire.files.FuzzyFileSearchResponse,
     "The paths that best fit a query, without those that git ignores.",
 )
 SEARCH_SESSION_START = Request(
     "fuzzyFileSearch/sessionStart",
-    files.FuzzyFileSearchSessionStartParams,
-    Empty,
+    lambda: wire.files.FuzzyFileSearchSessionStartParams,
+    lambda: Empty,
     "Begin a search whose roots are listed once, for many queries.",
 )
 SEARCH_SESSION_UPDATE = Request(
     "fuzzyFileSearch/sessionUpdate",
-    files.FuzzyFileSearchSessionUpdateParams,
-    Empty,
+    lambda: wire.files.FuzzyFileSearchSessionUpdateParams,
+    lambda: Empty,
     "Give a search session its next query.",
 )
 SEARCH_SESSION_STOP = Request(
-    "fuzzyFileSearch/sessionStop", files.SearchSessionScoped, Empty, "End a search session."
+    "fuzzyFileSearch/sessionStop",
+    lambda: wire.files.SearchSessionScoped,
+    lambda: Empty,
+    "End a search session.",
 )
 THREAD_SETTINGS_UPDATE = Request(
-    "thread/settings/update", turns.TurnSettingsParams, Empty, "Change the settings of later turns."
+    "thread/settings/update",
+    lambda: wire.starting.TurnSettingsParams,
+    lambda: Empty,
+    "Change the settings of later turns.",
 )
 COLLABORATION_MODE_LIST = Request(
-    "collaborationMode/list", Empty, turns.CollaborationModeListResponse, "Default and plan mode."
+    "collaborationMode/list",
+    lambda: Empty,
+    lambda: wire.turns.CollaborationModeListResponse,
+    "Default and plan mode.",
 )
 THREAD_COMPACT_START = Request(
     "thread/compact/start",
-    threads.ThreadScoped,
-    Empty,
+    lambda: wire.threads.ThreadScoped,
+    lambda: Empty,
     "Start a turn that replaces the model's context with a summary. The history stays whole.",
 )
 THREAD_SHELL_COMMAND = Request(
     "thread/shellCommand",
-    tools.ThreadShellCommandParams,
-    Empty,
+    lambda: wire.tools.ThreadShellCommandParams,
+    lambda: Empty,
     "Run the user's own command, unconfined, as a turn. The model is told its output.",
 )
 MCP_SERVER_STATUS_LIST = Request(
     "mcpServerStatus/list",
-    mcp.ListMcpServerStatusParams,
-    mcp.ListMcpServerStatusResponse,
+    lambda: wire.mcp.ListMcpServerStatusParams,
+    lambda: wire.mcp.ListMcpServerStatusResponse,
     "The configured MCP servers, with their tools or why they failed.",
 )
 REVIEW_START = Request(
     "review/start",
-    tools.ReviewStartParams,
-    tools.ReviewStartResponse,
+    lambda: wire.tools.ReviewStartParams,
+    lambda: wire.tools.ReviewStartResponse,
     "Start a turn that reviews a change, in a read-only sandbox.",
 )
 THREAD_BACKGROUND_TERMINALS_LIST = Request(
     "thread/backgroundTerminals/list",
-    tools.ThreadBackgroundTerminalsListParams,
-    tools.ThreadBackgroundTerminalsListResponse,
+    lambda: wire.tools.ThreadBackgroundTerminalsListParams,
+    lambda: wire.tools.ThreadBackgroundTerminalsListResponse,
     "The agent's commands that are still running.",
 )
 THREAD_BACKGROUND_TERMINALS_TERMINATE = Request(
     "thread/backgroundTerminals/terminate",
-    tools.ThreadBackgroundTerminalsTerminateParams,
-    tools.ThreadBackgroundTerminalsTerminateResponse,
+    lambda: wire.tools.ThreadBackgroundTerminalsTerminateParams,
+    lambda: wire.tools.ThreadBackgroundTerminalsTerminateResponse,
     "End one background terminal.",
 )
 THREAD_BACKGROUND_TERMINALS_CLEAN = Request(
-    "thread/backgroundTerminals/clean", threads.ThreadScoped, Empty, "End all background terminals."
+    "thread/backgroundTerminals/clean",
+    lambda: wire.threads.ThreadScoped,
+    lambda: Empty,
+    "End all background terminals.",
 )
 COMMAND_EXEC = Request(
     "command/exec",
-    commands.CommandExecParams,
-    commands.CommandExecResponse,
+    lambda: wire.commands.CommandExecParams,
+    lambda: wire.commands.CommandExecResponse,
     "Run a command in the sandbox, outside any thread. The reply comes when it exits.",
 )
 COMMAND_EXEC_WRITE = Request(
     "command/exec/write",
-    commands.CommandExecWriteParams,
-    Empty,
+    lambda: wire.commands.CommandExecWriteParams,
+    lambda: Empty,
     "Write to the stdin of a `command/exec` process, or close it.",
 )
 COMMAND_EXEC_TERMINATE = Request(
     "command/exec/terminate",
-    commands.CommandExecTerminateParams,
-    Empty,
+    lambda: wire.commands.CommandExecTerminateParams,
+    lambda: Empty,
     "Kill a `command/exec` process.",
 )
 COMMAND_EXEC_RESIZE = Request(
     "command/exec/resize",
-    commands.CommandExecResizeParams,
-    Empty,
+    lambda: wire.commands.CommandExecResizeParams,
+    lambda: Empty,
     "Resize a `command/exec` terminal.",
 )
 
 COMMAND_APPROVAL = ServerRequest(
     "item/commandExecution/requestApproval",
-    tools.CommandExecutionRequestApprovalParams,
-    tools.ApprovalResponse,
+    lambda: wire.tools.CommandExecutionRequestApprovalParams,
+    lambda: wire.tools.ApprovalResponse,
     "May this command run?",
 )
 FILE_CHANGE_APPROVAL = ServerRequest(
     "item/fileChange/requestApproval",
-    tools.FileChangeRequestApprovalParams,
-    tools.ApprovalResponse,
+    lambda: wire.tools.FileChangeRequestApprovalParams,
+    lambda: wire.tools.ApprovalResponse,
     "May this patch be applied?",
 )
 TOOL_CALL = ServerRequest(
     "item/tool/call",
-    tools.DynamicToolCallParams,
-    tools.DynamicToolCallResponse,
+    lambda: wire.tools.DynamicToolCallParams,
+    lambda: wire.tools.DynamicToolCallResponse,
     "Run one of the thread's `dynamicTools`.",
 )
 
 THREAD_STARTED = Notification(
-    "thread/started", threads.ThreadHolder, "A thread was started or forked."
+    "thread/started", lambda: wire.threads.ThreadHolder, "A thread was started or forked."
 )
 THREAD_STATUS_CHANGED = Notification(
     "thread/status/changed",
-    threads.ThreadStatusChangedNotification,
+    lambda: wire.threads.ThreadStatusChangedNotification,
     "A thread was loaded or unloaded, or a turn began or ended.",
 )
 THREAD_NAME_UPDATED = Notification(
-    "thread/name/updated", threads.ThreadNameUpdatedNotification, "A thread was named."
+    "thread/name/updated", lambda: wire.threads.ThreadNameUpdatedNotification, "A thread was named."
 )
-THREAD_ARCHIVED = Notification("thread/archived", threads.ThreadScoped, "A thread was archived.")
+THREAD_ARCHIVED = Notification(
+    "thread/archived", lambda: wire.threads.ThreadScoped, "A thread was archived."
+)
 THREAD_UNARCHIVED = Notification(
-    "thread/unarchived", threads.ThreadScoped, "A thread was unarchived."
+    "thread/unarchived", lambda: wire.threads.ThreadScoped, "A thread was unarchived."
 )
-THREAD_REVERTED = Notification("thread/reverted", threads.ThreadScoped, "A thread was reverted.")
+THREAD_REVERTED = Notification(
+    "thread/reverted", lambda: wire.threads.ThreadScoped, "A thread was reverted."
+)
 THREAD_SETTINGS_UPDATED = Notification(
     "thread/settings/updated",
-    turns.ThreadSettingsUpdatedNotification,
+    lambda: wire.turns.ThreadSettingsUpdatedNotification,
     "The settings, after an update or a turn has changed them.",
 )
 THREAD_CLOSED = Notification(
-    "thread/closed", threads.ThreadScoped, "A thread was unloaded for want of subscribers."
+    "thread/closed",
+    lambda: wire.threads.ThreadScoped,
+    "A thread was unloaded for want of subscribers.",
 )
 THREAD_TOKEN_USAGE_UPDATED = Notification(
     "thread/tokenUsage/updated",
-    turns.ThreadTokenUsageUpdatedNotification,
+    lambda: wire.turns.ThreadTokenUsageUpdatedNotification,
     "Token counts, after a model's response, a resume or a fork.",
 )
 THREAD_FORK_REQUESTED = Notification(
     "thread/fork/requested",
-    opening.ThreadForkRequestedNotification,
+    lambda: wire.opening.ThreadForkRequestedNotification,
     "A fork was asked for.",
     extension=True,
 )
 THREAD_FORKED = Notification(
-    "thread/forked", opening.ThreadForkedNotification, "A fork was made.", extension=True
+    "thread/forked",
+    lambda: wire.opening.ThreadForkedNotification,
+    "A fork was made.",
+    extension=True,
 )
 THREAD_FORK_FAILED = Notification(
     "thread/fork/failed",
-    opening.ThreadForkFailedNotification,
+    lambda: wire.opening.ThreadForkFailedNotification,
     "A fork was refused.",
     extension=True,
 )
-THREAD_DELETED = Notification("thread/deleted", threads.ThreadScoped, "A thread was deleted.")
+THREAD_DELETED = Notification(
+    "thread/deleted", lambda: wire.threads.ThreadScoped, "A thread was deleted."
+)
 THREAD_WORKSPACE_MERGED = Notification(
     "thread/workspace/merged",
-    workspaces.ThreadWorkspaceMergedNotification,
+    lambda: wire.workspaces.ThreadWorkspaceMergedNotification,
     "A fork's work was merged into its source.",
     extension=True,
 )
 THREAD_WORKSPACE_REMOVED = Notification(
     "thread/workspace/removed",
-    workspaces.ThreadWorkspace,
+    lambda: wire.workspaces.ThreadWorkspace,
     "A fork's files were removed.",
     extension=True,
 )
-TURN_STARTED = Notification("turn/started", turns.TurnNotification, "A turn began.")
+TURN_STARTED = Notification("turn/started", lambda: wire.turns.TurnNotification, "A turn began.")
 TURN_COMPLETED = Notification(
-    "turn/completed", turns.TurnNotification, "A turn ended, and is on disk."
+    "turn/completed", lambda: wire.turns.TurnNotification, "A turn ended, and is on disk."
 )
-ITEM_STARTED = Notification("item/started", items.ItemStartedNotification, "An item began.")
+ITEM_STARTED = Notification(
+    "item/started", lambda: wire.items.ItemStartedNotification, "An item began."
+)
 ITEM_COMPLETED = Notification(
-    "item/completed", items.ItemCompletedNotification, "An item in its final form."
+    "item/completed", lambda: wire.items.ItemCompletedNotification, "An item in its final form."
 )
 AGENT_MESSAGE_DELTA = Notification(
-    "item/agentMessage/delta", items.AgentMessageDeltaNotification, "More of an answer."
+    "item/agentMessage/delta",
+    lambda: wire.items.AgentMessageDeltaNotification,
+    "More of an answer.",
 )
 REASONING_SUMMARY_PART_ADDED = Notification(
     "item/reasoning/summaryPartAdded",
-    items.ReasoningSummaryPartAddedNotification,
+    lambda: wire.items.ReasoningSummaryPartAddedNotification,
     "A new part of a reasoning summary began.",
 )
 REASONING_SUMMARY_TEXT_DELTA = Notification(
     "item/reasoning/summaryTextDelta",
-    items.ReasoningSummaryTextDeltaNotification,
+    lambda: wire.items.ReasoningSummaryTextDeltaNotification,
     "More of a reasoning summary.",
 )
 REASONING_TEXT_DELTA = Notification(
-    "item/reasoning/textDelta", items.ReasoningTextDeltaNotification, "More raw reasoning."
+    "item/reasoning/textDelta",
+    lambda: wire.items.ReasoningTextDeltaNotification,
+    "More raw reasoning.",
 )
 COMMAND_OUTPUT_DELTA = Notification(
     "item/commandExecution/outputDelta",
-    tools.CommandExecutionOutputDeltaNotification,
+    lambda: wire.tools.CommandExecutionOutputDeltaNotification,
     "More of a command's output.",
 )
 COMMAND_EXEC_OUTPUT_DELTA = Notification(
     "command/exec/outputDelta",
-    commands.CommandExecOutputDeltaNotification,
+    lambda: wire.commands.CommandExecOutputDeltaNotification,
     "More output of a `command/exec` that streams.",
 )
 TERMINAL_INTERACTION = Notification(
     "item/commandExecution/terminalInteraction",
-    tools.TerminalInteractionNotification,
+    lambda: wire.tools.TerminalInteractionNotification,
     "The agent typed into a running command.",
 )
 TURN_DIFF_UPDATED = Notification(
-    "turn/diff/updated", tools.TurnDiffUpdatedNotification, "All that the turn's patches changed."
+    "turn/diff/updated",
+    lambda: wire.tools.TurnDiffUpdatedNotification,
+    "All that the turn's patches changed.",
 )
 TURN_PLAN_UPDATED = Notification(
-    "turn/plan/updated", tools.TurnPlanUpdatedNotification, "The agent's plan."
+    "turn/plan/updated", lambda: wire.tools.TurnPlanUpdatedNotification, "The agent's plan."
 )
 SERVER_REQUEST_RESOLVED = Notification(
     "serverRequest/resolved",
-    tools.ServerRequestResolvedNotification,
+    lambda: wire.tools.ServerRequestResolvedNotification,
     "A request from the server was answered or withdrawn.",
 )
-ERROR = Notification("error", turns.ErrorNotification, "A turn met an error, and may retry.")
-WARNING = Notification("warning", session.WarningNotification, "Something to show the user.")
-CONFIG_WARNING = Notification(
-    "configWarning", session.ConfigWarningNotification, "The config is invalid or names no model."
+ERROR = Notification(
+    "error", lambda: wire.turns.ErrorNotification, "A turn met an error, and may retry."
 )
-FS_CHANGED = Notification("fs/changed", files.FsChangedNotification, "A watched path changed.")
+WARNING = Notification(
+    "warning", lambda: wire.session.WarningNotification, "Something to show the user."
+)
+CONFIG_WARNING = Notification(
+    "configWarning",
+    lambda: wire.session.ConfigWarningNotification,
+    "The config is invalid or names no model.",
+)
+FS_CHANGED = Notification(
+    "fs/changed", lambda: wire.files.FsChangedNotification, "A watched path changed."
+)
 SEARCH_SESSION_UPDATED = Notification(
     "fuzzyFileSearch/sessionUpdated",
-    files.FuzzyFileSearchSessionUpdatedNotification,
+    lambda: wire.files.FuzzyFileSearchSessionUpdatedNotification,
     "The matches for a session's latest query.",
 )
 SEARCH_SESSION_COMPLETED = Notification(
     "fuzzyFileSearch/sessionCompleted",
-    files.SearchSessionScoped,
+    lambda: wire.files.SearchSessionScoped,
     "No more matches will come for that query.",
 )
 

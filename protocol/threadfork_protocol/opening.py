@@ -1,4 +1,4 @@
-"""Starting, resuming and forking a thread."""
+"""Resuming and forking a thread, and the result of opening one."""
 
 from typing import Annotated, Any, Literal
 
@@ -10,32 +10,14 @@ from threadfork_protocol.policies import (
     ActivePermissionProfile,
     ApprovalsReviewer,
     AskForApproval,
-    SandboxMode,
     SandboxPolicy,
-    SettingsParams,
 )
-from threadfork_protocol.threads import HistoryMode, ThreadHolder, ThreadScoped, WorkspaceFork
-from threadfork_protocol.tools import DynamicToolSpec
-from threadfork_protocol.turns import CollaborationMode
+from threadfork_protocol.starting import (
+    CollaborationMode,
+    ThreadSettingsParams,
+)
+from threadfork_protocol.threads import ThreadHolder, ThreadScoped, WorkspaceFork
 from threadfork_protocol.workspaces import WorkspaceParams
-
-
-class ThreadSettingsParams(SettingsParams):
-    """`config` overrides `config.toml` for this thread; its keys may be dotted."""
-
-    model_provider: str | None = None
-    sandbox: SandboxMode | None = None
-    base_instructions: str | None = None
-    developer_instructions: str | None = None
-    tool_allowlist: list[str] | None = None
-    config: JsonObject | None = None
-
-
-class ThreadStartParams(ThreadSettingsParams):
-    ephemeral: bool | None = None
-    dynamic_tools: list[DynamicToolSpec] | None = None
-    history_mode: HistoryMode | None = None
-    thread_source: str | None = None
 
 
 class StoredThreadParams(ThreadSettingsParams):

@@ -6,9 +6,8 @@ from pydantic import Field
 
 from threadfork_protocol.base import PageParams, SortDirection, WireModel
 from threadfork_protocol.history import HistoryGap
+from threadfork_protocol.starting import HistoryMode
 from threadfork_protocol.turns import Turn
-
-HistoryMode = Literal["legacy", "paginated"]
 
 
 class ThreadStatus(WireModel):

@@ -5,13 +5,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from threadfork_protocol.actions import CommandAction, DynamicToolImage, DynamicToolText
-from threadfork_protocol.base import JsonObject, PageParams, WireModel
+from threadfork_protocol.base import PageParams, WireModel
 from threadfork_protocol.items import TurnScoped
 from threadfork_protocol.threads import ThreadScoped
 from threadfork_protocol.turns import TurnStartResponse
 
 ApprovalDecision = Literal["accept", "acceptForSession", "decline", "cancel"]
-ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 
 class FileChangeRequestApprovalParams(TurnScoped):
@@ -31,22 +30,6 @@ class ApprovalResponse(WireModel):
     """`cancel` also interrupts the turn. An error, or any other decision, declines."""
 
     decision: ApprovalDecision
-
-
-class DynamicToolFunction(WireModel):
-    """With `deferLoading`, the model is offered it only once it has searched for it."""
-
-    name: ToolName
-    description: str
-    input_schema: JsonObject | None = None
-    defer_loading: bool | None = None
-
-
-class DynamicToolSpec(DynamicToolFunction):
-    """A function, or a namespace of `tools`, which the model sees as `<namespace>__<name>`."""
-
-    type: Literal["function", "namespace"] | None = None
-    tools: list[DynamicToolFunction] | None = None
 
 
 class DynamicToolCallParams(TurnScoped):

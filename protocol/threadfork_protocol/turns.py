@@ -2,19 +2,16 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
-
 from threadfork_protocol.base import JsonObject, WireModel
-from threadfork_protocol.items import ThreadItem, TurnScoped, UserInput
+from threadfork_protocol.items import ThreadItem, TurnScoped
 from threadfork_protocol.policies import (
     ActivePermissionProfile,
     ApprovalsReviewer,
     AskForApproval,
     SandboxPolicy,
-    SettingsParams,
 )
+from threadfork_protocol.starting import CollaborationMode, InputParams, ReasoningSummary
 
-ReasoningSummary = Literal["auto", "concise", "detailed", "none"]
 TurnItemsView = Literal["notLoaded", "summary", "full"]
 
 
@@ -34,49 +31,6 @@ class Turn(WireModel):
     started_at: int | None = None
     completed_at: int | None = None
     duration_ms: int | None = None
-
-
-class AdditionalContextEntry(WireModel):
-    kind: Literal["untrusted", "application"]
-    value: str
-
-
-class InputParams(WireModel):
-    thread_id: str
-    input: list[UserInput]
-    client_user_message_id: str | None = None
-    additional_context: dict[str, AdditionalContextEntry] | None = None
-
-
-class CollaborationSettings(WireModel):
-    model_config = ConfigDict(alias_generator=None)
-
-    model: str
-    reasoning_effort: str | None = None
-    developer_instructions: str | None = None
-
-
-class CollaborationMode(WireModel):
-    """Its settings take precedence over the turn's `model` and `effort`."""
-
-    mode: Literal["plan", "default"]
-    settings: CollaborationSettings
-
-
-class TurnSettingsParams(SettingsParams):
-    thread_id: str
-    collaboration_mode: CollaborationMode | None = None
-    effort: str | None = None
-    summary: ReasoningSummary | None = None
-    sandbox_policy: SandboxPolicy | None = None
-
-
-class TurnStartParams(InputParams, TurnSettingsParams):
-    """During a turn, the input steers that turn, and is answered under these settings."""
-
-    output_schema: JsonObject | None = None
-    service_tier_for_turn: str | None = None
-    tool_output: JsonObject | None = None
 
 
 class ThreadSettings(WireModel):

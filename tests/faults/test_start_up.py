@@ -9,7 +9,7 @@ INITIALIZE = {
 }
 
 
-def test_the_handshake_loads_neither_threads_nor_the_table_of_methods(site):
+def test_the_handshake_loads_neither_threads_nor_the_dispatcher(site):
     argv = [sys.executable, "-X", "importtime", "-m", "threadfork", "app-server"]
     with (site.root / "output").open("w+") as output:  # one file keeps the order of the two streams
         with subprocess.Popen(
@@ -19,7 +19,7 @@ def test_the_handshake_loads_neither_threads_nor_the_table_of_methods(site):
             server.communicate(f"{json.dumps(INITIALIZE)}\n{json.dumps(listing)}\n")
         output.seek(0)
         before, _, after = output.read().partition('{"id":1,"result"')
-    for module in ("threadfork.store.store", "threadfork_protocol.methods", "jsonrpcserver"):
+    for module in ("threadfork.store.store", "threadfork.rpc.dispatch", "jsonrpcserver"):
         assert f" {module}\n" not in before
         assert f" {module}\n" in after
     assert '{"id":2,"result":{"data":[]' in after

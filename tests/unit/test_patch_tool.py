@@ -13,7 +13,7 @@ from tests.support.needs import needs_git
 from threadfork import limits
 from threadfork.history.actions import FileEdit
 from threadfork.tools.bounds import Bounds
-from threadfork.tools.patch import patch_tool, tool
+from threadfork.tools.patch import applying, patch_tool
 from threadfork.tools.tool import ToolError
 
 pytestmark = pytest.mark.anyio
@@ -241,8 +241,10 @@ async def test_a_folder_swapped_for_a_link_during_approval_is_not_followed(bench
 
 
 async def test_a_folder_swapped_for_a_link_after_every_check_is_not_followed(bench, monkeypatch):
-    write_all = tool.write_all
-    monkeypatch.setattr(tool, "write_all", lambda c: (bench.swap_sub_for_a_link(), write_all(c)))
+    write_all = applying.write_all
+    monkeypatch.setattr(
+        applying, "write_all", lambda c: (bench.swap_sub_for_a_link(), write_all(c))
+    )
     with pytest.raises(ToolError, match="Could not write"):
         await bench.apply(EDIT.format("sub/f"))
     assert (bench.out / "f").read_text() == "old\n"

@@ -16,7 +16,8 @@ from pydantic_core import to_json
 
 from threadfork_protocol.actions import DynamicToolText, FileUpdateChange
 from threadfork_protocol.base import JsonObject
-from threadfork_protocol.tools import ApprovalDecision, DynamicToolCallResponse, DynamicToolSpec
+from threadfork_protocol.starting import DynamicToolSpec
+from threadfork_protocol.tools import ApprovalDecision, DynamicToolCallResponse
 
 
 @dataclass(frozen=True)

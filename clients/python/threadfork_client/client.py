@@ -11,10 +11,11 @@ from threadfork_client.session import Session
 from threadfork_client.settings import Settings, as_params
 from threadfork_client.threads import ThreadHandle
 from threadfork_protocol import methods
-from threadfork_protocol.items import TextInput
-from threadfork_protocol.opening import ThreadForkParams, ThreadResumeParams, ThreadStartParams
+from threadfork_protocol.inputs import TextInput
+from threadfork_protocol.opening import ThreadForkParams, ThreadResumeParams
+from threadfork_protocol.starting import ThreadStartParams, TurnStartParams
 from threadfork_protocol.threads import Thread, ThreadListParams, ThreadReadParams, ThreadScoped
-from threadfork_protocol.turns import Turn, TurnStartParams
+from threadfork_protocol.turns import Turn
 from threadfork_protocol.workspaces import ThreadWorkspace, WorkspaceListParams
 
 

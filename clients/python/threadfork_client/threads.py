@@ -19,8 +19,9 @@ from threadfork_protocol.checkpoints import (
     ThreadCheckpointParams,
     ThreadCheckpointRestoreResponse,
 )
+from threadfork_protocol.starting import TurnStartParams
 from threadfork_protocol.tools import ThreadShellCommandParams
-from threadfork_protocol.turns import TurnInterruptParams, TurnStartParams
+from threadfork_protocol.turns import TurnInterruptParams
 
 
 class ThreadHandle:

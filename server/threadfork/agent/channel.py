@@ -9,9 +9,10 @@ from threadfork.history.records import Body, Failure, Record, Usage
 from threadfork.history.turns import TimedItem
 from threadfork.jsontext import JsonObject
 from threadfork.tools.events import Question, ToolEvent
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ItemStarted:
     item: Item
     at_ms: int
@@ -25,18 +26,18 @@ class Delta:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SummaryPartAdded:
     item_id: str
     index: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ItemCompleted:
     timed: TimedItem
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Failed:
     failure: Failure
     will_retry: bool

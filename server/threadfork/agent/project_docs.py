@@ -1,18 +1,18 @@
 """`AGENTS.md`, from the repository's root down to the working directory. It does blocking I/O."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork.files.access import plain_text, up_to_repository_root
 from threadfork.history.items import Message
 from threadfork.history.parts import Text
+from threadfork.values import frozen
 
 TOPIC = "AGENTS.md"
 _NAMES = ("AGENTS.override.md", "AGENTS.md")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ProjectDocs:
     message: Message | None
     warnings: tuple[str, ...]

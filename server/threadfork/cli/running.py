@@ -19,7 +19,7 @@ from threadfork.cli.serving import flag, fresh_settings, served, settings
 from threadfork.cli.terminal import ctrl_c_raises, hint, json_option, note, print_json
 from threadfork.files.access import plain_text
 from threadfork_client import Client, Prompt, Settings, ThreadHandle, TurnFailed
-from threadfork_protocol.items import LocalImageInput
+from threadfork_protocol.inputs import LocalImageInput
 
 F = TypeVar("F", bound=Callable[..., Any])
 

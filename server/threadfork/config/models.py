@@ -1,13 +1,12 @@
 """The models that the settings name. threadfork has no catalogue of its own."""
 
-from dataclasses import dataclass
-
 from threadfork.config.schema import BUILT_IN, ECHO, Config, ProviderConfig
 from threadfork.config.source import Layers, provider_not_found
 from threadfork.refusal import Refusal
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NamedModel:
     name: str
     provider: str

@@ -1,7 +1,6 @@
 """The settings in force as a client may see them, and the layer that each comes from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,10 @@ from threadfork.config.public import public
 from threadfork.config.source import Layers, version_of
 from threadfork.config.toml_file import has_key
 from threadfork.jsontext import JsonObject
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Layer:
     file: Path | None  # None for the `-c` flags
     profile: str | None

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,12 @@ from threadfork.config.overrides import merged
 from threadfork.config.schema import Config
 from threadfork.config.toml_file import ConfigError, has_key
 from threadfork.jsontext import JsonObject
+from threadfork.values import frozen
 
 _parse = lru_cache(maxsize=1)(toml_file.parse)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Layers:
     path: Path
     text: str
@@ -70,7 +71,7 @@ class Layers:
         return ConfigError(problem, self.path, line, _dotted(key))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ConfigSource:
     """Reads the file on each use, so that an edit needs no restart."""
 

@@ -3,22 +3,22 @@
 import os
 import shutil
 import stat
-from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.files.access import open_regular, read_bounded, refusing
 from threadfork.refusal import Refusal
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Entry:
     name: str
     is_folder: bool
     is_file: bool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Metadata:
     is_folder: bool
     is_file: bool

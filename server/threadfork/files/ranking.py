@@ -4,10 +4,10 @@ import heapq
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 
 from threadfork import limits
+from threadfork.values import frozen
 
 _LETTER = 16
 _ADJACENT = 14
@@ -23,7 +23,7 @@ _NOT_ASCII = re.compile("[^\x00-\x7f]")
 _PLAIN = dict(zip("\u00f8\u0142\u0111\u0127\u0131\u03c2", "oldhi\u03c3", strict=True))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Fit:
     path: str
     score: int

@@ -3,16 +3,16 @@
 import os
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from threadfork import limits
 from threadfork.files.listing import list_paths
 from threadfork.files.ranking import order, rank
 from threadfork.refusal import Refusal
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Match:
     root: str
     path: str

@@ -3,7 +3,6 @@
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -12,11 +11,12 @@ from threadfork.files.access import up_to_repository_root
 from threadfork.files.front_matter import invalid, read_front_matter
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
+from threadfork.values import frozen
 
 Scope = Literal["repo", "user"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Skill:
     name: str
     description: str
@@ -25,7 +25,7 @@ class Skill:
     scope: Scope
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Fault:
     path: Path
     message: str

@@ -3,16 +3,17 @@
 The model is told the call and its result, which are records of their own.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from threadfork.history.parts import Part, Text
 from threadfork.jsontext import JsonObject
+from threadfork.values import frozen
 
 Progress = Literal["running", "completed", "failed", "declined"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CommandRun:
     """One call's look at a process. With no exit code, the process outlived the call."""
 
@@ -28,7 +29,7 @@ class CommandRun:
     type: Literal["command_run"] = "command_run"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FileEdit:
     """`diff` is the content of an added or deleted file, and the hunks of an updated one."""
 
@@ -39,7 +40,7 @@ class FileEdit:
     type: Literal["file_edit"] = "file_edit"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FileChange:
     id: str
     edits: tuple[FileEdit, ...]
@@ -47,7 +48,7 @@ class FileChange:
     type: Literal["file_change"] = "file_change"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ExternalCall:
     """A call to an MCP server's tool, or to one of the client's. `parts` is what came back."""
 
@@ -61,14 +62,14 @@ class ExternalCall:
     type: Literal["external_call"] = "external_call"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ImageView:
     id: str
     path: str
     type: Literal["image_view"] = "image_view"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ReviewMark:
     id: str
     edge: Literal["entered", "exited"]
@@ -76,7 +77,7 @@ class ReviewMark:
     type: Literal["review_mark"] = "review_mark"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Compaction:
     id: str
     type: Literal["compaction"] = "compaction"

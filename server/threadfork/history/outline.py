@@ -3,7 +3,7 @@
 An outline needs no other thread's file, and can be continued when the file grows.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Literal, NamedTuple
 
 from threadfork import limits
@@ -26,6 +26,7 @@ from threadfork.history.records import (
 )
 from threadfork.history.tally import advance
 from threadfork.jsontext import JsonObject
+from threadfork.values import frozen
 
 _TAIL_BYTES = 48  # enough to hold a line's digest
 
@@ -56,7 +57,7 @@ class Mark(NamedTuple):
     value: object
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Summary:
     """A rollout as a whole."""
 

@@ -1,13 +1,14 @@
 """The pieces of a message. Field names here are part of the stored format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from threadfork.jsontext import JsonObject
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Text:
     text: str
     elements: list[JsonObject] = field(default_factory=list)  # a client's own marks on the text
@@ -15,7 +16,7 @@ class Text:
     type: Literal["text"] = "text"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Image:
     """Either a remote `url`, or `data` in base64. As stored, a `blob` takes the data's place."""
 
@@ -32,14 +33,14 @@ class Image:
         return self.url or f"data:{self.media_type};base64,{self.data or ''}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Mention:
     name: str
     path: str
     type: Literal["mention"] = "mention"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Skill:
     name: str
     path: str

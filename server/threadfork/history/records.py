@@ -7,11 +7,12 @@ from typing import Literal
 from threadfork.history.items import Entry, Item
 from threadfork.history.parts import Part
 from threadfork.jsontext import JsonObject
+from threadfork.values import frozen
 
 FORMAT_VERSION = 1
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Point:
     """One record of one thread. The digest covers all the history that leads to it."""
 
@@ -20,7 +21,7 @@ class Point:
     digest: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Usage:
     input: int = 0
     cached_input: int = 0
@@ -40,7 +41,7 @@ class Usage:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TokensUsed:
     """The count of one model response, and the running sum along the history."""
 
@@ -48,7 +49,7 @@ class TokensUsed:
     total: Usage
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Tally:
     """What holds at a point, known without reading the history before it."""
 
@@ -61,7 +62,7 @@ class Tally:
     queued_bytes: int = 0  # those of them that the model's present response does not cover
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Jump:
     """Go on from `target`. Both a fork and a revert are this one record."""
 
@@ -71,17 +72,17 @@ class Jump:
     fallbacks: tuple[Point, ...] = ()  # where the history goes on if the target's file is lost
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SettingsChanged:
     settings: JsonObject  # as stored: large values are named blobs
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TurnStarted:
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ItemDone:
     """A `queued` item is input that came while the model was busy. It counts from its delivery."""
 
@@ -90,12 +91,12 @@ class ItemDone:
     queued: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class InputDelivered:
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Context:
     """Told to the model and shown to no reader. A later one on the same topic supersedes it."""
 
@@ -105,7 +106,7 @@ class Context:
     blob_bytes: int = 0  # of the entry's text that stands in blobs, while it does
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Compacted:
     """From here on, the model is told the user's last request and a summary, and nothing older."""
 
@@ -118,7 +119,7 @@ class Compacted:
     before: str | None = None  # the digest of the last record that the summary covers
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FilesSeen:
     """The workspace's files at one end of a turn, as a git tree."""
 
@@ -128,14 +129,14 @@ class FilesSeen:
     left_out: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Repaired:
     """The user has accepted these gaps, by their keys."""
 
     gaps: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Failure:
     message: str
     kind: str = "other"
@@ -145,13 +146,13 @@ class Failure:
 Outcome = Literal["completed", "interrupted", "failed"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TurnEnded:
     outcome: Outcome
     failure: Failure | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Unknown:
     """A record from a later release. It keeps its place in the chain, and reads as a gap."""
 
@@ -172,7 +173,7 @@ Body = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Draft:
     """A record that has no place in a chain yet."""
 
@@ -196,7 +197,7 @@ class Record:
     told: Entry | EllipsisType | None = field(default=..., compare=False)  # see `entries.entry_of`
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Header:
     """The first line of a rollout."""
 
@@ -216,19 +217,19 @@ class Header:
     format_version: int = FORMAT_VERSION
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Named:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class GitInfo:
     sha: str | None = None
     branch: str | None = None
     origin_url: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Origin:
     """Where an imported thread came from. `state` is the importer's own, for its next run."""
 
@@ -239,7 +240,7 @@ Note = Header | Named | GitInfo | Origin
 """A fact about the thread rather than its history. It stands outside the chain."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Gap:
     """History that should be there and is not."""
 

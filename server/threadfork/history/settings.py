@@ -1,13 +1,14 @@
 """A thread's settings. Field names here are part of the stored format."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from functools import cache
 
 from threadfork.jsontext import JsonObject
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Sandbox:
     mode: str = "read-only"
     network: bool = False
@@ -16,7 +17,7 @@ class Sandbox:
     exclude_tmpdir: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Settings:
     model: str = ""
     provider: str = ""

@@ -1,7 +1,6 @@
 """What a reader sees: turns of items."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from threadfork.history.items import Item
@@ -14,6 +13,7 @@ from threadfork.history.records import (
     Record,
     TurnEnded,
 )
+from threadfork.values import frozen
 
 
 class TimedItem(NamedTuple):
@@ -22,7 +22,7 @@ class TimedItem(NamedTuple):
     completed_at_ms: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Turn:
     id: str
     status: Outcome | Literal["running"]

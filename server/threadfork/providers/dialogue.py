@@ -1,12 +1,12 @@
 """A context for the APIs that want one system prompt, and then two sides that take turns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
 from threadfork.history.items import Entry, Message, ToolResult
 from threadfork.history.parts import Text, text_of
+from threadfork.values import frozen
 
 Side = Literal["user", "assistant"]
 
@@ -14,7 +14,7 @@ _OPENING = Message("user", (Text("(The conversation begins.)"),))
 _GO_ON = Message("user", (Text("(Go on from where you stopped.)"),))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Dialogue:
     """The user's side is first and last. On that side, tool results come before messages."""
 

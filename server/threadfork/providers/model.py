@@ -8,16 +8,17 @@ from threadfork.history.items import Entry, ToolCall
 from threadfork.history.records import Failure, Usage
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolSpec:
     name: str  # letters, digits, `_` and `-`, at most 64: what every API accepts
     description: str
     parameters: JsonObject  # a JSON Schema
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ModelRequest:
     settings: Settings
     context: Sequence[Entry]
@@ -37,7 +38,7 @@ class TextDelta:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class MessageDone:
     text: str
     phase: str | None = None
@@ -50,14 +51,14 @@ class ThoughtDelta:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ThoughtDone:
     summary: tuple[str, ...]
     content: tuple[str, ...]
     opaque: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CutShort:
     """The model stopped before it was done. What it said so far stands."""
 

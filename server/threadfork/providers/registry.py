@@ -1,6 +1,7 @@
 """From a provider's id to a model that can be asked."""
 
 from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -9,7 +10,6 @@ import anyio
 from threadfork.config.schema import ECHO, Config, ProviderConfig
 from threadfork.config.source import provider_not_found
 from threadfork.history.records import Failure
-from threadfork.providers import chat, messages, responses
 from threadfork.providers.echo import Echo
 from threadfork.providers.encodings import LastRequests
 from threadfork.providers.endpoint import endpoint_for
@@ -18,12 +18,6 @@ from threadfork.providers.remote import Api, Remote
 
 if TYPE_CHECKING:
     from threadfork.providers.http import Http
-
-_APIS: dict[str, Api] = {
-    "responses": responses.prepare,
-    "chat": chat.prepare,
-    "messages": messages.prepare,
-}
 
 
 class Providers:
@@ -41,7 +35,7 @@ class Providers:
             raise ModelError(Failure(f"{provider_not_found(provider_id)} {advice}"))
         endpoint = endpoint_for(provider_id, provider)
         client = await self._client(_is_secure(provider))
-        return Remote(client, endpoint, _APIS[provider.wire_api], self._last_requests)
+        return Remote(client, endpoint, _api(provider), self._last_requests)
 
     async def close(self) -> None:
         for client in self._clients.values():
@@ -58,8 +52,15 @@ class Providers:
 def preload(config: Config) -> None:
     """Do the slow part of making the default provider's client. Blocks."""
     if provider := config.provider(config.default_provider):
+        _api(provider)
         with suppress(ModelError):  # the turn that needs the client says so
             _load_http(_is_secure(provider))
+
+
+def _api(provider: ProviderConfig) -> Api:
+    """Each `wire_api` is a module of this package."""
+    prepare: Api = import_module(f"{__package__}.{provider.wire_api}").prepare
+    return prepare
 
 
 def _is_secure(provider: ProviderConfig) -> bool:

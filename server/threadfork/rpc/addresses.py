@@ -2,8 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from threadfork.values import frozen
 
 _TCP = re.compile(r"ws://(?:\[([^\]]+)\]|([\w.-]+)):(\d{1,5})/?", re.ASCII)
 _DEFAULT_SOCKET = "app-server-control/app-server-control.sock"
@@ -13,12 +14,12 @@ class ListenError(Exception):
     """Why the server cannot start, in one line."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Stdio:
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Tcp:
     host: str
     port: int
@@ -28,7 +29,7 @@ class Tcp:
         return f"ws://{host}:{self.port}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Unix:
     path: Path
 

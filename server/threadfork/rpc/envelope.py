@@ -1,12 +1,12 @@
 """JSON-RPC messages to and from bytes."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from threadfork import jsontext, limits
 from threadfork.jsontext import JsonObject
 from threadfork.rpc.framing import Frame, Oversized
+from threadfork.values import frozen
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -27,7 +27,7 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _LINE_BREAKS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\u2028\u2029\x85"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Request:
     id: RequestId
     method: str
@@ -35,7 +35,7 @@ class Request:
     tagged: bool  # it had the "jsonrpc" member
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Rejected:
     id: RequestId | None
     code: int
@@ -48,7 +48,7 @@ class Rejected:
         return {"id": self.id, "error": error}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Answer:
     """A client's reply to a request of ours: its result, or the message of its error."""
 

@@ -1,13 +1,12 @@
 """Splits a byte stream into messages, one a line. Pure: chunks may be split anywhere."""
 
-from dataclasses import dataclass
-
 from threadfork import limits
+from threadfork.values import frozen
 
 _HEAD_BYTES = 256
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Oversized:
     """A message past the limit. Only its first bytes were kept."""
 

@@ -12,9 +12,14 @@ from threadfork.refusal import Refusal
 from threadfork.threads.overrides import Overrides
 from threadfork.threads.turns import Input
 from threadfork.tools.client import full_name
-from threadfork_protocol import items, policies
-from threadfork_protocol.opening import ThreadSettingsParams, ThreadStartParams
-from threadfork_protocol.turns import InputParams, TurnSettingsParams, TurnStartParams
+from threadfork_protocol import inputs, policies
+from threadfork_protocol.starting import (
+    InputParams,
+    ThreadSettingsParams,
+    ThreadStartParams,
+    TurnSettingsParams,
+    TurnStartParams,
+)
 
 PROFILE_MODES = {
     ":read-only": "read-only",
@@ -142,19 +147,19 @@ def _sandbox(policy: policies.SandboxPolicy) -> Sandbox:
             )
 
 
-def _part(given: items.UserInput) -> Part:
+def _part(given: inputs.UserInput) -> Part:
     match given:
-        case items.TextInput():
+        case inputs.TextInput():
             elements = [
                 {"start": e.byte_range.start, "end": e.byte_range.end, "placeholder": e.placeholder}
                 for e in given.text_elements or ()
             ]
             return Text(given.text, elements)
-        case items.ImageInput():
+        case inputs.ImageInput():
             return image_from_url(given.url, given.detail)
-        case items.LocalImageInput():
+        case inputs.LocalImageInput():
             return Image(path=given.path, detail=given.detail)
-        case items.MentionInput():
+        case inputs.MentionInput():
             return Mention(given.name, given.path)
-        case items.SkillInput():
+        case inputs.SkillInput():
             return Skill(given.name, given.path)

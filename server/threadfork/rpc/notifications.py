@@ -5,13 +5,13 @@ from typing import Any, get_args
 
 from pydantic.alias_generators import to_camel
 
+import threadfork_protocol as wire
 from threadfork.agent import channel
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import action_views, views
 from threadfork.threads import events
 from threadfork.tools import events as tool_events
 from threadfork_protocol import methods
-from threadfork_protocol.tools import ApprovalDecision
 
 Shaped = tuple[methods.Notification[Any] | methods.ServerRequest[Any, Any], JsonObject]
 
@@ -122,4 +122,6 @@ def _question(asked: events.Asked, params: JsonObject) -> Shaped:
     if isinstance(question, tool_events.PatchApproval):
         return methods.FILE_CHANGE_APPROVAL, params
     params |= action_views.command(question.command, question.cwd)
-    return methods.COMMAND_APPROVAL, params | {"availableDecisions": get_args(ApprovalDecision)}
+    return methods.COMMAND_APPROVAL, params | {
+        "availableDecisions": get_args(wire.tools.ApprovalDecision)
+    }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from threadfork.config.source import ConfigSource
+from threadfork.ids import now_ms
 from threadfork.rpc.connection import Connection
 from threadfork.rpc.outbox import Outbox
 from threadfork.rpc.stdio import claim_stdio
@@ -20,6 +21,7 @@ _FAREWELL_SECONDS = 0.01  # for a client that only wanted the handshake to leave
 
 
 async def serve_stdio(config: ConfigSource) -> None:
+    began_ms = now_ms()
     with claim_stdio() as transport:
         outbox = Outbox(transport)
         connection = Connection(transport, outbox)
@@ -29,12 +31,12 @@ async def serve_stdio(config: ConfigSource) -> None:
                 await outbox.flushed()
                 if not await connection.has_more():
                     return
-            async with running(config) as manager:
+            async with running(config, began_ms) as manager:
                 await connection.serve(manager)
 
 
 @asynccontextmanager
-async def running(config: ConfigSource) -> AsyncIterator["Manager"]:
+async def running(config: ConfigSource, began_ms: int) -> AsyncIterator["Manager"]:
     """Loads the bulk of the server."""
     gc.disable()  # imports make many objects and no garbage
     from threadfork.rpc import requests, warming  # noqa: F401
@@ -42,7 +44,7 @@ async def running(config: ConfigSource) -> AsyncIterator["Manager"]:
 
     gc.freeze()  # no collection need visit the modules again, not even the one at exit
     gc.enable()
-    async with open_manager(config) as manager:
+    async with open_manager(config, began_ms) as manager:
         manager.tasks.start_soon(warming.warm, manager)
         yield manager
 

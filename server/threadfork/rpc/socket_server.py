@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup
 
 from threadfork import limits
 from threadfork.config.source import ConfigSource
+from threadfork.ids import now_ms
 from threadfork.rpc.listener import Listener
 from threadfork.rpc.server import on_stop_signal, running
 from threadfork.rpc.socket_client import SocketClient
@@ -31,7 +32,7 @@ class _SocketServer:
     async def run(self, config: ConfigSource, ready: Callable[[], None]) -> None:
         async with on_stop_signal(self._accepting.cancel), anyio.create_task_group() as deadline:
             async with anyio.create_task_group() as clients:
-                async with running(config) as manager:
+                async with running(config, now_ms()) as manager:
                     ready()
                     with self._accepting:
                         await self._admit(manager, clients)

@@ -4,14 +4,15 @@ import hashlib
 import hmac
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from threadfork import limits
 from threadfork.files.access import plain_text
 from threadfork.rpc.addresses import ListenError
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Token:
     digest: bytes = field(repr=False)
 

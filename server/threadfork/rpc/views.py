@@ -1,6 +1,7 @@
 """The server's values in their wire shapes. The conformance suite holds them to the schema."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from threadfork.history.items import AgentMessage, Item, Reasoning, UserMessage
 from threadfork.history.parts import Image, Mention, Part, Skill, Text
@@ -11,10 +12,13 @@ from threadfork.jsontext import JsonObject
 from threadfork.rpc.action_views import action
 from threadfork.rpc.inputs import PROFILE_MODES
 from threadfork.threads.events import Status, ThreadView
+from threadfork.threads.opening import Opened
 from threadfork.workspaces.service import Change
 from threadfork.workspaces.workspace import Workspace
 from threadfork_protocol import PROTOCOL_VERSION
-from threadfork_protocol.turns import TurnItemsView
+
+if TYPE_CHECKING:
+    from threadfork_protocol.turns import TurnItemsView
 
 SOURCE = "vscode"  # what Codex reports for its app server; pickers list only this and "cli"
 
@@ -100,9 +104,13 @@ def changed_files(changes: Sequence[Change]) -> list[JsonObject]:
     ]
 
 
-def settings(value: Settings) -> JsonObject:
-    """As the reply to a start, resume or fork has them."""
-    return _settings(value) | {"sandbox": _sandbox(value.sandbox), "reasoningEffort": value.effort}
+def opened(value: Opened) -> JsonObject:
+    """What the reply to a start, resume or fork has besides the thread."""
+    return _settings(value.settings) | {
+        "sandbox": _sandbox(value.settings.sandbox),
+        "reasoningEffort": value.settings.effort,
+        "instructionSources": value.instruction_sources,
+    }
 
 
 def thread_settings(value: Settings) -> JsonObject:
@@ -119,7 +127,7 @@ def thread_settings(value: Settings) -> JsonObject:
     }
 
 
-def turn(value: Turn, items_view: TurnItemsView) -> JsonObject:
+def turn(value: Turn, items_view: "TurnItemsView") -> JsonObject:
     ended = value.ended_at_ms
     return {
         "id": value.id,
@@ -191,7 +199,7 @@ def _settings(value: Settings) -> JsonObject:
     }
 
 
-def _shown_items(items: Sequence[TimedItem], items_view: TurnItemsView) -> Sequence[TimedItem]:
+def _shown_items(items: Sequence[TimedItem], items_view: "TurnItemsView") -> Sequence[TimedItem]:
     if items_view == "summary":
         return [t for t in items if isinstance(t.item, UserMessage)][:1] + last_answer(items)
     return items if items_view == "full" else ()

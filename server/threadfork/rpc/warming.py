@@ -12,6 +12,7 @@ from threadfork.threads.manager import Manager
 from threadfork_protocol import methods
 
 _DELAY_SECONDS = 0.2  # a client that starts a turn at once, or leaves, goes first
+_ATTEND_SECONDS = 0.6  # news of other servers waits no longer than this for that turn
 _STEP_PAUSE_SECONDS = 0.001
 
 _COMMON = (
@@ -28,7 +29,10 @@ _COMMON = (
 
 
 async def warm(manager: Manager) -> None:
-    await _idle(manager, _DELAY_SECONDS)
+    with anyio.move_on_after(_ATTEND_SECONDS):
+        await _idle(manager, _DELAY_SECONDS)
+    manager.tasks.start_soon(manager.attend)
+    await _idle(manager, 0)
     for _ in _steps():  # on the event loop, since pydantic's building is not safe in threads
         await _idle(manager, _STEP_PAUSE_SECONDS)
     with suppress(ConfigError):

@@ -1,18 +1,20 @@
 """What the servers on one home tell each other. It holds only ids; the rollouts hold the facts."""
 
 import os
+import re
 import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Literal, get_args
 
 from threadfork import limits
-from threadfork.ids import is_uuid
+from threadfork.ids import UUID_PATTERN, now_ms
 
 Kind = Literal[
     "started", "renamed", "archived", "unarchived", "reverted", "deleted", "status", "removed"
 ]
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
+_POST = re.compile(rf"([0-9]{{1,16}}) (\w+) (\w+) ({UUID_PATTERN})")
 
 
 class Bulletin:
@@ -21,6 +23,7 @@ class Bulletin:
         self._author = os.urandom(8).hex()
         self._file: BinaryIO | None = None
         self._unfinished = b""
+        self._since_ms = 0
         self._mutex = threading.Lock()
 
     def post(self, kind: Kind, thread_id: str) -> None:
@@ -31,27 +34,28 @@ class Bulletin:
             fd = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             try:
                 # The first newline ends a post that a full disk has torn.
-                os.write(fd, f"\n{self._author} {kind} {thread_id}\n".encode())
+                os.write(fd, f"\n{now_ms()} {self._author} {kind} {thread_id}\n".encode())
                 if os.fstat(fd).st_size > limits.BULLETIN_BYTES:
                     self.path.unlink()  # readers have it open, and finish it first
             finally:
                 os.close(fd)
 
-    def follow(self) -> None:
-        """What is posted from now on is news."""
+    def follow(self, since_ms: int) -> None:
+        """What is posted from that time on is news."""
+        self._since_ms = since_ms
         with self._mutex, suppress(OSError):
             self._file = self.path.open("rb", buffering=0)
-            self._file.seek(0, os.SEEK_END)
 
     def news(self) -> list[tuple[Kind, str]]:
         """What others have posted since the last call."""
         with self._mutex:
             *lines, self._unfinished = (self._unfinished + self._read()).split(b"\n")
-        posts = (line.decode(errors="replace").split() for line in lines)
+            since_ms, self._since_ms = self._since_ms, 0  # a clock that is set back hides no more
+        posts = filter(None, (_POST.fullmatch(line.decode(errors="replace")) for line in lines))
         return [
-            (_KINDS[post[1]], post[2])
-            for post in posts
-            if len(post) == 3 and post[0] != self._author and post[1] in _KINDS and is_uuid(post[2])
+            (_KINDS[kind], thread_id)
+            for at_ms, author, kind, thread_id in (post.groups() for post in posts)
+            if int(at_ms) >= since_ms and author != self._author and kind in _KINDS
         ]
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 import sqlite3
 import zlib
-from dataclasses import dataclass
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,9 +13,10 @@ from threadfork.history.records import GitInfo, Tally
 from threadfork.history.settings import Settings
 from threadfork.store import layout
 from threadfork.store.database import Database
+from threadfork.values import frozen
 
 # Raise this whenever the tables or the outline change: an index of another version is rebuilt.
-_VERSION = 3
+_VERSION = 4
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS threads (
@@ -34,12 +35,15 @@ CREATE TABLE IF NOT EXISTS spans (
 CREATE INDEX IF NOT EXISTS by_turn ON spans (scan, turn_id);
 CREATE TABLE IF NOT EXISTS marks (
     scan INTEGER, kind TEXT, seq INTEGER, value BLOB, PRIMARY KEY (scan, kind, seq)) WITHOUT ROWID;
+-- Never searched: the integrity check finds a changed key only by comparing it with an index.
+CREATE INDEX IF NOT EXISTS marks_again ON marks (seq, kind, scan);
 CREATE TABLE IF NOT EXISTS uses (scan INTEGER, name TEXT, PRIMARY KEY (scan, name)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_name ON uses (name);
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
 _SPANS = "SELECT " + ", ".join(f'"{name}"' for name in Span._fields) + ", checksum FROM spans"
+_SUMMARY_FIELDS = [each.name for each in fields(Summary)]
 _THREADS = "SELECT t.scan, t.path, t.size, t.mtime_ns, t.summary FROM threads t"
 
 SortKey = Literal["created_at", "updated_at", "recency_at"]
@@ -53,7 +57,7 @@ class Stamp(NamedTuple):
     mtime_ns: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Indexed:
     scan: int  # names one reading of the file from its start; appends keep it
     stamp: Stamp
@@ -69,7 +73,7 @@ class Indexed:
                 return self.summary.last_turn_at_ms
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ThreadQuery:
     limit: int
     archived: bool = False
@@ -270,7 +274,7 @@ def _slots(count: int) -> str:
 
 
 def _summary_json(summary: Summary) -> bytes:
-    values = {name: getattr(summary, name) for name in Summary.__slots__}
+    values = {name: getattr(summary, name) for name in _SUMMARY_FIELDS}
     return _sealed(values | {"last_span": summary.last_span and list(summary.last_span)})
 
 

@@ -1,7 +1,6 @@
 """Follows a thread's jumps back through its own file and its ancestors' files."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
@@ -20,9 +19,10 @@ from threadfork.refusal import Refusal
 from threadfork.store.catalog import Catalog
 from threadfork.store.index import StaleIndex
 from threadfork.store.rollout import Rollout
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Segment:
     """The stretch of a history that lies in one rollout, after one jump."""
 

@@ -1,7 +1,6 @@
 """Pages of turns, items and checkpoints. A page reads its own turns and no others."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
@@ -10,6 +9,7 @@ from threadfork.history.turns import TimedItem, Turn, turn_from
 from threadfork.refusal import Refusal
 from threadfork.store.checkpoints import Checkpoint, newest_first
 from threadfork.store.lineage import Lineage, Stop
+from threadfork.values import frozen
 
 T = TypeVar("T")
 
@@ -22,14 +22,14 @@ class Anchor(NamedTuple):
     inclusive: bool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PageQuery:
     limit: int | None = None
     descending: bool = False
     anchor: Anchor | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Page(Generic[T]):
     entries: Sequence[T]
     more: bool

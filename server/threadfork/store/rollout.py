@@ -1,7 +1,6 @@
 """One thread's own records, as its outline finds them. It knows nothing of other threads."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 
 from threadfork.history.lines import decode
@@ -13,13 +12,14 @@ from threadfork.jsontext import JsonObject
 from threadfork.store.blobs import Blobs
 from threadfork.store.cache import Cache
 from threadfork.store.index import Index, Indexed, StaleIndex
+from threadfork.values import frozen
 
 _FIRST_BATCH = 32  # of spans: enough for a page, and cheap when one is all that is wanted
 _BATCH = 1024
 _SIZE = attrgetter("size")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Rollout:
     indexed: Indexed
     on_disk: bool

@@ -1,10 +1,11 @@
 """The store's face: what the thread manager can ask of a home. Any thread may call it."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from threadfork.history.outline import Summary
 from threadfork.history.records import (
@@ -43,14 +44,17 @@ from threadfork.store.pages import (
     turns_page,
 )
 from threadfork.store.rollout import Rollout
-from threadfork.store.search import Search
 from threadfork.store.todo import Todo
 from threadfork.store.writing import Writer
+from threadfork.values import frozen
+
+if TYPE_CHECKING:
+    from threadfork.store.search import Search
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ForkPoint:
     """What a fork at some cut would begin with."""
 
@@ -78,7 +82,8 @@ class Store:
         self.locks = Locks(home)
         self.blobs = Blobs(home)
         self.catalog = Catalog(home, self.locks, self.blobs, index)
-        self.search = Search(self.catalog)
+        self._search: Search | None = None
+        self._search_mutex = threading.Lock()
         self.bulletin = Bulletin(home)
         self.inbox = Inbox(home)
         self._writers: dict[str, Writer] = {}
@@ -86,9 +91,19 @@ class Store:
 
     def close(self) -> None:
         self.bulletin.close()
-        self.search.close()
+        if self._search:
+            self._search.close()
         self.catalog.close()
         self.locks.close()
+
+    @property
+    def search(self) -> "Search":
+        """Loaded on first use, which keeps it out of the server's start."""
+        from threadfork.store.search import Search
+
+        with self._search_mutex:
+            self._search = self._search or Search(self.catalog)
+            return self._search
 
     # Reading
 

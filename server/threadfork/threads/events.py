@@ -1,7 +1,6 @@
 """What happens to a thread, as its clients hear of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from threadfork.agent.channel import TurnEvent
@@ -10,94 +9,95 @@ from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.store.store import ThreadInfo
 from threadfork.tools.events import Question
+from threadfork.values import frozen
 from threadfork.workspaces.service import Change
 from threadfork.workspaces.workspace import Workspace
 
 Status = Literal["unloaded", "idle", "active", "waiting", "failed"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ThreadView:
     info: ThreadInfo
     status: Status
     workspace: Workspace | None = None  # the one that it owns
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Started:
     view: ThreadView
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StatusChanged:
     status: Status
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reconfigured:
     settings: Settings
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Renamed:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Changed:
     how: Literal["archived", "unarchived", "reverted", "deleted", "closed"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TurnBegan:
     turn: Turn
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TurnFinished:
     turn: Turn
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TokensUpdated:
     tokens: TokensUsed
     window: int | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ForkRequested:
     name: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Forked:
     child: ThreadView
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ForkFailed:
     name: str | None
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class WorkspaceMerged:
     files: Sequence[Change]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class WorkspaceRemoved:
     workspace: Workspace
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Asked:
     request_id: int
     question: Question
     at_ms: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Resolved:
     request_id: int
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from threadfork.history.settings import Settings
@@ -11,7 +11,7 @@ from threadfork.refusal import Refusal
 from threadfork.store.cuts import At
 from threadfork.store.store import Store
 from threadfork.threads.homing import moved_into, settled
-from threadfork.workspaces import plugins
+from threadfork.values import frozen
 from threadfork.workspaces.repository import not_a_repository
 from threadfork.workspaces.service import Request, Workspaces
 from threadfork.workspaces.snapshots import Snapshot, in_repository
@@ -19,7 +19,7 @@ from threadfork.workspaces.snapshots import Snapshot, in_repository
 _MID_TURN = "The fork point is in mid-turn, so the fork has the files from that turn's start."
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class OwnFiles:
     provider: str | None
     files: Literal["turn", "current", "head"] | None
@@ -85,13 +85,16 @@ class ForkFiles:
             return files
         seen, is_exact = self._store.files(self._parent_id, at)
         if seen is None:
-            raise self._no_snapshot(asked.provider or plugins.DEFAULT, cwd)
+            raise self._no_snapshot(asked.provider, cwd)
         if not is_exact:
             self._warnings.append(_MID_TURN)
         return Snapshot(seen.repository, seen.tree, seen.left_out)
 
-    def _no_snapshot(self, provider: str, cwd: str) -> Refusal:
+    def _no_snapshot(self, provider: str | None, cwd: str) -> Refusal:
         """Or a more basic fault, which `files: "current"` would only lead to."""
+        from threadfork.workspaces import plugins
+
+        provider = provider or plugins.DEFAULT
         plugins.load(provider)
         if in_repository(cwd):
             why = (

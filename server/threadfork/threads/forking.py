@@ -1,7 +1,7 @@
 """Making a fork."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from threadfork.config.overrides import merged
 from threadfork.config.schema import Config
@@ -22,12 +22,13 @@ from threadfork.threads.live import LiveThreads
 from threadfork.threads.names import fork_name
 from threadfork.threads.opening import NewThread, Opened, Opener, new_header, settings_lost
 from threadfork.threads.overrides import Overrides, resolve
+from threadfork.values import frozen
 from threadfork.workspaces.service import Workspaces
 
 _KEPT_NAME = "before restore"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ForkRequest:
     parent_id: str
     at: At
@@ -36,7 +37,7 @@ class ForkRequest:
     workspace: OwnFiles | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Made:
     header: Header
     settings: Settings

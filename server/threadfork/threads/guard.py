@@ -1,6 +1,5 @@
 """The size guard: what becomes of a fork whose context is too large for its model."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from threadfork import limits
@@ -8,11 +7,12 @@ from threadfork.config.schema import Config
 from threadfork.history.records import Tally
 from threadfork.history.tally import counted_at
 from threadfork.refusal import Refusal
+from threadfork.values import frozen
 
 TOO_LARGE = "parent-too-large"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Guard:
     """What a request asks for. The config fills in the rest."""
 
@@ -20,7 +20,7 @@ class Guard:
     on_too_large: Literal["compact", "isolate", "refuse"] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Decision:
     status: Literal["fork", "compact", "skip"]
     max_tokens: int

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
@@ -28,11 +28,12 @@ from threadfork.threads.live import LiveThread
 from threadfork.threads.running import RunningTurn, Stage
 from threadfork.threads.surroundings import Scout
 from threadfork.tools.events import Warned
+from threadfork.values import frozen
 
 Prepare = Callable[[], Awaitable[tuple[Model, Brief]]]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Task:
     """What a turn is to do. The model's news goes between `before` and `opening`."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import dataclass
 from functools import partial
 
 import anyio
@@ -33,10 +32,11 @@ from threadfork.threads.surroundings import Scout
 from threadfork.threads.turns import Turns
 from threadfork.threads.unloading import Unloader
 from threadfork.tools.mcp import McpLease, McpPool
+from threadfork.values import frozen
 from threadfork.workspaces.service import Workspaces
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Manager:
     """A call that names a thread must be made inside that thread's lane."""
 
@@ -64,7 +64,7 @@ class Manager:
         """What the server does unasked, until cancelled. No request has to wait for it."""
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self.neighbours.follow)
-            for chore in (self.workspaces.recover, self.store.catch_up, partial(tidy, self.store)):
+            for chore in (self.store.catch_up, partial(tidy, self.store)):
                 with suppress(Refusal):  # the request that meets the same trouble reports it
                     await blocking(chore)
 
@@ -77,12 +77,15 @@ class Manager:
 
 
 @asynccontextmanager
-async def open_manager(config: ConfigSource) -> AsyncIterator[Manager]:
+async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[Manager]:
     """On leaving, running turns are stored as interrupted."""
     audience, lanes, providers = Audience(), Lanes(), Providers()
     with closing(Store(config.home)) as store:
         async with anyio.create_task_group() as tasks:
             workspaces = Workspaces(config.home, store.has_file)
+            store.bulletin.follow(began_ms)
+            with suppress(OSError, Refusal):  # before any request; it is one listing if all is well
+                workspaces.recover()
             questions, mcp = Questions(audience), McpPool(tasks)
             threads = LiveThreads(
                 store, workspaces, audience, lambda: Equipment(config, tasks, mcp)
@@ -116,7 +119,6 @@ async def open_manager(config: ConfigSource) -> AsyncIterator[Manager]:
                 mcp.lease(),
                 tasks,
             )
-            tasks.start_soon(manager.attend)
             yield manager
             store.catalog.stopping = True
             tasks.cancel_scope.cancel()

@@ -30,7 +30,6 @@ class Neighbours:
         self._audience = audience
         self._threads = threads
         self._active: set[str] = set()  # the threads that clients were told are running elsewhere
-        store.bulletin.follow()
 
     async def follow(self) -> None:
         """Runs until cancelled. It begins with all that was posted since the server started."""

@@ -1,7 +1,6 @@
 """Starting and resuming a thread, and what a client hears when it opens one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from threadfork import __version__, limits
 from threadfork.agent.project_docs import doc_paths
@@ -21,9 +20,10 @@ from threadfork.threads.live import LiveThread, LiveThreads
 from threadfork.threads.overrides import Overrides, resolve
 from threadfork.threads.questions import Questions
 from threadfork.tools.events import Warned
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NewThread:
     overrides: Overrides
     ephemeral: bool = False
@@ -32,7 +32,7 @@ class NewThread:
     name: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Opened:
     view: events.ThreadView
     settings: Settings

@@ -1,7 +1,7 @@
 """A thread's settings: the config's for a new one, else those it has, under a request's own."""
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from threadfork.agent.instructions import BASE_INSTRUCTIONS
@@ -11,6 +11,7 @@ from threadfork.config.toml_file import has_key
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
+from threadfork.values import frozen
 
 _CONFIG_KEYS = {
     "model": "model",
@@ -27,7 +28,7 @@ _CONFIG_KEYS = {
 _TOOL_SWITCHES = (("features", "shell_tool"), ("features", "view_image"), ("tools", "view_image"))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Overrides:
     values: dict[str, Any] = field(default_factory=dict)  # by the names of `Settings` fields
     sandbox_mode: str | None = None  # its details come from the config

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import anyio
@@ -42,11 +42,12 @@ from threadfork.threads.surroundings import Surroundings
 from threadfork.threads.witness import Witness
 from threadfork.tools.events import ClientToolCall, Question, Warned
 from threadfork.tools.tool import TurnCancelled
+from threadfork.values import frozen
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Stage:
     """What all turns share."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 
 from threadfork.agent import project_docs
 from threadfork.agent.instructions import Topics, topics_of, workspace_notice
@@ -13,11 +12,12 @@ from threadfork.history.records import Record
 from threadfork.history.settings import Settings
 from threadfork.refusal import Refusal
 from threadfork.store.store import Store
+from threadfork.values import frozen
 from threadfork.workspaces.service import Workspaces
 from threadfork.workspaces.snapshots import in_repository
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Surroundings:
     history: list[Record]
     topics: Topics
@@ -27,7 +27,7 @@ class Surroundings:
     held: ExitStack  # keeps the workspace from being removed, until it is closed
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scout:
     store: Store
     workspaces: Workspaces

@@ -1,7 +1,7 @@
 """Input for a thread: starting, steering and interrupting turns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from threadfork.agent.instructions import Topics, news
 from threadfork.config.source import ConfigSource
@@ -20,9 +20,10 @@ from threadfork.threads.events import Reconfigured
 from threadfork.threads.launching import Launcher, Task
 from threadfork.threads.live import LiveThread, LiveThreads
 from threadfork.threads.overrides import Overrides
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Input:
     message: UserMessage
     topics: Topics

@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.history.settings import Sandbox
+from threadfork.values import frozen
 
 _CONFIG = "config.toml"
 _STEERING = (_CONFIG, "AGENTS.md", "AGENTS.override.md", "skills")  # what later turns obey
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Bounds:
     """All paths are real: no symlink, no `..`. A protected path wins over a writable one."""
 

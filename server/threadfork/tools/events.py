@@ -1,38 +1,38 @@
 """What tools announce to a thread's clients, and what they ask of them."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from threadfork.jsontext import JsonObject
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class OutputDelta:
     item_id: str
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TerminalInput:
     item_id: str
     process_id: str
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DiffUpdated:
     """All that the turn's patches have changed so far, as one unified diff."""
 
     diff: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PlanUpdated:
     steps: tuple[tuple[str, Literal["pending", "in_progress", "completed"]], ...]
     explanation: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Warned:
     message: str
 
@@ -40,7 +40,7 @@ class Warned:
 ToolEvent = OutputDelta | TerminalInput | DiffUpdated | PlanUpdated | Warned
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CommandApproval:
     item_id: str
     command: str
@@ -48,13 +48,13 @@ class CommandApproval:
     reason: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PatchApproval:
     item_id: str
     reason: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ClientToolCall:
     call_id: str
     namespace: str | None

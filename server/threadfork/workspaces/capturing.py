@@ -9,6 +9,7 @@ from pathlib import Path
 
 from threadfork.limits import RACY_FOLDER_NS
 from threadfork.refusal import Refusal
+from threadfork.values import frozen
 from threadfork.workspaces import included, indexes, limits
 from threadfork.workspaces.git import split
 from threadfork.workspaces.repository import Repository
@@ -20,7 +21,7 @@ _UNMERGED = ("DD", "AU", "UD", "UA", "DU", "AA", "UU")
 _last: dict[Path, tuple[bytes, str]] = {}  # a folder's fingerprint, and the tree that it gave
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Capture:
     tree: str
     staged: str | None  # the index's tree, if it was asked for and has no conflict

@@ -1,30 +1,30 @@
 """What a diff, a merge and a removal report."""
 
 from collections.abc import Collection, Sized
-from dataclasses import dataclass
 from typing import Literal
 
+from threadfork.values import frozen
 from threadfork.workspaces import limits
 from threadfork.workspaces.workspace import Workspace
 
 ChangeStatus = Literal["added", "modified", "deleted", "renamed"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Change:
     path: str
     status: ChangeStatus
     old_path: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Diff:
     files: list[Change]
     diff: str
     warnings: list[str]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Merge:
     """`files` is what changes in the source; on a conflict, it is what the fork changed."""
 
@@ -34,7 +34,7 @@ class Merge:
     warnings: list[str]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Removed:
     workspace: Workspace
     recovery: str | None

@@ -4,10 +4,11 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from threadfork.refusal import Refusal
+from threadfork.values import frozen
 from threadfork.workspaces import limits
 
 _SETTINGS = {
@@ -49,7 +50,7 @@ def split(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Git:
     """`folder` is the top of the working files. Without `git_dir`, its `.git` is used."""
 

@@ -8,13 +8,14 @@ workspaces/pending/<id>.<job> a job that has begun and not ended
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Literal, get_args
 
 from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
 from threadfork.store import disk
+from threadfork.values import frozen
 from threadfork.workspaces.locks import Lock
 from threadfork.workspaces.repository import repository_at
 from threadfork.workspaces.workspace import Workspace
@@ -23,7 +24,7 @@ Job = Literal["name", "make", "merge", "remove"]
 _JOBS: tuple[Job, ...] = get_args(Job)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Entry:
     workspace: Workspace
     repository: str | None  # the source's common dir

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork.files.access import refusing
+from threadfork.values import frozen
 from threadfork.workspaces import limits
 from threadfork.workspaces.git import without_files
 from threadfork.workspaces.repository import not_a_repository, repository_around
@@ -13,7 +13,7 @@ from threadfork.workspaces.repository import not_a_repository, repository_around
 _REFS = "refs/threadfork/snapshots"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Snapshot:
     repository: str  # git's common dir
     tree: str

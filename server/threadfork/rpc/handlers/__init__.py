@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Iterator
 from importlib import import_module
 
-_FIRST = ("opening", "turns", "listing", "history")  # what a client is likely to need at once
+_FIRST = ("starting", "opening", "listing", "history")  # what a client is likely to need at once
 
 
 def loading() -> Iterator[None]:

@@ -19,7 +19,7 @@ from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import inherited_variables
 from threadfork.tools.shell.process import CannotStart, Launch
 from threadfork_protocol import commands, methods
-from threadfork_protocol.turns import TurnSettingsParams
+from threadfork_protocol.starting import TurnSettingsParams
 
 
 @serves(methods.COMMAND_EXEC)

@@ -1,4 +1,4 @@
-"""Start, resume, fork and unsubscribe."""
+"""Resume, fork and unsubscribe."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
@@ -18,20 +18,8 @@ from threadfork.threads.forking import ForkRequest
 from threadfork.threads.guard import TOO_LARGE, Decision, Guard
 from threadfork.threads.opening import NewThread, Opened
 from threadfork_protocol import methods
-from threadfork_protocol.opening import (
-    StoredThreadParams,
-    ThreadForkParams,
-    ThreadResumeParams,
-    ThreadStartParams,
-)
+from threadfork_protocol.opening import StoredThreadParams, ThreadForkParams, ThreadResumeParams
 from threadfork_protocol.threads import ThreadScoped
-
-
-@serves(methods.THREAD_START)
-async def start(call: Call, params: ThreadStartParams) -> JsonObject:
-    overrides = inputs.thread_overrides(params)
-    new = NewThread(overrides, bool(params.ephemeral), params.thread_source, params.history_mode)
-    return await _result(call, await call.manager.opener.start(call, new), with_turns=False)
 
 
 @serves(methods.THREAD_RESUME)
@@ -118,5 +106,4 @@ def _decision(decision: Decision) -> JsonObject:
 
 async def _result(call: Call, opened: Opened, *, with_turns: bool) -> JsonObject:
     thread = await history.thread(call, opened.view, with_turns=with_turns)
-    sources = opened.instruction_sources
-    return {"thread": thread, **views.settings(opened.settings), "instructionSources": sources}
+    return {"thread": thread, **views.opened(opened)}

@@ -1,27 +1,14 @@
-"""Input for a thread: turns, steering, injected items and interrupts."""
+"""Input for a thread: steering, injected items and interrupts."""
 
 from threadfork.jsontext import JsonObject
-from threadfork.rpc import inputs, views
+from threadfork.rpc import inputs
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
+from threadfork_protocol.starting import TurnSettingsParams
 from threadfork_protocol.threads import ThreadScoped
-from threadfork_protocol.turns import (
-    ThreadInjectItemsParams,
-    TurnInterruptParams,
-    TurnSettingsParams,
-    TurnStartParams,
-    TurnSteerParams,
-)
-
-
-@serves(methods.TURN_START)
-async def start(call: Call, params: TurnStartParams) -> JsonObject:
-    thread_id = inputs.thread_id(params.thread_id)
-    given, overrides = inputs.turn_input(params), inputs.turn_overrides(params)
-    turn = await call.manager.turns.start(call, thread_id, given, overrides)
-    return {"turn": views.turn(turn, "notLoaded")}
+from threadfork_protocol.turns import ThreadInjectItemsParams, TurnInterruptParams, TurnSteerParams
 
 
 @serves(methods.TURN_INTERRUPT)

@@ -3,7 +3,6 @@
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from operator import attrgetter
@@ -17,9 +16,10 @@ from threadfork.store.search.matching import Matcher
 from threadfork.store.search.mirror import Mirror
 from threadfork.store.search.stamps import FileStamp, Stamps
 from threadfork.store.search.words import snippet, words_in
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SearchQuery:
     term: str
     limit: int
@@ -30,7 +30,7 @@ class SearchQuery:
     inclusive: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Hit:
     thread_id: str
     sort_value: int

@@ -1,7 +1,7 @@
 """One of a server's tools, as the model uses it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import anyio
 
@@ -17,9 +17,10 @@ from threadfork.tools.mcp.connection import Connection
 from threadfork.tools.mcp.status import McpFailure
 from threadfork.tools.results import clip_parts
 from threadfork.tools.tool import Invocation, ToolError
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class McpTool:
     spec: ToolSpec
     connection: Connection

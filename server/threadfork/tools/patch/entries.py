@@ -3,17 +3,18 @@
 import os
 import stat
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.tools.tool import ToolError
+from threadfork.values import frozen
 
 # O_PATH, where there is one, passes through a folder that may be searched but not listed.
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Entry:
     """A regular file, or a symlink and what it points at."""
 
@@ -23,7 +24,7 @@ class Entry:
     is_link: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Change:
     before: Entry | None
     after: Entry | None

@@ -1,24 +1,15 @@
-"""One call of `apply_patch`: plan, ask if need be, check again, write."""
+"""What the model is told of `apply_patch`. The rest is loaded when it is first called."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from anyio import to_thread
-from pydantic import AliasChoices, Field
-
-from threadfork.history.actions import FileChange, FileEdit
-from threadfork.history.parts import Part, Text
+from threadfork.history.parts import Part
 from threadfork.providers.model import ToolSpec
 from threadfork.tools.bounds import Bounds
-from threadfork.tools.events import DiffUpdated, PatchApproval
-from threadfork.tools.patch.entries import read_entry
-from threadfork.tools.patch.planning import Plan, plan, sketch
-from threadfork.tools.patch.steps import Step, out_of_bounds, reads_protected, resolve
-from threadfork.tools.patch.syntax import parse
-from threadfork.tools.patch.turn_diff import TurnDiff
-from threadfork.tools.patch.writing import write_all
-from threadfork.tools.tool import Arguments, Invocation, Tool, ToolError
+from threadfork.tools.tool import Invocation, Tool
+
+if TYPE_CHECKING:
+    from threadfork.tools.patch.applying import Patcher
 
 _DESCRIPTION = """\
 Create, edit, move and delete files. Either the whole patch is applied or none of it. Example:
@@ -45,12 +36,6 @@ further.
 - A hunk with only `+` lines goes after its `@@` line's text, or at the file's end if it has none.
 - Follow a hunk with the line `*** End of File` if it must match the file's last lines."""
 
-_CHANGED = "The files changed while the patch waited, so nothing was written. Read them again."
-
-
-class _Patch(Arguments):
-    input: str = Field(validation_alias=AliasChoices("input", "patch"))
-
 
 def patch_tool(bounds: Bounds) -> Tool:
     """Make one for each turn: it keeps the turn's diff."""
@@ -70,70 +55,10 @@ class _ApplyPatch:
 
     def __init__(self, bounds: Bounds) -> None:
         self._bounds = bounds
-        self._diff = TurnDiff()
+        self._patcher: Patcher | None = None
 
     async def run(self, call: Invocation) -> Sequence[Part]:
-        cwd = call.settings.cwd
-        steps, outside = await to_thread.run_sync(self._survey, call.parse(_Patch).input, cwd)
-        planned = None
-        if outside and (call.policy == "never" or reads_protected(steps, self._bounds)):
-            call.track(FileChange(call.id, sketch(steps)))
-        else:
-            planned = await _show_plan(call, steps)
-        if outside or call.policy == "untrusted" or planned is None:
-            await _ask(call, steps, outside)
-            planned = await to_thread.run_sync(_plan_again, steps, cwd, planned)
-        # A cancelled task still waits for the thread, and nothing below awaits: the item, the
-        # result and the files always agree.
-        diff = await to_thread.run_sync(self._write, planned, cwd)
-        call.track(FileChange(call.id, planned.edits, "completed"))
-        call.host.emit(DiffUpdated(diff))
-        return [Text("\n".join(["The patch was applied.", *map(_summary, planned.edits)]))]
+        from threadfork.tools.patch.applying import Patcher
 
-    def _survey(self, patch: str, cwd: str) -> tuple[tuple[Step, ...], list[Path]]:
-        steps = resolve(parse(patch), cwd)
-        return steps, out_of_bounds(steps, self._bounds)
-
-    def _write(self, planned: Plan, cwd: str) -> str:
-        write_all(planned.changes)
-        return self._diff.add(planned.changes, os.path.realpath(cwd))
-
-
-async def _show_plan(call: Invocation, steps: Sequence[Step]) -> Plan:
-    try:
-        planned = await to_thread.run_sync(plan, steps, read_entry)
-    except ToolError as error:
-        call.track(FileChange(call.id, sketch(steps)))
-        raise ToolError(f"{error} No file was changed.") from None
-    call.track(FileChange(call.id, planned.edits))
-    return planned
-
-
-async def _ask(call: Invocation, steps: Sequence[Step], outside: Sequence[Path]) -> None:
-    reason = f"The sandbox does not allow changing {', '.join(map(str, outside))}."
-    if call.policy == "never":
-        call.decline()
-        raise ToolError(f"{reason} Approval cannot be asked for, so no file was changed.")
-    paths = list(outside)
-    if call.policy == "untrusted":
-        paths += [path for step in steps for path in step.written]
-    await call.approve(PatchApproval(call.id, reason if outside else None), *paths)
-
-
-def _plan_again(steps: tuple[Step, ...], cwd: str, approved: Plan | None) -> Plan:
-    """The user may have edited a file meanwhile. That stands, if the patch does just the same."""
-    if resolve([step.operation for step in steps], cwd) != steps:
-        raise ToolError(_CHANGED)
-    try:
-        planned = plan(steps, read_entry)
-    except ToolError as error:
-        raise ToolError(_CHANGED if approved else f"{error} No file was changed.") from None
-    if approved and planned.edits != approved.edits:
-        raise ToolError(_CHANGED)
-    return planned
-
-
-def _summary(edit: FileEdit) -> str:
-    if edit.moved_to:
-        return f"moved {edit.path} to {edit.moved_to}"
-    return f"{edit.kind.removesuffix('e')}ed {edit.path}"
+        self._patcher = self._patcher or Patcher(self._bounds)
+        return await self._patcher.run(call)

@@ -8,10 +8,11 @@ so it refuses to make such a socket at all.
 import errno
 import socket
 import struct
-from dataclasses import dataclass
+
+from threadfork.values import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Abi:
     audit_arch: int
     socket: int

@@ -7,7 +7,7 @@ import subprocess
 import termios
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager, closing
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Literal
 
@@ -17,6 +17,7 @@ from threadfork import limits
 from threadfork.tools.sandbox import Command, Confiner
 from threadfork.tools.shell.descriptors import End, Size
 from threadfork.tools.shell.killing import kill_session, signal_group, watchdog
+from threadfork.values import frozen
 
 Stream = Literal["stdout", "stderr"]
 # It may be cancelled wherever it waits, so it takes the data first.
@@ -34,7 +35,7 @@ class CannotStart(Exception):
     """The message says why."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Launch:
     argv: tuple[str, ...]
     cwd: str

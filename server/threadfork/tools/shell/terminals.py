@@ -3,7 +3,6 @@
 import codecs
 import random
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -13,6 +12,7 @@ from threadfork.history.actions import CommandRun
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.shell.process import CannotStart, Launch, Process, Stream, spawn
 from threadfork.tools.shell.transcript import Transcript
+from threadfork.values import frozen
 
 CTRL_C = b"\x03"
 
@@ -20,7 +20,7 @@ CTRL_C = b"\x03"
 _IDS = range(10_000, 1_000_000)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TerminalInfo:
     process_id: str
     item_id: str
