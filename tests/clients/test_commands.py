@@ -179,6 +179,28 @@ def test_a_checkpoint_is_read_branched_from_and_restored(cli, shared):
     assert ("two" in wire.texts(kept), "two" in wire.texts(thread)) == (True, False)
 
 
+def test_a_chat_goes_on_after_a_restore(cli, shared):
+    answer = "long " * 2000
+    shared.model.script(*says(answer), completed(10, 2500))
+    shared.model.script(*says("the summary"), completed())
+    lines = ["one", "/compact", "two", "/checkpoints", "/restore 1", "three", "/show 1"]
+    result = cli("chat", input="\n".join(lines))
+
+    assert "Compacted from" in result.stderr
+    assert shared.model.requests[-1].conversation[1:] == [answer, "three"]
+
+
+@needs_git
+def test_a_fork_at_a_turn_has_that_turns_files(cli, shared, project):
+    for name, flags in [("first", "--name p -s workspace-write"), ("second", "-t p")]:
+        shared.model.script(adds(name), completed())
+        cli(f"run go {flags}")
+
+    past = project / made(cli("fork p --at 1 --worktree --json"))["cwd"]
+    assert [(past / name).exists() for name in ("first", "second")] == [True, False]
+    assert (project / "second").exists()
+
+
 def test_repair_lets_a_fork_go_on_without_its_lost_parent(cli, shared):
     parent = made(cli("run one --json"))["threadId"]
     cli(f"fork {parent} -n orphan")
@@ -211,7 +233,7 @@ def test_a_fork_is_diffed_merged_and_removed(cli, shared, project):
     cli("delete b")
     assert "+uno" in cli("diff b").stdout
     assert "refs/" in cli("workspace remove b --force").stdout
-    listed = cli("workspace list").stdout
+    listed = cli("workspace -c a=1 list").stdout
     assert (str(a) in listed, str(b) in listed, b.exists()) == (True, False, False)
 
 

@@ -117,7 +117,7 @@ async def make_fork(
 @click.command()
 @thread_argument
 @click.argument("which", metavar="[N]", required=False)
-@json_option("an array of checkpoints, or the one")
+@json_option("the checkpoints, or that one,")
 @served
 async def checkpoints(client: Client, given: str, which: str | None, as_json: bool) -> None:
     """List a thread's compactions, or print the summary of one.

@@ -7,6 +7,7 @@ import click
 from threadfork.cli import naming, transcript
 from threadfork.cli.completion import thread_argument
 from threadfork.cli.failures import Failure
+from threadfork.cli.options import home_options
 from threadfork.cli.screen import screen
 from threadfork.cli.serving import served
 from threadfork.cli.terminal import (
@@ -103,6 +104,7 @@ async def merge_back(client: Client, given: str, dry_run: bool, as_json: bool) -
 
 
 @click.group()
+@home_options
 def workspace() -> None:
     """List and remove the files that forks own."""
 

@@ -45,7 +45,7 @@ _USUAL_FORKS = 3
 )
 @click.option("--name", default="try", help="The forks are NAME-1, NAME-2… [default: try].")
 @click.option("--copy", is_flag=True, help="Plain copies, as outside git, in place of worktrees.")
-@json_option("an array of each fork with its turn and its diff")
+@json_option("each fork, its turn and its diff")
 @codex_flags.before_subcommand
 @served
 async def try_(
