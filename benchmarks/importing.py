@@ -7,7 +7,6 @@ needs half as much memory again as one a quarter of its size.
 
 import base64
 import json
-import os
 import random
 import subprocess
 import sys
@@ -27,6 +26,17 @@ from threadfork.store.store import Store
 
 SIZES_MB, LEAST_MB_PER_S, MOST_GROWTH = (40, 160), 30, 1.5
 Line = dict[str, Any]
+# The process reads its own peak: `ru_maxrss` would start from that of its parent.
+COMMAND = """
+import sys, time
+from pathlib import Path
+from threadfork.cli.main import main
+try:
+    main()
+finally:
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    print(time.process_time(), peak, file=sys.stderr)
+"""
 
 
 class Author:
@@ -147,18 +157,16 @@ def write(path: Path, kind: Kind, megabytes: int, author: Author) -> int:
 
 def measure(path: Path, home: Path, turns: int) -> tuple[float, float, float, float]:
     """Seconds, seconds of CPU, the peak of memory in MB, and the seconds of the first use."""
-    argv = [Path(sys.executable).with_name("threadfork"), "--home", home, "import", "--json", path]
+    argv = [sys.executable, "-c", COMMAND, "--home", str(home), "import", "--json", str(path)]
     began = time.perf_counter()
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, env={"HOME": str(home)}) as process:
-        assert process.stdout
-        (row,) = json.load(process.stdout)["data"]
-        usage = os.wait4(process.pid, 0)[2]
+    done = subprocess.run(argv, capture_output=True, env={"HOME": str(home)}, check=True)
     seconds = time.perf_counter() - began
+    (row,), (cpu, peak_kib) = json.loads(done.stdout)["data"], map(float, done.stderr.split())
     with closing(Store(home)) as store:
         info = store.info(row["threadId"])
         require(bool(info and info.summary.tally.turns == turns), f"{path} lost turns")
     first_use = time.perf_counter() - began - seconds
-    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000, first_use
+    return seconds, cpu, peak_kib * 1024 / 10**6, first_use
 
 
 def main() -> None:

@@ -127,6 +127,7 @@ def test_a_compaction_is_a_checkpoint_and_the_model_goes_on_from_it(store, name,
     imported(store, SAMPLES / name)
     thread_id = expected(name)[index]["id"]
     (checkpoint,) = store.checkpoints(thread_id, None, 25).entries
+    assert checkpoint.compacted.tokens_before > 200
     assert checkpoint.compacted.summary == "Places were named."
     assert store.fork_point(thread_id, AtCheckpoint(checkpoint.compacted.id)).tally.turns == 2
     request, summary, asked, aborted, *rest = told(store, thread_id)

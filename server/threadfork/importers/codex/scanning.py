@@ -10,10 +10,9 @@ from typing import NamedTuple
 from threadfork import limits
 from threadfork.ids import is_uuid
 from threadfork.importers.codex.events import Event, events_in
-from threadfork.importers.codex.turns import CodexTurn, Extent, tokens_from
+from threadfork.importers.codex.turns import CodexTurn, Extent
 from threadfork.importers.content import words_of
 from threadfork.importers.jsonl import Line, Reader, damage_warnings
-from threadfork.importers.recording import NO_TOKENS
 from threadfork.importers.values import count, id_from_key, key_after, table, texts
 from threadfork.providers.fitting import parsed
 
@@ -43,7 +42,6 @@ class _OpenTurn:
     cwd: str | None
     selected_tools: list[str] | None
     id: str | None = None  # None until it has a start; empty if that names no id
-    usage: Event | None = None
     prompts: int = 0
     content: list[tuple[str, object]] = field(default_factory=list)
     extents: list[Extent] = field(default_factory=list)
@@ -123,13 +121,12 @@ class Scan:
 
     def _take(self, event: Event) -> None:
         turn, kind = self._turn, event.kind
-        if kind == "tokens":
-            turn.usage = event
-        elif kind == "cwd":
-            turn.cwd = event.value or turn.cwd
+        if kind == "cwd":
+            if event.value not in ("", turn.cwd):  # else the turns share one string
+                turn.cwd = event.value
         elif kind == "started":
             turn.id = event.value
-        else:
+        elif kind != "tokens":
             turn.content.append((kind, event.value))
             turn.prompts += kind == "prompt"
             if kind == "result" and (names := _selection(event.value[1])) is not None:
@@ -147,7 +144,6 @@ class Scan:
             key = key_after(before.key if before else "", (turn.id, turn.content))
             own_id = turn.id if turn.id and is_uuid(turn.id) and turn.id not in self._ids else None
             self._ids.add(turn_id := own_id or id_from_key(key))
-            tokens = before.tokens if before else NO_TOKENS
             is_turn = turn.id is not None or kinds - {"told", "unshown"}
             self.tip = CodexTurn(
                 before=before,
@@ -157,7 +153,6 @@ class Scan:
                 selected_tools=turn.selected_tools,
                 extents=tuple(turn.extents),
                 prompts=turn.prompts + (before.prompts if before else 0),
-                tokens=tokens_from(*turn.usage.value) if turn.usage else tokens,
                 is_cut=is_cut,
             )
         self._turn = self._next_turn()

@@ -49,19 +49,31 @@ class Extent(NamedTuple):
 class CodexTurn(SourceTurn):
     extents: tuple[Extent, ...]  # several if a fork was cut inside the turn
     prompts: int  # in the history, up to its end
-    tokens: TokensUsed  # at its end
     is_cut: bool  # it has a start and no end
 
     def drafts(self, reader: Reader) -> list[Draft]:
-        events = [event for extent in self.extents for event in extent.events(reader)]
+        events = self._events(reader)
         began = next((e for e in events if e.kind == "started"), self.extents[0]).at_ms
         recording = Recording(self.id, began, self.cwd)
         recording.shown_calls = {actions.call_id(*e.value) for e in events if e.kind == "action"}
-        tokens = self.before.tokens if isinstance(self.before, CodexTurn) else NO_TOKENS
+        compacts = any(event.kind == "compacted" for event in events)
+        tokens = self._tokens_before(reader) if compacts else NO_TOKENS
         return _Translation(recording, reader, events, tokens).drafts(is_cut=self.is_cut)
 
+    def _events(self, reader: Reader) -> list[Event]:
+        return [event for extent in self.extents for event in extent.events(reader)]
 
-def tokens_from(last: JsonObject, total: JsonObject) -> TokensUsed:
+    def _tokens_before(self, reader: Reader) -> TokensUsed:
+        turn = self.before
+        while isinstance(turn, CodexTurn):
+            for event in reversed(turn._events(reader)):
+                if event.kind in ("tokens", "compacted"):
+                    return _tokens(*event.value) if event.kind == "tokens" else NO_TOKENS
+            turn = turn.before
+        return NO_TOKENS
+
+
+def _tokens(last: JsonObject, total: JsonObject) -> TokensUsed:
     return TokensUsed(_usage(last), _usage(total))
 
 
@@ -118,7 +130,7 @@ class _Translation:
                 out.add(Context(result))
             case "action":
                 out.show(actions.action(out, self._reader, *value))
-            case "tokens" if (tokens := tokens_from(*value)) != self._tokens:
+            case "tokens" if (tokens := _tokens(*value)) != self._tokens:
                 self._tokens = tokens
                 out.add(tokens)
             case "compacted":
