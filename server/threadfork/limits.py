@@ -15,6 +15,9 @@ OUTBOX_BYTES = 4 * MIB  # queued for a client before the server waits for it
 SHUTDOWN_FLUSH_SECONDS = 1.5  # clients kill a server two seconds after asking it to stop
 WORKER_ATTEMPTS = 200
 WORKER_RETRY_SECONDS = 0.05
+BULK_BATCH = 50  # turns that are encoded at once; with more, a worker does it
+JOINED_BYTES = 1 * MIB  # messages that wait are joined for one write, up to this size each
+PIPE_BYTES = 1 * MIB  # a long history leaves sooner through a wide pipe
 PAGE_DEFAULT = 25
 PAGE_MAX = 1000
 

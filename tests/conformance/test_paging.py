@@ -126,3 +126,19 @@ def test_a_search_term_is_plain_text_found_in_a_name_or_an_inherited_preview(ser
     assert server.listed(searchTerm="STRASSE") == [fork]
     assert server.listed(searchTerm="it's") == server.listed(searchTerm="%") == [other]
     assert server.listed(searchTerm="_") == []
+
+
+@pytest.mark.extension
+def test_a_long_history_reads_whole_beside_a_page_of_it(server, model):
+    prompts = [*(f"{number}\u2028\0é" for number in range(55)), "x" * 600_000]
+    thread_id = server.start(*prompts)
+
+    resumed = server.call(
+        "thread/resume",
+        threadId=thread_id,
+        initialTurnsPage={"limit": 1000, "itemsView": "full", "sortDirection": "asc"},
+    )
+
+    assert texts_of(resumed["thread"]["turns"]) == dialogue(*prompts)
+    assert resumed["initialTurnsPage"]["data"] == resumed["thread"]["turns"]
+    assert not any("\u2028".encode() in line for line in server.raw_log if isinstance(line, bytes))

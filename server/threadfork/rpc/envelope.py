@@ -97,7 +97,11 @@ def parse(frame: Frame) -> Request | Answer | Rejected | None:
 
 
 def encode(message: JsonObject, *, tagged: bool) -> bytes:
-    data = jsontext.dumps({"jsonrpc": "2.0", **message} if tagged else message)
+    return wire_json({"jsonrpc": "2.0", **message} if tagged else message)
+
+
+def wire_json(value: object) -> bytes:
+    data = jsontext.dumps(value)
     if not data.isascii():
         for character, escape in _LINE_BREAKS:
             data = data.replace(character, escape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from threadfork import limits
 from threadfork.rpc.framing import Frame, LineSplitter
 from threadfork.rpc.stream import Stream
 
@@ -16,7 +17,15 @@ class LineTransport:
         return self._lines.feed(chunk) if chunk else self._lines.finish()
 
     async def send(self, messages: Sequence[bytes]) -> None:
-        await self._stream.write(b"\n".join([*messages, b""]))
+        small: list[bytes] = []
+        for message in messages:
+            if len(message) > limits.JOINED_BYTES:  # to copy it would stall the event loop
+                await self._stream.write(b"\n".join([*small, b""]))
+                await self._stream.write(message)
+                small = [b""]
+            else:
+                small.append(message)
+        await self._stream.write(b"\n".join([*small, b""]))
 
     def stop_receiving(self) -> None:
         self._stream.stop_reading()

@@ -3,6 +3,7 @@
 import anyio
 
 from threadfork.jsontext import JsonObject
+from threadfork.rpc.bulk import Bulk
 from threadfork.rpc.envelope import encode
 from threadfork.rpc.handshake import opted_out
 from threadfork.rpc.notifications import notification_for
@@ -62,6 +63,7 @@ class Call:
         self.client = client
         self.manager = manager
         self.held: list[bytes] = []
+        self.bulk: Bulk | None = None  # a part of its reply
 
     def hold(self, thread_id: str) -> None:
         self.client.hold(thread_id, self.held)

@@ -7,12 +7,14 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from anyio.abc import TaskGroup
 
 from threadfork import limits
+from threadfork.refusal import Refusal
 from threadfork.rpc import envelope
 from threadfork.rpc.dispatch import dispatch
 from threadfork.rpc.envelope import Answer, Rejected, Request
 from threadfork.rpc.outbox import Outbox
 from threadfork.rpc.peer import Call, Peer
 from threadfork.store.layout import thread_id_in
+from threadfork.threads.blocking import blocking
 from threadfork.threads.lanes import Lanes
 from threadfork.threads.manager import Manager
 from threadfork_protocol import methods
@@ -57,9 +59,12 @@ class Requests:
         async with self._in_order(_thread_named_in(request)):
             reply = await dispatch(call, request)
             try:
-                self._peer.reply(reply, tagged=self._peer.tagged)
-            except (TypeError, ValueError):
-                log.exception("the reply to %s is not JSON", request.method)
+                line = envelope.encode(reply, tagged=self._peer.tagged)
+                if call.bulk and "result" in reply:
+                    line = await blocking(call.bulk.fill, line)
+                self._outbox.put(line)
+            except (Refusal, TypeError, ValueError):
+                log.exception("the reply to %s cannot be encoded", request.method)
                 failed = Rejected(request.id, envelope.INTERNAL_ERROR, "Internal error", "internal")
                 self._peer.reply(failed.reply(), tagged=self._peer.tagged)
             self._peer.release(call.held)

@@ -1,9 +1,12 @@
 """The protocol over standard input and output."""
 
+import fcntl
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from threadfork import limits
 from threadfork.rpc.lines import LineTransport
 from threadfork.rpc.stream import Stream
 
@@ -18,6 +21,9 @@ def claim_stdio() -> Iterator[LineTransport]:
     was_blocking = {fd: os.get_blocking(fd) for fd in (reader, writer)}
     for fd in was_blocking:
         os.set_blocking(fd, False)
+    if sys.platform == "linux":
+        with suppress(OSError):  # it is no pipe, or the user's quota is spent
+            fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, limits.PIPE_BYTES)
     try:
         yield LineTransport(Stream(reader, writer))
     finally:

@@ -49,7 +49,7 @@ def status(value: Status) -> JsonObject:
     return _STATUSES[value]
 
 
-def thread(view: ThreadView, turns: Sequence[Turn] = (), holes: Sequence[Gap] = ()) -> JsonObject:
+def thread(view: ThreadView, holes: Sequence[Gap] = ()) -> JsonObject:
     info = view.info
     summary, header, settings = info.summary, info.summary.header, info.brief_settings
     git = summary.git_info
@@ -78,7 +78,7 @@ def thread(view: ThreadView, turns: Sequence[Turn] = (), holes: Sequence[Gap] = 
         "forkedFromId": header.forked_from_id,
         "forkedAtTurnId": header.forked_at_turn_id,
         "workspaceFork": workspace(view.workspace),
-        "turns": [turn(each, "full") for each in turns],
+        "turns": [],
         "historyGaps": gaps(holes),
     }
 

@@ -1,14 +1,19 @@
 """Reading a thread and its history."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from threadfork import limits
+from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc import cursors, inputs, views
+from threadfork.rpc.bulk import Bulk
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.store.pages import Anchor, PageQuery
 from threadfork.store.store import ThreadInfo
+from threadfork.threads.blocking import blocking
 from threadfork.threads.events import ThreadView
 from threadfork_protocol import methods
 from threadfork_protocol.history import (
@@ -17,6 +22,7 @@ from threadfork_protocol.history import (
     TurnsPageParams,
 )
 from threadfork_protocol.threads import ThreadReadParams
+from threadfork_protocol.turns import TurnItemsView
 
 
 @serves(methods.THREAD_READ)
@@ -54,7 +60,7 @@ async def thread(call: Call, view: ThreadView, *, with_turns: bool) -> JsonObjec
     if not with_turns:
         return views.thread(view)
     page = await call.manager.reader.turns(view.info.id, PageQuery())
-    return views.thread(view, page.entries, page.gaps)
+    return views.thread(view, page.gaps) | {"turns": await _turns(call, page.entries, "full")}
 
 
 async def turns_page(
@@ -64,7 +70,7 @@ async def turns_page(
     query = PageQuery(cursors.page_size(params.limit), params.sort_direction != "asc", anchor)
     page = await call.manager.reader.turns(thread_id, query)
     return {
-        "data": [views.turn(turn, params.items_view or "summary") for turn in page.entries],
+        "data": await _turns(call, page.entries, params.items_view or "summary"),
         **_cursors([(turn.id, None) for turn in page.entries], page.more),
         "historyGaps": views.gaps(page.gaps),
     }
@@ -75,6 +81,14 @@ def backwards_cursors(info: ThreadInfo) -> JsonObject:
     turn_id = info.summary.tally.last_turn_id
     cursor = turn_id and cursors.history_cursor(Anchor(turn_id, None, inclusive=True))
     return {"turnsBackwardsCursor": cursor, "itemsBackwardsCursor": cursor}
+
+
+async def _turns(call: Call, turns: Sequence[Turn], items_view: TurnItemsView) -> object:
+    shape = partial(views.turn, items_view=items_view)
+    if len(turns) <= limits.BULK_BATCH or call.bulk:
+        return list(map(shape, turns))
+    call.bulk = await blocking(lambda: Bulk(turns, shape))
+    return Bulk.PLACE
 
 
 async def _pageable(call: Call, given_id: str, method: str) -> str:
