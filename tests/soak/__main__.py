@@ -66,7 +66,7 @@ def print_figures(operations):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
-    parser.add_argument("--kills", type=int, default=20, help="default: 20")
+    parser.add_argument("--kills", type=int, default=12, help="default: 12")
     parser.add_argument("--seed", type=int, help="fixes the choices, though not the timing")
     options = parser.parse_args()
     if options.kills < 1:

@@ -25,6 +25,7 @@ WEIGHTS = {
     "read": 2,
 }
 CONTENDED = 6  # the newest threads, which get most of the work
+CROWD = 300  # threads, past which more are deleted, so that a long run keeps its pace
 IMAGES = 8  # so few that one thread's delete meets another's use of the same blob
 KEPT = "before restore"
 
@@ -44,6 +45,9 @@ class Window:
         (kind,) = self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))
         if kind == "start" or len(threads) < CONTENDED // 2:
             self.start()
+        elif len(threads) > CROWD and self.random.random() < 0.3:
+            if self.read(thread_id := self.random.choice(threads)):
+                self.delete(thread_id)
         else:
             among = threads[-CONTENDED:] if self.random.random() < 0.8 else threads
             getattr(self, kind)(thread_id := self.random.choice(among))
