@@ -5,22 +5,39 @@ RUNNABLE := $(VENV)/runnable
 INSTALLED := $(VENV)/installed
 CLIENTS := .cache/interop/installed
 CODEX := tests/interop/node_modules/.bin/codex
+NATIVE_CODEX := tests/interop/node_modules/@openai/codex-linux-*/vendor/*/bin/codex
 SOCKET_FAULTS := tests/faults/test_sockets.py
 LOOPBACK_ONLY := tests/support/loopback_only.sh
 
-.PHONY: demo test conformance test-interop test-live lint format schemas check-wheel bench clean
+.PHONY: demo test conformance test-faults test-clients test-interop test-vscode test-live soak fuzz
+.PHONY: lint format schemas vsix check-wheel bench clean
 
-demo: $(RUNNABLE)  ## Fork, archive, restart and go on, in a scratch home
+demo: $(RUNNABLE)  ## Forks of a conversation and of its files, in a scratch home
 	@$(BIN)/python clients/python/examples/demo.py
 
-test: $(INSTALLED)  ## All but the slow suites; `make conformance` has the rest of the wire
-	$(BIN)/pytest -q -n auto tests/unit tests/agent tests/faults --ignore=$(SOCKET_FAULTS) \
-	  tests/conformance/test_forks.py tests/conformance/test_wire.py
+test: $(INSTALLED)  ## Units, the agent and forks; the slower suites have targets of their own
+	$(BIN)/pytest -q -n auto tests/unit tests/agent tests/conformance/test_forks.py
 
 conformance: $(INSTALLED)  ## On each transport; SERVER=EXE drives another server
 	$(if $(SERVER),$(LOOPBACK_ONLY)) $(BIN)/pytest -q -n auto tests/conformance \
 	  $(if $(SERVER),--server=$(SERVER),$(SOCKET_FAULTS)) \
 	  --transport stdio --transport ws --transport unix
+
+test-faults: $(INSTALLED)  ## Kills, power loss, full disks, damage and several servers
+	$(BIN)/pytest -q -n auto tests/faults --ignore=$(SOCKET_FAULTS)
+
+test-clients: $(INSTALLED)  ## The command line and the Python API
+	$(BIN)/pytest -q -n auto tests/clients
+
+test-vscode: $(INSTALLED)  ## The extension in code-server; needs Node, Chromium and micromamba
+	$(MAKE) -C clients/vscode test
+
+soak: $(INSTALLED)  ## Four servers on one home, killed again and again: [KILLS=n] [SEED=n]
+	$(BIN)/python -m tests.soak --kills $(or $(KILLS),1000) $(if $(SEED),--seed $(SEED))
+
+fuzz: $(INSTALLED)  ## Our parsers, under atheris
+	$(BIN)/pip install -q atheris
+	$(BIN)/python -m tests.fuzz
 
 test-interop: $(CLIENTS)  ## Real clients; needs Linux, Node and tmux
 	PYTHONPATH=.cache/interop/python $(LOOPBACK_ONLY) $(BIN)/pytest -q tests/interop \
@@ -42,16 +59,19 @@ format: $(INSTALLED)
 schemas: $(INSTALLED)  ## Refresh schemas/ and the tables in docs/protocol.md
 	$(BIN)/python -m threadfork_protocol.schemas
 
+vsix:  ## Build dist/threadfork.vsix; needs Node
+	$(MAKE) -C clients/vscode vsix
+
 check-wheel: $(INSTALLED)  ## Install from a wheel and from git, and use each outside the checkout
 	$(BIN)/pytest -q tests/packaging
 
-bench: $(INSTALLED)  ## Time an installed, byte-compiled copy
+bench: $(CLIENTS)  ## Time an installed, byte-compiled copy beside Codex: [SUITES='versus scale']
 	$(PYTHON) -m venv .cache/bench
 	.cache/bench/bin/pip install -q .
-	.cache/bench/bin/python benchmarks/fork_cost.py
+	.cache/bench/bin/python -m benchmarks --codex $(NATIVE_CODEX) $(SUITES)
 
 clean:
-	rm -rf $(VENV) .cache dist tests/interop/node_modules
+	rm -rf $(VENV) .cache dist tests/interop/node_modules clients/vscode/node_modules
 
 $(RUNNABLE): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("threadfork needs Python 3.11 or newer; try make PYTHON=python3.11")'

@@ -32,7 +32,7 @@ def main() -> None:
     if options.codex and [name for _, name in socket.if_nameindex()] != ["lo"]:
         _start_again_offline()
     print(_setting(options.codex))
-    names = options.suites or list(SUITES)
+    names = options.suites or [*SUITES, *(() if options.only else SCRIPTS)]
     with _run(options) as run:
         measured = _measure(run, [name for name in names if name in SUITES], options.cpu)
     failed = [name for name in names if name in SCRIPTS and not _script_passes(name)]
@@ -54,7 +54,7 @@ def main() -> None:
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    choice = f"any of {', '.join(SUITES)} (the default is all), or of {', '.join(SCRIPTS)}"
+    choice = f"any of {', '.join([*SUITES, *SCRIPTS])} (the default is all)"
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=choice)
     parser.add_argument("--only", action="append", default=[], metavar="ROW", help="repeatable")
     parser.add_argument("--rounds", type=int, metavar="N", help="samples for each figure")

@@ -43,7 +43,7 @@ def dumps(value: object) -> bytes:
 def mend(value: Any) -> Any:
     """The value with surrogate pairs joined, and each lone surrogate replaced by U+FFFD."""
     if isinstance(value, str):
-        if _SURROGATE.search(value):
+        if not value.isascii() and _SURROGATE.search(value):
             return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return value
     if isinstance(value, dict):

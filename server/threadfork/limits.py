@@ -151,3 +151,72 @@ SOCKET_BACKLOG_BYTES = 256 * MIB  # behind, for a client that reads, but too slo
 SOCKET_LINGER_SECONDS = 0.5  # for a client to hang up after our last byte
 ACCEPT_RETRY_SECONDS = 0.5
 TOKEN_FILE_BYTES = 4 * KIB
+
+# Requests that are kept encoded
+ENCODED_BYTES = 64 * MIB  # of requests that are kept for the next ones, all families together
+ENCODED_FAMILIES = 64
+ENCODED_SECONDS = 900  # an older one goes when any request is made
+UPLOAD_PIECE_BYTES = 256 * KIB
+BURST_BYTES = 8 * KIB  # of a response at once; streams with more than this take turns
+
+# Workspaces and snapshots
+GIT_SECONDS = 900.0  # for one git process
+GIT_LOCK_MS = 5000  # that git waits for a ref which another process is writing
+GIT_ERROR_CHARS = 1000
+SNAPSHOT_FILE_BYTES = 10_000_000  # of an untracked file
+SNAPSHOT_LEFT_OUT = 20  # paths that one snapshot names
+SNAPSHOT_ATTEMPTS = 3  # files change while git reads them
+SNAPSHOTS_REMEMBERED = 256  # folders whose last tree is kept in memory
+STALE_INDEX_SECONDS = 86_400  # after which a private index is a crashed process's
+WORKSPACE_NAME_CHARS = 48
+WORKSPACE_NAME_NUMBERS = 1000  # suffixes that are tried before a random one
+WORKSPACE_INCLUDE_BYTES = 256 * KIB  # of `.worktreeinclude`
+WORKSPACE_PATHS_NAMED = 20  # in one message
+WORKSPACE_DIFF_BYTES = 4 * MIB
+WORKSPACE_CHANGES = 10_000  # files or conflicts that one reply lists
+
+# The doctor
+DOCTOR_PROBE_SECONDS = 10  # for the provider to answer, and for git
+DOCTOR_NAMED_AT_MOST = 5  # of the threads, lines or files in one message
+DOCTOR_DRAFT_SECONDS = 3600  # after which a draft that no lock covers is taken for a leftover
+
+# Import
+IMPORT_LINE_BYTES = 256 * MIB
+IMPORT_UNPACKED_BYTES = 16 * KIB * MIB  # of a compressed file
+IMPORT_HEAD_BYTES = 64 * KIB  # in which a conversation's first line must begin
+IMPORT_HEAD_LINES = 20  # that may stand before it
+IMPORT_OPEN_FILES = 4
+IMPORT_PROGRESS_BYTES = 1 * MIB  # read between two reports
+STAGED_SMALL_BYTES = 64 * KIB
+STAGED_INLINE_BYTES = 64 * KIB  # more than in a live turn: a file for each output is slow in bulk
+STAGED_UNSYNCED_BLOBS = 256
+STAGED_SYNCING_THREADS = 16  # a file system commits the syncs that wait together as one
+
+# Search of threads
+FIND_QUERY_CHARS = 1024
+FIND_QUERY_TRIGRAMS = 64  # asked of the index; the text of each candidate is checked in any case
+FIND_SHORT_WORDS = 4  # of one or two characters, that are asked of the index
+FIND_SHORT_WORD_HITS = 10_000  # past this, such a word is too common to narrow a search
+FIND_FEW_CANDIDATES = 100  # not worth narrowing further
+FIND_SNIPPET_BEFORE_CHARS = 48
+FIND_SNIPPET_AFTER_CHARS = 96
+FIND_STEP_SECONDS = 0.5  # of indexing, after which it is saved and a caller may give up
+FIND_BATCH_BYTES = 4 * MIB  # of one rollout, read at a time
+FIND_LOCK_SECONDS = 60.0
+
+# The command line
+CLI_CANDIDATES = 8  # threads named in the error for an ambiguous name
+CLI_COLUMN_CELLS = 36  # the narrowest column of `try`; more attempts go on in another row
+CLI_COMPARED_ANSWER_LINES = 30
+CLI_COMPARED_DIFF_LINES = 40
+CLI_COMPLETIONS = 200  # the most recent threads that the shell is offered
+CLI_OUTPUT_LINES = 6  # of a command's output or a patch, unless all is asked for
+CLI_PREVIEW_CELLS = 160
+CLI_PROMPT_BYTES = 32 * MIB  # from standard input
+CLI_RECAP_TURNS = 3  # shown when a chat goes on in a thread
+CLI_SHORT_ID_CHARS = 8
+CLI_SHOWN_PAGE = 100  # turns; the first are on the screen while the rest are read
+CLI_STATUS_SECONDS = 0.2  # between updates of the line that says what is going on
+CLI_TITLE_CELLS = 50
+CLI_TREE_DEPTH = 24  # levels of indentation
+CLI_TRY_FORKS = 16

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from tests.support.stores import add_turn, fork, opening, record, start, texts
 from tests.support.stores import closing as answer
+from threadfork import limits
 from threadfork.cli.main import main
 from threadfork.history.lines import decode, encode_note
 from threadfork.history.records import Named
@@ -21,7 +22,7 @@ from threadfork.ids import new_id
 from threadfork.store.cuts import AtTurn
 from threadfork.store.pages import PageQuery
 from threadfork.store.rollout import Rollout
-from threadfork.store.search import SearchQuery, limits, tables
+from threadfork.store.search import SearchQuery, tables
 from threadfork.store.search.words import fold, places, snippet
 from threadfork.store.store import Store
 from threadfork_protocol.library import ThreadSearchResult
@@ -73,7 +74,7 @@ def test_words_are_literal_substrings(store, text, terms, others):
 
 
 def test_a_short_word_is_found_even_if_too_common_to_look_up(store, monkeypatch):
-    monkeypatch.setattr(limits, "SHORT_WORD_HITS", 2)
+    monkeypatch.setattr(limits, "FIND_SHORT_WORD_HITS", 2)
     holders = {start(store, f"go {number}") for number in range(4)}
     start(store, "stay")
     assert found(store, "go") == holders
@@ -89,8 +90,8 @@ def test_a_snippet_shows_the_match_as_it_was_written(before, after):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_thread_is_found_by_exactly_what_a_reader_sees(store, monkeypatch, seed):
-    monkeypatch.setattr(limits, "BATCH_BYTES", 1000)
-    monkeypatch.setattr(limits, "STEP_SECONDS", seed % 2 * 60)
+    monkeypatch.setattr(limits, "FIND_BATCH_BYTES", 1000)
+    monkeypatch.setattr(limits, "FIND_STEP_SECONDS", seed % 2 * 60)
     dice, threads, words = random.Random(seed), [start(store, "w0.")], ["w0."]
     for step in range(1, 41):
         thread_id = dice.choice(threads)
@@ -154,7 +155,7 @@ def test_only_new_turns_are_read(store, monkeypatch):
 
 def test_indexing_that_was_given_up_goes_on_where_it_stopped(store, monkeypatch):
     threads = {start(store, "word") for _ in range(3)}
-    monkeypatch.setattr(limits, "STEP_SECONDS", 0)
+    monkeypatch.setattr(limits, "FIND_STEP_SECONDS", 0)
     reads = calls_of(monkeypatch, Rollout, "records")
     with pytest.raises(ZeroDivisionError):
         store.search.find(SearchQuery("word", 1), lambda: 1 / 0)
@@ -225,7 +226,7 @@ def test_search_works_where_its_files_cannot_be_opened(store):
 
 def test_several_stores_share_one_index(store, monkeypatch, caplog):
     threads = {start(store, "needle") for _ in range(10)}
-    monkeypatch.setattr(limits, "STEP_SECONDS", 0)
+    monkeypatch.setattr(limits, "FIND_STEP_SECONDS", 0)
     reads = calls_of(monkeypatch, Rollout, "records")
 
     def search(_):

@@ -1,17 +1,18 @@
 """What a check has to say."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Literal
 
-from threadfork.checkup import limits
+from threadfork import limits
+from threadfork.values import frozen
 
 Level = Literal["problem", "fixed", "note"]
 Track = Callable[[Collection[str], str], Iterable[str]]
 """Goes through the names, and shows how far the work with this title has come."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Finding:
     level: Level
     message: str
@@ -23,7 +24,7 @@ class Finding:
         return replace(self, level="fixed", advice=how, fixable=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Verdict:
     summary: str
     findings: Sequence[Finding] = field(default_factory=list)
@@ -39,5 +40,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def some(values: Sequence[object]) -> str:
-    rest = len(values) - limits.NAMED_AT_MOST
-    return ", ".join(map(str, values[: limits.NAMED_AT_MOST])) + f" and {rest:,} more" * (rest > 0)
+    rest = len(values) - limits.DOCTOR_NAMED_AT_MOST
+    return ", ".join(map(str, values[: limits.DOCTOR_NAMED_AT_MOST])) + f" and {rest:,} more" * (
+        rest > 0
+    )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from threadfork.checkup import limits
+from threadfork import limits
 from threadfork.checkup.findings import Finding, Verdict, counted, some
 from threadfork.checkup.rollouts import Survey
 from threadfork.checkup.snapshots import check_snapshots
@@ -66,7 +66,7 @@ def _drafts(store: Store) -> Iterator[Path]:
     for folder in (".", "inbox/*", "workspaces", "workspaces/pending"):
         for path in store.home.glob(f"{folder}/{disk.DRAFTS}"):
             with suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime > limits.DRAFT_SECONDS:
+                if time.time() - path.stat().st_mtime > limits.DOCTOR_DRAFT_SECONDS:
                     yield path
 
 

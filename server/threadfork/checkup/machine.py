@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import anyio
 
-from threadfork.checkup import limits
+from threadfork import limits
 from threadfork.checkup.findings import Finding, Level, Verdict
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
@@ -46,7 +46,10 @@ def check_git(config: Config | None) -> Verdict:
     advice = "Install git 2.38 or newer, for workspace forks and the snapshots of turns."
     try:
         said = subprocess.run(
-            ("git", "--version"), capture_output=True, timeout=limits.PROBE_SECONDS, check=True
+            ("git", "--version"),
+            capture_output=True,
+            timeout=limits.DOCTOR_PROBE_SECONDS,
+            check=True,
         ).stdout.decode(errors="replace")
     except (OSError, subprocess.SubprocessError) as error:
         chosen = config.workspaces.model_dump(exclude_unset=True) if config else {}

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from threadfork.checkup import limits
+from threadfork import limits
 from threadfork.checkup.findings import Finding, Verdict
 from threadfork.config.schema import ECHO, Config
 from threadfork.providers.endpoint import Endpoint, endpoint_for
@@ -42,7 +42,7 @@ def _probe(endpoint: Endpoint) -> Finding | None:
     url = url._replace(path=_ROUTE.sub("/models", url.path))
     headers = endpoint.headers | {"accept": "application/json"}
     try:
-        client = httpx2.Client(timeout=limits.PROBE_SECONDS)
+        client = httpx2.Client(timeout=limits.DOCTOR_PROBE_SECONDS)
     except (ImportError, OSError, ValueError) as error:  # its text may hold a proxy's password
         advice = "Check the *_PROXY and SSL_CERT_* environment variables."
         return Finding("problem", f"HTTP cannot start ({type(error).__name__})", advice)

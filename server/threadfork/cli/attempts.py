@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from threadfork.cli import limits, naming, transcript
+from threadfork import limits
+from threadfork.cli import naming, transcript
 from threadfork.cli.terminal import count, wants_colour
 from threadfork.cli.text import one_line
 from threadfork_client import EndedTurn, ThreadHandle
@@ -47,7 +48,7 @@ def compare(attempts: Sequence[Attempt]) -> None:
     console = Console(
         width=cells, force_terminal=coloured, color_system="standard" if coloured else None
     )
-    rows = -(-len(attempts) // max(1, cells // limits.COLUMN_CELLS))
+    rows = -(-len(attempts) // max(1, cells // limits.CLI_COLUMN_CELLS))
     abreast = -(-len(attempts) // rows)
     for first in range(0, len(attempts), abreast):
         some = attempts[first : first + abreast]
@@ -86,7 +87,7 @@ def _heading(attempt: Attempt) -> "Text":
 def _answer(attempt: Attempt) -> "Text":
     said = [(line, "") for line in transcript.lines_of(attempt.turn.text if attempt.turn else "")]
     problem = [(one_line(attempt.problem), "red")] if attempt.problem else []
-    return _text(problem + said, limits.COMPARED_ANSWER_LINES)
+    return _text(problem + said, limits.CLI_COMPARED_ANSWER_LINES)
 
 
 def _files(attempt: Attempt) -> "Text":
@@ -96,7 +97,7 @@ def _files(attempt: Attempt) -> "Text":
     files = attempt.changes.files
     total = f"{count(len(files), 'file')}, +{marks.count('+')} -{marks.count('-')}"
     named = [(click.unstyle(transcript.file_line(file)), "") for file in files]
-    return _text([(total, "bold"), *named], limits.COMPARED_DIFF_LINES)
+    return _text([(total, "bold"), *named], limits.CLI_COMPARED_DIFF_LINES)
 
 
 def _patch(attempt: Attempt) -> "Text":
@@ -106,7 +107,7 @@ def _patch(attempt: Attempt) -> "Text":
         else (line, transcript.diff_style(line))
         for line in _hunks(attempt)
     ]
-    return _text(lines, limits.COMPARED_DIFF_LINES)
+    return _text(lines, limits.CLI_COMPARED_DIFF_LINES)
 
 
 def _hunks(attempt: Attempt) -> list[str]:

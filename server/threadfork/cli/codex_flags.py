@@ -13,7 +13,7 @@ from threadfork.jsontext import JsonObject
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_GIVEN = "threadfork.codex_flags"
+GIVEN = "threadfork.codex_flags"
 _VALUES = {
     "model": "model",
     "profile": "profile",
@@ -81,7 +81,7 @@ def with_codex_flags(overrides: JsonObject) -> JsonObject:
     """As in Codex, `-c` beats the other flags, `--enable` beats it, and `--disable` beats all."""
     from threadfork.config.overrides import from_dotted, merged
 
-    given: Mapping[str, list[str]] = click.get_current_context().meta.get(_GIVEN, {})
+    given: Mapping[str, list[str]] = click.get_current_context().meta.get(GIVEN, {})
     settings: JsonObject = {}
     for name, implied in _SWITCHES.items():
         if name in given:
@@ -113,5 +113,5 @@ def _switch(*names: str) -> Callable[[F], F]:
 
 def _note(context: click.Context, option: click.Parameter, value: bool | tuple[str, ...]) -> None:
     if value:
-        values = context.meta.setdefault(_GIVEN, {}).setdefault(option.name, [])
+        values = context.meta.setdefault(GIVEN, {}).setdefault(option.name, [])
         values.extend(value if isinstance(value, tuple) else ())

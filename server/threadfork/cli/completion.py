@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
-from threadfork.cli import limits, naming
+from threadfork import limits
+from threadfork.cli import naming
 from threadfork.cli.serving import with_server
 from threadfork.cli.text import plain
 from threadfork_client import Client
@@ -54,7 +55,7 @@ def complete_thread(context: click.Context, _: click.Parameter, start: str) -> l
         for each in found
         for word in words_for(each, start)
     ]
-    return list({item.value: item for item in offered}.values())[: limits.COMPLETIONS]
+    return list({item.value: item for item in offered}.values())[: limits.CLI_COMPLETIONS]
 
 
 def words_for(thread: naming.Candidate, start: str) -> list[str]:

@@ -8,7 +8,8 @@ from typing import Unpack
 import click
 from pydantic.alias_generators import to_snake
 
-from threadfork.cli import limits, naming, running
+from threadfork import limits
+from threadfork.cli import naming, running
 from threadfork.cli.approving import echoing
 from threadfork.cli.following import TurnView, follow
 from threadfork.cli.reading import show_turns
@@ -59,7 +60,7 @@ class Conversation:
     async def introduce(self, *, recap: bool = False) -> None:
         info, opened = self.thread.info, self.thread.opened
         if recap:
-            await show_turns(self.client, self.thread, limits.RECAP_TURNS)
+            await show_turns(self.client, self.thread, limits.CLI_RECAP_TURNS)
             note("")
         facts = [one_line(info.model or "no model")]
         facts += [to_snake(opened.sandbox.type).replace("_", "-")] if opened else []

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from threadfork.cli.completion import complete_thread
 from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line, plain
 from threadfork.ids import is_uuid
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("thread")
+@click.argument("thread", shell_complete=complete_thread)
 @click.option(
     "-f",
     "--format",

@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager, suppress
 import anyio
 import click
 
-from threadfork.cli import limits, transcript
+from threadfork import limits
+from threadfork.cli import transcript
 from threadfork.cli.screen import screen
 from threadfork.cli.serving import task_group
 from threadfork.cli.terminal import clip, paint
@@ -47,7 +48,7 @@ class TurnView:
                 screen().lines(f"{paint('Retrying:', 'yellow')} {one_line(event.error.message)}")
             case tools.CommandExecutionOutputDeltaNotification() if event.delta.strip():
                 latest = transcript.output_lines(event.delta.strip().splitlines()[-1])
-                self.activity = f"Running: {clip(''.join(latest), limits.TITLE_CELLS)}"
+                self.activity = f"Running: {clip(''.join(latest), limits.CLI_TITLE_CELLS)}"
 
     def _begin(self, item: items.ThreadItem) -> None:
         match item:
@@ -115,9 +116,9 @@ async def attending(
     async def tick() -> None:
         began = anyio.current_time()
         while True:
-            await anyio.sleep(limits.STATUS_SECONDS)
+            await anyio.sleep(limits.CLI_STATUS_SECONDS)
             elapsed = anyio.current_time() - began
-            frame = _SPINNER[int(elapsed / limits.STATUS_SECONDS) % len(_SPINNER)]
+            frame = _SPINNER[int(elapsed / limits.CLI_STATUS_SECONDS) % len(_SPINNER)]
             screen().status(f"{frame} {activity()} ({int(elapsed)}s, Ctrl-C stops)")
 
     before = signal.getsignal(signal.SIGINT)

@@ -6,7 +6,8 @@ from typing import Any, Literal, TypeVar
 
 import click
 
-from threadfork.cli import limits, naming, transcript
+from threadfork import limits
+from threadfork.cli import naming, transcript
 from threadfork.cli.completion import thread_argument
 from threadfork.cli.reading import when
 from threadfork.cli.screen import screen
@@ -95,7 +96,7 @@ async def make_fork(
     if worktree and copy:
         raise click.UsageError("--worktree cannot be combined with --copy")
     if name is None and (taken := naming.own_name(parent.info.name)):  # or two would share it
-        stem = re.sub(r"-[0-9]+$", "", taken)[: limits.TITLE_CELLS]
+        stem = re.sub(r"-[0-9]+$", "", taken)[: limits.CLI_TITLE_CELLS]
         (name,) = await naming.free_names(client, stem, 1)
     child = await parent.fork(
         name,

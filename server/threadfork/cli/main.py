@@ -54,15 +54,13 @@ _COMMANDS = {name: place for section in _SECTIONS.values() for name, place in se
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in sorted(_COMMANDS) if self.get_command(ctx, name)]
+        return sorted(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
         module, name = _COMMANDS[cmd_name]
-        command: click.Command | None = getattr(
-            import_module(f"threadfork.cli.{module}"), name, None
-        )
+        command: click.Command = getattr(import_module(f"threadfork.cli.{module}"), name)
         return command
 
     def resolve_command(

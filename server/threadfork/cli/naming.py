@@ -3,24 +3,23 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
-from threadfork.cli import limits
+from threadfork import limits
 from threadfork.cli.failures import Failure
 from threadfork.cli.terminal import clip, count, paint
 from threadfork.cli.text import one_line
 from threadfork.ids import is_uuid
-from threadfork.limits import PAGE_MAX
+from threadfork.values import frozen
 from threadfork_client import Client, ThreadHandle, ThreadNotFound
 from threadfork_protocol import methods
 from threadfork_protocol.checkpoints import Checkpoint
 from threadfork_protocol.history import ThreadTurnsListParams
 from threadfork_protocol.threads import Thread
 
-_NUMBER = re.compile(rf"-?[0-9]{{1,{limits.SHORT_ID_CHARS - 1}}}")
+_NUMBER = re.compile(rf"-?[0-9]{{1,{limits.CLI_SHORT_ID_CHARS - 1}}}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Candidate:
     id: str
     name: str | None
@@ -29,12 +28,12 @@ class Candidate:
 
     @property
     def about(self) -> str:
-        return clip(self.name or self.preview, limits.TITLE_CELLS) + self.mark
+        return clip(self.name or self.preview, limits.CLI_TITLE_CELLS) + self.mark
 
 
 def short(full_id: str) -> str:
     """The end of a UUIDv7 is random. Its start is the time, which its neighbours share."""
-    return full_id[-limits.SHORT_ID_CHARS :] if is_uuid(full_id) else one_line(full_id)
+    return full_id[-limits.CLI_SHORT_ID_CHARS :] if is_uuid(full_id) else one_line(full_id)
 
 
 def shown_id(full_id: str) -> str:
@@ -49,7 +48,7 @@ def own_name(name: str | None) -> str | None:
 
 
 def mention(thread: Thread) -> str:
-    title = clip(thread.name or thread.preview, limits.TITLE_CELLS)
+    title = clip(thread.name or thread.preview, limits.CLI_TITLE_CELLS)
     return paint(short(thread.id), "yellow") + (f' "{title}"' if title else "")
 
 
@@ -95,7 +94,7 @@ def choose(given: str, candidates: Sequence[Candidate]) -> str:
         if len(found) == 1:
             return found[0].id
         if found:
-            named = [f"{short(each.id)} ({each.about})" for each in found[: limits.CANDIDATES]]
+            named = [f"{short(each.id)} ({each.about})" for each in found[: limits.CLI_CANDIDATES]]
             more = f" and {len(found) - len(named):,} more" if len(found) > len(named) else ""
             raise Failure(f"{given!r} fits {len(found):,} threads: {', '.join(named)}{more}")
     raise Failure(f"no thread has the name or id {given!r} (`threadfork list --all` shows them)")
@@ -103,7 +102,7 @@ def choose(given: str, candidates: Sequence[Candidate]) -> str:
 
 async def find_turn(client: Client, thread_id: str, given: str) -> str:
     params = ThreadTurnsListParams(
-        thread_id=thread_id, limit=PAGE_MAX, sort_direction="asc", items_view="notLoaded"
+        thread_id=thread_id, limit=limits.PAGE_MAX, sort_direction="asc", items_view="notLoaded"
     )
     pages = client.pages(methods.THREAD_TURNS_LIST, params)
     return _numbered("turn", given, [turn.id async for page in pages for turn in page.data])
@@ -125,8 +124,8 @@ def _numbered(noun: str, given: str, ids: Sequence[str]) -> str:
         return found[0]
     if not found:
         raise Failure(f"the thread has no {noun} with the id {given!r}")
-    named = ", ".join(map(short, found[: limits.CANDIDATES]))
-    more = ", …" * (len(found) > limits.CANDIDATES)
+    named = ", ".join(map(short, found[: limits.CLI_CANDIDATES]))
+    more = ", …" * (len(found) > limits.CLI_CANDIDATES)
     raise Failure(f"{given!r} fits {count(len(found), noun)}: {named}{more}")
 
 

@@ -8,7 +8,8 @@ from datetime import datetime
 
 import click
 
-from threadfork.cli import limits, naming, transcript
+from threadfork import limits
+from threadfork.cli import naming, transcript
 from threadfork.cli.completion import thread_argument
 from threadfork.cli.screen import screen
 from threadfork.cli.serving import served
@@ -138,7 +139,7 @@ async def _pages(
     params = ThreadTurnsListParams(
         thread_id=thread_id,
         items_view="full",
-        limit=min(last or limits.SHOWN_PAGE, limits.SHOWN_PAGE),
+        limit=min(last or limits.CLI_SHOWN_PAGE, limits.CLI_SHOWN_PAGE),
         sort_direction="desc" if last else "asc",
     )
     whole = ThreadTurnsListResponse(data=[])
@@ -163,7 +164,7 @@ def _row(thread: Thread, archived: bool) -> Sequence[str]:
     kind = "fork" if thread.forked_from_id else "thread"
     if (workspace := thread.workspace_fork) and workspace.status == "active":
         kind = "fork+files"
-    title = " · ".join(filter(None, (thread.name, clip(thread.preview, limits.PREVIEW_CELLS))))
+    title = " · ".join(filter(None, (thread.name, clip(thread.preview, limits.CLI_PREVIEW_CELLS))))
     return naming.shown_id(thread.id), when(thread.updated_at), kind + ",archived" * archived, title
 
 

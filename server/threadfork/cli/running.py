@@ -8,7 +8,8 @@ from typing import Any, TypeVar, Unpack
 
 import click
 
-from threadfork.cli import codex_flags, limits, naming
+from threadfork import limits
+from threadfork.cli import codex_flags, naming
 from threadfork.cli.approving import Approver
 from threadfork.cli.completion import complete_thread
 from threadfork.cli.failures import Failure
@@ -40,9 +41,9 @@ def thread_options(command: F) -> F:
 def read_prompt(_: click.Context, __: click.Parameter, prompt: str | None) -> str | None:
     if prompt == "-" and not click.get_current_context().resilient_parsing:
         with ctrl_c_raises():
-            data = sys.stdin.buffer.read(limits.PROMPT_BYTES + 1) if sys.stdin else b""
-        if len(data) > limits.PROMPT_BYTES:
-            raise click.BadParameter(f"standard input is over {limits.PROMPT_BYTES >> 20} MiB")
+            data = sys.stdin.buffer.read(limits.CLI_PROMPT_BYTES + 1) if sys.stdin else b""
+        if len(data) > limits.CLI_PROMPT_BYTES:
+            raise click.BadParameter(f"standard input is over {limits.CLI_PROMPT_BYTES >> 20} MiB")
         prompt = plain_text(data).strip("\n")
     if prompt is not None and not prompt.strip():
         raise click.BadParameter("it is empty")

@@ -84,7 +84,7 @@ def failure_of(error: ThreadforkError) -> Failure:
 
 def flag(name: str) -> list[str]:
     """The values of one of Codex's flags, on either side of the command's name."""
-    values: list[str] = click.get_current_context().meta.get(codex_flags._GIVEN, {}).get(name, [])
+    values: list[str] = click.get_current_context().meta.get(codex_flags.GIVEN, {}).get(name, [])
     return values
 
 

@@ -1,7 +1,6 @@
 """The commands of a chat."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from difflib import get_close_matches
 
 import click
@@ -14,11 +13,12 @@ from threadfork.cli.models import model_settings
 from threadfork.cli.reading import show_turns
 from threadfork.cli.serving import settings
 from threadfork.cli.terminal import hint, note, paint, say
+from threadfork.values import frozen
 
 Action = Callable[[Conversation, str], Awaitable[None]]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Command:
     usage: str  # in brackets if it may be left out
     summary: str

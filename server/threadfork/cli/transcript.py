@@ -8,7 +8,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from threadfork.cli import limits
+from threadfork import limits
 from threadfork.cli.naming import own_name, shown_id
 from threadfork.cli.terminal import clip, count, paint, width
 from threadfork.cli.text import one_line, plain
@@ -97,7 +97,7 @@ def change_lines(changes: Sequence[actions.FileUpdateChange], cwd: str, *, full:
         shown.append(f"{verb} {_relative(change.path, cwd)}{moved}")
         mark = {"add": "+", "delete": "-"}.get(change.kind.type, "")  # these hold the file's text
         diff = [mark + line for line in lines_of(change.diff)]
-        kept = diff if full else diff[: 2 * limits.OUTPUT_LINES]
+        kept = diff if full else diff[: 2 * limits.CLI_OUTPUT_LINES]
         shown += [f"  {paint(line, diff_style(line))}" for line in kept]
         if len(kept) < len(diff):
             shown.append(paint(f"  … {count(len(diff) - len(kept), 'more line')}", "dim"))
@@ -125,7 +125,7 @@ def tree_lines(family: Sequence[ThreadTreeNode], current: str) -> Iterator[str]:
         parent = nodes.get(node.forked_from_id or "")
         mark = paint("*", "green") if node.id == current else " "
         yield f"{mark} {paint(lead, 'dim')}{_node_text(node, parent)}"
-        indent = indent[-3 * limits.TREE_DEPTH :]
+        indent = indent[-3 * limits.CLI_TREE_DEPTH :]
         for place, child in enumerate(reversed(children[node.id])):
             branch, below = ("├─ ", "│  ") if place else ("└─ ", "   ")
             stack.append((child, indent + branch, indent + below))
@@ -141,7 +141,7 @@ def _node_text(node: ThreadTreeNode, parent: ThreadTreeNode | None) -> str:
         facts.append("own files" + f" {workspace.status}" * (workspace.status != "active"))
     parts = [
         paint(shown_id(node.id), "yellow"),
-        clip(title, limits.TITLE_CELLS) * (not node.deleted),
+        clip(title, limits.CLI_TITLE_CELLS) * (not node.deleted),
     ]
     return "  ".join(filter(None, [*parts, paint(", ".join(facts), "dim")]))
 
@@ -170,7 +170,7 @@ def _result_text(item: actions.McpToolCallItem | actions.DynamicToolCallItem) ->
 
 
 def _gutter(lines: list[str], full: bool) -> list[str]:
-    if not full and (hidden := len(lines) - limits.OUTPUT_LINES) > 1:
+    if not full and (hidden := len(lines) - limits.CLI_OUTPUT_LINES) > 1:
         lines = [f"… {count(hidden, 'earlier line')}", *lines[hidden:]]
     cut = (line if full or len(line) <= 400 else f"{line[:400]}…" for line in lines)
     return [paint(f"  │ {line}", "dim") for line in cut]

@@ -4,7 +4,8 @@ from collections import Counter
 
 import click
 
-from threadfork.cli import codex_flags, limits, naming, running
+from threadfork import limits
+from threadfork.cli import codex_flags, naming, running
 from threadfork.cli.approving import Approver
 from threadfork.cli.attempts import Attempt, compare
 from threadfork.cli.failures import Failure
@@ -32,7 +33,7 @@ _USUAL_FORKS = 3
     "-n",
     "--forks",
     metavar="N",
-    type=click.IntRange(1, limits.TRY_FORKS),
+    type=click.IntRange(1, limits.CLI_TRY_FORKS),
     help=f"How many [default: one for each of several models, else {_USUAL_FORKS}].",
 )
 @click.option(
@@ -73,7 +74,7 @@ async def try_(
         raise click.UsageError(f"{count(forks, 'fork')} cannot try {len(models)} models")
     parent = await running.chosen_thread(client, given, last)
     if parent is None:
-        parent = await client.start(clip(prompt, limits.TITLE_CELLS), **fresh_settings())
+        parent = await client.start(clip(prompt, limits.CLI_TITLE_CELLS), **fresh_settings())
         screen().hushed = parent.id  # its forks are meant to start empty
     choices = [await model_settings(client, parent.info, model) for model in models] or [{}]
     labels: dict[str, str] = {}
@@ -86,7 +87,7 @@ async def try_(
         chosen = settings() | choices[place % len(choices)]
         screen().status(f"Making {label}")
         attempts.append(Attempt(label, fork := await _fork(parent, label, copy, chosen)))
-        labels[fork.id] = clip(label, limits.TITLE_CELLS)
+        labels[fork.id] = clip(label, limits.CLI_TITLE_CELLS)
 
     await _run_all(attempts, running.with_images(prompt))
     if as_json:

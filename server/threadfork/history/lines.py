@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from hashlib import sha256
 
 from threadfork import jsontext
@@ -87,9 +88,13 @@ def blobs_in(line: bytes) -> list[str]:
 
 def _envelope(value: Body | Note, at_ms: int) -> JsonObject:
     kind, payload = to_payload(value)
-    moment = datetime.fromtimestamp(at_ms // 1000, UTC)
-    timestamp = f"{moment:%Y-%m-%dT%H:%M:%S}.{at_ms % 1000:03}Z"
+    timestamp = f"{_second(at_ms // 1000)}.{at_ms % 1000:03}Z"
     return {"timestamp": timestamp, "type": kind, "payload": payload}
+
+
+@lru_cache(maxsize=1)
+def _second(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()[:19]
 
 
 def _seal(value: JsonObject) -> tuple[bytes, str]:

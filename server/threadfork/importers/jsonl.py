@@ -9,8 +9,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from threadfork import jsontext
-from threadfork.importers import limits, unpacking
+from threadfork import jsontext, limits
+from threadfork.importers import unpacking
 from threadfork.jsontext import JsonObject
 
 Line = tuple[int, int, JsonObject]
@@ -37,12 +37,12 @@ class Reader:
     ) -> Iterator[Line]:
         file = self._open(path)
         file.seek(start)
-        while (end is None or start < end) and (line := file.readline(limits.LINE_BYTES)):
+        while (end is None or start < end) and (line := file.readline(limits.IMPORT_LINE_BYTES)):
             size = len(line)
-            if size == limits.LINE_BYTES:
+            if size == limits.IMPORT_LINE_BYTES:
                 raise unpacking.line_too_long()
             self._unreported += size
-            if self._unreported > limits.PROGRESS_BYTES:
+            if self._unreported > limits.IMPORT_PROGRESS_BYTES:
                 self._on_read(self._unreported)
                 self._unreported = 0
             try:
@@ -59,7 +59,7 @@ class Reader:
 
     def _open(self, path: Path) -> BinaryIO:
         file = self._files[path] = self._files.pop(path) if path in self._files else _seekable(path)
-        if len(self._files) > limits.OPEN_FILES:
+        if len(self._files) > limits.IMPORT_OPEN_FILES:
             self._files.pop(next(iter(self._files))).close()
         return file
 
@@ -70,7 +70,7 @@ def opening(file: BinaryIO) -> Iterator[JsonObject]:
     head = next(chunks, b"")
     if b'"type"' in head or b'"timestamp"' in head:
         lines = (line for line in unpacking.split(chain([head], chunks)) if line.strip(_PADDING))
-        for line in islice(lines, limits.HEAD_LINES):
+        for line in islice(lines, limits.IMPORT_HEAD_LINES):
             if (value := _salvaged(line, None)) is not None:
                 yield value
 
@@ -99,8 +99,8 @@ def _salvaged(line: bytes, damage: Counter[str] | None) -> JsonObject | None:
 def _seekable(path: Path) -> BinaryIO:
     """The file itself, or its unpacked text in a temporary file that has no name."""
     with ExitStack() as on_failure:
-        file = on_failure.enter_context(path.open("rb", buffering=limits.HEAD_BYTES))
-        if unpacking.is_plain(file.read(limits.HEAD_BYTES)):
+        file = on_failure.enter_context(path.open("rb", buffering=limits.IMPORT_HEAD_BYTES))
+        if unpacking.is_plain(file.read(limits.IMPORT_HEAD_BYTES)):
             on_failure.pop_all()
             return file
         file.seek(0)

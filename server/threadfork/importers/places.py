@@ -4,7 +4,7 @@ An import ends each write with two `origin` notes: the keys of the turns that it
 `Receipt`. So the files are the truth here too.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import NamedTuple
 
 from threadfork.history.lines import decode
@@ -16,11 +16,12 @@ from threadfork.importers.stored import StoredHistory
 from threadfork.store.cuts import Cut
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
+from threadfork.values import frozen
 
 _NOTE_HEAD_BYTES = 80  # in which a line's type stands
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Receipt:
     """The source as it was last imported into a thread."""
 

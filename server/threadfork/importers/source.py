@@ -10,6 +10,7 @@ from pathlib import Path
 
 from threadfork.history.records import Draft, GitInfo
 from threadfork.importers.jsonl import Reader
+from threadfork.values import frozen
 
 
 @dataclass(slots=True, eq=False, repr=False, kw_only=True)
@@ -26,7 +27,7 @@ class SourceTurn:
         raise NotImplementedError
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Conversation:
     tip: SourceTurn | None
     updated_at_ms: int

@@ -6,8 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import BinaryIO
 
-from threadfork.importers import limits
-from threadfork.limits import MIB
+from threadfork import limits
 from threadfork.refusal import Refusal
 
 _ZSTD = b"\x28\xb5\x2f\xfd"
@@ -29,7 +28,7 @@ def is_plain(head: bytes) -> bool:
 
 
 def unpacked(file: BinaryIO) -> Iterator[bytes]:
-    chunks: Iterator[bytes] = iter(partial(file.read, limits.HEAD_BYTES), b"")
+    chunks: Iterator[bytes] = iter(partial(file.read, limits.IMPORT_HEAD_BYTES), b"")
     head = next(chunks, b"")
     if head.startswith(_ZSTD):
         file.seek(0)
@@ -51,13 +50,13 @@ def split(chunks: Iterable[bytes]) -> Iterator[bytes]:
             yield bytes(unfinished) + line
             unfinished.clear()
         unfinished += rest
-        if len(unfinished) > limits.LINE_BYTES:
+        if len(unfinished) > limits.IMPORT_LINE_BYTES:
             raise line_too_long()
     yield bytes(unfinished)
 
 
 def line_too_long() -> Refusal:
-    return bad_source(f"it has a line of over {limits.LINE_BYTES // MIB} MiB")
+    return bad_source(f"it has a line of over {limits.IMPORT_LINE_BYTES // limits.MIB} MiB")
 
 
 def _encoding(head: bytes) -> str | None:
@@ -85,8 +84,8 @@ def _decompressed(file: BinaryIO) -> Iterator[bytes]:
             chunk = frame.decompress(data)
         except zstandard.ZstdError as error:
             raise bad_source(f"its zstd compression is damaged ({error})") from None
-        if (size := size + len(chunk)) > limits.UNPACKED_BYTES:
-            raise bad_source(f"it unpacks to over {limits.UNPACKED_BYTES // MIB} MiB")
+        if (size := size + len(chunk)) > limits.IMPORT_UNPACKED_BYTES:
+            raise bad_source(f"it unpacks to over {limits.IMPORT_UNPACKED_BYTES // limits.MIB} MiB")
         if chunk:
             yield chunk
     if not frame.eof:

@@ -11,8 +11,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from orjson import Fragment
 
-from threadfork import jsontext
-from threadfork.providers import limits
+from threadfork import jsontext, limits
 
 T = TypeVar("T")
 Sources = TypeVarTuple("Sources")

@@ -11,7 +11,6 @@ from threadfork import jsontext, limits
 from threadfork.jsontext import JsonObject
 from threadfork.providers.endpoint import Endpoint
 from threadfork.providers.faults import http_error
-from threadfork.providers.limits import BURST_BYTES, UPLOAD_PIECE_BYTES
 from threadfork.providers.model import ModelError
 from threadfork.providers.reader import CLOSED, DONE
 from threadfork.providers.sse import EventTooLarge, SseParser
@@ -68,8 +67,8 @@ class _Upload:
         self.data = data
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        for start in range(0, len(self.data), UPLOAD_PIECE_BYTES):
-            yield self.data[start : start + UPLOAD_PIECE_BYTES]
+        for start in range(0, len(self.data), limits.UPLOAD_PIECE_BYTES):
+            yield self.data[start : start + limits.UPLOAD_PIECE_BYTES]
 
 
 @cache
@@ -84,7 +83,7 @@ async def _read_events(
     try:
         with anyio.CancelScope() as scope:
             async for chunk in response.aiter_bytes():
-                if len(chunk) > BURST_BYTES:
+                if len(chunk) > limits.BURST_BYTES:
                     # One burst for each round of the event loop, so that requests get theirs.
                     async with turnstile:
                         await anyio.lowlevel.checkpoint()

@@ -14,11 +14,6 @@ from threadfork.store import disk
 from threadfork.store.blobs import Blobs
 from threadfork.store.catalog import Catalog
 
-_SMALL_BYTES = 64 * limits.KIB
-_INLINE_BYTES = 64 * limits.KIB  # more than in a live turn: a file for each output is slow in bulk
-_UNSYNCED_BLOBS = 256
-_SYNCING_THREADS = 16  # a file system commits the syncs that wait together as one
-
 
 class Staging:
     """Hold `locks.no_deletes`, and be the only writer of the path."""
@@ -37,7 +32,7 @@ class Staging:
             body, at_ms = draft.body, now_ms() if draft.at_ms is None else draft.at_ms
             line, digest = encode_record(body, at_ms, draft.turn_id, seq, prev)
             # Few records have anything to pack, and their lines show that sooner than they do.
-            is_large = len(line) > _INLINE_BYTES or type(body) is SettingsChanged
+            is_large = len(line) > limits.STAGED_INLINE_BYTES or type(body) is SettingsChanged
             if is_large or b"media_type" in line:
                 line, digest = encode_record(
                     self._blobs.pack(body), at_ms, draft.turn_id, seq, prev
@@ -58,7 +53,7 @@ class Staging:
         try:
             for piece in rest:
                 start += piece
-                if len(start) > _SMALL_BYTES:
+                if len(start) > limits.STAGED_SMALL_BYTES:
                     disk.create(self._catalog.home / path, chain([bytes(start)], rest))
                     return
             self._catalog.create(thread_id, path, bytes(start))
@@ -81,13 +76,13 @@ class _BatchedBlobs(Blobs):
             self._drafts[digest] = draft
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                 file.write(data)
-            if len(self._drafts) >= _UNSYNCED_BLOBS:
+            if len(self._drafts) >= limits.STAGED_UNSYNCED_BLOBS:
                 self.flush()
         return digest
 
     def flush(self) -> None:
         if self._drafts:
-            with ThreadPoolExecutor(_SYNCING_THREADS) as pool:
+            with ThreadPoolExecutor(limits.STAGED_SYNCING_THREADS) as pool:
                 list(pool.map(disk.sync_path, self._drafts.values()))
             for digest, draft in self._drafts.items():
                 draft.replace(self._folder / digest)

@@ -7,10 +7,10 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from threadfork.limits import RACY_FOLDER_NS
+from threadfork import limits
 from threadfork.refusal import Refusal
 from threadfork.values import frozen
-from threadfork.workspaces import included, indexes, limits
+from threadfork.workspaces import included, indexes
 from threadfork.workspaces.git import split
 from threadfork.workspaces.repository import Repository
 
@@ -112,7 +112,7 @@ def _fingerprint(version: str, survey: _Survey, began: int) -> bytes | None:
     """None if a change could hide: in a submodule, or in a file as recent as the clock's step."""
     lines = [version, *survey.gone, ""]
     for path, status in survey.present.items():
-        if stat.S_ISDIR(status.st_mode) or status.st_ctime_ns > began - RACY_FOLDER_NS:
+        if stat.S_ISDIR(status.st_mode) or status.st_ctime_ns > began - limits.RACY_FOLDER_NS:
             return None
         lines += (path, indexes.signature(status))
     return hashlib.sha256(os.fsencode("\0".join(lines))).digest()

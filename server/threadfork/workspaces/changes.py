@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sized
 from typing import Literal
 
+from threadfork import limits
 from threadfork.values import frozen
-from threadfork.workspaces import limits
 from threadfork.workspaces.workspace import Workspace
 
 ChangeStatus = Literal["added", "modified", "deleted", "renamed"]

@@ -3,9 +3,8 @@
 import os
 from pathlib import PurePosixPath
 
-from threadfork.limits import FILE_READ_BYTES
+from threadfork import limits
 from threadfork.refusal import Refusal
-from threadfork.workspaces import limits
 from threadfork.workspaces.changes import Diff, naming, too_many
 from threadfork.workspaces.ledger import Ledger
 
@@ -47,7 +46,7 @@ def base_file(ledger: Ledger, path: str) -> bytes | None:
     mode, kind, blob, size = entries[0].partition("\t")[0].split()
     if kind != "blob":
         return None
-    if int(size) > FILE_READ_BYTES:
-        raise Refusal("too-large", f"{name} was larger than {FILE_READ_BYTES:,} bytes")
+    if int(size) > limits.FILE_READ_BYTES:
+        raise Refusal("too-large", f"{name} was larger than {limits.FILE_READ_BYTES:,} bytes")
     how = ("blob",) if mode == "120000" else ("--filters", f"--path={name}")
     return git.run("cat-file", *how, blob).stdout

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from threadfork import limits
 from threadfork.refusal import Refusal
 from threadfork.values import frozen
-from threadfork.workspaces import limits
 
 _SETTINGS = {
     "core.hooksPath": os.devnull,

@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
+from threadfork import limits
 from threadfork.files.access import plain_text, read_bounded
-from threadfork.workspaces import copying, limits
+from threadfork.workspaces import copying
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.git import Git, joined, split
 from threadfork.workspaces.provider import Plan

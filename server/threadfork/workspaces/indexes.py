@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from threadfork.workspaces import limits
+from threadfork import limits
 from threadfork.workspaces.git import Git, joined
 from threadfork.workspaces.repository import Repository
 

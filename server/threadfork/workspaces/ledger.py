@@ -9,9 +9,10 @@ import stat
 from collections.abc import Collection
 from pathlib import Path
 
+from threadfork import limits
 from threadfork.refusal import Refusal
 from threadfork.values import frozen
-from threadfork.workspaces import copying, git, included, indexes, limits
+from threadfork.workspaces import copying, git, included, indexes
 from threadfork.workspaces.changes import Change, ChangeStatus
 from threadfork.workspaces.git import Git
 from threadfork.workspaces.listing import GITLINK, list_work

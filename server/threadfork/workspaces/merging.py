@@ -3,9 +3,10 @@
 import os
 from pathlib import Path
 
+from threadfork import limits
 from threadfork.refusal import Refusal
 from threadfork.values import frozen
-from threadfork.workspaces import copying, limits, swapping
+from threadfork.workspaces import copying, swapping
 from threadfork.workspaces.changes import Change, Merge, naming, too_many
 from threadfork.workspaces.comparing import UNREAD
 from threadfork.workspaces.git import joined, split

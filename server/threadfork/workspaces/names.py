@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from threadfork.workspaces import limits
+from threadfork import limits
 from threadfork.workspaces.git import Git
 
 _PREFIX = "threadfork"

@@ -4,9 +4,9 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from threadfork import limits
 from threadfork.files.access import refusing
 from threadfork.values import frozen
-from threadfork.workspaces import limits
 from threadfork.workspaces.git import without_files
 from threadfork.workspaces.repository import not_a_repository, repository_around
 

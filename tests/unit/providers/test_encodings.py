@@ -3,12 +3,12 @@ import weakref
 import pytest
 
 from tests.support.apis import LOOK, say
-from threadfork import jsontext
+from threadfork import jsontext, limits
 from threadfork.config.schema import ProviderConfig
 from threadfork.history.items import Message, ToolCall, ToolResult
 from threadfork.history.parts import Text
 from threadfork.history.settings import Settings
-from threadfork.providers import chat, limits, messages, responses
+from threadfork.providers import chat, messages, responses
 from threadfork.providers.encodings import LastRequests
 from threadfork.providers.endpoint import endpoint_for
 from threadfork.providers.model import ModelRequest

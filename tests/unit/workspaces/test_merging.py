@@ -17,7 +17,8 @@ from tests.unit.workspaces.projects import (
     refusal,
     write,
 )
-from threadfork.workspaces import limits, merging
+from threadfork import limits
+from threadfork.workspaces import merging
 from threadfork.workspaces.service import Change
 
 ODD_NAMES = ["line\nbreak", "-rf", "*.py", "[a].txt", ":(top)x", "a\tb", 'q"\\', "caf\udce9", "é "]

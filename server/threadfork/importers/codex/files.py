@@ -1,17 +1,18 @@
 """The first lines of a rollout, which say whose it is and what it inherits."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from threadfork.importers.values import count, ids_in_name, table, text, thread_id_for, time_ms
 from threadfork.jsontext import JsonObject
+from threadfork.values import frozen
 
 _EVERYTHING = 2**64 - 1
 _META_KEPT = ("id", "cwd", "git", "originator", "thread_source")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Paginated:
     """A `history_base`. Its offset no longer holds if the file's line endings were changed."""
 
@@ -20,7 +21,7 @@ class Paginated:
     offset: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Counted:
     """A `fork_reference`."""
 
@@ -29,7 +30,7 @@ class Counted:
     at_ms: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CodexFile:
     path: Path
     size: int

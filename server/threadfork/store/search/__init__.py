@@ -7,9 +7,10 @@ from functools import partial
 from itertools import islice
 from operator import attrgetter
 
+from threadfork import limits
 from threadfork.store.catalog import Catalog
 from threadfork.store.index import SortKey
-from threadfork.store.search import limits, tables
+from threadfork.store.search import tables
 from threadfork.store.search.entries import Entry, Reading, read_on
 from threadfork.store.search.file import SearchFile
 from threadfork.store.search.matching import Matcher
@@ -81,7 +82,7 @@ class Search:
 
     def _catch_up(self, connection: sqlite3.Connection, stamps: dict[str, FileStamp]) -> bool:
         """Take one step. False if there is more to do."""
-        deadline = time.monotonic() + limits.STEP_SECONDS
+        deadline = time.monotonic() + limits.FIND_STEP_SECONDS
         for thread_id in self._mirror.differing(stamps):
             while True:
                 if reading := self._catalog.reading(partial(self._read, thread_id, stamps)):

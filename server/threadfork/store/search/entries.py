@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from threadfork import limits
 from threadfork.history.items import AgentMessage, UserMessage
 from threadfork.history.parts import text_of
 from threadfork.history.records import ItemDone, Point, Record
 from threadfork.store import layout
 from threadfork.store.rollout import Rollout
-from threadfork.store.search import limits
 from threadfork.store.search.stamps import FileStamp
 
 NAME_SEQ = 0  # a name is kept as a turn before the first record, where no fork looks
@@ -77,7 +77,7 @@ def read_on(rollout: Rollout, stamp: FileStamp, known: Entry | None) -> Reading:
         elif messages := [each for each in map(_message, rollout.records(span)) if each]:
             turns.append(TurnText(span.first, span.turn_id, messages))
         last_seq, digest, size = span.last, span.digest, size + span.end - span.start
-        if size > limits.BATCH_BYTES:
+        if size > limits.FIND_BATCH_BYTES:
             break
     entry = Entry(
         tuple(links),

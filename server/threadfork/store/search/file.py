@@ -16,10 +16,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from threadfork.limits import INDEX_ATTEMPTS
+from threadfork import limits
 from threadfork.refusal import Refusal
 from threadfork.store.database import Database
-from threadfork.store.search import limits
 
 T = TypeVar("T")
 
@@ -58,7 +57,7 @@ class SearchFile:
                     result = self._transact(work)
                 except sqlite3.DatabaseError as error:
                     failures += 1
-                    if failures == INDEX_ATTEMPTS:
+                    if failures == limits.INDEX_ATTEMPTS:
                         raise
                     self._database.recover(error, generation, last_resort=failures > 1)
                 except BaseException:
@@ -137,7 +136,7 @@ class SearchFile:
 
 
 def _lock(fd: int) -> None:
-    deadline = time.monotonic() + limits.LOCK_SECONDS
+    deadline = time.monotonic() + limits.FIND_LOCK_SECONDS
     while True:
         with suppress(BlockingIOError):
             return fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -5,9 +5,8 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from threadfork import jsontext
+from threadfork import jsontext, limits
 from threadfork.history.records import Point
-from threadfork.store.search import limits
 from threadfork.store.search.entries import Entry, Link, Message, TurnText
 from threadfork.store.search.words import fold
 
@@ -59,15 +58,15 @@ def turn_at(connection: sqlite3.Connection, row: int) -> TurnText:
 def candidates(connection: sqlite3.Connection, words: Sequence[str]) -> set[int] | None:
     """The rows of all turns that hold the words, and of a few that do not. None: any row."""
     rows = None
-    if trigrams := list(dict.fromkeys(_trigrams(words)))[: limits.QUERY_TRIGRAMS]:
+    if trigrams := list(dict.fromkeys(_trigrams(words)))[: limits.FIND_QUERY_TRIGRAMS]:
         quoted = " ".join('"' + each.replace('"', '""') + '"' for each in trigrams)
         rows = set(_ids(connection, "SELECT rowid AS id FROM grams WHERE grams MATCH ?", quoted))
-    for word in [word for word in words if len(word) < 3][: limits.SHORT_WORDS]:
-        if rows is not None and len(rows) <= limits.FEW_CANDIDATES:
+    for word in [word for word in words if len(word) < 3][: limits.FIND_SHORT_WORDS]:
+        if rows is not None and len(rows) <= limits.FIND_FEW_CANDIDATES:
             break
         sql = "SELECT doc AS id FROM gram_places WHERE term >= ? AND term <= ? LIMIT ?"
-        holders = _ids(connection, sql, word, word + "\U0010ffff" * 2, limits.SHORT_WORD_HITS)
-        if len(holders) < limits.SHORT_WORD_HITS:
+        holders = _ids(connection, sql, word, word + "\U0010ffff" * 2, limits.FIND_SHORT_WORD_HITS)
+        if len(holders) < limits.FIND_SHORT_WORD_HITS:
             rows = set(holders) if rows is None else rows.intersection(holders)
     return rows
 

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from threadfork import limits
 from threadfork.refusal import Refusal
-from threadfork.store.search import limits
 
 # Not every combining mark: in Japanese or Hindi, one makes another letter.
 _ACCENTS = re.compile("[\u0300-\u036f]")
@@ -21,8 +21,8 @@ def fold(text: str) -> str:
 
 def words_in(term: str) -> list[str]:
     """Folded, and each once."""
-    if len(term) > limits.QUERY_CHARS:
-        message = f"the words to search for may be {limits.QUERY_CHARS} characters at most"
+    if len(term) > limits.FIND_QUERY_CHARS:
+        message = f"the words to search for may be {limits.FIND_QUERY_CHARS} characters at most"
         raise Refusal("invalid-input", message)
     if not (words := fold(term).split()):
         raise Refusal("invalid-input", "thread/search requires a non-empty searchTerm")
@@ -42,7 +42,10 @@ def snippet(texts: Sequence[str], words: Sequence[str]) -> str:
     best = max(texts, key=lambda text: sum(map(fold(text).__contains__, words)))
     text = " ".join(best.split())
     start, end = next(iter(places(text, words)), (0, 0))
-    start, end = max(0, start - limits.SNIPPET_BEFORE_CHARS), end + limits.SNIPPET_AFTER_CHARS
+    start, end = (
+        max(0, start - limits.FIND_SNIPPET_BEFORE_CHARS),
+        end + limits.FIND_SNIPPET_AFTER_CHARS,
+    )
     return f"{'... ' if start else ''}{text[start:end].strip()}{' ...' if end < len(text) else ''}"
 
 
