@@ -21,6 +21,7 @@ SETTINGS = {
     "telemetry.telemetryLevel": "off",
     "window.autoDetectColorScheme": False,
     "workbench.colorTheme": "Dark Modern",
+    "workbench.hover.delay": 10**9,  # a hover would cover what a test clicks next
     "workbench.reduceMotion": "on",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",

@@ -11,7 +11,7 @@ from tests.support import model as mock
 from tests.support.servers import THREADFORK
 from tests.vscode import code_server
 from tests.vscode.code_server import PATIENCE
-from tests.vscode.window import SCREENSHOTS, Window
+from tests.vscode.window import Window
 
 expect.set_options(timeout=PATIENCE * 1000)
 
@@ -24,7 +24,9 @@ def extensions(tmp_path_factory):
 @pytest.fixture(scope="session")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=os.environ["CHROMIUM"])
+        yield playwright.chromium.launch(
+            executable_path=os.environ["CHROMIUM"], args=["--disable-gpu"]
+        )
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +47,7 @@ def executable(site):
 
 @pytest.fixture
 def open_window(request, site, executable, extensions, browser):
-    """Opens the site's project. How each window ended is kept in `SCREENSHOTS`."""
+    """Opens the site's project. How each window ended is kept as a screenshot."""
     with ExitStack() as stack:
         address = stack.enter_context(code_server.serving(site, extensions))
 
@@ -56,9 +58,10 @@ def open_window(request, site, executable, extensions, browser):
             context = stack.enter_context(browser.new_context(viewport=viewport, **context_options))
             context.set_default_timeout(PATIENCE * 1000)
             page = context.new_page()
-            stack.callback(page.screenshot, path=SCREENSHOTS / f"{request.node.name}.png")
+
             page.goto(f"{address}?folder={site.project}")
             window = Window(page)
+            stack.callback(window.photograph, request.node.name)
             window.show_threads()
             return window
 

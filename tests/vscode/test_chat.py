@@ -3,7 +3,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.model import closes, completed, delta, opens
+from tests.support.model import Status, closes, completed, delta, opens
 from tests.support.tooling import results, will_call
 from tests.vscode.projects import configure
 
@@ -55,16 +55,21 @@ def test_a_chat_streams_stops_and_changes_its_model(site, model, open_window):
     window.enter("unlisted-model")
     expect(picker).to_have_value("unlisted-model")
 
-    for stop in (chat.button("Stop").click, lambda: chat.box.press("Escape")):
-        model.stall("so far")
+    stops = {"by mouse": chat.button("Stop").click, "by key": lambda: chat.box.press("Escape")}
+    for how, stop in stops.items():
+        model.stall(how)
         chat.send("Go on")
-        expect(chat.turns.last).to_contain_text("so far")
-        expect(chat.turns.last).not_to_contain_text("Stopped")
+        expect(chat.answers.last).to_have_text(how)
         stop()
         expect(chat.turns.last).to_contain_text("Stopped")
         expect(chat.progress).to_be_empty()
     used = [seen.body["model"] for seen in model.requests]
     assert used == ["mock-model", "big-model", "unlisted-model", "unlisted-model"]
+
+    model.script(Status(400, {"error": {"message": "no such model"}}))
+    chat.send("Fail")
+    expect(chat.turns.last.get_by_role("alert")).to_contain_text("no such model")
+    window.expect_tree("Hello there, failed")
 
     chat.box.fill("a draft")
     expect(chat.button("Send")).to_be_enabled()
@@ -84,8 +89,10 @@ def test_commands_and_patches_wait_for_approval(site, model, open_window):
     approval = chat.frame.locator(".approval")
 
     will_call(model, "exec_command", {"cmd": FAILING})
-    will_call(model, "exec_command", {"cmd": "touch declined \u202e"})
+    will_call(model, "exec_command", {"cmd": "touch never \u202e"})
+    will_call(model, "update_plan", {"plan": [{"step": "Edit", "status": "in_progress"}]})
     will_call(model, "apply_patch", {"input": PATCH})
+    gate = model.stall("Nearly")
     model.reply("All done.")
     chat.send("Work")
     expect(approval.locator("pre")).to_have_text(FAILING)
@@ -93,20 +100,27 @@ def test_commands_and_patches_wait_for_approval(site, model, open_window):
     window.expect_tree("Work, needs approval")
     chat.button("Allow").press("Enter")
     expect(chat.frame.locator(".command .output")).to_have_text("42")
-    expect(chat.frame.locator(".command").first).to_contain_text("exit 3")
+    expect(chat.frame.locator(".command .bad")).to_have_text("exit 3")
 
-    expect(approval).to_contain_text(r"touch declined \u{202e}")
+    expect(approval).to_contain_text(r"touch never \u{202e}")
     window.close_tab("Work")
     chat = window.open("Work")
     approval = chat.frame.locator(".approval")
     chat.button("Decline").click()
-    expect(chat.frame.locator(".command").last).to_contain_text("declined")
+    expect(chat.frame.locator(".command .bad")).to_have_text(["exit 3", "declined"])
 
     expect(approval.locator(".diff .added")).to_have_text("+new")
     assert notes.read_text() == "old\n"
+    window.photograph("approval")
     chat.button("Allow").click()
+    expect(chat.answers).to_have_text("Nearly")
+    expect(chat.progress.locator(".step")).to_have_text("Edit")
+    chat.send("And hurry")
+    gate.set()
     chat.finishes("All done.")
     expect(chat.turns.locator(".change .summary")).to_have_text("notes.txt+1−1")  # noqa: RUF001
+    expect(chat.turns).to_have_count(1)
+    assert model.requests[-1].conversation[-1] == "And hurry"
     assert notes.read_text() == "new\n"
     assert [path.name for path in site.project.iterdir()] == ["notes.txt"]
     assert "42" in json.dumps(results(model.requests[-1])[0])

@@ -46,7 +46,9 @@ def test_a_fork_at_a_turn_stands_under_its_parent_and_outlives_it(model, open_wi
     window.choose("plan C", "Archive")
     window.expect_tree("Root", "  plan C, archived")
     window.choose("Root", "Archive")
-    expect(window.rows.first).to_have_text("Archived")
+    window.expect_tree("Archived")
+    window.row("Archived").click()
+    window.expect_tree("Archived", "  Root, archived", "    plan C, archived")
     window.choose("Root", "Unarchive")
     window.expect_tree("Root", "  plan C, archived")
 
@@ -62,6 +64,7 @@ def test_a_compaction_shows_its_summary_and_can_be_branched_from(model, open_win
     expect(chat.frame.locator(".compaction")).to_contain_text("We discussed details.")
     expect(chat.progress).to_be_empty()
     chat.say("two")
+    window.photograph("compaction")
     assert long_answer not in model.requests[-1].conversation
 
     chat.button("Branch from before this").click()

@@ -55,4 +55,23 @@ def test_a_chat_goes_on_after_the_server_dies_and_after_a_reload(model, executab
     chat = window.chat("one")
     expect(chat.prompts).to_have_text(["one", "two", "three"])
     expect(chat.box).to_have_value("a draft")
-    chat.say("four")
+
+
+def test_missing_history_is_shown_and_can_be_given_up(site, model, open_window):
+    server = site.spawn()
+    parent = server.start("lost")
+    server.turn(server.fork(parent, name="orphan")["id"], "kept")
+    server.stop()
+    site.rollout(parent).unlink()
+    window = open_window()
+    chat = window.open("orphan")
+    expect(chat.prompts).to_have_text(["kept"])
+    expect(chat.frame.locator("main").get_by_role("alert")).to_contain_text(parent)
+
+    chat.type("more")
+    expect(chat.notice).to_be_visible()
+    expect(chat.box).to_have_value("more")
+    chat.button("Go on without it").click()
+    window.confirm("Go On")
+    expect(window.toasts).to_contain_text("takes messages again")
+    chat.say("more")

@@ -5,9 +5,13 @@ from playwright.sync_api import expect
 from tests.support.model import completed, says
 from tests.support.tooling import will_call
 from tests.vscode.projects import commit_files, configure
-from tests.vscode.window import SCREENSHOTS
 
 THEMES = {"dark": "Dark Modern", "light": "Light Modern", "contrast": "Dark High Contrast"}
+LOOKS = {
+    "workbench.statusBar.visible": False,
+    "workbench.tree.indent": 16,
+    "workbench.tree.renderIndentGuides": "always",
+}
 SOURCE = "from functools import cache\n\n@cache\ndef price(sku):\n    return fetch(sku)\n"
 CHECK = (
     "import unittest\n\nclass T(unittest.TestCase):\n    def test(self):\n        import prices\n"
@@ -54,7 +58,7 @@ def colour_of(element):
 
 def test_the_chat_follows_the_theme(site, model, open_window):
     prepare_threads(site, model)
-    window = open_window({"workbench.statusBar.visible": False}, size=(1000, 740))
+    window = open_window(LOOKS, size=(1200, 690))
     chat = window.open("Bounded LRU")
     will_call(model, "apply_patch", {"input": PATCH})
     will_call(model, "exec_command", {"cmd": "python3 -m unittest"})
@@ -69,5 +73,5 @@ def test_the_chat_follows_the_theme(site, model, open_window):
         expect(chat.answers.last).to_have_css("color", colour_of(workbench))
         seen.add(colour_of(workbench))
         window.page.mouse.move(0, 0)
-        window.page.screenshot(path=SCREENSHOTS / f"{name}.png")
+        window.photograph(name)
     assert len(seen) == len(THEMES)

@@ -35,9 +35,11 @@ def test_a_fork_with_files_is_compared_merged_opened_and_removed(site, server, o
     ):
         expect(diff.locator(f".editor.{side} .view-line", has_text=text)).to_have_count(1)
 
+    window.photograph("changes")
+
     fork = window.open("trial")
     fork.button("Merge back").click()
-    expect(window.toasts).to_contain_text("Nothing was merged. Both sides changed kept.")
+    expect(window.toasts).to_contain_text("Nothing was merged. These conflict: kept")
     (site.project / "kept").write_text("at the turn\n")
     window.choose("trial", "Merge Back…")
     expect(window.dialog).to_contain_text("deleted: dropped")

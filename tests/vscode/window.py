@@ -72,7 +72,7 @@ class Window:
         """The chat that is on screen, once it has that title."""
         if title:
             expect(self.page.locator(".tab.active")).to_have_text(title)
-        outer = self.page.locator("iframe.webview.ready:visible").content_frame
+        outer = self.page.locator("iframe.webview.ready:visible").first.content_frame
         chat = Chat(outer.locator("#active-frame").content_frame)
         if title:
             expect(chat.frame.locator("header h1")).to_have_text(title)
@@ -131,6 +131,9 @@ class Window:
         expect(choices).to_be_visible()
         self.page.locator(".quick-input-widget input").fill(prefix + label)
         choices.locator(".label-name").get_by_text(label, exact=True).first.click()
+
+    def photograph(self, name):
+        self.page.screenshot(path=SCREENSHOTS / f"{name}.png")
 
     def reload(self):
         with self.page.expect_event("load"):

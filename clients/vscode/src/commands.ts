@@ -8,7 +8,7 @@ import { complain } from "./dialogs";
 import { isRefusal } from "./server/connection";
 import type { Server } from "./server/server";
 import type { Catalog } from "./threads/catalog";
-import { erase, rename } from "./threads/editing";
+import { erase, rename, repair } from "./threads/editing";
 import { fork } from "./threads/forking";
 import { type Entry, readEntry } from "./threads/listing";
 import { pickFolder, pickThread } from "./threads/picking";
@@ -66,7 +66,7 @@ export function registerCommands(
     fork: onThread(any, (thread) => forkAtEnd(thread, false)),
     forkWithFiles: onThread(any, (thread) => forkAtEnd(thread, true)),
     compact: onThread(isCurrent, ({ id }) => chats.open(id).compact()),
-    repair: onThread(isCurrent, ({ id }) => call("thread/repair", { threadId: id })),
+    repair: onThread(isCurrent, (thread) => repair(call, thread)),
     rename: onThread(any, (thread) => rename(call, thread)),
     archive: onThread(isCurrent, ({ id }) => call("thread/archive", { threadId: id })),
     unarchive: onThread(isArchived, ({ id }) => call("thread/unarchive", { threadId: id })),

@@ -96,10 +96,8 @@ export function actionsFor(session: Session, { call, usages, open }: Surrounding
       const line = Math.max(0, Number(number) - 1);
       const selection = number ? new vscode.Range(line, 0, line, 0) : undefined;
       const uri = vscode.Uri.file(resolve(session.state.thread?.cwd ?? "/", path));
-      await vscode.window.showTextDocument(uri, {
-        selection,
-        viewColumn: vscode.ViewColumn.Beside,
-      });
+      const options = { selection, viewColumn: vscode.ViewColumn.Beside };
+      await vscode.commands.executeCommand("vscode.open", uri, options);
     },
   };
 }

@@ -4,7 +4,13 @@
  */
 
 import * as vscode from "vscode";
-import type { ApprovalDecision, RequestId, ServerNotification, ThreadStatus } from "@protocol";
+import type {
+  ApprovalDecision,
+  RequestId,
+  ServerNotification,
+  Thread,
+  ThreadStatus,
+} from "@protocol";
 import { messageOf } from "../dialogs";
 import { isRefusal } from "../server/connection";
 import type { Server, ServerState } from "../server/server";
@@ -86,7 +92,8 @@ export class Session {
   /** During a turn, the text steers it. */
   async send(text: string): Promise<void> {
     const isNew = !this.threadId;
-    const threadId = await this.subscribe();
+    const thread = await this.subscribe();
+    const threadId = thread.id;
     try {
       const input = [{ type: "text" as const, text }];
       await this.server.call("turn/start", { threadId, input, model: this.chosenModel });
@@ -98,11 +105,12 @@ export class Session {
       throw error;
     }
     this.chosenModel = undefined;
+    if (isNew) this.set({ thread, title: titleOf({ ...thread, preview: text }) });
     this.read().catch((error) => this.report(error));
   }
 
   async compact(): Promise<void> {
-    await this.server.call("thread/compact/start", { threadId: await this.subscribe() });
+    await this.server.call("thread/compact/start", { threadId: (await this.subscribe()).id });
   }
 
   chooseModel(model: string): void {
@@ -174,7 +182,7 @@ export class Session {
     this.set({ parentTitle: parent && titleOf(parent.thread) });
   }
 
-  private async subscribe(): Promise<string> {
+  private async subscribe(): Promise<Thread> {
     const { call } = this.server;
     const { thread } = this.threadId
       ? await call("thread/resume", { threadId: this.threadId, excludeTurns: true })
@@ -182,7 +190,7 @@ export class Session {
     this.threadId = thread.id;
     this.set({ subscribed: true });
     if (this.closed) this.release(thread.id);
-    return thread.id;
+    return thread;
   }
 
   private release(threadId: string): void {

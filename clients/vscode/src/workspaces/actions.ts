@@ -39,7 +39,7 @@ export async function merge(call: Call, thread: Thread): Promise<void> {
   }
   result.warnings.forEach((warning) => void warn(warning));
   if (result.status === "conflict") {
-    void warn(`Nothing was merged. Both sides changed ${some(result.conflicts).join(", ")}.`);
+    void warn(`Nothing was merged. These conflict: ${some(result.conflicts).join(", ")}`);
   } else {
     const count = result.files.length;
     void inform(`Merged ${count} ${count === 1 ? "file" : "files"} from "${titleOf(thread)}".`);
