@@ -58,7 +58,7 @@ def colour_of(element):
 
 def test_the_chat_follows_the_theme(site, model, open_window):
     prepare_threads(site, model)
-    window = open_window(LOOKS, size=(1200, 690))
+    window = open_window(LOOKS, size=(1200, 710))
     chat = window.open("Bounded LRU")
     will_call(model, "apply_patch", {"input": PATCH})
     will_call(model, "exec_command", {"cmd": "python3 -m unittest"})

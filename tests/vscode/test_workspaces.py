@@ -35,6 +35,7 @@ def test_a_fork_with_files_is_compared_merged_opened_and_removed(site, server, o
     ):
         expect(diff.locator(f".editor.{side} .view-line", has_text=text)).to_have_count(1)
 
+    expect(diff.locator(".status.renamed")).to_have_count(0)
     window.photograph("changes")
 
     fork = window.open("trial")

@@ -45,7 +45,8 @@ export interface ChatState {
   /** Null until the first message is sent. */
   thread: Thread | null;
   title: string;
-  parentTitle: string | null;
+  /** Null if the parent is gone, and absent until that is known. */
+  parentTitle?: string | null;
   archived: boolean;
   /** Whether this window hears the thread's turns. If not, a running turn is another window's. */
   subscribed: boolean;

@@ -38,7 +38,7 @@ export class Session {
   state: ChatState = {
     thread: null,
     title: "New thread",
-    parentTitle: null,
+
     archived: false,
     subscribed: false,
     models: [],

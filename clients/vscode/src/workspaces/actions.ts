@@ -18,7 +18,7 @@ export async function showChanges(call: Call, thread: Thread): Promise<void> {
   if (!files.length) return void inform(`"${titleOf(thread)}" has no changes to show.`);
   const sides = files.map(({ path, oldPath, status }) => {
     const now = vscode.Uri.file(join(root, path));
-    const before = status === "added" ? undefined : baseUri(thread.id, oldPath ?? path);
+    const before = status === "added" ? undefined : baseUri(thread.id, root, oldPath ?? path);
     return [now, before, status === "deleted" ? undefined : now];
   });
   await vscode.commands.executeCommand("vscode.changes", `Changes in ${titleOf(thread)}`, sides);

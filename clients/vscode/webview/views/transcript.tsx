@@ -106,7 +106,7 @@ function More({ label, load }: { label: string; load(): unknown }) {
   );
 }
 
-function ForkPoint({ parent }: { parent: string | null }) {
+function ForkPoint({ parent }: { parent: ChatState["parentTitle"] }) {
   return (
     <div class="fork-point">
       <Icon name="repo-forked" />
@@ -117,7 +117,7 @@ function ForkPoint({ parent }: { parent: string | null }) {
             {parent}
           </button>
         ) : (
-          "a deleted thread"
+          parent === null && "a thread that is gone"
         )}
       </span>
     </div>
