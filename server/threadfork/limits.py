@@ -13,6 +13,7 @@ JSON_DEPTH = 128
 REQUESTS_IN_FLIGHT = 1024
 OUTBOX_BYTES = 4 * MIB  # queued for a client before the server waits for it
 SHUTDOWN_FLUSH_SECONDS = 1.5  # clients kill a server two seconds after asking it to stop
+WORKER_STACK_BYTES = 1 * MIB  # forty workers of the usual 8 MiB would exhaust a memory cap
 WORKER_ATTEMPTS = 200
 WORKER_RETRY_SECONDS = 0.05
 BULK_BATCH = 50  # turns that are encoded at once; with more, a worker does it

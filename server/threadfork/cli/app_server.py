@@ -4,11 +4,13 @@ import gc
 import logging
 import signal
 import sys
+import threading
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import click
 
+from threadfork import limits
 from threadfork.cli import codex_flags
 from threadfork.cli.options import config_source, home_options
 from threadfork.cli.schemas import generate_json_schema, generate_ts
@@ -106,6 +108,7 @@ def _run(serve: Callable[..., Awaitable[None]], *args: object) -> None:
     import anyio
 
     # A worker that decodes a long history holds the event loop up for this long, at each step.
+    threading.stack_size(limits.WORKER_STACK_BYTES)
     sys.setswitchinterval(0.001)
     # A history is many objects and no cycle. By default it would be searched again and again.
     gc.set_threshold(20_000)
