@@ -107,8 +107,8 @@ def _serve(config: "ConfigSource", url: str, token: "Token | None") -> None:
 def _run(serve: Callable[..., Awaitable[None]], *args: object) -> None:
     import anyio
 
-    # A worker that decodes a long history holds the event loop up for this long, at each step.
     threading.stack_size(limits.WORKER_STACK_BYTES)
+    # A worker that decodes a long history holds the event loop up for this long, at each step.
     sys.setswitchinterval(0.001)
     # A history is many objects and no cycle. By default it would be searched again and again.
     gc.set_threshold(20_000)

@@ -78,6 +78,7 @@ class ConfigSource:
     home: Path
     flags: JsonObject
     _secret_variables: set[str] = field(default_factory=set)  # of every config that was loaded
+    _plain: dict[str, Config] = field(default_factory=dict)  # the last one with no request, by text
 
     @property
     def private_paths(self) -> tuple[Path, ...]:
@@ -104,8 +105,14 @@ class ConfigSource:
         return Layers(path, text, _parse(text, path), self.flags, request or {})
 
     def load(self, request: Mapping[str, Any] | None = None) -> Config:
-        config = self.layers(request).validated()
+        layers = self.layers(request)
+        if not request and (config := self._plain.get(layers.text)):
+            return config
+        config = layers.validated()
         self._secret_variables.update(config.secret_variables())
+        if not request:
+            self._plain.clear()
+            self._plain[layers.text] = config
         return config
 
 

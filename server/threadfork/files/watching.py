@@ -20,17 +20,8 @@ from threadfork.refusal import Refusal
 OnChange = Callable[[list[Path]], Awaitable[None]]
 
 
-async def watch(
-    path: Path,
-    on_active: Callable[[], None] | None,
-    on_change: OnChange,
-    tick_ms: int = limits.WATCH_STEP_MS,
-) -> None:
-    """Runs until cancelled, or raises Refusal. No change after `on_active` is missed.
-
-    Without `on_active`, that moment is reported as a change. It comes within `tick_ms`, which is
-    also how often the path is looked at while nothing happens.
-    """
+async def watch(path: Path, on_active: Callable[[], None], on_change: OnChange) -> None:
+    """Runs until cancelled, or raises Refusal. No change after `on_active` is missed."""
     stop = threading.Event()
     own_thread = anyio.CapacityLimiter(1)  # a long wait must not take a slot from short calls
 
@@ -44,15 +35,12 @@ async def watch(
         return await anyio.to_thread.run_sync(lambda: next(batches, set()), limiter=own_thread)
 
     failure = None
-    with closing(_batches(path, stop, tick_ms)) as batches:
+    with closing(_batches(path, stop)) as batches:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(stop_when_cancelled)
             try:
                 changed = await following(batches)
-                if on_active:
-                    on_active()
-                else:
-                    changed.add(path)
+                on_active()
                 while True:
                     if changed:
                         await on_change(sorted(changed))
@@ -64,7 +52,7 @@ async def watch(
         raise failure
 
 
-def _batches(path: Path, stop: threading.Event, tick_ms: int) -> Generator[set[Path], None, None]:
+def _batches(path: Path, stop: threading.Event) -> Generator[set[Path], None, None]:
     """The first batch comes as soon as the watch is active, and only it can be empty."""
     import watchfiles
 
@@ -77,7 +65,7 @@ def _batches(path: Path, stop: threading.Event, tick_ms: int) -> Generator[set[P
             watch_filter=None,
             debounce=limits.WATCH_BATCH_MS,
             step=limits.WATCH_STEP_MS,
-            rust_timeout=tick_ms,
+            rust_timeout=limits.WATCH_STEP_MS,
             yield_on_timeout=True,
             stop_event=stop,
             recursive=False,

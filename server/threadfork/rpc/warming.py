@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import anyio
 
-from threadfork.config.toml_file import ConfigError
 from threadfork.providers import registry
 from threadfork.rpc import handlers
 from threadfork.threads.manager import Manager
@@ -33,9 +32,9 @@ async def warm(manager: Manager) -> None:
         await _idle(manager, _DELAY_SECONDS)
     manager.tasks.start_soon(manager.attend)
     await _idle(manager, 0)
-    for _ in _steps():  # on the event loop, since pydantic's building is not safe in threads
-        await _idle(manager, _STEP_PAUSE_SECONDS)
-    with suppress(ConfigError):
+    with suppress(Exception):  # the request that needs what failed here reports it
+        for _ in _steps():  # on the event loop, since pydantic's building is not safe in threads
+            await _idle(manager, _STEP_PAUSE_SECONDS)
         await anyio.to_thread.run_sync(registry.preload, manager.config.load())
 
 

@@ -19,18 +19,26 @@ _POST = re.compile(rf"([0-9]{{1,16}}) (\w+) (\w+) ({UUID_PATTERN})")
 
 class Bulletin:
     def __init__(self, home: Path) -> None:
-        self.path = home / "bulletin" / "log"
+        self._folder = home / "bulletin"
+        self.path = self._folder / "log"
         self._author = os.urandom(8).hex()
         self._file: BinaryIO | None = None
         self._unfinished = b""
         self._since_ms = 0
         self._mutex = threading.Lock()
 
+    def folder(self) -> Path | None:
+        """Made if need be. None if the home is read-only, or is yet to be made."""
+        with suppress(OSError):
+            if not self._folder.is_dir():
+                self._folder.mkdir(mode=0o700, exist_ok=True)
+            return self._folder
+        return None
+
     def post(self, kind: Kind, thread_id: str) -> None:
         """A failure is ignored: the change stands, and others see it in their next list."""
         with suppress(OSError):
-            if not self.path.parent.is_dir():
-                self.path.parent.mkdir(mode=0o700, exist_ok=True)
+            self.folder()
             fd = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             try:
                 # The first newline ends a post that a full disk has torn.

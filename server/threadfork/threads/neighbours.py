@@ -1,14 +1,13 @@
 """Tells this server's clients what other servers do to the threads of the same home."""
 
 import logging
-from collections.abc import Sequence
+import threading
 from contextlib import suppress
-from pathlib import Path
+from importlib import import_module
 
 import anyio
 
 from threadfork import limits
-from threadfork.files.watching import watch
 from threadfork.refusal import Refusal
 from threadfork.store.bulletin import Kind
 from threadfork.store.store import Store
@@ -29,31 +28,49 @@ class Neighbours:
         self._store = store
         self._audience = audience
         self._threads = threads
+        self._in_order = anyio.Lock(fast_acquire=True)
         self._active: set[str] = set()  # the threads that clients were told are running elsewhere
 
     async def follow(self) -> None:
         """Runs until cancelled. It begins with all that was posted since the server started."""
+        stop = threading.Event()
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._notice_deaths)
+            tasks.start_soon(self._watch, stop)
             try:
-                await watch(self._store.bulletin.path, None, self._relay, limits.BULLETIN_TICK_MS)
-            except Exception as error:  # such as too many watches or threads on this system
-                log.warning("other servers' changes are polled, as no watch can start: %s", error)
-            while True:
+                while True:  # also for a watch that cannot start, or whose folder is replaced
+                    await self._relay()
+                    await self._notice_deaths()
+                    await anyio.sleep(limits.BULLETIN_TICK_SECONDS)
+            finally:
+                stop.set()
+
+    async def _watch(self, stop: threading.Event) -> None:
+        try:
+            while not (folder := self._store.bulletin.folder()):  # noqa: ASYNC110
+                await anyio.sleep(limits.BULLETIN_TICK_SECONDS)
+            watchfiles = await anyio.to_thread.run_sync(import_module, "watchfiles")
+            async for _ in watchfiles.awatch(
+                folder,
+                watch_filter=None,
+                debounce=limits.WATCH_BATCH_MS,
+                step=limits.WATCH_STEP_MS,
+                stop_event=stop,
+                recursive=False,
+            ):
                 await self._relay()
-                await anyio.sleep(limits.BULLETIN_TICK_MS / 1000)
+        except Exception as error:  # such as too many watches or threads on this system
+            log.info("other servers' changes are only polled: %s", error)
 
     async def _notice_deaths(self) -> None:
         """A server that is killed posts nothing, but its locks go."""
-        while True:
-            await anyio.sleep(limits.BULLETIN_TICK_MS / 1000)
-            for thread_id in list(self._active):
-                if not self._store.locks.claimed_elsewhere(thread_id):
-                    await self._tell("status", thread_id)
+        for thread_id in list(self._active):
+            if not self._store.locks.claimed_elsewhere(thread_id):
+                await self._tell("status", thread_id)
 
-    async def _relay(self, _: Sequence[Path] = ()) -> None:
-        for kind, thread_id in self._store.bulletin.news():
-            await self._tell(kind, thread_id)
+    async def _relay(self) -> None:
+        async with self._in_order:
+            for kind, thread_id in self._store.bulletin.news():
+                await self._tell(kind, thread_id)
 
     async def _tell(self, kind: Kind, thread_id: str) -> None:
         if kind == "status":

@@ -72,9 +72,10 @@ def bounds_for(
     gits = [*(Path(cwd, root, ".git") for root in roots), *filter(os.path.lexists, around)]
     repositories = (path for git in gits for path in _repository_paths(git))
     kept = (path for folder in _real(guarded) for path in _guarded_paths(folder, writable))
-    protected = _real((*private, *repositories, *kept))
+    hidden = _real(private)
+    protected = tuple(dict.fromkeys((*hidden, *_real(repositories), *kept)))
     configs = _real(folder / _CONFIG for folder in guarded)
-    return Bounds(True, sandbox.network, writable, protected, _real(private), configs)
+    return Bounds(True, sandbox.network, writable, protected, hidden, configs)
 
 
 def _guarded_paths(folder: Path, writable: tuple[Path, ...]) -> list[Path]:
@@ -110,7 +111,7 @@ def _pointer(file: Path, prefix: str) -> Path | None:
 
 
 def _real(paths: Iterable[Path]) -> tuple[Path, ...]:
-    return tuple(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
+    return tuple(map(Path, dict.fromkeys(map(os.path.realpath, dict.fromkeys(paths)))))
 
 
 def is_under(path: Path, folders: Iterable[Path]) -> bool:
