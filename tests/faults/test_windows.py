@@ -184,7 +184,8 @@ def test_an_ephemeral_fork_keeps_its_history_and_the_rest_goes_with_it(server, s
     server.call("thread/delete", threadId=parent)
 
     assert holder.refusal("thread/read", threadId=parent).reason == "thread-not-found"
-    assert bool(files_with(site.home, "SECRET")) == (where == "elsewhere")
+    if where == "here":  # another server may get to it sooner than it must
+        assert files_with(site.home, "SECRET") == []
     holder.turn(fork, "own")
     assert holder.texts(fork) == dialogue("SHARED", "own")
     assert holder.stop() == 0

@@ -66,8 +66,9 @@ class Eraser:
         living = [member for member in members if member.id not in doomed_ids]
         families = {member.summary.header.family_id for member in members}
         is_pinned = any(map(self._locks.pinned_elsewhere, families))
-        if is_pinned := is_pinned or bool(self._catalog.named_by_unreadable(doomed_ids)):
-            self._pinned.add(family_id)
+        is_pinned = is_pinned or bool(self._catalog.named_by_unreadable(doomed_ids))
+        if doomed and (is_pinned or not all(member.on_disk for member in living)):
+            self._pinned.add(family_id)  # what holds it back may go without a word, by a kill
         needs, forebears = self._needs(living), _forebears(living, members)
         for rollout in filter(lambda rollout: rollout.on_disk, doomed):
             kept = set(range(1, rollout.last_seq + 1)) if is_pinned else _kept(rollout, needs)
