@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import anyio
 import pytest
@@ -81,6 +82,30 @@ async def test_an_address_that_leads_nowhere_says_why(tmp_path):
     ]:
         with pytest.raises(CannotConnect, match=why):
             async with connect(url):
+                pass
+
+
+async def test_one_word_or_a_path_is_never_taken_letter_by_letter(site, monkeypatch):
+    monkeypatch.chdir(site.project)
+    async with spawn(command=THREADFORK, config="model=other", env=site.env) as client:
+        thread = await client.start(
+            sandbox="workspace-write", runtime_workspace_roots=[Path("more")]
+        )
+        with pytest.raises(TypeError, match="list of folders"):
+            await client.start(runtime_workspace_roots="/more")
+
+    assert thread.info.model == "other"
+    assert str(site.project / "more") in thread.opened.sandbox.writable_roots
+
+
+async def test_a_server_that_cannot_be_started_says_why(tmp_path):
+    for given, error, why in [
+        ({"command": tmp_path / "no"}, CannotConnect, "/no: No such file"),
+        ({"command": [str(tmp_path)]}, CannotConnect, "Permission denied"),
+        ({"config": {"model": "m"}}, TypeError, "list"),
+    ]:
+        with pytest.raises(error, match=why):
+            async with spawn(**given):
                 pass
 
 

@@ -12,7 +12,7 @@ class ThreadforkError(Exception):
 
 
 class CannotConnect(ThreadforkError):
-    """No connection was made: a bad address, nobody listening, or a token that is not accepted."""
+    """No connection was made: no such program, a bad address or token, or nobody listening."""
 
 
 class ServerClosed(ThreadforkError):

@@ -11,6 +11,7 @@ import anyio
 from threadfork_client import limits
 from threadfork_client.callbacks import OnApproval
 from threadfork_client.client import Client
+from threadfork_client.errors import CannotConnect
 from threadfork_client.handshake import greet, listening
 from threadfork_client.session import OnNotice
 
@@ -19,8 +20,8 @@ from threadfork_client.session import OnNotice
 async def spawn(
     *,
     home: str | os.PathLike[str] | None = None,
-    config: Sequence[str] = (),
-    command: Sequence[str] | None = None,
+    config: str | Sequence[str] = (),
+    command: str | os.PathLike[str] | Sequence[str] | None = None,
     env: Mapping[str, str] | None = None,
     stderr: IO[Any] | None = None,
     on_approval: OnApproval | None = None,
@@ -28,17 +29,26 @@ async def spawn(
 ) -> AsyncIterator[Client]:
     """Run a server, and give a client that has made the handshake.
 
-    `config` holds `key=value` overrides. `command` defaults to the threadfork that is installed
-    beside this package, and `env` is added to this process's environment. On leaving, the server
-    stores its running turns as interrupted and exits.
+    `config` holds `key=value` overrides. `command` is a program, or a list of it and its
+    arguments; by default, the threadfork that is installed beside this package. `env` is added to
+    this process's environment. On leaving, the server stores its running turns as interrupted and
+    exits.
     """
+    if isinstance(config, Mapping):
+        raise TypeError('config is a list of text, such as ["model=gpt-5"]')
+    if isinstance(command, str | os.PathLike):
+        command = [os.fspath(command)]
+    overrides = [config] if isinstance(config, str) else config
     argv = [*(command or (sys.executable, "-P", "-m", "threadfork")), "app-server"]
     argv += ["--home", os.fspath(home)] if home else []
-    argv += [word for setting in config for word in ("-c", setting)]
+    argv += [word for setting in overrides for word in ("-c", setting)]
     # In a session of its own, Ctrl-C does not reach it. It ends with its input, however we end.
-    process = await anyio.open_process(
-        argv, stderr=stderr, env={**os.environ, **(env or {})}, start_new_session=True
-    )
+    try:
+        process = await anyio.open_process(
+            argv, stderr=stderr, env={**os.environ, **(env or {})}, start_new_session=True
+        )
+    except OSError as error:
+        raise CannotConnect(f"cannot start {argv[0]}: {error.strerror}") from None
     assert process.stdin
     assert process.stdout
     client = Client(process.stdout, process.stdin, on_approval, on_notice)

@@ -1,6 +1,7 @@
 """The settings that a thread can be started, resumed or forked with."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from threadfork_protocol.base import JsonObject
@@ -15,7 +16,7 @@ class Settings(TypedDict, total=False):
     model_provider: str | None
     sandbox: SandboxMode | None
     approval_policy: AskForApproval | None
-    runtime_workspace_roots: list[str] | None
+    runtime_workspace_roots: Sequence[str | os.PathLike[str]] | None
     base_instructions: str | None
     developer_instructions: str | None
     tool_allowlist: list[str] | None
@@ -27,5 +28,10 @@ def as_params(settings: Settings) -> dict[str, Any]:
     if unknown := settings.keys() - Settings.__annotations__.keys():
         known = ", ".join(Settings.__annotations__)
         raise TypeError(f"unknown setting {min(unknown)!r}; the settings are {known}")
-    cwd = settings.get("cwd")
-    return {**settings, "cwd": None if cwd is None else os.path.abspath(cwd)}
+    cwd, roots = settings.get("cwd"), settings.get("runtime_workspace_roots")
+    params = {**settings, "cwd": None if cwd is None else os.path.abspath(cwd)}
+    if isinstance(roots, str):  # each "/" in it would make the whole disk writable
+        raise TypeError("runtime_workspace_roots is a list of folders")
+    if roots:
+        params["runtime_workspace_roots"] = [os.path.abspath(root) for root in roots]
+    return params
