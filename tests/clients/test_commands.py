@@ -82,6 +82,8 @@ def test_each_kind_of_error_is_one_line_with_its_exit_code(cli, shared):
         ("try go -n 17", 2, "16"),
         ("lst", 2, "Did you mean 'list'?"),
         ("--nope list", 2, "No such option"),
+        ("--json list", 2, "after the command"),
+        (f"list --home {__file__}", 1, "not a folder"),
     ]:
         said = error_of(cli(line, code))
         assert words in said
@@ -102,6 +104,38 @@ def test_a_thread_is_found_by_any_unique_name(cli, shared):
         said = error_of(cli(f"delete {given}", 1))
         assert all(each[-8:] in said for each in fitting)
     assert len(made(cli("list --all --json"))) == 3
+
+
+def test_a_fork_shares_a_name_only_if_another_client_made_it_and_is_then_told_apart(cli, shared):
+    parent = made(cli("run one --name p --json"))["threadId"]
+    cli("fork p --name ' '")
+    assert made(cli("show p --json"))["id"] == parent
+
+    namesake = shared.wire.fork(parent)["id"]
+    said = error_of(cli("show p", 1))
+    assert f"{parent[-8:]} (p)" in said
+    assert f"{namesake[-8:]} (p, a fork)" in said
+
+
+@needs_git
+def test_a_fork_takes_settings_and_so_outlives_its_removed_files(cli, shared, project):
+    cli("run one --name p")
+    cli("fork p -w -n gone")
+    cli("workspace remove gone")
+
+    assert "fork THREAD -C DIR" in error_of(cli("run -t gone two", 1))
+    onward = made(cli(f"fork gone -C {project} -m other --json"))
+    assert cli(f"run -t {onward['id']} two").stdout == "re: two\n"
+    assert (onward["cwd"], shared.model.requests[-1].body["model"]) == (str(project), "other")
+
+
+def test_without_a_terminal_ids_are_whole(cli, tmp_path):
+    compared = cli(f"try go -n 3 -C {tmp_path}", env={"COLUMNS": "110"}).stdout
+    forks = [each["threadId"] for each in made(cli("workspace list --json"))]
+
+    assert [fork in compared for fork in forks] == [True] * 3
+    for verb in ("archive", "unarchive", "delete"):
+        assert forks[0] in cli(f"{verb} {forks[0]}").stdout
 
 
 def test_json_is_what_the_server_sends(cli, shared):

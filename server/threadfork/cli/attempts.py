@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 _PIPE_CELLS = 160
+_BORDER_CELLS = 3
 
 
 @dataclass
@@ -48,7 +49,8 @@ def compare(attempts: Sequence[Attempt]) -> None:
     console = Console(
         width=cells, force_terminal=coloured, color_system="standard" if coloured else None
     )
-    rows = -(-len(attempts) // max(1, cells // limits.CLI_COLUMN_CELLS))
+    most = (cells - 1) // (limits.CLI_COLUMN_CELLS + _BORDER_CELLS)
+    rows = -(-len(attempts) // max(1, most))
     abreast = -(-len(attempts) // rows)
     for first in range(0, len(attempts), abreast):
         some = attempts[first : first + abreast]
@@ -79,7 +81,8 @@ def _heading(attempt: Attempt) -> "Text":
     facts = [one_line(attempt.fork.info.model or ""), attempt.status]
     if attempt.turn and attempt.turn.duration_ms is not None:
         facts.append(f"{attempt.turn.duration_ms / 1000:.1f}s")
-    title = f"{one_line(attempt.label)}  {naming.short(attempt.fork.id)}"
+    between = "  " if sys.stdout.isatty() else "\n"  # a whole id needs the column's width
+    title = f"{one_line(attempt.label)}{between}{naming.shown_id(attempt.fork.id)}"
     style = "dim" if attempt.status == "completed" else "red"
     return _text([(title, "bold yellow"), (" · ".join(facts), style)])
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 import click
 
 from threadfork import limits
-from threadfork.cli import naming, transcript
+from threadfork.cli import codex_flags, naming, transcript
 from threadfork.cli.completion import thread_argument
 from threadfork.cli.reading import when
 from threadfork.cli.screen import screen
@@ -56,12 +56,13 @@ def fork_options(command: F) -> F:
 @click.option("-n", "--name", help="The fork's name [default: its parent's, with a number].")
 @fork_options
 @json_option("the fork")
+@codex_flags.before_subcommand
 @served
 async def fork(client: Client, /, given: str, name: str | None, as_json: bool, **how: Any) -> None:
     """Branch a thread, with its own files if you like, and print the fork's id.
 
     A TURN or a checkpoint is its number, as `show` and `checkpoints` give it, or its id.
-    -1 is the last.
+    -1 is the last. -C DIR gives the fork another folder to work in.
 
     \b
     threadfork fork build --name plan-b --worktree
@@ -95,6 +96,7 @@ async def make_fork(
         raise click.UsageError("give only one of --at, --before and --checkpoint")
     if worktree and copy:
         raise click.UsageError("--worktree cannot be combined with --copy")
+    name = (name or "").strip() or None
     if name is None and (taken := naming.own_name(parent.info.name)):  # or two would share it
         stem = re.sub(r"-[0-9]+$", "", taken)[: limits.CLI_TITLE_CELLS]
         (name,) = await naming.free_names(client, stem, 1)

@@ -88,6 +88,8 @@ class _LazyGroup(click.Group):
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:
+            if isinstance(error, click.NoSuchOption) and error.option_name == "--json":
+                error = click.UsageError("--json goes after the command's name", ctx)
             raise _brief(error) from None
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -49,11 +49,19 @@ def own_name(name: str | None) -> str | None:
 
 def mention(thread: Thread) -> str:
     title = clip(thread.name or thread.preview, limits.CLI_TITLE_CELLS)
-    return paint(short(thread.id), "yellow") + (f' "{title}"' if title else "")
+    return paint(shown_id(thread.id), "yellow") + (f' "{title}"' if title else "")
 
 
 def candidates_of(threads: Iterable[Thread], mark: str = "") -> list[Candidate]:
-    return [Candidate(thread.id, thread.name, thread.preview, mark) for thread in threads]
+    """A fork that was given no name has its parent's, so it is marked."""
+    return [
+        Candidate(each.id, each.name, each.preview, ", a fork" * _is_namesake(each) + mark)
+        for each in threads
+    ]
+
+
+def _is_namesake(thread: Thread) -> bool:
+    return thread.forked_from_id is not None and own_name(thread.name) == thread.name
 
 
 async def stored_threads(client: Client, search: str | None = None) -> list[Candidate]:

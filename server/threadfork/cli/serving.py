@@ -16,6 +16,7 @@ from threadfork.cli import codex_flags
 from threadfork.cli.failures import Conflict, Failure
 from threadfork.cli.options import home_options
 from threadfork.cli.screen import screen
+from threadfork.config.home import find_home
 from threadfork.config.overrides import from_flags
 from threadfork_client import (
     Client,
@@ -39,6 +40,8 @@ _ADVICE = {
     "history-damaged": "`threadfork repair` accepts the loss",
     "not-a-git-repository": "that is --copy",
     "not-a-workspace-fork": "`threadfork fork --worktree` makes a fork that has one",
+    "workspace-missing": "that is `threadfork fork THREAD -C DIR`",
+    "workspace-removed": "that is `threadfork fork THREAD -C DIR`",
     "unmerged-changes": "see `threadfork merge` and --force",
 }
 _LAST_WORDS_BYTES = 4096
@@ -58,6 +61,8 @@ def served(body: Callable[Concatenate[Client, A], Awaitable[None]]) -> Callable[
 def with_server(body: Callable[[Client], Awaitable[T]]) -> T:
     given = click.get_current_context().meta
     home = given["home"][-1] if given.get("home") else None
+    if (folder := find_home(home)).exists() and not folder.is_dir():  # or it reads as empty
+        raise Failure(f"the home {folder} is not a folder")
     start = partial(spawn, home=home, config=_overrides(), on_notice=_hear)
 
     async def session(log: IO[bytes]) -> T:
