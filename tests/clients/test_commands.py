@@ -90,6 +90,16 @@ def test_each_kind_of_error_is_one_line_with_its_exit_code(cli, shared):
         assert said.isprintable()
 
 
+def test_a_current_folder_that_is_gone_matters_only_where_it_is_needed(cli, tmp_path, monkeypatch):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+
+    for line in ("run go", "try go", "chat --last", "list --here"):
+        assert "current folder no longer exists" in error_of(cli(line, 1))
+    assert cli(f"run go -C {tmp_path}").stdout == "re: go\n"
+
+
 def test_a_thread_is_found_by_any_unique_name(cli, shared):
     parent = made(cli("run one --name Cats --json"))["threadId"]
     fork = made(cli("fork cats --name 'plan B' --json"))["id"]

@@ -1,6 +1,5 @@
 """`threadfork list`, `show` and `tree`."""
 
-import os
 import sys
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -12,7 +11,7 @@ from threadfork import limits
 from threadfork.cli import naming, transcript
 from threadfork.cli.completion import thread_argument
 from threadfork.cli.screen import screen
-from threadfork.cli.serving import served
+from threadfork.cli.serving import served, this_folder
 from threadfork.cli.terminal import (
     clip,
     count,
@@ -53,7 +52,7 @@ async def list_(
         (thread, shelf)
         for shelf in ((False, True) if both else (archived,))
         for thread in await client.threads(
-            archived=shelf, cwd=os.getcwd() if here else None, limit=limit
+            archived=shelf, cwd=this_folder() if here else None, limit=limit
         )
     ]
     found = sorted(found, key=lambda each: -each[0].updated_at)[:limit]

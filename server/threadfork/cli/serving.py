@@ -104,7 +104,16 @@ def settings() -> Settings:
 
 
 def fresh_settings() -> Settings:
-    return {"cwd": os.getcwd(), **settings()}
+    chosen = settings()
+    return chosen if "cwd" in chosen else {"cwd": this_folder(), **chosen}
+
+
+def this_folder() -> str:
+    """It may be a workspace that has just been removed."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise Failure("the current folder no longer exists") from None
 
 
 @asynccontextmanager
