@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from threadfork import jsontext
 from threadfork.history.images import image_from_url
@@ -13,6 +13,7 @@ from threadfork.history.parts import Image, Part, Text
 from threadfork.history.payloads import body_from, to_payload
 from threadfork.history.records import Context, Draft, GitInfo
 from threadfork.importers.jsonl import Reader, damage_warnings
+from threadfork.importers.scratch import Shelf
 from threadfork.importers.source import Conversation, Source, SourceTurn
 from threadfork.importers.stored import PORTABLE, StoredHistory, StoredTurn
 from threadfork.importers.unpacking import bad_source
@@ -88,14 +89,26 @@ def source(path: Path, size: int, mtime_ms: int, header: JsonObject) -> Source:
     )
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
-class _ExportedTurn(SourceTurn):
-    path: Path
+class _Found(NamedTuple):
+    key: str
+    id: str | None
+    selected_tools: list[str] | None
     start: int
     end: int
 
+
+@dataclass(slots=True, eq=False, repr=False)
+class _ExportedTurn(SourceTurn):
+    path: Path
+    shelf: Shelf[_Found]
+    number: int
+
+    def before(self) -> SourceTurn | None:
+        return _turn_at(self.number - 1, self.shelf, self.path, self.cwd)
+
     def drafts(self, reader: Reader) -> list[Draft]:
-        lines = reader.lines(self.path, self.start, self.end)
+        found = self.shelf[self.number]
+        lines = reader.lines(self.path, found.start, found.end)
         records = [record for _, _, line in lines for record in tables(line.get("records"))]
         try:
             return [self._draft(record) for record in records]
@@ -113,33 +126,32 @@ class _ExportedTurn(SourceTurn):
         return Draft(with_parts(body, _checked), self.id, time_ms(record["at_ms"], 0))
 
 
+def _turn_at(number: int, shelf: Shelf[_Found], path: Path, cwd: str | None) -> SourceTurn | None:
+    if number < 0:
+        return None
+    found = shelf[number]
+    return _ExportedTurn(found.key, found.id, cwd, found.selected_tools, path, shelf, number)
+
+
 def _read(path: Path, header: JsonObject, reader: Reader) -> Conversation:
     damage: Counter[str] = Counter()
-    tip, ending, ids = None, None, list[str | None]()
+    key, ending, shelf = "", None, Shelf(reader.scratch, _Found._make)
     for start, end, line in reader.lines(path, damage=damage):
         if line.get("type") == "end":
             ending = line
         elif line.get("type") == "turn":
-            ids.append(turn_id := text(line.get("id")) or None)
-            tools = line.get("selected_tools")
-            tip = _ExportedTurn(
-                before=tip,
-                key=key_after(tip.key if tip else "", (turn_id, line.get("records"))),
-                id=turn_id,
-                cwd=text(header.get("cwd")),
-                selected_tools=None if tools is None else texts(tools),
-                path=path,
-                start=start,
-                end=end,
-            )
+            turn_id, tools = text(line.get("id")) or None, line.get("selected_tools")
+            key = key_after(key, (turn_id, line.get("records")))
+            shelf.append(_Found(key, turn_id, None if tools is None else texts(tools), start, end))
     if ending is None:
         raise bad_source("it is cut short: its last line is missing")
-    if ending.get("turns") != len(ids):
-        raise bad_source(f"it holds {len(ids)} readable turns, and its last line counts others")
+    if ending.get("turns") != len(shelf):
+        raise bad_source(f"it holds {len(shelf)} readable turns, and its last line counts others")
     gaps = [f"It was exported with a gap: {gap}" for gap in texts(ending.get("gaps"))]
     for warning in (*damage_warnings(path, damage), *gaps):
         reader.warn(warning)
     updated_at_ms = time_ms(header.get("updated_at_ms"), 0)
+    tip = _turn_at(len(shelf) - 1, shelf, path, text(header.get("cwd")))
     return Conversation(tip, updated_at_ms, text(header.get("name")), whole=not gaps)
 
 

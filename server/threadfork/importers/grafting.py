@@ -3,15 +3,17 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 
+from threadfork import limits
 from threadfork.history.lines import encode_note
 from threadfork.history.records import Draft, Header, Note, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import now_ms
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.places import Places, Receipt, keys_note
-from threadfork.importers.source import SourceTurn, lineage
+from threadfork.importers.scratch import Shelf
+from threadfork.importers.source import SourceTurn, Stretch
 from threadfork.store import layout
 from threadfork.store.cuts import Cut
 from threadfork.store.rollout import Rollout
@@ -31,16 +33,16 @@ class Graft:
         self._store = store
         self._places = places
         self._reader = reader
-        self._turns = lineage(tip, places.cut_after)
-        self._base = self._turns[0].before if self._turns else tip
+        self._turns = Stretch(tip, places.cut_after)
+        self._base = self._turns.base
         self._cut = places.cut_after(self._base) if self._base else None
-        self._seqs: dict[str, int] = {}
+        self._seqs = Shelf[tuple[str, int]](reader.scratch, tuple)
         self._staging = Staging(store.catalog)
 
     def create(
         self, header: Header, settings: Settings, receipt: Receipt, notes: Sequence[Note]
     ) -> None:
-        start = _settings_in(settings, self._turns[0] if self._turns else None, self._base)
+        start = _settings_in(settings, self._turns.first, self._base)
         header = replace(header, settings=self._store.blobs.pack_settings(settings_to_json(start)))
         opening: list[Draft] = []
         if cut := self._cut:
@@ -89,15 +91,16 @@ class Graft:
         for turn in self._turns:
             drafts = turn.drafts(self._reader)
             then = _settings_in(settings, None if keep_cwd else turn, turn)
-            if drafts and then != settings:
+            if drafts and then is not settings:
                 change = SettingsChanged(settings_to_json(settings := then))
                 drafts.insert(-1, replace(drafts[-1], body=change))
             yield self._staging.lines(drafts)
-            self._seqs[turn.key] = self._staging.seq
-        if not self._turns and (then := _settings_in(settings, None, self._base)) != settings:
+            self._seqs.append((turn.key, self._staging.seq))
+        if not self._turns.first and (then := _settings_in(settings, None, self._base)) != settings:
             yield self._staging.lines([Draft(SettingsChanged(settings_to_json(then)))])
-        if self._seqs:
-            yield encode_note(keys_note(self._seqs), now_ms())
+        seqs = iter(self._seqs)
+        while some := dict(islice(seqs, limits.IMPORT_RECENT_KEYS)):
+            yield encode_note(keys_note(some), now_ms())
         yield encode_note(replace(receipt, seq=self._staging.seq).as_note(), now_ms())
 
 
@@ -109,7 +112,9 @@ def usable_cwd(cwd: str | None) -> str | None:
 def _settings_in(
     settings: Settings, place: SourceTurn | None, selection: SourceTurn | None
 ) -> Settings:
-    cwd = usable_cwd(place.cwd if place else None) or settings.cwd
+    cwd = settings.cwd
+    if place and place.cwd != cwd:
+        cwd = usable_cwd(place.cwd) or cwd
     tools = selection.selected_tools if selection else None
     if (cwd, tools) == (settings.cwd, settings.selected_tools):
         return settings

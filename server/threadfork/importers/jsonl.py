@@ -9,8 +9,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import orjson
+
 from threadfork import jsontext, limits
 from threadfork.importers import unpacking
+from threadfork.importers.scratch import Scratch
 from threadfork.jsontext import JsonObject
 
 Line = tuple[int, int, JsonObject]
@@ -24,6 +27,7 @@ class Reader:
 
     def __init__(self, on_read: Callable[[int], None]) -> None:
         self.scans: dict[Path, Any] = {}  # a format's first readings, which forks share
+        self.scratch = Scratch()
         self.warnings: dict[str, None] = {}
         self._on_read = on_read
         self._unreported = 0
@@ -46,7 +50,7 @@ class Reader:
                 self._on_read(self._unreported)
                 self._unreported = 0
             try:
-                value = jsontext.loads(line)
+                value = orjson.loads(line)
             except ValueError:
                 value = None
             if type(value) is dict or (value := _salvaged(line, damage)) is not None:
@@ -54,6 +58,7 @@ class Reader:
             start += size
 
     def close(self) -> None:
+        self.scratch.close()
         while self._files:
             self._files.popitem()[1].close()
 

@@ -11,7 +11,7 @@ from threadfork.history.settings import Settings
 from threadfork.importers.grafting import Graft, usable_cwd
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.places import Places, Receipt, receipt_of
-from threadfork.importers.source import Conversation, Source, lineage
+from threadfork.importers.source import Conversation, Source, backwards
 from threadfork.importers.values import derived_id
 from threadfork.store import layout
 from threadfork.store.rollout import Rollout
@@ -94,14 +94,17 @@ class Merger:
     ) -> Receipt | None:
         """When the thread and the source were last alike. None if the source has nothing new."""
         old = receipt_of(rollout) or Receipt(seq=-1)
-        keys = {"", *(turn.key for turn in lineage(conversation.tip, lambda _: False))}
+
+        def has(key: str) -> bool:
+            return not key or any(turn.key == key for turn in backwards(conversation.tip))
+
         if source.is_export:  # its turns may have been made in this very thread
             own = self.places.learn_history(rollout.id)
             if new.key in own:
                 return None
-            if own[-1] in keys:
+            if has(own[-1]):
                 return replace(old, key=own[-1], seq=rollout.last_seq)
-        if old.key in keys:
+        if has(old.key):
             return old
         if not conversation.whole:
             self.reader.warn("It was imported before with other turns, which are kept as they are.")

@@ -1,16 +1,17 @@
 """Which of a source's turns the home holds already, and where.
 
-An import ends each write with two `origin` notes: the keys of the turns that it wrote, and a
+An import ends each write with `origin` notes: the keys of the turns that it wrote, and then a
 `Receipt`. So the files are the truth here too.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from typing import NamedTuple
 
 from threadfork.history.lines import decode
 from threadfork.history.records import Origin
 from threadfork.history.settings import known_fields
 from threadfork.importers.exports import key_of_stored
+from threadfork.importers.scratch import Scratch, Table
 from threadfork.importers.source import SourceTurn
 from threadfork.importers.stored import StoredHistory
 from threadfork.store.cuts import Cut
@@ -44,25 +45,18 @@ def keys_note(seqs: dict[str, int]) -> Origin:
     return Origin({"turns": seqs})
 
 
-class _Place(NamedTuple):
-    thread_id: str
-    seq: int
-
-
 class Places:
     """Of one family."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, scratch: Scratch) -> None:
         self._store = store
-        self._places: dict[str, _Place] = {}
+        self._places = Table[tuple[str, int]](scratch)  # a thread id and a seq, by key
         self._learned: set[str] = set()
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._places
-
-    def add(self, thread_id: str, seqs: dict[str, int]) -> None:
+    def add(self, thread_id: str, seqs: Iterable[tuple[str, int]]) -> None:
         self._learned.add(thread_id)
-        self._places.update((key, _Place(thread_id, seq)) for key, seq in seqs.items())
+        for key, seq in seqs:
+            self._places[key] = thread_id, seq
 
     def learn(self, rollout: Rollout) -> None:
         """Read the notes of this thread, and of those that it inherits from."""
@@ -70,7 +64,7 @@ class Places:
         while waiting:
             if (thread := waiting.pop()) is None or thread.id in self._learned:
                 continue
-            self.add(thread.id, self._noted(thread) if thread.summary.origin else {})
+            self.add(thread.id, self._noted(thread) if thread.summary.origin else ())
             header = thread.summary.header
             older = {header.forked_from_id, header.inherits and header.inherits.thread_id}
             waiting += (self._find(each) for each in older - self._learned if each)
@@ -80,26 +74,25 @@ class Places:
         keys = [""]
         for turn in StoredHistory(self._store, thread_id):
             keys.append(key_of_stored(keys[-1], turn))
-            self._places[keys[-1]] = _Place(turn.holder_id, turn.seq)
+            self._places[keys[-1]] = turn.holder_id, turn.seq
         return keys
 
     def cut_after(self, turn: SourceTurn) -> Cut | None:
         """None unless the turn is stored, and its thread has not been deleted since."""
-        place = self._places.get(turn.key)
-        if not (place and (rollout := self._find(place.thread_id))):
+        if (place := self._places.get(turn.key)) is None:
             return None
-        if rollout.summary.header.deleted or not 0 < place.seq <= rollout.last_seq:
+        thread_id, seq = place
+        rollout = self._find(thread_id)
+        if not rollout or rollout.summary.header.deleted or not 0 < seq <= rollout.last_seq:
             return None
-        span = self._store.catalog.reading(lambda: rollout.span_at(place.seq))
-        return Cut(rollout, place.seq) if span.turn_id == turn.id else None
+        span = self._store.catalog.reading(lambda: rollout.span_at(seq))
+        return Cut(rollout, seq) if span.turn_id == turn.id else None
 
     def _find(self, thread_id: str) -> Rollout | None:
         catalog = self._store.catalog
         return catalog.reading(lambda: catalog.find_readable(thread_id))
 
-    def _noted(self, rollout: Rollout) -> dict[str, int]:
-        seqs: dict[str, int] = {}
+    def _noted(self, rollout: Rollout) -> Iterator[tuple[str, int]]:
         for line in self._store.catalog.lines(rollout):
             if b'"origin"' in line[:_NOTE_HEAD_BYTES] and isinstance(note := decode(line), Origin):
-                seqs |= note.state.get("turns", {})
-        return seqs
+                yield from note.state.get("turns", {}).items()

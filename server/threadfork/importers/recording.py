@@ -47,7 +47,8 @@ class Recording:
         self._drafts.append(Draft(body, self._turn_id, self.at_ms))
 
     def show(self, item: Item, started_at_ms: int | None = None) -> None:
-        self.add(ItemDone(item, started_at_ms or self.at_ms))
+        done = ItemDone(item, started_at_ms or self.at_ms)
+        self._drafts.append(Draft(done, self._turn_id, self.at_ms))
 
     def call(self, call: ToolCall) -> None:
         self._calls[call.call_id] = call, self.at_ms
@@ -107,17 +108,15 @@ class Recording:
         return ExternalCall(self.item_id(), "client", None, name, arguments, status, parts)
 
 
-def lasting_counts(steps: Sequence[tuple[bool, bool]]) -> set[int]:
-    """The indexes of the token counts that a fork can see: the last, and each before a compaction.
-
-    A step says whether it is a count, and whether it is a compaction.
-    """
+def lasting_counts(steps: Sequence[str], count: str, compaction: str) -> set[int]:
+    """The indexes of the token counts that a fork can see: the last, and each before a compaction."""
     lasting, is_superseded = set(), False
     for index in reversed(range(len(steps))):
-        is_count, is_compaction = steps[index]
-        if is_count and not is_superseded:
+        if steps[index] == compaction:
+            is_superseded = False
+        elif steps[index] == count and not is_superseded:
             lasting.add(index)
-        is_superseded = (is_superseded or is_count) and not is_compaction
+            is_superseded = True
     return lasting
 
 

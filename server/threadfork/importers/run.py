@@ -135,8 +135,9 @@ class Import:
 
     def _new_merger(self) -> Merger:
         store, reader = self._store, Reader(self._on_read)
+        places = Places(store, reader.scratch)
         return Merger(
-            store, Places(store), reader, self._settings, self._find, self._dry_run, self.started
+            store, places, reader, self._settings, self._find, self._dry_run, self.started
         )
 
     def _find(self, thread_id: str, created_at_ms: int | None) -> Rollout | None:

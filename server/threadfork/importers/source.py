@@ -1,27 +1,32 @@
 """What every format is read into.
 
-A source is read twice. The first reading finds its turns and keeps little more than a key for
-each. The second makes records, one turn at a time, of only those that the home lacks.
+A source is taken in two steps. The first finds its turns and a key for each. The second makes
+records, one turn at a time, of only those that the home lacks.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice, takewhile
 from pathlib import Path
 
+from threadfork import limits
 from threadfork.history.records import Draft, GitInfo
 from threadfork.importers.jsonl import Reader
 from threadfork.values import frozen
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(slots=True, eq=False, repr=False)
 class SourceTurn:
     """A link in a history. Histories that begin alike share their first keys, in any file."""
 
-    before: "SourceTurn | None"
     key: str  # a digest of its content and of the key before it
     id: str | None  # None: what the model was told between two turns
     cwd: str | None
-    selected_tools: list[str] | None = None
+    selected_tools: list[str] | None
+
+    def before(self) -> "SourceTurn | None":
+        """Made anew at each call: a history may be too long to hold."""
+        raise NotImplementedError
 
     def drafts(self, reader: Reader) -> list[Draft]:
         raise NotImplementedError
@@ -57,10 +62,29 @@ class Source:
     read: Callable[[Reader], Conversation]
 
 
-def lineage(tip: SourceTurn | None, known: Callable[[SourceTurn], object]) -> list[SourceTurn]:
-    """The turns that lead to `tip`, after the last one that is known."""
-    turns = []
-    while tip and not known(tip):
-        turns.append(tip)
-        tip = tip.before
-    return turns[::-1]
+def backwards(tip: SourceTurn | None) -> Iterator[SourceTurn]:
+    while tip:
+        yield tip
+        tip = tip.before()
+
+
+class Stretch:
+    """The turns that lead to `tip`, after the last one that is known, which is `base`."""
+
+    def __init__(self, tip: SourceTurn | None, known: Callable[[SourceTurn], object]) -> None:
+        self.first: SourceTurn | None = None
+        self._length = 0
+        self._page_ends: list[SourceTurn] = []
+        for turn in takewhile(lambda each: not known(each), backwards(tip)):
+            if self._length % limits.IMPORT_PAGE_ROWS == 0:
+                self._page_ends.append(turn)
+            self.first = turn
+            self._length += 1
+        self.base = self.first.before() if self.first else tip
+
+    def __iter__(self) -> Iterator[SourceTurn]:
+        """Oldest first."""
+        size = (self._length - 1) % limits.IMPORT_PAGE_ROWS + 1
+        for end in reversed(self._page_ends):
+            yield from reversed(list(islice(backwards(end), size)))
+            size = limits.IMPORT_PAGE_ROWS

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 
 from threadfork import jsontext
@@ -12,6 +12,7 @@ from threadfork.jsontext import JsonObject
 _NAMESPACE = uuid.UUID("8f0f2a5e-3c1b-4d67-9a0e-5b7c6d1e2f43")
 _UUID = re.compile(UUID_PATTERN)
 _KEY_CHARS = 32
+_EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
 _LAST_MS = 253_402_300_799_999  # of the year 9999
 _MOST_TOKENS = 2**40
 
@@ -44,12 +45,13 @@ def id_from_key(key: str) -> str:
 
 def time_ms(value: object, default: int) -> int:
     """From an ISO string, or a number of milliseconds."""
-    if isinstance(value, str):
+    if type(value) is str:
         try:
             moment = datetime.fromisoformat(value)
         except ValueError:
             return default
-        value = round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
+        ms = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+        return ms if 0 < ms <= _LAST_MS else default
     return int(value) if isinstance(value, int | float) and 0 < value <= _LAST_MS else default
 
 

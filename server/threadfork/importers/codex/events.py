@@ -53,9 +53,9 @@ _ACTIONS = {
 class Event:
     kind: Kind
     value: Any
+    at_ms: int = 0
     start: int = 0
     end: int = 0
-    at_ms: int = 0
     ordinal: int | None = None
 
 
@@ -76,7 +76,7 @@ def events_in(lines: Iterable[Line], at_ms: int, *, has_events: bool) -> Iterato
             elif _keep_news(held):
                 yield held
             held = None
-        if last and _is_twin(last, event):
+        if last and event.kind in ("told", "unshown") and _is_twin(last, event):
             last = None
         elif event.kind == "told":
             held = event

@@ -130,7 +130,7 @@ class Library:
             return then, loss, warnings
         # The count was made when the fork was, so a later rollback must not shift it.
         for history in (then, Position(scan.tip)):
-            if position := scanning.before_prompt(reader, history, cut.prompts):
+            if position := scanning.before_prompt(history, cut.prompts):
                 return position, loss, warnings
         past = (
             f"It inherits no turns: its fork_reference counts {cut.prompts} user messages, "

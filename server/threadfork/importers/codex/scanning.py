@@ -1,36 +1,41 @@
-"""The first reading of a rollout: where its turns lie, and what its history was at each moment."""
+"""The first reading of a rollout: its turns, and what its history was at each moment."""
 
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from threadfork import limits
 from threadfork.ids import is_uuid
 from threadfork.importers.codex.events import Event, events_in
-from threadfork.importers.codex.turns import CodexTurn, Extent
+from threadfork.importers.codex.turns import CodexTurn, turn_at
 from threadfork.importers.content import words_of
 from threadfork.importers.jsonl import Line, Reader, damage_warnings
+from threadfork.importers.scratch import Shelf, Spot, Table
 from threadfork.importers.values import count, id_from_key, key_after, table, texts
 from threadfork.providers.fitting import parsed
 
 _SELECTION = "active_selected_tools"
+_WITHOUT_CONTENT = {"started", "cwd", "tokens"}
+_KEPT_OF_EVENT = attrgetter("kind", "value", "at_ms")
 
 
 class Position(NamedTuple):
-    """A place in a history: after `tip`, and after the `begun` lines of the next turn."""
+    """A place in a history: after `tip`, and after the `begun` events of the next turn."""
 
     tip: CodexTurn | None = None
-    begun: tuple[Extent, ...] = ()
+    begun: tuple[Event, ...] = ()
 
 
 class _Milestone(NamedTuple):
     offset: int
     ordinal: int
     at_ms: int
-    position: Position
+    tip_at: Spot | None
 
 
 Measure = Callable[[_Milestone | Event], int]
@@ -43,8 +48,7 @@ class _OpenTurn:
     selected_tools: list[str] | None
     id: str | None = None  # None until it has a start; empty if that names no id
     prompts: int = 0
-    content: list[tuple[str, object]] = field(default_factory=list)
-    extents: list[Extent] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
 
 
 class Scan:
@@ -53,33 +57,35 @@ class Scan:
     ) -> None:
         damage: Counter[str] = Counter()
         self.updated_at_ms = at_ms
-        self._reader = reader
-        self._cwd = cwd
         self.tip = base.tip
-        self._ordinal = -1
-        self._ids: set[str] = set()
-        self._whole = Extent(path, _has_events(reader, path), 0, 0, at_ms)
-        self._milestones = [_Milestone(0, -1, 0, base)]
+        self.last_ordinal: int | None = None  # of any line, while a milestone's is an event's
+        self._reader = reader
+        self._path = path
+        self._base = base
+        self._created_at_ms = at_ms
+        self._has_events = _has_events(reader, path)
+        self._ids = Table[bool](reader.scratch)
+        self._milestones = Shelf(reader.scratch, _Milestone._make)
+        self._cwd = cwd
+        self._has_own_turn = False
         self._turn = self._next_turn()
-        for extent in base.begun:
-            self._take_all(extent, list(extent.events(reader)))
-        self.last_ordinal: int | None = None  # of any line, while `_ordinal` is an event's
+        self._take_all(base.begun, are_own=False)
         lines = self._noting(reader.lines(path, damage=damage))
-        self._take_all(self._whole, events_in(lines, at_ms, has_events=self._whole.has_events))
+        self._take_all(events_in(lines, at_ms, has_events=self._has_events), are_own=True)
         self._close(is_cut=self._turn.id is not None)
         self.warnings = damage_warnings(path, damage)
 
     def before(self, measure: Measure, limit: int) -> Position:
         """The history just before the first line that measures `limit` or more."""
-        last = self._milestones[max(0, bisect_left(self._milestones, limit, key=measure) - 1)]
-        lines = self._reader.lines(self._whole.path, last.offset)
-        end, has_content = last.offset, False
-        for event in events_in(lines, last.at_ms, has_events=self._whole.has_events):
-            if measure(event) >= limit:
-                break
-            end, has_content = event.end, has_content or event.kind not in ("cwd", "tokens")
-        begun = [self._whole._replace(start=last.offset, end=end, at_ms=last.at_ms)]
-        return Position(last.position.tip, (*last.position.begun, *begun[:has_content]))
+        (tip, begun), offset, at_ms = self._base, 0, self._created_at_ms
+        if passed := bisect_left(self._milestones, limit, key=measure):
+            offset, _, at_ms, tip_at = self._milestones[passed - 1]
+            tip, begun = turn_at(self._reader.scratch, tip_at), ()
+        lines = self._reader.lines(self._path, offset)
+        later = events_in(lines, at_ms, has_events=self._has_events)
+        events = list(takewhile(lambda event: measure(event) < limit, later))
+        has_content = any(event.kind not in ("cwd", "tokens") for event in events)
+        return Position(tip, (*begun, *events) if has_content else begun)
 
     def _noting(self, lines: Iterable[Line]) -> Iterator[Line]:
         for line in lines:
@@ -87,91 +93,87 @@ class Scan:
                 self.last_ordinal = ordinal
             yield line
 
-    def _take_all(self, source: Extent, events: Iterable[Event]) -> None:
-        start = end = -1  # of the open turn's lines in this file
+    def _take_all(self, events: Iterable[Event], *, are_own: bool) -> None:
+        ordinal, at_ms = -1, self.updated_at_ms  # the greatest so far
+
+        def mark(offset: int) -> None:
+            if are_own:
+                self._has_own_turn = True
+                tip_at = self.tip.spot if self.tip else None
+                self._milestones.append(_Milestone(offset, ordinal, at_ms, tip_at))
+
         for event in events:
             kind, turn = event.kind, self._turn
-            if kind == "rolled_back" or self._begins_another(kind):
-                self._extend(source, start, end)
+            if kind in ("started", "prompt", "rolled_back") and _ends_before(turn, kind):
                 self._close(is_cut=turn.id is not None)
-                self._mark(source, event.start)
-                start = -1
-            if source is self._whole:
-                self.updated_at_ms = max(self.updated_at_ms, event.at_ms)
-                self._ordinal = max(self._ordinal, event.ordinal or -1)
+                mark(event.start)
+            if event.at_ms > at_ms:
+                at_ms = event.at_ms
+            if event.ordinal and event.ordinal > ordinal:
+                ordinal = event.ordinal
             if kind == "rolled_back":
                 self._roll_back(count(event.value))
-                self._mark(source, event.end)
+                mark(event.end)
                 continue
-            start, end = event.start if start < 0 else start, event.end
-            self._take(event)
-            if kind == "ended":
-                self._extend(source, start, end)
-                self._close(is_cut=False)
-                self._mark(source, end)
-                start = -1
-        self._extend(source, start, end)
-
-    def _begins_another(self, kind: str) -> bool:
-        """Older releases mark no turn's start: there, each prompt is one."""
-        turn = self._turn
-        if kind == "started":
-            return turn.id is not None or turn.prompts > 0
-        return kind == "prompt" and turn.id is None and turn.prompts > 0
-
-    def _take(self, event: Event) -> None:
-        turn, kind = self._turn, event.kind
-        if kind == "cwd":
-            if event.value not in ("", turn.cwd):  # else the turns share one string
-                turn.cwd = event.value
-        elif kind == "started":
-            turn.id = event.value
-        elif kind != "tokens":
-            turn.content.append((kind, event.value))
-            turn.prompts += kind == "prompt"
-            if kind == "result" and (names := _selection(event.value[1])) is not None:
+            turn = self._turn
+            turn.events.append(event)
+            if kind == "started":
+                turn.id = event.value
+            elif kind == "cwd":
+                turn.cwd = event.value or turn.cwd
+            elif kind == "prompt":
+                turn.prompts += 1
+            elif kind == "result" and (names := _selection(event.value[1])) is not None:
                 turn.selected_tools = names
-
-    def _extend(self, source: Extent, start: int, end: int) -> None:
-        if start >= 0:
-            at_ms = max(source.at_ms, self._milestones[-1].at_ms)
-            self._turn.extents.append(Extent(source.path, source.has_events, start, end, at_ms))
+            elif kind == "ended":
+                self._close(is_cut=False)
+                mark(event.end)
+        if are_own:
+            self.updated_at_ms = at_ms
 
     def _close(self, *, is_cut: bool) -> None:
-        turn, before = self._turn, self.tip
-        kinds = {kind for kind, _ in turn.content}
-        if kinds and (turn.id is not None or kinds != {"ended"}):
-            key = key_after(before.key if before else "", (turn.id, turn.content))
-            own_id = turn.id if turn.id and is_uuid(turn.id) and turn.id not in self._ids else None
-            self._ids.add(turn_id := own_id or id_from_key(key))
-            is_turn = turn.id is not None or kinds - {"told", "unshown"}
-            self.tip = CodexTurn(
-                before=before,
-                key=key,
-                id=turn_id if is_turn else None,
-                cwd=turn.cwd,
-                selected_tools=turn.selected_tools,
-                extents=tuple(turn.extents),
-                prompts=turn.prompts + (before.prompts if before else 0),
-                is_cut=is_cut,
+        turn, before, scratch = self._turn, self.tip, self._reader.scratch
+        content = [(e.kind, e.value) for e in turn.events if e.kind not in _WITHOUT_CONTENT]
+        if content and (turn.id is not None or any(kind != "ended" for kind, _ in content)):
+            key = key_after(before.key if before else "", (turn.id, content))
+            is_turn = turn.id is not None or any(k not in ("told", "unshown") for k, _ in content)
+            fields = (
+                key,
+                self._unique_id(turn.id, key) if is_turn else None,
+                turn.cwd,
+                turn.selected_tools,
+                turn.prompts + (before.prompts if before else 0),
+                is_cut,
+                scratch.put(list(map(_KEPT_OF_EVENT, turn.events))),
+                before.spot if before else None,
             )
+            self.tip = CodexTurn(*fields, scratch, scratch.put(fields))
         self._turn = self._next_turn()
+
+    def _unique_id(self, own_id: str | None, key: str) -> str:
+        if own_id and is_uuid(own_id) and not self._ids.get(own_id):
+            self._ids[own_id] = True
+            return own_id
+        return id_from_key(key)
 
     def _roll_back(self, turns: int) -> None:
         while turns and self.tip:
             turns -= self.tip.id is not None
-            self.tip = _before(self.tip)
+            self.tip = self.tip.before()
         self._turn = self._next_turn()
 
     def _next_turn(self) -> _OpenTurn:
-        tip = self.tip
-        cwd = tip.cwd if tip and len(self._milestones) > 1 else self._cwd
-        return _OpenTurn(cwd, tip.selected_tools if tip else None)
+        if self.tip is None:
+            return _OpenTurn(self._cwd, None)
+        cwd = self.tip.cwd if self._has_own_turn else self._cwd
+        return _OpenTurn(cwd, self.tip.selected_tools)
 
-    def _mark(self, source: Extent, offset: int) -> None:
-        if source is self._whole:
-            at = Position(self.tip)
-            self._milestones.append(_Milestone(offset, self._ordinal, self.updated_at_ms, at))
+
+def _ends_before(turn: _OpenTurn, kind: str) -> bool:
+    """Older releases mark no turn's start: there, each prompt is one."""
+    if kind == "started":
+        return turn.id is not None or turn.prompts > 0
+    return kind == "rolled_back" or (turn.id is None and turn.prompts > 0)
 
 
 def by_ordinal(place: _Milestone | Event) -> int:
@@ -186,23 +188,19 @@ def by_time(place: _Milestone | Event) -> int:
     return place.at_ms
 
 
-def before_prompt(reader: Reader, position: Position, number: int) -> Position | None:
+def before_prompt(position: Position, number: int) -> Position | None:
     """The history before that prompt, counted from 0, or None if there is no such prompt."""
-    tip, extents = position
+    tip, events = position
+    holder = None
     while tip and tip.prompts > number:
-        extents, tip = tip.extents, _before(tip)
+        holder, tip = tip, tip.before()
+    events = tuple(holder.events()) if holder else events
     passed = asked = tip.prompts if tip else 0
-    for index, extent in enumerate(extents):
-        for event in extent.events(reader):
-            if event.kind == "prompt" and asked == number:
-                begun = (*extents[:index], extent._replace(end=event.start))
-                return Position(tip, begun if asked > passed else ())
-            asked += event.kind == "prompt"
+    for index, event in enumerate(events):
+        if event.kind == "prompt" and asked == number:
+            return Position(tip, events[:index] if asked > passed else ())
+        asked += event.kind == "prompt"
     return None
-
-
-def _before(turn: CodexTurn) -> CodexTurn | None:
-    return turn.before if isinstance(turn.before, CodexTurn) else None
 
 
 def _has_events(reader: Reader, path: Path) -> bool:

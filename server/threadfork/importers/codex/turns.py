@@ -1,10 +1,10 @@
 """A turn of a rollout, and its records."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from functools import cached_property
+from itertools import starmap
 
 from threadfork.history.items import (
     AgentMessage,
@@ -18,10 +18,11 @@ from threadfork.history.items import (
 from threadfork.history.parts import Mention, Part, Text
 from threadfork.history.records import Context, Draft, Failure, TokensUsed, TurnEnded, Usage
 from threadfork.importers.codex import actions
-from threadfork.importers.codex.events import Event, events_in, model_item, without_surroundings
+from threadfork.importers.codex.events import Event, model_item, without_surroundings
 from threadfork.importers.content import parts_of, words_of
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.recording import NO_TOKENS, Recording, lasting_counts
+from threadfork.importers.scratch import Scratch, Spot
 from threadfork.importers.source import SourceTurn
 from threadfork.importers.values import count, tables, text
 from threadfork.jsontext import JsonObject
@@ -31,46 +32,47 @@ _IMAGE_FRAME = re.compile(r"</?image( name=.*)?>")
 _SEALED = ("compaction", "compaction_summary")
 
 
-class Extent(NamedTuple):
-    """Some lines of one file."""
-
-    path: Path
-    has_events: bool
-    start: int
-    end: int
-    at_ms: int
-
-    def events(self, reader: Reader) -> Iterator[Event]:
-        lines = reader.lines(self.path, self.start, self.end)
-        return events_in(lines, self.at_ms, has_events=self.has_events)
-
-
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(slots=True, eq=False, repr=False)
 class CodexTurn(SourceTurn):
-    extents: tuple[Extent, ...]  # several if a fork was cut inside the turn
+    """Its events are set aside: to find them in the file again would cost far more."""
+
     prompts: int  # in the history, up to its end
     is_cut: bool  # it has a start and no end
+    events_at: Spot
+    before_at: Spot | None
+    scratch: Scratch
+    spot: Spot  # of the fields above `scratch`
+
+    def before(self) -> "CodexTurn | None":
+        return turn_at(self.scratch, self.before_at)
+
+    def events(self) -> list[Event]:
+        return list(starmap(Event, self.scratch.get(self.events_at)))
 
     def drafts(self, reader: Reader) -> list[Draft]:
-        events = self._events(reader)
-        began = next((e for e in events if e.kind == "started"), self.extents[0]).at_ms
+        events = self.events()
+        kinds = [event.kind for event in events]
+        began = events[kinds.index("started") if "started" in kinds else 0].at_ms
         recording = Recording(self.id, began, self.cwd)
-        recording.shown_calls = {actions.call_id(*e.value) for e in events if e.kind == "action"}
-        compacts = any(event.kind == "compacted" for event in events)
-        tokens = self._tokens_before(reader) if compacts else NO_TOKENS
-        return _Translation(recording, reader, events, tokens).drafts(is_cut=self.is_cut)
+        if "action" in kinds:
+            recording.shown_calls = {
+                actions.call_id(*e.value) for e in events if e.kind == "action"
+            }
+        tokens = self._tokens_before() if "compacted" in kinds else NO_TOKENS
+        return _Translation(recording, reader, events, kinds, tokens).drafts(is_cut=self.is_cut)
 
-    def _events(self, reader: Reader) -> list[Event]:
-        return [event for extent in self.extents for event in extent.events(reader)]
-
-    def _tokens_before(self, reader: Reader) -> TokensUsed:
-        turn = self.before
-        while isinstance(turn, CodexTurn):
-            for event in reversed(turn._events(reader)):
+    def _tokens_before(self) -> TokensUsed:
+        turn = self.before()
+        while turn:
+            for event in reversed(turn.events()):
                 if event.kind in ("tokens", "compacted"):
                     return _tokens(*event.value) if event.kind == "tokens" else NO_TOKENS
-            turn = turn.before
+            turn = turn.before()
         return NO_TOKENS
+
+
+def turn_at(scratch: Scratch, spot: Spot | None) -> CodexTurn | None:
+    return CodexTurn(*(*scratch.get(spot), scratch, spot)) if spot else None
 
 
 def _tokens(last: JsonObject, total: JsonObject) -> TokensUsed:
@@ -79,31 +81,44 @@ def _tokens(last: JsonObject, total: JsonObject) -> TokensUsed:
 
 class _Translation:
     def __init__(
-        self, recording: Recording, reader: Reader, events: Sequence[Event], tokens: TokensUsed
+        self,
+        recording: Recording,
+        reader: Reader,
+        events: Sequence[Event],
+        kinds: Sequence[str],
+        tokens: TokensUsed,
     ) -> None:
         self._out = recording
         self._reader = reader
         self._events = events
         self._tokens = tokens
-        self._answers = {event.value[0] for event in events if event.kind == "answer"}
-        self._has_prompt = any(event.kind == "prompt" for event in events)
+        self._kinds = kinds
         self._asked = False
 
     def drafts(self, *, is_cut: bool) -> list[Draft]:
-        ending = TurnEnded("interrupted" if is_cut else "completed")
-        summaries = [event.value[0] for event in self._events if event.kind == "compacted"]
-        counts = lasting_counts([(e.kind == "tokens", e.kind == "compacted") for e in self._events])
+        out, ending = self._out, TurnEnded("interrupted" if is_cut else "completed")
+        counts = lasting_counts(self._kinds, "tokens", "compacted")
         for index, event in enumerate(self._events):
-            if event.kind == "tokens" and index not in counts:
+            kind = event.kind
+            if kind == "tokens" and index not in counts:
                 continue
-            self._out.at_ms = max(self._out.at_ms, event.at_ms)
-            if event.kind == "ended":
+            if event.at_ms > out.at_ms:
+                out.at_ms = event.at_ms
+            if kind == "ended":
                 outcome, message = event.value
                 failure = Failure(message or "The turn failed.") if outcome == "failed" else None
                 ending = TurnEnded(outcome, failure)
-            elif event.kind != "unshown" or not any(s.endswith(event.value[0]) for s in summaries):
+            elif kind not in ("started", "cwd"):
                 self._add(event)
-        return self._out.end(ending)
+        return out.end(ending)
+
+    @cached_property
+    def _answers(self) -> set[str]:
+        return {event.value[0] for event in self._events if event.kind == "answer"}
+
+    @cached_property
+    def _summaries(self) -> list[str]:
+        return [event.value[0] for event in self._events if event.kind == "compacted"]
 
     def _add(self, event: Event) -> None:
         out, value = self._out, event.value
@@ -112,6 +127,8 @@ class _Translation:
                 self._asked = True
                 out.show(UserMessage(out.item_id(), self._prompt(*value)))
             case "unshown" if value[0] in self._answers:
+                pass
+            case "unshown" if any(summary.endswith(value[0]) for summary in self._summaries):
                 pass
             case "unshown" if self._answers or not self._asked:
                 out.add(Context(Message("assistant", (Text(value[0]),))))
@@ -186,7 +203,8 @@ class _Translation:
                 kept.append(self._result(*event.value))
         # Releases that write a replacement history put a fixed line before the summary.
         summary = (message.partition("\n")[2] if history else "") or message
-        self._out.compacted(summary, tuple(request), kept, self._tokens, by_itself=self._has_prompt)
+        by_itself = "prompt" in self._kinds
+        self._out.compacted(summary, tuple(request), kept, self._tokens, by_itself=by_itself)
 
 
 def _usage(usage: JsonObject) -> Usage:

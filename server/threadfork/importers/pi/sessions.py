@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from threadfork.importers.jsonl import Reader
-from threadfork.importers.pi.tree import Node, Tree
-from threadfork.importers.pi.turns import PiTurn, turn_at
+from threadfork.importers.pi.tree import Tree
+from threadfork.importers.pi.turns import turn_at
 from threadfork.importers.source import Conversation, Source
 from threadfork.importers.values import count, text, thread_id_for, time_ms
 from threadfork.jsontext import JsonObject
@@ -50,9 +50,7 @@ def _read(path: Path, created_at_ms: int, cwd: str, version: int, reader: Reader
     if version > _LATEST_VERSION:
         reader.warn(f"It is of version {version}, and was read as version {_LATEST_VERSION}.")
     tree = Tree(reader, path, created_at_ms)
-    known: dict[Node | None, PiTurn | None] = {}
-    tip = turn_at(tree.leaf, known, path, cwd)
-    leaves = (node for node in tree.nodes if not node.has_children)
-    ends = {node.key: end for node in leaves if (end := turn_at(node, known, path, cwd))}
+    tip = turn_at(tree, tree.leaf, cwd)
+    ends = {node.key: end for node in tree.childless.values() if (end := turn_at(tree, node, cwd))}
     branches = [(key, end) for key, end in ends.items() if not (tip and key == tip.key)]
     return Conversation(tip, tree.updated_at_ms, tree.name, branches)

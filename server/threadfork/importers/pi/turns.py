@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from threadfork.history.actions import CommandRun
 from threadfork.history.items import (
@@ -18,32 +17,38 @@ from threadfork.history.parts import Text
 from threadfork.history.records import Context, Draft, Failure, TurnEnded
 from threadfork.importers.content import parts_of
 from threadfork.importers.jsonl import Reader
-from threadfork.importers.pi.tree import Node, body_of
+from threadfork.importers.pi.tree import Node, Tree, body_of
 from threadfork.importers.recording import Recording, as_json, lasting_counts
 from threadfork.importers.source import SourceTurn
 from threadfork.importers.unpacking import bad_source
 from threadfork.importers.values import count, id_from_key, table, tables, text
 from threadfork.jsontext import JsonObject
 
-_Edits = Mapping[Node | None, JsonObject]
-"""What the model is told in place of an entry's content. Nothing, if it is empty."""
+_Edits = Mapping[int | None, JsonObject]
+"""By a node's number, what the model is told in place of its content. Nothing, if it is empty."""
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(slots=True, eq=False, repr=False)
 class PiTurn(SourceTurn):
-    path: Path
+    tree: Tree
     last: Node
+    before_at: int | None
+
+    def before(self) -> SourceTurn | None:
+        return turn_at(self.tree, self.tree.node(self.before_at), self.cwd)
 
     def drafts(self, reader: Reader) -> list[Draft]:
-        nodes = turn_ending_at(self.last)
+        nodes = _turn_ending_at(self.tree, self.last)
         bodies = self._read(nodes, reader)
-        edits = _edits(bodies)
-        if any(each not in bodies or _is_shown(bodies[each]) for each in edits if each):
+        edits = _edits(nodes, bodies)
+        if any(each not in bodies or _is_shown(bodies[each]) for each in edits if each is not None):
             reader.warn("Some context edits are not applied: the model is told the first wording.")
         out = Recording(self.id, nodes[0].at_ms, self.cwd)
         ending = TurnEnded("completed")
-        counts = lasting_counts([(n.has_count, n.kind == "errand") for n in nodes])
-        for index, (node, body) in enumerate(bodies.items()):
+        steps = ["count" if node.has_count else node.kind for node in nodes]
+        counts = lasting_counts(steps, "count", "errand")
+        for index, node in enumerate(nodes):
+            body = bodies[node.number]
             out.at_ms = max(out.at_ms, node.at_ms)
             match body.get("role") or body.get("type"):
                 case "user":
@@ -57,35 +62,36 @@ class PiTurn(SourceTurn):
                 case "toolResult":
                     result = _result(body, reader)
                     out.show_result(result, failed=body.get("isError") is True)
-                    if node in edits:
-                        result = _result(_edited(body, edits[node]), reader)
+                    if node.number in edits:
+                        result = _result(_edited(body, edits[node.number]), reader)
                     out.add(Context(result))
                 case "compaction":
                     self._compaction(out, node, body, reader)
                 case role:
                     if role == "bashExecution":
                         out.show(_user_command(out, body))
-                    for entry in _told(_edited(body, edits.get(node)), reader):
+                    for entry in _told(_edited(body, edits.get(node.number)), reader):
                         out.add(Context(entry))
         return out.end(ending)
 
     def _compaction(self, out: Recording, node: Node, body: JsonObject, reader: Reader) -> None:
-        tail, older = [], node.parent
+        tail, older = [], self.tree.node(node.parent)
         while older and node.kept_from is not None and older.depth >= node.kept_from:
             tail.append(older)
-            older = older.parent
-        bodies = self._read(tail[::-1], reader)
-        edits = _edits(bodies)
+            older = self.tree.node(older.parent)
+        tail.reverse()
+        bodies = self._read(tail, reader)
+        edits = _edits(tail, bodies)
         kept = [e for n, b in bodies.items() for e in _told(_edited(b, edits.get(n)), reader)]
         before = count(body.get("tokensBefore")) or node.tokens.last.total
         tokens = replace(node.tokens, last=replace(node.tokens.last, total=before))
         out.compacted(text(body.get("summary")), (), kept, tokens, by_itself=False)
 
-    def _read(self, nodes: list[Node], reader: Reader) -> dict[Node, JsonObject]:
+    def _read(self, nodes: list[Node], reader: Reader) -> dict[int, JsonObject]:
         bodies = {
-            node: body_of(entry)
+            node.number: body_of(entry)
             for node in nodes
-            for _, end, entry in reader.lines(self.path, node.start, node.end)
+            for _, end, entry in reader.lines(self.tree.path, node.start, node.end)
             if end >= node.end
         }
         if len(bodies) < len(nodes):
@@ -93,32 +99,25 @@ class PiTurn(SourceTurn):
         return bodies
 
 
-def turn_ending_at(last: Node) -> list[Node]:
+def turn_at(tree: Tree, last: Node | None, cwd: str | None) -> PiTurn | None:
+    if last is None:
+        return None
+    first = _turn_ending_at(tree, last)[0]
+    return PiTurn(last.key, id_from_key(first.key), cwd, None, tree, last, first.parent)
+
+
+def _turn_ending_at(tree: Tree, last: Node) -> list[Node]:
     """A turn is a prompt with the news before it and the replies after it, or else errands."""
-    nodes = [last]
-    while nodes[-1].kind in ("errand", "news") and (parent := nodes[-1].parent):
+    nodes = [node := last]
+    while node.kind in ("errand", "news") and (parent := tree.node(node.parent)):
         if parent.kind not in ("errand", "news") and any(n.kind == "errand" for n in nodes):
             return nodes[::-1]
-        nodes.append(parent)
-    while nodes[-1].kind != "prompt" and (parent := nodes[-1].parent):
-        nodes.append(parent)
-    while (parent := nodes[-1].parent) and parent.kind == "news":
-        nodes.append(parent)
+        nodes.append(node := parent)
+    while node.kind != "prompt" and node.parent is not None:
+        nodes.append(node := tree.nodes[node.parent])
+    while (parent := tree.node(node.parent)) and parent.kind == "news":
+        nodes.append(node := parent)
     return nodes[::-1]
-
-
-def turn_at(
-    leaf: Node | None, known: dict[Node | None, PiTurn | None], path: Path, cwd: str
-) -> PiTurn | None:
-    """`known` holds the turns that were made so far, by their last entries."""
-    ends, last = [], leaf
-    while last and last not in known:
-        ends.append((last, first := turn_ending_at(last)[0]))
-        last = first.parent
-    for last, first in reversed(ends):
-        before, turn_id = known.get(first.parent), id_from_key(first.key)
-        known[last] = PiTurn(before=before, key=last.key, id=turn_id, cwd=cwd, path=path, last=last)
-    return known.get(leaf)
 
 
 def _blocks(body: JsonObject) -> list[JsonObject]:
@@ -186,11 +185,11 @@ def _is_shown(body: JsonObject) -> bool:
     return body.get("role") in ("user", "assistant") and bool(body.get("content"))
 
 
-def _edits(bodies: Mapping[Node, JsonObject]) -> _Edits:
+def _edits(nodes: list[Node], bodies: Mapping[int, JsonObject]) -> _Edits:
     return {
-        node.points_at: table(body.get("replacement"))
-        for node, body in bodies.items()
-        if body.get("type") == "context_edit"
+        node.points_at: table(bodies[node.number].get("replacement"))
+        for node in nodes
+        if node.points_at is not None and bodies[node.number].get("type") == "context_edit"
     }
 
 

@@ -1,0 +1,138 @@
+"""What an import knows of each turn and entry, kept on disk so that memory stays level.
+
+Values are those that `marshal` takes. A small source never gets as far as a file.
+"""
+
+import marshal
+import os
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import cached_property
+from itertools import count
+from typing import Any, Generic, TypeVar
+
+from threadfork import limits
+from threadfork.importers.unpacking import bad_source
+
+Spot = tuple[int, int]
+"""The offset and the size of a value."""
+
+Row = TypeVar("Row", bound=tuple[Any, ...])
+Value = TypeVar("Value")
+
+
+class Scratch:
+    """Its files have no names, so not even a kill leaves them behind."""
+
+    def __init__(self) -> None:
+        self.table_numbers = count()
+        self._opened = ExitStack()
+        self._written = 0
+        self._unwritten = bytearray()
+
+    def put(self, value: Any) -> Spot:
+        if len(self._unwritten) > limits.IMPORT_SCRATCH_BYTES:
+            self._write()
+        data, offset = marshal.dumps(value), self._written + len(self._unwritten)
+        self._unwritten += data
+        return offset, len(data)
+
+    def get(self, spot: Spot) -> Any:
+        offset, size = spot
+        if (start := offset - self._written) >= 0:
+            return marshal.loads(self._unwritten[start : start + size])
+        return marshal.loads(os.pread(self._fd, size, offset))
+
+    def close(self) -> None:
+        self._opened.close()
+
+    @cached_property
+    def database(self) -> sqlite3.Connection:
+        database = sqlite3.connect("", check_same_thread=False)
+        self._opened.callback(database.close)
+        database.execute("PRAGMA journal_mode = OFF")
+        database.execute(
+            "CREATE TABLE pairs (tab, key, value, PRIMARY KEY (tab, key)) WITHOUT ROWID"
+        )
+        return database
+
+    @cached_property
+    def _fd(self) -> int:
+        return self._opened.enter_context(tempfile.TemporaryFile(buffering=0)).fileno()
+
+    def _write(self) -> None:
+        done = 0
+        try:
+            while done < len(self._unwritten):
+                done += os.pwrite(self._fd, self._unwritten[done:], self._written + done)
+        except OSError as error:
+            raise bad_source(
+                f"a temporary file cannot be written ({error.strerror}); make room, or set TMPDIR"
+            ) from None
+        self._written += done
+        self._unwritten.clear()
+
+
+class Shelf(Generic[Row]):
+    """A list of tuples that only grows. `make` gives a plain one its type again."""
+
+    def __init__(self, scratch: Scratch, make: Callable[[Iterable[Any]], Row]) -> None:
+        self._scratch = scratch
+        self._make = make
+        self._page_rows = limits.IMPORT_PAGE_ROWS
+        self._full: list[Spot] = []
+        self._last: list[Row] = []
+        self._at_hand: dict[int, list[Row]] = {}
+
+    def __len__(self) -> int:
+        return len(self._full) * self._page_rows + len(self._last)
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> Row:
+        number, place = divmod(index, self._page_rows)
+        if number == len(self._full):
+            return self._last[place]
+        return (self._at_hand.get(number) or self._load(number))[place]
+
+    def append(self, row: Row) -> None:
+        if len(self._last) == self._page_rows:
+            self._full.append(self._scratch.put(list(map(tuple, self._last))))
+            self._last = []
+        self._last.append(row)
+
+    def _load(self, number: int) -> list[Row]:
+        if len(self._at_hand) == limits.IMPORT_PAGES_AT_HAND:
+            del self._at_hand[next(iter(self._at_hand))]
+        page = self._at_hand[number] = list(map(self._make, self._scratch.get(self._full[number])))
+        return page
+
+
+class Table(Generic[Value]):
+    """A dict whose values are never None."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+        self._number = next(scratch.table_numbers)
+        self._recent: dict[str | int, Value] = {}
+        self._stored: sqlite3.Cursor | None = None
+
+    def get(self, key: str | int) -> Value | None:
+        if (value := self._recent.get(key)) is not None or self._stored is None:
+            return value
+        query = "SELECT value FROM pairs WHERE tab = ? AND key = ?"
+        row = self._stored.execute(query, (self._number, key)).fetchone()
+        return marshal.loads(row[0]) if row else None
+
+    def __setitem__(self, key: str | int, value: Value) -> None:
+        if len(self._recent) >= limits.IMPORT_RECENT_KEYS:
+            pairs: Iterable[tuple[str | int, Any]] = self._recent.items()
+            rows = ((self._number, each, marshal.dumps(its)) for each, its in pairs)
+            self._stored = self._scratch.database.executemany(
+                "REPLACE INTO pairs VALUES (?, ?, ?)", rows
+            )
+            self._recent = {}
+        self._recent[key] = value
