@@ -18,6 +18,7 @@ from threadfork.refusal import Refusal
 if TYPE_CHECKING:
     from threadfork.store.search import Hit, SearchQuery
     from threadfork.store.store import ThreadInfo
+    from threadfork.threads.events import ThreadView
 
 _TITLE_CHARS = 60
 
@@ -57,14 +58,14 @@ def search(words: tuple[str, ...], archived: bool, both: bool, limit: int, as_js
     query = SearchQuery(" ".join(words), limit + 1, None if both else archived, "updated_at")
     if not query.term.strip():
         raise click.ClickException("give a word to search for")
-    found, infos = _find(query)
+    found, threads = _find(query)
     hits = found[:limit]
     if as_json:
-        _print_json(hits, infos)
+        _print_json(hits, threads)
         return
     for hit in hits:
-        if info := infos.get(hit.thread_id):
-            click.echo(f"{_heading(info)}\n    {_marked(hit.snippet, query.term)}")
+        if thread := threads.get(hit.thread_id):
+            click.echo(f"{_heading(thread.info)}\n    {_marked(hit.snippet, query.term)}")
     if not hits:
         hint = "" if both or archived else " Add --all to search archived threads too."
         click.echo(f"No thread matches.{hint}", err=True)
@@ -72,8 +73,11 @@ def search(words: tuple[str, ...], archived: bool, both: bool, limit: int, as_js
         click.echo("More threads match. Raise --limit to see them.", err=True)
 
 
-def _find(query: "SearchQuery") -> tuple[list["Hit"], dict[str, "ThreadInfo"]]:
+def _find(query: "SearchQuery") -> tuple[list["Hit"], dict[str, "ThreadView"]]:
     from threadfork.store.store import Store
+    from threadfork.threads.events import ThreadView
+    from threadfork.threads.homing import owned_by
+    from threadfork.workspaces.service import Workspaces
 
     @cache  # so that it is said once
     def waiting() -> None:
@@ -86,17 +90,18 @@ def _find(query: "SearchQuery") -> tuple[list["Hit"], dict[str, "ThreadInfo"]]:
             raise click.ClickException(one_line(f"there are no threads: {home} is not a folder"))
         with closing(Store(home)) as store:
             hits = store.search.find(query, waiting)
-            return hits, {info.id: info for info in store.infos([hit.thread_id for hit in hits])}
+            workspaces = Workspaces(home, store.has_file)
+            infos = store.infos([hit.thread_id for hit in hits])
+            return hits, {i.id: ThreadView(i, "unloaded", owned_by(i, workspaces)) for i in infos}
     except (Refusal, OSError) as error:
         raise click.ClickException(one_line(str(error))) from None
 
 
-def _print_json(hits: list["Hit"], infos: dict[str, "ThreadInfo"]) -> None:
+def _print_json(hits: list["Hit"], threads: dict[str, "ThreadView"]) -> None:
     from threadfork.rpc.search_views import search_results
-    from threadfork.threads.events import ThreadView
 
-    threads = (ThreadView(info, "unloaded") for info in infos.values())
-    click.echo(json.dumps(search_results(hits, threads), indent=2))  # ASCII: safe on a terminal
+    results = search_results(hits, threads.values())
+    click.echo(json.dumps(results, indent=2))  # ASCII: safe on a terminal
 
 
 def _heading(info: "ThreadInfo") -> str:
