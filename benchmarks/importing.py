@@ -2,7 +2,7 @@
 
 Times the whole command, start-up included, on one long thread of each format, and then the first
 use of that thread, which indexes it. Exits non-zero if the larger file comes in below 30 MB/s, or
-needs half as much memory again as one a quarter of its size.
+needs a fifth more memory than one a quarter of its size.
 """
 
 import base64
@@ -24,7 +24,7 @@ from benchmarks.work import require
 from threadfork.ids import new_id
 from threadfork.store.store import Store
 
-SIZES_MB, LEAST_MB_PER_S, MOST_GROWTH = (40, 160), 30, 1.5
+SIZES_MB, LEAST_MB_PER_S, MOST_GROWTH = (40, 160), 30, 1.2
 Line = dict[str, Any]
 # The process reads its own peak: `ru_maxrss` would start from that of its parent.
 COMMAND = """

@@ -62,7 +62,7 @@ class _Search:
     def __init__(self, home: Path) -> None:
         self.unreadable: list[Unreadable] = []
         self._home = os.path.realpath(home)
-        self._codex = Library(self._rollouts_near)
+        self._codex = Library(self._rollouts_near, _rollout_at)
         self._others: list[Source] = []
         self._taken: set[Path] = set()
         self._by_id: dict[Path, dict[str, list[Path]]] = {}  # the files of each Codex home
@@ -111,10 +111,15 @@ class _Search:
                 for each in ids_in_name(path.name):
                     by_id[each].append(path)
         for path in self._by_id[home].pop(wanted_id, ()):
-            if path not in self._taken:
-                with suppress(Refusal, OSError):  # whoever needs it is warned that it is missing
-                    if isinstance(found := _recognise(path), CodexFile):
-                        yield found
+            if path not in self._taken and (found := _rollout_at(path)):
+                yield found
+
+
+def _rollout_at(path: Path) -> CodexFile | None:
+    with suppress(Refusal, OSError, ValueError):  # whoever needs it is warned that it is missing
+        if isinstance(found := _recognise(path), CodexFile):
+            return found
+    return None
 
 
 def _largest(sources: list[Source]) -> Source:

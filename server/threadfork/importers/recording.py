@@ -109,7 +109,7 @@ class Recording:
 
 
 def lasting_counts(steps: Sequence[str], count: str, compaction: str) -> set[int]:
-    """The indexes of the token counts that a fork can see: the last, and each before a compaction."""
+    """Where the token counts are that a fork can see: the last, and each before a compaction."""
     lasting, is_superseded = set(), False
     for index in reversed(range(len(steps))):
         if steps[index] == compaction:

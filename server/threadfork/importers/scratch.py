@@ -79,7 +79,7 @@ class Shelf(Generic[Row]):
     """A list of tuples that only grows. `make` gives a plain one its type again."""
 
     def __init__(self, scratch: Scratch, make: Callable[[Iterable[Any]], Row]) -> None:
-        self._scratch = scratch
+        self.scratch = scratch
         self._make = make
         self._page_rows = limits.IMPORT_PAGE_ROWS
         self._full: list[Spot] = []
@@ -100,14 +100,14 @@ class Shelf(Generic[Row]):
 
     def append(self, row: Row) -> None:
         if len(self._last) == self._page_rows:
-            self._full.append(self._scratch.put(list(map(tuple, self._last))))
+            self._full.append(self.scratch.put(list(map(tuple, self._last))))
             self._last = []
         self._last.append(row)
 
     def _load(self, number: int) -> list[Row]:
         if len(self._at_hand) == limits.IMPORT_PAGES_AT_HAND:
             del self._at_hand[next(iter(self._at_hand))]
-        page = self._at_hand[number] = list(map(self._make, self._scratch.get(self._full[number])))
+        page = self._at_hand[number] = list(map(self._make, self.scratch.get(self._full[number])))
         return page
 
 

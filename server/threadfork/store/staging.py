@@ -8,7 +8,8 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.history.lines import digest_of, encode_record
-from threadfork.history.records import Draft, SettingsChanged
+from threadfork.history.parts import Image
+from threadfork.history.records import Body, Compacted, Context, Draft, ItemDone, SettingsChanged
 from threadfork.ids import now_ms
 from threadfork.store import disk
 from threadfork.store.blobs import Blobs
@@ -31,12 +32,9 @@ class Staging:
             seq += 1
             body, at_ms = draft.body, now_ms() if draft.at_ms is None else draft.at_ms
             line, digest = encode_record(body, at_ms, draft.turn_id, seq, prev)
-            # Few records have anything to pack, and their lines show that sooner than they do.
-            is_large = len(line) > limits.STAGED_INLINE_BYTES or type(body) is SettingsChanged
-            if is_large or b"media_type" in line:
-                line, digest = encode_record(
-                    self._blobs.pack(body), at_ms, draft.turn_id, seq, prev
-                )
+            if len(line) > limits.STAGED_INLINE_BYTES or _may_hold_blobs(body):
+                packed = self._blobs.pack(body)
+                line, digest = encode_record(packed, at_ms, draft.turn_id, seq, prev)
             lines.append(line)
             prev = digest
         self.seq, self._digest = seq, prev
@@ -45,20 +43,35 @@ class Staging:
     def write(self, thread_id: str, path: str, pieces: Iterable[bytes]) -> None:
         """A long rollout is outlined on first use. For a short one, finding it would cost more."""
 
-        def with_blobs() -> Iterator[bytes]:
-            yield from pieces
+        def batches() -> Iterator[bytes]:
+            batch, size = [], 0
+            for piece in pieces:
+                batch.append(piece)
+                if (size := size + len(piece)) > limits.STAGED_SMALL_BYTES:
+                    yield b"".join(batch)
+                    batch, size = [], 0
             self._blobs.flush()
+            yield b"".join(batch)
 
-        start, rest = bytearray(), with_blobs()
         try:
-            for piece in rest:
-                start += piece
-                if len(start) > limits.STAGED_SMALL_BYTES:
-                    disk.create(self._catalog.home / path, chain([bytes(start)], rest))
-                    return
-            self._catalog.create(thread_id, path, bytes(start))
+            start = next(rest := batches())
+            if len(start) > limits.STAGED_SMALL_BYTES:
+                disk.create(self._catalog.home / path, chain([start], rest))
+            else:
+                self._catalog.create(thread_id, path, start)
         finally:
             self._blobs.discard()
+
+
+def _may_hold_blobs(body: Body) -> bool:
+    """Of a record that is not large. Few have anything to pack, and packing is slow to tell."""
+    if type(body) is ItemDone:
+        return Image in map(type, getattr(body.item, "parts", ()))
+    if type(body) is Context:
+        return Image in map(type, getattr(body.entry, "parts", ()))
+    if type(body) is Compacted:
+        return Image in map(type, body.request)
+    return type(body) is SettingsChanged
 
 
 class _BatchedBlobs(Blobs):

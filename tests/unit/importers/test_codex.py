@@ -227,3 +227,31 @@ def test_text_in_another_encoding_and_a_broken_image_are_named(store, home):
     assert "not UTF-8 in 4 lines" in not_utf8
     assert "base64" in image
     assert prompts(store, rollout.id) == ["caf\ufffd", "see"]
+
+
+@pytest.mark.parametrize("name", [f"rollout-2026-01-01T00-00-00-{uid(1)}.jsonl", "parent.jsonl"])
+def test_a_reference_whose_path_still_holds_is_followed_out_of_the_home(store, home, name):
+    parent = Rollout(home, 1).turns("a", "b")
+    moved = parent.path.rename(home.parent / name)
+    child = Rollout(home, 2).line("fork_reference", rollout_path=str(moved), nth_user_message=1)
+    rows = imported(store, child.turns("c").path)
+    assert [(row["threadId"], row["warnings"]) for row in rows] == [(child.id, []), (parent.id, [])]
+    assert prompts(store, child.id) == ["a", "c"]
+    assert store.info(child.id).summary.header.forked_from_id == parent.id
+
+
+def test_a_cut_keeps_a_compaction_that_stands_just_before_the_prompt(store, home):
+    parent = Rollout(home, 1).turns("a").event("task_started", turn_id=uid(7))
+    parent.line("compacted", message="in short").ask("b").answer("re: b").event("task_complete")
+    child = Rollout(home, 2, parent, 1).turns("c")
+    imported(store, home)
+    summary, *rest = told(store, child.id)
+    assert ("in short" in summary, rest) == (True, ["c", "re: c"])
+    assert prompts(store, child.id) == ["a", "c"]
+
+
+@pytest.mark.parametrize("nth", [None, "1", -1])
+def test_a_reference_without_a_count_says_so(store, home, nth):
+    child = Rollout(home, 2, Rollout(home, 1).turns("a"), nth).turns("b")
+    assert "has no count" in imported(store, child.path)[0]["warnings"][0]
+    assert prompts(store, child.id) == ["b"]

@@ -134,3 +134,16 @@ def test_a_context_edit_changes_only_what_the_model_is_told(store, folder):
     assert items(store, session.id)[1].parts[0].text == "long"
     session.turns("b").entry("context_edit", targetId=session.leaf, replacement=None)
     assert "not applied" in imported(store, folder)[0]["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("first", "kept"), [("prompt", ["b", "re: b"]), ("label", ["re: b"]), ("elsewhere", [])]
+)
+def test_a_compaction_keeps_only_from_an_entry_on_its_path(store, folder, first, kept):
+    session = Session(folder, 1).turns("a")
+    fork_at, ids = session.leaf, {"elsewhere": session.say("user", "left").leaf}
+    session.leaf = fork_at
+    ids |= {"prompt": session.say("user", "b").leaf, "label": session.entry("label").leaf}
+    session.say("assistant", "re: b").entry("compaction", summary="S", firstKeptEntryId=ids[first])
+    imported(store, folder)
+    assert told(store, session.id)[1:] == kept

@@ -26,6 +26,7 @@ class Counted:
     """A `fork_reference`."""
 
     file_id: str
+    path: str  # where the parent was then
     prompts: int | None  # None: all of them
     at_ms: int
 
@@ -85,4 +86,4 @@ def _reference(file: CodexFile, payload: JsonObject, at_ms: int) -> Counted:
     file_id = next(reversed(ids_in_name(path)), file.parent_id or thread_id_for(path))
     number = int(nth) if isinstance(nth, int | float) else -1
     prompts = None if number >= _EVERYTHING else number
-    return Counted(file_id, prompts, max(at_ms, file.created_at_ms))
+    return Counted(file_id, path, prompts, max(at_ms, file.created_at_ms))

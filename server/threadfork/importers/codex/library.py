@@ -1,7 +1,7 @@
 """The rollouts of a Codex home as threads, each followed back through the files that it needs."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from threadfork.importers.codex.scanning import Position, Scan
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.source import Conversation, Source
 from threadfork.importers.unpacking import bad_source
-from threadfork.importers.values import table, text
+from threadfork.importers.values import file_name, table, text
 from threadfork.refusal import Refusal
 
 LIVE, ARCHIVE = "sessions", "archived_sessions"
@@ -29,9 +29,17 @@ class _Reading(NamedTuple):
 
 
 class Library:
-    def __init__(self, find_near: Callable[[Path, str], Iterable[CodexFile]]) -> None:
+    def __init__(
+        self,
+        find_near: Callable[[Path, str], Iterable[CodexFile]],
+        find_at: Callable[[Path], CodexFile | None],
+    ) -> None:
         """`find_near` gives the files around a path that have this id in their names."""
         self._find_near = find_near
+        self._find_at = find_at
+        self._named_bases: dict[
+            Path, str
+        ] = {}  # file ids, for references that only a path resolves
         self._files: dict[str, CodexFile] = {}
         self._newest: dict[str, str] = {}  # each thread's present file
         self._names: dict[Path, dict[str, str]] = {}
@@ -49,20 +57,36 @@ class Library:
         """The threads that were added, and then those elsewhere in their homes that they need."""
         waiting, seen = list(self._files.values()), set(self._files)
         for file in waiting:
-            for wanted in (file.thread_id, *([file.base.file_id] if file.base else [])):
-                for other in self._find_near(file.path, wanted):
-                    self.add(other)
-                    if other.file_id not in seen:
-                        seen.add(other.file_id)
-                        waiting.append(other)
+            for other in self._needed_by(file):
+                self.add(other)
+                if other.file_id not in seen:
+                    seen.add(other.file_id)
+                    waiting.append(other)
         needs: dict[str, dict[str, None]] = {thread_id: {} for thread_id in self._newest}
         for file in self._files.values():
             if (base := self._base_of(file)) and base.thread_id != file.thread_id:
                 needs[file.thread_id][base.thread_id] = None
         return [self._source(self._files[f], tuple(needs[t])) for t, f in self._newest.items()]
 
+    def _needed_by(self, file: CodexFile) -> Iterator[CodexFile]:
+        """Add each before asking for the next."""
+        yield from self._find_near(file.path, file.thread_id)
+        if file.base:
+            yield from self._find_near(file.path, file.base.file_id)
+        if isinstance(file.base, Counted) and not self._base_of(file):
+            given, name = file.base.path, file_name(file.base.path)
+            places = (file.path.parent / given, home_of(file.path) / given, file.path.parent / name)
+            for found in filter(None, map(self._find_at, places)):
+                if found.thread_id != file.thread_id:
+                    self._named_bases[file.path] = found.file_id
+                    yield found
+                    return
+
     def _source(self, file: CodexFile, needs: tuple[str, ...]) -> Source:
         first = self._files.get(file.thread_id, file)
+        parent_id = first.parent_id
+        if first.path in self._named_bases and (base := self._base_of(first)):
+            parent_id = base.thread_id
         git = table(first.meta["git"])
         url = _URL_CREDENTIALS.sub("", text(git.get("repository_url")))
         git_info = (text(git.get("commit_hash")), text(git.get("branch")), url)
@@ -73,7 +97,7 @@ class Library:
             size=file.size,
             created_at_ms=first.created_at_ms,
             cwd=text(file.meta["cwd"]),
-            parent_id=first.parent_id,
+            parent_id=parent_id,
             needs=needs,
             archived=ARCHIVE in file.path.parts[-5:],
             originator=text(first.meta["originator"]),
@@ -128,6 +152,8 @@ class Library:
         then = scan.before(scanning.by_time, cut.at_ms + 1)
         if cut.prompts is None:
             return then, loss, warnings
+        if cut.prompts < 0:
+            return Position(), loss, ["It inherits no turns: its fork_reference has no count."]
         # The count was made when the fork was, so a later rollback must not shift it.
         for history in (then, Position(scan.tip)):
             if position := scanning.before_prompt(history, cut.prompts):
@@ -139,7 +165,9 @@ class Library:
         return Position(), loss, [past]
 
     def _base_of(self, file: CodexFile) -> CodexFile | None:
-        return self._files.get(file.base.file_id) if file.base else None
+        if file.base is None:
+            return None
+        return self._files.get(self._named_bases.get(file.path, file.base.file_id))
 
     def _names_in(self, home: Path) -> dict[str, str]:
         if home not in self._names:

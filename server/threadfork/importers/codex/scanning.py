@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from threadfork import limits
 from threadfork.ids import is_uuid
@@ -15,7 +15,7 @@ from threadfork.importers.codex.events import Event, events_in
 from threadfork.importers.codex.turns import CodexTurn, turn_at
 from threadfork.importers.content import words_of
 from threadfork.importers.jsonl import Line, Reader, damage_warnings
-from threadfork.importers.scratch import Shelf, Spot, Table
+from threadfork.importers.scratch import Shelf, Table
 from threadfork.importers.values import count, id_from_key, key_after, table, texts
 from threadfork.providers.fitting import parsed
 
@@ -35,7 +35,7 @@ class _Milestone(NamedTuple):
     offset: int
     ordinal: int
     at_ms: int
-    tip_at: Spot | None
+    tip_number: int | None
 
 
 Measure = Callable[[_Milestone | Event], int]
@@ -64,6 +64,7 @@ class Scan:
         self._base = base
         self._created_at_ms = at_ms
         self._has_events = _has_events(reader, path)
+        self._turns = base.tip.shelf if base.tip else Shelf[tuple[Any, ...]](reader.scratch, tuple)
         self._ids = Table[bool](reader.scratch)
         self._milestones = Shelf(reader.scratch, _Milestone._make)
         self._cwd = cwd
@@ -79,8 +80,8 @@ class Scan:
         """The history just before the first line that measures `limit` or more."""
         (tip, begun), offset, at_ms = self._base, 0, self._created_at_ms
         if passed := bisect_left(self._milestones, limit, key=measure):
-            offset, _, at_ms, tip_at = self._milestones[passed - 1]
-            tip, begun = turn_at(self._reader.scratch, tip_at), ()
+            offset, _, at_ms, tip_number = self._milestones[passed - 1]
+            tip, begun = turn_at(self._turns, tip_number), ()
         lines = self._reader.lines(self._path, offset)
         later = events_in(lines, at_ms, has_events=self._has_events)
         events = list(takewhile(lambda event: measure(event) < limit, later))
@@ -99,8 +100,8 @@ class Scan:
         def mark(offset: int) -> None:
             if are_own:
                 self._has_own_turn = True
-                tip_at = self.tip.spot if self.tip else None
-                self._milestones.append(_Milestone(offset, ordinal, at_ms, tip_at))
+                tip_number = self.tip.number if self.tip else None
+                self._milestones.append(_Milestone(offset, ordinal, at_ms, tip_number))
 
         for event in events:
             kind, turn = event.kind, self._turn
@@ -145,9 +146,10 @@ class Scan:
                 turn.prompts + (before.prompts if before else 0),
                 is_cut,
                 scratch.put(list(map(_KEPT_OF_EVENT, turn.events))),
-                before.spot if before else None,
+                before.number if before else None,
             )
-            self.tip = CodexTurn(*fields, scratch, scratch.put(fields))
+            self.tip = CodexTurn(*fields, self._turns, len(self._turns))
+            self._turns.append(fields)
         self._turn = self._next_turn()
 
     def _unique_id(self, own_id: str | None, key: str) -> str:
@@ -198,7 +200,9 @@ def before_prompt(position: Position, number: int) -> Position | None:
     passed = asked = tip.prompts if tip else 0
     for index, event in enumerate(events):
         if event.kind == "prompt" and asked == number:
-            return Position(tip, events[:index] if asked > passed else ())
+            begun = events[:index]
+            matters = asked > passed or any(each.kind == "compacted" for each in begun)
+            return Position(tip, begun if matters else ())
         asked += event.kind == "prompt"
     return None
 

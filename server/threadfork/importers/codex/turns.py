@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
+from typing import Any
 
 from threadfork.history.items import (
     AgentMessage,
@@ -22,7 +23,7 @@ from threadfork.importers.codex.events import Event, model_item, without_surroun
 from threadfork.importers.content import parts_of, words_of
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.recording import NO_TOKENS, Recording, lasting_counts
-from threadfork.importers.scratch import Scratch, Spot
+from threadfork.importers.scratch import Shelf, Spot
 from threadfork.importers.source import SourceTurn
 from threadfork.importers.values import count, tables, text
 from threadfork.jsontext import JsonObject
@@ -39,15 +40,15 @@ class CodexTurn(SourceTurn):
     prompts: int  # in the history, up to its end
     is_cut: bool  # it has a start and no end
     events_at: Spot
-    before_at: Spot | None
-    scratch: Scratch
-    spot: Spot  # of the fields above `scratch`
+    before_number: int | None
+    shelf: Shelf[tuple[Any, ...]]  # of the fields above, for a file and those that inherit from it
+    number: int
 
     def before(self) -> "CodexTurn | None":
-        return turn_at(self.scratch, self.before_at)
+        return turn_at(self.shelf, self.before_number)
 
     def events(self) -> list[Event]:
-        return list(starmap(Event, self.scratch.get(self.events_at)))
+        return list(starmap(Event, self.shelf.scratch.get(self.events_at)))
 
     def drafts(self, reader: Reader) -> list[Draft]:
         events = self.events()
@@ -71,8 +72,11 @@ class CodexTurn(SourceTurn):
         return NO_TOKENS
 
 
-def turn_at(scratch: Scratch, spot: Spot | None) -> CodexTurn | None:
-    return CodexTurn(*(*scratch.get(spot), scratch, spot)) if spot else None
+def turn_at(shelf: Shelf[tuple[Any, ...]], number: int | None) -> CodexTurn | None:
+    if number is None:
+        return None
+    fields: tuple[Any, ...] = (*shelf[number], shelf, number)
+    return CodexTurn(*fields)
 
 
 def _tokens(last: JsonObject, total: JsonObject) -> TokensUsed:

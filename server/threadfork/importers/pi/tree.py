@@ -38,6 +38,9 @@ _BOOKKEEPING = ("custom", "label", "model_change", "system", "thinking_level_cha
 _CONTENT = ("content", "summary", "command", "output", "toolCallId", "timestamp", "replacement")
 
 
+_Place = tuple[int | None, int]
+"""Of an entry: the number of the node that stands for it, and its own depth."""
+
 _Counts = tuple[int, ...]
 """The fields of a `Usage`."""
 
@@ -55,8 +58,7 @@ class Node(NamedTuple):
     depth: int
     counts: tuple[_Counts, _Counts]  # the last response's, and their sum along the path
     has_count: bool
-    points_at: int | None  # the target of an edit
-    kept_from: int | None  # the depth from which a compaction keeps the entries
+    target: _Place | None  # the entry that it edits, or the first that a compaction keeps
 
     @property
     def tokens(self) -> TokensUsed:
@@ -76,7 +78,7 @@ class Tree:
         self.updated_at_ms = created_at_ms
         self._at_ms = created_at_ms
         self._reader = reader
-        self._by_id = Table[tuple[int | None, int]](reader.scratch)  # a number, the entry's depth
+        self._by_id = Table[_Place](reader.scratch)
         self._before_damage: Node | None = None
         damage: Counter[str] = Counter()
         skipped = 0
@@ -118,8 +120,7 @@ class Tree:
                 depth,
                 counts,
                 counts is not before,
-                self._target(entry) if "targetId" in entry else None,
-                self._kept_from(entry) if kind == "errand" else None,
+                None if entry["type"] == "message" else self._target(entry),
             )
             self.nodes.append(node)
             self.childless.pop(node.parent, None)
@@ -129,14 +130,9 @@ class Tree:
         self.leaf = node
         self._by_id[entry_id] = node.number if node else None, depth
 
-    def _target(self, edit: JsonObject) -> int | None:
-        found = self._by_id.get(text(edit["targetId"]))
-        return found[0] if found else None
-
-    def _kept_from(self, entry: JsonObject) -> int | None:
-        kept = text(entry.get("firstKeptEntryId")) or count(entry.get("firstKeptEntryIndex"))
-        found = self._by_id.get(kept)
-        return found[1] if found else None
+    def _target(self, entry: JsonObject) -> _Place | None:
+        named = text(entry.get("targetId")) or text(entry.get("firstKeptEntryId"))
+        return self._by_id.get(named or count(entry.get("firstKeptEntryIndex")))
 
     def _parent(self, entry: JsonObject) -> Node | None:
         if "parentId" not in entry:

@@ -75,11 +75,7 @@ class PiTurn(SourceTurn):
         return out.end(ending)
 
     def _compaction(self, out: Recording, node: Node, body: JsonObject, reader: Reader) -> None:
-        tail, older = [], self.tree.node(node.parent)
-        while older and node.kept_from is not None and older.depth >= node.kept_from:
-            tail.append(older)
-            older = self.tree.node(older.parent)
-        tail.reverse()
+        tail = _kept_by(self.tree, node)
         bodies = self._read(tail, reader)
         edits = _edits(tail, bodies)
         kept = [e for n, b in bodies.items() for e in _told(_edited(b, edits.get(n)), reader)]
@@ -88,11 +84,17 @@ class PiTurn(SourceTurn):
         out.compacted(text(body.get("summary")), (), kept, tokens, by_itself=False)
 
     def _read(self, nodes: list[Node], reader: Reader) -> dict[int, JsonObject]:
+        runs: list[list[Node]] = []  # of entries that follow one another in the file
+        for node in nodes:
+            if not (runs and runs[-1][-1].end == node.start):
+                runs.append([])
+            runs[-1].append(node)
+        numbers = {node.start: node.number for node in nodes}
         bodies = {
-            node.number: body_of(entry)
-            for node in nodes
-            for _, end, entry in reader.lines(self.tree.path, node.start, node.end)
-            if end >= node.end
+            numbers[start]: body_of(entry)
+            for run in runs
+            for start, _, entry in reader.lines(self.tree.path, run[0].start, run[-1].end)
+            if start in numbers
         }
         if len(bodies) < len(nodes):
             raise bad_source("it was rewritten while it was read; import it again")
@@ -118,6 +120,17 @@ def _turn_ending_at(tree: Tree, last: Node) -> list[Node]:
     while (parent := tree.node(node.parent)) and parent.kind == "news":
         nodes.append(node := parent)
     return nodes[::-1]
+
+
+def _kept_by(tree: Tree, compaction: Node) -> list[Node]:
+    """Nothing, if the first entry that it names is not on its path."""
+    if compaction.target is None:
+        return []
+    (first, depth), tail, older = compaction.target, [], tree.node(compaction.parent)
+    while older and older.depth >= depth:
+        tail.append(older)
+        older = tree.node(older.parent)
+    return tail[::-1] if tail and first in (tail[-1].number, tail[-1].parent) else []
 
 
 def _blocks(body: JsonObject) -> list[JsonObject]:
@@ -187,9 +200,9 @@ def _is_shown(body: JsonObject) -> bool:
 
 def _edits(nodes: list[Node], bodies: Mapping[int, JsonObject]) -> _Edits:
     return {
-        node.points_at: table(bodies[node.number].get("replacement"))
+        node.target[0]: table(bodies[node.number].get("replacement"))
         for node in nodes
-        if node.points_at is not None and bodies[node.number].get("type") == "context_edit"
+        if node.target and bodies[node.number].get("type") == "context_edit"
     }
 
 
