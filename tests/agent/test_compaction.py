@@ -185,3 +185,24 @@ def test_an_interrupted_compaction_leaves_no_checkpoint(server, model):
 
     assert checkpoints(server, thread_id) == []
     assert_every_item_is_completed(server)
+
+
+def test_an_overflow_that_no_summary_mends_is_reported_as_an_overflow(server, model):
+    thread_id = server.start("small")
+    model.script(OVERFLOW)
+
+    error = server.turn(thread_id, LONG)["error"]
+
+    assert error["codexErrorInfo"] == "contextWindowExceeded"
+    assert "in 3 tries" in error["message"]
+    assert checkpoints(server, thread_id) == []
+
+
+def test_the_limit_holds_for_a_provider_that_counts_less_than_the_estimate(server, model):
+    thread_id = server.start(config={"model_auto_compact_token_limit": 500})
+    counted_turn(server, model, thread_id, LONG, 600)
+    model.script(*says("gist"), completed())
+
+    server.turn(thread_id, "next")
+
+    assert [taken["reason"] for taken in checkpoints(server, thread_id)] == ["auto-threshold"]

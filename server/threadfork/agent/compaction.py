@@ -41,6 +41,8 @@ def is_due(brief: Brief, channel: Channel) -> bool:
     size = counted_in(history) or _estimate(brief, model_context(history, origin=""))
     if size < brief.compact_at or not _has_grown(history):
         return False
+    # What is kept can only be estimated, and a provider may count less than the estimate does.
+    size = max(size, _estimate(brief, model_context(history, origin="")))
     return (size - _estimate(brief, _kept(history))) * 100 >= size * limits.COMPACT_GAIN_PERCENT
 
 
@@ -79,6 +81,10 @@ async def _compacted(
             return [compacted, *(Context(told.entry, told.topic) for told in standing), tokens]
     tries = limits.COMPACTION_TRIES
     problem = f"in {tries} tries the model wrote no summary that is shorter than the conversation"
+    if reason == "overflow-retry":
+        advice = "Send less, fork from an earlier turn, or choose a model with a larger window"
+        message = f"The request does not fit the model's window, and {problem}. {advice}."
+        raise ModelError(Failure(message, "context_window"))
     raise ModelError(Failure(f"The thread was not compacted: {problem}."))
 
 
