@@ -199,11 +199,13 @@ def test_removal_is_explicit_and_no_turn_falls_back_to_the_parents_files(site, m
     fork = server.fork(parent, workspace={})
     sharer = server.fork(fork["id"])["id"]
     removal = {"threadId": fork["id"], "confirmPath": fork["cwd"]}
-    gate = model.stall()
-    turn_id = server.begin_streaming(sharer, "busy")
-    assert window.refusal("thread/workspace/remove", **removal).reason == "workspace-busy"
-    gate.set()
-    server.end_of(turn_id)
+    for user in (sharer, start(server, Path(fork["cwd"], "sub"))):
+        gate = model.stall()
+        turn_id = server.begin_streaming(user, "busy")
+        for each in (server, window):
+            assert each.refusal("thread/workspace/remove", **removal).reason == "workspace-busy"
+        gate.set()
+        server.end_of(turn_id)
 
     def refused(thread_id):
         text = [{"type": "text", "text": "go"}]
@@ -256,3 +258,17 @@ def test_the_sandbox_moves_with_the_fork(server, model, project):
     assert "Read-only file system" in results(model.requests[-1])[0]
     assert (file_of(fork), (project / "sub" / "file").read_text()) == ("1\n", "0\n")
     assert (Path(fork["cwd"]).parent / "top").exists()
+
+
+def test_a_repository_of_dotfiles_takes_in_none_of_the_home_folder(server, site):
+    git(site.env["HOME"], "init", "-q")
+    (site.project / "file").write_text("work")
+    parent = start(server, site.project)
+    server.turn(parent, "one")
+
+    refused = server.refusal("thread/fork", threadId=parent, workspace={})
+    fork = server.fork(parent, workspace={"provider": "copy"})
+
+    assert refused.reason == "not-a-git-repository"
+    assert fork["workspaceFork"]["sourcePath"] == str(site.project)
+    assert git(site.env["HOME"], "count-objects").startswith("0 objects")

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from threadfork import limits
 from threadfork.refusal import Refusal
+from threadfork.store.index import ThreadQuery
 from threadfork.store.store import Store
 from threadfork.threads.audience import Audience, Caller
 from threadfork.threads.blocking import blocking
@@ -13,6 +14,8 @@ from threadfork.threads.live import LiveThreads
 from threadfork.tools.events import Warned
 from threadfork.workspaces.service import Change, Merge, Removed, Workspaces
 from threadfork.workspaces.workspace import Workspace
+
+_RECENT_THREADS = 500  # among which a removal looks for another server's running turns
 
 
 class Merger:
@@ -41,13 +44,20 @@ class Merger:
 
     async def remove(self, caller: Caller, thread_id: str, path: str, *, force: bool) -> Removed:
         caller.hold(thread_id)
-        removed = await blocking(self._workspaces.remove, thread_id, path, force)
+        busy = await self._busy_folders()
+        removed = await blocking(self._workspaces.remove, thread_id, path, force, busy)
         for live in self._threads.loaded():
             if (chain := live.settings.workspaces) and chain[-1] == thread_id:
                 await live.equipment.terminals.close()
         self._store.bulletin.post("removed", thread_id)
         self._audience.tell_all(thread_id, WorkspaceRemoved(removed.workspace))
         return removed
+
+    async def _busy_folders(self) -> list[str]:
+        query = ThreadQuery(_RECENT_THREADS, sort_key="updated_at")
+        recent = await blocking(self._store.select, query)
+        elsewhere = (info.brief_settings.cwd for info in recent if info.runs_elsewhere)
+        return [*elsewhere, *(live.settings.cwd for live in self._threads.loaded() if live.turn)]
 
     def _tell_parent(self, thread_id: str, files: Sequence[Change]) -> None:
         """By its inbox, because another window may be its writer."""

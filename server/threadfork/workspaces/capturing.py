@@ -26,6 +26,7 @@ class Capture:
     tree: str
     staged: str | None  # the index's tree, if it was asked for and has no conflict
     left_out: list[str]  # a nested repository or an unreadable folder ends in a slash
+    unstaged: dict[str, os.stat_result]  # what the index lacks or has otherwise, as it was seen
 
 
 @dataclass(slots=True)
@@ -61,7 +62,7 @@ def _capture(repository: Repository, wants_staged: bool) -> Capture:
         fingerprint = _fingerprint(draft.version, survey, began)
         known, tree = _last.get(repository.root, (b"", ""))
         if fingerprint == known and not wants_staged:
-            return Capture(tree, None, survey.left_out)
+            return Capture(tree, None, survey.left_out, survey.present)
         staged = git.attempt("write-tree").stdout.decode().strip() if wants_staged else None
         refused = indexes.update(git, survey.present, survey.gone)
         is_clean = not (survey.present or survey.gone)
@@ -70,7 +71,7 @@ def _capture(repository: Repository, wants_staged: bool) -> Capture:
         if len(_last) >= limits.SNAPSHOTS_REMEMBERED:
             _last.clear()
         _last[repository.root] = fingerprint, tree
-    return Capture(tree, staged or None, survey.left_out + refused)
+    return Capture(tree, staged or None, survey.left_out + refused, survey.present)
 
 
 def _survey(repository: Repository, entries: list[str]) -> _Survey:

@@ -1,5 +1,8 @@
 """Fills a new working folder from a tree, and its submodules from the source's."""
 
+import os
+import shutil
+import stat
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -7,6 +10,7 @@ from pathlib import Path
 from threadfork.workspaces import cloning, copying
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.git import Git, joined, split
+from threadfork.workspaces.indexes import signature
 from threadfork.workspaces.listing import GITLINK, list_work
 from threadfork.workspaces.repository import repository_at
 
@@ -46,6 +50,23 @@ def _put_unstaged_work(git: Git, staged: str, tree: str) -> None:
             changes = git.with_index(Path(scratch, "index"))
             changes.run("update-index", "-z", "--index-info", stdin=joined(written))
             changes.run("checkout-index", "--all", "--force")
+
+
+def make_exact(source: Path, destination: Path, seen: dict[str, os.stat_result]) -> None:
+    """On its way through a tree, a file loses its permissions and maybe its line endings."""
+    readable, writable = copying.Folders(source), copying.Folders(destination)
+    for path, old in seen.items():
+        if not (readable.lead_to(path) and writable.lead_to(path)):
+            continue
+        with suppress(FileNotFoundError, PermissionError):
+            new = (destination / path).lstat()
+            if not (stat.S_ISREG(old.st_mode) and stat.S_ISREG(new.st_mode)):
+                continue
+            # A later edit would read as the fork's own work.
+            if old.st_size != new.st_size and signature(old) == signature((source / path).lstat()):
+                shutil.copyfile(source / path, destination / path)
+            if old.st_mode != new.st_mode:
+                (destination / path).chmod(old.st_mode & 0o777)
 
 
 def copy_nested(source: Path, destination: Path, paths: list[str]) -> list[str]:

@@ -1,6 +1,8 @@
 """`.worktreeinclude`: ignored files that come along, and stay out of every tree."""
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from threadfork import limits
@@ -62,11 +64,28 @@ def name_the_rest(plan: Plan, path: Path) -> list[str]:
     ignored = set(Git(plan.source).fields("ls-files", "-z", *flags))
     left = [
         name
-        for name in ignored
-        if not (os.path.lexists(path / name) or plan.skips(name))
-        if not any(f"{parent}/" in ignored for parent in copying.parents(name.rstrip("/")))
+        for top in ignored
+        if not any(f"{parent}/" in ignored for parent in copying.parents(top.rstrip("/")))
+        for name in _lacking(plan, path, top)
     ]
     return naming(f"git ignores these and {_FILE} does not name them, so they stayed behind", left)
+
+
+def _lacking(plan: Plan, path: Path, top: str) -> Iterator[str]:
+    """A folder that the fork has may have come along only in part."""
+    waiting = [top]
+    while waiting:
+        name = waiting.pop()
+        if plan.skips(name):
+            continue
+        if not os.path.lexists(f"{path}/{name.rstrip('/')}"):
+            yield name
+        elif name.endswith("/"):
+            with suppress(OSError), os.scandir(plan.source / name) as entries:
+                waiting += (
+                    name + entry.name + "/" * entry.is_dir(follow_symlinks=False)
+                    for entry in entries
+                )
 
 
 def remembered(folder: Path) -> set[str]:

@@ -1,6 +1,7 @@
 """Puts all that only a workspace holds somewhere else, before it is removed."""
 
 import filecmp
+import re
 import shlex
 import shutil
 from contextlib import suppress
@@ -15,6 +16,7 @@ from threadfork.workspaces.repository import Repository, pointer, repository_at
 
 KEPT = "kept"
 _OURS = ("--exclude=refs/threadfork/bases/*", "--exclude=refs/threadfork/snapshots/*")
+_LEFT_DETACHED = re.compile(rb"^checkout: moving from ([0-9a-f]{40,64}) to ", re.MULTILINE)
 _ALL_COMMITS = ("--single-worktree", *_OURS, "--all")
 
 
@@ -52,9 +54,11 @@ def _keep_work(ledger: Ledger, base: str, force: bool) -> list[str]:
         raise Refusal("unmerged-changes", *naming(what, {*unmerged, *fork.unread}))
     own = worktree_entry(ledger)
     head = git.without_files(own).resolve("HEAD") if own else None
-    if unmerged or (head and head != entry.head and not _is_on_a_branch(ledger, head)):
+    tips = {head, *_heads_left(own)} - {entry.head} if own else set()
+    loose = sorted(tip for tip in tips if tip and not _is_on_a_branch(ledger, tip))
+    if unmerged or loose:
         ref = f"refs/threadfork/removed/{entry.workspace.id}"
-        parents = filter(None, [head or entry.head])
+        parents = dict.fromkeys(filter(None, [head or entry.head, *loose]))
         message = f"Keep the files of workspace {entry.workspace.name}"
         ledger.store.run("update-ref", ref, ledger.store.commit(fork.tree, message, *parents))
         git_dir = shlex.quote(str(ledger.git_dir))
@@ -69,6 +73,14 @@ def _unmerged(ledger: Ledger, base: str, fork: Reading) -> list[str]:
         outcome = merging.work_out(ledger, base, fork)
         return outcome.conflicts + [step.path for step in outcome.steps]
     return [change.path for change in ledger.changes(base, fork.tree)]
+
+
+def _heads_left(git_dir: Path) -> list[str]:
+    """Detached commits that a checkout moved away from. Only this reflog still holds them."""
+    own = git.without_files(git_dir)
+    moves = own.attempt("log", "-g", "--no-show-signature", "--format=%gs", "HEAD", "--").stdout
+    left = {name.decode() for name in _LEFT_DETACHED.findall(moves)}
+    return [name for name in left if own.resolve(f"{name}^{{commit}}")]
 
 
 def _is_on_a_branch(ledger: Ledger, commit: str) -> bool:

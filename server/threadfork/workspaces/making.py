@@ -62,8 +62,10 @@ def roll_back(registry: Registry, workspace_id: str, entry: Entry | None) -> Non
 
 
 def _claim(registry: Registry, request: Request, order: Order, others: list[Entry]) -> Entry:
-    """Whoever makes the folder has the name."""
-    taken = {other.path for other in others if other.workspace.status != "removed"}
+    """Whoever makes the folder has the name. A removed source keeps its own, or its forks would
+    merge into a stranger."""
+    alive = [other for other in others if other.workspace.status != "removed"]
+    taken = {path for other in alive for path in (other.path, other.source)}
     common_dir = str(order.repository.common_dir) if order.repository else None
     owner = (request.thread_id, request.source_thread_id, order.provider_id)
     for name in names.candidates(names.safe(request.name, f"fork-{request.thread_id[-8:]}")):

@@ -44,7 +44,8 @@ def merge(ledger: Ledger, registry: Registry, *, dry_run: bool) -> Merge:
 def work_out(ledger: Ledger, base: str, fork: Reading) -> Outcome:
     folder = ledger.entry.source
     if not folder.is_dir():
-        message = f"{folder}, which this workspace was forked from, is gone"
+        advice = "`thread/workspace/diff` still gives the work as a patch"
+        message = f"{folder}, which this workspace was forked from, is gone; {advice}"
         raise Refusal("source-missing", message)
     if fork.tree == base:
         return Outcome(base, base, [], [])
@@ -118,7 +119,7 @@ def _apply(ledger: Ledger, registry: Registry, outcome: Outcome) -> None:
         ):
             [message] = naming("nothing was merged, as these changed meanwhile; try again", edited)
             raise Refusal("source-changed", message)
-        swap.carry_out(written, deleted)
+        swap.carry_out(written, deleted, entry.path)
     finally:
         swap.settle()
         registry.end("merge", entry.workspace.id)

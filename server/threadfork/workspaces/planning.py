@@ -78,7 +78,8 @@ def _source(cwd: Path, others: list[Entry]) -> tuple[Path, Repository | None]:
         return cwd, None
     if cwd != repository.root:
         asked = git.joined([f"./{cwd.relative_to(repository.root)}"])
-        if repository.git.attempt("check-ignore", "-z", "--stdin", stdin=asked).stdout:
+        ignored = repository.git.attempt("check-ignore", "-z", "--stdin", stdin=asked).stdout
+        if ignored or repository.is_home:
             return cwd, None
     return repository.root, repository
 

@@ -24,6 +24,11 @@ class Repository:
         """Where threadfork keeps what it knows about these working files."""
         return self.git_dir / "threadfork"
 
+    @property
+    def is_home(self) -> bool:
+        """One of dotfiles, whose untracked files are all that the user has, keys included."""
+        return str(self.root) == os.path.realpath(os.path.expanduser("~"))
+
 
 def repository_at(folder: Path) -> Repository | None:
     """The repository whose top is this folder. The sandbox's empty `.git` is none."""

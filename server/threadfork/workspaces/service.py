@@ -5,7 +5,7 @@ Every server asks for `recover` and `get`, so the rest is imported only when it 
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -115,7 +115,10 @@ class Workspaces:
             _require_files(ledger.entry)
             return merging.merge(ledger, self._registry, dry_run=dry_run)
 
-    def remove(self, workspace_id: str, confirm_path: str, force: bool = False) -> Removed:
+    def remove(
+        self, workspace_id: str, confirm_path: str, force: bool = False, busy: Iterable[str] = ()
+    ) -> Removed:
+        """`busy` are the cwds of running turns. A thread that was started there holds no lock."""
         from threadfork.workspaces import removal
 
         with self._job(workspace_id, "remove") as ledger:
@@ -126,10 +129,12 @@ class Workspaces:
             if not (is_path and os.path.realpath(confirm_path) == os.path.realpath(path)):
                 message = f"confirmPath is {confirm_path!r}, but the workspace is at {path}"
                 raise Refusal("path-mismatch", message)
+            message = f"a turn is running in {path}; interrupt it or wait for it to end"
+            if any(Path(os.path.realpath(cwd)).is_relative_to(path) for cwd in busy):
+                raise Refusal("workspace-busy", message)
             try:
                 lock = self._registry.lock(workspace_id, "turn", wait=False)
             except BlockingIOError:
-                message = f"a turn is running in {path}; interrupt it or wait for it to end"
                 raise Refusal("workspace-busy", message) from None
             with closing(lock):
                 return removal.remove(ledger, self._registry, force=force)

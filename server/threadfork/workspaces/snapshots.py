@@ -21,7 +21,8 @@ class Snapshot:
 
 
 def in_repository(cwd: str) -> bool:
-    return repository_around(cwd) is not None
+    repository = repository_around(cwd)
+    return repository is not None and not repository.is_home
 
 
 def take(cwd: str, thread_id: str) -> Snapshot:

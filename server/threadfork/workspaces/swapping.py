@@ -27,10 +27,11 @@ class Swap:
         (self._folder / "old").mkdir()
         return self._folder / "new"
 
-    def carry_out(self, written: list[str], deleted: list[str]) -> None:
+    def carry_out(self, written: list[str], deleted: list[str], fork: Path) -> None:
         new = self._folder / "new"
         for path in written:
-            _keep_permissions(self._root / path, new / path)
+            original = self._root if os.path.lexists(self._root / path) else fork
+            _keep_permissions(original / path, new / path)
         steps = [(path, None) for path in deleted] + [(p, _mark(new / p)) for p in written]
         parents = {parent for path in written for parent in copying.parents(path)}
         folders = copying.Folders(self._root)

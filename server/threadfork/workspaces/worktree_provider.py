@@ -35,6 +35,7 @@ class WorktreeProvider:
             return Created(warnings, None if submodules else plan.tree)
         now = capture(source, staged=True)
         submodules = checkout.check_out(git.Git(path), now.tree, now.staged or head)
+        checkout.make_exact(plan.source, path, now.unstaged)
         untracked = [p for p in now.left_out if p.endswith("/") and repository_at(plan.source / p)]
         nested = [*submodules, *(folder.rstrip("/") for folder in untracked)]
         warnings = naming(_LEFT_OUT, set(now.left_out).difference(untracked))

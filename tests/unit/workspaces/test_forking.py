@@ -281,3 +281,30 @@ def test_the_default_root_is_in_the_data_folder(desk, source, tmp_path, monkeypa
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     desk.root = ""
     assert desk.fork(source)[1].is_relative_to(tmp_path / "data/threadfork/workspaces")
+
+
+@each_provider
+def test_uncommitted_files_keep_their_bytes_and_permissions(desk, source, provider):
+    commit(source, {".gitattributes": "* text=auto\n"})
+    git(source, "config", "core.fileMode", "false")
+    modes = {"b.txt": 0o600, "key": 0o400, "run.bat": 0o755}
+    for name, mode in modes.items():
+        write(source, {name: b"one\r\ntwo\r\n"})
+        (source / name).chmod(mode)
+
+    workspace_id, path = desk.fork(source, provider)
+
+    assert contents(path) == contents(source)
+    assert {name: (path / name).stat().st_mode & 0o777 for name in modes} == modes
+    assert git(path, "status", "-s") == git(source, "status", "-s")
+    assert desk.diff(workspace_id).files == []
+
+
+@each_provider
+def test_the_rest_of_an_ignored_folder_that_came_in_part_is_named(desk, source, provider):
+    commit(source, {".gitignore": "conf/\n", ".worktreeinclude": "conf/in/wanted\n"})
+    write(source, {"conf/in/wanted": "1", "conf/in/other": "2", "conf/cache/x": "3"})
+
+    [warning] = desk.make(source, provider).warnings
+
+    assert warning.endswith("stayed behind: conf/cache/, conf/in/other")

@@ -261,3 +261,13 @@ def test_a_source_that_is_gone_is_named(desk, source):
     assert changed(desk.diff(fork_id)) == {"new": "added"}
     assert str(child) in refusal("source-missing", desk.merge, fork_id)
     refusal("unmerged-changes", desk.remove, fork_id, str(fork))
+
+
+def test_a_new_private_file_arrives_private(desk, source, provider):
+    workspace_id, path = desk.fork(source, provider)
+    write(path, {"key": "secret"})
+    (path / "key").chmod(0o600)
+
+    desk.merge(workspace_id)
+
+    assert (source / "key").stat().st_mode & 0o777 == 0o600

@@ -175,3 +175,29 @@ def test_a_moved_home_keeps_its_workspaces(desk, source, tmp_path):
     desk.home.rename(tmp_path / "moved/home")
     assert Desk(tmp_path / "moved").merge(fork_id).status == "merged"
     assert contents(source) == contents(fork)
+
+
+def test_the_fork_of_a_removed_workspace_never_merges_into_a_namesake(desk, source):
+    first, path = desk.fork(source, name="a")
+    second, inner = desk.fork(path, name="b")
+    write(inner, {"new": "work"})
+    desk.remove(first, str(path))
+
+    _, namesake = desk.fork(source, name="a")
+
+    refusal("source-missing", desk.merge, second)
+    assert not (namesake / "new").exists()
+    assert "+work" in desk.diff(second).diff
+
+
+def test_a_detached_commit_that_the_fork_moved_away_from_is_kept(desk, source):
+    workspace_id, path = desk.fork(source)
+    git(path, "checkout", "-q", "--detach")
+    experiment = commit(path, {"new": "work"})
+    git(path, "checkout", "-q", "-")
+
+    removed = desk.remove(workspace_id, str(path))
+
+    ref = f"refs/threadfork/removed/{workspace_id}"
+    assert ref in removed.recovery
+    assert experiment in git(source, "rev-list", ref)

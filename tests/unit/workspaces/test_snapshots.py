@@ -14,8 +14,9 @@ from tests.unit.workspaces.projects import (
     repository,
     write,
 )
+from threadfork import limits
 from threadfork.ids import new_id
-from threadfork.workspaces import capturing, snapshots
+from threadfork.workspaces import snapshots
 
 THREAD = new_id()
 
@@ -40,7 +41,7 @@ def test_a_snapshot_is_what_git_would_commit(source, tmp_path, monkeypatch):
         (source / "b.txt").unlink()
         write(source, {"b.txt/inner": "inner"})
 
-    monkeypatch.setattr(capturing, "RACY_FOLDER_NS", 0)  # so that each tree is remembered
+    monkeypatch.setattr(limits, "RACY_FOLDER_NS", 0)  # so that each tree is remembered
     trees = set()
     for step in (
         lambda: None,
@@ -71,7 +72,7 @@ def test_an_edit_that_keeps_the_size_and_the_second_is_seen(source):
 
 
 def test_snapshots_survive_gc_show_in_no_log_and_go_when_released(source, monkeypatch):
-    monkeypatch.setattr(capturing, "RACY_FOLDER_NS", 0)
+    monkeypatch.setattr(limits, "RACY_FOLDER_NS", 0)
     other, log = new_id(), git(source, "log", "--all", "--oneline")
     shared = take(source / "src", other)
     assert (take(source), shared.repository) == (shared, str(source / ".git"))
