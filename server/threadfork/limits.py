@@ -169,6 +169,7 @@ SNAPSHOT_LEFT_OUT = 20  # paths that one snapshot names
 SNAPSHOT_ATTEMPTS = 3  # files change while git reads them
 SNAPSHOTS_REMEMBERED = 256  # folders whose last tree is kept in memory
 STALE_INDEX_SECONDS = 86_400  # after which a private index is a crashed process's
+REMOVAL_RECENT_THREADS = 500  # among which it looks for another server's running turns
 WORKSPACE_NAME_CHARS = 48
 WORKSPACE_NAME_NUMBERS = 1000  # suffixes that are tried before a random one
 WORKSPACE_INCLUDE_BYTES = 256 * KIB  # of `.worktreeinclude`

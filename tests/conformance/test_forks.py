@@ -125,7 +125,9 @@ def test_a_forks_file_is_small_and_holds_none_of_its_parents_turns(server, model
         server.turn(parent := server.fork(parent)["id"], "another secret")
     server.call("thread/name/set", threadId=parent, name="\N{SNOWMAN}" * 340)
 
-    fork = server.fork(parent, name="n" * 600, threadSource="\N{SNOWMAN}" * 500)
+    fork = server.fork(parent, name="n" * 600, threadSource='"' * 500)
+
+    assert fork["threadSource"] == '"' * 32
 
     data = Path(fork["path"]).read_bytes()
     assert len(data) < 4096

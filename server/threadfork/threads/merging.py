@@ -15,8 +15,6 @@ from threadfork.tools.events import Warned
 from threadfork.workspaces.service import Change, Merge, Removed, Workspaces
 from threadfork.workspaces.workspace import Workspace
 
-_RECENT_THREADS = 500  # among which a removal looks for another server's running turns
-
 
 class Merger:
     def __init__(
@@ -54,7 +52,7 @@ class Merger:
         return removed
 
     async def _busy_folders(self) -> list[str]:
-        query = ThreadQuery(_RECENT_THREADS, sort_key="updated_at")
+        query = ThreadQuery(limits.REMOVAL_RECENT_THREADS, sort_key="updated_at")
         recent = await blocking(self._store.select, query)
         elsewhere = (info.brief_settings.cwd for info in recent if info.runs_elsewhere)
         return [*elsewhere, *(live.settings.cwd for live in self._threads.loaded() if live.turn)]

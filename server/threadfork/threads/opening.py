@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from threadfork import __version__, limits
+from threadfork import __version__, jsontext, limits
 from threadfork.agent.project_docs import doc_paths
 from threadfork.config.overrides import merged
 from threadfork.config.schema import Config
@@ -137,7 +137,9 @@ def new_header(caller: Caller, new: NewThread, settings: Settings) -> Header:
 
 def _label(text: str | None) -> str | None:
     kept = "".join(filter(str.isprintable, (text or "")[: limits.LABEL_CHARS]))
-    return kept.encode()[: limits.LABEL_CHARS].decode(errors="ignore") or None
+    while len(jsontext.dumps(kept)) - len('""') > limits.LABEL_CHARS:
+        kept = kept[:-1]
+    return kept or None
 
 
 def settings_lost(thread_id: str) -> str:
