@@ -14,9 +14,10 @@ def parts_of(content: object, reader: Reader) -> tuple[Part, ...]:
         return (Text(content),)
     parts: list[Part | None] = []
     for block in tables(content):
+        if type(words := block.get("text")) is str:  # the usual case, and `match` is slow
+            parts.append(Text(words))
+            continue
         match block:
-            case {"text": str(words)}:
-                parts.append(Text(words))
             case {"image_url": str(url)}:
                 parts.append(image(url, block.get("detail"), reader))
             case {"type": "image", "data": str(data)}:  # the bytes tell their own type

@@ -125,11 +125,13 @@ def as_json(value: object) -> str:
 
 
 def command_line(command: object) -> str:
+    if isinstance(command, str):
+        return command
     match texts(command):
         case [_, "-c" | "-lc", script]:
             return script
         case argv:
-            return text(command) or shlex.join(argv)
+            return shlex.join(argv)
 
 
 def _command(arguments: JsonObject) -> str:

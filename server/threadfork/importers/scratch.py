@@ -84,7 +84,7 @@ class Shelf(Generic[Row]):
         self._page_rows = limits.IMPORT_PAGE_ROWS
         self._full: list[Spot] = []
         self._last: list[Row] = []
-        self._at_hand: dict[int, list[Row]] = {}
+        self._at_hand: dict[int, list[tuple[Any, ...]]] = {}
 
     def __len__(self) -> int:
         return len(self._full) * self._page_rows + len(self._last)
@@ -96,7 +96,7 @@ class Shelf(Generic[Row]):
         number, place = divmod(index, self._page_rows)
         if number == len(self._full):
             return self._last[place]
-        return (self._at_hand.get(number) or self._load(number))[place]
+        return self._make((self._at_hand.get(number) or self._load(number))[place])
 
     def append(self, row: Row) -> None:
         if len(self._last) == self._page_rows:
@@ -104,11 +104,11 @@ class Shelf(Generic[Row]):
             self._last = []
         self._last.append(row)
 
-    def _load(self, number: int) -> list[Row]:
+    def _load(self, number: int) -> list[tuple[Any, ...]]:
         if len(self._at_hand) == limits.IMPORT_PAGES_AT_HAND:
             del self._at_hand[next(iter(self._at_hand))]
-        page = self._at_hand[number] = list(map(self._make, self.scratch.get(self._full[number])))
-        return page
+        self._at_hand[number] = self.scratch.get(self._full[number])
+        return self._at_hand[number]
 
 
 class Table(Generic[Value]):

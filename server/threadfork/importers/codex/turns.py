@@ -30,6 +30,14 @@ from threadfork.jsontext import JsonObject
 from threadfork.providers.responses_items import phase_of
 
 _IMAGE_FRAME = re.compile(r"</?image( name=.*)?>")
+_USAGE = (
+    "input_tokens",
+    "cached_input_tokens",
+    "cache_write_input_tokens",
+    "output_tokens",
+    "reasoning_output_tokens",
+    "total_tokens",
+)
 _SEALED = ("compaction", "compaction_summary")
 
 
@@ -161,19 +169,20 @@ class _Translation:
         """The words are the client's. Only the model's copy holds the bytes of a local image."""
         if shown is None:
             return self._unframed(sent)
-        images = iter([block for block in tables(sent) if "image_url" in block])
+        images = [block for block in tables(sent) if "image_url" in block]
         parts: list[Part] = []
         for block in shown:
+            if type(words := block.get("text")) is str:
+                parts += [Text(words)] if words else []
+                continue
             match block:
-                case {"text": str(words)}:
-                    parts += [Text(words)] if words else []
                 case {"type": "mention" | "skill", "name": str(name), "path": str(path)}:
                     parts.append(Mention(name, path))
                 case {"type": "local_image"} | {"image_url": _}:
-                    parts += parts_of([next(images, block)], self._reader)
+                    parts += parts_of([images.pop(0) if images else block], self._reader)
                 case _:
                     parts += parts_of([block], self._reader)
-        return (*parts, *parts_of(list(images), self._reader))
+        return (*parts, *parts_of(images, self._reader)) if images else tuple(parts)
 
     def _unframed(self, content: object) -> tuple[Part, ...]:
         parts = parts_of(content, self._reader)
@@ -212,11 +221,4 @@ class _Translation:
 
 
 def _usage(usage: JsonObject) -> Usage:
-    return Usage(
-        count(usage.get("input_tokens")),
-        count(usage.get("cached_input_tokens")),
-        count(usage.get("cache_write_input_tokens")),
-        count(usage.get("output_tokens")),
-        count(usage.get("reasoning_output_tokens")),
-        count(usage.get("total_tokens")),
-    )
+    return Usage(*[count(usage[name]) if name in usage else 0 for name in _USAGE])

@@ -50,6 +50,7 @@ class Node(NamedTuple):
 
     number: int
     parent: int | None
+    prompt: int | None  # the last on its path, which may be itself
     kind: Kind
     key: str
     start: int
@@ -99,7 +100,8 @@ class Tree:
         body = body_of(entry)
         at_ms = time_ms(entry.get("timestamp"), 0) or time_ms(body.get("timestamp"), self._at_ms)
         self._at_ms = at_ms
-        self.updated_at_ms = max(self.updated_at_ms, self._at_ms)
+        if at_ms > self.updated_at_ms:
+            self.updated_at_ms = at_ms
         if entry["type"] == "session_info":
             self.name = text(entry.get("name"))
         elif kind := _ROLES.get(text(body.get("role"))) or _TYPES.get(text(entry["type"])):
@@ -108,10 +110,12 @@ class Tree:
             if twin and twin[0] is not None and self.nodes[twin[0]].key == key:
                 return
             before = parent.counts if parent else _NO_COUNTS
-            counts = _counted(before, body)
+            counts = _counted(before, body) if "usage" in body else before
+            number = len(self.nodes)
             node = Node(
-                len(self.nodes),
+                number,
                 parent.number if parent else None,
+                number if kind == "prompt" else parent.prompt if parent else None,
                 kind,
                 key,
                 start,
@@ -124,7 +128,7 @@ class Tree:
             )
             self.nodes.append(node)
             self.childless.pop(node.parent, None)
-            self.childless[node.number] = node
+            self.childless[number] = node
         elif (name := text(body.get("role") or entry["type"])[:64]) not in _BOOKKEEPING:
             self._reader.warn(f"Left out entries of the unknown kind `{name}`.")
         self.leaf = node

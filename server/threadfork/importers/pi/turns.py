@@ -44,19 +44,20 @@ class PiTurn(SourceTurn):
         if any(each not in bodies or _is_shown(bodies[each]) for each in edits if each is not None):
             reader.warn("Some context edits are not applied: the model is told the first wording.")
         out = Recording(self.id, nodes[0].at_ms, self.cwd)
-        ending = TurnEnded("completed")
+        last_said: JsonObject = {}
         steps = ["count" if node.has_count else node.kind for node in nodes]
         counts = lasting_counts(steps, "count", "errand")
         for index, node in enumerate(nodes):
             body = bodies[node.number]
-            out.at_ms = max(out.at_ms, node.at_ms)
+            if node.at_ms > out.at_ms:
+                out.at_ms = node.at_ms
             match body.get("role") or body.get("type"):
                 case "user":
                     out.show(UserMessage(out.item_id(), parts_of(body.get("content"), reader)))
-                    ending = TurnEnded("interrupted")
+                    last_said = body
                 case "assistant":
                     _reply(out, body)
-                    ending = _ending(body)
+                    last_said = body
                     if index in counts:
                         out.add(node.tokens)
                 case "toolResult":
@@ -72,7 +73,7 @@ class PiTurn(SourceTurn):
                         out.show(_user_command(out, body))
                     for entry in _told(_edited(body, edits.get(node.number)), reader):
                         out.add(Context(entry))
-        return out.end(ending)
+        return out.end(_ending(last_said))
 
     def _compaction(self, out: Recording, node: Node, body: JsonObject, reader: Reader) -> None:
         tail = _kept_by(self.tree, node)
@@ -104,7 +105,9 @@ class PiTurn(SourceTurn):
 def turn_at(tree: Tree, last: Node | None, cwd: str | None) -> PiTurn | None:
     if last is None:
         return None
-    first = _turn_ending_at(tree, last)[0]
+    # Replies need not be fetched to find where their turn begins.
+    near = last if last.kind != "reply" or last.prompt is None else tree.nodes[last.prompt]
+    first = _turn_ending_at(tree, near)[0]
     return PiTurn(last.key, id_from_key(first.key), cwd, None, tree, last, first.parent)
 
 
@@ -140,12 +143,12 @@ def _blocks(body: JsonObject) -> list[JsonObject]:
 
 def _reply(out: Recording, body: JsonObject) -> None:
     for block in _blocks(body):
-        match block:
-            case {"type": "text", "text": str(words)} if words:
+        match block.get("type"):
+            case "text" if words := text(block.get("text")):
                 out.show(AgentMessage(out.item_id(), words))
-            case {"type": "thinking", "thinking": str(words)} if words:
+            case "thinking" if words := text(block.get("thinking")):
                 out.show(Reasoning(out.item_id(), (words,)))
-            case {"type": "toolCall"}:
+            case "toolCall":
                 out.call(_call(block))
 
 
@@ -158,10 +161,12 @@ def _result(body: JsonObject, reader: Reader) -> ToolResult:
     return ToolResult(text(body.get("toolCallId")), parts_of(body.get("content"), reader))
 
 
-def _ending(reply: JsonObject) -> TurnEnded:
-    match reply.get("stopReason"):
+def _ending(last_said: JsonObject) -> TurnEnded:
+    if last_said.get("role") == "user":
+        return TurnEnded("interrupted")
+    match last_said.get("stopReason"):
         case "error":
-            return TurnEnded("failed", Failure(text(reply.get("errorMessage")) or "It failed."))
+            return TurnEnded("failed", Failure(text(last_said.get("errorMessage")) or "It failed."))
         case "aborted" | "toolUse":
             return TurnEnded("interrupted")
     return TurnEnded("completed")
