@@ -112,27 +112,40 @@ class Shelf(Generic[Row]):
 
 
 class Table(Generic[Value]):
-    """A dict whose values are never None."""
+    """A dict whose values are never None. Old keys are indexed only once one is asked for."""
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
         self._number = next(scratch.table_numbers)
-        self._recent: dict[str | int, Value] = {}
-        self._stored: sqlite3.Cursor | None = None
+        self._newest: dict[str | int, Value] = {}
+        self._newer: dict[str | int, Value] = {}
+        self._unindexed: list[Spot] = []
+        self._has_old = False
 
     def get(self, key: str | int) -> Value | None:
-        if (value := self._recent.get(key)) is not None or self._stored is None:
+        if (value := self.recent(key)) is not None or not self._has_old:
             return value
+        if self._unindexed:
+            self._index()
         query = "SELECT value FROM pairs WHERE tab = ? AND key = ?"
-        row = self._stored.execute(query, (self._number, key)).fetchone()
+        row = self._scratch.database.execute(query, (self._number, key)).fetchone()
         return marshal.loads(row[0]) if row else None
 
+    def recent(self, key: str | int) -> Value | None:
+        """Looks only among the last few thousand keys."""
+        return self._newest[key] if key in self._newest else self._newer.get(key)
+
     def __setitem__(self, key: str | int, value: Value) -> None:
-        if len(self._recent) >= limits.IMPORT_RECENT_KEYS:
-            pairs: Iterable[tuple[str | int, Any]] = self._recent.items()
-            rows = ((self._number, each, marshal.dumps(its)) for each, its in pairs)
-            self._stored = self._scratch.database.executemany(
-                "REPLACE INTO pairs VALUES (?, ?, ?)", rows
-            )
-            self._recent = {}
-        self._recent[key] = value
+        if len(self._newest) >= limits.IMPORT_RECENT_KEYS:
+            if self._newer:
+                self._unindexed.append(self._scratch.put(self._newer))
+                self._has_old = True
+            self._newer, self._newest = self._newest, {}
+        self._newest[key] = value
+
+    def _index(self) -> None:
+        for spot in self._unindexed:
+            pairs = self._scratch.get(spot).items()
+            rows = ((self._number, key, marshal.dumps(value)) for key, value in pairs)
+            self._scratch.database.executemany("REPLACE INTO pairs VALUES (?, ?, ?)", rows)
+        self._unindexed.clear()

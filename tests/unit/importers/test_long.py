@@ -41,6 +41,16 @@ def test_what_was_set_aside_reads_as_what_was_held(store, tmp_path, monkeypatch,
         assert threads(other, SAMPLES / name) == held
 
 
+def test_an_entry_finds_a_parent_that_was_set_aside(store, tmp_path, monkeypatch):
+    hold(monkeypatch, 2)
+    session = Session(tmp_path / "pi", 1).turns("a")
+    early = session.leaf
+    session.turns(*"bcdef").leaf = early
+    (row,) = imported(store, session.turns("g").path)
+    assert (prompts(store, session.id), row["warnings"]) == (["a", "g"], [])
+    assert [prompts(store, each) for each in row["branchThreadIds"]] == [[*"abcdef"]]
+
+
 def test_a_later_import_refers_to_turns_in_any_note_of_keys(store, tmp_path, monkeypatch):
     hold(monkeypatch, 2)
     parent = Rollout(tmp_path / "codex", 1).turns(*"abcde")

@@ -106,7 +106,7 @@ class Tree:
             self.name = text(entry.get("name"))
         elif kind := _ROLES.get(text(body.get("role"))) or _TYPES.get(text(entry["type"])):
             key = key_after(parent.key if parent else "", [kind, *map(body.get, _CONTENT)])
-            twin = self._by_id.get(entry_id)
+            twin = self._by_id.recent(entry_id)  # a line that was written twice
             if twin and twin[0] is not None and self.nodes[twin[0]].key == key:
                 return
             before = parent.counts if parent else _NO_COUNTS
@@ -124,7 +124,7 @@ class Tree:
                 depth,
                 counts,
                 counts is not before,
-                None if entry["type"] == "message" else self._target(entry),
+                self._target(entry) if entry["type"] in ("compaction", "context_edit") else None,
             )
             self.nodes.append(node)
             self.childless.pop(node.parent, None)
