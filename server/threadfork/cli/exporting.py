@@ -17,7 +17,7 @@ from threadfork.refusal import Refusal
 
 if TYPE_CHECKING:
     from threadfork.importers.stored import StoredHistory
-    from threadfork.store.store import ThreadInfo
+    from threadfork.store.info import ThreadInfo
 
 
 @click.command()

@@ -16,8 +16,8 @@ from threadfork.limits import PAGE_DEFAULT
 from threadfork.refusal import Refusal
 
 if TYPE_CHECKING:
+    from threadfork.store.info import ThreadInfo
     from threadfork.store.search import Hit, SearchQuery
-    from threadfork.store.store import ThreadInfo
     from threadfork.threads.events import ThreadView
 
 _TITLE_CHARS = 60

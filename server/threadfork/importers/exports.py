@@ -29,7 +29,7 @@ from threadfork.importers.values import (
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.blobs import with_parts
-from threadfork.store.store import ThreadInfo
+from threadfork.store.info import ThreadInfo
 
 VERSION = 1
 

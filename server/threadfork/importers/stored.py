@@ -18,7 +18,8 @@ from threadfork.history.records import (
     TurnStarted,
 )
 from threadfork.store.lineage import Lineage, Stop
-from threadfork.store.store import Store, no_rollout
+from threadfork.store.queries import no_rollout
+from threadfork.store.store import Store
 
 PORTABLE = (TurnStarted, ItemDone, InputDelivered, Context, Compacted, TokensUsed, TurnEnded)
 """The records that mean the same in any home. Settings and snapshots of files do not."""

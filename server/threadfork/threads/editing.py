@@ -7,7 +7,8 @@ from dataclasses import replace
 from threadfork.history.records import Gap, GitInfo, Named
 from threadfork.refusal import Refusal
 from threadfork.store.cuts import At, AtCheckpoint, AtTurn
-from threadfork.store.store import Store, no_rollout
+from threadfork.store.queries import no_rollout
+from threadfork.store.store import Store
 from threadfork.threads.audience import Audience, Caller
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Changed, Renamed, ThreadView

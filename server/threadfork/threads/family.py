@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from threadfork.store.store import ThreadInfo
+from threadfork.store.info import ThreadInfo
 
 
 def parents_first(members: Sequence[ThreadInfo]) -> list[ThreadInfo]:

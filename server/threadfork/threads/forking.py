@@ -12,7 +12,8 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.cuts import At
-from threadfork.store.store import ForkPoint, Store
+from threadfork.store.queries import ForkPoint
+from threadfork.store.store import Store
 from threadfork.threads import events
 from threadfork.threads.audience import Audience, Caller
 from threadfork.threads.blocking import blocking

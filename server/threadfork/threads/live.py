@@ -13,7 +13,9 @@ from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.store.store import Store, ThreadInfo, no_rollout
+from threadfork.store.info import ThreadInfo
+from threadfork.store.queries import no_rollout
+from threadfork.store.store import Store
 from threadfork.threads.audience import Audience
 from threadfork.threads.blocking import blocking
 from threadfork.threads.equipment import Equipment

@@ -12,7 +12,9 @@ from threadfork.history.records import Header, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
 from threadfork.refusal import Refusal
-from threadfork.store.store import Store, ThreadInfo, no_rollout
+from threadfork.store.info import ThreadInfo
+from threadfork.store.queries import no_rollout
+from threadfork.store.store import Store
 from threadfork.threads import events
 from threadfork.threads.audience import Audience, Caller
 from threadfork.threads.blocking import blocking

@@ -6,7 +6,8 @@ from threadfork.agent.instructions import BASE_INSTRUCTIONS
 from threadfork.history.records import Body, Gap, SettingsChanged
 from threadfork.history.repairs import acceptance
 from threadfork.history.settings import settings_to_json
-from threadfork.store.store import Store, no_rollout
+from threadfork.store.queries import no_rollout
+from threadfork.store.store import Store
 
 
 def repair_for(store: Store, thread_id: str) -> tuple[list[Gap], list[Body]]:

@@ -11,8 +11,8 @@ from threadfork.rpc import cursors, inputs, views
 from threadfork.rpc.bulk import Bulk
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
+from threadfork.store.info import ThreadInfo
 from threadfork.store.pages import Anchor, PageQuery
-from threadfork.store.store import ThreadInfo
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import ThreadView
 from threadfork_protocol import methods

@@ -8,7 +8,7 @@ from threadfork.rpc import cursors, inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.store.index import SortKey, ThreadQuery
-from threadfork.store.store import ThreadInfo
+from threadfork.store.info import ThreadInfo
 from threadfork.threads.events import ThreadView
 from threadfork.threads.overrides import absolute
 from threadfork_protocol import methods

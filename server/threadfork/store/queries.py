@@ -1,0 +1,205 @@
+"""What can be asked of a home without writing to it. Any thread may call it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from threadfork.history.outline import Summary
+from threadfork.history.records import (
+    Draft,
+    FilesSeen,
+    Gap,
+    Record,
+    Tally,
+)
+from threadfork.history.settings import Settings
+from threadfork.history.turns import Turn
+from threadfork.refusal import Refusal
+from threadfork.store.blobs import Blobs
+from threadfork.store.catalog import Catalog
+from threadfork.store.checkpoints import Checkpoint, find_checkpoint
+from threadfork.store.cuts import At, Cut, files_at, find_cut, inheritance
+from threadfork.store.index import Index, ThreadQuery
+from threadfork.store.info import ThreadInfo
+from threadfork.store.lineage import Lineage
+from threadfork.store.locks import Locks
+from threadfork.store.pages import (
+    Page,
+    PageQuery,
+    TurnItem,
+    checkpoints_page,
+    items_page,
+    turns_page,
+)
+from threadfork.store.rollout import Rollout
+from threadfork.values import frozen
+
+T = TypeVar("T")
+
+
+@frozen
+class ForkPoint:
+    """What a fork at some cut would begin with."""
+
+    drafts: Sequence[Draft]
+    settings: Settings
+    tally: Tally
+    cut: Cut
+    parent: Summary
+
+    @property
+    def last_turn_id(self) -> str | None:
+        return self.tally.last_turn_id
+
+    @property
+    def holder(self) -> Rollout:
+        return self.cut.rollout
+
+    def emptied(self) -> "ForkPoint":
+        return replace(self, drafts=(), tally=Tally())
+
+
+class Queries:
+    def __init__(self, home: Path, index: Index | None) -> None:
+        self.home = home
+        self.locks = Locks(home)
+        self.blobs = Blobs(home)
+        self.catalog = Catalog(home, self.locks, self.blobs, index)
+
+    def info(self, thread_id: str) -> ThreadInfo | None:
+        def read() -> ThreadInfo | None:
+            rollout = self.catalog.find(thread_id)
+            if rollout is None or rollout.summary.header.deleted:
+                return None
+            return self._infos([rollout])[0]
+
+        return self.catalog.reading(read)
+
+    def infos(self, thread_ids: Sequence[str]) -> list[ThreadInfo]:
+        """In order, without those that are gone or cannot be read."""
+
+        def read() -> list[ThreadInfo]:
+            found = map(self.catalog.find_readable, thread_ids)
+            return self._infos([each for each in found if each and not each.summary.header.deleted])
+
+        return self.catalog.reading(read)
+
+    def has_file(self, thread_id: str) -> bool:
+        return bool(self.catalog.shelves.copies(thread_id))
+
+    def catch_up(self) -> None:
+        """Check the index against the files now, so that the first list need not."""
+        if self.catalog.paths():
+            self.catalog.reading(self.catalog.catch_up)
+
+    def select(self, query: ThreadQuery) -> list[ThreadInfo]:
+        return self.catalog.reading(lambda: self._infos(self.catalog.select(query)))
+
+    def family(self, thread_id: str) -> list[ThreadInfo]:
+        """The thread's family, in no order. Ephemeral relatives are left out."""
+
+        def read(rollout: Rollout) -> list[ThreadInfo]:
+            family_id = rollout.summary.header.family_id
+            unstored = [
+                other
+                for other in self.catalog.in_memory()
+                if other.summary.header.family_id == family_id and other.indexed.stamp.path
+            ]
+            members = [rollout, *unstored, *self.catalog.family(family_id)]
+            return self._infos(list({member.id: member for member in members}.values()))
+
+        return self._read(thread_id, read)
+
+    def settings(self, info: ThreadInfo) -> Settings:
+        return self.blobs.settings(info.id, info.summary.settings)
+
+    def turns(self, thread_id: str, query: PageQuery, running_turn_id: str | None) -> Page[Turn]:
+        """`running_turn_id` is this process's; another's is known by its lock."""
+
+        def read(rollout: Rollout) -> Page[Turn]:
+            running, open_turn_id = running_turn_id, rollout.summary.open_turn_id
+            if open_turn_id and not running and self.locks.claimed_elsewhere(thread_id):
+                running = open_turn_id
+            return turns_page(Lineage(self.catalog, rollout), query, running)
+
+        return self._read(thread_id, read)
+
+    def items(self, thread_id: str, query: PageQuery, turn_id: str | None) -> Page[TurnItem]:
+        return self._read(
+            thread_id, lambda rollout: items_page(Lineage(self.catalog, rollout), query, turn_id)
+        )
+
+    def history(self, thread_id: str) -> tuple[list[Record], list[Gap]]:
+        """What the model's context is made from, and the gaps in it that are not accepted."""
+
+        def read(rollout: Rollout) -> tuple[list[Record], list[Gap]]:
+            lineage = Lineage(self.catalog, rollout)
+            records = lineage.records()
+            return records, lineage.unrepaired(records)
+
+        return self._read(thread_id, read)
+
+    def checkpoints(self, thread_id: str, after_id: str | None, limit: int) -> Page[Checkpoint]:
+        return self._read(
+            thread_id, lambda r: checkpoints_page(Lineage(self.catalog, r), after_id, limit)
+        )
+
+    def checkpoint(self, thread_id: str, checkpoint_id: str) -> Checkpoint:
+        return self._read(
+            thread_id, lambda r: find_checkpoint(Lineage(self.catalog, r), checkpoint_id)
+        )
+
+    def files(self, thread_id: str, at: At) -> tuple[FilesSeen | None, bool]:
+        """As `cuts.files_at`."""
+        return self._read(
+            thread_id, lambda r: files_at(self.catalog, find_cut(self.catalog, r, at))
+        )
+
+    def fork_point(self, thread_id: str, at: At) -> ForkPoint:
+        """Hold `locks.no_deletes` from here until the fork is made."""
+
+        def read(rollout: Rollout) -> ForkPoint:
+            cut = find_cut(self.catalog, rollout, at)
+            settings = self.blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
+            _, tally = cut.rollout.state_at(cut.seq)
+            drafts = inheritance(self.catalog, cut)
+            return ForkPoint(drafts, settings, tally, cut, rollout.summary)
+
+        return self._read(thread_id, read)
+
+    def check_cut(self, thread_id: str, at: At) -> None:
+        """Refuse a turn or a checkpoint that is not in the thread's history."""
+        self._read(thread_id, lambda rollout: find_cut(self.catalog, rollout, at))
+
+    def _read(self, thread_id: str, read: Callable[[Rollout], T]) -> T:
+        def attempt() -> T:
+            rollout = self.catalog.find(thread_id)
+            if rollout is None or rollout.summary.header.deleted:
+                raise no_rollout(thread_id)
+            return read(rollout)
+
+        return self.catalog.reading(attempt)
+
+    def _infos(self, rollouts: Sequence[Rollout]) -> list[ThreadInfo]:
+        known: dict[str, Rollout | None] = {rollout.id: rollout for rollout in rollouts}
+        infos = []
+        for rollout in rollouts:
+            summary = rollout.summary
+            preview, prompt = "", None if summary.header.deleted else summary.tally.first_prompt
+            if prompt and prompt.thread_id not in known:
+                known[prompt.thread_id] = self.catalog.find_readable(prompt.thread_id)
+            if prompt and (holder := known[prompt.thread_id]):
+                preview = holder.preview_at(prompt.seq)
+            path = rollout.indexed.stamp.path
+            settings = self.blobs.brief_settings(summary.settings)
+            absolute = f"{self.home}/{path}" if path else None
+            runs = bool(summary.open_turn_id) and self.locks.claimed_elsewhere(rollout.id)
+            infos.append(
+                ThreadInfo(rollout.indexed, rollout.on_disk, absolute, preview, settings, runs)
+            )
+        return infos
+
+
+def no_rollout(thread_id: str) -> Refusal:
+    return Refusal("thread-not-found", f"no rollout found for thread id {thread_id}")
