@@ -14,6 +14,7 @@ REQUESTS_IN_FLIGHT = 1024
 OUTBOX_BYTES = 4 * MIB  # queued for a client before the server waits for it
 SHUTDOWN_FLUSH_SECONDS = 1.5  # clients kill a server two seconds after asking it to stop
 WORKER_STACK_BYTES = 1 * MIB  # forty workers of the usual 8 MiB would exhaust a memory cap
+TURN_WORKERS = 3  # that read and write for running turns; more would only fight over the GIL
 WORKER_ATTEMPTS = 200
 WORKER_RETRY_SECONDS = 0.05
 BULK_BATCH = 50  # turns that are encoded at once; with more, a worker does it
@@ -49,6 +50,9 @@ RECENT_ROLLOUTS = 128  # outlines that are kept decoded
 BULLETIN_BYTES = 256 * KIB
 BULLETIN_TICK_SECONDS = 0.5
 INDEX_BUSY_SECONDS = 5.0
+INDEX_BATCH = 250  # spans in one transaction, for which every reader waits
+READ_AHEAD_RECORDS = 100  # fewer are read turn by turn
+READ_AHEAD_BYTES = 256 * KIB
 INDEX_RECHECK_PAGES = 2000  # a larger index has its integrity checked once a process
 INDEX_ATTEMPTS = 5
 RACY_FOLDER_NS = 2_000_000_000  # a folder's time this recent may hide a second change
@@ -158,6 +162,8 @@ ENCODED_BYTES = 64 * MIB  # of requests that are kept for the next ones, all fam
 ENCODED_FAMILIES = 64
 ENCODED_SECONDS = 900  # an older one goes when any request is made
 UPLOAD_PIECE_BYTES = 256 * KIB
+CROWD_STREAMS = 8  # past this many, all streams take turns
+STREAM_SLICE_SECONDS = 0.005  # for which one in a crowd may read on
 BURST_BYTES = 8 * KIB  # of a response at once; streams with more than this take turns
 
 # Workspaces and snapshots

@@ -10,9 +10,10 @@ import pytest
 
 from tests.support import stores
 from tests.support.wire import dialogue
+from threadfork import limits
 from threadfork.store.cache import Cache
 from threadfork.store.cuts import AtTurn
-from threadfork.store.index import ThreadQuery
+from threadfork.store.index import Index, ThreadQuery
 from threadfork.store.pages import PageQuery
 from threadfork.store.store import Store
 
@@ -109,3 +110,13 @@ def test_input_that_a_response_did_not_see_stays_unmetered(store):
     )
 
     assert 5000 < store.info(thread_id).summary.tally.unmetered_bytes < 6000
+
+
+def test_a_long_file_is_indexed_in_batches_and_read_ahead_like_a_short_one(store, monkeypatch):
+    monkeypatch.setattr(limits, "INDEX_BATCH", 7)
+    monkeypatch.setattr(limits, "READ_AHEAD_BYTES", 3000)
+    prompts = [f"{number} " * (number * 20 + 1) for number in range(40)]
+    thread_id = stores.start(store, *prompts)
+
+    with closing(Store(store.home, Index(None))) as fresh:
+        assert stores.texts(fresh, thread_id) == dialogue(*prompts)

@@ -55,7 +55,7 @@ def in_delivery_order(records: Iterable[Record]) -> Iterator[Record]:
         if waiting and (isinstance(body, InputDelivered) or record.turn_id != waiting[0].turn_id):
             yield from waiting
             waiting = []
-        if isinstance(body, ItemDone | Context) and body.queued:
+        if (type(body) is ItemDone or type(body) is Context) and body.queued:
             waiting.append(record)
         else:
             yield record

@@ -1,7 +1,9 @@
 """Posts a request and streams its server-sent events. Import it late: httpx2 is slow to load."""
 
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 import anyio
@@ -26,7 +28,7 @@ class Http:
         """Trusted certificates are slow to load. A client for plain HTTP trusts none."""
         tls = _trusting_tls() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._client = httpx2.AsyncClient(verify=tls, limits=httpx2.Limits(max_connections=None))
-        self._turnstile = anyio.Lock()
+        self._turnstile = _Turnstile()
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -60,6 +62,31 @@ class Http:
                 await response.aclose()
 
 
+class _Turnstile:
+    """Lets one stream through for each round of the event loop, so that requests get theirs."""
+
+    def __init__(self) -> None:
+        self._lock = anyio.Lock()
+        self._streams = 0
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        self._streams += 1
+        try:
+            yield
+        finally:
+            self._streams -= 1
+
+    def is_due(self, passed_at: float) -> bool:
+        is_crowded = self._streams > limits.CROWD_STREAMS
+        return is_crowded and time.monotonic() - passed_at > limits.STREAM_SLICE_SECONDS
+
+    async def passing(self) -> float:
+        async with self._lock:
+            await anyio.lowlevel.checkpoint()
+        return time.monotonic()
+
+
 class _Upload:
     """A body in pieces. Given it whole, asyncio would copy all that the socket cannot take yet."""
 
@@ -77,16 +104,15 @@ def _trusting_tls() -> ssl.SSLContext:
 
 
 async def _read_events(
-    endpoint: Endpoint, response: httpx2.Response, on_data: OnData, turnstile: anyio.Lock
+    endpoint: Endpoint, response: httpx2.Response, on_data: OnData, turnstile: _Turnstile
 ) -> None:
     parser, complete, cause = SseParser(), False, "it closed the stream"
     try:
-        with anyio.CancelScope() as scope:
+        with anyio.CancelScope() as scope, turnstile.joined():
+            passed_at = 0.0
             async for chunk in response.aiter_bytes():
-                if len(chunk) > limits.BURST_BYTES:
-                    # One burst for each round of the event loop, so that requests get theirs.
-                    async with turnstile:
-                        await anyio.lowlevel.checkpoint()
+                if len(chunk) > limits.BURST_BYTES or turnstile.is_due(passed_at):
+                    passed_at = await turnstile.passing()
                 if not complete and (complete := await on_data(_objects(parser.feed(chunk)))):
                     scope.deadline = anyio.current_time() + _KEEP_ALIVE_GRACE_SECONDS
     except httpx2.HTTPError as error:

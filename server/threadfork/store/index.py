@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from threadfork import jsontext
+from threadfork import jsontext, limits
 from threadfork.history.outline import Outliner, Span, Summary
 from threadfork.history.payloads import header_from, tally_from
 from threadfork.history.records import GitInfo, Tally
@@ -44,6 +44,7 @@ COMMIT;
 """
 _SPANS = "SELECT " + ", ".join(f'"{name}"' for name in Span._fields) + ", checksum FROM spans"
 _SUMMARY_FIELDS = [each.name for each in fields(Summary)]
+_PUT_SPANS = f"REPLACE INTO spans VALUES ({', '.join('?' * (len(Span._fields) + 3))})"
 _THREADS = "SELECT t.scan, t.path, t.size, t.mtime_ns, t.summary FROM threads t"
 
 SortKey = Literal["created_at", "updated_at", "recency_at"]
@@ -210,6 +211,13 @@ class Index:
             (new.scan, *s, _checksum(s), _sealed(tally)) for s, tally in outliner.spans.values()
         ]
         marks = [(new.scan, m.kind, m.seq, _sealed(m.value)) for m in outliner.marks]
+        is_continued = known is not None and known.scan == new.scan
+        ahead = 0 if is_continued else max(0, len(spans) - limits.INDEX_BATCH)
+        for start in range(0, ahead, limits.INDEX_BATCH):  # nobody knows of a new scan yet
+            with self.database.transaction() as connection:
+                connection.executemany(
+                    _PUT_SPANS, spans[start : min(ahead, start + limits.INDEX_BATCH)]
+                )
         with self.database.transaction() as connection:
             sql = "SELECT scan, path, size, mtime_ns FROM threads WHERE id = ?"
             as_known = known and connection.execute(sql, (thread_id,)).fetchone() == (
@@ -218,15 +226,16 @@ class Index:
             )
             current = known if as_known else self.get(thread_id)
             if current and current != known and _is_as_recent(current, new):
+                if ahead:
+                    connection.execute("DELETE FROM spans WHERE scan = ?", (new.scan,))
                 return current  # another reader was faster
-            if known and known.scan == new.scan:
+            if is_continued:
                 if not current or current.scan != new.scan:
                     raise StaleIndex
             else:
                 _drop(connection, thread_id)
             connection.execute(f"REPLACE INTO threads VALUES ({_slots(len(row))})", row)
-            span_slots = _slots(len(Span._fields) + 3)
-            connection.executemany(f"REPLACE INTO spans VALUES ({span_slots})", spans)
+            connection.executemany(_PUT_SPANS, spans[ahead:])
             connection.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", marks)
             uses = [(new.scan, name) for name in outliner.uses]
             connection.executemany("REPLACE INTO uses VALUES (?, ?)", uses)

@@ -1,9 +1,11 @@
 """Follows a thread's jumps back through its own file and its ancestors' files."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+from threadfork import limits
 from threadfork.history.outline import Span
 from threadfork.history.records import (
     Gap,
@@ -46,7 +48,10 @@ class Stop(NamedTuple):
 class Lineage:
     """One reading of one history. It collects the gaps that the reading meets."""
 
-    def __init__(self, catalog: Catalog, rollout: Rollout, last: int | None = None) -> None:
+    def __init__(
+        self, catalog: Catalog, rollout: Rollout, last: int | None = None, *, whole: bool = False
+    ) -> None:
+        self._whole = whole  # all of it will be read, oldest first
         self.rollout = rollout
         self._catalog = catalog
         self._last = rollout.last_seq if last is None else last
@@ -120,6 +125,9 @@ class Lineage:
                     continue
                 first, last = (first, start.first) if descending else (start.first, last)
                 from_turn_id = None
+            if self._whole and last - first > limits.READ_AHEAD_RECORDS:
+                rollout = segment.rollout.reading_ahead(segment.rollout.span_at(last).end)
+                segment = replace(segment, rollout=rollout)
             for span in segment.rollout.spans(first, last, descending=descending):
                 yield Stop(segment, span)
         if from_turn_id is not None:
@@ -141,7 +149,7 @@ class Lineage:
             what = f"has lost or changed lines in {where}"
             self._gaps[_damaged(segment.rollout, what, len(records))] = None
         for record in records:
-            if isinstance(record.body, Unknown):
+            if type(record.body) is Unknown:
                 what = "holds records from a later release; upgrade threadfork"
                 self._gaps[_damaged(segment.rollout, what)] = None
             elif record.lost_blob:

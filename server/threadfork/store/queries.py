@@ -121,7 +121,9 @@ class Queries:
             running, open_turn_id = running_turn_id, rollout.summary.open_turn_id
             if open_turn_id and not running and self.locks.claimed_elsewhere(thread_id):
                 running = open_turn_id
-            return turns_page(Lineage(self.catalog, rollout), query, running)
+            return turns_page(
+                Lineage(self.catalog, rollout, whole=query == PageQuery()), query, running
+            )
 
         return self._read(thread_id, read)
 

@@ -1,8 +1,11 @@
 """One thread's own records, as its outline finds them. It knows nothing of other threads."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from operator import attrgetter
 
+from threadfork import limits
 from threadfork.history.lines import decode
 from threadfork.history.outline import Span, Summary
 from threadfork.history.payloads import jump_from
@@ -16,6 +19,7 @@ from threadfork.values import frozen
 
 _FIRST_BATCH = 32  # of spans: enough for a page, and cheap when one is all that is wanted
 _BATCH = 1024
+_BLOB = re.compile(rb'blob": ?"')
 _SIZE = attrgetter("size")
 
 
@@ -53,6 +57,21 @@ class Rollout:
                 yield span
                 first, last = (first, span.first - 1) if descending else (span.last + 1, last)
             limit = _BATCH
+
+    def reading_ahead(self, until: int) -> "Rollout":
+        """The same, for one who will read every span in order, up to that byte."""
+        at, data = 0, b""
+
+        def read(start: int, end: int) -> bytes:
+            nonlocal at, data
+            if not at <= start <= end <= at + len(data):
+                at, data = (
+                    start,
+                    self._read(start, max(end, min(until, start + limits.READ_AHEAD_BYTES))),
+                )
+            return data[start - at : end - at]
+
+        return replace(self, _read=read)
 
     def span_at(self, seq: int) -> Span:
         tip = self.summary.last_span
@@ -131,7 +150,7 @@ class Rollout:
         records: list[Record] = []
         seq, size, lost_blob = span.first - 1, 0, None
         data = self._read(span.start, span.end)
-        has_blobs = b'"blob":"' in data or b'"blob": "' in data
+        has_blobs = bool(_BLOB.search(data))
         for line in data.split(b"\n"):
             if line and isinstance(record := decode(line), Record) and record.seq > seq:
                 if has_blobs:

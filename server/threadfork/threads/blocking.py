@@ -14,6 +14,13 @@ T = TypeVar("T")
 
 async def blocking(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Once begun, the call runs to its end even if the task is cancelled."""
+    return await among(None, call, *args, **kwargs)
+
+
+async def among(
+    workers: anyio.CapacityLimiter | None, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs
+) -> T:
+    """As `blocking`, but in the queue of these workers, where no other request waits behind it."""
     began = False
 
     def run() -> T:
@@ -23,7 +30,7 @@ async def blocking(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T
 
     for _ in range(limits.WORKER_ATTEMPTS):
         try:
-            return await anyio.to_thread.run_sync(run)
+            return await anyio.to_thread.run_sync(run, limiter=workers)
         except OSError as error:
             raise Refusal("storage-failed", f"the thread store failed: {error}") from error
         except RuntimeError:

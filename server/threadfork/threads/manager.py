@@ -7,6 +7,7 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
+from threadfork import limits
 from threadfork.config.source import ConfigSource
 from threadfork.providers.registry import Providers
 from threadfork.refusal import Refusal
@@ -91,7 +92,9 @@ async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[Man
                 store, workspaces, audience, lambda: Equipment(config, tasks, mcp)
             )
             launcher = Launcher(
-                Stage(store, audience, threads, questions),
+                Stage(
+                    store, audience, threads, questions, anyio.CapacityLimiter(limits.TURN_WORKERS)
+                ),
                 Scout(store, workspaces, config),
                 providers,
                 tasks,

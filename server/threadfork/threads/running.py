@@ -34,7 +34,7 @@ from threadfork.providers.model import ModelError
 from threadfork.refusal import Refusal
 from threadfork.store.store import Store
 from threadfork.threads.audience import Audience, Client
-from threadfork.threads.blocking import blocking
+from threadfork.threads.blocking import among
 from threadfork.threads.events import Event, TokensUpdated, TurnBegan, TurnFinished
 from threadfork.threads.live import LiveThread, LiveThreads
 from threadfork.threads.questions import Questions
@@ -55,6 +55,7 @@ class Stage:
     audience: Audience
     threads: LiveThreads
     questions: Questions
+    workers: anyio.CapacityLimiter
 
 
 class RunningTurn:
@@ -74,6 +75,7 @@ class RunningTurn:
         self._starter = starter
         self._threads = stage.threads
         self._store = stage.store
+        self._workers = stage.workers
         self._audience = stage.audience
         self._questions = stage.questions
         self._first = len(self.history)
@@ -234,7 +236,9 @@ class RunningTurn:
 
     async def _append(self, bodies: Sequence[Body], *, durable: bool) -> list[Record]:
         drafts = [Draft(body, self.id) for body in bodies]
-        records = await blocking(self._store.append, self._live.id, drafts, durable=durable)
+        records = await among(
+            self._workers, self._store.append, self._live.id, drafts, durable=durable
+        )
         self.history += records
         return records
 
