@@ -7,7 +7,7 @@ from dataclasses import replace
 from threadfork.history.entries import as_told, entry_of
 from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolResult, UserMessage
 from threadfork.history.parts import Part, Text
-from threadfork.history.records import Compacted, Context, InputDelivered, ItemDone, Record
+from threadfork.history.records import Compacted, Context, InputDelivered, ItemDone, Record, Retold
 from threadfork.history.settings import Settings
 from threadfork.history.turns import in_delivery_order
 
@@ -20,7 +20,7 @@ def origin_of(settings: Settings) -> str:
     return f"{settings.provider}/{settings.model}"
 
 
-def model_context(records: Iterable[Record], origin: str) -> list[Entry]:
+def model_context(records: Sequence[Record], origin: str) -> list[Entry]:
     """The history as a well-formed request for the model named by `origin`.
 
     Its messages hold only text and images. More records only add entries at the end, so that a
@@ -43,21 +43,24 @@ def standing_context(records: Sequence[Record]) -> dict[str, Context]:
 
 def last_request(records: Sequence[Record]) -> tuple[Part, ...]:
     """The last that the user said to the model. Input that is still queued is yet to come."""
-    delivered = False
+    delivered, retold = False, dict[str, tuple[Part, ...]]()
     for record in reversed(records):
         match record.body:
             case InputDelivered():
                 delivered = True
-            case ItemDone(item=UserMessage(parts=parts), queued=queued):
+            case Retold(target, parts):
+                retold.setdefault(target, parts)
+            case ItemDone(item=UserMessage(id=item_id, parts=parts), queued=queued):
                 if delivered or not queued or record.turn_id != records[-1].turn_id:
-                    return parts
+                    return retold.get(item_id, parts)
             case Compacted(request=parts):
                 return parts
     return ()
 
 
-def _entries(records: Iterable[Record]) -> list[Entry]:
+def _entries(records: Sequence[Record]) -> list[Entry]:
     told: list[Entry] = []
+    targets: set[str] = set()
     for record in in_delivery_order(records):
         if entry := entry_of(record):
             told.append(entry)
@@ -66,7 +69,28 @@ def _entries(records: Iterable[Record]) -> list[Entry]:
             summary = Text(f"A summary of the conversation so far:\n\n{body.summary}{advice}")
             request = as_told(Message("user", body.request))
             told = [*filter(None, [request]), Message("developer", (summary,))]
-    return told
+        elif type(body) is Retold:
+            targets.add(body.target)
+    return _edited(told, records, targets) if targets else told
+
+
+def _edited(told: list[Entry], records: Sequence[Record], targets: set[str]) -> list[Entry]:
+    """An edit is of the last entry before it that has its target's id."""
+    latest: dict[str, Entry] = {}
+    new: dict[int, Entry | None] = {}  # by the identity of what it replaces
+    for record in records:
+        body, entry = record.body, entry_of(record)
+        if isinstance(entry, ToolResult) and entry.call_id in targets:
+            latest[entry.call_id] = entry
+        elif entry and isinstance(body, ItemDone) and body.item.id in targets:
+            latest[body.item.id] = entry
+        elif isinstance(body, Retold):
+            match old := latest.get(body.target):
+                case Message():
+                    new[id(old)] = as_told(replace(old, parts=body.parts))
+                case ToolResult():
+                    new[id(old)] = replace(old, parts=body.parts)
+    return [kept for entry in told if (kept := new.get(id(entry), entry))]
 
 
 def _without_stray_reasoning(entries: Iterable[Entry], origin: str) -> Iterator[Entry]:

@@ -22,6 +22,7 @@ from threadfork.history.records import (
     Origin,
     Point,
     Repaired,
+    Retold,
     SettingsChanged,
     Tally,
     TokensUsed,
@@ -44,6 +45,7 @@ _TYPES: dict[type, str] = {
     InputDelivered: "input_delivered",
     Context: "context",
     Compacted: "compacted",
+    Retold: "retold",
     FilesSeen: "files",
     Repaired: "repaired",
     TokensUsed: "tokens",
@@ -179,6 +181,7 @@ _BODIES: dict[str, Callable[[JsonObject], Body]] = {
     "context": lambda p: Context(
         _content(p["entry"]), p["topic"], p["queued"], p.get("blob_bytes", 0)
     ),
+    "retold": lambda p: Retold(p["target"], tuple(map(_content, p["parts"]))),
     "files": lambda p: FilesSeen(p["moment"], p["repository"], p["tree"], tuple(p["left_out"])),
     "repaired": lambda payload: Repaired(tuple(payload["gaps"])),
     "compacted": _compacted,

@@ -120,6 +120,14 @@ class Compacted:
 
 
 @frozen
+class Retold:
+    """The model is told `parts` in place of an earlier message or result. Readers are not."""
+
+    target: str  # the message's id, or the call's
+    parts: tuple[Part, ...]
+
+
+@frozen
 class FilesSeen:
     """The workspace's files at one end of a turn, as a git tree."""
 
@@ -165,6 +173,7 @@ Body = (
     | InputDelivered
     | Context
     | Compacted
+    | Retold
     | FilesSeen
     | Repaired
     | TokensUsed

@@ -13,6 +13,7 @@ from threadfork.history.records import (
     Gap,
     InputDelivered,
     ItemDone,
+    Retold,
     TokensUsed,
     TurnEnded,
     TurnStarted,
@@ -21,7 +22,16 @@ from threadfork.store.lineage import Lineage, Stop
 from threadfork.store.queries import no_rollout
 from threadfork.store.store import Store
 
-PORTABLE = (TurnStarted, ItemDone, InputDelivered, Context, Compacted, TokensUsed, TurnEnded)
+PORTABLE = (
+    TurnStarted,
+    ItemDone,
+    InputDelivered,
+    Context,
+    Compacted,
+    Retold,
+    TokensUsed,
+    TurnEnded,
+)
 """The records that mean the same in any home. Settings and snapshots of files do not."""
 
 

@@ -132,8 +132,14 @@ def test_a_context_edit_changes_only_what_the_model_is_told(store, folder):
     assert imported(store, folder)[0]["warnings"] == []
     assert told(store, session.id) == ["a", "read", "short"]
     assert items(store, session.id)[1].parts[0].text == "long"
-    session.turns("b").entry("context_edit", targetId=session.leaf, replacement=None)
-    assert "not applied" in imported(store, folder)[0]["warnings"][0]
+    prompt = session.say("user", "secret").leaf
+    answer = session.say("assistant", "wrong").leaf
+    session.turns("b").entry("context_edit", targetId=prompt, replacement=None)
+    for content in ("first try", "right"):
+        session.entry("context_edit", targetId=answer, replacement={"content": content})
+    assert imported(store, folder)[0]["warnings"] == []
+    assert told(store, session.id) == ["a", "read", "short", "right", "b", "re: b"]
+    assert exchanges(store, session.id)[1] == {"user": "secret", "agent": ["wrong"]}
 
 
 @pytest.mark.parametrize(

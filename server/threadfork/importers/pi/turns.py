@@ -1,6 +1,6 @@
 """A path of entries as turns, and their records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from threadfork.history.actions import CommandRun
@@ -14,7 +14,7 @@ from threadfork.history.items import (
     UserMessage,
 )
 from threadfork.history.parts import Text
-from threadfork.history.records import Context, Draft, Failure, TurnEnded
+from threadfork.history.records import Context, Draft, Failure, Retold, TurnEnded
 from threadfork.importers.content import parts_of
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.pi.tree import Node, Tree, body_of
@@ -41,8 +41,6 @@ class PiTurn(SourceTurn):
         nodes = _turn_ending_at(self.tree, self.last)
         bodies = self._read(nodes, reader)
         edits = _edits(nodes, bodies)
-        if any(each not in bodies or _is_shown(bodies[each]) for each in edits if each is not None):
-            reader.warn("Some context edits are not applied: the model is told the first wording.")
         out = Recording(self.id, nodes[0].at_ms, self.cwd)
         last_said: JsonObject = {}
         steps = ["count" if node.has_count else node.kind for node in nodes]
@@ -53,27 +51,50 @@ class PiTurn(SourceTurn):
                 out.at_ms = node.at_ms
             match body.get("role") or body.get("type"):
                 case "user":
-                    out.show(UserMessage(out.item_id(), parts_of(body.get("content"), reader)))
+                    out.show(UserMessage(_message_id(node), parts_of(body.get("content"), reader)))
                     last_said = body
                 case "assistant":
-                    _reply(out, body)
+                    _reply(out, node, body)
                     last_said = body
                     if index in counts:
                         out.add(node.tokens)
                 case "toolResult":
                     result = _result(body, reader)
                     out.show_result(result, failed=body.get("isError") is True)
-                    if node.number in edits:
-                        result = _result(_edited(body, edits[node.number]), reader)
                     out.add(Context(result))
                 case "compaction":
                     self._compaction(out, node, body, reader)
+                case "context_edit":
+                    self._edit(out, node, table(body.get("replacement")), bodies, reader)
                 case role:
                     if role == "bashExecution":
                         out.show(_user_command(out, body))
                     for entry in _told(_edited(body, edits.get(node.number)), reader):
                         out.add(Context(entry))
         return out.end(_ending(last_said))
+
+    def _edit(
+        self, out: Recording, node: Node, edit: JsonObject, own: Container[int], reader: Reader
+    ) -> None:
+        if not (target := node.target and self.tree.node(node.target[0])):
+            return
+        body, parts = (
+            self._read([target], reader)[target.number],
+            parts_of(edit.get("content"), reader),
+        )
+        match body.get("role"):
+            case "user":
+                out.add(Retold(_message_id(target), parts))
+            case "toolResult":
+                out.add(Retold(text(body.get("toolCallId")), parts))
+            case "assistant":
+                said = tuple(part for part in parts if isinstance(part, Text))
+                for number, block in enumerate(_blocks(body)):
+                    if block.get("type") == "text" and text(block.get("text")):
+                        out.add(Retold(_message_id(target, number), said))
+                        said = ()
+            case _ if target.number not in own:
+                reader.warn("An edit of an earlier turn's extension message is not applied.")
 
     def _compaction(self, out: Recording, node: Node, body: JsonObject, reader: Reader) -> None:
         tail = _kept_by(self.tree, node)
@@ -141,11 +162,16 @@ def _blocks(body: JsonObject) -> list[JsonObject]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else tables(content)
 
 
-def _reply(out: Recording, body: JsonObject) -> None:
-    for block in _blocks(body):
+def _message_id(node: Node, block: int = 0) -> str:
+    """An edit in a later turn can tell it from the entry alone."""
+    return f"{node.key[:32]}-{block}"
+
+
+def _reply(out: Recording, node: Node, body: JsonObject) -> None:
+    for number, block in enumerate(_blocks(body)):
         match block.get("type"):
             case "text" if words := text(block.get("text")):
-                out.show(AgentMessage(out.item_id(), words))
+                out.show(AgentMessage(_message_id(node, number), words))
             case "thinking" if words := text(block.get("thinking")):
                 out.show(Reasoning(out.item_id(), (words,)))
             case "toolCall":
@@ -197,10 +223,6 @@ def _told(body: JsonObject, reader: Reader) -> Iterator[Entry]:
             yield Message("user", (Text(f"A summary of a branch that was left:\n\n{summary}"),))
         case "user" | "custom" | "hookMessage" | "custom_message":
             yield Message("user", parts_of(body.get("content"), reader))
-
-
-def _is_shown(body: JsonObject) -> bool:
-    return body.get("role") in ("user", "assistant") and bool(body.get("content"))
 
 
 def _edits(nodes: list[Node], bodies: Mapping[int, JsonObject]) -> _Edits:
