@@ -105,7 +105,10 @@ def test_files_are_found_by_a_few_letters_at_once_or_in_a_session(site, server):
     assert server.call("fuzzyFileSearch", query="", roots=roots) == {"files": []}
     server.call("fuzzyFileSearch/sessionStart", sessionId="s", roots=roots)
     server.call("fuzzyFileSearch/sessionUpdate", sessionId="s", query="src")
-    best = server.notice("fuzzyFileSearch/sessionUpdated", query="src")["files"][0]
+    files = []
+    while len(files) < 2:  # Codex also reports while it is still walking the folder
+        files = server.notice("fuzzyFileSearch/sessionUpdated", query="src")["files"]
+    best = files[0]
     assert (best["path"], best["match_type"]) == ("src", "directory")
     server.notice("fuzzyFileSearch/sessionCompleted", sessionId="s")
     server.call("fuzzyFileSearch/sessionStop", sessionId="s")
