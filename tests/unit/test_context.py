@@ -3,7 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from threadfork.history.context import model_context
+from tests.support.stores import compaction
+from threadfork.history.context import Telling, model_context, standing_context
 from threadfork.history.items import (
     AgentMessage,
     Message,
@@ -13,7 +14,7 @@ from threadfork.history.items import (
     UserMessage,
 )
 from threadfork.history.parts import Text
-from threadfork.history.records import Context, ItemDone, Record
+from threadfork.history.records import Context, InputDelivered, ItemDone, Record, Retold
 
 
 def context(*items):
@@ -79,3 +80,37 @@ def test_each_call_has_its_own_id_and_one_result_before_anything_else(entries):
             assert not due
     assert not due
     assert len(seen) == sum(isinstance(entry, ToolCall) for entry in entries)
+
+
+BODIES = [
+    *map(Context, [call("a"), call("a_1"), result("a"), result("a_1"), NOTE]),
+    *(ItemDone(item, 0) for item in (THOUGHT, ANSWER, prompt("one"))),
+    ItemDone(prompt("queued"), 0, queued=True),
+    InputDelivered(),
+    Context(NOTE, "topic"),
+    Retold("u", (Text("edited"),)),
+    *compaction("summary", "request"),
+]
+
+
+@given(st.lists(st.tuples(st.sampled_from(BODIES), st.booleans(), st.booleans()), max_size=30))
+def test_a_telling_that_goes_on_from_any_earlier_one_equals_a_new_one(steps):
+    records, tellings, turns = [], [Telling(THOUGHT.origin)], 0
+    for body, begins_turn, is_told in steps:
+        turns += begins_turn
+        records.append(Record(0, "", "", 0, str(turns), body, 0))
+        if is_told:
+            tellings.append(tellings[-1].of(records))
+
+    for earlier in tellings:
+        assert earlier.begins(records)
+        assert earlier.of(records).entries() == model_context(records, THOUGHT.origin)
+        assert earlier.of(records).standing == standing_context(records)
+
+
+def test_a_telling_does_not_begin_a_shorter_history_or_a_siblings():
+    shared, one, other = (Record(0, "", "", 0, t, ItemDone(prompt(t), 0), 0) for t in "abc")
+    telling = Telling("").of([shared, one])
+
+    assert not telling.begins([shared])
+    assert not telling.begins([shared, other])

@@ -11,6 +11,8 @@ import pytest
 from tests.support import stores
 from tests.support.wire import dialogue
 from threadfork import limits
+from threadfork.history.records import Draft
+from threadfork.ids import now_ms
 from threadfork.store.cache import Cache
 from threadfork.store.cuts import AtTurn
 from threadfork.store.index import Index, ThreadQuery
@@ -30,6 +32,11 @@ def lines_read(monkeypatch):
         seen.append(line)
         return lines.decode(line)
 
+    def watched_again(data):
+        seen.extend(data.splitlines())
+        return lines.decode_again(data)
+
+    monkeypatch.setattr(rollout, "decode_again", watched_again)
     for module in (outline, rollout):
         monkeypatch.setattr(module, "decode", watched)
     return seen
@@ -78,9 +85,44 @@ def test_a_parent_is_synced_before_its_fork_and_the_forks_folder(store, monkeypa
     synced = []
     monkeypatch.setattr("threadfork.store.disk.sync", lambda fd: synced.append(os.fstat(fd).st_ino))
 
-    fork = Path(store.info(stores.fork(store, parent.id)).path)
+    for has_grown in (True, False, True):
+        if has_grown:
+            stores.add_turn(store, parent.id, "not synced")
+        synced.clear()
+        fork = Path(store.info(stores.fork(store, parent.id)).path)
 
-    assert synced == [os.stat(path).st_ino for path in (parent.path, fork, fork.parent)]
+        expected = [parent.path] * has_grown + [fork, fork.parent]
+        assert synced == [os.stat(path).st_ino for path in expected]
+
+
+def test_another_process_sorts_and_reads_a_running_turn_by_its_last_record(store):
+    running, other = stores.start(store, "one"), stores.start(store, "two")
+    later = now_ms() + 1000
+    prompt = [Draft(body, "turn", later) for body in stores.opening("three")]
+    store.append(running, prompt, durable=True)
+    store.append(other, [Draft(body, "turn", later + 1) for body in stores.opening("")], durable=True)
+    newest = ThreadQuery(1, sort_key="updated_at")
+
+    with closing(Store(store.home)) as neighbour:
+        assert [info.id for info in neighbour.select(newest)] == [other]
+        store.append(running, [Draft(stores.closing("three")[0], "turn", later + 2)], durable=False)
+
+        assert [info.id for info in neighbour.select(newest)] == [running]
+        assert stores.texts(neighbour, running) == dialogue("one", "three")
+
+
+def test_a_writer_goes_on_after_a_line_that_was_torn_in_mid_turn(store):
+    thread_id = stores.start(store, "one")
+    answer, *end = stores.closing("two")
+    stores.record(store, thread_id, "turn", stores.opening("two"))
+    path = store.info(thread_id).path
+    stores.record(store, thread_id, "turn", [answer])
+    os.truncate(path, os.path.getsize(path) - 60)
+
+    stores.record(store, thread_id, "turn", [answer, *end])
+
+    page = store.turns(thread_id, PageQuery(), None)
+    assert (stores.texts(store, thread_id), page.gaps) == (dialogue("one", "two"), [])
 
 
 def test_the_home_is_private_and_holds_no_path_to_itself(store):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from threadfork.history.items import Item
+from threadfork.history.items import Entry, Item
 from threadfork.history.records import Body, Failure, Record, Usage
 from threadfork.history.turns import TimedItem
 from threadfork.jsontext import JsonObject
@@ -50,6 +50,9 @@ class Channel(Protocol):
     @property
     def history(self) -> Sequence[Record]:
         """Everything up to now, this turn's records included."""
+
+    def context(self, origin: str) -> list[Entry]:
+        """`model_context` of the history."""
 
     async def record(self, *bodies: Body) -> None:
         """Add to the history. A recorded item is announced as completed."""

@@ -1,11 +1,10 @@
 """What the model is told besides the conversation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from threadfork.history.context import standing_context
 from threadfork.history.items import Message
 from threadfork.history.parts import Text
-from threadfork.history.records import Context, Record
+from threadfork.history.records import Context
 from threadfork.history.settings import Settings
 from threadfork.tools.tool import policy_of
 from threadfork.workspaces.workspace import Workspace
@@ -52,9 +51,9 @@ def workspace_notice(workspace: Workspace) -> Message:
     return Message("developer", (Text(text),))
 
 
-def news(history: Sequence[Record], topics: Topics) -> list[Context]:
+def news(standing: Mapping[str, Context], topics: Topics) -> list[Context]:
     """What has changed since the model was last told. It is appended, so the prefix holds."""
-    changes, standing = [], standing_context(history)
+    changes = []
     for topic, message in topics.items():
         told = standing[topic].entry if topic in standing else None
         if message is None and told is not None:

@@ -9,7 +9,7 @@ from threadfork.agent.channel import Channel
 from threadfork.agent.compaction import compact, has_room_to_gain, is_due
 from threadfork.agent.instructions import preamble
 from threadfork.agent.retrying import with_retries
-from threadfork.history.context import model_context, origin_of
+from threadfork.history.context import origin_of
 from threadfork.history.records import Context
 from threadfork.providers.model import Model, ModelError, ModelRequest
 
@@ -54,7 +54,7 @@ async def _respond(model: Model, brief: Brief, channel: Channel) -> Answer:
 
     async def attempt() -> Answer:
         answer.begin_attempt()
-        context = [*preamble(settings), *model_context(channel.history, origin)]
+        context = [*preamble(settings), *channel.context(origin)]
         request = ModelRequest(settings, context, brief.cache_key, brief.output_schema, tools)
         await model.respond(request, answer.take)
         return answer

@@ -20,11 +20,12 @@ class ProjectDocs:
 
 def doc_paths(cwd: str, config_folder: Path) -> list[Path]:
     """The user's own file first, and the deepest folder's last."""
+    folders = dict.fromkeys([str(config_folder), *reversed(up_to_repository_root(cwd))])
     found = (
-        next((folder / name for name in _NAMES if os.path.isfile(folder / name)), None)
-        for folder in dict.fromkeys([config_folder, *reversed(up_to_repository_root(Path(cwd)))])
+        next(filter(os.path.isfile, (f"{folder}/{name}" for name in _NAMES)), None)
+        for folder in folders
     )
-    return [path for path in found if path]
+    return [Path(path) for path in found if path]
 
 
 def read_docs(cwd: str, config_path: Path, most_bytes: int) -> ProjectDocs:

@@ -1,7 +1,5 @@
 """Tells the model which skills it can read. It does blocking I/O."""
 
-from pathlib import Path
-
 from threadfork import limits
 from threadfork.config.home import codex_home
 from threadfork.config.schema import Config
@@ -20,7 +18,7 @@ def skill_catalogue(cwd: str, config: Config) -> Message | None:
     """Those in the server's home are left out, because the sandbox hides it."""
     lines = [
         f"- {skill.name} ({skill.path}): {' '.join(skill.description.split())[:_DESCRIPTION_CHARS]}"
-        for skill in find_skills(Path(cwd), (codex_home(),))[0]
+        for skill in find_skills(cwd, (codex_home(),))[0]
         if is_enabled({"skills": config.skills}, skill.name, skill.path)
     ]
     text = "\n".join([_LEAD, *lines[: limits.SKILLS_TOLD]])

@@ -1,7 +1,10 @@
 """Where threadfork keeps its files, and which file holds its settings."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
+
+_path = lru_cache(Path)  # most requests ask for the same few, and pathlib is slow to make them
 
 
 def find_home(flag: str | None) -> Path:
@@ -14,9 +17,9 @@ def find_home(flag: str | None) -> Path:
 
 def find_config(home: Path) -> Path:
     """The home's own file, unless only Codex has one. It need not exist."""
-    own = home / "config.toml"
+    own = _config_in(home)
     if not os.path.lexists(own) and os.environ.get("CODEX_HOME"):
-        shared = codex_home() / "config.toml"
+        shared = _config_in(codex_home())
         if os.path.lexists(shared):
             return shared
     return own
@@ -28,4 +31,9 @@ def codex_home() -> Path:
 
 
 def _absolute(path: str) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))
+    return _path(os.path.abspath(os.path.expanduser(path)))
+
+
+@lru_cache
+def _config_in(folder: Path) -> Path:
+    return folder / "config.toml"

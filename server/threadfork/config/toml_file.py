@@ -13,6 +13,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 
 BOM = "\ufeff"
+_USUAL_BYTES = 16 * limits.KIB  # a read sets aside room for all that it asks for
 _ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _KEY = re.compile(r"\s*(?:([\w.-]+)\s*=|\[+([\w.-]+))")
@@ -42,7 +43,8 @@ def read_as_saved(path: Path) -> tuple[str, str]:
     """The text with its own line endings and any byte order mark, and its encoding."""
     try:
         with open_regular(path, "rb") as file:
-            data = file.read(limits.CONFIG_BYTES + 1)
+            data = file.read(_USUAL_BYTES)
+            data += file.read(limits.CONFIG_BYTES) if len(data) == _USUAL_BYTES else b""
     except (FileNotFoundError, NotADirectoryError):
         return "", "utf-8"
     except Refusal:

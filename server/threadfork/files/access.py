@@ -38,7 +38,7 @@ def refusing(action: str, path: Path) -> Iterator[None]:
 
 def open_regular(path: Path, mode: Literal["rb", "wb"]) -> BinaryIO:
     """Opening a FIFO waits for its other end, and merely opening a device can act on it."""
-    if path.exists() and not stat.S_ISREG(path.stat().st_mode):
+    if not os.path.isfile(path) and os.path.exists(path):
         raise Refusal("not-a-file", f"path `{path}` is not a file")
     # O_NONBLOCK covers a FIFO that takes the file's place after the check.
     return open(path, mode, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK, 0o666))
@@ -62,17 +62,27 @@ def plain_text(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def up_to_repository_root(folder: Path) -> list[Path]:
+def up_to_repository_root(folder: Path | str) -> list[str]:
     """The folder and its parents within its repository; outside one, the folder alone."""
-    upwards = [folder, *folder.parents]
-    top = next((n for n, each in enumerate(upwards) if _has_git(each)), 0)
-    return upwards[: top + 1]
+    passed = []
+    for each in upwards(str(folder)):
+        passed.append(each)
+        if _has_git(each):
+            return passed
+    return passed[:1]
 
 
-def _has_git(folder: Path) -> bool:
+def upwards(folder: str) -> Iterator[str]:
+    """The folder and its parents. Each turn walks them, and `Path.parents` is slow."""
+    yield folder
+    while (parent := os.path.dirname(folder)) != folder:
+        yield (folder := parent)
+
+
+def _has_git(folder: str) -> bool:
     """An empty `.git` with the sticky bit only holds the name while a confined command runs."""
-    git = folder / ".git"
+    git = os.path.join(folder, ".git")
     try:
-        return not git.lstat().st_mode & stat.S_ISVTX or any(git.iterdir())
+        return not os.lstat(git).st_mode & stat.S_ISVTX or bool(os.listdir(git))
     except (OSError, ValueError):
         return False

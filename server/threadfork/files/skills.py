@@ -31,13 +31,13 @@ class Fault:
     message: str
 
 
-def find_skills(cwd: Path, homes: Sequence[Path]) -> tuple[list[Skill], list[Fault]]:
+def find_skills(cwd: Path | str, homes: Sequence[Path]) -> tuple[list[Skill], list[Fault]]:
     """The repository's skills, then the user's, each by name. Blocks."""
     skills: list[Skill] = []
     faults: list[Fault] = []
     seen: set[Path] = set()
     for root, scope in _roots(cwd, homes):
-        for path in _skill_files(root, seen, faults):
+        for path in _skill_files(Path(root), seen, faults) if os.path.isdir(root) else ():
             try:
                 skills.append(_read(path, scope))
             except Refusal as refusal:
@@ -45,18 +45,18 @@ def find_skills(cwd: Path, homes: Sequence[Path]) -> tuple[list[Skill], list[Fau
     return sorted(skills, key=lambda skill: (skill.scope, skill.name, skill.path)), faults
 
 
-def _roots(cwd: Path, homes: Sequence[Path]) -> Iterator[tuple[Path, Scope]]:
+def _roots(cwd: Path | str, homes: Sequence[Path]) -> Iterator[tuple[str, Scope]]:
     # The user's come first so that they stay the user's when the cwd is the user's own folder.
-    for home in (*homes, Path(os.path.expanduser("~/.agents"))):
-        yield home / "skills", "user"
+    for home in (*homes, os.path.expanduser("~/.agents")):
+        yield f"{home}/skills", "user"
     for folder in up_to_repository_root(cwd):
-        yield folder / ".agents" / "skills", "repo"
-        yield folder / ".codex" / "skills", "repo"
+        yield f"{folder}/.agents/skills", "repo"
+        yield f"{folder}/.codex/skills", "repo"
 
 
 def _skill_files(root: Path, seen: set[Path], faults: list[Fault]) -> Iterator[Path]:
     """Follows links, and enters no folder twice."""
-    waiting = deque([(root, 0)] if os.path.isdir(root) else [])
+    waiting = deque([(root, 0)])
     entered = 0
     while waiting:
         folder, depth = waiting.popleft()

@@ -1,17 +1,18 @@
-"""What a model sees. Every request to every provider is built from `model_context`."""
+"""What a model sees. Every request to every provider is built from a `Telling`."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
+from operator import is_
 
 from threadfork.history.entries import as_told, entry_of
-from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolResult, UserMessage
+from threadfork.history.items import Entry, Message, ToolResult, UserMessage
+from threadfork.history.pairing import Pairing
 from threadfork.history.parts import Part, Text
 from threadfork.history.records import Compacted, Context, InputDelivered, ItemDone, Record, Retold
 from threadfork.history.settings import Settings
 from threadfork.history.turns import in_delivery_order
 
-_NO_RESULT = (Text("This call was cut off before it gave a result."),)
 _GO_ON = "Go on from there with the user's latest request, which stands above."
 
 
@@ -26,7 +27,40 @@ def model_context(records: Sequence[Record], origin: str) -> list[Entry]:
     Its messages hold only text and images. More records only add entries at the end, so that a
     provider's prompt cache holds. `jsontext` mends broken Unicode on the way to the provider.
     """
-    return _paired(_without_stray_reasoning(_entries(records), origin))
+    return Telling(origin).of(records).entries()
+
+
+class Telling:
+    """What a history tells one model. A longer history costs only its further turns."""
+
+    def __init__(self, origin: str) -> None:
+        self.origin = origin
+        self.standing: dict[str, Context] = {}  # as `standing_context`
+        self.size = 0  # of the records
+        self._history: Sequence[Record] = ()  # its owner may add to it
+        self._count = 0
+        self._pairing = Pairing(origin)
+
+    def begins(self, history: Sequence[Record]) -> bool:
+        own = islice(self._history, self._count)
+        return self._count <= len(history) and all(map(is_, own, history))
+
+    def of(self, history: Sequence[Record]) -> "Telling":
+        """The telling of a history that this one `begins`."""
+        more = history[self._count :]
+        if self._count and more:
+            in_mid_turn = more[0].turn_id == history[self._count - 1].turn_id
+            if in_mid_turn or any(type(record.body) in (Compacted, Retold) for record in more):
+                return Telling(self.origin).of(history)
+        new = Telling(self.origin)
+        new.standing = self.standing | standing_context(more)
+        new.size = self.size + sum(record.size for record in more)
+        new._history, new._count = history, len(history)
+        new._pairing = self._pairing.after(_entries(more))
+        return new
+
+    def entries(self) -> list[Entry]:
+        return self._pairing.entries()
 
 
 def standing_context(records: Sequence[Record]) -> dict[str, Context]:
@@ -91,50 +125,3 @@ def _edited(told: list[Entry], records: Sequence[Record], targets: set[str]) -> 
                 case ToolResult():
                     new[id(old)] = replace(old, parts=body.parts)
     return [kept for entry in told if (kept := new.get(id(entry), entry))]
-
-
-def _without_stray_reasoning(entries: Iterable[Entry], origin: str) -> Iterator[Entry]:
-    """Providers reject another model's reasoning, and any that leads to nothing the model did."""
-    thoughts: list[Entry] = []
-    for entry in entries:
-        if isinstance(entry, Reasoning):
-            if entry.opaque and entry.origin == origin:
-                thoughts.append(entry)
-            continue
-        if thoughts:
-            if isinstance(entry, ToolCall) or getattr(entry, "role", None) == "assistant":
-                yield from thoughts
-            thoughts = []
-        yield entry
-
-
-def _paired(entries: Iterable[Entry]) -> list[Entry]:
-    """Each run of calls, under ids that are unique, is followed by exactly its results."""
-    context: list[Entry | str] = []  # a call's id keeps the place for its result
-    results: dict[str, ToolResult | None] = {}
-    unanswered: dict[str, str] = {}
-    uses: Counter[str] = Counter()
-    due: list[str] = []
-    for entry in entries:
-        if isinstance(entry, ToolCall):
-            call_id = entry.call_id
-            while call_id in results:
-                uses[entry.call_id] += 1
-                call_id = f"{entry.call_id}_{uses[entry.call_id]}"
-            results[call_id], unanswered[entry.call_id] = None, call_id
-            context.append(entry if call_id == entry.call_id else replace(entry, call_id=call_id))
-            due.append(call_id)
-            continue
-        if due:
-            context += due
-            due = []
-        if not isinstance(entry, ToolResult):
-            context.append(entry)
-        elif entry.call_id in unanswered:
-            call_id = unanswered.pop(entry.call_id)
-            same = call_id == entry.call_id
-            results[call_id] = entry if same else replace(entry, call_id=call_id)
-    return [
-        (results[each] or ToolResult(each, _NO_RESULT)) if isinstance(each, str) else each
-        for each in (*context, *due)
-    ]

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import sha256
+from io import BytesIO
 
 from threadfork import jsontext
 from threadfork.history.payloads import body_from, note_from, to_payload
@@ -69,9 +70,7 @@ def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
             return note_from(kind, payload) if intact else None
         if not intact:
             return Changed(value["seq"], value["prev"], str(digest))
-        at_ms = round(datetime.fromisoformat(value["timestamp"]).timestamp() * 1000)
-        body = body_from(kind, payload)
-        return Record(value["seq"], value["prev"], digest, at_ms, value["turn"], body, len(line))
+        return _record(value, digest, len(line))
     except (ValueError, LookupError, TypeError, AttributeError):
         # Whole at both ends, so neither torn nor garbage: a record, changed somewhere between.
         whole = line.startswith(b'{"timestamp":') or _SEAL.search(line[-_SEAL_BYTES:])
@@ -79,11 +78,31 @@ def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
         return Changed() if whole and _LINKS.search(end) and not _POINT.search(end) else None
 
 
+def decode_again(data: bytes) -> list[Record]:
+    """Lines that `decode` has found to be sound records, and that have not changed since."""
+    records = []
+    for line in BytesIO(data):
+        value = jsontext.loads(line)
+        records.append(_record(value, value["digest"], len(line)))
+    return records
+
+
+def is_bare(line: bytes) -> bool:
+    """Whether a sound line is free of the padding that `decode_again` does not expect."""
+    return line.startswith(b"{") and line.endswith((b"}\n", b"}\r\n"))
+
+
 def blobs_in(line: bytes) -> list[str]:
     """Found in the bytes, so that a damaged line, or a later release's, keeps its blobs too."""
     if b'"blob' not in line:
         return []
     return [name.decode() for place in _BLOBS.findall(line) for name in _BLOB.findall(place)]
+
+
+def _record(value: JsonObject, digest: str, size: int) -> Record:
+    at_ms = round(datetime.fromisoformat(value["timestamp"]).timestamp() * 1000)
+    body = body_from(value["type"], value["payload"])
+    return Record(value["seq"], value["prev"], digest, at_ms, value["turn"], body, size)
 
 
 def _envelope(value: Body | Note, at_ms: int) -> JsonObject:

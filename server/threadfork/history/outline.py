@@ -3,12 +3,13 @@
 An outline needs no other thread's file, and can be continued when the file grows.
 """
 
+import zlib
 from dataclasses import field, replace
 from typing import Literal, NamedTuple
 
 from threadfork import limits
 from threadfork.history.items import UserMessage
-from threadfork.history.lines import Changed, Foreign, blobs_in, decode
+from threadfork.history.lines import Changed, Foreign, blobs_in, decode, is_bare
 from threadfork.history.parts import text_of
 from threadfork.history.records import (
     Compacted,
@@ -47,6 +48,7 @@ class Span(NamedTuple):
     is_jump: bool
     started_at_ms: int
     linked: bool  # each record names the digest of the one before it
+    crc: int  # of its sound, bare lines that name no blob: of all its bytes, if it has no others
 
 
 class Mark(NamedTuple):
@@ -100,7 +102,7 @@ class Outliner:
     def finish(self) -> Summary:
         # Elsewhere the next record's number shows the loss; at the end only these lines do.
         for line in self._changed:
-            span = self._next_span()
+            span = self._next_span(self._updated_at_ms)
             if line.seq in (None, span.first) or line.prev == span.digest:
                 self._lose(span.first, line.digest, self._offset)
         if self._span is None and not self._whole.header_intact:
@@ -124,13 +126,14 @@ class Outliner:
             return  # torn, or still being written
         self._offset += len(line)
         self._tail = (self._tail + line[-_TAIL_BYTES:])[-_TAIL_BYTES:]
-        self.uses.update(blobs_in(line))
+        if blobs := blobs_in(line):
+            self.uses.update(blobs)
         seq = self._span.last if self._span else 0
         match value:
             case Record() if value.seq > seq:
                 if value.seq > seq + 1:
                     self._lose(value.seq - 1, value.prev, self._offset - len(line))
-                self._add(value)
+                self._add(value, line if not blobs and is_bare(line) else b"")
                 self._changed.clear()
             case Changed():
                 self._changed.append(value)
@@ -162,21 +165,25 @@ class Outliner:
         if header.inherits:
             self.uses.add(header.inherits.thread_id)
 
-    def _add(self, record: Record) -> None:
-        body, span = record.body, self._span
+    def _add(self, record: Record, summed: bytes) -> None:
+        body, span, turn_id = record.body, self._span, record.turn_id
         before, self._tally = self._tally, advance(self._tally, record, self._whole.header.id)
-        is_jump = isinstance(body, Jump)
-        if span is None or is_jump or span.is_jump or span.turn_id != record.turn_id:
-            span = self._next_span()._replace(
-                turn_id=record.turn_id, is_jump=is_jump, started_at_ms=record.at_ms
-            )
+        is_jump = type(body) is Jump
+        if span is None or is_jump or span.is_jump or span.turn_id != turn_id:
+            span = self._next_span(record.at_ms)
         self._keep(
-            span._replace(
-                last=record.seq,
-                end=self._offset,
-                records=span.records + 1,
-                digest=record.digest,
-                linked=span.linked and record.prev == span.digest,
+            Span(
+                span.first,
+                record.seq,
+                span.start,
+                self._offset,
+                span.records + 1,
+                record.digest,
+                turn_id,
+                is_jump,
+                span.started_at_ms,
+                span.linked and record.prev == span.digest,
+                zlib.crc32(summed, span.crc),
             )
         )
         self._open_turn_id = None if isinstance(body, TurnEnded) else record.turn_id
@@ -185,6 +192,10 @@ class Outliner:
         match body:
             case TurnStarted():
                 self._last_turn_at_ms = record.at_ms
+            case ItemDone(item=item):
+                if before.first_prompt is None and isinstance(item, UserMessage):
+                    preview = text_of(item.parts).strip()[: limits.PREVIEW_CHARS]
+                    self.marks.append(Mark("preview", record.seq, preview))
             case Jump():
                 self.marks.append(Mark("jump", record.seq, body))
                 self.uses.update(p.thread_id for p in (body.target, *body.fallbacks) if p)
@@ -193,20 +204,21 @@ class Outliner:
             case SettingsChanged():
                 self._whole = replace(self._whole, settings=body.settings)
                 self.marks.append(Mark("settings", record.seq, body.settings))
-            case ItemDone(item=UserMessage(parts=parts)) if before.first_prompt is None:
-                preview = text_of(parts).strip()[: limits.PREVIEW_CHARS]
-                self.marks.append(Mark("preview", record.seq, preview))
 
     def _lose(self, last: int, digest: str, end: int) -> None:
         """Records up to `last` are lost: they fall to the open turn, or make a span."""
         # They may have held anything, so a fork from here is never taken for an empty one.
         self._tally = replace(self._tally, entries=self._tally.entries + 1)
-        span = self._span if self._span and self._open_turn_id else self._next_span()
+        span = (
+            self._span
+            if self._span and self._open_turn_id
+            else self._next_span(self._updated_at_ms)
+        )
         self._keep(span._replace(last=last, end=end, digest=digest))
 
-    def _next_span(self) -> Span:
+    def _next_span(self, at_ms: int) -> Span:
         last, end, digest = (s.last, s.end, s.digest) if (s := self._span) else (0, 0, "")
-        return Span(last + 1, last, end, end, 0, digest, None, False, self._updated_at_ms, True)
+        return Span(last + 1, last, end, end, 0, digest, None, False, at_ms, True, 0)
 
     def _keep(self, span: Span) -> None:
         self._span = span

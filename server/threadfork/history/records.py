@@ -201,7 +201,7 @@ class Record:
     at_ms: int
     turn_id: str | None
     body: Body
-    size: int  # of its line, and of its blobs once they are read
+    size: int = field(compare=False)  # of its line, and of its blobs once they are read
     lost_blob: str | None = None
     told: Entry | EllipsisType | None = field(default=..., compare=False)  # see `entries.entry_of`
 

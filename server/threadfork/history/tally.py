@@ -1,7 +1,6 @@
 """How each record moves the tally on."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from threadfork import limits
 from threadfork.history.entries import told_bytes
@@ -26,26 +25,23 @@ def advance(tally: Tally, record: Record, thread_id: str) -> Tally:
     body = record.body
     if isinstance(body, Jump):
         return body.tally
+    turns, turn_id, entries = tally.turns, tally.last_turn_id, tally.entries
+    prompt, tokens = tally.first_prompt, tally.tokens
+    unmetered, queued = tally.unmetered_bytes, tally.queued_bytes
     # Any record of a new turn counts it, so a turn that lost its first line is still a turn.
-    if record.turn_id not in (None, tally.last_turn_id):
-        tally = replace(tally, turns=tally.turns + 1, last_turn_id=record.turn_id, queued_bytes=0)
-    if tokens := tokens_in(record):
-        return replace(tally, tokens=tokens, unmetered_bytes=tally.queued_bytes)
-    if isinstance(body, InputDelivered):
-        return replace(tally, queued_bytes=0)
-    if not isinstance(body, ItemDone | Context):
-        return tally
-    first_prompt = tally.first_prompt
-    if first_prompt is None and isinstance(body, ItemDone) and isinstance(body.item, UserMessage):
-        first_prompt = Point(thread_id, record.seq, record.digest)
-    size = told_bytes(record)
-    return replace(
-        tally,
-        entries=tally.entries + 1,
-        first_prompt=first_prompt,
-        unmetered_bytes=tally.unmetered_bytes + size,
-        queued_bytes=tally.queued_bytes + (size if body.queued else 0),
-    )
+    if record.turn_id not in (None, turn_id):
+        turns, turn_id, queued = turns + 1, record.turn_id, 0
+    if isinstance(body, (ItemDone, Context)):
+        if prompt is None and isinstance(body, ItemDone) and isinstance(body.item, UserMessage):
+            prompt = Point(thread_id, record.seq, record.digest)
+        size = told_bytes(record)
+        entries, unmetered = entries + 1, unmetered + size
+        queued += size if body.queued else 0
+    elif counted := tokens_in(record):
+        tokens, unmetered = counted, queued
+    elif isinstance(body, InputDelivered):
+        queued = 0
+    return Tally(turns, entries, turn_id, prompt, tokens, unmetered, queued)
 
 
 def tokens_in(record: Record) -> TokensUsed | None:

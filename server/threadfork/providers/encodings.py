@@ -5,8 +5,10 @@ what is made from them is kept by their identity, along with them, lest an id be
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress, count
+from operator import is_not
 from typing import Any, TypeVar, TypeVarTuple
 
 from orjson import Fragment
@@ -16,8 +18,8 @@ from threadfork import jsontext, limits
 T = TypeVar("T")
 Sources = TypeVarTuple("Sources")
 
-# By the function and its arguments' ids: what was made, its encoded size, and the arguments.
-_Made = dict[tuple[object, ...], tuple[Any, int, object]]
+_Kept = tuple[Any, int, Any]  # what was made, its encoded size, and the arguments
+_Made = dict[tuple[object, ...], _Kept]  # by the function and its arguments' ids
 
 
 class Encodings:
@@ -28,7 +30,7 @@ class Encodings:
         self._earlier = earlier
 
     def once(self, make: Callable[[*Sources], T], *sources: *Sources) -> T:
-        """`make` must depend on nothing but its arguments, and nobody may change its result."""
+        """`make` must depend on nothing but its arguments."""
         key = (make, *map(id, sources))
         self.made[key] = kept = self._earlier.get(key) or (make(*sources), 0, sources)
         value: T = kept[0]
@@ -37,14 +39,35 @@ class Encodings:
     def json(self, make: Callable[[*Sources], object], *sources: *Sources) -> Fragment | None:
         """The same, as JSON that is ready to stand in a body. None if `make` gives None."""
         key = (make, *map(id, sources))
-        if (kept := self._earlier.get(key)) is None:
-            value = make(*sources)
-            # Copied, since orjson's result keeps all the room that it had set aside.
-            data = b"" if value is None else bytes(memoryview(jsontext.dumps(value)))
-            kept = (Fragment(data) if data else None, len(data), sources)
-        self.made[key] = kept
+        self.made[key] = kept = self._earlier.get(key) or (*_encoded(make(*sources)), sources)
         fragment: Fragment | None = kept[0]
         return fragment
+
+    def each_json(self, make: Callable[[T], object], sources: Sequence[T]) -> list[Fragment]:
+        """As `json`, for each source. Those with which the last request began too cost nothing."""
+        kept: _Kept = self._earlier.get((make,)) or (([], []), 0, ())
+        (fragments, sizes), _, before = kept
+        shared = shared_start(before, sources)
+        del fragments[shared:], sizes[shared:]
+        for fragment, size in map(_encoded, map(make, sources[shared:])):
+            fragments.append(fragment)
+            sizes.append(size)
+        self.made[(make,)] = ((fragments, sizes), sum(sizes), sources)
+        return list(filter(None, fragments))
+
+
+def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
+    """For how many members two sequences begin alike."""
+    doubtful = compress(count(), map(is_not, one, other))
+    return next((at for at in doubtful if one[at] != other[at]), min(len(one), len(other)))
+
+
+def _encoded(value: object) -> tuple[Fragment | None, int]:
+    if value is None:
+        return None, 0
+    # Copied, since orjson's result keeps all the room that it had set aside.
+    data = bytes(memoryview(jsontext.dumps(value)))
+    return Fragment(data), len(data)
 
 
 class LastRequests:

@@ -1,15 +1,14 @@
 """Makes stored calls and offered tools acceptable to a strict API, the same way each time."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Sequence
 from hashlib import sha256
 
 from threadfork import jsontext, limits
 from threadfork.history.items import Entry, ToolCall, ToolResult
 from threadfork.history.parts import Text
 from threadfork.jsontext import JsonObject
-from threadfork.providers.encodings import Encodings
+from threadfork.providers.encodings import Encodings, shared_start
 from threadfork.providers.model import ToolSpec
 
 PLAIN = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -20,23 +19,43 @@ _NO_OUTPUT = (Text("(no output)"),)
 
 
 def fitted(
-    context: Iterable[Entry], encodings: Encodings, valid_id: re.Pattern[str] = PLAIN
-) -> Iterator[Entry]:
+    context: Sequence[Entry], encodings: Encodings, valid_id: re.Pattern[str] = PLAIN
+) -> list[Entry]:
     """An id depends only on the entries before it, so that the prefix holds as they grow."""
-    ids: dict[str, str] = {}
-    taken: set[str] = set()
-    for entry in context:
+    return encodings.once(_Fitting, valid_id).of(context)
+
+
+class _Fitting:
+    """Of a family's contexts, one after the other. Each is fitted from where it first differs."""
+
+    def __init__(self, valid_id: re.Pattern[str]) -> None:
+        self._valid_id = valid_id
+        self._context: Sequence[Entry] = ()
+        self._fitted: list[Entry] = []
+        self._ids: dict[str, str] = {}
+        self._taken: set[str] = set()
+
+    def of(self, context: Sequence[Entry]) -> list[Entry]:
+        shared = shared_start(self._context, context)
+        for entry in self._fitted[shared:]:
+            if isinstance(entry, ToolCall):
+                self._taken.remove(entry.call_id)
+        self._fitted[shared:] = map(self._fit, context[shared:])
+        self._context = context
+        return self._fitted.copy()
+
+    def _fit(self, entry: Entry) -> Entry:
         if isinstance(entry, ToolCall):
             call_id = entry.call_id
-            while call_id in taken or not valid_id.fullmatch(call_id):
+            while call_id in self._taken or not self._valid_id.fullmatch(call_id):
                 call_id = _digest(call_id)
-            ids[entry.call_id] = call_id
-            taken.add(call_id)
-            yield _under(call_id, encodings.once(_fitted_call, entry))
-        elif isinstance(entry, ToolResult):
-            yield _under(ids[entry.call_id], encodings.once(_fitted_result, entry))
-        else:
-            yield entry
+            self._ids[entry.call_id] = call_id
+            self._taken.add(call_id)
+            return ToolCall(call_id, _name(entry.name), _arguments(entry.arguments))
+        if isinstance(entry, ToolResult):
+            parts = tuple(p for p in entry.parts if not isinstance(p, Text) or p.text.strip())
+            return ToolResult(self._ids[entry.call_id], parts or _NO_OUTPUT)
+        return entry
 
 
 def parameters_of(tool: ToolSpec) -> JsonObject:
@@ -60,19 +79,6 @@ def parsed(text: str) -> object:
         return jsontext.loads(text.encode(errors="replace"))
     except ValueError:
         return None
-
-
-def _fitted_call(call: ToolCall) -> ToolCall:
-    return ToolCall(call.call_id, _name(call.name), _arguments(call.arguments))
-
-
-def _fitted_result(result: ToolResult) -> ToolResult:
-    parts = tuple(p for p in result.parts if not isinstance(p, Text) or p.text.strip())
-    return ToolResult(result.call_id, parts or _NO_OUTPUT)
-
-
-def _under(call_id: str, entry: ToolCall | ToolResult) -> Entry:
-    return entry if entry.call_id == call_id else replace(entry, call_id=call_id)
 
 
 def _name(name: str) -> str:

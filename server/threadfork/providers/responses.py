@@ -22,11 +22,10 @@ def prepare(
     request: ModelRequest, endpoint: Endpoint, encodings: Encodings
 ) -> tuple[JsonObject, Reader]:
     settings = request.settings
-    items = [encodings.json(to_item, entry) for entry in fitted(request.context, encodings)]
     body: JsonObject = {
         "model": settings.model,
         "instructions": settings.base_instructions,
-        "input": list(filter(None, items)),
+        "input": encodings.each_json(to_item, fitted(request.context, encodings)),
         "stream": True,
         "store": False,
         "prompt_cache_key": request.cache_key,

@@ -96,8 +96,10 @@ class Blobs:
         return replace(record, body=body, size=record.size + size, lost_blob=lost)
 
     def pack_settings(self, settings: JsonObject) -> JsonObject:
-        encoded = {name: jsontext.dumps(value) for name, value in settings.items()}
         packed = dict(settings)
+        if len(jsontext.dumps(packed)) <= limits.INLINE_SETTINGS_BYTES:
+            return packed
+        encoded = {name: jsontext.dumps(value) for name, value in settings.items()}
         for name in sorted(encoded, key=lambda name: -len(encoded[name])):
             if len(jsontext.dumps(packed)) <= limits.INLINE_SETTINGS_BYTES:
                 break

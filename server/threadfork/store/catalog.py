@@ -49,6 +49,7 @@ class Catalog:
         self._cache: Cache[Sequence[Record]] = Cache(limits.HISTORY_CACHE_BYTES)
         self._recent: Cache[Rollout] = Cache(limits.RECENT_ROLLOUTS)  # spares a row's decoding
         self._recent_edition: object = None
+        self._synced: Cache[Stamp] = Cache(limits.RECENT_ROLLOUTS)
         self._unreadable: set[str] = set()  # such as a file that is still being copied in
         self._sweep_mutex = threading.Lock()
         self._swept_edition: object = None
@@ -58,9 +59,8 @@ class Catalog:
         """Run `read`, and run it again if the index proves stale or broken on the way."""
         database, stale, failures = self._index.database, None, 0
         attempts: Counter[str | None] = Counter()
-        database.follow_replacement()
         while True:
-            generation, edition = database.generation, database.edition()
+            edition, generation = database.edition(), database.generation
             if attempts or edition != self._recent_edition:
                 self._recent.clear()
                 self._recent_edition = edition
@@ -107,7 +107,7 @@ class Catalog:
         """Index the files that came or went; for an index not yet checked, compare all."""
         with self._sweep_mutex:
             database = self._index.database
-            generation, edition = database.generation, database.edition()
+            edition, generation = database.edition(), database.generation
             if edition != self._swept_edition:
                 thorough = True
                 is_new = generation != self._checked_generation
@@ -179,22 +179,38 @@ class Catalog:
             self._memory_index.drop(thread_id)
 
     def create(self, thread_id: str, path: str, data: bytes) -> None:
-        disk.create(self.home / path, data)
-        self.reading(lambda: self._scan(thread_id, self._index.get(thread_id), hint=path))
+        disk.create(f"{self.home}/{path}", data)
+        if made := self.reading(lambda: self._scan(thread_id, None, hint=path)):
+            self._synced.put(thread_id, made.indexed.stamp)
         self.forget(thread_id)
 
-    def append(self, rollout: Rollout, data: bytes, *, durable: bool) -> None:
-        if not rollout.on_disk:
-            self.hold(rollout.id, data)
-            return
-        with self._opened(rollout, os.O_RDWR | os.O_APPEND) as fd:
+    def append(self, thread_id: str, path: str, data: bytes, *, durable: bool) -> Stamp:
+        """Add to a file. The index learns of it from `outline_appended`, or from a reader."""
+        fd, path = self.shelves.open(thread_id, path, os.O_RDWR | os.O_APPEND)
+        try:
             disk.append(fd, data, durable=durable)
-        self.reading(lambda: self.find(rollout.id))
+            stat = os.fstat(fd)
+        finally:
+            os.close(fd)
+        stamp = Stamp(path, stat.st_size, stat.st_mtime_ns)
+        if durable:
+            self._synced.put(thread_id, stamp)
+        return stamp
+
+    def outline_appended(self, thread_id: str) -> None:
+        def scan() -> None:
+            recent = self._recent.get(thread_id)
+            self._scan(thread_id, recent.indexed if recent else self._index.get(thread_id))
+
+        self.reading(scan)
 
     def sync(self, rollout: Rollout) -> None:
-        if rollout.on_disk:
+        """All of the file that the rollout has seen."""
+        stamp = rollout.indexed.stamp
+        if rollout.on_disk and self._synced.get(rollout.id) != stamp:
             with self._opened(rollout, os.O_RDONLY) as fd:
                 disk.sync(fd)
+            self._synced.put(rollout.id, stamp)
 
     def move(self, rollout: Rollout, path: str) -> None:
         self.shelves.move(rollout.indexed.stamp.path, path)
@@ -223,6 +239,9 @@ class Catalog:
 
     def _listed(self, select: Callable[[], list[Indexed]]) -> list[Rollout]:
         self.catch_up()
+        for thread_id, stamp in self._index.in_turn().items():  # or they would be sorted too early
+            if self.shelves.stamp(stamp.path) != stamp:
+                self.find_readable(thread_id)
         for _ in range(limits.INDEX_ATTEMPTS):
             rows = select()
             fresh = [
@@ -320,7 +339,7 @@ def _warn_once(message: str) -> None:
 
 
 def _only_grew(fd: int, known: Indexed, stamp: Stamp) -> bool:
-    """Whether the outline can be continued. A read of a turn still checks every digest."""
+    """Whether the outline can be continued. A read of a turn still checks its bytes."""
     if stamp[1:] == known.stamp[1:]:
         return True
     tail, end = bytes.fromhex(known.summary.tail), known.summary.scanned

@@ -51,11 +51,16 @@ class Database:
                 yield connection
 
     def edition(self) -> object:
-        """Changes whenever the file may have been overwritten, and now and then besides."""
-        try:
-            return self.generation, self._path and self._path.stat().st_mtime_ns
-        except OSError:
-            return self.generation, None
+        """Changes whenever the file may have been overwritten, and now and then besides.
+
+        It lets go of a file that was deleted or replaced, which no other process updates.
+        """
+        inode, mtime_ns = _inode_and_time(self._path)
+        if self._connection and inode != self._inode:
+            with self._mutex:
+                if self._connection and _inode_and_time(self._path)[0] != self._inode:
+                    self.close()
+        return self.generation, mtime_ns
 
     def check(self) -> None:
         """Keys have no checksums. It takes a connection of its own, so that no reader waits."""
@@ -94,12 +99,6 @@ class Database:
                 return
             self._unlink()
 
-    def follow_replacement(self) -> None:
-        """Let go of a file that was deleted or replaced, which no other process updates."""
-        with self._mutex:
-            if self._connection and self._path and _inode(self._path) != self._inode:
-                self.close()
-
     def close(self) -> None:
         with self._mutex:
             if self._connection:
@@ -115,7 +114,7 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
-            if self._path and not _inode(self._path):
+            if self._path and not os.path.exists(self._path):
                 try:
                     disk.make_folder(self._path.parent)
                     self._path.touch(0o600)  # SQLite gives its side files the same mode
@@ -136,7 +135,7 @@ class Database:
                 connection.close()
                 raise
             self._connection = connection
-            self._inode = _inode(self._path) if self._path else 0
+            self._inode, _ = _inode_and_time(self._path)
         return self._connection
 
 
@@ -145,8 +144,9 @@ def _garbled(error: UnicodeDecodeError) -> sqlite3.DatabaseError:
     return sqlite3.DatabaseError(f"the schema is garbled: {error.reason}")
 
 
-def _inode(path: Path) -> int:
+def _inode_and_time(path: Path | None) -> tuple[int, int]:
     try:
-        return path.stat().st_ino
+        stat = os.stat(path or "")
     except OSError:
-        return 0
+        return 0, 0
+    return stat.st_ino, stat.st_mtime_ns

@@ -10,28 +10,31 @@ from pathlib import Path
 DRAFTS = ".*.tmp"  # files that are being made, or that a crash left half made
 
 
-def make_folder(folder: Path) -> None:
-    if folder.is_dir():
+def make_folder(folder: Path | str) -> None:
+    if os.path.isdir(folder):
         return
+    folder = Path(folder)
     make_folder(folder.parent)
     folder.mkdir(mode=0o700, exist_ok=True)
     sync_path(folder.parent)
 
 
-def create(path: Path, data: bytes | Iterable[bytes]) -> None:
+def create(path: Path | str, data: bytes | Iterable[bytes]) -> None:
     """Make the file appear whole or not at all."""
-    make_folder(path.parent)
-    draft = path.with_name(DRAFTS.replace("*", os.urandom(8).hex()))
+    folder = os.path.dirname(path)
+    make_folder(folder)
+    draft = f"{folder}/{DRAFTS.replace('*', os.urandom(8).hex())}"
     try:
         with _opened(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
             for piece in [data] if isinstance(data, bytes) else data:
                 _write(fd, piece)
             sync(fd)
-        draft.replace(path)
+        os.replace(draft, path)
     except BaseException:
-        draft.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
         raise
-    sync_path(path.parent)
+    sync_path(folder)
 
 
 def append(fd: int, data: bytes, *, durable: bool) -> None:
@@ -73,13 +76,13 @@ def sync(fd: int) -> None:
     os.fsync(fd)
 
 
-def sync_path(path: Path) -> None:
+def sync_path(path: Path | str) -> None:
     with _opened(path, os.O_RDONLY) as fd:
         sync(fd)
 
 
 @contextmanager
-def _opened(path: Path, flags: int) -> Iterator[int]:
+def _opened(path: Path | str, flags: int) -> Iterator[int]:
     fd = os.open(path, flags, 0o600)
     try:
         yield fd

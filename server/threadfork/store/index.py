@@ -2,6 +2,7 @@
 
 import sqlite3
 import zlib
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -16,14 +17,15 @@ from threadfork.store.database import Database
 from threadfork.values import frozen
 
 # Raise this whenever the tables or the outline change: an index of another version is rebuilt.
-_VERSION = 4
+_VERSION = 5
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS threads (
     id TEXT PRIMARY KEY, scan INTEGER UNIQUE, path TEXT, size INTEGER, mtime_ns INTEGER,
     scanned INTEGER, archived INTEGER, family_id TEXT, created_at INTEGER, updated_at INTEGER,
     recency_at INTEGER, cwd TEXT, provider TEXT, name BLOB, prompt_thread_id TEXT,
-    prompt_seq INTEGER, summary BLOB);
+    prompt_seq INTEGER, in_turn INTEGER, summary BLOB);
+CREATE INDEX IF NOT EXISTS in_turn ON threads (id) WHERE in_turn;
 CREATE INDEX IF NOT EXISTS by_family ON threads (family_id);
 CREATE INDEX IF NOT EXISTS by_created_at ON threads (archived, created_at, id);
 CREATE INDEX IF NOT EXISTS by_updated_at ON threads (archived, updated_at, id);
@@ -31,7 +33,7 @@ CREATE INDEX IF NOT EXISTS by_recency_at ON threads (archived, recency_at, id);
 CREATE TABLE IF NOT EXISTS spans (
     scan INTEGER, first INTEGER, last INTEGER, start INTEGER, "end" INTEGER, records INTEGER,
     digest TEXT, turn_id TEXT, is_jump INTEGER, started_at_ms INTEGER, linked INTEGER,
-    checksum INTEGER, tally BLOB, PRIMARY KEY (scan, first)) WITHOUT ROWID;
+    crc INTEGER, checksum INTEGER, tally BLOB, PRIMARY KEY (scan, first)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_turn ON spans (scan, turn_id);
 CREATE TABLE IF NOT EXISTS marks (
     scan INTEGER, kind TEXT, seq INTEGER, value BLOB, PRIMARY KEY (scan, kind, seq)) WITHOUT ROWID;
@@ -44,7 +46,14 @@ COMMIT;
 """
 _SPANS = "SELECT " + ", ".join(f'"{name}"' for name in Span._fields) + ", checksum FROM spans"
 _SUMMARY_FIELDS = [each.name for each in fields(Summary)]
-_PUT_SPANS = f"REPLACE INTO spans VALUES ({', '.join('?' * (len(Span._fields) + 3))})"
+_PUT_SPANS = f"REPLACE INTO spans VALUES (?{', ?' * (len(Span._fields) + 2)})"
+_THREAD_COLUMNS = """path, size, mtime_ns, scanned, archived, family_id, created_at, updated_at,
+    recency_at, cwd, provider, name, prompt_thread_id, prompt_seq, in_turn, summary"""
+_THREAD_SLOTS = "?" + ", ?" * _THREAD_COLUMNS.count(",")
+_ADD_THREAD = f"INSERT INTO threads ({_THREAD_COLUMNS}, scan, id) VALUES ({_THREAD_SLOTS}, ?, ?)"
+_UPDATE_THREAD = (
+    f"UPDATE threads SET ({_THREAD_COLUMNS}) = ({_THREAD_SLOTS}) WHERE scan = ? AND id = ?"
+)
 _THREADS = "SELECT t.scan, t.path, t.size, t.mtime_ns, t.summary FROM threads t"
 
 SortKey = Literal["created_at", "updated_at", "recency_at"]
@@ -107,6 +116,11 @@ class Index:
 
     def stamps(self) -> dict[str, Stamp]:
         rows = self.database.rows("SELECT id, path, size, mtime_ns FROM threads")
+        return {row[0]: Stamp(*row[1:]) for row in rows}
+
+    def in_turn(self) -> dict[str, Stamp]:
+        """The threads that were outlined in mid-turn. Their writers may be ahead of the index."""
+        rows = self.database.rows("SELECT id, path, size, mtime_ns FROM threads WHERE in_turn")
         return {row[0]: Stamp(*row[1:]) for row in rows}
 
     def family(self, family_id: str) -> list[Indexed]:
@@ -200,12 +214,12 @@ class Index:
         # A tombstone is neither archived nor not, and so is in no list.
         archived = None if summary.header.deleted else layout.is_archived(new.stamp.path)
         row = (
-            *(thread_id, new.scan, *new.stamp, summary.scanned, archived),
+            *(*new.stamp, summary.scanned, archived),
             *(summary.header.family_id, summary.header.created_at_ms, summary.updated_at_ms),
             *(summary.last_turn_at_ms, settings.cwd, settings.provider),
             _sealed(summary.name),
             *((prompt.thread_id, prompt.seq) if prompt else (None, None)),
-            _summary_json(summary),
+            *(summary.open_turn_id is not None, _summary_json(summary), new.scan, thread_id),
         )
         spans = [
             (new.scan, *s, _checksum(s), _sealed(tally)) for s, tally in outliner.spans.values()
@@ -220,25 +234,24 @@ class Index:
                 )
         with self.database.transaction() as connection:
             sql = "SELECT scan, path, size, mtime_ns FROM threads WHERE id = ?"
-            as_known = known and connection.execute(sql, (thread_id,)).fetchone() == (
-                known.scan,
-                *known.stamp,
-            )
-            current = known if as_known else self.get(thread_id)
-            if current and current != known and _is_as_recent(current, new):
+            stored = connection.execute(sql, (thread_id,)).fetchone()
+            as_known = known and stored == (known.scan, *known.stamp)
+            current = known if as_known else stored and self.get(thread_id)
+            if current and not as_known and _is_as_recent(current, new):
                 if ahead:
                     connection.execute("DELETE FROM spans WHERE scan = ?", (new.scan,))
                 return current  # another reader was faster
             if is_continued:
                 if not current or current.scan != new.scan:
                     raise StaleIndex
-            else:
+            elif current:
                 _drop(connection, thread_id)
-            connection.execute(f"REPLACE INTO threads VALUES ({_slots(len(row))})", row)
+            connection.execute(_UPDATE_THREAD if is_continued else _ADD_THREAD, row)
             connection.executemany(_PUT_SPANS, spans[ahead:])
-            connection.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", marks)
-            uses = [(new.scan, name) for name in outliner.uses]
-            connection.executemany("REPLACE INTO uses VALUES (?, ?)", uses)
+            if marks:
+                connection.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", marks)
+            if uses := [(new.scan, name) for name in outliner.uses]:
+                connection.executemany("REPLACE INTO uses VALUES (?, ?)", uses)
         return new
 
     def drop(self, thread_id: str) -> None:
@@ -278,10 +291,6 @@ def _drop(connection: sqlite3.Connection, thread_id: str) -> None:
     connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
 
 
-def _slots(count: int) -> str:
-    return ", ".join("?" * count)
-
-
 def _summary_json(summary: Summary) -> bytes:
     values = {name: getattr(summary, name) for name in _SUMMARY_FIELDS}
     return _sealed(values | {"last_span": summary.last_span and list(summary.last_span)})
@@ -311,11 +320,12 @@ def _unsealed(sealed: object) -> Any:
 
 
 def _checksum(values: tuple[object, ...]) -> int:
-    stored = tuple(int(value) if isinstance(value, bool) else value for value in values)
-    return zlib.crc32(repr(stored).encode())
+    return zlib.crc32(jsontext.dumps([int(v) if type(v) is bool else v for v in values]))
 
 
 def _span(row: tuple[Any, ...]) -> Span:
-    if zlib.crc32(repr(row[:-1]).encode()) != row[-1]:
-        raise sqlite3.DatabaseError("a span is corrupt")
-    return Span._make(row[:-1])
+    values = row[:-1]
+    with suppress(TypeError):  # a changed type may be one that JSON lacks
+        if zlib.crc32(jsontext.dumps(values)) == row[-1]:
+            return Span._make(values)
+    raise sqlite3.DatabaseError("a span is corrupt")

@@ -26,6 +26,7 @@ _HELD_ELSEWHERE = (errno.EACCES, errno.EAGAIN)
 
 class Locks:
     def __init__(self, home: Path) -> None:
+        self._home = home
         self._path = home / "locks"
         self._fd: int | None = None
         self._fd_mutex = threading.RLock()
@@ -99,7 +100,7 @@ class Locks:
     def _home_lock(self, kind: int) -> Iterator[None]:
         """Each holder has its own descriptor, so the threads of one process exclude each other."""
         try:
-            fd = os.open(self._path.parent, os.O_RDONLY)
+            fd = os.open(self._home, os.O_RDONLY)
         except FileNotFoundError:  # so there is nothing to delete
             yield
             return
@@ -120,7 +121,7 @@ class Locks:
     def _descriptor(self) -> int:
         with self._fd_mutex:
             if self._fd is None:
-                disk.make_folder(self._path.parent)
+                disk.make_folder(self._home)
                 self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
             return self._fd
 

@@ -1,12 +1,14 @@
 """One thread's own records, as its outline finds them. It knows nothing of other threads."""
 
 import re
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from io import BytesIO
 from operator import attrgetter
 
 from threadfork import limits
-from threadfork.history.lines import decode
+from threadfork.history.lines import decode, decode_again
 from threadfork.history.outline import Span, Summary
 from threadfork.history.payloads import jump_from
 from threadfork.history.records import Jump, Point, Record, Tally
@@ -20,7 +22,7 @@ from threadfork.values import frozen
 _FIRST_BATCH = 32  # of spans: enough for a page, and cheap when one is all that is wanted
 _BATCH = 1024
 _BLOB = re.compile(rb'blob": ?"')
-_SIZE = attrgetter("size")
+_SIZE, _LOST_BLOB = attrgetter("size"), attrgetter("lost_blob")
 
 
 @frozen
@@ -147,21 +149,22 @@ class Rollout:
         key = (self.indexed.scan, span.first, span.last)
         if (cached := self._cache.get(key)) is not None:
             return cached
-        records: list[Record] = []
-        seq, size, lost_blob = span.first - 1, 0, None
         data = self._read(span.start, span.end)
-        has_blobs = bool(_BLOB.search(data))
-        for line in data.split(b"\n"):
-            if line and isinstance(record := decode(line), Record) and record.seq > seq:
-                if has_blobs:
-                    record = self._blobs.unpack(record)
-                    lost_blob = lost_blob or record.lost_blob
-                records.append(record)
-                seq, size = record.seq, size + record.size
+        is_as_outlined = zlib.crc32(data) == span.crc  # which spares the digests
+        records = decode_again(data) if is_as_outlined else self._sound_records(data, span.first)
         whole = len(records) == span.last - span.first + 1
         if len(records) != span.records or (whole and records[-1].digest != span.digest):
             raise StaleIndex(self.id)
         # A damaged span is read each time, so that a repair is noticed.
-        if whole and not lost_blob:
-            self._cache.put(key, records, size)
+        if whole and not any(map(_LOST_BLOB, records)):
+            self._cache.put(key, records, sum(map(_SIZE, records)))
+        return records
+
+    def _sound_records(self, data: bytes, first: int) -> list[Record]:
+        records: list[Record] = []
+        has_blobs = bool(_BLOB.search(data))
+        for line in BytesIO(data):
+            if isinstance(record := decode(line), Record) and record.seq >= first:
+                records.append(self._blobs.unpack(record) if has_blobs else record)
+                first = record.seq + 1
         return records

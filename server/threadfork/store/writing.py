@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from threadfork.history.lines import encode_note, encode_record
 from threadfork.history.records import (
@@ -21,10 +22,20 @@ from threadfork.store import layout
 from threadfork.store.blobs import Blobs
 from threadfork.store.bulletin import Bulletin, Kind
 from threadfork.store.catalog import Catalog
+from threadfork.store.index import Stamp
 from threadfork.store.locks import Locks
 from threadfork.store.rollout import Rollout
 
 _POSTED: dict[type, Kind] = {TurnStarted: "status", TurnEnded: "status", Jump: "reverted"}
+
+
+class _Tip(NamedTuple):
+    """The end of a rollout, for as long as its file has this stamp."""
+
+    stamp: Stamp
+    seq: int
+    digest: str
+    turn_id: str | None  # of the turn that is open there
 
 
 class Writer:
@@ -39,6 +50,7 @@ class Writer:
         self._blobs = blobs
         self._id = thread_id
         self._mutex = threading.Lock()
+        self._tip: _Tip | None = None
 
     def create(self, header: Header, drafts: Sequence[Draft], path: str) -> list[Record]:
         with self._locks.no_deletes():
@@ -54,16 +66,24 @@ class Writer:
 
     def append(self, drafts: Sequence[Draft], *, durable: bool) -> list[Record]:
         with self._mutex:
-            rollout = self._rollout()
-            has_content = not all(isinstance(draft.body, SettingsChanged) for draft in drafts)
-            if has_content and not rollout.on_disk and rollout.indexed.stamp.path:
-                return self._materialize(rollout, drafts, rollout.indexed.stamp.path)
-            span = rollout.summary.last_span
-            seq, digest = (span.last, span.digest) if span else (0, "")
+            tip = self._tip
+            if tip is None or self._catalog.shelves.stamp(tip.stamp.path) != tip.stamp:
+                rollout = self._rollout()
+                if not rollout.on_disk:
+                    return self._append_in_memory(rollout, drafts)
+                tip = _tip_of(rollout)
+            self._tip = None
             with self._locks.no_deletes():
-                lines, records = self._chain(drafts, seq, digest, stored=rollout.on_disk)
-                self._catalog.append(rollout, lines, durable=durable)
-            for draft in drafts if rollout.on_disk else ():
+                lines, records = self._chain(drafts, tip.seq, tip.digest, stored=True)
+                stamp = self._catalog.append(self._id, tip.stamp.path, lines, durable=durable)
+                # Whoever lists threads looks at the files of those that the index has in a turn.
+                if not (tip.turn_id and all(_open_after(each) == tip.turn_id for each in records)):
+                    self._catalog.outline_appended(self._id)
+            if records:
+                self._tip = _Tip(
+                    stamp, records[-1].seq, records[-1].digest, _open_after(records[-1])
+                )
+            for draft in drafts:
                 if kind := _POSTED.get(type(draft.body)):
                     self._bulletin.post(kind, self._id)
             return records
@@ -74,8 +94,13 @@ class Writer:
             if not rollout.on_disk and rollout.indexed.stamp.path:
                 self._materialize(rollout, (), rollout.indexed.stamp.path)
                 rollout = self._rollout()
-            self._catalog.append(rollout, encode_note(note, now_ms()), durable=True)
-            if rollout.on_disk and isinstance(note, Named):
+            line = encode_note(note, now_ms())
+            if not rollout.on_disk:
+                self._catalog.hold(self._id, line)
+                return
+            self._catalog.append(self._id, rollout.indexed.stamp.path, line, durable=True)
+            self._catalog.outline_appended(self._id)
+            if isinstance(note, Named):
                 self._bulletin.post("renamed", self._id)
 
     def move(self, *, archived: bool) -> None:
@@ -90,6 +115,15 @@ class Writer:
             else:
                 self._materialize(rollout, (), path)
             self._bulletin.post("archived" if archived else "unarchived", self._id)
+
+    def _append_in_memory(self, rollout: Rollout, drafts: Sequence[Draft]) -> list[Record]:
+        has_content = not all(isinstance(draft.body, SettingsChanged) for draft in drafts)
+        if has_content and rollout.indexed.stamp.path:
+            return self._materialize(rollout, drafts, rollout.indexed.stamp.path)
+        tip = _tip_of(rollout)
+        lines, records = self._chain(drafts, tip.seq, tip.digest, stored=False)
+        self._catalog.hold(self._id, lines)
+        return records
 
     def _materialize(self, rollout: Rollout, drafts: Sequence[Draft], path: str) -> list[Record]:
         header = replace(rollout.summary.header, settings=rollout.summary.settings)
@@ -114,3 +148,12 @@ class Writer:
             records.append(Record(seq, prev, digest, at_ms, draft.turn_id, draft.body, len(line)))
             prev = digest
         return b"".join(lines), records
+
+
+def _tip_of(rollout: Rollout) -> _Tip:
+    span, stamp = rollout.summary.last_span, rollout.indexed.stamp
+    return _Tip(stamp, rollout.last_seq, span.digest if span else "", rollout.summary.open_turn_id)
+
+
+def _open_after(record: Record) -> str | None:
+    return None if isinstance(record.body, TurnEnded) else record.turn_id

@@ -13,6 +13,7 @@ from threadfork.agent.instructions import Topics, news, topics_of
 from threadfork.agent.loop import run_turn
 from threadfork.config.schema import Config
 from threadfork.config.windows import compact_at, window_of
+from threadfork.history.context import standing_context
 from threadfork.history.items import Message
 from threadfork.history.parts import Text
 from threadfork.history.records import Body, Context
@@ -58,10 +59,10 @@ class Launcher:
     async def launch(self, caller: Caller, live: LiveThread, task: Task) -> Turn:
         caller.hold(live.id)
         settings = replace(task.settings, **task.passing)
-        found = await among(self._stage.workers, self._scout.survey, live.id, task.config, settings)
+        found = await among(self._stage.workers, self._scout.survey, live, task.config, settings)
         running = RunningTurn(self._stage, live, caller.client, found)
         running.output_schema = task.output_schema
-        told = news(found.history, {**found.topics, **task.topics})
+        told = news(found.telling.standing, {**found.topics, **task.topics})
         told += (Context(Message("developer", (Text(text),))) for text in found.letters.values())
         try:
             turn = await running.begin([*task.before, *told, *task.opening])
@@ -94,7 +95,7 @@ class Launcher:
             settings = live.settings
             if not prepared or _as_asked(basis) != _as_asked(settings):
                 prepared, basis = await prepare(settings), settings
-                if told := news(running.history, topics_of(settings)):
+                if told := news(standing_context(running.history), topics_of(settings)):
                     await running.record(*told)
             model, brief = prepared
             done = await run_turn(

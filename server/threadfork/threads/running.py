@@ -10,6 +10,8 @@ import anyio
 from anyio.abc import TaskGroup
 
 from threadfork.agent.channel import Failed, ItemCompleted, ItemStarted, TurnEvent
+from threadfork.history.context import Telling
+from threadfork.history.items import Entry
 from threadfork.history.records import (
     Body,
     Compacted,
@@ -78,6 +80,7 @@ class RunningTurn:
         self._workers = stage.workers
         self._audience = stage.audience
         self._questions = stage.questions
+        self._telling = surroundings.telling
         self._first = len(self.history)
         self._held = surroundings.held
         self._witness: Witness | None = None
@@ -133,6 +136,10 @@ class RunningTurn:
                     await self._witness.end()
                 self._held.close()
                 await self._finish(end)
+
+    def context(self, origin: str) -> list[Entry]:
+        before = self._telling if origin == self._telling.origin else Telling(origin)
+        return before.of(self.history).entries()
 
     def so_far(self) -> Turn:
         return turn_from(self.id, self.history[self._first :])

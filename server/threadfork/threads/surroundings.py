@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import field
 
+from threadfork import limits
 from threadfork.agent import project_docs
 from threadfork.agent.instructions import Topics, topics_of, workspace_notice
 from threadfork.agent.skills import skill_catalogue
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
+from threadfork.history.context import Telling, origin_of
 from threadfork.history.records import Record
 from threadfork.history.settings import Settings
 from threadfork.refusal import Refusal
+from threadfork.store.cache import Cache
 from threadfork.store.store import Store
+from threadfork.threads.live import LiveThread
 from threadfork.values import frozen
 from threadfork.workspaces.service import Workspaces
 from threadfork.workspaces.snapshots import in_repository
@@ -20,6 +25,7 @@ from threadfork.workspaces.snapshots import in_repository
 @frozen
 class Surroundings:
     history: list[Record]
+    telling: Telling
     topics: Topics
     letters: dict[str, str]
     warnings: Sequence[str]
@@ -32,14 +38,16 @@ class Scout:
     store: Store
     workspaces: Workspaces
     source: ConfigSource
+    _tellings: Cache[Telling] = field(default_factory=lambda: Cache(limits.TOLD_BYTES))
 
-    def survey(self, thread_id: str, config: Config, settings: Settings) -> Surroundings:
+    def survey(self, live: LiveThread, config: Config, settings: Settings) -> Surroundings:
         with ExitStack() as held:
             workspace = None
             if settings.workspaces:
                 held.enter_context(closing(self.workspaces.using(settings.workspaces[-1])))
                 workspace = self.workspaces.get(settings.workspaces[-1])
-            history = self._whole_history(thread_id)
+            history = self._whole_history(live.id)
+            telling = self._telling(live.family_id, history, origin_of(settings))
             cwd = settings.cwd
             docs = project_docs.read_docs(cwd, self.source.path, config.project_doc_max_bytes)
             topics = {
@@ -48,11 +56,21 @@ class Scout:
                 project_docs.TOPIC: docs.message,
                 "list of skills": skill_catalogue(cwd, config),
             }
-            letters = self.store.inbox.letters(thread_id)
+            letters = self.store.inbox.letters(live.id)
             takes_snapshots = config.workspaces.snapshots and in_repository(cwd)
             return Surroundings(
-                history, topics, letters, docs.warnings, takes_snapshots, held.pop_all()
+                history, telling, topics, letters, docs.warnings, takes_snapshots, held.pop_all()
             )
+
+    def _telling(self, family_id: str, history: list[Record], origin: str) -> Telling:
+        """It goes on from that of the family's last turn, unless their histories have parted."""
+        last = self._tellings.get(family_id)
+        if not (last and last.origin == origin and last.begins(history)):
+            last = Telling(origin)
+        telling = last.of(history)
+        if len(history) > limits.TOLD_ANEW_RECORDS:
+            self._tellings.put(family_id, telling, telling.size)
+        return telling
 
     def _whole_history(self, thread_id: str) -> list[Record]:
         history, gaps = self.store.history(thread_id)

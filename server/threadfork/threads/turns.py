@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from threadfork.agent.instructions import Topics, news
 from threadfork.config.source import ConfigSource
-from threadfork.history.context import origin_of
+from threadfork.history.context import origin_of, standing_context
 from threadfork.history.items import UserMessage
 from threadfork.history.records import Body, Context, ItemDone, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
@@ -115,7 +115,7 @@ class Turns:
         if live.turn is None:
             return None
         caller.hold(live.id)
-        told = news(live.turn.history, given.topics)
+        told = news(standing_context(live.turn.history), given.topics)
         bodies = [*_settings_change(live, settings), *told, *_said(given, queued=True)]
         changed = settings != live.settings
         live.turn.output_schema = given.output_schema or live.turn.output_schema

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from threadfork.files.access import upwards
 from threadfork.limits import GIT_POINTER_BYTES
 from threadfork.refusal import Refusal
 from threadfork.values import frozen
@@ -42,8 +43,8 @@ def repository_at(folder: Path) -> Repository | None:
 def repository_around(cwd: str) -> Repository | None:
     if not os.path.isdir(cwd):
         return None
-    folder = Path(os.path.realpath(cwd))
-    return next(filter(None, map(repository_at, (folder, *folder.parents))), None)
+    tops = (Path(at) for at in upwards(os.path.realpath(cwd)) if os.path.lexists(f"{at}/.git"))
+    return next(filter(None, map(repository_at, tops)), None)
 
 
 def not_a_repository(folder: str | Path, advice: str = "") -> Refusal:
