@@ -100,7 +100,9 @@ def test_another_process_sorts_and_reads_a_running_turn_by_its_last_record(store
     later = now_ms() + 1000
     prompt = [Draft(body, "turn", later) for body in stores.opening("three")]
     store.append(running, prompt, durable=True)
-    store.append(other, [Draft(body, "turn", later + 1) for body in stores.opening("")], durable=True)
+    store.append(
+        other, [Draft(body, "turn", later + 1) for body in stores.opening("")], durable=True
+    )
     newest = ThreadQuery(1, sort_key="updated_at")
 
     with closing(Store(store.home)) as neighbour:

@@ -7,6 +7,7 @@ it would send to the client.
 
 import logging
 from collections.abc import Awaitable, Callable
+from inspect import signature
 from typing import Any, TypeVar, cast
 
 from jsonrpcserver import Error, Result, Success, async_dispatch_to_serializable
@@ -53,6 +54,7 @@ def serves(method: methods.Request[P, Any]) -> Callable[[Handler[P]], Handler[P]
                 log.exception("%s failed", method.name)
                 return Error(envelope.INTERNAL_ERROR, "Internal error; see the server's log")
 
+        vars(guarded)["__signature__"] = signature(guarded)  # the library asks for it each time
         HANDLERS[method.name] = guarded
         return handler
 

@@ -4,6 +4,7 @@ import logging
 import os
 import sqlite3
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -49,7 +50,7 @@ class Catalog:
         self._cache: Cache[Sequence[Record]] = Cache(limits.HISTORY_CACHE_BYTES)
         self._recent: Cache[Rollout] = Cache(limits.RECENT_ROLLOUTS)  # spares a row's decoding
         self._recent_edition: object = None
-        self._synced: Cache[Stamp] = Cache(limits.RECENT_ROLLOUTS)
+        self._synced: Cache[Stamp] = Cache(limits.RECENT_ROLLOUTS)  # by this process
         self._unreadable: set[str] = set()  # such as a file that is still being copied in
         self._sweep_mutex = threading.Lock()
         self._swept_edition: object = None
@@ -178,14 +179,16 @@ class Catalog:
         if self._memory.pop(thread_id, None):
             self._memory_index.drop(thread_id)
 
-    def create(self, thread_id: str, path: str, data: bytes) -> None:
+    def create(self, thread_id: str, path: str, data: bytes) -> Stamp:
+        """The index learns of the file from `update`, or from its first reader."""
         disk.create(f"{self.home}/{path}", data)
-        if made := self.reading(lambda: self._scan(thread_id, None, hint=path)):
-            self._synced.put(thread_id, made.indexed.stamp)
+        stamp = self.shelves.stamp(path) or Stamp(path, len(data), 0)
+        self._synced.put(thread_id, stamp)
         self.forget(thread_id)
+        return stamp
 
     def append(self, thread_id: str, path: str, data: bytes, *, durable: bool) -> Stamp:
-        """Add to a file. The index learns of it from `outline_appended`, or from a reader."""
+        """Add to a file. The index learns of it from `update`, or from its next reader."""
         fd, path = self.shelves.open(thread_id, path, os.O_RDWR | os.O_APPEND)
         try:
             disk.append(fd, data, durable=durable)
@@ -197,7 +200,9 @@ class Catalog:
             self._synced.put(thread_id, stamp)
         return stamp
 
-    def outline_appended(self, thread_id: str) -> None:
+    def update(self, thread_id: str) -> None:
+        """Bring the index up to what this process has written."""
+
         def scan() -> None:
             recent = self._recent.get(thread_id)
             self._scan(thread_id, recent.indexed if recent else self._index.get(thread_id))
@@ -268,7 +273,8 @@ class Catalog:
         self, thread_id: str, known: Indexed | None, hint: str | None = None, afresh: bool = False
     ) -> Rollout | None:
         """Bring the thread's outline up to date, reading as little of its file as will do."""
-        hint = hint or (known.stamp.path if known else None)
+        if not hint and (last := known.stamp if known else self._synced.get(thread_id)):
+            hint = last.path
         self._unreadable.discard(thread_id)
         try:
             fd, path = self.shelves.open(thread_id, hint, os.O_RDONLY)
@@ -298,14 +304,8 @@ class Catalog:
         base: Indexed | None,
         known: Indexed | None,
     ) -> Indexed:
-        # This header stands in until the real one is read, and for good if that line is lost.
-        stand_in = Header(thread_id, thread_id, stamp.mtime_ns // 1_000_000, {})
-        outliner = Outliner(base.summary if base else Summary(stand_in))
-        for line in lines:
-            outliner.feed(line)
-        summary = outliner.finish()
-        new = Indexed(base.scan if base else int.from_bytes(os.urandom(7)), stamp, summary)
-        return index.put(new, outliner, self._blobs.brief_settings(summary.settings), known)
+        new, outliner = outlined(thread_id, lines, stamp, base)
+        return index.put(new, outliner, self._blobs.brief_settings(new.summary.settings), known)
 
     def _rollout(self, indexed: Indexed) -> Rollout:
         read = partial(self._read, indexed)
@@ -331,6 +331,22 @@ class Catalog:
             yield fd
         finally:
             os.close(fd)
+
+
+def outlined(
+    thread_id: str, lines: Iterable[bytes], stamp: Stamp, base: Indexed | None = None
+) -> tuple[Indexed, Outliner]:
+    # This header stands in until the real one is read, and for good if that line is lost.
+    stand_in = Header(thread_id, thread_id, stamp.mtime_ns // 1_000_000, {})
+    outliner = Outliner(base.summary if base else Summary(stand_in))
+    for line in lines:
+        outliner.feed(line)
+    return Indexed(base.scan if base else _new_scan(), stamp, outliner.finish()), outliner
+
+
+def _new_scan() -> int:
+    """In the order of time, so that new rows stand together and few pages are written."""
+    return time.time_ns() // 1000 << 10 | int.from_bytes(os.urandom(2)) >> 6
 
 
 @lru_cache

@@ -20,7 +20,7 @@ from threadfork.store.blobs import Blobs
 from threadfork.store.catalog import Catalog
 from threadfork.store.checkpoints import Checkpoint, find_checkpoint
 from threadfork.store.cuts import At, Cut, files_at, find_cut, inheritance
-from threadfork.store.index import Index, ThreadQuery
+from threadfork.store.index import Index, Indexed, ThreadQuery
 from threadfork.store.info import ThreadInfo
 from threadfork.store.lineage import Lineage
 from threadfork.store.locks import Locks
@@ -185,22 +185,22 @@ class Queries:
 
     def _infos(self, rollouts: Sequence[Rollout]) -> list[ThreadInfo]:
         known: dict[str, Rollout | None] = {rollout.id: rollout for rollout in rollouts}
-        infos = []
-        for rollout in rollouts:
-            summary = rollout.summary
-            preview, prompt = "", None if summary.header.deleted else summary.tally.first_prompt
-            if prompt and prompt.thread_id not in known:
-                known[prompt.thread_id] = self.catalog.find_readable(prompt.thread_id)
-            if prompt and (holder := known[prompt.thread_id]):
-                preview = holder.preview_at(prompt.seq)
-            path = rollout.indexed.stamp.path
-            settings = self.blobs.brief_settings(summary.settings)
-            absolute = f"{self.home}/{path}" if path else None
-            runs = bool(summary.open_turn_id) and self.locks.claimed_elsewhere(rollout.id)
-            infos.append(
-                ThreadInfo(rollout.indexed, rollout.on_disk, absolute, preview, settings, runs)
-            )
-        return infos
+        return [self._info(each.indexed, known, on_disk=each.on_disk) for each in rollouts]
+
+    def _info(
+        self, indexed: Indexed, known: dict[str, Rollout | None], *, on_disk: bool
+    ) -> ThreadInfo:
+        """`known` collects the rollouts that hold previews."""
+        summary, path = indexed.summary, indexed.stamp.path
+        preview, prompt = "", None if summary.header.deleted else summary.tally.first_prompt
+        if prompt and prompt.thread_id not in known:
+            known[prompt.thread_id] = self.catalog.find_readable(prompt.thread_id)
+        if prompt and (holder := known[prompt.thread_id]):
+            preview = holder.preview_at(prompt.seq)
+        settings = self.blobs.brief_settings(summary.settings)
+        absolute = f"{self.home}/{path}" if path else None
+        runs = bool(summary.open_turn_id) and self.locks.claimed_elsewhere(summary.header.id)
+        return ThreadInfo(indexed, on_disk, absolute, preview, settings, runs)
 
 
 def no_rollout(thread_id: str) -> Refusal:

@@ -3,9 +3,10 @@
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from io import BytesIO
 from operator import attrgetter
+from typing import Any
 
 from threadfork import limits
 from threadfork.history.lines import decode, decode_again
@@ -33,6 +34,7 @@ class Rollout:
     _cache: Cache[Sequence[Record]]
     _blobs: Blobs
     _read: Callable[[int, int], bytes]
+    _last_asked: dict[str, tuple[int, Any]] = field(default_factory=dict)  # by the kind of mark
 
     @property
     def summary(self) -> Summary:
@@ -95,20 +97,20 @@ class Rollout:
         return self._index.last_span_before(self.indexed.scan, last, at_ms)
 
     def last_jump(self, seq: int) -> tuple[int, Jump | None]:
-        mark = self._index.mark(self.indexed.scan, "jump", seq)
+        mark = self._mark("jump", seq)
         return (mark[0], jump_from(mark[1]["kind"], mark[1])) if mark else (0, None)
 
     def settings_at(self, seq: int) -> JsonObject:
-        mark = self._index.mark(self.indexed.scan, "settings", seq)
+        mark = self._mark("settings", seq)
         return mark[1] if mark else self.summary.header.settings
 
     def settings_seq(self, seq: int) -> int:
         """The record that holds the settings at `seq`; 0 for the header."""
-        mark = self._index.mark(self.indexed.scan, "settings", seq)
+        mark = self._mark("settings", seq)
         return mark[0] if mark else 0
 
     def preview_at(self, seq: int) -> str:
-        mark = self._index.mark(self.indexed.scan, "preview", seq)
+        mark = self._mark("preview", seq)
         return mark[1] if mark and mark[0] == seq else ""
 
     def checkpoints(self, first: int, last: int) -> list[tuple[int, str]]:
@@ -116,7 +118,7 @@ class Rollout:
         return self._index.marks(self.indexed.scan, "checkpoint", first, last)
 
     def last_checkpoint(self, seq: int) -> int:
-        mark = self._index.mark(self.indexed.scan, "checkpoint", seq)
+        mark = self._mark("checkpoint", seq)
         return mark[0] if mark else 0
 
     def known_run(self, first: int) -> Sequence[Record]:
@@ -159,6 +161,13 @@ class Rollout:
         if whole and not any(map(_LOST_BLOB, records)):
             self._cache.put(key, records, sum(map(_SIZE, records)))
         return records
+
+    def _mark(self, kind: str, seq: int) -> tuple[int, Any] | None:
+        asked = self._last_asked.get(kind)
+        if asked is None or asked[0] != seq:
+            asked = self._last_asked[kind] = seq, self._index.mark(self.indexed.scan, kind, seq)
+        mark: tuple[int, Any] | None = asked[1]
+        return mark
 
     def _sound_records(self, data: bytes, first: int) -> list[Record]:
         records: list[Record] = []

@@ -59,6 +59,7 @@ class Staging:
                 disk.create(self._catalog.home / path, chain([start], rest))
             else:
                 self._catalog.create(thread_id, path, start)
+                self._catalog.update(thread_id)
         finally:
             self._blobs.discard()
 

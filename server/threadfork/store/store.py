@@ -23,6 +23,7 @@ from threadfork.store.cuts import At, find_cut
 from threadfork.store.erasing import Erased, Eraser
 from threadfork.store.inbox import Inbox
 from threadfork.store.index import Index
+from threadfork.store.info import ThreadInfo
 from threadfork.store.queries import ForkPoint, Queries
 from threadfork.store.rollout import Rollout
 from threadfork.store.todo import Todo
@@ -60,12 +61,13 @@ class Store(Queries):
             self._search = self._search or Search(self.catalog)
             return self._search
 
-    def start(self, header: Header, *, ephemeral: bool) -> None:
+    def start(self, header: Header, *, ephemeral: bool) -> ThreadInfo:
         path = "" if ephemeral else layout.live_path(header.id, header.created_at_ms)
         with self._claiming(header.id, lock=not ephemeral) as writer:
             writer.create_in_memory(header, (), path)
+            return self._read(header.id, lambda rollout: self._infos([rollout])[0])
 
-    def fork(self, header: Header, point: ForkPoint, *, ephemeral: bool) -> None:
+    def fork(self, header: Header, point: ForkPoint, *, ephemeral: bool) -> ThreadInfo:
         drafts = list(point.drafts)
         references = [draft.body.target for draft in drafts if isinstance(draft.body, Jump)]
         header = replace(header, inherits=references[0] if references else None)
@@ -75,13 +77,15 @@ class Store(Queries):
             header = replace(header, settings=point.holder.summary.header.settings)
         self.catalog.sync(point.holder)
         with self._claiming(header.id, lock=not ephemeral) as writer:
-            if ephemeral:
-                writer.create_in_memory(header, drafts, "")
-                if header.inherits:
-                    self._pinned[header.id] = header.family_id
-                    self.locks.pin(header.family_id)
-            else:
-                writer.create(header, drafts, layout.live_path(header.id, header.created_at_ms))
+            if not ephemeral:
+                path = layout.live_path(header.id, header.created_at_ms)
+                made = writer.create(header, drafts, path)
+                return self.catalog.reading(lambda: self._info(made, {}, on_disk=True))
+            writer.create_in_memory(header, drafts, "")
+            if header.inherits:
+                self._pinned[header.id] = header.family_id
+                self.locks.pin(header.family_id)
+            return self._read(header.id, lambda rollout: self._infos([rollout])[0])
 
     def claim(self, thread_id: str) -> None:
         """Become the writer of a stored thread, and end a turn that a crash left open."""

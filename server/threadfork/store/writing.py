@@ -21,8 +21,8 @@ from threadfork.ids import now_ms
 from threadfork.store import layout
 from threadfork.store.blobs import Blobs
 from threadfork.store.bulletin import Bulletin, Kind
-from threadfork.store.catalog import Catalog
-from threadfork.store.index import Stamp
+from threadfork.store.catalog import Catalog, outlined
+from threadfork.store.index import Indexed, Stamp
 from threadfork.store.locks import Locks
 from threadfork.store.rollout import Rollout
 
@@ -52,13 +52,12 @@ class Writer:
         self._mutex = threading.Lock()
         self._tip: _Tip | None = None
 
-    def create(self, header: Header, drafts: Sequence[Draft], path: str) -> list[Record]:
-        with self._locks.no_deletes():
-            header = replace(header, settings=self._blobs.pack_settings(header.settings))
-            lines, records = self._chain(drafts, 0, "", stored=True)
-            self._catalog.create(self._id, path, encode_note(header, header.created_at_ms) + lines)
+    def create(self, header: Header, drafts: Sequence[Draft], path: str) -> Indexed:
+        """Hold `locks.no_deletes`. The outline that this gives is not in the index."""
+        data, _ = self._file(header, drafts)
+        stamp = self._catalog.create(self._id, path, data)
         self._bulletin.post("started", self._id)
-        return records
+        return outlined(self._id, data.splitlines(keepends=True), stamp)[0]
 
     def create_in_memory(self, header: Header, drafts: Sequence[Draft], future_path: str) -> None:
         lines, _ = self._chain(drafts, 0, "", stored=False)
@@ -78,7 +77,7 @@ class Writer:
                 stamp = self._catalog.append(self._id, tip.stamp.path, lines, durable=durable)
                 # Whoever lists threads looks at the files of those that the index has in a turn.
                 if not (tip.turn_id and all(_open_after(each) == tip.turn_id for each in records)):
-                    self._catalog.outline_appended(self._id)
+                    self._catalog.update(self._id)
             if records:
                 self._tip = _Tip(
                     stamp, records[-1].seq, records[-1].digest, _open_after(records[-1])
@@ -99,7 +98,7 @@ class Writer:
                 self._catalog.hold(self._id, line)
                 return
             self._catalog.append(self._id, rollout.indexed.stamp.path, line, durable=True)
-            self._catalog.outline_appended(self._id)
+            self._catalog.update(self._id)
             if isinstance(note, Named):
                 self._bulletin.post("renamed", self._id)
 
@@ -127,7 +126,17 @@ class Writer:
 
     def _materialize(self, rollout: Rollout, drafts: Sequence[Draft], path: str) -> list[Record]:
         header = replace(rollout.summary.header, settings=rollout.summary.settings)
-        return self.create(header, drafts, path)
+        with self._locks.no_deletes():
+            data, records = self._file(header, drafts)
+            self._catalog.create(self._id, path, data)
+            self._catalog.update(self._id)
+        self._bulletin.post("started", self._id)
+        return records
+
+    def _file(self, header: Header, drafts: Sequence[Draft]) -> tuple[bytes, list[Record]]:
+        header = replace(header, settings=self._blobs.pack_settings(header.settings))
+        lines, records = self._chain(drafts, 0, "", stored=True)
+        return encode_note(header, header.created_at_ms) + lines, records
 
     def _rollout(self) -> Rollout:
         rollout = self._catalog.reading(lambda: self._catalog.find(self._id))

@@ -12,6 +12,7 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.cuts import At
+from threadfork.store.info import ThreadInfo
 from threadfork.store.queries import ForkPoint
 from threadfork.store.store import Store
 from threadfork.threads import events
@@ -40,7 +41,7 @@ class ForkRequest:
 
 @frozen
 class _Made:
-    header: Header
+    info: ThreadInfo
     settings: Settings
     decision: Decision
     warnings: list[str]
@@ -76,8 +77,8 @@ class Forker:
         except Refusal as refusal:
             caller.client.hear(parent_id, None, events.ForkFailed(name, refusal.message))
             raise
-        live = self._threads.add(made.header, made.settings, own_config)
-        opened = await self._opener.open_new(caller, live, config, made.warnings)
+        live = self._threads.add(made.info.summary.header, made.settings, own_config)
+        opened = self._opener.open_new(caller, live, made.info, config, made.warnings)
         self._audience.tell_all(parent_id, events.Forked(opened.view))
         return opened, made.decision
 
@@ -85,26 +86,24 @@ class Forker:
         """A fork that is the thread just as it is now. It is loaded only if it must be to last."""
         new = NewThread(Overrides(), ephemeral, name=_KEPT_NAME)
 
-        def make() -> tuple[Header, Settings]:
+        def make() -> tuple[ThreadInfo, Settings]:
             with self._store.locks.no_deletes():
                 point = self._store.fork_point(thread_id, None)
                 header = _header(caller, new, point, point.settings)
-                self._store.fork(header, point, ephemeral=ephemeral)
-            return header, point.settings
+                return self._store.fork(header, point, ephemeral=ephemeral), point.settings
 
-        header, settings = await blocking(make)
+        info, settings = await blocking(make)
         if ephemeral:
-            live = self._threads.add(header, settings, self._threads.config_of(thread_id))
-            view = (
-                await self._opener.open_new(caller, live, self._config.load(live.config), [])
-            ).view
+            own_config = self._threads.config_of(thread_id)
+            live = self._threads.add(info.summary.header, settings, own_config)
+            view = self._opener.open_new(caller, live, info, self._config.load(own_config), []).view
         else:
-            self._store.release(header.id)
-            caller.hold(header.id)
-            view = self._threads.view(await self._threads.info(header.id))
-            self._audience.tell_all(header.id, events.Started(view))
+            self._store.release(info.id)
+            caller.hold(info.id)
+            view = self._threads.view(info)
+            self._audience.tell_all(info.id, events.Started(view))
         self._audience.tell_all(thread_id, events.Forked(view))
-        return header.id
+        return info.id
 
     def _make(
         self, caller: Caller, request: ForkRequest, config: Config, own_config: JsonObject
@@ -131,8 +130,8 @@ class Forker:
                 own = files.own(header.id, new.name, settings, asked, request.at, root)
                 settings = stack.enter_context(own)
                 header = replace(header, settings=settings_to_json(settings))
-            self._store.fork(header, point, ephemeral=new.ephemeral)
-        return _Made(header, settings, decision, warnings)
+            info = self._store.fork(header, point, ephemeral=new.ephemeral)
+        return _Made(info, settings, decision, warnings)
 
 
 def _header(caller: Caller, new: NewThread, point: ForkPoint, settings: Settings) -> Header:

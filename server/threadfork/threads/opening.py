@@ -61,9 +61,9 @@ class Opener:
         config = self._config.load(new.overrides.config)
         settings = resolve(None, new.overrides, config)
         header = new_header(caller, new, settings)
-        await blocking(self._store.start, header, ephemeral=new.ephemeral)
+        info = await blocking(self._store.start, header, ephemeral=new.ephemeral)
         live = self._threads.add(header, settings, new.overrides.config)
-        return await self.open_new(caller, live, config, [])
+        return self.open_new(caller, live, info, config, [])
 
     async def resume(self, caller: Caller, thread_id: str, overrides: Overrides) -> Opened:
         info = await self._threads.info(thread_id)
@@ -86,26 +86,40 @@ class Opener:
             live = self._threads.add(info.summary.header, settings, own_config)
             self._threads.set_status(live, "idle")
         live.settings, live.config = settings, own_config
-        return await self._open(caller, live, config, _resume_warnings(info, before, settings))
+        self._subscribe(caller, live)
+        warnings = _resume_warnings(info, before, settings)
+        return self._opened(caller, live, await self._threads.info(thread_id), config, warnings)
 
-    async def open_new(
-        self, caller: Caller, live: LiveThread, config: Config, warnings: Sequence[str]
+    def open_new(
+        self,
+        caller: Caller,
+        live: LiveThread,
+        info: ThreadInfo,
+        config: Config,
+        warnings: Sequence[str],
     ) -> Opened:
         caller.hold(live.id)
-        opened = await self._open(caller, live, config, warnings)
+        self._subscribe(caller, live)
+        opened = self._opened(caller, live, info, config, warnings)
         self._audience.tell_all(live.id, events.Started(opened.view))
         return opened
 
-    async def _open(
-        self, caller: Caller, live: LiveThread, config: Config, warnings: Sequence[str]
-    ) -> Opened:
+    def _subscribe(self, caller: Caller, live: LiveThread) -> None:
         """Subscribe the caller, and tell it what it has missed."""
         if live.turn and caller.client not in self._audience.subscribers(live.id):
             for started in live.turn.open_items.values():  # an approval means nothing without it
                 caller.client.hear(live.id, live.turn.id, started)
         self._audience.subscribe(caller.client, live.id)
         self._questions.repeat_for(caller.client, live.id)
-        info = await self._threads.info(live.id)
+
+    def _opened(
+        self,
+        caller: Caller,
+        live: LiveThread,
+        info: ThreadInfo,
+        config: Config,
+        warnings: Sequence[str],
+    ) -> Opened:
         live.ephemeral = info.ephemeral
         tally = info.summary.tally
         if tally.tokens and tally.last_turn_id:
