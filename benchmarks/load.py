@@ -1,5 +1,6 @@
 """Trials of a server that is kept busy: how soon it answers, and whether its memory grows."""
 
+import itertools
 import math
 import time
 from collections import defaultdict
@@ -93,9 +94,8 @@ def _probing(
     server: Server, home: Home, method: str, load: dict[bytes, int], starts: Iterable[str] = ()
 ) -> tuple[list[Heard], list[float]]:
     """Asks by the clock, not after each reply, so that a stall counts for all that it delays."""
-    thread_id = home.contents.short_ids[0]
-    params = {"threadId": thread_id} if method == "thread/read" else {"limit": 1}
-    awaited, sent = {**load, _PROBE: 0}, dict[str, float]()
+    thread_ids = itertools.cycle(home.contents.short_ids)  # so that none was read just before
+    awaited, sent = {**load, _PROBE: 0}, dict[str, tuple[float, str]]()
     due, unstarted = time.perf_counter(), iter(starts)
 
     def probe() -> float:
@@ -104,13 +104,17 @@ def _probing(
         if now >= due:
             due = now + PROBE_SECONDS
             if any(awaited[text] for text in load) and awaited[_PROBE] < _MOST_UNANSWERED:
-                sent[server.send(method, "probe", **params)] = now
+                thread_id = next(thread_ids)
+                params = {"threadId": thread_id} if method == "thread/read" else {"limit": 1}
+                sent[server.send(method, "probe", **params)] = now, thread_id
                 awaited[_PROBE] += 1
             next(unstarted, None)
         return due - now
 
     heard = server.listen(awaited, probe)
-    replies = [each for each in heard if each.message.get("id") in sent]
-    for result in (reply.message["result"] for reply in replies):
+    waits = []
+    for reply in (each for each in heard if each.message.get("id") in sent):
+        result, (sent_at, thread_id) = reply.message["result"], sent[reply.message["id"]]
         require("data" in result or result["thread"]["id"] == thread_id, "a wrong small reply")
-    return heard, [(reply.at - sent[reply.message["id"]]) * 1000 for reply in replies]
+        waits.append((reply.at - sent_at) * 1000)
+    return heard, waits

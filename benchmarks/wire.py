@@ -21,6 +21,10 @@ Json = dict[str, Any]
 TURN_COMPLETED = b'"turn/completed"'
 PATIENCE = 300  # seconds
 
+# Written once now, so that no server's time includes the client's page faults.
+_INBOX = bytearray(b"\n") * (128 * 2**20)
+_HEAD_BYTES = 256
+
 
 @dataclass(frozen=True)
 class Heard:
@@ -85,24 +89,22 @@ class Server:
 
         `meanwhile` may send and await more. It says in how many seconds it wants to run again.
         """
-        chunks: list[tuple[float, bytes]] = []
-        last, deadline = b"\n", time.perf_counter() + PATIENCE
-        while any(count > 0 for count in awaited.values()) or not last.endswith(b"\n"):
+        arrivals: list[tuple[float, int]] = []  # a time, and how many bytes had come by then
+        size, line_start, deadline = 0, 0, time.perf_counter() + PATIENCE
+        while any(count > 0 for count in awaited.values()) or line_start < size:
             if not select.select([self._output], [], [], meanwhile())[0]:
                 require(time.perf_counter() < deadline, f"{list(awaited)} never came")
                 continue
-            if not (chunk := os.read(self._output, 65536)):
+            require(size < len(_INBOX), "more came than the inbox holds")
+            if not (read := os.readv(self._output, [memoryview(_INBOX)[size:]])):
                 self._log.seek(0)
                 raise WrongResult(f"the server ended: {self._log.read().decode(errors='replace')}")
-            chunks.append((time.perf_counter(), chunk))
-            if b'"error":{"code"' in chunk[:64]:  # what is awaited may never come now
-                awaited.update(dict.fromkeys(awaited, 0))
-            for text in awaited:
-                if awaited[text] > 0:
-                    awaited[text] -= (last[1 - len(text) :] + chunk).count(text)
-            last = last[-64:] + chunk[-64:]
+            arrivals.append((time.perf_counter(), size := size + read))
+            if end := _INBOX.rfind(b"\n", size - read, size) + 1:
+                _count_off(awaited, line_start, end)
+                line_start = end
         self.cpu_when_heard = cpu_ms(self._process.pid)
-        return _lines(chunks)
+        return _lines(arrivals)
 
     def call(self, method: str, **params: object) -> Timed:
         cpu, began = cpu_ms(self._process.pid), time.perf_counter()
@@ -172,14 +174,23 @@ def check_turns(turns: Sequence[Json], tags: list[str]) -> None:
     require(texts == work.dialogue(tags), "the turns' text is wrong")
 
 
-def _lines(chunks: Sequence[tuple[float, bytes]]) -> list[Heard]:
-    heard, pieces = list[Heard](), list[bytes]()
-    for at, chunk in chunks:
-        *ends, rest = chunk.split(b"\n")
-        for end in ends:
-            heard.append(Heard(at, orjson.loads(b"".join([*pieces, end]))))
-            pieces = []
-        pieces.append(rest)
+def _count_off(awaited: dict[bytes, int], start: int, end: int) -> None:
+    """Of whole lines. What is awaited stands near a line's start, so a long one is not searched."""
+    first_end = _INBOX.index(b"\n", start, end)
+    lines = _INBOX[start : min(first_end, start + _HEAD_BYTES)] + _INBOX[first_end:end]
+    if b'"error":{"code"' in lines[:64]:  # what is awaited may never come now
+        awaited.update(dict.fromkeys(awaited, 0))
+    for text in awaited:
+        awaited[text] = max(0, awaited[text] - lines.count(text))
+
+
+def _lines(arrivals: Sequence[tuple[float, int]]) -> list[Heard]:
+    heard, line_start, searched = list[Heard](), 0, 0
+    for at, size in arrivals:
+        while (end := _INBOX.find(b"\n", searched, size)) >= 0:
+            heard.append(Heard(at, orjson.loads(memoryview(_INBOX)[line_start:end])))
+            line_start = searched = end + 1
+        searched = size
     for each in heard:
         require("error" not in each.message, f"refused: {each.message.get('error')}")
     return heard

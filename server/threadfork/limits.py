@@ -17,6 +17,11 @@ WORKER_STACK_BYTES = 1 * MIB  # forty workers of the usual 8 MiB would exhaust a
 TURN_WORKERS = 3  # that read and write for running turns; more would only fight over the GIL
 WORKER_ATTEMPTS = 200
 WORKER_RETRY_SECONDS = 0.05
+PRECEDENCE_SECONDS = 0.1  # of a request, for which long work gives way to it
+WORK_PAUSE_SECONDS = 0.04  # the longest that it gives way for, before it takes a slice
+WORK_SLICE_SECONDS = 0.003
+WORK_NAP_SECONDS = 0.0005
+CROWD = 4  # of running turns, or of streams: more take turns, and give way to requests
 BULK_BATCH = 50  # turns that are encoded at once; with more, a worker does it
 JOINED_BYTES = 1 * MIB  # messages that wait are joined for one write, up to this size each
 PIPE_BYTES = 1 * MIB  # a long history leaves sooner through a wide pipe
@@ -164,8 +169,6 @@ ENCODED_BYTES = 64 * MIB  # of requests that are kept for the next ones, all fam
 ENCODED_FAMILIES = 64
 ENCODED_SECONDS = 900  # an older one goes when any request is made
 UPLOAD_PIECE_BYTES = 256 * KIB
-CROWD_STREAMS = 8  # past this many, all streams take turns
-STREAM_SLICE_SECONDS = 0.005  # for which one in a crowd may read on
 BURST_BYTES = 8 * KIB  # of a response at once; streams with more than this take turns
 
 # Workspaces and snapshots

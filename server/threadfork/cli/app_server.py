@@ -110,8 +110,9 @@ def _run(serve: Callable[..., Awaitable[None]], *args: object) -> None:
     threading.stack_size(limits.WORKER_STACK_BYTES)
     # A worker that decodes a long history holds the event loop up for this long, at each step.
     sys.setswitchinterval(0.001)
-    # A history is many objects and no cycle. By default it would be searched again and again.
-    gc.set_threshold(20_000)
+    # A history is many objects and no cycle. A collection holds up every request, so the young
+    # ones are small, and the full one is rare.
+    gc.set_threshold(2000, 0, 100)
     gc.freeze()
     gc.enable()
     anyio.run(serve, *args)

@@ -2,8 +2,7 @@
 
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import cache
 
 import anyio
@@ -16,6 +15,7 @@ from threadfork.providers.faults import http_error
 from threadfork.providers.model import ModelError
 from threadfork.providers.reader import CLOSED, DONE
 from threadfork.providers.sse import EventTooLarge, SseParser
+from threadfork.providers.turnstile import Turnstile
 
 OnData = Callable[[Sequence[JsonObject]], Awaitable[bool]]
 """Takes a batch of events, and says whether the response is complete."""
@@ -28,7 +28,7 @@ class Http:
         """Trusted certificates are slow to load. A client for plain HTTP trusts none."""
         tls = _trusting_tls() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._client = httpx2.AsyncClient(verify=tls, limits=httpx2.Limits(max_connections=None))
-        self._turnstile = _Turnstile()
+        self._turnstile = Turnstile()
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -62,31 +62,6 @@ class Http:
                 await response.aclose()
 
 
-class _Turnstile:
-    """Lets one stream through for each round of the event loop, so that requests get theirs."""
-
-    def __init__(self) -> None:
-        self._lock = anyio.Lock()
-        self._streams = 0
-
-    @contextmanager
-    def joined(self) -> Iterator[None]:
-        self._streams += 1
-        try:
-            yield
-        finally:
-            self._streams -= 1
-
-    def is_due(self, passed_at: float) -> bool:
-        is_crowded = self._streams > limits.CROWD_STREAMS
-        return is_crowded and time.monotonic() - passed_at > limits.STREAM_SLICE_SECONDS
-
-    async def passing(self) -> float:
-        async with self._lock:
-            await anyio.lowlevel.checkpoint()
-        return time.monotonic()
-
-
 class _Upload:
     """A body in pieces. Given it whole, asyncio would copy all that the socket cannot take yet."""
 
@@ -104,15 +79,17 @@ def _trusting_tls() -> ssl.SSLContext:
 
 
 async def _read_events(
-    endpoint: Endpoint, response: httpx2.Response, on_data: OnData, turnstile: _Turnstile
+    endpoint: Endpoint, response: httpx2.Response, on_data: OnData, turnstile: Turnstile
 ) -> None:
     parser, complete, cause = SseParser(), False, "it closed the stream"
     try:
         with anyio.CancelScope() as scope, turnstile.joined():
-            passed_at = 0.0
+            due = 0.0
             async for chunk in response.aiter_bytes():
-                if len(chunk) > limits.BURST_BYTES or turnstile.is_due(passed_at):
-                    passed_at = await turnstile.passing()
+                has_had_its_slice = turnstile.is_crowded and time.monotonic() > due
+                if has_had_its_slice or len(chunk) > limits.BURST_BYTES:
+                    await turnstile.passing()
+                    due = time.monotonic() + limits.WORK_SLICE_SECONDS
                 if not complete and (complete := await on_data(_objects(parser.feed(chunk)))):
                     scope.deadline = anyio.current_time() + _KEEP_ALIVE_GRACE_SECONDS
     except httpx2.HTTPError as error:

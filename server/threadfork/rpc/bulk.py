@@ -7,6 +7,7 @@ import orjson
 
 from threadfork import limits
 from threadfork.jsontext import JsonObject
+from threadfork.precedence import giving_way
 from threadfork.rpc.envelope import wire_json
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ class Bulk:
     def __init__(self, entries: Sequence[T], shape: Callable[[T], JsonObject]) -> None:
         """Blocks. orjson keeps all other threads waiting, so it is given a little at a time."""
         self._pieces = []
-        for start in range(0, len(entries), limits.BULK_BATCH):
+        for start in giving_way(range(0, len(entries), limits.BULK_BATCH)):
             batch = wire_json(list(map(shape, entries[start : start + limits.BULK_BATCH])))
             self._pieces.append((b"," if start else b"") + memoryview(batch)[1:-1])
 

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 
 from anyio.abc import TaskGroup
 
-from threadfork import limits
+from threadfork import limits, precedence
 from threadfork.refusal import Refusal
 from threadfork.rpc import envelope
 from threadfork.rpc.dispatch import dispatch
@@ -43,7 +43,7 @@ class Requests:
             self._manager.questions.answer(self._peer, message.id, message.value)
         else:
             self._in_flight += 1
-            self._tasks.start_soon(self._answer, message)
+            self._tasks.start_soon(self._serve, message)
 
     def _rejection(self, request: Request) -> Rejected | None:
         if request.method == methods.INITIALIZE.name:
@@ -53,6 +53,11 @@ class Requests:
             message = f"Server overloaded: {self._in_flight} requests are in flight; retry later"
             return Rejected(request.id, envelope.OVERLOADED, message, "overloaded")
         return None
+
+    async def _serve(self, request: Request) -> None:
+        with precedence.claimed():
+            await self._answer(request)
+        self._in_flight -= 1
 
     async def _answer(self, request: Request) -> None:
         call = Call(self._peer, self._manager)
@@ -68,7 +73,6 @@ class Requests:
                 failed = Rejected(request.id, envelope.INTERNAL_ERROR, "Internal error", "internal")
                 self._peer.reply(failed.reply(), tagged=self._peer.tagged)
             self._peer.release(call.held)
-        self._in_flight -= 1
 
     @asynccontextmanager
     async def _in_order(self, thread_id: str | None) -> AsyncIterator[None]:

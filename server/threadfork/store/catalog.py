@@ -16,6 +16,7 @@ from typing import TypeVar
 from threadfork import limits
 from threadfork.history.outline import ForeignRollout, Outliner, Summary
 from threadfork.history.records import Header, Record
+from threadfork.precedence import giving_way
 from threadfork.refusal import Refusal
 from threadfork.store import disk
 from threadfork.store.blobs import Blobs
@@ -118,7 +119,7 @@ class Catalog:
             known = self._index.stamps() if thorough else {}
             paths = self.shelves.changes({*known, *self._unreadable.copy()}, everything=thorough)
             self._swept_edition = None  # until it is through
-            for thread_id, path in paths.items():
+            for thread_id, path in giving_way(paths.items()):
                 if self.stopping:
                     raise Refusal("storage-failed", "the server is stopping")
                 if not (path and self.shelves.stamp(path) == known.get(thread_id, False)):
@@ -339,7 +340,7 @@ def outlined(
     # This header stands in until the real one is read, and for good if that line is lost.
     stand_in = Header(thread_id, thread_id, stamp.mtime_ns // 1_000_000, {})
     outliner = Outliner(base.summary if base else Summary(stand_in))
-    for line in lines:
+    for line in giving_way(lines):
         outliner.feed(line)
     return Indexed(base.scan if base else _new_scan(), stamp, outliner.finish()), outliner
 

@@ -12,6 +12,7 @@ from threadfork.history.outline import Outliner, Span, Summary
 from threadfork.history.payloads import header_from, tally_from
 from threadfork.history.records import GitInfo, Tally
 from threadfork.history.settings import Settings
+from threadfork.precedence import giving_way
 from threadfork.store import layout
 from threadfork.store.database import Database
 from threadfork.values import frozen
@@ -222,12 +223,15 @@ class Index:
             *(summary.open_turn_id is not None, _summary_json(summary), new.scan, thread_id),
         )
         spans = [
-            (new.scan, *s, _checksum(s), _sealed(tally)) for s, tally in outliner.spans.values()
+            (new.scan, *s, _checksum(s), _sealed(tally))
+            for s, tally in giving_way(outliner.spans.values())
         ]
         marks = [(new.scan, m.kind, m.seq, _sealed(m.value)) for m in outliner.marks]
         is_continued = known is not None and known.scan == new.scan
         ahead = 0 if is_continued else max(0, len(spans) - limits.INDEX_BATCH)
-        for start in range(0, ahead, limits.INDEX_BATCH):  # nobody knows of a new scan yet
+        for start in giving_way(
+            range(0, ahead, limits.INDEX_BATCH)
+        ):  # nobody knows of a new scan yet
             with self.database.transaction() as connection:
                 connection.executemany(
                     _PUT_SPANS, spans[start : min(ahead, start + limits.INDEX_BATCH)]

@@ -6,6 +6,7 @@ from typing import ParamSpec, TypeVar
 import anyio
 
 from threadfork import limits
+from threadfork.providers.turnstile import Turnstile
 from threadfork.refusal import Refusal
 
 P = ParamSpec("P")
@@ -14,13 +15,26 @@ T = TypeVar("T")
 
 async def blocking(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Once begun, the call runs to its end even if the task is cancelled."""
-    return await among(None, call, *args, **kwargs)
+    return await _among(None, call, *args, **kwargs)
 
 
-async def among(
+class Crew:
+    """The workers of running turns. No other request waits in their queue."""
+
+    def __init__(self) -> None:
+        self.turnstile = Turnstile()
+        self._workers = anyio.CapacityLimiter(limits.TURN_WORKERS)
+
+    async def run(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        with self.turnstile.joined():
+            if self.turnstile.is_crowded:
+                await self.turnstile.passing()
+            return await _among(self._workers, call, *args, **kwargs)
+
+
+async def _among(
     workers: anyio.CapacityLimiter | None, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs
 ) -> T:
-    """As `blocking`, but in the queue of these workers, where no other request waits behind it."""
     began = False
 
     def run() -> T:

@@ -24,7 +24,7 @@ from threadfork.providers.model import Model
 from threadfork.providers.registry import Providers
 from threadfork.refusal import Refusal
 from threadfork.threads.audience import Caller
-from threadfork.threads.blocking import among, blocking
+from threadfork.threads.blocking import blocking
 from threadfork.threads.live import LiveThread
 from threadfork.threads.running import RunningTurn, Stage
 from threadfork.threads.surroundings import Scout
@@ -59,7 +59,7 @@ class Launcher:
     async def launch(self, caller: Caller, live: LiveThread, task: Task) -> Turn:
         caller.hold(live.id)
         settings = replace(task.settings, **task.passing)
-        found = await among(self._stage.workers, self._scout.survey, live, task.config, settings)
+        found = await self._stage.crew.run(self._scout.survey, live, task.config, settings)
         running = RunningTurn(self._stage, live, caller.client, found)
         running.output_schema = task.output_schema
         told = news(found.telling.standing, {**found.topics, **task.topics})

@@ -7,13 +7,12 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
-from threadfork import limits
 from threadfork.config.source import ConfigSource
 from threadfork.providers.registry import Providers
 from threadfork.refusal import Refusal
 from threadfork.store.store import Store
 from threadfork.threads.audience import Audience, Client
-from threadfork.threads.blocking import blocking
+from threadfork.threads.blocking import Crew, blocking
 from threadfork.threads.deleting import Deleter
 from threadfork.threads.editing import Editor
 from threadfork.threads.equipment import Equipment
@@ -92,9 +91,7 @@ async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[Man
                 store, workspaces, audience, lambda: Equipment(config, tasks, mcp)
             )
             launcher = Launcher(
-                Stage(
-                    store, audience, threads, questions, anyio.CapacityLimiter(limits.TURN_WORKERS)
-                ),
+                Stage(store, audience, threads, questions, Crew()),
                 Scout(store, workspaces, config),
                 providers,
                 tasks,

@@ -36,7 +36,7 @@ from threadfork.providers.model import ModelError
 from threadfork.refusal import Refusal
 from threadfork.store.store import Store
 from threadfork.threads.audience import Audience, Client
-from threadfork.threads.blocking import among
+from threadfork.threads.blocking import Crew
 from threadfork.threads.events import Event, TokensUpdated, TurnBegan, TurnFinished
 from threadfork.threads.live import LiveThread, LiveThreads
 from threadfork.threads.questions import Questions
@@ -57,7 +57,7 @@ class Stage:
     audience: Audience
     threads: LiveThreads
     questions: Questions
-    workers: anyio.CapacityLimiter
+    crew: Crew
 
 
 class RunningTurn:
@@ -77,7 +77,7 @@ class RunningTurn:
         self._starter = starter
         self._threads = stage.threads
         self._store = stage.store
-        self._workers = stage.workers
+        self._crew = stage.crew
         self._audience = stage.audience
         self._questions = stage.questions
         self._telling = surroundings.telling
@@ -112,7 +112,7 @@ class RunningTurn:
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
         end = TurnEnded("interrupted")
         try:
-            with self._scope:
+            with self._scope, self._crew.turnstile.joined():
                 await work()
                 end = TurnEnded("completed")
         except TurnCancelled:
@@ -243,9 +243,7 @@ class RunningTurn:
 
     async def _append(self, bodies: Sequence[Body], *, durable: bool) -> list[Record]:
         drafts = [Draft(body, self.id) for body in bodies]
-        records = await among(
-            self._workers, self._store.append, self._live.id, drafts, durable=durable
-        )
+        records = await self._crew.run(self._store.append, self._live.id, drafts, durable=durable)
         self.history += records
         return records
 
