@@ -1,3 +1,33 @@
-from threadfork.cli.main import main
+"""The `threadfork` command. An editor's usual call sets nothing, and starts without the parser."""
 
-main()
+import signal
+import sys
+
+_PLAIN_SERVER = (["app-server"], ["app-server", "--stdio"], ["app-server", "--listen", "stdio://"])
+
+
+def main() -> None:
+    if sys.argv[1:] not in _PLAIN_SERVER:
+        from threadfork.cli.main import main as with_parser
+
+        with_parser()
+        return
+    try:
+        _serve()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def _serve() -> None:
+    from threadfork.cli import process
+
+    process.begin()
+
+    from threadfork.config.home import find_home
+    from threadfork.config.source import ConfigSource
+
+    process.serve_stdio(ConfigSource(find_home(None), {}))
+
+
+if __name__ == "__main__":
+    main()

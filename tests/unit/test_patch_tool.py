@@ -13,7 +13,7 @@ from tests.support.needs import needs_git
 from threadfork import limits
 from threadfork.history.actions import FileEdit
 from threadfork.tools.bounds import Bounds
-from threadfork.tools.patch import applying, patch_tool
+from threadfork.tools.patch import applying
 from threadfork.tools.tool import ToolError
 
 pytestmark = pytest.mark.anyio
@@ -29,7 +29,7 @@ class Bench(FakeHost):
         for folder in (self.work, self.out, self.private, self.work / "sub"):
             folder.mkdir()
             (folder / "f").write_text("old\n")
-        self.tool = patch_tool(Bounds(True, False, (self.work,), (self.private,)))
+        self.tool = applying.Patcher(Bounds(True, False, (self.work,), (self.private,)))
 
     async def apply(self, *sections, policy="on-request", key="input"):
         patch = "\n".join(["*** Begin Patch", *sections, "*** End Patch"])

@@ -1,17 +1,10 @@
 """`threadfork app-server`."""
 
-import gc
-import logging
-import signal
-import sys
-import threading
-from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import click
 
-from threadfork import limits
-from threadfork.cli import codex_flags
+from threadfork.cli import codex_flags, process
 from threadfork.cli.options import config_source, home_options
 from threadfork.cli.schemas import generate_json_schema, generate_ts
 
@@ -44,9 +37,7 @@ def app_server(
     """Serve the Codex app-server protocol."""
     if click.get_current_context().invoked_subcommand:
         return
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to save
-    logging.basicConfig(format="threadfork: %(message)s", level=logging.WARNING)
-    gc.disable()  # until the imports are done: they make many objects and no garbage
+    process.begin()
 
     from threadfork.rpc.addresses import ListenError
 
@@ -78,41 +69,20 @@ def _token(mode: str | None, path: str | None, digest: str | None) -> "Token | N
 
 
 def _serve(config: "ConfigSource", url: str, token: "Token | None") -> None:
-    from threadfork.config.toml_file import ConfigError
     from threadfork.rpc.addresses import Stdio, Tcp, parse_address
 
     address = parse_address(url, config.home)
     if token and not isinstance(address, Tcp):
         raise click.ClickException("a token guards only --listen ws://HOST:PORT")
-    try:
-        config.load()
-    except ConfigError as error:  # an editor shows the warning; a terminal needs this
-        logging.error("%s", error.message)
-
     if isinstance(address, Stdio):
-        from threadfork.rpc.server import serve_stdio
-
-        _run(serve_stdio, config)
+        process.serve_stdio(config)
         return
 
     from threadfork.rpc.listener import listen
 
+    process.check(config)
     with listen(address, token) as listener:
         from threadfork.rpc.socket_server import serve_socket
 
         notice = f"threadfork: listening on: {listener.address}"
-        _run(serve_socket, config, listener, lambda: click.echo(notice, err=True))
-
-
-def _run(serve: Callable[..., Awaitable[None]], *args: object) -> None:
-    import anyio
-
-    threading.stack_size(limits.WORKER_STACK_BYTES)
-    # A worker that decodes a long history holds the event loop up for this long, at each step.
-    sys.setswitchinterval(0.001)
-    # A history is many objects and no cycle. A collection holds up every request, so the young
-    # ones are small, and the full one is rare.
-    gc.set_threshold(2000, 0, 100)
-    gc.freeze()
-    gc.enable()
-    anyio.run(serve, *args)
+        process.run(serve_socket, config, listener, lambda: click.echo(notice, err=True))

@@ -20,16 +20,15 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.store import layout
 from threadfork.store.bulletin import Bulletin
 from threadfork.store.cuts import At, find_cut
-from threadfork.store.erasing import Erased, Eraser
 from threadfork.store.inbox import Inbox
 from threadfork.store.index import Index
 from threadfork.store.info import ThreadInfo
 from threadfork.store.queries import ForkPoint, Queries
 from threadfork.store.rollout import Rollout
-from threadfork.store.todo import Todo
 from threadfork.store.writing import Writer
 
 if TYPE_CHECKING:
+    from threadfork.store.erasing import Erased
     from threadfork.store.search import Search
 
 
@@ -132,7 +131,7 @@ class Store(Queries):
     def move(self, thread_id: str, *, archived: bool) -> None:
         self._writers[thread_id].move(archived=archived)
 
-    def delete(self, thread_id: str) -> Erased:
+    def delete(self, thread_id: str) -> "Erased":
         """Needs no claim, and leaves one as it is."""
         unclaimed = thread_id not in self._writers
         with self._claiming(thread_id, lock=True) if unclaimed else nullcontext():
@@ -145,14 +144,19 @@ class Store(Queries):
             self.bulletin.post("deleted", thread_id)
         return erased
 
-    def tidy(self, family_id: str | None) -> Erased:
+    def tidy(self, family_id: str | None) -> "Erased":
         """Erase what the family's deleted threads hold in vain, and finish earlier erasures."""
+        from threadfork.store.erasing import Erased
+        from threadfork.store.todo import Todo
+
         is_due = Todo.exists(self.home)
         if family_id and not is_due:
             is_due = self.catalog.reading(lambda: self.catalog.has_tombstones(family_id))
         return self._erase(family_id, None) if is_due else Erased()
 
-    def _erase(self, family_id: str | None, thread_id: str | None) -> Erased:
+    def _erase(self, family_id: str | None, thread_id: str | None) -> "Erased":
+        from threadfork.store.erasing import Eraser
+
         with self.locks.deleting():
             eraser = Eraser(self.catalog, self.blobs, self.locks)
             self.catalog.reading(lambda: eraser.erase(family_id, thread_id))

@@ -19,7 +19,6 @@ from threadfork.store.store import Store
 from threadfork.threads.audience import Audience
 from threadfork.threads.blocking import blocking
 from threadfork.threads.equipment import Equipment
-from threadfork.threads.erasure import tidy
 from threadfork.threads.events import Status, StatusChanged, ThreadView
 from threadfork.threads.homing import owned_by, settled
 from threadfork.threads.overrides import Overrides, resolve
@@ -124,6 +123,8 @@ class LiveThreads:
     async def _tidy_after(self, live: LiveThread) -> None:
         """An ephemeral fork may have been the last to need a deleted thread's records."""
         if live.ephemeral and live.family_id != live.id:
+            from threadfork.threads.erasure import tidy
+
             with suppress(Refusal):  # the doctor finds what is left
                 await blocking(tidy, self._store, live.family_id)
 

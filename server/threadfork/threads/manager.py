@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.abc import TaskGroup
@@ -13,17 +14,10 @@ from threadfork.refusal import Refusal
 from threadfork.store.store import Store
 from threadfork.threads.audience import Audience, Client
 from threadfork.threads.blocking import Crew, blocking
-from threadfork.threads.deleting import Deleter
-from threadfork.threads.editing import Editor
 from threadfork.threads.equipment import Equipment
-from threadfork.threads.erasure import tidy
-from threadfork.threads.errands import Errands
-from threadfork.threads.forking import Forker
 from threadfork.threads.lanes import Lanes
 from threadfork.threads.launching import Launcher
 from threadfork.threads.live import LiveThreads
-from threadfork.threads.merging import Merger
-from threadfork.threads.neighbours import Neighbours
 from threadfork.threads.opening import Opener
 from threadfork.threads.questions import Questions
 from threadfork.threads.reading import Reader
@@ -31,39 +25,85 @@ from threadfork.threads.running import Stage
 from threadfork.threads.surroundings import Scout
 from threadfork.threads.turns import Turns
 from threadfork.threads.unloading import Unloader
-from threadfork.tools.mcp import McpLease, McpPool
-from threadfork.values import frozen
+from threadfork.tools.mcp import McpPool
 from threadfork.workspaces.service import Workspaces
 
+if TYPE_CHECKING:
+    from threadfork.threads.deleting import Deleter
+    from threadfork.threads.editing import Editor
+    from threadfork.threads.errands import Errands
+    from threadfork.threads.forking import Forker
+    from threadfork.threads.merging import Merger
 
-@frozen
+
 class Manager:
-    """A call that names a thread must be made inside that thread's lane."""
+    """A call that names a thread must be made inside that thread's lane.
 
-    config: ConfigSource
-    store: Store
-    workspaces: Workspaces
-    audience: Audience
-    questions: Questions
-    threads: LiveThreads
-    lanes: Lanes
-    opener: Opener
-    forker: Forker
-    reader: Reader
-    editor: Editor
-    deleter: Deleter
-    merger: Merger
-    neighbours: Neighbours
-    turns: Turns
-    errands: Errands
-    unloader: Unloader
-    mcp: McpLease  # for questions that name no thread
-    tasks: TaskGroup  # for work that outlives its request; it is cancelled on exit
+    The parts that a first turn does not need are imported when they are first used.
+    """
+
+    def __init__(
+        self, config: ConfigSource, store: Store, providers: Providers, tasks: TaskGroup
+    ) -> None:
+        self.config = config
+        self.store = store
+        self.tasks = tasks  # for work that outlives its request; it is cancelled on exit
+        self.workspaces = workspaces = Workspaces(config.home, store.has_file)
+        self.audience = audience = Audience()
+        self.questions = Questions(audience)
+        self.lanes = Lanes()
+        pool = McpPool(tasks)
+        self.mcp = pool.lease()  # for questions that name no thread
+        self.threads = threads = LiveThreads(
+            store, workspaces, audience, lambda: Equipment(config, tasks, pool)
+        )
+        stage = Stage(store, audience, threads, self.questions, Crew())
+        self._launcher = Launcher(stage, Scout(store, workspaces, config), providers, tasks)
+        self.opener = Opener(store, config, audience, threads, self.questions)
+        self.reader = Reader(store, threads)
+        self.turns = Turns(config, audience, threads, self._launcher)
+        self.unloader = Unloader(config, audience, threads, self.lanes, tasks)
+
+    @cached_property
+    def forker(self) -> "Forker":
+        from threadfork.threads.forking import Forker
+
+        return Forker(
+            self.store, self.workspaces, self.config, self.audience, self.threads, self.opener
+        )
+
+    @cached_property
+    def editor(self) -> "Editor":
+        from threadfork.threads.editing import Editor
+
+        return Editor(self.store, self.audience, self.threads, self.forker)
+
+    @cached_property
+    def deleter(self) -> "Deleter":
+        from threadfork.threads.deleting import Deleter
+
+        return Deleter(self.store, self.audience, self.threads)
+
+    @cached_property
+    def merger(self) -> "Merger":
+        from threadfork.threads.merging import Merger
+
+        return Merger(self.store, self.workspaces, self.audience, self.threads)
+
+    @cached_property
+    def errands(self) -> "Errands":
+        from threadfork.threads.errands import Errands
+
+        return Errands(self.config, self.threads, self._launcher)
 
     async def attend(self) -> None:
         """What the server does unasked, until cancelled. No request has to wait for it."""
+        from threadfork.threads.erasure import tidy
+        from threadfork.threads.neighbours import Neighbours
+
+        neighbours = Neighbours(self.store, self.workspaces, self.audience, self.threads)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self.neighbours.follow)
+            tasks.start_soon(neighbours.follow)
             for chore in (self.store.catch_up, partial(tidy, self.store)):
                 with suppress(Refusal):  # the request that meets the same trouble reports it
                     await blocking(chore)
@@ -79,49 +119,16 @@ class Manager:
 @asynccontextmanager
 async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[Manager]:
     """On leaving, running turns are stored as interrupted."""
-    audience, lanes, providers = Audience(), Lanes(), Providers()
+    providers = Providers()
     with closing(Store(config.home)) as store:
         async with anyio.create_task_group() as tasks:
-            workspaces = Workspaces(config.home, store.has_file)
+            manager = Manager(config, store, providers, tasks)
             store.bulletin.follow(began_ms)
             with suppress(OSError, Refusal):  # before any request; it is one listing if all is well
-                workspaces.recover()
-            questions, mcp = Questions(audience), McpPool(tasks)
-            threads = LiveThreads(
-                store, workspaces, audience, lambda: Equipment(config, tasks, mcp)
-            )
-            launcher = Launcher(
-                Stage(store, audience, threads, questions, Crew()),
-                Scout(store, workspaces, config),
-                providers,
-                tasks,
-            )
-            opener = Opener(store, config, audience, threads, questions)
-            forker = Forker(store, workspaces, config, audience, threads, opener)
-            manager = Manager(
-                config,
-                store,
-                workspaces,
-                audience,
-                questions,
-                threads,
-                lanes,
-                opener,
-                forker,
-                Reader(store, threads),
-                Editor(store, audience, threads, forker),
-                Deleter(store, audience, threads),
-                Merger(store, workspaces, audience, threads),
-                Neighbours(store, workspaces, audience, threads),
-                Turns(config, audience, threads, launcher),
-                Errands(config, threads, launcher),
-                Unloader(config, audience, threads, lanes, tasks),
-                mcp.lease(),
-                tasks,
-            )
+                manager.workspaces.recover()
             yield manager
             store.catalog.stopping = True
             tasks.cancel_scope.cancel()
         store.catalog.stopping = False
-        await threads.close()
+        await manager.threads.close()
         await providers.close()

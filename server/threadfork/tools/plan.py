@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from threadfork.history.parts import Part, Text
-from threadfork.providers.model import ToolSpec
+from threadfork.tools import specs
 from threadfork.tools.events import PlanUpdated
 from threadfork.tools.tool import Arguments, Invocation
 
@@ -19,29 +19,8 @@ class _Plan(Arguments):
     explanation: str | None = None
 
 
-_STEP = {
-    "type": "object",
-    "properties": {
-        "step": {"type": "string"},
-        "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]},
-    },
-    "required": ["step", "status"],
-}
-
-
 class UpdatePlan:
-    spec = ToolSpec(
-        "update_plan",
-        "Show the user your plan for a task of several steps. Send the whole plan each time.",
-        {
-            "type": "object",
-            "properties": {
-                "plan": {"type": "array", "items": _STEP},
-                "explanation": {"type": "string"},
-            },
-            "required": ["plan"],
-        },
-    )
+    spec = specs.UPDATE_PLAN
 
     async def run(self, call: Invocation) -> Sequence[Part]:
         given = call.parse(_Plan)

@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from threadfork import jsontext, limits
 from threadfork.history.parts import Part, Text
 from threadfork.providers.model import ToolSpec
+from threadfork.tools.specs import SEARCH
 from threadfork.tools.tool import Arguments, Invocation
 
-NAME = "tool_search"
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\x00-\x7f]+")
 _NAME_WEIGHT = 3
 _BLURB_CHARS = 200
@@ -33,7 +33,7 @@ class ToolSearch:
         )
         sources = f" They come from: {', '.join(filter(None, owners))}." if any(owners) else ""
         self.spec = ToolSpec(
-            NAME,
+            SEARCH,
             f"Find more tools by keyword or name; those found can then be called.{sources}",
             {
                 "type": "object",

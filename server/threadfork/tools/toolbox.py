@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from threadfork import limits
 from threadfork.history.settings import Settings
 from threadfork.providers.model import ToolSpec
-from threadfork.tools import search
 from threadfork.tools.client import ClientTool
+from threadfork.tools.specs import SEARCH
 from threadfork.tools.tool import Tool, ToolError
 
 
@@ -29,7 +29,7 @@ class Toolbox:
         self._selected = list(settings.selected_tools or ())
         self._store_selection = store_selection
         self._deferred: dict[str, Tool] = {}
-        if search.NAME not in self._tools and (allowed is None or search.NAME in allowed):
+        if SEARCH not in self._tools and (allowed is None or SEARCH in allowed):
             usable = [tool for tool in from_mcp if tool.spec.name in self._tools]
             hidden: list[Tool] = [tool for tool in from_client if tool.deferred]
             hidden += usable if len(usable) > limits.MCP_TOOLS_OFFERED else []
@@ -43,7 +43,7 @@ class Toolbox:
         if name in offered:
             return offered[name]
         if name in self._deferred:
-            raise ToolError(f"Find {name} with {search.NAME} before you call it.")
+            raise ToolError(f"Find {name} with {SEARCH} before you call it.")
         raise ToolError(f"There is no tool {name}. The tools are: {', '.join(offered) or 'none'}.")
 
     def _offered(self) -> dict[str, Tool]:
@@ -52,8 +52,10 @@ class Toolbox:
     def _defer(self, names: Sequence[str]) -> None:
         self._deferred = {name: self._tools.pop(name) for name in names if name in self._tools}
         if self._deferred:
+            from threadfork.tools.search import ToolSearch
+
             specs = [tool.spec for tool in self._deferred.values()]
-            self._tools[search.NAME] = search.ToolSearch(specs, self._select)
+            self._tools[SEARCH] = ToolSearch(specs, self._select)
 
     async def _select(self, names: Sequence[str]) -> Sequence[str]:
         if new := [name for name in names if name not in self._selected]:

@@ -11,8 +11,8 @@ from threadfork.files.access import read_bounded
 from threadfork.history.actions import ImageView
 from threadfork.history.images import image_from_file
 from threadfork.history.parts import Part
-from threadfork.providers.model import ToolSpec
 from threadfork.refusal import Refusal
+from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.tool import Arguments, Invocation, ToolError
 
@@ -22,11 +22,7 @@ class _Path(Arguments):
 
 
 class ViewImage:
-    spec = ToolSpec(
-        "view_image",
-        "Look at a local PNG, JPEG, GIF or WebP file.",
-        {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
-    )
+    spec = specs.VIEW_IMAGE
 
     def __init__(self, bounds: Bounds) -> None:
         self._bounds = bounds

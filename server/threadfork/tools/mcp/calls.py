@@ -5,18 +5,21 @@ from dataclasses import replace
 
 import anyio
 
-from threadfork import jsontext
+from threadfork import jsontext, limits
 from threadfork.history.actions import ExternalCall
 from threadfork.history.images import image_from_url
 from threadfork.history.parts import Part, Text, text_of
 from threadfork.jsontext import JsonObject
 from threadfork.providers.model import ToolSpec
 from threadfork.refusal import Refusal
+from threadfork.tools.clipping import clip
 from threadfork.tools.mcp import launch
 from threadfork.tools.mcp.connection import Connection
+from threadfork.tools.mcp.names import tool_names
+from threadfork.tools.mcp.schemas import parameters
 from threadfork.tools.mcp.status import McpFailure
 from threadfork.tools.results import clip_parts
-from threadfork.tools.tool import Invocation, ToolError
+from threadfork.tools.tool import Invocation, Tool, ToolError
 from threadfork.values import frozen
 
 
@@ -78,3 +81,18 @@ def _image(data: str) -> Part:
         return image_from_url(f"data:application/octet-stream;base64,{data}", None)
     except Refusal as refusal:
         return Text(f"[left out: {refusal.message}]")
+
+
+def tools_of(connections: Sequence[Connection]) -> list[Tool]:
+    listed = [(connection, tool) for connection in connections for tool in connection.tools]
+    names = tool_names([(connection.name, tool["name"]) for connection, tool in listed])
+    return [
+        McpTool(_spec(name, tool), connection, tool["name"])
+        for name, (connection, tool) in zip(names, listed, strict=True)
+    ]
+
+
+def _spec(name: str, tool: JsonObject) -> ToolSpec:
+    description = tool.get("description") or tool.get("title") or tool["name"]
+    shortened = clip(description, limits.MCP_DESCRIPTION_BYTES)
+    return ToolSpec(name, shortened, parameters(tool["inputSchema"]))

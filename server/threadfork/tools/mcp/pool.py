@@ -2,21 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.abc import TaskGroup
 
-from threadfork import limits
 from threadfork.config.mcp import McpServerConfig
-from threadfork.jsontext import JsonObject
-from threadfork.providers.model import ToolSpec
-from threadfork.tools.clipping import clip
-from threadfork.tools.mcp.calls import McpTool
-from threadfork.tools.mcp.connection import Connection
-from threadfork.tools.mcp.names import tool_names
-from threadfork.tools.mcp.schemas import parameters
 from threadfork.tools.mcp.status import McpStatus
 from threadfork.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from threadfork.tools.mcp.connection import Connection
 
 
 class McpPool:
@@ -29,7 +25,9 @@ class McpPool:
     def lease(self) -> "McpLease":
         return McpLease(self)
 
-    def acquire(self, name: str, config: McpServerConfig, cwd: str) -> Connection:
+    def acquire(self, name: str, config: McpServerConfig, cwd: str) -> "Connection":
+        from threadfork.tools.mcp.connection import Connection
+
         same = (c for c in self._holders if (c.name, c.cwd, c.config) == (name, cwd, config))
         if (connection := next(same, None)) is None:
             connection = Connection(name, config, cwd)
@@ -37,7 +35,7 @@ class McpPool:
         self._holders[connection] += 1
         return connection
 
-    def release(self, connection: Connection) -> None:
+    def release(self, connection: "Connection") -> None:
         self._holders[connection] -= 1
         if not self._holders[connection]:
             del self._holders[connection]
@@ -63,22 +61,20 @@ class McpLease:
 
     async def tools(self) -> tuple[list[Tool], list[str]]:
         """The tools, by server and name, and the warnings that this lease has not yet had."""
-        held = self._held
+        if not (held := self._held):
+            return [], []
+
+        from threadfork.tools.mcp.calls import tools_of
+
         async with anyio.create_task_group() as tasks:
             for connection in held:
                 tasks.start_soon(connection.settle)
-        listed = [(connection, tool) for connection in held for tool in connection.tools]
-        names = tool_names([(connection.name, tool["name"]) for connection, tool in listed])
-        tools: list[Tool] = [
-            McpTool(_spec(name, tool), connection, tool["name"])
-            for name, (connection, tool) in zip(names, listed, strict=True)
-        ]
-        return tools, [warning for each in held if (warning := self._news(each))]
+        return tools_of(held), [warning for each in held if (warning := self._news(each))]
 
     async def statuses(self, *, with_resources: bool = True) -> list[McpStatus]:
         found = [McpStatus(name, "disabled") for name in self._disabled]
 
-        async def ask(connection: Connection) -> None:
+        async def ask(connection: "Connection") -> None:
             found.append(await connection.status(with_resources))
 
         async with anyio.create_task_group() as tasks:
@@ -89,7 +85,7 @@ class McpLease:
     def close(self) -> None:
         self.connect({}, "")
 
-    def _news(self, connection: Connection) -> str | None:
+    def _news(self, connection: "Connection") -> str | None:
         known, state = self._warned.get(connection), connection.state
         self._warned[connection] = state
         if state in (known, "connected"):
@@ -97,9 +93,3 @@ class McpLease:
         if state == "starting":
             return f"MCP server `{connection.name}` is still starting; it will join a later turn."
         return f"MCP server `{connection.name}` failed: {connection.failure}"
-
-
-def _spec(name: str, tool: JsonObject) -> ToolSpec:
-    description = tool.get("description") or tool.get("title") or tool["name"]
-    shortened = clip(description, limits.MCP_DESCRIPTION_BYTES)
-    return ToolSpec(name, shortened, parameters(tool["inputSchema"]))

@@ -9,6 +9,7 @@ from pydantic import AliasChoices, Field
 
 from threadfork.history.actions import FileChange, FileEdit
 from threadfork.history.parts import Part, Text
+from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import DiffUpdated, PatchApproval
 from threadfork.tools.patch.entries import read_entry
@@ -27,6 +28,10 @@ class _Patch(Arguments):
 
 
 class Patcher:
+    """Make one for each turn: it keeps the turn's diff."""
+
+    spec = specs.APPLY_PATCH
+
     def __init__(self, bounds: Bounds) -> None:
         self._bounds = bounds
         self._diff = TurnDiff()

@@ -6,15 +6,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from threadfork import limits
 from threadfork.history.actions import CommandRun
 from threadfork.history.parts import Part, Text
-from threadfork.providers.model import ToolSpec
+from threadfork.tools import specs
 from threadfork.tools.bounds import UNCONFINED, Bounds
 from threadfork.tools.clipping import clip
 from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import UNATTENDED, default_shell, inherited_variables
-from threadfork.tools.shell.following import MAX_OUTPUT_TOKENS, Count, Patience, follow
+from threadfork.tools.shell.following import Count, Patience, follow
 from threadfork.tools.shell.permission import permit_command
 from threadfork.tools.shell.process import CannotStart, Launch
 from threadfork.tools.shell.terminals import Terminals
@@ -38,38 +37,8 @@ class _Request(Patience):
         return self.justification.strip() or "Run this outside the sandbox."
 
 
-_PROPERTIES = {
-    "cmd": {"type": "string", "description": "The command line."},
-    "workdir": {"type": "string", "description": "Where to run it; by default, the cwd."},
-    "shell": {"type": "string", "description": "The shell's path; by default, bash or zsh."},
-    "login": {"type": "boolean", "description": "Have the shell read the user's profile first."},
-    "tty": {"type": "boolean", "description": "Use a terminal. Without one, stdin is empty."},
-    "yield_time_ms": {
-        "type": "integer",
-        "description": f"How long to wait for it to end; by default {limits.COMMAND_YIELD_MS}.",
-    },
-    "max_output_tokens": MAX_OUTPUT_TOKENS,
-    "timeout_ms": {"type": "integer", "description": "Kill it after this long; by default, never."},
-    "sandbox_permissions": {
-        "type": "string",
-        "enum": ["use_default", "require_escalated"],
-        "description": "require_escalated asks the user to let it run outside the sandbox.",
-    },
-    "justification": {
-        "type": "string",
-        "description": "With require_escalated: one sentence that tells the user why.",
-    },
-}
-
-
 class ExecCommand:
-    spec = ToolSpec(
-        "exec_command",
-        "Run a shell command and get its output and exit code. If it is still running after the "
-        "yield time, you get a session ID to use with write_stdin. All that a command starts ends "
-        "when its shell exits, so run a server in the foreground of its own call, without `&`.",
-        {"type": "object", "properties": _PROPERTIES, "required": ["cmd"]},
-    )
+    spec = specs.EXEC_COMMAND
 
     def __init__(
         self, terminals: Terminals, bounds: Bounds, hidden_variables: Collection[str]

@@ -32,12 +32,6 @@ class Patience(Arguments):
         return min(most, limits.BYTES_PER_TOKEN * (self.max_output_tokens or most))
 
 
-MAX_OUTPUT_TOKENS = {
-    "type": "integer",
-    "description": "Output longer than about this many tokens loses its middle.",
-}
-
-
 async def follow(
     call: Invocation,
     item: CommandRun,

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from threadfork import limits
 from threadfork.history.actions import CommandRun
 from threadfork.history.parts import Part
-from threadfork.providers.model import ToolSpec
+from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import TerminalInput
-from threadfork.tools.shell.following import MAX_OUTPUT_TOKENS, Patience, follow
+from threadfork.tools.shell.following import Patience, follow
 from threadfork.tools.shell.permission import permit_input
 from threadfork.tools.shell.terminals import CTRL_C, Terminals
 from threadfork.tools.tool import Invocation, ToolError
@@ -19,25 +18,8 @@ class _Input(Patience):
     chars: str = ""
 
 
-_PROPERTIES = {
-    "session_id": {"type": "integer", "description": "As exec_command gave it."},
-    "chars": {"type": "string", "description": "What to type, with any newline that it needs."},
-    "yield_time_ms": {
-        "type": "integer",
-        "description": f"How long to wait for it to end; by default {limits.COMMAND_YIELD_MS}, or "
-        f"{limits.COMMAND_INPUT_YIELD_MS} after typing.",
-    },
-    "max_output_tokens": MAX_OUTPUT_TOKENS,
-}
-
-
 class WriteStdin:
-    spec = ToolSpec(
-        "write_stdin",
-        "Get the new output of a command that is still running, after typing `chars` if given. "
-        "Only a command with a tty takes input, but \\u0003 (Ctrl-C) alone interrupts any.",
-        {"type": "object", "properties": _PROPERTIES, "required": ["session_id"]},
-    )
+    spec = specs.WRITE_STDIN
 
     def __init__(self, terminals: Terminals, bounds: Bounds) -> None:
         self._terminals = terminals

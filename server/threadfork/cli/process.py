@@ -1,0 +1,50 @@
+"""Sets the process up to be a server. It does not need click, which is slow to import."""
+
+import gc
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from threadfork import limits
+
+if TYPE_CHECKING:
+    from threadfork.config.source import ConfigSource
+
+
+def begin() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to save
+    logging.basicConfig(format="threadfork: %(message)s", level=logging.WARNING)
+    gc.disable()  # until the imports are done: they make many objects and no garbage
+
+
+def check(config: "ConfigSource") -> None:
+    from threadfork.config.toml_file import ConfigError
+
+    try:
+        config.load()
+    except ConfigError as error:  # an editor shows the warning; a terminal needs this
+        logging.error("%s", error.message)
+
+
+def serve_stdio(config: "ConfigSource") -> None:
+    from threadfork.rpc import server
+
+    check(config)
+    run(server.serve_stdio, config)
+
+
+def run(serve: Callable[..., Awaitable[None]], *args: object) -> None:
+    import anyio
+
+    threading.stack_size(limits.WORKER_STACK_BYTES)
+    # A worker that decodes a long history holds the event loop up for this long, at each step.
+    sys.setswitchinterval(0.001)
+    # A history is many objects and no cycle. A collection holds up every request, so the young
+    # ones are small, and the full one is rare.
+    gc.set_threshold(2000, 0, 100)
+    gc.freeze()
+    gc.enable()
+    anyio.run(serve, *args)

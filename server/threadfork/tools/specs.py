@@ -1,0 +1,119 @@
+"""What the model is told of the built-in tools. Their code is loaded when one is first called."""
+
+from threadfork import limits
+from threadfork.providers.model import ToolSpec
+
+_MAX_OUTPUT_TOKENS = {
+    "type": "integer",
+    "description": "Output longer than about this many tokens loses its middle.",
+}
+_COMMAND = {
+    "cmd": {"type": "string", "description": "The command line."},
+    "workdir": {"type": "string", "description": "Where to run it; by default, the cwd."},
+    "shell": {"type": "string", "description": "The shell's path; by default, bash or zsh."},
+    "login": {"type": "boolean", "description": "Have the shell read the user's profile first."},
+    "tty": {"type": "boolean", "description": "Use a terminal. Without one, stdin is empty."},
+    "yield_time_ms": {
+        "type": "integer",
+        "description": f"How long to wait for it to end; by default {limits.COMMAND_YIELD_MS}.",
+    },
+    "max_output_tokens": _MAX_OUTPUT_TOKENS,
+    "timeout_ms": {"type": "integer", "description": "Kill it after this long; by default, never."},
+    "sandbox_permissions": {
+        "type": "string",
+        "enum": ["use_default", "require_escalated"],
+        "description": "require_escalated asks the user to let it run outside the sandbox.",
+    },
+    "justification": {
+        "type": "string",
+        "description": "With require_escalated: one sentence that tells the user why.",
+    },
+}
+EXEC_COMMAND = ToolSpec(
+    "exec_command",
+    "Run a shell command and get its output and exit code. If it is still running after the "
+    "yield time, you get a session ID to use with write_stdin. All that a command starts ends "
+    "when its shell exits, so run a server in the foreground of its own call, without `&`.",
+    {"type": "object", "properties": _COMMAND, "required": ["cmd"]},
+)
+
+_INPUT = {
+    "session_id": {"type": "integer", "description": "As exec_command gave it."},
+    "chars": {"type": "string", "description": "What to type, with any newline that it needs."},
+    "yield_time_ms": {
+        "type": "integer",
+        "description": f"How long to wait for it to end; by default {limits.COMMAND_YIELD_MS}, or "
+        f"{limits.COMMAND_INPUT_YIELD_MS} after typing.",
+    },
+    "max_output_tokens": _MAX_OUTPUT_TOKENS,
+}
+WRITE_STDIN = ToolSpec(
+    "write_stdin",
+    "Get the new output of a command that is still running, after typing `chars` if given. "
+    "Only a command with a tty takes input, but \\u0003 (Ctrl-C) alone interrupts any.",
+    {"type": "object", "properties": _INPUT, "required": ["session_id"]},
+)
+
+_PATCH = """\
+Create, edit, move and delete files. Either the whole patch is applied or none of it. Example:
+
+*** Begin Patch
+*** Add File: docs/tax.md
++Each line of a new file starts with a plus.
+*** Update File: shop/cart.py
+*** Move to: shop/basket.py
+@@ def total(items):
+     net = sum(item.price for item in items)
+-    return net
++    return net * (1 + TAX)
+*** Delete File: shop/old.py
+*** End Patch
+
+- Paths are relative to the working directory. Missing folders are made.
+- `*** Move to:` is optional, and needs no hunk. To overwrite a file, delete it, then add it.
+- An update holds hunks in the file's order. Each opens with `@@`, and takes no line numbers. In \
+a hunk, start a line with a space to keep it, `-` to remove it and `+` to add it.
+- Copy about three unchanged lines on each side of a change. If they occur more than once, put an \
+earlier line of the file, such as the function's first, after `@@`; several `@@` lines narrow it \
+further.
+- A hunk with only `+` lines goes after its `@@` line's text, or at the file's end if it has none.
+- Follow a hunk with the line `*** End of File` if it must match the file's last lines."""
+APPLY_PATCH = ToolSpec(
+    "apply_patch",
+    _PATCH,
+    {
+        "type": "object",
+        "properties": {"input": {"type": "string", "description": "The whole patch."}},
+        "required": ["input"],
+    },
+)
+
+_STEP = {
+    "type": "object",
+    "properties": {
+        "step": {"type": "string"},
+        "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]},
+    },
+    "required": ["step", "status"],
+}
+UPDATE_PLAN = ToolSpec(
+    "update_plan",
+    "Show the user your plan for a task of several steps. Send the whole plan each time.",
+    {
+        "type": "object",
+        "properties": {
+            "plan": {"type": "array", "items": _STEP},
+            "explanation": {"type": "string"},
+        },
+        "required": ["plan"],
+    },
+)
+
+VIEW_IMAGE = ToolSpec(
+    "view_image",
+    "Look at a local PNG, JPEG, GIF or WebP file.",
+    {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
+)
+
+BUILT_IN = (EXEC_COMMAND, WRITE_STDIN, APPLY_PATCH, UPDATE_PLAN, VIEW_IMAGE)
+SEARCH = "tool_search"  # its description depends on the tools that it finds
