@@ -9,8 +9,8 @@ import orjson
 
 JsonObject = dict[str, Any]
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_SURROGATE = "[\ud800-\udfff]"
+_ESCAPED_SURROGATE = rb"\\u[dD][89a-fA-F]"
 
 
 def loads(data: bytes) -> Any:
@@ -18,7 +18,7 @@ def loads(data: bytes) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
-        if not _ESCAPED_SURROGATE.search(data):
+        if not re.search(_ESCAPED_SURROGATE, data):
             raise
     try:
         return mend(
@@ -43,7 +43,7 @@ def dumps(value: object) -> bytes:
 def mend(value: Any) -> Any:
     """The value with surrogate pairs joined, and each lone surrogate replaced by U+FFFD."""
     if isinstance(value, str):
-        if not value.isascii() and _SURROGATE.search(value):
+        if not value.isascii() and re.search(_SURROGATE, value):
             return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return value
     if isinstance(value, dict):

@@ -1,12 +1,14 @@
 """Immutable dataclasses that are cheap to define and to make.
 
 `dataclass(frozen=True)` compiles six methods for each class, which slows the server's start, and
-sets each field through `object.__setattr__`. Here only `__init__` is compiled, and it
-is mypy that forbids an assignment.
+sets each field through `object.__setattr__`. Here classes share one compiled `__init__` for each
+number of fields, and it is mypy that forbids an assignment.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, Field, dataclass, field, fields
+from functools import cache
 from operator import attrgetter
+from types import CodeType, FunctionType
 from typing import Any, TypeVar, dataclass_transform
 
 T = TypeVar("T")
@@ -15,12 +17,33 @@ T = TypeVar("T")
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def frozen(cls: type[T]) -> type[T]:
     cls.__doc__ = cls.__doc__ or cls.__name__  # or else one is made, by slow introspection
-    made: Any = dataclass(cls, slots=True, repr=False, eq=False)
+    specs = (each for each in vars(cls).values() if isinstance(each, Field))
+    has_factory = any(each.default_factory is not MISSING for each in specs)
+    made: Any = dataclass(cls, slots=True, init=has_factory, repr=False, eq=False)
+    if not has_factory:
+        made.__init__ = _init(made)
     key = attrgetter("__class__", *(each.name for each in fields(made) if each.compare))
     made.__eq__ = lambda self, other: type(other) is type(self) and key(self) == key(other)
     made.__hash__ = lambda self: hash(key(self))
     made.__repr__ = _repr
     return made  # type: ignore[no-any-return]
+
+
+def _init(cls: Any) -> FunctionType:
+    names = tuple(each.name for each in fields(cls))
+    code = _init_code(len(names)).replace(co_varnames=("self", *names), co_names=names)
+    defaults = tuple(each.default for each in fields(cls) if each.default is not MISSING)
+    init = FunctionType(code, {}, argdefs=defaults)
+    init.__qualname__ = f"{cls.__qualname__}.__init__"
+    return init
+
+
+@cache
+def _init_code(count: int) -> CodeType:
+    names = [f"field{number}" for number in range(count)]
+    body = "; ".join(f"self.{name} = {name}" for name in names) or "pass"
+    module = compile(f"def __init__(self, {', '.join(names)}): {body}", __name__, "exec")
+    return next(each for each in module.co_consts if isinstance(each, CodeType))
 
 
 def _repr(value: Any) -> str:

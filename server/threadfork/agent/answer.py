@@ -28,7 +28,7 @@ from threadfork.providers.model import (
 from threadfork.tools.events import Warned
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Open:
     """An item that was announced and is not complete. Its text is kept in pieces, by part."""
 
@@ -44,7 +44,7 @@ class _Open:
         return "".join(self.texts("text"))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Replay:
     """After a retry, text is held back for as long as it only repeats what was shown."""
 

@@ -1,7 +1,6 @@
 """A running turn's view of its thread, and what it announces there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from threadfork.history.items import Entry, Item
@@ -18,7 +17,7 @@ class ItemStarted:
     at_ms: int
 
 
-@dataclass(slots=True)  # not frozen: that would make each delta slower
+@frozen
 class Delta:
     item_id: str
     channel: Literal["text", "summary", "content"]

@@ -15,8 +15,8 @@ from threadfork.refusal import Refusal
 BOM = "\ufeff"
 _USUAL_BYTES = 16 * limits.KIB  # a read sets aside room for all that it asks for
 _ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-_POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
-_KEY = re.compile(r"\s*(?:([\w.-]+)\s*=|\[+([\w.-]+))")
+_POSITION = r" \(at (?:line (\d+), column \d+|end of document)\)$"
+_KEY = r"\s*(?:([\w.-]+)\s*=|\[+([\w.-]+))"
 
 
 class ConfigError(Refusal):
@@ -68,10 +68,10 @@ def parse(text: str, path: Path) -> JsonObject:
         raise ConfigError("is nested too deeply", path) from None
     except tomllib.TOMLDecodeError as error:
         lines = text.rstrip("\n").split("\n")
-        position = _POSITION.search(str(error))
+        position = re.search(_POSITION, str(error))
         line = min(int(position[1]), len(lines)) if position and position[1] else len(lines)
-        key = _KEY.match(lines[line - 1])
-        problem = _POSITION.sub("", str(error))
+        key = re.match(_KEY, lines[line - 1])
+        problem = re.sub(_POSITION, "", str(error))
         raise ConfigError(problem, path, line, key[1] or key[2] if key else None) from None
 
 

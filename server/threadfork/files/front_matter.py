@@ -9,15 +9,15 @@ from threadfork.files.access import open_regular, plain_text, refusing
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 
-_BLOCK = re.compile(r"(\s*)---[ \t]*(\n(?:.*?\n)??)---[ \t]*$", re.DOTALL | re.MULTILINE)
-_PROSE_WITH_COLON = re.compile(r"^( *[\w-]+: +)([^\s\"'|>\[{].*:(?: .*)?)$", re.MULTILINE)
+_BLOCK = r"(?sm)(\s*)---[ \t]*(\n(?:.*?\n)??)---[ \t]*$"
+_PROSE_WITH_COLON = r"(?m)^( *[\w-]+: +)([^\s\"'|>\[{].*:(?: .*)?)$"
 
 
 def read_front_matter(path: Path) -> JsonObject:
     """Every scalar is a string, so that `name: no` is a name. Raises Refusal."""
     with refusing("read", path), open_regular(path, "rb") as file:
         head = file.read(limits.FRONT_MATTER_BYTES)
-    block = _BLOCK.match(plain_text(head))
+    block = re.match(_BLOCK, plain_text(head))
     if block is None:
         size = f"{limits.FRONT_MATTER_BYTES // limits.KIB} KiB"
         raise invalid(f"it must begin with YAML front matter, up to {size}, between two --- lines")
@@ -41,7 +41,7 @@ def _parse(text: str) -> object:
             return yaml.load(text, yaml.BaseLoader)
         except yaml.YAMLError:
             # `description: Use when: ...` is not YAML, but it is common and can mean one thing.
-            quoted = _PROSE_WITH_COLON.sub(lambda line: line[1] + json.dumps(line[2]), text)
+            quoted = re.sub(_PROSE_WITH_COLON, lambda line: line[1] + json.dumps(line[2]), text)
             return yaml.load(quoted, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         where = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""

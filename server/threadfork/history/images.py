@@ -7,21 +7,19 @@ from threadfork import limits
 from threadfork.history.parts import Image
 from threadfork.refusal import Refusal
 
-_DATA_URL = re.compile(
-    r"data:(image/[\w.+-]+|application/octet-stream)(?:;[\w=.-]+)*?;base64,", re.I
-)
+_DATA_URL = r"(?i)data:(image/[\w.+-]+|application/octet-stream)(?:;[\w=.-]+)*?;base64,"
 _SIGNATURES = {
-    "image/png": re.compile(rb"\x89PNG"),
-    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
-    "image/gif": re.compile(rb"GIF8"),
-    "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"(?s)RIFF....WEBP",
 }
 
 
 def image_from_url(url: str, detail: str | None) -> Image:
     if url.startswith(("https://", "http://")):
         return Image(url=url, detail=detail)
-    if not (prefix := _DATA_URL.match(url)):
+    if not (prefix := re.match(_DATA_URL, url)):
         raise _bad("an image's `url` must be a base64 data URL of an image, or an http(s) URL")
     try:
         data = b64decode("".join(url[prefix.end() :].split()), validate=True)
@@ -38,7 +36,9 @@ def _image(data: bytes, claimed: str | None, path: str | None, detail: str | Non
     name = path or "the image"
     if len(data) > limits.IMAGE_BYTES:
         raise _bad(f"{name} is larger than {limits.IMAGE_BYTES // limits.MIB} MiB")
-    media_type = next((kind for kind, start in _SIGNATURES.items() if start.match(data)), claimed)
+    media_type = next(
+        (kind for kind, start in _SIGNATURES.items() if re.match(start, data)), claimed
+    )
     if not data or media_type not in _SIGNATURES:
         raise _bad(f"{name} is not a PNG, JPEG, GIF or WebP image")
     return Image(media_type, b64encode(data).decode(), path=path, detail=detail)

@@ -14,9 +14,9 @@ from threadfork.values import frozen
 
 _DIGEST_CHARS = 32
 _SEAL_BYTES = len(',"digest":""}') + _DIGEST_CHARS
-_SEAL = re.compile(rb',"digest":"[0-9a-f]+"}')
-_LINKS = re.compile(rb'"(seq|prev)":.*"[0-9a-f]{32}"}$')
-_POINT = re.compile(rb'"seq":\d+,"digest":"[0-9a-f]{32}"}$')  # where a torn line only looks sealed
+_SEAL = rb',"digest":"[0-9a-f]+"}'
+_LINKS = rb'"(seq|prev)":.*"[0-9a-f]{32}"}$'
+_POINT = rb'"seq":\d+,"digest":"[0-9a-f]{32}"}$'  # where a torn line only looks sealed
 _LINKS_BYTES = 3 * _SEAL_BYTES
 _BLOBS = re.compile(rb'"blob(?:": ?"|s": ?{)[^{}]*')
 _BLOB = re.compile(rb'"([0-9a-f]{32})"')
@@ -73,9 +73,11 @@ def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
         return _record(value, digest, len(line))
     except (ValueError, LookupError, TypeError, AttributeError):
         # Whole at both ends, so neither torn nor garbage: a record, changed somewhere between.
-        whole = line.startswith(b'{"timestamp":') or _SEAL.search(line[-_SEAL_BYTES:])
+        whole = line.startswith(b'{"timestamp":') or re.search(_SEAL, line[-_SEAL_BYTES:])
         end = line[-_LINKS_BYTES:]
-        return Changed() if whole and _LINKS.search(end) and not _POINT.search(end) else None
+        return (
+            Changed() if whole and re.search(_LINKS, end) and not re.search(_POINT, end) else None
+        )
 
 
 def decode_again(data: bytes) -> list[Record]:

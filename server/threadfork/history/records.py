@@ -191,7 +191,7 @@ class Draft:
     at_ms: int | None = None  # None: now
 
 
-@dataclass(slots=True)  # never changed, but a frozen one takes four times as long to make
+@dataclass(slots=True)  # not frozen, only because `told` is filled in later
 class Record:
     """One link in a thread's chain."""
 

@@ -1,7 +1,6 @@
 """What the agent asks of a model, and what a model streams back."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from threadfork.history.items import Entry, ToolCall
@@ -33,7 +32,7 @@ class ModelRequest:
         return {"fast": "priority", "default": None}.get(tier or "", tier)
 
 
-@dataclass(slots=True)  # not frozen: that would make each delta slower
+@frozen
 class TextDelta:
     text: str
 
@@ -44,7 +43,7 @@ class MessageDone:
     phase: str | None = None
 
 
-@dataclass(slots=True)
+@frozen
 class ThoughtDelta:
     channel: Literal["summary", "content"]
     index: int

@@ -18,10 +18,8 @@ OVERLOADED = -32001
 RequestId = str | int
 
 _COPIED_BYTES = 64 * limits.KIB
-_LEADING_ID = re.compile(
-    rb'\{(?:\s*"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*,)*\s*"id"\s*:\s*(-?[1-9]\d{0,14}|0|"[\w-]*")\s*,'
-)
-_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_LEADING_ID = rb'\{(?:\s*"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*,)*\s*"id"\s*:\s*(-?[1-9]\d{0,14}|0|"[\w-]*")\s*,'
+_STRINGS = rb'(?s)"(?:[^"\\]++|\\.)*+"?'
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 # Clients split lines at these, so they travel escaped.
 _LINE_BREAKS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\u2028\u2029\x85"]
@@ -124,7 +122,7 @@ def _fault(error: ValueError) -> str:
 
 def _leading_id(data: bytes) -> RequestId | None:
     """The id of a message that cannot be parsed, if it stands first, so that no caller hangs."""
-    match = _LEADING_ID.match(data)
+    match = re.match(_LEADING_ID, data)
     return jsontext.loads(match[1]) if match else None
 
 
@@ -136,7 +134,7 @@ def _too_deep(request_id: RequestId | None) -> Rejected:
 def _looks_too_deep(data: bytes) -> bool:
     """For text that the parser gave up on, which it also does at a great depth."""
     depth = 0
-    for bracket in _STRINGS.sub(b"", data[: limits.MIB]).translate(None, _NOT_BRACKETS):
+    for bracket in re.sub(_STRINGS, b"", data[: limits.MIB]).translate(None, _NOT_BRACKETS):
         depth += 1 if bracket in b"[{" else -1
         if depth > limits.JSON_DEPTH:
             return True

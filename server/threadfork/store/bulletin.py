@@ -14,7 +14,7 @@ Kind = Literal[
     "started", "renamed", "archived", "unarchived", "reverted", "deleted", "status", "removed"
 ]
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
-_POST = re.compile(rf"([0-9]{{1,16}}) (\w+) (\w+) ({UUID_PATTERN})")
+_POST = rf"([0-9]{{1,16}}) (\w+) (\w+) ({UUID_PATTERN})"
 
 
 class Bulletin:
@@ -59,7 +59,7 @@ class Bulletin:
         with self._mutex:
             *lines, self._unfinished = (self._unfinished + self._read()).split(b"\n")
             since_ms, self._since_ms = self._since_ms, 0  # a clock that is set back hides no more
-        posts = filter(None, (_POST.fullmatch(line.decode(errors="replace")) for line in lines))
+        posts = filter(None, (re.fullmatch(_POST, line.decode(errors="replace")) for line in lines))
         return [
             (_KINDS[kind], thread_id)
             for at_ms, author, kind, thread_id in (post.groups() for post in posts)

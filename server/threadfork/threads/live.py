@@ -46,7 +46,7 @@ class ActiveTurn(Protocol):
         """Put records on disk as part of this turn. None if it has ended instead."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class LiveThread:
     id: str
     family_id: str

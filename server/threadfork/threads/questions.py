@@ -14,7 +14,7 @@ from threadfork.tools.events import ClientToolCall, Question
 _NO_CLIENT = "The client that runs this tool is not connected."
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Pending:
     thread_id: str
     turn_id: str

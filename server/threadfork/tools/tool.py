@@ -56,7 +56,7 @@ class Host(Protocol):
         """A client's result, or the message of its error."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Invocation:
     """One call. When it ends in any way, the item that was last tracked is stored and completed."""
 
