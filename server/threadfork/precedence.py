@@ -17,17 +17,24 @@ T = TypeVar("T")
 
 _claims: dict[object, float] = {}  # of the requests in flight: when each runs out
 _own: ContextVar[object] = ContextVar("claim", default=None)
+_last_claimed = 0.0
 
 
 @contextmanager
 def claimed() -> Iterator[None]:
     """Around a request."""
+    global _last_claimed
     _own.set(claim := object())
-    _claims[claim] = time.monotonic() + limits.PRECEDENCE_SECONDS
+    _last_claimed = time.monotonic()
+    _claims[claim] = _last_claimed + limits.PRECEDENCE_SECONDS
     try:
         yield
     finally:
         _claims.pop(claim, None)
+
+
+def seconds_since_request() -> float:
+    return time.monotonic() - _last_claimed
 
 
 def waive() -> None:

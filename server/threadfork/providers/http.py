@@ -2,7 +2,7 @@
 
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from functools import cache
 
 import anyio
@@ -34,6 +34,12 @@ class Http:
         await self._client.aclose()
 
     async def stream(self, endpoint: Endpoint, body: JsonObject, on_data: OnData) -> None:
+        with self._turnstile.joined():
+            if self._turnstile.is_crowded:
+                await self._turnstile.passing()
+            await self._stream(endpoint, body, on_data)
+
+    async def _stream(self, endpoint: Endpoint, body: JsonObject, on_data: OnData) -> None:
         idle = endpoint.config.stream_idle_timeout_ms / 1000
         timeout = httpx2.Timeout(idle, connect=min(idle, limits.CONNECT_SECONDS))
         content = _Upload(jsontext.dumps(body))
@@ -83,15 +89,16 @@ async def _read_events(
 ) -> None:
     parser, complete, cause = SseParser(), False, "it closed the stream"
     try:
-        with anyio.CancelScope() as scope, turnstile.joined():
+        with anyio.CancelScope() as scope:
             due = 0.0
             async for chunk in response.aiter_bytes():
-                has_had_its_slice = turnstile.is_crowded and time.monotonic() > due
-                if has_had_its_slice or len(chunk) > limits.BURST_BYTES:
-                    await turnstile.passing()
-                    due = time.monotonic() + limits.WORK_SLICE_SECONDS
-                if not complete and (complete := await on_data(_objects(parser.feed(chunk)))):
-                    scope.deadline = anyio.current_time() + _KEEP_ALIVE_GRACE_SECONDS
+                for piece in _pieces(chunk) if turnstile.is_crowded else (chunk,):
+                    has_had_its_slice = turnstile.is_crowded and time.monotonic() > due
+                    if has_had_its_slice or len(piece) > limits.BURST_BYTES:
+                        await turnstile.passing()
+                        due = time.monotonic() + limits.WORK_SLICE_SECONDS
+                    if not complete and (complete := await on_data(_objects(parser.feed(piece)))):
+                        scope.deadline = anyio.current_time() + _KEEP_ALIVE_GRACE_SECONDS
     except httpx2.HTTPError as error:
         cause = _cause(endpoint, error)
     except EventTooLarge:
@@ -105,6 +112,10 @@ async def _read_events(
         raise ModelError(endpoint.failure(what, "other"))
     what = f"stopped before the response was complete: {cause}. Try again."
     raise ModelError(endpoint.failure(what, "disconnected"), "stream")
+
+
+def _pieces(chunk: bytes) -> Iterator[bytes]:
+    return (chunk[at : at + limits.BURST_BYTES] for at in range(0, len(chunk), limits.BURST_BYTES))
 
 
 def _objects(events: Sequence[bytes]) -> list[JsonObject]:

@@ -18,7 +18,10 @@ OVERLOADED = -32001
 RequestId = str | int
 
 _COPIED_BYTES = 64 * limits.KIB
-_LEADING_ID = rb'\{(?:\s*"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*,)*\s*"id"\s*:\s*(-?[1-9]\d{0,14}|0|"[\w-]*")\s*,'
+_LEADING_ID = (
+    rb'\{(?:\s*"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*,)*'
+    rb'\s*"id"\s*:\s*(-?[1-9]\d{0,14}|0|"[\w-]*")\s*,'
+)
 _STRINGS = rb'(?s)"(?:[^"\\]++|\\.)*+"?'
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 # Clients split lines at these, so they travel escaped.

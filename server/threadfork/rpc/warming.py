@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import anyio
 
+from threadfork import precedence
 from threadfork.providers import registry
 from threadfork.rpc import handlers
 from threadfork.threads.manager import Manager
@@ -13,6 +14,7 @@ from threadfork_protocol import methods
 _DELAY_SECONDS = 0.2  # a client that starts a turn at once, or leaves, goes first
 _ATTEND_SECONDS = 0.6  # news of other servers waits no longer than this for that turn
 _STEP_PAUSE_SECONDS = 0.001
+_LULL_SECONDS = 0.05
 
 _COMMON = (
     methods.THREAD_START,
@@ -39,8 +41,10 @@ async def warm(manager: Manager) -> None:
 
 
 async def _idle(manager: Manager, seconds: float) -> None:
-    """Pause, and then let the running turns finish."""
+    """Pause, and then wait for a lull in the requests and for the running turns to finish."""
     await anyio.sleep(seconds)
+    while (rest := _LULL_SECONDS - precedence.seconds_since_request()) > 0:  # noqa: ASYNC110
+        await anyio.sleep(rest)
     for thread_id in manager.reader.loaded_ids():
         if (live := manager.threads.get(thread_id)) and live.turn:
             await live.turn.finished()

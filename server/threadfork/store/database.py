@@ -33,6 +33,7 @@ class Database:
         self._prepare = prepare
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
+        self._commits = 0
         self._mutex = threading.RLock()
         self.generation = 0  # changes whenever the contents may have been lost
 
@@ -49,6 +50,10 @@ class Database:
             self.rows("BEGIN IMMEDIATE")
             with self._connect() as connection:
                 yield connection
+            self._commits += 1
+            is_due = self._commits % limits.INDEX_CHECKPOINT_COMMITS == 0
+        if is_due and (path := self._path):
+            _checkpoint(path)
 
     def edition(self) -> object:
         """Changes whenever the file may have been overwritten, and now and then besides.
@@ -130,6 +135,7 @@ class Database:
                 connection.execute("PRAGMA synchronous = NORMAL")
                 connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("PRAGMA journal_mode = WAL")
+                connection.execute(f"PRAGMA wal_autocheckpoint = {limits.INDEX_LOG_PAGES}")
                 self._prepare(connection)
             except BaseException:
                 connection.close()
@@ -137,6 +143,16 @@ class Database:
             self._connection = connection
             self._inode, _ = _inode_and_time(self._path)
         return self._connection
+
+
+def _checkpoint(path: Path) -> None:
+    """Left to SQLite, this would sync the disk within a commit, for which every reader waits."""
+    existing = f"{path.absolute().as_uri()}?mode=rw"
+    with (
+        suppress(sqlite3.Error, UnicodeDecodeError),  # the next query meets the same trouble
+        closing(sqlite3.connect(existing, uri=True)) as own,
+    ):
+        own.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 def _garbled(error: UnicodeDecodeError) -> sqlite3.DatabaseError:

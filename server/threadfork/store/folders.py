@@ -3,7 +3,6 @@
 import fnmatch
 import os
 import time
-from collections import defaultdict
 from typing import NamedTuple
 
 from threadfork import limits
@@ -25,7 +24,8 @@ class Folders:
     def __init__(self, home: str) -> None:
         self._home = home
         self._listings: dict[str, _Listing] = {}
-        self._paths: defaultdict[str, set[str]] = defaultdict(set)
+        self._paths: dict[str, str] = {}  # of the threads that have one file
+        self._copies: dict[str, set[str]] = {}  # of those that have more
         self.changed: set[str] = set()  # threads whose files came or went; the catalog takes them
 
     def refresh(self) -> None:
@@ -47,8 +47,8 @@ class Folders:
             self._compare(folder, self._listings.get(folder, _EMPTY), listings.get(folder, _EMPTY))
         self._listings = listings
 
-    def thread_ids(self) -> set[str]:
-        return set(self._paths)
+    def paths(self) -> dict[str, str]:
+        return self._paths | {each: self._best(paths) for each, paths in self._copies.items()}
 
     def matching(self, pattern: str) -> list[str]:
         listings = self._listings.items()
@@ -57,14 +57,16 @@ class Folders:
         ]
 
     def copies(self, thread_id: str) -> set[str]:
-        return set(self._paths.get(thread_id, ()))
+        path = self._paths.get(thread_id)
+        return {path} if path else set(self._copies.get(thread_id, ()))
 
     def path_of(self, thread_id: str) -> str | None:
-        """Of several copies the longest, since rollouts only grow; then the one not archived."""
-        paths = self._paths.get(thread_id, set())
-        if len(paths) < 2:
-            return next(iter(paths), None)
-        return max(paths, key=lambda path: (os.path.getsize(f"{self._home}/{path}"), path))
+        copies = self._copies.get(thread_id)
+        return self._best(copies) if copies else self._paths.get(thread_id)
+
+    def _best(self, copies: set[str]) -> str:
+        """The longest, since rollouts only grow; then the one not archived."""
+        return max(copies, key=lambda path: (os.path.getsize(f"{self._home}/{path}"), path))
 
     def _list(self, folder: str, mtime_ns: int) -> _Listing:
         known = self._listings.get(folder, _EMPTY)
@@ -85,7 +87,16 @@ class Folders:
             return
         for name in before.files ^ after.files:
             if thread_id := layout.thread_id_in(name):
-                self._paths[thread_id] ^= {f"{folder}/{name}"}
-                if not self._paths[thread_id]:
-                    del self._paths[thread_id]
+                self._toggle(thread_id, f"{folder}/{name}")
                 self.changed.add(thread_id)
+
+    def _toggle(self, thread_id: str, path: str) -> None:
+        """The file has come, or else gone."""
+        if thread_id not in self._paths and thread_id not in self._copies:
+            self._paths[thread_id] = path
+            return
+        paths = (self._copies.pop(thread_id, None) or {self._paths.pop(thread_id)}) ^ {path}
+        if len(paths) > 1:
+            self._copies[thread_id] = paths
+        elif paths:
+            self._paths[thread_id] = paths.pop()

@@ -4,6 +4,7 @@ import sqlite3
 import zlib
 from contextlib import suppress
 from dataclasses import fields
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -116,8 +117,16 @@ class Index:
         return _indexed(rows[0]) if rows else None
 
     def stamps(self) -> dict[str, Stamp]:
-        rows = self.database.rows("SELECT id, path, size, mtime_ns FROM threads")
-        return {row[0]: Stamp(*row[1:]) for row in rows}
+        sql = "SELECT id, path, size, mtime_ns FROM threads WHERE id > ? ORDER BY id LIMIT ?"
+        stamps: dict[str, Stamp] = {}
+        last = ""
+        for _ in giving_way(count()):
+            rows = self.database.rows(sql, last, limits.INDEX_BATCH)
+            stamps |= {row[0]: Stamp(*row[1:]) for row in rows}
+            if len(rows) < limits.INDEX_BATCH:
+                break
+            last = rows[-1][0]
+        return stamps
 
     def in_turn(self) -> dict[str, Stamp]:
         """The threads that were outlined in mid-turn. Their writers may be ahead of the index."""

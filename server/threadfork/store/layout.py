@@ -25,5 +25,5 @@ def is_archived(path: str) -> bool:
 
 
 def thread_id_in(path: str) -> str | None:
-    match = _NAME.fullmatch(posixpath.basename(path))
+    match = _NAME.fullmatch(path, path.rfind("/") + 1)
     return match[1] if match else None

@@ -45,17 +45,15 @@ class Shelves:
     def paths(self) -> dict[str, str]:
         with self._locks.no_moves():
             self._folders.refresh()
-            ids = self._folders.thread_ids()
-            return {each: path for each in ids if (path := self._folders.path_of(each))}
+            return self._folders.paths()
 
     def changes(self, also: set[str], *, everything: bool) -> dict[str, str | None]:
         """Where these threads are, and those whose files came or went since the last call."""
         with self._locks.no_moves():
             self._folders.refresh()
-            suspects = self._folders.changed | also
-            if everything:
-                suspects |= self._folders.thread_ids()
-            paths = {thread_id: self._folders.path_of(thread_id) for thread_id in suspects}
+            paths: dict[str, str | None] = {**self._folders.paths()} if everything else {}
+            for thread_id in (self._folders.changed | also) - paths.keys():
+                paths[thread_id] = self._folders.path_of(thread_id)
             self._folders.changed.clear()
         return paths
 
