@@ -21,6 +21,7 @@ PRECEDENCE_SECONDS = 0.1  # of a request, for which long work gives way to it
 WORK_PAUSE_SECONDS = 0.04  # the longest that it gives way for, before it takes a slice
 WORK_SLICE_SECONDS = 0.003
 WORK_NAP_SECONDS = 0.0005
+LULL_SECONDS = 0.05  # with no new request
 CROWD = 4  # of running turns, or of streams: more take turns, and give way to requests
 BULK_BATCH = 50  # turns that are encoded at once; with more, a worker does it
 JOINED_BYTES = 1 * MIB  # messages that wait are joined for one write, up to this size each

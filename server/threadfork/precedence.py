@@ -33,8 +33,10 @@ def claimed() -> Iterator[None]:
         _claims.pop(claim, None)
 
 
-def seconds_since_request() -> float:
-    return time.monotonic() - _last_claimed
+def until_lull() -> Iterator[float]:
+    """The seconds to sleep before work that can wait, and cannot give way, such as an import."""
+    while (rest := _last_claimed + limits.LULL_SECONDS - time.monotonic()) > 0:
+        yield rest
 
 
 def waive() -> None:

@@ -40,7 +40,7 @@ def run(serve: Callable[..., Awaitable[None]], *args: object) -> None:
     import anyio
 
     threading.stack_size(limits.WORKER_STACK_BYTES)
-    # A worker that decodes a long history holds the event loop up for this long, at each step.
+    # A busy worker holds the event loop up for this long, after each of its system calls.
     sys.setswitchinterval(0.0002)
     # A history is many objects and no cycle. A collection holds up every request, so the young
     # ones are small, and the full one is rare.

@@ -14,7 +14,6 @@ from threadfork_protocol import methods
 _DELAY_SECONDS = 0.2  # a client that starts a turn at once, or leaves, goes first
 _ATTEND_SECONDS = 0.6  # news of other servers waits no longer than this for that turn
 _STEP_PAUSE_SECONDS = 0.001
-_LULL_SECONDS = 0.05
 
 _COMMON = (
     methods.THREAD_START,
@@ -43,7 +42,7 @@ async def warm(manager: Manager) -> None:
 async def _idle(manager: Manager, seconds: float) -> None:
     """Pause, and then wait for a lull in the requests and for the running turns to finish."""
     await anyio.sleep(seconds)
-    while (rest := _LULL_SECONDS - precedence.seconds_since_request()) > 0:  # noqa: ASYNC110
+    for rest in precedence.until_lull():
         await anyio.sleep(rest)
     for thread_id in manager.reader.loaded_ids():
         if (live := manager.threads.get(thread_id)) and live.turn:

@@ -53,6 +53,9 @@ class Bulletin:
         self._since_ms = since_ms
         with self._mutex, suppress(OSError):
             self._file = self.path.open("rb", buffering=0)
+            stat = os.fstat(self._file.fileno())
+            if stat.st_mtime_ns + limits.RACY_FOLDER_NS < since_ms * 1_000_000:
+                self._file.seek(stat.st_size)  # none of it can be news
 
     def news(self) -> list[tuple[Kind, str]]:
         """What others have posted since the last call."""

@@ -119,7 +119,8 @@ class Catalog:
             known = self._index.stamps() if thorough else {}
             paths = self.shelves.changes({*known, *self._unreadable.copy()}, everything=thorough)
             self._swept_edition = None  # until it is through
-            for thread_id, path in giving_way(paths.items()):
+            for thread_id in giving_way(sorted(paths)):  # the order in which few pages are written
+                path = paths[thread_id]
                 if self.stopping:
                     raise Refusal("storage-failed", "the server is stopping")
                 if not (path and self.shelves.stamp(path) == known.get(thread_id, False)):

@@ -85,16 +85,15 @@ class Folders:
     def _compare(self, folder: str, before: _Listing, after: _Listing) -> None:
         if before is after:
             return
-        for name in before.files ^ after.files:
-            if thread_id := layout.thread_id_in(name):
+        for name, thread_id in layout.rollouts_among(before.files ^ after.files):
+            self.changed.add(thread_id)
+            if thread_id in self._paths or thread_id in self._copies:
                 self._toggle(thread_id, f"{folder}/{name}")
-                self.changed.add(thread_id)
+            else:
+                self._paths[thread_id] = f"{folder}/{name}"
 
     def _toggle(self, thread_id: str, path: str) -> None:
-        """The file has come, or else gone."""
-        if thread_id not in self._paths and thread_id not in self._copies:
-            self._paths[thread_id] = path
-            return
+        """A known thread's file has gone, or another has come."""
         paths = (self._copies.pop(thread_id, None) or {self._paths.pop(thread_id)}) ^ {path}
         if len(paths) > 1:
             self._copies[thread_id] = paths

@@ -2,13 +2,14 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from threadfork.ids import UUID_PATTERN
 
 LIVE = "sessions"
 ARCHIVE = "archived_sessions"
-_NAME = re.compile(rf"rollout-.*({UUID_PATTERN})\.jsonl")
+_NAME = re.compile(rf"/(rollout-[^/\n]*+(?<=({UUID_PATTERN})\.jsonl))(?=/)")
 
 
 def live_path(thread_id: str, created_at_ms: int) -> str:
@@ -25,5 +26,10 @@ def is_archived(path: str) -> bool:
 
 
 def thread_id_in(path: str) -> str | None:
-    match = _NAME.fullmatch(path, path.rfind("/") + 1)
-    return match[1] if match else None
+    found = rollouts_among([posixpath.basename(path)])
+    return found[0][1] if found else None
+
+
+def rollouts_among(names: Iterable[str]) -> list[tuple[str, str]]:
+    """Each such name, with its thread's id. One search of them all is the fastest."""
+    return _NAME.findall(f"/{'/'.join(names)}/")

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import anyio
 
-from threadfork import limits
+from threadfork import limits, precedence
 from threadfork.refusal import Refusal
 from threadfork.store.bulletin import Kind
 from threadfork.store.store import Store
@@ -48,6 +48,8 @@ class Neighbours:
         try:
             while not (folder := self._store.bulletin.folder()):  # noqa: ASYNC110
                 await anyio.sleep(limits.BULLETIN_TICK_SECONDS)
+            for rest in precedence.until_lull():
+                await anyio.sleep(rest)
             watchfiles = await anyio.to_thread.run_sync(import_module, "watchfiles")
             async for _ in watchfiles.awatch(
                 folder,
