@@ -3,9 +3,11 @@ import os
 import random
 import shutil
 import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -22,7 +24,7 @@ from threadfork.ids import new_id
 from threadfork.store.cuts import AtTurn
 from threadfork.store.pages import PageQuery
 from threadfork.store.rollout import Rollout
-from threadfork.store.search import SearchQuery, tables
+from threadfork.store.search import SearchQuery, stamps, tables
 from threadfork.store.search.words import fold, places, snippet
 from threadfork.store.store import Store
 from threadfork_protocol.library import ThreadSearchResult
@@ -213,6 +215,66 @@ def test_no_harm_to_an_index_changes_an_answer(store, tmp_path, name, harm):
     add_turn(store, first, "latest")
     HARM[harm](store.home / name, tmp_path / "older")
     assert (found(store, "needle"), found(store, "latest")) == ({first, second}, {first})
+
+
+def rewritten(path):
+    path.write_bytes(path.read_bytes())
+
+
+def replaced(path):
+    shutil.copyfile(path, draft := path.with_name("draft"))
+    draft.replace(path)
+
+
+def folder_replaced(path):
+    aside = path.parent.rename(path.parents[4] / "aside")
+    shutil.copytree(aside, path.parent)
+
+
+def linked(path):
+    path.symlink_to(elsewhere := path.rename(path.parents[4] / "elsewhere"))
+    return elsewhere
+
+
+def hard_linked(path):
+    os.link(elsewhere := path.rename(path.parents[4] / "elsewhere"), path)
+    return elsewhere
+
+
+@pytest.mark.parametrize("change", [rewritten, replaced, folder_replaced, linked, hard_linked])
+def test_a_search_sees_a_write_however_it_reaches_the_file(store, change):
+    thread_id = start(store, "first")
+    path = path_of(store, thread_id)
+    before = path.read_bytes()
+    add_turn(store, thread_id, "second")
+    after = path.read_bytes()
+    assert found(store, "second") == {thread_id}
+    way = change(path) or path
+    assert found(store, "second") == {thread_id}
+    for data, expected in ((before, set()), (after, {thread_id})):
+        way.write_bytes(data)
+        assert found(store, "second") == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inotify")
+@pytest.mark.parametrize("notices", ["complete", "overflowed", "a network file system", "closed"])
+def test_only_written_files_are_looked_at_again_if_the_system_can_name_them(
+    store, monkeypatch, notices
+):
+    if notices == "a network file system":
+        monkeypatch.setattr("threadfork.store.search.notices._LOCAL_FILE_SYSTEMS", set())
+    busy, *others = (start(store, "old") for _ in range(3))
+    assert found(store, "new") == set()
+    if notices == "overflowed":  # like notices merge, so two files take turns
+        paths = [path_of(store, other) for other in others]
+        for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())):
+            paths[number % 2].chmod(0o600)
+    if notices == "closed":
+        store.search.close()
+    add_turn(store, busy, "new")
+    looks = calls_of(monkeypatch, stamps, "_statuses")
+    assert found(store, "new") == {busy}
+    assert sum(len(names) for _, names in looks) == (1 if notices == "complete" else 3)
 
 
 def test_search_works_where_its_files_cannot_be_opened(store):

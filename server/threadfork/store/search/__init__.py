@@ -8,6 +8,7 @@ from itertools import islice
 from operator import attrgetter
 
 from threadfork import limits
+from threadfork.precedence import giving_way
 from threadfork.store.catalog import Catalog
 from threadfork.store.index import SortKey
 from threadfork.store.search import tables
@@ -79,11 +80,12 @@ class Search:
 
     def close(self) -> None:
         self._file.close()
+        self._stamps.close()
 
     def _catch_up(self, connection: sqlite3.Connection, stamps: dict[str, FileStamp]) -> bool:
         """Take one step. False if there is more to do."""
         deadline = time.monotonic() + limits.FIND_STEP_SECONDS
-        for thread_id in self._mirror.differing(stamps):
+        for thread_id in giving_way(self._mirror.differing(stamps)):
             while True:
                 if reading := self._catalog.reading(partial(self._read, thread_id, stamps)):
                     self._mirror.put(connection, thread_id, reading)

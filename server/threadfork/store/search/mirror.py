@@ -39,6 +39,8 @@ class Mirror:
 
     def differing(self, stamps: Mapping[str, FileStamp]) -> list[str]:
         """The threads whose files came, changed or went."""
+        if stamps == self._stamps:
+            return []
         return sorted({thread_id for thread_id, _ in self._stamps.items() ^ stamps.items()})
 
     def reached_from(self, rows: Iterable[int]) -> set[str]:

@@ -1,71 +1,106 @@
 """Every rollout's size and time, from the files, so that no answer rests on `index.sqlite`.
 
-This is most of a search's time, so for a file that is unchanged it does nothing but the `stat`.
+To look at them all would be most of a search's time. So where the system says which files were
+written to, only those are looked at again.
 """
 
 import os
+import stat
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import zip_longest
-from operator import attrgetter
 
 from threadfork.store.catalog import Catalog
+from threadfork.store.search.notices import Notices
 
 FileStamp = tuple[str, int, int]  # path, size and time
-_SIZE_AND_TIME = attrgetter("st_size", "st_mtime_ns")
 
 
 @dataclass(slots=True)
 class _Folder:
-    thread_ids: list[str] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)
-    seen: list[tuple[int, int]] = field(default_factory=list)
+    thread_ids: dict[str, str] = field(default_factory=dict)  # by file name
+    doubtful: set[str] = field(default_factory=set)  # may have changed without a notice
+    watch: int | None = None
 
 
 class Stamps:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._mutex = threading.Lock()
+        self._notices: Notices | None = None
         self._paths: dict[str, str] = {}
         self._folders: defaultdict[str, _Folder] = defaultdict(_Folder)
         self._stamps: dict[str, FileStamp] = {}
 
     def take(self) -> dict[str, FileStamp]:
         with self._mutex:
-            if (paths := self._catalog.paths()) != self._paths:
-                self._group(paths)
+            self._group(self._catalog.paths())
+            self._notices = self._notices or Notices()
+            written = self._notices.take()
             for place, folder in self._folders.items():
-                now = _look(f"{self._catalog.home}/{place}", folder.names)
-                if now != folder.seen:
-                    for thread_id, new, old in zip_longest(folder.thread_ids, now, folder.seen):
-                        if new != old:
-                            self._stamps[thread_id] = (paths[thread_id], new[0], new[1])
-                    folder.seen = now
+                watch = self._notices.watch(f"{self._catalog.home}/{place}")
+                names: Collection[str] = folder.thread_ids
+                if watch is not None and watch == folder.watch and written is not None:
+                    names = folder.thread_ids.keys() & folder.doubtful.union(written.get(watch, ()))
+                folder.watch, folder.doubtful = watch, set()
+                if names:
+                    self._look(place, folder, names)
             return self._stamps.copy()
 
+    def close(self) -> None:
+        with self._mutex:
+            if self._notices:
+                self._notices.close()
+            self._notices = None
+            for folder in self._folders.values():
+                folder.watch = None
+
     def _group(self, paths: dict[str, str]) -> None:
-        self._paths, self._folders, self._stamps = paths, defaultdict(_Folder), {}
+        if paths == self._paths:
+            return
+        for thread_id, path in self._paths.items():
+            if paths.get(thread_id) != path:
+                place, _, name = path.rpartition("/")
+                del self._folders[place].thread_ids[name]
+                self._stamps.pop(thread_id, None)
         for thread_id, path in paths.items():
-            place, _, name = path.rpartition("/")
-            self._folders[place].thread_ids.append(thread_id)
-            self._folders[place].names.append(name)
+            if self._paths.get(thread_id) != path:
+                place, _, name = path.rpartition("/")
+                self._folders[place].thread_ids[name] = thread_id
+                self._folders[place].doubtful.add(name)
+        self._paths = paths
+
+    def _look(self, place: str, folder: _Folder, names: Collection[str]) -> None:
+        at = f"{self._catalog.home}/{place}"
+        for name, seen in zip(names, _statuses(at, names), strict=True):
+            # A write through another name of the file is reported to that name's folder.
+            if seen is None or seen.st_nlink > 1 or stat.S_ISLNK(seen.st_mode):
+                folder.doubtful.add(name)
+                seen = _status(f"{at}/{name}")
+            thread_id = folder.thread_ids[name]
+            path = self._paths[thread_id]
+            # One that is gone may have been archived just now. Reading it will tell.
+            self._stamps[thread_id] = (
+                (path, seen.st_size, seen.st_mtime_ns) if seen else (path, 0, time.time_ns())
+            )
 
 
-def _look(folder: str, names: list[str]) -> list[tuple[int, int]]:
+def _statuses(folder: str, names: Collection[str]) -> list[os.stat_result | None]:
+    """Links are not followed. None for each, if any is in doubt."""
     try:
         fd = os.open(folder, os.O_RDONLY)  # through which a file is reached in half the time
         try:
-            return [_SIZE_AND_TIME(os.stat(name, dir_fd=fd)) for name in names]
+            return [os.lstat(name, dir_fd=fd) for name in names]
         finally:
             os.close(fd)
     except OSError:
-        return [_look_at(f"{folder}/{name}") for name in names]
+        return [None] * len(names)
 
 
-def _look_at(path: str) -> tuple[int, int]:
+def _status(path: str) -> os.stat_result | None:
     try:
-        return _SIZE_AND_TIME(os.stat(path))
-    except OSError:  # maybe archived just now; reading it will tell
-        return 0, time.time_ns()
+        return os.stat(path)
+    except OSError:
+        return None
