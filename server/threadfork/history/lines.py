@@ -45,14 +45,25 @@ def digest_of(data: bytes) -> str:
 
 
 def encode_note(note: Note, at_ms: int) -> bytes:
-    return _seal(_envelope(note, at_ms))[0]
+    kind, payload = to_payload(note)
+    return _seal({"timestamp": _timestamp(at_ms), "type": kind, "payload": payload})[0]
 
 
 def encode_record(
     body: Body, at_ms: int, turn_id: str | None, seq: int, prev: str
 ) -> tuple[bytes, str]:
     """The line and its digest."""
-    return _seal(_envelope(body, at_ms) | {"turn": turn_id, "seq": seq, "prev": prev})
+    kind, payload = to_payload(body)
+    return _seal(
+        {
+            "timestamp": _timestamp(at_ms),
+            "type": kind,
+            "payload": payload,
+            "turn": turn_id,
+            "seq": seq,
+            "prev": prev,
+        }
+    )
 
 
 def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
@@ -107,10 +118,9 @@ def _record(value: JsonObject, digest: str, size: int) -> Record:
     return Record(value["seq"], value["prev"], digest, at_ms, value["turn"], body, size)
 
 
-def _envelope(value: Body | Note, at_ms: int) -> JsonObject:
-    kind, payload = to_payload(value)
-    timestamp = f"{_second(at_ms // 1000)}.{at_ms % 1000:03}Z"
-    return {"timestamp": timestamp, "type": kind, "payload": payload}
+@lru_cache(maxsize=1)
+def _timestamp(at_ms: int) -> str:
+    return f"{_second(at_ms // 1000)}.{at_ms % 1000:03}Z"
 
 
 @lru_cache(maxsize=1)

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from hashlib import sha256
 
 from threadfork import jsontext
@@ -12,7 +12,7 @@ from threadfork.jsontext import JsonObject
 _NAMESPACE = uuid.UUID("8f0f2a5e-3c1b-4d67-9a0e-5b7c6d1e2f43")
 _UUID = re.compile(UUID_PATTERN)
 _KEY_CHARS = 32
-_EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _LAST_MS = 253_402_300_799_999  # of the year 9999
 _MOST_TOKENS = 2**40
 
@@ -50,7 +50,8 @@ def time_ms(value: object, default: int) -> int:
             moment = datetime.fromisoformat(value)
         except ValueError:
             return default
-        ms = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+        since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
+        ms = (since.days * 86_400 + since.seconds) * 1000 + since.microseconds // 1000
         return ms if 0 < ms <= _LAST_MS else default
     return int(value) if isinstance(value, int | float) and 0 < value <= _LAST_MS else default
 

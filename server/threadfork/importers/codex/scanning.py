@@ -66,6 +66,7 @@ class Scan:
         self._has_events = _has_events(reader, path)
         self._turns = base.tip.shelf if base.tip else Shelf[tuple[Any, ...]](reader.scratch, tuple)
         self._ids = Table[bool](reader.scratch)
+        self._greatest_id = ""
         self._milestones = Shelf(reader.scratch, _Milestone._make)
         self._cwd = cwd
         self._has_own_turn = False
@@ -153,10 +154,14 @@ class Scan:
         self._turn = self._next_turn()
 
     def _unique_id(self, own_id: str | None, key: str) -> str:
-        if own_id and is_uuid(own_id) and not self._ids.get(own_id):
-            self._ids[own_id] = True
-            return own_id
-        return id_from_key(key)
+        if not (own_id and is_uuid(own_id)):
+            return id_from_key(key)
+        if own_id > self._greatest_id:  # as a rule, since they begin with their time
+            self._greatest_id = own_id
+        elif self._ids.get(own_id):
+            return id_from_key(key)
+        self._ids[own_id] = True
+        return own_id
 
     def _roll_back(self, turns: int) -> None:
         while turns and self.tip:
