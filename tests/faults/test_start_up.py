@@ -22,4 +22,5 @@ def test_the_handshake_loads_neither_threads_nor_the_dispatcher(site):
     for module in ("threadfork.store.store", "threadfork.rpc.dispatch", "jsonrpcserver"):
         assert f" {module}\n" not in before
         assert f" {module}\n" in after
+    assert " click\n" not in before + after
     assert '{"id":2,"result":{"data":[]' in after

@@ -1,6 +1,7 @@
 """A rollout that was edited or damaged: all that survives is read, and every loss is reported."""
 
 import json
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -208,3 +209,15 @@ def test_a_rollout_that_is_listed_while_it_is_copied_in_shows_once_it_is_whole(s
     path.write_bytes(whole)
 
     assert len(store.select(ThreadQuery(9))) == 2
+
+
+def test_a_changed_word_is_a_gap_even_if_the_files_size_and_time_are_kept(store, family):
+    parent, fork = family
+    path = file_of(store, parent)
+    before = path.stat()
+    path.write_bytes(path.read_bytes().replace(b"re: two", b"re: owt"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    with closing(Store(store.home)) as fresh:
+        assert "re: owt" not in stores.texts(fresh, fork)
+        assert gaps_of(fresh, fork) == {(parent, "damaged")}

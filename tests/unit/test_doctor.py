@@ -206,6 +206,7 @@ def test_a_lost_first_line_is_a_problem(store, family):
     ],
 )
 def test_a_wrong_index_is_found_and_rebuilt(store, family, harm):
+    store.catch_up()  # a fork has no rows until it is first read
     store.close()
     if harm:
         with closing(sqlite3.connect(store.home / "index.sqlite")) as database, database:
