@@ -20,7 +20,7 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id
 from threadfork.store import disk
 from threadfork.store.cuts import AtCheckpoint, AtTurn
-from threadfork.store.index import ThreadQuery
+from threadfork.store.index import Index, ThreadQuery
 from threadfork.store.pages import PageQuery
 from threadfork.store.search import SearchQuery
 from threadfork.store.store import Store
@@ -333,3 +333,27 @@ def test_the_next_delete_finishes_one_that_was_cut_short(store, monkeypatch):
     delete(store, stores.start(store, "unrelated"))
 
     assert files_with(store.home, "SECRET") == []
+
+
+@pytest.mark.parametrize("question", ["family", "users"])
+def test_an_index_that_is_lost_during_a_delete_costs_no_other_thread_anything(
+    store, monkeypatch, question
+):
+    doomed, bystander = stores.start(store), stores.start(store)
+    for thread_id in (doomed, bystander):
+        add_image(store, thread_id, "look", "the same pixels")
+    (blob,) = store.blobs.names()
+    before, real = turns_of(store, bystander), getattr(Index, question)
+
+    def lost_first(index, name):
+        if name == {"family": doomed, "users": blob}[question] and not losses:
+            losses.append(index.database.generation)
+            index.database.recover(OSError("damaged"), losses[0], last_resort=False)
+        return real(index, name)
+
+    losses = []
+    monkeypatch.setattr(Index, question, lost_first)
+    store.delete(doomed)
+
+    with closing(Store(store.home)) as fresh:
+        assert (len(losses), fresh.info(doomed), turns_of(fresh, bystander)) == (1, None, before)

@@ -1,6 +1,7 @@
 import pytest
 
 from threadfork.files import operations
+from threadfork.files.access import up_to_repository_root
 from threadfork.files.claiming import claim_folder
 from threadfork.refusal import Refusal
 
@@ -38,3 +39,10 @@ def test_a_claim_follows_only_the_links_that_it_is_told_to(tmp_path, file):
         claim_folder(wanted, wanted.parent, ["../out"])
 
     assert claim_folder(wanted, wanted.parent, []) == (file.with_name("f-2"), True)
+
+
+def test_each_folder_up_to_a_repositorys_root_is_named_once_however_it_is_spelled(tmp_path):
+    for name in (".git", "sub"):
+        (tmp_path / name).mkdir()
+    for spelling in ("/sub", "/sub/", "//sub/."):
+        assert up_to_repository_root(f"{tmp_path}{spelling}") == [f"{tmp_path}/sub", str(tmp_path)]

@@ -1,10 +1,13 @@
 """What the store reads and writes, beyond what its answers show."""
 
+import json
 import os
+import sqlite3
 import stat
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from zlib import crc32
 
 import pytest
 
@@ -13,6 +16,7 @@ from tests.support.wire import dialogue
 from threadfork import limits
 from threadfork.history.records import Draft
 from threadfork.ids import now_ms
+from threadfork.store import catalog, disk
 from threadfork.store.cache import Cache
 from threadfork.store.cuts import AtTurn
 from threadfork.store.index import Index, ThreadQuery
@@ -93,6 +97,43 @@ def test_a_parent_is_synced_before_its_fork_and_the_forks_folder(store, monkeypa
 
         expected = [parent.path] * has_grown + [fork, fork.parent]
         assert synced == [os.stat(path).st_ino for path in expected]
+
+
+def test_a_record_that_is_added_while_a_fork_reads_its_parent_is_synced_too(store, monkeypatch):
+    parent = stores.start(store)
+    for body in stores.opening("one"):
+        store.append(parent, [Draft(body, "turn")], durable=True)
+    synced = []
+
+    def grow_first(*args):
+        monkeypatch.undo()
+        stores.record(store, parent, "turn", stores.closing("one")[:1])
+        monkeypatch.setattr(disk, "sync", lambda fd: synced.append(os.fstat(fd).st_ino))
+        return catalog.outlined(*args)
+
+    monkeypatch.setattr(catalog, "outlined", grow_first)
+    fork = stores.fork(store, parent)
+
+    assert stores.texts(store, fork) == dialogue("one")
+    assert synced[0] == os.stat(store.info(parent).path).st_ino
+
+
+def test_the_index_keeps_the_shape_in_which_released_servers_share_it(store):
+    thread_id = stores.start(store, "one")
+    with closing(sqlite3.connect(store.home / "index.sqlite")) as index:
+        ((version,),) = index.execute("PRAGMA user_version")
+        (thread,) = index.execute("SELECT * FROM threads")
+        ((_, *span, checksum, _),) = index.execute("SELECT * FROM spans")
+        summary = json.loads(thread[-1][4:])
+        assert (version, len(thread), len(span), len(summary)) == (4, 17, 10, 13)
+        assert (summary["last_span"], checksum) == (span, crc32(repr(tuple(span)).encode()))
+
+        span[-1] = 1  # as a release without CRCs writes it
+        with index:
+            sql = "UPDATE spans SET linked = 1, checksum = ?"
+            index.execute(sql, [crc32(repr(tuple(span)).encode())])
+    with closing(Store(store.home)) as fresh:
+        assert stores.texts(fresh, thread_id) == dialogue("one")
 
 
 def test_another_process_sorts_and_reads_a_running_turn_by_its_last_record(store):

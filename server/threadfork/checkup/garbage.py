@@ -71,7 +71,7 @@ def _drafts(store: Store) -> Iterator[Path]:
 
 
 def _unused_blobs(store: Store) -> list[str]:
-    store.catalog.catch_up(thorough=True)
+    store.catalog.make_sure()
     return sorted(unused_blobs(store.catalog, store.blobs.names()))
 
 

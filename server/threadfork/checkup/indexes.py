@@ -12,11 +12,12 @@ from threadfork.store.search import SearchQuery
 from threadfork.store.store import Store
 
 _FILE = "index.sqlite"
-# Not the offsets: which span a blank line falls to depends on when the file was read.
+# Not the offsets: which span a blank line falls to depends on when the file was read. Nor the CRCs,
+# which are only a short cut, and which not every release writes.
 _COLUMNS = {
     "threads": "archived, family_id, created_at, updated_at, recency_at, cwd, provider, name, "
     "prompt_thread_id, prompt_seq",
-    "spans": "first, last, records, digest, turn_id, is_jump, started_at_ms, linked, tally",
+    "spans": "first, last, records, digest, turn_id, is_jump, started_at_ms, linked > 0, tally",
     "marks": "kind, seq, value",
     "uses": "name",
 }
@@ -101,5 +102,5 @@ def _contents(index: Index, indexed: Indexed) -> list[object]:
     span = indexed.summary.last_span
     index.spans(indexed.scan, 1, span.last if span else 0, False, -1)  # checks their checksums
     queries = (f"SELECT {names} FROM {table} WHERE scan = ?" for table, names in _COLUMNS.items())
-    summary = replace(indexed.summary, last_span=span and span._replace(start=0, end=0))
+    summary = replace(indexed.summary, last_span=span and span._replace(start=0, end=0, crc=0))
     return [summary, *(set(index.database.rows(sql, indexed.scan)) for sql in queries)]

@@ -65,7 +65,7 @@ def plain_text(data: bytes) -> str:
 def up_to_repository_root(folder: Path | str) -> list[str]:
     """The folder and its parents within its repository; outside one, the folder alone."""
     passed = []
-    for each in upwards(str(folder)):
+    for each in upwards(str(Path(folder))):
         passed.append(each)
         if _has_git(each):
             return passed

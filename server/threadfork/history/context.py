@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from operator import is_
 
 from threadfork.history.entries import as_told, entry_of
@@ -37,25 +36,23 @@ class Telling:
         self.origin = origin
         self.standing: dict[str, Context] = {}  # as `standing_context`
         self.size = 0  # of the records
-        self._history: Sequence[Record] = ()  # its owner may add to it
-        self._count = 0
+        self._history: tuple[Record, ...] = ()
         self._pairing = Pairing(origin)
 
     def begins(self, history: Sequence[Record]) -> bool:
-        own = islice(self._history, self._count)
-        return self._count <= len(history) and all(map(is_, own, history))
+        return len(self._history) <= len(history) and all(map(is_, self._history, history))
 
     def of(self, history: Sequence[Record]) -> "Telling":
         """The telling of a history that this one `begins`."""
-        more = history[self._count :]
-        if self._count and more:
-            in_mid_turn = more[0].turn_id == history[self._count - 1].turn_id
+        more = history[len(self._history) :]
+        if self._history and more:
+            in_mid_turn = more[0].turn_id == self._history[-1].turn_id
             if in_mid_turn or any(type(record.body) in (Compacted, Retold) for record in more):
                 return Telling(self.origin).of(history)
         new = Telling(self.origin)
         new.standing = self.standing | standing_context(more)
         new.size = self.size + sum(record.size for record in more)
-        new._history, new._count = history, len(history)
+        new._history = tuple(history)
         new._pairing = self._pairing.after(_entries(more))
         return new
 

@@ -55,7 +55,7 @@ class Catalog:
         self._unreadable: set[str] = set()  # such as a file that is still being copied in
         self._sweep_mutex = threading.Lock()
         self._swept_edition: object = None
-        self._checked_generation = -1
+        self._checked_generation = self._sure_generation = -1
 
     def reading(self, read: Callable[[], T]) -> T:
         """Run `read`, and run it again if the index proves stale or broken on the way."""
@@ -136,7 +136,13 @@ class Catalog:
     def make_sure(self) -> None:
         """Before anything is erased on the index's word."""
         self._index.database.check()
+        self._sure_generation = self._index.database.generation
         self.catch_up(thorough=True)
+
+    def confirm(self) -> None:
+        """After asking, and before erasing: an index that was replaced since knows of no users."""
+        if self._index.database.generation != self._sure_generation:
+            raise StaleIndex
 
     def users(self, name: str) -> list[str]:
         """The threads whose files name this thread or blob."""
@@ -214,7 +220,8 @@ class Catalog:
     def sync(self, rollout: Rollout) -> None:
         """All of the file that the rollout has seen."""
         stamp = rollout.indexed.stamp
-        if rollout.on_disk and self._synced.get(rollout.id) != stamp:
+        grew_while_read = rollout.summary.scanned > stamp.size
+        if rollout.on_disk and (grew_while_read or self._synced.get(rollout.id) != stamp):
             with self._opened(rollout, os.O_RDONLY) as fd:
                 disk.sync(fd)
             self._synced.put(rollout.id, stamp)

@@ -70,6 +70,7 @@ class Eraser:
         if doomed and (is_pinned or not all(member.on_disk for member in living)):
             self._pinned.add(family_id)  # what holds it back may go without a word, by a kill
         needs, forebears = self._needs(living), _forebears(living, members)
+        self._catalog.confirm()
         for rollout in filter(lambda rollout: rollout.on_disk, doomed):
             kept = set(range(1, rollout.last_seq + 1)) if is_pinned else _kept(rollout, needs)
             self._cut_down(rollout, kept, stays=bool(kept) or is_pinned or rollout.id in forebears)
@@ -145,6 +146,7 @@ class Eraser:
 
 def unused_blobs(catalog: Catalog, names: Iterable[str]) -> set[str]:
     unused = {name for name in names if not catalog.users(name)}
+    catalog.confirm()
     return unused - catalog.named_by_unreadable(unused)
 
 

@@ -1,33 +1,39 @@
 """The outlines of all rollouts, kept so that nobody has to read a file to find a turn."""
 
 import sqlite3
-import zlib
 from contextlib import suppress
-from dataclasses import fields
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from threadfork import jsontext, limits
 from threadfork.history.outline import Outliner, Span, Summary
-from threadfork.history.payloads import header_from, tally_from
-from threadfork.history.records import GitInfo, Tally
+from threadfork.history.payloads import tally_from
+from threadfork.history.records import Tally
 from threadfork.history.settings import Settings
 from threadfork.precedence import giving_way
 from threadfork.store import layout
 from threadfork.store.database import Database
+from threadfork.store.index_values import (
+    sealed,
+    sealed_summary,
+    span_from,
+    span_row,
+    summary_from,
+    unsealed,
+)
 from threadfork.values import frozen
 
-# Raise this whenever the tables or the outline change: an index of another version is rebuilt.
-_VERSION = 5
+# Servers of several releases may share a home, and each replaces an index of another version, even
+# under the other's delete. So rows keep their shape. A change that cannot needs a file of its own.
+_VERSION = 4
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS threads (
     id TEXT PRIMARY KEY, scan INTEGER UNIQUE, path TEXT, size INTEGER, mtime_ns INTEGER,
     scanned INTEGER, archived INTEGER, family_id TEXT, created_at INTEGER, updated_at INTEGER,
     recency_at INTEGER, cwd TEXT, provider TEXT, name BLOB, prompt_thread_id TEXT,
-    prompt_seq INTEGER, in_turn INTEGER, summary BLOB);
-CREATE INDEX IF NOT EXISTS in_turn ON threads (id) WHERE in_turn;
+    prompt_seq INTEGER, summary BLOB);
 CREATE INDEX IF NOT EXISTS by_family ON threads (family_id);
 CREATE INDEX IF NOT EXISTS by_created_at ON threads (archived, created_at, id);
 CREATE INDEX IF NOT EXISTS by_updated_at ON threads (archived, updated_at, id);
@@ -35,7 +41,7 @@ CREATE INDEX IF NOT EXISTS by_recency_at ON threads (archived, recency_at, id);
 CREATE TABLE IF NOT EXISTS spans (
     scan INTEGER, first INTEGER, last INTEGER, start INTEGER, "end" INTEGER, records INTEGER,
     digest TEXT, turn_id TEXT, is_jump INTEGER, started_at_ms INTEGER, linked INTEGER,
-    crc INTEGER, checksum INTEGER, tally BLOB, PRIMARY KEY (scan, first)) WITHOUT ROWID;
+    checksum INTEGER, tally BLOB, PRIMARY KEY (scan, first)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_turn ON spans (scan, turn_id);
 CREATE TABLE IF NOT EXISTS marks (
     scan INTEGER, kind TEXT, seq INTEGER, value BLOB, PRIMARY KEY (scan, kind, seq)) WITHOUT ROWID;
@@ -46,11 +52,12 @@ CREATE INDEX IF NOT EXISTS by_name ON uses (name);
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
-_SPANS = "SELECT " + ", ".join(f'"{name}"' for name in Span._fields) + ", checksum FROM spans"
-_SUMMARY_FIELDS = [each.name for each in fields(Summary)]
-_PUT_SPANS = f"REPLACE INTO spans VALUES (?{', ?' * (len(Span._fields) + 2)})"
+_IN_TURN = """instr(summary, CAST('"open_turn_id":"' AS BLOB))"""
+_SPANS = """SELECT first, last, start, "end", records, digest, turn_id, is_jump, started_at_ms,
+    linked, checksum FROM spans"""
+_PUT_SPANS = f"REPLACE INTO spans VALUES (?{', ?' * 12})"
 _THREAD_COLUMNS = """path, size, mtime_ns, scanned, archived, family_id, created_at, updated_at,
-    recency_at, cwd, provider, name, prompt_thread_id, prompt_seq, in_turn, summary"""
+    recency_at, cwd, provider, name, prompt_thread_id, prompt_seq, summary"""
 _THREAD_SLOTS = "?" + ", ?" * _THREAD_COLUMNS.count(",")
 _ADD_THREAD = f"INSERT INTO threads ({_THREAD_COLUMNS}, scan, id) VALUES ({_THREAD_SLOTS}, ?, ?)"
 _UPDATE_THREAD = (
@@ -130,7 +137,7 @@ class Index:
 
     def in_turn(self) -> dict[str, Stamp]:
         """The threads that were outlined in mid-turn. Their writers may be ahead of the index."""
-        rows = self.database.rows("SELECT id, path, size, mtime_ns FROM threads WHERE in_turn")
+        rows = self.database.rows(f"SELECT id, path, size, mtime_ns FROM threads WHERE {_IN_TURN}")
         return {row[0]: Stamp(*row[1:]) for row in rows}
 
     def family(self, family_id: str) -> list[Indexed]:
@@ -172,37 +179,37 @@ class Index:
         """The spans that begin in first..last."""
         order = "DESC" if descending else "ASC"
         sql = f"{_SPANS} WHERE scan = ? AND first BETWEEN ? AND ? ORDER BY first {order} LIMIT ?"
-        return [_span(row) for row in self._of_scan(sql, scan, first, last, limit)]
+        return [span_from(row) for row in self._of_scan(sql, scan, first, last, limit)]
 
     def turn_span(self, scan: int, turn_id: str, first: int, last: int) -> Span | None:
         sql = (
             f"{_SPANS} INDEXED BY by_turn WHERE scan = ? AND turn_id = ? AND first BETWEEN ? AND ?"
         )
         rows = self._of_scan(sql, scan, turn_id, first, last)
-        return _span(rows[0]) if rows else None
+        return span_from(rows[0]) if rows else None
 
     def last_span_before(self, scan: int, last: int, at_ms: int) -> Span | None:
         sql = f"{_SPANS} WHERE scan = ? AND first <= ? AND started_at_ms <= ? ORDER BY first DESC"
         rows = self._of_scan(f"{sql} LIMIT 1", scan, last, at_ms)
-        return _span(rows[0]) if rows else None
+        return span_from(rows[0]) if rows else None
 
     def tally(self, scan: int, seq: int) -> tuple[int, Tally]:
         """The end of the last span that ends by `seq`, and the tally there."""
         sql = "SELECT last, tally FROM spans WHERE scan = ? AND first <= ?2 AND last <= ?2"
         rows = self._of_scan(f"{sql} ORDER BY first DESC LIMIT 1", scan, seq)
-        return (rows[0][0], tally_from(_unsealed(rows[0][1]))) if rows else (0, Tally())
+        return (rows[0][0], tally_from(unsealed(rows[0][1]))) if rows else (0, Tally())
 
     def mark(self, scan: int, kind: str, seq: int) -> tuple[int, Any] | None:
         """The last mark of a kind at or before `seq`."""
         sql = "SELECT seq, value FROM marks WHERE scan = ? AND kind = ? AND seq <= ?"
         rows = self._of_scan(f"{sql} ORDER BY seq DESC LIMIT 1", scan, kind, seq)
-        return (rows[0][0], _unsealed(rows[0][1])) if rows else None
+        return (rows[0][0], unsealed(rows[0][1])) if rows else None
 
     def marks(self, scan: int, kind: str, first: int, last: int) -> list[tuple[int, Any]]:
         """Newest first."""
         sql = "SELECT seq, value FROM marks WHERE scan = ? AND kind = ? AND seq BETWEEN ? AND ?"
         rows = self._of_scan(f"{sql} ORDER BY seq DESC", scan, kind, first, last)
-        return [(seq, _unsealed(value)) for seq, value in rows]
+        return [(seq, unsealed(value)) for seq, value in rows]
 
     def users(self, name: str) -> list[str]:
         sql = "SELECT id FROM uses JOIN threads USING (scan) WHERE uses.name = ?"
@@ -227,20 +234,19 @@ class Index:
             *(*new.stamp, summary.scanned, archived),
             *(summary.header.family_id, summary.header.created_at_ms, summary.updated_at_ms),
             *(summary.last_turn_at_ms, settings.cwd, settings.provider),
-            _sealed(summary.name),
+            sealed(summary.name),
             *((prompt.thread_id, prompt.seq) if prompt else (None, None)),
-            *(summary.open_turn_id is not None, _summary_json(summary), new.scan, thread_id),
+            *(sealed_summary(summary), new.scan, thread_id),
         )
         spans = [
-            (new.scan, *s, _checksum(s), _sealed(tally))
-            for s, tally in giving_way(outliner.spans.values())
+            (new.scan, *span_row(span), sealed(tally))
+            for span, tally in giving_way(outliner.spans.values())
         ]
-        marks = [(new.scan, m.kind, m.seq, _sealed(m.value)) for m in outliner.marks]
+        marks = [(new.scan, m.kind, m.seq, sealed(m.value)) for m in outliner.marks]
         is_continued = known is not None and known.scan == new.scan
         ahead = 0 if is_continued else max(0, len(spans) - limits.INDEX_BATCH)
-        for start in giving_way(
-            range(0, ahead, limits.INDEX_BATCH)
-        ):  # nobody knows of a new scan yet
+        # Nobody knows of a new scan yet, so it need not appear at once.
+        for start in giving_way(range(0, ahead, limits.INDEX_BATCH)):
             with self.database.transaction() as connection:
                 connection.executemany(
                     _PUT_SPANS, spans[start : min(ahead, start + limits.INDEX_BATCH)]
@@ -285,6 +291,8 @@ def _prepare(connection: sqlite3.Connection) -> None:
         connection.executescript(_SCHEMA)
     elif version != _VERSION:
         raise sqlite3.DatabaseError(f"it has version {version}")
+    with suppress(sqlite3.OperationalError):  # it only saves time
+        connection.execute(f"CREATE INDEX IF NOT EXISTS in_turn ON threads (id) WHERE {_IN_TURN}")
 
 
 def _is_as_recent(one: Indexed, other: Indexed) -> bool:
@@ -293,7 +301,7 @@ def _is_as_recent(one: Indexed, other: Indexed) -> bool:
 
 
 def _mentions(text_json: bytes | None, term: bytes) -> bool:
-    text = _unsealed(text_json) if text_json else None
+    text = unsealed(text_json) if text_json else None
     return text is not None and term.decode() in text.casefold()
 
 
@@ -304,41 +312,5 @@ def _drop(connection: sqlite3.Connection, thread_id: str) -> None:
     connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
 
 
-def _summary_json(summary: Summary) -> bytes:
-    values = {name: getattr(summary, name) for name in _SUMMARY_FIELDS}
-    return _sealed(values | {"last_span": summary.last_span and list(summary.last_span)})
-
-
 def _indexed(row: Any) -> Indexed:
-    values = _unsealed(row[4])
-    values["header"] = header_from(values["header"])
-    values["git_info"] = values["git_info"] and GitInfo(**values["git_info"])
-    values["tally"] = tally_from(values["tally"])
-    values["last_span"] = values["last_span"] and Span._make(values["last_span"])
-    return Indexed(row[0], Stamp(*row[1:4]), Summary(**values))
-
-
-# SQLite does not notice a changed byte in a value, and what is read here goes on into new records.
-
-
-def _sealed(value: object) -> bytes:
-    data = jsontext.dumps(value)
-    return zlib.crc32(data).to_bytes(4) + data
-
-
-def _unsealed(sealed: object) -> Any:
-    if not isinstance(sealed, bytes) or sealed[:4] != zlib.crc32(sealed[4:]).to_bytes(4):
-        raise sqlite3.DatabaseError("a value is corrupt")
-    return jsontext.loads(sealed[4:])
-
-
-def _checksum(values: tuple[object, ...]) -> int:
-    return zlib.crc32(jsontext.dumps([int(v) if type(v) is bool else v for v in values]))
-
-
-def _span(row: tuple[Any, ...]) -> Span:
-    values = row[:-1]
-    with suppress(TypeError):  # a changed type may be one that JSON lacks
-        if zlib.crc32(jsontext.dumps(values)) == row[-1]:
-            return Span._make(values)
-    raise sqlite3.DatabaseError("a span is corrupt")
+    return Indexed(row[0], Stamp(*row[1:4]), summary_from(row[4]))
