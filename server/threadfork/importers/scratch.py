@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
+from io import BytesIO
 from itertools import count
 from typing import Any, Generic, TypeVar
 
@@ -30,19 +31,18 @@ class Scratch:
         self.table_numbers = count()
         self._opened = ExitStack()
         self._written = 0
-        self._unwritten = bytearray()
+        self._unwritten = BytesIO()  # up to its position; it is reused, as fresh memory is slow
 
     def put(self, value: Any) -> Spot:
-        if len(self._unwritten) > limits.IMPORT_SCRATCH_BYTES:
+        if self._unwritten.tell() > limits.IMPORT_SCRATCH_BYTES:
             self._write()
-        data, offset = marshal.dumps(value), self._written + len(self._unwritten)
-        self._unwritten += data
-        return offset, len(data)
+        offset = self._written + self._unwritten.tell()
+        return offset, self._unwritten.write(marshal.dumps(value))
 
     def get(self, spot: Spot) -> Any:
         offset, size = spot
         if (start := offset - self._written) >= 0:
-            return marshal.loads(self._unwritten[start : start + size])
+            return marshal.loads(self._unwritten.getbuffer()[start : start + size])
         return marshal.loads(os.pread(self._fd, size, offset))
 
     def close(self) -> None:
@@ -63,16 +63,17 @@ class Scratch:
         return self._opened.enter_context(tempfile.TemporaryFile(buffering=0)).fileno()
 
     def _write(self) -> None:
-        done = 0
+        done, size = 0, self._unwritten.tell()
         try:
-            while done < len(self._unwritten):
-                done += os.pwrite(self._fd, self._unwritten[done:], self._written + done)
+            while done < size:
+                with self._unwritten.getbuffer() as view, view[done:size] as rest:
+                    done += os.pwrite(self._fd, rest, self._written + done)
         except OSError as error:
             raise bad_source(
                 f"a temporary file cannot be written ({error.strerror}); make room, or set TMPDIR"
             ) from None
         self._written += done
-        self._unwritten.clear()
+        self._unwritten.seek(0)
 
 
 class Shelf(Generic[Row]):
