@@ -113,6 +113,19 @@ def test_a_thread_is_found_by_exactly_what_a_reader_sees(store, monkeypatch, see
                 assert found(store, word) == {each for each in threads if word in seen[each]}
 
 
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("inclusive", [False, True])
+def test_a_common_word_is_paged_in_order_from_any_thread(store, monkeypatch, descending, inclusive):
+    monkeypatch.setattr(limits, "FIND_FEW_CANDIDATES", 2)
+    made = [start(store, *[word] * 3) for word in ("common", "other", "common", "common") * 2]
+    query = SearchQuery("common", 100, descending=descending, inclusive=inclusive)
+    hits = store.search.find(query)
+    assert [hit.thread_id for hit in hits] == sorted({*made} - {*made[1::4]}, reverse=descending)
+    for number, hit in enumerate(hits):
+        later = store.search.find(replace(query, after=(hit.sort_value, hit.thread_id)))
+        assert later == hits[number + (not inclusive) :]
+
+
 def test_a_fork_in_mid_turn_is_not_found_by_the_rest_of_that_turn(store):
     parent, turn_id = start(store), new_id()
     record(store, parent, turn_id, opening("question"))

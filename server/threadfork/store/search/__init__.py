@@ -2,20 +2,20 @@
 
 import sqlite3
 import time
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from itertools import islice
-from operator import attrgetter
 
 from threadfork import limits
 from threadfork.precedence import giving_way
 from threadfork.store.catalog import Catalog
 from threadfork.store.index import SortKey
 from threadfork.store.search import tables
-from threadfork.store.search.entries import Entry, Reading, read_on
+from threadfork.store.search.entries import Reading, read_on
 from threadfork.store.search.file import SearchFile
 from threadfork.store.search.matching import Matcher
-from threadfork.store.search.mirror import Mirror
+from threadfork.store.search.mirror import Mirror, Place
 from threadfork.store.search.stamps import FileStamp, Stamps
 from threadfork.store.search.words import snippet, words_in
 from threadfork.values import frozen
@@ -28,7 +28,7 @@ class SearchQuery:
     archived: bool | None = False  # None: both
     sort_key: SortKey = "created_at"
     descending: bool = True
-    after: tuple[int, str] | None = None  # a sort value and an id
+    after: Place | None = None
     inclusive: bool = False
 
 
@@ -58,7 +58,7 @@ class Search:
             if not caught_up:
                 return None
             matcher = Matcher(self._catalog, connection, self._mirror, words)
-            return list(islice(_hits(matcher, self._mirror.entries, query, words), query.limit))
+            return list(islice(_hits(matcher, self._mirror, query, words), query.limit))
 
         stamps = self._stamps.take()
         while (hits := self._file.use(step)) is None:
@@ -108,23 +108,19 @@ class Search:
             return None
 
 
-def _hits(
-    matcher: Matcher, entries: Mapping[str, Entry], query: SearchQuery, words: list[str]
-) -> Iterator[Hit]:
-    value_of = attrgetter(query.sort_key)
-    suspects = matcher.suspects()
-    # Taken in the entries' order, which is nearly that of their times, they sort much faster.
-    places = [(value_of(entry), each) for each, entry in entries.items() if each in suspects]
-    for value, thread_id in sorted(places, reverse=query.descending):
-        entry = entries[thread_id]
-        if entry.deleted or query.archived not in (None, entry.archived):
-            continue
-        if _is_past_cursor((value, thread_id), query) and (match := matcher.match(entry)):
+def _hits(matcher: Matcher, mirror: Mirror, query: SearchQuery, words: list[str]) -> Iterator[Hit]:
+    places = mirror.in_order(query.sort_key)
+    for value, thread_id in matcher.suspects(_past_cursor(places, query)):
+        entry = mirror.entries[thread_id]
+        is_listed = not entry.deleted and query.archived in (None, entry.archived)
+        if is_listed and (match := matcher.match(entry)):
             text = snippet([message.text for message in match.messages], words)
             yield Hit(thread_id, value, text, match.turn_id)
 
 
-def _is_past_cursor(place: tuple[int, str], query: SearchQuery) -> bool:
+def _past_cursor(places: list[Place], query: SearchQuery) -> list[Place]:
     if query.after is None:
-        return True
-    return query.inclusive if place == query.after else (place < query.after) == query.descending
+        return places[::-1] if query.descending else places
+    bisect = bisect_right if query.inclusive == query.descending else bisect_left
+    cut = bisect(places, query.after)
+    return places[:cut][::-1] if query.descending else places[cut:]

@@ -2,20 +2,19 @@
 
 import sqlite3
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from threadfork import limits
 from threadfork.history.records import Point
 from threadfork.store.catalog import Catalog
 from threadfork.store.search import tables
 from threadfork.store.search.entries import NAME_SEQ, Entry, Link, Message, holds
-from threadfork.store.search.mirror import Mirror
+from threadfork.store.search.mirror import Mirror, Place
 from threadfork.store.search.words import fold
 
-_Stretch = tuple[
-    int, int
-]  # the id() of an entry, and how many of its links come before the stretch
+_Stretch = tuple[int, int]  # an entry's id(), and how many of its links come before the stretch
 _SEQ = attrgetter("seq")
 
 
@@ -40,9 +39,16 @@ class Matcher:
         self._own: dict[_Stretch, Match | None] = {}
         self._inherited: dict[_Stretch, Match | None] = {}
 
-    def suspects(self) -> Collection[str]:
-        """The threads that are worth a call of `match`."""
-        return self._mirror.entries if self._rows is None else self._mirror.reached_from(self._rows)
+    def suspects(self, places: Sequence[Place]) -> Iterator[Place]:
+        """Those that are worth a call of `match`."""
+        if self._rows is None:
+            yield from places
+            return
+        # A common word fills a page sooner than all the threads that hold it are found.
+        unsifted = limits.FIND_FEW_CANDIDATES if len(self._rows) > len(places) else 0
+        yield from places[:unsifted]
+        reached = self._mirror.reached_from(self._rows)
+        yield from (place for place in places[unsifted:] if place[1] in reached)
 
     def match(self, entry: Entry) -> Match | None:
         return self._in_history(entry) or self._first_between(entry, NAME_SEQ, NAME_SEQ)

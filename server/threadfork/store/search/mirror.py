@@ -3,10 +3,13 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from threadfork.store.search import tables
 from threadfork.store.search.entries import NAME_SEQ, Entry, Message, Reading, TurnText
 from threadfork.store.search.stamps import FileStamp
+
+Place = tuple[int, str]  # a sort value and a thread's id
 
 
 class Mirror:
@@ -23,6 +26,7 @@ class Mirror:
         # These two only narrow a search, so what is out of date in them does no harm.
         self._holders: dict[int, str] = {}
         self._heirs: defaultdict[str, set[str]] = defaultdict(set)
+        self._orders: dict[str, list[Place]] = {}
         self._unsaved: set[str] = set()
         self._removed = False
 
@@ -43,6 +47,12 @@ class Mirror:
             return []
         return sorted({thread_id for thread_id, _ in self._stamps.items() ^ stamps.items()})
 
+    def in_order(self, sort_key: str) -> list[Place]:
+        if sort_key not in self._orders:
+            values = map(attrgetter(sort_key), self.entries.values())
+            self._orders[sort_key] = sorted(zip(values, self.entries, strict=True))
+        return self._orders[sort_key]
+
     def reached_from(self, rows: Iterable[int]) -> set[str]:
         """The threads that hold these turns, and all that may have inherited one."""
         reached = set(filter(None, map(self._holders.get, rows)))
@@ -51,7 +61,7 @@ class Mirror:
             heirs = self._heirs.get(waiting.pop(), set()) - reached
             reached |= heirs
             waiting += heirs
-        return self.entries.keys() & reached
+        return reached
 
     def put(self, connection: sqlite3.Connection, thread_id: str, reading: Reading) -> None:
         entry, turns, known = reading.entry, reading.turns, self.entries.get(thread_id)
@@ -69,6 +79,7 @@ class Mirror:
     def drop(self, connection: sqlite3.Connection, thread_id: str) -> None:
         if thread_id in self.entries:
             self._unsaved.add(thread_id)
+            self._orders.clear()
             del self._stamps[thread_id]
             self._remove(connection, self.entries.pop(thread_id).rows)
 
@@ -81,6 +92,7 @@ class Mirror:
 
     def _keep(self, thread_id: str, entry: Entry) -> None:
         self.entries[thread_id], self._stamps[thread_id] = entry, entry.stamp
+        self._orders.clear()
         for row in entry.rows:
             self._holders[row] = thread_id
         for link in entry.links:
