@@ -93,11 +93,9 @@ def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
 
 def decode_again(data: bytes) -> list[Record]:
     """Lines that `decode` has found to be sound records, and that have not changed since."""
-    records = []
-    for line in BytesIO(data):
-        value = jsontext.loads(line)
-        records.append(_record(value, value["digest"], len(line)))
-    return records
+    return [
+        _record(value := jsontext.loads(line), value["digest"], len(line)) for line in BytesIO(data)
+    ]
 
 
 def is_bare(line: bytes) -> bool:
@@ -113,9 +111,13 @@ def blobs_in(line: bytes) -> list[str]:
 
 
 def _record(value: JsonObject, digest: str, size: int) -> Record:
-    at_ms = round(datetime.fromisoformat(value["timestamp"]).timestamp() * 1000)
-    body = body_from(value["type"], value["payload"])
+    at_ms, body = _ms(value["timestamp"]), body_from(value["type"], value["payload"])
     return Record(value["seq"], value["prev"], digest, at_ms, value["turn"], body, size)
+
+
+@lru_cache(maxsize=1)  # records that are written together have one time
+def _ms(timestamp: str) -> int:
+    return round(datetime.fromisoformat(timestamp).timestamp() * 1000)
 
 
 @lru_cache(maxsize=1)

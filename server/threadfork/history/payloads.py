@@ -55,6 +55,10 @@ _CONTENT: dict[str, type] = {
     str(kind.__dataclass_fields__["type"].default): kind
     for kind in (*get_args(Item | Entry | Part), FileEdit)
 }
+_STARTED, _COMPLETED = (
+    TurnStarted(),
+    TurnEnded("completed"),
+)  # shared by all the turns that are read
 
 
 def to_payload(value: Body | Note) -> tuple[str, object]:
@@ -135,6 +139,8 @@ def _tokens(value: JsonObject) -> TokensUsed:
 
 def _turn_ended(value: JsonObject) -> TurnEnded:
     failure = value["failure"]
+    if failure is None and value["outcome"] == "completed":
+        return _COMPLETED
     return TurnEnded(value["outcome"], failure and Failure(**known_fields(Failure, failure)))
 
 
@@ -175,7 +181,7 @@ _BODIES: dict[str, Callable[[JsonObject], Body]] = {
     "fork_reference": lambda payload: jump_from("fork_reference", payload),
     "revert": lambda payload: jump_from("revert", payload),
     "settings": lambda payload: SettingsChanged(payload["settings"]),
-    "turn_started": lambda _: TurnStarted(),
+    "turn_started": lambda _: _STARTED,
     "item": lambda p: ItemDone(_content(p["item"]), p["started_at_ms"], p["queued"]),
     "input_delivered": lambda _: InputDelivered(),
     "context": lambda p: Context(

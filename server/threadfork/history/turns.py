@@ -35,9 +35,9 @@ class Turn:
 def turn_from(turn_id: str, records: Sequence[Record], *, running: bool = False) -> Turn:
     """The turn that these records make. Without an end, it was cut by a fork or a crash."""
     items = [
-        TimedItem(record.body.item, record.body.started_at_ms, record.at_ms)
+        TimedItem(body.item, body.started_at_ms, record.at_ms)
         for record in in_delivery_order(records)
-        if isinstance(record.body, ItemDone)
+        if type(body := record.body) is ItemDone
     ]
     started, last = records[0].at_ms, records[-1]
     if isinstance(last.body, TurnEnded):

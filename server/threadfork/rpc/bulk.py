@@ -21,14 +21,14 @@ class Bulk:
     PLACE = orjson.Fragment(_MARK)
 
     def __init__(self, entries: Sequence[T], shape: Callable[[T], JsonObject]) -> None:
-        """Blocks. orjson keeps all other threads waiting, so it is given a little at a time."""
-        self._pieces = []
-        for start in giving_way(range(0, len(entries), limits.BULK_BATCH)):
-            batch = wire_json(list(map(shape, entries[start : start + limits.BULK_BATCH])))
-            self._pieces.append((b"," if start else b"") + memoryview(batch)[1:-1])
+        starts = range(0, len(entries), limits.BULK_BATCH)
+        self._batches = (list(map(shape, entries[at : at + limits.BULK_BATCH])) for at in starts)
 
     def fill(self, message: bytes) -> bytes:
-        """Blocks, but a large join lets other threads run."""
+        """Blocks. orjson keeps all other threads waiting, so it is given a little at a time."""
         before, _, after = message.partition(_MARK)
-        pieces, self._pieces = self._pieces, []
-        return b"".join([before, b"[", *pieces, b"]", after])
+        pieces = [
+            (b"," if number else b"") + memoryview(wire_json(batch))[1:-1]
+            for number, batch in enumerate(giving_way(self._batches))
+        ]
+        return b"".join([before, b"[", *pieces, b"]", after])  # which lets other threads run

@@ -7,7 +7,6 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from anyio.abc import TaskGroup
 
 from threadfork import limits, precedence
-from threadfork.refusal import Refusal
 from threadfork.rpc import envelope
 from threadfork.rpc.dispatch import dispatch
 from threadfork.rpc.envelope import Answer, Rejected, Request
@@ -68,7 +67,7 @@ class Requests:
                 if call.bulk and "result" in reply:
                     line = await blocking(call.bulk.fill, line)
                 self._outbox.put(line)
-            except (Refusal, TypeError, ValueError):
+            except Exception:
                 log.exception("the reply to %s cannot be encoded", request.method)
                 failed = Rejected(request.id, envelope.INTERNAL_ERROR, "Internal error", "internal")
                 self._peer.reply(failed.reply(), tagged=self._peer.tagged)

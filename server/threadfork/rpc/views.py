@@ -154,7 +154,8 @@ def item(value: Item, started_at_ms: int, completed_at_ms: int | None) -> JsonOb
             shape = {"type": "reasoning", "summary": value.summary, "content": value.content}
         case _:
             shape = action(value, completed_at_ms and max(0, completed_at_ms - started_at_ms))
-    shape.update(id=value.id, startedAtMs=started_at_ms, completedAtMs=completed_at_ms)
+    shape["id"] = value.id
+    shape["startedAtMs"], shape["completedAtMs"] = started_at_ms, completed_at_ms
     return shape
 
 
@@ -207,15 +208,15 @@ def _shown_items(items: Sequence[TimedItem], items_view: "TurnItemsView") -> Seq
 
 def _part(part: Part) -> JsonObject:
     match part:
-        case Text(text, elements):
+        case Text():
             marks = [
                 {
                     "byteRange": {"start": e["start"], "end": e["end"]},
                     "placeholder": e["placeholder"],
                 }
-                for e in elements
+                for e in part.elements
             ]
-            return {"type": "text", "text": text, "text_elements": marks}
+            return {"type": "text", "text": part.text, "text_elements": marks}
         case Image(path=None):
             return {"type": "image", "url": part.as_url, "detail": part.detail}
         case Image():

@@ -13,7 +13,6 @@ from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.store.info import ThreadInfo
 from threadfork.store.pages import Anchor, PageQuery
-from threadfork.threads.blocking import blocking
 from threadfork.threads.events import ThreadView
 from threadfork_protocol import methods
 from threadfork_protocol.history import (
@@ -60,7 +59,7 @@ async def thread(call: Call, view: ThreadView, *, with_turns: bool) -> JsonObjec
     if not with_turns:
         return views.thread(view)
     page = await call.manager.reader.turns(view.info.id, PageQuery())
-    return views.thread(view, page.gaps) | {"turns": await _turns(call, page.entries, "full")}
+    return views.thread(view, page.gaps) | {"turns": _turns(call, page.entries, "full")}
 
 
 async def turns_page(
@@ -70,7 +69,7 @@ async def turns_page(
     query = PageQuery(cursors.page_size(params.limit), params.sort_direction != "asc", anchor)
     page = await call.manager.reader.turns(thread_id, query)
     return {
-        "data": await _turns(call, page.entries, params.items_view or "summary"),
+        "data": _turns(call, page.entries, params.items_view or "summary"),
         **_cursors([(turn.id, None) for turn in page.entries], page.more),
         "historyGaps": views.gaps(page.gaps),
     }
@@ -83,11 +82,11 @@ def backwards_cursors(info: ThreadInfo) -> JsonObject:
     return {"turnsBackwardsCursor": cursor, "itemsBackwardsCursor": cursor}
 
 
-async def _turns(call: Call, turns: Sequence[Turn], items_view: TurnItemsView) -> object:
+def _turns(call: Call, turns: Sequence[Turn], items_view: TurnItemsView) -> object:
     shape = partial(views.turn, items_view=items_view)
     if len(turns) <= limits.BULK_BATCH or call.bulk:
         return list(map(shape, turns))
-    call.bulk = await blocking(lambda: Bulk(turns, shape))
+    call.bulk = Bulk(turns, shape)
     return Bulk.PLACE
 
 
