@@ -1,12 +1,11 @@
 """The entries, the turns' text, and an index of the trigrams in each turn's words."""
 
 import sqlite3
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from threadfork import jsontext, limits
 from threadfork.history.records import Point
+from threadfork.store.index_values import sealed, unsealed
 from threadfork.store.search.entries import Entry, Link, Message, TurnText
 from threadfork.store.search.words import fold
 
@@ -20,7 +19,7 @@ def stored_entries(connection: sqlite3.Connection) -> dict[str, bytes]:
 
 
 def entry_from(data: bytes) -> Entry:
-    links, stamp, *rest = _unpacked(data)
+    links, stamp, *rest = unsealed(data)
     links = tuple(Link(seq, at, tuple(Point(**p) for p in points)) for seq, at, points in links)
     return Entry(links, stamp and tuple(stamp), *rest)
 
@@ -31,7 +30,7 @@ def save_entries(
     """Returns the new revision."""
     for thread_id, entry in entries.items():
         if entry:
-            data = _packed(list(map(list, entry.links)), *entry[1:])
+            data = sealed([list(map(list, entry.links)), *entry[1:]])
             connection.execute("REPLACE INTO entries VALUES (?, ?)", (thread_id, data))
         else:
             connection.execute("DELETE FROM entries WHERE thread_id = ?", (thread_id,))
@@ -51,7 +50,7 @@ def purge(connection: sqlite3.Connection) -> bool:
 
 def turn_at(connection: sqlite3.Connection, row: int) -> TurnText:
     found = connection.execute("SELECT turn FROM turns WHERE id = ?", (row,)).fetchone()
-    first, turn_id, messages = _unpacked(found and found[0])
+    first, turn_id, messages = unsealed(found and found[0])
     return TurnText(first, turn_id, list(map(Message._make, messages)))
 
 
@@ -72,7 +71,7 @@ def candidates(connection: sqlite3.Connection, words: Sequence[str]) -> set[int]
 
 
 def add_turn(connection: sqlite3.Connection, turn: TurnText) -> int:
-    data = _packed(turn.first, turn.turn_id, list(map(list, turn.messages)))
+    data = sealed([turn.first, turn.turn_id, list(map(list, turn.messages))])
     row = connection.execute("INSERT INTO turns VALUES (NULL, ?)", (data,)).lastrowid
     assert row
     connection.execute("INSERT INTO grams (rowid, words) VALUES (?, ?)", (row, _words(turn)))
@@ -99,14 +98,3 @@ def _words(turn: TurnText) -> str:
     """Two spaces follow each, so that every one or two of its characters begin a trigram."""
     words = " ".join(fold(message.text) for message in turn.messages).split()
     return "  ".join(dict.fromkeys(words)) + "  "
-
-
-def _packed(*values: object) -> bytes:
-    data = jsontext.dumps(values)
-    return zlib.crc32(data).to_bytes(4) + data
-
-
-def _unpacked(data: object) -> Any:
-    if not isinstance(data, bytes) or data[:4] != zlib.crc32(data[4:]).to_bytes(4):
-        raise sqlite3.DatabaseError("a value is corrupt")
-    return jsontext.loads(data[4:])
