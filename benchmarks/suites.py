@@ -13,6 +13,7 @@ from benchmarks.trials import Sample, Samples, Trial, cold, peak_memory, warm
 
 OURS, CODEX = "threadfork", "Codex"
 WARM, COLD, STEADY = 11, 5, 3  # rounds
+CLOSE = 31  # for a row that is nearer to its target than one sample is to the next
 LENGTHS = (10, 30, 100, 300, 1000)
 SMALL_REQUEST_MS = 50
 
@@ -60,7 +61,7 @@ WORK = {
     "fork-turn": Work("Fork and its first turn", warm(trials.fork_and_turn), WARM),
     "resume": Work("Resume the long thread (`excludeTurns`), cold", cold(trials.resume), COLD),
     "read-deep": Work("Read the deepest fork with its turns, cold", cold(trials.read_deep), STEADY),
-    "read": Work("Read the long thread with its turns, cold", cold(trials.read_long), COLD),
+    "read": Work("Read the long thread with its turns, cold", cold(trials.read_long), CLOSE),
     "read-warm": Work("Read it with its turns, warm", warm(trials.read_long), WARM),
     "page": Work("The long thread's last 20 turns, cold", cold(trials.last_page), COLD),
     "list": Work("List 50 threads, cold", cold(trials.list_threads), COLD),
@@ -124,7 +125,7 @@ def startup(run: Run) -> Iterator[Row]:
     ):
         if run.wants(name):
             sides = run.on_each_side(trials.starting(with_turn=with_turn), STANDARD)
-            samples = run.interleave({"Floor": trials.floor(run.ours(STANDARD)), **sides}, WARM)
+            samples = run.interleave({"Floor": trials.floor(run.ours(STANDARD)), **sides}, CLOSE)
             yield Row(name, title, "ms", samples, OURS, "Floor", most)
 
 
