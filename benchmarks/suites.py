@@ -61,7 +61,7 @@ WORK = {
     "fork-turn": Work("Fork and its first turn", warm(trials.fork_and_turn), WARM),
     "resume": Work("Resume the long thread (`excludeTurns`), cold", cold(trials.resume), COLD),
     "read-deep": Work("Read the deepest fork with its turns, cold", cold(trials.read_deep), STEADY),
-    "read": Work("Read the long thread with its turns, cold", cold(trials.read_long), CLOSE),
+    "read": Work("Read the long thread with its turns, cold", cold(trials.read_long), COLD),
     "read-warm": Work("Read it with its turns, warm", warm(trials.read_long), WARM),
     "page": Work("The long thread's last 20 turns, cold", cold(trials.last_page), COLD),
     "list": Work("List 50 threads, cold", cold(trials.list_threads), COLD),
@@ -113,7 +113,8 @@ def versus(run: Run) -> Iterator[Row]:
     }
     for name in filter(run.wants, targets):
         work = WORK[name]
-        samples = run.interleave(run.on_each_side(work.trial, STANDARD), work.rounds)
+        rounds = CLOSE if name == "read" else work.rounds
+        samples = run.interleave(run.on_each_side(work.trial, STANDARD), rounds)
         yield Row(name, work.title, work.unit, samples, OURS, CODEX, targets[name])
 
 
