@@ -55,10 +55,8 @@ _CONTENT: dict[str, type] = {
     str(kind.__dataclass_fields__["type"].default): kind
     for kind in (*get_args(Item | Entry | Part), FileEdit)
 }
-_STARTED, _COMPLETED = (
-    TurnStarted(),
-    TurnEnded("completed"),
-)  # shared by all the turns that are read
+# Shared by all the turns that are read.
+_STARTED, _COMPLETED = TurnStarted(), TurnEnded("completed")
 
 
 def to_payload(value: Body | Note) -> tuple[str, object]:

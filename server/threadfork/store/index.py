@@ -55,7 +55,7 @@ COMMIT;
 _IN_TURN = """instr(summary, CAST('"open_turn_id":"' AS BLOB))"""
 _SPANS = """SELECT first, last, start, "end", records, digest, turn_id, is_jump, started_at_ms,
     linked, checksum FROM spans"""
-_PUT_SPANS = f"REPLACE INTO spans VALUES (?{', ?' * 12})"
+_PUT_SPANS = f"REPLACE INTO spans VALUES (?{', ?' * (_SPANS.count(',') + 2)})"  # with scan, tally
 _THREAD_COLUMNS = """path, size, mtime_ns, scanned, archived, family_id, created_at, updated_at,
     recency_at, cwd, provider, name, prompt_thread_id, prompt_seq, summary"""
 _THREAD_SLOTS = "?" + ", ?" * _THREAD_COLUMNS.count(",")

@@ -158,9 +158,7 @@ class Rollout:
         if len(records) != span.records or (whole and records[-1].digest != span.digest):
             raise StaleIndex(self.id)
         # A damaged span is read each time, so that a repair is noticed.
-        if whole and is_as_outlined:  # and so it has no blobs
-            self._cache.put(key, records, len(data))
-        elif whole and not any(map(_LOST_BLOB, records)):
+        if whole and not any(map(_LOST_BLOB, records)):
             self._cache.put(key, records, sum(map(_SIZE, records)))
         return records
 

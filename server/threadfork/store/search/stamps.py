@@ -75,16 +75,16 @@ class Stamps:
     def _look(self, place: str, folder: _Folder, names: Collection[str]) -> None:
         at = f"{self._catalog.home}/{place}"
         for name, seen in zip(names, _statuses(at, names), strict=True):
+            thread_id = folder.thread_ids[name]
+            path = self._paths[thread_id]
             # A write through another name of the file is reported to that name's folder.
             if seen is None or seen.st_nlink > 1 or stat.S_ISLNK(seen.st_mode):
                 folder.doubtful.add(name)
-                seen = _status(f"{at}/{name}")
-            thread_id = folder.thread_ids[name]
-            path = self._paths[thread_id]
-            # One that is gone may have been archived just now. Reading it will tell.
-            self._stamps[thread_id] = (
-                (path, seen.st_size, seen.st_mtime_ns) if seen else (path, 0, time.time_ns())
-            )
+                # One that is gone may have been archived just now. Reading it will tell.
+                _, size, mtime_ns = self._catalog.shelves.stamp(path) or (path, 0, time.time_ns())
+            else:
+                size, mtime_ns = seen.st_size, seen.st_mtime_ns
+            self._stamps[thread_id] = path, size, mtime_ns
 
 
 def _statuses(folder: str, names: Collection[str]) -> list[os.stat_result | None]:
@@ -97,10 +97,3 @@ def _statuses(folder: str, names: Collection[str]) -> list[os.stat_result | None
             os.close(fd)
     except OSError:
         return [None] * len(names)
-
-
-def _status(path: str) -> os.stat_result | None:
-    try:
-        return os.stat(path)
-    except OSError:
-        return None
