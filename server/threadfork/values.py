@@ -5,6 +5,7 @@ sets each field through `object.__setattr__`. Here classes share one compiled `_
 number of fields, and it is mypy that forbids an assignment.
 """
 
+from collections.abc import Callable
 from dataclasses import MISSING, Field, dataclass, field, fields
 from functools import cache
 from operator import attrgetter
@@ -29,6 +30,12 @@ def frozen(cls: type[T]) -> type[T]:
     return made  # type: ignore[no-any-return]
 
 
+def dict_maker(cls: type) -> Callable[[Any], dict[str, Any]]:
+    """What gives a dataclass's own fields, with their values as they are."""
+    pairs = ", ".join(f"{each.name!r}: value.{each.name}" for each in fields(cls))
+    return FunctionType(_compiled(f"def as_dict(value): return {{{pairs}}}"), {})
+
+
 def _init(cls: Any) -> FunctionType:
     names = tuple(each.name for each in fields(cls))
     code = _init_code(len(names)).replace(co_varnames=("self", *names), co_names=names)
@@ -42,7 +49,11 @@ def _init(cls: Any) -> FunctionType:
 def _init_code(count: int) -> CodeType:
     names = [f"field{number}" for number in range(count)]
     body = "; ".join(f"self.{name} = {name}" for name in names) or "pass"
-    module = compile(f"def __init__(self, {', '.join(names)}): {body}", __name__, "exec")
+    return _compiled(f"def __init__(self, {', '.join(names)}): {body}")
+
+
+def _compiled(function: str) -> CodeType:
+    module = compile(function, __name__, "exec")
     return next(each for each in module.co_consts if isinstance(each, CodeType))
 
 

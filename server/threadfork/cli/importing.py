@@ -1,5 +1,7 @@
 """`threadfork import`."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -35,6 +37,7 @@ def import_(paths: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     """
     from threadfork.importers.discovery import usual_places
 
+    atexit.register(gc.freeze)  # the last collection would take a tenth of a second
     places = [Path(os.path.abspath(os.path.expanduser(path))) for path in paths] or usual_places()
     try:
         results = _run(places, dry_run=dry_run)

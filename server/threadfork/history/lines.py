@@ -1,14 +1,18 @@
 """The bytes of one rollout line. Each line ends with a digest of the rest of it."""
 
 import re
+from binascii import hexlify
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import sha256
 from io import BytesIO
 
+import orjson
+
 from threadfork import jsontext
-from threadfork.history.payloads import body_from, note_from, to_payload
-from threadfork.history.records import FORMAT_VERSION, Body, Note, Record
+from threadfork.history.payloads import TYPES, body_from, note_from, plain_fields, to_payload
+from threadfork.history.records import FORMAT_VERSION, Body, Draft, Note, Record
 from threadfork.jsontext import JsonObject
 from threadfork.values import frozen
 
@@ -53,17 +57,45 @@ def encode_record(
     body: Body, at_ms: int, turn_id: str | None, seq: int, prev: str
 ) -> tuple[bytes, str]:
     """The line and its digest."""
+    return chained([record_head(body, at_ms, turn_id)], seq - 1, prev)
+
+
+def record_head(body: Body, at_ms: int, turn_id: str | None) -> bytes:
+    """As much of a record's line as does not depend on its place in the chain."""
     kind, payload = to_payload(body)
-    return _seal(
-        {
-            "timestamp": _timestamp(at_ms),
-            "type": kind,
-            "payload": payload,
-            "turn": turn_id,
-            "seq": seq,
-            "prev": prev,
-        }
-    )
+    value = {"timestamp": _timestamp(at_ms), "type": kind, "payload": payload, "turn": turn_id}
+    return jsontext.dumps(value)[:-1]
+
+
+def plain_heads(drafts: Iterable[Draft], most_bytes: int) -> list[bytes | Draft]:
+    """`record_head` in bulk. A draft stays one if it is too long, untimed or not `plain_fields`."""
+    heads: list[bytes | Draft] = []
+    for draft in drafts:
+        body, head = draft.body, None
+        if draft.at_ms is not None:
+            try:
+                value = {
+                    "timestamp": _timestamp(draft.at_ms),
+                    "type": TYPES[type(body)],
+                    "payload": plain_fields(body),
+                    "turn": draft.turn_id,
+                }
+                head = orjson.dumps(value, plain_fields, orjson.OPT_PASSTHROUGH_DATACLASS)
+            except (KeyError, orjson.JSONEncodeError):
+                pass
+        heads.append(head[:-1] if head and len(head) <= most_bytes else draft)
+    return heads
+
+
+def chained(heads: Iterable[bytes], seq: int, prev: str) -> tuple[bytes, str]:
+    """The lines of the records that follow number `seq`, and the last one's digest."""
+    pieces, digest = list[bytes](), prev.encode()
+    for head in heads:
+        seq += 1
+        unclosed = b'%b,"seq":%d,"prev":"%b"' % (head, seq, digest)
+        digest = hexlify(sha256(unclosed).digest())[:_DIGEST_CHARS]
+        pieces += unclosed, b',"digest":"', digest, b'"}\n'
+    return b"".join(pieces), digest.decode()
 
 
 def decode(line: bytes) -> Record | Note | Changed | Foreign | None:

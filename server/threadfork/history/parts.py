@@ -52,4 +52,6 @@ Part = Text | Image | Mention | Skill
 
 
 def text_of(parts: Sequence[Part]) -> str:
+    if len(parts) == 1 and type(only := parts[0]) is Text:
+        return only.text
     return "\n".join(part.text for part in parts if isinstance(part, Text))

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 from threadfork.history.actions import FileEdit
 from threadfork.history.items import AgentMessage, Entry, Item, UserMessage
-from threadfork.history.parts import Part, Text
+from threadfork.history.parts import Image, Part, Text
 from threadfork.history.records import (
     Body,
     Compacted,
@@ -33,8 +33,9 @@ from threadfork.history.records import (
 )
 from threadfork.history.settings import known_fields
 from threadfork.jsontext import JsonObject
+from threadfork.values import dict_maker
 
-_TYPES: dict[type, str] = {
+TYPES: dict[type, str] = {
     Header: "session_meta",
     Named: "name",
     GitInfo: "git_info",
@@ -64,7 +65,12 @@ def to_payload(value: Body | Note) -> tuple[str, object]:
     if isinstance(value, Jump):
         payload = {"target": value.target, "fallbacks": value.fallbacks, "tally": value.tally}
         return value.kind, payload
-    return _TYPES[type(value)], value
+    return TYPES[type(value)], value
+
+
+def plain_fields(value: object) -> JsonObject:
+    """A dataclass's fields, which orjson is slow to find. KeyError for what may need a blob."""
+    return _PLAIN[type(value)](value)
 
 
 def body_from(kind: str, payload: JsonObject) -> Body:
@@ -110,6 +116,16 @@ def tally_from(value: JsonObject) -> Tally:
         value["unmetered_bytes"],
         value["queued_bytes"],
     )
+
+
+class _Plain(dict[type, Callable[[Any], JsonObject]]):
+    def __missing__(self, kind: type) -> Callable[[Any], JsonObject]:
+        if kind in (Image, SettingsChanged):
+            raise KeyError(kind)
+        return self.setdefault(kind, dict_maker(kind))
+
+
+_PLAIN = _Plain()
 
 
 class _LaterType(Exception):

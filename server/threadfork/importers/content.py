@@ -3,7 +3,8 @@
 from threadfork.history.images import image_from_url
 from threadfork.history.parts import Image, Part, Text
 from threadfork.importers.jsonl import Reader
-from threadfork.importers.values import tables, text
+from threadfork.importers.values import text
+from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 
 _DETAILS = ("low", "high", "original")
@@ -12,28 +13,38 @@ _DETAILS = ("low", "high", "original")
 def parts_of(content: object, reader: Reader) -> tuple[Part, ...]:
     if isinstance(content, str):
         return (Text(content),)
-    parts: list[Part | None] = []
-    for block in tables(content):
+    parts: list[Part] = []
+    for block in content if type(content) is list else ():
+        if type(block) is not dict:
+            continue
         if type(words := block.get("text")) is str:  # the usual case, and `match` is slow
             parts.append(Text(words))
-            continue
-        match block:
-            case {"image_url": str(url)}:
-                parts.append(image(url, block.get("detail"), reader))
-            case {"type": "image", "data": str(data)}:  # the bytes tell their own type
-                parts.append(image(f"data:application/octet-stream;base64,{data}", None, reader))
-            case _:
-                reader.warn(f"Left out content of the type `{text(block.get('type'))[:64]}`.")
-    return tuple(filter(None, parts))
+        elif picture := _image_in(block, reader):
+            parts.append(picture)
+    return tuple(parts)
 
 
 def words_of(content: object) -> list[str]:
-    if isinstance(content, str):
-        return [content]
-    return [block["text"] for block in tables(content) if type(block.get("text")) is str]
+    if type(content) is not list:
+        return [content] if isinstance(content, str) else []
+    words = []
+    for block in content:
+        if type(block) is dict and type(said := block.get("text")) is str:
+            words.append(said)
+    return words
 
 
-def image(url: str, detail: object, reader: Reader) -> Image | None:
+def _image_in(block: JsonObject, reader: Reader) -> Image | None:
+    match block:
+        case {"image_url": str(url)}:
+            return _image(url, block.get("detail"), reader)
+        case {"type": "image", "data": str(data)}:  # the bytes tell their own type
+            return _image(f"data:application/octet-stream;base64,{data}", None, reader)
+    reader.warn(f"Left out content of the type `{text(block.get('type'))[:64]}`.")
+    return None
+
+
+def _image(url: str, detail: object, reader: Reader) -> Image | None:
     try:
         return image_from_url(url, detail if detail in _DETAILS else None)
     except Refusal as refusal:

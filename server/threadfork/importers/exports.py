@@ -101,10 +101,12 @@ class _Found(NamedTuple):
 class _ExportedTurn(SourceTurn):
     path: Path
     shelf: Shelf[_Found]
-    number: int
 
     def before(self) -> SourceTurn | None:
-        return _turn_at(self.number - 1, self.shelf, self.path, self.cwd)
+        return self.numbered(self.number - 1) if self.number else None
+
+    def numbered(self, number: int) -> SourceTurn:
+        return _turn_at(number, self.shelf, self.path, self.cwd)
 
     def drafts(self, reader: Reader) -> list[Draft]:
         found = self.shelf[self.number]
@@ -126,11 +128,9 @@ class _ExportedTurn(SourceTurn):
         return Draft(with_parts(body, _checked), self.id, time_ms(record["at_ms"], 0))
 
 
-def _turn_at(number: int, shelf: Shelf[_Found], path: Path, cwd: str | None) -> SourceTurn | None:
-    if number < 0:
-        return None
+def _turn_at(number: int, shelf: Shelf[_Found], path: Path, cwd: str | None) -> SourceTurn:
     found = shelf[number]
-    return _ExportedTurn(found.key, found.id, cwd, found.selected_tools, path, shelf, number)
+    return _ExportedTurn(found.key, found.id, cwd, found.selected_tools, number, path, shelf)
 
 
 def _read(path: Path, header: JsonObject, reader: Reader) -> Conversation:
@@ -151,7 +151,7 @@ def _read(path: Path, header: JsonObject, reader: Reader) -> Conversation:
     for warning in (*damage_warnings(path, damage), *gaps):
         reader.warn(warning)
     updated_at_ms = time_ms(header.get("updated_at_ms"), 0)
-    tip = _turn_at(len(shelf) - 1, shelf, path, text(header.get("cwd")))
+    tip = _turn_at(len(shelf) - 1, shelf, path, text(header.get("cwd"))) if shelf else None
     return Conversation(tip, updated_at_ms, text(header.get("name")), whole=not gaps)
 
 

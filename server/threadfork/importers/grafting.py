@@ -13,12 +13,18 @@ from threadfork.ids import now_ms
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.places import Places, Receipt, keys_note
 from threadfork.importers.scratch import Shelf
+from threadfork.importers.sharing import mapped
 from threadfork.importers.source import SourceTurn, Stretch
 from threadfork.store import layout
 from threadfork.store.cuts import Cut
 from threadfork.store.rollout import Rollout
-from threadfork.store.staging import Staging
+from threadfork.store.staging import Prepared, Staging, prepared, size_of
 from threadfork.store.store import Store
+
+_Ready = tuple[
+    str, list[Prepared], str | None, list[str] | None, tuple[str | None, int | None] | None
+]
+"""A turn's key, records, cwd and selected tools, and the turn id and time of its last record."""
 
 
 class Graft:
@@ -33,7 +39,7 @@ class Graft:
         self._store = store
         self._places = places
         self._reader = reader
-        self._turns = Stretch(tip, places.cut_after)
+        self._turns = Stretch(tip, places.cut_after, reader.scratch)
         self._base = self._turns.base
         self._cut = places.cut_after(self._base) if self._base else None
         self._seqs = Shelf[tuple[str, int]](reader.scratch, tuple)
@@ -88,20 +94,26 @@ class Graft:
         self, opening: list[Draft], settings: Settings, receipt: Receipt, *, keep_cwd: bool
     ) -> Iterator[bytes]:
         yield self._staging.lines(opening)
-        for turn in self._turns:
-            drafts = turn.drafts(self._reader)
-            then = _settings_in(settings, None if keep_cwd else turn, turn)
-            if drafts and then is not settings:
-                change = SettingsChanged(settings_to_json(settings := then))
-                drafts.insert(-1, replace(drafts[-1], body=change))
-            yield self._staging.lines(drafts)
-            self._seqs.append((turn.key, self._staging.seq))
+        with mapped(self._reader, self._ready, len(self._turns), lambda t: size_of(t[1])) as turns:
+            for key, records, cwd, tools, last in turns:
+                then = _settings_with(settings, None if keep_cwd else cwd, tools)
+                if last and then is not settings:
+                    change = SettingsChanged(settings_to_json(settings := then))
+                    records.insert(-1, Draft(change, *last))
+                yield self._staging.lines(records)
+                self._seqs.append((key, self._staging.seq))
         if not self._turns.first and (then := _settings_in(settings, None, self._base)) != settings:
             yield self._staging.lines([Draft(SettingsChanged(settings_to_json(then)))])
         seqs = iter(self._seqs)
         while some := dict(islice(seqs, limits.IMPORT_RECENT_KEYS)):
             yield encode_note(keys_note(some), now_ms())
         yield encode_note(replace(receipt, seq=self._staging.seq).as_note(), now_ms())
+
+    def _ready(self, index: int) -> _Ready:
+        turn = self._turns[index]
+        drafts = turn.drafts(self._reader)
+        last = (drafts[-1].turn_id, drafts[-1].at_ms) if drafts else None
+        return turn.key, prepared(drafts), turn.cwd, turn.selected_tools, last
 
 
 def usable_cwd(cwd: str | None) -> str | None:
@@ -112,10 +124,12 @@ def usable_cwd(cwd: str | None) -> str | None:
 def _settings_in(
     settings: Settings, place: SourceTurn | None, selection: SourceTurn | None
 ) -> Settings:
-    cwd = settings.cwd
-    if place and place.cwd != cwd:
-        cwd = usable_cwd(place.cwd) or cwd
     tools = selection.selected_tools if selection else None
+    return _settings_with(settings, place.cwd if place else None, tools)
+
+
+def _settings_with(settings: Settings, place: str | None, tools: list[str] | None) -> Settings:
+    cwd = settings.cwd if place == settings.cwd else usable_cwd(place) or settings.cwd
     if (cwd, tools) == (settings.cwd, settings.selected_tools):
         return settings
     return replace(settings, cwd=cwd, selected_tools=tools)

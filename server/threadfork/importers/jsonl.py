@@ -1,10 +1,13 @@
 """Reads the JSON objects of a source's lines, past whatever else stands among them."""
 
 import codecs
+import os
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -29,7 +32,7 @@ class Reader:
         self.scans: dict[Path, Any] = {}  # a format's first readings, which forks share
         self.scratch = Scratch()
         self.warnings: dict[str, None] = {}
-        self._on_read = on_read
+        self.on_read = on_read
         self._unreported = 0
         self._files: dict[Path, BinaryIO] = {}
 
@@ -39,28 +42,44 @@ class Reader:
     def lines(
         self, path: Path, start: int = 0, end: int | None = None, damage: Counter[str] | None = None
     ) -> Iterator[Line]:
-        file = self._open(path)
-        file.seek(start)
-        while (end is None or start < end) and (line := file.readline(limits.IMPORT_LINE_BYTES)):
-            size = len(line)
-            if size == limits.IMPORT_LINE_BYTES:
-                raise unpacking.line_too_long()
-            self._unreported += size
-            if self._unreported > limits.IMPORT_PROGRESS_BYTES:
-                self._on_read(self._unreported)
-                self._unreported = 0
-            try:
-                value = orjson.loads(line)
-            except ValueError:
-                value = None
-            if type(value) is dict or (value := _salvaged(line, damage)) is not None:
-                yield start, start + size, value
-            start += size
+        for block in self._blocks(path, start, end):
+            for line in BytesIO(block):
+                try:
+                    value = orjson.loads(line)
+                except ValueError:
+                    value = None
+                after = start + len(line)
+                if type(value) is dict or (value := _salvaged(line, damage)) is not None:
+                    yield start, after, value
+                start = after
 
     def close(self) -> None:
         self.scratch.close()
         while self._files:
             self._files.popitem()[1].close()
+
+    def _blocks(self, path: Path, start: int, end: int | None) -> Iterator[bytes]:
+        """Of whole lines. A file's own position is not used, since a sidecar would share it."""
+        fd, unfinished, held = self._open(path).fileno(), list[bytes](), 0
+        while size := min(limits.IMPORT_BLOCK_BYTES, (end or sys.maxsize) - start):
+            if not (block := os.pread(fd, size, start)):
+                break
+            start += len(block)
+            self._unreported += len(block)
+            if self._unreported > limits.IMPORT_PROGRESS_BYTES:
+                self.on_read(self._unreported)
+                self._unreported = 0
+            if held + (block.find(b"\n") + 1 or len(block)) >= limits.IMPORT_LINE_BYTES:
+                raise unpacking.line_too_long()
+            if whole := block.rfind(b"\n") + 1:
+                block, unfinished = b"".join([*unfinished, block[:whole]]), [block[whole:]]
+                held = len(unfinished[0])
+                yield block
+            else:
+                unfinished.append(block)
+                held += len(block)
+        if held:
+            yield b"".join(unfinished)
 
     def _open(self, path: Path) -> BinaryIO:
         file = self._files[path] = self._files.pop(path) if path in self._files else _seekable(path)
@@ -104,13 +123,14 @@ def _salvaged(line: bytes, damage: Counter[str] | None) -> JsonObject | None:
 def _seekable(path: Path) -> BinaryIO:
     """The file itself, or its unpacked text in a temporary file that has no name."""
     with ExitStack() as on_failure:
-        file = on_failure.enter_context(path.open("rb", buffering=limits.IMPORT_HEAD_BYTES))
+        file = on_failure.enter_context(path.open("rb"))
         if unpacking.is_plain(file.read(limits.IMPORT_HEAD_BYTES)):
             on_failure.pop_all()
             return file
         file.seek(0)
         copy = on_failure.enter_context(tempfile.TemporaryFile())
         copy.writelines(unpacking.unpacked(file))
+        copy.flush()
         file.close()
         on_failure.pop_all()
         return copy

@@ -6,12 +6,12 @@ records, one turn at a time, of only those that the home lacks.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import Path
 
-from threadfork import limits
 from threadfork.history.records import Draft, GitInfo
 from threadfork.importers.jsonl import Reader
+from threadfork.importers.scratch import Scratch, Shelf
 from threadfork.values import frozen
 
 
@@ -23,9 +23,14 @@ class SourceTurn:
     id: str | None  # None: what the model was told between two turns
     cwd: str | None
     selected_tools: list[str] | None
+    number: int  # by which `numbered` finds it
 
     def before(self) -> "SourceTurn | None":
         """Made anew at each call: a history may be too long to hold."""
+        raise NotImplementedError
+
+    def numbered(self, number: int) -> "SourceTurn":
+        """Any turn of its history."""
         raise NotImplementedError
 
     def drafts(self, reader: Reader) -> list[Draft]:
@@ -71,20 +76,21 @@ def backwards(tip: SourceTurn | None) -> Iterator[SourceTurn]:
 class Stretch:
     """The turns that lead to `tip`, after the last one that is known, which is `base`."""
 
-    def __init__(self, tip: SourceTurn | None, known: Callable[[SourceTurn], object]) -> None:
+    def __init__(
+        self, tip: SourceTurn | None, known: Callable[[SourceTurn], object], scratch: Scratch
+    ) -> None:
         self.first: SourceTurn | None = None
-        self._length = 0
-        self._page_ends: list[SourceTurn] = []
+        self._numbers = Shelf[tuple[int]](scratch, tuple)
         for turn in takewhile(lambda each: not known(each), backwards(tip)):
-            if self._length % limits.IMPORT_PAGE_ROWS == 0:
-                self._page_ends.append(turn)
+            self._numbers.append((turn.number,))
             self.first = turn
-            self._length += 1
         self.base = self.first.before() if self.first else tip
 
-    def __iter__(self) -> Iterator[SourceTurn]:
-        """Oldest first."""
-        size = (self._length - 1) % limits.IMPORT_PAGE_ROWS + 1
-        for end in reversed(self._page_ends):
-            yield from reversed(list(islice(backwards(end), size)))
-            size = limits.IMPORT_PAGE_ROWS
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: int) -> SourceTurn:
+        """Counted from the oldest."""
+        if not (self.first and 0 <= index < (length := len(self._numbers))):
+            raise IndexError(index)
+        return self.first.numbered(self._numbers[length - 1 - index][0])

@@ -36,7 +36,11 @@ def file_name(path: str) -> str:
 
 
 def key_after(before: str, content: object) -> str:
-    return sha256(before.encode() + jsontext.dumps(content)).hexdigest()[:_KEY_CHARS]
+    return key_after_json(before, jsontext.dumps(content))
+
+
+def key_after_json(before: str, content: bytes) -> str:
+    return sha256(before.encode() + content).hexdigest()[:_KEY_CHARS]
 
 
 def id_from_key(key: str) -> str:

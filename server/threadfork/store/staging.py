@@ -1,19 +1,21 @@
 """Writes a rollout of any length in one go. It appears whole or not at all."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.history.lines import digest_of, encode_record
-from threadfork.history.parts import Image
-from threadfork.history.records import Body, Compacted, Context, Draft, ItemDone, SettingsChanged
+from threadfork.history.lines import chained, digest_of, plain_heads, record_head
+from threadfork.history.records import Draft
 from threadfork.ids import now_ms
 from threadfork.store import disk
 from threadfork.store.blobs import Blobs
 from threadfork.store.catalog import Catalog
+
+Prepared = bytes | Draft
+"""The head of a record's line or, if some of it may belong in a blob, still its draft."""
 
 
 class Staging:
@@ -25,20 +27,12 @@ class Staging:
         self._catalog = catalog
         self._blobs = _BatchedBlobs(catalog.home)
 
-    def lines(self, drafts: Iterable[Draft]) -> bytes:
+    def lines(self, records: Sequence[Prepared]) -> bytes:
         """The next records of the chain."""
-        lines, seq, prev = [], self.seq, self._digest
-        for draft in drafts:
-            seq += 1
-            body, at_ms = draft.body, now_ms() if draft.at_ms is None else draft.at_ms
-            line, digest = encode_record(body, at_ms, draft.turn_id, seq, prev)
-            if len(line) > limits.STAGED_INLINE_BYTES or _may_hold_blobs(body):
-                packed = self._blobs.pack(body)
-                line, digest = encode_record(packed, at_ms, draft.turn_id, seq, prev)
-            lines.append(line)
-            prev = digest
-        self.seq, self._digest = seq, prev
-        return b"".join(lines)
+        heads = [each if isinstance(each, bytes) else self._packed(each) for each in records]
+        lines, self._digest = chained(heads, self.seq, self._digest)
+        self.seq += len(heads)
+        return lines
 
     def write(self, thread_id: str, path: str, pieces: Iterable[bytes]) -> None:
         """A long rollout is outlined on first use. For a short one, finding it would cost more."""
@@ -63,16 +57,20 @@ class Staging:
         finally:
             self._blobs.discard()
 
+    def _packed(self, draft: Draft) -> bytes:
+        at_ms = now_ms() if draft.at_ms is None else draft.at_ms
+        return record_head(self._blobs.pack(draft.body), at_ms, draft.turn_id)
 
-def _may_hold_blobs(body: Body) -> bool:
-    """Of a record that is not large. Few have anything to pack, and packing is slow to tell."""
-    if type(body) is ItemDone:
-        return Image in map(type, getattr(body.item, "parts", ()))
-    if type(body) is Context:
-        return Image in map(type, getattr(body.entry, "parts", ()))
-    if type(body) is Compacted:
-        return Image in map(type, body.request)
-    return type(body) is SettingsChanged
+
+def prepared(drafts: Iterable[Draft]) -> list[Prepared]:
+    """The part of the work that needs neither the home nor the records before."""
+    return plain_heads(drafts, limits.STAGED_INLINE_BYTES)
+
+
+def size_of(records: Iterable[Prepared]) -> int:
+    """Whatever may hold a blob counts as large."""
+    large = limits.IMPORT_BATCH_BYTES
+    return sum([len(each) if isinstance(each, bytes) else large for each in records])
 
 
 class _BatchedBlobs(Blobs):

@@ -26,6 +26,7 @@ def hold(monkeypatch, rows):
     monkeypatch.setattr(limits, "IMPORT_RECENT_KEYS", rows)
     monkeypatch.setattr(limits, "IMPORT_SCRATCH_BYTES", 100 * rows)
     monkeypatch.setattr(limits, "IMPORT_PAGES_AT_HAND", 2)
+    monkeypatch.setattr(limits, "IMPORT_BLOCK_BYTES", 100 * rows)
 
 
 def threads(store, path):

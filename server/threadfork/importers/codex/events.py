@@ -5,7 +5,6 @@ Codex writes each message twice, for the model and for the client. Here it stand
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from threadfork.importers.content import words_of
@@ -29,6 +28,7 @@ Kind = Literal[
     "result",  # an id and output
     "action",  # a type in snake case, and the item
     "compacted",  # a message and a replacement history
+    "file_ended",  # the last ordinal of any line, and warnings of damage
 ]
 
 _METADATA = "internal_chat_message_metadata_passthrough"
@@ -49,41 +49,40 @@ _ACTIONS = {
 }
 
 
-@dataclass(slots=True)
-class Event:
-    kind: Kind
-    value: Any
-    at_ms: int = 0
-    start: int = 0
-    end: int = 0
-    ordinal: int | None = None
+Said = tuple[Kind, Any]
+Event = tuple[Kind, Any, int, int, int, int]
+"""Its kind, value and time, and its line's start, end and ordinal, or -1 for none.
+
+Plain tuples, since each is made, passed on, set aside and fetched again.
+"""
 
 
 def events_in(lines: Iterable[Line], at_ms: int, *, has_events: bool) -> Iterator[Event]:
     """Without `has_events`, the file holds only what the model saw, and prompts must be guessed."""
     held: Event | None = None  # a user-role message, which the next event may call a prompt
-    last: Event | None = None
+    last: Said | None = None
     for start, end, line in lines:
-        if (event := _event(line, has_events)) is None:
+        if (said := _said(line, has_events)) is None:
             continue
-        at_ms = event.at_ms = time_ms(line.get("timestamp"), at_ms)
-        event.start, event.end = start, end
-        if type(ordinal := line.get("ordinal")) is int:
-            event.ordinal = ordinal
+        kind, value = said
+        at_ms = time_ms(line.get("timestamp"), at_ms)
+        if type(ordinal := line.get("ordinal")) is not int:
+            ordinal = -1
         if held:
-            if event.kind == "prompt" and _could_be_one(event.value[0], held.value):
-                event.value, event.start = (event.value[0], held.value), held.start
-            elif _keep_news(held):
-                yield held
+            if kind == "prompt" and _could_be_one(value[0], held[1]):
+                value, start = (value[0], held[1]), held[3]
+            else:
+                yield from _news_in(held)
             held = None
-        if last and event.kind in ("told", "unshown") and _is_twin(last, event):
+        if last and kind in ("told", "unshown") and _is_twin(last, said):
             last = None
-        elif event.kind == "told":
-            held = event
+        elif kind == "told":
+            held = kind, value, at_ms, start, end, ordinal
         else:
-            yield (last := event)
-    if held and _keep_news(held):
-        yield held
+            last = kind, value
+            yield kind, value, at_ms, start, end, ordinal
+    if held:
+        yield from _news_in(held)
 
 
 def without_surroundings(content: object) -> list[JsonObject]:
@@ -91,14 +90,14 @@ def without_surroundings(content: object) -> list[JsonObject]:
     return [block for block in blocks if not text(block.get("text")).startswith(_SURROUNDINGS)]
 
 
-def model_item(item: JsonObject) -> Event | None:
+def model_item(item: JsonObject) -> Said | None:
     match item.get("type"):
         case "message" if item.get("role") == "user":
-            return Event("told", item.get("content"))
+            return "told", item.get("content")
         case "message" if item.get("role") == "assistant":
-            return Event("unshown", ("".join(words_of(item.get("content"))), item.get("phase")))
+            return "unshown", ("".join(words_of(item.get("content"))), item.get("phase"))
         case "reasoning":
-            return Event("thought", (words_of(item.get("summary")), words_of(item.get("content"))))
+            return "thought", (words_of(item.get("summary")), words_of(item.get("content")))
         case "function_call":
             name = "__".join(filter(None, (text(item.get(k)) for k in ("namespace", "name"))))
             return _call(item, name, item.get("arguments") or "{}")
@@ -109,15 +108,15 @@ def model_item(item: JsonObject) -> Event | None:
         case "tool_search_call":
             return _call(item, "tool_search", item.get("arguments") or "{}")
         case "function_call_output" | "custom_tool_call_output":
-            return Event("result", (text(item.get("call_id")), item.get("output")))
+            return "result", (text(item.get("call_id")), item.get("output"))
         case "tool_search_output":
-            return Event("result", (text(item.get("call_id")), as_json(item.get("tools"))))
+            return "result", (text(item.get("call_id")), as_json(item.get("tools")))
         case "web_search_call":
-            return Event("action", ("search", table(item.get("action"))))
+            return "action", ("search", table(item.get("action")))
     return None
 
 
-def _event(line: JsonObject, has_events: bool) -> Event | None:
+def _said(line: JsonObject, has_events: bool) -> Said | None:
     payload = table(line.get("payload"))
     match line.get("type"):
         case "event_msg":
@@ -125,63 +124,63 @@ def _event(line: JsonObject, has_events: bool) -> Event | None:
         case "response_item":
             item = payload
         case "turn_context":
-            return Event("cwd", text(payload.get("cwd")))
+            return "cwd", text(payload.get("cwd"))
         case "compacted":
             history = payload.get("replacement_history")
-            return Event("compacted", (text(payload.get("message")), tables(history)))
+            return "compacted", (text(payload.get("message")), tables(history))
         case _:
             item = line  # the oldest rollouts hold bare items
-    event = model_item(item)
-    if event and event.kind == "told" and not has_events and _looks_like_prompt(item):
-        return Event("prompt", (None, event.value))
-    return event
+    said = model_item(item)
+    if not has_events and said and said[0] == "told" and _looks_like_prompt(item):
+        return "prompt", (None, said[1])
+    return said
 
 
-def _client_event(payload: JsonObject) -> Event | None:
+def _client_event(payload: JsonObject) -> Said | None:
     match kind := text(payload.get("type")):
         case "item_completed":
             return _client_item(table(payload.get("item")))
         case "token_count":
             info = table(payload.get("info"))
             usage = table(info.get("last_token_usage")), table(info.get("total_token_usage"))
-            return Event("tokens", usage) if info else None
+            return ("tokens", usage) if info else None
         case "task_started" | "turn_started":
-            return Event("started", text(payload.get("turn_id")))
+            return "started", text(payload.get("turn_id"))
         case "task_complete" | "turn_complete":
             error = payload.get("error")
             message = text(error) or text(table(error).get("message"))
-            return Event("ended", ("failed" if error else "completed", message))
+            return "ended", ("failed" if error else "completed", message)
         case "turn_aborted":
-            return Event("ended", ("interrupted", ""))
+            return "ended", ("interrupted", "")
         case "user_message" if payload.get("kind") in (None, "plain"):
             images = [{"image_url": url} for url in texts(payload.get("images"))]
-            return Event("prompt", ([{"text": text(payload.get("message"))}, *images], None))
+            return "prompt", ([{"text": text(payload.get("message"))}, *images], None)
         case "agent_message":
-            return Event("answer", (text(payload.get("message")), payload.get("phase")))
+            return "answer", (text(payload.get("message")), payload.get("phase"))
         case "thread_rolled_back":
-            return Event("rolled_back", payload.get("num_turns"))
-    return Event("action", (_ACTIONS[kind], payload)) if kind in _ACTIONS else None
+            return "rolled_back", payload.get("num_turns")
+    return ("action", (_ACTIONS[kind], payload)) if kind in _ACTIONS else None
 
 
-def _client_item(item: JsonObject) -> Event | None:
+def _client_item(item: JsonObject) -> Said | None:
     match kind := text(item.get("type")):
         case "UserMessage":
-            return Event("prompt", (tables(item.get("content")), None))
+            return "prompt", (tables(item.get("content")), None)
         case "AgentMessage":
-            return Event("answer", ("".join(words_of(item.get("content"))), item.get("phase")))
+            return "answer", ("".join(words_of(item.get("content"))), item.get("phase"))
         case "Plan":
-            return Event("answer", (text(item.get("text")), None))
-    return Event("action", (_ACTIONS[kind], item)) if kind in _ACTIONS else None
+            return "answer", (text(item.get("text")), None)
+    return ("action", (_ACTIONS[kind], item)) if kind in _ACTIONS else None
 
 
-def _call(item: JsonObject, name: str, arguments: object) -> Event:
+def _call(item: JsonObject, name: str, arguments: object) -> Said:
     call_id = text(item.get("call_id")) or text(item.get("id"))
-    return Event("call", (call_id, name or "tool", as_json(arguments)))
+    return "call", (call_id, name or "tool", as_json(arguments))
 
 
-def _keep_news(told: Event) -> bool:
-    told.value = without_surroundings(told.value)
-    return bool(told.value)
+def _news_in(told: Event) -> list[Event]:
+    news = without_surroundings(told[1])
+    return [("told", news, *told[2:])] if news else []
 
 
 def _could_be_one(shown: object, sent: object) -> bool:
@@ -191,11 +190,12 @@ def _could_be_one(shown: object, sent: object) -> bool:
     return not words or words[0] in "".join(words_of(sent)) or not _is_injected(sent)
 
 
-def _is_twin(first: Event, second: Event) -> bool:
+def _is_twin(first: Said, second: Said) -> bool:
     """Whether `second` is the model's copy of what the client has just seen."""
-    if first.kind == "prompt" and second.kind == "told":
-        return first.value[1] is None and words_of(first.value[0]) == words_of(second.value)
-    return first.kind == "answer" and second.kind == "unshown"
+    if first[0] == "prompt" and second[0] == "told":
+        shown, sent = first[1]
+        return sent is None and words_of(shown) == words_of(second[1])
+    return first[0] == "answer" and second[0] == "unshown"
 
 
 def _looks_like_prompt(item: JsonObject) -> bool:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +15,12 @@ from threadfork.importers.codex.turns import CodexTurn, turn_at
 from threadfork.importers.content import words_of
 from threadfork.importers.jsonl import Line, Reader, damage_warnings
 from threadfork.importers.scratch import Shelf, Table
+from threadfork.importers.sharing import made_ahead
 from threadfork.importers.values import count, id_from_key, key_after, table, texts
 from threadfork.providers.fitting import parsed
 
 _SELECTION = "active_selected_tools"
 _WITHOUT_CONTENT = {"started", "cwd", "tokens"}
-_KEPT_OF_EVENT = attrgetter("kind", "value", "at_ms")
 
 
 class Position(NamedTuple):
@@ -38,7 +37,7 @@ class _Milestone(NamedTuple):
     tip_number: int | None
 
 
-Measure = Callable[[_Milestone | Event], int]
+Measure = Callable[[_Milestone], int]
 """Something that only grows along a file."""
 
 
@@ -55,10 +54,10 @@ class Scan:
     def __init__(
         self, reader: Reader, path: Path, base: Position, cwd: str | None, at_ms: int
     ) -> None:
-        damage: Counter[str] = Counter()
         self.updated_at_ms = at_ms
         self.tip = base.tip
         self.last_ordinal: int | None = None  # of any line, while a milestone's is an event's
+        self.warnings: list[str] = []
         self._reader = reader
         self._path = path
         self._base = base
@@ -72,10 +71,9 @@ class Scan:
         self._has_own_turn = False
         self._turn = self._next_turn()
         self._take_all(base.begun, are_own=False)
-        lines = self._noting(reader.lines(path, damage=damage))
-        self._take_all(events_in(lines, at_ms, has_events=self._has_events), are_own=True)
+        with made_ahead(reader, self._events(), lambda event: event[4] - event[3]) as events:
+            self._take_all(events, are_own=True)
         self._close(is_cut=self._turn.id is not None)
-        self.warnings = damage_warnings(path, damage)
 
     def before(self, measure: Measure, limit: int) -> Position:
         """The history just before the first line that measures `limit` or more."""
@@ -85,15 +83,23 @@ class Scan:
             tip, begun = turn_at(self._turns, tip_number), ()
         lines = self._reader.lines(self._path, offset)
         later = events_in(lines, at_ms, has_events=self._has_events)
-        events = list(takewhile(lambda event: measure(event) < limit, later))
-        has_content = any(event.kind not in ("cwd", "tokens") for event in events)
+        events = list(takewhile(lambda event: measure(_place_of(event)) < limit, later))
+        has_content = any(event[0] not in ("cwd", "tokens") for event in events)
         return Position(tip, (*begun, *events) if has_content else begun)
 
-    def _noting(self, lines: Iterable[Line]) -> Iterator[Line]:
-        for line in lines:
-            if type(ordinal := line[2].get("ordinal")) is int:
-                self.last_ordinal = ordinal
-            yield line
+    def _events(self) -> Iterator[Event]:
+        damage: Counter[str] = Counter()
+        last_ordinal = None
+
+        def lines() -> Iterator[Line]:
+            nonlocal last_ordinal
+            for line in self._reader.lines(self._path, damage=damage):
+                if type(ordinal := line[2].get("ordinal")) is int:
+                    last_ordinal = ordinal
+                yield line
+
+        yield from events_in(lines(), self._created_at_ms, has_events=self._has_events)
+        yield "file_ended", (last_ordinal, damage_warnings(self._path, damage)), 0, 0, 0, -1
 
     def _take_all(self, events: Iterable[Event], *, are_own: bool) -> None:
         ordinal, at_ms = -1, self.updated_at_ms  # the greatest so far
@@ -105,37 +111,40 @@ class Scan:
                 self._milestones.append(_Milestone(offset, ordinal, at_ms, tip_number))
 
         for event in events:
-            kind, turn = event.kind, self._turn
-            if kind in ("started", "prompt", "rolled_back") and _ends_before(turn, kind):
-                self._close(is_cut=turn.id is not None)
-                mark(event.start)
-            if event.at_ms > at_ms:
-                at_ms = event.at_ms
-            if event.ordinal and event.ordinal > ordinal:
-                ordinal = event.ordinal
+            kind, value, event_ms, start, end, event_ordinal = event
+            if kind in ("started", "prompt", "rolled_back") and _ends_before(self._turn, kind):
+                self._close(is_cut=self._turn.id is not None)
+                mark(start)
+            if event_ms > at_ms:
+                at_ms = event_ms
+            if event_ordinal > ordinal:
+                ordinal = event_ordinal
             if kind == "rolled_back":
-                self._roll_back(count(event.value))
-                mark(event.end)
+                self._roll_back(count(value))
+                mark(end)
+                continue
+            if kind == "file_ended":
+                self.last_ordinal, self.warnings = value
                 continue
             turn = self._turn
             turn.events.append(event)
             if kind == "started":
-                turn.id = event.value
+                turn.id = value
             elif kind == "cwd":
-                turn.cwd = event.value or turn.cwd
+                turn.cwd = value or turn.cwd
             elif kind == "prompt":
                 turn.prompts += 1
-            elif kind == "result" and (names := _selection(event.value[1])) is not None:
+            elif kind == "result" and (names := _selection(value[1])) is not None:
                 turn.selected_tools = names
             elif kind == "ended":
                 self._close(is_cut=False)
-                mark(event.end)
+                mark(end)
         if are_own:
             self.updated_at_ms = at_ms
 
     def _close(self, *, is_cut: bool) -> None:
         turn, before, scratch = self._turn, self.tip, self._reader.scratch
-        content = [(e.kind, e.value) for e in turn.events if e.kind not in _WITHOUT_CONTENT]
+        content = [event[:2] for event in turn.events if event[0] not in _WITHOUT_CONTENT]
         if content and (turn.id is not None or any(kind != "ended" for kind, _ in content)):
             key = key_after(before.key if before else "", (turn.id, content))
             is_turn = turn.id is not None or any(k not in ("told", "unshown") for k, _ in content)
@@ -144,12 +153,13 @@ class Scan:
                 self._unique_id(turn.id, key) if is_turn else None,
                 turn.cwd,
                 turn.selected_tools,
+                len(self._turns),
                 turn.prompts + (before.prompts if before else 0),
                 is_cut,
-                scratch.put(list(map(_KEPT_OF_EVENT, turn.events))),
+                scratch.put(turn.events),
                 before.number if before else None,
             )
-            self.tip = CodexTurn(*fields, self._turns, len(self._turns))
+            self.tip = CodexTurn(*fields, self._turns)
             self._turns.append(fields)
         self._turn = self._next_turn()
 
@@ -183,15 +193,20 @@ def _ends_before(turn: _OpenTurn, kind: str) -> bool:
     return kind == "rolled_back" or (turn.id is None and turn.prompts > 0)
 
 
-def by_ordinal(place: _Milestone | Event) -> int:
-    return -1 if place.ordinal is None else place.ordinal
+def _place_of(event: Event) -> _Milestone:
+    _, _, at_ms, _, end, ordinal = event
+    return _Milestone(end, ordinal, at_ms, None)
 
 
-def by_offset(place: _Milestone | Event) -> int:
-    return place.end - 1 if isinstance(place, Event) else place.offset - 1
+def by_ordinal(place: _Milestone) -> int:
+    return place.ordinal
 
 
-def by_time(place: _Milestone | Event) -> int:
+def by_offset(place: _Milestone) -> int:
+    return place.offset - 1
+
+
+def by_time(place: _Milestone) -> int:
     return place.at_ms
 
 
@@ -203,12 +218,12 @@ def before_prompt(position: Position, number: int) -> Position | None:
         holder, tip = tip, tip.before()
     events = tuple(holder.events()) if holder else events
     passed = asked = tip.prompts if tip else 0
-    for index, event in enumerate(events):
-        if event.kind == "prompt" and asked == number:
+    for index, (kind, *_) in enumerate(events):
+        if kind == "prompt" and asked == number:
             begun = events[:index]
-            matters = asked > passed or any(each.kind == "compacted" for each in begun)
+            matters = asked > passed or any(each[0] == "compacted" for each in begun)
             return Position(tip, begun if matters else ())
-        asked += event.kind == "prompt"
+        asked += kind == "prompt"
     return None
 
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import starmap
 from typing import Any
 
 from threadfork.history.items import (
@@ -19,7 +18,7 @@ from threadfork.history.items import (
 from threadfork.history.parts import Mention, Part, Text
 from threadfork.history.records import Context, Draft, Failure, TokensUsed, TurnEnded, Usage
 from threadfork.importers.codex import actions
-from threadfork.importers.codex.events import Event, model_item, without_surroundings
+from threadfork.importers.codex.events import Event, Kind, model_item, without_surroundings
 from threadfork.importers.content import parts_of, words_of
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.recording import NO_TOKENS, Recording, lasting_counts
@@ -50,32 +49,34 @@ class CodexTurn(SourceTurn):
     events_at: Spot
     before_number: int | None
     shelf: Shelf[tuple[Any, ...]]  # of the fields above, for a file and those that inherit from it
-    number: int
 
     def before(self) -> "CodexTurn | None":
         return turn_at(self.shelf, self.before_number)
 
+    def numbered(self, number: int) -> "CodexTurn":
+        fields: tuple[Any, ...] = (*self.shelf[number], self.shelf)
+        return CodexTurn(*fields)
+
     def events(self) -> list[Event]:
-        return list(starmap(Event, self.shelf.scratch.get(self.events_at)))
+        events: list[Event] = self.shelf.scratch.get(self.events_at)
+        return events
 
     def drafts(self, reader: Reader) -> list[Draft]:
         events = self.events()
-        kinds = [event.kind for event in events]
-        began = events[kinds.index("started") if "started" in kinds else 0].at_ms
+        kinds = [event[0] for event in events]
+        began = events[kinds.index("started") if "started" in kinds else 0][2]
         recording = Recording(self.id, began, self.cwd)
         if "action" in kinds:
-            recording.shown_calls = {
-                actions.call_id(*e.value) for e in events if e.kind == "action"
-            }
+            recording.shown_calls = {actions.call_id(*e[1]) for e in events if e[0] == "action"}
         tokens = self._tokens_before() if "compacted" in kinds else NO_TOKENS
         return _Translation(recording, reader, events, kinds, tokens).drafts(is_cut=self.is_cut)
 
     def _tokens_before(self) -> TokensUsed:
         turn = self.before()
         while turn:
-            for event in reversed(turn.events()):
-                if event.kind in ("tokens", "compacted"):
-                    return _tokens(*event.value) if event.kind == "tokens" else NO_TOKENS
+            for kind, value, *_ in reversed(turn.events()):
+                if kind in ("tokens", "compacted"):
+                    return _tokens(*value) if kind == "tokens" else NO_TOKENS
             turn = turn.before()
         return NO_TOKENS
 
@@ -83,7 +84,7 @@ class CodexTurn(SourceTurn):
 def turn_at(shelf: Shelf[tuple[Any, ...]], number: int | None) -> CodexTurn | None:
     if number is None:
         return None
-    fields: tuple[Any, ...] = (*shelf[number], shelf, number)
+    fields: tuple[Any, ...] = (*shelf[number], shelf)
     return CodexTurn(*fields)
 
 
@@ -110,31 +111,30 @@ class _Translation:
     def drafts(self, *, is_cut: bool) -> list[Draft]:
         out, ending = self._out, TurnEnded("interrupted" if is_cut else "completed")
         counts = lasting_counts(self._kinds, "tokens", "compacted")
-        for index, event in enumerate(self._events):
-            kind = event.kind
+        for index, (kind, value, at_ms, _, _, _) in enumerate(self._events):
             if kind == "tokens" and index not in counts:
                 continue
-            if event.at_ms > out.at_ms:
-                out.at_ms = event.at_ms
+            if at_ms > out.at_ms:
+                out.at_ms = at_ms
             if kind == "ended":
-                outcome, message = event.value
+                outcome, message = value
                 failure = Failure(message or "The turn failed.") if outcome == "failed" else None
                 ending = TurnEnded(outcome, failure)
             elif kind not in ("started", "cwd"):
-                self._add(event)
+                self._add(kind, value)
         return out.end(ending)
 
     @cached_property
     def _answers(self) -> set[str]:
-        return {event.value[0] for event in self._events if event.kind == "answer"}
+        return {value[0] for kind, value, *_ in self._events if kind == "answer"}
 
     @cached_property
     def _summaries(self) -> list[str]:
-        return [event.value[0] for event in self._events if event.kind == "compacted"]
+        return [value[0] for kind, value, *_ in self._events if kind == "compacted"]
 
-    def _add(self, event: Event) -> None:
-        out, value = self._out, event.value
-        match event.kind:
+    def _add(self, kind: Kind, value: Any) -> None:
+        out = self._out
+        match kind:
             case "prompt":
                 self._asked = True
                 out.show(UserMessage(out.item_id(), self._prompt(*value)))
@@ -201,19 +201,19 @@ class _Translation:
             return
         request: list[Part] = []
         kept: list[Entry] = []
-        for event in filter(None, map(model_item, history)):
-            if event.kind == "told" and "".join(words_of(event.value)) != message:
-                parts = self._unframed(without_surroundings(event.value))
+        for kind, value in filter(None, map(model_item, history)):
+            if kind == "told" and "".join(words_of(value)) != message:
+                parts = self._unframed(without_surroundings(value))
                 if kept:
                     kept.append(Message("user", parts))
                 else:
                     request += parts
-            elif event.kind == "unshown":
-                kept.append(Message("assistant", (Text(text(event.value[0])),)))
-            elif event.kind == "call":
-                kept.append(ToolCall(*event.value))
-            elif event.kind == "result":
-                kept.append(self._result(*event.value))
+            elif kind == "unshown":
+                kept.append(Message("assistant", (Text(text(value[0])),)))
+            elif kind == "call":
+                kept.append(ToolCall(*value))
+            elif kind == "result":
+                kept.append(self._result(*value))
         # Releases that write a replacement history put a fixed line before the summary.
         summary = (message.partition("\n")[2] if history else "") or message
         by_itself = "prompt" in self._kinds

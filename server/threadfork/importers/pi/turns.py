@@ -17,7 +17,8 @@ from threadfork.history.parts import Text
 from threadfork.history.records import Context, Draft, Failure, Retold, TurnEnded
 from threadfork.importers.content import parts_of
 from threadfork.importers.jsonl import Reader
-from threadfork.importers.pi.tree import Node, Tree, body_of
+from threadfork.importers.pi.entries import body_of
+from threadfork.importers.pi.tree import Node, Tree
 from threadfork.importers.recording import Recording, as_json, lasting_counts
 from threadfork.importers.source import SourceTurn
 from threadfork.importers.unpacking import bad_source
@@ -31,14 +32,16 @@ _Edits = Mapping[int | None, JsonObject]
 @dataclass(slots=True, eq=False, repr=False)
 class PiTurn(SourceTurn):
     tree: Tree
-    last: Node
     before_at: int | None
 
     def before(self) -> SourceTurn | None:
         return turn_at(self.tree, self.tree.node(self.before_at), self.cwd)
 
+    def numbered(self, number: int) -> SourceTurn:
+        return _turn_with(self.tree, self.tree.nodes[number], self.cwd)
+
     def drafts(self, reader: Reader) -> list[Draft]:
-        nodes = _turn_ending_at(self.tree, self.last)
+        nodes = _turn_ending_at(self.tree, self.tree.nodes[self.number])
         bodies = self._read(nodes, reader)
         edits = _edits(nodes, bodies)
         out = Recording(self.id, nodes[0].at_ms, self.cwd)
@@ -111,25 +114,26 @@ class PiTurn(SourceTurn):
             if not (runs and runs[-1][-1].end == node.start):
                 runs.append([])
             runs[-1].append(node)
-        numbers = {node.start: node.number for node in nodes}
-        bodies = {
-            numbers[start]: body_of(entry)
+        found = {
+            start: entry
             for run in runs
             for start, _, entry in reader.lines(self.tree.path, run[0].start, run[-1].end)
-            if start in numbers
         }
+        bodies = {node.number: body_of(found[node.start]) for node in nodes if node.start in found}
         if len(bodies) < len(nodes):
             raise bad_source("it was rewritten while it was read; import it again")
         return bodies
 
 
 def turn_at(tree: Tree, last: Node | None, cwd: str | None) -> PiTurn | None:
-    if last is None:
-        return None
+    return None if last is None else _turn_with(tree, last, cwd)
+
+
+def _turn_with(tree: Tree, last: Node, cwd: str | None) -> PiTurn:
     # Replies need not be fetched to find where their turn begins.
     near = last if last.kind != "reply" or last.prompt is None else tree.nodes[last.prompt]
     first = _turn_ending_at(tree, near)[0]
-    return PiTurn(last.key, id_from_key(first.key), cwd, None, tree, last, first.parent)
+    return PiTurn(last.key, id_from_key(first.key), cwd, None, last.number, tree, first.parent)
 
 
 def _turn_ending_at(tree: Tree, last: Node) -> list[Node]:
