@@ -6,9 +6,10 @@ import json
 import os
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,9 +20,10 @@ from threadfork.cli.text import one_line
 from threadfork.refusal import Refusal
 
 if TYPE_CHECKING:
-    from threadfork.importers.run import Import, Result
+    from threadfork.importers.plan import Result
     from threadfork.importers.source import Source
-    from threadfork.store.store import Store
+
+_REDRAW_SECONDS = 0.1
 
 
 @click.command("import")
@@ -58,41 +60,19 @@ def import_(paths: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
 
 
 def _run(places: Sequence[Path], *, dry_run: bool) -> "list[Result]":
-    from threadfork.importers.run import Import
-    from threadfork.store.store import Store
+    from threadfork.importers.crew import carry_out
+    from threadfork.importers.plan import Plan
 
     source = config_source()
     with ExitStack() as stack:
         home = source.home
         if dry_run and not home.exists():  # even a reader makes an index
             home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        store = stack.enter_context(closing(Store(home)))
-        bar = _Bar(stack.enter_context(_progress()))
-        run = Import(store, source.load({}), places, dry_run=dry_run, on_read=bar.on_read)
-        stack.callback(run.close)
-        for each in bar.over(run.sources):
-            _take(store, run, each)
-        return run.results
-
-
-def _take(store: "Store", run: "Import", source: "Source") -> None:
-    from threadfork.importers.merging import WriterNeeded
-
-    writing: set[str] = set()
-    with ExitStack() as claims:
-        while True:
-            try:
-                run.take(source, writing)
-                return
-            except WriterNeeded as needed:
-                thread_id = needed.thread_id
-            try:
-                store.claim(thread_id)
-            except Refusal as refusal:
-                run.postpone(source, refusal)
-                return
-            claims.callback(store.release, thread_id)
-            writing.add(thread_id)
+        show, config = stack.enter_context(_progress()), source.load({})
+        plan = Plan(places, home)
+        bar = _Bar(show, plan.sources)
+        carry_out(plan, home, config, dry_run=dry_run, on_read=bar.on_read, on_done=bar.on_done)
+        return plan.results
 
 
 _Show = Callable[[str, int, int], None]
@@ -101,22 +81,23 @@ _Show = Callable[[str, int, int], None]
 class _Bar:
     """Counts the sources' bytes. Each is read twice, so a byte that is read counts half."""
 
-    def __init__(self, show: _Show) -> None:
+    def __init__(self, show: _Show, sources: "Sequence[Source]") -> None:
         self._show = show
-        self._label = ""
-        self._done = self._end = self._total = 0
+        self._count, self._total = len(sources), sum(source.size for source in sources)
+        self._finished = self._done = self._read = 0
+        self._tell(0)
 
-    def over(self, sources: "Sequence[Source]") -> "Iterator[Source]":
-        self._total = sum(source.size for source in sources)
-        for number, source in enumerate(sources, 1):
-            self._label = f"Thread {number:,} of {len(sources):,}"
-            self._done, self._end = self._end, self._end + source.size
-            self.on_read(0)
-            yield source
+    def on_read(self, source: "Source", size: int) -> None:
+        self._read += size
+        self._tell(min(source.size, self._read // 2))
 
-    def on_read(self, size: int) -> None:
-        self._done = min(self._end, self._done + size // 2)
-        self._show(self._label, self._done, self._total)
+    def on_done(self, source: "Source") -> None:
+        self._finished, self._done, self._read = self._finished + 1, self._done + source.size, 0
+        self._tell(0)
+
+    def _tell(self, more: int) -> None:
+        label = f"Thread {min(self._finished + 1, self._count):,} of {self._count:,}"
+        self._show(label, self._done + more, self._total)
 
 
 @contextmanager
@@ -127,11 +108,18 @@ def _progress() -> Iterator[_Show]:
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True) as progress:
+    # A thread that redraws it would keep the import from starting sidecars.
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as progress:
         task = progress.add_task("Looking for conversations", total=None)
-        yield lambda label, done, total: progress.update(
-            task, description=label, completed=done, total=total
-        )
+        drawn_at = 0.0
+
+        def show(label: str, done: int, total: int) -> None:
+            nonlocal drawn_at
+            if time.monotonic() - drawn_at > _REDRAW_SECONDS:
+                progress.update(task, description=label, completed=done, total=total, refresh=True)
+                drawn_at = time.monotonic()
+
+        yield show
 
 
 def _report(results: "Sequence[Result]", *, dry_run: bool) -> None:

@@ -60,26 +60,22 @@ class Reader:
 
     def _blocks(self, path: Path, start: int, end: int | None) -> Iterator[bytes]:
         """Of whole lines. A file's own position is not used, since a sidecar would share it."""
-        fd, unfinished, held = self._open(path).fileno(), list[bytes](), 0
-        while size := min(limits.IMPORT_BLOCK_BYTES, (end or sys.maxsize) - start):
-            if not (block := os.pread(fd, size, start)):
-                break
-            start += len(block)
+        fd, size, unended = self._open(path).fileno(), limits.IMPORT_BLOCK_BYTES, 0
+        end = sys.maxsize if end is None else end
+        while start < end and (block := os.pread(fd, min(size, end - start), start)):
+            whole = block.rfind(b"\n") + 1
+            if not whole and len(block) > unended:  # a long line, or else the last
+                if (unended := len(block)) >= limits.IMPORT_LINE_BYTES:
+                    raise unpacking.line_too_long()
+                size = min(2 * size, limits.IMPORT_LINE_BYTES)
+                continue
+            block = block[: whole or None]
+            start, size, unended = start + len(block), limits.IMPORT_BLOCK_BYTES, 0
             self._unreported += len(block)
             if self._unreported > limits.IMPORT_PROGRESS_BYTES:
                 self.on_read(self._unreported)
                 self._unreported = 0
-            if held + (block.find(b"\n") + 1 or len(block)) >= limits.IMPORT_LINE_BYTES:
-                raise unpacking.line_too_long()
-            if whole := block.rfind(b"\n") + 1:
-                block, unfinished = b"".join([*unfinished, block[:whole]]), [block[whole:]]
-                held = len(unfinished[0])
-                yield block
-            else:
-                unfinished.append(block)
-                held += len(block)
-        if held:
-            yield b"".join(unfinished)
+            yield block
 
     def _open(self, path: Path) -> BinaryIO:
         file = self._files[path] = self._files.pop(path) if path in self._files else _seekable(path)

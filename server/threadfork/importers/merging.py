@@ -45,6 +45,7 @@ class Merger:
     dry_run: bool
     started: list[str]  # the ids of new threads are added here
     changes: list[Change] = field(default_factory=list)
+    hold: Callable[[str], None] = field(init=False)  # keeps other imports from a thread id
 
     def merge(
         self, source: Source, conversation: Conversation, writing: Collection[str]
@@ -82,6 +83,7 @@ class Merger:
         """The threads that hold this source, oldest first, and the id for one more."""
         copies, thread_id = [], source.thread_id
         for number in count(1):
+            self.hold(thread_id)
             if (rollout := self.find(thread_id, source.created_at_ms)) is None:
                 break
             if not rollout.summary.header.deleted:

@@ -1,24 +1,21 @@
-"""One import: its sources in an order that lets forks refer to their parents, and its results."""
+"""Takes the sources of a plan into a home, one at a time."""
 
-import fcntl
 import logging
-import os
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Callable, Collection
+from contextlib import nullcontext
+from dataclasses import replace
 
 from threadfork import jsontext, limits
 from threadfork.config.schema import Config
-from threadfork.importers.discovery import cause_of, discover
+from threadfork.importers.discovery import cause_of
 from threadfork.importers.jsonl import Reader
-from threadfork.importers.merging import Change, Merger, Status, WriterNeeded
+from threadfork.importers.merging import Change, Merger, WriterNeeded
 from threadfork.importers.places import Places
+from threadfork.importers.plan import Plan
 from threadfork.importers.source import Conversation, Source
 from threadfork.importers.values import derived_id
-from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.store import disk, layout
+from threadfork.store import layout
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
 from threadfork.threads.names import fork_name
@@ -27,45 +24,19 @@ from threadfork.threads.overrides import Overrides, resolve
 log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
-class Result:
-    path: Path
-    source_id: str | None = None
-    status: Status = "failed"
-    thread_id: str | None = None
-    branch_thread_ids: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    error: str | None = None
-    name: str | None = None
-
-    def as_row(self) -> JsonObject:
-        return {
-            "sourceId": self.source_id,
-            "threadId": self.thread_id,
-            "branchThreadIds": self.branch_thread_ids,
-            "status": self.status,
-            "path": str(self.path),
-            "warnings": self.warnings,
-            "error": self.error,
-        }
-
-
 class Import:
-    """Call `take` for each of `sources` in order, and then `close`. Every call blocks."""
+    """Call `take` for a family's sources in order, and at last `close`. Every call blocks."""
 
     def __init__(
         self,
         store: Store,
         config: Config,
-        paths: Sequence[Path],
+        plan: Plan,
         *,
         dry_run: bool,
         on_read: Callable[[int], None],
     ) -> None:
-        found, unreadable = discover(paths, store.home)
-        self._roots, self.sources = _by_family(found)
-        self._results = {source.thread_id: Result(source.path, source.id) for source in found}
-        self._unreadable = [Result(u.path, error=f"{u.path}: {u.cause}") for u in unreadable]
+        self._roots, self._results = plan.roots, plan.by_id
         self.started: list[str] = []
         self._store = store
         self._dry_run = dry_run
@@ -76,22 +47,18 @@ class Import:
         self._root: str | None = None
         self._merger = self._new_merger()
 
-    @property
-    def results(self) -> list[Result]:
-        """Those of the paths that were given stand before those of their ancestors."""
-        return [*self._results.values(), *self._unreadable]
-
     def take(self, source: Source, writing: Collection[str] = ()) -> list[Change]:
         """Raises WriterNeeded if a thread must change that is not among those in `writing`."""
         if self._roots[source.thread_id] != self._root:
             self.close()
             self._root, self._merger = self._roots[source.thread_id], self._new_merger()
         merger, result = self._merger, self._results[source.thread_id]
+        locks = self._store.locks
         for rival in source.rivals:
             merger.reader.warn(f"{rival} has the same id and is no larger, so it was not read.")
         try:
             conversation = source.read(merger.reader)
-            with self._alone():
+            with nullcontext(lambda _: None) if self._dry_run else locks.importing() as merger.hold:
                 self._merge(source, conversation, writing)
         except WriterNeeded:
             raise
@@ -148,40 +115,6 @@ class Import:
                 return None
         catalog = self._store.catalog
         return catalog.reading(lambda: catalog.find(thread_id))
-
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """Imports take turns, thread by thread, in any number of processes."""
-        if self._dry_run:
-            yield
-            return
-        disk.make_folder(self._store.home)
-        fd = os.open(self._store.home / "import.lock", os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX)
-            yield
-        finally:
-            fcntl.flock(fd, fcntl.LOCK_UN)  # a child that is just starting shares the descriptor
-            os.close(fd)
-
-
-def _by_family(sources: Sequence[Source]) -> tuple[dict[str, str], list[Source]]:
-    """Each source's oldest ancestor among them, and the sources by that and by their depth."""
-    by_id = {source.thread_id: source for source in sources}
-    places: dict[str, tuple[str, int]] = {}
-    for source in sources:
-        trail: dict[str, None] = {}
-        link: str | None = source.thread_id
-        while link and link not in places and link not in trail:
-            trail[link] = None
-            link = next(
-                (i for i in (by_id[link].parent_id, *by_id[link].needs) if i in by_id), None
-            )
-        for thread_id in reversed(trail):
-            root, depth = places.get(link or "", (thread_id, -1))
-            places[link := thread_id] = root, depth + 1
-    ordered = sorted(sources, key=lambda s: (*places[s.thread_id], s.created_at_ms))
-    return {thread_id: root for thread_id, (root, _) in places.items()}, ordered
 
 
 def _fitted(name: str | None) -> str | None:

@@ -1,6 +1,6 @@
 """Shares a long reading out among sidecars. Its results come in the order that they would alone.
 
-The work may read lines, warn, and get what the scratch held at the start.
+The work may read lines, warn, and get what the scratch held at the start, and nothing else.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator

@@ -1,7 +1,7 @@
 """Runs generators in copies of this process, so that an import has more than one core.
 
-Only their items come back. Whatever else one changes in memory is lost, and it must not write to
-a file or use a database.
+Only their items come back. Whatever else one changes in memory is lost. It must not use a database
+that is open here, or move or write through a descriptor that it shares with this process.
 """
 
 import fcntl
@@ -20,6 +20,8 @@ from threadfork.importers.unpacking import bad_source
 T = TypeVar("T")
 
 _LENGTH_BYTES = 8
+_STOPS = {signal.SIGINT, signal.SIGTERM}
+_is_copy = False
 
 
 @contextmanager
@@ -37,10 +39,13 @@ def running(shares: Iterable[Iterable[T]]) -> Iterator[list[Iterator[T]]]:
         yield streams
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _is_possible() -> bool:
     """A process with other threads, such as a server, cannot be copied safely."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return threading.active_count() == 1 and (cores or 1) > 1
+    return threading.active_count() == 1 and cores() > 1 and not _is_copy
 
 
 @contextmanager
@@ -49,20 +54,51 @@ def _sidecar(items: Iterable[T]) -> Iterator[Iterator[T]]:
     with open(readable, "rb") as inbox, open(writable, "wb") as outbox:
         with suppress(AttributeError, OSError):  # only Linux widens a pipe
             fcntl.fcntl(writable, fcntl.F_SETPIPE_SZ, limits.IMPORT_PIPE_BYTES)
-        if (pid := os.fork()) == 0:
-            _serve(items, inbox, outbox)
+        # Or a signal could raise in the copy before `_serve`, and unwind this process's work there.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+        pid = None
         try:
+            try:
+                if (pid := os.fork()) == 0:
+                    _serve(items, inbox, outbox)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             outbox.close()
             yield _received(inbox)
         finally:
-            with suppress(ProcessLookupError, ChildProcessError):  # if SIGCHLD is ignored
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
+            if pid:
+                inbox.close()
+                with suppress(ProcessLookupError, ChildProcessError):  # if SIGCHLD is ignored
+                    os.kill(pid, signal.SIGTERM)
+                    os.waitpid(pid, 0)
 
 
 def _serve(items: Iterable[object], inbox: BinaryIO, outbox: BinaryIO) -> NoReturn:
     """Nothing else is closed or flushed on the way out: that would act on the parent's files."""
+    global _is_copy
+    try:
+        try:
+            _is_copy = True
+            gc.freeze()
+            inbox.close()  # so that the next write fails once the parent is dead
+            for number in _STOPS:
+                signal.signal(number, _stop)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
+            _send_all(items, outbox)
+        finally:
+            signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+    finally:
+        os._exit(0)
 
+
+def _stop(*_: object) -> NoReturn:
+    """Only once, so that the work can clean up."""
+    for number in _STOPS:
+        signal.signal(number, lambda *_: None)
+    raise SystemExit
+
+
+def _send_all(items: Iterable[object], outbox: BinaryIO) -> None:
     def send(kind: str, value: object) -> None:
         message = pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL)
         outbox.write(len(message).to_bytes(_LENGTH_BYTES))
@@ -70,17 +106,12 @@ def _serve(items: Iterable[object], inbox: BinaryIO, outbox: BinaryIO) -> NoRetu
         outbox.flush()
 
     try:
-        gc.freeze()
-        inbox.close()  # so that the next write fails once the parent is dead
-        try:
-            for item in items:
-                send("item", item)
-        except Exception as error:
-            send("error", error)
-        else:
-            send("end", None)
-    finally:
-        os._exit(0)
+        for item in items:
+            send("item", item)
+    except Exception as error:
+        send("error", error)
+    else:
+        send("end", None)
 
 
 def _received(inbox: BinaryIO) -> Iterator[Any]:

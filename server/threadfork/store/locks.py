@@ -13,8 +13,8 @@ import sys
 import threading
 import zlib
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from threadfork.refusal import Refusal
@@ -31,6 +31,7 @@ class Locks:
         self._fd: int | None = None
         self._fd_mutex = threading.RLock()
         self._moves_mutex = threading.Lock()
+        self._imports_mutex = threading.Lock()
         self._pins: Counter[int] = Counter()
 
     def claim(self, thread_id: str) -> None:
@@ -91,6 +92,23 @@ class Locks:
                 if fd is not None:
                     _unlock(fd, _MOVES)
 
+    @contextmanager
+    def importing(self) -> Iterator[Callable[[str], None]]:
+        """Gives what waits until no other import has a thread id, and keeps it until the end.
+
+        Earlier releases take `import.lock` for themselves instead, so it is held too, shared.
+        """
+        with self._imports_mutex, ExitStack() as held:
+            fd = self._descriptor()
+            whole = os.open(self._home / "import.lock", os.O_RDWR | os.O_CREAT, 0o600)
+            held.enter_context(_flocked(whole, fcntl.LOCK_SH))
+
+            def hold(thread_id: str) -> None:
+                _lock(fd, byte := 2**41 + _byte(thread_id), wait=True)
+                held.callback(_unlock, fd, byte)
+
+            yield hold
+
     def close(self) -> None:
         if self._fd is not None:
             os.close(self._fd)
@@ -104,12 +122,8 @@ class Locks:
         except FileNotFoundError:  # so there is nothing to delete
             yield
             return
-        try:
-            fcntl.flock(fd, kind)
+        with _flocked(fd, kind):
             yield
-        finally:
-            fcntl.flock(fd, fcntl.LOCK_UN)  # a child that is just starting shares the descriptor
-            os.close(fd)
 
     def _held_elsewhere(self, byte: int) -> bool:
         with self._fd_mutex:
@@ -124,6 +138,17 @@ class Locks:
                 disk.make_folder(self._home)
                 self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
             return self._fd
+
+
+@contextmanager
+def _flocked(fd: int, kind: int) -> Iterator[None]:
+    """Closes the descriptor too."""
+    try:
+        fcntl.flock(fd, kind)
+        yield
+    finally:
+        fcntl.flock(fd, fcntl.LOCK_UN)  # a child that is just starting shares the descriptor
+        os.close(fd)
 
 
 def _byte(thread_id: str) -> int:

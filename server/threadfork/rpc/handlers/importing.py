@@ -20,7 +20,8 @@ from threadfork_protocol.library import ThreadImportParams
 
 if TYPE_CHECKING:
     from threadfork.importers.merging import Change
-    from threadfork.importers.run import Import, Result
+    from threadfork.importers.plan import Result
+    from threadfork.importers.run import Import
     from threadfork.importers.source import Source
 
 
@@ -48,24 +49,26 @@ def _path(path: str) -> Path:
 
 
 async def _import(call: Call, path: Path, lane: str | None, *, dry_run: bool) -> "list[Result]":
+    from threadfork.importers.plan import Plan
     from threadfork.importers.run import Import
 
     store, config = call.manager.store, call.manager.config.load({})
+    plan = await blocking(Plan, [path], store.home)
     run = await blocking(
         Import,
         store,
         config,
-        [path],
+        plan,
         dry_run=dry_run,
         on_read=lambda _: from_thread.check_cancelled(),
     )
     with closing(run):
-        for source in run.sources:
+        for source in plan.sources:
             await _take(call, run, source, lane)
     for thread_id in run.started:
         call.hold(thread_id)
     call.manager.tasks.start_soon(_introduce, call.manager, run.started)
-    return run.results
+    return plan.results
 
 
 async def _introduce(manager: Manager, thread_ids: list[str]) -> None:
