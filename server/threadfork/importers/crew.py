@@ -59,7 +59,6 @@ def _as_far_as_it_gets(results: Iterator[tuple[str, Result]]) -> Iterator[tuple[
 
 def _shares(plan: Plan) -> list[list[Source]]:
     """Whole families, in shares of like weight. One that far outweighs the rest is in none."""
-    count = min(sidecars.cores(), limits.IMPORT_CREW)
     families = [list(f) for _, f in groupby(plan.sources, lambda s: plan.roots[s.thread_id])]
     families.sort(key=_weight)
     total = _weight(plan.sources)
@@ -67,8 +66,8 @@ def _shares(plan: Plan) -> list[list[Source]]:
         total -= _weight(families.pop())
     if total < limits.IMPORT_ALONE_BYTES:
         return []
-    shares: list[list[Source]] = [[] for _ in range(count)]
-    weights = [0] * count
+    shares: list[list[Source]] = [[] for _ in range(limits.IMPORT_CREW)]
+    weights = [0] * len(shares)
     for family in reversed(families):
         lightest = weights.index(min(weights))
         shares[lightest] += family
