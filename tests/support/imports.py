@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 from click.testing import CliRunner
 
@@ -10,6 +11,7 @@ from threadfork.cli.main import main
 from threadfork.history.context import model_context
 from threadfork.history.items import AgentMessage, ToolCall, UserMessage
 from threadfork.history.parts import text_of
+from threadfork.importers import sidecars
 from threadfork.store.pages import PageQuery
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -26,9 +28,10 @@ def expected(name):
 
 
 def command(home, *args):
-    """`threadfork`, in this process."""
+    """`threadfork`, in this process alone, which has stores open and so must not be copied."""
     argv = ["--home", str(home), *map(str, args)]
-    return CliRunner().invoke(main, argv, catch_exceptions=False)
+    with patch.object(sidecars, "cores", lambda: 1):
+        return CliRunner().invoke(main, argv, catch_exceptions=False)
 
 
 def imported(store, *args):

@@ -1,0 +1,51 @@
+"""`threadfork`, with limits so low that it shares any work: sharer.py HOW MISHAP ARGS...
+
+HOW is `alone`, `sidecars` or `crew`. A MISHAP befalls the copy that makes a Codex source's third
+turn. Each copy that is started is counted on stderr.
+"""
+
+import errno
+import itertools
+import os
+import signal
+import sys
+
+from threadfork import limits
+from threadfork.cli.main import main
+from threadfork.importers import crew, sidecars
+from threadfork.importers.codex.turns import CodexTurn
+
+how, mishap, *args = sys.argv[1:]
+leader, real_fork, real_drafts, forks = os.getpid(), os.fork, CodexTurn.drafts, itertools.count(1)
+
+
+def fork():
+    if mishap == "no-second-copy" and next(forks) % 2 == 0:
+        raise OSError(errno.EAGAIN, "too many processes")
+    os.write(2, b"copied\n")
+    return real_fork()
+
+
+def drafts(turn, reader):
+    if turn.prompts == 3 and os.getpid() != leader:
+        match mishap:
+            case "killed":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "unreadable":
+                raise OSError(errno.EIO, "Input/output error")
+            case "ctrl-c":
+                os.killpg(leader, signal.SIGINT)
+            case "leader-killed":
+                os.kill(leader, signal.SIGKILL)
+    return real_drafts(turn, reader)
+
+
+os.fork, CodexTurn.drafts = fork, drafts
+limits.IMPORT_ALONE_BYTES = limits.STAGED_SMALL_BYTES = 1
+limits.IMPORT_BATCH_BYTES = 2000
+sidecars.cores = lambda: 1 if how == "alone" else 2
+if how == "sidecars":
+    crew._shares = lambda _: []
+if how == "crew":
+    limits.IMPORT_ALONE_BYTES = limits.IMPORT_SOURCE_BYTES
+main(args)
