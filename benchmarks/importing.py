@@ -2,7 +2,8 @@
 
 Times the whole command, start-up included, and then the first use of what it imported, which
 indexes it. Exits non-zero if 160 MB come in below 30 MB/s, or if one file of that size needs a
-fifth more memory than one a quarter of its size.
+fifth more memory than one a quarter of its size. Short threads have no target in MB/s: their time
+goes to making, syncing and indexing a file for each, whatever it holds.
 """
 
 import json
@@ -24,6 +25,7 @@ from benchmarks.work import require
 from threadfork.store.store import Store
 
 SMALL_MB, LARGE_MB, LEAST_MB_PER_S, MOST_GROWTH, SAMPLES = 40, 160, 30, 1.2, 3
+MOST_FILES = 1000  # in a source that has a target
 THREADFORK = Path(sys.executable).with_name("threadfork")
 
 
@@ -98,17 +100,20 @@ def _kib_in_use(pid: int) -> int:
 def main() -> None:
     author, missed = Author(), []
     CACHE.mkdir(parents=True, exist_ok=True)
-    print("| Source | MB | Turns | MB/s | MB/s on one core | First use, s | Peak memory, MB |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Source | MB | Turns | MB/s | On one core | First use, s | Peak memory, MB | Target |")
+    print("|---|--:|--:|--:|--:|--:|--:|---|")
     for kind in KINDS:
         peaks = []
         for megabytes in (SMALL_MB, LARGE_MB) if kind.files == 1 else (LARGE_MB,):
             turns, rate, alone, first_use, memory = measure(kind, megabytes, author)
             peaks.append(memory)
             figures = f"{turns:,} | {rate:.0f} | {alone:.0f} | {first_use:.1f} | {memory:.0f}"
-            print(f"| {kind.label} | {megabytes} | {figures} |", flush=True)
-        if rate < LEAST_MB_PER_S:
-            missed.append(f"the speed of {kind.label}")
+            verdict = "met" if rate >= LEAST_MB_PER_S else "missed"
+            if megabytes == SMALL_MB or kind.files > MOST_FILES:
+                verdict = "none"
+            print(f"| {kind.label} | {megabytes} | {figures} | {verdict} |", flush=True)
+            if verdict == "missed":
+                missed.append(f"the speed of {kind.label}")
         if peaks[-1] > MOST_GROWTH * peaks[0]:
             missed.append(f"the memory of {kind.label}")
     if missed:

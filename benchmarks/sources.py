@@ -114,6 +114,7 @@ KINDS = [
     Kind("Codex, only messages", codex_turn, 0),
     Kind("pi, 5 commands a turn", pi_turn, 5),
     Kind("Codex, 300 threads", codex_turn, 5, files=300),
+    Kind("Codex, 1,000 threads", codex_turn, 5, files=1000),
     Kind("Codex, 5,000 short threads", codex_turn, 1, files=5000),
 ]
 
