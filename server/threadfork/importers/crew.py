@@ -42,8 +42,10 @@ def carry_out(
                 yield source.thread_id, plan.by_id[source.thread_id]
 
     left = {source.thread_id: source for source in plan.sources}
-    shares = (work(share, lambda *_: None) for share in _shares(plan))
-    with sidecars.running(shares) as streams:
+    if (shares := _shares(plan)) and not dry_run:
+        with closing(Store(home)) as store:  # or each copy would replace a damaged one
+            store.catalog.check_index()
+    with sidecars.running(work(share, lambda *_: None) for share in shares) as streams:
         for results in zip_longest(*map(_as_far_as_it_gets, streams)):
             for thread_id, plan.by_id[thread_id] in filter(None, results):
                 on_done(left.pop(thread_id))

@@ -49,19 +49,38 @@ class Plan:
 
 
 def _by_family(sources: Sequence[Source]) -> tuple[dict[str, str], list[Source]]:
-    """Each source's oldest ancestor among them, and the sources by that and by their depth."""
-    by_id = {source.thread_id: source for source in sources}
-    places: dict[str, tuple[str, int]] = {}
-    for source in sources:
-        trail: dict[str, None] = {}
-        link: str | None = source.thread_id
-        while link and link not in places and link not in trail:
-            trail[link] = None
-            link = next(
-                (i for i in (by_id[link].parent_id, *by_id[link].needs) if i in by_id), None
-            )
-        for thread_id in reversed(trail):
-            root, depth = places.get(link or "", (thread_id, -1))
-            places[link := thread_id] = root, depth + 1
-    ordered = sorted(sources, key=lambda s: (*places[s.thread_id], s.created_at_ms))
-    return {thread_id: root for thread_id, (root, _) in places.items()}, ordered
+    """The eldest of all that each source is linked with, and the sources by that and by depth.
+
+    A fork may inherit from a thread that is not on the line of its parents, if one of them is gone.
+    """
+    ids = {source.thread_id for source in sources}
+    older = {s.thread_id: [i for i in (s.parent_id, *s.needs) if i and i in ids] for s in sources}
+    linked = {thread_id: list(links) for thread_id, links in older.items()}
+    for thread_id, links in older.items():
+        for link in links:
+            linked[link].append(thread_id)
+    depths, roots = _depths(older), dict[str, str]()
+    for root in sorted(ids, key=lambda each: (depths[each], each)):
+        waiting = [root]
+        while waiting:
+            if (thread_id := waiting.pop()) not in roots:
+                roots[thread_id] = root
+                waiting += linked[thread_id]
+    return roots, sorted(
+        sources, key=lambda s: (roots[s.thread_id], depths[s.thread_id], s.created_at_ms)
+    )
+
+
+def _depths(older: dict[str, list[str]]) -> dict[str, int]:
+    """The longest way back from each. A link that closes a cycle does not count."""
+    depths: dict[str, int] = {}
+    for start in older:
+        trail = {} if start in depths else {start: None}
+        while trail:
+            links = older[last := next(reversed(trail))]
+            if unseen := [i for i in links if i not in depths and i not in trail]:
+                trail[unseen[0]] = None
+            else:
+                depths[last] = max((depths[i] + 1 for i in links if i in depths), default=0)
+                trail.popitem()
+    return depths

@@ -20,7 +20,8 @@ from threadfork.importers.unpacking import bad_source
 T = TypeVar("T")
 
 _LENGTH_BYTES = 8
-_STOPS = {signal.SIGINT, signal.SIGTERM}
+_STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGALRM}
+_WATCH_SECONDS = 0.05
 _is_copy = False
 
 
@@ -28,7 +29,7 @@ _is_copy = False
 def running(shares: Iterable[Iterable[T]]) -> Iterator[list[Iterator[T]]]:
     """Each share's items, and the exception that ends them. None at all if one cannot be started.
 
-    No share is ever advanced in this process, and no copy outlives the block.
+    No share is ever advanced in this process, and no copy outlives the block or this process.
     """
     with ExitStack() as started:
         try:
@@ -56,11 +57,11 @@ def _sidecar(items: Iterable[T]) -> Iterator[Iterator[T]]:
             fcntl.fcntl(writable, fcntl.F_SETPIPE_SZ, limits.IMPORT_PIPE_BYTES)
         # Or a signal could raise in the copy before `_serve`, and unwind this process's work there.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
-        pid = None
+        parent, pid = os.getpid(), None
         try:
             try:
                 if (pid := os.fork()) == 0:
-                    _serve(items, inbox, outbox)
+                    _serve(items, outbox, parent)
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             outbox.close()
@@ -73,16 +74,17 @@ def _sidecar(items: Iterable[T]) -> Iterator[Iterator[T]]:
                     os.waitpid(pid, 0)
 
 
-def _serve(items: Iterable[object], inbox: BinaryIO, outbox: BinaryIO) -> NoReturn:
-    """Nothing else is closed or flushed on the way out: that would act on the parent's files."""
+def _serve(items: Iterable[object], outbox: BinaryIO, parent: int) -> NoReturn:
+    """Nothing is closed or flushed on the way out: that would act on the parent's files."""
     global _is_copy
     try:
         try:
             _is_copy = True
             gc.freeze()
-            inbox.close()  # so that the next write fails once the parent is dead
-            for number in _STOPS:
-                signal.signal(number, _stop)
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what that means
+            signal.signal(signal.SIGTERM, _stop)
+            signal.signal(signal.SIGALRM, lambda *_: os.getppid() == parent or _stop())
+            signal.setitimer(signal.ITIMER_REAL, _WATCH_SECONDS, _WATCH_SECONDS)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
             _send_all(items, outbox)
         finally:

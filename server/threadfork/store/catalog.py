@@ -133,6 +133,10 @@ class Catalog:
         """Where each thread's file is now, whatever the index says."""
         return self.shelves.paths()
 
+    def check_index(self) -> None:
+        """Replace it if it is damaged."""
+        self.reading(self._index.database.check)
+
     def make_sure(self) -> None:
         """Before anything is erased on the index's word."""
         self._index.database.check()

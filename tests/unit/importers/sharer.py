@@ -33,10 +33,12 @@ def drafts(turn, reader):
                 os.kill(os.getpid(), signal.SIGKILL)
             case "unreadable":
                 raise OSError(errno.EIO, "Input/output error")
-            case "ctrl-c":
+            case "ctrl-c" | "ignored-ctrl-c":
                 os.killpg(leader, signal.SIGINT)
             case "leader-killed":
                 os.kill(leader, signal.SIGKILL)
+                while True:  # a long piece of work
+                    signal.pause()
     return real_drafts(turn, reader)
 
 
@@ -48,4 +50,6 @@ if how == "sidecars":
     crew._shares = lambda _: []
 if how == "crew":
     limits.IMPORT_ALONE_BYTES = limits.IMPORT_SOURCE_BYTES
+if mishap == "ignored-ctrl-c":  # as in a script's background job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 main(args)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.imports import PNG, SAMPLES, Rollout, Session, command, imported, prompts
+from tests.support.imports import PNG, SAMPLES, Rollout, Session, command, imported, prompts, uid
 from tests.support.servers import clean_environment
 from threadfork.importers import sidecars
 from threadfork.store.locks import Locks
@@ -116,10 +116,36 @@ def test_the_leader_does_what_no_copy_did(store, tmp_path, sources, how, mishap)
 @pytest.mark.parametrize("mishap", ["ctrl-c", "leader-killed"])
 def test_an_import_that_is_stopped_leaves_no_process(store, tmp_path, sources, how, mishap):
     assert run(store.home, tmp_path / "codex", how, mishap).returncode
-    if mishap == "ctrl-c":
+    if (how, mishap) != ("sidecars", "leader-killed"):  # which is the one that writes
         assert not list(store.home.rglob("*.tmp"))
     imported(store, tmp_path / "codex")
     assert is_whole(store, sources)
+
+
+def test_a_background_job_goes_on_after_ctrl_c(store, tmp_path, sources):
+    assert run(store.home, tmp_path / "codex", "sidecars", "ignored-ctrl-c").returncode == 0
+    assert is_whole(store, sources)
+
+
+def test_a_damaged_index_is_replaced_once(tmp_path, sources):
+    (home := tmp_path / "damaged").mkdir()
+    (home / "index.sqlite").write_bytes(b"junk" * 4096)
+    said = run(home, tmp_path / "codex", "crew").stderr
+    assert said.count("the index is rebuilt") == 1
+    assert said.index("the index is rebuilt") < said.index("copied")
+
+
+@pytest.mark.parametrize("how", ["alone", "crew"])
+def test_a_fork_refers_to_an_ancestor_beyond_a_lost_one(store, tmp_path, how):
+    folder = tmp_path / "codex"
+    ancestor = Rollout(folder, 9).turns("a", "b")
+    parent = Rollout(folder, 2, forked_from_id=uid(1)).turns("p")
+    fork = Rollout(folder, 3, ancestor, 1, forked_from_id=parent.id).turns("own")
+    for number in range(10, 16):
+        Rollout(folder, number).turns("other")
+    assert run(store.home, folder, how).returncode == 0
+    assert prompts(store, fork.id) == ["a", "own"]
+    assert store.info(fork.id).summary.header.inherits.thread_id == ancestor.id
 
 
 def test_a_crew_extends_threads_but_not_one_that_is_held(store, tmp_path, sources):
