@@ -8,6 +8,3 @@ class Refusal(Exception):
         super().__init__(message)
         self.reason = reason
         self.message = message
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Refusal, (self.reason, self.message)

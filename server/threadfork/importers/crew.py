@@ -54,8 +54,7 @@ def carry_out(
 
 
 def _as_far_as_it_gets(results: Iterator[tuple[str, Result]]) -> Iterator[tuple[str, Result]]:
-    """This process does the rest, and so meets the cause itself if that lasts."""
-    with suppress(Refusal, OSError):
+    with suppress(sidecars.Lost):
         yield from results
 
 

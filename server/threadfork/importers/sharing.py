@@ -4,7 +4,7 @@ The work may read lines, warn, and get what the scratch held at the start, and n
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 from itertools import chain, cycle, islice
 from typing import TypeVar
 
@@ -42,9 +42,15 @@ def _shared(
             break
     else:
         return
-    with sidecars.running(_packed(reader, share, size_of) for share in shares) as streams:
+    packed, received = (_packed(reader, share, size_of) for share in shares), 0
+    with suppress(sidecars.Lost), sidecars.running(packed) as streams:
         parts = [chain.from_iterable(_unpacked(reader, stream)) for stream in streams]
-        yield from map(next, cycle(parts)) if parts else whole
+        for item in map(next, cycle(parts)):
+            received += 1
+            yield item
+        if parts:
+            return
+    yield from islice(whole, received, None)
 
 
 _Batch = tuple[list[T], dict[str, None], int]

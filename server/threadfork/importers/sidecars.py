@@ -12,10 +12,10 @@ import signal
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from typing import Any, BinaryIO, NoReturn, TypeVar
 
 from threadfork import limits
-from threadfork.importers.unpacking import bad_source
 
 T = TypeVar("T")
 
@@ -25,9 +25,13 @@ _WATCH_SECONDS = 0.05
 _is_copy = False
 
 
+class Lost(Exception):
+    """A copy failed or was killed. Do the rest here, and so meet the cause if that lasts."""
+
+
 @contextmanager
 def running(shares: Iterable[Iterable[T]]) -> Iterator[list[Iterator[T]]]:
-    """Each share's items, and the exception that ends them. None at all if one cannot be started.
+    """Each share's items, which `Lost` may cut short. None at all if one cannot be started.
 
     No share is ever advanced in this process, and no copy outlives the block or this process.
     """
@@ -61,7 +65,7 @@ def _sidecar(items: Iterable[T]) -> Iterator[Iterator[T]]:
         try:
             try:
                 if (pid := os.fork()) == 0:
-                    _serve(items, outbox, parent)
+                    _serve(items, inbox, outbox, parent)
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             outbox.close()
@@ -74,13 +78,14 @@ def _sidecar(items: Iterable[T]) -> Iterator[Iterator[T]]:
                     os.waitpid(pid, 0)
 
 
-def _serve(items: Iterable[object], outbox: BinaryIO, parent: int) -> NoReturn:
-    """Nothing is closed or flushed on the way out: that would act on the parent's files."""
+def _serve(items: Iterable[object], inbox: BinaryIO, outbox: BinaryIO, parent: int) -> NoReturn:
+    """Nothing else is closed or flushed on the way out: that would act on the parent's files."""
     global _is_copy
     try:
         try:
             _is_copy = True
             gc.freeze()
+            inbox.close()  # so the next write fails, should a finalizer swallow the stop
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what that means
             signal.signal(signal.SIGTERM, _stop)
             signal.signal(signal.SIGALRM, lambda *_: os.getppid() == parent or _stop())
@@ -101,29 +106,18 @@ def _stop(*_: object) -> NoReturn:
 
 
 def _send_all(items: Iterable[object], outbox: BinaryIO) -> None:
-    def send(kind: str, value: object) -> None:
-        message = pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL)
+    """Each after its length. A length of zero is the end."""
+    for message in chain((pickle.dumps(item, pickle.HIGHEST_PROTOCOL) for item in items), [b""]):
         outbox.write(len(message).to_bytes(_LENGTH_BYTES))
         outbox.write(message)
         outbox.flush()
 
-    try:
-        for item in items:
-            send("item", item)
-    except Exception as error:
-        send("error", error)
-    else:
-        send("end", None)
-
 
 def _received(inbox: BinaryIO) -> Iterator[Any]:
-    while size := int.from_bytes(inbox.read(_LENGTH_BYTES)):
+    while len(length := inbox.read(_LENGTH_BYTES)) == _LENGTH_BYTES:
+        if not (size := int.from_bytes(length)):
+            return
         if len(message := inbox.read(size)) < size:
             break
-        kind, value = pickle.loads(message)
-        if kind == "error":
-            raise value
-        if kind == "end":
-            return
-        yield value
-    raise bad_source("a process that was reading it was ended; import it again")
+        yield pickle.loads(message)
+    raise Lost

@@ -1,7 +1,7 @@
 """`threadfork`, with limits so low that it shares any work: sharer.py HOW MISHAP ARGS...
 
-HOW is `alone`, `sidecars` or `crew`. A MISHAP befalls the copy that makes a Codex source's third
-turn. Each copy that is started is counted on stderr.
+HOW is `alone`, `sidecars` or `crew`. A MISHAP befalls whoever makes a Codex source's fifth
+turn: a copy, but for `unreadable`. Each copy that is started or lost is told on stderr.
 """
 
 import errno
@@ -27,12 +27,12 @@ def fork():
 
 
 def drafts(turn, reader):
-    if turn.prompts == 3 and os.getpid() != leader:
+    if turn.prompts == 5 and mishap == "unreadable":
+        raise OSError(errno.EIO, "Input/output error")
+    if turn.prompts == 5 and os.getpid() != leader:
         match mishap:
             case "killed":
                 os.kill(os.getpid(), signal.SIGKILL)
-            case "unreadable":
-                raise OSError(errno.EIO, "Input/output error")
             case "ctrl-c" | "ignored-ctrl-c":
                 os.killpg(leader, signal.SIGINT)
             case "leader-killed":
@@ -42,9 +42,14 @@ def drafts(turn, reader):
     return real_drafts(turn, reader)
 
 
-os.fork, CodexTurn.drafts = fork, drafts
+class Lost(sidecars.Lost):
+    def __init__(self):
+        os.write(2, b"lost\n")
+
+
+os.fork, CodexTurn.drafts, sidecars.Lost = fork, drafts, Lost
 limits.IMPORT_ALONE_BYTES = limits.STAGED_SMALL_BYTES = 1
-limits.IMPORT_BATCH_BYTES = 2000
+limits.IMPORT_BATCH_BYTES = 500
 sidecars.cores = lambda: 1 if how == "alone" else 2
 if how == "sidecars":
     crew._shares = lambda _: []

@@ -29,6 +29,7 @@ def run(home, source, how, mishap="none"):
     done = subprocess.run(argv, capture_output=True, text=True, env=env, start_new_session=True)
     assert ("copied" in done.stderr) == (how != "alone")
     assert "Traceback" not in done.stderr
+    assert mishap != "none" or "lost" not in done.stderr
     return done
 
 
@@ -89,27 +90,31 @@ def is_whole(store, sources):
     return ["".join(prompts(store, each.id)) for each in sources] == ["abcdef", "ab", "ab"]
 
 
-@pytest.mark.parametrize(
-    ("mishap", "cause"), [("killed", "was ended; import it again"), ("unreadable", "output error")]
-)
-def test_a_source_whose_sidecar_fails_fails_alone(store, tmp_path, sources, mishap, cause):
-    first, *others = rows(run(store.home, tmp_path / "codex", "sidecars", mishap))
-    assert first["error"].startswith(str(sources[0].path))
-    assert cause in first["error"]
+@pytest.mark.parametrize("how", ["sidecars", "crew"])
+def test_a_source_that_nobody_can_read_fails_alone(store, tmp_path, sources, how):
+    first, *others = rows(run(store.home, tmp_path / "codex", how, "unreadable"))
+    assert first["error"] == f"{sources[0].path}: Input/output error"
     assert [row["status"] for row in others] == ["imported"] * 2
     assert not [*store.home.rglob("*.tmp"), *store.home.rglob(f"*{sources[0].id}*")]
     imported(store, tmp_path / "codex")
     assert is_whole(store, sources)
 
 
-@pytest.mark.parametrize(
-    ("how", "mishap"),
-    [("crew", "killed"), ("crew", "no-second-copy"), ("sidecars", "no-second-copy")],
-)
+@pytest.mark.parametrize("how", ["sidecars", "crew"])
+@pytest.mark.parametrize("mishap", ["killed", "no-second-copy"])
 def test_the_leader_does_what_no_copy_did(store, tmp_path, sources, how, mishap):
     done = run(store.home, tmp_path / "codex", how, mishap)
     assert [row["status"] for row in rows(done)] == ["imported"] * 3
+    assert ("lost" in done.stderr) == (mishap == "killed")
     assert is_whole(store, sources)
+
+
+def test_a_value_that_a_sidecar_cannot_send_is_read_by_the_leader(store, tmp_path):
+    usage = {"total_tokens": 7, "extra": json.loads("[" * 600 + "]" * 600)}
+    source = Rollout(tmp_path / "codex", 1).turns(*"abc").begin("d")
+    source.event("token_count", info={"last_token_usage": usage}).turns("e")
+    assert run(store.home, source.path, "sidecars", "in-the-source").returncode == 0
+    assert prompts(store, source.id) == [*"abcde"]
 
 
 @pytest.mark.parametrize("how", ["sidecars", "crew"])
