@@ -71,7 +71,7 @@ class Database:
         """Keys have no checksums. It takes a connection of its own, so that no reader waits."""
         self.rows("SELECT 1")
         if self._path:
-            with closing(sqlite3.connect(self._path, limits.INDEX_BUSY_SECONDS)) as own:
+            with closing(sqlite3.connect(self._path, timeout=limits.INDEX_BUSY_SECONDS)) as own:
                 try:
                     (verdict,) = own.execute("PRAGMA integrity_check(1)").fetchone()
                 except UnicodeDecodeError as error:
