@@ -1,7 +1,6 @@
 """The bytes of one rollout line. Each line ends with a digest of the rest of it."""
 
 import re
-from binascii import hexlify
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -89,13 +88,12 @@ def plain_heads(drafts: Iterable[Draft], most_bytes: int) -> list[bytes | Draft]
 
 def chained(heads: Iterable[bytes], seq: int, prev: str) -> tuple[bytes, str]:
     """The lines of the records that follow number `seq`, and the last one's digest."""
-    pieces, digest = list[bytes](), prev.encode()
+    lines = []
     for head in heads:
         seq += 1
-        unclosed = b'%b,"seq":%d,"prev":"%b"' % (head, seq, digest)
-        digest = hexlify(sha256(unclosed).digest())[:_DIGEST_CHARS]
-        pieces += unclosed, b',"digest":"', digest, b'"}\n'
-    return b"".join(pieces), digest.decode()
+        line, prev = _close(b'%b,"seq":%d,"prev":"%b"' % (head, seq, prev.encode()))
+        lines.append(line)
+    return b"".join(lines), prev
 
 
 def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
@@ -163,6 +161,9 @@ def _second(seconds: int) -> str:
 
 
 def _seal(value: JsonObject) -> tuple[bytes, str]:
-    unclosed = jsontext.dumps(value)[:-1]
+    return _close(jsontext.dumps(value)[:-1])
+
+
+def _close(unclosed: bytes) -> tuple[bytes, str]:
     digest = digest_of(unclosed)
     return b'%b,"digest":"%b"}\n' % (unclosed, digest.encode()), digest

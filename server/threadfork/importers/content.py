@@ -3,7 +3,7 @@
 from threadfork.history.images import image_from_url
 from threadfork.history.parts import Image, Part, Text
 from threadfork.importers.jsonl import Reader
-from threadfork.importers.values import text
+from threadfork.importers.values import tables, text
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 
@@ -14,9 +14,7 @@ def parts_of(content: object, reader: Reader) -> tuple[Part, ...]:
     if isinstance(content, str):
         return (Text(content),)
     parts: list[Part] = []
-    for block in content if type(content) is list else ():
-        if type(block) is not dict:
-            continue
+    for block in tables(content):
         if type(words := block.get("text")) is str:  # the usual case, and `match` is slow
             parts.append(Text(words))
         elif picture := _image_in(block, reader):
@@ -25,13 +23,9 @@ def parts_of(content: object, reader: Reader) -> tuple[Part, ...]:
 
 
 def words_of(content: object) -> list[str]:
-    if type(content) is not list:
-        return [content] if isinstance(content, str) else []
-    words = []
-    for block in content:
-        if type(block) is dict and type(said := block.get("text")) is str:
-            words.append(said)
-    return words
+    if isinstance(content, str):
+        return [content]
+    return [block["text"] for block in tables(content) if type(block.get("text")) is str]
 
 
 def _image_in(block: JsonObject, reader: Reader) -> Image | None:

@@ -41,6 +41,7 @@ class Graft:
         self._reader = reader
         self._turns = Stretch(tip, places.cut_after, reader.scratch)
         self._base = self._turns.base
+        self._base_tools = self._base.selected_tools if self._base else None
         self._cut = places.cut_after(self._base) if self._base else None
         self._seqs = Shelf[tuple[str, int]](reader.scratch, tuple)
         self._staging = Staging(store.catalog)
@@ -48,7 +49,8 @@ class Graft:
     def create(
         self, header: Header, settings: Settings, receipt: Receipt, notes: Sequence[Note]
     ) -> None:
-        start = _settings_in(settings, self._turns.first, self._base)
+        first = self._turns.first
+        start = _settings_with(settings, first.cwd if first else None, self._base_tools)
         header = replace(header, settings=self._store.blobs.pack_settings(settings_to_json(start)))
         opening: list[Draft] = []
         if cut := self._cut:
@@ -102,7 +104,8 @@ class Graft:
                     records.insert(-1, Draft(change, *last))
                 yield self._staging.lines(records)
                 self._seqs.append((key, self._staging.seq))
-        if not self._turns.first and (then := _settings_in(settings, None, self._base)) != settings:
+        then = _settings_with(settings, None, self._base_tools)
+        if not self._turns.first and then != settings:
             yield self._staging.lines([Draft(SettingsChanged(settings_to_json(then)))])
         seqs = iter(self._seqs)
         while some := dict(islice(seqs, limits.IMPORT_RECENT_KEYS)):
@@ -119,13 +122,6 @@ class Graft:
 def usable_cwd(cwd: str | None) -> str | None:
     """A path from another kind of system is of no use here."""
     return cwd if cwd and os.path.isabs(cwd) and "\0" not in cwd else None
-
-
-def _settings_in(
-    settings: Settings, place: SourceTurn | None, selection: SourceTurn | None
-) -> Settings:
-    tools = selection.selected_tools if selection else None
-    return _settings_with(settings, place.cwd if place else None, tools)
 
 
 def _settings_with(settings: Settings, place: str | None, tools: list[str] | None) -> Settings:

@@ -54,8 +54,7 @@ class CodexTurn(SourceTurn):
         return turn_at(self.shelf, self.before_number)
 
     def numbered(self, number: int) -> "CodexTurn":
-        fields: tuple[Any, ...] = (*self.shelf[number], self.shelf)
-        return CodexTurn(*fields)
+        return _shelved(self.shelf, number)
 
     def events(self) -> list[Event]:
         events: list[Event] = self.shelf.scratch.get(self.events_at)
@@ -82,8 +81,10 @@ class CodexTurn(SourceTurn):
 
 
 def turn_at(shelf: Shelf[tuple[Any, ...]], number: int | None) -> CodexTurn | None:
-    if number is None:
-        return None
+    return None if number is None else _shelved(shelf, number)
+
+
+def _shelved(shelf: Shelf[tuple[Any, ...]], number: int) -> CodexTurn:
     fields: tuple[Any, ...] = (*shelf[number], shelf)
     return CodexTurn(*fields)
 
