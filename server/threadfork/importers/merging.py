@@ -19,6 +19,9 @@ from threadfork.store.store import Store
 
 Status = Literal["imported", "updated", "unchanged", "failed"]
 
+Hold = Callable[[str], None]
+"""Keeps other imports from a thread id."""
+
 
 class WriterNeeded(Exception):
     """Nothing was changed. Become this thread's writer, and try again."""
@@ -45,10 +48,9 @@ class Merger:
     dry_run: bool
     started: list[str]  # the ids of new threads are added here
     changes: list[Change] = field(default_factory=list)
-    hold: Callable[[str], None] = field(init=False)  # keeps other imports from a thread id
 
     def merge(
-        self, source: Source, conversation: Conversation, writing: Collection[str]
+        self, source: Source, conversation: Conversation, writing: Collection[str], hold: Hold
     ) -> tuple[str, Status]:
         tip = conversation.tip
         new = Receipt(
@@ -58,7 +60,7 @@ class Merger:
             conversation.name,
             source.archived,
         )
-        copies, free_id = self._copies(source)
+        copies, free_id = self._copies(source, hold)
         for rollout in reversed(copies):
             old = receipt_of(rollout)
             if old and old.key == new.key:
@@ -79,11 +81,11 @@ class Merger:
         self._create(free_id, replace(source, parent_id=rollout.id), conversation, new)
         return free_id, "updated"
 
-    def _copies(self, source: Source) -> tuple[list[Rollout], str]:
+    def _copies(self, source: Source, hold: Hold) -> tuple[list[Rollout], str]:
         """The threads that hold this source, oldest first, and the id for one more."""
         copies, thread_id = [], source.thread_id
         for number in count(1):
-            self.hold(thread_id)
+            hold(thread_id)
             if (rollout := self.find(thread_id, source.created_at_ms)) is None:
                 break
             if not rollout.summary.header.deleted:

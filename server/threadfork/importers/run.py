@@ -9,7 +9,7 @@ from threadfork import jsontext, limits
 from threadfork.config.schema import Config
 from threadfork.importers.discovery import cause_of
 from threadfork.importers.jsonl import Reader
-from threadfork.importers.merging import Change, Merger, WriterNeeded
+from threadfork.importers.merging import Change, Hold, Merger, WriterNeeded
 from threadfork.importers.places import Places
 from threadfork.importers.plan import Plan
 from threadfork.importers.source import Conversation, Source
@@ -58,8 +58,8 @@ class Import:
             merger.reader.warn(f"{rival} has the same id and is no larger, so it was not read.")
         try:
             conversation = source.read(merger.reader)
-            with nullcontext(lambda _: None) if self._dry_run else locks.importing() as merger.hold:
-                self._merge(source, conversation, writing)
+            with nullcontext(lambda _: None) if self._dry_run else locks.importing() as hold:
+                self._merge(source, conversation, writing, hold)
         except WriterNeeded:
             raise
         except (Refusal, OSError) as error:
@@ -83,9 +83,12 @@ class Import:
         result = self._results[source.thread_id]
         result.status, result.error = "failed", f"{source.path}: {cause}"
 
-    def _merge(self, source: Source, conversation: Conversation, writing: Collection[str]) -> None:
+    def _merge(
+        self, source: Source, conversation: Conversation, writing: Collection[str], hold: Hold
+    ) -> None:
         result, name = self._results[source.thread_id], _fitted(conversation.name)
-        thread_id, status = self._merger.merge(source, replace(conversation, name=name), writing)
+        fitted = replace(conversation, name=name)
+        thread_id, status = self._merger.merge(source, fitted, writing, hold)
         self._stored_ids.add(thread_id)
         result.thread_id, result.name, result.branch_thread_ids = thread_id, name, []
         if result.status == "failed":  # else this is a second try, as the writer of a branch
@@ -94,7 +97,7 @@ class Import:
             branch_id = derived_id(source.thread_id, "branch", label)
             branch = replace(source, thread_id=branch_id, parent_id=thread_id)
             named = replace(conversation, tip=tip, name=fork_name(name, "side branch"))
-            branch_id, status = self._merger.merge(branch, named, writing)
+            branch_id, status = self._merger.merge(branch, named, writing, hold)
             self._stored_ids.add(branch_id)
             result.branch_thread_ids.append(branch_id)
             if result.status == "unchanged" != status:
