@@ -42,7 +42,8 @@ def carry_out(
                 yield source.thread_id, plan.by_id[source.thread_id]
 
     left = {source.thread_id: source for source in plan.sources}
-    if (shares := _shares(plan)) and not dry_run:
+    shares = _shares(plan) if sidecars.can_start() else []
+    if shares and not dry_run:
         with closing(Store(home)) as store:  # or each copy would replace a damaged one
             store.catalog.check_index()
     with sidecars.running(work(share, lambda *_: None) for share in shares) as streams:

@@ -37,7 +37,7 @@ def running(shares: Iterable[Iterable[T]]) -> Iterator[list[Iterator[T]]]:
     """
     with ExitStack() as started:
         try:
-            streams = [started.enter_context(_sidecar(s)) for s in shares] if _is_possible() else []
+            streams = [started.enter_context(_sidecar(s)) for s in shares] if can_start() else []
         except OSError:
             started.close()
             streams = []
@@ -48,7 +48,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _is_possible() -> bool:
+def can_start() -> bool:
     """A process with other threads, such as a server, cannot be copied safely."""
     return threading.active_count() == 1 and cores() > 1 and not _is_copy
 
