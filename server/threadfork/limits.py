@@ -122,6 +122,10 @@ MCP_STDERR_SHOWN_CHARS = 500
 CONFIG_BYTES = 4 * MIB
 CONFIG_LOCK_SECONDS = 10.0
 CONFIG_KEY_DEPTH = 32
+RULES_STEPS = 1_000_000  # to evaluate one file; a plain rule takes about 25
+RULES_STEP_CHARS = 16  # of a string, that count as one step
+RULES_FILES_CACHED = 32
+RULES_JUDGED_CHARS = 2 * MIB  # of one command line, with all that is nested in it
 
 # Files
 FILE_READ_BYTES = 47 * MIB  # as base64, this fits one message
