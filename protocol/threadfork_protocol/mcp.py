@@ -1,8 +1,8 @@
-"""The configured MCP servers, and what each offers."""
+"""The configured MCP servers, what each offers, and the questions about them."""
 
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from threadfork_protocol.base import JsonObject, PageParams, WireModel
 
@@ -70,3 +70,53 @@ class ListMcpServerStatusParams(PageParams):
 class ListMcpServerStatusResponse(WireModel):
     data: list[McpServerStatus]
     next_cursor: str | None = None
+
+
+class McpToolParam(WireModel):
+    model_config = ConfigDict(alias_generator=None)
+
+    name: str
+    display_name: str
+    value: Any
+
+
+class McpToolApproval(WireModel):
+    """Marks an elicitation as the approval of a tool call. `item_id` is an extension.
+
+    With `persist`, the answer may allow the tool for the rest of the session.
+    """
+
+    model_config = ConfigDict(alias_generator=None)
+
+    codex_approval_kind: Literal["mcp_tool_call"]
+    persist: Literal["session"] | None = None
+    item_id: str
+    tool_name: str
+    tool_title: str | None = None
+    tool_description: str
+    tool_annotations: JsonObject | None = None
+    tool_params: JsonObject
+    tool_params_display: list[McpToolParam]
+
+
+class McpServerElicitationRequestParams(WireModel):
+    """A form for the user to fill in. That of an approval has no fields."""
+
+    thread_id: str
+    turn_id: str | None = None
+    server_name: str
+    mode: Literal["form"]
+    message: str
+    requested_schema: JsonObject
+    meta: McpToolApproval = Field(alias="_meta")
+
+
+class McpServerElicitationRequestResponse(WireModel):
+    """`cancel` does not stop the turn. An error, or any other action, declines.
+
+    To allow a tool for the session, accept with the `_meta` `{"persist": "session"}`.
+    """
+
+    action: Literal["accept", "decline", "cancel"]
+    content: JsonObject | None = None
+    meta: JsonObject | None = Field(default=None, alias="_meta")

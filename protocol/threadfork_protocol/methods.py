@@ -490,6 +490,12 @@ FILE_CHANGE_APPROVAL = ServerRequest(
     lambda: wire.tools.ApprovalResponse,
     "May this patch be applied?",
 )
+MCP_ELICITATION = ServerRequest(
+    "mcpServer/elicitation/request",
+    lambda: wire.mcp.McpServerElicitationRequestParams,
+    lambda: wire.mcp.McpServerElicitationRequestResponse,
+    "May this MCP tool be called?",
+)
 TOOL_CALL = ServerRequest(
     "item/tool/call",
     lambda: wire.tools.DynamicToolCallParams,

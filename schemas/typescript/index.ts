@@ -420,6 +420,8 @@ export interface ServerRequestParams {
   "item/fileChange/requestApproval": FileChangeRequestApprovalParams;
   /** Run one of the thread's `dynamicTools`. */
   "item/tool/call": DynamicToolCallParams;
+  /** May this MCP tool be called? */
+  "mcpServer/elicitation/request": McpServerElicitationRequestParams;
 }
 
 /** The results of each ServerRequest, by method. */
@@ -430,6 +432,8 @@ export interface ServerRequestResults {
   "item/fileChange/requestApproval": ApprovalResponse;
   /** Run one of the thread's `dynamicTools`. */
   "item/tool/call": DynamicToolCallResponse;
+  /** May this MCP tool be called? */
+  "mcpServer/elicitation/request": McpServerElicitationRequestResponse;
 }
 
 export type ServerRequestMethod = keyof ServerRequestParams;
@@ -1110,6 +1114,27 @@ export type McpServerConnectionStatus =
   | "failed"
   | "disabled";
 
+/** A form for the user to fill in. That of an approval has no fields. */
+export interface McpServerElicitationRequestParams {
+  threadId: string;
+  turnId?: string | null;
+  serverName: string;
+  mode: "form";
+  message: string;
+  requestedSchema: { [key: string]: unknown };
+  _meta: McpToolApproval;
+}
+
+/**
+ * `cancel` does not stop the turn. An error, or any other action, declines. To allow a tool for the
+ * session, accept with the `_meta` `{"persist": "session"}`.
+ */
+export interface McpServerElicitationRequestResponse {
+  action: "accept" | "decline" | "cancel";
+  content?: { [key: string]: unknown } | null;
+  _meta?: { [key: string]: unknown } | null;
+}
+
 export interface McpServerInfo {
   name: string;
   title?: string | null;
@@ -1143,6 +1168,22 @@ export interface McpTool {
   _meta?: unknown;
 }
 
+/**
+ * Marks an elicitation as the approval of a tool call. `item_id` is an extension. With `persist`,
+ * the answer may allow the tool for the rest of the session.
+ */
+export interface McpToolApproval {
+  codex_approval_kind: "mcp_tool_call";
+  persist?: "session" | null;
+  item_id: string;
+  tool_name: string;
+  tool_title?: string | null;
+  tool_description: string;
+  tool_annotations?: { [key: string]: unknown } | null;
+  tool_params: { [key: string]: unknown };
+  tool_params_display: McpToolParam[];
+}
+
 export interface McpToolCallError {
   message: string;
 }
@@ -1163,6 +1204,12 @@ export interface McpToolCallItem {
 
 export interface McpToolCallResult {
   content: { [key: string]: unknown }[];
+}
+
+export interface McpToolParam {
+  name: string;
+  display_name: string;
+  value: unknown;
 }
 
 export interface MentionInput {

@@ -1,14 +1,9 @@
 """MCP servers, through the running server."""
 
-import sys
-from pathlib import Path
-
+from tests.support import mcp_plain
 from tests.support.tooling import items_of, offered, results, will_call
 
-PLAIN = {
-    "command": sys.executable,
-    "args": [str(Path(__file__).parents[1] / "support/mcp_plain.py")],
-}
+PLAIN = mcp_plain.table(default_tools_approval_mode="approve")
 
 
 def test_a_servers_tool_is_called_and_a_dead_server_is_reported_and_blocks_nothing(server, model):

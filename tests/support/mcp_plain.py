@@ -1,6 +1,7 @@
 """A stdio MCP server with no SDK behind it: quick to start, and as sloppy as real ones are.
 
 If the file that GATE names exists it is read first, so a FIFO holds the start; "fail" fails it.
+HINTS holds the annotations of every tool, as JSON. QUIET stops the noise on stderr.
 """
 
 import base64
@@ -13,7 +14,13 @@ from pathlib import Path
 
 PNG = base64.b64encode(b"\x89PNG pixels").decode()
 NAMES = ["reply", "about", "grow", "hang", "die", "refuse", "spawn", "odd.name"]
+TOML = f"[mcp_servers.plain]\ncommand = '{sys.executable}'\nargs = ['-IS', '{__file__}']\n"
 cancelled = []
+
+
+def table(**more):
+    """The config that starts this server."""
+    return {"command": sys.executable, "args": ["-IS", __file__], **more}
 
 
 def send(**message):
@@ -56,7 +63,8 @@ def answer(method, params):
             }
         case "tools/list":
             at = int(params.get("cursor", 0))
-            page = {"tools": [{"name": name, "inputSchema": {}} for name in NAMES[at : at + 3]]}
+            tool = {"inputSchema": {}, "annotations": json.loads(os.environ.get("HINTS", "{}"))}
+            page = {"tools": [{"name": name, **tool} for name in NAMES[at : at + 3]]}
             return page | ({"nextCursor": str(at + 3)} if NAMES[at + 3 :] else {})
         case "tools/call":
             return call(params["name"], params.get("arguments"))
@@ -67,7 +75,8 @@ def answer(method, params):
 
 def main():
     print("a banner, where only JSON belongs", flush=True)
-    print("noise\n" * 50_000, file=sys.stderr)
+    if "QUIET" not in os.environ:
+        print("noise\n" * 50_000, file=sys.stderr)
     gate = Path(os.environ.get("GATE", "/absent"))
     if gate.exists() and gate.read_text() == "fail":
         sys.exit("told to fail")

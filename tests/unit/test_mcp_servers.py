@@ -17,6 +17,7 @@ from threadfork import limits
 from threadfork.config.mcp import McpServerConfig
 from threadfork.history.actions import ExternalCall
 from threadfork.history.parts import Image, Text, text_of
+from threadfork.refusal import Refusal
 from threadfork.rpc.mcp_views import mcp_status
 from threadfork.tools.mcp import McpPool
 from threadfork.tools.tool import ToolError
@@ -29,7 +30,7 @@ SDK_SERVER = str(Path(mcp_plain.__file__).with_name("mcp_sdk.py"))  # importing 
 
 
 def plain(**table):
-    return McpServerConfig(command=sys.executable, args=["-IS", mcp_plain.__file__], **table)
+    return McpServerConfig(**mcp_plain.table(**table))
 
 
 class Thread(FakeHost):
@@ -40,6 +41,10 @@ class Thread(FakeHost):
 
     async def names(self):
         return [tool.spec.name for tool in (await self.lease.tools())[0]]
+
+    async def ask(self, question):
+        self.questions.append(question)
+        return {"action": "accept", "_meta": {"persist": "session"}}
 
     async def use(self, name, **arguments):
         tools = {tool.spec.name: tool for tool in (await self.lease.tools())[0]}
@@ -181,6 +186,8 @@ async def test_a_server_that_dies_fails_the_call_and_comes_back(pool, tmp_path):
     [
         ({"command": "/absent/server"}, "could not run it"),
         ({"command": "sleep", "args": ["60"], "startup_timeout_sec": 0.05}, "did not start within"),
+        ({"command": "sleep", "args": ["60"], "startup_timeout_ms": 50}, "within 0.05 s"),
+        ({"command": "true", "environment_id": "far"}, "`environment_id`"),
         ({}, "either `command` or `url`"),
         ({"url": "ftp://127.0.0.1"}, "http or https"),
     ],
@@ -288,3 +295,74 @@ async def test_a_call_to_an_http_server_that_has_gone_fails(pool, tmp_path):
     with pytest.raises(ToolError, match="server is down"):
         await thread.use("add", a=1, b=2)
     assert (await thread.status())["runtimeStatus"] == "failed"
+
+
+async def test_a_required_server_is_waited_for_however_slow(pool, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MCP_WAIT_SECONDS", 0.0)
+    os.mkfifo(gate := tmp_path / "gate")
+    thread = Thread(pool, tmp_path, s=plain(required=True, env={"GATE": str(gate)}))
+    assert await thread.names() == []
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(anyio.Path(gate).write_text, "go")
+        await thread.lease.start_required()
+        assert "mcp__s__reply" in await thread.names()
+
+
+async def test_a_required_server_that_fails_is_refused_until_it_is_mended(pool, tmp_path):
+    (gate := tmp_path / "gate").write_text("fail")
+    servers = {
+        "s": plain(required=True, env={"GATE": str(gate)}),
+        "optional": McpServerConfig(command="/absent"),
+        "off": McpServerConfig(command="/absent", required=True, enabled=False),
+    }
+    thread = Thread(pool, tmp_path, **servers)
+    for _ in range(3):  # by the last, a retry in the background would be far off
+        with pytest.raises(Refusal, match=r"start: `s`: [^`]*told to fail$"):
+            await thread.lease.start_required()
+
+    gate.unlink()
+    await thread.lease.start_required()
+    assert "mcp__s__reply" in await thread.names()
+
+
+async def test_a_required_server_that_dies_stops_only_new_threads(pool, tmp_path):
+    config = plain(required=True, env={"GATE": str(gate := tmp_path / "gate")})
+    thread = Thread(pool, tmp_path, s=config)
+    await thread.lease.start_required()
+    gate.write_text("fail")
+    with pytest.raises(ToolError):
+        await thread.use("die")
+
+    await thread.lease.start_required()
+    with pytest.raises(Refusal):
+        await Thread(pool, tmp_path, s=config).lease.start_required()
+
+
+async def test_an_approval_for_the_session_ends_when_the_servers_table_changes(pool, tmp_path):
+    thread = Thread(pool, tmp_path)
+    for config, asked in [(plain(), 1), (plain(), 1), (plain(env={"STAGE": "live"}), 2)]:
+        thread.lease.connect({"s": config}, str(tmp_path))
+        await thread.about()
+        assert len(thread.questions) == asked
+
+
+async def test_a_tools_token_limit_cuts_only_what_the_model_reads(pool, tmp_path):
+    thread = Thread(pool, tmp_path, s=plain(tools={"reply": {"output_token_limit": 20}}))
+    told = text_of(await thread.use("reply", content=[{"type": "text", "text": "x" * 500}]))
+
+    assert len(told.encode()) <= 20 * limits.BYTES_PER_TOKEN
+    assert text_of(thread.call.item.parts) == "x" * 500
+
+
+async def test_tools_that_are_omitted_from_direct_use_are_not_offered(pool, tmp_path):
+    assert await Thread(pool, tmp_path, s=plain(omit_tools_from=["direct"])).names() == []
+    assert await Thread(pool, tmp_path, s=plain(omit_tools_from=["code_mode"])).names()
+
+
+async def test_a_variable_of_another_machine_is_not_taken_from_this(pool, tmp_path, monkeypatch):
+    for name in ("NEAR", "FAR"):
+        monkeypatch.setenv(name, "set")
+    entries = [{"name": "NEAR", "source": "local"}, {"name": "FAR", "source": "remote"}]
+    about = await Thread(pool, tmp_path, s=plain(env_vars=entries)).about()
+    assert {"NEAR", "FAR"} & set(about["env"]) == {"NEAR"}

@@ -1,5 +1,6 @@
 """Puts approvals to the person at the terminal. Without one, they are declined."""
 
+import json
 import os
 import termios
 from collections.abc import Iterator, Mapping
@@ -12,7 +13,7 @@ from threadfork.cli import transcript
 from threadfork.cli.screen import screen
 from threadfork.cli.terminal import can_ask, clip, paint, path_for_people
 from threadfork.cli.text import one_line
-from threadfork_client import Approval
+from threadfork_client import Approval, McpCall
 from threadfork_protocol.tools import ApprovalDecision
 
 _QUESTION = "Allow? [y]es, [a]lways in this session, [N]o: "
@@ -21,6 +22,8 @@ _ANSWERS: dict[str, ApprovalDecision] = {
     **dict.fromkeys(("a", "always"), "acceptForSession"),
     **dict.fromkeys(("", "n", "no"), "decline"),
 }
+_ONCE_QUESTION = "Allow? [y]es, [N]o: "
+_ONCE_ANSWERS = {typed: each for typed, each in _ANSWERS.items() if each != "acceptForSession"}
 _LINE_BYTES = 4096
 
 
@@ -34,19 +37,16 @@ class Approver:
     async def ask(self, approval: Approval) -> ApprovalDecision:
         who = self._askers.get(approval.thread_id, "The agent")
         if not can_ask():
-            paths = ", ".join(change.path for change in approval.changes)
-            what = f"run `{approval.command}`" if approval.command else f"change {paths}"
-            screen().warn(
-                f"{who} asked to {clip(what, 300)}, which was declined: there is no terminal to "
-                "ask on. -s and -a set what needs no approval."
-            )
+            screen().warn(_declined(who, approval))
             return "decline"
         async with self._one_at_a_time:
             screen().lines(*_request_lines(who, approval))
             screen().asked.add(approval.item_id)
             screen().asking = True
             try:
-                return await _decision()
+                if approval.mcp_call and not approval.mcp_call.offers_session:
+                    return await _decision(_ONCE_QUESTION, _ONCE_ANSWERS)
+                return await _decision(_QUESTION, _ANSWERS)
             finally:
                 screen().asking = False
 
@@ -65,8 +65,31 @@ def echoing(on: bool) -> Iterator[None]:
             termios.tcsetattr(0, termios.TCSANOW, before)
 
 
+def _declined(who: str, approval: Approval) -> str:
+    remedy = "-s and -a set"
+    if call := approval.mcp_call:
+        what = f"call {_tool_of(call)}"
+        remedy = "The server's `default_tools_approval_mode` in config.toml sets"
+    elif approval.command:
+        what = f"run `{approval.command}`"
+    else:
+        what = f"change {', '.join(change.path for change in approval.changes)}"
+    return (
+        f"{who} asked to {clip(what, 300)}, which was declined: there is no terminal to ask on. "
+        f"{remedy} what needs no approval."
+    )
+
+
+def _tool_of(call: McpCall) -> str:
+    return one_line(f"`{call.tool}` of the MCP server `{call.server}`")
+
+
 def _request_lines(who: str, approval: Approval) -> list[str]:
-    if approval.command is None:
+    if call := approval.mcp_call:
+        heading = f"{who} asks to call {_tool_of(call)}:"
+        arguments = json.dumps(call.arguments, ensure_ascii=False, indent=2)
+        body = [paint(line, "bold") for line in transcript.lines_of(arguments)]
+    elif approval.command is None:
         heading = f"{who} asks to change files:"
         body = transcript.change_lines(approval.changes, approval.cwd or os.getcwd(), full=True)
     else:
@@ -77,11 +100,11 @@ def _request_lines(who: str, approval: Approval) -> list[str]:
     return [f"{bar} {line}" for line in (paint(heading, "yellow"), *body, *why)]
 
 
-async def _decision() -> ApprovalDecision:
+async def _decision(question: str, answers: Mapping[str, ApprovalDecision]) -> ApprovalDecision:
     termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
     with echoing(True):
         while True:
-            click.echo(f"{paint('┃', 'yellow')} {_QUESTION}", nl=False, err=True)
+            click.echo(f"{paint('┃', 'yellow')} {question}", nl=False, err=True)
             typed = b""
             try:
                 await anyio.wait_readable(0)
@@ -89,5 +112,5 @@ async def _decision() -> ApprovalDecision:
             finally:
                 if not typed.endswith(b"\n"):  # Ctrl-D, or the question was withdrawn
                     click.echo(err=True)
-            if decision := _ANSWERS.get(typed.decode(errors="replace").strip().lower()):
+            if decision := answers.get(typed.decode(errors="replace").strip().lower()):
                 return decision

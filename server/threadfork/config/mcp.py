@@ -1,18 +1,32 @@
 """One `[mcp_servers.<name>]` table."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
 _SOUNDS_SECRET = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 
 
-def _name(entry: object) -> object:
-    return entry.get("name") if isinstance(entry, dict) else entry
+def _local_names(entries: object) -> object:
+    """The names in `env_vars`, but for those whose `source` is another machine."""
+    if not isinstance(entries, list):
+        return entries
+    tables = (entry if isinstance(entry, dict) else {"name": entry} for entry in entries)
+    return [table.get("name") for table in tables if table.get("source", "local") == "local"]
 
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+ApprovalMode = Literal["auto", "prompt", "writes", "approve"]
+
+
+class McpToolConfig(BaseModel):
+    """One `[mcp_servers.<name>.tools.<tool>]` table."""
+
+    model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
+
+    approval_mode: ApprovalMode | None = None
+    output_token_limit: PositiveInt | None = None
 
 
 class McpServerConfig(BaseModel):
@@ -24,7 +38,7 @@ class McpServerConfig(BaseModel):
     command: str | None = None
     args: list[str] = Field([], repr=False)
     env: dict[str, str] = Field({}, repr=False)
-    env_vars: list[Annotated[str, BeforeValidator(_name)]] = []
+    env_vars: Annotated[list[str], BeforeValidator(_local_names)] = []
     cwd: str | None = None
 
     url: str | None = Field(None, repr=False)
@@ -33,10 +47,20 @@ class McpServerConfig(BaseModel):
     env_http_headers: dict[str, str] = {}
 
     enabled: bool = True
-    startup_timeout_sec: Seconds = 30.0
+    required: bool = False
+    environment_id: str = "local"
+    startup_timeout_sec: Seconds | None = None
+    startup_timeout_ms: PositiveInt = 30_000
     tool_timeout_sec: Seconds = 60.0
     enabled_tools: list[str] | None = None
     disabled_tools: list[str] = []
+    omit_tools_from: list[Literal["direct", "deferred", "code_mode"]] = []
+    default_tools_approval_mode: ApprovalMode = "auto"
+    tools: dict[str, McpToolConfig] = {}
+
+    @property
+    def startup_seconds(self) -> float:
+        return self.startup_timeout_sec or self.startup_timeout_ms / 1000
 
     def secret_variables(self) -> set[str]:
         """Not all of `env_vars`: it also passes the likes of DISPLAY, which commands need too."""
@@ -46,4 +70,11 @@ class McpServerConfig(BaseModel):
 
     def allows(self, tool: str) -> bool:
         enabled = self.enabled_tools is None or tool in self.enabled_tools
-        return enabled and tool not in self.disabled_tools
+        return enabled and tool not in self.disabled_tools and "direct" not in self.omit_tools_from
+
+    def approval_mode(self, tool: str) -> ApprovalMode:
+        own = self.tools.get(tool, McpToolConfig()).approval_mode
+        return own or self.default_tools_approval_mode
+
+    def output_token_limit(self, tool: str) -> int | None:
+        return self.tools.get(tool, McpToolConfig()).output_token_limit

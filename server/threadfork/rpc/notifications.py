@@ -118,10 +118,38 @@ def _question(asked: events.Asked, params: JsonObject) -> Shaped:
     if isinstance(question, tool_events.ClientToolCall):
         params |= {"callId": question.call_id, "namespace": question.namespace}
         return methods.TOOL_CALL, params | {"tool": question.tool, "arguments": question.arguments}
+    if isinstance(question, tool_events.McpApproval):
+        return methods.MCP_ELICITATION, params | _mcp_approval(question)
     params |= {"itemId": question.item_id, "reason": question.reason, "startedAtMs": asked.at_ms}
     if isinstance(question, tool_events.PatchApproval):
         return methods.FILE_CHANGE_APPROVAL, params
     params |= action_views.command(question.command, question.cwd)
     return methods.COMMAND_APPROVAL, params | {
         "availableDecisions": get_args(wire.tools.ApprovalDecision)
+    }
+
+
+def _mcp_approval(question: tool_events.McpApproval) -> JsonObject:
+    """A form with no fields, whose `_meta` says that it asks about a tool call."""
+    tool = question.tool
+    meta = {
+        "codex_approval_kind": "mcp_tool_call",
+        "persist": "session" if question.offers_session else None,
+        "item_id": question.item_id,
+        "tool_name": tool["name"],
+        "tool_title": tool.get("title"),
+        "tool_description": tool["description"],
+        "tool_annotations": tool.get("annotations"),
+        "tool_params": question.arguments,
+        "tool_params_display": [
+            {"name": name, "display_name": name, "value": value}
+            for name, value in sorted(question.arguments.items())
+        ],
+    }
+    return {
+        "serverName": question.server,
+        "mode": "form",
+        "message": f'Run the tool "{tool["name"]}" of the MCP server "{question.server}"?',
+        "requestedSchema": {"type": "object", "properties": {}},
+        "_meta": {key: value for key, value in meta.items() if value is not None},
     }

@@ -55,6 +55,15 @@ class PatchApproval:
 
 
 @frozen
+class McpApproval:
+    item_id: str
+    server: str
+    tool: JsonObject  # as the server lists it
+    arguments: JsonObject
+    offers_session: bool  # whether the user may allow the tool for the rest of the session
+
+
+@frozen
 class ClientToolCall:
     call_id: str
     namespace: str | None
@@ -62,4 +71,4 @@ class ClientToolCall:
     arguments: JsonObject
 
 
-Question = CommandApproval | PatchApproval | ClientToolCall
+Question = CommandApproval | PatchApproval | McpApproval | ClientToolCall

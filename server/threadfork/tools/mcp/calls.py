@@ -13,9 +13,11 @@ from threadfork.jsontext import JsonObject
 from threadfork.providers.model import ToolSpec
 from threadfork.refusal import Refusal
 from threadfork.tools.clipping import clip
+from threadfork.tools.events import McpApproval
 from threadfork.tools.mcp import launch
 from threadfork.tools.mcp.connection import Connection
 from threadfork.tools.mcp.names import tool_names
+from threadfork.tools.mcp.permission import needs_approval, permit_call
 from threadfork.tools.mcp.schemas import parameters
 from threadfork.tools.mcp.status import McpFailure
 from threadfork.tools.results import clip_parts
@@ -27,26 +29,55 @@ from threadfork.values import frozen
 class McpTool:
     spec: ToolSpec
     connection: Connection
-    name: str  # the server's own
+    listed: JsonObject  # as the server lists it
+
+    @property
+    def name(self) -> str:
+        """The server's own name for it."""
+        return str(self.listed["name"])
 
     async def run(self, call: Invocation) -> Sequence[Part]:
         server = self.connection
         item = ExternalCall(call.id, "mcp", server.name, self.name, call.arguments)
         call.track(item)
         try:
-            result = await server.call(self.name, call.arguments)
-        except McpFailure as failure:
-            message = f"The call to `{self.name}` of MCP server `{server.name}` failed: {failure}"
-            call.track(replace(item, status="failed", parts=(Text(message),)))
-            raise ToolError(message) from None
+            await self._permit(call)
+            result = await self._call(call.arguments)
+        except ToolError as error:  # the protocol has no "declined" for this kind of item
+            call.track(replace(item, status="failed", parts=(Text(str(error)),)))
+            raise
         parts = await anyio.to_thread.run_sync(_parts, result)  # images may be large
         if not result.get("isError"):
             call.track(item := replace(item, status="completed", parts=clip_parts(parts)))
-            return item.parts
+            return self._for_model(item.parts)
         said = Text(launch.redact(text_of(parts), server.config) or "The tool gave no reason.")
         shown = clip_parts([said, *(part for part in parts if not isinstance(part, Text))])
         call.track(replace(item, status="failed", parts=shown))
-        return clip_parts([Text("The tool failed."), *shown])
+        return self._for_model([Text("The tool failed."), *shown])
+
+    async def _permit(self, call: Invocation) -> None:
+        server = self.connection
+        mode = server.config.approval_mode(self.name)
+        if needs_approval(mode, self.listed.get("annotations", {})):
+            listed = self.listed | {"description": self.spec.description}
+            question = McpApproval(call.id, server.name, listed, call.arguments, mode == "auto")
+            # A changed table makes another connection, so its tools are asked about again.
+            await permit_call(call, question, key=(server, self.name))
+
+    async def _call(self, arguments: JsonObject) -> JsonObject:
+        server = self.connection
+        try:
+            return await server.call(self.name, arguments)
+        except McpFailure as failure:
+            message = f"The call to `{self.name}` of MCP server `{server.name}` failed: {failure}"
+            raise ToolError(message) from None
+
+    def _for_model(self, parts: Sequence[Part]) -> Sequence[Part]:
+        tokens = self.connection.config.output_token_limit(self.name)
+        text = text_of(parts)
+        if tokens and (short := clip(text, tokens * limits.BYTES_PER_TOKEN)) != text:
+            parts = [Text(short), *(part for part in parts if not isinstance(part, Text))]
+        return clip_parts(parts)
 
 
 def _parts(result: JsonObject) -> list[Part]:
@@ -87,7 +118,7 @@ def tools_of(connections: Sequence[Connection]) -> list[Tool]:
     listed = [(connection, tool) for connection in connections for tool in connection.tools]
     names = tool_names([(connection.name, tool["name"]) for connection, tool in listed])
     return [
-        McpTool(_spec(name, tool), connection, tool["name"])
+        McpTool(_spec(name, tool), connection, tool)
         for name, (connection, tool) in zip(names, listed, strict=True)
     ]
 

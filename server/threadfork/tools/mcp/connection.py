@@ -34,7 +34,9 @@ class Connection:
         self._session: Session | None = None
         self._life = anyio.CancelScope()
         self._attempt = anyio.CancelScope()
+        self._rest = anyio.CancelScope()  # between attempts
         self._imported = anyio.Event()
+        self._tried = anyio.Event()  # the present attempt, or else the next, has an outcome
         self._settled = anyio.Event()  # no start or change is under way that is worth a wait
         self._patience = 0.0  # when to stop waiting for that
         self._changed = anyio.Event()
@@ -55,6 +57,7 @@ class Connection:
             finally:
                 self._imported.set()
                 self._settled.set()
+                self._tried.set()
 
     def close(self) -> None:
         self._life.cancel()
@@ -65,6 +68,11 @@ class Connection:
         with anyio.CancelScope(deadline=self._patience):
             await self._settled.wait()
         self._wanted.set()
+
+    async def start(self) -> None:
+        """Wait until the server is up or fails to start. One that is down is tried at once."""
+        self._rest.cancel()
+        await self._tried.wait()
 
     async def call(self, tool: str, arguments: JsonObject) -> JsonObject:
         session, attempt, ended = self._session, self._attempt, self._ended
@@ -117,9 +125,11 @@ class Connection:
                 self._session = None
                 self._ended.set()
                 self._settled.set()
-            self._ended, self._wanted = anyio.Event(), anyio.Event()
-            await anyio.sleep(pause := 0.0 if uptime > limits.MCP_STABLE_SECONDS else pause)
-            await self._wanted.wait()  # a server that nobody is using is not restarted for ever
+                self._tried.set()
+            self._ended, self._wanted, self._tried = anyio.Event(), anyio.Event(), anyio.Event()
+            with anyio.CancelScope() as self._rest:
+                await anyio.sleep(pause := 0.0 if uptime > limits.MCP_STABLE_SECONDS else pause)
+                await self._wanted.wait()  # a server that nobody uses is not restarted for ever
             pause = min(2 * pause or limits.MCP_RETRY_BASE_SECONDS, limits.MCP_RETRY_MAX_SECONDS)
 
     async def _connect(self) -> float:
@@ -128,12 +138,13 @@ class Connection:
 
         up_since = None
         self._changed = anyio.Event()
-        self._attempt = anyio.move_on_after(self.config.startup_timeout_sec)
+        self._attempt = anyio.move_on_after(self.config.startup_seconds)
         try:
             async with open_session(self.config, self.cwd, self._attempt, self._change) as session:
                 self._adopt(await session.tools())
                 self._attempt.deadline = float("inf")
                 self._session, self.failure, up_since = session, None, anyio.current_time()
+                self._tried.set()
                 await self._follow_changes(session)
         except McpFailure as failure:
             self.failure = failure

@@ -8,6 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from threadfork.config.mcp import McpServerConfig
+from threadfork.refusal import Refusal
 from threadfork.tools.mcp.status import McpStatus
 from threadfork.tools.tool import Tool
 
@@ -48,6 +49,7 @@ class McpLease:
         self._held: list[Connection] = []
         self._disabled: list[str] = []
         self._warned: dict[Connection, str] = {}  # the state that each was last reported in
+        self._started: set[Connection] = set()  # the required ones that have been seen up
 
     def connect(self, servers: Mapping[str, McpServerConfig], cwd: str) -> None:
         """Use these servers from now on, in place of any others. Does not wait."""
@@ -56,8 +58,25 @@ class McpLease:
         self._held = [self._pool.acquire(name, servers[name], cwd) for name in enabled]
         self._disabled = [name for name in servers if name not in enabled]
         self._warned = {each: state for each, state in self._warned.items() if each in self._held}
+        self._started.intersection_update(self._held)
         for connection in before:
             self._pool.release(connection)
+
+    async def start_required(self) -> None:
+        """Wait for the servers that are `required`, and raise a Refusal if any fails to start.
+
+        One that has started for this lease is not waited for again, even if it dies.
+        """
+        due = [each for each in self._held if each.config.required and each not in self._started]
+        if not due:
+            return
+        async with anyio.create_task_group() as tasks:
+            for connection in due:
+                tasks.start_soon(connection.start)
+        if failed := [each for each in due if each.state != "connected"]:
+            causes = "; ".join(f"`{each.name}`: {each.failure or 'closed'}" for each in failed)
+            raise Refusal("mcp-server-failed", f"required MCP servers did not start: {causes}")
+        self._started.update(due)
 
     async def tools(self) -> tuple[list[Tool], list[str]]:
         """The tools, by server and name, and the warnings that this lease has not yet had."""

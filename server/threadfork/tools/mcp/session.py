@@ -82,6 +82,8 @@ async def open_session(
     """
     if bool(config.command) == bool(config.url):
         raise McpFailure("its table needs either `command` or `url`")
+    if config.environment_id != "local":
+        raise McpFailure("its `environment_id` is not `local`, which is the only environment")
     link = StdioLink(config, cwd) if config.command else HttpLink(config)
     try:
         with scope:
@@ -90,7 +92,7 @@ async def open_session(
             return
     except Exception as error:
         raise link.explain(_failure(error, config)) from None
-    late = McpFailure(f"it did not start within {config.startup_timeout_sec:g} s")
+    late = McpFailure(f"it did not start within {config.startup_seconds:g} s")
     raise link.explain(late if anyio.current_time() >= scope.deadline else Disconnected(_CLOSED))
 
 
