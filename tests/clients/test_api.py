@@ -7,6 +7,7 @@ import anyio
 import pytest
 
 import threadfork_client as api
+from tests.support import mcp_plain
 from tests.support.model import Status, completed, says
 from tests.support.needs import needs_git
 from tests.support.tooling import call, results, will_call
@@ -17,6 +18,8 @@ pytestmark = pytest.mark.anyio
 
 ASKING = {"approval_policy": "untrusted", "sandbox": "danger-full-access"}
 PATCH = "*** Begin Patch\n*** Add File: new.txt\n+hello\n*** End Patch"
+WITH_MCP = {"approval_policy": "on-request", "config": {"mcp_servers": {"s": mcp_plain.table()}}}
+PONG = {"content": [{"type": "text", "text": "pong"}]}
 
 
 async def test_turns_of_two_threads_stream_apart_and_a_late_reader_misses_nothing(client):
@@ -166,6 +169,43 @@ async def test_a_broken_approval_callback_stops_the_turn(client, shared, tmp_pat
         await thread.run("go")
     assert (await thread.read()).turns[0].status == "interrupted"
     assert not list(tmp_path.iterdir())
+
+
+async def test_the_approval_callback_decides_mcp_calls(client, shared):
+    asked, answers = [], iter([False, True, "acceptForSession"])
+
+    async def approve(approval):
+        asked.append(approval)
+        return next(answers)
+
+    thread = await client.start(on_approval=approve, **WITH_MCP)
+    for number in range(4):
+        will_call(shared.model, "mcp__s__reply", PONG, f"c{number}")
+    turn = await thread.run("go")
+
+    assert results(shared.model.requests[-1]) == ["The user declined this.", *["pong"] * 3]
+    mcp_call = api.McpCall("s", "reply", PONG, offers_session=True)
+    assert asked == [api.Approval(thread.id, turn.id, f"c{n}", mcp_call=mcp_call) for n in range(3)]
+
+
+@pytest.mark.parametrize(("callback", "told"), [(None, "declined"), (lambda _: True, "pong")])
+def test_without_await_an_mcp_call_runs_only_if_a_callback_allows_it(shared, callback, told):
+    will_call(shared.model, "mcp__s__reply", PONG)
+    with sync.connect(shared.server.url, on_approval=callback) as client:
+        client.start(**WITH_MCP).run("go")
+    assert told in results(shared.model.requests[-1])[0]
+
+
+async def test_a_callback_that_cancels_or_fails_at_an_mcp_call_stops_the_turn(client, shared):
+    answers = iter(["cancel", "not an answer"])
+    thread = await client.start(on_approval=lambda _: next(answers), **WITH_MCP)
+    will_call(shared.model, "mcp__s__reply", PONG)
+    await thread.run("go")
+    will_call(shared.model, "mcp__s__reply", PONG)
+    with pytest.raises(TypeError):
+        await thread.run("go")
+
+    assert [turn.status for turn in (await thread.read()).turns] == ["interrupted"] * 2
 
 
 async def test_an_approval_that_is_withdrawn_cancels_its_callback(client, shared):

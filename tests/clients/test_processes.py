@@ -15,9 +15,10 @@ from functools import partial
 
 from click.testing import CliRunner
 
+from tests.support import mcp_plain
 from tests.support.model import PATIENCE, closes, completed, delta, opens, says
 from tests.support.servers import THREADFORK
-from tests.support.tooling import call, will_call
+from tests.support.tooling import call, results, will_call
 from threadfork.cli import serving
 from threadfork.cli.main import main
 from threadfork_client import spawn
@@ -145,6 +146,27 @@ def test_try_asks_for_each_fork_and_ctrl_c_stops_them_all(site, model):
 
         assert terminal.process.wait(PATIENCE) == 130
     assert not list(site.root.rglob("ran"))
+
+
+def test_an_mcp_call_is_asked_about_on_a_terminal_and_declined_without_one(site, model):
+    own_mode = "tools.about.approval_mode = 'prompt'\n"
+    site.config.write_text(site.config.read_text() + mcp_plain.TOML + own_mode)
+    arguments = {"content": [{"type": "text", "text": "pong"}], "note": "\x1b[2J\x9b\u202e"}
+    for tool in ("reply", "reply", "about"):
+        will_call(model, f"mcp__plain__{tool}", arguments)
+    with Terminal(site, "run", "-a", "on-request", "go") as terminal:
+        terminal.shows(r'call `reply` of the MCP server `plain`:[\s\S]*"pong"[\s\S]*lways.*: ')
+        terminal.type("a\r")
+        terminal.shows(r"call `about`[\s\S]*Allow\? \[y\]es, \[N\]o: ")
+        terminal.type("n\r")
+        terminal.shows("re: go")
+    assert not re.search("\x1b\\[2J|\x9b|\u202e", terminal.everything.decode())
+    assert results(model.requests[-1]) == ["pong", "pong", "The user declined this."]
+
+    will_call(model, "mcp__plain__reply", arguments)
+    with piped(site, "run", "-a", "on-request", "go") as process:
+        assert b"`reply` of the MCP server `plain`, which was declined" in process.stderr.read()
+    assert results(model.requests[-1]) == ["The user declined this."]
 
 
 def test_delete_asks_on_a_terminal(site, server):

@@ -6,7 +6,7 @@ async with spawn() as client:
     fork = await thread.fork("another way", workspace=True)
 """
 
-from threadfork_client.callbacks import Approval, Tool
+from threadfork_client.callbacks import Approval, McpCall, Tool
 from threadfork_client.client import Client
 from threadfork_client.connection import Notice
 from threadfork_client.errors import (
@@ -47,6 +47,7 @@ __all__ = [
     "EndedTurn",
     "HistoryDamaged",
     "InvalidConfig",
+    "McpCall",
     "MergeConflict",
     "NoActiveTurn",
     "NoSnapshot",

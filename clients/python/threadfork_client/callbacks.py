@@ -21,8 +21,18 @@ from threadfork_protocol.tools import ApprovalDecision, DynamicToolCallResponse
 
 
 @dataclass(frozen=True)
+class McpCall:
+    """A call to an MCP server's tool. Unless `offers_session`, "acceptForSession" accepts once."""
+
+    server: str
+    tool: str
+    arguments: JsonObject
+    offers_session: bool
+
+
+@dataclass(frozen=True)
 class Approval:
-    """May the agent run `command` in `cwd` or, if there is no command, make `changes`?
+    """May the agent run `command` in `cwd`, make `changes`, or make `mcp_call`? One is given.
 
     `reason` may be the model's own words.
     """
@@ -34,6 +44,7 @@ class Approval:
     command: str | None = None
     cwd: str | None = None
     changes: list[FileUpdateChange] = field(default_factory=list)
+    mcp_call: McpCall | None = None
 
 
 OnApproval = Callable[[Approval], ApprovalDecision | bool | Awaitable[ApprovalDecision | bool]]

@@ -2,18 +2,24 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from anyio.abc import ByteReceiveStream, ByteSendStream
 
-from threadfork_client.callbacks import Approval, Callbacks, OnApproval, decide, use
+from threadfork_client.callbacks import Approval, Callbacks, McpCall, OnApproval, decide, use
 from threadfork_client.connection import Connection, Notice
-from threadfork_client.errors import ServerClosed
+from threadfork_client.errors import NoActiveTurn, ServerClosed, TurnNotFound
 from threadfork_client.turns import TurnHandle
 from threadfork_protocol import methods
 from threadfork_protocol.actions import FileUpdateChange
 from threadfork_protocol.base import JsonObject, WireModel
-from threadfork_protocol.tools import ApprovalResponse, DynamicToolCallParams
+from threadfork_protocol.mcp import (
+    McpServerElicitationRequestParams,
+    McpServerElicitationRequestResponse,
+)
+from threadfork_protocol.tools import ApprovalDecision, ApprovalResponse, DynamicToolCallParams
+from threadfork_protocol.turns import TurnInterruptParams
 
 log = logging.getLogger(__name__)
 
@@ -73,18 +79,42 @@ class Session(Connection):
             tool = None if call.namespace else callbacks.tools.get(call.tool)
             return await use(tool, call.arguments) if tool else None
         on_approval = callbacks.on_approval or self._on_approval
-        approvals = (methods.COMMAND_APPROVAL.name, methods.FILE_CHANGE_APPROVAL.name)
-        if method not in approvals or on_approval is None:
+        if on_approval is None:
             return None
+        if method in (methods.COMMAND_APPROVAL.name, methods.FILE_CHANGE_APPROVAL.name):
+            decision = await self._decide(on_approval, self._approval(params))
+            return ApprovalResponse(decision=decision)
+        if method == methods.MCP_ELICITATION.name:
+            asked = McpServerElicitationRequestParams.model_validate(params)
+            return await self._answer_mcp(on_approval, asked)
+        return None
+
+    async def _answer_mcp(
+        self, on_approval: OnApproval, asked: McpServerElicitationRequestParams
+    ) -> McpServerElicitationRequestResponse:
+        meta, turn_id = asked.meta, asked.turn_id or ""
+        call = McpCall(asked.server_name, meta.tool_name, meta.tool_params, bool(meta.persist))
+        approval = Approval(asked.thread_id, turn_id, meta.item_id, mcp_call=call)
+        decision = await self._decide(on_approval, approval)
+        if decision == "acceptForSession":
+            for_session = {"persist": "session"}
+            return McpServerElicitationRequestResponse(action="accept", _meta=for_session)
+        if decision == "cancel":  # the answer alone would let the turn go on
+            with suppress(NoActiveTurn, TurnNotFound):
+                stop = TurnInterruptParams(thread_id=asked.thread_id, turn_id=turn_id)
+                await self.request(methods.TURN_INTERRUPT, stop)
+        return McpServerElicitationRequestResponse(action=decision)
+
+    async def _decide(self, on_approval: OnApproval, approval: Approval) -> ApprovalDecision:
         try:
-            return ApprovalResponse(decision=await decide(on_approval, self._approval(params)))
+            return await decide(on_approval, approval)
         except Exception as error:
-            turns = self._turns.get(params["threadId"], [])
+            turns = self._turns.get(approval.thread_id, [])
             for turn in turns:
                 turn._error = error  # raised once the turn has stopped
             if not turns:
                 log.exception("on_approval failed, so the turn is stopped")
-            return ApprovalResponse(decision="cancel")
+            return "cancel"
 
     def _approval(self, params: JsonObject) -> Approval:
         changes = self._patches.get((params["threadId"], params["itemId"]), [])
