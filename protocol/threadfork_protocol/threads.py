@@ -60,6 +60,7 @@ class Thread(WireModel):
     forked_from_id: str | None = None
     forked_at_turn_id: str | None = None
     workspace_fork: WorkspaceFork | None = None
+    unconfined: bool = False
     turns: list[Turn]
     history_gaps: list[HistoryGap] = Field(default_factory=list)
 

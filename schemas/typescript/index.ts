@@ -1469,6 +1469,7 @@ export interface Thread {
   forkedFromId?: string | null;
   forkedAtTurnId?: string | null;
   workspaceFork?: WorkspaceFork | null;
+  unconfined?: boolean;
   turns: Turn[];
   historyGaps?: HistoryGap[];
 }

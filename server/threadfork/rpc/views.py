@@ -78,6 +78,7 @@ def thread(view: ThreadView, holes: Sequence[Gap] = ()) -> JsonObject:
         "forkedFromId": header.forked_from_id,
         "forkedAtTurnId": header.forked_at_turn_id,
         "workspaceFork": workspace(view.workspace),
+        "unconfined": settings.sandbox.mode in ("danger-full-access", "external"),
         "turns": [],
         "historyGaps": gaps(holes),
     }
