@@ -11,17 +11,21 @@ CODE_SERVER_VERSION := 4.114.0
 CODE_SERVER ?= $(or $(shell command -v code-server),$(CACHE)/code-server/bin/code-server)
 CHROMIUM ?= $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
 
-.PHONY: vsix test lint format venv
+.PHONY: vsix test unit lint format venv
 
 vsix: $(MODULES)  ## Build dist/threadfork.vsix at the top of the checkout
 	node build.mjs
 	@mkdir -p $(dir $(VSIX))
 	$(BIN)/vsce package --no-dependencies --allow-missing-repository --skip-license --out $(VSIX)
 
-test: lint vsix $(PLAYWRIGHT) $(CODE_SERVER)  ## In code-server; TESTS='-k name' chooses some
+test: lint unit vsix $(PLAYWRIGHT) $(CODE_SERVER)  ## In code-server; TESTS='-k name' chooses some
 	@test -n "$(CHROMIUM)" || { echo "Install Chromium, or set CHROMIUM to its path." >&2; exit 1; }
 	cd $(ROOT) && VSIX=$(VSIX) CODE_SERVER=$(CODE_SERVER) CHROMIUM=$(CHROMIUM) \
 	  PYTHONPATH=$(CACHE)/python tests/support/loopback_only.sh $(VENV)/pytest -q tests/vscode $(TESTS)
+
+unit: $(MODULES)  ## The *.test.ts files, which need no VS Code
+	$(BIN)/esbuild 'src/**/*.test.ts' --bundle --platform=node --log-level=warning --outdir=$(CACHE)/unit
+	node --test $$(find $(CACHE)/unit -name '*.test.js')
 
 lint: $(MODULES)
 	$(BIN)/tsc --project .

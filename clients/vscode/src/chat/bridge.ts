@@ -13,7 +13,9 @@ import type {
 } from "@protocol";
 
 export type Approval = ServerRequest<
-  "item/commandExecution/requestApproval" | "item/fileChange/requestApproval"
+  | "item/commandExecution/requestApproval"
+  | "item/fileChange/requestApproval"
+  | "mcpServer/elicitation/request"
 >;
 
 /** With neither cut, the fork is at the thread's end. */

@@ -123,7 +123,8 @@ export class Session {
   }
 
   answer(id: RequestId, decision: ApprovalDecision): void {
-    if (this.state.approvals.some((each) => each.id === id)) this.server.answer(id, decision);
+    const approval = this.state.approvals.find((each) => each.id === id);
+    if (approval) this.server.answer(approval, decision);
     this.set({ approvals: this.approvalsBut(id) });
   }
 

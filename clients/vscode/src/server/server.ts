@@ -1,7 +1,8 @@
 /** Keeps a server running for this window, and starts another when it dies. */
 
 import * as vscode from "vscode";
-import type { ApprovalDecision, RequestId, ServerNotification, ServerRequest } from "@protocol";
+import type { ApprovalDecision, ServerNotification, ServerRequest } from "@protocol";
+import { resultOf } from "../chat/approvals";
 import type { Approval } from "../chat/bridge";
 import { CRASH_PERIOD_MS, MOST_CRASHES } from "../limits";
 import type { Call } from "./connection";
@@ -38,8 +39,8 @@ export class Server {
     return this.process.connection.call(method, params);
   };
 
-  answer(id: RequestId, decision: ApprovalDecision): void {
-    this.process?.connection.write({ id, result: { decision } });
+  answer(approval: Approval, decision: ApprovalDecision): void {
+    this.process?.connection.write({ id: approval.id, result: resultOf(approval, decision) });
   }
 
   async restart(): Promise<void> {
@@ -90,6 +91,7 @@ export class Server {
   private asked(request: ServerRequest): void {
     if (request.method === "item/commandExecution/requestApproval") this.approvals.fire(request);
     else if (request.method === "item/fileChange/requestApproval") this.approvals.fire(request);
+    else if (request.method === "mcpServer/elicitation/request") this.approvals.fire(request);
     else {
       const error = { code: METHOD_NOT_FOUND, message: `VS Code does not serve ${request.method}` };
       this.process?.connection.write({ id: request.id, error });

@@ -17,6 +17,7 @@ export const THREAD_CHANGES = new Set<ServerNotificationMethod>([
   "thread/deleted",
   "thread/reverted",
   "thread/status/changed",
+  "thread/settings/updated",
   "thread/workspace/removed",
 ]);
 

@@ -23,7 +23,9 @@ export async function fork(
 
   async function make(workspace: ThreadForkParams["workspace"]): Promise<string> {
     const params = { threadId, name, lastTurnId, checkpointId, workspace, excludeTurns: true };
-    return (await whileShowing("Forking", call("thread/fork", params))).thread.id;
+    const { thread } = await whileShowing("Forking", call("thread/fork", params));
+    if (thread.unconfined) await confineUnlessChosen(call, thread.id);
+    return thread.id;
   }
 
   try {
@@ -35,4 +37,20 @@ export async function fork(
       ? make({ files: "current" })
       : undefined;
   }
+}
+
+/**
+ * Confines a fork that inherited full access, unless the user or their config wants that.
+ * Only the fork itself can tell: it has the sandbox that its parent had at the cut.
+ */
+async function confineUnlessChosen(call: Call, threadId: string): Promise<void> {
+  const { config } = await call("config/read", {});
+  if (config.sandbox_mode === "danger-full-access") return;
+  const confine = { title: "Confine", isCloseAffordance: true };
+  const keep = { title: "Keep Full Access" };
+  const detail = "Its parent ran without a sandbox. Confined, it edits only its own folder freely.";
+  const options = { modal: true, detail };
+  const question = "Confine this fork?";
+  if ((await vscode.window.showWarningMessage(question, options, confine, keep)) === keep) return;
+  await call("thread/resume", { threadId, sandbox: "workspace-write", excludeTurns: true });
 }

@@ -1,6 +1,7 @@
-/** Asks whether a command may run, or a patch be applied. */
+/** Asks whether a command may run, a patch be applied, or an MCP tool be called. */
 
 import type { ApprovalDecision, ThreadItem } from "@protocol";
+import { offersSession } from "../../src/chat/approvals";
 import type { Approval } from "../../src/chat/bridge";
 import { ask } from "../host";
 import { literal, script } from "../text/terminal";
@@ -13,19 +14,24 @@ const CHOICES: [ApprovalDecision, string][] = [
   ["decline", "Decline"],
 ];
 
-export function ApprovalCard({
-  approval,
-  items,
-  cwd,
-}: {
+const QUESTIONS: Record<Approval["method"], string> = {
+  "item/commandExecution/requestApproval": "Run this command?",
+  "item/fileChange/requestApproval": "Apply this change?",
+  "mcpServer/elicitation/request": "Call this tool?",
+};
+
+interface Props {
   approval: Approval;
   items: ThreadItem[];
   cwd: string;
-}) {
-  const { id, params } = approval;
-  const isCommand = "command" in params;
-  const item = items.find((each) => each.id === params.itemId);
-  const question = isCommand ? "Run this command?" : "Apply this change?";
+}
+
+export function ApprovalCard(props: Props) {
+  const { id, method } = props.approval;
+  const question = QUESTIONS[method];
+  const choices = CHOICES.filter(
+    ([decision]) => decision !== "acceptForSession" || offersSession(props.approval),
+  );
 
   function answer(decision: ApprovalDecision): void {
     void ask("answer", id, decision);
@@ -39,13 +45,10 @@ export function ApprovalCard({
         <Icon name="shield" /> {question}
       </div>
       <div class="details">
-        {params.reason && <p>{literal(params.reason)}</p>}
-        {isCommand && <pre>{script(params.command)}</pre>}
-        {isCommand && params.cwd !== cwd && <p>In {literal(params.cwd)}</p>}
-        {item?.type === "fileChange" && <FileChanges item={item} cwd={cwd} open />}
+        <Details {...props} />
       </div>
       <div class="choices">
-        {CHOICES.map(([decision, label]) => (
+        {choices.map(([decision, label]) => (
           <button
             class={decision === "accept" ? "primary" : "secondary"}
             onClick={() => answer(decision)}
@@ -55,5 +58,29 @@ export function ApprovalCard({
         ))}
       </div>
     </section>
+  );
+}
+
+function Details({ approval: { params }, items, cwd }: Props) {
+  if ("serverName" in params) {
+    return (
+      <>
+        <p>
+          <code>{literal(params._meta.tool_name)}</code> of the MCP server{" "}
+          <code>{literal(params.serverName)}</code>
+        </p>
+        <pre>{literal(JSON.stringify(params._meta.tool_params, null, 2))}</pre>
+      </>
+    );
+  }
+  const isCommand = "command" in params;
+  const item = items.find((each) => each.id === params.itemId);
+  return (
+    <>
+      {params.reason && <p>{literal(params.reason)}</p>}
+      {isCommand && <pre>{script(params.command)}</pre>}
+      {isCommand && params.cwd !== cwd && <p>In {literal(params.cwd)}</p>}
+      {item?.type === "fileChange" && <FileChanges item={item} cwd={cwd} open />}
+    </>
   );
 }

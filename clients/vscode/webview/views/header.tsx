@@ -1,8 +1,8 @@
-/** The thread's name, and what can be done with its own files. */
+/** The thread's name, whether it is unconfined, and what can be done with its own files. */
 
 import type { ChatState, PageCommand } from "../../src/chat/bridge";
 import { ask } from "../host";
-import { Tool } from "./buttons";
+import { Icon, Tool } from "./buttons";
 
 export function Header({ chat }: { chat: ChatState }) {
   if (!chat.thread) return null;
@@ -13,6 +13,14 @@ export function Header({ chat }: { chat: ChatState }) {
   return (
     <header>
       <h1 title={chat.thread.name ?? chat.thread.preview}>{chat.title}</h1>
+      {chat.thread.unconfined && (
+        <span
+          class="tag unconfined"
+          title="Its commands can read, change and send all that you can."
+        >
+          <Icon name="warning" /> no sandbox
+        </span>
+      )}
       {workspace && (
         <span class="tag" title={workspace.path}>
           {workspace.status === "active" ? "own files" : `files ${workspace.status}`}
