@@ -22,7 +22,7 @@ class Thread:
 
     def __init__(self, server, model, hints=None, policy="on-request", sandbox=None, **table):
         self.server, self.model = server, model
-        env = {"HINTS": json.dumps(hints or {}), "QUIET": "1"}  # Codex is slow to log the noise
+        env = {"HINTS": json.dumps(hints or {})}
         config = {"mcp_servers": {"plain": mcp_plain.table(required=True, env=env, **table)}}
         self.id = server.start("hello", config=config, approvalPolicy=policy, sandbox=sandbox)
 

@@ -1,7 +1,7 @@
 """A stdio MCP server with no SDK behind it: quick to start, and as sloppy as real ones are.
 
 If the file that GATE names exists it is read first, so a FIFO holds the start; "fail" fails it.
-HINTS holds the annotations of every tool, as JSON. QUIET stops the noise on stderr.
+HINTS holds the annotations of every tool, as JSON.
 """
 
 import base64
@@ -70,13 +70,14 @@ def answer(method, params):
             return call(params["name"], params.get("arguments"))
         case "notifications/cancelled":
             cancelled.append(params)
+        case _ if not method.startswith("notifications/"):  # Codex would wait 10 s for silence
+            raise ValueError(f"no method {method}")
     return None
 
 
 def main():
     print("a banner, where only JSON belongs", flush=True)
-    if "QUIET" not in os.environ:
-        print("noise\n" * 50_000, file=sys.stderr)
+    print("noise\n" * 50_000, file=sys.stderr)
     gate = Path(os.environ.get("GATE", "/absent"))
     if gate.exists() and gate.read_text() == "fail":
         sys.exit("told to fail")
