@@ -66,6 +66,10 @@ class GetAuthStatusResponse(WireModel):
     requires_openai_auth: bool
 
 
+class PermissionProfileListParams(PageParams):
+    cwd: PathText | None = None
+
+
 class PermissionProfileSummary(WireModel):
     id: str
     allowed: bool

@@ -27,7 +27,7 @@ class CommandExecParams(WireModel):
     env: dict[str, str | None] | None = None
     process_id: str | None = None
     sandbox_policy: SandboxPolicy | None = None
-    permission_profile: Literal[":read-only", ":workspace", ":danger-full-access"] | None = None
+    permission_profile: str | None = None
     timeout_ms: Amount | None = None
     disable_timeout: bool | None = None
     output_bytes_cap: Amount | None = None

@@ -3,12 +3,14 @@
 from typing import Any, Literal
 
 from threadfork_protocol.base import JsonObject, WireModel
-from threadfork_protocol.files import AbsolutePath
+from threadfork_protocol.files import AbsolutePath, PathText
+from threadfork_protocol.policies import ApprovalsReviewer, AskForApproval, SandboxMode
 
 
 class ConfigLayerSource(WireModel):
-    type: Literal["user", "sessionFlags"]
+    type: Literal["system", "user", "project", "sessionFlags", "legacyManagedConfigTomlFromFile"]
     file: str | None = None
+    dot_codex_folder: str | None = None
     profile: str | None = None
 
 
@@ -23,6 +25,7 @@ class ConfigLayer(ConfigLayerMetadata):
 
 class ConfigReadParams(WireModel):
     include_layers: bool | None = None
+    cwd: PathText | None = None
 
 
 class ConfigReadResponse(WireModel):
@@ -31,8 +34,24 @@ class ConfigReadResponse(WireModel):
     layers: list[ConfigLayer] | None = None
 
 
+class ConfigRequirements(WireModel):
+    """What the administrator's `requirements.toml` allows. A null sets no limit."""
+
+    allow_local: bool
+    allowed_approval_policies: list[AskForApproval] | None = None
+    allowed_approvals_reviewers: list[ApprovalsReviewer] | None = None
+    allowed_sandbox_modes: list[SandboxMode] | None = None
+    allowed_permission_profiles: dict[str, bool] | None = None
+    default_permissions: str | None = None
+    allowed_model_providers: list[str] | None = None
+    model_provider: str | None = None
+    allow_login_shell: bool | None = None
+    additional_developer_instructions: str | None = None
+    feature_requirements: dict[str, bool] | None = None
+
+
 class ConfigRequirementsReadResponse(WireModel):
-    requirements: None = None
+    requirements: ConfigRequirements | None = None
 
 
 class ConfigEdit(WireModel):

@@ -64,6 +64,8 @@ class McpServerStatus(WireModel):
 class ListMcpServerStatusParams(PageParams):
     thread_id: str | None = None
     server_name: str | None = None
+    environment_id: Literal["local"] | None = None
+    connector_id: None = None
     detail: Literal["full", "toolsAndAuthOnly"] | None = None
 
 

@@ -287,7 +287,7 @@ ACCOUNT_READ = Request(
 )
 PERMISSION_PROFILE_LIST = Request(
     "permissionProfile/list",
-    lambda: PageParams,
+    lambda: wire.catalog.PermissionProfileListParams,
     lambda: wire.catalog.PermissionProfileListResponse,
     "The profiles that `permissions` accepts.",
 )
@@ -307,7 +307,7 @@ CONFIG_REQUIREMENTS_READ = Request(
     "configRequirements/read",
     lambda: Empty,
     lambda: wire.config.ConfigRequirementsReadResponse,
-    "Says that no managed requirements are enforced.",
+    "What the administrator's requirements allow, or null.",
 )
 CONFIG_VALUE_WRITE = Request(
     "config/value/write",

@@ -50,6 +50,7 @@ class ThreadForkParams(StoredThreadParams):
     ephemeral: bool | None = None
     thread_source: str | None = None
     attach_to_source: bool | None = None
+    experimental_disable_prediction_mcp: bool | None = None
     checkpoint_id: str | None = None
     workspace: WorkspaceParams | None = None
     max_tokens: Annotated[int, Field(ge=0, lt=2**53)] | None = None

@@ -1,8 +1,8 @@
 """What a thread may do without asking."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from threadfork_protocol.base import WireModel
 
@@ -30,7 +30,18 @@ class DangerFullAccessPolicy(WireModel):
     type: Literal["dangerFullAccess"] = "dangerFullAccess"
 
 
-class ReadOnlyPolicy(WireModel):
+class _ConfinedPolicy(WireModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _no_limit_on_reads(cls, values: Any) -> Any:
+        """Older clients could limit reads here, and would believe that the limit holds."""
+        for name in ("access", "readOnlyAccess") if isinstance(values, dict) else ():
+            if values.get(name) not in (None, {"type": "fullAccess"}):
+                raise ValueError(f"`{name}` is not supported; limit reads by a permission profile")
+        return values
+
+
+class ReadOnlyPolicy(_ConfinedPolicy):
     type: Literal["readOnly"] = "readOnly"
     network_access: bool | None = None
 
@@ -40,7 +51,7 @@ class ExternalSandboxPolicy(WireModel):
     network_access: Literal["restricted", "enabled"] | None = None
 
 
-class WorkspaceWritePolicy(WireModel):
+class WorkspaceWritePolicy(_ConfinedPolicy):
     type: Literal["workspaceWrite"] = "workspaceWrite"
     network_access: bool | None = None
     writable_roots: list[str] | None = None
@@ -58,6 +69,14 @@ class ActivePermissionProfile(WireModel):
     id: str
 
 
+class TurnEnvironmentParams(WireModel):
+    """Where commands run. The only one is `local`. Its roots are all that is writable."""
+
+    environment_id: str
+    cwd: str
+    runtime_workspace_roots: list[str] | None = None
+
+
 class SettingsParams(WireModel):
     """Settings that both a thread and a turn can be given. They hold for later turns too."""
 
@@ -65,6 +84,7 @@ class SettingsParams(WireModel):
     cwd: str | None = None
     approval_policy: AskForApproval | Literal["on-failure"] | None = None
     approvals_reviewer: ApprovalsReviewer | None = None
-    permissions: Literal[":read-only", ":workspace", ":danger-full-access"] | None = None
+    permissions: str | None = None
+    environments: list[TurnEnvironmentParams] | None = None
     runtime_workspace_roots: list[str] | None = None
     service_tier: str | None = None

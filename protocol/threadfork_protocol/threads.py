@@ -92,6 +92,7 @@ class ThreadListParams(PageParams):
     attached_to_thread_id: str | None = None
     project_id: str | None = None
     section_id: str | None = None
+    originators: list[str] | None = None
 
 
 class ThreadListResponse(WireModel):

@@ -21,7 +21,7 @@ export interface ClientRequestParams {
   "config/read": ConfigReadParams;
   /** Set or delete one key of config.toml, keeping its comments. */
   "config/value/write": ConfigValueWriteParams;
-  /** Says that no managed requirements are enforced. */
+  /** What the administrator's requirements allow, or null. */
   "configRequirements/read": Empty;
   /** Copy a file, a link or a directory. */
   "fs/copy": FsCopyParams;
@@ -65,7 +65,7 @@ export interface ClientRequestParams {
   /** The configured and built-in providers. */
   "modelProvider/list": Empty;
   /** The profiles that `permissions` accepts. */
-  "permissionProfile/list": PageParams;
+  "permissionProfile/list": PermissionProfileListParams;
   /** Start a turn that reviews a change, in a read-only sandbox. */
   "review/start": ReviewStartParams;
   /** The repository's and the user's skills, and those that cannot be read. */
@@ -179,7 +179,7 @@ export interface ClientRequestResults {
   "config/read": ConfigReadResponse;
   /** Set or delete one key of config.toml, keeping its comments. */
   "config/value/write": ConfigWriteResponse;
-  /** Says that no managed requirements are enforced. */
+  /** What the administrator's requirements allow, or null. */
   "configRequirements/read": ConfigRequirementsReadResponse;
   /** Copy a file, a link or a directory. */
   "fs/copy": Empty;
@@ -566,7 +566,7 @@ export interface CommandExecParams {
   env?: { [key: string]: string | null } | null;
   processId?: string | null;
   sandboxPolicy?: SandboxPolicy | null;
-  permissionProfile?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  permissionProfile?: string | null;
   timeoutMs?: number | null;
   disableTimeout?: boolean | null;
   outputBytesCap?: number | null;
@@ -670,13 +670,15 @@ export interface ConfigLayerMetadata {
 }
 
 export interface ConfigLayerSource {
-  type: "user" | "sessionFlags";
+  type: "system" | "user" | "project" | "sessionFlags" | "legacyManagedConfigTomlFromFile";
   file?: string | null;
+  dotCodexFolder?: string | null;
   profile?: string | null;
 }
 
 export interface ConfigReadParams {
   includeLayers?: boolean | null;
+  cwd?: string | null;
 }
 
 export interface ConfigReadResponse {
@@ -685,8 +687,23 @@ export interface ConfigReadResponse {
   layers?: ConfigLayer[] | null;
 }
 
+/** What the administrator's `requirements.toml` allows. A null sets no limit. */
+export interface ConfigRequirements {
+  allowLocal: boolean;
+  allowedApprovalPolicies?: AskForApproval[] | null;
+  allowedApprovalsReviewers?: ApprovalsReviewer[] | null;
+  allowedSandboxModes?: SandboxMode[] | null;
+  allowedPermissionProfiles?: { [key: string]: boolean } | null;
+  defaultPermissions?: string | null;
+  allowedModelProviders?: string[] | null;
+  modelProvider?: string | null;
+  allowLoginShell?: boolean | null;
+  additionalDeveloperInstructions?: string | null;
+  featureRequirements?: { [key: string]: boolean } | null;
+}
+
 export interface ConfigRequirementsReadResponse {
-  requirements?: null;
+  requirements?: ConfigRequirements | null;
 }
 
 /** One edit. A null value deletes the key. */
@@ -1070,6 +1087,8 @@ export interface ListMcpServerStatusParams {
   limit?: number | null;
   threadId?: string | null;
   serverName?: string | null;
+  environmentId?: "local" | null;
+  connectorId?: null;
   detail?: "full" | "toolsAndAuthOnly" | null;
 }
 
@@ -1272,6 +1291,12 @@ export interface PatchChangeKind {
 
 export interface PathHolder {
   path: string;
+}
+
+export interface PermissionProfileListParams {
+  cursor?: string | null;
+  limit?: number | null;
+  cwd?: string | null;
 }
 
 export interface PermissionProfileListResponse {
@@ -1545,7 +1570,8 @@ export interface ThreadForkParams {
   cwd?: string | null;
   approvalPolicy?: AskForApproval | "on-failure" | null;
   approvalsReviewer?: ApprovalsReviewer | null;
-  permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  permissions?: string | null;
+  environments?: TurnEnvironmentParams[] | null;
   runtimeWorkspaceRoots?: string[] | null;
   serviceTier?: string | null;
   modelProvider?: string | null;
@@ -1564,6 +1590,7 @@ export interface ThreadForkParams {
   ephemeral?: boolean | null;
   threadSource?: string | null;
   attachToSource?: boolean | null;
+  experimentalDisablePredictionMcp?: boolean | null;
   checkpointId?: string | null;
   workspace?: WorkspaceParams | null;
   maxTokens?: number | null;
@@ -1675,6 +1702,7 @@ export interface ThreadListParams {
   attachedToThreadId?: string | null;
   projectId?: string | null;
   sectionId?: string | null;
+  originators?: string[] | null;
 }
 
 export interface ThreadListResponse {
@@ -1710,7 +1738,8 @@ export interface ThreadResumeParams {
   cwd?: string | null;
   approvalPolicy?: AskForApproval | "on-failure" | null;
   approvalsReviewer?: ApprovalsReviewer | null;
-  permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  permissions?: string | null;
+  environments?: TurnEnvironmentParams[] | null;
   runtimeWorkspaceRoots?: string[] | null;
   serviceTier?: string | null;
   modelProvider?: string | null;
@@ -1817,7 +1846,8 @@ export interface ThreadStartParams {
   cwd?: string | null;
   approvalPolicy?: AskForApproval | "on-failure" | null;
   approvalsReviewer?: ApprovalsReviewer | null;
-  permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  permissions?: string | null;
+  environments?: TurnEnvironmentParams[] | null;
   runtimeWorkspaceRoots?: string[] | null;
   serviceTier?: string | null;
   modelProvider?: string | null;
@@ -1982,6 +2012,13 @@ export interface TurnDiffUpdatedNotification {
   diff: string;
 }
 
+/** Where commands run. The only one is `local`. Its roots are all that is writable. */
+export interface TurnEnvironmentParams {
+  environmentId: string;
+  cwd: string;
+  runtimeWorkspaceRoots?: string[] | null;
+}
+
 export interface TurnError {
   message: string;
   codexErrorInfo?: string | { [key: string]: unknown } | null;
@@ -2018,7 +2055,8 @@ export interface TurnSettingsParams {
   cwd?: string | null;
   approvalPolicy?: AskForApproval | "on-failure" | null;
   approvalsReviewer?: ApprovalsReviewer | null;
-  permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  permissions?: string | null;
+  environments?: TurnEnvironmentParams[] | null;
   runtimeWorkspaceRoots?: string[] | null;
   serviceTier?: string | null;
   threadId: string;
@@ -2034,7 +2072,8 @@ export interface TurnStartParams {
   cwd?: string | null;
   approvalPolicy?: AskForApproval | "on-failure" | null;
   approvalsReviewer?: ApprovalsReviewer | null;
-  permissions?: ":read-only" | ":workspace" | ":danger-full-access" | null;
+  permissions?: string | null;
+  environments?: TurnEnvironmentParams[] | null;
   runtimeWorkspaceRoots?: string[] | null;
   serviceTier?: string | null;
   threadId: string;

@@ -96,12 +96,19 @@ CLIENT_COMMAND_GRACE_SECONDS = 0.5  # to finish once the client's input has ende
 SANDBOX_PROBE_SECONDS = 10.0
 SANDBOX_TEMPORARY_BYTES = 512 * MIB  # of memory, for a command with no temporary folder
 PLACEHOLDER_ATTEMPTS = 100
+LINK_HOPS = 40
+LISTED_FOLDERS = 100_000  # whose subfolders are remembered, in the search for nested repositories
+COVERED_ENTRIES = 2000  # in a larger folder, a hidden file gets a mount of its own instead
+PROFILE_BYTES = 1 * MIB  # of a shell's profile that is searched for secrets
+PROFILE_FILES = 200  # profiles, and the files that they read
+BROKERED_CALLS = 256  # of one command, that wait to connect or to send; more wait their turn
+BROKERED_MESSAGE_BYTES = 8 * MIB
+BROKERED_CONTROL_BYTES = 128 * KIB
 GIT_POINTER_BYTES = 8 * KIB
 
 # Patches and MCP
 PATCH_FILE_BYTES = 16 * MIB
 PATCH_TOTAL_BYTES = 64 * MIB  # of all the files that one patch reads
-PATCH_LINK_HOPS = 40
 PATCH_QUOTED_CHARS = 200  # of one line, in an error
 DIFF_FINE_CELLS = 10_000  # old lines times new, past which repetitive text is replaced whole
 MCP_WAIT_SECONDS = 5.0  # the longest that a turn or a status waits for a server

@@ -60,7 +60,7 @@ def test_a_plan_is_shown_and_an_image_is_seen(server, site, model):
     assert server.notice("turn/plan/updated")["plan"] == [{"step": "look", "status": "inProgress"}]
     assert items_of(server, thread_id, "imageView")[0]["path"] == str(site.project / "pixel.png")
     _, (image,), missing, private = results(model.requests[-1])
-    assert "hides it" in private
+    assert "The sandbox hides" in private
     assert (image["image_url"], "gone.png" in missing) == (PIXEL_URL, True)
 
 

@@ -3,10 +3,13 @@
 import pytest
 
 from threadfork.agent.project_docs import read_docs
+from threadfork.config.source import ConfigSource
+from threadfork.history.settings import Settings
 
 
 def told(folder, most_bytes=1000):
-    docs = read_docs(str(folder), folder / "home/config.toml", most_bytes)
+    config = ConfigSource(folder / "home", {"project_doc_max_bytes": most_bytes}).load()
+    docs = read_docs(Settings(cwd=str(folder)), config, [])
     return docs.message.parts[0].text if docs.message else None, docs.warnings
 
 

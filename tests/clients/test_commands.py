@@ -303,6 +303,17 @@ def test_try_runs_its_forks_at_once_and_each_may_write(cli, shared, project):
     assert len(list(project.glob("*.txt"))) == 2
 
 
+def test_an_unconfined_thread_shows_and_its_tries_are_confined_unless_told(cli, shared, project):
+    thread = shared.wire.start("one", cwd=str(project), sandbox="danger-full-access")
+
+    for line in ("list", f"show {thread}", f"run two -t {thread}", f"fork {thread}"):
+        assert "unconfined" in cli(line).output
+    for flags, unconfined in (("", False), ("-s danger-full-access", True)):
+        (tried,) = made(cli(f"try go -t {thread} -n 1 --json {flags}"))
+        assert tried["thread"]["unconfined"] == unconfined
+    assert "unconfined" not in cli(f"run three -t {thread} -s workspace-write").output
+
+
 def test_try_copies_a_folder_without_git_and_fails_only_if_every_fork_does(
     cli, shared, tmp_path, monkeypatch
 ):

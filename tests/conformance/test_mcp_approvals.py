@@ -86,14 +86,14 @@ def test_any_answer_but_accept_fails_the_call_and_the_turn_goes_on(server, model
 @pytest.mark.parametrize(
     ("mode", "asks"),
     [
-        ("auto", [False, False, True, True, True]),
-        ("writes", [False, True, True, True, True]),
-        ("prompt", [True] * 5),
-        ("approve", [False] * 5),
+        ("auto", [False, True, True, True]),
+        ("writes", [False, True, True, True]),
+        ("prompt", [True] * 4),
+        ("approve", [False] * 4),
     ],
 )
 def test_the_mode_and_the_annotations_decide_what_is_asked(server, model, mode, asks):
-    kinds = [READ_ONLY, ADDS_LOCALLY, {"destructiveHint": False}, {"openWorldHint": False}, {}]
+    kinds = [READ_ONLY, {"destructiveHint": False}, {"openWorldHint": False}, {}]
     threads = (Thread(server, model, hints, default_tools_approval_mode=mode) for hints in kinds)
     assert [thread.asks() for thread in threads] == asks
 
@@ -135,3 +135,8 @@ def test_only_never_keeps_a_question_from_the_client(
 ):
     question, item = Thread(server, model, hints, policy, sandbox).use()
     assert (question is not None, item["status"]) == outcome
+
+
+@pytest.mark.extension
+def test_a_tool_that_only_claims_to_be_harmless_is_asked_about(server, model):
+    assert Thread(server, model, ADDS_LOCALLY).asks()

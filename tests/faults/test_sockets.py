@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import os
 import signal
 import socket
 import stat
 import subprocess
+import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.support.model import PATIENCE, closes, completed, delta, opens
+from tests.support.needs import needs_bubblewrap
 from tests.support.wire import dialogue, text_input, texts_of
 from threadfork import limits
 
@@ -81,6 +85,53 @@ def test_only_the_token_opens_a_guarded_socket_and_it_is_never_logged(site, tmp_
     assert listening.connect({"Authorization": f"bearer {TOKEN}"}).listed() == []
     listening.stop()
     assert TOKEN not in listening.stderr
+
+
+UPGRADE = (
+    b"GET / HTTP/1.1\r\nHost: a\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+    b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13\r\n\r\n"
+)
+
+
+def handshake(listening):
+    """Python that prints the status which the server gives to its WebSocket handshake."""
+    address = "127.0.0.1", urlsplit(listening.url).port
+    return (
+        f"import socket; s = socket.create_connection({address}); s.sendall({UPGRADE!r});"
+        "print(s.recv(99).split()[1].decode())"
+    )
+
+
+@needs_bubblewrap
+def test_without_a_token_no_confined_command_gets_in(site):
+    listening = site.listen("ws")
+    command = [sys.executable, "-c", handshake(listening)]
+
+    def status(server, kind):
+        policy = {"type": kind, "networkAccess": True}
+        return server.call("command/exec", command=command, sandboxPolicy=policy)["stdout"]
+
+    for server in (listening.connect(), site.spawn()):
+        assert (status(server, "readOnly"), status(server, "dangerFullAccess")) == (
+            "403\n",
+            "101\n",
+        )
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_without_a_token_no_other_user_gets_in(site):
+    code = f"import os, socket, encodings.idna; os.setuid(65534); {handshake(site.listen('ws'))}"
+
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "403\n"
+
+
+@needs_bubblewrap
+def test_a_confined_command_cannot_read_the_token(site):
+    (path := site.project / "token").write_text(TOKEN)
+    listening = site.listen("ws", "--ws-token-file", str(path))
+    client = listening.connect({"Authorization": f"Bearer {TOKEN}"})
+
+    assert TOKEN not in client.call("command/exec", command=["cat", "token"])["stdout"]
 
 
 def test_a_server_that_cannot_listen_safely_says_why_in_one_line(site, tmp_path):

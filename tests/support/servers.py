@@ -149,6 +149,22 @@ class Site:
     def _argv(self, args):
         return [self.executable, *(args if "app-server" in args else ("app-server", *args))]
 
+    def configure(self, text):
+        """Write threadfork's own config, which lies over the mock's."""
+        self.home.mkdir(exist_ok=True)
+        (self.home / "config.toml").write_text(text)
+
+    def administer(self, **files):
+        """Give later servers an /etc/codex of their own, with these TOML files."""
+        folder, script = self.root / "etc-codex", self.root / "administered"
+        folder.mkdir()
+        for name, text in files.items():
+            (folder / f"{name}.toml").write_text(text)
+        mounts = f"--dev-bind / / --tmpfs /etc --bind {folder} /etc/codex"
+        script.write_text(f'#!/bin/sh\nexec bwrap {mounts} {self.executable} "$@"\n')
+        script.chmod(0o755)
+        self.executable = str(script)
+
     def restart(self, server):
         assert server.stop() == 0
         return self.spawn()

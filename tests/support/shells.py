@@ -4,13 +4,15 @@ import os
 import re
 import shlex
 import sys
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
 from itertools import count
 
 import anyio
+import pytest
 
 from tests.support.model import PATIENCE
+from threadfork.config.source import ConfigSource
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.tools.bounds import bounds_for
 from threadfork.tools.events import OutputDelta
@@ -77,13 +79,14 @@ class Outcome:
 
 class Shell:
     def __init__(self, root, tasks):
+        self.user_home = root / "user"
         self.cwd = root / "work" / "project"
         self.home = root / "data" / "home"
         self.config = root / "codex" / "config.toml"
-        for folder in (self.cwd, self.home, self.config.parent):
+        for folder in (self.user_home, self.cwd, self.home, self.config.parent):
             folder.mkdir(parents=True)
         self.sandbox = FULL_ACCESS
-        self.guarded = ()
+        self.flags = {"model_providers": {"p": {"env_key": "PROVIDER_KEY"}}}
         self.policy = "on-request"
         self.user = User()
         self.tasks = tasks
@@ -94,8 +97,9 @@ class Shell:
 
     async def call(self, name, **arguments):
         settings = Settings(cwd=str(self.cwd), approval_policy=self.policy, sandbox=self.sandbox)
-        bounds = bounds_for(self.sandbox, settings.cwd, (self.home, self.config), self.guarded)
-        tools = {t.spec.name: t for t in shell_tools(self.terminals, bounds, ["PROVIDER_KEY"])}
+        config = ConfigSource(self.home, self.flags).load(cwd=settings.cwd)
+        bounds = bounds_for(self.sandbox, settings.cwd, config)
+        tools = {t.spec.name: t for t in shell_tools(self.terminals, bounds, config)}
         call = Invocation(f"call{next(self._ids)}", arguments, settings, self.user, self._approved)
         self.last_call = call
         try:
@@ -124,8 +128,20 @@ class Shell:
 @asynccontextmanager
 async def open_shell(root):
     async with anyio.create_task_group() as tasks:
-        yield Shell(root, tasks)
+        shell = Shell(root, tasks)
+        with closing(shell.terminals.sandbox), pytest.MonkeyPatch.context() as patch:
+            patch.setenv("HOME", str(shell.user_home))
+            patch.setenv("CODEX_HOME", str(shell.config.parent))
+            yield shell
         tasks.cancel_scope.cancel()
+
+
+async def succeeding(shell, *commands):
+    """Those of the commands that succeed."""
+    script = "".join(f"({c}) >/dev/null 2>&1 && echo {n}\n" for n, c in enumerate(commands))
+    done = await shell.run(script + "true")
+    assert done.item.exit_code == 0, done.told
+    return [commands[int(number)] for number in done.output.split()]
 
 
 class Lifeline:

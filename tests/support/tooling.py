@@ -40,3 +40,18 @@ def items_of(server, thread_id, kind):
 def assert_every_item_is_completed(server):
     started, ended = (server.notices(method) for method in ("item/started", "item/completed"))
     assert sorted(n["item"]["id"] for n in started) == sorted(n["item"]["id"] for n in ended)
+
+
+def tell(server, model, thread_id, name, arguments, decision=None, **params):
+    """What the model is told of one call, in a turn of its own. `decision` answers an approval."""
+    will_call(model, name, arguments)
+    turn_id = server.begin(thread_id, "go", **params)
+    if decision:
+        request = server.take(lambda m: m.get("method", "").endswith("/requestApproval"))
+        answer(server, request, decision=decision)
+    assert server.end_of(turn_id)["status"] == "completed"
+    return str(results(model.requests[-1])[-1])
+
+
+def run(server, model, thread_id, cmd, decision=None, **arguments):
+    return tell(server, model, thread_id, "exec_command", {"cmd": cmd, **arguments}, decision)

@@ -1,6 +1,6 @@
 import pytest
 
-from threadfork.config.home import find_config, find_home
+from threadfork.config.home import find_home
 from threadfork.config.overrides import from_dotted, from_flags
 from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
@@ -30,7 +30,7 @@ def load(home, data, *flags, request=None):
     return ConfigSource(home, from_flags(flags)).load(from_dotted(request or {}))
 
 
-def test_the_home_and_its_config_are_found_in_order(tmp_path, monkeypatch):
+def test_the_home_is_found_in_order(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     assert find_home(None) == tmp_path / ".threadfork"
     monkeypatch.setenv("CODEX_HOME", str(tmp_path))
@@ -39,12 +39,19 @@ def test_the_home_and_its_config_are_found_in_order(tmp_path, monkeypatch):
     assert find_home(None) == tmp_path / "own"
     assert find_home("/flag/../x").as_posix() == "/x"
 
-    home = tmp_path / "own"
-    home.mkdir()
-    (tmp_path / "config.toml").touch()
-    assert find_config(home) == tmp_path / "config.toml"
-    (home / "config.toml").touch()
-    assert find_config(home) == home / "config.toml"
+
+def test_the_home_s_file_lies_over_that_of_codex(tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    (tmp_path / "config.toml").write_text(
+        f'service_tier = "flex"\nsandbox_mode = "read-only"\n{GOOD}'
+    )
+    (tmp_path / "own").mkdir()
+    own = 'model = "mine"\ndefault_permissions = ":workspace"\ncodex.ignore = ["service_tier"]'
+
+    config = load(tmp_path / "own", own)
+
+    assert (config.model, config.model_provider, config.service_tier) == ("mine", "local", None)
+    assert (config.sandbox_mode, config.default_permissions) == (None, ":workspace")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -25,7 +25,6 @@ c = 3
 @pytest.fixture
 def theirs(tmp_path, monkeypatch):
     monkeypatch.setenv("CODEX_HOME", str(tmp_path))
-    (tmp_path / "config.toml").write_text(TEXT)
     return tmp_path / "config.toml"
 
 
@@ -71,6 +70,8 @@ def test_only_the_edited_bytes_change(own, mark, encoding, ending):
 def test_an_edit_merges_replaces_or_deletes_and_spares_its_neighbours(
     own, key, value, merge, first
 ):
+    own.write_text(TEXT)
+
     save(own, key, value, merge=merge)
 
     text = own.read_text()
@@ -90,7 +91,9 @@ def test_an_edit_merges_replaces_or_deletes_and_spares_its_neighbours(
         ("list", [None], "cannot hold null"),
     ],
 )
-def test_a_bad_edit_is_refused_even_if_a_flag_would_hide_it(own, key, value, cause):
+def test_a_bad_edit_is_refused_even_if_a_flag_would_hide_it(own, theirs, key, value, cause):
+    theirs.write_text(TEXT)
+
     with pytest.raises(Refusal, match=cause):
         save(own, key, value, flags={"model": "flagged"})
 
@@ -98,13 +101,23 @@ def test_a_bad_edit_is_refused_even_if_a_flag_would_hide_it(own, key, value, cau
 
 
 @pytest.mark.parametrize("linked", [False, True])
-def test_the_first_write_makes_a_private_copy_of_codexs_file(own, theirs, linked):
+def test_a_write_leaves_the_rest_to_codexs_file_and_its_later_edits(
+    own, theirs, linked, monkeypatch
+):
+    theirs.write_text(TEXT)
     if linked:
+        monkeypatch.delenv("CODEX_HOME")
+        monkeypatch.setenv("HOME", str(own.parent))
+        (own.parent / ".codex").symlink_to(theirs.parent)
         own.symlink_to(theirs)
 
     save(own, "model", "new", file=str(theirs))
+    save(own, "first", {"b": {"x": 1}})
+    assert theirs.read_text() == TEXT
+    theirs.write_text(TEXT.replace("c = 3", "c = 4").replace("x = 1", "x = 7"))
 
-    assert (theirs.read_text(), own.read_text()) == (TEXT, TEXT.replace("old", "new"))
+    tree = ConfigSource(own.parent, {}).layers().tree()
+    assert (tree["model"], tree["first"], tree["second"]) == ("new", {"b": {"x": 7}}, {"c": 4})
     assert own.lstat().st_mode & 0o777 == 0o600
 
 
@@ -124,7 +137,7 @@ def test_a_link_to_another_file_is_written_through(own, tmp_path):
 
 def test_a_bad_value_can_be_mended_but_a_file_that_is_not_toml_is_left(own):
     own.write_text("model = 3")
-    assert save(own, "model", "new").validated().model == "new"
+    assert save(own, "model", "new").config().model == "new"
 
     own.write_text("model = ")
     with pytest.raises(Refusal, match=r"config\.toml:1"):
@@ -166,7 +179,7 @@ def test_writing_back_what_was_read_keeps_what_was_hidden(own, merge):
 )
 def test_a_hidden_key_goes_if_it_is_named_or_its_entry_goes(own, value, servers):
     own.write_text(SERVERS)
-    assert save(own, "mcp_servers", value).file == {"mcp_servers": servers}
+    assert save(own, "mcp_servers", value).own.values == {"mcp_servers": servers}
 
 
 @pytest.mark.parametrize(
@@ -182,7 +195,7 @@ def test_a_hidden_key_goes_if_it_is_named_or_its_entry_goes(own, value, servers)
     ],
 )
 def test_a_harmless_setting_reads_back(own, key, value):
-    assert public(save(own, key, value).file)[key] == value
+    assert public(save(own, key, value).own.values)[key] == value
 
 
 def test_a_clients_own_text_and_numbers_that_json_lacks_stay_hidden():
@@ -207,6 +220,6 @@ def test_a_clients_own_text_and_numbers_that_json_lacks_stay_hidden():
 def test_the_last_child_of_a_table_with_no_header_can_be_removed(own, text, key, value):
     own.write_text('model = "m"\n' + text)
 
-    left = save(own, key, value).file
+    left = save(own, key, value).own.values
 
     assert {name: item for name, item in left.items() if item} == {"model": "m"}

@@ -26,7 +26,7 @@ from threadfork.ids import new_id
 from threadfork.store.cuts import AtTurn
 from threadfork.store.search import SearchQuery
 from threadfork.store.store import Store
-from threadfork.tools.sandbox import probe
+from threadfork.tools.sandbox import session
 from threadfork.workspaces import snapshots
 from threadfork.workspaces.service import Request, Workspaces
 
@@ -413,7 +413,7 @@ def test_a_provider_that_is_down_is_a_problem(tmp_path, api):
     ],
 )
 def test_a_missing_program_is_a_problem_if_needed(tmp_path, api, monkeypatch, check, flags, level):
-    monkeypatch.setattr(probe, "_fault", lambda _: "no user namespaces")
+    monkeypatch.setattr(session, "_fault", lambda _: "no user namespaces")
     findings = doctor(tmp_path, "--offline", *flags, only=check, PATH=str(tmp_path))
     assert kinds(findings) == [f"{check} {level}"]
 

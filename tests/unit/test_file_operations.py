@@ -1,8 +1,8 @@
 import pytest
 
 from threadfork.files import operations
-from threadfork.files.access import up_to_repository_root
 from threadfork.files.claiming import claim_folder
+from threadfork.files.repository import up_to_project_root
 from threadfork.refusal import Refusal
 
 
@@ -45,4 +45,4 @@ def test_each_folder_up_to_a_repositorys_root_is_named_once_however_it_is_spelle
     for name in (".git", "sub"):
         (tmp_path / name).mkdir()
     for spelling in ("/sub", "/sub/", "//sub/."):
-        assert up_to_repository_root(f"{tmp_path}{spelling}") == [f"{tmp_path}/sub", str(tmp_path)]
+        assert up_to_project_root(f"{tmp_path}{spelling}") == [f"{tmp_path}/sub", str(tmp_path)]

@@ -44,8 +44,8 @@ def test_codexs_flags_set_their_config_keys(settings_from, flags, settings):
 
 
 def test_flags_for_features_that_are_absent_do_nothing(settings_from):
-    before = "--strict-config --no-daemon -C /a --add-dir /b"
-    assert settings_from(f"{before} app-server --strict-config --code-mode-host url") == {}
+    before = "--no-daemon -C /a --add-dir /b"
+    assert settings_from(f"{before} app-server --code-mode-host url") == {}
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import anyio
 import pytest
@@ -29,7 +30,8 @@ class Bench(FakeHost):
         for folder in (self.work, self.out, self.private, self.work / "sub"):
             folder.mkdir()
             (folder / "f").write_text("old\n")
-        self.tool = applying.Patcher(Bounds(True, False, (self.work,), (self.private,)))
+        granted = {Path("/"): "read", self.work: "write"}
+        self.tool = applying.Patcher(Bounds(True, False, granted, private_paths=(self.private,)))
 
     async def apply(self, *sections, policy="on-request", key="input"):
         patch = "\n".join(["*** Begin Patch", *sections, "*** End Patch"])

@@ -1,15 +1,17 @@
 import os
-import socket
 import subprocess
 from dataclasses import replace
 
 import pytest
 
 from tests.support.needs import needs_bubblewrap, needs_git
-from tests.support.shells import READ_ONLY, WORKSPACE, open_shell, python
+from tests.support.shells import READ_ONLY, WORKSPACE, open_shell, succeeding
 from threadfork import limits
+from threadfork.config.source import ConfigSource
 from threadfork.tools.bounds import bounds_for
-from threadfork.tools.sandbox import Command, seatbelt
+from threadfork.tools.file_access import file_access
+from threadfork.tools.sandbox import Command
+from threadfork.tools.sandbox.seatbelt import Seatbelt
 
 pytestmark = [pytest.mark.anyio, needs_bubblewrap]
 
@@ -26,14 +28,6 @@ def wide(shell, tmp_path):
     """The home, the config file and the workspace all lie in a writable root."""
     shell.sandbox = replace(WORKSPACE, writable_roots=(str(tmp_path),))
     return shell
-
-
-async def succeeding(shell, *commands):
-    """Those of the commands that succeed."""
-    script = "".join(f"({c}) >/dev/null 2>&1 && echo {n}\n" for n, c in enumerate(commands))
-    done = await shell.run(script + "true")
-    assert done.item.exit_code == 0, done.told
-    return [commands[int(number)] for number in done.output.split()]
 
 
 def git(folder, *arguments):
@@ -123,7 +117,7 @@ async def test_a_home_below_missing_folders_cannot_be_created(shell):
 async def test_the_home_and_the_config_are_out_of_reach(wide, writable):
     wide.sandbox = wide.sandbox if writable else READ_ONLY
     for file in (wide.home / "rollout", wide.config, wide.cwd / "open"):
-        file.write_text("secret")
+        file.write_text("# secret")
     attempts = [
         f"grep -r secret {wide.home}",
         f"grep secret {wide.config}",
@@ -135,41 +129,88 @@ async def test_the_home_and_the_config_are_out_of_reach(wide, writable):
     assert await succeeding(wide, "grep secret open", *attempts) == ["grep secret open"]
 
 
-async def test_a_guarded_folder_is_read_but_not_written(wide):
+async def test_the_folder_of_codex_is_read_but_not_written(wide):
     folder = wide.config.parent
-    wide.guarded = (folder,)
     (folder / "AGENTS.md").write_text("rules")
     read = f"grep rules {folder}/AGENTS.md"
     attempts = [f"echo >{folder}/AGENTS.md", f"touch {wide.config}", f"mv {folder} {folder}.old"]
     assert await succeeding(wide, read, *attempts) == [read]
 
 
-async def test_a_guarded_workspace_is_writable_but_for_what_steers_later_turns(shell):
-    shell.guarded = (shell.cwd,)
-    attempts = [f"echo >{name}" for name in ("config.toml", "AGENTS.md", "AGENTS.override.md")]
-    assert await succeeding(shell, "touch a", "mkdir -p skills/a", *attempts) == ["touch a"]
-    assert os.listdir(shell.cwd) == ["a"]
+async def test_in_the_folder_of_codex_a_command_changes_nothing_that_steers_later_turns(shell):
+    shell.cwd = shell.config.parent
+    for name in ("notes", "skills"):
+        (shell.cwd / name).mkdir()
+    attempts = [f"echo >{name}" for name in ("config.toml", "AGENTS.md", "hooks.json", "skills/a")]
+    allowed = "touch notes/a"
+    assert await succeeding(shell, allowed, "mkdir rules", *attempts) == [allowed]
+    assert sorted(os.listdir(shell.cwd)) == ["notes", "skills"]
 
 
 @pytest.mark.parametrize("name", ["worktrees/a", "skills/a"])
-async def test_a_root_within_a_guarded_folder_stays_writable(tmp_path, name):
-    bounds = bounds_for(WORKSPACE, str(tmp_path / name), (), (tmp_path,))
-    assert bounds.may_write(tmp_path / name / "file")
+async def test_a_project_within_the_folder_of_codex_is_writable(shell, name):
+    shell.cwd = shell.config.parent / name
+    shell.cwd.mkdir(parents=True)
+    assert await succeeding(shell, "touch a", "touch ../b") == ["touch a"]
 
 
-@pytest.mark.parametrize("renamed", [True, False])
-async def test_a_missing_config_reads_as_empty_and_can_be_saved_while_a_command_runs(
-    shell, renamed
-):
-    shell.cwd = shell.config.parent
-    shell.guarded = (shell.cwd,)
-    session = await shell.background("echo ready; read", "ready", tty=True)
-    assert shell.config.read_text() == ""
-    written = shell.cwd / "staged" if renamed else shell.config
-    written.write_text("saved")
-    written.replace(shell.config)
-    await shell.type(session, "\n")
-    assert shell.config.read_text() == "saved"
+@pytest.mark.parametrize("place", ["beside", "in the project", "linked into the project"])
+@pytest.mark.parametrize("existed", [True, False])
+async def test_a_config_that_is_saved_while_a_command_runs_stays_hidden(wide, place, existed):
+    saved = wide.config
+    if place == "in the project":
+        wide.cwd = saved.parent
+    elif place == "linked into the project":
+        saved = wide.cwd / "dotfiles" / "codex.toml"
+        saved.parent.mkdir()
+        wide.config.symlink_to(saved)
+    if existed:
+        saved.write_text("# old")
+    script = f"echo ready; read; cat {wide.config} {saved}; echo >{saved}"
+    session = await wide.background(script, "ready", tty=True)
+    saved.with_name("draft").write_text("# sk-new")
+    saved.with_name("draft").replace(saved)
+    assert "sk-new" not in (await wide.type(session, "\n")).output
+    assert saved.read_text() == "# sk-new"
+
+
+@needs_git
+async def test_nested_repositories_and_the_settings_of_agents_are_read_only(shell):
+    for folder in ("vendor/deep/lib", "node_modules/a", "sub/.codex", ".agents/skills"):
+        (shell.cwd / folder).mkdir(parents=True)
+    git(shell.cwd, "init", "vendor/deep/lib")
+    git(shell.cwd, "init", "--separate-git-dir", "kept-apart", "node_modules/a")
+    allowed = ["touch vendor/deep/lib/a", "git -C vendor/deep/lib status", "git init fresh"]
+    attempts = [
+        "touch vendor/deep/lib/.git/hooks/pre-commit",
+        "mv vendor/deep vendor/old",
+        "echo >node_modules/a/.git",
+        "touch kept-apart/config",
+        "touch sub/.codex/config.toml",
+        "touch .agents/skills/a",
+        *(f"mkdir -p {name}/a" for name in (".codex", ".threadfork")),
+    ]
+    assert await succeeding(shell, *allowed, *attempts) == allowed
+    assert await succeeding(shell, "touch fresh/.git/a") == []
+    assert not {".codex", ".threadfork", ".git"} & set(os.listdir(shell.cwd))
+
+
+async def test_a_link_to_a_protected_path_cannot_be_replaced(wide, tmp_path):
+    for folder in ("repository", "settings", "elsewhere/home"):
+        (wide.cwd / folder).mkdir(parents=True)
+    links = {".git": "repository", ".codex": "settings", "data": "elsewhere"}
+    links["settings/config.toml"] = "../shared.toml"
+    for link, target in links.items():
+        (wide.cwd / link).symlink_to(target)
+    (wide.cwd / "shared.toml").touch()
+    (wide.cwd / "plain").symlink_to("settings")
+    wide.home = wide.cwd / "data" / "home"
+    attempts = [
+        f"{how} {link}" for link in links for how in ("rm", "ln -sfn /tmp", "mv -t /dev/shm")
+    ]
+    attempts += ["touch .git/config", "touch .codex/a", "echo >shared.toml", "touch data/home/a"]
+    assert await succeeding(wide, "ls .git/", "rm plain", *attempts) == ["ls .git/", "rm plain"]
+    assert {link: os.readlink(wide.cwd / link) for link in links} == links
 
 
 async def test_the_server_process_is_not_visible(shell):
@@ -178,43 +219,20 @@ async def test_the_server_process_is_not_visible(shell):
     assert await succeeding(shell, "ls /proc/self/", *attempts) == ["ls /proc/self/"]
 
 
-@pytest.mark.parametrize("network", [True, False])
-async def test_the_network_is_reached_only_when_allowed(shell, network):
-    shell.sandbox = replace(WORKSPACE, network=network)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        connect = f"echo >/dev/tcp/127.0.0.1/{listener.getsockname()[1]}"
-        assert bool(await succeeding(shell, connect)) == network
-
-
-async def test_a_unix_socket_outside_is_not_reached_even_with_network(shell, monkeypatch):
-    shell.sandbox = replace(WORKSPACE, network=True)
-    monkeypatch.chdir(shell.cwd)  # a socket's path must be short
-    with (
-        socket.socket(socket.AF_UNIX) as stream,
-        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagrams,
-    ):
-        stream.bind("stream")
-        stream.listen()
-        datagrams.bind("datagrams")
-        pair, *attempts = (
-            python(f"from _socket import *; {code}")
-            for code in (
-                "socketpair()",
-                "socket(AF_UNIX).connect('stream')",
-                "socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b'a', 'datagrams')",
-            )
-        )
-        assert await succeeding(shell, pair, *attempts) == [pair]
-        shell.sandbox = replace(WORKSPACE, mode="danger-full-access")
-        assert await succeeding(shell, *attempts) == attempts
-
-
-async def test_seatbelt_gets_paths_only_as_parameters(tmp_path):
-    root = tmp_path / '")) (allow default) ; odd'
+async def test_seatbelt_gets_paths_only_as_parameters(shell):
+    root = shell.cwd / '")) (allow default) ; odd'
     root.mkdir()
-    bounds = bounds_for(WORKSPACE, str(root), ())
-    with seatbelt.confine("sandbox-exec", bounds, Command(("ls",), "/", {})) as command:
+    config = ConfigSource(shell.home, {}).load()
+    files = file_access(bounds_for(WORKSPACE, str(root), config))
+    with Seatbelt().confine(files, False, Command(("ls",), "/", {})) as command:
         _, _, profile, *rest = command.argv
     assert "odd" not in profile
-    assert '(allow file-write* (subpath (param "PATH_0")))' in profile
-    assert rest[:2] == ["-D", f"PATH_0={root}"]
+
+    def place(verdict, path):
+        given = (each.partition("=")[0] for each in rest if each.endswith(f"={path}"))
+        return max(profile.find(f'({verdict} (subpath (param "{name}")))') for name in given)
+
+    assert (
+        0 < place("allow file-read* file-write*", root) < place("deny file-write*", root / ".git")
+    )
+    assert place("deny file-read* file-write*", shell.user_home / ".ssh") > 0

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.needs import needs_bubblewrap
 from tests.support.shells import FULL_ACCESS, READ_ONLY, WORKSPACE, open_shell
-from threadfork.tools.sandbox import probe
+from threadfork.tools.sandbox import session
 
 pytestmark = [pytest.mark.anyio, needs_bubblewrap]
 ESCALATED = {"sandbox_permissions": "require_escalated", "justification": "It must write."}
@@ -95,7 +95,7 @@ def fake_bwrap(tmp_path, monkeypatch):
         program = folder / "bwrap"
         program.write_text(f"#!/bin/sh\necho >>{tmp_path}/ran; echo no namespaces >&2; exit 1")
         program.chmod(0o755)
-        monkeypatch.setattr(probe, "_SYSTEM_FOLDERS", ())
+        monkeypatch.setattr(session, "_SYSTEM_FOLDERS", ())
         monkeypatch.setenv("PATH", str(folder))
         return tmp_path / "ran"
 

@@ -16,7 +16,7 @@ def file(tmp_path, monkeypatch):
 
 
 def find(file):
-    return find_skills(file.parents[2], [file.parents[2]])
+    return find_skills([str(file.parents[2])], [file.parents[2]])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

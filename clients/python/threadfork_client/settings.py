@@ -15,6 +15,7 @@ class Settings(TypedDict, total=False):
     model: str | None
     model_provider: str | None
     sandbox: SandboxMode | None
+    permissions: str | None
     approval_policy: AskForApproval | None
     runtime_workspace_roots: Sequence[str | os.PathLike[str]] | None
     base_instructions: str | None

@@ -47,7 +47,7 @@ async def run_call(
         parts = [Text(str(error))]
     finally:
         item = invocation.item
-        result = clip_parts(_cut_off(item) if parts is None else parts)
+        result = clip_parts(_cut_off(item) if parts is None else parts, toolbox.output_bytes)
         bodies: list[Body] = [Context(ToolResult(call.call_id, result))]
         if item:
             bodies.append(ItemDone(with_status(item, "failed"), host.started_at_ms))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from threadfork.config.schema import Config
 from threadfork.history.items import Message
 from threadfork.history.parts import Text
 from threadfork.history.records import Context
@@ -21,25 +22,36 @@ Topics = Mapping[str, Message | None]
 """What the model should know, by topic. None withdraws what it was told."""
 
 
-def topics_of(settings: Settings) -> Topics:
-    text = settings.mode_instructions or (_PLAN_MODE if settings.mode == "plan" else "")
-    mode = Message("developer", (Text(text),)) if text else None
-    return {"environment": _surroundings(settings), "collaboration mode": mode}
+def topics_of(settings: Settings, config: Config) -> Topics:
+    mode = settings.mode_instructions or (_PLAN_MODE if settings.mode == "plan" else "")
+    texts = {
+        "environment": _surroundings(settings, config),
+        "collaboration mode": mode if config.include_collaboration_mode_instructions else "",
+        "administrator's message": config.context.requirements.additional_developer_instructions,
+    }
+    return {k: Message("developer", (Text(text),)) if text else None for k, text in texts.items()}
 
 
-def _surroundings(settings: Settings) -> Message:
+def _surroundings(settings: Settings, config: Config) -> str:
     """Where the model works, and what it may do there."""
-    sandbox, sentences = settings.sandbox, []
-    if sandbox.mode in ("read-only", "workspace-write"):
-        places = ", ".join(("the working directory (but not .git)", *sandbox.writable_roots))
+    if settings.no_environment:
+        return "You have no shell and no access to files."
+    sandbox, sentences = settings.sandbox_in_effect, []
+    if sandbox.is_confined and config.include_permissions_instructions:
+        cwd = [] if sandbox.exclude_cwd else ["the working directory (but not .git)"]
+        places = ", ".join((*cwd, *sandbox.writable_roots)) or "temporary folders"
         writes = "is read-only" if sandbox.mode == "read-only" else f"can write in {places}"
+        writes = (
+            f"has the user's permission profile `{sandbox.profile}`" if sandbox.profile else writes
+        )
         network = "network access" if sandbox.network else "no network"
         sentences.append(f"Commands run in a sandbox that {writes}, with {network}.")
+        sentences.append("It hides the user's credentials, in files and in variables.")
         if policy_of(settings) != "never":
             sentences.append('To leave it, ask with sandbox_permissions: "require_escalated".')
-    return Message(
-        "developer", (Text(" ".join([*sentences, f"The working directory is {settings.cwd}"])),)
-    )
+    if config.include_environment_context:
+        sentences.append(f"The working directory is {settings.cwd}")
+    return " ".join(sentences)
 
 
 def workspace_notice(workspace: Workspace) -> Message:

@@ -1,11 +1,17 @@
 """`AGENTS.md`, from the repository's root down to the working directory. It does blocking I/O."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
-from threadfork.files.access import plain_text, up_to_repository_root
+from threadfork.config.schema import Config
+from threadfork.files.access import open_real, plain_text
+from threadfork.files.repository import up_to_project_root
 from threadfork.history.items import Message
 from threadfork.history.parts import Text
+from threadfork.history.settings import Sandbox, Settings
+from threadfork.tools.bounds import bounds_for
+from threadfork.tools.file_access import FileAccess, file_access
 from threadfork.values import frozen
 
 TOPIC = "AGENTS.md"
@@ -18,24 +24,43 @@ class ProjectDocs:
     warnings: tuple[str, ...]
 
 
-def doc_paths(cwd: str, config_folder: Path) -> list[Path]:
-    """The user's own file first, and the deepest folder's last."""
-    folders = dict.fromkeys([str(config_folder), *reversed(up_to_repository_root(cwd))])
-    found = (
-        next(filter(os.path.isfile, (f"{folder}/{name}" for name in _NAMES)), None)
-        for folder in folders
+def project_folders(settings: Settings, config: Config) -> list[str]:
+    """The folders whose instructions and skills count, from the cwd up to the project's root."""
+    return (
+        []
+        if settings.no_environment
+        else up_to_project_root(settings.cwd, config.project_root_markers)
     )
-    return [Path(path) for path in found if path]
 
 
-def read_docs(cwd: str, config_path: Path, most_bytes: int) -> ProjectDocs:
-    sections, warnings, room = [], [], most_bytes
-    for path in doc_paths(cwd, config_path.parent) if most_bytes else ():
+def doc_paths(settings: Settings, config: Config, user_folders: Sequence[Path]) -> list[Path]:
+    """The user's own file first, and the deepest folder's last."""
+    folders = [] if config.context.is_untrusted else project_folders(settings, config)
+    own = next(filter(None, map(_doc_in, user_folders)), None)
+    return list(dict.fromkeys(filter(None, [own, *map(_doc_in, reversed(folders))])))
+
+
+def _doc_in(folder: Path | str) -> Path | None:
+    found = next(filter(os.path.isfile, (f"{folder}/{name}" for name in _NAMES)), None)
+    return Path(found) if found else None
+
+
+def read_docs(settings: Settings, config: Config, user_folders: Sequence[Path]) -> ProjectDocs:
+    sections, warnings = [], []
+    room = most_bytes = config.project_doc_max_bytes
+    paths = doc_paths(settings, config, user_folders) if most_bytes else []
+    files = what_is_hidden(settings, config) if paths else FileAccess()
+    own = [Path(os.path.realpath(folder)) for folder in user_folders]
+    for path in paths:
         try:
-            if path.resolve().suffix.lower() != ".md":
-                # A repository or a command could otherwise send the model any file of the user's.
+            # A repository or a command could otherwise send the model any file of the user's.
+            if files.hides(real := Path(os.path.realpath(path))) and not (
+                path.parent in user_folders and real.parent in own
+            ):
+                raise OSError("it leads to a file that the sandbox hides")
+            if real.suffix.lower() != ".md":
                 raise OSError("it links to a file that is not Markdown")
-            with path.open("rb") as file:
+            with open_real(real, "rb") as file:
                 data = file.read(room + 1)
         except OSError as error:
             warnings.append(f"{path} was left out: {error.strerror or error}.")
@@ -48,3 +73,11 @@ def read_docs(cwd: str, config_path: Path, most_bytes: int) -> ProjectDocs:
             sections.append(f"Instructions from {path}:\n\n{text}")
     message = Message("developer", (Text("\n\n".join(sections)),)) if sections else None
     return ProjectDocs(message, tuple(warnings))
+
+
+def what_is_hidden(settings: Settings, config: Config) -> FileAccess:
+    """What a link in a project must not bring in unasked, even if the thread has full access."""
+    sandbox = settings.sandbox
+    denials_of = sandbox.profile or sandbox.denials_of
+    bounds = bounds_for(Sandbox(denials_of=denials_of), settings.cwd, config)
+    return file_access(bounds, for_writing=False)

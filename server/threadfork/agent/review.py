@@ -36,4 +36,4 @@ def of_commit(sha: str, title: str | None) -> Review:
 
 def sandbox(settings: Settings) -> Sandbox:
     """Read-only. But where the client confines the server itself, ours may not work."""
-    return settings.sandbox if settings.sandbox.mode == "external" else Sandbox()
+    return settings.sandbox if settings.sandbox.mode == "external" else settings.sandbox.read_only()

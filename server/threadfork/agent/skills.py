@@ -1,5 +1,9 @@
 """Tells the model which skills it can read. It does blocking I/O."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+
 from threadfork import limits
 from threadfork.config.home import codex_home
 from threadfork.config.schema import Config
@@ -14,12 +18,16 @@ _LEAD = (
 _DESCRIPTION_CHARS = 300
 
 
-def skill_catalogue(cwd: str, config: Config) -> Message | None:
+def skill_catalogue(folders: Sequence[str], config: Config) -> Message | None:
     """Those in the server's home are left out, because the sandbox hides it."""
+    if not config.skills.include_instructions:
+        return None
     lines = [
         f"- {skill.name} ({skill.path}): {' '.join(skill.description.split())[:_DESCRIPTION_CHARS]}"
-        for skill in find_skills(cwd, (codex_home(),))[0]
-        if is_enabled({"skills": config.skills}, skill.name, skill.path)
-    ]
-    text = "\n".join([_LEAD, *lines[: limits.SKILLS_TOLD]])
-    return Message("developer", (Text(text),)) if lines else None
+        for skill in find_skills(folders, (codex_home(),))[0]
+        if is_enabled(config.skills.config, skill.name, skill.path)
+    ][: limits.SKILLS_TOLD]
+    if (tokens := config.skills.max_context_tokens) is not None:
+        sizes = list(accumulate(len(line.encode()) for line in lines))
+        lines = lines[: bisect_right(sizes, tokens * limits.BYTES_PER_TOKEN)]
+    return Message("developer", (Text("\n".join([_LEAD, *lines])),)) if lines else None

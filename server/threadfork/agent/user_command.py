@@ -1,26 +1,26 @@
 """A command that the user typed. It runs as the user, unconfined, and the model hears of it."""
 
 import codecs
-from collections.abc import Collection
 from dataclasses import replace
 
 import anyio
 
 from threadfork import limits
 from threadfork.agent.channel import Channel, ItemStarted
+from threadfork.config.schema import Config
 from threadfork.history.actions import CommandRun
 from threadfork.history.items import Message
 from threadfork.history.parts import Text
 from threadfork.history.records import Context, ItemDone
 from threadfork.ids import new_id, now_ms
 from threadfork.tools.events import OutputDelta
-from threadfork.tools.shell.environment import UNATTENDED, default_shell, inherited_variables
+from threadfork.tools.shell.environment import UNATTENDED, default_shell, variables_for
 from threadfork.tools.shell.process import CannotStart, Launch, Stream, spawn
 from threadfork.tools.shell.transcript import Transcript
 
 
 async def run_user_command(
-    command: str, timeout_ms: int, cwd: str, hidden_variables: Collection[str], channel: Channel
+    command: str, timeout_ms: int, cwd: str, config: Config, channel: Channel
 ) -> None:
     item, began = CommandRun(new_id(), command, cwd, by_user=True), now_ms()
     transcript, decoder = Transcript(), codecs.getincrementaldecoder("utf-8")("replace")
@@ -30,7 +30,7 @@ async def run_user_command(
         for text in transcript.take_deltas():
             channel.emit(OutputDelta(item.id, text))
 
-    env = inherited_variables(hidden_variables) | UNATTENDED | {"PWD": cwd}
+    env = variables_for(config, "approved") | UNATTENDED | {"PWD": cwd}
     launch = Launch((default_shell(), "-c", command), cwd, env, None, timeout_ms)
     channel.emit(ItemStarted(item, began))
     code = None

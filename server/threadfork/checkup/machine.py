@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 
 import anyio
@@ -13,32 +14,55 @@ from threadfork.checkup.findings import Finding, Level, Verdict
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
+from threadfork.history.settings import Settings
+from threadfork.refusal import Refusal
+from threadfork.threads.authority import default_sandbox, refuse_unmet, unmet_restrictions
 from threadfork.tools.bounds import Bounds
-from threadfork.tools.sandbox import NoSandbox, find_confiner
+from threadfork.tools.sandbox import NoSandbox, broker, working_program
 
 _GIT_THAT_MERGES = (2, 38)
+_LOAD_APPARMOR_PROFILE = (
+    "sudo apt install apparmor-profiles && sudo install -m 644 "
+    "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+)
 
 
 def check_config(source: ConfigSource) -> tuple[Verdict, Config | None]:
+    """The config as a thread in the current folder would have it."""
     try:
-        config = source.load()
+        config = source.load(cwd=_current_folder())
     except ConfigError as error:
         finding = Finding("problem", error.detail, "Correct it: until then no thread can start.")
         return Verdict("cannot be loaded", [finding]), None
-    summary = str(source.path) if os.path.exists(source.path) else f"none at {source.path}"
-    return Verdict(summary, list(_mcp_programs(config))), config
+    context = config.context
+    findings = [Finding("note", warning) for warning in context.warnings]
+    try:
+        sandbox = default_sandbox(config, config)
+        refuse_unmet(
+            unmet_restrictions(Settings(provider=config.default_provider, sandbox=sandbox), config)
+        )
+    except Refusal as refusal:
+        findings.append(Finding("problem", refusal.message))
+    files = " over ".join(str(path) for path in context.config_files[::-1] if os.path.exists(path))
+    return Verdict(files or f"none at {source.path}", [*findings, *_mcp_programs(config)]), config
 
 
 def check_sandbox(config: Config | None) -> Verdict:
     try:
-        anyio.run(find_confiner, Bounds(True, False, (), ()))
+        anyio.run(working_program, Bounds(True))
     except NoSandbox as lack:
         level: Level = "problem" if config and _confines_commands(config) else "note"
         advice = (
             "Until one works, each command needs approval to run unconfined. On Linux, install "
-            "bubblewrap and allow unprivileged user namespaces."
+            "bubblewrap and allow unprivileged user namespaces. Ubuntu 24.04 allows them through "
+            f"the AppArmor profile bwrap-userns-restrict: `{_LOAD_APPARMOR_PROFILE}`."
         )
         return Verdict("none works", [Finding(level, str(lack), advice)])
+    if sys.platform == "linux" and not broker.works():
+        message = "commands cannot make Unix sockets, so Python's forkserver and Manager fail"
+        advice = "That needs Linux 5.6, and kernel.yama.ptrace_scope at 0 or 1."
+        return Verdict("works", [Finding("note", message, advice)])
     return Verdict("works")
 
 
@@ -60,6 +84,13 @@ def check_git(config: Config | None) -> Verdict:
         message = "this git cannot merge a workspace into a source that has changed"
         return Verdict(said, [Finding("note", message, advice)])
     return Verdict(said.strip())
+
+
+def _current_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
 
 
 def _confines_commands(config: Config) -> bool:

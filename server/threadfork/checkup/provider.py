@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from threadfork import limits
 from threadfork.checkup.findings import Finding, Verdict
-from threadfork.config.schema import ECHO, Config
+from threadfork.config.providers import ECHO, unknown_vendor
+from threadfork.config.schema import Config
 from threadfork.providers.endpoint import Endpoint, endpoint_for
 from threadfork.providers.model import ModelError
 
@@ -17,6 +18,8 @@ _ROUTE = re.compile(r"/(chat/completions|responses|messages)$")
 def check_provider(config: Config | None, config_path: Path, *, offline: bool) -> Verdict:
     if config is None:
         return Verdict("not checked, for want of a config")
+    if config.model and not config.has_model:
+        return Verdict("none", [Finding("problem", unknown_vendor(config.model))])
     if not config.has_model:
         message = "no model is configured, so the offline `echo` provider answers"
         advice = f"Set `model` and `model_provider` in {config_path}."

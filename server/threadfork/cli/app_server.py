@@ -1,5 +1,7 @@
 """`threadfork app-server`."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -43,8 +45,11 @@ def app_server(
 
     if stdio and listen != "stdio://":
         raise click.ClickException(f"--stdio cannot be combined with --listen {listen}")
+    source = replace(
+        config_source(), token_file=Path(ws_token_file).absolute() if ws_token_file else None
+    )
     try:
-        _serve(config_source(), listen, _token(ws_auth, ws_token_file, ws_token_sha256))
+        _serve(source, listen, _token(ws_auth, ws_token_file, ws_token_sha256))
     except ListenError as error:
         raise click.ClickException(str(error)) from None
 

@@ -21,6 +21,7 @@ _VALUES = {
     "ask_for_approval": "approval_policy",
 }
 _SWITCHES: dict[str, JsonObject] = {
+    "strict_config": {"strict_config": True},
     "search": {"web_search": "live"},
     "yolo": {"sandbox_mode": "danger-full-access", "approval_policy": "never"},
     "approve_for_me": {
@@ -73,7 +74,7 @@ def on_either_side(command: F) -> F:
         command,
         _value("--enable", metavar="FEATURE", help="Set `features.FEATURE` to true."),
         _value("--disable", metavar="FEATURE", help="Set `features.FEATURE` to false."),
-        _switch("--strict-config"),  # a file shared with Codex has many keys that are unknown here
+        _switch("--strict-config", hidden=False, help="Refuse a config that has an unknown key."),
     )
 
 
@@ -107,8 +108,9 @@ def _value(*names: str, **attributes: Any) -> Callable[[F], F]:
     return click.option(*names, multiple=True, expose_value=False, callback=_note, **attributes)
 
 
-def _switch(*names: str) -> Callable[[F], F]:
-    return click.option(*names, is_flag=True, hidden=True, expose_value=False, callback=_note)
+def _switch(*names: str, **attributes: Any) -> Callable[[F], F]:
+    attributes = {"is_flag": True, "hidden": True, **attributes}
+    return click.option(*names, expose_value=False, callback=_note, **attributes)
 
 
 def _note(context: click.Context, option: click.Parameter, value: bool | tuple[str, ...]) -> None:

@@ -64,6 +64,7 @@ class Conversation:
             note("")
         facts = [one_line(info.model or "no model")]
         facts += [to_snake(opened.sandbox.type).replace("_", "-")] if opened else []
+        facts += [paint("unconfined", "red")] if info.unconfined else []
         facts += [path_for_people(info.cwd), *([self.context] if self.context else [])]
         note(f"{naming.mention(info)} · {' · '.join(facts)}")
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 import click
 
 from threadfork import limits
-from threadfork.cli import codex_flags, naming, transcript
+from threadfork.cli import codex_flags, naming, running, transcript
 from threadfork.cli.completion import thread_argument
 from threadfork.cli.reading import when
 from threadfork.cli.screen import screen
@@ -69,6 +69,7 @@ async def fork(client: Client, /, given: str, name: str | None, as_json: bool, *
     threadfork fork build --at 4 --worktree    # the talk and the files, as after turn 4
     """
     child = await make_fork(client, await naming.find_thread(client, given), name, **how)
+    running.warn_if_unconfined(child)
     if as_json:
         print_json(child.info)
         return

@@ -1,6 +1,6 @@
 """Which provider serves a model that is named for a stored thread."""
 
-from threadfork_client import Client, Settings
+from threadfork_client import Client, RequestError, Settings
 from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
 from threadfork_protocol.threads import Thread
@@ -20,8 +20,11 @@ async def model_settings(client: Client, thread: Thread, given: str) -> Settings
     return {"model": given}
 
 
-async def _suggested(client: Client, model: str) -> str:
-    """The protocol tells this only to a new thread."""
-    probe = await client.start(ephemeral=True, config={"model": model})
+async def _suggested(client: Client, model: str) -> str | None:
+    """The protocol tells this only to a new thread. None for a model of no known vendor."""
+    try:
+        probe = await client.start(ephemeral=True, config={"model": model})
+    except RequestError:
+        return None
     await probe.release()
     return probe.info.model_provider

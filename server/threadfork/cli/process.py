@@ -27,6 +27,8 @@ def check(config: "ConfigSource") -> None:
         config.load()
     except ConfigError as error:  # an editor shows the warning; a terminal needs this
         logging.error("%s", error.message)
+        if config.flags.get("strict_config"):
+            sys.exit(1)
 
 
 def serve_stdio(config: "ConfigSource") -> None:

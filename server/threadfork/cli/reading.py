@@ -163,6 +163,7 @@ def _row(thread: Thread, archived: bool) -> Sequence[str]:
     kind = "fork" if thread.forked_from_id else "thread"
     if (workspace := thread.workspace_fork) and workspace.status == "active":
         kind = "fork+files"
+    kind += ",unconfined" * thread.unconfined
     title = " · ".join(filter(None, (thread.name, clip(thread.preview, limits.CLI_PREVIEW_CELLS))))
     return naming.shown_id(thread.id), when(thread.updated_at), kind + ",archived" * archived, title
 
@@ -172,6 +173,7 @@ def _heading(thread: Thread) -> list[str]:
         "Name": thread.name and one_line(thread.name),
         "Model": one_line(f"{thread.model or 'none'} ({thread.model_provider})"),
         "Folder": path_for_people(thread.cwd),
+        "Sandbox": "none: it is unconfined, with full access" if thread.unconfined else None,
         "Fork of": thread.forked_from_id and naming.shown_id(thread.forked_from_id),
     }
     if workspace := thread.workspace_fork:

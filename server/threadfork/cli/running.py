@@ -3,7 +3,9 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
 import click
@@ -114,13 +116,32 @@ async def open_thread(
         thread = await client.thread(stored.id, on_approval=Approver().ask)
         if flag("model") and "model_provider" not in (given := settings()["config"] or {}):
             more = await model_settings(client, thread.info, str(given["model"])) | more
-        await thread.resume(**settings() | more)
+        await thread.resume(**picked_folder(thread) | settings() | more)
     else:
         thread = await client.start(on_approval=Approver().ask, **fresh_settings() | more)
     if name is not None:
         await thread.rename(name)
     screen().warn_of_config()
+    warn_if_unconfined(thread)
     return thread
+
+
+def picked_folder(thread: ThreadHandle) -> Settings:
+    """Standing in an imported thread's project picks it. But a shell merely starts in `~`."""
+    folder = Path(thread.info.cwd)
+    with suppress(OSError):
+        if folder.samefile(".") and not Path.home().resolve().is_relative_to(folder.resolve()):
+            return {"cwd": folder}
+    return {}
+
+
+def warn_if_unconfined(thread: ThreadHandle) -> None:
+    """Unless a flag of this very run has asked for that."""
+    if thread.info.unconfined and "sandbox_mode" not in (settings()["config"] or {}):
+        screen().warn(
+            f"Thread {naming.short(thread.id)} is unconfined: its commands have full access to "
+            "your files and the network. `-s workspace-write` confines it."
+        )
 
 
 def with_images(prompt: str) -> Prompt:

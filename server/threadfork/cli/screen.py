@@ -14,7 +14,7 @@ from threadfork_protocol.turns import ThreadTokenUsage
 
 class Screen:
     def __init__(self) -> None:
-        self.config_warning: str | None = None
+        self.config_warnings: list[str] = []
         self.hushed: str | None = None  # a thread that no warning is shown about
         self.asking = False
         self.asked: set[str] = set()  # items that an approval has shown in full
@@ -24,6 +24,7 @@ class Screen:
         self._mid_line = False
         self._status = ""
         self._held = ""
+        self._uses_model = False
 
     def stream(self, text: str) -> None:
         """More of an answer. A CRLF may be split between two pieces."""
@@ -60,8 +61,14 @@ class Screen:
 
     def warn_of_config(self) -> None:
         """For a command that is about to use the model."""
-        if self.config_warning:
-            self.warn(self.config_warning)
+        self._uses_model = True
+        for warning in self.config_warnings:
+            self.warn(warning)
+
+    def hear_of_config(self, summary: str) -> None:
+        self.config_warnings += summary.splitlines()
+        if self._uses_model:
+            self.warn_of_config()
 
     def status(self, text: str) -> None:
         if self._mid_line or self.asking or os.environ.get("TERM") == "dumb":

@@ -157,7 +157,7 @@ def _hear(notice: Notice) -> None:
     if warning := notice.read(methods.WARNING):
         screen().warn(warning.message)
     elif problem := notice.read(methods.CONFIG_WARNING):
-        screen().config_warning = problem.summary
+        screen().hear_of_config(problem.summary)
     elif tokens := notice.read(methods.THREAD_TOKEN_USAGE_UPDATED):
         screen().usage[tokens.thread_id] = tokens.token_usage
 

@@ -82,7 +82,8 @@ async def _switch(talk: Conversation, rest: str) -> None:
     thread = await talk.client.thread(found.id, on_approval=Approver().ask)
     # The flags' limits hold for the whole chat, but each thread keeps its own model and folder.
     flags = settings()["config"] or {}
-    await thread.resume(config={k: v for k, v in flags.items() if k not in _A_THREADS_OWN})
+    limits = {k: v for k, v in flags.items() if k not in _A_THREADS_OWN}
+    await thread.resume(**running.picked_folder(thread) | {"config": limits})
     await talk.move_to(thread)
     await talk.introduce(recap=True)
 

@@ -62,7 +62,8 @@ async def try_(
 ) -> None:
     """Run one prompt in several forks at once, and compare them side by side.
 
-    Each fork has its own files, and may write to them. Yours are not touched until you
+    Each fork has its own files, and may write to them and nowhere else, unless -s says otherwise.
+    Yours are not touched until you
     `threadfork merge` one. Without a thread, the forks start afresh in this folder.
 
     \b
@@ -112,9 +113,13 @@ async def _fork(parent: ThreadHandle, label: str, copy: bool, chosen: Settings) 
         fork = await parent.fork(label, workspace="copy", **chosen)
     for warning in fork.warnings:
         screen().warn(warning)
-    asked_for = "sandbox_mode" in (chosen.get("config") or {})
-    if fork.opened and fork.opened.sandbox.type == "readOnly" and not asked_for:
-        await fork.resume(sandbox="workspace-write")
+    is_told = (chosen.get("config") or {}).keys() & {"sandbox_mode", "default_permissions"}
+    if fork.opened and not is_told:
+        profile = fork.opened.active_permission_profile
+        is_users_own = profile and not profile.id.startswith(":")
+        if fork.opened.sandbox.type != "workspaceWrite" and not is_users_own:
+            await fork.resume(sandbox="workspace-write")
+    running.warn_if_unconfined(fork)
     return fork
 
 

@@ -6,6 +6,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterator, MutableMapping, Sequence
 from difflib import SequenceMatcher
+from functools import reduce
 from itertools import takewhile
 from typing import Any
 
@@ -13,19 +14,26 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from threadfork.config.edit import Edit, invalid_edit
+from threadfork.config.layers import at
+from threadfork.config.overrides import joined_key, merged, split_key, without_key
 from threadfork.config.public import public
 from threadfork.config.toml_file import BOM, with_lf
+from threadfork.jsontext import JsonObject
 
+_IGNORED = ("codex", "ignore")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
-def edited(saved: str, edits: Sequence[Edit]) -> str:
-    """`saved` is valid TOML with its own line endings and byte order mark; so is the result."""
+def edited(saved: str, edits: Sequence[Edit], below: JsonObject) -> str:
+    """The text of the home's file after the edits. `below` is what Codex's file says.
+
+    `saved` is valid TOML with its own line endings and byte order mark; so is the result.
+    """
     text = with_lf(saved)
     for edit in edits:
         before = _values(text)
         expected = copy.deepcopy(before)
-        steps = list(_steps(edit, _at(before, edit.key), _at(public(before), edit.key)))
+        steps = list(_own_steps(edit, before, below))
         for step in steps:
             _apply(expected, step)
         if repr(expected) == repr(before):  # unlike ==, this tells 1 from true
@@ -56,10 +64,20 @@ def _without_empty_tables(table: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in pairs if value != {}}
 
 
-def _at(tree: object, key: Sequence[str]) -> object:
-    for name in key:
-        tree = tree.get(name) if isinstance(tree, dict) else None
-    return tree
+def _own_steps(edit: Edit, own: JsonObject, below: JsonObject) -> Iterator[Edit]:
+    """The steps that change only what differs. A key of Codex's is deleted by ignoring it."""
+    listed = at(own, _IGNORED)
+    ignored = list(listed) if isinstance(listed, list) else []
+    below = reduce(without_key, map(split_key, ignored), below)
+    both = merged(below, own)
+    if edit.value is not None:
+        _apply(copy.deepcopy(both), edit)  # refuses a key below what is no table
+    for step in _steps(edit, at(both, edit.key), at(public(both), edit.key)):
+        if step.value is not None or at(own, step.key) is not None:
+            yield step
+        if step.value is None and at(below, step.key) is not None:
+            ignored = [*ignored, joined_key(step.key)]
+            yield Edit(_IGNORED, ignored, merge=False)
 
 
 def _steps(edit: Edit, old: object, shown: object) -> Iterator[Edit]:

@@ -1,8 +1,10 @@
-"""Where threadfork keeps its files, and which file holds its settings."""
+"""Where threadfork and Codex keep their files."""
 
 import os
 from functools import lru_cache
 from pathlib import Path
+
+SYSTEM_FOLDER = Path("/etc/codex")  # an administrator's settings, requirements and rules
 
 _path = lru_cache(Path)  # most requests ask for the same few, and pathlib is slow to make them
 
@@ -15,16 +17,6 @@ def find_home(flag: str | None) -> Path:
     return _absolute("~/.threadfork")
 
 
-def find_config(home: Path) -> Path:
-    """The home's own file, unless only Codex has one. It need not exist."""
-    own = _config_in(home)
-    if not os.path.lexists(own) and os.environ.get("CODEX_HOME"):
-        shared = _config_in(codex_home())
-        if os.path.lexists(shared):
-            return shared
-    return own
-
-
 def codex_home() -> Path:
     """Where Codex keeps its own files, whether or not threadfork reads its settings there."""
     return _absolute(os.environ.get("CODEX_HOME") or "~/.codex")
@@ -32,8 +24,3 @@ def codex_home() -> Path:
 
 def _absolute(path: str) -> Path:
     return _path(os.path.abspath(os.path.expanduser(path)))
-
-
-@lru_cache
-def _config_in(folder: Path) -> Path:
-    return folder / "config.toml"

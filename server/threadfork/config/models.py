@@ -1,7 +1,8 @@
 """The models that the settings name. threadfork has no catalogue of its own."""
 
-from threadfork.config.schema import BUILT_IN, ECHO, Config, ProviderConfig
-from threadfork.config.source import Layers, provider_not_found
+from threadfork.config.layers import Layers, merge
+from threadfork.config.providers import BUILT_IN, ECHO, ProviderConfig, provider_not_found
+from threadfork.config.schema import Config
 from threadfork.refusal import Refusal
 from threadfork.values import frozen
 
@@ -29,7 +30,7 @@ def providers(config: Config) -> dict[str, ProviderConfig]:
 
 def named_models(layers: Layers, provider: str | None) -> list[NamedModel]:
     """One provider's, since a client picks a model by name alone. The first is the default."""
-    config = layers.validated()
+    config = layers.config()
     if provider and not config.knows_provider(provider):
         raise Refusal("invalid-config", provider_not_found(provider))
     if not provider or provider == config.default_provider:
@@ -41,8 +42,9 @@ def named_models(layers: Layers, provider: str | None) -> list[NamedModel]:
     if config.model and provider == config.default_provider:
         models[config.model] = NamedModel(config.model, provider, effort)
     profiles = layers.tree().get("profiles")
-    tables = [(None, layers.file), *(profiles.items() if isinstance(profiles, dict) else ())]
-    inherited = layers.file.get("model_provider") or layers.flags.get("model_provider")
+    file, flags = merge(layers.of("codex", "own")), merge(layers.of("flags"))
+    tables = [(None, file), *(profiles.items() if isinstance(profiles, dict) else ())]
+    inherited = file.get("model_provider") or flags.get("model_provider")
     for profile, table in tables:
         match table:
             case {"model": str(name)} if name:

@@ -1,61 +1,54 @@
 """The settings in force as a client may see them, and the layer that each comes from."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from threadfork.config.edit import Edit
+from threadfork.config.layers import Layer, Layers, at, merge, version_of
 from threadfork.config.models import provider_in_use
 from threadfork.config.overrides import merged
 from threadfork.config.public import public
-from threadfork.config.source import Layers, version_of
 from threadfork.config.toml_file import has_key
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 
-@frozen
-class Layer:
-    file: Path | None  # None for the `-c` flags
-    profile: str | None
-    version: str
-    values: JsonObject  # with their secrets
+def shown_layers(layers: Layers) -> list[Layer]:
+    """The strongest first. Of the user's files, those with any text, or else the home's."""
+    found = [layer for layer in reversed(layers.stack()) if layer.values or layer.text]
+    return found if any(each.kind in ("codex", "own") for each in found) else [*found, layers.own]
 
 
-def stack(layers: Layers) -> list[Layer]:
-    """The strongest first. The last is the file."""
-    found = []
-    if layers.flags:
-        found.append(Layer(None, None, version_of(repr(public(layers.flags))), layers.flags))
-    name, profile = layers.profile()
-    if name:
-        found.append(Layer(layers.path, name, layers.version, profile))
-    return [*found, Layer(layers.path, None, layers.version, layers.file)]
+def version(layers: Layers, layer: Layer) -> str:
+    """The user's files share one, since a write depends on both."""
+    if layer.kind in ("codex", "own", "profile"):
+        return layers.version
+    return version_of(layer.text or repr(public(layer.values)))
 
 
 def effective(layers: Layers) -> JsonObject:
     """A key that nobody set is left out, because clients take a value for the user's choice."""
-    config = layers.validated()
+    config = layers.config()
     tree = merged(layers.tree(), config.model_dump(exclude_unset=True))
     return public(tree) | {"model_provider": provider_in_use(config)}
 
 
 def origins(layers: Layers) -> dict[str, Layer]:
-    strongest_first = stack(layers)
+    strongest_first = shown_layers(layers)
     return {
         ".".join(key): next(layer for layer in strongest_first if has_key(layer.values, key))
-        for key in _leaves(public(layers.tree()), ())
+        for key in _leaves(public(merge(layers.stack())), ())
     }
 
 
 def overriding(layers: Layers, edits: Sequence[Edit]) -> tuple[Layer, Any] | None:
     """The first layer that hides one of the edits, and the public value in force there."""
-    tree, above = layers.tree(), stack(layers)[:-1]
+    tree, saved = layers.tree(), merge(layers.of("codex", "own"))
+    above = [each for each in shown_layers(layers) if each.kind in ("profile", "flags", "managed")]
     for edit in edits:
         for key in _leaves(edit.value, edit.key):
             for layer in above:
-                if has_key(layer.values, key) and _at(tree, key) != _at(layers.file, key):
-                    return layer, _at(public(tree), edit.key)
+                if has_key(layer.values, key) and at(tree, key) != at(saved, key):
+                    return layer, at(public(tree), edit.key)
     return None
 
 
@@ -65,9 +58,3 @@ def _leaves(value: object, key: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
             yield from _leaves(item, (*key, name))
     else:
         yield key
-
-
-def _at(tree: Any, key: Sequence[str]) -> Any:
-    for name in key:
-        tree = tree.get(name) if isinstance(tree, dict) else None
-    return tree

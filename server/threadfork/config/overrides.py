@@ -1,7 +1,9 @@
 """Settings given outside the file: `-c key=value`, and a request's `config`."""
 
+import json
+import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from threadfork.jsontext import JsonObject
@@ -56,3 +58,18 @@ def merged(base: Mapping[str, Any], top: Mapping[str, Any]) -> JsonObject:
         elif value is not None:
             tree[name] = value
     return tree
+
+
+def joined_key(names: Sequence[str]) -> str:
+    """What `split_key` reads as these names."""
+    return ".".join(
+        n if re.fullmatch(r"[\w-]+", n, re.ASCII) else json.dumps(n, ensure_ascii=False)
+        for n in names
+    )
+
+
+def without_key(tree: JsonObject, key: Sequence[str]) -> JsonObject:
+    """A copy of the tree that lacks one key."""
+    if len(key) > 1 and isinstance(inner := tree.get(key[0]), dict):
+        return tree | {key[0]: without_key(inner, key[1:])}
+    return {name: value for name, value in tree.items() if [name] != list(key)}

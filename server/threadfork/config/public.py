@@ -86,6 +86,9 @@ _SETTINGS: dict[str, Rule] = {
     "approval_policy": _policy,
     "approvals_reviewer": _TEXT,
     "sandbox_mode": _TEXT,
+    "default_permissions": _TEXT,
+    "readable_credentials": _texts,
+    "allow_login_shell": _FLAG,
     "sandbox_workspace_write": {"writable_roots": _texts, "*": _FLAG},
     "openai_base_url": _url,
     "model_providers": {

@@ -1,84 +1,31 @@
-"""The keys of `config.toml` that threadfork uses. All others are ignored."""
+"""The keys of `config.toml` that threadfork uses. `codex_keys.py` deals with all the others."""
 
-import os
-import re
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
+from collections.abc import Mapping
+from dataclasses import field
+from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import Field, PrivateAttr
 
 from threadfork import limits
+from threadfork.config.environment import EnvironmentPolicy
 from threadfork.config.mcp import McpServerConfig
-
-ECHO = "echo"
-OPENAI = "openai"
-ANTHROPIC = "anthropic"
-_OPENAI_URL = "https://api.openai.com/v1"
-BUILT_IN: dict[str, dict[str, Any]] = {
-    OPENAI: {"env_key": "OPENAI_API_KEY"},
-    ANTHROPIC: {
-        "base_url": "https://api.anthropic.com/v1",
-        "wire_api": "messages",
-        "env_key": "ANTHROPIC_API_KEY",
-    },
-    "ollama": {"base_url": "http://127.0.0.1:11434/v1", "wire_api": "chat"},
-    "lmstudio": {"base_url": "http://127.0.0.1:1234/v1", "wire_api": "chat"},
-}
-_MODEL_NAMES = {OPENAI: r"gpt-|o\d|codex-|chatgpt-|ft:", ANTHROPIC: r"claude-"}
-
-
-def _check_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        sound = False
-    if not sound:
-        raise ValueError("should be an http or https URL, such as http://127.0.0.1:8080/v1")
-    return url
-
-
-def _check_policy(policy: object) -> object:
-    if isinstance(policy, dict) and isinstance(rules := policy.get("granular"), dict):
-        unset = dict.fromkeys(("mcp_elicitations", "rules", "sandbox_approval"), False)
-        return {"granular": unset | {name: value is True for name, value in rules.items()}}
-    if policy not in ("untrusted", "on-request", "on-failure", "never"):
-        raise ValueError("should be 'untrusted', 'on-request', 'never' or a `granular` table")
-    return "on-request" if policy == "on-failure" else policy
-
-
-Url = Annotated[str, AfterValidator(_check_url)]
-Count = Annotated[int, Field(ge=0, lt=2**53)]
-Positive = Annotated[int, Field(gt=0, lt=2**53)]
-
-
-class Table(BaseModel):
-    # Input stays out of errors and reprs because any value may be a secret.
-    model_config = ConfigDict(
-        strict=True,
-        frozen=True,
-        defer_build=True,
-        hide_input_in_errors=True,
-        protected_namespaces=(),
-    )
-
-
-class ProviderConfig(Table):
-    name: str | None = None
-    base_url: Url = _OPENAI_URL
-    wire_api: Literal["responses", "chat", "messages"] = "responses"
-    env_key: str | None = None
-    env_key_instructions: str | None = None
-    experimental_bearer_token: str | None = Field(None, repr=False)
-    http_headers: dict[str, str] = Field({}, repr=False)
-    env_http_headers: dict[str, str] = {}
-    query_params: dict[str, str] = Field({}, repr=False)
-    request_max_retries: Count = 4
-    stream_max_retries: Count = 5
-    stream_idle_timeout_ms: Positive = 300_000
-    max_output_tokens: Positive | None = None
+from threadfork.config.permissions import ProfileTable, find_profile
+from threadfork.config.providers import (
+    BUILT_IN,
+    ECHO,
+    OPENAI,
+    OPENAI_URL,
+    ProviderConfig,
+    Url,
+    built_in_provider,
+    is_same_server,
+    vendor_of,
+)
+from threadfork.config.requirements import ApprovalPolicy, Requirements, Reviewer
+from threadfork.config.rules import Rules
+from threadfork.config.table import Count, Positive, Table
+from threadfork.values import frozen
 
 
 class WorkspaceWrite(Table):
@@ -86,18 +33,6 @@ class WorkspaceWrite(Table):
     network_access: bool = False
     exclude_slash_tmp: bool = False
     exclude_tmpdir_env_var: bool = False
-
-
-class EnvironmentPolicy(Table):
-    exclude: list[str] = []
-    include_only: list[str] = []
-
-    def withheld(self, names: Iterable[str]) -> set[str]:
-        def among(name: str, patterns: list[str]) -> bool:
-            return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
-
-        kept = self.include_only or ["*"]
-        return {name for name in names if among(name, self.exclude) or not among(name, kept)}
 
 
 class ForkGuard(Table):
@@ -110,11 +45,44 @@ class WorkspaceOptions(Table):
     snapshots: bool = True
 
 
-class Config(Table):
+class SkillOptions(Table):
+    config: Any = None
+    include_instructions: bool = True
+    max_context_tokens: Count | None = None
+
+
+class Project(Table):
+    trust_level: Literal["trusted", "untrusted"] | None = None
+
+
+class Authority(Table):
+    """The keys that say what a new thread may do. `sandbox_mode` decides if both are set."""
+
+    approval_policy: ApprovalPolicy = "on-request"
+    sandbox_mode: Literal["read-only", "workspace-write", "danger-full-access"] | None = None
+    default_permissions: str | None = None
+
+
+@frozen
+class ConfigContext:
+    """What holds for a thread besides the merged keys: the other files, and where they all are."""
+
+    requirements: Requirements
+    rules: Rules
+    saved: Authority  # by the files alone, without flags or a request
+    is_untrusted: bool  # the user has said so of the thread's project
+    warnings: tuple[str, ...]
+    unmet: Mapping[tuple[str, ...], str]  # restrictions that we cannot honour, and where each is
+    config_files: tuple[Path, ...]  # the user's, which may hold keys
+    private_paths: tuple[Path, ...]  # the server's home and its token
+    secret_variables: set[str] = field(repr=False)  # of every config that the server has loaded
+
+
+class Config(Authority):
     model: str | None = None
     model_provider: str | None = None
     model_providers: dict[str, ProviderConfig] = {}
-    openai_base_url: Url = _OPENAI_URL
+    openai_base_url: Url = OPENAI_URL
     model_context_window: Positive | None = None
     model_context_windows: dict[str, Positive] = {}
     model_auto_compact_token_limit: Positive | None = None
@@ -123,68 +91,96 @@ class Config(Table):
     service_tier: str | None = None
     instructions: str | None = None
     developer_instructions: str | None = None
-    approval_policy: Annotated[Any, AfterValidator(_check_policy)] = "on-request"
-    approvals_reviewer: Literal["user", "auto_review", "guardian_subagent"] = "user"
-    sandbox_mode: Literal["read-only", "workspace-write", "danger-full-access"] = "read-only"
+    include_environment_context: bool = True
+    include_permissions_instructions: bool = True
+    include_collaboration_mode_instructions: bool = True
+    approvals_reviewer: Reviewer = "user"
+    sandbox_workspace_write: WorkspaceWrite = Field(default_factory=WorkspaceWrite)
+    permissions: dict[str, ProfileTable] = {}
+    readable_credentials: list[Annotated[str, Field(pattern=r"^(/|~/)")]] = []
     shell_environment_policy: EnvironmentPolicy = Field(default_factory=EnvironmentPolicy)
+    allow_login_shell: bool = True
+    tool_output_token_limit: Count | None = None
     features: dict[str, Any] = {}
     tools: dict[str, Any] = {}
-    skills: dict[str, Any] = {}
+    skills: SkillOptions = Field(default_factory=SkillOptions)
     mcp_servers: dict[str, McpServerConfig] = {}
+    projects: dict[str, Project] = {}
+    project_root_markers: list[str] = [".git"]
     project_doc_max_bytes: Annotated[int, Field(ge=0, le=limits.PROJECT_DOC_BYTES)] = (
         32 * limits.KIB
     )
     thread_unload_delay_secs: Count = 0
-    sandbox_workspace_write: WorkspaceWrite = Field(default_factory=WorkspaceWrite)
     fork: ForkGuard = Field(default_factory=ForkGuard)
     workspaces: WorkspaceOptions = Field(default_factory=WorkspaceOptions)
     profiles: Any = Field(None, repr=False)
+    strict_config: bool = False
+
+    _context: ConfigContext = PrivateAttr()
+
+    @property
+    def context(self) -> ConfigContext:
+        return self._context
+
+    def with_context(self, context: ConfigContext) -> "Config":
+        self._context = context
+        return self
 
     @property
     def default_provider(self) -> str:
-        return self.provider_for(self.model) if self.model else self.model_provider or ECHO
+        return (self.provider_for(self.model) if self.model else self.model_provider) or ECHO
 
     @property
     def has_model(self) -> bool:
-        return bool(self.model) or self.model_provider == ECHO
+        """Whether it names a model and it is known who serves it."""
+        return bool(self.model and self.provider_for(self.model)) or self.model_provider == ECHO
 
     @property
     def disabled_tools(self) -> list[str]:
-        shell = ["exec_command", "write_stdin"] if self.features.get("shell_tool") is False else []
-        images = any(table.get("view_image") is False for table in (self.features, self.tools))
-        return [*shell, "view_image"] if images else shell
+        switches = {
+            "exec_command": [self.features.get("shell_tool")],
+            "write_stdin": [self.features.get("shell_tool")],
+            "view_image": [self.features.get("view_image"), self.tools.get("view_image")],
+            "update_plan": [self.tools.get("update_plan")],
+        }
+        off = (False, {"enabled": False})
+        return [name for name, values in switches.items() if any(v in off for v in values)]
 
-    def provider_for(self, model: str) -> str:
-        """The chosen provider, else the vendor that the name suggests, else one with a key."""
-        if self.model_provider:
-            return self.model_provider
-        named = (vendor for vendor, start in _MODEL_NAMES.items() if re.match(start, model))
-        return next(named, None) or next(filter(self._has_key, _MODEL_NAMES), OPENAI)
+    def provider_for(self, model: str) -> str | None:
+        """The chosen provider, else the model's vendor, else an address that the user has given."""
+        moved = (each for each in (OPENAI, "anthropic") if not self.is_at_vendor(each))
+        return self.model_provider or vendor_of(model) or next(moved, None)
 
     def provider(self, provider_id: str) -> ProviderConfig | None:
-        """A table with a built-in's id overrides only the keys that it sets."""
         table = self.model_providers.get(provider_id)
-        if provider_id not in BUILT_IN:
-            return table
-        keys: dict[str, Any] = {"base_url": self.openai_base_url} | BUILT_IN[provider_id]
-        if table and table.experimental_bearer_token:
-            keys.pop("env_key", None)
-        return ProviderConfig(**keys | (table.model_dump(exclude_unset=True) if table else {}))
+        if provider_id in BUILT_IN:
+            return built_in_provider(provider_id, table, self.openai_base_url)
+        return table
 
     def knows_provider(self, provider_id: str) -> bool:
         return provider_id == ECHO or self.provider(provider_id) is not None
 
-    def secret_variables(self) -> set[str]:
-        """Every environment variable that holds a provider's or an MCP server's secret."""
+    def is_at_vendor(self, provider_id: str) -> bool:
+        """Whether a provider is a hosted built-in one, at its vendor's own address."""
+        usual, provider = BUILT_IN.get(provider_id, {}), self.provider(provider_id)
+        return bool(
+            provider and "env_key" in usual and is_same_server(provider.base_url, usual["base_url"])
+        )
+
+    def denied_paths(self, profile: str | None) -> list[str]:
+        """What the default permission profile denies, and what this one does."""
+        names = {self.default_permissions, profile} & self.permissions.keys()
+        return [
+            path for name in names if name for path in find_profile(name, self.permissions).denied
+        ]
+
+    def provider_variables(self) -> set[str]:
+        """The environment variables that hold a provider's key."""
         names = {keys.get("env_key") for keys in BUILT_IN.values()}
         for table in self.model_providers.values():
             names |= {table.env_key, *table.env_http_headers.values()}
-        for server in self.mcp_servers.values():
-            names |= server.secret_variables()
         return {name for name in names if name}
 
-    def _has_key(self, provider_id: str) -> bool:
-        provider = self.provider(provider_id)
-        if provider and provider.env_key:
-            return bool(os.environ.get(provider.env_key, "").strip())
-        return bool(provider and provider.experimental_bearer_token)
+    def mcp_variables(self) -> set[str]:
+        """The environment variables that hold an MCP server's secret."""
+        return {name for server in self.mcp_servers.values() for name in server.secret_variables()}

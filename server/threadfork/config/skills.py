@@ -3,13 +3,9 @@
 import os
 from pathlib import Path
 
-from threadfork.jsontext import JsonObject
 
-
-def is_enabled(tree: JsonObject, name: str, path: Path) -> bool:
+def is_enabled(tables: object, name: str, path: Path) -> bool:
     """The last table that names the skill, by its name, its file or its folder, decides."""
-    skills = tree.get("skills")
-    tables = skills.get("config") if isinstance(skills, dict) else None
     places = (os.path.realpath(path), os.path.realpath(path.parent))
     for table in reversed(tables) if isinstance(tables, list) else ():
         match table:

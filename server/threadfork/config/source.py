@@ -1,128 +1,191 @@
-"""The settings in force: the file, its chosen profile, `-c` flags, then a thread's own."""
+"""Reads every file that settings come from. It does so on each use, so an edit needs no restart."""
 
-import hashlib
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import field
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from threadfork.config import toml_file
-from threadfork.config.home import codex_home, find_config
-from threadfork.config.overrides import merged
-from threadfork.config.schema import Config
-from threadfork.config.toml_file import ConfigError, has_key
+from threadfork import jsontext
+from threadfork.config import codex_keys, home, toml_file
+from threadfork.config.codex_keys import Key, Outcome, not_held
+from threadfork.config.layers import Kind, Layer, Layers, at, merge
+from threadfork.config.overrides import split_key, without_key
+from threadfork.config.project import ProjectFolders, limited, project_folders
+from threadfork.config.requirements import Requirements
+from threadfork.config.rules import Rules, read_rules, rules_from_requirements
+from threadfork.config.schema import Authority, Config, ConfigContext
+from threadfork.config.toml_file import ConfigError
 from threadfork.jsontext import JsonObject
 from threadfork.values import frozen
 
-_parse = lru_cache(maxsize=1)(toml_file.parse)
-
-
-@frozen
-class Layers:
-    path: Path
-    text: str
-    file: JsonObject
-    flags: JsonObject
-    request: Mapping[str, Any]
-
-    @property
-    def version(self) -> str:
-        return version_of(self.text)
-
-    def tree(self) -> JsonObject:
-        above = merged(self.flags, self.request)
-        return merged(merged(self.file, self.profile()[1]), above)
-
-    def validated(self) -> Config:
-        try:
-            config = Config.model_validate(self.tree())
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise self._fault(first["loc"], first["msg"].removeprefix("Value error, ")) from None
-        if not config.knows_provider(config.default_provider):
-            raise self._fault(["model_provider"], provider_not_found(config.default_provider))
-        return config
-
-    def profile(self) -> tuple[str, JsonObject]:
-        """The chosen profile's name and settings; both empty if none is chosen."""
-        tree = merged(merged(self.file, self.flags), self.request)
-        name, profiles = tree.get("profile"), tree.get("profiles")
-        if name is None:
-            return "", {}
-        profile = (
-            profiles.get(name) if isinstance(profiles, dict) and isinstance(name, str) else None
-        )
-        if not isinstance(profile, dict):
-            raise self._fault(["profile"], f"there is no [profiles.{name}] table")
-        return name, profile
-
-    def _fault(self, key: Sequence[str | int], problem: str) -> ConfigError:
-        for source, tree in (("the request's config", self.request), ("-c", self.flags)):
-            if has_key(tree, key):
-                return ConfigError(problem, source, None, _dotted(key))
-        if key[0] != "profile":
-            name, profile = self.profile()
-            key = ["profiles", name, *key] if has_key(profile, key) else key
-        line = toml_file.line_of(self.text, key) if has_key(self.file, key) else None
-        return ConfigError(problem, self.path, line, _dotted(key))
+_parse = lru_cache(maxsize=8)(toml_file.parse)
 
 
 @frozen
 class ConfigSource:
-    """Reads the file on each use, so that an edit needs no restart."""
+    """The settings of one server: its home, its flags, and the files that those lead to."""
 
     home: Path
     flags: JsonObject
-    _secret_variables: set[str] = field(default_factory=set)  # of every config that was loaded
-    _plain: dict[str, Config] = field(default_factory=dict)  # the last one with no request, by text
-
-    @property
-    def private_paths(self) -> tuple[Path, ...]:
-        """What a sandbox hides: the home, and each file that settings may come from."""
-        shared = (folder / "config.toml" for folder in self.shared_folders)
-        return (self.home, self.path, *filter(os.path.isfile, shared))
-
-    @property
-    def shared_folders(self) -> tuple[Path, ...]:
-        """What a sandbox must not write: a config made there could start programs outside it."""
-        return (codex_home(),) if os.environ.get("CODEX_HOME") else ()
-
-    def hidden_variables(self, config: Config) -> set[str]:
-        """What commands do not inherit. One thread's key is kept from all threads' commands."""
-        return self._secret_variables | config.shell_environment_policy.withheld(os.environ)
+    token_file: Path | None = None
+    _secret_variables: set[str] = field(default_factory=set)
 
     @property
     def path(self) -> Path:
-        return find_config(self.home)
+        """The file that is saved to."""
+        return self.home / "config.toml"
 
-    def layers(self, request: Mapping[str, Any] | None = None) -> Layers:
-        path = self.path
-        text = toml_file.read_text(path)
-        return Layers(path, text, _parse(text, path), self.flags, request or {})
+    @property
+    def user_folders(self) -> list[Path]:
+        """The folders of the user's own `AGENTS.md` and rules: the home, then Codex's if shared."""
+        return [self.home, *([home.codex_home()] if os.environ.get("CODEX_HOME") else [])]
 
-    def load(self, request: Mapping[str, Any] | None = None) -> Config:
-        layers = self.layers(request)
-        if not request and (config := self._plain.get(layers.text)):
-            return config
-        config = layers.validated()
-        self._secret_variables.update(config.secret_variables())
-        if not request:
-            self._plain.clear()
-            self._plain[layers.text] = config
-        return config
+    def layers(self, request: Mapping[str, Any] | None = None, cwd: str | None = None) -> Layers:
+        """`request` is a thread's own config, and `cwd` says which project's files count."""
+        return self._read(request, cwd)[0]
+
+    def load(self, request: Mapping[str, Any] | None = None, cwd: str | None = None) -> Config:
+        layers, project = self._read(request, cwd)
+        config = layers.config()
+        self._secret_variables.update(config.provider_variables(), config.mcp_variables())
+        folders = [home.SYSTEM_FOLDER, *self.user_folders, *project.trusted]
+        warnings, unmet = list(project.warnings), dict[Key, str]()
+        for key, outcome, layer in (*_keys_not_held(layers), *_hooks_not_held(folders)):
+            name = f"`{'.'.join(key)}` in {layer.source}"
+            if (
+                key[0] == "hooks"
+                and config.features.get("hooks") is False
+                and layer.kind != "managed"
+            ):
+                continue
+            if outcome == "unknown" and config.strict_config:
+                raise layer.fault(key, "unknown configuration field, which --strict-config forbids")
+            if outcome == "unmet" or _is_misspelt_address(key, layer):
+                unmet[key] = name
+            else:
+                why = "no such key is known" if outcome == "unknown" else "threadfork lacks it"
+                warnings.append(f"{name} is ignored: {why}.")
+        table, path = layers.required.values.get("rules"), layers.required.path
+        required = rules_from_requirements(table, path) if table and path else Rules()
+        context = ConfigContext(
+            layers.requirements(),
+            read_rules([folder / "rules" for folder in folders]) + required,
+            _saved(layers),
+            project.is_untrusted,
+            tuple(warnings),
+            unmet | dict(_remote_environments(self.user_folders[1:])),
+            tuple(layer.path for layer in layers.of("codex", "own") if layer.path),
+            (self.home, *filter(None, [self.token_file])),
+            self._secret_variables,
+        )
+        return config.with_context(context)
+
+    def requirements(self) -> Requirements:
+        """The administrator's, which a broken file of the user's does not hide."""
+        return _system_layers().requirements()
+
+    def with_own_text(self, text: str) -> Layers:
+        """The layers outside any project, if the home's file held this text."""
+        own = Layer("own", _parse(text, self.path), self.path, text)
+        return _system_layers().adding(*_codex_layer(own), own, Layer("flags", self.flags))
+
+    def _read(
+        self, request: Mapping[str, Any] | None, cwd: str | None
+    ) -> tuple[Layers, ProjectFolders]:
+        layers = self.with_own_text("" if self.is_linked else toml_file.read_text(self.path))
+        layers = layers.adding(Layer("request", dict(request))) if request else layers
+        if cwd is None:
+            return layers, ProjectFolders()
+        project = project_folders(cwd, layers.validated(Config), self.path, home.codex_home())
+        for folder in project.trusted:
+            layer, warnings = limited(_file("project", folder / "config.toml"))
+            layers = layers.adding(layer)
+            project = replace(project, warnings=(*project.warnings, *warnings))
+        return layers, project
+
+    @property
+    def is_linked(self) -> bool:
+        return _is_codex_file(self.path)
 
 
-def version_of(text: str) -> str:
-    return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
+def _file(kind: Kind, path: Path) -> Layer:
+    text = toml_file.read_text(path)
+    return Layer(kind, _parse(text, path) if text else {}, path, text)
 
 
-def provider_not_found(provider_id: str) -> str:
-    return f"Model provider `{provider_id}` not found; add a [model_providers.{provider_id}] table"
+def _system_layers() -> Layers:
+    folder = home.SYSTEM_FOLDER
+    files = (
+        _file("system", folder / "config.toml"),
+        _file("managed", folder / "managed_config.toml"),
+    )
+    return Layers(tuple(f for f in files if f.text), _file("managed", folder / "requirements.toml"))
 
 
-def _dotted(key: Sequence[str | int]) -> str:
-    return ".".join(map(str, key))
+def _is_codex_file(path: Path) -> bool:
+    """Whether the home's file is Codex's, as through a link."""
+    try:
+        return os.path.samefile(path, home.codex_home() / "config.toml")
+    except OSError:
+        return False
+
+
+def _codex_layer(own: Layer) -> list[Layer]:
+    """Codex's file, if it is shared, without the keys that the home's file says to ignore."""
+    named, ignored = at(own.values, ("codex", "config")), at(own.values, ("codex", "ignore")) or []
+    if not (named is None or (isinstance(named, str) and re.fullmatch(r"~?/[^\0]+", named))):
+        raise own.fault(("codex", "config"), "should be an absolute path")
+    if not (isinstance(ignored, list) and all(isinstance(key, str) for key in ignored)):
+        raise own.fault(("codex", "ignore"), "should be a list of keys")
+    if not (named or os.environ.get("CODEX_HOME") or (own.path and _is_codex_file(own.path))):
+        return []
+    layer = _file("codex", Path(os.path.expanduser(named or home.codex_home() / "config.toml")))
+    for key in ignored:
+        layer = replace(layer, values=without_key(layer.values, split_key(key)))
+    return [layer]
+
+
+def _saved(layers: Layers) -> Authority:
+    try:
+        return layers.without("flags", "request").validated(Authority)
+    except ConfigError:  # a flag hides a bad value
+        return Authority()
+
+
+def _keys_not_held(layers: Layers) -> Iterator[tuple[Key, Outcome, Layer]]:
+    """Each is judged by the value in force, and is named with the strongest layer that sets it."""
+    stack = layers.stack()
+    for key, outcome in not_held(merge(stack), codex_keys.CONFIG):
+        setters = (layer for layer in reversed(stack) if at(layer.values, key) is not None)
+        yield key, outcome, next(setters)
+    for key, outcome in not_held(layers.required.values, codex_keys.REQUIREMENTS):
+        yield key, "unmet" if outcome == "unknown" else outcome, layers.required
+
+
+def _hooks_not_held(folders: Sequence[Path]) -> Iterator[tuple[Key, Outcome, Layer]]:
+    for path in (folder / "hooks.json" for folder in folders):
+        try:
+            values = jsontext.loads(toml_file.read_text(path).encode().strip() or b"{}")
+        except ValueError as error:
+            raise ConfigError(f"is not valid JSON: {error}", path) from None
+        for key, outcome in not_held(at(values, ["hooks"]), codex_keys.HOOKS, ("hooks",)):
+            yield key, outcome, Layer("codex", {}, path)
+
+
+def _is_misspelt_address(key: Key, layer: Layer) -> bool:
+    """Without it, a built-in provider would get prompts that were meant for another server."""
+    is_unknown = key[0] == "model_providers" and key[-1] not in codex_keys.PROVIDER
+    return is_unknown and "://" in str(at(layer.values, key))
+
+
+def _remote_environments(folders: Sequence[Path]) -> Iterator[tuple[Key, str]]:
+    """Codex's ways to keep commands off this machine."""
+    if os.environ.get("CODEX_EXEC_SERVER_URL"):
+        yield ("environments",), "the variable CODEX_EXEC_SERVER_URL"
+    for layer in (_file("codex", folder / "environments.toml") for folder in folders):
+        for key, local in (("default", "local"), ("include_local", True)):
+            if layer.values.get(key, local) != local:
+                yield ("environments",), f"`{key}` in {layer.path}"

@@ -13,7 +13,9 @@ from threadfork import limits
 from threadfork.config import toml_file
 from threadfork.config.edit import Edit
 from threadfork.config.home import codex_home
-from threadfork.config.source import ConfigSource, Layers, version_of
+from threadfork.config.layers import Layer, Layers, merge
+from threadfork.config.overrides import without_key
+from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
 from threadfork.files.access import refusing
 from threadfork.refusal import Refusal
@@ -27,59 +29,53 @@ def write(
     """Returns the settings as they now are. Blocks."""
     from threadfork.config.editing import edited  # tomlkit is slow to import
 
-    own = source.home / "config.toml"
-    if file is not None and _real(file) not in (_real(own), _real(source.path)):
-        raise Refusal("config-read-only", f"cannot write {file}: settings are saved only in {own}")
-    target = _target(own)
+    own, theirs = source.path, codex_home() / "config.toml"
+    if _real(own.parent) == _real(theirs.parent):
+        message = f"cannot write {own}: it is Codex's file; give threadfork a home of its own"
+        raise Refusal("config-read-only", message)
+    target = own if source.is_linked else _real(own)  # a link to Codex's file is replaced
     with refusing("write", target), _locked(target.parent) as folder:
-        in_use = source.path
-        saved, encoding = toml_file.read_as_saved(in_use)
-        text = toml_file.with_lf(saved)
-        if expected_version not in (None, version_of(text)):
-            message = f"{in_use} was modified since it was read; read it again, then retry"
+        saved, encoding = ("", "utf-8") if source.is_linked else toml_file.read_as_saved(own)
+        before = source.with_own_text(toml_file.with_lf(saved))
+        users = before.of("codex", "own")
+        if file is not None and _real(file) not in (_real(each.source) for each in users):
+            message = f"cannot write {file}: settings are saved only in {own}"
+            raise Refusal("config-read-only", message)
+        if expected_version not in (None, before.version):
+            message = "the config was modified since it was read; read it again, then retry"
             raise Refusal("config-version-conflict", message)
-        before = Layers(in_use, text, toml_file.parse(text, in_use), source.flags, {})
-        changed = edited(saved, edits)
-        if changed == saved:  # a copy made for nothing would stop following Codex's file
+        below = merge(before.of("codex"))
+        if (changed := edited(saved, edits, below)) == saved:
             return before
-        text, data = toml_file.with_lf(changed), changed.encode(encoding)
-        if len(data) > limits.CONFIG_BYTES:
+        if source.is_linked:
+            changed = edited(changed, [Edit(("codex", "config"), str(theirs), False)], below)
+        if len(data := changed.encode(encoding)) > limits.CONFIG_BYTES:
             message = f"{own} would be larger than {limits.CONFIG_BYTES // limits.MIB} MiB"
             raise Refusal("invalid-config", message)
-        after = Layers(own, text, toml_file.parse(text, own), source.flags, {})
+        after = source.with_own_text(toml_file.with_lf(changed))
         _check(after, edits)
         _replace(target, data)
         os.fsync(folder)
         return after
 
 
-def _target(own: Path) -> Path:
-    """Where a link leads; or, if that is Codex's file, the link itself, which a copy replaces."""
-    theirs = codex_home() / "config.toml"
-    if _real(own) != _real(theirs):
-        return _real(own)
-    if own.is_symlink() and _real(own.parent) != _real(theirs.parent):
-        return own
-    message = f"cannot write {own}: it is Codex's file; give threadfork a home of its own"
-    raise Refusal("config-read-only", message)
-
-
 def _check(layers: Layers, edits: Sequence[Edit]) -> None:
     """A flag or a profile may hide a bad value today, so the edited ones are tried bare too."""
     names = {edit.key[0] for edit in edits}
     # A provider that only a flag defines is still one that the file may choose.
-    flags = {k: v for k, v in layers.flags.items() if k not in names or k == "model_providers"}
-    bare = replace(layers, flags=flags)
+    flags = merge(layers.of("flags"))
+    flags = {k: v for k, v in flags.items() if k not in names or k == "model_providers"}
+    bare = layers.without("flags").adding(Layer("flags", flags))
     views = [layers, bare]
-    if isinstance(profiles := layers.file.get("profiles"), dict):
-        base = {k: v for k, v in layers.file.items() if k != "profile"}
-        views.append(replace(bare, file=base))
+    if isinstance(profiles := merge(layers.of("codex", "own")).get("profiles"), dict):
+        plain = (replace(each, values=without_key(each.values, ["profile"])) for each in bare.given)
+        views.append(replace(bare, given=tuple(plain)))
         for name in profiles:
             if any(edit.key[:2] in (("profiles",), ("profiles", name)) for edit in edits):
-                views.append(replace(bare, request={"profile": name}))
+                views.append(bare.adding(Layer("request", {"profile": name})))
     try:
         for view in views:
-            view.validated()
+            view.config()
     except ConfigError as error:
         message = f"Invalid configuration, so nothing was written: {error.detail}"
         raise Refusal("invalid-config", message) from None

@@ -3,8 +3,7 @@
 import codecs
 import errno
 import os
-import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -21,6 +20,8 @@ _REASONS = {
     errno.EACCES: "permission-denied",
     errno.EPERM: "permission-denied",
 }
+# O_PATH, where there is one, passes through a folder that may be searched but not listed.
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 @contextmanager
@@ -44,10 +45,40 @@ def open_regular(path: Path, mode: Literal["rb", "wb"]) -> BinaryIO:
     return open(path, mode, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK, 0o666))
 
 
-def read_bounded(path: Path, most_bytes: int) -> bytes:
+def open_real(path: Path, mode: Literal["rb"]) -> BinaryIO:
+    """Open a real path that has been checked. A link that has appeared since is an error."""
+    if not os.path.isfile(path) and os.path.exists(path):
+        raise Refusal("not-a-file", f"path `{path}` is not a file")
+    folder, flags = open_folder(path.parent), os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
+    try:
+        return open(os.open(path.name, flags, dir_fd=folder), mode)
+    finally:
+        os.close(folder)
+
+
+def open_folder(path: Path, make: Callable[[int, str], None] | None = None) -> int:
+    """A link on the way is an error: it was not there when the path was checked."""
+    folder = os.open("/", _FOLDER)
+    for name in path.parts[1:]:
+        parent = folder
+        try:
+            try:
+                folder = os.open(name, _FOLDER, dir_fd=parent)
+            except FileNotFoundError:
+                if make is None:
+                    raise
+                make(parent, name)
+                folder = os.open(name, _FOLDER, dir_fd=parent)
+        finally:
+            os.close(parent)
+    return folder
+
+
+def read_bounded(path: Path, most_bytes: int, *, is_real: bool = False) -> bytes:
+    """A file's bytes. With `is_real`, no link is followed on the way."""
     if "\0" in str(path):
         raise Refusal("invalid-path", "a path cannot hold a NUL character")
-    with refusing("read", path), open_regular(path, "rb") as file:
+    with refusing("read", path), (open_real if is_real else open_regular)(path, "rb") as file:
         if os.fstat(file.fileno()).st_size <= most_bytes:
             data = file.read(most_bytes + 1)  # it may grow, or misstate its size
             if len(data) <= most_bytes:
@@ -62,27 +93,11 @@ def plain_text(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def up_to_repository_root(folder: Path | str) -> list[str]:
-    """The folder and its parents within its repository; outside one, the folder alone."""
-    passed = []
-    for each in upwards(str(Path(folder))):
-        passed.append(each)
-        if _has_git(each):
-            return passed
-    return passed[:1]
-
-
-def upwards(folder: str) -> Iterator[str]:
-    """The folder and its parents. Each turn walks them, and `Path.parents` is slow."""
-    yield folder
-    while (parent := os.path.dirname(folder)) != folder:
-        yield (folder := parent)
-
-
-def _has_git(folder: str) -> bool:
-    """An empty `.git` with the sticky bit only holds the name while a confined command runs."""
-    git = os.path.join(folder, ".git")
+def absolute(what: str, path: str) -> str:
+    if "\0" in path:
+        raise Refusal("invalid-input", f"{what} holds a NUL character")
     try:
-        return not os.lstat(git).st_mode & stat.S_ISVTX or bool(os.listdir(git))
-    except (OSError, ValueError):
-        return False
+        return os.path.abspath(os.path.expanduser(path))
+    except FileNotFoundError:
+        message = f"{what} must be an absolute path, because the server's own folder is gone"
+        raise Refusal("invalid-input", message) from None

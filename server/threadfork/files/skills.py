@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal
 
 from threadfork import limits
-from threadfork.files.access import up_to_repository_root
 from threadfork.files.front_matter import invalid, read_front_matter
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
@@ -31,12 +30,12 @@ class Fault:
     message: str
 
 
-def find_skills(cwd: Path | str, homes: Sequence[Path]) -> tuple[list[Skill], list[Fault]]:
-    """The repository's skills, then the user's, each by name. Blocks."""
+def find_skills(folders: Sequence[str], homes: Sequence[Path]) -> tuple[list[Skill], list[Fault]]:
+    """The skills of the project's `folders`, then the user's, each by name. Blocks."""
     skills: list[Skill] = []
     faults: list[Fault] = []
     seen: set[Path] = set()
-    for root, scope in _roots(cwd, homes):
+    for root, scope in _roots(folders, homes):
         for path in _skill_files(Path(root), seen, faults) if os.path.isdir(root) else ():
             try:
                 skills.append(_read(path, scope))
@@ -45,11 +44,11 @@ def find_skills(cwd: Path | str, homes: Sequence[Path]) -> tuple[list[Skill], li
     return sorted(skills, key=lambda skill: (skill.scope, skill.name, skill.path)), faults
 
 
-def _roots(cwd: Path | str, homes: Sequence[Path]) -> Iterator[tuple[str, Scope]]:
+def _roots(folders: Sequence[str], homes: Sequence[Path]) -> Iterator[tuple[str, Scope]]:
     # The user's come first so that they stay the user's when the cwd is the user's own folder.
     for home in (*homes, os.path.expanduser("~/.agents")):
         yield f"{home}/skills", "user"
-    for folder in up_to_repository_root(cwd):
+    for folder in folders:
         yield f"{folder}/.agents/skills", "repo"
         yield f"{folder}/.codex/skills", "repo"
 

@@ -42,7 +42,9 @@ class Import:
         self._dry_run = dry_run
         self._on_read = on_read
         # A placeholder: the model is whichever one is configured when the thread is first opened.
-        self._settings = replace(resolve(None, Overrides(), config), placeholder=True)
+        self._settings = replace(
+            resolve(None, Overrides(), config), placeholder=True, cwd_from_file=True
+        )
         self._stored_ids = set(store.catalog.paths())
         self._root: str | None = None
         self._merger = self._new_merger()

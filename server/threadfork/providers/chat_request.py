@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from threadfork.config.schema import ProviderConfig
+from threadfork.config.providers import ProviderConfig
 from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolResult
 from threadfork.history.parts import Image, Part, Text, text_of
 from threadfork.jsontext import JsonObject

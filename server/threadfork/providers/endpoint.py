@@ -6,7 +6,7 @@ from dataclasses import field
 from urllib.parse import quote_plus, unquote, urlencode, urlsplit
 
 from threadfork import __version__
-from threadfork.config.schema import ProviderConfig
+from threadfork.config.providers import ProviderConfig
 from threadfork.config.secrecy import VARIABLE_NAME, quoted
 from threadfork.history.records import Failure
 from threadfork.providers.model import ModelError
@@ -34,6 +34,8 @@ class Endpoint:
 
 def endpoint_for(provider_id: str, config: ProviderConfig) -> Endpoint:
     table = f"[model_providers.{provider_id}]"
+    if not config.base_url:
+        raise ModelError(Failure(f"{table} has no `base_url`; set it to the server's address"))
     given = {name: value.strip() for name, value in config.http_headers.items()}
     for name, variable in config.env_http_headers.items():
         if value := os.environ.get(variable, "").strip():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from threadfork import limits
-from threadfork.config.schema import ProviderConfig
+from threadfork.config.providers import ProviderConfig
 from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolResult
 from threadfork.history.parts import Image, Part, text_of
 from threadfork.jsontext import JsonObject

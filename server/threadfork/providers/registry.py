@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import anyio
 
-from threadfork.config.schema import ECHO, Config, ProviderConfig
-from threadfork.config.source import provider_not_found
+from threadfork.config.providers import ECHO, ProviderConfig, provider_not_found
+from threadfork.config.schema import Config
 from threadfork.history.records import Failure
 from threadfork.providers.echo import Echo
 from threadfork.providers.encodings import LastRequests

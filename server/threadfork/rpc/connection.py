@@ -70,7 +70,12 @@ class Connection:
         await self.greet(manager.config)
         if not self._handshake.params:
             return
-        self._peer = Peer(self._outbox, self._handshake.params, tagged=self._handshake.tagged)
+        self._peer = Peer(
+            self._outbox,
+            self._handshake.params,
+            self._handshake.warned,
+            tagged=self._handshake.tagged,
+        )
         manager.audience.join(self._peer)
         async with anyio.create_task_group() as tasks:
             requests = Requests(self._peer, self._outbox, manager, tasks)

@@ -1,7 +1,7 @@
 """All that a connection answers up to `initialize`. It needs neither threads nor the handlers."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from threadfork import __version__, limits
 from threadfork.config.source import ConfigSource
@@ -24,6 +24,7 @@ class Handshake:
     def __init__(self, outbox: Outbox) -> None:
         self.params: InitializeParams | None = None  # once it has succeeded
         self.tagged = False
+        self.warned: set[str] = set()  # about keys of the config
         self._outbox = outbox
 
     def take(self, message: Request | Answer | Rejected, config: ConfigSource) -> None:
@@ -45,8 +46,9 @@ class Handshake:
             yield Rejected(request.id, envelope.INVALID_PARAMS, fault.message, fault.reason).reply()
             return
         yield {"id": request.id, "result": _result(self.params, config)}
-        if CONFIG_WARNING not in opted_out(self.params) and (warning := _config_warning(config)):
-            yield {"method": CONFIG_WARNING, "params": warning}
+        if CONFIG_WARNING not in opted_out(self.params):
+            for warning in _config_warnings(config, self.warned):
+                yield {"method": CONFIG_WARNING, "params": warning}
 
 
 def opted_out(params: InitializeParams) -> set[str]:
@@ -65,20 +67,29 @@ def _result(params: InitializeParams, config: ConfigSource) -> JsonObject:
     }
 
 
-def _config_warning(source: ConfigSource) -> JsonObject | None:
+def ignored_keys(warnings: Sequence[str]) -> JsonObject:
+    """The params of one `configWarning`, with a line for each thing that is ignored."""
+    return {"summary": "\n".join(warnings), "details": None, "path": None, "range": None}
+
+
+def _config_warnings(source: ConfigSource, warned: set[str]) -> Iterator[JsonObject]:
     try:
         config = source.load()
     except ConfigError as error:
         position = {"line": error.line, "column": 1}
-        return {
+        yield {
             "summary": f"Invalid configuration: {error.detail}",
             "details": "Threads can be listed and read, but not run, until this is fixed.",
             "path": error.path and str(error.path),
             "range": {"start": position, "end": position} if error.line else None,
         }
-    if config.has_model:
-        return None
-    return {
+        return
+    if config.context.warnings:
+        warned.update(config.context.warnings)
+        yield ignored_keys(config.context.warnings)
+    if config.model or config.has_model:
+        return
+    yield {
         "summary": (
             "No model is configured, so the offline `echo` provider answers. It is not a language "
             f"model. Set `model` and `model_provider` in {source.path}."

@@ -1,5 +1,9 @@
 """Wire params in the server's own terms."""
 
+import os
+from dataclasses import replace
+from pathlib import Path
+
 from threadfork import limits
 from threadfork.config.overrides import from_dotted
 from threadfork.history.images import image_from_url
@@ -21,11 +25,7 @@ from threadfork_protocol.starting import (
     TurnStartParams,
 )
 
-PROFILE_MODES = {
-    ":read-only": "read-only",
-    ":workspace": "workspace-write",
-    ":danger-full-access": "danger-full-access",
-}
+_LOCAL = "local"
 
 
 def thread_id(text: str, called: str = "thread") -> str:
@@ -86,10 +86,8 @@ def turn_overrides(params: TurnSettingsParams) -> Overrides:
 def _overrides(
     params: policies.SettingsParams, values: JsonObject, mode: str | None, config: JsonObject
 ) -> Overrides:
-    if params.permissions:
-        if mode or values.get("sandbox"):
-            raise Refusal("conflicting-params", "`permissions` cannot be combined with a sandbox")
-        mode = PROFILE_MODES[params.permissions]
+    if params.permissions and (mode or values.get("sandbox")):
+        raise Refusal("conflicting-params", "`permissions` cannot be combined with a sandbox")
     policy = params.approval_policy
     values |= {
         "model": params.model or None,
@@ -106,7 +104,34 @@ def _overrides(
     values = {name: value for name, value in values.items() if value is not None}
     if "service_tier" in params.model_fields_set:  # here a null clears, as in Codex
         values["service_tier"] = params.service_tier or None
-    return Overrides(values, mode, config, params.runtime_workspace_roots)
+    overrides = Overrides(
+        values, mode, params.permissions or None, config, params.runtime_workspace_roots
+    )
+    if params.environments is not None:
+        return _in_environment(overrides, params.environments)
+    if params.cwd and isinstance(params, TurnSettingsParams):  # as in Codex, that selects `local`
+        values["no_environment"] = None
+    return overrides
+
+
+def _in_environment(overrides: Overrides, given: list[policies.TurnEnvironmentParams]) -> Overrides:
+    for position, each in enumerate(given):
+        if each.environment_id != _LOCAL:
+            raise Refusal(
+                "unknown-environment", f"unknown turn environment id `{each.environment_id}`"
+            )
+        if position:
+            raise Refusal("invalid-input", f"duplicate turn environment id `{_LOCAL}`")
+        if not os.path.isabs(each.cwd):
+            raise Refusal("invalid-input", f"invalid cwd for environment `{_LOCAL}`: not absolute")
+    if not given:
+        return replace(overrides, values=overrides.values | {"no_environment": True})
+    cwd, roots = given[0].cwd, given[0].runtime_workspace_roots
+    overrides = replace(overrides, values=overrides.values | {"no_environment": None, "cwd": cwd})
+    if roots is None:
+        return overrides
+    is_listed = any(Path(cwd).is_relative_to(root) for root in roots)
+    return replace(overrides, workspace_roots=roots, exclude_cwd=not is_listed)
 
 
 def _client_tools(params: ThreadStartParams) -> list[JsonObject] | None:

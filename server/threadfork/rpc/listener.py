@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from threadfork.rpc.addresses import ListenError, Tcp, Unix
+from threadfork.rpc.peer_identity import can_identify_peers
 from threadfork.rpc.tokens import Token
 from threadfork.values import frozen
 
@@ -43,6 +44,11 @@ def _bind_tcp(address: Tcp, *, guarded: bool) -> socket.socket:
     if not (guarded or ipaddress.ip_address(resolved[0]).is_loopback):
         raise ListenError(
             f"{address} is beyond loopback, so it needs --ws-token-file or --ws-token-sha256"
+        )
+    if not (guarded or can_identify_peers()):
+        raise ListenError(
+            f"this system cannot tell who connects to {address}, so it needs --ws-token-file or "
+            "--ws-token-sha256; unix:// needs neither"
         )
     return socket.create_server(resolved, family=family)
 

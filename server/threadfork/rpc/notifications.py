@@ -9,6 +9,7 @@ import threadfork_protocol as wire
 from threadfork.agent import channel
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import action_views, views
+from threadfork.rpc.handshake import ignored_keys
 from threadfork.threads import events
 from threadfork.tools import events as tool_events
 from threadfork_protocol import methods
@@ -58,6 +59,8 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
         case tool_events.PlanUpdated(steps, explanation):
             plan = [{"step": step, "status": to_camel(status)} for step, status in steps]
             return methods.TURN_PLAN_UPDATED, {**of_turn, "plan": plan, "explanation": explanation}
+        case events.ConfigWarned(warnings):
+            return methods.CONFIG_WARNING, ignored_keys(warnings)
         case events.Asked():
             return _question(event, of_turn)
         case events.Resolved(request_id):

@@ -8,14 +8,18 @@ from threadfork.rpc.envelope import encode
 from threadfork.rpc.handshake import opted_out
 from threadfork.rpc.notifications import notification_for
 from threadfork.rpc.outbox import Outbox
-from threadfork.threads.events import Asked, Event
+from threadfork.threads.events import Asked, ConfigWarned, Event
 from threadfork.threads.manager import Manager
 from threadfork_protocol import methods
 from threadfork_protocol.session import InitializeParams
 
 
 class Peer:
-    def __init__(self, outbox: Outbox, params: InitializeParams, *, tagged: bool) -> None:
+    def __init__(
+        self, outbox: Outbox, params: InitializeParams, warned: set[str], *, tagged: bool
+    ) -> None:
+        """`warned` holds what it has been told about the config."""
+        self._warned = warned
         self.name = params.client_info.name
         self.leaving = anyio.Event()  # its input has ended; its last requests are still served
         self.closed = anyio.Event()
@@ -27,6 +31,11 @@ class Peer:
             self._muted |= {n.name for n in methods.NOTIFICATIONS.values() if n.extension}
 
     def hear(self, thread_id: str, turn_id: str | None, event: Event) -> None:
+        if isinstance(event, ConfigWarned):
+            event = ConfigWarned([each for each in event.warnings if each not in self._warned])
+            if not event.warnings:
+                return
+            self._warned.update(event.warnings)
         method, params = notification_for(thread_id, turn_id, event)
         held = self._held.get(thread_id)
         if isinstance(event, Asked):

@@ -9,6 +9,7 @@ import anyio
 from threadfork import limits
 from threadfork.rpc.connection import Connection
 from threadfork.rpc.lines import LineTransport
+from threadfork.rpc.peer_identity import is_own_user
 from threadfork.rpc.socket_outbox import SocketOutbox
 from threadfork.rpc.stream import Stream
 from threadfork.rpc.tokens import Token
@@ -58,7 +59,11 @@ class SocketClient:
         elif not (await self._stream.peek()).startswith(b"G"):  # of GET; no JSON starts so
             return LineTransport(self._stream)
         websocket = WebSocketTransport(self._stream)
-        return websocket if await websocket.accept(self._token) else None
+        return websocket if await websocket.accept(self._token, self._is_own_user) else None
+
+    def _is_own_user(self) -> bool:
+        """A Unix socket's mode lets nobody else in, and the sandbox lets no command reach it."""
+        return self._socket.family == socket.AF_UNIX or is_own_user(self._socket)
 
     async def _hang_up(self, transport: Transport | None) -> None:
         """Closing with input unread resets the connection, and the client loses our last words."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from threadfork.config.permissions import BUILT_IN_PROFILES
 from threadfork.history.items import AgentMessage, Item, Reasoning, UserMessage
 from threadfork.history.parts import Image, Mention, Part, Skill, Text
 from threadfork.history.records import Failure, Gap, Usage
@@ -10,7 +11,6 @@ from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import TimedItem, Turn
 from threadfork.jsontext import JsonObject
 from threadfork.rpc.action_views import action
-from threadfork.rpc.inputs import PROFILE_MODES
 from threadfork.threads.events import Status, ThreadView
 from threadfork.threads.opening import Opened
 from threadfork.workspaces.service import Change
@@ -78,7 +78,7 @@ def thread(view: ThreadView, holes: Sequence[Gap] = ()) -> JsonObject:
         "forkedFromId": header.forked_from_id,
         "forkedAtTurnId": header.forked_at_turn_id,
         "workspaceFork": workspace(view.workspace),
-        "unconfined": settings.sandbox.mode in ("danger-full-access", "external"),
+        "unconfined": not settings.sandbox.is_confined,
         "turns": [],
         "historyGaps": gaps(holes),
     }
@@ -108,7 +108,7 @@ def changed_files(changes: Sequence[Change]) -> list[JsonObject]:
 def opened(value: Opened) -> JsonObject:
     """What the reply to a start, resume or fork has besides the thread."""
     return _settings(value.settings) | {
-        "sandbox": _sandbox(value.settings.sandbox),
+        "sandbox": _sandbox(value.settings.sandbox_in_effect),
         "reasoningEffort": value.settings.effort,
         "instructionSources": value.instruction_sources,
     }
@@ -121,7 +121,7 @@ def thread_settings(value: Settings) -> JsonObject:
         "developer_instructions": value.mode_instructions or None,
     }
     return _settings(value) | {
-        "sandboxPolicy": _sandbox(value.sandbox),
+        "sandboxPolicy": _sandbox(value.sandbox_in_effect),
         "collaborationMode": {"mode": value.mode, "settings": of_mode},
         "effort": value.effort,
         "summary": value.reasoning_summary,
@@ -187,16 +187,16 @@ def last_answer(items: Sequence[TimedItem]) -> list[TimedItem]:
 
 
 def _settings(value: Settings) -> JsonObject:
-    profiles = (
-        {"id": name} for name, mode in PROFILE_MODES.items() if Sandbox(mode) == value.sandbox
-    )
+    sandbox = value.sandbox_in_effect
+    built_in = (name for name, mode in BUILT_IN_PROFILES.items() if Sandbox(mode) == sandbox)
+    profile = sandbox.profile or next(built_in, None)
     return {
         "model": value.model,
         "modelProvider": value.provider,
         "cwd": value.cwd,
         "approvalPolicy": value.approval_policy,
         "approvalsReviewer": value.approvals_reviewer,
-        "activePermissionProfile": next(profiles, None),
+        "activePermissionProfile": profile and {"id": profile},
         "serviceTier": value.service_tier,
     }
 

@@ -1,6 +1,6 @@
 """The protocol over WebSocket, one message a frame, and the handshake that guards it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -16,6 +16,10 @@ from threadfork.rpc.stream import Stream
 from threadfork.rpc.tokens import Token
 
 _PROBES = ("/readyz", "/healthz")
+_STRANGER = (
+    "Only the server's own user may connect without a token, and not from a sandbox or a tunnel. "
+    "Start the server with --ws-token-file, and send that token.\n"
+)
 
 
 class WebSocketTransport:
@@ -25,15 +29,18 @@ class WebSocketTransport:
         self._fragments = bytearray()
         self._writing = anyio.Lock(fast_acquire=True)
 
-    async def accept(self, token: Token | None) -> bool:
-        """Answer the HTTP request. True if it opened a WebSocket."""
+    async def accept(self, token: Token | None, is_own_user: Callable[[], bool]) -> bool:
+        """Answer the HTTP request. True if it opened a WebSocket.
+
+        Without a token, only the server's own user may. `is_own_user` may block.
+        """
         protocol = self._protocol
         with anyio.move_on_after(limits.SOCKET_HANDSHAKE_SECONDS):
             while not protocol.eof_sent and protocol.state is State.CONNECTING:
                 await self._read()
                 match protocol.events_received():
                     case [Request() as request] if not protocol.eof_sent:
-                        protocol.send_response(self._response_to(request, token))
+                        protocol.send_response(await self._response_to(request, token, is_own_user))
                     case [_, *_]:  # frames may not come before our answer
                         return False
             await self._flush()
@@ -71,7 +78,9 @@ class WebSocketTransport:
             self._protocol.send_close(frames.CloseCode.GOING_AWAY)
         await self._flush()
 
-    def _response_to(self, request: Request, token: Token | None) -> Response:
+    async def _response_to(
+        self, request: Request, token: Token | None, is_own_user: Callable[[], bool]
+    ) -> Response:
         # Any web page may connect to loopback, but a browser always says where the page is from.
         if "Origin" in request.headers:
             return self._protocol.reject(HTTPStatus.FORBIDDEN, "Browsers may not connect.\n")
@@ -81,6 +90,8 @@ class WebSocketTransport:
             refusal = self._protocol.reject(HTTPStatus.UNAUTHORIZED, "Wrong or missing token.\n")
             refusal.headers["WWW-Authenticate"] = "Bearer"
             return refusal
+        if not token and not await anyio.to_thread.run_sync(is_own_user, abandon_on_cancel=True):
+            return self._protocol.reject(HTTPStatus.FORBIDDEN, _STRANGER)
         return self._protocol.accept(request)
 
     async def _read(self) -> None:

@@ -29,7 +29,7 @@ from threadfork.refusal import Refusal
 from threadfork.store import disk
 
 _DIGEST = re.compile("[0-9a-f]+")
-_BRIEF = ("model", "provider", "cwd", "effort", "workspaces")
+_BRIEF = ("model", "provider", "cwd", "effort", "workspaces", "sandbox", "for_run")
 
 
 class Blobs:
@@ -120,7 +120,7 @@ class Blobs:
         if {"tool_allowlist", "disabled_tools"}.intersection(lost):
             values["tool_allowlist"] = []
         if {"approval_policy", "cwd", "workspaces"}.intersection(lost):
-            values |= {"approval_policy": "untrusted", "sandbox": {}}
+            values |= {"approval_policy": "untrusted", "sandbox": {}, "for_run": {}}
         gaps = []
         for name in lost:
             path = self._folder / stored["blobs"][name]

@@ -7,18 +7,21 @@ from typing import TYPE_CHECKING
 from anyio.abc import TaskGroup
 
 from threadfork.config.schema import Config
-from threadfork.config.source import ConfigSource
 from threadfork.history.parts import Part
 from threadfork.history.settings import Settings
 from threadfork.providers.model import ToolSpec
+from threadfork.threads.homing import chain_of
 from threadfork.tools import specs
 from threadfork.tools.mcp import McpPool
 from threadfork.tools.tool import Invocation, Tool
 from threadfork.tools.toolbox import Toolbox
 from threadfork.values import frozen
+from threadfork.workspaces.service import Workspaces
 
 if TYPE_CHECKING:
     from threadfork.tools.shell import Terminals
+
+_NEED_ENVIRONMENT = ("exec_command", "write_stdin", "apply_patch", "view_image")
 
 
 @frozen
@@ -33,10 +36,10 @@ class _Offer:
 
 
 class Equipment:
-    def __init__(self, source: ConfigSource, tasks: TaskGroup, pool: McpPool) -> None:
+    def __init__(self, workspaces: Workspaces, tasks: TaskGroup, pool: McpPool) -> None:
         self.mcp = pool.lease()
         self.approved: set[Hashable] = set()
-        self._source = source
+        self._workspaces = workspaces
         self._tasks = tasks
         self._terminals: Terminals | None = None
 
@@ -57,22 +60,25 @@ class Equipment:
         """One turn's tools, and warnings about those that are missing."""
         tools = cache(partial(self._built_in, config, settings))
         disabled = {*config.disabled_tools, *(settings.disabled_tools or ())}
+        disabled.update(_NEED_ENVIRONMENT if settings.no_environment else ())
         built_in = [_Offer(spec, tools) for spec in specs.BUILT_IN if spec.name not in disabled]
         self.mcp.connect(config.mcp_servers, settings.cwd)
+        await self.mcp.start_required()
         from_mcp, warnings = await self.mcp.tools()
-        return Toolbox(settings, built_in, from_mcp, store_selection), warnings
+        return Toolbox(
+            settings, built_in, from_mcp, store_selection, config.tool_output_token_limit
+        ), warnings
 
     async def close(self) -> None:
         self.mcp.close()
         if self._terminals is not None:
             await self._terminals.close()
+            self._terminals.sandbox.close()
 
     def _built_in(self, config: Config, settings: Settings) -> dict[str, Tool]:
         from threadfork.tools.bounds import bounds_for
         from threadfork.tools.built_in import built_in_tools
 
-        source = self._source
-        bounds = bounds_for(
-            settings.sandbox, settings.cwd, source.private_paths, source.shared_folders
-        )
-        return built_in_tools(self.terminals, bounds, source.hidden_variables(config))
+        chain = chain_of(settings, self._workspaces)
+        bounds = bounds_for(settings.sandbox_in_effect, settings.cwd, config, chain)
+        return built_in_tools(self.terminals, bounds, config)

@@ -1,5 +1,7 @@
 """Turns that begin with something other than a prompt: a review, a compaction, a command."""
 
+from dataclasses import replace
+
 import anyio
 
 from threadfork.agent import review
@@ -7,23 +9,26 @@ from threadfork.agent.channel import ItemStarted
 from threadfork.agent.compaction import compact
 from threadfork.agent.loop import run_turn
 from threadfork.agent.user_command import run_user_command
-from threadfork.config.source import ConfigSource
+from threadfork.config.schema import Config
 from threadfork.history.actions import ReviewMark
 from threadfork.history.items import AgentMessage, Message, UserMessage
 from threadfork.history.parts import Text
 from threadfork.history.records import Body, Context, ItemDone
+from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.ids import new_id, now_ms
 from threadfork.refusal import Refusal
 from threadfork.threads.audience import Caller
 from threadfork.threads.launching import Launcher, Prepare, Task
 from threadfork.threads.live import LiveThread, LiveThreads
+from threadfork.threads.overrides import Overrides
 from threadfork.threads.running import RunningTurn
+
+_LIMITS = ("sandbox", "approval_policy", "after_run")
 
 
 class Errands:
-    def __init__(self, config: ConfigSource, threads: LiveThreads, launcher: Launcher) -> None:
-        self._config = config
+    def __init__(self, threads: LiveThreads, launcher: Launcher) -> None:
         self._threads = threads
         self._launcher = launcher
 
@@ -44,30 +49,37 @@ class Errands:
                 with anyio.CancelScope(shield=True):
                     await running.record(ItemDone(verdict, began))
 
-        config, passing = self._config.load(live.config), {"sandbox": review.sandbox(live.settings)}
-        task = Task(config, live.settings, opening, passing=passing, errand=errand)
+        config, settings = self._configure(live)
+        passing = {"sandbox": review.sandbox(settings)}
+        task = Task(config, settings, opening, passing=passing, errand=errand)
         return await self._launcher.launch(caller, live, task)
 
     async def compact(self, caller: Caller, thread_id: str) -> None:
         live = self._idle(thread_id)
-        config = self._config.load(live.config)
+        config, settings = self._configure(live)
 
         async def errand(running: RunningTurn, prepare: Prepare) -> None:
             await compact(*await prepare(), running, "manual")
 
-        await self._launcher.launch(caller, live, Task(config, live.settings, (), errand=errand))
+        await self._launcher.launch(caller, live, Task(config, settings, (), errand=errand))
 
     async def command(self, caller: Caller, thread_id: str, command: str, timeout_ms: int) -> None:
         live = self._idle(thread_id)
-        config, cwd = self._config.load(live.config), live.settings.cwd
+        config, settings = self._configure(live)
+        if settings.no_environment:
+            raise Refusal("no-environment", "the thread has no shell: its `environments` is empty")
 
         async def errand(running: RunningTurn, _: Prepare) -> None:
             await running.ready_for_changes()
-            await run_user_command(
-                command, timeout_ms, cwd, self._config.hidden_variables(config), running
-            )
+            await run_user_command(command, timeout_ms, settings.cwd, config, running)
 
-        await self._launcher.launch(caller, live, Task(config, live.settings, (), errand=errand))
+        await self._launcher.launch(caller, live, Task(config, settings, (), errand=errand))
+
+    def _configure(self, live: LiveThread) -> tuple[Config, Settings]:
+        """An errand stores no settings, so of those in force it takes only the limits."""
+        found = self._threads.configure(live, Overrides())
+        limits = {name: getattr(found.settings, name) for name in _LIMITS}
+        return found.config, replace(live.settings, **limits)
 
     def _idle(self, thread_id: str) -> LiveThread:
         live = self._threads.require(thread_id)

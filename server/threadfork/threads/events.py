@@ -91,6 +91,13 @@ class WorkspaceRemoved:
 
 
 @frozen
+class ConfigWarned:
+    """All that is ignored in the thread's config. A client is told each once."""
+
+    warnings: Sequence[str]
+
+
+@frozen
 class Asked:
     request_id: int
     question: Question
@@ -117,6 +124,7 @@ Event = (
     | ForkFailed
     | WorkspaceMerged
     | WorkspaceRemoved
+    | ConfigWarned
     | Asked
     | Resolved
 )

@@ -77,7 +77,8 @@ class ForkFiles:
             made = stack.enter_context(self._workspaces.making(request))
             self._warnings += made.warnings
             moved = moved_into(settings, made.workspace)
-            yield replace(moved, cwd=made.cwd, workspaces=[*chain, thread_id])
+            picked = settings.cwd_from_file and False  # the user has asked for this folder
+            yield replace(moved, cwd=made.cwd, cwd_from_file=picked, workspaces=[*chain, thread_id])
 
     def _files(self, asked: OwnFiles, at: At, cwd: str) -> Literal["current", "head"] | Snapshot:
         files = asked.files or ("turn" if at else "current")

@@ -1,12 +1,11 @@
 """Making a fork."""
 
-from contextlib import ExitStack
+from contextlib import AbstractAsyncContextManager, ExitStack
 from dataclasses import field, replace
 
 from threadfork.config.overrides import merged
-from threadfork.config.schema import Config
-from threadfork.config.source import ConfigSource
 from threadfork.config.windows import window_of
+from threadfork.files.access import absolute
 from threadfork.history.records import Header
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.jsontext import JsonObject
@@ -18,12 +17,14 @@ from threadfork.store.store import Store
 from threadfork.threads import events
 from threadfork.threads.audience import Audience, Caller
 from threadfork.threads.blocking import blocking
+from threadfork.threads.configuring import Configured, unless_picked
+from threadfork.threads.equipment import Equipment
 from threadfork.threads.fork_files import ForkFiles, OwnFiles
 from threadfork.threads.guard import Decision, Guard, decide
 from threadfork.threads.live import LiveThreads
 from threadfork.threads.names import fork_name
 from threadfork.threads.opening import NewThread, Opened, Opener, new_header, settings_lost
-from threadfork.threads.overrides import Overrides, resolve
+from threadfork.threads.overrides import Overrides
 from threadfork.values import frozen
 from threadfork.workspaces.service import Workspaces
 
@@ -42,7 +43,7 @@ class ForkRequest:
 @frozen
 class _Made:
     info: ThreadInfo
-    settings: Settings
+    found: Configured
     decision: Decision
     warnings: list[str]
 
@@ -52,14 +53,12 @@ class Forker:
         self,
         store: Store,
         workspaces: Workspaces,
-        config: ConfigSource,
         audience: Audience,
         threads: LiveThreads,
         opener: Opener,
     ) -> None:
         self._store = store
         self._workspaces = workspaces
-        self._config = config
         self._audience = audience
         self._threads = threads
         self._opener = opener
@@ -70,15 +69,17 @@ class Forker:
         caller.client.hear(parent_id, None, events.ForkRequested(name))
         try:
             own_config = merged(self._threads.config_of(parent_id), request.new.overrides.config)
-            config = self._config.load(own_config)
             if request.workspace and (parent := self._threads.get(parent_id)) and parent.turn:
                 await parent.turn.ready_for_changes()
-            made = await blocking(self._make, caller, request, config, own_config)
+            async with await self._equipping(request, own_config) as equipment:
+                made = await blocking(self._make, caller, request, own_config)
         except Refusal as refusal:
             caller.client.hear(parent_id, None, events.ForkFailed(name, refusal.message))
             raise
-        live = self._threads.add(made.info.summary.header, made.settings, own_config)
-        opened = self._opener.open_new(caller, live, made.info, config, made.warnings)
+        live = self._threads.add(
+            made.info.summary.header, made.found.settings, own_config, equipment
+        )
+        opened = self._opener.open_new(caller, live, made.info, made.found, made.warnings)
         self._audience.tell_all(parent_id, events.Forked(opened.view))
         return opened, made.decision
 
@@ -96,7 +97,8 @@ class Forker:
         if ephemeral:
             own_config = self._threads.config_of(thread_id)
             live = self._threads.add(info.summary.header, settings, own_config)
-            view = self._opener.open_new(caller, live, info, self._config.load(own_config), []).view
+            found = Configured(settings, self._threads.configurer.config(own_config, settings), [])
+            view = self._opener.open_new(caller, live, info, found, []).view
         else:
             self._store.release(info.id)
             caller.hold(info.id)
@@ -105,16 +107,31 @@ class Forker:
         self._audience.tell_all(thread_id, events.Forked(view))
         return info.id
 
-    def _make(
-        self, caller: Caller, request: ForkRequest, config: Config, own_config: JsonObject
-    ) -> _Made:
+    async def _equipping(
+        self, request: ForkRequest, own_config: JsonObject
+    ) -> AbstractAsyncContextManager[Equipment]:
+        """Required servers start before anything is stored, so by the parent's present folder."""
+        live = self._threads.get(request.parent_id)
+        info = None if live else await blocking(self._store.info, request.parent_id)
+        parent = live.settings if live else info.brief_settings if info else None
+        cwd = absolute(
+            "cwd", request.new.overrides.values.get("cwd", parent.cwd if parent else ".")
+        )
+        return self._threads.equipping(
+            self._threads.configurer.config(own_config, parent, cwd), cwd
+        )
+
+    def _make(self, caller: Caller, request: ForkRequest, own_config: JsonObject) -> _Made:
         new = request.new
         if new.ephemeral and request.workspace:
             message = "`workspace` cannot be combined with `ephemeral`, which leaves no files"
             raise Refusal("conflicting-params", message)
         with self._store.locks.no_deletes(), ExitStack() as stack:
             point = self._store.fork_point(request.parent_id, request.at)
-            settings = resolve(point.settings, new.overrides, config)
+            chain = self._store.blobs.brief_settings(point.parent.settings).workspaces
+            base = replace(unless_picked(point.settings, point.parent), workspaces=chain)
+            found = self._threads.configurer.configure(own_config, base, new.overrides)
+            settings, config = found.settings, found.config
             window = window_of(settings.model, config, own_config)
             decision = decide(point.tally, request.guard, config, window)
             warnings = _warnings(request, point, decision)
@@ -122,7 +139,6 @@ class Forker:
                 point = point.emptied()
             settings = replace(settings, compact_first=decision.status == "compact" or None)
             files = ForkFiles(self._store, self._workspaces, request.parent_id, warnings)
-            chain = self._store.blobs.brief_settings(point.parent.settings).workspaces
             settings = files.shared(settings, chain, has_cwd="cwd" in new.overrides.values)
             header = _header(caller, new, point, settings)
             if asked := request.workspace:
@@ -131,7 +147,7 @@ class Forker:
                 settings = stack.enter_context(own)
                 header = replace(header, settings=settings_to_json(settings))
             info = self._store.fork(header, point, ephemeral=new.ephemeral)
-        return _Made(info, settings, decision, warnings)
+        return _Made(info, replace(found, settings=settings), decision, warnings)
 
 
 def _header(caller: Caller, new: NewThread, point: ForkPoint, settings: Settings) -> Header:

@@ -95,7 +95,9 @@ class Launcher:
             settings = live.settings
             if not prepared or _as_asked(basis) != _as_asked(settings):
                 prepared, basis = await prepare(settings), settings
-                if told := news(standing_context(running.history), topics_of(settings)):
+                if told := news(
+                    standing_context(running.history), topics_of(settings, task.config)
+                ):
                     await running.record(*told)
             model, brief = prepared
             done = await run_turn(

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from threadfork import limits
@@ -18,11 +18,11 @@ from threadfork.store.queries import no_rollout
 from threadfork.store.store import Store
 from threadfork.threads.audience import Audience
 from threadfork.threads.blocking import blocking
+from threadfork.threads.configuring import Configured, Configurer
 from threadfork.threads.equipment import Equipment
 from threadfork.threads.events import Status, StatusChanged, ThreadView
 from threadfork.threads.homing import owned_by, settled
-from threadfork.threads.overrides import Overrides, resolve
-from threadfork.workspaces.service import Workspaces
+from threadfork.threads.overrides import Overrides
 
 
 class ActiveTurn(Protocol):
@@ -67,11 +67,12 @@ class LiveThreads:
     def __init__(
         self,
         store: Store,
-        workspaces: Workspaces,
+        configurer: Configurer,
         audience: Audience,
         equip: Callable[[], Equipment],
     ) -> None:
-        self._workspaces = workspaces
+        self.configurer = configurer
+        self._workspaces = configurer.workspaces
         self._equip = equip
         self._store = store
         self._audience = audience
@@ -94,9 +95,28 @@ class LiveThreads:
     def loaded(self) -> list[LiveThread]:
         return list(self._threads.values())
 
-    def add(self, header: Header, settings: Settings, config: JsonObject) -> LiveThread:
+    @asynccontextmanager
+    async def equipping(self, config: Config, cwd: str) -> AsyncIterator[Equipment]:
+        """Equipment for a thread that is about to be added, with its required MCP servers up."""
+        equipment = self._equip()
+        try:
+            required = {name: each for name, each in config.mcp_servers.items() if each.required}
+            equipment.mcp.connect(required, cwd)
+            await equipment.mcp.start_required()
+            yield equipment
+        except BaseException:
+            equipment.mcp.close()
+            raise
+
+    def add(
+        self,
+        header: Header,
+        settings: Settings,
+        config: JsonObject,
+        equipment: Equipment | None = None,
+    ) -> LiveThread:
         """The thread is claimed in the store already."""
-        live = LiveThread(header.id, header.family_id, settings, config, self._equip())
+        live = LiveThread(header.id, header.family_id, settings, config, equipment or self._equip())
         self._threads[live.id] = live
         return live
 
@@ -137,8 +157,10 @@ class LiveThreads:
         status = live.status if live else "active" if info.runs_elsewhere else "unloaded"
         return ThreadView(info, status, owned_by(info, self._workspaces))
 
-    def resolve(self, base: Settings, overrides: Overrides, config: Config) -> Settings:
-        return settled(resolve(base, overrides, config), self._workspaces)
+    def configure(self, live: LiveThread, overrides: Overrides) -> Configured:
+        """A loaded thread's config, and its settings under a request's."""
+        found = self.configurer.configure(live.config, live.settings, overrides, exactly=True)
+        return replace(found, settings=settled(found.settings, self._workspaces))
 
     async def info(self, thread_id: str) -> ThreadInfo:
         if info := await blocking(self._store.info, thread_id):

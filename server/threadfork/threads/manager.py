@@ -14,6 +14,7 @@ from threadfork.refusal import Refusal
 from threadfork.store.store import Store
 from threadfork.threads.audience import Audience, Client
 from threadfork.threads.blocking import Crew, blocking
+from threadfork.threads.configuring import Configurer
 from threadfork.threads.equipment import Equipment
 from threadfork.threads.lanes import Lanes
 from threadfork.threads.launching import Launcher
@@ -55,22 +56,23 @@ class Manager:
         pool = McpPool(tasks)
         self.mcp = pool.lease()  # for questions that name no thread
         self.threads = threads = LiveThreads(
-            store, workspaces, audience, lambda: Equipment(config, tasks, pool)
+            store,
+            Configurer(config, workspaces),
+            audience,
+            lambda: Equipment(workspaces, tasks, pool),
         )
         stage = Stage(store, audience, threads, self.questions, Crew())
         self._launcher = Launcher(stage, Scout(store, workspaces, config), providers, tasks)
         self.opener = Opener(store, config, audience, threads, self.questions)
         self.reader = Reader(store, threads)
-        self.turns = Turns(config, audience, threads, self._launcher)
+        self.turns = Turns(audience, threads, self._launcher)
         self.unloader = Unloader(config, audience, threads, self.lanes, tasks)
 
     @cached_property
     def forker(self) -> "Forker":
         from threadfork.threads.forking import Forker
 
-        return Forker(
-            self.store, self.workspaces, self.config, self.audience, self.threads, self.opener
-        )
+        return Forker(self.store, self.workspaces, self.audience, self.threads, self.opener)
 
     @cached_property
     def editor(self) -> "Editor":
@@ -94,7 +96,7 @@ class Manager:
     def errands(self) -> "Errands":
         from threadfork.threads.errands import Errands
 
-        return Errands(self.config, self.threads, self._launcher)
+        return Errands(self.threads, self._launcher)
 
     async def attend(self) -> None:
         """What the server does unasked, until cancelled. No request has to wait for it."""

@@ -1,11 +1,11 @@
 """Starting and resuming a thread, and what a client hears when it opens one."""
 
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 
 from threadfork import __version__, jsontext, limits
 from threadfork.agent.project_docs import doc_paths
 from threadfork.config.overrides import merged
-from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
 from threadfork.config.windows import window_of
 from threadfork.history.records import Header, SettingsChanged
@@ -18,8 +18,10 @@ from threadfork.store.store import Store
 from threadfork.threads import events
 from threadfork.threads.audience import Audience, Caller
 from threadfork.threads.blocking import blocking
+from threadfork.threads.configuring import Configured, unless_picked
+from threadfork.threads.homing import settled
 from threadfork.threads.live import LiveThread, LiveThreads
-from threadfork.threads.overrides import Overrides, resolve
+from threadfork.threads.overrides import Overrides
 from threadfork.threads.questions import Questions
 from threadfork.tools.events import Warned
 from threadfork.values import frozen
@@ -58,12 +60,13 @@ class Opener:
         self._questions = questions
 
     async def start(self, caller: Caller, new: NewThread) -> Opened:
-        config = self._config.load(new.overrides.config)
-        settings = resolve(None, new.overrides, config)
+        found = self._threads.configurer.configure(new.overrides.config, None, new.overrides)
+        settings = found.settings
         header = new_header(caller, new, settings)
-        info = await blocking(self._store.start, header, ephemeral=new.ephemeral)
-        live = self._threads.add(header, settings, new.overrides.config)
-        return self.open_new(caller, live, info, config, [])
+        async with self._threads.equipping(found.config, settings.cwd) as equipment:
+            info = await blocking(self._store.start, header, ephemeral=new.ephemeral)
+        live = self._threads.add(header, settings, new.overrides.config, equipment)
+        return self.open_new(caller, live, info, found, [])
 
     async def resume(self, caller: Caller, thread_id: str, overrides: Overrides) -> Opened:
         info = await self._threads.info(thread_id)
@@ -73,34 +76,38 @@ class Opener:
         caller.hold(thread_id)
         live = self._threads.get(thread_id)
         own_config = merged(self._threads.config_of(thread_id), overrides.config)
-        config = self._config.load(own_config)
-        async with self._threads.writing(thread_id, keep=True):
+        async with self._threads.writing(thread_id, keep=True), AsyncExitStack() as stack:
             if live:
                 before = live.settings
             else:  # again, because another server may have written until now
                 before = await blocking(self._store.settings, await self._threads.info(thread_id))
-            settings = self._threads.resolve(before, overrides, config)
+            configurer = self._threads.configurer
+            found = configurer.configure(own_config, unless_picked(before, info.summary), overrides)
+            settings = settled(found.settings, configurer.workspaces)
+            if live is None:
+                equipping = self._threads.equipping(found.config, settings.cwd)
+                equipment = await stack.enter_async_context(equipping)
             if settings != before:
                 await self._threads.append(thread_id, [SettingsChanged(settings_to_json(settings))])
         if live is None:
-            live = self._threads.add(info.summary.header, settings, own_config)
+            live = self._threads.add(info.summary.header, settings, own_config, equipment)
             self._threads.set_status(live, "idle")
         live.settings, live.config = settings, own_config
         self._subscribe(caller, live)
         warnings = _resume_warnings(info, before, settings)
-        return self._opened(caller, live, await self._threads.info(thread_id), config, warnings)
+        return self._opened(caller, live, await self._threads.info(thread_id), found, warnings)
 
     def open_new(
         self,
         caller: Caller,
         live: LiveThread,
         info: ThreadInfo,
-        config: Config,
+        found: Configured,
         warnings: Sequence[str],
     ) -> Opened:
         caller.hold(live.id)
         self._subscribe(caller, live)
-        opened = self._opened(caller, live, info, config, warnings)
+        opened = self._opened(caller, live, info, found, warnings)
         self._audience.tell_all(live.id, events.Started(opened.view))
         return opened
 
@@ -117,19 +124,38 @@ class Opener:
         caller: Caller,
         live: LiveThread,
         info: ThreadInfo,
-        config: Config,
+        found: Configured,
         warnings: Sequence[str],
     ) -> Opened:
         live.ephemeral = info.ephemeral
         tally = info.summary.tally
         if tally.tokens and tally.last_turn_id:
-            window = window_of(live.settings.model, config, live.config)
+            window = window_of(live.settings.model, found.config, live.config)
             update = events.TokensUpdated(tally.tokens, window)
             caller.client.hear(live.id, tally.last_turn_id, update)
         for warning in warnings:
             caller.client.hear(live.id, None, Warned(warning))
-        sources = doc_paths(live.settings.cwd, self._config.path.parent)
+        announce(caller, live, found)
+        sources = doc_paths(live.settings, found.config, self._config.user_folders)
         return Opened(self._threads.view(info), live.settings, list(map(str, sources)), warnings)
+
+
+def announce(caller: Caller, live: LiveThread, found: Configured) -> None:
+    """Tell the caller what is ignored in the config, and what the thread may not do."""
+    caller.hold(live.id)
+    if ignored := found.config.context.warnings:
+        caller.client.hear(live.id, None, events.ConfigWarned(ignored))
+    warnings = list(found.warnings)
+    settings = found.settings
+    if settings.sandbox_in_effect != settings.sandbox and live.settings.cwd_from_file:
+        warnings.append(
+            f"This thread is read-only, because its folder, {settings.cwd}, comes from an imported "
+            "file. To let it write, choose its folder: `-C DIR` in the terminal, or `cwd`."
+        )
+    for warning in warnings:
+        if warning not in live.warned:
+            live.warned.add(warning)
+            caller.client.hear(live.id, None, Warned(warning))
 
 
 def refuse_if_archived(info: ThreadInfo) -> None:

@@ -1,16 +1,22 @@
 """A thread's settings: the config's for a new one, else those it has, under a request's own."""
 
-import os
 from dataclasses import field, replace
 from typing import Any
 
 from threadfork.agent.instructions import BASE_INSTRUCTIONS
-from threadfork.config.schema import ECHO, Config
-from threadfork.config.source import provider_not_found
+from threadfork.config.providers import ECHO, provider_not_found, vendor_of
+from threadfork.config.schema import Config
 from threadfork.config.toml_file import has_key
+from threadfork.files.access import absolute
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
+from threadfork.threads.authority import (
+    check_vendor,
+    default_sandbox,
+    mode_sandbox,
+    profile_sandbox,
+)
 from threadfork.values import frozen
 
 _CONFIG_KEYS = {
@@ -25,48 +31,114 @@ _CONFIG_KEYS = {
     "approvals_reviewer": "approvals_reviewer",
 }
 
-_TOOL_SWITCHES = (("features", "shell_tool"), ("features", "view_image"), ("tools", "view_image"))
+_TOOL_SWITCHES = (("features", "shell_tool"), ("features", "view_image"), ("tools",))
 
 
 @frozen
 class Overrides:
+    """What one request says about a thread's settings."""
+
     values: dict[str, Any] = field(default_factory=dict)  # by the names of `Settings` fields
     sandbox_mode: str | None = None  # its details come from the config
+    permissions: str | None = None  # a permission profile's name
     config: JsonObject = field(default_factory=dict)  # may hold secrets, so it is never stored
     workspace_roots: list[str] | None = None  # writable under `workspace-write`, like the cwd
+    exclude_cwd: bool | None = None  # the workspace roots are all that is writable
+
+    @property
+    def names_sandbox(self) -> bool:
+        return bool(self.sandbox_mode or self.permissions or "sandbox" in self.values)
 
 
 def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Settings:
     """`base` is None for a new thread. `config` already includes `overrides.config`."""
     values = _from_config(config, overrides.config) | overrides.values
+    if required := config.context.requirements.model_provider:
+        values["provider"] = required
     if "provider" in values and not config.knows_provider(values["provider"]):
         raise Refusal("invalid-config", provider_not_found(values["provider"]))
+    # A thread that runs a model of no known vendor had its provider chosen for it.
+    was_chosen = base is not None and not base.placeholder and not vendor_of(base.model)
+    is_guessed = "model" in values and "provider" not in values and not was_chosen
+    if "cwd" in values and base and base.cwd_from_file:
+        values["cwd_from_file"] = False
     if base is None or not base.provider:
-        defaults = _from_config(config, config.model_dump(include=set(_CONFIG_KEYS)))
-        sandbox = _sandbox(config.sandbox_mode, config)
-        if base:  # a rollout that lost its header, and may have been stricter than the config
-            defaults["approval_policy"], sandbox = "untrusted", Sandbox()
-        values = {"cwd": ".", **defaults, **values}
-        base = Settings(sandbox=sandbox, base_instructions=BASE_INSTRUCTIONS)
+        base, defaults = _new_settings(config, is_damaged=base is not None)
+        values = defaults | values
     if "cwd" in values:
         values["cwd"] = absolute("cwd", values["cwd"])
-    mode = overrides.sandbox_mode or overrides.config.get("sandbox_mode") or base.sandbox.mode
-    if mode != base.sandbox.mode or "sandbox_workspace_write" in overrides.config:
-        values.setdefault("sandbox", _sandbox(mode, config))
-    sandbox = values.get("sandbox", base.sandbox)
-    if overrides.workspace_roots is not None and sandbox.mode == "workspace-write":
-        own = sandbox if "sandbox" in values else _sandbox(mode, config)
-        roots = (absolute("a workspace root", root) for root in overrides.workspace_roots)
-        more = [root for root in roots if root != values.get("cwd", base.cwd)]
-        values["sandbox"] = replace(
-            sandbox, writable_roots=tuple(dict.fromkeys([*own.writable_roots, *more]))
-        )
+    values["sandbox"] = _sandbox(base, overrides, config, values.get("cwd", base.cwd))
     if any(has_key(overrides.config, key) for key in _TOOL_SWITCHES):
         values["disabled_tools"] = config.disabled_tools or None
     if base.placeholder:
         values |= _first_model(base, values, overrides, config)
     settings = replace(base, **values)
-    return replace(settings, placeholder=settings.provider == ECHO and not config.has_model)
+    if is_guessed:
+        check_vendor(settings.model, settings.provider, config)
+    return replace(
+        settings,
+        placeholder=settings.provider == ECHO and not config.has_model,
+        after_run=_after_run(base, settings, overrides),
+    )
+
+
+def _new_settings(config: Config, *, is_damaged: bool) -> tuple[Settings, JsonObject]:
+    """What the config gives a thread that has no settings, and the values to put over that."""
+    defaults = {"cwd": ".", **_from_config(config, config.model_dump(include=set(_CONFIG_KEYS)))}
+    base = Settings(sandbox=default_sandbox(config, config), base_instructions=BASE_INSTRUCTIONS)
+    saved = config.context.saved
+    if config.context.is_untrusted and "approval_policy" not in config.model_fields_set:
+        defaults["approval_policy"] = "untrusted"
+    if is_damaged:  # its rollout lost its header, and it may have been stricter than the config
+        return replace(base, sandbox=Sandbox()), defaults | {"approval_policy": "untrusted"}
+    if not base.sandbox.is_confined and (lasting := default_sandbox(saved, config)).is_confined:
+        base = replace(base, after_run=(lasting, saved.approval_policy))
+    return base, defaults
+
+
+def _sandbox(base: Settings, overrides: Overrides, config: Config, cwd: str) -> Sandbox:
+    old = base.sandbox
+    mode, profile = overrides.sandbox_mode, overrides.permissions
+    if not overrides.names_sandbox:
+        if overrides.config.keys() & {"sandbox_mode", "default_permissions"}:
+            mode = config.sandbox_mode
+            profile = None if mode else config.default_permissions
+        else:
+            profile = old.profile
+    if "sandbox" in overrides.values:
+        new: Sandbox = overrides.values["sandbox"]
+    elif profile:  # looked up each time, so that an edit to it holds
+        new = replace(profile_sandbox(profile, config), workspace_roots=old.workspace_roots)
+    elif (
+        mode and (mode != old.mode or old.profile)
+    ) or "sandbox_workspace_write" in overrides.config:
+        new = mode_sandbox(mode or old.mode, config)
+    else:
+        new = old
+    if overrides.workspace_roots is not None:
+        roots = (absolute("a workspace root", root) for root in overrides.workspace_roots)
+        more = tuple(root for root in roots if root != cwd)
+        if new.profile:
+            new = replace(new, workspace_roots=more)
+        elif new.mode == "workspace-write":
+            own = (mode_sandbox(new.mode, config) if new is old else new).writable_roots
+            new = replace(new, writable_roots=tuple(dict.fromkeys([*own, *more])))
+    exclude_cwd = old.exclude_cwd and "cwd" not in overrides.values
+    return replace(
+        new,
+        exclude_cwd=exclude_cwd if overrides.exclude_cwd is None else overrides.exclude_cwd,
+        workspace_roots=new.workspace_roots if new.profile else (),
+        denials_of=None if new.profile else old.profile or old.denials_of,
+    )
+
+
+def _after_run(
+    base: Settings, settings: Settings, overrides: Overrides
+) -> tuple[Sandbox, str | JsonObject] | None:
+    """Full access lasts only if a file of the user's or a request's own param has given it."""
+    if settings.sandbox.is_confined or (overrides.names_sandbox and not base.after_run):
+        return None
+    return (base.sandbox, base.approval_policy) if base.sandbox.is_confined else base.after_run
 
 
 def _first_model(
@@ -90,23 +162,3 @@ def _first_model(
 def _from_config(config: Config, keys: JsonObject) -> JsonObject:
     values = {name: getattr(config, key) for key, name in _CONFIG_KEYS.items() if key in keys}
     return {name: value for name, value in values.items() if value not in (None, "")}
-
-
-def _sandbox(mode: str, config: Config) -> Sandbox:
-    if mode != "workspace-write":
-        return Sandbox(mode)
-    table = config.sandbox_workspace_write
-    roots = tuple(absolute("a writable root", root) for root in table.writable_roots)
-    return Sandbox(
-        mode, table.network_access, roots, table.exclude_slash_tmp, table.exclude_tmpdir_env_var
-    )
-
-
-def absolute(what: str, path: str) -> str:
-    if "\0" in path:
-        raise Refusal("invalid-input", f"{what} holds a NUL character")
-    try:
-        return os.path.abspath(os.path.expanduser(path))
-    except FileNotFoundError:
-        message = f"{what} must be an absolute path, because the server's own folder is gone"
-        raise Refusal("invalid-input", message) from None

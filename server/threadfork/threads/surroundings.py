@@ -49,15 +49,19 @@ class Scout:
             history = self._whole_history(live.id)
             telling = self._telling(live.family_id, history, origin_of(settings))
             cwd = settings.cwd
-            docs = project_docs.read_docs(cwd, self.source.path, config.project_doc_max_bytes)
+            docs = project_docs.read_docs(settings, config, self.source.user_folders)
             topics = {
                 "workspace": workspace_notice(workspace) if workspace else None,
-                **topics_of(settings),
+                **topics_of(settings, config),
                 project_docs.TOPIC: docs.message,
-                "list of skills": skill_catalogue(cwd, config),
+                "list of skills": skill_catalogue(
+                    project_docs.project_folders(settings, config), config
+                ),
             }
             letters = self.store.inbox.letters(live.id)
-            takes_snapshots = config.workspaces.snapshots and in_repository(cwd)
+            takes_snapshots = (
+                config.workspaces.snapshots and not settings.no_environment and in_repository(cwd)
+            )
             return Surroundings(
                 history, telling, topics, letters, docs.warnings, takes_snapshots, held.pop_all()
             )

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from threadfork.agent.instructions import Topics, news
-from threadfork.config.source import ConfigSource
 from threadfork.history.context import origin_of, standing_context
 from threadfork.history.items import UserMessage
 from threadfork.history.records import Body, Context, ItemDone, SettingsChanged
@@ -19,6 +18,7 @@ from threadfork.threads.audience import Audience, Caller
 from threadfork.threads.events import Reconfigured
 from threadfork.threads.launching import Launcher, Task
 from threadfork.threads.live import LiveThread, LiveThreads
+from threadfork.threads.opening import announce
 from threadfork.threads.overrides import Overrides
 from threadfork.values import frozen
 
@@ -32,11 +32,8 @@ class Input:
 
 
 class Turns:
-    def __init__(
-        self, config: ConfigSource, audience: Audience, threads: LiveThreads, launcher: Launcher
-    ) -> None:
+    def __init__(self, audience: Audience, threads: LiveThreads, launcher: Launcher) -> None:
         self._audience = audience
-        self._config = config
         self._threads = threads
         self._launcher = launcher
 
@@ -49,13 +46,14 @@ class Turns:
     ) -> Turn:
         """If a turn is running, the input joins it, and the overrides hold from its delivery."""
         live = self._threads.require(thread_id)
-        config, basis = self._config.load(live.config), live.settings
-        settings = self._threads.resolve(basis, overrides, config)
-        given = replace(given, message=await with_attachments(given.message, settings.cwd))
+        found, basis = self._threads.configure(live, overrides), live.settings
+        config, settings = found.config, found.settings
+        given = replace(given, message=await with_attachments(given.message, settings, config))
+        announce(caller, live, found)
         if turn := await self._join(caller, live, given, settings):
             return turn
         if live.settings is not basis:  # the last turn has changed them
-            settings = self._threads.resolve(live.settings, overrides, config)
+            settings = self._threads.configure(live, overrides).settings
         changed, said = _settings_change(live, settings), _said(given, queued=False)
         passing = {"service_tier": given.service_tier} if given.service_tier else {}
         task = Task(config, settings, said, changed, given.topics, given.output_schema, passing)
@@ -66,8 +64,9 @@ class Turns:
 
     async def configure(self, caller: Caller, thread_id: str, overrides: Overrides) -> None:
         live = self._threads.require(thread_id)
-        settings = self._threads.resolve(live.settings, overrides, self._config.load(live.config))
-        caller.hold(thread_id)
+        found = self._threads.configure(live, overrides)
+        settings = found.settings
+        announce(caller, live, found)
         if changed := _settings_change(live, settings):
             await self._threads.append(thread_id, changed)
             live.settings = settings
@@ -80,7 +79,8 @@ class Turns:
             raise Refusal("turn-not-found", message)
         if not given.message.parts:
             raise Refusal("invalid-input", "input must not be empty")
-        given = replace(given, message=await with_attachments(given.message, live.settings.cwd))
+        config = self._threads.configurer.config(live.config, live.settings)
+        given = replace(given, message=await with_attachments(given.message, live.settings, config))
         if not await self._join(caller, live, given, live.settings):
             raise Refusal("no-active-turn", "no active turn to steer")
 

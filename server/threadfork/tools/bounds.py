@@ -1,118 +1,153 @@
-"""Where a thread may write. Commands and patches obey the same bounds."""
+"""What a thread's settings and its config let it read and write. Commands and patches obey both."""
 
+import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import field, replace
 from pathlib import Path
 
-from threadfork import limits
+from threadfork.config import permissions
+from threadfork.config.permissions import Access, find_profile, is_pattern
+from threadfork.config.schema import Config
 from threadfork.history.settings import Sandbox
 from threadfork.values import frozen
+from threadfork.workspaces.workspace import Workspace
 
-_CONFIG = "config.toml"
-_STEERING = (_CONFIG, "AGENTS.md", "AGENTS.override.md", "skills")  # what later turns obey
+ROOT = Path("/")
+STRICTEST_FIRST: tuple[Access, ...] = ("deny", "read", "write")
+_MINIMAL = "/bin /sbin /usr /etc /lib /lib64 /nix/store /run/current-system/sw"
+_MINIMAL_ON_MACOS = "/System /Library /private/var/db /dev /opt/homebrew"
 
 
 @frozen
 class Bounds:
-    """All paths are real: no symlink, no `..`. A protected path wins over a writable one."""
+    """The policy alone. `file_access.py` works out what it means for the files as they are now."""
 
     confined: bool
-    network: bool
-    writable: tuple[Path, ...]
-    protected: tuple[Path, ...]
-    hidden: tuple[Path, ...] = ()  # those of the protected paths that a command cannot read either
-    configs: tuple[Path, ...] = ()  # where a reader takes an empty file for none, but no folder
-
-    def may_write(self, path: str | Path) -> bool:
-        if not self.confined:
-            return True
-        real = Path(os.path.realpath(path))
-        if ".git" in map(str.lower, real.parts) or any(map(real.is_relative_to, self.protected)):
-            return False
-        return any(map(real.is_relative_to, self.writable))
-
-    def hides(self, path: str) -> bool:
-        return "\0" not in path and is_under(Path(os.path.realpath(path)), self.hidden)
+    network: bool = False
+    granted: Mapping[Path, Access] = field(default_factory=dict)  # the deepest entry decides
+    denied_patterns: tuple[str, ...] = ()
+    projects: tuple[Path, ...] = ()  # the writable paths, but for the temporary folders
+    named: tuple[Path, ...] = ()  # by a profile, so that no default applies to them
+    opened: tuple[Path, ...] = ()  # credentials that the user lets commands read
+    forbidden: tuple[str, ...] = ()  # paths or patterns that nothing opens
+    private_paths: tuple[Path, ...] = ()  # the server's own
+    config_files: tuple[Path, ...] = ()
+    protective: bool = True  # whether credentials, repositories and agents' settings are protected
 
     def is_within(self, other: "Bounds") -> bool:
         """Whether `other` allows all that these bounds allow."""
         if not (self.confined and other.confined):
             return not other.confined
-        exposed = (path for path in other.protected if is_under(path, self.writable))
+
+        def rank(bounds: Bounds, path: Path) -> int:
+            return STRICTEST_FIRST.index(access_at(path, bounds.granted))
+
         return (
             self.network <= other.network
-            and all(is_under(root, other.writable) for root in self.writable)
-            and all(is_under(path, self.protected) for path in exposed)
-            and all(is_under(path, self.hidden) for path in other.hidden)
+            and self.protective >= other.protective
+            and all(rank(self, p) <= rank(other, p) for p in (*self.granted, *other.granted))
+            and {*self.denied_patterns, *self.forbidden}
+            >= {*other.denied_patterns, *other.forbidden}
+            and {*self.named, *self.opened} <= {*other.named, *other.opened}
         )
 
+    def escalated(self) -> "Bounds":
+        """The bounds of an approved command. Only the paths that the config denies stay closed."""
+        denied = [path for path, access in self.granted.items() if access == "deny"]
+        if not (denied or self.denied_patterns or self.forbidden):
+            return UNCONFINED
+        kept = {p: a for p, a in self.granted.items() if any(map(p.is_relative_to, denied))}
+        return replace(self, network=True, granted={ROOT: "write", **kept}, protective=False)
 
-UNCONFINED = Bounds(False, True, (), ())
+
+UNCONFINED = Bounds(False, network=True, granted={ROOT: "write"}, protective=False)
+
+
+def access_at(path: Path, entries: Mapping[Path, Access]) -> Access:
+    return next((entries[each] for each in (path, *path.parents) if each in entries), "deny")
 
 
 def bounds_for(
-    sandbox: Sandbox, cwd: str, private: tuple[Path, ...], guarded: tuple[Path, ...] = ()
+    sandbox: Sandbox, cwd: str, config: Config, workspaces: Sequence[Workspace] = ()
 ) -> Bounds:
-    """`cwd` is the thread's. `private` holds the server's home and its config file.
+    """`cwd` is the thread's. `workspaces` are the copies of the project that led to that folder."""
+    context = config.context
+    forbidden = tuple(map(os.path.expanduser, context.requirements.denied_paths))
+    if not sandbox.is_confined:
+        return Bounds(True, forbidden=forbidden).escalated()
+    profile = find_profile(sandbox.profile, config.permissions) if sandbox.profile else None
+    extra = (
+        (*sandbox.workspace_roots, *profile.workspace_roots) if profile else sandbox.writable_roots
+    )
+    roots = [os.path.join(cwd, os.path.expanduser(root)) for root in extra]
+    places = _places([*([] if sandbox.exclude_cwd else [cwd]), *roots])
+    rules = list(profile.paths.items() if profile else _mode_rules(sandbox))
+    if not profile:
+        rules += ((path, "deny") for path in config.denied_paths(sandbox.denials_of))
+    granted: dict[Path, Access] = {}
+    patterns, projects, named = [], [], []
+    for rule, access in sorted(rules, key=lambda rule: -STRICTEST_FIRST.index(rule[1])):
+        place, _, below = rule.partition("/")
+        for spelled in _expanded(rule, places, workspaces, is_moved=access == "write"):
+            if is_pattern(rule):
+                patterns.append(spelled)
+                continue
+            path = Path(spelled)
+            granted[path] = "read" if access == "write" and sandbox.mode == "read-only" else access
+            if granted[path] == "write" and place not in (
+                permissions.SLASH_TMP,
+                permissions.TMPDIR,
+            ):
+                projects.append(path)
+            if profile and (below or place not in places):
+                named.append(path)
+    opened = (*map(os.path.expanduser, config.readable_credentials), *roots)
+    return Bounds(
+        True,
+        sandbox.network,
+        granted,
+        tuple(patterns),
+        tuple(projects),
+        tuple(named),
+        tuple(Path(path) for path in opened if "\0" not in path),
+        forbidden,
+        context.private_paths,
+        context.config_files,
+    )
 
-    What is `guarded` may be read, but not written.
-    """
-    if sandbox.mode in ("danger-full-access", "external"):
-        return UNCONFINED
-    roots: list[str] = []
-    scratch: list[str] = []
+
+def _mode_rules(sandbox: Sandbox) -> Iterator[tuple[str, Access]]:
+    yield permissions.ROOT, "read"
     if sandbox.mode == "workspace-write":
-        roots = [cwd, *sandbox.writable_roots]
-        scratch += [] if sandbox.exclude_slash_tmp else ["/tmp"]
-        scratch += [] if sandbox.exclude_tmpdir else filter(None, [os.environ.get("TMPDIR")])
-    roots = [root for root in roots if "\0" not in root]  # no such folder can exist
-    writable = _real(Path(cwd, root) for root in (*roots, *scratch))
-    around = (folder / ".git" for root in writable for folder in (root, *root.parents))
-    # A scratch folder is shared with other programs, so no `.git` is reserved in it.
-    gits = [*(Path(cwd, root, ".git") for root in roots), *filter(os.path.lexists, around)]
-    repositories = (path for git in gits for path in _repository_paths(git))
-    kept = (path for folder in _real(guarded) for path in _guarded_paths(folder, writable))
-    hidden = _real(private)
-    protected = tuple(dict.fromkeys((*hidden, *_real(repositories), *kept)))
-    configs = _real(folder / _CONFIG for folder in guarded)
-    return Bounds(True, sandbox.network, writable, protected, hidden, configs)
+        yield permissions.WORKSPACE, "write"
+        if not sandbox.exclude_slash_tmp:
+            yield permissions.SLASH_TMP, "write"
+        if not sandbox.exclude_tmpdir:
+            yield permissions.TMPDIR, "write"
 
 
-def _guarded_paths(folder: Path, writable: tuple[Path, ...]) -> list[Path]:
-    """Whoever names a root in a guarded folder means to work there, so no root is covered."""
-
-    def holds_root(path: Path) -> bool:
-        return any(root.is_relative_to(path) for root in writable)
-
-    if not holds_root(folder):
-        return [folder]
-    return [path for path in _real(folder / name for name in _STEERING) if not holds_root(path)]
-
-
-def _repository_paths(git: Path) -> Iterator[Path]:
-    """A linked worktree's `.git` is a file that leads to where the hooks and the config are."""
-    yield git
-    if own := _pointer(git, "gitdir: "):
-        yield own
-        if shared := _pointer(own / "commondir", ""):
-            yield shared
+def _places(roots: list[str]) -> dict[str, list[str]]:
+    """The folders that each of a profile's named places stands for."""
+    is_macos = os.uname().sysname == "Darwin"
+    return {
+        permissions.ROOT: ["/"],
+        permissions.MINIMAL: f"{_MINIMAL} {_MINIMAL_ON_MACOS if is_macos else ''}".split(),
+        permissions.WORKSPACE: [root for root in roots if "\0" not in root],  # none such can exist
+        permissions.SLASH_TMP: ["/tmp"],
+        permissions.TMPDIR: list(filter(os.path.isabs, [os.environ.get("TMPDIR", "")])),
+    }
 
 
-def _pointer(file: Path, prefix: str) -> Path | None:
-    try:
-        if not file.is_file():
-            return None
-        with file.open("rb") as opened:
-            line = os.fsdecode(opened.readline(limits.GIT_POINTER_BYTES)).rstrip("\r\n")
-    except OSError:
-        return None
-    target = file.parent / line.removeprefix(prefix)
-    return target if line.startswith(prefix) and os.path.isdir(target) else None
-
-
-def _real(paths: Iterable[Path]) -> tuple[Path, ...]:
-    return tuple(map(Path, dict.fromkeys(map(os.path.realpath, dict.fromkeys(paths)))))
-
-
-def is_under(path: Path, folders: Iterable[Path]) -> bool:
-    return any(map(path.is_relative_to, folders))
+def _expanded(
+    rule: str, places: dict[str, list[str]], workspaces: Sequence[Workspace], *, is_moved: bool
+) -> list[str]:
+    """The paths that a rule names. One in the project names the same place in its copies too."""
+    place, _, below = rule.partition("/")
+    if place in places:
+        quoted = glob.escape if is_pattern(rule) else str
+        return [os.path.join(quoted(folder), below) for folder in places[place]]
+    paths = [os.path.expanduser(rule)]
+    for workspace in workspaces:
+        paths.append(workspace.inside(paths[-1]))
+    return paths[-1:] if is_moved else paths

@@ -17,7 +17,14 @@ class Toolbox:
         built_in: Sequence[Tool],
         from_mcp: Sequence[Tool],
         store_selection: Callable[[list[str]], Awaitable[None]],
+        output_tokens: int | None = None,
     ) -> None:
+        asked = (
+            limits.TOOL_OUTPUT_BYTES
+            if output_tokens is None
+            else output_tokens * limits.BYTES_PER_TOKEN
+        )
+        self.output_bytes = min(asked, limits.TOOL_OUTPUT_BYTES)  # of one result
         allowed = settings.tool_allowlist
         from_client = [ClientTool(declared) for declared in settings.dynamic_tools or ()]
         # A client's tool replaces one of ours with the same name.

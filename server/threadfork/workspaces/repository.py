@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from threadfork.files.access import upwards
+from threadfork.files.repository import upwards
 from threadfork.limits import GIT_POINTER_BYTES
 from threadfork.refusal import Refusal
 from threadfork.values import frozen

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.apis import LOOK, say
 from threadfork import jsontext, limits
-from threadfork.config.schema import ProviderConfig
+from threadfork.config.providers import ProviderConfig
 from threadfork.history.items import Message, ToolCall, ToolResult
 from threadfork.history.parts import Text
 from threadfork.history.settings import Settings
@@ -30,7 +30,16 @@ ENTRIES = [
 def body(prepare, last, entries, model="m", tools=(LOOK,)):
     request = ModelRequest(Settings(model, "mock"), entries, "family", None, tools)
     with last.next_of("family") as encodings:
-        prepared, _ = prepare(request, endpoint_for("mock", ProviderConfig()), encodings)
+        prepared, _ = prepare(
+            request,
+            endpoint_for(
+                "mock",
+                ProviderConfig(
+                    base_url="http://127.0.0.1:1",
+                ),
+            ),
+            encodings,
+        )
     return jsontext.dumps(prepared)
 
 

@@ -185,8 +185,11 @@ export class Session {
 
   private async subscribe(): Promise<Thread> {
     const { call } = this.server;
+    // An imported thread may write only in a folder that the user has picked, as by opening it.
+    const folder = this.state.thread?.cwd;
+    const cwd = folder && vscode.workspace.getWorkspaceFolder(vscode.Uri.file(folder)) && folder;
     const { thread } = this.threadId
-      ? await call("thread/resume", { threadId: this.threadId, excludeTurns: true })
+      ? await call("thread/resume", { threadId: this.threadId, cwd, excludeTurns: true })
       : await call("thread/start", { ...this.origin, model: this.chosenModel });
     this.threadId = thread.id;
     this.set({ subscribed: true });

@@ -3,15 +3,17 @@
 from anyio.to_thread import run_sync
 
 from threadfork.config.models import NamedModel, named_models, provider_in_use, providers
+from threadfork.config.providers import ECHO, OPENAI, ProviderConfig
 from threadfork.config.public import public
-from threadfork.config.schema import ECHO, OPENAI, ProviderConfig
+from threadfork.files.access import absolute
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import cursors
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
+from threadfork.threads.authority import is_profile_allowed
 from threadfork_protocol import methods
-from threadfork_protocol.base import Empty, PageParams
-from threadfork_protocol.catalog import ModelListParams
+from threadfork_protocol.base import Empty
+from threadfork_protocol.catalog import ModelListParams, PermissionProfileListParams
 
 _STAND_IN = "An offline stand-in that repeats your prompts. It is not a language model."
 _PERMISSION_PROFILES = {
@@ -59,9 +61,14 @@ async def read_account(call: Call, params: Empty) -> JsonObject:
 
 
 @serves(methods.PERMISSION_PROFILE_LIST)
-async def list_permission_profiles(call: Call, params: PageParams) -> JsonObject:
-    profiles = _PERMISSION_PROFILES.items()
-    rows = [{"id": name, "description": text, "allowed": True} for name, text in profiles]
+async def list_permission_profiles(call: Call, params: PermissionProfileListParams) -> JsonObject:
+    cwd = absolute("cwd", params.cwd) if params.cwd else None
+    config = await run_sync(call.manager.config.load, None, cwd)
+    own = {name: table.description for name, table in config.permissions.items()}
+    rows = [
+        {"id": name, "description": text, "allowed": is_profile_allowed(name, config)}
+        for name, text in (_PERMISSION_PROFILES | own).items()
+    ]
     return cursors.page_of(rows, params)
 
 

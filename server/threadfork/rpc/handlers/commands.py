@@ -3,20 +3,20 @@
 import base64
 import math
 import os
+from contextlib import closing
 
 from threadfork import limits
-from threadfork.config.source import ConfigSource
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc import inputs
 from threadfork.rpc.client_commands import ClientCommand, process_of, registered
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
-from threadfork.threads.overrides import resolve
+from threadfork.threads.configuring import Configurer
 from threadfork.tools.bounds import bounds_for
-from threadfork.tools.sandbox import NoSandbox, find_confiner
+from threadfork.tools.sandbox import NoSandbox, SandboxSession
 from threadfork.tools.shell.descriptors import Size
-from threadfork.tools.shell.environment import inherited_variables
+from threadfork.tools.shell.environment import variables_for
 from threadfork.tools.shell.process import CannotStart, Launch
 from threadfork_protocol import commands, methods
 from threadfork_protocol.starting import TurnSettingsParams
@@ -30,9 +30,12 @@ async def execute(call: Call, params: commands.CommandExecParams) -> JsonObject:
     command = ClientCommand(
         call.client, params.process_id, streamed, math.inf if params.disable_output_cap else cap
     )
-    with registered(call.client, command):  # before any wait, for the requests right behind this
+    # It is registered before any wait, for the requests that are right behind this one.
+    with registered(call.client, command), closing(SandboxSession()) as sandbox:
         try:
-            return await command.run(await _launch(call.manager.config, params))
+            return await command.run(
+                await _launch(call.manager.threads.configurer, sandbox, params)
+            )
         except NoSandbox as lack:
             raise Refusal("no-sandbox", f"the command cannot be confined: {lack}") from None
         except CannotStart as error:
@@ -91,8 +94,9 @@ def _check(params: commands.CommandExecParams) -> None:
             raise Refusal("conflicting-params", f"{names} cannot be combined")
 
 
-async def _launch(source: ConfigSource, params: commands.CommandExecParams) -> Launch:
-    config = source.load()
+async def _launch(
+    configurer: Configurer, sandbox: SandboxSession, params: commands.CommandExecParams
+) -> Launch:
     # It gets the cwd and the sandbox that a new thread would get from the same words.
     asked = TurnSettingsParams(
         thread_id="",
@@ -100,12 +104,12 @@ async def _launch(source: ConfigSource, params: commands.CommandExecParams) -> L
         sandbox_policy=params.sandbox_policy,
         permissions=params.permission_profile,
     )
-    settings = resolve(None, inputs.turn_overrides(asked), config)
+    settings, config = configurer.for_command(inputs.turn_overrides(asked))
     if not os.path.isdir(settings.cwd):  # noqa: ASYNC240  (spawning blocks on it just the same)
         raise CannotStart(f"there is no folder {settings.cwd}")
-    bounds = bounds_for(settings.sandbox, settings.cwd, source.private_paths, source.shared_folders)
+    bounds = bounds_for(settings.sandbox, settings.cwd, config)
     env = {
-        **inherited_variables(source.hidden_variables(config)),
+        **variables_for(config, "confined" if bounds.protective else "unconfined"),
         "PWD": settings.cwd,
         **(params.env or {}),
     }
@@ -114,7 +118,7 @@ async def _launch(source: ConfigSource, params: commands.CommandExecParams) -> L
         tuple(params.command),
         settings.cwd,
         {name: value for name, value in env.items() if value is not None},
-        await find_confiner(bounds),
+        (await sandbox.confiner(bounds))[0],
         None if params.disable_timeout else timeout_ms,
         _size(params.size) if params.tty else None,
         piped_input=bool(params.stream_stdin),

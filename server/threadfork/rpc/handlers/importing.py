@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from anyio import from_thread
 
+from threadfork.files.access import absolute
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc.dispatch import serves
@@ -14,7 +15,6 @@ from threadfork.store.layout import thread_id_in
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking
 from threadfork.threads.manager import Manager
-from threadfork.threads.overrides import absolute
 from threadfork_protocol import methods
 from threadfork_protocol.library import ThreadImportParams
 

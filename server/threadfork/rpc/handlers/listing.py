@@ -2,15 +2,16 @@
 
 import os
 
+from threadfork.files.access import absolute
 from threadfork.ids import is_uuid
 from threadfork.jsontext import JsonObject
+from threadfork.refusal import Refusal
 from threadfork.rpc import cursors, inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.store.index import SortKey, ThreadQuery
 from threadfork.store.info import ThreadInfo
 from threadfork.threads.events import ThreadView
-from threadfork.threads.overrides import absolute
 from threadfork_protocol import methods
 from threadfork_protocol.base import PageParams
 from threadfork_protocol.threads import ThreadListParams, ThreadScoped
@@ -18,6 +19,8 @@ from threadfork_protocol.threads import ThreadListParams, ThreadScoped
 
 @serves(methods.THREAD_LIST)
 async def list_threads(call: Call, params: ThreadListParams) -> JsonObject:
+    if params.originators:
+        raise Refusal("not-supported", "filtering by `originators` is not supported")
     size = cursors.page_size(params.limit)
     query = _query(params, size + 1)
     found = [] if _matches_nothing(params) else await call.manager.reader.threads(query)

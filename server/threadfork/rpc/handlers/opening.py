@@ -44,6 +44,9 @@ async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
         raise Refusal(
             "not-supported", "this server does not support `attachToSource` in thread/fork"
         )
+    if params.experimental_disable_prediction_mcp:
+        message = "`experimentalDisablePredictionMcp` is not supported; use `toolAllowlist`"
+        raise Refusal("not-supported", message)
     overrides = inputs.thread_overrides(params)
     new = NewThread(overrides, bool(params.ephemeral), params.thread_source, name=params.name)
     guard = Guard(params.max_tokens, params.on_too_large)

@@ -5,9 +5,11 @@ import os
 from anyio.to_thread import run_sync
 
 from threadfork.config.home import codex_home
+from threadfork.config.schema import Config
 from threadfork.config.skills import is_enabled
 from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
+from threadfork.files.repository import up_to_project_root
 from threadfork.files.skills import Fault, find_skills
 from threadfork.jsontext import JsonObject
 from threadfork.rpc.dispatch import serves
@@ -23,13 +25,14 @@ async def list_skills(call: Call, params: SkillsListParams) -> JsonObject:
     return {"data": [await run_sync(_entry, call.manager.config, cwd) for cwd in cwds]}
 
 
-def _entry(config: ConfigSource, cwd: str) -> JsonObject:
-    skills, faults = find_skills(path_of(cwd), (config.home, codex_home()))
+def _entry(source: ConfigSource, cwd: str) -> JsonObject:
+    folder, broken = str(path_of(cwd)), []
     try:
-        settings = config.layers().tree()
+        config = source.load(cwd=folder)
     except ConfigError as error:
-        settings = {}
-        faults.append(Fault(config.path, error.message))
+        config, broken = Config(), [Fault(error.path or source.path, error.message)]
+    folders = up_to_project_root(folder, config.project_root_markers)
+    skills, faults = find_skills(folders, (source.home, codex_home()))
     rows = [
         {
             "name": skill.name,
@@ -37,9 +40,9 @@ def _entry(config: ConfigSource, cwd: str) -> JsonObject:
             "shortDescription": skill.short_description,
             "path": str(skill.path),
             "scope": skill.scope,
-            "enabled": is_enabled(settings, skill.name, skill.path),
+            "enabled": is_enabled(config.skills.config, skill.name, skill.path),
         }
         for skill in skills
     ]
-    errors = [{"path": str(fault.path), "message": fault.message} for fault in faults]
+    errors = [{"path": str(fault.path), "message": fault.message} for fault in faults + broken]
     return {"cwd": cwd, "skills": rows, "errors": errors}

@@ -2,13 +2,13 @@
 
 from threadfork import limits
 from threadfork.agent import review
+from threadfork.files.access import absolute
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc import cursors, inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.mcp_views import mcp_status
 from threadfork.rpc.peer import Call
-from threadfork.threads.overrides import absolute
 from threadfork.tools.shell import Terminals
 from threadfork_protocol import methods, tools
 from threadfork_protocol.mcp import ListMcpServerStatusParams
@@ -66,7 +66,10 @@ async def clean(call: Call, params: ThreadScoped) -> JsonObject:
 async def list_mcp_servers(call: Call, params: ListMcpServerStatusParams) -> JsonObject:
     manager = call.manager
     live = manager.threads.require(inputs.thread_id(params.thread_id)) if params.thread_id else None
-    servers = manager.config.load(live.config if live else None).mcp_servers
+    config = manager.threads.configurer.config(
+        live.config if live else {}, live.settings if live else None
+    )
+    servers = config.mcp_servers
     lease = live.equipment.mcp if live else manager.mcp
     lease.connect(servers, live.settings.cwd if live else absolute("cwd", "."))
     statuses = await lease.statuses(with_resources=params.detail != "toolsAndAuthOnly")

@@ -2,12 +2,12 @@
 
 from base64 import b64encode
 
+from threadfork.files.access import absolute
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import cursors, inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.threads.blocking import blocking
-from threadfork.threads.overrides import absolute
 from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
 from threadfork_protocol.threads import ThreadScoped

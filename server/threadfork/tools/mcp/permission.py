@@ -7,22 +7,10 @@ from threadfork.jsontext import JsonObject
 from threadfork.tools.events import McpApproval
 from threadfork.tools.tool import Invocation, ToolError
 
-_UNCONFINED = ("danger-full-access", "external")
-
 
 def needs_approval(mode: ApprovalMode, hints: JsonObject) -> bool:
     """Whether a tool with these annotations is put to the user. A missing hint means the worst."""
-    read_only = hints.get("readOnlyHint") is True
-    match mode:
-        case "approve":
-            return False
-        case "prompt":
-            return True
-        case "writes":
-            return not read_only
-        case "auto":
-            only_adds_locally = hints.get("destructiveHint") is hints.get("openWorldHint") is False
-            return not (read_only or only_adds_locally)
+    return mode == "prompt" or (mode != "approve" and hints.get("readOnlyHint") is not True)
 
 
 async def permit_call(call: Invocation, question: McpApproval, key: Hashable) -> None:
@@ -33,7 +21,7 @@ async def permit_call(call: Invocation, question: McpApproval, key: Hashable) ->
     if key in call.approved:
         return
     if call.settings.approval_policy == "never":
-        if call.settings.sandbox.mode in _UNCONFINED:
+        if not call.settings.sandbox.is_confined:
             return
         raise ToolError("This tool needs approval, and this thread never asks. Tell the user.")
     match await call.host.ask(question):

@@ -12,9 +12,10 @@ from threadfork.history.parts import Part, Text
 from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import DiffUpdated, PatchApproval
+from threadfork.tools.file_access import file_access
 from threadfork.tools.patch.entries import read_entry
 from threadfork.tools.patch.planning import Plan, plan, sketch
-from threadfork.tools.patch.steps import Step, out_of_bounds, reads_protected, resolve
+from threadfork.tools.patch.steps import Step, hidden_paths, out_of_bounds, resolve
 from threadfork.tools.patch.syntax import parse
 from threadfork.tools.patch.turn_diff import TurnDiff
 from threadfork.tools.patch.writing import write_all
@@ -38,9 +39,14 @@ class Patcher:
 
     async def run(self, call: Invocation) -> Sequence[Part]:
         cwd = call.settings.cwd
-        steps, outside = await to_thread.run_sync(self._survey, call.parse(_Patch).input, cwd)
+        steps = await to_thread.run_sync(_steps_of, call.parse(_Patch).input, cwd)
+        outside, hidden, denied = await to_thread.run_sync(self._survey, steps)
         planned = None
-        if outside and (call.policy == "never" or reads_protected(steps, self._bounds)):
+        if denied:
+            call.track(FileChange(call.id, sketch(steps)))
+            call.decline()
+            raise ToolError(f"The user's config denies access to {denied[0]}. No file was changed.")
+        if outside and (call.policy == "never" or hidden):
             call.track(FileChange(call.id, sketch(steps)))
         else:
             planned = await _show_plan(call, steps)
@@ -54,13 +60,21 @@ class Patcher:
         call.host.emit(DiffUpdated(diff))
         return [Text("\n".join(["The patch was applied.", *map(_summary, planned.edits)]))]
 
-    def _survey(self, patch: str, cwd: str) -> tuple[tuple[Step, ...], list[Path]]:
-        steps = resolve(parse(patch), cwd)
-        return steps, out_of_bounds(steps, self._bounds)
+    def _survey(self, steps: Sequence[Step]) -> tuple[list[Path], list[Path], list[Path]]:
+        """The paths that need approval, those not to read before it, and those it cannot open."""
+        files = file_access(self._bounds)
+        if not (outside := out_of_bounds(steps, files)):
+            return [], [], []
+        approved = file_access(self._bounds.escalated())
+        return outside, hidden_paths(steps, files), hidden_paths(steps, approved)
 
     def _write(self, planned: Plan, cwd: str) -> str:
         write_all(planned.changes)
         return self._diff.add(planned.changes, os.path.realpath(cwd))
+
+
+def _steps_of(patch: str, cwd: str) -> tuple[Step, ...]:
+    return resolve(parse(patch), cwd)
 
 
 async def _show_plan(call: Invocation, steps: Sequence[Step]) -> Plan:

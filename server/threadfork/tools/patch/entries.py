@@ -2,16 +2,13 @@
 
 import os
 import stat
-from collections.abc import Callable
 from dataclasses import field
 from pathlib import Path
 
 from threadfork import limits
+from threadfork.files.access import open_folder
 from threadfork.tools.tool import ToolError
 from threadfork.values import frozen
-
-# O_PATH, where there is one, passes through a folder that may be searched but not listed.
-_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 @frozen
@@ -28,24 +25,6 @@ class Entry:
 class Change:
     before: Entry | None
     after: Entry | None
-
-
-def open_folder(path: Path, make: Callable[[int, str], None] | None = None) -> int:
-    """A link on the way is an error: it was not there when the path was checked."""
-    folder = os.open("/", _FOLDER)
-    for name in path.parts[1:]:
-        parent = folder
-        try:
-            try:
-                folder = os.open(name, _FOLDER, dir_fd=parent)
-            except FileNotFoundError:
-                if make is None:
-                    raise
-                make(parent, name)
-                folder = os.open(name, _FOLDER, dir_fd=parent)
-        finally:
-            os.close(parent)
-    return folder
 
 
 def read_entry(path: Path) -> Entry | None:

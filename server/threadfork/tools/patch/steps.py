@@ -5,7 +5,7 @@ from collections.abc import Sequence, Set
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.tools.bounds import Bounds
+from threadfork.tools.file_access import FileAccess
 from threadfork.tools.patch.syntax import Add, Delete, Operation, Update
 from threadfork.tools.tool import ToolError
 from threadfork.values import frozen
@@ -46,36 +46,19 @@ def resolve(operations: Sequence[Operation], cwd: str) -> tuple[Step, ...]:
     return tuple(steps)
 
 
-def out_of_bounds(steps: Sequence[Step], bounds: Bounds) -> list[Path]:
+def out_of_bounds(steps: Sequence[Step], files: FileAccess) -> list[Path]:
     """A link is within bounds only if both its own location and its target are."""
     paths: list[Path] = []
     for step in steps:
-        if not (_may_write(step.location, bounds) and _may_write(step.target, bounds)):
+        if not (files.may_write(step.location) and files.may_write(step.target)):
             paths += step.read
-        elif step.destination and not _may_write(step.destination, bounds):
+        elif step.destination and not files.may_write(step.destination):
             paths.append(step.destination)
     return list(dict.fromkeys(paths))
 
 
-def reads_protected(steps: Sequence[Step], bounds: Bounds) -> bool:
-    return any(_is_protected(path, bounds) for step in steps for path in step.read)
-
-
-def _may_write(path: Path, bounds: Bounds) -> bool:
-    # `may_write` follows links, so the path is also judged as it stands.
-    if not bounds.confined:
-        return True
-    return (
-        bounds.may_write(path)
-        and any(map(path.is_relative_to, bounds.writable))
-        and not _is_protected(path, bounds)
-        and ".git" not in map(str.lower, path.parts)
-    )
-
-
-def _is_protected(path: Path, bounds: Bounds) -> bool:
-    folded = Path(str(path).casefold())  # some file systems ignore case
-    return any(folded.is_relative_to(str(each).casefold()) for each in bounds.protected)
+def hidden_paths(steps: Sequence[Step], files: FileAccess) -> list[Path]:
+    return [path for step in steps for path in step.read if files.hides(path)]
 
 
 def _location(cwd: str, name: str, removed: Set[Path]) -> Path:
@@ -96,7 +79,7 @@ def _real(path: Path, removed: Set[Path]) -> Path | None:
             real = real.parent
         elif real / name in removed or (link := _link_at(real / name)) is None:
             real /= name
-        elif (hops := hops + 1) > limits.PATCH_LINK_HOPS:
+        elif (hops := hops + 1) > limits.LINK_HOPS:
             return None
         else:
             pending += reversed(Path(link).parts)

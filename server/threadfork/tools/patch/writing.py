@@ -7,7 +7,8 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from threadfork.tools.patch.entries import Change, Entry, open_folder, read_in
+from threadfork.files.access import open_folder
+from threadfork.tools.patch.entries import Change, Entry, read_in
 from threadfork.tools.tool import ToolError
 
 

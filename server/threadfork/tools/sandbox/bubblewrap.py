@@ -1,19 +1,23 @@
-"""The sandbox on Linux: namespaces, a read-only view of the files, and a system call filter."""
+"""The sandbox on Linux: namespaces, a view of the files that obeys the bounds, and a filter."""
 
 import os
 import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.tools.bounds import Bounds, is_under
-from threadfork.tools.sandbox import seccomp
+from threadfork.tools.bounds import ROOT
+from threadfork.tools.file_access import FileAccess
+from threadfork.tools.sandbox import broker, seccomp
 from threadfork.tools.sandbox.command import Command
-from threadfork.tools.sandbox.paths import anchors, guarded, prepare_roots
+from threadfork.tools.sandbox.namespaces import Namespaces
+from threadfork.tools.sandbox.paths import anchors, boundaries, make_roots, vacancies
 from threadfork.tools.sandbox.placeholders import reserved
+from threadfork.tools.sandbox.unix_sockets import UnixSockets
 
 _ISOLATION = (
     *("--unshare-user", "--cap-drop", "ALL"),  # else root could undo the mounts
@@ -21,70 +25,129 @@ _ISOLATION = (
     "--die-with-parent",  # which is the spawning thread, so spawn from the event loop's
 )
 _TEMPORARY = "/dev/tmp"  # `/dev` is the sandbox's own, so a folder there hides no real one
+_CANNOT_START = 126
+
+_Mount = tuple[Path, list[str]]  # where, and bubblewrap's words for it
 
 
-@contextmanager
-def confine(program: str, bounds: Bounds, command: Command) -> Iterator[Command]:
-    with ExitStack() as stack:
-        roots = prepare_roots(bounds)
-        kept = guarded(bounds, roots)  # only once: each placeholder changes the answer
-        for path in kept:
-            stack.enter_context(reserved(path, as_file=path in bounds.configs))
-        rules = stack.enter_context(_readable(seccomp.program(os.uname().machine)))
-        argv = [program, *_ISOLATION, "--seccomp", str(rules)]
-        argv += [] if bounds.network else ["--unshare-net"]
-        argv += [*_writable_mounts(roots, anchors(roots, kept)), *_protecting_mounts(bounds, kept)]
-        if not _has_temporary_folder(command, roots, bounds):
-            argv += [*_size_limit(program), "--tmpfs", _TEMPORARY, "--setenv", "TMPDIR", _TEMPORARY]
+class Bubblewrap:
+    """Confines the commands of one thread, which share a loopback and their Unix sockets."""
 
-        # These would let a library from a writable folder into bwrap itself, before it confines.
-        env = dict(command.env)
-        for name in [name for name in env if name.startswith("LD_")]:
-            argv += ["--setenv", name, env.pop(name)]
+    def __init__(self, program: str) -> None:
+        """Blocks. Raises OSError."""
+        self._program = program
+        self._size_limit = _size_limit(program)
+        self._is_brokered = broker.works()
+        self._sockets = UnixSockets()
+        self._namespaces = Namespaces(program)
 
-        argv += ["--chdir", command.cwd, "--"]
-        terminal = command.terminal
-        if terminal and (setsid := shutil.which("setsid", path=os.defpath)):
-            # If bwrap shared the terminal, Ctrl-C would end it, and so a program that catches it.
-            argv += [setsid, "-c", "--"]
-            terminal = None
-        yield Command((*argv, *command.argv), "/", env, terminal, (rules,))
+    def close(self) -> None:
+        self._namespaces.close()
+
+    @contextmanager
+    def confine(self, files: FileAccess, network: bool, command: Command) -> Iterator[Command]:
+        with ExitStack() as stack:
+            make_roots(files)
+            vacant = vacancies(files)  # only once: each placeholder changes the answer
+            for path in vacant:
+                if path.parent not in files.fixed:
+                    stack.enter_context(reserved(path))
+            files = replace(files, entries=files.entries | vacant)
+            covers = _covers(files)
+            texts = {p: stack.enter_context(_readable(text)) for p, text in files.blanked.items()}
+            argv = [self._program, *_ISOLATION, *_mounts(files, covers, texts)]
+            if not _has_temporary_folder(command, files, covers):
+                argv += [*self._size_limit, "--tmpfs", _TEMPORARY, "--setenv", "TMPDIR", _TEMPORARY]
+
+            # These would let a library from a writable folder into bwrap, before it confines.
+            env = dict(command.env)
+            for name in [name for name in env if name.startswith("LD_")]:
+                argv += ["--setenv", name, env.pop(name)]
+
+            is_visible = files.at(Path(os.path.realpath(command.cwd))) != "deny"
+            argv += ["--chdir", command.cwd if is_visible else "/", "--"]
+            terminal = command.terminal
+            if terminal and (setsid := shutil.which("setsid", path=os.defpath)):
+                # If bwrap shared the terminal, Ctrl-C would end it, and a program that catches it.
+                argv += [setsid, "-c", "--"]
+                terminal = None
+
+            links = [link for link in files.links if files.at(link.parent) == "write"]
+            brokered = seccomp.program(brokered=self._is_brokered, network=network)
+            plain = seccomp.program(brokered=False, network=network)
+            channel = stack.enter_context(broker.serving(self._sockets, network=network))
+
+            def before_exec() -> None:
+                try:
+                    self._namespaces.enter(network=network, links=links, covers=covers)
+                    listener = seccomp.install(brokered if self._is_brokered else None, plain)
+                    if listener is not None:
+                        broker.hand_over(channel, listener)
+                except OSError as error:
+                    os.write(2, os.fsencode(f"The sandbox could not be set up: {error}\n"))
+                    os._exit(_CANNOT_START)
+
+            argv += command.argv
+            yield Command(tuple(argv), "/", env, terminal, tuple(texts.values()), before_exec)
 
 
-def _writable_mounts(roots: list[Path], fixed: list[Path]) -> list[str]:
-    """A mount point cannot be renamed or removed, which is what holds the `fixed` folders."""
-    mounts = [(path, ["--bind", str(path), str(path)]) for path in (*roots, *fixed)]
-    mounts += [(Path("/dev"), ["--dev", "/dev"]), (Path("/proc"), ["--proc", "/proc"])]
+def _covers(files: FileAccess) -> dict[Path, list[str]]:
+    """The folders that a command sees with only the entries listed here, outermost first.
+
+    A mount over a file is lost when the file is saved by renaming, and a file that comes later has
+    none. In a covered folder neither shows. But nothing can be created there either, so a writable
+    folder is covered only for the sake of the settings in it.
+    """
+    denied = [path for path, access in files.entries.items() if access == "deny"]
+    folders = {p.parent for p in (*denied, *files.blanked) if files.at(p.parent) == "read"}
+    folders |= {folder for folder in files.fixed if files.at(folder) != "deny"}
+    needed = {f for path, access in files.entries.items() if access != "deny" for f in path.parents}
+    left_out = set(denied) - needed
+    covers = {}
+    for folder in sorted(folders - {ROOT}):
+        if os.access(folder, os.R_OK) and os.path.isdir(folder):
+            names = os.listdir(folder)
+            if len(names) <= limits.COVERED_ENTRIES or folder in files.fixed:
+                covers[folder] = [name for name in names if folder / name not in left_out]
+    return covers
+
+
+def _mounts(files: FileAccess, covers: dict[Path, list[str]], texts: dict[Path, int]) -> list[str]:
+    """A mount point cannot be renamed or removed, which is what holds the anchors in place."""
+    mounts: list[_Mount] = [(Path("/dev"), ["--dev", "/dev"]), (Path("/proc"), ["--proc", "/proc"])]
+    emptied = [] if files.at(ROOT) != "deny" else [ROOT]
+    for path, access in (dict.fromkeys(anchors(files), "write") | boundaries(files)).items():
+        is_left_out = path.parent in covers and path.name not in covers[path.parent]
+        if is_left_out or not os.path.exists(path):
+            continue  # if it could not be reserved, the command cannot create it either
+        if access != "deny":
+            option = "--bind-try" if access == "write" else "--ro-bind-try"
+            mounts.append((path, [option, str(path), str(path)]))
+        elif os.path.isdir(path):
+            mounts.append((path, ["--tmpfs", str(path)]))
+            emptied.append(path)
+        else:
+            mounts.append((path, ["--ro-bind", os.devnull, str(path)]))
+    for link, text in files.links.items():
+        target = Path(os.path.realpath(link))
+        if files.at(link.parent) == "deny" and files.at(target) != "deny":  # such as /bin
+            mounts.append((link, ["--symlink", text, str(link)]))
+    mounts += ((path, ["--ro-bind-data", str(fd), str(path)]) for path, fd in texts.items())
     mounts.sort(key=lambda mount: len(mount[0].parts))
-    return ["--ro-bind", "/", "/", *(word for _, words in mounts for word in words)]
+    words = [word for _, words in mounts for word in words]
+    return words + [word for path in emptied for word in ("--remount-ro", str(path))]
 
 
-def _protecting_mounts(bounds: Bounds, kept: list[Path]) -> list[str]:
-    words: list[str] = []
-    for path in kept:
-        # What is missing here could not be reserved, so the command cannot create it either.
-        words += ["--ro-bind-try", str(path), str(path)]
-    for path in bounds.hidden:
-        if is_under(path.parent, bounds.hidden):
-            continue
-        if os.path.isdir(path):
-            words += ["--tmpfs", str(path), "--remount-ro", str(path)]
-        elif os.path.exists(path):
-            words += ["--ro-bind", os.devnull, str(path)]
-    return words
-
-
-def _has_temporary_folder(command: Command, roots: list[Path], bounds: Bounds) -> bool:
+def _has_temporary_folder(
+    command: Command, files: FileAccess, covers: dict[Path, list[str]]
+) -> bool:
     folder = Path(os.path.realpath(Path(command.cwd, command.env.get("TMPDIR") or "/tmp")))
-    return is_under(folder, roots) and not is_under(folder, bounds.protected)
+    return files.at(folder) == "write" and folder not in covers
 
 
 @cache
 def _size_limit(program: str) -> tuple[str, ...]:
-    """An older bubblewrap lacks the option, and the kernel's limit holds: half of the memory.
-
-    The probe asks first, in its thread, so the event loop never waits for this.
-    """
+    """An older bubblewrap lacks the option, and the kernel's limit holds: half of the memory."""
     usage = subprocess.run(
         (program, "--help"),
         env={},
@@ -97,10 +160,7 @@ def _size_limit(program: str) -> tuple[str, ...]:
 
 @contextmanager
 def _readable(data: bytes) -> Iterator[int]:
-    reading, writing = os.pipe()
-    try:
-        with open(writing, "wb") as pipe:
-            pipe.write(data)
-        yield reading
-    finally:
-        os.close(reading)
+    with open(os.memfd_create("blanked"), "w+b") as file:
+        file.write(data)
+        file.seek(0)
+        yield file.fileno()

@@ -14,6 +14,7 @@ class Command:
     env: Mapping[str, str] = field(repr=False)
     terminal: str | None = None  # the device that is to become its controlling terminal
     descriptors: tuple[int, ...] = ()  # which the sandbox's program reads and closes
+    before_exec: Callable[[], object] | None = None  # runs in the child, so it may take no lock
 
 
 # The context must stay open for as long as the confined command runs.

@@ -1,44 +1,57 @@
-"""What bounds mean for the files as they are when a command starts."""
+"""Which paths a sandbox must create, hold in place or keep free, for its rules to stay true."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from threadfork.tools.bounds import Bounds, is_under
+from threadfork.config.permissions import Access
+from threadfork.tools.file_access import FileAccess
 
 
-def prepare_roots(bounds: Bounds) -> list[Path]:
-    """The roots that can be granted. A missing one is made, or it would become a placeholder."""
-    roots = [
-        root
-        for root in bounds.writable
-        # A root that has become a symlink since the bounds were set would lead outside them.
-        if os.path.realpath(root) == str(root) and not is_under(root, bounds.protected)
-    ]
-    for root in roots:
-        with suppress(OSError):  # it is a file, or it cannot be made and so is not granted
-            root.mkdir(parents=True, exist_ok=True)
-    return list(filter(os.path.exists, roots))
-
-
-def guarded(bounds: Bounds, roots: list[Path]) -> list[Path]:
-    """The protected paths that would otherwise be writable, or the first missing step to each."""
-    paths = (
-        _first_missing(path)
-        for path in bounds.protected
-        if is_under(path, roots) and not is_under(path.parent, bounds.protected)
+def boundaries(files: FileAccess) -> dict[Path, Access]:
+    """The entries that differ from the folder around them, outermost first."""
+    differing = (
+        (path, access)
+        for path, access in files.entries.items()
+        if access != (files.at(path.parent) if path.parent != path else "deny")
     )
-    # A root that is a file cannot be swapped for a folder, so nothing can appear below it.
-    return [path for path in dict.fromkeys(paths) if path not in roots]
+    return dict(sorted(differing))
 
 
-def anchors(roots: list[Path], kept: list[Path]) -> list[Path]:
-    """The folders that must keep their names, or a protected path or a root could be swapped."""
-    above = {folder for path in (*kept, *roots) for folder in path.parents}
-    return sorted(folder for folder in above - set(roots) if is_under(folder, roots))
+def make_roots(files: FileAccess) -> None:
+    """Make each writable folder that is missing, or it could not be granted."""
+    for path, access in files.entries.items():
+        if access == "write":
+            with suppress(OSError):  # it is a file, or it cannot be made and so is not granted
+                path.mkdir(parents=True, exist_ok=True)
 
 
-def _first_missing(path: Path) -> Path:
+def vacancies(files: FileAccess) -> dict[Path, Access]:
+    """The reserved paths that a command could create, or the first missing step to each."""
+    steps = ((first_missing(path), files.at(path)) for path in files.reserved)
+    return {
+        path: access
+        for path, access in steps
+        # A root that is a file cannot be swapped for a folder, so nothing can appear below it.
+        if files.at(path.parent) == "write" and files.entries.get(path) != "write"
+    }
+
+
+def anchors(files: FileAccess) -> list[Path]:
+    """The writable folders that must keep their names, or what is below them could be swapped."""
+    held = (
+        path for path in (*files.entries, *files.links, *files.blanked) if os.path.lexists(path)
+    )
+    above = {
+        folder for path in held for folder in (path, *path.parents) if folder not in files.links
+    }
+    return sorted(
+        f for f in above if files.at(f) == files.at(f.parent) == "write" and f != f.parent
+    )
+
+
+def first_missing(path: Path) -> Path:
+    """The path itself if its folder exists, and else the outermost step to it that does not."""
     while not os.path.isdir(path.parent):
         path = path.parent
     return path

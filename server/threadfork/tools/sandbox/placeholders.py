@@ -1,4 +1,4 @@
-"""Empty folders or files that stand in for missing protected paths: only what exists is mounted.
+"""Empty folders that stand in for missing protected paths: only what exists is mounted.
 
 Removing one also removes its mounts, in every sandbox. So each command holds a shared lock on it,
 and the last to finish, in whichever server, removes it.
@@ -18,39 +18,27 @@ _MARK = stat.S_ISVTX  # the sticky bit tells ours from a user's, also after a cr
 
 
 @contextmanager
-def reserved(path: Path, *, as_file: bool = False) -> Iterator[None]:
-    descriptor = _hold(path, as_file)
+def reserved(path: Path) -> Iterator[None]:
+    descriptor = _hold(path)
     try:
         yield
     finally:
         if descriptor is not None:
             with suppress(OSError):  # it is in use, or the user has filled it
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _remove(path, descriptor)
+                path.rmdir()
             os.close(descriptor)
 
 
-def _remove(path: Path, descriptor: int) -> None:
-    found = path.lstat()
-    if stat.S_ISDIR(found.st_mode):
-        path.rmdir()
-    elif os.path.samestat(found, os.fstat(descriptor)) and _is_placeholder(found):
-        path.unlink()  # only then: a file may have been saved over it, or into it
-
-
 def _is_placeholder(found: os.stat_result) -> bool:
-    blank = stat.S_ISREG(found.st_mode) and not found.st_size
-    return bool(found.st_mode & _MARK) and (blank or stat.S_ISDIR(found.st_mode))
+    return bool(found.st_mode & _MARK) and stat.S_ISDIR(found.st_mode)
 
 
-def _hold(path: Path, as_file: bool) -> int | None:
+def _hold(path: Path) -> int | None:
     """None if the path needs no placeholder."""
     for _ in range(limits.PLACEHOLDER_ATTEMPTS):
         try:
-            if as_file:
-                path.touch(0o600 | _MARK, exist_ok=False)
-            else:
-                path.mkdir(0o700 | _MARK)
+            path.mkdir(0o700 | _MARK)
         except FileExistsError:
             pass
         except OSError as error:

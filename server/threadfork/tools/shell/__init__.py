@@ -1,7 +1,6 @@
 """Commands: the tools `exec_command` and `write_stdin`, and the processes behind them."""
 
-from collections.abc import Collection
-
+from threadfork.config.schema import Config
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.shell.exec_command import ExecCommand
 from threadfork.tools.shell.terminals import TerminalInfo, Terminals
@@ -11,7 +10,8 @@ from threadfork.tools.tool import Tool
 __all__ = ["TerminalInfo", "Terminals", "shell_tools"]
 
 
-def shell_tools(
-    terminals: Terminals, bounds: Bounds, hidden_variables: Collection[str]
-) -> list[Tool]:
-    return [ExecCommand(terminals, bounds, hidden_variables), WriteStdin(terminals, bounds)]
+def shell_tools(terminals: Terminals, bounds: Bounds, config: Config) -> list[Tool]:
+    return [
+        ExecCommand(terminals, bounds, config),
+        WriteStdin(terminals, bounds, config.context.rules),
+    ]

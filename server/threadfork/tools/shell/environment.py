@@ -1,16 +1,68 @@
 """What a command finds around it: its variables and its shell."""
 
 import os
+import shlex
 import shutil
-from collections.abc import Collection
+from typing import Literal
+
+from threadfork.config import secrecy
+from threadfork.config.schema import Config
 
 # Nobody is there to page through output, and colours are noise to a model.
 UNATTENDED = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat"}
 _BOURNE_SHELLS = ("bash", "zsh")
 
+# confined: in the sandbox. unconfined: with full access. approved: typed or allowed by the user.
+Standing = Literal["confined", "unconfined", "approved"]
 
-def inherited_variables(hidden: Collection[str]) -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in hidden}
+_SCRIPT = "THREADFORK_AFTER_PROFILE"
+_LIST_SECRETS = (
+    "BEGIN { for (n in ENVIRON) if (n ~ /^[A-Za-z_][A-Za-z0-9_]*$/ && n !~ ARGV[1]"
+    " && (toupper(n) ~ ARGV[2] || ENVIRON[n] ~ ARGV[3])) print n }"
+)
+
+
+def variables_for(config: Config, standing: Standing) -> dict[str, str]:
+    """A command's environment. No command inherits a model's key, and a confined one no secret."""
+    policy = config.shell_environment_policy
+    withheld = set(config.context.secret_variables)
+    if standing == "approved":  # `gh` needs GITHUB_TOKEN, though an MCP server uses it too
+        withheld -= config.mcp_variables() - config.provider_variables()
+    kept = {}
+    for name, value in os.environ.items():
+        is_secret = standing == "confined" and secrecy.looks_secret(name, value)
+        if name not in withheld and (policy.asks_for(name) or not is_secret):
+            kept[name] = value
+        elif name.startswith("GIT_CONFIG_VALUE_"):  # git does not start with one missing
+            kept[name] = ""
+    return policy.applied_to(kept)
+
+
+def past_the_profile(
+    argv: tuple[str, str, str], env: dict[str, str], config: Config
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """A confined shell's arguments and variables, so that it drops what its profile exports.
+
+    The sandbox blanks the secrets that a profile spells out. This is for those that it computes.
+    """
+    shell, options, line = argv
+    name = os.path.basename(shell)
+    reads_profile = "l" in options or name == "zsh" or "BASH_ENV" in env
+    if not reads_profile or name in ("fish", "nu", "pwsh", "csh", "tcsh"):
+        return argv, env
+    asked = (each for each in env if config.shell_environment_policy.asks_for(each))
+    spared = "|".join(["GIT_CONFIG_VALUE_.*", *filter(str.isidentifier, asked)])
+    patterns = (
+        f"{secrecy.NOT_SECRET_NAME}|^({spared})$",
+        secrecy.SECRET_NAME,
+        secrecy.SECRET_VALUE,
+    )
+    keys = filter(str.isidentifier, sorted(config.context.secret_variables - env.keys()))
+    script = (
+        f"{_SCRIPT}=$(command -p awk {shlex.join([_LIST_SECRETS, *patterns])}) || exit; "
+        f"unset $(echo ${_SCRIPT}) {shlex.join([_SCRIPT, *keys])}"
+    )
+    return (shell, options, f'eval "${_SCRIPT}"; {line}'), env | {_SCRIPT: script}
 
 
 def default_shell() -> str:

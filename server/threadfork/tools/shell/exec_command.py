@@ -2,19 +2,27 @@
 
 import os
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from threadfork.config.schema import Config
 from threadfork.history.actions import CommandRun
 from threadfork.history.parts import Part, Text
 from threadfork.tools import specs
-from threadfork.tools.bounds import UNCONFINED, Bounds
+from threadfork.tools.bounds import Bounds
 from threadfork.tools.clipping import clip
+from threadfork.tools.sandbox import NoSandbox
 from threadfork.tools.shell.descriptors import Size
-from threadfork.tools.shell.environment import UNATTENDED, default_shell, inherited_variables
+from threadfork.tools.shell.environment import (
+    UNATTENDED,
+    Standing,
+    default_shell,
+    past_the_profile,
+    variables_for,
+)
 from threadfork.tools.shell.following import Count, Patience, follow
-from threadfork.tools.shell.permission import permit_command
+from threadfork.tools.shell.permission import permit_command, sandbox_note
 from threadfork.tools.shell.process import CannotStart, Launch
 from threadfork.tools.shell.terminals import Terminals
 from threadfork.tools.tool import Invocation, ToolError
@@ -40,33 +48,42 @@ class _Request(Patience):
 class ExecCommand:
     spec = specs.EXEC_COMMAND
 
-    def __init__(
-        self, terminals: Terminals, bounds: Bounds, hidden_variables: Collection[str]
-    ) -> None:
+    def __init__(self, terminals: Terminals, bounds: Bounds, config: Config) -> None:
         self._terminals = terminals
         self._bounds = bounds
-        self._hidden_variables = hidden_variables
+        self._config = config
 
     async def run(self, call: Invocation) -> Sequence[Part]:
-        given = call.parse(_Request)
+        given, config = call.parse(_Request), self._config
+        if given.login and not config.allow_login_shell:
+            raise ToolError("The config allows no login shell. Leave `login` out.")
+        if given.tty and config.features.get("unified_exec_tty") is False:
+            raise ToolError("The config allows no terminal. Leave `tty` out.")
         argv = (given.shell or default_shell(), "-lc" if given.login else "-c", given.cmd)
         cwd = _folder(call.settings.cwd, given.workdir)
         # The model chooses the shell too, so whoever approves must see it.
         item = CommandRun(call.id, shlex.join(argv), cwd)
         call.track(item)
-        confiner = await permit_command(call, item, self._bounds, given.escalation)
-        env = inherited_variables(self._hidden_variables) | UNATTENDED | {"PWD": cwd}
+        rules = config.context.rules
+        bounds = await permit_command(call, item, argv, self._bounds, rules, given.escalation)
+        is_approved = self._bounds.protective
+        standing: Standing = (
+            "confined" if bounds.protective else "approved" if is_approved else "unconfined"
+        )
+        env = variables_for(config, standing) | UNATTENDED | {"PWD": cwd}
+        words, env = past_the_profile(argv, env, config) if bounds.protective else (argv, env)
         size = Size() if given.tty else None
-        launch = Launch(argv, cwd, env, confiner, given.timeout_ms or None, size)
         try:
-            bounds = self._bounds if confiner else UNCONFINED
+            confiner, files = await self._terminals.sandbox.confiner(bounds)
+            launch = Launch(words, cwd, env, confiner, given.timeout_ms or None, size)
             terminal = await self._terminals.start(item, launch, bounds)
-        except CannotStart as error:
+        except (CannotStart, NoSandbox) as error:
             message = clip(f"The command could not start: {error}")
             call.track(replace(item, status="failed", output=Text(message)))
             raise ToolError(message) from None
         item = replace(item, process_id=terminal.info.process_id)
-        return await follow(call, item, self._terminals, terminal, given)
+        told = await follow(call, item, self._terminals, terminal, given)
+        return [*told, *(sandbox_note(call, files) if bounds.protective else ())]
 
 
 def _folder(cwd: str, workdir: str) -> str:

@@ -8,7 +8,6 @@ import termios
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import field
-from functools import partial
 from typing import Literal
 
 import anyio
@@ -26,9 +25,6 @@ Sink = Callable[[Stream, bytes], Awaitable[None]]
 _TIMED_OUT = 124  # as timeout(1) has it
 _SIGNALLED = 128  # plus the signal's number, as shells have it
 _END_OF_INPUT = b"\x04"
-
-# Run between fork and exec, where another thread's locks may be held: so no Python code.
-_TAKE_TERMINAL = partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0)
 
 
 class CannotStart(Exception):
@@ -71,7 +67,7 @@ class Process:
                 env=command.env,
                 pass_fds=command.descriptors,
                 start_new_session=True,
-                preexec_fn=_TAKE_TERMINAL if command.terminal else None,
+                preexec_fn=_preparation(command),
             )
             stack.callback(self.kill)
             watch(self.pid)
@@ -157,6 +153,18 @@ class Process:
         if self._launch.separate_stderr:
             self._outputs["stderr"], stderr = share(*os.pipe())
         return stdin, stdout, stderr
+
+
+def _preparation(command: Command) -> Callable[[], None] | None:
+    """What runs between fork and exec, where another thread's locks may be held for ever."""
+
+    def prepare() -> None:
+        if command.terminal:
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        if command.before_exec:
+            command.before_exec()
+
+    return prepare if command.terminal or command.before_exec else None
 
 
 @asynccontextmanager

@@ -2,6 +2,7 @@
 
 import codecs
 import random
+import re
 from collections.abc import Collection
 
 import anyio
@@ -10,6 +11,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from threadfork import limits
 from threadfork.history.actions import CommandRun
 from threadfork.tools.bounds import Bounds
+from threadfork.tools.sandbox import SandboxSession
 from threadfork.tools.shell.process import CannotStart, Launch, Process, Stream, spawn
 from threadfork.tools.shell.transcript import Transcript
 from threadfork.values import frozen
@@ -35,6 +37,7 @@ class Terminal:
         self.process = process
         self.bounds = bounds  # those that it really runs in
         self.tty = tty
+        self.unfinished_line = ""  # typed, but not yet entered
         self.transcript = Transcript()
         self.exit_code: int | None = None
         self.ended = anyio.Event()
@@ -47,6 +50,8 @@ class Terminal:
     async def type(self, data: bytes) -> bool:
         """False if the process did not take it all."""
         if self.tty:
+            typed = self.unfinished_line + data.decode(errors="replace")
+            self.unfinished_line = re.split(r"[\r\n\x03]", typed)[-1]
             return await self.process.write(data)
         if data == CTRL_C:
             self.process.interrupt()
@@ -59,6 +64,7 @@ class Terminal:
 class Terminals:
     def __init__(self, tasks: TaskGroup) -> None:
         """The processes all end when `tasks` is cancelled."""
+        self.sandbox = SandboxSession()
         self._tasks = tasks
         self._terminals: dict[str, Terminal] = {}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from threadfork.config.rules import Rules
 from threadfork.history.actions import CommandRun
 from threadfork.history.parts import Part
 from threadfork.tools import specs
@@ -21,7 +22,8 @@ class _Input(Patience):
 class WriteStdin:
     spec = specs.WRITE_STDIN
 
-    def __init__(self, terminals: Terminals, bounds: Bounds) -> None:
+    def __init__(self, terminals: Terminals, bounds: Bounds, rules: Rules) -> None:
+        self._rules = rules
         self._terminals = terminals
         self._bounds = bounds
 
@@ -39,6 +41,6 @@ class WriteStdin:
         )
         call.track(item)
         if typed and running:
-            await permit_input(call, item, self._bounds, terminal, given.chars)
+            await permit_input(call, item, self._bounds, self._rules, terminal, given.chars)
             call.host.emit(TerminalInput(call.id, info.process_id, given.chars))
         return await follow(call, item, self._terminals, terminal, given, typed)

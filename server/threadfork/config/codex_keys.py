@@ -1,0 +1,187 @@
+"""What threadfork does about each key that Codex knows, so that no restriction goes unseen.
+
+`tests/interop/test_codex_keys.py` holds these tables to the Codex binary.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal
+
+from threadfork.config.codex_features import ABSENT_FEATURES
+from threadfork.config.environment import EnvironmentPolicy
+from threadfork.config.mcp import McpServerConfig, McpToolConfig
+from threadfork.config.providers import ProviderConfig
+from threadfork.config.table import Table
+
+# held:    honoured, or true already because threadfork lacks what it limits, or a client's to read
+# ignored: only adds something, and gets a warning
+# unmet:   restricts, and is not honoured, so threads are refused
+# unknown: to Codex too, and gets a warning
+Outcome = Literal["held", "ignored", "unmet", "unknown"]
+# In a table of treatments, "*" stands for any name.
+Treatment = Outcome | Callable[[Any], Outcome] | Mapping[str, "Treatment"]
+Key = tuple[str, ...]
+
+
+def is_on(value: object) -> bool:
+    """Whether a value asks for anything."""
+    if isinstance(value, dict):
+        return value.get("enabled") is not False and any(map(is_on, value.values()))
+    return bool(value) and value not in ("disabled", "none")
+
+
+def _adds(value: object) -> Outcome:
+    return "ignored" if is_on(value) else "held"
+
+
+def _restricts(value: object) -> Outcome:
+    return "unmet" if is_on(value) else "held"
+
+
+def _restricts_unless(*harmless: object) -> Treatment:
+    return lambda value: "held" if value in harmless else "unmet"
+
+
+def _each(names: str, treatment: Treatment) -> dict[str, Treatment]:
+    return dict.fromkeys(names.split(), treatment)
+
+
+def _fields(table: type[Table] | type[McpServerConfig | McpToolConfig]) -> dict[str, Treatment]:
+    return dict.fromkeys(table.model_fields, "held")
+
+
+HOOKS: dict[str, Treatment] = {
+    **_each("PreToolUse PostToolUse PermissionRequest UserPromptSubmit", _restricts),
+    **_each("PreModelRequest PostModelRequest", _restricts),
+    **_each("SessionStart SessionEnd PreCompact PostCompact Stop Interrupt", _adds),
+    **_each("SubagentStart SubagentStop state managed_dir windows_managed_dir", "held"),
+}
+_FEATURES: dict[str, Treatment] = {
+    **_each(ABSENT_FEATURES, _adds),
+    **_each("shell_tool view_image unified_exec_tty hooks network_proxy", "held"),
+    **_each("fast_mode ultrafast_mode unified_exec write_stdin_approval", "held"),
+    "credential_masking": _restricts,
+    "rollout_budget": _restricts,
+}
+PROVIDER: dict[str, Treatment] = {
+    **_fields(ProviderConfig),
+    **_each("auth aws gateway_oauth project_id location credential_file", _restricts),
+    **_each("requires_openai_auth model_catalog_url usage_url capabilities", _adds),
+    **_each("supports_websockets supports_standalone_web_search", _adds),
+    "websocket_connect_timeout_ms": "held",
+}
+_MCP_SERVER: Treatment = {
+    **_fields(McpServerConfig),
+    **_each(
+        "auth oauth oauth_resource scopes http_headers_helper http_headers_helper_env_vars", _adds
+    ),
+    **_each("supports_parallel_tool_calls tool_input_schema_max_bytes bearer_token", _adds),
+    **_each("name startup_readiness", "held"),
+    "tools": {"*": {**_fields(McpToolConfig), "enabled": _restricts_unless(True)}},
+}
+_PERMISSION_PROFILE: Treatment = {
+    **_each("description extends workspace_roots filesystem", "held"),
+    "credentials": _restricts,
+    "network": {
+        **_each("enabled mode domains", "held"),
+        **_each("proxy_url enable_socks5 transparent_tcp socks_url enable_socks5_udp", _adds),
+        **_each("allow_upstream_proxy dangerously_allow_non_loopback_proxy", _adds),
+        **_each("dangerously_allow_all_unix_sockets unix_sockets allow_local_binding", _adds),
+        "mitm": _restricts,
+    },
+}
+
+_HONOURED = """
+    model model_provider openai_base_url model_context_window model_auto_compact_token_limit
+    model_reasoning_effort model_reasoning_summary service_tier instructions developer_instructions
+    approval_policy approvals_reviewer sandbox_mode default_permissions allow_login_shell profile
+    include_environment_context include_permissions_instructions tool_output_token_limit
+    project_doc_max_bytes project_root_markers thread_unload_delay_secs
+    include_collaboration_mode_instructions
+"""
+_OUR_OWN = "model_context_windows readable_credentials strict_config"
+_READ_BY_CLIENTS = "tui desktop notice plan_mode_reasoning_effort"
+_LIMITS_WHAT_WE_LACK = """
+    include_environment_context_time include_apps_instructions rollout_trace goals orchestrator
+    cli_auth_credentials_store mcp_oauth_credentials_store check_for_update_on_startup windows
+    suppress_unstable_features_warning experimental_use_unified_exec_tool
+"""
+_ADDS = """
+    review_model model_verbosity model_instructions_file compact_prompt personality notify otel
+    experimental_compact_prompt_file project_doc_fallback_filenames model_catalog_json responses
+    responses_api_metadata mcp_optional_startup_grace_ms allow_symlinked_codex_home daybreak
+    oss_provider model_post_turn_compact_threshold_percent model_auto_compact_token_limit_scope
+    sqlite_home log_dir background_terminal_max_timeout auto_review browser_use computer_use
+    mcp_enterprise_managed_auth mcp_oauth_callback_port mcp_oauth_callback_url chatgpt_base_url
+    apps apps_mcp_product_sku cloud web_search tool_suggest code_mode agents memories plugins
+    marketplaces analytics feedback audio realtime experimental_realtime_ws_base_url
+    experimental_realtime_webrtc_call_base_url experimental_realtime_ws_model ghost_snapshot
+    experimental_realtime_ws_backend_prompt experimental_realtime_ws_startup_context file_opener
+    experimental_realtime_start_instructions js_repl_node_path js_repl_node_module_dirs
+    hide_agent_reasoning show_raw_agent_reasoning disable_paste_burst
+"""
+CONFIG: dict[str, Treatment] = {
+    **_each(f"{_HONOURED} {_OUR_OWN} {_READ_BY_CLIENTS} {_LIMITS_WHAT_WE_LACK}", "held"),
+    **_each(_ADDS, _adds),
+    "forced_login_method": _restricts_unless("api"),
+    "forced_chatgpt_workspace_id": _restricts,
+    "experimental_thread_store": _restricts_unless({"type": "local"}),
+    "experimental_thread_store_endpoint": _restricts,
+    "history": _each("persistence max_bytes", "ignored"),  # Codex's file of prompts; threads stay
+    "profiles": "held",  # the chosen one is a layer of its own
+    "hooks": HOOKS,
+    "features": _FEATURES,
+    "model_providers": {"*": PROVIDER},
+    "mcp_servers": {"*": _MCP_SERVER},
+    "permissions": {"*": _PERMISSION_PROFILE},
+    "projects": {"*": {"trust_level": "held"}},
+    "shell_environment_policy": {**_fields(EnvironmentPolicy), "experimental_use_profile": _adds},
+    "sandbox_workspace_write": _each(
+        "writable_roots network_access exclude_slash_tmp exclude_tmpdir_env_var", "held"
+    ),
+    "tools": {
+        **_each("view_image update_plan", "held"),
+        **_each("web_search experimental_request_user_input", _adds),
+    },
+    "skills": _each("config include_instructions max_context_tokens bundled", "held"),
+    "fork": _each("max_parent_tokens on_too_large", "held"),
+    "workspaces": _each("root snapshots", "held"),
+    "codex": _each("config ignore", "held"),
+}
+
+_REQUIREMENTS_HELD = """
+    allowed_approval_policies allowed_sandbox_modes remote_sandbox_config default_permissions
+    allowed_permission_profiles allowed_model_providers model_provider mcp_servers rules
+    allow_login_shell additional_developer_instructions experimental_network network_proxy
+    allowed_web_search_modes allow_managed_hooks_only allow_browser_and_computer_use allow_appshots
+    allow_remote_control check_for_update_on_startup computer_use browser_use in_app_browser windows
+    plugins marketplaces apps feedback guardian_policy_config guardian_extra_policy chatgpt_base_url
+    cli_auth_credentials_store unsafe_enforce_sqlite_journal_mode
+"""
+# All in this file restricts, so a key that is not here is taken to.
+REQUIREMENTS: dict[str, Treatment] = {
+    **_each(_REQUIREMENTS_HELD, "held"),
+    **_each("models model_catalog_json", _adds),
+    **_each("gateway config_server auto_review enforce_residency otel", _restricts),
+    **_each("allowed_chatgpt_workspaces sqlite_home log_dir", _restricts),
+    **_each(
+        "features feature_requirements", {**_FEATURES, "unified_exec": _restricts_unless(True)}
+    ),
+    "allow_local": _restricts_unless(True),
+    "allowed_login_methods": lambda methods: "held" if "api" in str(methods) else "unmet",
+    "allowed_approvals_reviewers": lambda who: "held" if "'user'" in str(who) else "unmet",
+    "application": {"storage": "held", "network": _restricts},
+    "hooks": HOOKS,
+    "model_providers": {"*": PROVIDER},
+    "permissions": {"filesystem": {"deny_read": "held"}, "*": _PERMISSION_PROFILE},
+}
+
+
+def not_held(value: object, treatment: Treatment, key: Key = ()) -> Iterator[tuple[Key, Outcome]]:
+    """The keys of a file that are ignored, unmet or unknown."""
+    if isinstance(treatment, Mapping):
+        for name, inner in value.items() if isinstance(value, dict) else ():
+            yield from not_held(
+                inner, treatment.get(name, treatment.get("*", "unknown")), (*key, name)
+            )
+    elif (outcome := treatment(value) if callable(treatment) else treatment) != "held":
+        yield key, outcome

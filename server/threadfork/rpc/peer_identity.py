@@ -1,0 +1,69 @@
+"""Finds out who is at the other end of a loopback connection. Linux only. Blocking."""
+
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from ipaddress import IPv6Address, ip_address
+
+_BROKER = "anon_inode:seccomp notify"
+
+
+def can_identify_peers() -> bool:
+    return os.path.exists("/proc/self/net/tcp")
+
+
+def is_own_user(sock: socket.socket) -> bool:
+    """Whether the peer is a process of this user's that no sandbox confines.
+
+    It must be found to be one. A confined process can hide a socket, but not show it in another's
+    hands: only its broker ever holds a copy, and a broker does not count.
+    """
+    with suppress(OSError):
+        ends = _address(sock.getpeername()), _address(sock.getsockname())
+        if (inode := _own_socket(ends)) is not None:
+            return any(
+                f"socket:[{inode}]" in held and _BROKER not in held for held in _unconfined()
+            )
+    return False
+
+
+def _own_socket(ends: tuple[str, str]) -> str | None:
+    """The inode of this user's socket that has these two ends."""
+    for table in ("/proc/self/net/tcp", "/proc/self/net/tcp6"):
+        with suppress(FileNotFoundError), open(table) as rows:
+            for _, local, remote, *_, user, _, inode in (
+                row.split()[:10] for row in list(rows)[1:]
+            ):
+                if (_listed(local), _listed(remote)) == ends and inode != "0":
+                    return inode if int(user) == os.geteuid() else None
+    return None
+
+
+def _unconfined() -> Iterator[set[str]]:
+    """What each process holds that is in our own user namespace, the newest first."""
+    ours = os.readlink("/proc/self/ns/user")
+    for pid in sorted(filter(str.isdecimal, os.listdir("/proc")), key=int, reverse=True):
+        with suppress(OSError):  # it has ended, or it is not ours to look at
+            if os.readlink(f"/proc/{pid}/ns/user") == ours:
+                yield {_target(f"/proc/{pid}/fd/{fd}") for fd in os.listdir(f"/proc/{pid}/fd")}
+
+
+def _target(link: str) -> str:
+    try:
+        return os.readlink(link)
+    except FileNotFoundError:
+        return ""
+
+
+def _listed(text: str) -> str:
+    """An end as the kernel lists it: each four bytes are a number in the machine's order."""
+    host, _, port = text.partition(":")
+    words = (int(host[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(host), 8))
+    return _address((b"".join(words), int(port, 16)))
+
+
+def _address(end: tuple[str | bytes, int]) -> str:
+    host = ip_address(end[0])
+    return f"{(isinstance(host, IPv6Address) and host.ipv4_mapped) or host}:{end[1]}"
