@@ -9,7 +9,7 @@ from threadfork.history.settings import Settings
 
 def told(folder, most_bytes=1000):
     config = ConfigSource(folder / "home", {"project_doc_max_bytes": most_bytes}).load()
-    docs = read_docs(Settings(cwd=str(folder)), config, [])
+    docs = read_docs(Settings(cwd=str(folder)), config)
     return docs.message.parts[0].text if docs.message else None, docs.warnings
 
 

@@ -19,7 +19,7 @@ approval_policy = "on-request"
 extends = ":workspace"
 [permissions.careful.filesystem]
 "~/vault" = "deny"
-":workspace_roots" = { "**/*.env" = "deny", docs = "read" }
+":workspace_roots" = { "**.env" = "deny", docs = "read" }
 """
 RULES = """
 prefix_rule(pattern=["rm"], decision="forbidden", justification="Use trash.")
@@ -181,6 +181,74 @@ def test_a_projects_config_counts_only_once_it_is_trusted_also_in_a_copy(site, m
     assert origin == {"type": "project", "dotCodexFolder": str(site.project / ".codex")}
 
 
+@needs_git
+def test_trust_covers_a_worktree_but_not_a_folder_that_only_claims_to_be_one(site):
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
+    for words in ("init -q", "commit -q --allow-empty -m first", "worktree add -q ../real"):
+        subprocess.run([*git, *words.split()], cwd=site.project, check=True)
+    claim = {
+        ".git": "gitdir: meta",
+        "meta/commondir": "../../project/.git",
+        "meta/gitdir": "../.git",
+    }
+    plant(site.root / "forged", **claim)
+    site.configure(f'projects."{site.project}".trust_level = "trusted"')
+    server = site.spawn()
+
+    for name, tier in (("real", "flex"), ("forged", None)):
+        plant(site.root / name, **{".codex/config.toml": 'service_tier = "flex"'})
+        assert server.call("thread/start", cwd=str(site.root / name))["serviceTier"] == tier
+
+
+def test_the_limits_in_a_requests_config_outlast_the_server(site, model):
+    plant(site.root, vault="hush")
+    profile = {"extends": ":read-only", "filesystem": {"~/vault": "deny"}}
+    policy = {"exclude": ["PLAIN"], "set": {"GIVEN": "not stored"}}
+    config = {"permissions": {"p": profile}, "shell_environment_policy": policy}
+    server = site.spawn()
+    thread_id = server.start("one", config=config, permissions="p")
+    server.stop()
+
+    server = site.spawn(env={"PLAIN": "hush"})
+    server.call("thread/resume", threadId=thread_id)
+
+    assert "hush" not in run(server, model, thread_id, "cat ~/vault; env")
+    assert b"not stored" not in site.stored_bytes()
+
+
+def test_a_rule_lets_no_command_out_unasked_while_a_host_is_denied(site, model):
+    denial = 'network_rule(host="a.invalid", protocol="https", decision="deny")'
+    site.configure(f'codex.home = "{site.root}/other"\napproval_policy = "on-request"')
+    plant(
+        site.root / "other",
+        **{"rules/a.rules": RULES + denial, "config.toml": site.config.read_text()},
+    )
+    server = site.spawn()
+    thread_id = server.start()
+
+    run(server, model, thread_id, "touch made")
+    run(server, model, thread_id, "touch made", "decline", **ESCALATED)
+
+    assert "Use trash." in run(server, model, thread_id, "rm a")
+    assert not (site.project / "made").exists()
+
+
+def test_a_write_that_another_key_defeats_says_so(site, server):
+    site.configure('default_permissions = ":danger-full-access"')
+    edit = {"keyPath": "sandbox_mode", "value": "read-only", "mergeStrategy": "replace"}
+
+    assert server.call("config/value/write", **edit)["status"] == "okOverridden"
+
+
+def test_a_profile_that_a_request_names_limits_a_stored_thread(site, server):
+    site.configure('profiles.safe.sandbox_mode = "read-only"')
+    thread_id = server.start("one", sandbox="workspace-write")
+
+    resumed = server.call("thread/resume", threadId=thread_id, config={"profile": "safe"})
+
+    assert resumed["sandbox"]["type"] == "readOnly"
+
+
 def test_a_project_that_is_called_untrusted_asks_first_and_gives_no_instructions(site, model):
     site.configure(
         f'codex.ignore = ["approval_policy"]\nprojects."{site.project}".trust_level = "untrusted"'
@@ -208,6 +276,7 @@ def test_a_project_that_is_called_untrusted_asks_first_and_gives_no_instructions
         ('model_provider = "local"\nmodel_providers.local.baseurl = "http://a"', "baseurl"),
         ('model_provider = "local"\nmodel_providers.local.name = "a"', "base_url"),
         ('model_provider = "openai"\nmodel_providers.openai.url = "http://a"', "openai.url"),
+        ('openai_baseurl = "localhost:1"', "openai_baseurl"),
         ('model = "qwen3"\ncodex.ignore = ["model_provider"]', "qwen3"),
     ],
 )

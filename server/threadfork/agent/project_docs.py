@@ -1,7 +1,6 @@
 """`AGENTS.md`, from the repository's root down to the working directory. It does blocking I/O."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from threadfork.config.schema import Config
@@ -33,10 +32,10 @@ def project_folders(settings: Settings, config: Config) -> list[str]:
     )
 
 
-def doc_paths(settings: Settings, config: Config, user_folders: Sequence[Path]) -> list[Path]:
+def doc_paths(settings: Settings, config: Config) -> list[Path]:
     """The user's own file first, and the deepest folder's last."""
     folders = [] if config.context.is_untrusted else project_folders(settings, config)
-    own = next(filter(None, map(_doc_in, user_folders)), None)
+    own = next(filter(None, map(_doc_in, config.context.user_folders)), None)
     return list(dict.fromkeys(filter(None, [own, *map(_doc_in, reversed(folders))])))
 
 
@@ -45,10 +44,10 @@ def _doc_in(folder: Path | str) -> Path | None:
     return Path(found) if found else None
 
 
-def read_docs(settings: Settings, config: Config, user_folders: Sequence[Path]) -> ProjectDocs:
-    sections, warnings = [], []
+def read_docs(settings: Settings, config: Config) -> ProjectDocs:
+    sections, warnings, user_folders = [], [], config.context.user_folders
     room = most_bytes = config.project_doc_max_bytes
-    paths = doc_paths(settings, config, user_folders) if most_bytes else []
+    paths = doc_paths(settings, config) if most_bytes else []
     files = what_is_hidden(settings, config) if paths else FileAccess()
     own = [Path(os.path.realpath(folder)) for folder in user_folders]
     for path in paths:

@@ -44,7 +44,7 @@ def check_config(source: ConfigSource) -> tuple[Verdict, Config | None]:
         )
     except Refusal as refusal:
         findings.append(Finding("problem", refusal.message))
-    files = " over ".join(str(path) for path in context.config_files[::-1] if os.path.exists(path))
+    files = " over ".join(str(path) for path in context.config_files if os.path.exists(path))
     return Verdict(files or f"none at {source.path}", [*findings, *_mcp_programs(config)]), config
 
 

@@ -41,6 +41,10 @@ def _restricts_unless(*harmless: object) -> Treatment:
     return lambda value: "held" if value in harmless else "unmet"
 
 
+def _restricts_without(needed: str) -> Treatment:
+    return lambda allowed: "held" if isinstance(allowed, list) and needed in allowed else "unmet"
+
+
 def _each(names: str, treatment: Treatment) -> dict[str, Treatment]:
     return dict.fromkeys(names.split(), treatment)
 
@@ -145,7 +149,7 @@ CONFIG: dict[str, Treatment] = {
     "skills": _each("config include_instructions max_context_tokens bundled", "held"),
     "fork": _each("max_parent_tokens on_too_large", "held"),
     "workspaces": _each("root snapshots", "held"),
-    "codex": _each("config ignore", "held"),
+    "codex": _each("home ignore", "held"),
 }
 
 _REQUIREMENTS_HELD = """
@@ -167,8 +171,8 @@ REQUIREMENTS: dict[str, Treatment] = {
         "features feature_requirements", {**_FEATURES, "unified_exec": _restricts_unless(True)}
     ),
     "allow_local": _restricts_unless(True),
-    "allowed_login_methods": lambda methods: "held" if "api" in str(methods) else "unmet",
-    "allowed_approvals_reviewers": lambda who: "held" if "'user'" in str(who) else "unmet",
+    "allowed_login_methods": _restricts_without("api"),
+    "allowed_approvals_reviewers": _restricts_without("user"),
     "application": {"storage": "held", "network": _restricts},
     "hooks": HOOKS,
     "model_providers": {"*": PROVIDER},

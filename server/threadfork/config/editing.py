@@ -21,6 +21,7 @@ from threadfork.config.toml_file import BOM, with_lf
 from threadfork.jsontext import JsonObject
 
 _IGNORED = ("codex", "ignore")
+_RIVALS = (("sandbox_mode",), ("default_permissions",))
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
@@ -72,6 +73,8 @@ def _own_steps(edit: Edit, own: JsonObject, below: JsonObject) -> Iterator[Edit]
     both = merged(below, own)
     if edit.value is not None:
         _apply(copy.deepcopy(both), edit)  # refuses a key below what is no table
+    if edit.key in _RIVALS and edit.value is not None:
+        both = own  # the same value in Codex's file would lose to the other key in ours
     for step in _steps(edit, at(both, edit.key), at(public(both), edit.key)):
         if step.value is not None or at(own, step.key) is not None:
             yield step

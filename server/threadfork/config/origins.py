@@ -45,6 +45,8 @@ def overriding(layers: Layers, edits: Sequence[Edit]) -> tuple[Layer, Any] | Non
     tree, saved = layers.tree(), merge(layers.of("codex", "own"))
     above = [each for each in shown_layers(layers) if each.kind in ("profile", "flags", "managed")]
     for edit in edits:
+        if edit.key == ("sandbox_mode",) and edit.value and "sandbox_mode" not in tree:
+            return next(e for e in shown_layers(layers) if "default_permissions" in e.values), None
         for key in _leaves(edit.value, edit.key):
             for layer in above:
                 if has_key(layer.values, key) and at(tree, key) != at(saved, key):

@@ -43,10 +43,10 @@ def split_key(key: str) -> list[str]:
     except tomllib.TOMLDecodeError:
         return key.split(".")
     names = []
-    while isinstance(node, dict):
+    while isinstance(node, dict) and node:
         name, node = next(iter(node.items()))
         names.append(name)
-    return names
+    return names or [key]
 
 
 def merged(base: Mapping[str, Any], top: Mapping[str, Any]) -> JsonObject:

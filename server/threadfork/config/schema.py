@@ -73,9 +73,13 @@ class ConfigContext:
     is_untrusted: bool  # the user has said so of the thread's project
     warnings: tuple[str, ...]
     unmet: Mapping[tuple[str, ...], str]  # restrictions that we cannot honour, and where each is
-    config_files: tuple[Path, ...]  # the user's, which may hold keys
+    user_folders: tuple[Path, ...]  # of the user's own settings: the home, then Codex's if shared
     private_paths: tuple[Path, ...]  # the server's home and its token
     secret_variables: set[str] = field(repr=False)  # of every config that the server has loaded
+
+    @property
+    def config_files(self) -> tuple[Path, ...]:
+        return tuple(folder / "config.toml" for folder in self.user_folders)
 
 
 class Config(Authority):

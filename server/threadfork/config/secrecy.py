@@ -11,11 +11,12 @@ _SHORTEST_SECRET = 6  # hiding "1" or "true" would only garble a message
 
 # A shell's awk reads these two patterns too, so they keep to POSIX syntax, with no counts.
 SECRET_NAME = (  # searched for in a name in upper case
-    "SECRET|PASSW|PASSPHRASE|CREDENTIAL|TOKENS?([^I]|$)|(API|ACCESS|PRIVATE|AUTH|LICENSE)KEY"
+    "SECRET|PASSW|PASSPHRASE|CREDENTIAL|TOKEN([^IS]|$)|(API|ACCESS)_?TOKENS|PASS$"
+    "|(API|ACCESS|PRIVATE|AUTH|LICENSE)KEY"
     "|(^|_)(KEYS?|PASS|PAT|O?AUTH|AUTHORIZATION|BEARER|JWT|COOKIES?|DSN|WEBHOOK|CREDS)[0-9]*(_|$)"
     "|_PWD?$|CONNECTION_?STRING|^(OP|BW)_SESSION"
 )
-NOT_SECRET_NAME = "^(GIT_CONFIG_KEY_[0-9]+|SSH_AUTH_SOCK|npm_config_auth_type)$"
+NOT_SECRET_NAME = "^(GIT_CONFIG_KEY_[0-9]+|SSH_AUTH_SOCK|npm_config_auth_type|.*(BY|COM)PASS)$"
 _TAIL = "[A-Za-z0-9_-]" * 15 + "[A-Za-z0-9_.-]+"
 _LITERAL = "[^ ;&|()`\"'$]+"
 _KEY_PREFIX = "gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_live_|xox[a-z]-|AKIA|AIza|eyJ"

@@ -38,11 +38,6 @@ class ConfigSource:
         """The file that is saved to."""
         return self.home / "config.toml"
 
-    @property
-    def user_folders(self) -> list[Path]:
-        """The folders of the user's own `AGENTS.md` and rules: the home, then Codex's if shared."""
-        return [self.home, *([home.codex_home()] if os.environ.get("CODEX_HOME") else [])]
-
     def layers(self, request: Mapping[str, Any] | None = None, cwd: str | None = None) -> Layers:
         """`request` is a thread's own config, and `cwd` says which project's files count."""
         return self._read(request, cwd)[0]
@@ -51,7 +46,8 @@ class ConfigSource:
         layers, project = self._read(request, cwd)
         config = layers.config()
         self._secret_variables.update(config.provider_variables(), config.mcp_variables())
-        folders = [home.SYSTEM_FOLDER, *self.user_folders, *project.trusted]
+        shared = [layer.path.parent for layer in layers.of("codex") if layer.path]
+        folders = [home.SYSTEM_FOLDER, self.home, *shared, *project.trusted]
         warnings, unmet = list(project.warnings), dict[Key, str]()
         for key, outcome, layer in (*_keys_not_held(layers), *_hooks_not_held(folders)):
             name = f"`{'.'.join(key)}` in {layer.source}"
@@ -76,8 +72,8 @@ class ConfigSource:
             _saved(layers),
             project.is_untrusted,
             tuple(warnings),
-            unmet | dict(_remote_environments(self.user_folders[1:])),
-            tuple(layer.path for layer in layers.of("codex", "own") if layer.path),
+            unmet | dict(_remote_environments(shared)),
+            (self.home, *shared),
             (self.home, *filter(None, [self.token_file])),
             self._secret_variables,
         )
@@ -135,14 +131,15 @@ def _is_codex_file(path: Path) -> bool:
 
 def _codex_layer(own: Layer) -> list[Layer]:
     """Codex's file, if it is shared, without the keys that the home's file says to ignore."""
-    named, ignored = at(own.values, ("codex", "config")), at(own.values, ("codex", "ignore")) or []
-    if not (named is None or (isinstance(named, str) and re.fullmatch(r"~?/[^\0]+", named))):
-        raise own.fault(("codex", "config"), "should be an absolute path")
+    named, ignored = at(own.values, ("codex", "home")), at(own.values, ("codex", "ignore")) or []
+    folder = os.path.expanduser(named) if isinstance(named, str) else ""
+    if named is not None and not (os.path.isabs(folder) and os.path.isdir(folder)):
+        raise own.fault(("codex", "home"), "should be the absolute path of a folder that exists")
     if not (isinstance(ignored, list) and all(isinstance(key, str) for key in ignored)):
         raise own.fault(("codex", "ignore"), "should be a list of keys")
     if not (named or os.environ.get("CODEX_HOME") or (own.path and _is_codex_file(own.path))):
         return []
-    layer = _file("codex", Path(os.path.expanduser(named or home.codex_home() / "config.toml")))
+    layer = _file("codex", Path(folder or home.codex_home(), "config.toml"))
     for key in ignored:
         layer = replace(layer, values=without_key(layer.values, split_key(key)))
     return [layer]
@@ -176,9 +173,13 @@ def _hooks_not_held(folders: Sequence[Path]) -> Iterator[tuple[Key, Outcome, Lay
 
 
 def _is_misspelt_address(key: Key, layer: Layer) -> bool:
-    """Without it, a built-in provider would get prompts that were meant for another server."""
-    is_unknown = key[0] == "model_providers" and key[-1] not in codex_keys.PROVIDER
-    return is_unknown and "://" in str(at(layer.values, key))
+    """Whether an unknown key was meant to send the prompts elsewhere than to a vendor."""
+    if key[0] == "model_providers" and key[-1] not in codex_keys.PROVIDER:
+        return "://" in str(at(layer.values, key)) or bool(
+            re.search("url|base|host|endpoint", key[-1], re.I)
+        )
+    is_address = re.fullmatch(r"(open_?ai|api)?[_-]?(base[_-]?url|url|base)", key[-1], re.I)
+    return bool(is_address) and len(key) == 1
 
 
 def _remote_environments(folders: Sequence[Path]) -> Iterator[tuple[Key, str]]:

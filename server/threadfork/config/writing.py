@@ -48,7 +48,7 @@ def write(
         if (changed := edited(saved, edits, below)) == saved:
             return before
         if source.is_linked:
-            changed = edited(changed, [Edit(("codex", "config"), str(theirs), False)], below)
+            changed = edited(changed, [Edit(("codex", "home"), str(theirs.parent), False)], below)
         if len(data := changed.encode(encoding)) > limits.CONFIG_BYTES:
             message = f"{own} would be larger than {limits.CONFIG_BYTES // limits.MIB} MiB"
             raise Refusal("invalid-config", message)

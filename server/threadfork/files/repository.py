@@ -35,8 +35,10 @@ def main_checkout(root: Path) -> Path:
     """The checkout that a linked worktree was made from, if that repository knows the worktree."""
     own, *shared = git_folders(root / ".git")
     back = _pointer(own / "gitdir", "")
-    if shared and back and os.path.realpath(back.parent) == os.path.realpath(root):
-        return Path(os.path.realpath(shared[0])).parent
+    if shared and back and back.parent.resolve() == root.resolve():
+        repository = shared[0].resolve()
+        if own.resolve().parent == repository / "worktrees":  # or any folder could claim it
+            return repository.parent
     return root
 
 

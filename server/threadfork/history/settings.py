@@ -54,6 +54,7 @@ class Settings:
     selected_tools: list[str] | None = None  # those that the model has found by searching
     workspaces: list[str] | None = None  # it works in the last; each was forked from the one before
     compact_first: bool | None = None  # it was forked too large, and is not compacted yet
+    config: JsonObject | None = None  # the limits on commands that requests' configs have set
     no_environment: bool | None = None  # it has no shell and no files
     cwd_from_file: bool | None = None  # an imported file named the cwd, and the user has not
     # Set while a flag gives it full access: what it goes back to when this process has ended.

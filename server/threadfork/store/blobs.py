@@ -119,7 +119,7 @@ class Blobs:
         values, lost = self._unpack(stored, stored.get("blobs", ()))
         if {"tool_allowlist", "disabled_tools"}.intersection(lost):
             values["tool_allowlist"] = []
-        if {"approval_policy", "cwd", "workspaces"}.intersection(lost):
+        if {"approval_policy", "cwd", "workspaces", "config"}.intersection(lost):
             values |= {"approval_policy": "untrusted", "sandbox": {}, "for_run": {}}
         gaps = []
         for name in lost:

@@ -43,7 +43,9 @@ def profile_sandbox(name: str, config: Config) -> Sandbox:
     profile = find_profile(name, config.permissions)
     writable = [path for path, access in profile.paths.items() if access == "write"]
     paths = ["/" if path == ROOT else path for path in writable if path[0] != ":" or path == ROOT]
-    paths += (r for r in profile.workspace_roots if r[0] in "/~" and WORKSPACE in writable)
+    paths += (
+        r for r in profile.workspace_roots if r.startswith(("/", "~")) and WORKSPACE in writable
+    )
     return Sandbox(
         "workspace-write" if writable else "read-only",
         profile.network,
@@ -98,6 +100,12 @@ def check_can_run(settings: Settings, config: Config) -> None:
     """Raise Refusal if the thread would break a restriction, or send prompts to the wrong place."""
     if settings.provider == ECHO and config.model and not config.has_model:
         raise Refusal("invalid-config", unknown_vendor(config.model))
+    is_chosen = config.default_permissions or config.sandbox_mode or settings.sandbox.profile
+    if config.permissions and not is_chosen:
+        message = (
+            "the config has [permissions] profiles, but no `default_permissions` to choose one"
+        )
+        raise Refusal("invalid-config", message)
     refuse_unmet(unmet_restrictions(settings, config))
     provider, allowed = settings.provider, config.context.requirements.allowed_model_providers
     if allowed is not None and provider not in (*allowed, ECHO):
@@ -113,7 +121,9 @@ def check_can_run(settings: Settings, config: Config) -> None:
 
 def check_vendor(model: str, provider: str, config: Config) -> None:
     """Raise Refusal if a model would go to a vendor only because another model's name led there."""
-    if not (config.model_provider or vendor_of(model)) and config.is_at_vendor(provider):
+    if not (config.model_provider == provider or vendor_of(model)) and config.is_at_vendor(
+        provider
+    ):
         raise Refusal("invalid-config", unknown_vendor(model))
 
 
@@ -123,7 +133,11 @@ def refuse_unmet(unmet: list[str]) -> None:
             "restricted",
             f"threadfork cannot honour {' or '.join(unmet)}, and will not run without it. "
             "Remove the setting; if it is in Codex's config.toml, `codex.ignore` in threadfork's "
-            "own takes it out for threadfork alone",
+            "own takes it out for threadfork alone"
+            + (
+                ". `features.hooks = false` switches your hooks off"
+                * any("`hooks." in name for name in unmet)
+            ),
         )
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from threadfork.config.overrides import merged
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
 from threadfork.files.access import absolute
@@ -43,6 +44,7 @@ class Configurer:
         """
         cwd = absolute("cwd", cwd or (settings.cwd if settings else "."))
         chain = chain_of(settings, self.workspaces) if settings else []
+        own = merged((settings and settings.config) or {}, own)
         return self.source.load(own, source_folder(cwd, chain))
 
     def configure(

@@ -77,7 +77,7 @@ class ForkFiles:
             made = stack.enter_context(self._workspaces.making(request))
             self._warnings += made.warnings
             moved = moved_into(settings, made.workspace)
-            picked = settings.cwd_from_file and False  # the user has asked for this folder
+            picked = False if settings.cwd_from_file else None  # the user asked for this folder
             yield replace(moved, cwd=made.cwd, cwd_from_file=picked, workspaces=[*chain, thread_id])
 
     def _files(self, asked: OwnFiles, at: At, cwd: str) -> Literal["current", "head"] | Snapshot:

@@ -128,8 +128,10 @@ class Forker:
             raise Refusal("conflicting-params", message)
         with self._store.locks.no_deletes(), ExitStack() as stack:
             point = self._store.fork_point(request.parent_id, request.at)
-            chain = self._store.blobs.brief_settings(point.parent.settings).workspaces
-            base = replace(unless_picked(point.settings, point.parent), workspaces=chain)
+            now = self._store.blobs.brief_settings(point.parent.settings)
+            base, chain = unless_picked(point.settings, point.parent), now.workspaces
+            no_environment = base.no_environment or now.no_environment
+            base = replace(base, workspaces=chain, no_environment=no_environment)
             found = self._threads.configurer.configure(own_config, base, new.overrides)
             settings, config = found.settings, found.config
             window = window_of(settings.model, config, own_config)

@@ -62,8 +62,8 @@ class Manager:
             lambda: Equipment(workspaces, tasks, pool),
         )
         stage = Stage(store, audience, threads, self.questions, Crew())
-        self._launcher = Launcher(stage, Scout(store, workspaces, config), providers, tasks)
-        self.opener = Opener(store, config, audience, threads, self.questions)
+        self._launcher = Launcher(stage, Scout(store, workspaces), providers, tasks)
+        self.opener = Opener(store, audience, threads, self.questions)
         self.reader = Reader(store, threads)
         self.turns = Turns(audience, threads, self._launcher)
         self.unloader = Unloader(config, audience, threads, self.lanes, tasks)

@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack
 from threadfork import __version__, jsontext, limits
 from threadfork.agent.project_docs import doc_paths
 from threadfork.config.overrides import merged
-from threadfork.config.source import ConfigSource
 from threadfork.config.windows import window_of
 from threadfork.history.records import Header, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
@@ -48,13 +47,11 @@ class Opener:
     def __init__(
         self,
         store: Store,
-        config: ConfigSource,
         audience: Audience,
         threads: LiveThreads,
         questions: Questions,
     ) -> None:
         self._store = store
-        self._config = config
         self._audience = audience
         self._threads = threads
         self._questions = questions
@@ -136,7 +133,7 @@ class Opener:
         for warning in warnings:
             caller.client.hear(live.id, None, Warned(warning))
         announce(caller, live, found)
-        sources = doc_paths(live.settings, found.config, self._config.user_folders)
+        sources = doc_paths(live.settings, found.config)
         return Opened(self._threads.view(info), live.settings, list(map(str, sources)), warnings)
 
 

@@ -1,11 +1,14 @@
 """A thread's settings: the config's for a new one, else those it has, under a request's own."""
 
+from collections.abc import Collection
 from dataclasses import field, replace
 from typing import Any
 
 from threadfork.agent.instructions import BASE_INSTRUCTIONS
+from threadfork.config.layers import at
+from threadfork.config.overrides import merged, without_key
 from threadfork.config.providers import ECHO, provider_not_found, vendor_of
-from threadfork.config.schema import Config
+from threadfork.config.schema import Authority, Config
 from threadfork.config.toml_file import has_key
 from threadfork.files.access import absolute
 from threadfork.history.settings import Sandbox, Settings
@@ -31,6 +34,7 @@ _CONFIG_KEYS = {
     "approvals_reviewer": "approvals_reviewer",
 }
 
+_LASTING_KEYS = ("permissions", "shell_environment_policy", "allow_login_shell")
 _TOOL_SWITCHES = (("features", "shell_tool"), ("features", "view_image"), ("tools",))
 
 
@@ -52,7 +56,9 @@ class Overrides:
 
 def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Settings:
     """`base` is None for a new thread. `config` already includes `overrides.config`."""
-    values = _from_config(config, overrides.config) | overrides.values
+    values = _from_config(config, _asked_keys(overrides, config)) | overrides.values
+    if limits := _lasting_limits(overrides.config):
+        values["config"] = merged((base and base.config) or {}, limits)
     if required := config.context.requirements.model_provider:
         values["provider"] = required
     if "provider" in values and not config.knows_provider(values["provider"]):
@@ -82,9 +88,22 @@ def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Sett
     )
 
 
+def _asked_keys(overrides: Overrides, config: Config) -> set[str]:
+    """The keys that a request's config sets, with those about authority of a profile it names."""
+    profile = at(config.profiles, [overrides.config.get("profile", "")])
+    limits = Authority.model_fields.keys() & (profile if isinstance(profile, dict) else ())
+    return {*overrides.config, *limits}
+
+
+def _lasting_limits(own: JsonObject) -> JsonObject:
+    """What restricts commands in a request's config. It holds no secret, so it is stored."""
+    limits = {key: own[key] for key in _LASTING_KEYS if key in own}
+    return without_key(limits, ("shell_environment_policy", "set"))
+
+
 def _new_settings(config: Config, *, is_damaged: bool) -> tuple[Settings, JsonObject]:
     """What the config gives a thread that has no settings, and the values to put over that."""
-    defaults = {"cwd": ".", **_from_config(config, config.model_dump(include=set(_CONFIG_KEYS)))}
+    defaults = {"cwd": ".", **_from_config(config, _CONFIG_KEYS)}
     base = Settings(sandbox=default_sandbox(config, config), base_instructions=BASE_INSTRUCTIONS)
     saved = config.context.saved
     if config.context.is_untrusted and "approval_policy" not in config.model_fields_set:
@@ -100,7 +119,7 @@ def _sandbox(base: Settings, overrides: Overrides, config: Config, cwd: str) -> 
     old = base.sandbox
     mode, profile = overrides.sandbox_mode, overrides.permissions
     if not overrides.names_sandbox:
-        if overrides.config.keys() & {"sandbox_mode", "default_permissions"}:
+        if _asked_keys(overrides, config) & {"sandbox_mode", "default_permissions"}:
             mode = config.sandbox_mode
             profile = None if mode else config.default_permissions
         else:
@@ -123,7 +142,7 @@ def _sandbox(base: Settings, overrides: Overrides, config: Config, cwd: str) -> 
         elif new.mode == "workspace-write":
             own = (mode_sandbox(new.mode, config) if new is old else new).writable_roots
             new = replace(new, writable_roots=tuple(dict.fromkeys([*own, *more])))
-    exclude_cwd = old.exclude_cwd and "cwd" not in overrides.values
+    exclude_cwd = old.exclude_cwd and cwd == base.cwd
     return replace(
         new,
         exclude_cwd=exclude_cwd if overrides.exclude_cwd is None else overrides.exclude_cwd,
@@ -159,6 +178,6 @@ def _first_model(
     return {"provider": ECHO, "model": ECHO}
 
 
-def _from_config(config: Config, keys: JsonObject) -> JsonObject:
+def _from_config(config: Config, keys: Collection[str]) -> JsonObject:
     values = {name: getattr(config, key) for key, name in _CONFIG_KEYS.items() if key in keys}
     return {name: value for name, value in values.items() if value not in (None, "")}

@@ -9,7 +9,6 @@ from threadfork.agent import project_docs
 from threadfork.agent.instructions import Topics, topics_of, workspace_notice
 from threadfork.agent.skills import skill_catalogue
 from threadfork.config.schema import Config
-from threadfork.config.source import ConfigSource
 from threadfork.history.context import Telling, origin_of
 from threadfork.history.records import Record
 from threadfork.history.settings import Settings
@@ -37,7 +36,6 @@ class Surroundings:
 class Scout:
     store: Store
     workspaces: Workspaces
-    source: ConfigSource
     _tellings: Cache[Telling] = field(default_factory=lambda: Cache(limits.TOLD_BYTES))
 
     def survey(self, live: LiveThread, config: Config, settings: Settings) -> Surroundings:
@@ -49,7 +47,7 @@ class Scout:
             history = self._whole_history(live.id)
             telling = self._telling(live.family_id, history, origin_of(settings))
             cwd = settings.cwd
-            docs = project_docs.read_docs(settings, config, self.source.user_folders)
+            docs = project_docs.read_docs(settings, config)
             topics = {
                 "workspace": workspace_notice(workspace) if workspace else None,
                 **topics_of(settings, config),

@@ -87,7 +87,9 @@ def bounds_for(
         rules += ((path, "deny") for path in config.denied_paths(sandbox.denials_of))
     granted: dict[Path, Access] = {}
     patterns, projects, named = [], [], []
-    for rule, access in sorted(rules, key=lambda rule: -STRICTEST_FIRST.index(rule[1])):
+    # Where two name one path, the stricter holds. But any rule is more specific than `:root`.
+    rules.sort(key=lambda rule: (rule[0] != permissions.ROOT, -STRICTEST_FIRST.index(rule[1])))
+    for rule, access in rules:
         place, _, below = rule.partition("/")
         for spelled in _expanded(rule, places, workspaces, is_moved=access == "write"):
             if is_pattern(rule):

@@ -1,6 +1,7 @@
 """What bounds mean for the files as they are now, with all that is protected by default."""
 
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from pathlib import Path
 from threadfork import limits
 from threadfork.config.home import codex_home
 from threadfork.config.permissions import Access, is_pattern
+from threadfork.files.access import refusing
 from threadfork.files.repository import git_folders, up_to_project_root
 from threadfork.tools.bounds import ROOT, STRICTEST_FIRST, Bounds, access_at
 from threadfork.tools.credentials import blanked_files, credential_paths
@@ -80,9 +82,8 @@ def file_access(bounds: Bounds, *, for_writing: bool = True) -> FileAccess:
         files.entries[files.resolve(path)] = "deny"
     closed = list(_matches(bounds.forbidden))
     if bounds.protective:
-        projects = [files.resolve(path) for path in bounds.projects]
         named = {files.resolve(path) for path in bounds.named}
-        repositories = _protect_settings(files, projects, named) if for_writing else []
+        repositories = _protect_settings(files, bounds, named) if for_writing else []
         _hide_credentials(files, bounds, named, repositories)
         files.fixed |= {files.resolve(path).parent for path in bounds.config_files}
         closed += (*bounds.config_files, *bounds.private_paths)
@@ -114,8 +115,9 @@ def _hide_credentials(
     }
 
 
-def _protect_settings(files: FileAccess, projects: list[Path], named: set[Path]) -> list[Path]:
+def _protect_settings(files: FileAccess, bounds: Bounds, named: set[Path]) -> list[Path]:
     """Make repositories and agents' settings read-only. Returns the repositories' own folders."""
+    projects = [files.resolve(path) for path in bounds.projects]
     roots = [path for path, access in files.entries.items() if access == "write"]
     for root in roots:
         if _GIT in root.parts and not any(map(root.is_relative_to, named)):
@@ -124,7 +126,7 @@ def _protect_settings(files: FileAccess, projects: list[Path], named: set[Path])
     missing = [project / _GIT for project in projects if project != ROOT]
     folders = (Path(each) for project in projects for each in up_to_project_root(project))
     missing += (folder / name for folder in folders if folder != ROOT for name in _AGENT_FOLDERS)
-    missing += [codex_home()] if os.environ.get("CODEX_HOME") else []
+    missing += (path.parent for path in bounds.config_files)
     around = (f / name for root in roots for f in (root, *root.parents) for name in PROTECTED_NAMES)
     found = [*filter(os.path.lexists, (*around, codex_home())), *_nested(files, projects)]
     repositories = [each for git in found if git.name == _GIT for each in git_folders(git)]
@@ -183,5 +185,8 @@ _cached_listing = lru_cache(limits.LISTED_FOLDERS)(_listing)
 
 
 def _matches(patterns: Iterable[str]) -> Iterator[Path]:
+    """pathlib takes `**` only as a whole name, so `**.env` is read as `**/*.env`."""
     for pattern in patterns:
-        yield from ROOT.glob(pattern.lstrip("/")) if is_pattern(pattern) else [Path(pattern)]
+        whole = re.sub(r"\*\*+(?=[^/*])", "**/*", re.sub(r"(?<=[^/*])\*\*+", "*", pattern))
+        with refusing("match", Path(pattern)):
+            yield from ROOT.glob(whole.lstrip("/")) if is_pattern(pattern) else [Path(pattern)]

@@ -60,6 +60,7 @@ async def working_program(bounds: Bounds) -> str:
 def _program(bounds: Bounds) -> str:
     if sys.platform == "darwin":
         return seatbelt.PROGRAM
+    # An approved command may write anywhere, but it is a confined one that could plant a program.
     granted = {Path(os.path.realpath(path)): access for path, access in bounds.granted.items()}
     # The system's comes first: PATH may hold a folder that another thread's commands can write.
     for folder in filter(os.path.isabs, (*_SYSTEM_FOLDERS, *os.get_exec_path())):

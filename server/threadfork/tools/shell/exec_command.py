@@ -66,10 +66,9 @@ class ExecCommand:
         call.track(item)
         rules = config.context.rules
         bounds = await permit_command(call, item, argv, self._bounds, rules, given.escalation)
-        is_approved = self._bounds.protective
-        standing: Standing = (
-            "confined" if bounds.protective else "approved" if is_approved else "unconfined"
-        )
+        standing: Standing = "unconfined"
+        if self._bounds.protective:
+            standing = "confined" if bounds.protective else "approved"
         env = variables_for(config, standing) | UNATTENDED | {"PWD": cwd}
         words, env = past_the_profile(argv, env, config) if bounds.protective else (argv, env)
         size = Size() if given.tty else None

@@ -35,14 +35,14 @@ async def permit_command(
     verdict = await _ruling(call, rules, argv)
     is_allowed = verdict is not None and verdict.decision == "allow"
     reasons = [verdict.reason] if verdict and not is_allowed else []
+    is_let_out = is_allowed and not (bounds.escalated().confined or rules.restricted_hosts)
     if bounds.protective and escalation is not None:
         if call.policy == "never":
             _refuse(call, "Leaving the sandbox needs approval", "Do it within the sandbox.")
         bounds = bounds.escalated()
-        reasons += (
-            [] if is_allowed else [f"Outside the sandbox: {escalation}" if reasons else escalation]
-        )
-    elif is_allowed and not (bounds.escalated().confined or rules.restricted_hosts):
+        if not is_let_out:
+            reasons.append(f"Outside the sandbox: {escalation}" if reasons else escalation)
+    elif is_let_out:
         bounds = UNCONFINED
     try:
         if bounds.confined:
