@@ -116,6 +116,12 @@ async def test_the_config_opens_a_credential_and_no_other(shell):
     assert await succeeding(shell, *allowed, *attempts) == allowed
 
 
+async def test_npm_keeps_its_registry_without_its_logins(shell):
+    kept = "@team:registry=https://npm.invalid/\nfund=false\n"
+    (shell.user_home / ".npmrc").write_text(f"//npm.invalid/:_authToken=hush\n_auth=hush\n{kept}")
+    assert (await shell.run("cat ~/.npmrc")).output == kept
+
+
 def test_what_looks_like_a_secret():
     assert {
         name for name, value in (SECRETS | HARMLESS).items() if looks_secret(name, value)

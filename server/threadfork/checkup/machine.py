@@ -11,6 +11,7 @@ import anyio
 
 from threadfork import limits
 from threadfork.checkup.findings import Finding, Level, Verdict
+from threadfork.config.home import codex_home
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
@@ -37,6 +38,10 @@ def check_config(source: ConfigSource) -> tuple[Verdict, Config | None]:
         return Verdict("cannot be loaded", [finding]), None
     context = config.context
     findings = [Finding("note", warning) for warning in context.warnings]
+    if len(context.user_folders) == 1 and os.path.isfile(codex_home() / "config.toml"):
+        message = f"the config and rules in {codex_home()} are not used, and so restrict nothing"
+        advice = f'To share them, set codex.home = "{codex_home()}" in {source.path}.'
+        findings.append(Finding("note", message, advice))
     try:
         sandbox = default_sandbox(config, config)
         refuse_unmet(

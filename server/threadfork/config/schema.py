@@ -60,7 +60,7 @@ class Authority(Table):
 
     approval_policy: ApprovalPolicy = "on-request"
     sandbox_mode: Literal["read-only", "workspace-write", "danger-full-access"] | None = None
-    default_permissions: str | None = None
+    default_permissions: Annotated[str, Field(min_length=1)] | None = None
 
 
 @frozen

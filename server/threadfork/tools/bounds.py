@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import field, replace
+from functools import lru_cache
 from pathlib import Path
 
 from threadfork.config import permissions
@@ -65,7 +66,12 @@ UNCONFINED = Bounds(False, network=True, granted={ROOT: "write"}, protective=Fal
 
 
 def access_at(path: Path, entries: Mapping[Path, Access]) -> Access:
-    return next((entries[each] for each in (path, *path.parents) if each in entries), "deny")
+    return next((entries[each] for each in with_parents(path) if each in entries), "deny")
+
+
+@lru_cache(maxsize=4096)  # each command asks about the same few hundred, and pathlib is slow
+def with_parents(path: Path) -> tuple[Path, ...]:
+    return (path, *path.parents)
 
 
 def bounds_for(

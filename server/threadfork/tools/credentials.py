@@ -21,7 +21,7 @@ _HIDDEN = {
         .ssh .gnupg .password-store .pki .authinfo .authinfo.gpg .netrc _netrc .vault-token
         .aws .azure .oci .aliyun .boto .s3cfg .gsutil .kube .databrickscfg .terraformrc .wrangler
         .git-credentials .git-credential-cache .gitcookies .hgrc .cvspass
-        .npmrc .yarnrc .yarnrc.yml .bunfig.toml .pypirc .dockercfg .kaggle .sentryclirc
+        .yarnrc .yarnrc.yml .bunfig.toml .pypirc .dockercfg .kaggle .sentryclirc
         .pgpass .pg_service.conf .my.cnf .mylogin.cnf .msmtprc .Xauthority .env .secrets
         .mozilla .thunderbird .librewolf .waterfox .zen
         .history .*_history .*_history.* .zhistory .histfile .bash_sessions .zsh_sessions .viminfo
@@ -104,7 +104,7 @@ _USUAL_FOLDERS = {
 _NAMING_VARIABLES = """
     GNUPGHOME PASSWORD_STORE_DIR NETRC HISTFILE XAUTHORITY PGPASSFILE KUBECONFIG GH_CONFIG_DIR
     AWS_SHARED_CREDENTIALS_FILE AWS_CONFIG_FILE AWS_WEB_IDENTITY_TOKEN_FILE AZURE_CONFIG_DIR
-    GOOGLE_APPLICATION_CREDENTIALS CLOUDSDK_CONFIG REGISTRY_AUTH_FILE NPM_CONFIG_USERCONFIG
+    GOOGLE_APPLICATION_CREDENTIALS CLOUDSDK_CONFIG REGISTRY_AUTH_FILE
 """
 
 _ZSH = ".zshenv .zprofile .zshrc .zlogin"
@@ -123,6 +123,7 @@ _SETTINGS = {
     "$XDG_CONFIG_HOME/pip": "pip.conf",
     "$XDG_CONFIG_HOME/uv": "uv.toml",
 }
+_NPM_SETTING = re.compile(r"(@[\w.-]+:)?[a-z][a-z-]*(\[\])? *=")
 _SOURCED = re.compile(r"""(?:^|[\s;&|])(?:source|\.)\s+["']?([^\s;&|]+?)["']?(?=[\s;&|]|$)""")
 
 
@@ -142,6 +143,8 @@ def blanked_files(git_configs: list[Path]) -> dict[Path, bytes]:
     """The profiles and settings that hold a secret, by real path, and their text without it."""
     pending = [(path, False) for path in (*_listed(_SETTINGS), *git_configs)]
     pending += ((path, True) for path in _listed(_PROFILES))
+    npm = (Path.home() / ".npmrc", Path(os.environ.get("NPM_CONFIG_USERCONFIG", "/")))
+    pending += ((path, False) for path in npm)
     seen, blanked = set[Path](), {}
     for path, is_shell in pending:
         if not os.path.isfile(path) or (real := Path(os.path.realpath(path))) in seen:
@@ -149,7 +152,11 @@ def blanked_files(git_configs: list[Path]) -> dict[Path, bytes]:
         seen.add(real)
         with suppress(Refusal):
             text = os.fsdecode(read_bounded(real, limits.PROFILE_BYTES))
-            if (clean := without_secrets(text, is_shell=is_shell)) != text:
+            clean = without_secrets(text, is_shell=is_shell)
+            if path in npm:  # mostly logins, so only what is plainly a setting stays
+                lines = clean.splitlines(keepends=True)
+                clean = "".join(line for line in lines if _NPM_SETTING.match(line))
+            if clean != text:
                 blanked[real] = os.fsencode(clean)
             if is_shell and len(seen) < limits.PROFILE_FILES:
                 pending += ((sourced, True) for sourced in _sourced_by(text))

@@ -13,7 +13,7 @@ from threadfork.config.home import codex_home
 from threadfork.config.permissions import Access, is_pattern
 from threadfork.files.access import refusing
 from threadfork.files.repository import git_folders, up_to_project_root
-from threadfork.tools.bounds import ROOT, STRICTEST_FIRST, Bounds, access_at
+from threadfork.tools.bounds import ROOT, STRICTEST_FIRST, Bounds, access_at, with_parents
 from threadfork.tools.credentials import blanked_files, credential_paths
 
 # Programs outside the sandbox obey what is in these, so they are read-only at any depth.
@@ -34,6 +34,7 @@ class FileAccess:
     fixed: set[Path] = field(default_factory=set)  # folders that a command sees no new entry of
     blanked: dict[Path, bytes] = field(default_factory=dict, repr=False)  # what a command reads
     protected_names: tuple[str, ...] = ()
+    _real_folders: dict[Path, Path] = field(default_factory=dict, repr=False)
 
     def at(self, path: Path) -> Access:
         return access_at(path, self.entries)
@@ -53,6 +54,15 @@ class FileAccess:
 
     def resolve(self, path: Path) -> Path:
         """The real path. Each link on the way is noted, since a new one would lead elsewhere."""
+        if path.name in ("", "..") or os.path.islink(path):
+            return self._follow(path)
+        if (folder := path.parent) not in self._real_folders:
+            self._real_folders[folder] = self._follow(folder)
+        return (
+            path if self._real_folders[folder] == folder else self._real_folders[folder] / path.name
+        )
+
+    def _follow(self, path: Path) -> Path:
         real, hops, pending = ROOT, 0, list(reversed(path.parts))
         while pending:
             step = real.parent if (name := pending.pop()) == ".." else real / name
@@ -88,7 +98,7 @@ def file_access(bounds: Bounds, *, for_writing: bool = True) -> FileAccess:
         files.fixed |= {files.resolve(path).parent for path in bounds.config_files}
         closed += (*bounds.config_files, *bounds.private_paths)
     for path in map(files.resolve, closed):
-        files.entries = {p: a for p, a in files.entries.items() if not p.is_relative_to(path)}
+        files.entries = {p: a for p, a in files.entries.items() if path not in with_parents(p)}
         files.entries[path] = "deny"
         files.reserved.add(path)
     return files
@@ -101,8 +111,8 @@ def _hide_credentials(
     home = files.resolve(Path.home())
     hidden = set[Path]()
     for path in map(files.resolve, credential_paths()):
-        is_device = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-        if not (is_device or home.is_relative_to(path) or files.at(path) == "deny"):
+        is_device = os.access(path, os.F_OK) and not (path.is_file() or path.is_dir())
+        if not (is_device or path in with_parents(home) or files.at(path) == "deny"):
             hidden.add(path)
     inside = {p: files.at(p) for p in opened if any(each in hidden for each in p.parents)}
     files.entries |= dict.fromkeys(hidden - named - opened, "deny")

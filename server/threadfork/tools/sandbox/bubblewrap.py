@@ -17,6 +17,7 @@ from threadfork.tools.sandbox.command import Command
 from threadfork.tools.sandbox.namespaces import Namespaces
 from threadfork.tools.sandbox.paths import anchors, boundaries, make_roots, vacancies
 from threadfork.tools.sandbox.placeholders import reserved
+from threadfork.tools.sandbox.syscalls import syscall
 from threadfork.tools.sandbox.unix_sockets import UnixSockets
 
 _ISOLATION = (
@@ -25,6 +26,7 @@ _ISOLATION = (
     "--die-with-parent",  # which is the spawning thread, so spawn from the event loop's
 )
 _TEMPORARY = "/dev/tmp"  # `/dev` is the sandbox's own, so a folder there hides no real one
+_CLOSE_ON_EXEC = 1
 _CANNOT_START = 126
 
 _Mount = tuple[Path, list[str]]  # where, and bubblewrap's words for it
@@ -99,16 +101,17 @@ def _covers(files: FileAccess) -> dict[Path, list[str]]:
     folder is covered only for the sake of the settings in it.
     """
     denied = [path for path, access in files.entries.items() if access == "deny"]
-    folders = {p.parent for p in (*denied, *files.blanked) if files.at(p.parent) == "read"}
+    parents = {path.parent for path in (*denied, *files.blanked)}
+    folders = {folder for folder in parents if files.at(folder) == "read"}
     folders |= {folder for folder in files.fixed if files.at(folder) != "deny"}
     needed = {f for path, access in files.entries.items() if access != "deny" for f in path.parents}
-    left_out = set(denied) - needed
+    left_out = set(map(str, set(denied) - needed))
     covers = {}
     for folder in sorted(folders - {ROOT}):
         if os.access(folder, os.R_OK) and os.path.isdir(folder):
             names = os.listdir(folder)
             if len(names) <= limits.COVERED_ENTRIES or folder in files.fixed:
-                covers[folder] = [name for name in names if folder / name not in left_out]
+                covers[folder] = [name for name in names if f"{folder}/{name}" not in left_out]
     return covers
 
 
@@ -160,7 +163,7 @@ def _size_limit(program: str) -> tuple[str, ...]:
 
 @contextmanager
 def _readable(data: bytes) -> Iterator[int]:
-    with open(os.memfd_create("blanked"), "w+b") as file:
+    with open(syscall("memfd_create", b"blanked", _CLOSE_ON_EXEC), "w+b") as file:
         file.write(data)
         file.seek(0)
         yield file.fileno()

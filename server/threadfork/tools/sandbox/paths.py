@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from threadfork.config.permissions import Access
+from threadfork.tools.bounds import with_parents
 from threadfork.tools.file_access import FileAccess
 
 
@@ -15,7 +16,7 @@ def boundaries(files: FileAccess) -> dict[Path, Access]:
         for path, access in files.entries.items()
         if access != (files.at(path.parent) if path.parent != path else "deny")
     )
-    return dict(sorted(differing))
+    return dict(sorted(differing, key=lambda entry: len(entry[0].parts)))
 
 
 def make_roots(files: FileAccess) -> None:
@@ -42,9 +43,7 @@ def anchors(files: FileAccess) -> list[Path]:
     held = (
         path for path in (*files.entries, *files.links, *files.blanked) if os.path.lexists(path)
     )
-    above = {
-        folder for path in held for folder in (path, *path.parents) if folder not in files.links
-    }
+    above = {folder for path in held for folder in with_parents(path) if folder not in files.links}
     return sorted(
         f for f in above if files.at(f) == files.at(f.parent) == "write" and f != f.parent
     )

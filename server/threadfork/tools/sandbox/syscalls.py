@@ -1,4 +1,4 @@
-"""The Linux system calls that the sandbox needs and Python does not offer."""
+"""The Linux system calls that the sandbox needs and not every Python offers."""
 
 import ctypes
 import os
@@ -23,6 +23,7 @@ _NUMBERS = {
     "process_vm_readv": (310, 270),
     "process_vm_writev": (311, 271),
     "seccomp": (317, 277),
+    "memfd_create": (319, 279),
     "io_uring_setup": (425, 425),
     "open_tree": (428, 428),
     "move_mount": (429, 429),
