@@ -1,17 +1,21 @@
 """Thread and turn handles, and their callbacks."""
 
+import ast
 import inspect
 import json
+import signal
+from pathlib import Path
 
 import anyio
 import pytest
 
 import threadfork_client as api
 from tests.support import mcp_plain
-from tests.support.model import Status, completed, says
+from tests.support.model import PATIENCE, Status, closes, completed, delta, opens, says
 from tests.support.needs import needs_git
 from tests.support.tooling import call, results, will_call
 from threadfork_client import sync
+from threadfork_protocol import methods
 from threadfork_protocol.items import AgentMessageDeltaNotification
 
 pytestmark = pytest.mark.anyio
@@ -123,6 +127,81 @@ async def test_cancelling_run_interrupts_the_turn(client, shared):
         await thread.run("go")
 
     assert [turn.status for turn in (await thread.read()).turns] == ["interrupted"]
+
+
+async def test_cancelling_run_before_the_reply_interrupts_its_turn(client, shared):
+    thread, server = await client.start(), shared.server.process
+    shared.model.stall()
+    server.send_signal(signal.SIGSTOP)
+    async with anyio.create_task_group() as tasks:
+        try:
+            tasks.start_soon(thread.run, "go")
+            await anyio.wait_all_tasks_blocked()
+            tasks.cancel_scope.cancel()
+        finally:
+            server.send_signal(signal.SIGCONT)
+
+    assert [turn.status for turn in (await thread.read()).turns] == ["interrupted"]
+
+
+@pytest.mark.parametrize("same_client", [True, False])
+async def test_cancelling_run_leaves_a_turn_that_it_did_not_start(client, shared, same_client):
+    thread, gate = await client.start(), shared.model.stall()
+    turn = await thread.send("one")
+    await anext(turn.text())
+    async with api.connect(shared.server.url) as second:
+        other = await (client if same_client else second).thread(thread.id)
+        with anyio.CancelScope() as scope:
+            scope.cancel()
+            await other.run("never sent")
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(other.run, "two")
+            while "two" not in shared.wire.texts(thread.id):
+                await thread.read(turns=False)
+            tasks.cancel_scope.cancel()
+    gate.set()
+
+    ended = await turn.wait()
+    assert (ended.status, ended.text) == ("completed", "re: two")
+
+
+async def test_a_handle_runs_after_another_has_released_the_thread(client, shared):
+    one = await client.start("kept")
+    other = await client.thread(one.id)
+    shared.wire.call("thread/resume", threadId=one.id)  # so it stays loaded, and takes any turn
+    with anyio.fail_after(PATIENCE):
+        await other.run("a")
+        await one.release()
+        assert (await other.run("b")).text == "re: b"
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(one.release)
+            await anyio.lowlevel.checkpoint()
+            assert (await other.run("c")).text == "re: c"
+
+        shared.model.stall()
+        turn = await other.send("d")
+        await anext(turn.text())
+        await one.release()
+        with pytest.raises(api.ThreadforkError, match="released"):
+            await turn.wait()
+
+
+async def test_a_slow_reader_is_told_what_it_lost_and_holds_nothing_up(client, shared, monkeypatch):
+    monkeypatch.setattr("threadfork_client.limits.UNREAD_BYTES", 2000)
+    words = ["word " * 100] * 20
+    shared.model.script(opens(), *map(delta, words), closes("".join(words)), completed())
+    thread = await client.start()
+    with client.notifications() as notices:
+        turn = await thread.send("go")
+        assert (await turn.wait()).text == "".join(words)
+        assert len((await thread.read()).turns) == 1
+
+        for reader in (turn, notices):
+            with pytest.raises(api.EventsLost) as lost:
+                await anext(reader)
+            assert lost.value.count > 0
+            assert await anext(reader)
 
 
 @pytest.mark.parametrize("ending", ["archive", "delete"])
@@ -286,9 +365,17 @@ def test_the_sync_client_can_be_used_from_its_callbacks(shared):
         thread.run("too late")
 
 
-@pytest.mark.parametrize("name", ["ThreadHandle", "TurnHandle"])
-def test_the_sync_handles_have_every_method(name):
-    def public(kind):
-        return {name for name, _ in inspect.getmembers(kind) if not name.startswith("_")}
-
-    assert public(getattr(api, name)) <= public(getattr(sync, name))
+@pytest.mark.parametrize("name", ["Client", "ThreadHandle", "TurnHandle"])
+def test_the_sync_classes_have_every_method_and_its_type(name):
+    """If the stub is behind, run clients/python/write_stub.py."""
+    stub = ast.parse(Path(sync.__file__).with_suffix(".pyi").read_text())
+    (declared,) = (node for node in stub.body if getattr(node, "name", "") == name)
+    typed = {
+        node.name: {arg.arg for arg in ast.walk(node) if isinstance(arg, ast.arg)}
+        for node in declared.body
+        if isinstance(node, ast.FunctionDef)
+    }
+    for method, function in inspect.getmembers(getattr(api, name), inspect.isfunction):
+        if not method.startswith("_") and method != "notifications":
+            assert inspect.unwrap(getattr(getattr(sync, name), method)) is function
+            assert typed[method] == set(inspect.signature(function).parameters)

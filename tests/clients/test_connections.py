@@ -119,6 +119,13 @@ async def test_a_server_that_cannot_be_understood_raises(said):
             pass
 
 
+async def test_a_message_without_end_closes_the_connection(monkeypatch):
+    monkeypatch.setattr("threadfork_client.limits.INCOMING_BYTES", 2**20)
+    with pytest.raises(ServerClosed, match="over 1 MiB"):
+        async with spawn(command=["sh", "-c", "head -c 1050000 /dev/zero; cat > /dev/null"]):
+            pass
+
+
 def test_python_exits_though_a_plain_callback_never_returns(site, model, tmp_path):
     program = """
         import os, sys, threading

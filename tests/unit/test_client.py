@@ -15,21 +15,24 @@ DEMO = Path(__file__).parents[2] / "clients/python/examples/demo.py"
 @pytest.mark.anyio
 async def test_a_turn_streams_and_a_fork_inherits_it(site):
     async with spawn(home=site.home, env=site.env, config=["model=chosen"]) as client:
-        thread, pieces = await client.start_thread(), []
-        turn = await client.run_turn(thread.id, "one", on_text=pieces.append)
-        fork = await client.fork_thread(thread.id, name="b")
-        await client.archive_thread(thread.id)
+        thread = await client.start()
+        turn = await thread.send("one")
+        pieces = [text async for text in turn.text()]
+        fork, path = await thread.fork("b"), thread.info.path
+        await thread.archive()
+        await thread.unarchive()
 
-        assert (thread.model, "".join(pieces)) == ("chosen", "re: one")
-        assert (await client.read_thread(fork.id)).turns == [turn]
-        assert (await client.unarchive_thread(thread.id)).path == thread.path
+        assert (thread.info.model, "".join(pieces)) == ("chosen", "re: one")
+        (inherited,) = (await fork.read()).turns
+        assert inherited.model_dump() == (await turn.wait()).model_dump()
+        assert thread.info.path == path
 
 
 @pytest.mark.anyio
 async def test_a_refusal_is_raised_as_itself_with_its_reason(site):
     with pytest.raises(RequestError) as caught:
         async with spawn(home=site.home, env=site.env) as client:
-            await client.resume_thread("01900000-0000-7000-8000-000000000000")
+            await client.thread("01900000-0000-7000-8000-000000000000")
 
     assert caught.value.reason == "thread-not-found"
 

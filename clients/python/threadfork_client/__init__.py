@@ -7,11 +7,12 @@ async with spawn() as client:
 """
 
 from threadfork_client.callbacks import Approval, McpCall, Tool
-from threadfork_client.client import Client
+from threadfork_client.client import Client, connect, spawn
 from threadfork_client.connection import Notice
 from threadfork_client.errors import (
     CannotConnect,
     CheckpointNotFound,
+    EventsLost,
     HistoryDamaged,
     InvalidConfig,
     MergeConflict,
@@ -33,10 +34,7 @@ from threadfork_client.errors import (
     UnmergedChanges,
     WorkspaceBusy,
 )
-from threadfork_client.process import spawn
-from threadfork_client.settings import Settings
-from threadfork_client.sockets import connect
-from threadfork_client.threads import ThreadHandle
+from threadfork_client.threads import Settings, ThreadHandle
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent, TurnHandle
 
 __all__ = [
@@ -45,6 +43,7 @@ __all__ = [
     "CheckpointNotFound",
     "Client",
     "EndedTurn",
+    "EventsLost",
     "HistoryDamaged",
     "InvalidConfig",
     "McpCall",

@@ -32,9 +32,9 @@ class McpCall:
 
 @dataclass(frozen=True)
 class Approval:
-    """May the agent run `command` in `cwd`, make `changes`, or make `mcp_call`? One is given.
+    """The agent's request to run `command` in `cwd`, to make `changes`, or to make `mcp_call`.
 
-    `reason` may be the model's own words.
+    Only one of the three is set. `reason` may be the model's own words.
     """
 
     thread_id: str
@@ -61,7 +61,7 @@ class Tool:
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Tool":
-        """Described by its name, docstring and annotations, which its arguments are held to."""
+        """Make a tool of a function. Its annotations give the schema, and check the arguments."""
         schema = TypeAdapter(cast(Any, function)).json_schema()
         if schema.get("type") != "object":
             raise TypeError(f"the tool {function.__name__} must take its arguments by keyword")
@@ -80,7 +80,7 @@ Tools = Iterable[Tool | Callable[..., Any]]
 
 @dataclass(frozen=True)
 class Callbacks:
-    """Those of one thread, which its forks inherit."""
+    """The approval callback and the tools of one thread. Its forks inherit them."""
 
     on_approval: OnApproval | None = None
     tools: Mapping[str, Tool] = field(default_factory=dict)
@@ -102,8 +102,8 @@ async def decide(on_approval: OnApproval, approval: Approval) -> ApprovalDecisio
     return decision
 
 
-async def use(tool: Tool, arguments: Any) -> DynamicToolCallResponse:
-    """The model is told of a failure, so that it can try something else."""
+async def call_tool(tool: Tool, arguments: Any) -> DynamicToolCallResponse:
+    """Run a tool. The model is told of a failure, so that it can try something else."""
     try:
         result = await _call(partial(tool.function, **(arguments or {})))
         text = result if isinstance(result, str) else to_json(result).decode()
@@ -119,7 +119,7 @@ async def _call(function: Callable[[], Any]) -> Any:
 
 
 async def _in_thread(function: Callable[[], Any]) -> Any:
-    """Not in anyio's pool, where one that waits for input for ever would keep Python alive."""
+    """Run a function in a daemon thread. In anyio's pool, a stuck one would keep Python alive."""
     outcome: Future[Any] = Future()
     done, loop = anyio.Event(), anyio.lowlevel.current_token()
 

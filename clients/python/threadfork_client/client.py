@@ -1,26 +1,33 @@
-"""The client: where threads come from."""
+"""The client, and the two ways to get one: `spawn` and `connect`."""
 
 import os
-from collections.abc import Callable
-from typing import Any, Unpack
+import sys
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from importlib.metadata import version
+from typing import IO, Any, Unpack
+
+import anyio
+from anyio.abc import ByteStream
 
 from threadfork_client import limits
 from threadfork_client.callbacks import Callbacks, OnApproval, Tools
-from threadfork_client.errors import ServerClosed
-from threadfork_client.session import Session
-from threadfork_client.settings import Settings, as_params
-from threadfork_client.threads import ThreadHandle
+from threadfork_client.connection import Notice, NoticeQueue, P, R
+from threadfork_client.errors import CannotConnect
+from threadfork_client.session import OnNotice, Session
+from threadfork_client.threads import Settings, ThreadHandle, as_params
 from threadfork_protocol import methods
-from threadfork_protocol.inputs import TextInput
-from threadfork_protocol.opening import ThreadForkParams, ThreadResumeParams
-from threadfork_protocol.starting import ThreadStartParams, TurnStartParams
-from threadfork_protocol.threads import Thread, ThreadListParams, ThreadReadParams, ThreadScoped
-from threadfork_protocol.turns import Turn
+from threadfork_protocol.session import ClientInfo, InitializeCapabilities, InitializeParams
+from threadfork_protocol.starting import ThreadStartParams
+from threadfork_protocol.threads import Thread, ThreadListParams, ThreadReadParams
 from threadfork_protocol.workspaces import ThreadWorkspace, WorkspaceListParams
 
 
-class Client(Session):
-    """Get one from `spawn` or `connect`. Any number of tasks may use it at once."""
+class Client:
+    """Starts and finds threads on one server. Any number of tasks may use it at once."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
 
     async def start(
         self,
@@ -36,8 +43,8 @@ class Client(Session):
         specs = [tool.spec for tool in callbacks.tools.values()] or None
         params = ThreadStartParams(dynamic_tools=specs, ephemeral=ephemeral, **as_params(settings))
         opened = await self.request(methods.THREAD_START, params)
-        thread = ThreadHandle(self, opened.thread, opened)
-        self._callbacks[thread.id] = callbacks
+        thread = ThreadHandle(self._session, opened.thread, opened)
+        self._session.callbacks[thread.id] = callbacks
         if name is not None:
             await thread.rename(name)
         return thread
@@ -47,9 +54,11 @@ class Client(Session):
     ) -> ThreadHandle:
         """A stored thread, loaded only if a turn needs it. `tools` serve those it began with."""
         params = ThreadReadParams(thread_id=thread_id)
-        thread = ThreadHandle(self, (await self.request(methods.THREAD_READ, params)).thread)
+        thread = ThreadHandle(
+            self._session, (await self.request(methods.THREAD_READ, params)).thread
+        )
         if (callbacks := Callbacks.of(on_approval, tools)) != Callbacks():
-            self._callbacks[thread.id] = callbacks
+            self._session.callbacks[thread.id] = callbacks
         return thread
 
     async def threads(
@@ -80,50 +89,123 @@ class Client(Session):
         pages = self.pages(methods.WORKSPACE_LIST, WorkspaceListParams(limit=limits.PAGE))
         return [workspace async for page in pages for workspace in page.data]
 
-    # The methods below take and give the protocol's own objects, in place of handles.
+    async def request(self, method: methods.Request[P, R], params: P) -> R:
+        """Call any method in `threadfork_protocol.methods`."""
+        return await self._session.connection.request(method, params)
 
-    async def start_thread(self, *, cwd: str | None = None, model: str | None = None) -> Thread:
-        params = ThreadStartParams(cwd=cwd, model=model)
-        return (await self.request(methods.THREAD_START, params)).thread
+    async def pages(self, method: methods.Request[P, R], params: P) -> AsyncIterator[R]:
+        """Each page of a list, from `params.cursor` on."""
+        async for page in self._session.connection.pages(method, params):
+            yield page
 
-    async def resume_thread(self, thread_id: str) -> Thread:
-        params = ThreadResumeParams(thread_id=thread_id, exclude_turns=True)
-        return (await self.request(methods.THREAD_RESUME, params)).thread
+    @contextmanager
+    def notifications(self) -> Iterator[AsyncIterator[Notice]]:
+        """Every notification from now on, until the server closes."""
+        self._session.readers.add(queue := NoticeQueue())
+        if self._session.connection.closed:
+            queue.close()
+        try:
+            yield queue
+        finally:
+            self._session.readers.remove(queue)
+            queue.close()
 
-    async def fork_thread(
-        self, thread_id: str, *, name: str | None = None, last_turn_id: str | None = None
-    ) -> Thread:
-        params = ThreadForkParams(
-            thread_id=thread_id, name=name, last_turn_id=last_turn_id, exclude_turns=True
+
+@asynccontextmanager
+async def spawn(
+    *,
+    home: str | os.PathLike[str] | None = None,
+    config: str | Sequence[str] = (),
+    command: str | os.PathLike[str] | Sequence[str] | None = None,
+    env: Mapping[str, str] | None = None,
+    stderr: IO[Any] | None = None,
+    on_approval: OnApproval | None = None,
+    on_notice: OnNotice | None = None,
+) -> AsyncIterator[Client]:
+    """Run a server, and give a client that has made the handshake.
+
+    `config` holds `key=value` overrides. `command` is a program, or a list of it and its
+    arguments; by default, the threadfork that is installed beside this package. `env` is added to
+    this process's environment. On leaving, the server stores its running turns as interrupted and
+    exits.
+    """
+    if isinstance(config, Mapping):
+        raise TypeError('config is a list of text, such as ["model=gpt-5"]')
+    if isinstance(command, str | os.PathLike):
+        command = [os.fspath(command)]
+    overrides = [config] if isinstance(config, str) else config
+    argv = [*(command or (sys.executable, "-P", "-m", "threadfork")), "app-server"]
+    argv += ["--home", os.fspath(home)] if home else []
+    argv += [word for setting in overrides for word in ("-c", setting)]
+    # In a session of its own, Ctrl-C does not reach it. It ends with its input, however we end.
+    try:
+        process = await anyio.open_process(
+            argv, stderr=stderr, env={**os.environ, **(env or {})}, start_new_session=True
         )
-        return (await self.request(methods.THREAD_FORK, params)).thread
+    except OSError as error:
+        raise CannotConnect(f"cannot start {argv[0]}: {error.strerror}") from None
+    assert process.stdin
+    assert process.stdout
+    session = Session(process.stdout, process.stdin, on_approval, on_notice)
+    async with process, session.connection.running():
+        try:
+            yield await _initialize(session)
+        finally:
+            with anyio.move_on_after(limits.EXIT_SECONDS, shield=True):
+                with suppress(OSError, anyio.BrokenResourceError):
+                    await process.stdin.aclose()
+                await process.wait()
+            if process.returncode is None:
+                process.kill()
 
-    async def read_thread(self, thread_id: str) -> Thread:
-        """The thread with all its turns. The other methods leave `turns` empty."""
-        params = ThreadReadParams(thread_id=thread_id, include_turns=True)
-        return (await self.request(methods.THREAD_READ, params)).thread
 
-    async def archive_thread(self, thread_id: str) -> None:
-        await self.request(methods.THREAD_ARCHIVE, ThreadScoped(thread_id=thread_id))
+@asynccontextmanager
+async def connect(
+    url: str,
+    *,
+    token: str | None = None,
+    on_approval: OnApproval | None = None,
+    on_notice: OnNotice | None = None,
+) -> AsyncIterator[Client]:
+    """Give a client of the server at `ws://HOST:PORT`, `wss://…` or `unix://PATH`.
 
-    async def unarchive_thread(self, thread_id: str) -> Thread:
-        params = ThreadScoped(thread_id=thread_id)
-        return (await self.request(methods.THREAD_UNARCHIVE, params)).thread
+    On leaving, the server and its running turns go on.
+    """
+    async with AsyncExitStack() as stack:
+        try:
+            with anyio.fail_after(limits.CONNECT_SECONDS):
+                stream = await stack.enter_async_context(await _open_socket(url, token))
+            session = Session(stream, stream, on_approval, on_notice)
+            await stack.enter_async_context(session.connection.running())
+            with anyio.fail_after(limits.CONNECT_SECONDS):
+                client = await _initialize(session)
+        except (OSError, anyio.BrokenResourceError, anyio.EndOfStream) as error:
+            raise CannotConnect(f"cannot connect to {url}: {_why(error)}") from None
+        yield client
 
-    async def run_turn(
-        self, thread_id: str, text: str, *, on_text: Callable[[str], Any] | None = None
-    ) -> Turn:
-        """Run a turn to its end, and return it with its items. Check its `status`."""
-        params = TurnStartParams(thread_id=thread_id, input=[TextInput(text=text)])
-        with self.notifications() as notices:
-            turn_id = (await self.request(methods.TURN_START, params)).turn.id
-            items = []
-            async for notice in notices:
-                if notice.params.get("turnId") == turn_id:
-                    if on_text and notice.method == methods.AGENT_MESSAGE_DELTA.name:
-                        on_text(notice.params["delta"])
-                    elif completed := notice.read(methods.ITEM_COMPLETED):
-                        items.append(completed.item)
-                elif (ended := notice.read(methods.TURN_COMPLETED)) and ended.turn.id == turn_id:
-                    return ended.turn.model_copy(update={"items": items, "items_view": "full"})
-        raise ServerClosed("the server closed during the turn")
+
+async def _initialize(session: Session) -> Client:
+    info = ClientInfo(name="threadfork_client", version=version("threadfork"))
+    capabilities = InitializeCapabilities(experimental_api=True, fork_api=True)
+    hello = InitializeParams(client_info=info, capabilities=capabilities)
+    await session.connection.request(methods.INITIALIZE, hello)
+    return Client(session)
+
+
+async def _open_socket(url: str, token: str | None) -> ByteStream:
+    if url.startswith(("ws://", "wss://")):
+        from threadfork_client.websocket import open_websocket  # websockets is slow to load
+
+        return await open_websocket(url, token)
+    if url.startswith("unix://") and (path := url.removeprefix("unix://")):
+        return await anyio.connect_unix(os.path.expanduser(path))  # noqa: ASYNC240
+    raise CannotConnect(f"expected ws://HOST:PORT, wss://HOST:PORT or unix://PATH, not {url!r}")
+
+
+def _why(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return f"no answer in {limits.CONNECT_SECONDS} s"
+    for cause in (error, error.__cause__):
+        if isinstance(cause, OSError) and cause.strerror:
+            return cause.strerror
+    return str(error) or "the connection was closed"

@@ -19,6 +19,14 @@ class ServerClosed(ThreadforkError):
     """The server is gone, so no answer will come."""
 
 
+class EventsLost(ThreadforkError):
+    """A reader fell too far behind, so `count` events were dropped. It may read on."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(f"{count:,} events were dropped, because they were not read in time")
+        self.count = count
+
+
 class TurnFailed(ThreadforkError):
     """The turn ended in an error, such as a provider's. `turn` holds what it did until then."""
 

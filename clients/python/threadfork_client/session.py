@@ -1,4 +1,4 @@
-"""What a connection knows of its threads: their callbacks and their running turns."""
+"""The state that all handles on one connection share: subscriptions, turns and callbacks."""
 
 import logging
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from functools import partial
 
 from anyio.abc import ByteReceiveStream, ByteSendStream
 
-from threadfork_client.callbacks import Approval, Callbacks, McpCall, OnApproval, decide, use
-from threadfork_client.connection import Connection, Notice
-from threadfork_client.errors import NoActiveTurn, ServerClosed, TurnNotFound
-from threadfork_client.turns import TurnHandle
+from threadfork_client.callbacks import Approval, Callbacks, McpCall, OnApproval, call_tool, decide
+from threadfork_client.connection import Connection, Notice, NoticeQueue
+from threadfork_client.errors import NoActiveTurn, ServerClosed, ThreadforkError, TurnNotFound
+from threadfork_client.turns import TurnState
 from threadfork_protocol import methods
 from threadfork_protocol.actions import FileUpdateChange
 from threadfork_protocol.base import JsonObject, WireModel
@@ -25,59 +25,111 @@ log = logging.getLogger(__name__)
 
 OnNotice = Callable[[Notice], object]
 
+_SUBSCRIBING = {methods.THREAD_START.name, methods.THREAD_RESUME.name, methods.THREAD_FORK.name}
+_UNLOADING = {  # requests and notifications after which a thread has no subscribers
+    methods.THREAD_ARCHIVE.name,
+    methods.THREAD_ARCHIVED.name,
+    methods.THREAD_DELETE.name,
+    methods.THREAD_DELETED.name,
+    methods.THREAD_CLOSED.name,
+}
+_RELEASED = "the thread was released during the turn"
 
-class Session(Connection):
+
+class Session:
+    """The connection's `Handler`: it feeds turns their events, and calls threads' callbacks.
+
+    The server subscribes a connection to a thread, not a handle, so that is tracked here.
+    """
+
     def __init__(
         self,
         receive: ByteReceiveStream,
         send: ByteSendStream,
-        on_approval: OnApproval | None = None,
-        on_notice: OnNotice | None = None,
+        on_approval: OnApproval | None,
+        on_notice: OnNotice | None,
     ) -> None:
-        super().__init__(receive, send)
+        self.connection = Connection(receive, send, self)
+        self.callbacks: dict[str, Callbacks] = {}
+        self.subscribed: set[str] = set()
+        self.readers: set[NoticeQueue] = set()  # of all notifications
         self._on_approval = on_approval
         self._on_notice = on_notice
-        self._callbacks: dict[str, Callbacks] = {}
-        self._turns: dict[str, list[TurnHandle]] = {}
-        self._patches: dict[tuple[str, str], list[JsonObject]] = {}  # their approvals hold no diff
-        self._listeners[self._hear] = None
+        self._turns: dict[str, list[TurnState]] = {}
+        self._running: dict[str, str] = {}  # a thread's turn; "" if it began before we subscribed
+        self._patches: dict[str, dict[str, list[JsonObject]]] = {}  # their approvals hold no diff
 
-    async def _begin(self, method: str, params: WireModel, thread_id: str) -> TurnHandle:
-        """Send a request that starts a turn, and follow the turn from the reply on."""
-        turn = TurnHandle(self, thread_id)
-        await self._exchange(method, params, partial(self._follow, turn))
+    async def request_turn(self, method: str, params: WireModel, thread_id: str) -> TurnState:
+        """Send a request that starts a turn. Its reply, or its refusal, goes to the result."""
+        turn = TurnState(thread_id)
+        await self.connection.send(method, params, partial(self._follow, turn))
         return turn
 
-    def _follow(self, turn: TurnHandle, result: JsonObject) -> None:
-        turn.id = result["turn"]["id"] if "turn" in result else ""
-        self._turns.setdefault(turn.thread_id, []).append(turn)
+    def _follow(self, turn: TurnState, reply: JsonObject | ThreadforkError) -> None:
+        if isinstance(reply, ThreadforkError):
+            turn.end(reply)
+        elif turn.thread_id not in self.subscribed:  # so its end would never come
+            turn.end(ThreadforkError(_RELEASED))
+        else:
+            if "turn" in reply:  # else `turn/started` brings the id
+                turn_id = reply["turn"]["id"]
+                turn.start(turn_id, joined=self._running.get(turn.thread_id) in ("", turn_id))
+            self._turns.setdefault(turn.thread_id, []).append(turn)
 
-    def _abandon(self, thread_id: str, error: Exception) -> None:
+    def _abandon(self, thread_id: str, error: ThreadforkError) -> None:
+        self.subscribed.discard(thread_id)
+        self._running.pop(thread_id, None)
+        self._patches.pop(thread_id, None)
         for turn in self._turns.pop(thread_id, ()):
-            turn._fail(error)
+            turn.end(error)
 
-    def _hear(self, notice: Notice | None) -> None:
-        if notice is None:
-            for thread_id in list(self._turns):
-                self._abandon(thread_id, ServerClosed(f"{self._closed} during the turn"))
-            return
+    def on_result(self, method: str, params: JsonObject, result: JsonObject) -> None:
+        if method in _SUBSCRIBING:
+            thread = result["thread"]
+            self.subscribed.add(thread["id"])
+            if thread["status"]["type"] == "active":
+                self._running.setdefault(thread["id"], "")
+        elif method in _UNLOADING:
+            self.subscribed.discard(params["threadId"])
+        elif method == methods.THREAD_UNSUBSCRIBE.name:
+            self._abandon(params["threadId"], ThreadforkError(_RELEASED))
+
+    def on_notice(self, notice: Notice, line: bytes) -> None:
         thread_id = notice.params.get("threadId", "")
-        match notice.method, notice.params.get("item"):
-            case methods.ITEM_STARTED.name, {"type": "fileChange", "id": item_id, "changes": found}:
-                self._patches[thread_id, item_id] = found
-            case methods.ITEM_COMPLETED.name, {"id": item_id}:
-                self._patches.pop((thread_id, item_id), None)
-        if going_on := [turn for turn in self._turns.pop(thread_id, ()) if turn._hear(notice)]:
-            self._turns[thread_id] = going_on
+        match notice.method, notice.params:
+            case methods.TURN_STARTED.name, {"turn": {"id": turn_id}}:
+                self._running[thread_id] = turn_id
+            case methods.TURN_COMPLETED.name, _:
+                self._running.pop(thread_id, None)
+                self._patches.pop(thread_id, None)
+            case methods.ITEM_STARTED.name, {"item": {"type": "fileChange"} as item}:
+                self._patches.setdefault(thread_id, {})[item["id"]] = item["changes"]
+            case method, _ if method in _UNLOADING:
+                self.subscribed.discard(thread_id)
+        for turn in self._turns.get(thread_id, ()):
+            turn.update(notice, line)
+        if running := [turn for turn in self._turns.pop(thread_id, ()) if not turn.ended.is_set()]:
+            self._turns[thread_id] = running
+        for reader in self.readers:
+            reader.put(line)
         if self._on_notice:
-            self._on_notice(notice)
+            try:
+                self._on_notice(notice)
+            except Exception:
+                log.exception("on_notice failed")
 
-    async def _answer(self, method: str, params: JsonObject) -> WireModel | None:
-        callbacks = self._callbacks.get(params.get("threadId", ""), Callbacks())
+    def on_close(self, why: str) -> None:
+        for thread_id in list(self._turns):
+            self._abandon(thread_id, ServerClosed(f"{why} during the turn"))
+        for reader in self.readers:
+            reader.close()
+
+    async def answer(self, method: str, params: JsonObject) -> WireModel | None:
+        callbacks = self.callbacks.get(params.get("threadId", ""), Callbacks())
         if method == methods.TOOL_CALL.name:
             call = DynamicToolCallParams.model_validate(params)
             tool = None if call.namespace else callbacks.tools.get(call.tool)
-            return await use(tool, call.arguments) if tool else None
+            return await call_tool(tool, call.arguments) if tool else None
         on_approval = callbacks.on_approval or self._on_approval
         if on_approval is None:
             return None
@@ -102,7 +154,7 @@ class Session(Connection):
         if decision == "cancel":  # the answer alone would let the turn go on
             with suppress(NoActiveTurn, TurnNotFound):
                 stop = TurnInterruptParams(thread_id=asked.thread_id, turn_id=turn_id)
-                await self.request(methods.TURN_INTERRUPT, stop)
+                await self.connection.request(methods.TURN_INTERRUPT, stop)
         return McpServerElicitationRequestResponse(action=decision)
 
     async def _decide(self, on_approval: OnApproval, approval: Approval) -> ApprovalDecision:
@@ -111,13 +163,13 @@ class Session(Connection):
         except Exception as error:
             turns = self._turns.get(approval.thread_id, [])
             for turn in turns:
-                turn._error = error  # raised once the turn has stopped
+                turn.error = error  # raised once the turn has stopped
             if not turns:
                 log.exception("on_approval failed, so the turn is stopped")
             return "cancel"
 
     def _approval(self, params: JsonObject) -> Approval:
-        changes = self._patches.get((params["threadId"], params["itemId"]), [])
+        changes = self._patches.get(params["threadId"], {}).get(params["itemId"], [])
         return Approval(
             params["threadId"],
             params["turnId"],

@@ -2,156 +2,100 @@
 
 with sync.spawn() as client:
     print(client.start().run("Hello").text)
+
+The methods are made from those of the async classes. `sync.pyi` has their types, and
+`clients/python/write_stub.py` writes it.
 """
 
+import inspect
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial, wraps
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from threadfork_client import client, process, sockets, threads, turns
-from threadfork_client.errors import ServerClosed
-from threadfork_protocol import methods
-from threadfork_protocol.base import WireModel
-from threadfork_protocol.opening import ThreadStartResponse
-from threadfork_protocol.threads import Thread
+import threadfork_client as api
+from threadfork_client import limits
 
-A = ParamSpec("A")
-T = TypeVar("T")
-P = TypeVar("P", bound=WireModel)
-R = TypeVar("R", bound=WireModel)
+_WRAPPERS: dict[type, type["_Blocking"]] = {}
 
 
-class _Blocking(Generic[T]):
-    def __init__(self, portal: BlockingPortal, inner: T) -> None:
+class _Blocking:
+    """Wraps an async object. It has the same attributes, and methods that block."""
+
+    def __init__(self, portal: BlockingPortal, inner: Any) -> None:
         self._portal = portal
         self._inner = inner
 
-    def _wait(self, function: Callable[[], Awaitable[Any]]) -> Any:
-        try:
-            future = self._portal.start_task_soon(function)
-        except RuntimeError:
-            raise ServerClosed("the client is closed, or was called from `on_notice`") from None
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # after Ctrl-C
+    def __init_subclass__(cls, of: type) -> None:
+        def blocking(method: Callable[..., Any]) -> Callable[..., Any]:
+            @wraps(method)
+            def call(self: _Blocking, /, *args: Any, **kwargs: Any) -> Any:
+                bound = partial(method, self._inner, *args, **kwargs)
+                if inspect.isasyncgenfunction(method):
+                    return self._each(bound())
+                result = self._wait(bound)
+                wrapper = _WRAPPERS.get(type(result))
+                return wrapper(self._portal, result) if wrapper else result
 
-    def _each(self, source: AsyncIterator[Any]) -> Iterator[Any]:
-        async def step() -> Any:
-            return await anext(source, None)
+            return call
 
-        while (value := self._wait(step)) is not None:
-            yield value
+        _WRAPPERS[of] = cls
+        for name, member in vars(of).items():
+            is_async = inspect.iscoroutinefunction(member) or inspect.isasyncgenfunction(member)
+            if is_async and not name.startswith("_"):
+                setattr(cls, name, blocking(member))
 
-
-def _plain(method: Callable[Concatenate[Any, A], Awaitable[T]]) -> Callable[Concatenate[Any, A], T]:
-    @wraps(method)
-    def call(self: _Blocking[Any], /, *args: A.args, **kwargs: A.kwargs) -> T:
-        result: T = self._wait(partial(method, self._inner, *args, **kwargs))
-        return result
-
-    return call
-
-
-def _handle(
-    method: Callable[Concatenate[Any, A], Awaitable[Any]], wrap: Callable[[BlockingPortal, Any], T]
-) -> Callable[Concatenate[Any, A], T]:
-    @wraps(method)
-    def call(self: _Blocking[Any], /, *args: A.args, **kwargs: A.kwargs) -> T:
-        return wrap(self._portal, self._wait(partial(method, self._inner, *args, **kwargs)))
-
-    return call
-
-
-def _thread(portal: BlockingPortal, inner: threads.ThreadHandle) -> "ThreadHandle":
-    return ThreadHandle(portal, inner)
-
-
-class TurnHandle(_Blocking[turns.TurnHandle]):
-    wait = _plain(turns.TurnHandle.wait)
-    steer = _plain(turns.TurnHandle.steer)
-    interrupt = _plain(turns.TurnHandle.interrupt)
-
-    @property
-    def id(self) -> str:
-        return self._inner.id
-
-    def __iter__(self) -> Iterator[turns.TurnEvent]:
-        return self._each(self._inner)
-
-    def text(self) -> Iterator[str]:
-        return self._each(self._inner.text())
-
-
-class ThreadHandle(_Blocking[threads.ThreadHandle]):
-    send = _handle(threads.ThreadHandle.send, TurnHandle)
-    shell = _handle(threads.ThreadHandle.shell, TurnHandle)
-    compact = _handle(threads.ThreadHandle.compact, TurnHandle)
-    fork = _handle(threads.ThreadHandle.fork, _thread)
-    run = _plain(threads.ThreadHandle.run)
-    interrupt = _plain(threads.ThreadHandle.interrupt)
-    tree = _plain(threads.ThreadHandle.tree)
-    diff = _plain(threads.ThreadHandle.diff)
-    merge = _plain(threads.ThreadHandle.merge)
-    remove_workspace = _plain(threads.ThreadHandle.remove_workspace)
-    checkpoints = _plain(threads.ThreadHandle.checkpoints)
-    restore = _plain(threads.ThreadHandle.restore)
-    revert = _plain(threads.ThreadHandle.revert)
-    read = _plain(threads.ThreadHandle.read)
-    rename = _plain(threads.ThreadHandle.rename)
-    archive = _plain(threads.ThreadHandle.archive)
-    unarchive = _plain(threads.ThreadHandle.unarchive)
-    delete = _plain(threads.ThreadHandle.delete)
-    repair = _plain(threads.ThreadHandle.repair)
-    resume = _plain(threads.ThreadHandle.resume)
-    release = _plain(threads.ThreadHandle.release)
-
-    @property
-    def id(self) -> str:
-        return self._inner.id
-
-    @property
-    def info(self) -> Thread:
-        return self._inner.info
-
-    @property
-    def opened(self) -> ThreadStartResponse | None:
-        return self._inner.opened
-
-    @property
-    def warnings(self) -> list[str]:
-        return self._inner.warnings
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or callable(value := getattr(self._inner, name)):
+            raise AttributeError(f"{name!r} is not in the client without `await`")
+        return value
 
     def __repr__(self) -> str:
         return repr(self._inner)
 
-    def stream(self, prompt: turns.Prompt) -> Iterator[str]:
-        return self._each(self._inner.stream(prompt))
+    def _wait(self, function: Callable[[], Awaitable[Any]]) -> Any:
+        finished = threading.Event()
+
+        async def call() -> Any:
+            try:
+                return await function()
+            finally:
+                finished.set()
+
+        try:
+            future = self._portal.start_task_soon(call)
+        except RuntimeError:
+            raise api.ServerClosed("the client is closed, or was called from `on_notice`") from None
+        try:
+            return future.result()
+        finally:
+            if future.cancel():  # after Ctrl-C: let `run` interrupt its turn before we disconnect
+                finished.wait(limits.INTERRUPT_SECONDS)
+
+    def _each(self, source: AsyncIterator[Any]) -> Iterator[Any]:
+        return iter(partial(self._wait, lambda: anext(source, None)), None)
 
 
-class Client(_Blocking[client.Client]):
-    start = _handle(client.Client.start, _thread)
-    thread = _handle(client.Client.thread, _thread)
-    threads = _plain(client.Client.threads)
-    workspaces = _plain(client.Client.workspaces)
-
-    def request(self, method: methods.Request[P, R], params: P) -> R:
-        result: R = self._wait(partial(self._inner.request, method, params))
-        return result
-
-    def pages(self, method: methods.Request[P, R], params: P) -> Iterator[R]:
-        return self._each(self._inner.pages(method, params))
+class TurnHandle(_Blocking, of=api.TurnHandle):
+    def __iter__(self) -> Iterator[api.TurnEvent]:
+        return self._each(self._inner)
 
 
-def _opening(
-    opener: Callable[A, AbstractAsyncContextManager[client.Client]],
-) -> Callable[A, AbstractContextManager[Client]]:
+class ThreadHandle(_Blocking, of=api.ThreadHandle):
+    pass
+
+
+class Client(_Blocking, of=api.Client):
+    pass
+
+
+def _blocking_opener(opener: Callable[..., Any]) -> Callable[..., Any]:
     @contextmanager
     @wraps(opener)
-    def opened(*args: A.args, **kwargs: A.kwargs) -> Iterator[Client]:
+    def opened(*args: Any, **kwargs: Any) -> Iterator[Client]:
         with (
             start_blocking_portal() as portal,
             portal.wrap_async_context_manager(opener(*args, **kwargs)) as inner,
@@ -161,5 +105,5 @@ def _opening(
     return opened
 
 
-spawn = _opening(process.spawn)
-connect = _opening(sockets.connect)
+spawn = _blocking_opener(api.spawn)
+connect = _blocking_opener(api.connect)

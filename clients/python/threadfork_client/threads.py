@@ -1,31 +1,65 @@
-"""A thread, and all that can be done with it."""
+"""A thread's handle, and the settings that a thread takes."""
 
-from collections.abc import AsyncIterator
+import os
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from typing import Literal, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 import anyio
 
 from threadfork_client import limits
 from threadfork_client.errors import MergeConflict, NotAWorkspaceFork, ThreadforkError
 from threadfork_client.session import Session
-from threadfork_client.settings import Settings, as_params
-from threadfork_client.turns import EndedTurn, Prompt, TurnHandle, as_input
+from threadfork_client.turns import EndedTurn, Prompt, TurnHandle, TurnState, as_input
 from threadfork_protocol import methods, opening, threads, workspaces
-from threadfork_protocol.base import JsonObject
+from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.checkpoints import (
     Checkpoint,
     ThreadCheckpointListParams,
     ThreadCheckpointParams,
     ThreadCheckpointRestoreResponse,
 )
+from threadfork_protocol.policies import AskForApproval, SandboxMode
 from threadfork_protocol.starting import TurnStartParams
 from threadfork_protocol.tools import ThreadShellCommandParams
 from threadfork_protocol.turns import TurnInterruptParams
 
 
+class Settings(TypedDict, total=False):
+    """The settings of `start`, `resume` and `fork`. One that is left out keeps its value."""
+
+    cwd: str | os.PathLike[str] | None
+    model: str | None
+    model_provider: str | None
+    sandbox: SandboxMode | None
+    permissions: str | None
+    approval_policy: AskForApproval | None
+    runtime_workspace_roots: Sequence[str | os.PathLike[str]] | None
+    base_instructions: str | None
+    developer_instructions: str | None
+    tool_allowlist: list[str] | None
+    config: JsonObject | None
+
+
+def as_params(settings: Settings) -> dict[str, Any]:
+    # The wire ignores unknown fields, so a misspelt `sandbox` would silently not hold.
+    if unknown := settings.keys() - Settings.__annotations__.keys():
+        known = ", ".join(Settings.__annotations__)
+        raise TypeError(f"unknown setting {min(unknown)!r}; the settings are {known}")
+    cwd, roots = settings.get("cwd"), settings.get("runtime_workspace_roots")
+    params = {**settings, "cwd": None if cwd is None else os.path.abspath(cwd)}
+    if isinstance(roots, str):  # each "/" in it would make the whole disk writable
+        raise TypeError("runtime_workspace_roots is a list of folders")
+    if roots:
+        params["runtime_workspace_roots"] = [os.path.abspath(root) for root in roots]
+    return params
+
+
 class ThreadHandle:
-    """`info` is the thread as last read. `opened` is the reply that loaded it, if one has."""
+    """A thread, and all that can be done with it. A thread may have several handles.
+
+    `info` is the thread as last read. `opened` is the reply that loaded it, if one has.
+    """
 
     def __init__(
         self,
@@ -37,6 +71,7 @@ class ThreadHandle:
         self.info = info
         self.opened = opened
         self._session = session
+        self._connection = session.connection
         self._scope = threads.ThreadScoped(thread_id=info.id)
 
     def __repr__(self) -> str:
@@ -49,22 +84,20 @@ class ThreadHandle:
 
     async def send(self, prompt: Prompt, *, output_schema: JsonObject | None = None) -> TurnHandle:
         """Start a turn. If one is running, the prompt steers it."""
-        params = TurnStartParams(
-            thread_id=self.id, input=as_input(prompt), output_schema=output_schema
-        )
-        await self._load()
-        return await self._session._begin(methods.TURN_START.name, params, self.id)
+        return await self._started(await self._request_prompt(prompt, output_schema))
 
     async def run(self, prompt: Prompt, *, output_schema: JsonObject | None = None) -> EndedTurn:
-        """Run a turn to its end. Cancelling this interrupts the turn."""
+        """Run a turn to its end. Cancelling this interrupts the turn, if this call started it."""
+        state = await self._request_prompt(prompt, output_schema)
+        turn = TurnHandle(self._connection, state)
         try:
-            return await (await self.send(prompt, output_schema=output_schema)).wait()
+            return await turn.wait()
         except anyio.get_cancelled_exc_class():
-            with (
-                anyio.move_on_after(limits.INTERRUPT_SECONDS, shield=True),
-                suppress(ThreadforkError),
-            ):
-                await self.interrupt()
+            with anyio.move_on_after(limits.INTERRUPT_SECONDS, shield=True):
+                await state.started.wait()
+                if not state.joined:
+                    with suppress(ThreadforkError):
+                        await turn.interrupt()
             raise
 
     async def stream(self, prompt: Prompt) -> AsyncIterator[str]:
@@ -75,18 +108,17 @@ class ThreadHandle:
     async def interrupt(self) -> None:
         """Stop whichever turn is running."""
         params = TurnInterruptParams(thread_id=self.id, turn_id="")
-        await self._session.request(methods.TURN_INTERRUPT, params)
+        await self._connection.request(methods.TURN_INTERRUPT, params)
 
     async def shell(self, command: str) -> TurnHandle:
         """Start your own command, unconfined, as a turn. The model is told its output."""
         params = ThreadShellCommandParams(thread_id=self.id, command=command)
-        await self._load()
-        return await self._session._begin(methods.THREAD_SHELL_COMMAND.name, params, self.id)
+        return await self._started(await self._request_turn(methods.THREAD_SHELL_COMMAND, params))
 
     async def compact(self) -> TurnHandle:
         """Start a turn that replaces the model's context with a summary, and is a checkpoint."""
-        await self._load()
-        return await self._session._begin(methods.THREAD_COMPACT_START.name, self._scope, self.id)
+        state = await self._request_turn(methods.THREAD_COMPACT_START, self._scope)
+        return await self._started(state)
 
     async def fork(
         self,
@@ -121,23 +153,23 @@ class ThreadHandle:
             exclude_turns=True,
             **as_params(settings),
         )
-        opened = await self._session.request(methods.THREAD_FORK, params)
-        if callbacks := self._session._callbacks.get(self.id):
-            self._session._callbacks[opened.thread.id] = callbacks
+        opened = await self._connection.request(methods.THREAD_FORK, params)
+        if callbacks := self._session.callbacks.get(self.id):
+            self._session.callbacks[opened.thread.id] = callbacks
         return ThreadHandle(self._session, opened.thread, opened)
 
     async def tree(self) -> list[threads.ThreadTreeNode]:
         """The whole family of forks, parents first."""
-        return (await self._session.request(methods.THREAD_TREE, self._scope)).data
+        return (await self._connection.request(methods.THREAD_TREE, self._scope)).data
 
     async def diff(self) -> workspaces.ThreadWorkspaceDiffResponse:
         """What changed in this fork's own files since it was made or last merged."""
-        return await self._session.request(methods.THREAD_WORKSPACE_DIFF, self._scope)
+        return await self._connection.request(methods.THREAD_WORKSPACE_DIFF, self._scope)
 
     async def merge(self, *, dry_run: bool = False) -> workspaces.ThreadWorkspaceMergeResponse:
         """Merge this fork's files into their source, or raise MergeConflict and change nothing."""
         params = workspaces.ThreadWorkspaceMergeParams(thread_id=self.id, dry_run=dry_run)
-        result = await self._session.request(methods.THREAD_WORKSPACE_MERGE, params)
+        result = await self._connection.request(methods.THREAD_WORKSPACE_MERGE, params)
         if result.status == "conflict":
             raise MergeConflict(result)
         return result
@@ -152,68 +184,85 @@ class ThreadHandle:
         params = workspaces.ThreadWorkspaceRemoveParams(
             thread_id=self.id, confirm_path=workspace.path, force=force
         )
-        return await self._session.request(methods.THREAD_WORKSPACE_REMOVE, params)
+        return await self._connection.request(methods.THREAD_WORKSPACE_REMOVE, params)
 
     async def checkpoints(self) -> list[Checkpoint]:
         """Its compactions, newest first, inherited ones included."""
         params = ThreadCheckpointListParams(thread_id=self.id, limit=limits.PAGE)
-        pages = self._session.pages(methods.THREAD_CHECKPOINT_LIST, params)
+        pages = self._connection.pages(methods.THREAD_CHECKPOINT_LIST, params)
         return [checkpoint async for page in pages for checkpoint in page.data]
 
     async def restore(self, checkpoint: str) -> ThreadCheckpointRestoreResponse:
         """Go back to just before a compaction. What came later is kept as `kept_thread_id`."""
         params = ThreadCheckpointParams(thread_id=self.id, checkpoint_id=checkpoint)
-        result = await self._session.request(methods.THREAD_CHECKPOINT_RESTORE, params)
+        result = await self._connection.request(methods.THREAD_CHECKPOINT_RESTORE, params)
         self.info = result.thread
         return result
 
     async def revert(self, before: str) -> None:
         """Go back to just before a turn. Forks keep their history."""
         params = threads.ThreadRevertParams(thread_id=self.id, before_turn_id=before)
-        self.info = (await self._session.request(methods.THREAD_REVERT, params)).thread
+        self.info = (await self._connection.request(methods.THREAD_REVERT, params)).thread
 
     async def read(self, *, turns: bool = True) -> threads.Thread:
         """Refresh `info`, by default with all turns."""
         params = threads.ThreadReadParams(thread_id=self.id, include_turns=turns)
-        self.info = (await self._session.request(methods.THREAD_READ, params)).thread
+        self.info = (await self._connection.request(methods.THREAD_READ, params)).thread
         return self.info
 
     async def rename(self, name: str) -> None:
         params = threads.ThreadSetNameParams(thread_id=self.id, name=name)
-        await self._session.request(methods.THREAD_NAME_SET, params)
+        await self._connection.request(methods.THREAD_NAME_SET, params)
         await self.read(turns=False)
 
     async def archive(self) -> None:
-        await self._session.request(methods.THREAD_ARCHIVE, self._scope)
+        await self._connection.request(methods.THREAD_ARCHIVE, self._scope)
         self.opened = None
 
     async def unarchive(self) -> None:
-        self.info = (await self._session.request(methods.THREAD_UNARCHIVE, self._scope)).thread
+        self.info = (await self._connection.request(methods.THREAD_UNARCHIVE, self._scope)).thread
 
     async def delete(self) -> None:
         """Erase the thread. Its forks keep their history, and its workspace stays."""
         params = threads.ThreadDeleteParams(thread_id=self.id)
-        await self._session.request(methods.THREAD_DELETE, params)
+        await self._connection.request(methods.THREAD_DELETE, params)
+        self._session.callbacks.pop(self.id, None)
         self.opened = None
 
     async def repair(self) -> None:
         """Accept the gaps in its history, so that it takes turns again."""
-        self.info = (await self._session.request(methods.THREAD_REPAIR, self._scope)).thread
+        self.info = (await self._connection.request(methods.THREAD_REPAIR, self._scope)).thread
 
     async def resume(self, **settings: Unpack[Settings]) -> None:
         """Load the thread, with these settings from its next turn on."""
         params = opening.ThreadResumeParams(
             thread_id=self.id, exclude_turns=True, **as_params(settings)
         )
-        self.opened = await self._session.request(methods.THREAD_RESUME, params)
+        self.opened = await self._connection.request(methods.THREAD_RESUME, params)
         self.info = self.opened.thread
 
     async def release(self) -> None:
-        """Stop following the thread, so that another server can load it."""
-        await self._session.request(methods.THREAD_UNSUBSCRIBE, self._scope)
-        self._session._abandon(self.id, ThreadforkError("the thread was released during the turn"))
+        """Stop following the thread, so that another server can load it.
+
+        This holds for all its handles on this client. A later turn loads the thread again.
+        """
+        self._session.subscribed.discard(self.id)  # at once, for a turn that is asked for meanwhile
+        await self._connection.request(methods.THREAD_UNSUBSCRIBE, self._scope)
         self.opened = None
 
-    async def _load(self) -> None:
-        if self.opened is None:
+    async def _request_prompt(self, prompt: Prompt, schema: JsonObject | None) -> TurnState:
+        params = TurnStartParams(thread_id=self.id, input=as_input(prompt), output_schema=schema)
+        return await self._request_turn(methods.TURN_START, params)
+
+    async def _request_turn(
+        self, method: methods.Request[Any, Any], params: WireModel
+    ) -> TurnState:
+        if self.opened is None or self.id not in self._session.subscribed:
             await self.resume()
+        return await self._session.request_turn(method.name, params, self.id)
+
+    async def _started(self, state: TurnState) -> TurnHandle:
+        await state.started.wait()
+        if state.error and not state.id:
+            raise state.error
+        return TurnHandle(self._connection, state)

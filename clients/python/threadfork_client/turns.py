@@ -1,14 +1,13 @@
-"""A running turn, and what it leaves."""
+"""A turn: its handle, its events and its result."""
 
-from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import anyio
 
-from threadfork_client.connection import Connection, Notice
-from threadfork_client.errors import NoActiveTurn, TurnFailed, TurnNotFound
+from threadfork_client.connection import Connection, Notice, NoticeQueue
+from threadfork_client.errors import NoActiveTurn, ThreadforkError, TurnFailed, TurnNotFound
 from threadfork_protocol import items, methods, tools, turns
 from threadfork_protocol.base import JsonObject
 
@@ -44,31 +43,65 @@ class EndedTurn(turns.Turn):
         return next((item.text for item in said), "")
 
 
-class TurnHandle:
-    """Iterate over it for its events. Each is given once, and none is lost by coming late."""
+class TurnState:
+    """What the server has said of one turn. The session writes it, and a `TurnHandle` reads it."""
 
-    def __init__(self, connection: Connection, thread_id: str) -> None:
+    def __init__(self, thread_id: str) -> None:
         self.thread_id = thread_id
         self.id = ""
+        self.joined = False  # the prompt steered a turn that was running already
+        self.events = NoticeQueue()
+        self.items: list[JsonObject] = []
+        self.result: JsonObject = {}
+        self.error: Exception | None = None
+        self.started = anyio.Event()  # it has an id, or has ended without one
+        self.ended = anyio.Event()
+
+    def start(self, turn_id: str, *, joined: bool) -> None:
+        self.id, self.joined = turn_id, joined
+        self.started.set()
+
+    def end(self, error: ThreadforkError | None = None) -> None:
+        self.error = error or self.error
+        self.events.close()
+        self.started.set()
+        self.ended.set()
+
+    def update(self, notice: Notice, line: bytes) -> None:
+        """Take in a notification of this turn's thread."""
+        params = notice.params
+        if notice.method == methods.TURN_STARTED.name and self.id in ("", params["turn"]["id"]):
+            self.start(params["turn"]["id"], joined=False)
+        elif notice.method == methods.TURN_COMPLETED.name and params["turn"]["id"] == self.id:
+            self.result = params["turn"]
+            self.end()
+        elif notice.method in _EVENTS and params["turnId"] == self.id:
+            if notice.method == methods.ITEM_COMPLETED.name:
+                self.items.append(params["item"])
+            self.events.put(line)
+
+
+class TurnHandle:
+    """A turn that has been started. Iterate over it for its events, each of which comes once."""
+
+    def __init__(self, connection: Connection, state: TurnState) -> None:
         self._connection = connection
-        self._unread: deque[Notice] = deque()
-        self._items: list[JsonObject] = []
-        self._end: JsonObject | None = None
-        self._error: Exception | None = None
-        self._over = anyio.Event()
-        self._news = anyio.Event()
+        self._state = state
+
+    @property
+    def id(self) -> str:
+        return self._state.id
+
+    @property
+    def thread_id(self) -> str:
+        return self._state.thread_id
 
     def __aiter__(self) -> "TurnHandle":
         return self
 
     async def __anext__(self) -> TurnEvent:
-        while not self._unread:
-            if self._over.is_set():
-                raise self._error or StopAsyncIteration
-            if self._news.is_set():
-                self._news = anyio.Event()
-            await self._news.wait()
-        notice = self._unread.popleft()
+        if (notice := await anext(self._state.events, None)) is None:
+            raise self._state.error or StopAsyncIteration
         event: TurnEvent = _EVENTS[notice.method].params.model_validate(notice.params)
         return event
 
@@ -84,12 +117,12 @@ class TurnHandle:
         await self.wait()
 
     async def wait(self, *, check: bool = True) -> EndedTurn:
-        """With `check`, a failed turn raises TurnFailed. An interrupted one is returned."""
-        await self._over.wait()
-        if self._error:
-            raise self._error
-        assert self._end
-        turn = EndedTurn.model_validate(self._end | {"items": self._items, "itemsView": "full"})
+        """Wait for the turn's end. With `check`, a failed turn raises TurnFailed."""
+        state = self._state
+        await state.ended.wait()
+        if state.error:
+            raise state.error
+        turn = EndedTurn.model_validate(state.result | {"items": state.items, "itemsView": "full"})
         if check and turn.status == "failed":
             raise TurnFailed(turn)
         return turn
@@ -103,30 +136,10 @@ class TurnHandle:
 
     async def interrupt(self) -> None:
         """Stop the turn, if it still runs."""
-        if not self._over.is_set():
+        if not self._state.ended.is_set():
             params = turns.TurnInterruptParams(thread_id=self.thread_id, turn_id=self.id)
             with suppress(NoActiveTurn, TurnNotFound):
                 await self._connection.request(methods.TURN_INTERRUPT, params)
-
-    def _hear(self, notice: Notice) -> bool:
-        """Take a notification of this turn's thread. False once the turn is over."""
-        params = notice.params
-        if notice.method == methods.TURN_STARTED.name:
-            self.id = self.id or params["turn"]["id"]
-        elif notice.method == methods.TURN_COMPLETED.name and params["turn"]["id"] == self.id:
-            self._end = params["turn"]
-            self._over.set()
-        elif notice.method in _EVENTS and params["turnId"] == self.id:
-            if notice.method == methods.ITEM_COMPLETED.name:
-                self._items.append(params["item"])
-            self._unread.append(notice)
-        self._news.set()
-        return not self._over.is_set()
-
-    def _fail(self, error: Exception) -> None:
-        self._error = error
-        self._over.set()
-        self._news.set()
 
 
 def as_input(prompt: Prompt) -> list[items.UserInput]:

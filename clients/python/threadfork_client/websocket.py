@@ -60,7 +60,7 @@ async def open_websocket(url: str, token: str | None) -> WebSocketLines:
         uri = parse_uri(url)
     except (InvalidURI, ValueError):
         raise CannotConnect(f"{url!r} is not a WebSocket address") from None
-    protocol = ClientProtocol(uri, max_size=None)
+    protocol = ClientProtocol(uri, max_size=limits.INCOMING_BYTES)
     request = protocol.connect()
     if token is not None:
         token = token.lstrip("\ufeff").strip()  # as it comes from a file
