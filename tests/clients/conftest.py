@@ -9,7 +9,6 @@ from click.testing import CliRunner
 from tests.support.model import MockModel
 from tests.support.servers import Site
 from tests.support.shapes import check_message
-from threadfork.cli import serving
 from threadfork.cli.main import main
 from threadfork_client import connect
 
@@ -74,5 +73,5 @@ def cli(shared, monkeypatch):
         assert result.exit_code == code, result.output
         return result
 
-    monkeypatch.setattr(serving, "spawn", attach)
+    monkeypatch.setattr("threadfork.cli.client.spawn", attach)
     return run

@@ -15,7 +15,6 @@ from tests.support.model import PATIENCE, Status, closes, completed, delta, open
 from tests.support.needs import needs_git
 from tests.support.tooling import call, results, will_call
 from threadfork_client import sync
-from threadfork_protocol import methods
 from threadfork_protocol.items import AgentMessageDeltaNotification
 
 pytestmark = pytest.mark.anyio

@@ -11,9 +11,9 @@ from tests.support.compacting import compact
 from tests.support.model import Status, completed, says
 from tests.support.needs import needs_git
 from tests.support.tooling import call, will_call
+from threadfork.cli.commands.run import model_settings
 from threadfork.cli.main import main
-from threadfork.cli.models import model_settings
-from threadfork.cli.wrapping import Wrapper
+from threadfork.cli.ui.screen import Wrapper
 from threadfork_client import spawn
 
 HOSTILE = "[bold]a\x1b[2Jb\x1b]0;c\x07d\re\x9bf\u202eg"
@@ -55,6 +55,25 @@ def test_run_prints_the_answer_alone_and_goes_on_in_a_thread(cli, shared, tmp_pa
 )
 def test_a_prompt_on_stdin_reads_the_same_however_it_was_saved(cli, saved):
     assert cli("run -", input=saved).stdout == "re: a\n\n\xe9\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_piped_chat_follows_a_byte_order_mark(cli, encoding):
+    saved = "\ufeffcaf\xe9\r\n\u010a\u0a0d two\n".encode(encoding)  # these hold the byte of LF
+
+    assert cli("chat", input=saved).stdout == "re: caf\xe9\nre: \u010a\u0a0d two\n"
+
+
+@pytest.mark.parametrize("saved", [b"caf\xe9\n", b"cut \xc3", "odd".encode("utf-16") + b"x"])
+def test_input_that_is_not_valid_text_is_named_and_reaches_no_model(cli, shared, saved):
+    asked = len(shared.model.requests)
+    for line, code in [("chat", 1), ("run -", 2), ("try -", 2)]:
+        assert "standard input is not valid UTF-" in error_of(cli(line, code, input=saved))
+    assert len(shared.model.requests) == asked
+
+
+def test_a_piped_chat_ends_at_its_first_invalid_line(cli):
+    assert cli("chat", 1, input=b"one\ncaf\xe9\nthree\n").stdout == "re: one\n"
 
 
 def test_without_a_terminal_an_approval_is_declined(cli, shared, tmp_path):

@@ -19,7 +19,6 @@ from tests.support import mcp_plain
 from tests.support.model import PATIENCE, closes, completed, delta, opens, says
 from tests.support.servers import THREADFORK
 from tests.support.tooling import call, results, will_call
-from threadfork.cli import serving
 from threadfork.cli.main import main
 from threadfork_client import spawn
 
@@ -66,7 +65,7 @@ class Terminal:
         return bool(termios.tcgetattr(self._near)[3] & termios.ECHO)
 
     def type(self, keys):
-        os.write(self._near, keys.encode())
+        os.write(self._near, keys.encode(errors="surrogateescape"))
 
     def shows(self, pattern):
         """Wait for this, after what was last waited for. Colours are passed over."""
@@ -130,6 +129,33 @@ def test_a_chat_on_a_terminal(site, model):
         assert terminal.echoes
         assert b"\x1b[36m" in terminal.everything
         assert b"\x1b]" not in terminal.everything
+
+
+def test_typed_bytes_that_are_not_text_reach_no_model(site, model):
+    with Terminal(site, "chat") as terminal:
+        terminal.shows(r"\n> ")
+        terminal.type("caf\udcff au lait\r")
+        terminal.shows("not UTF-8")
+    assert not model.requests
+
+
+def test_a_piped_chat_answers_each_line_as_it_comes(site):
+    with piped(site, "chat") as process:
+        process.stdin.write(b"\xff\xfe")
+        for word in ("one", "two"):
+            process.stdin.write(f"{word}\n".encode("utf-16-le"))
+            process.stdin.flush()
+            assert process.stdout.readline() == f"re: {word}\n".encode()
+
+
+def test_a_piped_line_past_the_limit_ends_the_chat_before_the_line_does(site, model):
+    with piped(site, "chat") as process:
+        process.stdin.write(b"x" * (32 * 2**20 + 1))
+        process.stdin.flush()
+
+        assert process.wait(PATIENCE) == 1
+        assert process.stderr.read() == b"Error: a line of standard input is over 32 MiB\n"
+    assert not model.requests
 
 
 def calling(command):
@@ -207,7 +233,7 @@ def test_a_closed_pipe_is_quiet(site, model):
 
 def test_a_server_that_cannot_start_is_one_line_with_its_last_words(monkeypatch):
     dying = ["sh", "-c", "echo Traceback >&2; echo no memory >&2"]
-    monkeypatch.setattr(serving, "spawn", partial(spawn, command=dying))
+    monkeypatch.setattr("threadfork.cli.client.spawn", partial(spawn, command=dying))
     result = CliRunner().invoke(main, ["list"])
 
     assert result.exit_code == 1
@@ -231,5 +257,5 @@ def test_the_server_loads_no_other_command():
         print(*sys.modules, file=sys.stderr)"""
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
 
-    assert "threadfork.cli.app_server" in loaded
-    assert not re.findall(r"\b(?:rich|threadfork_client|threadfork\.cli\.serving)\b", loaded)
+    assert "threadfork.cli.commands.app_server" in loaded
+    assert not re.findall(r"\b(?:rich|threadfork_client|threadfork\.cli\.client)\b", loaded)

@@ -1,7 +1,7 @@
 import click
 import pytest
 
-from threadfork.cli.app_server import app_server
+from threadfork.cli.commands.app_server import app_server
 from threadfork.cli.main import main
 from threadfork.cli.options import config_source
 

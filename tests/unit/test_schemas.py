@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from pydantic import Field
 
 from tests.support.shapes import OUR_BUNDLE, OurBundle
-from threadfork.cli.schemas import generate_json_schema, generate_ts
+from threadfork.cli.commands.app_server import generate_json_schema, generate_ts
 from threadfork_protocol import base
 from threadfork_protocol.base import Empty, WireModel
 from threadfork_protocol.schemas.files import published_folders
@@ -145,5 +145,5 @@ def test_a_folder_that_cannot_be_made_is_an_error_without_a_traceback(tmp_path):
 
 
 def test_the_commands_import_no_model_until_they_run():
-    code = "import sys, threadfork.cli.schemas; print('pydantic' in sys.modules)"
+    code = "import sys, threadfork.cli.commands.app_server; print('pydantic' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code]) == b"False\n"

@@ -3,50 +3,51 @@
 import io
 import os
 import sys
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
 import click
 
 from threadfork import __version__
-from threadfork.cli import codex_flags, failures
-from threadfork.cli.options import home_options
+from threadfork.cli import errors
+from threadfork.cli.options import agent_flags, feature_flags, home_options
 from threadfork.cli.text import one_line
 
 # Under the headings of --help: a command's name, and its module and object in this package.
 _SECTIONS = {
     "Talk": {
-        "chat": ("chatting", "chat"),
-        "run": ("running", "run"),
-        "try": ("trying", "try_"),
+        "chat": ("commands.chat", "chat_"),
+        "run": ("commands.run", "run"),
+        "try": ("commands.try_", "try_"),
     },
     "Look": {
-        "list": ("reading", "list_"),
-        "search": ("searching", "search"),
-        "show": ("reading", "show"),
-        "tree": ("reading", "tree"),
+        "list": ("commands.show", "list_"),
+        "search": ("commands.search", "search"),
+        "show": ("commands.show", "show"),
+        "tree": ("commands.show", "tree"),
     },
     "Branch and merge": {
-        "fork": ("forking", "fork"),
-        "checkpoints": ("forking", "checkpoints"),
-        "restore": ("forking", "restore"),
-        "diff": ("merging", "diff"),
-        "merge": ("merging", "merge"),
-        "workspace": ("merging", "workspace"),
+        "fork": ("commands.fork", "fork"),
+        "checkpoints": ("commands.fork", "checkpoints"),
+        "restore": ("commands.fork", "restore"),
+        "diff": ("commands.merge", "diff"),
+        "merge": ("commands.merge", "merge"),
+        "workspace": ("commands.merge", "workspace"),
     },
     "Keep": {
-        "rename": ("keeping", "rename"),
-        "archive": ("keeping", "archive"),
-        "unarchive": ("keeping", "unarchive"),
-        "delete": ("keeping", "delete"),
-        "repair": ("keeping", "repair"),
+        "rename": ("commands.archive", "rename"),
+        "archive": ("commands.archive", "archive"),
+        "unarchive": ("commands.archive", "unarchive"),
+        "delete": ("commands.archive", "delete"),
+        "repair": ("commands.archive", "repair"),
         "import": ("importing", "import_"),
-        "export": ("exporting", "export"),
+        "export": ("commands.export", "export"),
     },
     "Set up": {
-        "app-server": ("app_server", "app_server"),
-        "doctor": ("doctor", "doctor"),
-        "completion": ("completion", "completion"),
+        "app-server": ("commands.app_server", "app_server"),
+        "doctor": ("commands.doctor", "doctor"),
+        "completion": ("commands.completion", "completion"),
     },
 }
 _COMMANDS = {name: place for section in _SECTIONS.values() for name, place in section.items()}
@@ -67,8 +68,6 @@ class _LazyGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
-            from difflib import get_close_matches
-
             hint = "".join(
                 f" Did you mean {n!r}?" for n in get_close_matches(args[0], _COMMANDS, 1)
             )
@@ -90,7 +89,7 @@ class _LazyGroup(click.Group):
         except click.UsageError as error:
             if isinstance(error, click.NoSuchOption) and error.option_name == "--json":
                 error = click.UsageError("--json goes after the command's name", ctx)
-            raise _brief(error) from None
+            raise errors.brief(error) from None
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
@@ -101,37 +100,21 @@ class _LazyGroup(click.Group):
         except click.exceptions.Exit:
             raise
         except click.ClickException as error:
-            raise _brief(error) from None
+            raise errors.brief(error) from None
         except (KeyboardInterrupt, click.Abort):
-            ctx.exit(failures.INTERRUPTED)
+            ctx.exit(errors.INTERRUPTED)
         except BrokenPipeError:
             nowhere = os.open(os.devnull, os.O_WRONLY)
             for descriptor in (1, 2):  # or Python complains as it flushes them on exit
                 os.dup2(nowhere, descriptor)
-            ctx.exit(failures.PIPE_CLOSED)
+            ctx.exit(errors.PIPE_CLOSED)
         except Exception as error:
             if ctx.invoked_subcommand == "app-server" or os.environ.get("THREADFORK_DEBUG"):
                 raise
             bug = f"unexpected {type(error).__name__}: {error} (THREADFORK_DEBUG=1 shows where)"
-            raise failures.Failure(
+            raise errors.Failure(
                 one_line(str(error) if isinstance(error, OSError) else bug)
             ) from None
-
-
-def _brief(error: click.ClickException) -> click.ClickException:
-    if isinstance(error, click.exceptions.NoArgsIsHelpError):
-        return error
-    message = one_line(error.format_message())
-    if not isinstance(error, click.UsageError):
-        return (
-            type(error)(message)
-            if isinstance(error, failures.Failure)
-            else failures.Failure(message)
-        )
-    if error.ctx:
-        stop = "" if message.endswith((".", "?", ")")) else "."
-        message += f"{stop} See `{error.ctx.command_path} --help`."
-    return click.UsageError(message)
 
 
 @click.group(
@@ -141,7 +124,7 @@ def _brief(error: click.ClickException) -> click.ClickException:
 )
 @click.version_option(__version__, "-V", "--version", message="threadfork %(version)s")
 @home_options
-@codex_flags.before_subcommand
-@codex_flags.on_either_side
+@agent_flags
+@feature_flags
 def main() -> None:
     """Git for agent conversations: a Codex-compatible app server with instant forks."""

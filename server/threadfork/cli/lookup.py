@@ -1,15 +1,19 @@
-"""How people name threads, turns and checkpoints, and the names that they are shown."""
+"""Finds the thread, turn or checkpoint that a user names, and completes threads in a shell."""
 
 import re
-import sys
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import click
+from click.shell_completion import CompletionItem
 
 from threadfork import limits
-from threadfork.cli.failures import Failure
-from threadfork.cli.terminal import clip, count, paint
-from threadfork.cli.text import one_line
+from threadfork.cli.client import with_server
+from threadfork.cli.errors import Failure
+from threadfork.cli.options import F
+from threadfork.cli.text import plain
+from threadfork.cli.ui.terminal import clip, count, own_name, short_id
 from threadfork.ids import is_uuid
-from threadfork.values import frozen
 from threadfork_client import Client, ThreadHandle, ThreadNotFound
 from threadfork_protocol import methods
 from threadfork_protocol.checkpoints import Checkpoint
@@ -17,9 +21,11 @@ from threadfork_protocol.history import ThreadTurnsListParams
 from threadfork_protocol.threads import Thread
 
 _NUMBER = re.compile(rf"-?[0-9]{{1,{limits.CLI_SHORT_ID_CHARS - 1}}}")
+# Bash puts a completion on the command line as it is, after expanding any pattern in it.
+_ONE_WORD = re.compile(r"\w[\w.+/-]*")
 
 
-@frozen
+@dataclass(frozen=True)
 class Candidate:
     id: str
     name: str | None
@@ -31,29 +37,8 @@ class Candidate:
         return clip(self.name or self.preview, limits.CLI_TITLE_CELLS) + self.mark
 
 
-def short(full_id: str) -> str:
-    """The end of a UUIDv7 is random. Its start is the time, which its neighbours share."""
-    return full_id[-limits.CLI_SHORT_ID_CHARS :] if is_uuid(full_id) else one_line(full_id)
-
-
-def shown_id(full_id: str) -> str:
-    return short(full_id) if sys.stdout.isatty() else one_line(full_id)
-
-
-def own_name(name: str | None) -> str | None:
-    """`plan B` of `cats (fork: plan B)`: what was typed when the fork was made."""
-    if name and name.endswith(")") and " (fork: " in name:
-        return name[:-1].rpartition(" (fork: ")[2]
-    return name and name.removeprefix("fork: ")
-
-
-def mention(thread: Thread) -> str:
-    title = clip(thread.name or thread.preview, limits.CLI_TITLE_CELLS)
-    return paint(shown_id(thread.id), "yellow") + (f' "{title}"' if title else "")
-
-
 def candidates_of(threads: Iterable[Thread], mark: str = "") -> list[Candidate]:
-    """A fork that was given no name has its parent's, so it is marked."""
+    """Threads to choose from. A fork that shares its parent's name is marked as a fork."""
     return [
         Candidate(each.id, each.name, each.preview, ", a fork" * _is_namesake(each) + mark)
         for each in threads
@@ -70,7 +55,7 @@ async def stored_threads(client: Client, search: str | None = None) -> list[Cand
 
 
 async def free_names(client: Client, stem: str, wanted: int) -> list[str]:
-    """`STEM-1` and so on, numbered on from those in use, so that each stands for one thread."""
+    """Unused names of the form `STEM-1`, numbered on from the highest in use."""
     numbered = re.compile(rf"{re.escape(stem)}-([0-9]{{1,9}})")
     names = [own_name(each.name) or "" for each in await stored_threads(client, stem)]
     owned = (each.workspace_fork for each in await client.workspaces())  # they outlive threads
@@ -89,7 +74,7 @@ async def find_thread(client: Client, given: str) -> ThreadHandle:
 
 
 def choose(given: str, candidates: Sequence[Candidate]) -> str:
-    """A name as typed comes before one in another case, and both come before part of an id."""
+    """The id of the thread that fits: by exact name, else in any case, else by part of an id."""
     word = given.strip()
     folded = word.casefold()
     tests: list[Callable[[Candidate], bool]] = [
@@ -102,7 +87,9 @@ def choose(given: str, candidates: Sequence[Candidate]) -> str:
         if len(found) == 1:
             return found[0].id
         if found:
-            named = [f"{short(each.id)} ({each.about})" for each in found[: limits.CLI_CANDIDATES]]
+            named = [
+                f"{short_id(each.id)} ({each.about})" for each in found[: limits.CLI_CANDIDATES]
+            ]
             more = f" and {len(found) - len(named):,} more" if len(found) > len(named) else ""
             raise Failure(f"{given!r} fits {len(found):,} threads: {', '.join(named)}{more}")
     raise Failure(f"no thread has the name or id {given!r} (`threadfork list --all` shows them)")
@@ -122,7 +109,7 @@ async def find_checkpoint(thread: ThreadHandle, given: str) -> Checkpoint:
 
 
 def _numbered(noun: str, given: str, ids: Sequence[str]) -> str:
-    """1 is the first and -1 the last. Anything else is an id, or part of one."""
+    """The id that `given` means: a number (1 is the first, -1 the last), an id or part of one."""
     if _NUMBER.fullmatch(given):
         if 0 < abs(number := int(given)) <= len(ids):
             return ids[number - 1 if number > 0 else number]
@@ -132,10 +119,39 @@ def _numbered(noun: str, given: str, ids: Sequence[str]) -> str:
         return found[0]
     if not found:
         raise Failure(f"the thread has no {noun} with the id {given!r}")
-    named = ", ".join(map(short, found[: limits.CLI_CANDIDATES]))
+    named = ", ".join(map(short_id, found[: limits.CLI_CANDIDATES]))
     more = ", …" * (len(found) > limits.CLI_CANDIDATES)
     raise Failure(f"{given!r} fits {count(len(found), noun)}: {named}{more}")
 
 
 def _fits(part: str, full_id: str) -> bool:
-    return bool(part) and (full_id.startswith(part) or short(full_id).startswith(part))
+    return bool(part) and (full_id.startswith(part) or short_id(full_id).startswith(part))
+
+
+def thread_argument(command: F) -> F:
+    return click.argument("given", metavar="THREAD", shell_complete=complete_thread)(command)
+
+
+def complete_thread(context: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:
+    async def candidates(client: Client) -> list[Candidate]:
+        if context.command.name == "unarchive":
+            return candidates_of(await client.threads(archived=True))
+        return await stored_threads(client)
+
+    try:
+        with context.scope(cleanup=False):
+            found = with_server(candidates)
+    except click.ClickException:
+        return []
+    offered = [
+        CompletionItem(word, help=plain(each.about) or None)
+        for each in found
+        for word in words_for(each, start)
+    ]
+    return list({item.value: item for item in offered}.values())[: limits.CLI_COMPLETIONS]
+
+
+def words_for(thread: Candidate, start: str) -> list[str]:
+    words = [short_id(thread.id), own_name(thread.name) or ""]
+    fitting = [word for word in words if word.startswith(start) and _ONE_WORD.fullmatch(word)]
+    return fitting or [thread.id] * thread.id.startswith(start)

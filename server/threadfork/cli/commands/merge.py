@@ -4,13 +4,15 @@ import sys
 
 import click
 
-from threadfork.cli import naming, transcript
-from threadfork.cli.completion import thread_argument
-from threadfork.cli.failures import Failure
+from threadfork.cli import lookup
+from threadfork.cli.client import served
+from threadfork.cli.errors import Failure
+from threadfork.cli.lookup import thread_argument
 from threadfork.cli.options import home_options
-from threadfork.cli.screen import screen
-from threadfork.cli.serving import served
-from threadfork.cli.terminal import (
+from threadfork.cli.text import one_line, plain
+from threadfork.cli.ui import transcript
+from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.terminal import (
     confirm,
     count,
     hint,
@@ -20,10 +22,11 @@ from threadfork.cli.terminal import (
     path_for_people,
     print_json,
     say,
+    short_id,
+    shown_id,
     table,
     yes_option,
 )
-from threadfork.cli.text import one_line, plain
 from threadfork_client import Client, MergeConflict
 from threadfork_protocol import methods
 from threadfork_protocol.threads import ThreadScoped
@@ -121,7 +124,7 @@ async def list_workspaces(client: Client, removed: bool, as_json: bool) -> None:
         if removed or each.workspace_fork.status != "removed"
     ]
     rows = [
-        (naming.shown_id(each.thread_id), own.status, own.name or "-", path_for_people(own.path))
+        (shown_id(each.thread_id), own.status, own.name or "-", path_for_people(own.path))
         for each in found
         for own in [each.workspace_fork]
     ]
@@ -155,18 +158,18 @@ async def remove(client: Client, given: str, force: bool, yes: bool, as_json: bo
 
 
 async def find_workspace(client: Client, given: str) -> ThreadWorkspace:
-    """Not through its thread, which may have been deleted."""
+    """Find a workspace by its thread's name or id, even if that thread has been deleted."""
     owned = {each.thread_id: each for each in await client.workspaces()}
     if given in owned:
         return owned[given]
     candidates = {
-        thread_id: naming.Candidate(thread_id, each.workspace_fork.name, "", ", deleted")
+        thread_id: lookup.Candidate(thread_id, each.workspace_fork.name, "", ", deleted")
         for thread_id, each in owned.items()
         if each.workspace_fork.status != "removed"
-    } | {each.id: each for each in await naming.stored_threads(client)}
-    if (thread_id := naming.choose(given, list(candidates.values()))) not in owned:
+    } | {each.id: each for each in await lookup.stored_threads(client)}
+    if (thread_id := lookup.choose(given, list(candidates.values()))) not in owned:
         raise Failure(
-            f"thread {naming.short(thread_id)} has no workspace of its own "
+            f"thread {short_id(thread_id)} has no workspace of its own "
             "(`threadfork fork --worktree` makes a fork that has one)"
         )
     return owned[thread_id]

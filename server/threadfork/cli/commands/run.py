@@ -1,30 +1,28 @@
-"""`threadfork run`, and what it shares with the other commands that take turns."""
+"""`threadfork run`, and how the commands that take turns open their thread."""
 
 import os
-import sys
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, Unpack
+from typing import Unpack
 
 import click
 
-from threadfork import limits
-from threadfork.cli import codex_flags, naming
-from threadfork.cli.approving import Approver
-from threadfork.cli.completion import complete_thread
-from threadfork.cli.failures import Failure
-from threadfork.cli.following import TurnView, follow
-from threadfork.cli.models import model_settings
-from threadfork.cli.screen import screen
-from threadfork.cli.serving import flag, fresh_settings, served, settings
-from threadfork.cli.terminal import ctrl_c_raises, hint, json_option, note, print_json
-from threadfork.files.access import plain_text
-from threadfork_client import Client, Prompt, Settings, ThreadHandle, TurnFailed
+from threadfork.cli import lookup
+from threadfork.cli.client import fresh_settings, served, settings
+from threadfork.cli.errors import Failure
+from threadfork.cli.lookup import complete_thread
+from threadfork.cli.options import F, agent_flags, flag
+from threadfork.cli.ui.approvals import Approver
+from threadfork.cli.ui.progress import TurnView, follow
+from threadfork.cli.ui.prompts import read_stdin
+from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.terminal import hint, json_option, note, print_json, short_id
+from threadfork_client import Client, Prompt, RequestError, Settings, ThreadHandle, TurnFailed
+from threadfork_protocol import methods
+from threadfork_protocol.base import Empty
 from threadfork_protocol.inputs import LocalImageInput
-
-F = TypeVar("F", bound=Callable[..., Any])
+from threadfork_protocol.threads import Thread
 
 
 def thread_options(command: F) -> F:
@@ -42,11 +40,7 @@ def thread_options(command: F) -> F:
 
 def read_prompt(_: click.Context, __: click.Parameter, prompt: str | None) -> str | None:
     if prompt == "-" and not click.get_current_context().resilient_parsing:
-        with ctrl_c_raises():
-            data = sys.stdin.buffer.read(limits.CLI_PROMPT_BYTES + 1) if sys.stdin else b""
-        if len(data) > limits.CLI_PROMPT_BYTES:
-            raise click.BadParameter(f"standard input is over {limits.CLI_PROMPT_BYTES >> 20} MiB")
-        prompt = plain_text(data).strip("\n")
+        prompt = read_stdin()
     if prompt is not None and not prompt.strip():
         raise click.BadParameter("it is empty")
     return prompt
@@ -58,7 +52,7 @@ def read_prompt(_: click.Context, __: click.Parameter, prompt: str | None) -> st
 @click.option("--name", help="Give the thread this name.")
 @click.option("-q", "--quiet", is_flag=True, help="Do not show commands and patches.")
 @json_option("the thread's id and the ended turn")
-@codex_flags.before_subcommand
+@agent_flags
 @served
 async def run(
     client: Client,
@@ -90,7 +84,7 @@ async def run(
     if turn.status == "interrupted":
         note("Interrupted.")
     if not (quiet or as_json):
-        hint(f"To go on: threadfork run -t {naming.short(thread.id)} PROMPT")
+        hint(f"To go on: threadfork run -t {short_id(thread.id)} PROMPT")
     if turn.status == "interrupted":
         raise click.Abort
 
@@ -99,7 +93,7 @@ async def chosen_thread(client: Client, given: str | None, last: bool) -> Thread
     if given is not None and last:
         raise click.UsageError("--thread cannot be combined with --last")
     if given is not None:
-        return await naming.find_thread(client, given)
+        return await lookup.find_thread(client, given)
     if not last:
         return None
     folder = fresh_settings()["cwd"]
@@ -127,7 +121,10 @@ async def open_thread(
 
 
 def picked_folder(thread: ThreadHandle) -> Settings:
-    """Standing in an imported thread's project picks it. But a shell merely starts in `~`."""
+    """Confirm a thread's folder if the user stands in it, which an imported thread needs to write.
+
+    `~` and the folders above it do not count, because a shell merely starts there.
+    """
     folder = Path(thread.info.cwd)
     with suppress(OSError):
         if folder.samefile(".") and not Path.home().resolve().is_relative_to(folder.resolve()):
@@ -136,13 +133,37 @@ def picked_folder(thread: ThreadHandle) -> Settings:
 
 
 def warn_if_unconfined(thread: ThreadHandle) -> None:
-    """Unless a flag of this very run has asked for that."""
+    """Warn that a thread has full access, unless a flag of this run asked for it."""
     if thread.info.unconfined and "sandbox_mode" not in (settings()["config"] or {}):
         screen().warn(
-            f"Thread {naming.short(thread.id)} is unconfined: its commands have full access to "
+            f"Thread {short_id(thread.id)} is unconfined: its commands have full access to "
             "your files and the network. `-s workspace-write` confines it."
         )
 
 
 def with_images(prompt: str) -> Prompt:
     return [prompt, *(LocalImageInput(path=os.path.abspath(path)) for path in flag("image"))]
+
+
+async def model_settings(client: Client, thread: Thread, given: str) -> Settings:
+    """The settings that move a thread to `PROVIDER:MODEL`, or to a model, whose name may hold `:`.
+
+    A thread keeps its provider, unless that is only what the config suggests for its model.
+    """
+    provider, _, model = given.partition(":")
+    known = (await client.request(methods.MODEL_PROVIDER_LIST, Empty())).data
+    if model and any(each.id == provider for each in known):
+        return {"model": model, "model_provider": provider}
+    if thread.model and await _suggested(client, thread.model) == thread.model_provider:
+        return {"model": given, "model_provider": await _suggested(client, given)}
+    return {"model": given}
+
+
+async def _suggested(client: Client, model: str) -> str | None:
+    """The provider that the config picks for a model, if any. Only a new thread is told this."""
+    try:
+        probe = await client.start(ephemeral=True, config={"model": model})
+    except RequestError:
+        return None
+    await probe.release()
+    return probe.info.model_provider

@@ -9,10 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from threadfork import limits
-from threadfork.cli.naming import own_name, shown_id
-from threadfork.cli.terminal import clip, count, paint, width
 from threadfork.cli.text import one_line, plain
-from threadfork.cli.wrapping import Wrapper
+from threadfork.cli.ui.screen import Wrapper
+from threadfork.cli.ui.terminal import clip, count, own_name, paint, shown_id, width
 from threadfork_protocol import actions, items
 from threadfork_protocol.threads import ThreadTreeNode
 from threadfork_protocol.workspaces import ChangedFile
@@ -35,7 +34,7 @@ def lines_of(text: str) -> list[str]:
 
 
 def item_lines(item: items.ThreadItem, cwd: str, *, full: bool = False) -> list[str]:
-    """Without `full`, reasoning is left out and long output is cut."""
+    """An item as lines. Without `full`, reasoning is left out and long output is cut."""
     match item:
         case items.UserMessageItem():
             said = lines_of("\n".join(map(_input_text, item.content)))
@@ -65,7 +64,7 @@ def item_lines(item: items.ThreadItem, cwd: str, *, full: bool = False) -> list[
 
 
 def as_typed(command: str) -> str:
-    """Without the shell that runs it."""
+    """A command without the shell that runs it."""
     if re.match(r"\S*/(ba|z|da)?sh -l?c ", command):
         try:
             _, _, command = shlex.split(command)
@@ -80,7 +79,7 @@ def command_lines(item: actions.CommandExecutionItem) -> list[str]:
 
 
 def output_lines(output: str) -> list[str]:
-    """Without its colours, and with each state of a progress bar on a line of its own."""
+    """A command's output without colours. Each state of a progress bar gets its own line."""
     return lines_of(re.sub(r"\r+\n?", "\n", _COLOURS.sub("", output)))
 
 

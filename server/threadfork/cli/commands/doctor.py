@@ -5,16 +5,16 @@ import logging
 import os
 import sys
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING
 
 import click
+from rich.console import Console
+from rich.progress import track
 
+from threadfork.checkup.examination import examine
+from threadfork.checkup.findings import Verdict, counted
 from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line
 from threadfork.refusal import Refusal
-
-if TYPE_CHECKING:
-    from threadfork.checkup.findings import Verdict
 
 _COLOURS = {"ok": "green", "fixed": "cyan", "note": "yellow", "problem": "red"}
 _FINDINGS_SHOWN = 20  # of one check
@@ -35,7 +35,6 @@ def doctor(fix: bool, offline: bool, as_json: bool) -> None:
 
     It spends no tokens, and is safe while servers run. The exit code is 1 if a problem remains.
     """
-    from threadfork.checkup.examination import examine
 
     logging.getLogger("threadfork").addHandler(logging.NullHandler())  # the report says it all
     source = config_source()
@@ -56,13 +55,11 @@ def doctor(fix: bool, offline: bool, as_json: bool) -> None:
 def _track(names: Collection[str], title: str) -> Iterable[str]:
     if not (names and sys.stderr.isatty()):
         return names
-    from rich.console import Console
-    from rich.progress import track
 
     return track(names, title, total=len(names), console=Console(stderr=True), transient=True)
 
 
-def _view(verdicts: dict[str, "Verdict"]) -> dict[str, object]:
+def _view(verdicts: dict[str, Verdict]) -> dict[str, object]:
     checks = [{"name": n, "status": v.status, "summary": v.summary} for n, v in verdicts.items()]
     findings = [
         {
@@ -79,8 +76,7 @@ def _view(verdicts: dict[str, "Verdict"]) -> dict[str, object]:
     return {"checks": checks, "findings": findings}
 
 
-def _print(verdicts: dict[str, "Verdict"]) -> None:
-    from threadfork.checkup.findings import counted
+def _print(verdicts: dict[str, Verdict]) -> None:
 
     for name, verdict in verdicts.items():
         click.echo(f"{_level(verdict.status)} {name:10}  {one_line(verdict.summary)}".rstrip())
@@ -98,6 +94,6 @@ def _print(verdicts: dict[str, "Verdict"]) -> None:
 
 
 def _level(level: str) -> str:
-    """Where the output is not a terminal, `click.echo` takes the colour out again."""
+    """Colour a word. Where the output is not a terminal, `click.echo` takes the colour out."""
     text = f"{level:7}"
     return text if os.environ.get("NO_COLOR") else click.style(text, fg=_COLOURS[level], bold=True)

@@ -6,7 +6,6 @@ import sys
 from contextlib import closing
 from datetime import datetime
 from functools import cache
-from typing import TYPE_CHECKING
 
 import click
 
@@ -14,11 +13,14 @@ from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line
 from threadfork.limits import PAGE_DEFAULT
 from threadfork.refusal import Refusal
-
-if TYPE_CHECKING:
-    from threadfork.store.info import ThreadInfo
-    from threadfork.store.search import Hit, SearchQuery
-    from threadfork.threads.events import ThreadView
+from threadfork.rpc.search_views import search_results
+from threadfork.store.info import ThreadInfo
+from threadfork.store.search import Hit, SearchQuery
+from threadfork.store.search.words import places, words_in
+from threadfork.store.store import Store
+from threadfork.threads.events import ThreadView
+from threadfork.threads.homing import owned_by
+from threadfork.workspaces.service import Workspaces
 
 _TITLE_CHARS = 60
 
@@ -53,7 +55,6 @@ def search(words: tuple[str, ...], archived: bool, both: bool, limit: int, as_js
     A word may be part of a longer one. Case and accents are ignored, and nothing is an operator.
     The most recently active thread comes first.
     """
-    from threadfork.store.search import SearchQuery
 
     query = SearchQuery(" ".join(words), limit + 1, None if both else archived, "updated_at")
     if not query.term.strip():
@@ -73,11 +74,7 @@ def search(words: tuple[str, ...], archived: bool, both: bool, limit: int, as_js
         click.echo("More threads match. Raise --limit to see them.", err=True)
 
 
-def _find(query: "SearchQuery") -> tuple[list["Hit"], dict[str, "ThreadView"]]:
-    from threadfork.store.store import Store
-    from threadfork.threads.events import ThreadView
-    from threadfork.threads.homing import owned_by
-    from threadfork.workspaces.service import Workspaces
+def _find(query: SearchQuery) -> tuple[list[Hit], dict[str, ThreadView]]:
 
     @cache  # so that it is said once
     def waiting() -> None:
@@ -97,14 +94,13 @@ def _find(query: "SearchQuery") -> tuple[list["Hit"], dict[str, "ThreadView"]]:
         raise click.ClickException(one_line(str(error))) from None
 
 
-def _print_json(hits: list["Hit"], threads: dict[str, "ThreadView"]) -> None:
-    from threadfork.rpc.search_views import search_results
+def _print_json(hits: list[Hit], threads: dict[str, ThreadView]) -> None:
 
     results = search_results(hits, threads.values())
     click.echo(json.dumps(results, indent=2))  # ASCII: safe on a terminal
 
 
-def _heading(info: "ThreadInfo") -> str:
+def _heading(info: ThreadInfo) -> str:
     title = one_line(info.summary.name or info.preview)
     if len(title) > _TITLE_CHARS:
         title = f"{title[: _TITLE_CHARS - 3]}..."
@@ -114,7 +110,6 @@ def _heading(info: "ThreadInfo") -> str:
 
 
 def _marked(snippet: str, term: str) -> str:
-    from threadfork.store.search.words import places, words_in
 
     text, shown, done = one_line(snippet), "", 0
     for start, end in sorted(places(text, words_in(term))):
@@ -125,5 +120,5 @@ def _marked(snippet: str, term: str) -> str:
 
 
 def _styled(text: str, colour: str) -> str:
-    """Where the output is not a terminal, `click.echo` takes the colour out again."""
+    """Colour a word. Where the output is not a terminal, `click.echo` takes the colour out."""
     return text if os.environ.get("NO_COLOR") else click.style(text, fg=colour, bold=True)

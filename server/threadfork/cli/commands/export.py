@@ -5,19 +5,20 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from threadfork.cli.completion import complete_thread
+from threadfork.cli.client import with_server
+from threadfork.cli.lookup import complete_thread, find_thread
 from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line, plain
 from threadfork.ids import is_uuid
+from threadfork.importers import exports, markdown
+from threadfork.importers.stored import StoredHistory
 from threadfork.refusal import Refusal
-
-if TYPE_CHECKING:
-    from threadfork.importers.stored import StoredHistory
-    from threadfork.store.info import ThreadInfo
+from threadfork.store import disk
+from threadfork.store.info import ThreadInfo
+from threadfork.store.store import Store
 
 
 @click.command()
@@ -36,8 +37,6 @@ def export(thread: str, form: str | None, output: str | None) -> None:
 
     Markdown is for reading. JSONL is for `threadfork import` in another home.
     """
-    from threadfork.importers.stored import StoredHistory
-    from threadfork.store.store import Store
 
     home = config_source().home
     thread_id = thread.lower() if is_uuid(thread.lower()) else _id_of(thread)
@@ -57,14 +56,11 @@ def export(thread: str, form: str | None, output: str | None) -> None:
 
 
 def _id_of(given: str) -> str:
-    from threadfork.cli.naming import find_thread
-    from threadfork.cli.serving import with_server
 
     return with_server(lambda client: find_thread(client, given)).id
 
 
-def _pieces(info: "ThreadInfo", history: "StoredHistory", *, as_jsonl: bool) -> Iterator[bytes]:
-    from threadfork.importers import exports, markdown
+def _pieces(info: ThreadInfo, history: StoredHistory, *, as_jsonl: bool) -> Iterator[bytes]:
 
     if as_jsonl:
         yield from exports.export_lines(info, history)
@@ -74,7 +70,6 @@ def _pieces(info: "ThreadInfo", history: "StoredHistory", *, as_jsonl: bool) -> 
 
 
 def _write(pieces: Iterable[bytes], output: str | None) -> None:
-    from threadfork.store import disk
 
     if output is None or output == "-":
         if sys.stdout.isatty():

@@ -1,32 +1,36 @@
 """`threadfork fork`, `checkpoints` and `restore`."""
 
 import re
-from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import click
 
 from threadfork import limits
-from threadfork.cli import codex_flags, naming, running, transcript
-from threadfork.cli.completion import thread_argument
-from threadfork.cli.reading import when
-from threadfork.cli.screen import screen
-from threadfork.cli.serving import served, settings
-from threadfork.cli.terminal import (
+from threadfork.cli import lookup
+from threadfork.cli.client import served, settings
+from threadfork.cli.commands.run import warn_if_unconfined
+from threadfork.cli.lookup import thread_argument
+from threadfork.cli.options import F, agent_flags
+from threadfork.cli.ui import transcript
+from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.terminal import (
     confirm,
     hint,
     json_option,
+    mention,
     note,
+    own_name,
     path_for_people,
     print_json,
     say,
+    short_id,
+    shown_id,
     table,
+    time_for_people,
     yes_option,
 )
 from threadfork_client import Client, ThreadHandle
 from threadfork_protocol.checkpoints import Checkpoint
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def fork_options(command: F) -> F:
@@ -56,7 +60,7 @@ def fork_options(command: F) -> F:
 @click.option("-n", "--name", help="The fork's name [default: its parent's, with a number].")
 @fork_options
 @json_option("the fork")
-@codex_flags.before_subcommand
+@agent_flags
 @served
 async def fork(client: Client, /, given: str, name: str | None, as_json: bool, **how: Any) -> None:
     """Branch a thread, with its own files if you like, and print the fork's id.
@@ -68,15 +72,15 @@ async def fork(client: Client, /, given: str, name: str | None, as_json: bool, *
     threadfork fork build --name plan-b --worktree
     threadfork fork build --at 4 --worktree    # the talk and the files, as after turn 4
     """
-    child = await make_fork(client, await naming.find_thread(client, given), name, **how)
-    running.warn_if_unconfined(child)
+    child = await make_fork(client, await lookup.find_thread(client, given), name, **how)
+    warn_if_unconfined(child)
     if as_json:
         print_json(child.info)
         return
     say(child.id)
     if child.info.workspace_fork:
         hint(f"Its files are in {path_for_people(child.info.cwd)}")
-    hint(f"To go on in it: threadfork chat -t {naming.short(child.id)}")
+    hint(f"To go on in it: threadfork chat -t {short_id(child.id)}")
 
 
 async def make_fork(
@@ -98,15 +102,15 @@ async def make_fork(
     if worktree and copy:
         raise click.UsageError("--worktree cannot be combined with --copy")
     name = (name or "").strip() or None
-    if name is None and (taken := naming.own_name(parent.info.name)):  # or two would share it
+    if name is None and (taken := own_name(parent.info.name)):  # or two would share it
         stem = re.sub(r"-[0-9]+$", "", taken)[: limits.CLI_TITLE_CELLS]
-        (name,) = await naming.free_names(client, stem, 1)
+        (name,) = await lookup.free_names(client, stem, 1)
     child = await parent.fork(
         name,
-        at=None if at is None else await naming.find_turn(client, parent.id, at),
-        before=None if before is None else await naming.find_turn(client, parent.id, before),
+        at=None if at is None else await lookup.find_turn(client, parent.id, at),
+        before=None if before is None else await lookup.find_turn(client, parent.id, before),
         checkpoint=(
-            None if checkpoint is None else (await naming.find_checkpoint(parent, checkpoint)).id
+            None if checkpoint is None else (await lookup.find_checkpoint(parent, checkpoint)).id
         ),
         workspace="copy" if copy else worktree,
         files=files,
@@ -132,9 +136,9 @@ async def checkpoints(client: Client, given: str, which: str | None, as_json: bo
     threadfork fork THREAD --checkpoint N    branches from there
     threadfork restore THREAD N              takes the thread itself back
     """
-    thread = await naming.find_thread(client, given)
+    thread = await lookup.find_thread(client, given)
     if which is not None:
-        checkpoint = await naming.find_checkpoint(thread, which)
+        checkpoint = await lookup.find_checkpoint(thread, which)
         if as_json:
             print_json(checkpoint)
         else:
@@ -152,8 +156,8 @@ def list_checkpoints(found: list[Checkpoint]) -> None:
     rows = [
         (
             str(len(found) - place),
-            naming.shown_id(each.id),
-            when(each.created_at),
+            shown_id(each.id),
+            time_for_people(each.created_at),
             each.reason,
             f"{each.tokens_before:,} -> {each.tokens_after:,}",
             each.summary,
@@ -175,15 +179,15 @@ async def restore(client: Client, given: str, which: str, yes: bool, as_json: bo
     N is a number or an id from `threadfork checkpoints`. What came later is kept as a fork.
     No file is changed.
     """
-    await restore_thread(await naming.find_thread(client, given), which, yes, as_json)
+    await restore_thread(await lookup.find_thread(client, given), which, yes, as_json)
 
 
 async def restore_thread(thread: ThreadHandle, which: str, yes: bool, as_json: bool) -> None:
-    checkpoint, named = await naming.find_checkpoint(thread, which), naming.mention(thread.info)
+    checkpoint, named = await lookup.find_checkpoint(thread, which), mention(thread.info)
     confirm(f"Take {named} back, and keep its later turns as a fork?", yes)
     result = await thread.restore(checkpoint.id)
     if as_json:
         print_json(result)
     else:
-        kept = naming.shown_id(result.kept_thread_id)
+        kept = shown_id(result.kept_thread_id)
         say(f"Restored {named}. What came later is kept as the fork {kept}.")

@@ -6,18 +6,16 @@ import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial, wraps
-from typing import IO, Any, Concatenate, ParamSpec, TypeVar
+from typing import IO, Concatenate, ParamSpec, TypeVar
 
 import anyio
 import click
 from anyio.abc import TaskGroup
 
-from threadfork.cli import codex_flags
-from threadfork.cli.failures import Conflict, Failure
-from threadfork.cli.options import home_options
-from threadfork.cli.screen import screen
+from threadfork.cli.errors import Conflict, Failure
+from threadfork.cli.options import config_flags, flag, given_home, home_options, server_overrides
+from threadfork.cli.ui.screen import screen
 from threadfork.config.home import find_home
-from threadfork.config.overrides import from_flags
 from threadfork_client import (
     Client,
     MergeConflict,
@@ -29,7 +27,6 @@ from threadfork_client import (
     spawn,
 )
 from threadfork_protocol import methods
-from threadfork_protocol.base import JsonObject
 
 A = ParamSpec("A")
 T = TypeVar("T")
@@ -59,11 +56,11 @@ def served(body: Callable[Concatenate[Client, A], Awaitable[None]]) -> Callable[
 
 
 def with_server(body: Callable[[Client], Awaitable[T]]) -> T:
-    given = click.get_current_context().meta
-    home = given["home"][-1] if given.get("home") else None
+    """Start a server, run `body` with a client of it, and turn its errors into failures."""
+    home = given_home()
     if (folder := find_home(home)).exists() and not folder.is_dir():  # or it reads as empty
         raise Failure(f"the home {folder} is not a folder")
-    start = partial(spawn, home=home, config=_overrides(), on_notice=_hear)
+    start = partial(spawn, home=home, config=server_overrides(), on_notice=_on_notice)
 
     async def session(log: IO[bytes]) -> T:
         async with start(stderr=None if os.environ.get("THREADFORK_DEBUG") else log) as client:
@@ -87,15 +84,9 @@ def failure_of(error: ThreadforkError) -> Failure:
     return Failure(str(error))
 
 
-def flag(name: str) -> list[str]:
-    """The values of one of Codex's flags, on either side of the command's name."""
-    values: list[str] = click.get_current_context().meta.get(codex_flags.GIVEN, {}).get(name, [])
-    return values
-
-
 def settings() -> Settings:
-    """The flags again, for a request: a stored thread keeps its settings unless one says so."""
-    chosen: Settings = {"config": json.loads(json.dumps(_flags(), default=str)) or None}
+    """The flags as a request's settings. The server's config alone changes no stored thread."""
+    chosen: Settings = {"config": json.loads(json.dumps(config_flags(), default=str)) or None}
     if folders := flag("cd"):
         chosen["cwd"] = _folder(folders[-1], "-C")
     if folders := flag("add_dir"):
@@ -109,7 +100,7 @@ def fresh_settings() -> Settings:
 
 
 def this_folder() -> str:
-    """It may be a workspace that has just been removed."""
+    """The current folder. It may be gone, as a workspace is once it has been removed."""
     try:
         return os.getcwd()
     except FileNotFoundError:
@@ -118,7 +109,7 @@ def this_folder() -> str:
 
 @asynccontextmanager
 async def task_group() -> AsyncIterator[TaskGroup]:
-    """One that raises its first error as itself."""
+    """A task group that raises its first error itself, not in an exception group."""
     try:
         async with anyio.create_task_group() as tasks:
             yield tasks
@@ -132,32 +123,11 @@ def _folder(path: str, option: str) -> str:
     return os.path.abspath(path)
 
 
-def _written() -> JsonObject:
-    try:
-        return from_flags(click.get_current_context().meta.get("config", ()))
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="-c") from None
-
-
-def _flags() -> JsonObject:
-    return codex_flags.with_codex_flags(_written())
-
-
-def _overrides() -> list[str]:
-    """Each `-c` as it was typed, and then what the other flags add, which is text or a switch."""
-    written, flags = _written(), _flags()
-    added: dict[str, Any] = {k: v for k, v in flags.items() if k not in written and k != "features"}
-    for feature in (*flag("enable"), *flag("disable")):
-        added[f"features.{feature}"] = feature not in flag("disable")
-    typed = click.get_current_context().meta.get("config", ())
-    return [*typed, *(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in added.items())]
-
-
-def _hear(notice: Notice) -> None:
+def _on_notice(notice: Notice) -> None:
     if warning := notice.read(methods.WARNING):
         screen().warn(warning.message)
     elif problem := notice.read(methods.CONFIG_WARNING):
-        screen().hear_of_config(problem.summary)
+        screen().add_config_warning(problem.summary)
     elif tokens := notice.read(methods.THREAD_TOKEN_USAGE_UPDATED):
         screen().usage[tokens.thread_id] = tokens.token_usage
 

@@ -1,18 +1,20 @@
-"""`threadfork app-server`."""
+"""`threadfork app-server`, with its `generate-json-schema` and `generate-ts`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from threadfork.cli import codex_flags, process
-from threadfork.cli.options import config_source, home_options
-from threadfork.cli.schemas import generate_json_schema, generate_ts
+from threadfork.cli import process
+from threadfork.cli.options import config_source, feature_flags, home_options, ignored_server_flags
+from threadfork.rpc.addresses import ListenError, Stdio, Tcp, parse_address
+from threadfork.rpc.listener import listen
+from threadfork.rpc.tokens import Token, token_from_digest, token_from_file
 
 if TYPE_CHECKING:
     from threadfork.config.source import ConfigSource
-    from threadfork.rpc.tokens import Token
 
 
 @click.group("app-server", invoke_without_command=True, subcommand_metavar="[COMMAND]")
@@ -27,8 +29,8 @@ if TYPE_CHECKING:
 @click.option("--ws-auth", metavar="capability-token", help="Implied by either token option.")
 @click.option("--ws-token-file", metavar="PATH", help="The bearer token that ws:// clients need.")
 @click.option("--ws-token-sha256", metavar="HEX", help="That token's digest, in place of a file.")
-@codex_flags.on_either_side
-@codex_flags.after_subcommand
+@feature_flags
+@ignored_server_flags
 def app_server(
     listen: str,
     stdio: bool,
@@ -41,8 +43,6 @@ def app_server(
         return
     process.begin()
 
-    from threadfork.rpc.addresses import ListenError
-
     if stdio and listen != "stdio://":
         raise click.ClickException(f"--stdio cannot be combined with --listen {listen}")
     source = replace(
@@ -54,15 +54,9 @@ def app_server(
         raise click.ClickException(str(error)) from None
 
 
-app_server.add_command(generate_json_schema)
-app_server.add_command(generate_ts)
-
-
-def _token(mode: str | None, path: str | None, digest: str | None) -> "Token | None":
+def _token(mode: str | None, path: str | None, digest: str | None) -> Token | None:
     if mode is None and path is None and digest is None:
         return None
-
-    from threadfork.rpc.tokens import token_from_digest, token_from_file
 
     if mode not in (None, "capability-token"):
         raise click.ClickException("--ws-auth supports only capability-token")
@@ -73,8 +67,7 @@ def _token(mode: str | None, path: str | None, digest: str | None) -> "Token | N
     raise click.ClickException("give exactly one of --ws-token-file and --ws-token-sha256")
 
 
-def _serve(config: "ConfigSource", url: str, token: "Token | None") -> None:
-    from threadfork.rpc.addresses import Stdio, Tcp, parse_address
+def _serve(config: "ConfigSource", url: str, token: Token | None) -> None:
 
     address = parse_address(url, config.home)
     if token and not isinstance(address, Tcp):
@@ -83,11 +76,52 @@ def _serve(config: "ConfigSource", url: str, token: "Token | None") -> None:
         process.serve_stdio(config)
         return
 
-    from threadfork.rpc.listener import listen
-
     process.check(config)
     with listen(address, token) as listener:
-        from threadfork.rpc.socket_server import serve_socket
+        from threadfork.rpc.socket_server import serve_socket  # the whole server
 
         notice = f"threadfork: listening on: {listener.address}"
         process.run(serve_socket, config, listener, lambda: click.echo(notice, err=True))
+
+
+def _output_options(command: Callable[[Path], None]) -> Callable[[Path], None]:
+    out = click.option(
+        "-o",
+        "--out",
+        metavar="DIR",
+        required=True,
+        type=click.Path(file_okay=False, path_type=Path),
+        help="The folder to write to. Other files in it are left alone.",
+    )
+    # Codex leaves part of its protocol out without this. threadfork always writes all of its own.
+    experimental = click.option("--experimental", is_flag=True, hidden=True, expose_value=False)
+    return out(experimental(command))
+
+
+@app_server.command("generate-json-schema")
+@_output_options
+def generate_json_schema(out: Path) -> None:
+    """Write the protocol as JSON Schema."""
+    from threadfork_protocol.schemas.json_schema import json_schema_files
+    from threadfork_protocol.schemas.kinds import kinds_in_table
+
+    _write(out, json_schema_files(kinds_in_table()))
+
+
+@app_server.command("generate-ts")
+@_output_options
+def generate_ts(out: Path) -> None:
+    """Write the protocol as TypeScript types."""
+    from threadfork_protocol.schemas.kinds import kinds_in_table
+    from threadfork_protocol.schemas.typescript import typescript_files
+
+    _write(out, typescript_files(kinds_in_table()))
+
+
+def _write(out: Path, files: dict[str, str]) -> None:
+    from threadfork_protocol.schemas.files import write_files
+
+    try:
+        write_files(out, files)
+    except OSError as error:
+        raise click.ClickException(f"cannot write to {out}: {error.strerror}") from None

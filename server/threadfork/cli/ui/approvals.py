@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 import anyio
 import click
 
-from threadfork.cli import transcript
-from threadfork.cli.screen import screen
-from threadfork.cli.terminal import can_ask, clip, paint, path_for_people
 from threadfork.cli.text import one_line
+from threadfork.cli.ui import transcript
+from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.terminal import can_ask, clip, paint, path_for_people
 from threadfork_client import Approval, McpCall
 from threadfork_protocol.tools import ApprovalDecision
 
@@ -28,7 +28,7 @@ _LINE_BYTES = 4096
 
 
 class Approver:
-    """`askers` tells threads apart, where several run at once."""
+    """Asks one question at a time. `askers` names the threads, where several run at once."""
 
     def __init__(self, askers: Mapping[str, str] | None = None) -> None:
         self._askers = {} if askers is None else askers
@@ -53,7 +53,7 @@ class Approver:
 
 @contextmanager
 def echoing(on: bool) -> Iterator[None]:
-    """Whether the terminal shows what is typed."""
+    """Turn the terminal's echo of typed keys on or off for a while."""
     before = termios.tcgetattr(0)
     now = list(before)
     now[3] = before[3] | termios.ECHO if on else before[3] & ~termios.ECHO

@@ -1,36 +1,33 @@
 """`threadfork list`, `show` and `tree`."""
 
-import sys
-import time
 from collections.abc import AsyncIterator, Sequence
-from datetime import datetime
 
 import click
 
 from threadfork import limits
-from threadfork.cli import naming, transcript
-from threadfork.cli.completion import thread_argument
-from threadfork.cli.screen import screen
-from threadfork.cli.serving import served, this_folder
-from threadfork.cli.terminal import (
+from threadfork.cli import lookup
+from threadfork.cli.client import served, this_folder
+from threadfork.cli.lookup import thread_argument
+from threadfork.cli.text import one_line
+from threadfork.cli.ui import transcript
+from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.terminal import (
     clip,
-    count,
     hint,
     json_option,
     paint,
     path_for_people,
     print_json,
     say,
+    shown_id,
     table,
+    time_for_people,
 )
-from threadfork.cli.text import one_line
 from threadfork_client import Client, ThreadHandle
 from threadfork_protocol import methods
 from threadfork_protocol.history import ThreadTurnsListParams, ThreadTurnsListResponse
 from threadfork_protocol.threads import Thread
 from threadfork_protocol.turns import Turn
-
-_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
 @click.command("list")
@@ -75,7 +72,7 @@ async def show(client: Client, given: str, last: int | None, full: bool, as_json
 
     The turns are numbered as `threadfork fork --at` takes them.
     """
-    thread = await naming.find_thread(client, given)
+    thread = await lookup.find_thread(client, given)
     if not as_json:
         say(*_heading(thread.info))
         await show_turns(client, thread, last, full=full)
@@ -94,7 +91,7 @@ async def show(client: Client, given: str, last: int | None, full: bool, as_json
 @served
 async def tree(client: Client, given: str, as_json: bool) -> None:
     """Show a thread's whole family of forks."""
-    thread = await naming.find_thread(client, given)
+    thread = await lookup.find_thread(client, given)
     if as_json:
         print_json(await thread.tree())
     else:
@@ -114,27 +111,17 @@ async def show_turns(
             number += 1
             say("", *_turn_lines(turn, number, info.cwd, full))
             if turn.id == info.forked_at_turn_id and info.forked_from_id:
-                parent = naming.shown_id(info.forked_from_id)
+                parent = shown_id(info.forked_from_id)
                 say(
                     "",
                     paint(f"── forked here from {parent}; the turns above are inherited", "green"),
                 )
 
 
-def when(seconds: int) -> str:
-    moment = datetime.fromtimestamp(seconds).astimezone()
-    if not sys.stdout.isatty():
-        return moment.isoformat()
-    if (age := int(time.time()) - seconds) >= 14 * 86400:
-        return f"{moment:%Y-%m-%d}"
-    spans = (f"{count(age // size, unit)} ago" for unit, size in _UNITS if age >= size)
-    return next(spans, "just now")
-
-
 async def _pages(
     client: Client, thread_id: str, last: int | None
 ) -> AsyncIterator[ThreadTurnsListResponse]:
-    """Oldest first. The `last` turns come as one page."""
+    """A thread's turns in pages, oldest first. The `last` turns come as one page."""
     params = ThreadTurnsListParams(
         thread_id=thread_id,
         items_view="full",
@@ -165,7 +152,12 @@ def _row(thread: Thread, archived: bool) -> Sequence[str]:
         kind = "fork+files"
     kind += ",unconfined" * thread.unconfined
     title = " · ".join(filter(None, (thread.name, clip(thread.preview, limits.CLI_PREVIEW_CELLS))))
-    return naming.shown_id(thread.id), when(thread.updated_at), kind + ",archived" * archived, title
+    return (
+        shown_id(thread.id),
+        time_for_people(thread.updated_at),
+        kind + ",archived" * archived,
+        title,
+    )
 
 
 def _heading(thread: Thread) -> list[str]:
@@ -174,7 +166,7 @@ def _heading(thread: Thread) -> list[str]:
         "Model": one_line(f"{thread.model or 'none'} ({thread.model_provider})"),
         "Folder": path_for_people(thread.cwd),
         "Sandbox": "none: it is unconfined, with full access" if thread.unconfined else None,
-        "Fork of": thread.forked_from_id and naming.shown_id(thread.forked_from_id),
+        "Fork of": thread.forked_from_id and shown_id(thread.forked_from_id),
     }
     if workspace := thread.workspace_fork:
         source = path_for_people(workspace.source_path)
@@ -186,8 +178,8 @@ def _heading(thread: Thread) -> list[str]:
 
 
 def _turn_lines(turn: Turn, number: int, cwd: str, full: bool) -> list[str]:
-    facts = [f"Turn {number}", naming.shown_id(turn.id)]
-    facts += [when(turn.started_at)] if turn.started_at else []
+    facts = [f"Turn {number}", shown_id(turn.id)]
+    facts += [time_for_people(turn.started_at)] if turn.started_at else []
     facts += {"completed": [], "inProgress": ["running"]}.get(turn.status, [turn.status])
     lines = [paint(f"── {' · '.join(facts)}", "dim")]
     lines += [line for item in turn.items for line in transcript.item_lines(item, cwd, full=full)]

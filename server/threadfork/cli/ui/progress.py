@@ -8,11 +8,11 @@ import anyio
 import click
 
 from threadfork import limits
-from threadfork.cli import transcript
-from threadfork.cli.screen import screen
-from threadfork.cli.serving import task_group
-from threadfork.cli.terminal import clip, paint
+from threadfork.cli.client import task_group
 from threadfork.cli.text import one_line
+from threadfork.cli.ui import transcript
+from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.terminal import clip, paint
 from threadfork_client import EndedTurn, ThreadforkError, ThreadHandle, TurnEvent, TurnHandle
 from threadfork_protocol import actions, items, tools, turns
 
@@ -21,7 +21,7 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
 class TurnView:
-    """Answers go to stdout, unless `answers` is off. The steps go to stderr, if `steps` is on."""
+    """Prints a turn's events: its `answers` on stdout, and its `steps` on stderr."""
 
     def __init__(self, cwd: str, *, answers: bool = True, steps: bool = True) -> None:
         self.activity = "Working"
@@ -89,7 +89,7 @@ class TurnView:
 async def follow(
     thread: ThreadHandle, begin: Callable[[], Awaitable[TurnHandle]], view: TurnView
 ) -> EndedTurn:
-    async with attending([thread], lambda: view.activity):
+    async with show_progress([thread], lambda: view.activity):
         turn = await begin()
         async for event in turn:
             view.show(event)
@@ -97,7 +97,7 @@ async def follow(
 
 
 @asynccontextmanager
-async def attending(
+async def show_progress(
     threads: Sequence[ThreadHandle], activity: Callable[[], str]
 ) -> AsyncIterator[None]:
     """Keep a status line going. Ctrl-C interrupts these threads; a second one gives up on them."""

@@ -2,11 +2,20 @@
 
 import click
 
-from threadfork.cli.completion import thread_argument
-from threadfork.cli.naming import find_thread, mention, short
-from threadfork.cli.serving import served
-from threadfork.cli.terminal import confirm, hint, json_option, note, print_json, say, yes_option
+from threadfork.cli.client import served
+from threadfork.cli.lookup import find_thread, thread_argument
 from threadfork.cli.text import one_line
+from threadfork.cli.ui.terminal import (
+    confirm,
+    hint,
+    json_option,
+    mention,
+    note,
+    print_json,
+    say,
+    short_id,
+    yes_option,
+)
 from threadfork_client import Client, ThreadHandle
 from threadfork_protocol.threads import ThreadScoped
 
@@ -60,7 +69,7 @@ async def delete(client: Client, given: str, yes: bool, as_json: bool) -> None:
         return
     say(f"Deleted {mention(thread.info)}.")
     if (workspace := thread.info.workspace_fork) and workspace.status == "active":
-        hint(f"Its files stay. To remove them: threadfork workspace remove {short(thread.id)}")
+        hint(f"Its files stay. To remove them: threadfork workspace remove {short_id(thread.id)}")
 
 
 @click.command()

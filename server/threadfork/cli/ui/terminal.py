@@ -9,18 +9,24 @@ import os
 import shutil
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from datetime import datetime
+from typing import Any
 
 import click
 from rich.cells import cell_len, set_cell_size
 
-from threadfork.cli.failures import Failure
+from threadfork import limits
+from threadfork.cli.errors import Failure
+from threadfork.cli.options import F
 from threadfork.cli.text import one_line
+from threadfork.ids import is_uuid
 from threadfork_protocol.base import WireModel
+from threadfork_protocol.threads import Thread
 
-F = TypeVar("F", bound=Callable[..., Any])
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
 def json_option(what: str) -> Callable[[F], F]:
@@ -36,7 +42,7 @@ def wants_colour() -> bool:
 
 
 def paint(text: str, style: str) -> str:
-    """`style` is `bold`, `dim` or a colour."""
+    """Style text, if colour is wanted. `style` is `bold`, `dim` or a colour."""
     if not (text and style and wants_colour()):
         return text
     if style in ("bold", "dim"):
@@ -55,7 +61,7 @@ def note(*lines: str) -> None:
 
 
 def hint(text: str) -> None:
-    """What to do next, which only a person needs."""
+    """Say what to do next, on a terminal only."""
     if sys.stderr.isatty():
         note(paint(text, "dim"))
 
@@ -87,8 +93,39 @@ def path_for_people(path: str) -> str:
     return one_line(f"~{path.removeprefix(home)}" if inside else path)
 
 
+def short_id(full_id: str) -> str:
+    """The short form of an id: its random end. A UUIDv7 starts with the time, which many share."""
+    return full_id[-limits.CLI_SHORT_ID_CHARS :] if is_uuid(full_id) else one_line(full_id)
+
+
+def shown_id(full_id: str) -> str:
+    return short_id(full_id) if sys.stdout.isatty() else one_line(full_id)
+
+
+def own_name(name: str | None) -> str | None:
+    """The name that a fork was given: `plan B` of `cats (fork: plan B)`."""
+    if name and name.endswith(")") and " (fork: " in name:
+        return name[:-1].rpartition(" (fork: ")[2]
+    return name and name.removeprefix("fork: ")
+
+
+def mention(thread: Thread) -> str:
+    title = clip(thread.name or thread.preview, limits.CLI_TITLE_CELLS)
+    return paint(shown_id(thread.id), "yellow") + (f' "{title}"' if title else "")
+
+
+def time_for_people(seconds: int) -> str:
+    moment = datetime.fromtimestamp(seconds).astimezone()
+    if not sys.stdout.isatty():
+        return moment.isoformat()
+    if (age := int(time.time()) - seconds) >= 14 * 86400:
+        return f"{moment:%Y-%m-%d}"
+    spans = (f"{count(age // size, unit)} ago" for unit, size in _UNITS if age >= size)
+    return next(spans, "just now")
+
+
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, whole: bool = False) -> None:
-    """Aligned on a terminal, with the last column clipped unless `whole`. Elsewhere, with tabs."""
+    """Print rows with tabs, or on a terminal aligned, with the last column cut unless `whole`."""
     if not sys.stdout.isatty():
         say(*("\t".join(map(one_line, row)) for row in rows))
         return
@@ -103,7 +140,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, whole: bool
 
 
 def can_ask() -> bool:
-    """A job in the background has a terminal, and is stopped if it reads from it."""
+    """Whether a person can answer. A background job has a terminal, but may not read from it."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return False
     try:
@@ -114,7 +151,7 @@ def can_ask() -> bool:
 
 @contextmanager
 def ctrl_c_raises() -> Iterator[None]:
-    """For a blocking read. The event loop's own handler would let the read go on."""
+    """Let Ctrl-C end a blocking read, which the event loop's own handler would not."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         yield
@@ -123,7 +160,7 @@ def ctrl_c_raises() -> Iterator[None]:
 
 
 def confirm(question: str, yes: bool) -> None:
-    """Without a terminal, the command that named the thread is confirmation enough."""
+    """Ask on a terminal, and fail unless the answer is yes. Without a terminal, go ahead."""
     if yes or not (sys.stdin and sys.stdin.isatty()):
         return
     try:

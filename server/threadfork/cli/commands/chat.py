@@ -1,0 +1,348 @@
+"""`threadfork chat`: its loop, its state and its slash commands."""
+
+import re
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import partial
+from typing import Unpack
+
+import click
+from pydantic.alias_generators import to_snake
+
+from threadfork import limits
+from threadfork.cli import lookup
+from threadfork.cli.client import failure_of, served, settings
+from threadfork.cli.commands.fork import fork_options, list_checkpoints, make_fork, restore_thread
+from threadfork.cli.commands.merge import merge_back, show_diff
+from threadfork.cli.commands.run import (
+    chosen_thread,
+    model_settings,
+    open_thread,
+    picked_folder,
+    thread_options,
+    with_images,
+)
+from threadfork.cli.commands.show import show_turns
+from threadfork.cli.errors import FAILED, Failure
+from threadfork.cli.options import agent_flags
+from threadfork.cli.text import one_line
+from threadfork.cli.ui import transcript
+from threadfork.cli.ui.approvals import Approver, echoing
+from threadfork.cli.ui.progress import TurnView, follow
+from threadfork.cli.ui.prompts import Prompter
+from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.terminal import (
+    can_ask,
+    clip,
+    hint,
+    mention,
+    note,
+    own_name,
+    paint,
+    path_for_people,
+    say,
+    short_id,
+)
+from threadfork_client import (
+    Client,
+    RequestError,
+    ServerClosed,
+    Settings,
+    ThreadforkError,
+    ThreadHandle,
+    TurnFailed,
+    TurnHandle,
+)
+
+_COMMAND = re.compile(r"/([a-z?]+)(?:\s+(.*))?", re.DOTALL)  # not a path, such as /etc/hosts
+_SHELL = re.compile(r"!(?!\[).+")  # one line, and not an image in Markdown
+_LABEL_CELLS = 24
+
+
+class Chat:
+    """The state of a chat: the thread that it is in."""
+
+    def __init__(self, client: Client, thread: ThreadHandle) -> None:
+        self.client = client
+        self.thread = thread
+        self.over = False
+        self._has_turns = False
+        self._first = True
+
+    @property
+    def label(self) -> str:
+        info = self.thread.info
+        unnamed = short_id(info.id) if info.forked_from_id else ""
+        return clip(own_name(info.name) or unnamed, _LABEL_CELLS)
+
+    @property
+    def stored(self) -> bool:
+        """Whether the thread has a file. A new one has none until it has a turn or a name."""
+        info = self.thread.info
+        return self._has_turns or bool(info.preview or info.name or info.forked_from_id)
+
+    @property
+    def context(self) -> str | None:
+        if not (usage := screen().usage.get(self.thread.id)):
+            return None
+        window = usage.model_context_window
+        return f"{usage.last.total_tokens:,}{f' of {window:,}' if window else ''} tokens"
+
+    async def relatives(self) -> list[str]:
+        """The names and short ids of this family's threads, for Tab to complete."""
+        try:
+            family = [node for node in await self.thread.tree() if not node.deleted]
+        except RequestError:
+            return []
+        names = (one_line(own_name(node.name) or "") for node in family)
+        return sorted({*filter(None, names), *(short_id(node.id) for node in family)})
+
+    async def introduce(self, *, recap: bool = False) -> None:
+        info, opened = self.thread.info, self.thread.opened
+        if recap:
+            await show_turns(self.client, self.thread, limits.CLI_RECAP_TURNS)
+            note("")
+        facts = [one_line(info.model or "no model")]
+        facts += [to_snake(opened.sandbox.type).replace("_", "-")] if opened else []
+        facts += [paint("unconfined", "red")] if info.unconfined else []
+        facts += [path_for_people(info.cwd), *([self.context] if self.context else [])]
+        note(f"{mention(info)} · {' · '.join(facts)}")
+
+    async def move_to(self, thread: ThreadHandle) -> None:
+        """Go on in another thread. The old one is released, so that an editor can open it."""
+        if thread.id != self.thread.id:
+            await self.thread.release()
+            self._has_turns = False
+        self.thread = thread
+
+    async def change(self, **settings: Unpack[Settings]) -> None:
+        if self.stored:
+            await self.thread.resume(**settings)
+        else:  # which cannot be resumed, and has nothing to lose
+            await self.move_to(await open_thread(self.client, None, **settings))
+
+    async def send(self, text: str) -> None:
+        prompt, self._first = with_images(text) if self._first else text, False
+        await self._take_turn(partial(self.thread.send, prompt))
+
+    async def shell(self, command: str) -> None:
+        await self._take_turn(partial(self.thread.shell, command))
+
+    async def compact(self) -> None:
+        await self._take_turn(self.thread.compact)
+        if taken := await self.thread.checkpoints():
+            note(f"Compacted from {taken[0].tokens_before:,} to {taken[0].tokens_after:,} tokens.")
+            hint(f"`/fork --checkpoint {len(taken)}` branches from just before this.")
+
+    async def _take_turn(self, begin: Callable[[], Awaitable[TurnHandle]]) -> None:
+        view = TurnView(self.thread.info.cwd)
+        with echoing(False) if can_ask() else nullcontext():  # keys wait for the next prompt
+            turn = await follow(self.thread, begin, view)
+        self._has_turns = True
+        if turn.status == "failed":
+            raise TurnFailed(turn)
+        if turn.status == "interrupted":
+            note(paint("Interrupted.", "yellow"))
+            raise click.Abort
+
+
+@click.command("chat")
+@click.argument("prompt", required=False)
+@thread_options
+@click.option("--name", help="Give the thread this name.")
+@agent_flags
+@served
+async def chat_(
+    client: Client, prompt: str | None, given: str | None, last: bool, name: str | None
+) -> None:
+    """Talk with the agent, and fork the talk as you go.
+
+    PROMPT is the first message. Ctrl-C stops a turn, and Ctrl-D leaves. /help lists the commands,
+    among them /fork, /tree and /compact. Without a terminal, each line of input is a message.
+    """
+    stored = await chosen_thread(client, given, last)
+    chat = Chat(client, await open_thread(client, stored, name))
+    prompter = Prompter(COMMANDS)
+    if prompter.interactive:
+        await chat.introduce(recap=bool(stored))
+        hint("/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.")
+    failed = False
+    while not chat.over:
+        if prompter.interactive:
+            prompter.threads = await chat.relatives()
+        line, prompt = prompt or prompter.read(chat.label), None
+        if line is None:
+            break
+        if line.strip() and not await _handle_line(chat, line.strip()):
+            failed = True
+    if chat.stored:
+        hint(f"To go on: threadfork chat -t {short_id(chat.thread.id)}")
+    if failed and not prompter.interactive:
+        raise click.exceptions.Exit(FAILED)
+
+
+async def _handle_line(chat: Chat, line: str) -> bool:
+    """Run one line of input, and say whether it worked. Only the server's end stops the chat."""
+    try:
+        if command := _COMMAND.fullmatch(line):
+            await _run_slash_command(chat, command[1], command[2] or "")
+        elif _SHELL.fullmatch(line) and sys.stdin.isatty():  # a piped file must run nothing
+            await chat.shell(line[1:])
+        else:
+            await chat.send(line)
+    except ServerClosed:
+        raise
+    except click.Abort:
+        if not sys.stdin.isatty():
+            raise
+    except (ThreadforkError, click.ClickException) as error:
+        failure = failure_of(error) if isinstance(error, ThreadforkError) else error
+        note(f"{paint('Error:', 'red')} {one_line(failure.format_message())}")
+        return False
+    return True
+
+
+Action = Callable[[Chat, str], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class _Command:
+    usage: str  # in brackets if it may be left out
+    summary: str
+    action: Action
+
+
+COMMANDS: dict[str, _Command] = {}
+_ALIASES = {"exit": "quit", "q": "quit", "?": "help"}
+_A_THREADS_OWN = ("model", "model_provider")
+_KEYS = {
+    "!COMMAND": "Run a command yourself, unconfined. The agent is told its output.",
+    "\\ at a line's end": "Go on in a new line.",
+    "Ctrl-C": "Stop the turn, or clear the line.",
+}
+
+
+async def _run_slash_command(chat: Chat, name: str, rest: str) -> None:
+    if not (command := COMMANDS.get(_ALIASES.get(name, name))):
+        close = get_close_matches(name, COMMANDS, 1)
+        advice = f"did you mean /{close[0]}?" if close else "/help lists the commands"
+        raise Failure(f"there is no /{name}; {advice}")
+    if bool(rest) != bool(command.usage) and not command.usage.startswith("["):
+        raise Failure(f"/{name} takes {command.usage or 'nothing more'}")
+    await command.action(chat, rest)
+
+
+def _command(name: str, usage: str, summary: str) -> Callable[[Action], Action]:
+    def register(action: Action) -> Action:
+        COMMANDS[name] = _Command(usage, summary, action)
+        return action
+
+    return register
+
+
+@click.command(add_help_option=False)
+@click.argument("words", nargs=-1)
+@fork_options
+def _fork_line() -> None:
+    """Parses the options of `/fork`."""
+
+
+@_command("fork", "[NAME] [--at N] [-w]", "Go on in a fork; with -w, one that has its own files.")
+async def _fork(chat: Chat, rest: str) -> None:
+    how = _fork_line.make_context("/fork", rest.split()).params
+    name, parent = " ".join(how.pop("words")) or None, chat.thread
+    can_return = chat.stored
+    await chat.move_to(await make_fork(chat.client, parent, name, flagged=False, **how))
+    await chat.introduce()
+    if can_return:
+        hint(f"You are in the fork. `/switch {short_id(parent.id)}` goes back.")
+
+
+@_command("tree", "", "Show this thread's family of forks.")
+async def _tree(chat: Chat, _: str) -> None:
+    say(*transcript.tree_lines(await chat.thread.tree(), chat.thread.id))
+
+
+@_command("switch", "THREAD", "Go on in another thread, by name or id.")
+async def _switch(chat: Chat, rest: str) -> None:
+    found = await lookup.find_thread(chat.client, rest)
+    thread = await chat.client.thread(found.id, on_approval=Approver().ask)
+    # The flags' limits hold for the whole chat, but each thread keeps its own model and folder.
+    flags = settings()["config"] or {}
+    flags = {k: v for k, v in flags.items() if k not in _A_THREADS_OWN}
+    await thread.resume(**picked_folder(thread) | {"config": flags})
+    await chat.move_to(thread)
+    await chat.introduce(recap=True)
+
+
+@_command("new", "[NAME]", "Start a new thread.")
+async def _new(chat: Chat, rest: str) -> None:
+    await chat.move_to(await open_thread(chat.client, None, rest or None))
+    await chat.introduce()
+
+
+@_command("name", "NAME", "Name this thread.")
+async def _name(chat: Chat, rest: str) -> None:
+    await chat.thread.rename(rest)
+
+
+@_command("show", "[N]", "Show the numbered turns, or the last N.")
+async def _show(chat: Chat, rest: str) -> None:
+    if rest and not (rest.isdecimal() and int(rest)):
+        raise Failure("/show takes a number of turns")
+    if chat.stored:
+        await show_turns(chat.client, chat.thread, int(rest) if rest else None)
+    else:
+        note("No turns yet.")
+
+
+@_command("diff", "", "Show what changed in this fork's own files.")
+async def _diff(chat: Chat, _: str) -> None:
+    show_diff(await chat.thread.diff())
+
+
+@_command("merge", "[THREAD]", "Merge this fork's files back, or another's.")
+async def _merge(chat: Chat, rest: str) -> None:
+    await merge_back(chat.client, rest or chat.thread.id, dry_run=False, as_json=False)
+
+
+@_command("compact", "", "Replace the model's context with a summary.")
+async def _compact(chat: Chat, _: str) -> None:
+    await chat.compact()
+
+
+@_command("checkpoints", "", "List the compactions. `/fork --checkpoint N` branches there.")
+async def _checkpoints(chat: Chat, _: str) -> None:
+    list_checkpoints(await chat.thread.checkpoints() if chat.stored else [])
+
+
+@_command("restore", "N", "Go back to just before a compaction.")
+async def _restore(chat: Chat, rest: str) -> None:
+    await restore_thread(chat.thread, rest, yes=False, as_json=False)
+
+
+@_command("model", "[PROVIDER:]NAME", "Use another model from the next turn on.")
+async def _model(chat: Chat, rest: str) -> None:
+    if rest:
+        await chat.change(**await model_settings(chat.client, chat.thread.info, rest))
+    await chat.introduce()
+
+
+@_command("status", "", "Show the model, the sandbox, the folder and the context's size.")
+async def _status(chat: Chat, _: str) -> None:
+    await chat.introduce()
+
+
+@_command("help", "", "Show this.")
+async def _help(chat: Chat, _: str) -> None:
+    rows = {f"/{name} {each.usage}": each.summary for name, each in COMMANDS.items()} | _KEYS
+    size = max(map(len, rows))
+    note(*(f"{paint(usage.ljust(size), 'cyan')}  {summary}" for usage, summary in rows.items()))
+
+
+@_command("quit", "", "Leave, as Ctrl-D does.")
+async def _quit(chat: Chat, _: str) -> None:
+    chat.over = True
