@@ -1,5 +1,7 @@
 """What the client raises."""
 
+import re
+
 from threadfork_protocol.base import JsonObject
 from threadfork_protocol.turns import Turn
 from threadfork_protocol.workspaces import ThreadWorkspaceMergeResponse
@@ -118,22 +120,8 @@ class WorkspaceBusy(Refused):
     """A turn is using the workspace."""
 
 
-_REFUSALS: dict[str | None, type[Refused]] = {
-    "thread-not-found": ThreadNotFound,
-    "thread-archived": ThreadArchived,
-    "thread-has-writer": ThreadHasWriter,
-    "turn-not-found": TurnNotFound,
-    "turn-active": TurnActive,
-    "no-active-turn": NoActiveTurn,
-    "checkpoint-not-found": CheckpointNotFound,
-    "history-damaged": HistoryDamaged,
-    "parent-too-large": ParentTooLarge,
-    "invalid-config": InvalidConfig,
-    "not-a-git-repository": NotAGitRepository,
-    "no-snapshot": NoSnapshot,
-    "not-a-workspace-fork": NotAWorkspaceFork,
-    "unmerged-changes": UnmergedChanges,
-    "workspace-busy": WorkspaceBusy,
+_REFUSALS: dict[str | None, type[Refused]] = {  # ThreadNotFound is `thread-not-found`
+    re.sub(r"\B(?=[A-Z])", "-", kind.__name__).lower(): kind for kind in Refused.__subclasses__()
 }
 
 

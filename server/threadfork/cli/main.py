@@ -14,43 +14,22 @@ from threadfork.cli import errors
 from threadfork.cli.options import agent_flags, feature_flags, home_options
 from threadfork.cli.text import one_line
 
-# Under the headings of --help: a command's name, and its module and object in this package.
+# Under each heading of --help: the files of `commands/`, and the commands in each.
 _SECTIONS = {
-    "Talk": {
-        "chat": ("commands.chat", "chat_"),
-        "run": ("commands.run", "run"),
-        "try": ("commands.try_", "try_"),
-    },
-    "Look": {
-        "list": ("commands.show", "list_"),
-        "search": ("commands.search", "search"),
-        "show": ("commands.show", "show"),
-        "tree": ("commands.show", "tree"),
-    },
+    "Talk": {"chat": ["chat"], "run": ["run"], "try_": ["try"]},
+    "Look": {"list_": ["list"], "search": ["search"], "show": ["show", "tree"]},
     "Branch and merge": {
-        "fork": ("commands.fork", "fork"),
-        "checkpoints": ("commands.fork", "checkpoints"),
-        "restore": ("commands.fork", "restore"),
-        "diff": ("commands.merge", "diff"),
-        "merge": ("commands.merge", "merge"),
-        "workspace": ("commands.merge", "workspace"),
+        "fork": ["fork", "checkpoints", "restore"],
+        "merge": ["diff", "merge", "workspace"],
     },
     "Keep": {
-        "rename": ("commands.archive", "rename"),
-        "archive": ("commands.archive", "archive"),
-        "unarchive": ("commands.archive", "unarchive"),
-        "delete": ("commands.archive", "delete"),
-        "repair": ("commands.archive", "repair"),
-        "import": ("importing", "import_"),
-        "export": ("commands.export", "export"),
+        "archive": ["rename", "archive", "unarchive", "delete", "repair"],
+        ".importing": ["import"],
+        "export": ["export"],
     },
-    "Set up": {
-        "app-server": ("commands.app_server", "app_server"),
-        "doctor": ("commands.doctor", "doctor"),
-        "completion": ("commands.completion", "completion"),
-    },
+    "Set up": {"app_server": ["app-server"], "doctor": ["doctor"], "completion": ["completion"]},
 }
-_COMMANDS = {name: place for section in _SECTIONS.values() for name, place in section.items()}
+_COMMANDS = {n: file for part in _SECTIONS.values() for file, names in part.items() for n in names}
 
 
 class _LazyGroup(click.Group):
@@ -60,9 +39,9 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module, name = _COMMANDS[cmd_name]
-        command: click.Command = getattr(import_module(f"threadfork.cli.{module}"), name)
-        return command
+        module = import_module(f".{_COMMANDS[cmd_name]}", "threadfork.cli.commands")
+        found = (each for each in vars(module).values() if isinstance(each, click.Command))
+        return next(command for command in found if command.name == cmd_name)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -76,8 +55,8 @@ class _LazyGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _COMMANDS))
-        for heading, names in _SECTIONS.items():
-            found = [(name, self.get_command(ctx, name)) for name in names]
+        for heading, files in _SECTIONS.items():
+            found = [(n, self.get_command(ctx, n)) for names in files.values() for n in names]
             with formatter.section(heading):
                 formatter.write_dl(
                     [(name.ljust(width), c.get_short_help_str(200)) for name, c in found if c]

@@ -61,6 +61,14 @@ def home_options(command: F) -> F:
     return home(config(command))
 
 
+def json_option(what: str) -> Callable[[F], F]:
+    return click.option("--json", "as_json", is_flag=True, help=f"Print {what} as JSON.")
+
+
+def yes_option(command: F) -> F:
+    return click.option("-y", "--yes", is_flag=True, help="Do not ask first.")(command)
+
+
 def config_source() -> "ConfigSource":
     from threadfork.config.source import ConfigSource  # loads pydantic
 
@@ -153,7 +161,6 @@ def feature_flags(command: F) -> F:
 
 def _with_codex_flags(overrides: JsonObject) -> JsonObject:
     """Add the flags to the `-c` overrides. As in Codex: --disable > --enable > -c > the rest."""
-
     given: Mapping[str, list[str]] = click.get_current_context().meta.get(_GIVEN, {})
     settings: JsonObject = {}
     for name, implied in _SWITCHES.items():
@@ -177,19 +184,15 @@ def _with(command: F, *options: Callable[[F], F]) -> F:
 
 
 def _value(*names: str, **attributes: Any) -> Callable[[F], F]:
-    return click.option(
-        *names, multiple=True, expose_value=False, callback=_record_flag, **attributes
-    )
+    return click.option(*names, multiple=True, expose_value=False, callback=_record, **attributes)
 
 
 def _switch(*names: str, **attributes: Any) -> Callable[[F], F]:
     attributes = {"is_flag": True, "hidden": True, **attributes}
-    return click.option(*names, expose_value=False, callback=_record_flag, **attributes)
+    return click.option(*names, expose_value=False, callback=_record, **attributes)
 
 
-def _record_flag(
-    context: click.Context, option: click.Parameter, value: bool | tuple[str, ...]
-) -> None:
+def _record(context: click.Context, option: click.Parameter, value: bool | tuple[str, ...]) -> None:
     if value:
         values = context.meta.setdefault(_GIVEN, {}).setdefault(option.name, [])
         values.extend(value if isinstance(value, tuple) else ())

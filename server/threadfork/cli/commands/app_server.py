@@ -3,18 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from threadfork.cli import process
 from threadfork.cli.options import config_source, feature_flags, home_options, ignored_server_flags
+from threadfork.rpc import listener
 from threadfork.rpc.addresses import ListenError, Stdio, Tcp, parse_address
-from threadfork.rpc.listener import listen
 from threadfork.rpc.tokens import Token, token_from_digest, token_from_file
-
-if TYPE_CHECKING:
-    from threadfork.config.source import ConfigSource
 
 
 @click.group("app-server", invoke_without_command=True, subcommand_metavar="[COMMAND]")
@@ -42,14 +38,24 @@ def app_server(
     if click.get_current_context().invoked_subcommand:
         return
     process.begin()
-
     if stdio and listen != "stdio://":
         raise click.ClickException(f"--stdio cannot be combined with --listen {listen}")
-    source = replace(
-        config_source(), token_file=Path(ws_token_file).absolute() if ws_token_file else None
-    )
+    token_file = Path(ws_token_file).absolute() if ws_token_file else None
+    config = replace(config_source(), token_file=token_file)
     try:
-        _serve(source, listen, _token(ws_auth, ws_token_file, ws_token_sha256))
+        token = _token(ws_auth, ws_token_file, ws_token_sha256)
+        address = parse_address(listen, config.home)
+        if token and not isinstance(address, Tcp):
+            raise click.ClickException("a token guards only --listen ws://HOST:PORT")
+        if isinstance(address, Stdio):
+            process.serve_stdio(config)
+            return
+        process.check(config)
+        with listener.listen(address, token) as bound:
+            from threadfork.rpc.socket_server import serve_socket  # the whole server
+
+            notice = f"threadfork: listening on: {bound.address}"
+            process.run(serve_socket, config, bound, lambda: click.echo(notice, err=True))
     except ListenError as error:
         raise click.ClickException(str(error)) from None
 
@@ -57,7 +63,6 @@ def app_server(
 def _token(mode: str | None, path: str | None, digest: str | None) -> Token | None:
     if mode is None and path is None and digest is None:
         return None
-
     if mode not in (None, "capability-token"):
         raise click.ClickException("--ws-auth supports only capability-token")
     if path is not None and digest is None:
@@ -65,23 +70,6 @@ def _token(mode: str | None, path: str | None, digest: str | None) -> Token | No
     if digest is not None and path is None:
         return token_from_digest(digest)
     raise click.ClickException("give exactly one of --ws-token-file and --ws-token-sha256")
-
-
-def _serve(config: "ConfigSource", url: str, token: Token | None) -> None:
-
-    address = parse_address(url, config.home)
-    if token and not isinstance(address, Tcp):
-        raise click.ClickException("a token guards only --listen ws://HOST:PORT")
-    if isinstance(address, Stdio):
-        process.serve_stdio(config)
-        return
-
-    process.check(config)
-    with listen(address, token) as listener:
-        from threadfork.rpc.socket_server import serve_socket  # the whole server
-
-        notice = f"threadfork: listening on: {listener.address}"
-        process.run(serve_socket, config, listener, lambda: click.echo(notice, err=True))
 
 
 def _output_options(command: Callable[[Path], None]) -> Callable[[Path], None]:

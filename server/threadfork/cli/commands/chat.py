@@ -31,21 +31,11 @@ from threadfork.cli.options import agent_flags
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.approvals import Approver, echoing
+from threadfork.cli.ui.labels import mention, own_name, path_for_people, short_id
 from threadfork.cli.ui.progress import TurnView, follow
 from threadfork.cli.ui.prompts import Prompter
 from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import (
-    can_ask,
-    clip,
-    hint,
-    mention,
-    note,
-    own_name,
-    paint,
-    path_for_people,
-    say,
-    short_id,
-)
+from threadfork.cli.ui.terminal import can_ask, clip, hint, note, paint, say
 from threadfork_client import (
     Client,
     RequestError,

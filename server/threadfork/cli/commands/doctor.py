@@ -10,7 +10,6 @@ import click
 from rich.console import Console
 from rich.progress import track
 
-from threadfork.checkup.examination import examine
 from threadfork.checkup.findings import Verdict, counted
 from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line
@@ -35,6 +34,7 @@ def doctor(fix: bool, offline: bool, as_json: bool) -> None:
 
     It spends no tokens, and is safe while servers run. The exit code is 1 if a problem remains.
     """
+    from threadfork.checkup.examination import examine  # slow, and --help loads this file
 
     logging.getLogger("threadfork").addHandler(logging.NullHandler())  # the report says it all
     source = config_source()
@@ -77,7 +77,6 @@ def _view(verdicts: dict[str, Verdict]) -> dict[str, object]:
 
 
 def _print(verdicts: dict[str, Verdict]) -> None:
-
     for name, verdict in verdicts.items():
         click.echo(f"{_level(verdict.status)} {name:10}  {one_line(verdict.summary)}".rstrip())
         findings = sorted(verdict.findings, key=lambda finding: finding.level != "problem")

@@ -37,7 +37,6 @@ def export(thread: str, form: str | None, output: str | None) -> None:
 
     Markdown is for reading. JSONL is for `threadfork import` in another home.
     """
-
     home = config_source().home
     thread_id = thread.lower() if is_uuid(thread.lower()) else _id_of(thread)
     as_jsonl = form == "jsonl" or (form is None and (output or "").endswith(".jsonl"))
@@ -56,12 +55,10 @@ def export(thread: str, form: str | None, output: str | None) -> None:
 
 
 def _id_of(given: str) -> str:
-
     return with_server(lambda client: find_thread(client, given)).id
 
 
 def _pieces(info: ThreadInfo, history: StoredHistory, *, as_jsonl: bool) -> Iterator[bytes]:
-
     if as_jsonl:
         yield from exports.export_lines(info, history)
         return
@@ -70,7 +67,6 @@ def _pieces(info: ThreadInfo, history: StoredHistory, *, as_jsonl: bool) -> Iter
 
 
 def _write(pieces: Iterable[bytes], output: str | None) -> None:
-
     if output is None or output == "-":
         if sys.stdout.isatty():
             pieces = (plain(piece.decode()).encode() for piece in pieces)

@@ -8,25 +8,12 @@ from threadfork.cli import lookup
 from threadfork.cli.client import served
 from threadfork.cli.errors import Failure
 from threadfork.cli.lookup import thread_argument
-from threadfork.cli.options import home_options
+from threadfork.cli.options import home_options, json_option, yes_option
 from threadfork.cli.text import one_line, plain
 from threadfork.cli.ui import transcript
+from threadfork.cli.ui.labels import count, path_for_people, short_id, shown_id
 from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import (
-    confirm,
-    count,
-    hint,
-    json_option,
-    note,
-    paint,
-    path_for_people,
-    print_json,
-    say,
-    short_id,
-    shown_id,
-    table,
-    yes_option,
-)
+from threadfork.cli.ui.terminal import confirm, hint, note, paint, print_json, say, table
 from threadfork_client import Client, MergeConflict
 from threadfork_protocol import methods
 from threadfork_protocol.threads import ThreadScoped

@@ -55,7 +55,6 @@ def search(words: tuple[str, ...], archived: bool, both: bool, limit: int, as_js
     A word may be part of a longer one. Case and accents are ignored, and nothing is an operator.
     The most recently active thread comes first.
     """
-
     query = SearchQuery(" ".join(words), limit + 1, None if both else archived, "updated_at")
     if not query.term.strip():
         raise click.ClickException("give a word to search for")
@@ -75,7 +74,6 @@ def search(words: tuple[str, ...], archived: bool, both: bool, limit: int, as_js
 
 
 def _find(query: SearchQuery) -> tuple[list[Hit], dict[str, ThreadView]]:
-
     @cache  # so that it is said once
     def waiting() -> None:
         if sys.stderr.isatty():
@@ -95,7 +93,6 @@ def _find(query: SearchQuery) -> tuple[list[Hit], dict[str, ThreadView]]:
 
 
 def _print_json(hits: list[Hit], threads: dict[str, ThreadView]) -> None:
-
     results = search_results(hits, threads.values())
     click.echo(json.dumps(results, indent=2))  # ASCII: safe on a terminal
 
@@ -110,7 +107,6 @@ def _heading(info: ThreadInfo) -> str:
 
 
 def _marked(snippet: str, term: str) -> str:
-
     text, shown, done = one_line(snippet), "", 0
     for start, end in sorted(places(text, words_in(term))):
         if start >= done:

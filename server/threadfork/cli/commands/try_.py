@@ -24,21 +24,14 @@ from threadfork.cli.commands.run import (
     with_images,
 )
 from threadfork.cli.errors import Failure
-from threadfork.cli.options import agent_flags
+from threadfork.cli.options import agent_flags, json_option
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.approvals import Approver
+from threadfork.cli.ui.labels import count, shown_id
 from threadfork.cli.ui.progress import show_progress
 from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import (
-    clip,
-    count,
-    json_option,
-    note,
-    print_json,
-    shown_id,
-    wants_colour,
-)
+from threadfork.cli.ui.terminal import clip, note, print_json, wants_colour
 from threadfork_client import (
     Client,
     EndedTurn,
@@ -206,7 +199,6 @@ def _next_steps(attempts: list[Attempt]) -> None:
 
 
 def _compare(attempts: Sequence[Attempt]) -> None:
-
     cells = shutil.get_terminal_size((_PIPE_CELLS, 0)).columns
     coloured = sys.stdout.isatty() and wants_colour()
     console = Console(

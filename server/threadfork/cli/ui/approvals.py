@@ -11,8 +11,9 @@ import click
 
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
+from threadfork.cli.ui.labels import path_for_people
 from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import can_ask, clip, paint, path_for_people
+from threadfork.cli.ui.terminal import can_ask, clip, paint
 from threadfork_client import Approval, McpCall
 from threadfork_protocol.tools import ApprovalDecision
 
