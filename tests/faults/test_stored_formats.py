@@ -1,14 +1,44 @@
 """What a release has stored opens, whole, in every later one.
 
-`tests/stored/v1/home` was written in format version 1, and must never be changed or made again.
-Beside it is what a reader and the model got from it.
+`tests/stored/README.md` says what each sample holds. None may be changed or made again.
 """
 
 import json
+import os
 import shutil
+import subprocess
+from base64 import b64decode
 from pathlib import Path
 
-STORED = Path(__file__).parents[1] / "stored/v1"
+import pytest
+
+from tests.support.compacting import checkpoints
+from tests.support.needs import needs_git
+from tests.support.stored import STORED, unpack_site
+from tests.support.tooling import will_call
+
+# The project's files at each point of the site of 0.1.0. A link stands as its target's name.
+COMMITTED = {
+    ".gitattributes": b"*.bat text eol=crlf\n",
+    ".gitignore": b"*.log\n",
+    "link": "notes.txt",
+    "notes.txt": b"one\ntwo\nthree\nfour\nfive\n",
+    "old.txt": b"old\n",
+    "run.bat": b"echo one\r\n",
+    "run.sh": b"#!/bin/sh\n",
+    "tracked.log": b"tracked\n",
+}
+AFTER_FIRST = COMMITTED | {"notes.txt": b"ONE\ntwo\nthree\nfour\nfive\n", "new.bin": b"\0\xff"}
+BEFORE_SECOND = AFTER_FIRST | {"by-hand.txt": b"by hand\n"}
+AFTER_SECOND = BEFORE_SECOND | {
+    "notes.txt": b"ONE\nTWO\nthree\nfour\nfive\n",
+    "run.bat": b"echo one\r\necho two\r\n",
+}
+WORK = [
+    {"path": "added.txt", "status": "added"},
+    {"path": "notes.txt", "status": "modified"},
+    {"path": "old.txt", "status": "deleted"},
+]
 
 
 def is_within(old, new):
@@ -23,8 +53,8 @@ def is_within(old, new):
 
 
 def test_a_home_in_format_version_1_reads_and_goes_on_as_it_did(site, model):
-    shutil.copytree(STORED / "home", site.home)
-    expected = json.loads((STORED / "expected.json").read_text())
+    shutil.copytree(STORED / "v1/home", site.home)
+    expected = json.loads((STORED / "v1/expected.json").read_text())
     server = site.spawn()
 
     for thread in expected["threads"]:
@@ -35,3 +65,116 @@ def test_a_home_in_format_version_1_reads_and_goes_on_as_it_did(site, model):
         assert body["input"][: len(told["input"])] == told["input"]
         assert body["instructions"] == told["instructions"]
         assert set(told["tools"]) <= {tool["name"] for tool in body["tools"]}
+
+
+@pytest.fixture
+def stored(site):
+    return unpack_site(site, "0.1.0")
+
+
+def files_in(folder):
+    paths = (path for path in Path(folder).iterdir() if path.name != ".git")
+    return {p.name: os.readlink(p) if p.is_symlink() else p.read_bytes() for p in paths}
+
+
+def with_work(files, name):
+    """The files, with the changes that the fork of this name made."""
+    notes = files["notes.txt"].replace(b"five", b"FIVE")
+    kept = {path: data for path, data in files.items() if path != "old.txt"}
+    return kept | {"notes.txt": notes, "added.txt": f"{name}\n".encode()}
+
+
+def turn_ids(stored, name):
+    return [turn["id"] for turn in stored["threads"][name]["turns"]]
+
+
+@needs_git
+def test_the_threads_of_0_1_0_read_as_they_did(site, stored):
+    server = site.spawn()
+
+    assert set(server.listed()) == set(stored["ids"].values())
+    for thread in stored["threads"].values():
+        assert is_within(thread, server.read(thread["id"])), thread["name"]
+    assert is_within(stored["checkpoints"], checkpoints(server, stored["ids"]["parent"]))
+
+
+@needs_git
+def test_a_past_turn_of_0_1_0_forks_with_its_files(site, stored):
+    subprocess.run(["git", "gc", "-q", "--prune=now"], cwd=site.project, env=site.env, check=True)
+    server = site.spawn()
+    first, second, *_ = turn_ids(stored, "parent")
+    (checkpoint,) = stored["checkpoints"]
+
+    for name, point, files in (
+        ("parent", {"beforeTurnId": first}, COMMITTED),
+        ("parent", {"lastTurnId": first}, AFTER_FIRST),
+        ("parent", {"beforeTurnId": second}, BEFORE_SECOND),
+        ("parent", {"checkpointId": checkpoint["id"]}, AFTER_SECOND),
+        ("worktree", {"lastTurnId": first}, AFTER_FIRST),
+        ("copy", {"lastTurnId": turn_ids(stored, "copy")[-1]}, with_work(AFTER_SECOND, "copy")),
+    ):
+        fork = server.fork(stored["ids"][name], workspace={}, **point)
+        assert files_in(fork["cwd"]) == files, (name, point)
+        assert os.access(Path(fork["cwd"], "run.sh"), os.X_OK)
+        assert server.call("thread/workspace/diff", threadId=fork["id"])["files"] == []
+
+
+@needs_git
+@pytest.mark.parametrize("name", ["worktree", "copy"])
+def test_a_workspace_of_0_1_0_is_compared_merged_and_removed(site, stored, name):
+    server = site.spawn()
+    fork, folder = {"threadId": stored["ids"][name]}, stored["threads"][name]["cwd"]
+    before = files_in(site.project)
+
+    assert server.call("thread/workspace/diff", **fork)["files"] == WORK
+    base = server.call("thread/workspace/base", **fork, path="notes.txt")["dataBase64"]
+    assert b64decode(base) == AFTER_SECOND["notes.txt"]
+    merged = server.call("thread/workspace/merge", **fork)
+
+    assert (merged["status"], merged["files"]) == ("merged", WORK)
+    assert files_in(site.project) == with_work(before, name)
+    assert (site.project / "notes.txt").read_bytes() == b"1\nTWO\nthree\nfour\nFIVE\n"
+    server.call("thread/workspace/remove", **fork, confirmPath=folder)
+    assert not Path(folder).exists()
+
+
+@needs_git
+def test_a_workspace_of_0_1_0_takes_a_new_turn_and_merges_a_filtered_file(site, stored, model):
+    server, fork = site.spawn(), stored["ids"]["worktree"]
+    server.call("thread/resume", threadId=fork)
+    will_call(model, "exec_command", {"cmd": r"printf 'echo three\r\n' >> run.bat"})
+    assert server.turn(fork, "later")["status"] == "completed"
+
+    merged = server.call("thread/workspace/merge", threadId=fork)
+
+    assert merged["files"] == [*WORK, {"path": "run.bat", "status": "modified"}]
+    assert (site.project / "run.bat").read_bytes() == b"echo one\r\necho two\r\necho three\r\n"
+
+
+@needs_git
+def test_work_that_0_1_0_kept_at_a_removal_is_where_it_said(site, stored):
+    server, removed = site.spawn(), stored["ids"]["removed"]
+    server.fork(stored["ids"]["parent"], workspace={})
+    assert server.read(removed)["workspaceFork"]["status"] == "removed"
+    assert server.stop() == 0
+
+    recover = ["worktree", "add", "-q", site.root / "kept", f"refs/threadfork/removed/{removed}"]
+    subprocess.run(["git", *recover], cwd=site.project, env=site.env, check=True)
+
+    assert files_in(site.root / "kept") == with_work(AFTER_SECOND, "removed")
+
+
+def test_an_export_of_0_1_0_imports_as_the_same_history_and_goes_on(server, model):
+    expected = json.loads((STORED / "0.1.0/expected.json").read_text())
+    thread, export = expected["threads"]["worktree"], str(STORED / "0.1.0/export.jsonl")
+
+    (row,) = server.call("thread/import", path=export)["data"]
+
+    imported = server.read(row["threadId"])
+    assert (imported["id"], imported["name"]) == (thread["id"], thread["name"])
+    assert is_within(thread["turns"], imported["turns"])
+    (checkpoint,) = checkpoints(server, thread["id"])
+    assert checkpoint["id"] == expected["checkpoints"][0]["id"]
+    assert server.turn(server.fork(thread["id"])["id"], "later")["status"] == "completed"
+    assert "the gist" in json.dumps(model.requests[-1].body)
+    assert model.requests[-1].conversation[-3:] == ["own", "re: own", "later"]
