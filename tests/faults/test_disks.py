@@ -1,19 +1,26 @@
-"""A disk that is really full, or really read-only."""
+"""A disk that is really full, or really read-only.
+
+Each test runs under the limits of a process, and again on a mount where mounts are permitted.
+"""
+
+import sys
 
 import pytest
 
-from tests.support.mounts import Mount
+from tests.support.disks import LimitedDisk, MountedDisk, can_mount
 from tests.support.traces import files_with
 from tests.support.wire import dialogue, text_input
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 
 PAGES = "x" * 9000  # more than a file's last block can have free
 
 
-@pytest.fixture
-def mount(site):
-    with Mount(site.root / "mounted") as mount:
-        (mount.outside / "config.toml").write_bytes(site.config.read_bytes())
-        yield mount
+@pytest.fixture(params=[LimitedDisk, MountedDisk] if can_mount() else [LimitedDisk])
+def disk(request, site):
+    with request.param(site.root / "disk") as disk:
+        (disk.outside / "config.toml").write_bytes(site.config.read_bytes())
+        yield disk
 
 
 def assert_fails(server, why, method, **params):
@@ -31,94 +38,94 @@ def assert_reads_work(server, parent, fork):
     server.call("thread/delete", threadId=ephemeral)
 
 
-def test_on_a_full_disk_writes_say_why_reads_work_and_room_is_all_that_it_takes(site, mount):
-    server = mount.spawn(site)
+def test_on_a_full_disk_writes_say_why_reads_work_and_room_is_all_that_it_takes(site, disk):
+    server = disk.spawn(site)
     parent = server.start("one")
     fork, new = server.fork(parent)["id"], server.start()
-    mount.fill()
+    disk.fill()
 
     for thread_id in (parent, new):
-        assert_fails(server, "No space", "turn/start", threadId=thread_id, input=text_input(PAGES))
-    assert_fails(server, "No space", "thread/fork", threadId=parent)
-    assert_fails(server, "No space", "thread/delete", threadId=parent)
+        assert_fails(server, disk.FULL, "turn/start", threadId=thread_id, input=text_input(PAGES))
+    assert_fails(server, disk.FULL, "thread/fork", threadId=parent)
+    assert_fails(server, disk.FULL, "thread/delete", threadId=parent)
     assert_reads_work(server, parent, fork)
-    assert_reads_work(mount.spawn(site), parent, fork)
-    assert list(mount.outside.rglob(".*.tmp")) == []
+    assert_reads_work(disk.spawn(site), parent, fork)
+    assert list(disk.outside.rglob(".*.tmp")) == []
 
-    mount.make_room()
+    disk.make_room()
     for thread_id in (parent, new):
         server.turn(thread_id, "two")
     assert server.stop() == 0
-    server = mount.spawn(site)
+    server = disk.spawn(site)
     assert (server.texts(parent), server.texts(new)) == (dialogue("one", "two"), dialogue("two"))
     assert not server.read(parent)["historyGaps"]
 
 
-def test_a_turn_that_the_disk_cuts_short_fails_and_says_why(site, model, mount):
-    server = mount.spawn(site)
+def test_a_turn_that_the_disk_cuts_short_fails_and_says_why(site, model, disk):
+    server = disk.spawn(site)
     thread_id = server.start("one")
     gate = model.stall(PAGES)
     turn_id = server.begin_streaming(thread_id, "two")
-    mount.fill()
+    disk.fill()
     gate.set()
 
     turn = server.end_of(turn_id)
 
-    assert (turn["status"], "No space" in turn["error"]["message"]) == ("failed", True)
-    mount.make_room()
+    assert (turn["status"], disk.FULL in turn["error"]["message"]) == ("failed", True)
+    disk.make_room()
     server.turn(thread_id, "three")
     assert model.requests[-1].conversation == [*dialogue("one"), "two", "three"]
-    thread = mount.spawn(site).read(thread_id)
+    thread = disk.spawn(site).read(thread_id)
     assert (len(thread["turns"]), thread["historyGaps"] or []) == (3, [])
 
 
-def test_delete_works_on_a_full_disk_and_leaves_no_word_in_the_index(site, mount):
-    server = mount.spawn(site)
+def test_delete_works_on_a_full_disk_and_leaves_no_word_in_the_index(site, disk):
+    server = disk.spawn(site)
     thread_id = server.start("SECRET")
     server.call("thread/search", searchTerm="SECRET")
     assert server.stop() == 0
-    mount.fill()
-    server = mount.spawn(site)
+    disk.fill()
+    server = disk.spawn(site)
     assert server.listed() == [thread_id]
 
     server.call("thread/delete", threadId=thread_id)
 
-    assert files_with(mount.outside, "SECRET") == []
+    assert files_with(disk.outside, "SECRET") == []
 
 
-def test_a_delete_after_the_disk_was_full_reaches_the_index_that_was_given_up(site, mount):
-    server = mount.spawn(site)
+def test_a_delete_after_the_disk_was_full_reaches_the_index_that_was_given_up(site, disk):
+    server = disk.spawn(site)
     thread_id = server.start("SECRET")
-    mount.fill()
+    disk.fill()
     for number in range(5):
         server.reply(server.send("thread/name/set", threadId=thread_id, name=f"{number}"))
-    mount.make_room()
+    disk.make_room()
 
     server.call("thread/delete", threadId=thread_id)
 
-    assert files_with(mount.outside, "SECRET") == []
+    assert files_with(disk.outside, "SECRET") == []
 
 
-def test_a_read_only_home_is_read_and_written_to_again_once_it_can_be(site, mount):
-    server = mount.spawn(site)
+def test_a_read_only_home_is_read_and_written_to_again_once_it_can_be(site, disk):
+    server = disk.spawn(site)
     parent = server.start("one")
     fork = server.fork(parent)["id"]
     assert server.stop() == 0
-    mount.remount("ro")
-    server = mount.spawn(site)
+    disk.set_writable(False)
+    server = disk.spawn(site)
 
     assert_reads_work(server, parent, fork)
-    assert_fails(server, "Read-only", "thread/start")
+    assert_fails(server, disk.READ_ONLY, "thread/start")
     for method in ("resume", "fork", "archive", "delete", "name/set"):
-        assert_fails(server, "Read-only", f"thread/{method}", threadId=parent, name="x")
+        assert_fails(server, disk.READ_ONLY, f"thread/{method}", threadId=parent, name="x")
 
-    mount.remount("rw")
+    disk.set_writable(True)
     server.call("thread/resume", threadId=fork)
     server.turn(fork, "own")
-    second = mount.spawn(site)
+    second = disk.spawn(site)
     assert second.texts(fork) == dialogue("one", "own")
     assert second.refusal("thread/resume", threadId=fork).reason == "thread-has-writer"
     assert second.stop() == 0
     for thread_id in (fork, parent):
         server.call("thread/delete", threadId=thread_id)
-    assert files_with(mount.outside, '"one"') == []
+    assert files_with(disk.outside, '"one"') == []

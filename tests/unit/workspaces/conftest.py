@@ -9,7 +9,7 @@ from tests.unit.workspaces.projects import LINES, Desk, repository
 @pytest.fixture(autouse=True)
 def _no_git_settings(monkeypatch):
     """So there is no user.name either."""
-    if not shutil.which("git") and os.environ.get("CI") != "true":
+    if not shutil.which("git"):
         pytest.skip("git is not installed")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")

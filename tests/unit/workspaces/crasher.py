@@ -5,8 +5,8 @@ import os
 import sys
 from pathlib import Path
 
+from tests.support.workspaces import making  # noqa: F401 (once, for all the forks)
 from tests.unit.workspaces.projects import Desk
-from threadfork.workspaces import making  # noqa: F401 (once, for all the forks)
 
 STEPS = ("subprocess.Popen", "os.mkdir", "os.rename", "shutil.rmtree")
 

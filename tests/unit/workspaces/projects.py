@@ -6,9 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from threadfork.ids import new_id
-from threadfork.refusal import Refusal
-from threadfork.workspaces.service import Request, Workspaces
+from tests.support.workspaces import Refusal, Request, Workspaces, new_id
 
 LINES = "".join(f"line {number}\n" for number in range(1, 21))
 LARGE = 10_000_001

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.workspaces import Snapshot, new_id, snapshots
 from tests.unit.workspaces.projects import (
     LARGE,
     PROVIDERS,
@@ -17,9 +18,6 @@ from tests.unit.workspaces.projects import (
     repository,
     write,
 )
-from threadfork.ids import new_id
-from threadfork.workspaces import snapshots
-from threadfork.workspaces.snapshots import Snapshot
 
 each_provider = pytest.mark.parametrize("provider", PROVIDERS)
 

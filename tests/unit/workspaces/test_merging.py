@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.workspaces import Change, limits, merging
 from tests.unit.workspaces.projects import (
     LARGE,
     LINES,
@@ -17,9 +18,6 @@ from tests.unit.workspaces.projects import (
     refusal,
     write,
 )
-from threadfork import limits
-from threadfork.workspaces import merging
-from threadfork.workspaces.service import Change
 
 ODD_NAMES = ["line\nbreak", "-rf", "*.py", "[a].txt", ":(top)x", "a\tb", 'q"\\', "caf\udce9", "é "]
 

@@ -1,10 +1,11 @@
-import os
 import shlex
 import shutil
 from contextlib import closing
 
 import pytest
 
+from tests.support.permissions import bound_by_permissions
+from tests.support.workspaces import new_id, snapshots
 from tests.unit.workspaces.projects import (
     LARGE,
     PROVIDERS,
@@ -15,8 +16,6 @@ from tests.unit.workspaces.projects import (
     refusal,
     write,
 )
-from threadfork.ids import new_id
-from threadfork.workspaces import snapshots
 
 
 def recovered(recovery, folder):
@@ -115,7 +114,7 @@ def test_commits_made_in_a_copy_are_kept_in_a_bundle(desk, source):
     assert git(source, "show", f"{older}:b.txt") == "older"
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root can read anything")
+@bound_by_permissions
 def test_unreadable_work_needs_force_and_is_kept(desk, source):
     fork_id, fork = desk.fork(source)
     write(fork, {"closed/file": "work", "locked": "work"})

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.workspaces import limits, new_id, snapshots
 from tests.unit.workspaces.projects import (
     LARGE,
     commit,
@@ -14,9 +15,6 @@ from tests.unit.workspaces.projects import (
     repository,
     write,
 )
-from threadfork import limits
-from threadfork.ids import new_id
-from threadfork.workspaces import snapshots
 
 THREAD = new_id()
 

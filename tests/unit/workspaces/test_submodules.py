@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from tests.support.workspaces import new_id, snapshots
 from tests.unit.workspaces.projects import (
     PROVIDERS,
     changed,
@@ -13,8 +14,6 @@ from tests.unit.workspaces.projects import (
     repository,
     write,
 )
-from threadfork.ids import new_id
-from threadfork.workspaces import snapshots
 
 each_provider = pytest.mark.parametrize("provider", PROVIDERS)
 
