@@ -11,14 +11,16 @@ CODE_SERVER_VERSION := 4.114.0
 CODE_SERVER ?= $(or $(shell command -v code-server),$(CACHE)/code-server/bin/code-server)
 CHROMIUM ?= $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
 
-.PHONY: vsix test unit lint format venv
+.PHONY: vsix prepare test unit lint format venv
 
 vsix: $(MODULES)  ## Build dist/threadfork.vsix at the top of the checkout
 	node build.mjs
 	@mkdir -p $(dir $(VSIX))
 	$(BIN)/vsce package --no-dependencies --allow-missing-repository --skip-license --out $(VSIX)
 
-test: lint unit vsix $(PLAYWRIGHT) $(CODE_SERVER)  ## In code-server; TESTS='-k name' chooses some
+prepare: $(MODULES) $(PLAYWRIGHT) $(CODE_SERVER)  ## Download all that the tests need
+
+test: prepare lint unit vsix  ## In code-server; TESTS='-k name' chooses some
 	@test -n "$(CHROMIUM)" || { echo "Install Chromium, or set CHROMIUM to its path." >&2; exit 1; }
 	cd $(ROOT) && VSIX=$(VSIX) CODE_SERVER=$(CODE_SERVER) CHROMIUM=$(CHROMIUM) \
 	  PYTHONPATH=$(CACHE)/python tests/support/loopback_only.sh $(VENV)/pytest -q tests/vscode $(TESTS)

@@ -1,4 +1,4 @@
-"""Runs code-server, with the packaged extension in it, on a scratch site."""
+"""Runs code-server, with the packaged extension in it, in a scratch folder."""
 
 import json
 import os
@@ -9,6 +9,8 @@ import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Queue
+
+from tests.support.servers import clean_environment
 
 PATIENCE = 120  # seconds; only a failing test waits this long
 
@@ -29,39 +31,38 @@ SETTINGS = {
 }
 
 
-def _command(root, extensions):
+def _command(root):
     executable = Path(os.environ["CODE_SERVER"])
-    argv = [executable, "--user-data-dir", root / "data", "--extensions-dir", extensions]
+    argv = [executable, "--user-data-dir", root / "data", "--extensions-dir", root / "extensions"]
     # conda-forge's script runs the first `node` on PATH, and its own lies beside it.
-    return argv, {"HOME": str(root), "PATH": f"{executable.parent}:{os.environ['PATH']}"}
+    return argv, clean_environment(root) | {"PATH": f"{executable.parent}:{os.environ['PATH']}"}
 
 
 def install(root):
-    """The folder of extensions into which the .vsix went."""
-    argv, env = _command(root, root / "extensions")
+    """Install the .vsix for the code-server that will run in `root`."""
+    argv, env = _command(root)
     argv += ["--install-extension", os.environ["VSIX"]]
     subprocess.run(argv, env=env, check=True, timeout=PATIENCE)
-    return root / "extensions"
 
 
-def write_settings(site, settings):
+def write_settings(root, settings):
     """`Machine` holds what a remote's user may set and a workspace may not."""
     for scope in ("User", "Machine"):
-        path = site.root / "data" / scope / "settings.json"
+        path = root / "data" / scope / "settings.json"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(SETTINGS | settings))
 
 
 @contextmanager
-def serving(site, extensions):
+def serving(root):
     """Yields the address."""
-    argv, env = _command(site.root, extensions)
+    argv, env = _command(root)
     argv += ["--auth", "none", "--bind-addr", "127.0.0.1:0", "--disable-telemetry"]
     argv += ["--disable-update-check", "--disable-workspace-trust"]
-    argv += ["--session-socket", site.socket_path()]
+    argv += ["--session-socket", root / "session.sock"]
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     addresses = Queue()
-    with subprocess.Popen(argv, env=site.env | env, start_new_session=True, **output) as process:
+    with subprocess.Popen(argv, env=env, start_new_session=True, **output) as process:
         reader = threading.Thread(target=_relay, args=(process.stdout, addresses))
         reader.start()
         try:

@@ -1,8 +1,13 @@
-"""Each test has its own code-server, home and browser profile. `make -C clients/vscode test`."""
+"""All tests share one code-server. Each has its own window, browser profile, project and home.
+
+Run them with `make -C clients/vscode test`.
+"""
 
 import os
 import shlex
+import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -17,8 +22,17 @@ expect.set_options(timeout=PATIENCE * 1000)
 
 
 @pytest.fixture(scope="session")
-def extensions(tmp_path_factory):
-    return code_server.install(tmp_path_factory.mktemp("install"))
+def code_server_root():
+    """Not under pytest's folder, whose path may be too long for a socket."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def address(code_server_root):
+    code_server.install(code_server_root)
+    with code_server.serving(code_server_root) as address:
+        yield address
 
 
 @pytest.fixture(scope="session")
@@ -37,23 +51,23 @@ def patient_model(monkeypatch):
 
 @pytest.fixture
 def executable(site):
-    """The real server, behind a script that notes its process id."""
+    """The real server, behind a script that notes its process id and gives it the site's home."""
     path = site.root / "threadfork"
-    pid_file, server = shlex.quote(f"{path}.pid"), shlex.quote(THREADFORK)
+    pid_file = shlex.quote(f"{path}.pid")
+    server = shlex.join(["env", *(f"{k}={v}" for k, v in site.env.items()), THREADFORK])
     path.write_text(f'#!/bin/sh\necho $$ > {pid_file}\nexec {server} "$@"\n')
     path.chmod(0o755)
     return path
 
 
 @pytest.fixture
-def open_window(request, site, executable, extensions, browser):
+def open_window(request, site, executable, code_server_root, address, browser):
     """Opens the site's project. How each window ended is kept as a screenshot."""
     with ExitStack() as stack:
-        address = stack.enter_context(code_server.serving(site, extensions))
 
         def open_one(settings=None, size=(1280, 800), **context_options):
             given = {"threadfork.serverPath": str(executable), **(settings or {})}
-            code_server.write_settings(site, given)
+            code_server.write_settings(code_server_root, given)
             viewport = {"width": size[0], "height": size[1]}
             context = stack.enter_context(browser.new_context(viewport=viewport, **context_options))
             context.set_default_timeout(PATIENCE * 1000)
@@ -61,6 +75,7 @@ def open_window(request, site, executable, extensions, browser):
 
             page.goto(f"{address}?folder={site.project}")
             window = Window(page)
+            stack.callback(window.close)
             stack.callback(window.photograph, request.node.name)
             window.show_threads()
             return window

@@ -135,6 +135,11 @@ class Window:
     def photograph(self, name):
         self.page.screenshot(path=SCREENSHOTS / f"{name}.png")
 
+    def close(self):
+        """Leave the page, which ends its extension host. One that is just cut off would linger."""
+        self.page.on("dialog", lambda dialog: dialog.accept())
+        self.page.goto("about:blank")
+
     def reload(self):
         with self.page.expect_event("load"):
             self.run("Developer: Reload Window")
