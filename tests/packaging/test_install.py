@@ -13,14 +13,15 @@ from tests.support.shapes import check_message
 from tests.support.wire import dialogue
 
 CHECKOUT = Path(__file__).parents[2]
+PIP = [sys.executable, "-m", "pip"]
 
 
-def from_wheel(pip, folder):
-    subprocess.run([pip, "wheel", "-q", "--no-deps", "-w", folder, CHECKOUT], check=True)
+def from_wheel(folder):
+    subprocess.run([*PIP, "wheel", "-q", "--no-deps", "-w", folder, CHECKOUT], check=True)
     return next(folder.glob("threadfork-*.whl"))
 
 
-def from_git(pip, folder):
+def from_git(folder):
     return f"git+{CHECKOUT.as_uri()}"
 
 
@@ -41,10 +42,10 @@ def imports_of(programs):
 
 @pytest.mark.parametrize("source", [from_wheel, from_git])
 def test_an_installed_copy_is_whole_and_serves_its_clients(source, tmp_path, model):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     programs = tmp_path / "venv/bin"
-    pip = programs / "pip"
-    subprocess.run([pip, "install", "-q", source(pip, tmp_path)], check=True)
+    install = [*PIP, "--python", programs / "python", "install", "-q", "--no-compile"]
+    subprocess.run([*install, source(tmp_path)], check=True)
 
     with Site(tmp_path, model.url, check_message, str(programs / "threadfork")) as site:
         server = site.spawn()
@@ -60,7 +61,7 @@ def test_an_installed_copy_is_whole_and_serves_its_clients(source, tmp_path, mod
         assert tried["turn"]["status"] == "completed"
         assert json.loads(run("threadfork", "doctor", "--offline", "--json"))["ok"]
         modules = imports_of(programs)
-        assert {"threadfork.checkup.examination", "threadfork_client.sync"} <= set(modules)
+        assert {"threadfork.workspaces.provider", "threadfork_client.sync"} <= set(modules)
         run("python", "-c", f"import {', '.join(modules)}")
     demo = [programs / "python", CHECKOUT / "clients/python/examples/demo.py"]
     shown = subprocess.check_output(demo, cwd=tmp_path, env=clean_environment(tmp_path), text=True)
