@@ -4,13 +4,16 @@ BIN := $(VENV)/bin
 RUNNABLE := $(VENV)/runnable
 INSTALLED := $(VENV)/installed
 CLIENTS := .cache/interop/installed
+NODE_CLIENTS := tests/interop/node_modules/.package-lock.json
 CODEX := tests/interop/node_modules/.bin/codex
 NATIVE_CODEX := tests/interop/node_modules/@openai/codex-linux-*/vendor/*/bin/codex
 SOCKET_FAULTS := tests/faults/test_sockets.py
 LOOPBACK_ONLY := tests/support/loopback_only.sh
+NEWEST := .cache/newest
+ON_NEWEST := VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python
 
 .PHONY: demo test conformance test-faults test-clients test-interop test-vscode test-live soak fuzz
-.PHONY: lint format schemas vsix check-wheel bench clean
+.PHONY: test-newest prepare-newest lint format schemas vsix check-wheel bench clean
 
 demo: $(RUNNABLE)  ## Forks of a conversation and of its files, in a scratch home
 	@$(BIN)/python clients/python/examples/demo.py
@@ -18,10 +21,13 @@ demo: $(RUNNABLE)  ## Forks of a conversation and of its files, in a scratch hom
 test: $(INSTALLED)  ## Units, the agent and forks; the slower suites have targets of their own
 	$(BIN)/pytest -q -n auto tests/unit tests/agent tests/conformance/test_forks.py
 
-conformance: $(INSTALLED)  ## On each transport; SERVER=EXE drives another server
+test-newest: $(NEWEST)/python/bin/python  ## `make test` on conda-forge's newest Python; needs micromamba
+	@$< --version
+	$(MAKE) $(ON_NEWEST) test
+
+conformance: $(INSTALLED)  ## All on stdio and a few on each socket: [TRANSPORTS='ws unix'] [SERVER=EXE]
 	$(if $(SERVER),$(LOOPBACK_ONLY)) $(BIN)/pytest -q -n auto tests/conformance \
-	  $(if $(SERVER),--server=$(SERVER),$(SOCKET_FAULTS)) \
-	  --transport stdio --transport ws --transport unix
+	  $(if $(SERVER),--server=$(SERVER),$(SOCKET_FAULTS)) $(addprefix --transport=,$(TRANSPORTS))
 
 test-faults: $(INSTALLED)  ## Kills, power loss, full disks, damage and several servers
 	$(BIN)/pytest -q -n auto tests/faults --ignore=$(SOCKET_FAULTS)
@@ -44,7 +50,7 @@ test-interop: $(CLIENTS)  ## Real clients; needs Linux, Node and tmux
 	  $(if $(SERVER),--server=$(SERVER))
 
 test-live: $(INSTALLED)  ## Against a real model: LIVE_URL=http://host/v1 LIVE_MODEL=name [LIVE_WIRE_API=chat] [LIVE_TOOLS=1]
-	$(BIN)/pytest -q tests/live
+	$(BIN)/pytest -q tests/live $(if $(LIVE_TOOLS),,-m 'not live_tools')
 
 lint: $(INSTALLED)  ## ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -83,14 +89,23 @@ $(INSTALLED): $(RUNNABLE)
 	$(BIN)/pip install -q -e '.[test,lint]'
 	@touch $@
 
-$(CLIENTS): $(INSTALLED) tests/interop/package-lock.json tests/interop/requirements.txt
+prepare-newest: $(NEWEST)/python/bin/python
+	$(MAKE) $(ON_NEWEST) $(NEWEST)/venv/installed
+
+$(NEWEST)/python/bin/python:
+	micromamba create -qy -p $(CURDIR)/$(NEWEST)/python --override-channels -c conda-forge python
+
+$(NODE_CLIENTS): tests/interop/package-lock.json
 	npm ci --prefix tests/interop --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+$(CLIENTS): $(INSTALLED) $(NODE_CLIENTS) tests/interop/requirements.txt
 	$(BIN)/pip install -q --no-deps --upgrade --target .cache/interop/python \
 	  -r tests/interop/requirements.txt
 	@touch $@
 
 # With CODEX_SCHEMA_DIR set to this folder, the tests hold every message to Codex's schema too.
-.cache/codex-schema: $(CLIENTS)
+.cache/codex-schema: $(NODE_CLIENTS)
 	rm -rf $@ && mkdir -p .cache/codex-home
 	CODEX_HOME=$(CURDIR)/.cache/codex-home $(LOOPBACK_ONLY) \
 	  $(CODEX) app-server generate-json-schema --experimental --out $@

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support import skips
 from tests.support.model import MockModel
 from tests.support.servers import THREADFORK, Site, is_threadfork
 from tests.support.shapes import check_message
@@ -13,6 +14,7 @@ from tests.support.shapes import check_message
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+TRANSPORTS = ("stdio", "ws", "unix")
 CONFORMANCE = Path(__file__).parent / "conformance"
 EXECUTABLE = pytest.StashKey[str]()
 FOREIGN = pytest.StashKey[bool]()
@@ -24,12 +26,13 @@ def pytest_addoption(parser):
     group.addoption(
         "--transport",
         action="append",
-        choices=("stdio", "ws", "unix"),
-        help="may be repeated (default: stdio)",
+        choices=TRANSPORTS,
+        help="run every test on it; may be repeated (default: all on stdio, a few on each socket)",
     )
 
 
 def pytest_configure(config):
+    config.pluginmanager.register(skips)
     # A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.stash[EXECUTABLE], config.stash[FOREIGN] = THREADFORK, False
@@ -43,10 +46,13 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     chosen = list(dict.fromkeys(metafunc.config.getoption("--transport") or ()))
     if "socket_transport" in metafunc.fixturenames:  # a test of many clients, which stdio lacks
-        sockets = [each for each in chosen or ("ws", "unix") if each != "stdio"]
+        sockets = [each for each in chosen or TRANSPORTS if each != "stdio"]
         metafunc.parametrize("socket_transport", sockets)
-    elif "transport" in metafunc.fixturenames and chosen and _is_conformance(metafunc.definition):
-        metafunc.parametrize("transport", chosen)
+    elif "transport" in metafunc.fixturenames and _is_conformance(metafunc.definition):
+        if chosen:
+            metafunc.parametrize("transport", chosen)
+        elif metafunc.definition.get_closest_marker("every_transport"):
+            metafunc.parametrize("transport", TRANSPORTS)
 
 
 def pytest_collection_modifyitems(config, items):

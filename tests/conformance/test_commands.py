@@ -38,6 +38,7 @@ def test_a_command_is_answered_with_its_output_within_its_limits(site):
     assert run(server, "exec sleep 1000", timeoutMs=20)["exitCode"] == 124
 
 
+@pytest.mark.every_transport
 def test_input_and_output_are_streamed_in_order(server):
     request = begin(server, "cat", processId="a", streamStdin=True, streamStdoutStderr=True)
     pieces = [b"\xff" * 200_000, b"end"]
@@ -114,6 +115,7 @@ def test_a_command_that_cannot_be_confined_is_refused(server):
         pytest.param(WORKSPACE, signal.SIGKILL, marks=needs_bubblewrap),
     ],
 )
+@pytest.mark.every_transport
 def test_a_command_and_its_children_end_with_the_server(site, server, policy, stop):
     with lifeline(site.project) as line:
         params = {"processId": "a", "streamStdoutStderr": True, "disableTimeout": True}

@@ -56,6 +56,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(site, server):
     assert server.refusal("fs/writeFile", path=pipe, dataBase64="").reason == "not-a-file"
 
 
+@pytest.mark.every_transport
 def test_a_watch_reports_changes_until_it_is_ended(site, server):
     folder = str(site.project)
     for watch_id in ("ended", "kept"):

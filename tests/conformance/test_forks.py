@@ -14,6 +14,7 @@ def turn_ids(server, thread_id):
 
 
 @pytest.mark.extension
+@pytest.mark.every_transport
 def test_a_fork_goes_on_after_its_parent_is_archived_and_the_server_restarts(server, site, model):
     parent = server.start("one", "two")
     turns = server.turns(parent)
@@ -35,6 +36,7 @@ def test_a_fork_goes_on_after_its_parent_is_archived_and_the_server_restarts(ser
     assert of_fork["prompt_cache_key"] == of_parent["prompt_cache_key"]
 
 
+@pytest.mark.every_transport
 def test_a_fork_is_announced_after_its_reply_with_the_usage_at_its_cut(server):
     parent = server.start("one", "two")
     server.notice("thread/started")

@@ -57,6 +57,7 @@ def is_end(message):
     return message["method"] == "item/completed" and "server" in message["params"]["item"]
 
 
+@pytest.mark.every_transport
 def test_the_question_is_an_empty_form_that_describes_the_call(server, model):
     question, item = Thread(server, model, {"destructiveHint": True}).use()
 

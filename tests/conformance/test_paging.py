@@ -129,6 +129,7 @@ def test_a_search_term_is_plain_text_found_in_a_name_or_an_inherited_preview(ser
 
 
 @pytest.mark.extension
+@pytest.mark.every_transport
 def test_a_long_history_reads_whole_beside_a_page_of_it(server, model):
     prompts = [*(f"{number}\u2028\0é" for number in range(55)), "x" * 600_000]
     thread_id = server.start(*prompts)

@@ -197,6 +197,7 @@ def test_revert_stops_a_running_turn_only_for_a_turn_that_exists(server, model):
 
 
 @pytest.mark.extension
+@pytest.mark.every_transport
 def test_requests_for_one_thread_run_in_the_order_sent(server):
     thread_id = server.start("one")
 

@@ -16,6 +16,7 @@ TURN_NOTICES = {
 }
 
 
+@pytest.mark.every_transport
 def test_a_turn_is_announced_in_the_order_that_clients_expect(server):
     thread_id = server.start()
     request_id = server.send("turn/start", threadId=thread_id, input=text_input("hello"))
@@ -64,6 +65,7 @@ def test_token_usage_adds_up(server, model):
     assert usage["total"]["totalTokens"] == 232
 
 
+@pytest.mark.every_transport
 def test_an_interrupt_ends_the_turn_and_the_thread_goes_on(server, model):
     thread_id = server.start()
     model.stall()
@@ -105,6 +107,7 @@ def test_an_interrupt_must_name_the_running_turn(server, model):
     assert server.end_of(turn_id)["status"] == "interrupted"
 
 
+@pytest.mark.every_transport
 def test_many_threads_run_at_once_and_block_no_request(server, model):
     gates, turn_ids = [], {}
     for number in range(12):

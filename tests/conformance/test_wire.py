@@ -14,6 +14,7 @@ def error_for(server, line):
     return reply["id"], reply["error"]["code"]
 
 
+@pytest.mark.every_transport
 def test_the_handshake_comes_first_and_once(site):
     server = site.spawn(initialize=False)
 
@@ -26,6 +27,7 @@ def test_the_handshake_comes_first_and_once(site):
     assert again.message == "Already initialized"
 
 
+@pytest.mark.every_transport
 def test_ids_come_back_as_they_were_sent(server):
     for request_id in (0, -7, "0", "", "ü"):
         server.write(
@@ -52,6 +54,7 @@ def test_a_client_can_opt_out_of_notifications(site):
 
 
 @pytest.mark.extension
+@pytest.mark.every_transport
 def test_jsonrpc_is_sent_only_to_a_client_that_sends_it(server):
     server.start("one")
     assert not [message for message in server.log if "jsonrpc" in message]
@@ -64,6 +67,7 @@ def test_jsonrpc_is_sent_only_to_a_client_that_sends_it(server):
 
 
 @pytest.mark.extension
+@pytest.mark.every_transport
 def test_what_is_not_a_request_gets_its_error(server):
     deep = b'{"id":"deep","method":"thread/list","params":{"x":%b}}'
     for line, expected in [
@@ -105,6 +109,7 @@ def test_wrong_params_name_the_field(server):
         assert field in refusal.message
 
 
+@pytest.mark.every_transport
 def test_notifications_and_stray_replies_get_no_reply(server):
     server.write(b'{"method": "initialized"}')
     server.write(b'{"method": "no/such", "params": {}}')
@@ -115,6 +120,7 @@ def test_notifications_and_stray_replies_get_no_reply(server):
 
 
 @pytest.mark.extension
+@pytest.mark.every_transport
 def test_text_round_trips_and_only_what_is_invalid_is_replaced(server, site, model):
     text = "nul \0 lines \u2028\u2029\x85\r\n emoji \U0001f600 escape \x1b[2J"
     thread_id = server.start()

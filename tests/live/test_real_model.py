@@ -1,7 +1,7 @@
 """A real model on each API. LIVE_URL, LIVE_MODEL and LIVE_API_KEY say which.
 
 LIVE_WIRE_API narrows the APIs, as in `messages` or `responses,chat`. LIVE_TOOLS=1 says that the
-model can call tools.
+model can call tools; without it, `make test-live` deselects the test marked `live_tools`.
 """
 
 import json
@@ -74,7 +74,7 @@ def test_the_model_reads_a_result_from_a_history_of_ill_formed_calls(live):
     assert server.notices("thread/tokenUsage/updated")[-1]["tokenUsage"]["last"]["inputTokens"]
 
 
-@pytest.mark.skipif(not os.environ.get("LIVE_TOOLS"), reason="needs LIVE_TOOLS=1")
+@pytest.mark.live_tools
 def test_the_model_calls_a_tool_and_reads_its_result(live):
     server = live.spawn()
     tool = {"name": "get_cat_name", "description": "Returns the name of the user's cat."}

@@ -1,14 +1,12 @@
-"""Tests of real programs are skipped where those are not installed, except in CI."""
+"""Marks that skip a test where a real program is not installed. In CI, any skip is a failure."""
 
-import os
 import shutil
 
 import pytest
 
 
 def _needs(program):
-    missing = not shutil.which(program) and os.environ.get("CI") != "true"
-    return pytest.mark.skipif(missing, reason=f"{program} is not installed")
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
 needs_bubblewrap = _needs("bwrap")
