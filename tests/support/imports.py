@@ -3,7 +3,6 @@
 import json
 import shutil
 from pathlib import Path
-from unittest.mock import patch
 
 from click.testing import CliRunner
 
@@ -11,7 +10,6 @@ from threadfork.cli.main import main
 from threadfork.history.context import model_context
 from threadfork.history.items import AgentMessage, ToolCall, UserMessage
 from threadfork.history.parts import text_of
-from threadfork.importers import sidecars
 from threadfork.store.pages import PageQuery
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -28,10 +26,9 @@ def expected(name):
 
 
 def command(home, *args):
-    """`threadfork`, in this process alone, which has stores open and so must not be copied."""
+    """Run `threadfork` in this process."""
     argv = ["--home", str(home), *map(str, args)]
-    with patch.object(sidecars, "cores", lambda: 1):
-        return CliRunner().invoke(main, argv, catch_exceptions=False)
+    return CliRunner().invoke(main, argv, catch_exceptions=False)
 
 
 def imported(store, *args):

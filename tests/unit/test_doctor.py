@@ -213,13 +213,26 @@ def test_a_wrong_index_is_found_and_rebuilt(store, family, harm):
             database.execute(harm)
     else:
         (store.home / "index.sqlite").write_bytes(b"garbage" * 1000)
-    (store.home / "search.sqlite").write_bytes(b"garbage" * 1000)
     assert kinds(doctor(store.home)) == kinds(doctor(store.home)) == ["index problem"]
     assert kinds(doctor(store.home, "--fix")) == ["index fixed"]
     assert doctor(store.home) == []
     assert (store.home / "search.sqlite").read_bytes().startswith(b"SQLite")
     with closing(Store(store.home)) as reopened:
         assert len(reopened.search.find(SearchQuery("two", 9))) == 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"SQLite", b"sqlite"), (b"re: ", b"rE: "), ("щю".encode(), "щя".encode())]
+)
+def test_a_damaged_search_index_is_found_and_rebuilt(store, old, new):
+    start(store, "ЖЩЮ")  # only the trigrams have it in lower case
+    store.search.find(SearchQuery("any", 9))
+    assert doctor(store.home) == []
+    change(store.home / "search.sqlite", old, new)
+    assert kinds(doctor(store.home)) == kinds(doctor(store.home)) == ["index problem"]
+    assert kinds(doctor(store.home, "--fix")) == ["index fixed"]
+    assert doctor(store.home) == []
+    assert len(store.search.find(SearchQuery("жщю", 9))) == 1
 
 
 def test_garbage_is_noted_and_only_a_fix_collects_it(store):

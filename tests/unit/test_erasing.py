@@ -1,10 +1,11 @@
 """Delete erases all that no fork needs, and changes no fork."""
 
 import errno
+import gc
 import random
 import shutil
 from base64 import b64decode, b64encode
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,9 +21,11 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id
 from threadfork.store import disk
 from threadfork.store.cuts import AtCheckpoint, AtTurn
+from threadfork.store.database import Database
 from threadfork.store.index import Index, ThreadQuery
 from threadfork.store.pages import PageQuery
 from threadfork.store.search import SearchQuery
+from threadfork.store.shelves import Shelves
 from threadfork.store.store import Store
 
 
@@ -335,7 +338,7 @@ def test_the_next_delete_finishes_one_that_was_cut_short(store, monkeypatch):
     assert files_with(store.home, "SECRET") == []
 
 
-@pytest.mark.parametrize("question", ["family", "users"])
+@pytest.mark.parametrize("question", ["tombstones", "users"])
 def test_an_index_that_is_lost_during_a_delete_costs_no_other_thread_anything(
     store, monkeypatch, question
 ):
@@ -346,7 +349,7 @@ def test_an_index_that_is_lost_during_a_delete_costs_no_other_thread_anything(
     before, real = turns_of(store, bystander), getattr(Index, question)
 
     def lost_first(index, name):
-        if name == {"family": doomed, "users": blob}[question] and not losses:
+        if name == {"tombstones": doomed, "users": blob}[question] and not losses:
             losses.append(index.database.generation)
             index.database.recover(OSError("damaged"), losses[0], last_resort=False)
         return real(index, name)
@@ -357,3 +360,84 @@ def test_an_index_that_is_lost_during_a_delete_costs_no_other_thread_anything(
 
     with closing(Store(store.home)) as fresh:
         assert (len(losses), fresh.info(doomed), turns_of(fresh, bystander)) == (1, None, before)
+
+
+@pytest.mark.parametrize("parent_is_deleted", [False, True])
+@pytest.mark.parametrize("has_own_fork", [False, True])
+def test_the_work_under_the_lock_does_not_grow_with_a_forks_siblings(
+    tmp_path, monkeypatch, parent_is_deleted, has_own_fork
+):
+    def work(siblings):
+        """The rows that are fetched, and the files that are looked at, while turns must wait."""
+        with closing(Store(tmp_path / str(siblings))) as store, monkeypatch.context() as patch:
+            parent = stores.start(store, "one")
+            doomed, *others = (stores.fork(store, parent) for _ in range(siblings + 1))
+            stores.add_turn(store, doomed, "own")
+            if has_own_fork:
+                stores.fork(store, doomed)
+            if parent_is_deleted:
+                delete(store, parent)
+            done, locked = [], []
+            deleting, rows, stamp = store.locks.deleting, Database.rows, Shelves.stamp
+
+            @contextmanager
+            def watched():
+                with deleting():
+                    done.clear()
+                    yield
+                    locked.extend(done)
+
+            patch.setattr(store.locks, "deleting", watched)
+            patch.setattr(Database, "rows", lambda *a: done.extend(found := rows(*a)) or found)
+            patch.setattr(Shelves, "stamp", lambda *a: done.append(a) or stamp(*a))
+            delete(store, doomed)
+            assert stores.texts(store, others[0]) == dialogue("one")
+            return len(locked)
+
+    assert 0 < work(60) < work(20) + 20  # which is less than one for each further sibling
+
+
+def test_a_fork_that_is_made_just_before_the_lock_is_taken_keeps_its_history(store, monkeypatch):
+    parent, bystander = stores.start(store), stores.start(store, "one")
+    add_image(store, parent, "one", "PIXELS")
+    add_image(store, parent, "two", "SHARED")
+    store.release(bystander)
+    first, deleting, forks = turns_of(store, parent)[0], store.locks.deleting, []
+
+    def after_another_server():
+        if not forks:
+            with closing(Store(store.home, Index(None))) as other:
+                forks.append(stores.fork(other, parent, AtTurn("after", first.id)))
+                other.claim(bystander)
+                add_image(other, bystander, "look", "SHARED")
+        return deleting()
+
+    monkeypatch.setattr(store.locks, "deleting", after_another_server)
+    delete(store, parent)
+
+    assert (turns_of(store, forks[0]), len(turns_of(store, bystander))) == ([first], 2)
+
+
+@pytest.mark.parametrize("deleted_elsewhere", [False, True])
+def test_deleted_text_stays_in_no_cache(store, deleted_elsewhere):
+    def is_in_memory():
+        gc.collect()
+        held = gc.get_referents(*gc.get_objects())
+        return any(type(each) is str and each.endswith(word) and each != word for each in held)
+
+    word = new_id()
+    thread_id = stores.start(store, f"said {word}")
+    store.note(thread_id, Named(f"named {word}"))
+    store.search.find(SearchQuery("said", 9))
+    store.catalog.new_cache(1).put("told", store.history(thread_id))
+    store.release(thread_id)
+    assert is_in_memory()
+
+    if deleted_elsewhere:
+        with closing(Store(store.home)) as other:
+            other.delete(thread_id)
+        store.clear_caches()
+    else:
+        store.delete(thread_id)
+
+    assert not is_in_memory()

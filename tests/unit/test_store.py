@@ -1,13 +1,11 @@
 """What the store reads and writes, beyond what its answers show."""
 
-import json
 import os
 import sqlite3
 import stat
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from zlib import crc32
 
 import pytest
 
@@ -36,11 +34,6 @@ def lines_read(monkeypatch):
         seen.append(line)
         return lines.decode(line)
 
-    def watched_again(data):
-        seen.extend(data.splitlines())
-        return lines.decode_again(data)
-
-    monkeypatch.setattr(rollout, "decode_again", watched_again)
     for module in (outline, rollout):
         monkeypatch.setattr(module, "decode", watched)
     return seen
@@ -118,22 +111,30 @@ def test_a_record_that_is_added_while_a_fork_reads_its_parent_is_synced_too(stor
     assert synced[0] == os.stat(store.info(parent).path).st_ino
 
 
-def test_the_index_keeps_the_shape_in_which_released_servers_share_it(store):
+def test_an_index_of_another_version_is_built_again(store, caplog):
     thread_id = stores.start(store, "one")
+    store.close()
     with closing(sqlite3.connect(store.home / "index.sqlite")) as index:
-        ((version,),) = index.execute("PRAGMA user_version")
-        (thread,) = index.execute("SELECT * FROM threads")
-        ((_, *span, checksum, _),) = index.execute("SELECT * FROM spans")
-        summary = json.loads(thread[-1][4:])
-        assert (version, len(thread), len(span), len(summary)) == (4, 17, 10, 13)
-        assert (summary["last_span"], checksum) == (span, crc32(repr(tuple(span)).encode()))
+        index.executescript("DROP TABLE spans; PRAGMA user_version = 4")
 
-        span[-1] = 1  # as a release without CRCs writes it
-        with index:
-            sql = "UPDATE spans SET linked = 1, checksum = ?"
-            index.execute(sql, [crc32(repr(tuple(span)).encode())])
     with closing(Store(store.home)) as fresh:
-        assert stores.texts(fresh, thread_id) == dialogue("one")
+        assert (stores.texts(fresh, thread_id), caplog.messages) == (dialogue("one"), [])
+
+
+@pytest.mark.parametrize(("kind", "has_log"), [("ext4", True), ("nfs4", False), ("cifs", False)])
+def test_no_write_ahead_log_is_kept_on_a_network_disk(store, tmp_path, monkeypatch, kind, has_log):
+    first = stores.start(store, "one")
+    store.close()
+    mounts = tmp_path / "mounts"
+    mounts.write_text(f"a / nfs rw 0 0\nb {store.home} {kind} rw 0 0\nc {store.home}2 nfs rw 0 0\n")
+    monkeypatch.setattr("threadfork.store.database._MOUNTS", mounts)
+
+    with closing(Store(store.home)) as one, closing(Store(store.home)) as other:
+        second = stores.start(one, "two")
+        assert {info.id for info in other.select(ThreadQuery(9))} == {first, second}
+        other.delete(first)
+        assert [info.id for info in one.select(ThreadQuery(9))] == [second]
+        assert (store.home / "index.sqlite-shm").exists() == has_log
 
 
 def test_another_process_sorts_and_reads_a_running_turn_by_its_last_record(store):

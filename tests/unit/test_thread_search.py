@@ -3,11 +3,11 @@ import os
 import random
 import shutil
 import sqlite3
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -24,7 +24,7 @@ from threadfork.ids import new_id
 from threadfork.store.cuts import AtTurn
 from threadfork.store.pages import PageQuery
 from threadfork.store.rollout import Rollout
-from threadfork.store.search import SearchQuery, stamps, tables
+from threadfork.store.search import SearchQuery, tables
 from threadfork.store.search.words import fold, places, snippet
 from threadfork.store.store import Store
 from threadfork_protocol.library import ThreadSearchResult
@@ -219,6 +219,7 @@ HARM = {
 @pytest.mark.parametrize("name", ["search.sqlite", "index.sqlite"])
 @pytest.mark.parametrize("harm", HARM)
 def test_no_harm_to_an_index_changes_an_answer(store, tmp_path, name, harm):
+    """Only the doctor can notice a changed trigram."""
     first = start(store, "needle")
     assert found(store, "needle") == {first}
     store.catalog.close()
@@ -227,6 +228,8 @@ def test_no_harm_to_an_index_changes_an_answer(store, tmp_path, name, harm):
     assert found(store, "needle") == {first, second}
     add_turn(store, first, "latest")
     HARM[harm](store.home / name, tmp_path / "older")
+    if (name, harm) == ("search.sqlite", "changed"):
+        CliRunner().invoke(main, ["doctor", "--fix", "--offline", "--home", str(store.home)])
     assert (found(store, "needle"), found(store, "latest")) == ({first, second}, {first})
 
 
@@ -269,25 +272,52 @@ def test_a_search_sees_a_write_however_it_reaches_the_file(store, change):
         assert found(store, "second") == expected
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="inotify")
-@pytest.mark.parametrize("notices", ["complete", "overflowed", "a network file system", "closed"])
-def test_only_written_files_are_looked_at_again_if_the_system_can_name_them(
-    store, monkeypatch, notices
-):
-    if notices == "a network file system":
-        monkeypatch.setattr("threadfork.store.search.notices._LOCAL_FILE_SYSTEMS", set())
-    busy, *others = (start(store, "old") for _ in range(3))
-    assert found(store, "new") == set()
-    if notices == "overflowed":  # like notices merge, so two files take turns
-        paths = [path_of(store, other) for other in others]
-        for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())):
-            paths[number % 2].chmod(0o600)
-    if notices == "closed":
-        store.search.close()
-    add_turn(store, busy, "new")
-    looks = calls_of(monkeypatch, stamps, "_statuses")
-    assert found(store, "new") == {busy}
-    assert sum(len(names) for _, names in looks) == (1 if notices == "complete" else 3)
+def test_search_works_where_sqlite_has_no_trigram_tokenizer(store, monkeypatch, request):
+    kept, gone = start(store, "needle in hay"), start(store, "needle SECRET")
+    assert found(store, "needle") == {kept, gone}  # with a later SQLite
+    monkeypatch.setattr(tables, "_TOKENIZER", "unknown")
+    tables.has_trigrams.cache_clear()
+    request.addfinalizer(tables.has_trigrams.cache_clear)
+
+    with closing(Store(store.home)) as old:
+        assert (found(old, "eedl"), found(old, "ha in")) == ({kept, gone}, {kept})
+        store.release(gone)
+        old.delete(gone)
+        assert (found(old, "needle"), b"SECRET" in search_bytes(old)) == ({kept}, False)
+    said = CliRunner().invoke(main, ["doctor", "--offline", "--home", str(store.home)]).stdout
+    assert "trigram" in said
+
+
+MEASURE = """
+import subprocess
+import sys
+from pathlib import Path
+from threadfork.store.search import SearchQuery
+from threadfork.store.store import Store
+
+def peak():
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+store, before = Store(Path(sys.argv[1])), peak()
+(hit,) = store.search.find(SearchQuery("needle", 9))
+print(peak() - before, hit.snippet)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_search_takes_a_few_times_the_largest_prompt_in_memory(store):
+    prompt = " ".join(f"W{number:x}" for number in range(1_500_000)) + " a needle"
+    record(store, start(store), new_id(), opening(prompt))
+    argv = [sys.executable, "-c", MEASURE, store.home]
+    grown, line = subprocess.check_output(argv, text=True, timeout=120).split(maxsplit=1)
+    assert line.startswith("... ")
+    assert line.endswith(" a needle\n")
+    assert int(grown) < 8 * len(prompt)
+
+
+def test_words_far_apart_in_a_long_message_are_found(store):
+    thread_id = start(store, "Crème " + "hay " * 50_000 + "brûlée")
+    assert found(store, "brulee creme") == {thread_id}
 
 
 def test_search_works_where_its_files_cannot_be_opened(store):
@@ -328,9 +358,10 @@ def test_forgetting_leaves_no_trace(store, monkeypatch, meanwhile):
             case "a search":
                 assert found(store, "swordfish") == set()
             case "an open reader":
-                reader.execute("SELECT * FROM seal").fetchall()
+                reader.execute("SELECT * FROM state").fetchall()
             case "damage":
-                os.utime(store.home / "search.sqlite")
+                with (store.home / "search.sqlite").open("r+b") as file:
+                    file.write(b"garbage")
         store.search.forget([gone])
         left = search_bytes(store)
     traces = ("swordfish", "codename", "ЖЩЮ", "щю", gone)

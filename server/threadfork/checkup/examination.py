@@ -60,6 +60,7 @@ def _check_contents(home: Path, track: Track, *, fix: bool) -> Iterator[tuple[st
             ]
             blobs = check_blobs(store, survey, told, track)
             index = indexes.check_index(store, true, survey, track)
+        index = indexes.with_search_index(index, shared, track)
         if fix:
             index = _attempt(lambda: indexes.rebuild(index, shared, track))
         yield "rollouts", rollouts

@@ -1,29 +1,24 @@
 """`threadfork import`."""
 
-import atexit
-import gc
 import json
 import os
 import sys
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line
+from threadfork.importers.discovery import usual_places
+from threadfork.importers.plan import Plan, Result
+from threadfork.importers.run import Import
+from threadfork.importers.source import Source
 from threadfork.refusal import Refusal
-
-if TYPE_CHECKING:
-    from threadfork.importers.plan import Result
-    from threadfork.importers.source import Source
-
-_REDRAW_SECONDS = 0.1
+from threadfork.store.store import Store
 
 
 @click.command("import")
@@ -37,9 +32,6 @@ def import_(paths: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     PATH is a file or a folder. Without one, the usual folders of those programs are searched.
     Sources are only read, and a second import adds only what is new.
     """
-    from threadfork.importers.discovery import usual_places
-
-    atexit.register(gc.freeze)  # the last collection would take a tenth of a second
     places = [Path(os.path.abspath(os.path.expanduser(path))) for path in paths] or usual_places()
     try:
         results = _run(places, dry_run=dry_run)
@@ -59,10 +51,7 @@ def import_(paths: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     sys.exit(any(result.error for result in results))
 
 
-def _run(places: Sequence[Path], *, dry_run: bool) -> "list[Result]":
-    from threadfork.importers.crew import carry_out
-    from threadfork.importers.plan import Plan
-
+def _run(places: Sequence[Path], *, dry_run: bool) -> list[Result]:
     source = config_source()
     with ExitStack() as stack:
         home = source.home
@@ -71,7 +60,11 @@ def _run(places: Sequence[Path], *, dry_run: bool) -> "list[Result]":
         show, config = stack.enter_context(_progress()), source.load({})
         plan = Plan(places, home)
         bar = _Bar(show, plan.sources)
-        carry_out(plan, home, config, dry_run=dry_run, on_read=bar.on_read, on_done=bar.on_done)
+        store = stack.enter_context(closing(Store(home)))
+        with closing(Import(store, config, plan, dry_run=dry_run, on_read=bar.on_read)) as run:
+            for each in plan.sources:
+                run.take_claiming(each)
+                bar.on_done()
         return plan.results
 
 
@@ -81,18 +74,20 @@ _Show = Callable[[str, int, int], None]
 class _Bar:
     """Counts the sources' bytes. Each is read twice, so a byte that is read counts half."""
 
-    def __init__(self, show: _Show, sources: "Sequence[Source]") -> None:
+    def __init__(self, show: _Show, sources: Sequence[Source]) -> None:
         self._show = show
-        self._count, self._total = len(sources), sum(source.size for source in sources)
+        self._sizes = [source.size for source in sources]
+        self._count, self._total = len(sources), sum(self._sizes)
         self._finished = self._done = self._read = 0
         self._tell(0)
 
-    def on_read(self, source: "Source", size: int) -> None:
+    def on_read(self, size: int) -> None:
         self._read += size
-        self._tell(min(source.size, self._read // 2))
+        self._tell(min(self._sizes[self._finished], self._read // 2))
 
-    def on_done(self, source: "Source") -> None:
-        self._finished, self._done, self._read = self._finished + 1, self._done + source.size, 0
+    def on_done(self) -> None:
+        self._done += self._sizes[self._finished]
+        self._finished, self._read = self._finished + 1, 0
         self._tell(0)
 
     def _tell(self, more: int) -> None:
@@ -108,21 +103,14 @@ def _progress() -> Iterator[_Show]:
     from rich.console import Console
     from rich.progress import Progress
 
-    # A thread that redraws it would keep the import from starting sidecars.
-    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as progress:
+    with Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("Looking for conversations", total=None)
-        drawn_at = 0.0
-
-        def show(label: str, done: int, total: int) -> None:
-            nonlocal drawn_at
-            if time.monotonic() - drawn_at > _REDRAW_SECONDS:
-                progress.update(task, description=label, completed=done, total=total, refresh=True)
-                drawn_at = time.monotonic()
-
-        yield show
+        yield lambda label, done, total: progress.update(
+            task, description=label, completed=done, total=total
+        )
 
 
-def _report(results: "Sequence[Result]", *, dry_run: bool) -> None:
+def _report(results: Sequence[Result], *, dry_run: bool) -> None:
     for result in results:
         if result.status in ("imported", "updated"):
             count = len(result.branch_thread_ids)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from operator import is_
 
 from threadfork.history.entries import as_told, entry_of
 from threadfork.history.items import Entry, Message, ToolResult, UserMessage
@@ -40,7 +39,8 @@ class Telling:
         self._pairing = Pairing(origin)
 
     def begins(self, history: Sequence[Record]) -> bool:
-        return len(self._history) <= len(history) and all(map(is_, self._history, history))
+        """Whether `history` starts with the records that this one was made from."""
+        return self._history == tuple(history[: len(self._history)])
 
     def of(self, history: Sequence[Record]) -> "Telling":
         """The telling of a history that this one `begins`."""
@@ -90,35 +90,25 @@ def last_request(records: Sequence[Record]) -> tuple[Part, ...]:
 
 
 def _entries(records: Sequence[Record]) -> list[Entry]:
-    told: list[Entry] = []
-    targets: set[str] = set()
+    told: list[Entry | None] = []
+    places: dict[str, tuple[int, Entry]] = {}  # of the last entry with each id, for a `Retold`
     for record in in_delivery_order(records):
+        body = record.body
         if entry := entry_of(record):
+            if isinstance(entry, ToolResult):
+                places[entry.call_id] = len(told), entry
+            elif isinstance(body, ItemDone):
+                places[body.item.id] = len(told), entry
             told.append(entry)
-        elif type(body := record.body) is Compacted:
+        elif isinstance(body, Compacted):
             advice = "" if body.reason == "manual" else f"\n\n{_GO_ON}"
             summary = Text(f"A summary of the conversation so far:\n\n{body.summary}{advice}")
-            request = as_told(Message("user", body.request))
-            told = [*filter(None, [request]), Message("developer", (summary,))]
-        elif type(body) is Retold:
-            targets.add(body.target)
-    return _edited(told, records, targets) if targets else told
-
-
-def _edited(told: list[Entry], records: Sequence[Record], targets: set[str]) -> list[Entry]:
-    """An edit is of the last entry before it that has its target's id."""
-    latest: dict[str, Entry] = {}
-    new: dict[int, Entry | None] = {}  # by the identity of what it replaces
-    for record in records:
-        body, entry = record.body, entry_of(record)
-        if isinstance(entry, ToolResult) and entry.call_id in targets:
-            latest[entry.call_id] = entry
-        elif entry and isinstance(body, ItemDone) and body.item.id in targets:
-            latest[body.item.id] = entry
-        elif isinstance(body, Retold):
-            match old := latest.get(body.target):
-                case Message():
-                    new[id(old)] = as_told(replace(old, parts=body.parts))
-                case ToolResult():
-                    new[id(old)] = replace(old, parts=body.parts)
-    return [kept for entry in told if (kept := new.get(id(entry), entry))]
+            told = [as_told(Message("user", body.request)), Message("developer", (summary,))]
+            places = {}
+        elif isinstance(body, Retold) and body.target in places:
+            place, old = places[body.target]
+            if isinstance(old, Message):
+                told[place] = as_told(replace(old, parts=body.parts))
+            elif isinstance(old, ToolResult):
+                told[place] = replace(old, parts=body.parts)
+    return [entry for entry in told if entry]

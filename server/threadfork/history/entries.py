@@ -12,14 +12,21 @@ from threadfork.history.items import (
     UserMessage,
 )
 from threadfork.history.parts import Image, Mention, Part, Skill, Text
-from threadfork.history.records import Body, Context, ItemDone, Record
+from threadfork.history.records import Context, ItemDone, Record
 
 
 def entry_of(record: Record) -> Entry | None:
-    """Always the same object for one record, so that a provider can keep its encoding."""
-    if record.told is ...:
-        record.told = _entry(record.body)
-    return record.told
+    """What the model is told of this record, if anything."""
+    match record.body:
+        case ItemDone(item=UserMessage(parts=parts)):
+            return as_told(Message("user", parts))
+        case ItemDone(item=AgentMessage(text=text, phase=phase)):
+            return as_told(Message("assistant", (Text(text),), phase))
+        case Context(entry=Message() as message):
+            return as_told(message)
+        case ItemDone(item=Reasoning() as entry) | Context(entry=entry):
+            return entry
+    return None  # also for an action, whose call and result the model is told instead
 
 
 def as_told(message: Message) -> Message | None:
@@ -58,19 +65,6 @@ def _part_bytes(part: Part) -> int:
     if isinstance(part, Image):
         return limits.IMAGE_TOKENS * limits.BYTES_PER_TOKEN
     return text_bytes(part.path if isinstance(part, Mention) else part.text)
-
-
-def _entry(body: Body) -> Entry | None:
-    match body:
-        case ItemDone(item=UserMessage(parts=parts)):
-            return as_told(Message("user", parts))
-        case ItemDone(item=AgentMessage(text=text, phase=phase)):
-            return as_told(Message("assistant", (Text(text),), phase))
-        case Context(entry=Message() as message):
-            return as_told(message)
-        case ItemDone(item=Reasoning() as entry) | Context(entry=entry):
-            return entry
-    return None  # also for an action, whose call and result the model is told instead
 
 
 def _part_as_told(part: Part) -> Text | Image | None:

@@ -1,17 +1,12 @@
 """The bytes of one rollout line. Each line ends with a digest of the rest of it."""
 
 import re
-from collections.abc import Iterable
 from datetime import UTC, datetime
-from functools import lru_cache
 from hashlib import sha256
-from io import BytesIO
-
-import orjson
 
 from threadfork import jsontext
-from threadfork.history.payloads import TYPES, body_from, note_from, plain_fields, to_payload
-from threadfork.history.records import FORMAT_VERSION, Body, Draft, Note, Record
+from threadfork.history.payloads import body_from, note_from, to_payload
+from threadfork.history.records import FORMAT_VERSION, Body, Note, Record
 from threadfork.jsontext import JsonObject
 from threadfork.values import frozen
 
@@ -56,44 +51,9 @@ def encode_record(
     body: Body, at_ms: int, turn_id: str | None, seq: int, prev: str
 ) -> tuple[bytes, str]:
     """The line and its digest."""
-    return chained([record_head(body, at_ms, turn_id)], seq - 1, prev)
-
-
-def record_head(body: Body, at_ms: int, turn_id: str | None) -> bytes:
-    """As much of a record's line as does not depend on its place in the chain."""
     kind, payload = to_payload(body)
-    value = {"timestamp": _timestamp(at_ms), "type": kind, "payload": payload, "turn": turn_id}
-    return jsontext.dumps(value)[:-1]
-
-
-def plain_heads(drafts: Iterable[Draft], most_bytes: int) -> list[bytes | Draft]:
-    """`record_head` in bulk. A draft stays one if it is too long, untimed or not `plain_fields`."""
-    heads: list[bytes | Draft] = []
-    for draft in drafts:
-        body, head = draft.body, None
-        if draft.at_ms is not None:
-            try:
-                value = {
-                    "timestamp": _timestamp(draft.at_ms),
-                    "type": TYPES[type(body)],
-                    "payload": plain_fields(body),
-                    "turn": draft.turn_id,
-                }
-                head = orjson.dumps(value, plain_fields, orjson.OPT_PASSTHROUGH_DATACLASS)
-            except (KeyError, orjson.JSONEncodeError):
-                pass
-        heads.append(head[:-1] if head and len(head) <= most_bytes else draft)
-    return heads
-
-
-def chained(heads: Iterable[bytes], seq: int, prev: str) -> tuple[bytes, str]:
-    """The lines of the records that follow number `seq`, and the last one's digest."""
-    lines = []
-    for head in heads:
-        seq += 1
-        line, prev = _close(b'%b,"seq":%d,"prev":"%b"' % (head, seq, prev.encode()))
-        lines.append(line)
-    return b"".join(lines), prev
+    head = {"timestamp": _timestamp(at_ms), "type": kind, "payload": payload}
+    return _seal(head | {"turn": turn_id, "seq": seq, "prev": prev})
 
 
 def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
@@ -111,7 +71,9 @@ def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
             return note_from(kind, payload) if intact else None
         if not intact:
             return Changed(value["seq"], value["prev"], str(digest))
-        return _record(value, digest, len(line))
+        at_ms = round(datetime.fromisoformat(value["timestamp"]).timestamp() * 1000)
+        body = body_from(kind, payload)
+        return Record(value["seq"], value["prev"], digest, at_ms, value["turn"], body, len(line))
     except (ValueError, LookupError, TypeError, AttributeError):
         # Whole at both ends, so neither torn nor garbage: a record, changed somewhere between.
         whole = line.startswith(b'{"timestamp":') or re.search(_SEAL, line[-_SEAL_BYTES:])
@@ -121,18 +83,6 @@ def decode(line: bytes) -> Record | Note | Changed | Foreign | None:
         )
 
 
-def decode_again(data: bytes) -> list[Record]:
-    """Lines that `decode` has found to be sound records, and that have not changed since."""
-    return [
-        _record(value := jsontext.loads(line), value["digest"], len(line)) for line in BytesIO(data)
-    ]
-
-
-def is_bare(line: bytes) -> bool:
-    """Whether a sound line is free of the padding that `decode_again` does not expect."""
-    return line.startswith(b"{") and line.endswith((b"}\n", b"}\r\n"))
-
-
 def blobs_in(line: bytes) -> list[str]:
     """Found in the bytes, so that a damaged line, or a later release's, keeps its blobs too."""
     if b'"blob' not in line:
@@ -140,30 +90,12 @@ def blobs_in(line: bytes) -> list[str]:
     return [name.decode() for place in _BLOBS.findall(line) for name in _BLOB.findall(place)]
 
 
-def _record(value: JsonObject, digest: str, size: int) -> Record:
-    at_ms, body = _ms(value["timestamp"]), body_from(value["type"], value["payload"])
-    return Record(value["seq"], value["prev"], digest, at_ms, value["turn"], body, size)
-
-
-@lru_cache(maxsize=1)  # records that are written together have one time
-def _ms(timestamp: str) -> int:
-    return round(datetime.fromisoformat(timestamp).timestamp() * 1000)
-
-
-@lru_cache(maxsize=1)
 def _timestamp(at_ms: int) -> str:
-    return f"{_second(at_ms // 1000)}.{at_ms % 1000:03}Z"
-
-
-@lru_cache(maxsize=1)
-def _second(seconds: int) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat()[:19]
+    return f"{datetime.fromtimestamp(at_ms // 1000, UTC).isoformat()[:19]}.{at_ms % 1000:03}Z"
 
 
 def _seal(value: JsonObject) -> tuple[bytes, str]:
-    return _close(jsontext.dumps(value)[:-1])
-
-
-def _close(unclosed: bytes) -> tuple[bytes, str]:
+    """The value as a line that ends with its digest, and that digest."""
+    unclosed = jsontext.dumps(value)[:-1]
     digest = digest_of(unclosed)
     return b'%b,"digest":"%b"}\n' % (unclosed, digest.encode()), digest

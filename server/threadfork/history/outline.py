@@ -3,13 +3,12 @@
 An outline needs no other thread's file, and can be continued when the file grows.
 """
 
-import zlib
 from dataclasses import field, replace
 from typing import Literal, NamedTuple
 
 from threadfork import limits
 from threadfork.history.items import UserMessage
-from threadfork.history.lines import Changed, Foreign, blobs_in, decode, is_bare
+from threadfork.history.lines import Changed, Foreign, blobs_in, decode
 from threadfork.history.parts import text_of
 from threadfork.history.records import (
     Compacted,
@@ -48,7 +47,6 @@ class Span(NamedTuple):
     is_jump: bool
     started_at_ms: int
     linked: bool  # each record names the digest of the one before it
-    crc: int  # of its sound, bare lines that name no blob: of all its bytes, if it has no others
 
 
 class Mark(NamedTuple):
@@ -126,14 +124,13 @@ class Outliner:
             return  # torn, or still being written
         self._offset += len(line)
         self._tail = (self._tail + line[-_TAIL_BYTES:])[-_TAIL_BYTES:]
-        if blobs := blobs_in(line):
-            self.uses.update(blobs)
+        self.uses.update(blobs_in(line))
         seq = self._span.last if self._span else 0
         match value:
             case Record() if value.seq > seq:
                 if value.seq > seq + 1:
                     self._lose(value.seq - 1, value.prev, self._offset - len(line))
-                self._add(value, line if not blobs and is_bare(line) else b"")
+                self._add(value)
                 self._changed.clear()
             case Changed():
                 self._changed.append(value)
@@ -162,10 +159,12 @@ class Outliner:
             settings=header.settings,
         )
         self._updated_at_ms = self._last_turn_at_ms = header.created_at_ms
+        if header.forked_from_id:
+            self.uses.add(header.forked_from_id)
         if header.inherits:
             self.uses.add(header.inherits.thread_id)
 
-    def _add(self, record: Record, summed: bytes) -> None:
+    def _add(self, record: Record) -> None:
         body, span, turn_id = record.body, self._span, record.turn_id
         before, self._tally = self._tally, advance(self._tally, record, self._whole.header.id)
         is_jump = type(body) is Jump
@@ -183,7 +182,6 @@ class Outliner:
                 is_jump,
                 span.started_at_ms,
                 span.linked and record.prev == span.digest,
-                zlib.crc32(summed, span.crc),
             )
         )
         self._open_turn_id = None if isinstance(body, TurnEnded) else record.turn_id
@@ -218,7 +216,7 @@ class Outliner:
 
     def _next_span(self, at_ms: int) -> Span:
         last, end, digest = (s.last, s.end, s.digest) if (s := self._span) else (0, 0, "")
-        return Span(last + 1, last, end, end, 0, digest, None, False, at_ms, True, 0)
+        return Span(last + 1, last, end, end, 0, digest, None, False, at_ms, True)
 
     def _keep(self, span: Span) -> None:
         self._span = span

@@ -1,7 +1,6 @@
 """The records of a rollout. Field names here are part of the stored format."""
 
-from dataclasses import dataclass, field
-from types import EllipsisType
+from dataclasses import field
 from typing import Literal
 
 from threadfork.history.items import Entry, Item
@@ -191,7 +190,7 @@ class Draft:
     at_ms: int | None = None  # None: now
 
 
-@dataclass(slots=True)  # not frozen, only because `told` is filled in later
+@frozen
 class Record:
     """One link in a thread's chain."""
 
@@ -203,7 +202,6 @@ class Record:
     body: Body
     size: int = field(compare=False)  # of its line, and of its blobs once they are read
     lost_blob: str | None = None
-    told: Entry | EllipsisType | None = field(default=..., compare=False)  # see `entries.entry_of`
 
 
 @frozen

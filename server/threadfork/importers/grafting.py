@@ -13,18 +13,12 @@ from threadfork.ids import now_ms
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.places import Places, Receipt, keys_note
 from threadfork.importers.scratch import Shelf
-from threadfork.importers.sharing import mapped
 from threadfork.importers.source import SourceTurn, Stretch
 from threadfork.store import layout
 from threadfork.store.cuts import Cut
 from threadfork.store.rollout import Rollout
-from threadfork.store.staging import Prepared, Staging, prepared, size_of
+from threadfork.store.staging import Staging
 from threadfork.store.store import Store
-
-_Ready = tuple[
-    str, list[Prepared], str | None, list[str] | None, tuple[str | None, int | None] | None
-]
-"""A turn's key, records, cwd and selected tools, and the turn id and time of its last record."""
 
 
 class Graft:
@@ -89,6 +83,7 @@ class Graft:
         old = (line.removesuffix(b"\n") + b"\n" for line in self._store.catalog.lines(rollout))
         lines = chain(old, self._lines(opening, start, receipt, keep_cwd=True))
         self._staging.write(rollout.id, rollout.indexed.stamp.path, lines)
+        self._store.catalog.update(rollout.id)  # a delete must learn of a new reference
         self._places.add(rollout.id, self._seqs)
         self._store.bulletin.post("reverted" if opening else "status", rollout.id)
 
@@ -96,27 +91,21 @@ class Graft:
         self, opening: list[Draft], settings: Settings, receipt: Receipt, *, keep_cwd: bool
     ) -> Iterator[bytes]:
         yield self._staging.lines(opening)
-        with mapped(self._reader, self._ready, len(self._turns), lambda t: size_of(t[1])) as turns:
-            for key, records, cwd, tools, last in turns:
-                then = _settings_with(settings, None if keep_cwd else cwd, tools)
-                if last and then is not settings:
-                    change = SettingsChanged(settings_to_json(settings := then))
-                    records.insert(-1, Draft(change, *last))
-                yield self._staging.lines(records)
-                self._seqs.append((key, self._staging.seq))
+        for turn in self._turns:
+            drafts = turn.drafts(self._reader)
+            then = _settings_with(settings, None if keep_cwd else turn.cwd, turn.selected_tools)
+            if drafts and then is not settings:
+                change = SettingsChanged(settings_to_json(settings := then))
+                drafts.insert(-1, replace(drafts[-1], body=change))
+            yield self._staging.lines(drafts)
+            self._seqs.append((turn.key, self._staging.seq))
         then = _settings_with(settings, None, self._base_tools)
         if not self._turns.first and then != settings:
             yield self._staging.lines([Draft(SettingsChanged(settings_to_json(then)))])
         seqs = iter(self._seqs)
-        while some := dict(islice(seqs, limits.IMPORT_RECENT_KEYS)):
+        while some := dict(islice(seqs, limits.IMPORT_KEYS_PER_NOTE)):
             yield encode_note(keys_note(some), now_ms())
         yield encode_note(replace(receipt, seq=self._staging.seq).as_note(), now_ms())
-
-    def _ready(self, index: int) -> _Ready:
-        turn = self._turns[index]
-        drafts = turn.drafts(self._reader)
-        last = (drafts[-1].turn_id, drafts[-1].at_ms) if drafts else None
-        return turn.key, prepared(drafts), turn.cwd, turn.selected_tools, last
 
 
 def usable_cwd(cwd: str | None) -> str | None:

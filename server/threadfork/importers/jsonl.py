@@ -1,18 +1,16 @@
 """Reads the JSON objects of a source's lines, past whatever else stands among them."""
 
 import codecs
-import os
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import orjson
+from cachetools import LRUCache
 
 from threadfork import jsontext, limits
 from threadfork.importers import unpacking
@@ -34,7 +32,7 @@ class Reader:
         self.warnings: dict[str, None] = {}
         self.on_read = on_read
         self._unreported = 0
-        self._files: dict[Path, BinaryIO] = {}
+        self._files = LRUCache[Path, BinaryIO](limits.IMPORT_OPEN_FILES)
 
     def warn(self, message: str) -> None:
         self.warnings[message] = None
@@ -42,46 +40,39 @@ class Reader:
     def lines(
         self, path: Path, start: int = 0, end: int | None = None, damage: Counter[str] | None = None
     ) -> Iterator[Line]:
-        for block in self._blocks(path, start, end):
-            for line in BytesIO(block):
-                try:
-                    value = orjson.loads(line)
-                except ValueError:
-                    value = None
-                after = start + len(line)
-                if type(value) is dict or (value := _salvaged(line, damage)) is not None:
-                    yield start, after, value
-                start = after
+        file = self._open(path)
+        while end is None or start < end:
+            file.seek(start)  # the caller may have read elsewhere in the meantime
+            if not (line := file.readline(limits.IMPORT_LINE_BYTES)):
+                return
+            if len(line) == limits.IMPORT_LINE_BYTES and not line.endswith(b"\n"):
+                raise unpacking.line_too_long()
+            self._report(len(line))
+            try:
+                value = orjson.loads(line)
+            except ValueError:
+                value = None
+            if type(value) is dict or (value := _salvaged(line, damage)) is not None:
+                yield start, start + len(line), value
+            start += len(line)
 
     def close(self) -> None:
         self.scratch.close()
         while self._files:
             self._files.popitem()[1].close()
 
-    def _blocks(self, path: Path, start: int, end: int | None) -> Iterator[bytes]:
-        """Of whole lines. A file's own position is not used, since a sidecar would share it."""
-        fd, size, unended = self._open(path).fileno(), limits.IMPORT_BLOCK_BYTES, 0
-        end = sys.maxsize if end is None else end
-        while start < end and (block := os.pread(fd, min(size, end - start), start)):
-            whole = block.rfind(b"\n") + 1
-            if not whole and len(block) > unended:  # a long line, or else the last
-                if (unended := len(block)) >= limits.IMPORT_LINE_BYTES:
-                    raise unpacking.line_too_long()
-                size = min(2 * size, limits.IMPORT_LINE_BYTES)
-                continue
-            block = block[: whole or None]
-            start, size, unended = start + len(block), limits.IMPORT_BLOCK_BYTES, 0
-            self._unreported += len(block)
-            if self._unreported > limits.IMPORT_PROGRESS_BYTES:
-                self.on_read(self._unreported)
-                self._unreported = 0
-            yield block
+    def _report(self, size: int) -> None:
+        self._unreported += size
+        if self._unreported > limits.IMPORT_PROGRESS_BYTES:
+            self.on_read(self._unreported)
+            self._unreported = 0
 
     def _open(self, path: Path) -> BinaryIO:
-        file = self._files[path] = self._files.pop(path) if path in self._files else _seekable(path)
-        if len(self._files) > limits.IMPORT_OPEN_FILES:
-            self._files.pop(next(iter(self._files))).close()
-        return file
+        if path not in self._files:
+            if len(self._files) == self._files.maxsize:
+                self._files.popitem()[1].close()
+            self._files[path] = _seekable(path)
+        return self._files[path]
 
 
 def opening(file: BinaryIO) -> Iterator[JsonObject]:

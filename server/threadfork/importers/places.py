@@ -4,7 +4,6 @@ An import ends each write with `origin` notes: the keys of the turns that it wro
 `Receipt`. So the files are the truth here too.
 """
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
@@ -47,18 +46,18 @@ def keys_note(seqs: dict[str, int]) -> Origin:
 
 
 class Places:
-    """Of one family."""
+    """Where the home holds each turn of one family, by the turn's key."""
 
     def __init__(self, store: Store, scratch: Scratch) -> None:
         self._store = store
         self._places = Table[tuple[str, int]](scratch)  # a thread id and a seq, by key
-        self._unfiled: deque[tuple[str, Iterable[tuple[str, int]]]] = deque()
         self._learned: set[str] = set()
 
     def add(self, thread_id: str, seqs: Iterable[tuple[str, int]]) -> None:
-        """`seqs` is read only if a place is asked for, as none is after a family's last thread."""
+        """Note that this thread holds these turns, each a key and the number of its last record."""
         self._learned.add(thread_id)
-        self._unfiled.append((thread_id, seqs))
+        for key, seq in seqs:
+            self._places[key] = thread_id, seq
 
     def learn(self, rollout: Rollout) -> None:
         """Read the notes of this thread, and of those that it inherits from."""
@@ -67,14 +66,12 @@ class Places:
             if (thread := waiting.pop()) is None or thread.id in self._learned:
                 continue
             self.add(thread.id, self._noted(thread) if thread.summary.origin else ())
-            self._file()
             header = thread.summary.header
             older = {header.forked_from_id, header.inherits and header.inherits.thread_id}
             waiting += (self._find(each) for each in older - self._learned if each)
 
     def learn_history(self, thread_id: str) -> list[str]:
         """The keys that an export of this thread would have, which are learned too."""
-        self._file()
         keys = [""]
         for turn in StoredHistory(self._store, thread_id):
             keys.append(key_of_stored(keys[-1], turn))
@@ -83,7 +80,6 @@ class Places:
 
     def cut_after(self, turn: SourceTurn) -> Cut | None:
         """None unless the turn is stored, and its thread has not been deleted since."""
-        self._file()
         if (place := self._places.get(turn.key)) is None:
             return None
         thread_id, seq = place
@@ -92,12 +88,6 @@ class Places:
             return None
         span = self._store.catalog.reading(lambda: rollout.span_at(seq))
         return Cut(rollout, seq) if span.turn_id == turn.id else None
-
-    def _file(self) -> None:
-        while self._unfiled:
-            thread_id, seqs = self._unfiled.popleft()
-            for key, seq in seqs:
-                self._places[key] = thread_id, seq
 
     def _find(self, thread_id: str) -> Rollout | None:
         catalog = self._store.catalog

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
 from threadfork import jsontext, limits
@@ -73,8 +73,26 @@ class Import:
         changes, merger.changes = merger.changes, []
         return changes
 
+    def take_claiming(self, source: Source) -> None:
+        """As `take`, for a caller with no thread loaded: it claims each thread that must change."""
+        writing: set[str] = set()
+        with ExitStack() as claims:
+            while True:
+                try:
+                    self.take(source, writing)
+                    return
+                except WriterNeeded as needed:
+                    thread_id = needed.thread_id
+                try:
+                    self._store.claim(thread_id)
+                except Refusal as refusal:
+                    self.postpone(source, refusal)
+                    return
+                claims.callback(self._store.release, thread_id)
+                writing.add(thread_id)
+
     def postpone(self, source: Source, refusal: Refusal) -> None:
-        """For a source whose thread the caller could not become the writer of."""
+        """Fail a source because the caller could not become its thread's writer."""
         self._merger.reader.warnings = {}
         self._fail(source, f"{refusal.message}; import it again once that thread is closed")
 

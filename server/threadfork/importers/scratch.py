@@ -1,152 +1,80 @@
-"""What an import knows of each turn and entry, kept on disk so that memory stays level.
+"""An import's notes on each turn and entry, kept in a temporary SQLite table.
 
-Values are those that `marshal` takes. A small source never gets as far as a file.
+Memory so stays level, however long the source. Values are those that `marshal` takes.
 """
 
 import marshal
-import os
 import sqlite3
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from functools import cached_property
-from io import BytesIO
 from itertools import count
 from typing import Any, Generic, TypeVar
 
-from threadfork import limits
 from threadfork.importers.unpacking import bad_source
-
-Spot = tuple[int, int]
-"""The offset and the size of a value."""
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 Value = TypeVar("Value")
 
 
 class Scratch:
-    """Its files have no names, so not even a kill leaves them behind."""
+    """The database. SQLite makes a file once its cache is full, and not even a kill leaves it."""
 
     def __init__(self) -> None:
-        self.table_numbers = count()
-        self._opened = ExitStack()
-        self._written = 0
-        self._unwritten = BytesIO()  # up to its position; it is reused, as fresh memory is slow
+        self.owners = count()  # a number for each Table and Shelf
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._run("PRAGMA journal_mode = OFF")
+        self._run("CREATE TABLE notes (owner, key, value, PRIMARY KEY (owner, key))")
 
-    def put(self, value: Any) -> Spot:
-        if self._unwritten.tell() > limits.IMPORT_SCRATCH_BYTES:
-            self._write()
-        offset = self._written + self._unwritten.tell()
-        return offset, self._unwritten.write(marshal.dumps(value))
+    def put(self, owner: int, key: str | int, value: Any) -> None:
+        self._run("REPLACE INTO notes VALUES (?, ?, ?)", owner, key, marshal.dumps(value))
 
-    def get(self, spot: Spot) -> Any:
-        offset, size = spot
-        if (start := offset - self._written) >= 0:
-            return marshal.loads(self._unwritten.getbuffer()[start : start + size])
-        return marshal.loads(os.pread(self._fd, size, offset))
+    def get(self, owner: int, key: str | int) -> Any:
+        row = self._run("SELECT value FROM notes WHERE owner = ? AND key = ?", owner, key)
+        return row and marshal.loads(row[0])
 
     def close(self) -> None:
-        self._opened.close()
+        self._database.close()
 
-    @cached_property
-    def database(self) -> sqlite3.Connection:
-        database = sqlite3.connect("", check_same_thread=False)
-        self._opened.callback(database.close)
-        database.execute("PRAGMA journal_mode = OFF")
-        database.execute(
-            "CREATE TABLE pairs (tab, key, value, PRIMARY KEY (tab, key)) WITHOUT ROWID"
-        )
-        return database
-
-    @cached_property
-    def _fd(self) -> int:
-        return self._opened.enter_context(tempfile.TemporaryFile(buffering=0)).fileno()
-
-    def _write(self) -> None:
-        done, size = 0, self._unwritten.tell()
+    def _run(self, sql: str, *values: object) -> Any:
         try:
-            while done < size:
-                with self._unwritten.getbuffer() as view, view[done:size] as rest:
-                    done += os.pwrite(self._fd, rest, self._written + done)
-        except OSError as error:
-            raise bad_source(
-                f"a temporary file cannot be written ({error.strerror}); make room, or set TMPDIR"
-            ) from None
-        self._written += done
-        self._unwritten.seek(0)
+            return self._database.execute(sql, values).fetchone()
+        except sqlite3.OperationalError as error:
+            message = f"a temporary file cannot be written ({error}); make room, or set TMPDIR"
+            raise bad_source(message) from None
 
 
 class Shelf(Generic[Row]):
-    """A list of tuples that only grows. `make` gives a plain one its type again."""
+    """A list of tuples that only grows. `make` gives a plain tuple its type again."""
 
     def __init__(self, scratch: Scratch, make: Callable[[Iterable[Any]], Row]) -> None:
-        self.scratch = scratch
+        self._scratch = scratch
+        self._owner = next(scratch.owners)
         self._make = make
-        self._page_rows = limits.IMPORT_PAGE_ROWS
-        self._full: list[Spot] = []
-        self._last: list[Row] = []
-        self._at_hand: dict[int, list[tuple[Any, ...]]] = {}
+        self._length = 0
 
     def __len__(self) -> int:
-        return len(self._full) * self._page_rows + len(self._last)
+        return self._length
 
     def __iter__(self) -> Iterator[Row]:
-        return map(self.__getitem__, range(len(self)))
+        return map(self.__getitem__, range(self._length))
 
     def __getitem__(self, index: int) -> Row:
-        number, place = divmod(index, self._page_rows)
-        if number == len(self._full):
-            return self._last[place]
-        return self._make((self._at_hand.get(number) or self._load(number))[place])
+        return self._make(self._scratch.get(self._owner, index))
 
     def append(self, row: Row) -> None:
-        if len(self._last) == self._page_rows:
-            self._full.append(self.scratch.put(list(map(tuple, self._last))))
-            self._last = []
-        self._last.append(row)
-
-    def _load(self, number: int) -> list[tuple[Any, ...]]:
-        if len(self._at_hand) == limits.IMPORT_PAGES_AT_HAND:
-            del self._at_hand[next(iter(self._at_hand))]
-        self._at_hand[number] = self.scratch.get(self._full[number])
-        return self._at_hand[number]
+        self._scratch.put(self._owner, self._length, tuple(row))
+        self._length += 1
 
 
 class Table(Generic[Value]):
-    """A dict whose values are never None. Old keys are indexed only once one is asked for."""
+    """A dict whose values are never None."""
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
-        self._number = next(scratch.table_numbers)
-        self._newest: dict[str | int, Value] = {}
-        self._newer: dict[str | int, Value] = {}
-        self._unindexed: list[Spot] = []
-        self._has_old = False
+        self._owner = next(scratch.owners)
 
     def get(self, key: str | int) -> Value | None:
-        if (value := self.recent(key)) is not None or not self._has_old:
-            return value
-        if self._unindexed:
-            self._index()
-        query = "SELECT value FROM pairs WHERE tab = ? AND key = ?"
-        row = self._scratch.database.execute(query, (self._number, key)).fetchone()
-        return marshal.loads(row[0]) if row else None
-
-    def recent(self, key: str | int) -> Value | None:
-        """Looks only among the last few thousand keys."""
-        return self._newest[key] if key in self._newest else self._newer.get(key)
+        value: Value | None = self._scratch.get(self._owner, repr(key))
+        return value
 
     def __setitem__(self, key: str | int, value: Value) -> None:
-        if len(self._newest) >= limits.IMPORT_RECENT_KEYS:
-            if self._newer:
-                self._unindexed.append(self._scratch.put(self._newer))
-                self._has_old = True
-            self._newer, self._newest = self._newest, {}
-        self._newest[key] = value
-
-    def _index(self) -> None:
-        for spot in self._unindexed:
-            pairs = self._scratch.get(spot).items()
-            rows = ((self._number, key, marshal.dumps(value)) for key, value in pairs)
-            self._scratch.database.executemany("REPLACE INTO pairs VALUES (?, ?, ?)", rows)
-        self._unindexed.clear()
+        self._scratch.put(self._owner, repr(key), value)  # a number may be too large for SQLite

@@ -86,11 +86,8 @@ class Stretch:
             self.first = turn
         self.base = self.first.before() if self.first else tip
 
-    def __len__(self) -> int:
-        return len(self._numbers)
-
-    def __getitem__(self, index: int) -> SourceTurn:
-        """Counted from the oldest."""
-        if not (self.first and 0 <= index < (length := len(self._numbers))):
-            raise IndexError(index)
-        return self.first.numbered(self._numbers[length - 1 - index][0])
+    def __iter__(self) -> Iterator[SourceTurn]:
+        """Oldest first."""
+        if self.first:
+            for index in reversed(range(len(self._numbers))):
+                yield self.first.numbered(self._numbers[index][0])

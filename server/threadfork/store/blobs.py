@@ -33,8 +33,9 @@ _BRIEF = ("model", "provider", "cwd", "effort", "workspaces", "sandbox", "for_ru
 
 
 class Blobs:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, inline_chars: int = limits.INLINE_OUTPUT_CHARS) -> None:
         self._folder = home / "blobs"
+        self._inline_chars = inline_chars  # a longer output becomes a blob
 
     def put(self, data: bytes) -> str:
         digest = digest_of(data)
@@ -137,7 +138,7 @@ class Blobs:
         match part:
             case Image(data=str(data)):
                 return replace(part, data=None, blob=self.put(b64decode(data)))
-            case Text(text) if is_output and len(text) > limits.INLINE_OUTPUT_CHARS:
+            case Text(text) if is_output and len(text) > self._inline_chars:
                 return replace(part, text="", blob=self.put(jsontext.mend(text).encode()))
         return part
 

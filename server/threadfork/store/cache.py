@@ -1,40 +1,32 @@
-"""What was read lately, shared by every thread whose history runs through it."""
+"""A cache that several threads may use, which those of cachetools are not."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable
+from operator import itemgetter
 from typing import Generic, TypeVar
+
+from cachetools import LRUCache
 
 T = TypeVar("T")
 
 
 class Cache(Generic[T]):
-    """Least recently used, bounded by the sum of the sizes."""
+    """Keeps the most recently used values whose sizes add up to at most `room`."""
 
     def __init__(self, room: int) -> None:
-        self._bound = self._room = room
-        self._values: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
+        self._values = LRUCache[Hashable, tuple[T, int]](room, getsizeof=itemgetter(1))
         self._mutex = threading.Lock()
 
     def get(self, key: Hashable) -> T | None:
         with self._mutex:
-            if key not in self._values:
-                return None
-            self._values.move_to_end(key)
-            return self._values[key][0]
+            found = self._values.get(key)
+        return found[0] if found else None
 
     def put(self, key: Hashable, value: T, size: int = 1) -> None:
-        if size > self._bound:
-            return
-        with self._mutex:
-            if replaced := self._values.pop(key, None):
-                self._room += replaced[1]
-            self._values[key] = (value, size)
-            self._room -= size
-            while self._room < 0:
-                self._room += self._values.popitem(last=False)[1][1]
+        if size <= self._values.maxsize:
+            with self._mutex:
+                self._values[key] = value, size
 
     def clear(self) -> None:
         with self._mutex:
             self._values.clear()
-            self._room = self._bound

@@ -11,16 +11,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadfork import limits
 from threadfork.history.outline import ForeignRollout, Outliner, Summary
 from threadfork.history.records import Header, Record
-from threadfork.precedence import giving_way
 from threadfork.refusal import Refusal
 from threadfork.store import disk
 from threadfork.store.blobs import Blobs
 from threadfork.store.cache import Cache
+from threadfork.store.gil import yielding
 from threadfork.store.index import Index, Indexed, StaleIndex, Stamp, ThreadQuery
 from threadfork.store.locks import Locks
 from threadfork.store.rollout import Rollout
@@ -48,14 +48,25 @@ class Catalog:
         self._index = index or Index(home / "index.sqlite")
         self._memory_index = Index(None)
         self._memory: dict[str, _InMemory] = {}
-        self._cache: Cache[Sequence[Record]] = Cache(limits.HISTORY_CACHE_BYTES)
-        self._recent: Cache[Rollout] = Cache(limits.RECENT_ROLLOUTS)  # spares a row's decoding
+        self._text_caches: list[Cache[Any]] = []
+        self._cache: Cache[Sequence[Record]] = self.new_cache(limits.HISTORY_CACHE_BYTES)
+        self._recent: Cache[Rollout] = self.new_cache(limits.RECENT_ROLLOUTS)
         self._recent_edition: object = None
         self._synced: Cache[Stamp] = Cache(limits.RECENT_ROLLOUTS)  # by this process
         self._unreadable: set[str] = set()  # such as a file that is still being copied in
         self._sweep_mutex = threading.Lock()
         self._swept_edition: object = None
         self._checked_generation = self._sure_generation = -1
+
+    def new_cache(self, room: int) -> Cache[T]:
+        """Make a cache for anything that holds threads' text. Each delete empties it."""
+        cache = Cache[T](room)
+        self._text_caches.append(cache)
+        return cache
+
+    def clear_caches(self) -> None:
+        for cache in self._text_caches:
+            cache.clear()
 
     def reading(self, read: Callable[[], T]) -> T:
         """Run `read`, and run it again if the index proves stale or broken on the way."""
@@ -119,7 +130,7 @@ class Catalog:
             known = self._index.stamps() if thorough else {}
             paths = self.shelves.changes({*known, *self._unreadable.copy()}, everything=thorough)
             self._swept_edition = None  # until it is through
-            for thread_id in giving_way(sorted(paths)):  # the order in which few pages are written
+            for thread_id in yielding(sorted(paths)):  # the order in which few pages are written
                 path = paths[thread_id]
                 if self.stopping:
                     raise Refusal("storage-failed", "the server is stopping")
@@ -133,33 +144,41 @@ class Catalog:
         """Where each thread's file is now, whatever the index says."""
         return self.shelves.paths()
 
-    def check_index(self) -> None:
-        """Replace it if it is damaged."""
-        self.reading(self._index.database.check)
-
     def make_sure(self) -> None:
-        """Before anything is erased on the index's word."""
+        """Check the index, and compare it with every file, before a delete relies on it."""
         self._index.database.check()
-        self._sure_generation = self._index.database.generation
+        generation = self._index.database.generation
         self.catch_up(thorough=True)
+        self.catch_up()  # what it wrote may call for another sweep, which `stay_sure` is spared
+        self._sure_generation = generation
+
+    def stay_sure(self) -> None:
+        """Index the files that came since `make_sure`, or repeat that if the index is a new one."""
+        if self._index.database.generation == self._sure_generation:
+            self.catch_up()
+        else:
+            self.make_sure()
 
     def confirm(self) -> None:
-        """After asking, and before erasing: an index that was replaced since knows of no users."""
+        """Raise `StaleIndex` if the index was replaced since `make_sure`.
+
+        A new index lists no users, so a thread or a blob would look unused.
+        """
         if self._index.database.generation != self._sure_generation:
             raise StaleIndex
 
-    def users(self, name: str) -> list[str]:
+    def users(self, name: str) -> Iterator[str]:
         """The threads whose files name this thread or blob."""
         return self._index.users(name)
 
     def used_by(self, rollout: Rollout) -> set[str]:
         return self._index.used_by(rollout.indexed.scan)
 
-    def has_tombstones(self, family_id: str) -> bool:
-        return self._index.has_tombstones(family_id)
+    def tombstones(self, family_id: str) -> list[str]:
+        return self._index.tombstones(family_id)
 
     def named_by_unreadable(self, names: Iterable[str]) -> set[str]:
-        """A later release's file cannot be outlined, and may need these all the same."""
+        """Those of the names that stand in a file that cannot be outlined, as a later release's."""
         named: set[str] = set()
         for thread_id in self._unreadable.copy():
             with (
@@ -352,7 +371,7 @@ def outlined(
     # This header stands in until the real one is read, and for good if that line is lost.
     stand_in = Header(thread_id, thread_id, stamp.mtime_ns // 1_000_000, {})
     outliner = Outliner(base.summary if base else Summary(stand_in))
-    for line in giving_way(lines):
+    for line in yielding(lines, every=256):
         outliner.feed(line)
     return Indexed(base.scan if base else _new_scan(), stamp, outliner.finish()), outliner
 

@@ -2,9 +2,10 @@
 
 import logging
 import os
+import re
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -23,19 +24,41 @@ _NOT_THE_FILES_FAULT = {
     sqlite3.SQLITE_PERM,
     sqlite3.SQLITE_READONLY,
 }
+_MOUNTS = Path("/proc/self/mounts")
+_NETWORK_FILE_SYSTEMS = re.compile(
+    r"nfs\d?|cifs|smb\w*|9p|afs|ceph|lustre|gpfs|beegfs|gfs2|ocfs2|virtiofs|vboxsf|fuse\..+"
+)
 
 
 class Database:
-    """Opened on first use. With no path, or no usable one, it lives in memory."""
+    """A disposable database, opened on first use. With no usable path, it lives in memory.
 
-    def __init__(self, path: Path | None, prepare: Callable[[sqlite3.Connection], None]) -> None:
+    A file of another `version` is deleted. With `wal` it has a write-ahead log, but not on a
+    network file system: the log needs shared memory, which other hosts do not see.
+    """
+
+    def __init__(
+        self,
+        path: Path | None,
+        schema: str,
+        version: int,
+        *,
+        wal: bool = True,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> None:
         self._path = self._own_path = path
-        self._prepare = prepare
+        self._schema = schema
+        self._version = version
+        self._wal = wal
+        self._functions = functions or {}
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
-        self._commits = 0
         self._mutex = threading.RLock()
         self.generation = 0  # changes whenever the contents may have been lost
+
+    @property
+    def in_memory(self) -> bool:
+        return self._path is None
 
     def rows(self, sql: str, *values: object) -> Sequence[Any]:
         with self._mutex:
@@ -50,13 +73,9 @@ class Database:
             self.rows("BEGIN IMMEDIATE")
             with self._connect() as connection:
                 yield connection
-            self._commits += 1
-            is_due = self._commits % limits.INDEX_CHECKPOINT_COMMITS == 0
-        if is_due and (path := self._path):
-            _checkpoint(path)
 
     def edition(self) -> object:
-        """Changes whenever the file may have been overwritten, and now and then besides.
+        """A value that changes whenever the file may have been overwritten, and at checkpoints.
 
         It lets go of a file that was deleted or replaced, which no other process updates.
         """
@@ -68,7 +87,7 @@ class Database:
         return self.generation, mtime_ns
 
     def check(self) -> None:
-        """Keys have no checksums. It takes a connection of its own, so that no reader waits."""
+        """Run SQLite's integrity check, on a connection of its own so that no reader waits."""
         self.rows("SELECT 1")
         if self._path:
             with closing(sqlite3.connect(self._path, timeout=limits.INDEX_BUSY_SECONDS)) as own:
@@ -90,7 +109,7 @@ class Database:
             else:  # as on a full disk, where the delete may just have made room
                 self.close()
                 self._path = self._own_path
-                self._unlink()
+                delete_database(self._path)
 
     def recover(self, error: Exception, generation: int, *, last_resort: bool) -> None:
         """Start afresh after an error that was met in `generation`."""
@@ -102,7 +121,7 @@ class Database:
             if last_resort or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_THE_FILES_FAULT:
                 self._path = None
                 return
-            self._unlink()
+            delete_database(self._path)
 
     def close(self) -> None:
         with self._mutex:
@@ -112,31 +131,16 @@ class Database:
             self._connection = None
             self.generation += 1
 
-    def _unlink(self) -> None:
-        for suffix in ("", "-wal", "-shm"):
-            with suppress(OSError):
-                os.unlink(f"{self._path}{suffix}")
-
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
-            if self._path and not os.path.exists(self._path):
-                try:
-                    disk.make_folder(self._path.parent)
-                    self._path.touch(0o600)  # SQLite gives its side files the same mode
-                except OSError:
-                    self._path = None
-            connection = sqlite3.connect(
-                self._path or ":memory:",
-                timeout=limits.INDEX_BUSY_SECONDS,
-                isolation_level=None,
-                check_same_thread=False,
-            )
+            connection = self._open()
             try:
-                connection.execute("PRAGMA synchronous = NORMAL")
-                connection.execute("PRAGMA secure_delete = ON")
-                connection.execute("PRAGMA journal_mode = WAL")
-                connection.execute(f"PRAGMA wal_autocheckpoint = {limits.INDEX_LOG_PAGES}")
-                self._prepare(connection)
+                (version,) = connection.execute("PRAGMA user_version").fetchone()
+                if version not in (0, self._version):
+                    connection.close()
+                    delete_database(self._path)
+                    connection, version = self._open(), 0
+                self._set_up(connection, is_new=version == 0)
             except BaseException:
                 connection.close()
                 raise
@@ -144,15 +148,51 @@ class Database:
             self._inode, _ = _inode_and_time(self._path)
         return self._connection
 
+    def _open(self) -> sqlite3.Connection:
+        if self._path and not os.path.exists(self._path):
+            try:
+                disk.make_folder(self._path.parent)
+                self._path.touch(0o600)  # SQLite gives its side files the same mode
+            except OSError:
+                self._path = None
+        return sqlite3.connect(
+            self._path or ":memory:",
+            timeout=limits.INDEX_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
 
-def _checkpoint(path: Path) -> None:
-    """Left to SQLite, this would sync the disk within a commit, for which every reader waits."""
-    existing = f"{path.absolute().as_uri()}?mode=rw"
-    with (
-        suppress(sqlite3.Error, UnicodeDecodeError),  # the next query meets the same trouble
-        closing(sqlite3.connect(existing, uri=True)) as own,
-    ):
-        own.execute("PRAGMA wal_checkpoint(PASSIVE)")
+    def _set_up(self, connection: sqlite3.Connection, *, is_new: bool) -> None:
+        connection.row_factory = sqlite3.Row
+        for name, function in self._functions.items():
+            connection.create_function(name, -1, function)
+        wal = self._wal and self._path and not _is_on_network(self._path)
+        connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute(f"PRAGMA journal_mode = {'WAL' if wal else 'DELETE'}")
+        if is_new:
+            connection.executescript(
+                f"BEGIN IMMEDIATE; {self._schema} PRAGMA user_version = {self._version}; COMMIT;"
+            )
+
+
+def delete_database(path: Path | None) -> None:
+    """Remove the file and its side files, as far as the system allows."""
+    for suffix in ("", "-wal", "-shm", "-journal") if path else ():
+        with suppress(OSError):
+            os.unlink(f"{path}{suffix}")
+
+
+def _is_on_network(path: Path) -> bool:
+    """Whether the innermost mount around the path is shared between hosts. Only Linux says."""
+    place, kind, longest = f"{os.path.realpath(path)}/", "", 0
+    with suppress(OSError):
+        for line in os.fsdecode(_MOUNTS.read_bytes()).splitlines():
+            _, point, its_kind, *_ = line.split(" ")
+            point = point.replace("\\040", " ").rstrip("/") + "/"
+            if place.startswith(point) and len(point) >= longest:
+                kind, longest = its_kind, len(point)
+    return bool(_NETWORK_FILE_SYSTEMS.fullmatch(kind))
 
 
 def _garbled(error: UnicodeDecodeError) -> sqlite3.DatabaseError:

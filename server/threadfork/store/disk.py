@@ -4,11 +4,8 @@ import errno
 import fcntl
 import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from threadfork import limits
 
 DRAFTS = ".*.tmp"  # files that are being made, or that a crash left half made
 
@@ -29,10 +26,8 @@ def create(path: Path | str, data: bytes | Iterable[bytes]) -> None:
     draft = f"{folder}/{DRAFTS.replace('*', os.urandom(8).hex())}"
     try:
         with _opened(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
-            if isinstance(data, bytes):
-                _write(fd, data)
-            else:
-                _write_all(fd, data)
+            for piece in [data] if isinstance(data, bytes) else data:
+                _write(fd, piece)
             sync(fd)
         os.replace(draft, path)
     except BaseException:
@@ -93,21 +88,6 @@ def _opened(path: Path | str, flags: int) -> Iterator[int]:
         yield fd
     finally:
         os.close(fd)
-
-
-def _write_all(fd: int, pieces: Iterable[bytes]) -> None:
-    """A thread syncs a long file as it grows, which leaves little for the sync at its end."""
-    syncing, unsynced = None, 0
-    with ThreadPoolExecutor(1) as pool:
-        for piece in pieces:
-            _write(fd, piece)
-            unsynced += len(piece)
-            if unsynced > limits.WRITE_BEHIND_BYTES and (syncing is None or syncing.done()):
-                if syncing:
-                    syncing.result()  # the system reports a failed write to one sync only
-                syncing, unsynced = pool.submit(os.fsync, fd), 0
-    if syncing:
-        syncing.result()
 
 
 def _write(fd: int, data: bytes) -> None:

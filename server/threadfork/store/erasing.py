@@ -4,7 +4,7 @@ Everything here runs under `Locks.deleting`, so no new reference can appear mean
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from threadfork.history.lines import Changed, decode, encode_note
@@ -41,13 +41,18 @@ class Eraser:
         self._pinned: set[str] = set()
 
     def erase(self, family_id: str | None, deleted_id: str | None) -> None:
-        """Delete that thread, if one is named, and trim the family's earlier tombstones."""
-        self._catalog.make_sure()
+        """Delete that thread, if one is named, and trim the family's earlier tombstones.
+
+        Call `Catalog.make_sure` before taking the lock, as its cost grows with the home.
+        """
+        self._catalog.stay_sure()
         self._todo.families.update(filter(None, [family_id]))
         for each in sorted(self._todo.families, key=lambda each: each != family_id):
-            self._erase_in(each, deleted_id)
-        for name in unused_blobs(self._catalog, filter(self._blobs.exists, self._todo.blobs)):
-            self._blobs.remove(name)
+            self._erase_in(each, deleted_id if each == family_id else None)
+        if unused := unused_blobs(self._catalog, filter(self._blobs.exists, self._todo.blobs)):
+            self._catalog.catch_up(thorough=True)  # any file may have come to name one just now
+            for name in unused_blobs(self._catalog, unused):
+                self._blobs.remove(name)
         for draft in (*self._catalog.shelves.drafts(), *self._blobs.drafts()):
             disk.remove(draft)  # a crash left it, and it may hold the same words
         self.erased.thread_ids = sorted(self._todo.threads)
@@ -59,62 +64,49 @@ class Eraser:
         Todo(families, now.threads - done.threads, now.blobs - done.blobs).write(self._catalog.home)
 
     def _erase_in(self, family_id: str, deleted_id: str | None) -> None:
-        members = self._relatives(family_id)
-        doomed = [m for m in members if m.id == deleted_id or m.summary.header.deleted]
-        doomed.sort(key=lambda rollout: rollout.id != deleted_id)
-        doomed_ids = {rollout.id for rollout in doomed}
-        living = [member for member in members if member.id not in doomed_ids]
-        families = {member.summary.header.family_id for member in members}
-        is_pinned = any(map(self._locks.pinned_elsewhere, families))
-        is_pinned = is_pinned or bool(self._catalog.named_by_unreadable(doomed_ids))
-        if doomed and (is_pinned or not all(member.on_disk for member in living)):
+        needs = _Needs(self._catalog, deleted_id)
+        doomed = self._doomed(family_id, deleted_id, needs.families)
+        to_cut = [rollout for rollout in doomed if needs.may_shrink(rollout)]
+        in_memory = [
+            rollout
+            for rollout in self._catalog.in_memory()
+            if rollout.id != deleted_id and rollout.summary.header.family_id in needs.families
+        ]
+        for rollout in in_memory:
+            needs.add(rollout)
+        is_pinned = any(map(self._locks.pinned_elsewhere, needs.families))
+        is_pinned = is_pinned or bool(self._catalog.named_by_unreadable([r.id for r in doomed]))
+        if doomed and (is_pinned or in_memory):
             self._pinned.add(family_id)  # what holds it back may go without a word, by a kill
-        needs, forebears = self._needs(living), _forebears(living, members)
         self._catalog.confirm()
-        for rollout in filter(lambda rollout: rollout.on_disk, doomed):
-            kept = set(range(1, rollout.last_seq + 1)) if is_pinned else _kept(rollout, needs)
-            self._cut_down(rollout, kept, stays=bool(kept) or is_pinned or rollout.id in forebears)
+        for rollout in to_cut:
+            if is_pinned:
+                if not rollout.summary.header.deleted:
+                    self._cut_down(rollout, set(range(1, rollout.last_seq + 1)), stays=True)
+            elif not needs.is_all_needed(rollout):
+                self._cut_down(rollout, needs.kept(rollout), stays=needs.stays(rollout))
 
-    def _relatives(self, family_id: str) -> list[Rollout]:
-        """The family, and whoever is tied to it by a reference: one may have lost its header."""
-        members: dict[str, Rollout] = {}
-        families: set[str] = set()
-        waiting = self._family(family_id, families)
+    def _doomed(self, family_id: str, deleted_id: str | None, families: set[str]) -> list[Rollout]:
+        """The thread to delete, then the tombstones of its family. Adds to `families`.
+
+        Ancestors' families count too, as a thread that lost its header is a family of its own.
+        """
+        families.add(family_id)
+        found: dict[str, Rollout] = {}
+        waiting = [*self._catalog.tombstones(family_id), *filter(None, [deleted_id])]
         while waiting:
-            if (member := waiting.pop()).id in members:
-                continue
-            members[member.id] = member
-            waiting += self._family(member.summary.header.family_id, families)
-            named = self._catalog.used_by(member) if member.on_disk else ()
-            tied = {*self._catalog.users(member.id), *filter(is_uuid, named)} - members.keys()
-            waiting += filter(None, map(self._catalog.find_readable, tied))
-        return list(members.values())
-
-    def _family(self, family_id: str, seen: set[str]) -> list[Rollout]:
-        if family_id in seen:
-            return []
-        seen.add(family_id)
-        held = [r for r in self._catalog.in_memory() if r.summary.header.family_id == family_id]
-        return [*held, *self._catalog.family(family_id)]
-
-    def _needs(self, living: Sequence[Rollout]) -> dict[str, dict[int, int]]:
-        """By rollout, the first and last record of each stretch that some history runs through."""
-        needs: defaultdict[str, dict[int, int]] = defaultdict(dict)
-        for member in living:
-            for segment in Lineage(self._catalog, member).surviving_segments():
-                stretches = needs[segment.rollout.id]
-                known = stretches.get(segment.first)
-                stretches[segment.first] = max(segment.last, known or 0)
-                if known is not None:
-                    break  # and so is all that lies before it
-        return needs
+            thread_id = waiting.pop()
+            rollout = None if thread_id in found else self._catalog.find_readable(thread_id)
+            if rollout and rollout.on_disk:
+                found[thread_id] = rollout
+                waiting += filter(is_uuid, self._catalog.used_by(rollout))
+                if (family := rollout.summary.header.family_id) not in families:
+                    families.add(family)
+                    waiting += self._catalog.tombstones(family)
+        return [r for r in found.values() if r.id == deleted_id or r.summary.header.deleted]
 
     def _cut_down(self, rollout: Rollout, kept: set[int], *, stays: bool) -> None:
         header = rollout.summary.header
-        if header.deleted and stays:
-            spans = rollout.spans(1, rollout.last_seq, descending=False)
-            if sum(span.records for span in spans) == len(kept):
-                return
         self._todo.blobs.update(filter(self._blobs.exists, self._catalog.used_by(rollout)))
         self._todo.threads.add(rollout.id)
         self._todo.families.add(header.family_id)
@@ -145,29 +137,83 @@ class Eraser:
 
 
 def unused_blobs(catalog: Catalog, names: Iterable[str]) -> set[str]:
-    unused = {name for name in names if not catalog.users(name)}
+    unused = {name for name in names if not any(catalog.users(name))}
     catalog.confirm()
     return unused - catalog.named_by_unreadable(unused)
 
 
-def _kept(rollout: Rollout, needs: dict[str, dict[int, int]]) -> set[int]:
-    """Each stretch with the jump into it, and the settings that hold where it begins."""
-    kept: set[int] = set()
-    for first, last in needs.get(rollout.id, {}).items():
-        kept.update(range(first - 1, last + 1), [rollout.settings_seq(first - 1)])
-    return kept - {0}
+class _Needs:
+    """What living threads need of deleted ones. Only descendants are asked, never siblings."""
 
+    def __init__(self, catalog: Catalog, deleted_id: str | None) -> None:
+        self.families: set[str] = set()  # of the threads that were looked at
+        self._catalog = catalog
+        self._deleted_id = deleted_id
+        # By rollout, the first and last record of each stretch that some history runs through.
+        self._stretches: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        self._forebears: set[str] = set()  # the tree of forks needs them, even if no history does
+        self._explored: set[str] = set()  # each was added with all of its descendants
+        self._held: dict[str, int] = {}  # how many records each tombstone holds
 
-def _forebears(living: Sequence[Rollout], members: Sequence[Rollout]) -> set[str]:
-    """Those that the tree of forks needs, even if no history does."""
-    parents = {member.id: member.summary.header.forked_from_id for member in members}
-    forebears: set[str] = set()
-    for member in living:
-        parent_id = parents[member.id]
-        while parent_id and parent_id not in forebears:
-            forebears.add(parent_id)
-            parent_id = parents.get(parent_id)
-    return forebears
+    def may_shrink(self, rollout: Rollout) -> bool:
+        """Add the needs of its descendants. False as soon as they need all of a tombstone."""
+        if self.is_all_needed(rollout):
+            return False
+        for descendant in self._descendants(rollout.id):
+            self.families.add(descendant.summary.header.family_id)
+            is_living = descendant.id != self._deleted_id and not descendant.summary.header.deleted
+            if is_living and self.add(descendant) and self.is_all_needed(rollout):
+                return False
+        return True
+
+    def add(self, living: Rollout) -> bool:
+        """Add what this thread needs. False if others needed all of that already."""
+        is_new = False
+        for segment in Lineage(self._catalog, living).surviving_segments():
+            stretches = self._stretches[segment.rollout.id]
+            known = stretches.get(segment.first)
+            if known is None or known < segment.last:
+                stretches[segment.first] = segment.last
+                is_new |= segment.rollout.id != living.id
+            if known is not None:
+                break  # and so is all that lies before it
+        parent_id = living.summary.header.forked_from_id
+        while parent_id and parent_id not in self._forebears:
+            self._forebears.add(parent_id)
+            parent, is_new = self._catalog.find_readable(parent_id), True
+            parent_id = parent.summary.header.forked_from_id if parent else None
+        return is_new
+
+    def kept(self, rollout: Rollout) -> set[int]:
+        """The records to keep: each stretch, the jump into it, and the settings where it begins."""
+        kept: set[int] = set()
+        for first, last in self._stretches[rollout.id].items():
+            kept.update(range(first - 1, last + 1), [rollout.settings_seq(first - 1)])
+        return kept - {0}
+
+    def stays(self, rollout: Rollout) -> bool:
+        return rollout.id in self._forebears or bool(self.kept(rollout))
+
+    def is_all_needed(self, rollout: Rollout) -> bool:
+        """Whether this is a tombstone from which there is nothing to erase."""
+        if not (rollout.summary.header.deleted and self.stays(rollout)):
+            return False
+        if rollout.id not in self._held:
+            spans = rollout.spans(1, rollout.last_seq, descending=False)
+            self._held[rollout.id] = sum(span.records for span in spans)
+        return self._held[rollout.id] == len(self.kept(rollout))
+
+    def _descendants(self, thread_id: str) -> Iterator[Rollout]:
+        """The threads that name this one, those that name them, and so on."""
+        seen, waiting = {thread_id}, [thread_id]
+        while waiting:
+            for user in self._catalog.users(waiting.pop()):
+                if user not in seen and user not in self._explored:
+                    seen.add(user)
+                    waiting.append(user)
+                    if rollout := self._catalog.find_readable(user):
+                        yield rollout
+        self._explored |= seen
 
 
 def _tombstone(header: Header, kept: set[int], lines: Iterable[bytes]) -> Iterator[bytes]:

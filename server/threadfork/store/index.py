@@ -1,40 +1,37 @@
 """The outlines of all rollouts, kept so that nobody has to read a file to find a turn."""
 
 import sqlite3
-from contextlib import suppress
-from itertools import count
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from threadfork import jsontext, limits
 from threadfork.history.outline import Outliner, Span, Summary
-from threadfork.history.payloads import tally_from
+from threadfork.history.payloads import from_json
 from threadfork.history.records import Tally
 from threadfork.history.settings import Settings
-from threadfork.precedence import giving_way
 from threadfork.store import layout
 from threadfork.store.database import Database
 from threadfork.store.index_values import (
     sealed,
     sealed_summary,
+    span_columns,
     span_from,
-    span_row,
     summary_from,
     unsealed,
 )
 from threadfork.values import frozen
 
-# Servers of several releases may share a home, and each replaces an index of another version, even
-# under the other's delete. So rows keep their shape. A change that cannot needs a file of its own.
-_VERSION = 4
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_VERSION = 5  # raise it whenever a table or a stored value changes
+_SCHEMA = """
 CREATE TABLE IF NOT EXISTS threads (
     id TEXT PRIMARY KEY, scan INTEGER UNIQUE, path TEXT, size INTEGER, mtime_ns INTEGER,
-    scanned INTEGER, archived INTEGER, family_id TEXT, created_at INTEGER, updated_at INTEGER,
-    recency_at INTEGER, cwd TEXT, provider TEXT, name BLOB, prompt_thread_id TEXT,
-    prompt_seq INTEGER, summary BLOB);
-CREATE INDEX IF NOT EXISTS by_family ON threads (family_id);
+    archived INTEGER, deleted INTEGER, in_turn INTEGER, family_id TEXT, created_at INTEGER,
+    updated_at INTEGER, recency_at INTEGER, cwd TEXT, provider TEXT, name BLOB,
+    prompt_thread_id TEXT, prompt_seq INTEGER, summary BLOB);
+CREATE INDEX IF NOT EXISTS by_family ON threads (family_id, deleted);
+CREATE INDEX IF NOT EXISTS running ON threads (id) WHERE in_turn;
 CREATE INDEX IF NOT EXISTS by_created_at ON threads (archived, created_at, id);
 CREATE INDEX IF NOT EXISTS by_updated_at ON threads (archived, updated_at, id);
 CREATE INDEX IF NOT EXISTS by_recency_at ON threads (archived, recency_at, id);
@@ -49,21 +46,12 @@ CREATE TABLE IF NOT EXISTS marks (
 CREATE INDEX IF NOT EXISTS marks_again ON marks (seq, kind, scan);
 CREATE TABLE IF NOT EXISTS uses (scan INTEGER, name TEXT, PRIMARY KEY (scan, name)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_name ON uses (name);
-PRAGMA user_version = {_VERSION};
-COMMIT;
 """
-_IN_TURN = """instr(summary, CAST('"open_turn_id":"' AS BLOB))"""
 _SPANS = """SELECT first, last, start, "end", records, digest, turn_id, is_jump, started_at_ms,
     linked, checksum FROM spans"""
-_PUT_SPANS = f"REPLACE INTO spans VALUES (?{', ?' * (_SPANS.count(',') + 2)})"  # with scan, tally
-_THREAD_COLUMNS = """path, size, mtime_ns, scanned, archived, family_id, created_at, updated_at,
-    recency_at, cwd, provider, name, prompt_thread_id, prompt_seq, summary"""
-_THREAD_SLOTS = "?" + ", ?" * _THREAD_COLUMNS.count(",")
-_ADD_THREAD = f"INSERT INTO threads ({_THREAD_COLUMNS}, scan, id) VALUES ({_THREAD_SLOTS}, ?, ?)"
-_UPDATE_THREAD = (
-    f"UPDATE threads SET ({_THREAD_COLUMNS}) = ({_THREAD_SLOTS}) WHERE scan = ? AND id = ?"
-)
 _THREADS = "SELECT t.scan, t.path, t.size, t.mtime_ns, t.summary FROM threads t"
+_STAMPS = "SELECT id, path, size, mtime_ns FROM threads"
+_USERS_AT_A_TIME = 16
 
 SortKey = Literal["created_at", "updated_at", "recency_at"]
 
@@ -117,35 +105,31 @@ class StaleIndex(Exception):
 
 class Index:
     def __init__(self, path: Path | None) -> None:
-        self.database = Database(path, _prepare)
+        self.database = Database(path, _SCHEMA, _VERSION, functions={"mentions": _mentions})
 
     def get(self, thread_id: str) -> Indexed | None:
         rows = self.database.rows(f"{_THREADS} WHERE id = ?", thread_id)
         return _indexed(rows[0]) if rows else None
 
     def stamps(self) -> dict[str, Stamp]:
-        sql = "SELECT id, path, size, mtime_ns FROM threads WHERE id > ? ORDER BY id LIMIT ?"
+        sql = f"{_STAMPS} WHERE id > ? ORDER BY id LIMIT ?"
         stamps: dict[str, Stamp] = {}
         last = ""
-        for _ in giving_way(count()):
-            rows = self.database.rows(sql, last, limits.INDEX_BATCH)
-            stamps |= {row[0]: Stamp(*row[1:]) for row in rows}
-            if len(rows) < limits.INDEX_BATCH:
-                break
-            last = rows[-1][0]
+        while rows := self.database.rows(sql, last, limits.INDEX_BATCH):
+            stamps |= {row["id"]: _stamp(row) for row in rows}
+            last = rows[-1]["id"]
         return stamps
 
     def in_turn(self) -> dict[str, Stamp]:
         """The threads that were outlined in mid-turn. Their writers may be ahead of the index."""
-        rows = self.database.rows(f"SELECT id, path, size, mtime_ns FROM threads WHERE {_IN_TURN}")
-        return {row[0]: Stamp(*row[1:]) for row in rows}
+        return {row["id"]: _stamp(row) for row in self.database.rows(f"{_STAMPS} WHERE in_turn")}
 
     def family(self, family_id: str) -> list[Indexed]:
         rows = self.database.rows(f"{_THREADS} WHERE family_id = ?", family_id)
         return [_indexed(row) for row in rows]
 
     def select(self, query: ThreadQuery) -> list[Indexed]:
-        conditions: list[str] = ["t.archived = ?"]
+        conditions: list[str] = ["t.archived = ?", "NOT t.deleted"]
         values: list[object] = [query.archived]
         for test, members in (
             ("t.cwd IN", query.cwds),
@@ -195,67 +179,61 @@ class Index:
 
     def tally(self, scan: int, seq: int) -> tuple[int, Tally]:
         """The end of the last span that ends by `seq`, and the tally there."""
-        sql = "SELECT last, tally FROM spans WHERE scan = ? AND first <= ?2 AND last <= ?2"
-        rows = self._of_scan(f"{sql} ORDER BY first DESC LIMIT 1", scan, seq)
-        return (rows[0][0], tally_from(unsealed(rows[0][1]))) if rows else (0, Tally())
+        sql = "SELECT last, tally FROM spans WHERE scan = ? AND first <= ? AND last <= ?"
+        rows = self._of_scan(f"{sql} ORDER BY first DESC LIMIT 1", scan, seq, seq)
+        if not rows:
+            return 0, Tally()
+        return rows[0]["last"], from_json(Tally, unsealed(rows[0]["tally"]))
 
     def mark(self, scan: int, kind: str, seq: int) -> tuple[int, Any] | None:
         """The last mark of a kind at or before `seq`."""
         sql = "SELECT seq, value FROM marks WHERE scan = ? AND kind = ? AND seq <= ?"
         rows = self._of_scan(f"{sql} ORDER BY seq DESC LIMIT 1", scan, kind, seq)
-        return (rows[0][0], unsealed(rows[0][1])) if rows else None
+        return (rows[0]["seq"], unsealed(rows[0]["value"])) if rows else None
 
     def marks(self, scan: int, kind: str, first: int, last: int) -> list[tuple[int, Any]]:
         """Newest first."""
         sql = "SELECT seq, value FROM marks WHERE scan = ? AND kind = ? AND seq BETWEEN ? AND ?"
         rows = self._of_scan(f"{sql} ORDER BY seq DESC", scan, kind, first, last)
-        return [(seq, unsealed(value)) for seq, value in rows]
+        return [(row["seq"], unsealed(row["value"])) for row in rows]
 
-    def users(self, name: str) -> list[str]:
-        sql = "SELECT id FROM uses JOIN threads USING (scan) WHERE uses.name = ?"
-        return [row[0] for row in self.database.rows(sql, name)]
+    def users(self, name: str) -> Iterator[str]:
+        """The threads whose files name this thread or blob, newest first, fetched as needed."""
+        sql = """SELECT scan, id FROM uses JOIN threads USING (scan)
+            WHERE uses.name = ? AND uses.scan < ? ORDER BY uses.scan DESC LIMIT ?"""
+        before = sys.maxsize
+        while rows := self.database.rows(sql, name, before, _USERS_AT_A_TIME):
+            yield from (row["id"] for row in rows)
+            before = rows[-1]["scan"]
 
     def used_by(self, scan: int) -> set[str]:
-        return {row[0] for row in self._of_scan("SELECT name FROM uses WHERE scan = ?", scan)}
+        return {row["name"] for row in self._of_scan("SELECT name FROM uses WHERE scan = ?", scan)}
 
-    def has_tombstones(self, family_id: str) -> bool:
-        sql = "SELECT 1 FROM threads INDEXED BY by_family WHERE family_id = ? AND archived IS NULL"
-        return bool(self.database.rows(sql, family_id))
+    def tombstones(self, family_id: str) -> list[str]:
+        sql = "SELECT id FROM threads WHERE family_id = ? AND deleted = 1"
+        return [row["id"] for row in self.database.rows(sql, family_id)]
 
     def put(
         self, new: Indexed, outliner: Outliner, settings: Settings, known: Indexed | None
     ) -> Indexed:
         """Store a reading that was begun when the index held `known`. Returns the one to use."""
-        summary, thread_id = new.summary, new.summary.header.id
-        prompt = summary.tally.first_prompt
-        # A tombstone is neither archived nor not, and so is in no list.
-        archived = None if summary.header.deleted else layout.is_archived(new.stamp.path)
-        row = (
-            *(*new.stamp, summary.scanned, archived),
-            *(summary.header.family_id, summary.header.created_at_ms, summary.updated_at_ms),
-            *(summary.last_turn_at_ms, settings.cwd, settings.provider),
-            sealed(summary.name),
-            *((prompt.thread_id, prompt.seq) if prompt else (None, None)),
-            *(sealed_summary(summary), new.scan, thread_id),
-        )
+        thread_id, scan = new.summary.header.id, {"scan": new.scan}
         spans = [
-            (new.scan, *span_row(span), sealed(tally))
-            for span, tally in giving_way(outliner.spans.values())
+            scan | span_columns(span) | {"tally": sealed(tally)}
+            for span, tally in outliner.spans.values()
         ]
-        marks = [(new.scan, m.kind, m.seq, sealed(m.value)) for m in outliner.marks]
+        marks = [scan | m._asdict() | {"value": sealed(m.value)} for m in outliner.marks]
         is_continued = known is not None and known.scan == new.scan
         ahead = 0 if is_continued else max(0, len(spans) - limits.INDEX_BATCH)
         # Nobody knows of a new scan yet, so it need not appear at once.
-        for start in giving_way(range(0, ahead, limits.INDEX_BATCH)):
+        for start in range(0, ahead, limits.INDEX_BATCH):
             with self.database.transaction() as connection:
-                connection.executemany(
-                    _PUT_SPANS, spans[start : min(ahead, start + limits.INDEX_BATCH)]
-                )
+                _replace(connection, "spans", spans[start : min(ahead, start + limits.INDEX_BATCH)])
         with self.database.transaction() as connection:
             sql = "SELECT scan, path, size, mtime_ns FROM threads WHERE id = ?"
-            stored = connection.execute(sql, (thread_id,)).fetchone()
-            as_known = known and stored == (known.scan, *known.stamp)
-            current = known if as_known else stored and self.get(thread_id)
+            row = connection.execute(sql, (thread_id,)).fetchone()
+            as_known = known and row and (row["scan"], _stamp(row)) == (known.scan, known.stamp)
+            current = known if as_known else row and self.get(thread_id)
             if current and not as_known and _is_as_recent(current, new):
                 if ahead:
                     connection.execute("DELETE FROM spans WHERE scan = ?", (new.scan,))
@@ -265,12 +243,10 @@ class Index:
                     raise StaleIndex
             elif current:
                 _drop(connection, thread_id)
-            connection.execute(_UPDATE_THREAD if is_continued else _ADD_THREAD, row)
-            connection.executemany(_PUT_SPANS, spans[ahead:])
-            if marks:
-                connection.executemany("REPLACE INTO marks VALUES (?, ?, ?, ?)", marks)
-            if uses := [(new.scan, name) for name in outliner.uses]:
-                connection.executemany("REPLACE INTO uses VALUES (?, ?)", uses)
+            _replace(connection, "threads", [_thread_columns(new, settings)])
+            _replace(connection, "spans", spans[ahead:])
+            _replace(connection, "marks", marks)
+            _replace(connection, "uses", [scan | {"name": name} for name in outliner.uses])
         return new
 
     def drop(self, thread_id: str) -> None:
@@ -284,15 +260,36 @@ class Index:
         return rows
 
 
-def _prepare(connection: sqlite3.Connection) -> None:
-    connection.create_function("mentions", 2, _mentions, deterministic=True)
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if version == 0:
-        connection.executescript(_SCHEMA)
-    elif version != _VERSION:
-        raise sqlite3.DatabaseError(f"it has version {version}")
-    with suppress(sqlite3.OperationalError):  # it only saves time
-        connection.execute(f"CREATE INDEX IF NOT EXISTS in_turn ON threads (id) WHERE {_IN_TURN}")
+def _thread_columns(indexed: Indexed, settings: Settings) -> dict[str, object]:
+    summary, header = indexed.summary, indexed.summary.header
+    prompt = summary.tally.first_prompt
+    return indexed.stamp._asdict() | {
+        "id": header.id,
+        "scan": indexed.scan,
+        "archived": layout.is_archived(indexed.stamp.path),
+        "deleted": header.deleted,
+        "in_turn": summary.open_turn_id is not None,
+        "family_id": header.family_id,
+        "created_at": header.created_at_ms,
+        "updated_at": summary.updated_at_ms,
+        "recency_at": summary.last_turn_at_ms,
+        "cwd": settings.cwd,
+        "provider": settings.provider,
+        "name": sealed(summary.name),
+        "prompt_thread_id": prompt and prompt.thread_id,
+        "prompt_seq": prompt and prompt.seq,
+        "summary": sealed_summary(summary),
+    }
+
+
+def _replace(
+    connection: sqlite3.Connection, table: str, rows: Sequence[Mapping[str, object]]
+) -> None:
+    """Write rows whose keys are the names of the table's columns."""
+    if rows:
+        columns = ", ".join(f'"{name}"' for name in rows[0])
+        values = ", ".join(f":{name}" for name in rows[0])
+        connection.executemany(f"REPLACE INTO {table} ({columns}) VALUES ({values})", rows)
 
 
 def _is_as_recent(one: Indexed, other: Indexed) -> bool:
@@ -312,5 +309,9 @@ def _drop(connection: sqlite3.Connection, thread_id: str) -> None:
     connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
 
 
-def _indexed(row: Any) -> Indexed:
-    return Indexed(row[0], Stamp(*row[1:4]), summary_from(row[4]))
+def _stamp(row: sqlite3.Row) -> Stamp:
+    return Stamp(row["path"], row["size"], row["mtime_ns"])
+
+
+def _indexed(row: sqlite3.Row) -> Indexed:
+    return Indexed(row["scan"], _stamp(row), summary_from(row["summary"]))

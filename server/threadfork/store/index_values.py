@@ -5,16 +5,12 @@ SQLite does not notice a changed byte in a value, and what is read here goes on 
 
 import sqlite3
 import zlib
-from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
 from threadfork import jsontext
 from threadfork.history.outline import Span, Summary
-from threadfork.history.payloads import header_from, tally_from
-from threadfork.history.records import GitInfo
-
-_SUMMARY_FIELDS = [each.name for each in fields(Summary)]
+from threadfork.history.payloads import from_json
 
 
 def sealed(value: object) -> bytes:
@@ -29,39 +25,28 @@ def unsealed(stored: object) -> Any:
 
 
 def sealed_summary(summary: Summary) -> bytes:
-    values = {name: getattr(summary, name) for name in _SUMMARY_FIELDS}
-    return sealed(values | {"last_span": summary.last_span and _flat(summary.last_span)})
+    values = {each.name: getattr(summary, each.name) for each in fields(summary)}
+    return sealed(values | {"last_span": summary.last_span and summary.last_span._asdict()})
 
 
 def summary_from(stored: object) -> Summary:
     values = unsealed(stored)
-    values["header"] = header_from(values["header"])
-    values["git_info"] = values["git_info"] and GitInfo(**values["git_info"])
-    values["tally"] = tally_from(values["tally"])
-    values["last_span"] = values["last_span"] and _span(values["last_span"])
-    return Summary(**values)
+    values["last_span"] = values["last_span"] and Span(**values["last_span"])
+    return from_json(Summary, values)
 
 
-def span_row(span: Span) -> tuple[object, ...]:
-    values = _flat(span)
-    return (*values, _checksum(values))
+def span_columns(span: Span) -> dict[str, object]:
+    return span._asdict() | {"checksum": _checksum(span)}
 
 
-def span_from(row: tuple[Any, ...]) -> Span:
-    if _checksum(values := row[:-1]) != row[-1]:
+def span_from(row: sqlite3.Row) -> Span:
+    values = dict(row)
+    checksum = values.pop("checksum")
+    values.update(is_jump=bool(values["is_jump"]), linked=bool(values["linked"]))
+    if _checksum(span := Span(**values)) != checksum:
         raise sqlite3.DatabaseError("a span is corrupt")
-    return _span(values)
+    return span
 
 
-def _checksum(values: tuple[object, ...]) -> int:
-    return zlib.crc32(repr(values).encode())
-
-
-def _flat(span: Span) -> tuple[object, ...]:
-    """The CRC rides in `linked`, which a release that knows no CRC takes for a truth value."""
-    linked = span.crc << 1 | 1 if span.linked else 0
-    return (*span[:7], int(span.is_jump), span.started_at_ms, linked)
-
-
-def _span(values: Sequence[Any]) -> Span:
-    return Span._make((*values[:9], values[9] & 1, values[9] >> 1))
+def _checksum(span: Span) -> int:
+    return zlib.crc32(repr(tuple(span)).encode())

@@ -17,9 +17,9 @@ from threadfork.history.records import (
     TurnStarted,
     Unknown,
 )
-from threadfork.precedence import giving_way
 from threadfork.refusal import Refusal
 from threadfork.store.catalog import Catalog
+from threadfork.store.gil import yielding
 from threadfork.store.index import StaleIndex
 from threadfork.store.rollout import Rollout
 from threadfork.values import frozen
@@ -93,7 +93,7 @@ class Lineage:
             rollout = found
 
     def surviving_segments(self) -> Iterator[Segment]:
-        for segment in giving_way(self.segments()):
+        for segment in self.segments():
             if isinstance(segment, Gap):
                 self._gaps[segment] = None
             else:
@@ -114,7 +114,7 @@ class Lineage:
                 yield stop
 
     def stops(self, *, descending: bool, from_turn_id: str | None = None) -> Iterator[Stop]:
-        segments = self.segments() if descending else reversed(list(giving_way(self.segments())))
+        segments = self.segments() if descending else reversed(list(self.segments()))
         for segment in segments:
             if isinstance(segment, Gap):
                 if from_turn_id is None:
@@ -186,7 +186,7 @@ class Lineage:
             return known[:wanted]
         onward = rollout.span_at(first + len(known)).first  # the last known turn may have grown
         run = list(known[: onward - first])
-        for span in giving_way(rollout.spans(onward, segment.last, descending=False)):
+        for span in yielding(rollout.spans(onward, segment.last, descending=False)):
             run += self.load(Stop(segment, span))
         if not self._gaps:
             rollout.keep_run(run)

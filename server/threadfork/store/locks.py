@@ -94,14 +94,9 @@ class Locks:
 
     @contextmanager
     def importing(self) -> Iterator[Callable[[str], None]]:
-        """Gives what waits until no other import has a thread id, and keeps it until the end.
-
-        Earlier releases take `import.lock` for themselves instead, so it is held too, shared.
-        """
+        """Give a function that locks a thread id against other imports, until the block ends."""
         with self._imports_mutex, ExitStack() as held:
             fd = self._descriptor()
-            whole = os.open(self._home / "import.lock", os.O_RDWR | os.O_CREAT, 0o600)
-            held.enter_context(_flocked(whole, fcntl.LOCK_SH))
 
             def hold(thread_id: str) -> None:
                 _lock(fd, byte := 2**41 + _byte(thread_id), wait=True)
@@ -122,8 +117,12 @@ class Locks:
         except FileNotFoundError:  # so there is nothing to delete
             yield
             return
-        with _flocked(fd, kind):
+        try:
+            fcntl.flock(fd, kind)
             yield
+        finally:
+            fcntl.flock(fd, fcntl.LOCK_UN)  # a child that is just starting shares the descriptor
+            os.close(fd)
 
     def _held_elsewhere(self, byte: int) -> bool:
         with self._fd_mutex:
@@ -138,17 +137,6 @@ class Locks:
                 disk.make_folder(self._home)
                 self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
             return self._fd
-
-
-@contextmanager
-def _flocked(fd: int, kind: int) -> Iterator[None]:
-    """Closes the descriptor too."""
-    try:
-        fcntl.flock(fd, kind)
-        yield
-    finally:
-        fcntl.flock(fd, fcntl.LOCK_UN)  # a child that is just starting shares the descriptor
-        os.close(fd)
 
 
 def _byte(thread_id: str) -> int:

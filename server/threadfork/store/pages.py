@@ -6,9 +6,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 from threadfork.history.records import Gap
 from threadfork.history.turns import TimedItem, Turn, turn_from
-from threadfork.precedence import giving_way
 from threadfork.refusal import Refusal
 from threadfork.store.checkpoints import Checkpoint, newest_first
+from threadfork.store.gil import yielding
 from threadfork.store.lineage import Lineage, Stop
 from threadfork.values import frozen
 
@@ -44,7 +44,7 @@ class TurnItem(NamedTuple):
 
 def turns_page(lineage: Lineage, query: PageQuery, running_turn_id: str | None) -> Page[Turn]:
     turns: list[Turn] = []
-    for stop in giving_way(_stops(lineage, query)):
+    for stop in yielding(_stops(lineage, query)):
         if len(turns) == query.limit:
             return Page(turns, True, lineage.gaps)
         if turn := _turn(lineage, stop, running_turn_id):
@@ -54,7 +54,7 @@ def turns_page(lineage: Lineage, query: PageQuery, running_turn_id: str | None) 
 
 def items_page(lineage: Lineage, query: PageQuery, only_turn_id: str | None) -> Page[TurnItem]:
     items: list[TurnItem] = []
-    for stop in giving_way(_stops_of_turn(lineage, query, only_turn_id)):
+    for stop in yielding(_stops_of_turn(lineage, query, only_turn_id)):
         if turn := _turn(lineage, stop, None):
             for timed in _items_from_anchor(turn, query):
                 if len(items) == query.limit:

@@ -1,7 +1,6 @@
 """One thread's own records, as its outline finds them. It knows nothing of other threads."""
 
 import re
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field, replace
 from io import BytesIO
@@ -9,9 +8,9 @@ from operator import attrgetter
 from typing import Any
 
 from threadfork import limits
-from threadfork.history.lines import decode, decode_again
+from threadfork.history.lines import decode
 from threadfork.history.outline import Span, Summary
-from threadfork.history.payloads import jump_from
+from threadfork.history.payloads import from_json
 from threadfork.history.records import Jump, Point, Record, Tally
 from threadfork.history.tally import advance
 from threadfork.jsontext import JsonObject
@@ -98,7 +97,7 @@ class Rollout:
 
     def last_jump(self, seq: int) -> tuple[int, Jump | None]:
         mark = self._mark("jump", seq)
-        return (mark[0], jump_from(mark[1]["kind"], mark[1])) if mark else (0, None)
+        return (mark[0], from_json(Jump, mark[1])) if mark else (0, None)
 
     def settings_at(self, seq: int) -> JsonObject:
         mark = self._mark("settings", seq)
@@ -151,9 +150,7 @@ class Rollout:
         key = (self.indexed.scan, span.first, span.last)
         if (cached := self._cache.get(key)) is not None:
             return cached
-        data = self._read(span.start, span.end)
-        is_as_outlined = zlib.crc32(data) == span.crc  # which spares the digests
-        records = decode_again(data) if is_as_outlined else self._sound_records(data, span.first)
+        records = self._sound_records(self._read(span.start, span.end), span.first)
         whole = len(records) == span.last - span.first + 1
         if len(records) != span.records or (whole and records[-1].digest != span.digest):
             raise StaleIndex(self.id)

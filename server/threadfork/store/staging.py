@@ -1,25 +1,22 @@
 """Writes a rollout of any length in one go. It appears whole or not at all."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.history.lines import chained, digest_of, plain_heads, record_head
+from threadfork.history.lines import digest_of, encode_record
 from threadfork.history.records import Draft
 from threadfork.ids import now_ms
 from threadfork.store import disk
 from threadfork.store.blobs import Blobs
 from threadfork.store.catalog import Catalog
 
-Prepared = bytes | Draft
-"""The head of a record's line or, if some of it may belong in a blob, still its draft."""
-
 
 class Staging:
-    """Hold `locks.no_deletes`, and be the only writer of the path."""
+    """Encodes and writes one rollout. Hold `locks.no_deletes`, and be its only writer."""
 
     def __init__(self, catalog: Catalog, seq: int = 0, digest: str = "") -> None:
         self.seq = seq
@@ -27,15 +24,19 @@ class Staging:
         self._catalog = catalog
         self._blobs = _BatchedBlobs(catalog.home)
 
-    def lines(self, records: Sequence[Prepared]) -> bytes:
-        """The next records of the chain."""
-        heads = [each if isinstance(each, bytes) else self._packed(each) for each in records]
-        lines, self._digest = chained(heads, self.seq, self._digest)
-        self.seq += len(heads)
-        return lines
+    def lines(self, drafts: Iterable[Draft]) -> bytes:
+        """Encode the next records of the chain."""
+        lines = []
+        for draft in drafts:
+            self.seq += 1
+            at_ms = now_ms() if draft.at_ms is None else draft.at_ms
+            body = self._blobs.pack(draft.body)
+            line, self._digest = encode_record(body, at_ms, draft.turn_id, self.seq, self._digest)
+            lines.append(line)
+        return b"".join(lines)
 
     def write(self, thread_id: str, path: str, pieces: Iterable[bytes]) -> None:
-        """A long rollout is outlined on first use. For a short one, finding it would cost more."""
+        """Write the file. A short one is indexed now, and a long one on its first use."""
 
         def batches() -> Iterator[bytes]:
             batch, size = [], 0
@@ -57,27 +58,12 @@ class Staging:
         finally:
             self._blobs.discard()
 
-    def _packed(self, draft: Draft) -> bytes:
-        at_ms = now_ms() if draft.at_ms is None else draft.at_ms
-        return record_head(self._blobs.pack(draft.body), at_ms, draft.turn_id)
-
-
-def prepared(drafts: Iterable[Draft]) -> list[Prepared]:
-    """The part of the work that needs neither the home nor the records before."""
-    return plain_heads(drafts, limits.STAGED_INLINE_BYTES)
-
-
-def size_of(records: Iterable[Prepared]) -> int:
-    """Whatever may hold a blob counts as large."""
-    large = limits.IMPORT_BATCH_BYTES
-    return sum([len(each) if isinstance(each, bytes) else large for each in records])
-
 
 class _BatchedBlobs(Blobs):
     """A blob gets its name only once it is synced, as always, but many are synced together."""
 
     def __init__(self, home: Path) -> None:
-        super().__init__(home)
+        super().__init__(home, limits.STAGED_INLINE_CHARS)
         self._drafts: dict[str, Path] = {}
 
     def put(self, data: bytes) -> str:

@@ -1,11 +1,9 @@
 """The store's face: its queries, and every change to a thread. Any thread may call it."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from threadfork.history.records import (
     Draft,
@@ -20,16 +18,15 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.store import layout
 from threadfork.store.bulletin import Bulletin
 from threadfork.store.cuts import At, find_cut
+from threadfork.store.erasing import Erased, Eraser
 from threadfork.store.inbox import Inbox
 from threadfork.store.index import Index
 from threadfork.store.info import ThreadInfo
 from threadfork.store.queries import ForkPoint, Queries
 from threadfork.store.rollout import Rollout
+from threadfork.store.search import Search
+from threadfork.store.todo import Todo
 from threadfork.store.writing import Writer
-
-if TYPE_CHECKING:
-    from threadfork.store.erasing import Erased
-    from threadfork.store.search import Search
 
 
 class Store(Queries):
@@ -37,8 +34,7 @@ class Store(Queries):
 
     def __init__(self, home: Path, index: Index | None = None) -> None:
         super().__init__(home, index)
-        self._search: Search | None = None
-        self._search_mutex = threading.Lock()
+        self.search = Search(self.catalog)
         self.bulletin = Bulletin(home)
         self.inbox = Inbox(home)
         self._writers: dict[str, Writer] = {}
@@ -46,19 +42,14 @@ class Store(Queries):
 
     def close(self) -> None:
         self.bulletin.close()
-        if self._search:
-            self._search.close()
+        self.search.close()
         self.catalog.close()
         self.locks.close()
 
-    @property
-    def search(self) -> "Search":
-        """Loaded on first use, which keeps it out of the server's start."""
-        from threadfork.store.search import Search
-
-        with self._search_mutex:
-            self._search = self._search or Search(self.catalog)
-            return self._search
+    def clear_caches(self) -> None:
+        """Drop all cached text from memory, as after another server has deleted a thread."""
+        self.catalog.clear_caches()
+        self.search.clear_cache()
 
     def start(self, header: Header, *, ephemeral: bool) -> ThreadInfo:
         path = "" if ephemeral else layout.live_path(header.id, header.created_at_ms)
@@ -131,8 +122,8 @@ class Store(Queries):
     def move(self, thread_id: str, *, archived: bool) -> None:
         self._writers[thread_id].move(archived=archived)
 
-    def delete(self, thread_id: str) -> "Erased":
-        """Needs no claim, and leaves one as it is."""
+    def delete(self, thread_id: str) -> Erased:
+        """Erase the thread, but for what its forks inherit. It needs no claim, and keeps one."""
         unclaimed = thread_id not in self._writers
         with self._claiming(thread_id, lock=True) if unclaimed else nullcontext():
             family_id = self._read(thread_id, lambda rollout: rollout.summary.header.family_id)
@@ -144,23 +135,23 @@ class Store(Queries):
             self.bulletin.post("deleted", thread_id)
         return erased
 
-    def tidy(self, family_id: str | None) -> "Erased":
-        """Erase what the family's deleted threads hold in vain, and finish earlier erasures."""
-        from threadfork.store.erasing import Erased
-        from threadfork.store.todo import Todo
+    def tidy(self, family_id: str | None) -> Erased:
+        """Erase the records of deleted threads that no fork inherits any more.
 
+        It also finishes the deletes that were cut short.
+        """
         is_due = Todo.exists(self.home)
         if family_id and not is_due:
-            is_due = self.catalog.reading(lambda: self.catalog.has_tombstones(family_id))
+            is_due = self.catalog.reading(lambda: bool(self.catalog.tombstones(family_id)))
         return self._erase(family_id, None) if is_due else Erased()
 
-    def _erase(self, family_id: str | None, thread_id: str | None) -> "Erased":
-        from threadfork.store.erasing import Eraser
-
+    def _erase(self, family_id: str | None, thread_id: str | None) -> Erased:
+        self.catalog.reading(self.catalog.make_sure)  # every turn would wait for it under the lock
         with self.locks.deleting():
             eraser = Eraser(self.catalog, self.blobs, self.locks)
             self.catalog.reading(lambda: eraser.erase(family_id, thread_id))
         if eraser.erased.thread_ids:  # this can take seconds, in which turns must go on
+            self.catalog.clear_caches()
             self.search.forget(eraser.erased.thread_ids)
             self.catalog.reading(self.catalog.scrub)
         with self.locks.deleting():

@@ -35,4 +35,5 @@ class Deleter:
             log.warning("%s; `threadfork doctor --fix` erases the rest", refusal.message)
         if live:
             await self._threads.unload(live)
+        self._store.catalog.clear_caches()  # also for a thread that was only in memory
         self._audience.tell_all(thread_id, Changed("deleted"))

@@ -13,7 +13,7 @@ def erase(store: Store, thread_id: str) -> None:
 
 
 def tidy(store: Store, family_id: str | None = None) -> list[str]:
-    """The deleted threads of the family that had more to give up."""
+    """Erase what no fork inherits of the family's deleted threads. Returns those that shrank."""
     erased = store.tidy(family_id)
     _release_snapshots(erased)
     return erased.thread_ids

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import anyio
 
-from threadfork import limits, precedence
+from threadfork import limits
 from threadfork.refusal import Refusal
 from threadfork.store.bulletin import Kind
 from threadfork.store.store import Store
@@ -48,8 +48,6 @@ class Neighbours:
         try:
             while not (folder := self._store.bulletin.folder()):  # noqa: ASYNC110
                 await anyio.sleep(limits.BULLETIN_TICK_SECONDS)
-            for rest in precedence.until_lull():
-                await anyio.sleep(rest)
             watchfiles = await anyio.to_thread.run_sync(import_module, "watchfiles")
             async for _ in watchfiles.awatch(
                 folder,
@@ -77,6 +75,8 @@ class Neighbours:
     async def _tell(self, kind: Kind, thread_id: str) -> None:
         if kind == "status":
             self._active.discard(thread_id)
+        elif kind == "deleted":
+            self._store.clear_caches()
         with suppress(Refusal):  # it is gone again, and a later post says so
             if event := await self._event(kind, thread_id):
                 self._audience.tell_all(thread_id, event)

@@ -28,7 +28,6 @@ Kind = Literal[
     "result",  # an id and output
     "action",  # a type in snake case, and the item
     "compacted",  # a message and a replacement history
-    "file_ended",  # the last ordinal of any line, and warnings of damage
 ]
 
 _METADATA = "internal_chat_message_metadata_passthrough"

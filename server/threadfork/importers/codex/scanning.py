@@ -6,16 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from threadfork import limits
 from threadfork.ids import is_uuid
 from threadfork.importers.codex.events import Event, events_in
-from threadfork.importers.codex.turns import CodexTurn, turn_at
+from threadfork.importers.codex.turns import CodexTurn, TurnShelf, turn_at
 from threadfork.importers.content import words_of
 from threadfork.importers.jsonl import Line, Reader, damage_warnings
 from threadfork.importers.scratch import Shelf, Table
-from threadfork.importers.sharing import made_ahead
 from threadfork.importers.values import count, id_from_key, key_after, table, texts
 from threadfork.providers.fitting import parsed
 
@@ -63,16 +62,14 @@ class Scan:
         self._base = base
         self._created_at_ms = at_ms
         self._has_events = _has_events(reader, path)
-        self._turns = base.tip.shelf if base.tip else Shelf[tuple[Any, ...]](reader.scratch, tuple)
+        self._turns = base.tip.shelf if base.tip else TurnShelf(reader.scratch)
         self._ids = Table[bool](reader.scratch)
-        self._greatest_id = ""
         self._milestones = Shelf(reader.scratch, _Milestone._make)
         self._cwd = cwd
         self._has_own_turn = False
         self._turn = self._next_turn()
         self._take_all(base.begun, are_own=False)
-        with made_ahead(reader, self._events(), lambda event: event[4] - event[3]) as events:
-            self._take_all(events, are_own=True)
+        self._take_all(self._events(), are_own=True)
         self._close(is_cut=self._turn.id is not None)
 
     def before(self, measure: Measure, limit: int) -> Position:
@@ -89,17 +86,15 @@ class Scan:
 
     def _events(self) -> Iterator[Event]:
         damage: Counter[str] = Counter()
-        last_ordinal = None
 
         def lines() -> Iterator[Line]:
-            nonlocal last_ordinal
             for line in self._reader.lines(self._path, damage=damage):
                 if type(ordinal := line[2].get("ordinal")) is int:
-                    last_ordinal = ordinal
+                    self.last_ordinal = ordinal
                 yield line
 
         yield from events_in(lines(), self._created_at_ms, has_events=self._has_events)
-        yield "file_ended", (last_ordinal, damage_warnings(self._path, damage)), 0, 0, 0, -1
+        self.warnings = damage_warnings(self._path, damage)
 
     def _take_all(self, events: Iterable[Event], *, are_own: bool) -> None:
         ordinal, at_ms = -1, self.updated_at_ms  # the greatest so far
@@ -123,9 +118,6 @@ class Scan:
                 self._roll_back(count(value))
                 mark(end)
                 continue
-            if kind == "file_ended":
-                self.last_ordinal, self.warnings = value
-                continue
             turn = self._turn
             turn.events.append(event)
             if kind == "started":
@@ -143,7 +135,7 @@ class Scan:
             self.updated_at_ms = at_ms
 
     def _close(self, *, is_cut: bool) -> None:
-        turn, before, scratch = self._turn, self.tip, self._reader.scratch
+        turn, before = self._turn, self.tip
         content = [event[:2] for event in turn.events if event[0] not in _WITHOUT_CONTENT]
         if content and (turn.id is not None or any(kind != "ended" for kind, _ in content)):
             key = key_after(before.key if before else "", (turn.id, content))
@@ -153,22 +145,18 @@ class Scan:
                 self._unique_id(turn.id, key) if is_turn else None,
                 turn.cwd,
                 turn.selected_tools,
-                len(self._turns),
+                len(self._turns.fields),
                 turn.prompts + (before.prompts if before else 0),
                 is_cut,
-                scratch.put(turn.events),
                 before.number if before else None,
             )
             self.tip = CodexTurn(*fields, self._turns)
-            self._turns.append(fields)
+            self._turns.fields.append(fields)
+            self._turns.events.append((turn.events,))
         self._turn = self._next_turn()
 
     def _unique_id(self, own_id: str | None, key: str) -> str:
-        if not (own_id and is_uuid(own_id)):
-            return id_from_key(key)
-        if own_id > self._greatest_id:  # as a rule, since they begin with their time
-            self._greatest_id = own_id
-        elif self._ids.get(own_id):
+        if not (own_id and is_uuid(own_id)) or self._ids.get(own_id):
             return id_from_key(key)
         self._ids[own_id] = True
         return own_id

@@ -22,7 +22,7 @@ from threadfork.importers.codex.events import Event, Kind, model_item, without_s
 from threadfork.importers.content import parts_of, words_of
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.recording import NO_TOKENS, Recording, lasting_counts
-from threadfork.importers.scratch import Shelf, Spot
+from threadfork.importers.scratch import Scratch, Shelf
 from threadfork.importers.source import SourceTurn
 from threadfork.importers.values import count, tables, text
 from threadfork.jsontext import JsonObject
@@ -42,23 +42,21 @@ _SEALED = ("compaction", "compaction_summary")
 
 @dataclass(slots=True, eq=False, repr=False)
 class CodexTurn(SourceTurn):
-    """Its events are set aside: to find them in the file again would cost far more."""
+    """A turn of a Codex rollout. Its events are kept in the scratch database."""
 
     prompts: int  # in the history, up to its end
     is_cut: bool  # it has a start and no end
-    events_at: Spot
     before_number: int | None
-    shelf: Shelf[tuple[Any, ...]]  # of the fields above, for a file and those that inherit from it
+    shelf: "TurnShelf"
 
     def before(self) -> "CodexTurn | None":
         return turn_at(self.shelf, self.before_number)
 
     def numbered(self, number: int) -> "CodexTurn":
-        return _shelved(self.shelf, number)
+        return self.shelf.turn(number)
 
     def events(self) -> list[Event]:
-        events: list[Event] = self.shelf.scratch.get(self.events_at)
-        return events
+        return self.shelf.events[self.number][0]
 
     def drafts(self, reader: Reader) -> list[Draft]:
         events = self.events()
@@ -80,13 +78,20 @@ class CodexTurn(SourceTurn):
         return NO_TOKENS
 
 
-def turn_at(shelf: Shelf[tuple[Any, ...]], number: int | None) -> CodexTurn | None:
-    return None if number is None else _shelved(shelf, number)
+class TurnShelf:
+    """The turns of a file, and of those that inherit from it, by number."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self.fields = Shelf[tuple[Any, ...]](scratch, tuple)
+        self.events = Shelf[tuple[list[Event]]](scratch, tuple)
+
+    def turn(self, number: int) -> CodexTurn:
+        fields: tuple[Any, ...] = (*self.fields[number], self)
+        return CodexTurn(*fields)
 
 
-def _shelved(shelf: Shelf[tuple[Any, ...]], number: int) -> CodexTurn:
-    fields: tuple[Any, ...] = (*shelf[number], shelf)
-    return CodexTurn(*fields)
+def turn_at(shelf: TurnShelf, number: int | None) -> CodexTurn | None:
+    return None if number is None else shelf.turn(number)
 
 
 def _tokens(last: JsonObject, total: JsonObject) -> TokensUsed:

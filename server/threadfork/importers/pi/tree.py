@@ -8,7 +8,6 @@ from threadfork.history.records import TokensUsed, Usage
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.pi.entries import PREVIOUS, Counts, Entry, Id, Kind, entries_in
 from threadfork.importers.scratch import Shelf, Table
-from threadfork.importers.sharing import made_ahead
 from threadfork.importers.values import key_after_json
 
 _Place = tuple[int | None, int]
@@ -51,10 +50,8 @@ class Tree:
         self._by_id = Table[_Place](reader.scratch)
         self._leaf_id: Id = PREVIOUS
         self._before_damage: Node | None = None
-        entries = entries_in(reader, path, created_at_ms)
-        with made_ahead(reader, entries, lambda entry: entry[3] - entry[2]) as entries:
-            for entry in entries:
-                self._add(entry)
+        for entry in entries_in(reader, path, created_at_ms):
+            self._add(entry)
 
     def node(self, number: int | None) -> Node | None:
         return None if number is None else self.nodes[number]
@@ -73,7 +70,7 @@ class Tree:
         elif says:
             kind, content, last, target = says
             key = key_after_json(parent.key if parent else "", content)
-            twin = self._by_id.recent(entry_id)  # a line that was written twice
+            twin = self._by_id.get(entry_id)  # a line that was written twice
             if twin and twin[0] is not None and self.nodes[twin[0]].key == key:
                 return
             counts = parent.counts if parent else _NO_COUNTS

@@ -1,12 +1,15 @@
-"""Import. The importers are loaded on first use, which keeps them out of the server's start."""
+"""`thread/import`, and the import of a thread that a request names by its path."""
 
 from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from anyio import from_thread
 
 from threadfork.files.access import absolute
+from threadfork.importers.merging import Change, WriterNeeded
+from threadfork.importers.plan import Plan, Result
+from threadfork.importers.run import Import
+from threadfork.importers.source import Source
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc.dispatch import serves
@@ -17,12 +20,6 @@ from threadfork.threads.blocking import blocking
 from threadfork.threads.manager import Manager
 from threadfork_protocol import methods
 from threadfork_protocol.library import ThreadImportParams
-
-if TYPE_CHECKING:
-    from threadfork.importers.merging import Change
-    from threadfork.importers.plan import Result
-    from threadfork.importers.run import Import
-    from threadfork.importers.source import Source
 
 
 @serves(methods.THREAD_IMPORT)
@@ -48,10 +45,7 @@ def _path(path: str) -> Path:
     return Path(absolute("path", path))
 
 
-async def _import(call: Call, path: Path, lane: str | None, *, dry_run: bool) -> "list[Result]":
-    from threadfork.importers.plan import Plan
-    from threadfork.importers.run import Import
-
+async def _import(call: Call, path: Path, lane: str | None, *, dry_run: bool) -> list[Result]:
     store, config = call.manager.store, call.manager.config.load({})
     plan = await blocking(Plan, [path], store.home)
     run = await blocking(
@@ -79,9 +73,7 @@ async def _introduce(manager: Manager, thread_ids: list[str]) -> None:
                 manager.audience.tell_all(thread_id, events.Started(manager.threads.view(info)))
 
 
-async def _take(call: Call, run: "Import", source: "Source", own_lane: str | None) -> None:
-    from threadfork.importers.merging import WriterNeeded
-
+async def _take(call: Call, run: Import, source: Source, own_lane: str | None) -> None:
     manager, writing = call.manager, set[str]()
     async with AsyncExitStack() as held:
         while True:
@@ -104,7 +96,7 @@ async def _take(call: Call, run: "Import", source: "Source", own_lane: str | Non
             await _announce(call, change)
 
 
-async def _announce(call: Call, change: "Change") -> None:
+async def _announce(call: Call, change: Change) -> None:
     manager, (thread_id, what) = call.manager, change
     if (info := await blocking(manager.store.info, thread_id)) is None:
         return

@@ -8,15 +8,14 @@ from functools import partial
 from itertools import islice
 
 from threadfork import limits
-from threadfork.precedence import giving_way
 from threadfork.store.catalog import Catalog
+from threadfork.store.gil import yielding
 from threadfork.store.index import SortKey
 from threadfork.store.search import tables
-from threadfork.store.search.entries import Reading, read_on
+from threadfork.store.search.entries import FileStamp, Reading, read_on
 from threadfork.store.search.file import SearchFile
 from threadfork.store.search.matching import Matcher
 from threadfork.store.search.mirror import Mirror, Place
-from threadfork.store.search.stamps import FileStamp, Stamps
 from threadfork.store.search.words import snippet, words_in
 from threadfork.values import frozen
 
@@ -45,23 +44,25 @@ class Search:
         self._catalog = catalog
         self._file = SearchFile(catalog.home)
         self._mirror = Mirror()
-        self._stamps = Stamps(catalog)
 
     def find(self, query: SearchQuery, waiting: Callable[[], None] = lambda: None) -> list[Hit]:
-        """`waiting` is called between the steps of a long catching up, and may raise to end it."""
-        words = words_in(query.term)
+        """Index what is new, and search it.
+
+        `waiting` is called between the steps of a long indexing, and may raise to end it.
+        """
+        words, mirror = words_in(query.term), self._mirror
 
         def step(connection: sqlite3.Connection) -> list[Hit] | None:
-            self._mirror.load(connection)
-            caught_up = self._catch_up(connection, stamps)
-            self._mirror.save(connection)
+            mirror.load(connection)
+            caught_up = self._catch_up(connection, mirror, stamps)
+            mirror.save(connection)
             if not caught_up:
                 return None
-            matcher = Matcher(self._catalog, connection, self._mirror, words)
-            return list(islice(_hits(matcher, self._mirror, query, words), query.limit))
+            matcher = Matcher(self._catalog, connection, mirror, words)
+            return list(islice(_hits(matcher, mirror, query, words), query.limit))
 
-        stamps = self._stamps.take()
-        while (hits := self._file.use(step)) is None:
+        stamps = self._stamps()
+        while (hits := self._file.use(step, waiting)) is None:
             waiting()
         return hits
 
@@ -69,28 +70,51 @@ class Search:
         """Erase these rollouts' text. What is left of them is indexed again by the next search."""
 
         def remove(connection: sqlite3.Connection) -> bool:
-            self._mirror.load(connection)
+            mirror.load(connection)
             for thread_id in thread_ids:
-                self._mirror.drop(connection, thread_id)
-            self._mirror.save(connection)
+                mirror.drop(connection, thread_id)
+            mirror.save(connection)
             return tables.purge(connection)
 
-        if self._file.path.exists():
-            self._file.erase(remove)
+        mirror = self._mirror
+        if self._file.is_in_use and not self._file.erase(remove):
+            self.clear_cache()
+
+    def check(self) -> None:
+        """Raise `sqlite3.DatabaseError` if the index is damaged. It takes as long as a rebuild."""
+        if self._file.path.is_file():
+            self._file.check()
+
+    def discard(self) -> None:
+        """Delete the index. The next search builds it again."""
+        self._file.discard()
+
+    def clear_cache(self) -> None:
+        self._mirror = Mirror()
 
     def close(self) -> None:
         self._file.close()
-        self._stamps.close()
 
-    def _catch_up(self, connection: sqlite3.Connection, stamps: dict[str, FileStamp]) -> bool:
-        """Take one step. False if there is more to do."""
+    def _stamps(self) -> dict[str, FileStamp]:
+        """Each rollout's size and time, from the files, so that no answer rests on the index."""
+        stamp = self._catalog.shelves.stamp
+        # A file that is gone may have been archived just now. Reading it will tell.
+        return {
+            thread_id: repr(stamp(path) or time.time_ns())
+            for thread_id, path in self._catalog.paths().items()
+        }
+
+    def _catch_up(
+        self, connection: sqlite3.Connection, mirror: Mirror, stamps: dict[str, FileStamp]
+    ) -> bool:
+        """Index changed rollouts for one step's time. False if there is more to do."""
         deadline = time.monotonic() + limits.FIND_STEP_SECONDS
-        for thread_id in giving_way(self._mirror.differing(stamps)):
+        for thread_id in yielding(mirror.differing(stamps)):
             while True:
-                if reading := self._catalog.reading(partial(self._read, thread_id, stamps)):
-                    self._mirror.put(connection, thread_id, reading)
+                if reading := self._catalog.reading(partial(self._read, mirror, thread_id, stamps)):
+                    mirror.put(connection, thread_id, reading)
                 else:
-                    self._mirror.drop(connection, thread_id)
+                    mirror.drop(connection, thread_id)
                     stamps.pop(thread_id, None)
                 if time.monotonic() > deadline:
                     return False
@@ -98,12 +122,14 @@ class Search:
                     break
         return True
 
-    def _read(self, thread_id: str, stamps: Mapping[str, FileStamp]) -> Reading | None:
+    def _read(
+        self, mirror: Mirror, thread_id: str, stamps: Mapping[str, FileStamp]
+    ) -> Reading | None:
         rollout = self._catalog.find_readable(thread_id) if thread_id in stamps else None
         if not (rollout and rollout.on_disk):
             return None
         try:
-            return read_on(rollout, stamps[thread_id], self._mirror.entries.get(thread_id))
+            return read_on(rollout, stamps[thread_id], mirror.entries.get(thread_id))
         except PermissionError:
             return None
 

@@ -9,12 +9,14 @@ from threadfork.history.parts import text_of
 from threadfork.history.records import ItemDone, Point, Record
 from threadfork.store import layout
 from threadfork.store.rollout import Rollout
-from threadfork.store.search.stamps import FileStamp
+from threadfork.values import frozen
 
+FileStamp = str  # a file's path, size and time; it is only compared
 NAME_SEQ = 0  # a name is kept as a turn before the first record, where no fork looks
 
 
-class Link(NamedTuple):
+@frozen
+class Link:
     """A jump. The history goes on from the first of `points` whose rollout is there."""
 
     seq: int
@@ -22,7 +24,11 @@ class Link(NamedTuple):
     points: tuple[Point, ...]
 
 
-class Entry(NamedTuple):
+@frozen
+class Entry:
+    """One rollout, as far as it has been indexed."""
+
+    thread_id: str
     links: tuple[Link, ...]
     stamp: FileStamp | None  # None until the file is read to its end
     scan: int
@@ -38,16 +44,18 @@ class Entry(NamedTuple):
     rows: Sequence[int] = ()  # where the index keeps each of those turns
 
 
-class Message(NamedTuple):
+@frozen
+class Message:
     seq: int
     at_ms: int
     text: str
 
 
-class TurnText(NamedTuple):
+@frozen
+class TurnText:
     first: int
     turn_id: str | None
-    messages: list[Message]
+    messages: tuple[Message, ...]
 
 
 class Reading(NamedTuple):
@@ -74,12 +82,13 @@ def read_on(rollout: Rollout, stamp: FileStamp, known: Entry | None) -> Reading:
             seq, jump = rollout.last_jump(span.last)
             points = (jump.target, *jump.fallbacks) if jump and jump.target else ()
             links.append(Link(seq, span.started_at_ms, points))
-        elif messages := [each for each in map(_message, rollout.records(span)) if each]:
+        elif messages := tuple(filter(None, map(_message, rollout.records(span)))):
             turns.append(TurnText(span.first, span.turn_id, messages))
         last_seq, digest, size = span.last, span.digest, size + span.end - span.start
         if size > limits.FIND_BATCH_BYTES:
             break
     entry = Entry(
+        rollout.id,
         tuple(links),
         stamp if last_seq == rollout.last_seq else None,
         indexed.scan,

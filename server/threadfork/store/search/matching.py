@@ -12,15 +12,15 @@ from threadfork.store.catalog import Catalog
 from threadfork.store.search import tables
 from threadfork.store.search.entries import NAME_SEQ, Entry, Link, Message, holds
 from threadfork.store.search.mirror import Mirror, Place
-from threadfork.store.search.words import fold
+from threadfork.store.search.words import lacking
 
-_Stretch = tuple[int, int]  # an entry's id(), and how many of its links come before the stretch
+_Stretch = tuple[str, int]  # a thread, and how many of its links come before the stretch
 _SEQ = attrgetter("seq")
 
 
 class Match(NamedTuple):
     turn_id: str | None
-    messages: list[Message]  # of the turn, up to the one by which it holds every word
+    messages: Sequence[Message]  # of the turn, up to the one by which it holds every word
 
 
 class Matcher:
@@ -40,7 +40,7 @@ class Matcher:
         self._inherited: dict[_Stretch, Match | None] = {}
 
     def suspects(self, places: Sequence[Place]) -> Iterator[Place]:
-        """Those that are worth a call of `match`."""
+        """The threads that may match, in the same order."""
         if self._rows is None:
             yield from places
             return
@@ -58,7 +58,7 @@ class Matcher:
         match = self._in_stretch(entry, links, entry.last_seq)
         passed: list[_Stretch] = []
         while not match and links:
-            stretch = (id(entry), links)
+            stretch = (entry.thread_id, links)
             if stretch in self._inherited:
                 match = self._inherited[stretch]
                 break
@@ -96,7 +96,7 @@ class Matcher:
         return min(span.last, point.seq) if span else 0
 
     def _in_stretch(self, entry: Entry, links: int, last: int) -> Match | None:
-        stretch = (id(entry), links)
+        stretch = (entry.thread_id, links)
         if stretch not in self._own:
             first = entry.links[links - 1].seq + 1 if links else 1
             end = entry.links[links].seq if links < len(entry.links) else entry.last_seq
@@ -110,7 +110,6 @@ class Matcher:
                 continue
             turn, missing = tables.turn_at(self._connection, row), self._words
             for count, message in enumerate(turn.messages, 1):
-                folded = fold(message.text)
-                if not (missing := [word for word in missing if word not in folded]):
+                if not (missing := lacking(message.text, missing)):
                     return Match(turn.turn_id, turn.messages[:count])
         return None

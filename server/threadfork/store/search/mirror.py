@@ -3,21 +3,20 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from operator import attrgetter
 
 from threadfork.store.search import tables
-from threadfork.store.search.entries import NAME_SEQ, Entry, Message, Reading, TurnText
-from threadfork.store.search.stamps import FileStamp
+from threadfork.store.search.entries import NAME_SEQ, Entry, FileStamp, Message, Reading, TurnText
 
 Place = tuple[int, str]  # a sort value and a thread's id
 
 
 class Mirror:
-    """In each transaction: `load`, any changes, then `save`."""
+    """A copy of the entries. In each transaction: `load`, any changes, then `save`."""
 
     def __init__(self) -> None:
         self._revision: bytes | None = None
-        self._decoded: dict[bytes, Entry] = {}
         self._clear()
 
     def _clear(self) -> None:
@@ -34,11 +33,10 @@ class Mirror:
         revision = tables.revision(connection)
         if revision == self._revision and not self._unsaved:
             return
-        decoded, self._decoded, self._revision = self._decoded, {}, None
+        self._revision = None
         self._clear()
-        for thread_id, data in tables.stored_entries(connection).items():
-            self._decoded[data] = decoded.get(data) or tables.entry_from(data)
-            self._keep(thread_id, self._decoded[data])
+        for entry in tables.stored_entries(connection):
+            self._keep(entry.thread_id, entry)
         self._revision = revision
 
     def differing(self, stamps: Mapping[str, FileStamp]) -> list[str]:
@@ -69,12 +67,12 @@ class Mirror:
         outdated = [first for first in rows if first >= reading.first]
         if entry.name != (known.name if known else None):
             outdated += rows.keys() & {NAME_SEQ}
-            turns = [TurnText(NAME_SEQ, None, [Message(NAME_SEQ, 0, entry.name or "")]), *turns]
+            turns = [TurnText(NAME_SEQ, None, (Message(NAME_SEQ, 0, entry.name or ""),)), *turns]
         self._unsaved.add(thread_id)
         self._remove(connection, [rows.pop(first) for first in outdated])
         rows |= {turn.first: tables.add_turn(connection, turn) for turn in turns}
         firsts = sorted(rows)
-        self._keep(thread_id, entry._replace(firsts=firsts, rows=[rows[f] for f in firsts]))
+        self._keep(thread_id, replace(entry, firsts=firsts, rows=[rows[f] for f in firsts]))
 
     def drop(self, connection: sqlite3.Connection, thread_id: str) -> None:
         if thread_id in self.entries:
@@ -84,7 +82,7 @@ class Mirror:
             self._remove(connection, self.entries.pop(thread_id).rows)
 
     def save(self, connection: sqlite3.Connection) -> None:
-        """Done once, because between two turns it would make FTS5 write out a segment."""
+        """Write the changed entries. Once, as each write makes FTS5 write out a segment."""
         if self._unsaved:
             changed = {thread_id: self.entries.get(thread_id) for thread_id in self._unsaved}
             self._revision = tables.save_entries(connection, changed, removed_turns=self._removed)

@@ -1,27 +1,64 @@
-"""The entries, the turns' text, and an index of the trigrams in each turn's words."""
+"""The entries, the turns' text, and an index of the trigrams in each turn's words.
+
+The trigrams only narrow a search. Where SQLite cannot index them, every turn is a candidate.
+"""
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import cache
+from itertools import zip_longest
 
-from threadfork import jsontext, limits
-from threadfork.history.records import Point
+from threadfork import limits
+from threadfork.history.payloads import from_json
 from threadfork.store.index_values import sealed, unsealed
-from threadfork.store.search.entries import Entry, Link, Message, TurnText
-from threadfork.store.search.words import fold
+from threadfork.store.search.entries import Entry, TurnText
+from threadfork.store.search.words import fold, pieces
+
+_TOKENIZER = "trigram case_sensitive 1"
+
+
+def grams_schema() -> str:
+    return f"""
+    CREATE VIRTUAL TABLE grams USING fts5 (
+        words, content = '', detail = none, columnsize = 0, tokenize = '{_TOKENIZER}');
+    CREATE VIRTUAL TABLE gram_places USING fts5vocab (grams, instance);
+    """
+
+
+@cache
+def has_trigrams() -> bool:
+    """Whether this SQLite has FTS5 and its trigram tokenizer, which came in 3.34."""
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.executescript(grams_schema())
+        except sqlite3.OperationalError:
+            return False
+    return True
+
+
+def check(connection: sqlite3.Connection) -> None:
+    """Raise `sqlite3.DatabaseError` unless each value is sound and the trigrams are the turns'."""
+    stored_entries(connection)
+    with closing(sqlite3.connect("")) as fresh:
+        fresh.executescript(grams_schema() if has_trigrams() else "")
+        for (row,) in connection.execute("SELECT id FROM turns ORDER BY id"):
+            _add_trigrams(fresh, row, turn_at(connection, row))
+        fresh.commit()
+        sql = "SELECT term, count(*), total(doc) FROM gram_places GROUP BY term"
+        if has_trigrams():
+            for stored, right in zip_longest(connection.execute(sql), fresh.execute(sql)):
+                if not stored or tuple(stored) != right:
+                    raise sqlite3.DatabaseError("its trigrams are not those of its turns")
 
 
 def revision(connection: sqlite3.Connection) -> bytes:
     return bytes(connection.execute("SELECT revision FROM state").fetchone()[0])
 
 
-def stored_entries(connection: sqlite3.Connection) -> dict[str, bytes]:
-    return dict(connection.execute("SELECT thread_id, entry FROM entries ORDER BY thread_id"))
-
-
-def entry_from(data: bytes) -> Entry:
-    links, stamp, *rest = unsealed(data)
-    links = tuple(Link(seq, at, tuple(Point(**p) for p in points)) for seq, at, points in links)
-    return Entry(links, stamp and tuple(stamp), *rest)
+def stored_entries(connection: sqlite3.Connection) -> list[Entry]:
+    rows = connection.execute("SELECT entry FROM entries ORDER BY thread_id")
+    return [from_json(Entry, unsealed(row["entry"])) for row in rows]
 
 
 def save_entries(
@@ -30,8 +67,7 @@ def save_entries(
     """Returns the new revision."""
     for thread_id, entry in entries.items():
         if entry:
-            data = sealed([list(map(list, entry.links)), *entry[1:]])
-            connection.execute("REPLACE INTO entries VALUES (?, ?)", (thread_id, data))
+            connection.execute("REPLACE INTO entries VALUES (?, ?)", (thread_id, sealed(entry)))
         else:
             connection.execute("DELETE FROM entries WHERE thread_id = ?", (thread_id,))
     sql = "UPDATE state SET revision = randomblob(16), has_traces = has_traces OR ?"
@@ -43,27 +79,29 @@ def purge(connection: sqlite3.Connection) -> bool:
     """Rewrite the trigrams without those of removed turns. False if none were removed."""
     if not connection.execute("SELECT has_traces FROM state").fetchone()[0]:
         return False
-    connection.execute("INSERT INTO grams (grams) VALUES ('optimize')")
+    if has_trigrams():
+        connection.execute("INSERT INTO grams (grams) VALUES ('optimize')")
     connection.execute("UPDATE state SET has_traces = 0")
     return True
 
 
 def turn_at(connection: sqlite3.Connection, row: int) -> TurnText:
     found = connection.execute("SELECT turn FROM turns WHERE id = ?", (row,)).fetchone()
-    first, turn_id, messages = unsealed(found and found[0])
-    return TurnText(first, turn_id, list(map(Message._make, messages)))
+    return from_json(TurnText, unsealed(found and found["turn"]))
 
 
 def candidates(connection: sqlite3.Connection, words: Sequence[str]) -> set[int] | None:
     """The rows of all turns that hold the words, and of a few that do not. None: any row."""
+    if not has_trigrams():
+        return None
     rows = None
     if trigrams := list(dict.fromkeys(_trigrams(words)))[: limits.FIND_QUERY_TRIGRAMS]:
         quoted = " ".join('"' + each.replace('"', '""') + '"' for each in trigrams)
-        rows = set(_ids(connection, "SELECT rowid AS id FROM grams WHERE grams MATCH ?", quoted))
+        rows = set(_ids(connection, "SELECT rowid FROM grams WHERE grams MATCH ?", quoted))
     for word in [word for word in words if len(word) < 3][: limits.FIND_SHORT_WORDS]:
         if rows is not None and len(rows) <= limits.FIND_FEW_CANDIDATES:
             break
-        sql = "SELECT doc AS id FROM gram_places WHERE term >= ? AND term <= ? LIMIT ?"
+        sql = "SELECT doc FROM gram_places WHERE term >= ? AND term <= ? LIMIT ?"
         holders = _ids(connection, sql, word, word + "\U0010ffff" * 2, limits.FIND_SHORT_WORD_HITS)
         if len(holders) < limits.FIND_SHORT_WORD_HITS:
             rows = set(holders) if rows is None else rows.intersection(holders)
@@ -71,17 +109,22 @@ def candidates(connection: sqlite3.Connection, words: Sequence[str]) -> set[int]
 
 
 def add_turn(connection: sqlite3.Connection, turn: TurnText) -> int:
-    data = sealed([turn.first, turn.turn_id, list(map(list, turn.messages))])
-    row = connection.execute("INSERT INTO turns VALUES (NULL, ?)", (data,)).lastrowid
+    row = connection.execute("INSERT INTO turns VALUES (NULL, ?)", (sealed(turn),)).lastrowid
     assert row
-    connection.execute("INSERT INTO grams (rowid, words) VALUES (?, ?)", (row, _words(turn)))
+    _add_trigrams(connection, row, turn)
     return row
 
 
 def remove_turn(connection: sqlite3.Connection, row: int) -> None:
-    sql = "INSERT INTO grams (grams, rowid, words) VALUES ('delete', ?, ?)"
-    connection.execute(sql, (row, _words(turn_at(connection, row))))
+    if has_trigrams():
+        sql = "INSERT INTO grams (grams, rowid, words) VALUES ('delete', ?, ?)"
+        connection.execute(sql, (row, _words(turn_at(connection, row))))
     connection.execute("DELETE FROM turns WHERE id = ?", (row,))
+
+
+def _add_trigrams(connection: sqlite3.Connection, row: int, turn: TurnText) -> None:
+    if has_trigrams():
+        connection.execute("INSERT INTO grams (rowid, words) VALUES (?, ?)", (row, _words(turn)))
 
 
 def _trigrams(words: Sequence[str]) -> Iterator[str]:
@@ -89,12 +132,13 @@ def _trigrams(words: Sequence[str]) -> Iterator[str]:
 
 
 def _ids(connection: sqlite3.Connection, sql: str, *values: object) -> list[int]:
-    # One value crosses into Python several times faster than as many rows.
-    (array,) = connection.execute(f"SELECT json_group_array(id) FROM ({sql})", values).fetchone()
-    return list(jsontext.loads(array.encode()))
+    return [row[0] for row in connection.execute(sql, values)]
 
 
 def _words(turn: TurnText) -> str:
-    """Two spaces follow each, so that every one or two of its characters begin a trigram."""
-    words = " ".join(fold(message.text) for message in turn.messages).split()
-    return "  ".join(dict.fromkeys(words)) + "  "
+    """The turn's folded words, as the trigram index takes them.
+
+    Two spaces follow each, so that every one or two of its characters begin a trigram.
+    """
+    texts = (piece for message in turn.messages for piece in pieces(message.text))
+    return "".join("  ".join(dict.fromkeys(fold(text).split())) + "  " for text in texts)

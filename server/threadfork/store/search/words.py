@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from threadfork import limits
 from threadfork.refusal import Refusal
@@ -10,9 +10,29 @@ from threadfork.refusal import Refusal
 # Not every combining mark: in Japanese or Hindi, one makes another letter.
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _NOT_FOR_SQLITE = re.compile("[\0\ud800-\udfff\ufffe\uffff]")
+_SPACE = re.compile(r"\s")
+_PIECE_CHARS = 65_536
+
+
+def pieces(text: str) -> Iterator[str]:
+    """The text in parts that split no word. A list of all its words would be ten times its size."""
+    start = 0
+    while space := _SPACE.search(text, start + _PIECE_CHARS):
+        yield text[start : space.start()]
+        start = space.start()
+    yield text[start:]
+
+
+def lacking(text: str, words: Sequence[str]) -> Sequence[str]:
+    """Those of the folded words that the text does not hold."""
+    for folded in map(fold, pieces(text)):
+        if not (words := [word for word in words if word not in folded]):
+            break
+    return words
 
 
 def fold(text: str) -> str:
+    """The text without case or accents."""
     if text.isascii():
         return text.lower().replace("\0", "\ufffd")
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
@@ -39,8 +59,10 @@ def places(text: str, words: Sequence[str]) -> list[tuple[int, int]]:
 
 def snippet(texts: Sequence[str], words: Sequence[str]) -> str:
     """One line around a match, from the first text that holds the most of the words."""
-    best = max(texts, key=lambda text: sum(map(fold(text).__contains__, words)))
-    text = " ".join(best.split())
+    best = min(texts, key=lambda text: len(lacking(text, words)))
+    parts = [" ".join(piece.split()) for piece in pieces(best)]
+    at = min(range(len(parts)), key=lambda at: len(lacking(parts[at], words)))
+    text = " ".join(filter(None, parts[max(0, at - 1) : at + 2]))
     start, end = next(iter(places(text, words)), (0, 0))
     start, end = (
         max(0, start - limits.FIND_SNIPPET_BEFORE_CHARS),
