@@ -1,7 +1,9 @@
 """The files are the truth, whatever happens to the index or the home."""
 
+import fcntl
 import resource
 import shutil
+import signal
 import sys
 
 import pytest
@@ -39,6 +41,19 @@ def test_no_answer_changes_when_the_index_is_old_corrupt_or_gone(server, site):
     for path in site.home.glob("index.sqlite*"):
         path.unlink()
     assert answers(server, fork) == expected
+
+
+def test_sigterm_does_not_wait_for_the_search_index(server, site):
+    thread_id = server.start("needle")
+    with (site.home / "search.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # so that the build cannot end
+        search = server.send("thread/search", searchTerm="needle")
+        server.listed()  # by which time the search has been read
+        assert server.stop(signal.SIGTERM) == 0
+    assert "stopping" in server.reply(search)["error"]["message"]
+
+    (found,) = site.spawn().call("thread/search", searchTerm="needle")["data"]
+    assert found["thread"]["id"] == thread_id
 
 
 def test_a_copied_home_works_and_never_writes_to_the_original(server, site, tmp_path):

@@ -31,6 +31,10 @@ class Outbox:
         while self._bytes > limits.OUTBOX_BYTES and not self._closing:
             await self._progress.wait()
 
+    @property
+    def is_stopping(self) -> bool:
+        return self._closing
+
     def stop_waiting(self) -> None:
         """Let everything through: the server is stopping, whether or not the client reads."""
         self._closing = True

@@ -30,6 +30,11 @@ class Peer:
         if not (params.capabilities and params.capabilities.fork_api):
             self._muted |= {n.name for n in methods.NOTIFICATIONS.values() if n.extension}
 
+    @property
+    def is_stopping(self) -> bool:
+        """Whether the connection was told to stop, as by SIGTERM, so long work should give up."""
+        return self._outbox.is_stopping
+
     def hear(self, thread_id: str, turn_id: str | None, event: Event) -> None:
         if isinstance(event, ConfigWarned):
             event = ConfigWarned([each for each in event.warnings if each not in self._warned])

@@ -3,6 +3,7 @@
 from anyio.from_thread import check_cancelled
 
 from threadfork.jsontext import JsonObject
+from threadfork.refusal import Refusal
 from threadfork.rpc import cursors, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
@@ -17,7 +18,13 @@ from threadfork_protocol.library import ThreadSearchParams
 async def search_threads(call: Call, params: ThreadSearchParams) -> JsonObject:
     store, size = call.manager.store, cursors.page_size(params.limit)
     query = _query(params, size + 1)
-    found = await blocking(store.search.find, query, check_cancelled)
+
+    def give_up_if_stopping() -> None:
+        check_cancelled()
+        if call.client.is_stopping:  # what is indexed so far is kept for the next search
+            raise Refusal("storage-failed", "the server is stopping")
+
+    found = await blocking(store.search.find, query, give_up_if_stopping)
     if params.source_kinds and views.SOURCE not in params.source_kinds:
         found = []
     page = found[:size]
