@@ -14,7 +14,6 @@ import sys
 import tempfile
 import time
 from contextlib import closing, suppress
-from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -32,32 +31,26 @@ THREADFORK = Path(sys.executable).with_name("threadfork")
 class Figures(NamedTuple):
     turns: int
     rate: float  # MB/s
-    rate_on_one_core: float
     first_use: float  # seconds
     memory: float  # MB
 
 
 def measure(kind: Kind, megabytes: int, author: Author) -> Figures:
-    cores = os.sched_getaffinity(0)
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         turns = write(source := Path(scratch, "source"), kind, megabytes, author)
         size = sum(path.stat().st_size for path in source.iterdir()) / 10**6
-        run = partial(timed, source, home := Path(scratch, "home"), turns)
-        shared, alone = zip(*((run(cores), run({min(cores)})) for _ in range(SAMPLES)), strict=True)
-        return Figures(
-            turns,
-            size / median(seconds for seconds, _ in shared),
-            size / median(seconds for seconds, _ in alone),
-            median(first_use for _, first_use in shared),
-            peak_memory(source, home),
+        home = Path(scratch, "home")
+        seconds, first_uses = zip(
+            *(timed(source, home, turns) for _ in range(SAMPLES)), strict=True
         )
+        return Figures(turns, size / median(seconds), median(first_uses), peak_memory(source, home))
 
 
-def timed(source: Path, home: Path, turns: int, cores: set[int]) -> tuple[float, float]:
+def timed(source: Path, home: Path, turns: int) -> tuple[float, float]:
     """The seconds of the import, and those of the first use."""
     os.sync()
     began = time.perf_counter()
-    with started(source, home, cores, subprocess.PIPE) as process:
+    with started(source, home, subprocess.PIPE) as process:
         printed, _ = process.communicate()
     seconds = time.perf_counter() - began
     require(process.returncode == 0, f"the import of {source} failed")
@@ -70,9 +63,9 @@ def timed(source: Path, home: Path, turns: int, cores: set[int]) -> tuple[float,
 
 
 def peak_memory(source: Path, home: Path) -> float:
-    """Of all its processes together, with a shared page counted once. Looking slows them."""
+    """In MB, from a run of its own, as looking slows it."""
     peak = 0
-    with started(source, home, os.sched_getaffinity(0), subprocess.DEVNULL) as process:
+    with started(source, home, subprocess.DEVNULL) as process:
         while process.poll() is None:
             peak = max(peak, _kib_in_use(process.pid))
             time.sleep(0.005)
@@ -80,34 +73,29 @@ def peak_memory(source: Path, home: Path) -> float:
     return peak * 1024 / 10**6
 
 
-def started(source: Path, home: Path, cores: set[int], stdout: int) -> subprocess.Popen[bytes]:
-    argv = ["taskset", "-c", ",".join(map(str, cores)), str(THREADFORK), "--home", str(home)]
+def started(source: Path, home: Path, stdout: int) -> subprocess.Popen[bytes]:
+    argv = [str(THREADFORK), "--home", str(home)]
     env = {"HOME": str(home), "PATH": os.environ["PATH"]}
     return subprocess.Popen([*argv, "import", "--json", str(source)], stdout=stdout, env=env)
 
 
 def _kib_in_use(pid: int) -> int:
-    """Nothing, if a process began or ended meanwhile, which shifts the shares of the others."""
-    children = Path(f"/proc/{pid}/task/{pid}/children")
-    with suppress(OSError, IndexError):
-        pids = children.read_text().split()
-        rollups = [Path(f"/proc/{each}/smaps_rollup").read_text() for each in (pid, *pids)]
-        if children.read_text().split() == pids:
-            return sum(int(text.partition("Pss:")[2].split()[0]) for text in rollups)
+    with suppress(OSError, IndexError):  # it has just ended
+        return int(Path(f"/proc/{pid}/smaps_rollup").read_text().partition("Pss:")[2].split()[0])
     return 0
 
 
 def main() -> None:
     author, missed = Author(), []
     CACHE.mkdir(parents=True, exist_ok=True)
-    print("| Source | MB | Turns | MB/s | On one core | First use, s | Peak memory, MB | Target |")
-    print("|---|--:|--:|--:|--:|--:|--:|---|")
+    print("| Source | MB | Turns | MB/s | First use, s | Peak memory, MB | Target |")
+    print("|---|--:|--:|--:|--:|--:|---|")
     for kind in KINDS:
         peaks = []
         for megabytes in (SMALL_MB, LARGE_MB) if kind.files == 1 else (LARGE_MB,):
-            turns, rate, alone, first_use, memory = measure(kind, megabytes, author)
+            turns, rate, first_use, memory = measure(kind, megabytes, author)
             peaks.append(memory)
-            figures = f"{turns:,} | {rate:.0f} | {alone:.0f} | {first_use:.1f} | {memory:.0f}"
+            figures = f"{turns:,} | {rate:.0f} | {first_use:.1f} | {memory:.0f}"
             verdict = "met" if rate >= LEAST_MB_PER_S else "missed"
             if megabytes == SMALL_MB or kind.files > MOST_FILES:
                 verdict = "none"

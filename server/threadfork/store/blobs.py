@@ -154,13 +154,17 @@ class Blobs:
 
 
 def with_parts(body: Body, change: Callable[[Part], Part]) -> Body:
+    """The record with `change` applied to each of its parts."""
     match body:
         case ItemDone(item=UserMessage() | ExternalCall() as item):
-            return replace(body, item=replace(item, parts=tuple(map(change, item.parts))))
+            if (parts := tuple(map(change, item.parts))) != item.parts:
+                return replace(body, item=replace(item, parts=parts))
         case ItemDone(item=CommandRun(output=Text() as output) as run):
-            return replace(body, item=replace(run, output=cast(Text, change(output))))
+            if (changed := cast(Text, change(output))) is not output:
+                return replace(body, item=replace(run, output=changed))
         case Compacted():
             return replace(body, request=tuple(map(change, body.request)))
         case Context(entry=Message() | ToolResult() as entry):
-            return replace(body, entry=replace(entry, parts=tuple(map(change, entry.parts))))
+            if (parts := tuple(map(change, entry.parts))) != entry.parts:
+                return replace(body, entry=replace(entry, parts=parts))
     return body

@@ -102,7 +102,7 @@ class Database:
         return int(self.rows("PRAGMA page_count")[0][0])
 
     def scrub(self) -> None:
-        """Leave no deleted row in the write-ahead log, or in a file that was given up."""
+        """Erase deleted rows from the write-ahead log, or delete a file that is no longer used."""
         with self._mutex:
             if self._path == self._own_path:
                 self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
