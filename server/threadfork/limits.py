@@ -12,6 +12,7 @@ MESSAGE_BYTES = 64 * MIB
 JSON_DEPTH = 128
 REQUESTS_IN_FLIGHT = 1024
 OUTBOX_BYTES = 4 * MIB  # queued for a client before the server waits for it
+STALL_SECONDS = 5.0  # for a client that is OUTBOX_BYTES behind to read anything at all
 SHUTDOWN_FLUSH_SECONDS = 1.5  # clients kill a server two seconds after asking it to stop
 WORKER_STACK_BYTES = 1 * MIB  # forty workers of the usual 8 MiB would exhaust a memory cap
 TURN_WORKERS = 3  # that read and write for running turns; more would only fight over the GIL
@@ -168,7 +169,6 @@ MESSAGES_IMAGE_CHARS = 5 * MIB  # of base64
 # Sockets
 SOCKET_CLIENTS = 256
 SOCKET_HANDSHAKE_SECONDS = 10.0
-SOCKET_STALL_SECONDS = 5.0  # for a client that is OUTBOX_BYTES behind to read anything at all
 SOCKET_BACKLOG_BYTES = 256 * MIB  # behind, for a client that reads, but too slowly
 SOCKET_LINGER_SECONDS = 0.5  # for a client to hang up after our last byte
 ACCEPT_RETRY_SECONDS = 0.5

@@ -3,11 +3,13 @@
 import json
 import signal
 import subprocess
+import time
+from contextlib import contextmanager
 
 import pytest
 
-from tests.support.model import completed, delta, opens
-from tests.support.wire import dialogue
+from tests.support.model import PATIENCE, completed, delta, opens
+from tests.support.wire import dialogue, text_input
 from threadfork import limits
 
 
@@ -30,24 +32,70 @@ def test_sigterm_stops_a_server_whose_client_does_not_read(server, site, model):
     thread_id = server.start("one")
     assert server.stop() == 0
     model.script(opens(), *[delta("x" * 100_000)] * 100, model.gate(), completed())
-    requests = [
-        ("initialize", {"clientInfo": {"name": "deaf", "version": "1"}}),
-        ("thread/resume", {"threadId": thread_id}),
-        ("turn/start", {"threadId": thread_id, "input": [{"type": "text", "text": "flood"}]}),
-    ]
-    argv, pipe = [site.executable, "app-server"], subprocess.PIPE
-    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, env=site.env, text=True) as process:
-        for number, (method, params) in enumerate(requests):
-            print(
-                json.dumps({"id": number, "method": method, "params": params}),
-                file=process.stdin,
-                flush=True,
-            )
-        next(line for line in process.stdout if "agentMessage/delta" in line)
+    with unread_server(site) as process:
+        ask(process, "resume", "thread/resume", threadId=thread_id)
+        ask(process, "turn", "turn/start", threadId=thread_id, input=text_input("flood"))
+        next(line for line in process.stdout if b"agentMessage/delta" in line)
         process.terminate()
         assert process.wait(30) == 0
 
     assert site.spawn().turns(thread_id)[-1]["status"] == "interrupted"
+
+
+@contextmanager
+def unread_server(site):
+    """A server that has been greeted, and whose output nobody reads but the test."""
+    argv, pipe = [site.executable, "app-server"], subprocess.PIPE
+    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, env=site.env) as process:
+        try:
+            ask(process, "hello", "initialize", clientInfo={"name": "deaf", "version": "1"})
+            yield process
+        finally:
+            process.kill()
+
+
+def ask(process, request_id, method, **params):
+    line = json.dumps({"id": request_id, "method": method, "params": params})
+    process.stdin.write(line.encode() + b"\n")
+    process.stdin.flush()
+
+
+def test_a_client_that_stops_reading_and_closes_stdin_lets_its_thread_go(server, site, model):
+    thread_id = server.start("one")
+    assert server.stop() == 0
+    (large := site.root / "large").write_bytes(bytes(2 * limits.OUTBOX_BYTES))
+    model.stall("half")
+    with unread_server(site) as process:
+        ask(process, "resume", "thread/resume", threadId=thread_id)
+        ask(process, "turn", "turn/start", threadId=thread_id, input=text_input("slow"))
+        next(line for line in process.stdout if b"agentMessage/delta" in line)
+        ask(process, "large", "fs/readFile", path=str(large))
+        begun = process.stdout.read(limits.KIB)  # so the server is now far ahead of its client
+        ask(process, "last", "thread/read", threadId=thread_id)
+        process.stdin.close()
+
+        other, deadline = site.spawn(), time.monotonic() + PATIENCE
+        while "error" in other.reply(other.send("thread/resume", threadId=thread_id)):
+            assert time.monotonic() < deadline, "the thread is still locked"
+        assert other.turns(thread_id)[-1]["status"] == "interrupted"
+
+        late = map(json.loads, (begun + process.stdout.read()).splitlines())
+        assert [each["id"] for each in late if "result" in each] == ["large", "last"]
+        assert process.wait(PATIENCE) == 0
+
+
+def test_a_client_that_closes_stdin_and_reads_slowly_gets_every_reply(site):
+    (large := site.root / "large").write_bytes(bytes(limits.OUTBOX_BYTES))
+    with unread_server(site) as process:
+        for number in range(4):
+            ask(process, number, "fs/readFile", path=str(large))
+        process.stdin.close()
+
+        output = b"".join(iter(lambda: process.stdout.read1(512), b""))
+
+        replies = [each["id"] for each in map(json.loads, output.splitlines()) if "result" in each]
+        assert sorted(replies[1:]) == [0, 1, 2, 3]
+        assert process.wait(PATIENCE) == 0
 
 
 def test_after_a_kill_the_cut_turn_is_interrupted_and_the_thread_resumes(server, site, model):

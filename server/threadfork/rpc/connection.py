@@ -27,6 +27,8 @@ Message = Request | Answer | Rejected
 
 
 class Connection:
+    """Reads one client's messages, and hands them to the handshake and then to the handlers."""
+
     def __init__(self, transport: Transport, outbox: Outbox) -> None:
         self._transport = transport
         self._outbox = outbox
@@ -47,7 +49,7 @@ class Connection:
             tasks.cancel_scope.cancel()
 
     async def greet(self, config: ConfigSource) -> None:
-        """Returns when the client has initialized, or its input has ended."""
+        """Answer messages until the client has initialized, or its input has ended."""
         while not self._handshake.params and (message := await self._take()):
             self._handshake.take(message, config)
 
@@ -63,7 +65,7 @@ class Connection:
         return self._waiting is not None
 
     async def serve(self, manager: "Manager") -> None:
-        """Returns when input has ended and every request that was read is answered."""
+        """Serve requests until the input has ended and each that was read is answered."""
         from threadfork.rpc.peer import Peer
         from threadfork.rpc.requests import Requests
 
@@ -84,7 +86,7 @@ class Connection:
             self._peer.leaving.set()
 
     def leave(self, manager: "Manager") -> None:
-        """The client is gone, and the server goes on."""
+        """Unsubscribe a client that is gone from a server that goes on."""
         if self._peer:
             manager.disconnect(self._peer)
 

@@ -1,8 +1,9 @@
-"""Runs the app server for many clients, until it is told to stop."""
+"""Runs the app server for many clients on a socket, until it is told to stop."""
 
 import logging
 import socket
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 from anyio.abc import TaskGroup
@@ -10,9 +11,14 @@ from anyio.abc import TaskGroup
 from threadfork import limits
 from threadfork.config.source import ConfigSource
 from threadfork.ids import now_ms
+from threadfork.rpc.connection import Connection
 from threadfork.rpc.listener import Listener
+from threadfork.rpc.outbox import SocketOutbox
+from threadfork.rpc.peer_identity import is_own_user
 from threadfork.rpc.server import on_stop_signal, running
-from threadfork.rpc.socket_client import SocketClient
+from threadfork.rpc.tokens import Token
+from threadfork.rpc.transport import LineTransport, Stream, Transport
+from threadfork.rpc.websocket import WebSocketTransport
 from threadfork.threads.manager import Manager
 
 log = logging.getLogger(__name__)
@@ -66,7 +72,7 @@ class _SocketServer:
                 log.warning("cannot accept a client: %s", error.strerror)
                 await anyio.sleep(limits.ACCEPT_RETRY_SECONDS)
 
-    async def _serve(self, client: SocketClient, manager: Manager) -> None:
+    async def _serve(self, client: "SocketClient", manager: Manager) -> None:
         try:
             async with client.connected() as connection:
                 try:
@@ -88,3 +94,67 @@ class _SocketServer:
         await anyio.sleep(limits.SHUTDOWN_FLUSH_SECONDS)
         for client in self._clients:
             client.cut()
+
+
+class SocketClient:
+    """One accepted socket, from its first byte to its last."""
+
+    def __init__(self, sock: socket.socket, token: Token | None) -> None:
+        self.answered = anyio.Event()  # it will ask nothing more of the manager
+        self._socket = sock
+        self._token = token
+        self._stream = Stream(sock.fileno(), sock.fileno())
+        self._connection: Connection | None = None
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[Connection | None]:
+        """The client's connection; None for a probe, a refused handshake or a silent client."""
+        with self._socket:
+            transport = None
+            with suppress(OSError, anyio.EndOfStream, anyio.BrokenResourceError):
+                transport = await self._greet()
+            if transport is None:
+                yield None
+            else:
+                outbox = SocketOutbox(transport, self.cut)
+                self._connection = Connection(transport, outbox)
+                async with self._connection.writing():
+                    yield self._connection
+            await self._hang_up(transport)
+
+    def stop(self) -> None:
+        self._stream.stop_reading()
+        if self._connection:
+            self._connection.stop()
+
+    def cut(self) -> None:
+        """End every read and write, those that wait included."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    async def _greet(self) -> Transport | None:
+        self._socket.setblocking(False)
+        if self._socket.family != socket.AF_UNIX:
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        elif not (await self._stream.peek()).startswith(b"G"):  # of GET; no JSON starts so
+            return LineTransport(self._stream)
+        websocket = WebSocketTransport(self._stream)
+        return websocket if await websocket.accept(self._token, self._is_own_user) else None
+
+    def _is_own_user(self) -> bool:
+        """Whether the peer is this user. A Unix socket's mode and the sandbox see to that."""
+        return self._socket.family == socket.AF_UNIX or is_own_user(self._socket)
+
+    async def _hang_up(self, transport: Transport | None) -> None:
+        """Close, and drain the input: unread input causes a reset, which loses our last reply."""
+        with (
+            anyio.move_on_after(limits.SOCKET_LINGER_SECONDS),
+            suppress(OSError, anyio.BrokenResourceError),
+        ):
+            if isinstance(transport, WebSocketTransport):
+                await transport.close()
+            self._socket.shutdown(socket.SHUT_WR)
+            rest = Stream(self._socket.fileno(), self._socket.fileno())
+            while await rest.read():
+                pass

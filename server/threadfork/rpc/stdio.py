@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from threadfork import limits
-from threadfork.rpc.lines import LineTransport
-from threadfork.rpc.stream import Stream
+from threadfork.rpc.transport import LineTransport, Stream
 
 
 @contextmanager

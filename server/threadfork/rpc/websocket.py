@@ -12,8 +12,8 @@ from websockets.server import ServerProtocol
 
 from threadfork import limits
 from threadfork.rpc.framing import Frame
-from threadfork.rpc.stream import Stream
 from threadfork.rpc.tokens import Token
+from threadfork.rpc.transport import Stream
 
 _PROBES = ("/readyz", "/healthz")
 _STRANGER = (
@@ -24,7 +24,7 @@ _STRANGER = (
 
 class WebSocketTransport:
     def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+        self.stream = stream
         self._protocol = ServerProtocol(max_size=limits.MESSAGE_BYTES)
         self._fragments = bytearray()
         self._writing = anyio.Lock(fast_acquire=True)
@@ -47,7 +47,7 @@ class WebSocketTransport:
         return protocol.state is State.OPEN
 
     async def receive(self) -> Sequence[Frame]:
-        """Text and binary frames read alike, so bad UTF-8 gets a parse error, as in a line."""
+        """The next messages. Text is read as bytes, so bad UTF-8 gets the usual parse error."""
         if self._protocol.eof_sent:
             raise anyio.EndOfStream
         await self._read()
@@ -71,7 +71,7 @@ class WebSocketTransport:
         await self._flush()
 
     def stop_receiving(self) -> None:
-        self._stream.stop_reading()
+        self.stream.stop_reading()
 
     async def close(self) -> None:
         if self._protocol.state is State.OPEN:
@@ -95,11 +95,11 @@ class WebSocketTransport:
         return self._protocol.accept(request)
 
     async def _read(self) -> None:
-        if not (chunk := await self._stream.read()):
+        if not (chunk := await self.stream.read()):
             raise anyio.EndOfStream
         self._protocol.receive_data(chunk)
 
     async def _flush(self) -> None:
         if data := b"".join(self._protocol.data_to_send()):
             async with self._writing:
-                await self._stream.write(data)
+                await self.stream.write(data)
