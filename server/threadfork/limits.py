@@ -9,6 +9,7 @@ IMAGE_TOKENS = 1500
 
 # The wire
 MESSAGE_BYTES = 64 * MIB
+MESSAGE_COPIES = 12  # a large request is served only if this many copies of it fit in memory
 JSON_DEPTH = 128
 REQUESTS_IN_FLIGHT = 1024
 OUTBOX_BYTES = 4 * MIB  # queued for a client before the server waits for it

@@ -1,5 +1,6 @@
 """Each limit is passed by more than the server may hold in memory, and the server goes on."""
 
+import base64
 import json
 import re
 import resource
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.tooling import results, will_call
-from tests.support.wire import dialogue
+from tests.support.wire import dialogue, text_input
 from threadfork import limits
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
@@ -18,9 +19,9 @@ ROOM = 256 * limits.MIB
 ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}  # else each thread reserves 64 MiB that it never uses
 
 
-def cap(process):
+def cap(process, room=ROOM):
     status = Path(f"/proc/{process.pid}/status").read_text()
-    size = int(re.search(r"VmSize:\s*(\d+)", status)[1]) * limits.KIB + ROOM
+    size = int(re.search(r"VmSize:\s*(\d+)", status)[1]) * limits.KIB + room
     resource.prlimit(process.pid, resource.RLIMIT_AS, (size, size))
 
 
@@ -73,3 +74,44 @@ def test_a_commands_flood_reaches_the_model_as_its_head_and_tail(capped, model):
     (result,) = results(model.requests[-1])
     assert ("HEAD" in result, "TAIL" in result) == (True, True)
     assert len(result.encode()) <= limits.TOOL_OUTPUT_BYTES
+
+
+def test_a_large_prompt_is_served(capped):
+    server, thread_id = capped
+    prompt = "x" * 10_000_000
+    other = server.fork(thread_id)["id"]
+
+    assert server.turn(other, prompt)["status"] == "completed"
+    assert server.texts(other)[-2:] == dialogue(prompt)
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "room"), [(25, ROOM), (60, ROOM), (60, ROOM // 2), (60, ROOM // 8)]
+)
+def test_a_prompt_too_large_for_the_memory_is_refused_with_its_id(capped, megabytes, room):
+    server, thread_id = capped
+    cap(server.process, room)
+
+    prompt = text_input("x" * megabytes * 1_000_000)
+
+    assert server.refusal("turn/start", threadId=thread_id, input=prompt).reason == "out-of-memory"
+
+
+def test_an_id_after_the_params_is_found_in_a_request_that_cannot_be_parsed(capped):
+    server, _ = capped
+    cap(server.process, ROOM // 2)
+
+    server.write(b'{"method":"thread/list","params":{"x":"%b"},"id":"a.b"}' % (b"x" * 50_000_000))
+
+    assert server.reply("a.b")["error"]["data"] == {"reason": "out-of-memory"}
+
+
+def test_a_large_file_is_read_or_refused(capped, tmp_path):
+    server, _ = capped
+    path = tmp_path / "large"
+    path.write_bytes(data := bytes(20 * limits.MIB))
+    assert base64.b64decode(server.call("fs/readFile", path=str(path))["dataBase64"]) == data
+
+    path.write_bytes(bytes(limits.FILE_READ_BYTES))
+    cap(server.process, ROOM // 4)
+    assert server.refusal("fs/readFile", path=str(path)).reason == "out-of-memory"

@@ -26,6 +26,7 @@ _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 @contextmanager
 def refusing(action: str, path: Path) -> Iterator[None]:
+    """Turn the system's errors into a Refusal that says "cannot ACTION PATH", and why."""
     try:
         yield
     except OSError as error:
@@ -33,6 +34,9 @@ def refusing(action: str, path: Path) -> Iterator[None]:
         culprit = error.filename
         where = f" ({culprit})" if culprit and str(culprit) != str(path) else ""
         raise Refusal(reason, f"cannot {action} {path}: {error.strerror or error}{where}") from None
+    except MemoryError:
+        message = f"cannot {action} {path}: the server has too little memory"
+        raise Refusal("out-of-memory", message) from None
     except RecursionError:
         raise Refusal("fs-failed", f"cannot {action} {path}: it is nested too deeply") from None
 

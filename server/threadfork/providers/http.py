@@ -9,6 +9,7 @@ import anyio
 import httpx2
 
 from threadfork import jsontext, limits
+from threadfork.history.records import Failure
 from threadfork.jsontext import JsonObject
 from threadfork.providers.endpoint import Endpoint
 from threadfork.providers.faults import http_error
@@ -42,7 +43,11 @@ class Http:
     async def _stream(self, endpoint: Endpoint, body: JsonObject, on_data: OnData) -> None:
         idle = endpoint.config.stream_idle_timeout_ms / 1000
         timeout = httpx2.Timeout(idle, connect=min(idle, limits.CONNECT_SECONDS))
-        content = _Upload(jsontext.dumps(body))
+        try:
+            content = _Upload(jsontext.dumps(body))
+        except MemoryError:
+            message = "the server has too little memory to send this thread's history to the model"
+            raise ModelError(Failure(f"{message}. Fork from an earlier turn.")) from None
         try:
             request = self._client.build_request(
                 "POST",

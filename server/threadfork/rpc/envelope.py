@@ -1,11 +1,12 @@
 """JSON-RPC messages to and from bytes."""
 
+import mmap
 import re
 from typing import Any
 
 from threadfork import jsontext, limits
 from threadfork.jsontext import JsonObject
-from threadfork.rpc.framing import Frame, Oversized
+from threadfork.rpc.framing import EDGE_BYTES, Frame, Oversized
 from threadfork.values import frozen
 
 PARSE_ERROR = -32700
@@ -18,10 +19,10 @@ OVERLOADED = -32001
 RequestId = str | int
 
 _COPIED_BYTES = 64 * limits.KIB
-_LEADING_ID = (
-    rb'\{(?:\s*"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*,)*'
-    rb'\s*"id"\s*:\s*(-?[1-9]\d{0,14}|0|"[\w-]*")\s*,'
-)
+_ID = rb'\s*"id"\s*:\s*(-?[1-9]\d{0,14}|0|"[^"\\]*")\s*'
+_OTHER_MEMBER = rb'\s*"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*'
+_LEADING_ID = rb"\A\{(?:%b,)*%b," % (_OTHER_MEMBER, _ID)
+_TRAILING_ID = rb",%b(?:,%b)*\}\s*\Z" % (_ID, _OTHER_MEMBER)
 _STRINGS = rb'(?s)"(?:[^"\\]++|\\.)*+"?'
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 # Clients split lines at these, so they travel escaped.
@@ -38,6 +39,8 @@ class Request:
 
 @frozen
 class Rejected:
+    """A message that is answered with an error, without reaching a handler."""
+
     id: RequestId | None
     code: int
     message: str
@@ -58,16 +61,28 @@ class Answer:
 
 
 def parse(frame: Frame) -> Request | Answer | Rejected | None:
-    """None for a notification. No client's notification means anything to this server."""
+    """Parse and check one message. None for a notification, since this server needs none."""
     if isinstance(frame, Oversized):
+        if frame.is_out_of_memory:
+            return _out_of_memory(_id_in(frame.head), "request")
         message = f"the message is larger than {limits.MESSAGE_BYTES // limits.MIB} MiB"
-        return Rejected(_leading_id(frame.head), INVALID_REQUEST, message, "message-too-large")
+        return Rejected(_id_in(frame.head), INVALID_REQUEST, message, "message-too-large")
+    try:
+        parsed = _parse(frame)
+    except MemoryError:
+        return _out_of_memory(_id_in(frame[:EDGE_BYTES], frame[-EDGE_BYTES:]), "request")
+    if isinstance(parsed, Request) and not _has_memory_for(len(frame)):
+        return _out_of_memory(parsed.id, "request")
+    return parsed
+
+
+def _parse(frame: bytes) -> Request | Answer | Rejected | None:
     try:
         value = jsontext.loads(frame)
     except ValueError as error:
         if not _looks_too_deep(frame):
             return Rejected(None, PARSE_ERROR, f"Parse error: {_fault(error)}", "invalid-json")
-        return _too_deep(_leading_id(frame))
+        return _too_deep(_id_in(frame[:EDGE_BYTES], frame[-EDGE_BYTES:]))
     if not isinstance(value, dict):
         if jsontext.is_deeper_than(value, limits.JSON_DEPTH):
             return _too_deep(None)
@@ -98,10 +113,17 @@ def parse(frame: Frame) -> Request | Answer | Rejected | None:
 
 
 def encode(message: JsonObject, *, tagged: bool) -> bytes:
-    return wire_json({"jsonrpc": "2.0", **message} if tagged else message)
+    """A message as bytes. A result that does not fit in memory becomes an error reply."""
+    try:
+        return wire_json({"jsonrpc": "2.0", **message} if tagged else message)
+    except MemoryError:
+        if "result" not in message:
+            raise
+        return encode(_out_of_memory(message["id"], "reply").reply(), tagged=tagged)
 
 
 def wire_json(value: object) -> bytes:
+    """JSON that every client reads as one line."""
     data = jsontext.dumps(value)
     if not data.isascii():
         for character, escape in _LINE_BREAKS:
@@ -123,10 +145,28 @@ def _fault(error: ValueError) -> str:
     return "the line is not UTF-8" if "utf-8" in str(error).lower() else str(error)
 
 
-def _leading_id(data: bytes) -> RequestId | None:
-    """The id of a message that cannot be parsed, if it stands first, so that no caller hangs."""
-    match = re.match(_LEADING_ID, data)
-    return jsontext.loads(match[1]) if match else None
+def _id_in(head: bytes, tail: bytes = b"") -> RequestId | None:
+    """The id of a message that cannot be parsed, if it stands before or after the params."""
+    match = re.search(_LEADING_ID, head) or re.search(_TRAILING_ID, tail)
+    try:
+        return jsontext.loads(match[1]) if match else None
+    except ValueError:
+        return None
+
+
+def _has_memory_for(request_bytes: int) -> bool:
+    """Whether a request can be stored, announced and sent on. To fail halfway would be worse."""
+    if request_bytes > _COPIED_BYTES:
+        try:
+            mmap.mmap(-1, request_bytes * limits.MESSAGE_COPIES, mmap.MAP_PRIVATE).close()
+        except OSError:
+            return False
+    return True
+
+
+def _out_of_memory(request_id: RequestId | None, what: str) -> Rejected:
+    message = f"the server has too little memory for a {what} of this size"
+    return Rejected(request_id, INVALID_REQUEST, message, "out-of-memory")
 
 
 def _too_deep(request_id: RequestId | None) -> Rejected:
@@ -135,7 +175,7 @@ def _too_deep(request_id: RequestId | None) -> Rejected:
 
 
 def _looks_too_deep(data: bytes) -> bool:
-    """For text that the parser gave up on, which it also does at a great depth."""
+    """Whether text that the parser gave up on is nested too deeply, rather than invalid."""
     depth = 0
     for bracket in re.sub(_STRINGS, b"", data[: limits.MIB]).translate(None, _NOT_BRACKETS):
         depth += 1 if bracket in b"[{" else -1

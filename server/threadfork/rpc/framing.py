@@ -3,14 +3,15 @@
 from threadfork import limits
 from threadfork.values import frozen
 
-_HEAD_BYTES = 256
+EDGE_BYTES = 256  # at either end of a message that cannot be parsed, in which its id is looked for
 
 
 @frozen
 class Oversized:
-    """A message past the limit. Only its first bytes were kept."""
+    """A message past the limit, or too large for the memory. Only its first bytes were kept."""
 
     head: bytes
+    is_out_of_memory: bool = False
 
 
 Frame = bytes | Oversized
@@ -27,16 +28,28 @@ class LineSplitter:
         for position, piece in enumerate(chunk.split(b"\n")):
             if position:
                 frames += self.finish()
-            if self._dropping:
-                continue
-            self._line += piece
-            if len(self._line) > self._max_bytes:
-                frames.append(Oversized(bytes(self._line[: min(_HEAD_BYTES, self._max_bytes)])))
-                self._line, self._dropping = bytearray(), True
+            if not self._dropping:
+                frames += self._extend(piece)
         return frames
 
     def finish(self) -> list[Frame]:
         """End the current line. A blank one is no message."""
-        line = bytes(self._line).removeprefix(b"\xef\xbb\xbf").strip()
-        self._line, self._dropping = bytearray(), False
-        return [line] if line else []
+        try:
+            line = bytes(self._line).removeprefix(b"\xef\xbb\xbf").strip()
+            return [line] if line else []
+        except MemoryError:
+            return self._drop(is_out_of_memory=True)
+        finally:
+            self._line, self._dropping = bytearray(), False
+
+    def _extend(self, piece: bytes) -> list[Frame]:
+        try:
+            self._line += piece
+        except MemoryError:
+            return self._drop(is_out_of_memory=True)
+        return self._drop(is_out_of_memory=False) if len(self._line) > self._max_bytes else []
+
+    def _drop(self, *, is_out_of_memory: bool) -> list[Frame]:
+        head = bytes(self._line[: min(EDGE_BYTES, self._max_bytes)])
+        self._line, self._dropping = bytearray(), True
+        return [Oversized(head, is_out_of_memory)]

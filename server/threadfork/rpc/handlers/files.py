@@ -8,6 +8,7 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from threadfork.files import operations
+from threadfork.files.access import refusing
 from threadfork.files.claiming import claim_folder
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
@@ -25,13 +26,15 @@ from threadfork_protocol.files import (
 
 
 def path_of(text: str) -> Path:
-    """As in Codex, `..` is taken out by its spelling, before any link is followed."""
+    """An absolute path. As in Codex, `..` is removed as text, before any link is followed."""
     return Path(os.path.abspath(text))
 
 
 @serves(methods.FS_READ_FILE)
 async def read_file(call: Call, params: PathHolder) -> JsonObject:
-    data = await run_sync(lambda: b64encode(operations.read_file(path_of(params.path))).decode())
+    path = path_of(params.path)
+    with refusing("read", path):
+        data = await run_sync(lambda: b64encode(operations.read_file(path)).decode())
     return {"dataBase64": data}
 
 
