@@ -46,6 +46,29 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
     assert told(tmp_path) == clean
 
 
+@pytest.mark.parametrize(
+    "data",
+    ["a\nzwölf".encode("latin-1"), "one".encode("utf-16-le"), "one".encode("utf-16")[:-1]],
+    ids=["latin-1", "utf-16-with-no-mark", "torn-utf-16"],
+)
+def test_a_file_that_is_not_valid_text_is_named_and_not_told(tmp_path, data):
+    (tmp_path / "AGENTS.md").write_bytes(data)
+
+    text, (warning,) = told(tmp_path)
+
+    assert text is None
+    assert warning.startswith(f"{tmp_path}/AGENTS.md was left out: it is not UTF-8")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_cut_inside_a_character_drops_only_that_character(tmp_path, encoding):
+    (tmp_path / "AGENTS.md").write_text("ab😀cd", encoding)
+
+    text, (warning,) = told(tmp_path, most_bytes=5)
+
+    assert (text.endswith("\nab"), "was cut" in warning) == (True, True)
+
+
 def test_what_is_left_out_is_named(tmp_path):
     (tmp_path / "key").write_text("private")
     (tmp_path / "AGENTS.md").symlink_to("key")

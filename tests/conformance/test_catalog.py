@@ -56,7 +56,7 @@ def test_skills_come_from_the_repository_and_the_user_and_bad_ones_are_named(sit
     (site.project / ".git/HEAD").write_text("ref: refs/heads/main\n")
     cwd = site.project / "sub"
     write_skill(site.project / ".agents/skills/group/a", "name: deploy\ndescription: Ship it")
-    write_skill(cwd / ".codex/skills/lint", "description: Use when: it is untidy")
+    write_skill(cwd / ".codex/skills/lint", "description: 'Use when: it is untidy'")
     write_skill(site.root / ".agents/skills/c", "name: mine\ndescription: >\n  Two\n  lines")
     off = write_skill(site.codex_home / "skills/d", "name: off\ndescription: Unused")
     bad = write_skill(site.project / ".agents/skills/bad", "name: bad")

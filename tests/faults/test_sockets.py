@@ -137,6 +137,7 @@ def test_a_confined_command_cannot_read_the_token(site):
 def test_a_server_that_cannot_listen_safely_says_why_in_one_line(site, tmp_path):
     (empty := tmp_path / "empty").write_bytes(b"\xef\xbb\xbf \r\n")
     (two_lines := tmp_path / "two").write_text("a\nb\n")
+    (latin := tmp_path / "latin").write_bytes(b"caf\xe9")
     ws = ("--listen", "ws://127.0.0.1:0")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for args, words in [
@@ -146,6 +147,7 @@ def test_a_server_that_cannot_listen_safely_says_why_in_one_line(site, tmp_path)
             (("--listen", f"unix://{tmp_path / ('long' * 30)}"), "too long"),
             ((*ws, "--ws-token-file", str(empty)), "is empty"),
             ((*ws, "--ws-token-file", str(two_lines)), "one line"),
+            ((*ws, "--ws-token-file", str(latin)), f"{latin} is not UTF-8"),
             ((*ws, "--ws-token-file", str(tmp_path / "missing")), "No such file"),
             ((*ws, "--ws-token-sha256", TOKEN), "64 hexadecimal"),
             ((*ws, "--ws-token-sha256", hashlib.sha256().hexdigest()), "empty token"),

@@ -1,14 +1,16 @@
-"""`AGENTS.md`, from the repository's root down to the working directory. It does blocking I/O."""
+"""Reads each `AGENTS.md` from the repository's root down to the working directory. Blocking."""
 
 import os
 from pathlib import Path
 
+from threadfork import limits
 from threadfork.config.schema import Config
-from threadfork.files.access import open_real, plain_text
+from threadfork.files.access import plain_text, read_bounded
 from threadfork.files.repository import up_to_project_root
 from threadfork.history.items import Message
 from threadfork.history.parts import Text
 from threadfork.history.settings import Sandbox, Settings
+from threadfork.refusal import Refusal
 from threadfork.tools.bounds import bounds_for
 from threadfork.tools.file_access import FileAccess, file_access
 from threadfork.values import frozen
@@ -33,7 +35,7 @@ def project_folders(settings: Settings, config: Config) -> list[str]:
 
 
 def doc_paths(settings: Settings, config: Config) -> list[Path]:
-    """The user's own file first, and the deepest folder's last."""
+    """The instruction files that apply: the user's own first, and the deepest folder's last."""
     folders = [] if config.context.is_untrusted else project_folders(settings, config)
     own = next(filter(None, map(_doc_in, config.context.user_folders)), None)
     return list(dict.fromkeys(filter(None, [own, *map(_doc_in, reversed(folders))])))
@@ -45,6 +47,7 @@ def _doc_in(folder: Path | str) -> Path | None:
 
 
 def read_docs(settings: Settings, config: Config) -> ProjectDocs:
+    """The instructions as one message, and a warning for each file that is cut or left out."""
     sections, warnings, user_folders = [], [], config.context.user_folders
     room = most_bytes = config.project_doc_max_bytes
     paths = doc_paths(settings, config) if most_bytes else []
@@ -59,23 +62,22 @@ def read_docs(settings: Settings, config: Config) -> ProjectDocs:
                 raise OSError("it leads to a file that the sandbox hides")
             if real.suffix.lower() != ".md":
                 raise OSError("it links to a file that is not Markdown")
-            with open_real(real, "rb") as file:
-                data = file.read(room + 1)
-        except OSError as error:
-            warnings.append(f"{path} was left out: {error.strerror or error}.")
+            data = read_bounded(real, limits.PROJECT_DOC_BYTES, is_real=True)
+            text = plain_text(data, "it").strip().encode()
+        except (OSError, Refusal) as error:
+            warnings.append(f"{path} was left out: {error}.")
             continue
-        if len(data) > room:
+        if len(text) > room:
             warnings.append(f"{path} was cut at `project_doc_max_bytes` ({most_bytes}).")
-        data = data[:room]
-        room -= len(data)
-        if text := plain_text(data).strip():
-            sections.append(f"Instructions from {path}:\n\n{text}")
+        if kept := text[:room].decode(errors="ignore"):  # drops a character that the cut splits
+            sections.append(f"Instructions from {path}:\n\n{kept}")
+        room = max(0, room - len(text))
     message = Message("developer", (Text("\n\n".join(sections)),)) if sections else None
     return ProjectDocs(message, tuple(warnings))
 
 
 def what_is_hidden(settings: Settings, config: Config) -> FileAccess:
-    """What a link in a project must not bring in unasked, even if the thread has full access."""
+    """The files that a project's links may not lead to, even if the thread has full access."""
     sandbox = settings.sandbox
     denials_of = sandbox.profile or sandbox.denials_of
     bounds = bounds_for(Sandbox(denials_of=denials_of), settings.cwd, config)

@@ -1,6 +1,5 @@
 """Reads a TOML file as people save it, and says where in it a fault is."""
 
-import codecs
 import re
 import tomllib
 from bisect import bisect_left
@@ -8,13 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.files.access import open_regular
+from threadfork.files import access
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 
 BOM = "\ufeff"
 _USUAL_BYTES = 16 * limits.KIB  # a read sets aside room for all that it asks for
-_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _POSITION = r" \(at (?:line (\d+), column \d+|end of document)\)$"
 _KEY = r"\s*(?:([\w.-]+)\s*=|\[+([\w.-]+))"
 
@@ -36,13 +34,13 @@ def read_text(path: Path) -> str:
 
 
 def with_lf(text: str) -> str:
-    return text.removeprefix(BOM).replace("\r\n", "\n").replace("\r", "\n")
+    return access.with_lf(text.removeprefix(BOM))
 
 
 def read_as_saved(path: Path) -> tuple[str, str]:
     """The text with its own line endings and any byte order mark, and its encoding."""
     try:
-        with open_regular(path, "rb") as file:
+        with access.open_regular(path, "rb") as file:
             data = file.read(_USUAL_BYTES)
             data += file.read(limits.CONFIG_BYTES) if len(data) == _USUAL_BYTES else b""
     except (FileNotFoundError, NotADirectoryError):
@@ -53,12 +51,11 @@ def read_as_saved(path: Path) -> tuple[str, str]:
         raise ConfigError(error.strerror or "cannot be read", path) from None
     if len(data) > limits.CONFIG_BYTES:
         raise ConfigError(f"is larger than {limits.CONFIG_BYTES // limits.MIB} MiB", path)
-    encoding = _ENCODINGS.get(data[:2], "utf-8")
     try:
-        return data.decode(encoding), encoding
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ConfigError("is not UTF-8; save the file as UTF-8", path, line) from None
+        text, encoding = access.decode_text(data, path)
+    except access.InvalidText as error:
+        raise ConfigError("is not UTF-8; save the file as UTF-8", path, error.line) from None
+    return BOM + text if data.startswith(BOM.encode(encoding)) else text, encoding
 
 
 def parse(text: str, path: Path) -> JsonObject:

@@ -1,12 +1,13 @@
-"""Finds and reads files without hanging on what is not one, and words the system's errors."""
+"""Opens, reads and decodes files safely, and turns the system's errors into refusals."""
 
-import codecs
 import errno
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
+
+import webencodings
 
 from threadfork import limits
 from threadfork.refusal import Refusal
@@ -22,6 +23,14 @@ _REASONS = {
 }
 # O_PATH, where there is one, passes through a folder that may be searched but not listed.
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class InvalidText(Refusal):
+    def __init__(self, name: Path | str, line: int) -> None:
+        super().__init__(
+            "invalid-input", f"{name} is not UTF-8 text (line {line}); save it as UTF-8"
+        )
+        self.line = line
 
 
 @contextmanager
@@ -42,7 +51,7 @@ def refusing(action: str, path: Path) -> Iterator[None]:
 
 
 def open_regular(path: Path, mode: Literal["rb", "wb"]) -> BinaryIO:
-    """Opening a FIFO waits for its other end, and merely opening a device can act on it."""
+    """Open a regular file only. A FIFO would hang, and opening a device can act on it."""
     if not os.path.isfile(path) and os.path.exists(path):
         raise Refusal("not-a-file", f"path `{path}` is not a file")
     # O_NONBLOCK covers a FIFO that takes the file's place after the check.
@@ -61,7 +70,7 @@ def open_real(path: Path, mode: Literal["rb"]) -> BinaryIO:
 
 
 def open_folder(path: Path, make: Callable[[int, str], None] | None = None) -> int:
-    """A link on the way is an error: it was not there when the path was checked."""
+    """Open a folder by its real path, following no link. `make` creates each missing part."""
     folder = os.open("/", _FOLDER)
     for name in path.parts[1:]:
         parent = folder
@@ -90,14 +99,29 @@ def read_bounded(path: Path, most_bytes: int, *, is_real: bool = False) -> bytes
     raise Refusal("too-large", f"cannot read {path}: the limit is {most_bytes // limits.MIB} MiB")
 
 
-def plain_text(data: bytes) -> str:
-    """A text file's contents with LF line endings, however it was saved."""
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if utf16 else "utf-8-sig", "replace")
+def plain_text(data: bytes, name: Path | str = "the input") -> str:
+    """A text file's contents with LF line endings. Raises InvalidText, which gives `name`."""
+    return with_lf(decode_text(data, name)[0])
+
+
+def decode_text(data: bytes, name: Path | str) -> tuple[str, str]:
+    """Decode UTF-8, or UTF-16 that has a byte order mark. Returns the text and its encoding."""
+    try:
+        text, encoding = webencodings.decode(data, webencodings.UTF8, errors="strict")
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(error.encoding)
+        raise InvalidText(name, before.count("\n") + 1) from None
+    if "\0" in text:  # a binary file, or UTF-16 with no mark, can be valid UTF-8 by accident
+        raise InvalidText(name, text.count("\n", 0, text.index("\0")) + 1)
+    return text, encoding.name
+
+
+def with_lf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def absolute(what: str, path: str) -> str:
+    """Make a client's path absolute, with `~` expanded. A refusal calls it `what`."""
     if "\0" in path:
         raise Refusal("invalid-input", f"{what} holds a NUL character")
     try:

@@ -1,18 +1,21 @@
-"""Finds skills: folders that hold a `SKILL.md`."""
+"""Finds skills, which are folders that hold a `SKILL.md`, and reads their front matter."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
 from threadfork import limits
-from threadfork.files.front_matter import invalid, read_front_matter
+from threadfork.files.access import plain_text, read_bounded
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.values import frozen
 
 Scope = Literal["repo", "user"]
+
+_BLOCK = r"(?sm)(\s*)---[ \t]*(\n(?:.*?\n)??)---[ \t]*$"
 
 
 @frozen
@@ -26,6 +29,8 @@ class Skill:
 
 @frozen
 class Fault:
+    """A skill, or a folder of skills, that was left out, and why."""
+
     path: Path
     message: str
 
@@ -54,7 +59,7 @@ def _roots(folders: Sequence[str], homes: Sequence[Path]) -> Iterator[tuple[str,
 
 
 def _skill_files(root: Path, seen: set[Path], faults: list[Fault]) -> Iterator[Path]:
-    """Follows links, and enters no folder twice."""
+    """Each `SKILL.md` under `root`. Links are followed, and no folder is entered twice."""
     waiting = deque([(root, 0)])
     entered = 0
     while waiting:
@@ -74,14 +79,17 @@ def _skill_files(root: Path, seen: set[Path], faults: list[Fault]) -> Iterator[P
         for name in names:
             if name == "SKILL.md":
                 yield folder / name
-            elif depth < limits.SKILL_DEPTH and name[0] != "." and os.path.isdir(folder / name):
-                waiting.append((folder / name, depth + 1))
+            elif name[0] != "." and os.path.isdir(folder / name):
+                if depth < limits.SKILL_DEPTH:
+                    waiting.append((folder / name, depth + 1))
+                elif os.path.exists(skill := folder / name / "SKILL.md"):
+                    faults.append(Fault(skill, f"it is more than {depth} folders deep"))
 
 
 def _read(path: Path, scope: Scope) -> Skill:
-    fields = read_front_matter(path)
+    fields = _front_matter(path)
     if not (description := _text(fields, "description")):
-        raise invalid("the front matter has no `description`")
+        raise _invalid("the front matter has no `description`")
     metadata = fields.get("metadata")
     short = _text(metadata, "short-description") if isinstance(metadata, dict) else ""
     return Skill(_text(fields, "name") or path.parent.name, description, short or None, path, scope)
@@ -90,5 +98,37 @@ def _read(path: Path, scope: Scope) -> Skill:
 def _text(fields: JsonObject, key: str) -> str:
     value = fields.get(key, "")
     if not isinstance(value, str):
-        raise invalid(f"`{key}` must be text; put it in quotes")
+        raise _invalid(f"`{key}` must be text; put it in quotes")
     return " ".join(value.split())
+
+
+def _front_matter(path: Path) -> JsonObject:
+    """The YAML between the `---` lines at the top of a file. `name: no` is a string too."""
+    text = plain_text(read_bounded(path, limits.SKILL_INPUT_BYTES), path)
+    block = re.match(_BLOCK, text[: limits.FRONT_MATTER_BYTES])
+    if block is None:
+        size = f"{limits.FRONT_MATTER_BYTES // limits.KIB} KiB"
+        raise _invalid(f"it must begin with YAML front matter, up to {size}, between two --- lines")
+    fields = _parse_yaml("\n" * block[1].count("\n") + block[2])
+    if not isinstance(fields, dict):
+        raise _invalid("the front matter must be `key: value` lines")
+    return fields
+
+
+def _invalid(problem: str) -> Refusal:
+    return Refusal("invalid-front-matter", problem)
+
+
+def _parse_yaml(text: str) -> object:
+    import yaml  # slow to import, and most turns have no skill
+
+    try:
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        where = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        advice = "; put text that holds `: ` in quotes" if "mapping values" in str(error) else ""
+        raise _invalid(f"invalid YAML{where}: {error.problem}{advice}") from None
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        raise _invalid(f"invalid YAML: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise _invalid("the front matter is nested too deeply") from None

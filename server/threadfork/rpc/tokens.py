@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import field
 
 from threadfork import limits
-from threadfork.files.access import plain_text
+from threadfork.files.access import InvalidText, plain_text
 from threadfork.rpc.addresses import ListenError
 from threadfork.values import frozen
 
@@ -17,7 +17,7 @@ class Token:
     digest: bytes = field(repr=False)
 
     def admits(self, authorizations: Sequence[str]) -> bool:
-        """Given the values of a request's Authorization headers."""
+        """Whether a request's Authorization headers are exactly one, with this token."""
         match [value.split(None, 1) for value in authorizations]:
             case [[scheme, shown]] if scheme.lower() == "bearer" and shown.isascii():
                 return hmac.compare_digest(hashlib.sha256(shown.encode()).digest(), self.digest)
@@ -32,7 +32,10 @@ def token_from_file(path: str) -> Token:
         raise ListenError(f"cannot read the token file {path}: {error.strerror}") from None
     if len(data) > limits.TOKEN_FILE_BYTES:
         raise ListenError(f"the token file {path} is over {limits.TOKEN_FILE_BYTES} bytes")
-    text = plain_text(data).strip()
+    try:
+        text = plain_text(data, f"the token file {path}").strip()
+    except InvalidText as error:
+        raise ListenError(error.message) from None
     if not text:
         raise ListenError(f"the token file {path} is empty")
     if not (text.isascii() and text.isprintable()):  # no client could put it in a header
