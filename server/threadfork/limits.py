@@ -178,11 +178,6 @@ TOKEN_FILE_BYTES = 4 * KIB
 # Requests that are kept encoded
 TOLD_BYTES = HISTORY_CACHE_BYTES  # of the histories whose context is kept: mostly the same records
 TOLD_ANEW_RECORDS = 100  # a context of no more than these is not kept
-ENCODED_BYTES = 64 * MIB  # of requests that are kept for the next ones, all families together
-ENCODED_FAMILIES = 64
-ENCODED_SECONDS = 900  # an older one goes when any request is made
-UPLOAD_PIECE_BYTES = 256 * KIB
-BURST_BYTES = 8 * KIB  # of a response at once; streams with more than this take turns
 
 # Workspaces and snapshots
 GIT_SECONDS = 900.0  # for one git process

@@ -9,20 +9,21 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from threadfork import limits
+from threadfork.config.toml_file import ConfigError
 
 if TYPE_CHECKING:
     from threadfork.config.source import ConfigSource
 
 
 def begin() -> None:
+    """Set up signals and logging. Call it before the slow imports, which come late for that."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to save
     logging.basicConfig(format="threadfork: %(message)s", level=logging.WARNING)
     gc.disable()  # until the imports are done: they make many objects and no garbage
 
 
 def check(config: "ConfigSource") -> None:
-    from threadfork.config.toml_file import ConfigError
-
+    """Log a config that is not valid, and exit if `--strict-config` was given."""
     try:
         config.load()
     except ConfigError as error:  # an editor shows the warning; a terminal needs this
@@ -39,11 +40,10 @@ def serve_stdio(config: "ConfigSource") -> None:
 
 
 def run(serve: Callable[..., Awaitable[None]], *args: object) -> None:
+    """Run `serve` on an event loop."""
     import anyio
 
     threading.stack_size(limits.WORKER_STACK_BYTES)
-    # A busy worker holds the event loop up for this long, after each of its system calls.
-    sys.setswitchinterval(0.0002)
     # A history is many objects and no cycle. A collection holds up every request, so the young
     # ones are small, and the full one is rare.
     gc.set_threshold(2000, 0, 100)

@@ -4,7 +4,6 @@ from threadfork.history.records import Usage
 from threadfork.jsontext import JsonObject
 from threadfork.providers.chat_calls import CallFragments
 from threadfork.providers.chat_request import body_of
-from threadfork.providers.encodings import Encodings
 from threadfork.providers.endpoint import Endpoint
 from threadfork.providers.model import (
     MessageDone,
@@ -20,10 +19,8 @@ _CUT_SHORT = ("length", "model_length", "content_filter")
 _FAILED = ("error", "abort", "insufficient_system_resource")
 
 
-def prepare(
-    request: ModelRequest, endpoint: Endpoint, encodings: Encodings
-) -> tuple[JsonObject, Reader]:
-    return body_of(request, endpoint.config, encodings), _Reader(endpoint)
+def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Reader]:
+    return body_of(request, endpoint.config), _Reader(endpoint)
 
 
 class _Reader(Reader):

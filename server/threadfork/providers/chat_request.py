@@ -8,7 +8,6 @@ from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolRe
 from threadfork.history.parts import Image, Part, Text, text_of
 from threadfork.jsontext import JsonObject
 from threadfork.providers.dialogue import as_dialogue
-from threadfork.providers.encodings import Encodings
 from threadfork.providers.fitting import fitted, parameters_of
 from threadfork.providers.model import ModelRequest
 from threadfork.providers.seals import state_of
@@ -21,11 +20,11 @@ _NEEDS_REASONING = re.compile(r"deepseek|kimi", re.I)
 _OPENAI = re.compile(r"gpt-\d|o\d")
 
 
-def body_of(request: ModelRequest, config: ProviderConfig, encodings: Encodings) -> JsonObject:
+def body_of(request: ModelRequest, config: ProviderConfig) -> JsonObject:
     settings = request.settings
     body: JsonObject = {
         "model": settings.model,
-        "messages": list(_messages(request, encodings)),
+        "messages": list(_messages(request)),
         "stream": True,
         "stream_options": {"include_usage": True},
         "prompt_cache_key": request.cache_key,
@@ -57,26 +56,26 @@ def body_of(request: ModelRequest, config: ProviderConfig, encodings: Encodings)
     return body
 
 
-def _messages(request: ModelRequest, encodings: Encodings) -> Iterator[object]:
+def _messages(request: ModelRequest) -> Iterator[JsonObject]:
     mistral = bool(_MISTRAL.search(request.settings.model))
     needs_reasoning = bool(_NEEDS_REASONING.search(request.settings.model))
-    context = fitted(request.context, encodings, _MISTRAL_ID if mistral else _ID)
+    context = fitted(request.context, _MISTRAL_ID if mistral else _ID)
     dialogue = as_dialogue(request.settings.base_instructions, context)
     if dialogue.system:
         yield {"role": "system", "content": dialogue.system}
     for side, entries in dialogue.speeches:
         if side == "assistant":
-            yield encodings.json(_assistant, bool(request.tools), needs_reasoning, *entries)
+            yield _assistant(bool(request.tools), needs_reasoning, entries)
             continue
         results = [entry for entry in entries if isinstance(entry, ToolResult)]
-        yield from (encodings.json(_tool, result) for result in results)
-        if said := encodings.json(_user, *entries):
+        yield from map(_tool, results)
+        if said := _user(entries):
             if mistral and results:
                 yield {"role": "assistant", "content": "I have the results."}
             yield said
 
 
-def _assistant(has_tools: bool, needs_reasoning: bool, *entries: Entry) -> JsonObject:
+def _assistant(has_tools: bool, needs_reasoning: bool, entries: list[Entry]) -> JsonObject:
     said = "\n\n".join(text_of(entry.parts) for entry in entries if isinstance(entry, Message))
     message: JsonObject = {"role": "assistant", "content": said}
     calls = [
@@ -113,7 +112,7 @@ def _tool(result: ToolResult) -> JsonObject:
     return {"role": "tool", "tool_call_id": result.call_id, "content": content}
 
 
-def _user(*entries: Entry) -> JsonObject | None:
+def _user(entries: list[Entry]) -> JsonObject | None:
     parts: list[Part] = []
     for entry in entries:
         if isinstance(entry, ToolResult):

@@ -8,7 +8,6 @@ from threadfork import jsontext, limits
 from threadfork.history.items import Entry, ToolCall, ToolResult
 from threadfork.history.parts import Text
 from threadfork.jsontext import JsonObject
-from threadfork.providers.encodings import Encodings, shared_start
 from threadfork.providers.model import ToolSpec
 
 PLAIN = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -18,44 +17,27 @@ _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _NO_OUTPUT = (Text("(no output)"),)
 
 
-def fitted(
-    context: Sequence[Entry], encodings: Encodings, valid_id: re.Pattern[str] = PLAIN
-) -> list[Entry]:
-    """An id depends only on the entries before it, so that the prefix holds as they grow."""
-    return encodings.once(_Fitting, valid_id).of(context)
+def fitted(context: Sequence[Entry], valid_id: re.Pattern[str] = PLAIN) -> list[Entry]:
+    """The context with valid, unique call ids, valid names and arguments, and no empty result.
 
-
-class _Fitting:
-    """Of a family's contexts, one after the other. Each is fitted from where it first differs."""
-
-    def __init__(self, valid_id: re.Pattern[str]) -> None:
-        self._valid_id = valid_id
-        self._context: Sequence[Entry] = ()
-        self._fitted: list[Entry] = []
-        self._ids: dict[str, str] = {}
-        self._taken: set[str] = set()
-
-    def of(self, context: Sequence[Entry]) -> list[Entry]:
-        shared = shared_start(self._context, context)
-        for entry in self._fitted[shared:]:
-            if isinstance(entry, ToolCall):
-                self._taken.remove(entry.call_id)
-        self._fitted[shared:] = map(self._fit, context[shared:])
-        self._context = context
-        return self._fitted.copy()
-
-    def _fit(self, entry: Entry) -> Entry:
+    An id depends only on the entries before it, so a request's prefix stays as the context grows.
+    """
+    entries: list[Entry] = []
+    ids: dict[str, str] = {}
+    taken: set[str] = set()
+    for entry in context:
         if isinstance(entry, ToolCall):
             call_id = entry.call_id
-            while call_id in self._taken or not self._valid_id.fullmatch(call_id):
+            while call_id in taken or not valid_id.fullmatch(call_id):
                 call_id = _digest(call_id)
-            self._ids[entry.call_id] = call_id
-            self._taken.add(call_id)
-            return ToolCall(call_id, _name(entry.name), _arguments(entry.arguments))
-        if isinstance(entry, ToolResult):
+            ids[entry.call_id] = call_id
+            taken.add(call_id)
+            entry = ToolCall(call_id, _name(entry.name), _arguments(entry.arguments))
+        elif isinstance(entry, ToolResult):
             parts = tuple(p for p in entry.parts if not isinstance(p, Text) or p.text.strip())
-            return ToolResult(self._ids[entry.call_id], parts or _NO_OUTPUT)
-        return entry
+            entry = ToolResult(ids[entry.call_id], parts or _NO_OUTPUT)
+        entries.append(entry)
+    return entries
 
 
 def parameters_of(tool: ToolSpec) -> JsonObject:

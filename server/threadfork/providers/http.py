@@ -1,8 +1,7 @@
 """Posts a request and streams its server-sent events. Import it late: httpx2 is slow to load."""
 
 import ssl
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import cache
 
 import anyio
@@ -16,11 +15,11 @@ from threadfork.providers.faults import http_error
 from threadfork.providers.model import ModelError
 from threadfork.providers.reader import CLOSED, DONE
 from threadfork.providers.sse import EventTooLarge, SseParser
-from threadfork.providers.turnstile import Turnstile
 
 OnData = Callable[[Sequence[JsonObject]], Awaitable[bool]]
 """Takes a batch of events, and says whether the response is complete."""
 
+_UPLOAD_PIECE_BYTES = 256 * limits.KIB
 _KEEP_ALIVE_GRACE_SECONDS = 0.02  # to see the end of the body, so that the connection is reused
 
 
@@ -29,18 +28,11 @@ class Http:
         """Trusted certificates are slow to load. A client for plain HTTP trusts none."""
         tls = _trusting_tls() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._client = httpx2.AsyncClient(verify=tls, limits=httpx2.Limits(max_connections=None))
-        self._turnstile = Turnstile()
 
     async def close(self) -> None:
         await self._client.aclose()
 
     async def stream(self, endpoint: Endpoint, body: JsonObject, on_data: OnData) -> None:
-        with self._turnstile.joined():
-            if self._turnstile.is_crowded:
-                await self._turnstile.passing()
-            await self._stream(endpoint, body, on_data)
-
-    async def _stream(self, endpoint: Endpoint, body: JsonObject, on_data: OnData) -> None:
         idle = endpoint.config.stream_idle_timeout_ms / 1000
         timeout = httpx2.Timeout(idle, connect=min(idle, limits.CONNECT_SECONDS))
         try:
@@ -67,7 +59,7 @@ class Http:
                 detail = await _head(response)
                 wait = response.headers.get("retry-after")
                 raise http_error(endpoint, response.status_code, detail, wait)
-            await _read_events(endpoint, response, on_data, self._turnstile)
+            await _read_events(endpoint, response, on_data)
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
@@ -80,8 +72,8 @@ class _Upload:
         self.data = data
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        for start in range(0, len(self.data), limits.UPLOAD_PIECE_BYTES):
-            yield self.data[start : start + limits.UPLOAD_PIECE_BYTES]
+        for start in range(0, len(self.data), _UPLOAD_PIECE_BYTES):
+            yield self.data[start : start + _UPLOAD_PIECE_BYTES]
 
 
 @cache
@@ -89,21 +81,13 @@ def _trusting_tls() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def _read_events(
-    endpoint: Endpoint, response: httpx2.Response, on_data: OnData, turnstile: Turnstile
-) -> None:
+async def _read_events(endpoint: Endpoint, response: httpx2.Response, on_data: OnData) -> None:
     parser, complete, cause = SseParser(), False, "it closed the stream"
     try:
         with anyio.CancelScope() as scope:
-            due = 0.0
             async for chunk in response.aiter_bytes():
-                for piece in _pieces(chunk) if turnstile.is_crowded else (chunk,):
-                    has_had_its_slice = turnstile.is_crowded and time.monotonic() > due
-                    if has_had_its_slice or len(piece) > limits.BURST_BYTES:
-                        await turnstile.passing()
-                        due = time.monotonic() + limits.WORK_SLICE_SECONDS
-                    if not complete and (complete := await on_data(_objects(parser.feed(piece)))):
-                        scope.deadline = anyio.current_time() + _KEEP_ALIVE_GRACE_SECONDS
+                if not complete and (complete := await on_data(_objects(parser.feed(chunk)))):
+                    scope.deadline = anyio.current_time() + _KEEP_ALIVE_GRACE_SECONDS
     except httpx2.HTTPError as error:
         cause = _cause(endpoint, error)
     except EventTooLarge:
@@ -117,10 +101,6 @@ async def _read_events(
         raise ModelError(endpoint.failure(what, "other"))
     what = f"stopped before the response was complete: {cause}. Try again."
     raise ModelError(endpoint.failure(what, "disconnected"), "stream")
-
-
-def _pieces(chunk: bytes) -> Iterator[bytes]:
-    return (chunk[at : at + limits.BURST_BYTES] for at in range(0, len(chunk), limits.BURST_BYTES))
 
 
 def _objects(events: Sequence[bytes]) -> list[JsonObject]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from threadfork.history.items import ToolCall
 from threadfork.history.records import Usage
 from threadfork.jsontext import JsonObject
-from threadfork.providers.encodings import Encodings
 from threadfork.providers.endpoint import Endpoint
 from threadfork.providers.messages_request import body_of, text_block
 from threadfork.providers.messages_thinking import Prefix
@@ -15,10 +14,8 @@ from threadfork.providers.reader import CLOSED, DONE, Reader, as_given, count, t
 _WHOLE = ("", "end_turn", "tool_use", "stop_sequence", "stop", "tool_calls")
 
 
-def prepare(
-    request: ModelRequest, endpoint: Endpoint, encodings: Encodings
-) -> tuple[JsonObject, Reader]:
-    body, prefix = body_of(request, endpoint.config, encodings)
+def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Reader]:
+    body, prefix = body_of(request, endpoint.config)
     return body, _Reader(endpoint, prefix)
 
 

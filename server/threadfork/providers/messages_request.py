@@ -8,7 +8,6 @@ from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolRe
 from threadfork.history.parts import Image, Part, text_of
 from threadfork.jsontext import JsonObject
 from threadfork.providers.dialogue import as_dialogue
-from threadfork.providers.encodings import Encodings
 from threadfork.providers.fitting import fitted, parameters_of, parsed
 from threadfork.providers.messages_thinking import Prefix, options
 from threadfork.providers.model import ModelRequest, ToolSpec
@@ -17,13 +16,11 @@ _CACHED = {"cache_control": {"type": "ephemeral"}}
 _NO_TOOL = ToolSpec("no_tool", "No tool can be called now.", {})
 
 
-def body_of(
-    request: ModelRequest, config: ProviderConfig, encodings: Encodings
-) -> tuple[JsonObject, Prefix]:
+def body_of(request: ModelRequest, config: ProviderConfig) -> tuple[JsonObject, Prefix]:
     settings = request.settings
     max_tokens = config.max_output_tokens or limits.MESSAGES_OUTPUT_TOKENS
     body: JsonObject = {"model": settings.model, "max_tokens": max_tokens, "stream": True}
-    dialogue = as_dialogue(settings.base_instructions, fitted(request.context, encodings))
+    dialogue = as_dialogue(settings.base_instructions, fitted(request.context))
     if dialogue.system:
         body["system"] = [text_block(dialogue.system) | _CACHED]
     if request.tools:
@@ -32,20 +29,16 @@ def body_of(
         # A history that has calls may be refused unless some tool is declared.
         body |= {"tools": [_tool(_NO_TOOL)], "tool_choice": {"type": "none"}}
     prefix = Prefix(dialogue.system, body.get("tools", []))
-    speeches = [
-        (side, list(_content(side, entries, prefix, encodings)))
-        for side, entries in dialogue.speeches
-    ]
-    messages: list[JsonObject] = [
-        {"role": side, "content": [encoded for _, encoded in blocks]} for side, blocks in speeches
-    ]
+    contents = [list(_content(side, entries, prefix)) for side, entries in dialogue.speeches]
     # The last mark writes the cache. The one before is where the last request wrote it, which
     # the API would not find by itself behind many parallel calls.
-    for place in range(0, len(messages), 2)[-2:]:
-        last_block, _ = speeches[place][1][-1]
-        messages[place]["content"][-1] = last_block | _CACHED
-    body["messages"] = messages
-    first_types = [blocks[0][0]["type"] if blocks else None for _, blocks in speeches]
+    for blocks in contents[::2][-2:]:
+        blocks[-1] |= _CACHED
+    body["messages"] = [
+        {"role": side, "content": blocks}
+        for (side, _), blocks in zip(dialogue.speeches, contents, strict=True)
+    ]
+    first_types = [blocks[0]["type"] if blocks else None for blocks in contents]
     thinking, effort = options(settings, max_tokens, first_types)
     if thinking:
         body["thinking"] = thinking
@@ -65,18 +58,12 @@ def _tool(tool: ToolSpec) -> JsonObject:
     return {"name": tool.name, "description": tool.description, "input_schema": parameters_of(tool)}
 
 
-def _content(
-    side: str, entries: Sequence[Entry], prefix: Prefix, encodings: Encodings
-) -> Iterator[tuple[JsonObject, object]]:
-    """Each block, and its encoding."""
+def _content(side: str, entries: Sequence[Entry], prefix: Prefix) -> Iterator[JsonObject]:
+    """The blocks of one message. Each is also added to `prefix`."""
     for entry in entries:
-        if not isinstance(entry, Reasoning):
-            for block in encodings.once(_blocks, entry):
-                prefix.add(side, encoded := encodings.json(dict, block))
-                yield block, encoded
-        elif thought := prefix.block_of(entry):  # whether it may go back depends on all before it
-            prefix.add(side, thought)
-            yield thought, thought
+        for block in prefix.blocks_of(entry) if isinstance(entry, Reasoning) else _blocks(entry):
+            prefix.add(side, block)
+            yield block
 
 
 def _blocks(entry: Message | ToolCall | ToolResult) -> list[JsonObject]:

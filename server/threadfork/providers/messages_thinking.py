@@ -38,12 +38,13 @@ class Prefix:
         opaque = seal("messages", {"prefix": self._digest, "block": state}) if signed else None
         return ThoughtDone((block["thinking"],) if block.get("thinking") else (), (), opaque)
 
-    def block_of(self, thought: Reasoning) -> JsonObject | None:
+    def blocks_of(self, thought: Reasoning) -> list[JsonObject]:
+        """The thought's block, if it was made after this very prefix."""
         match state_of(thought):
             case {"wire_api": "messages", "prefix": self._digest, "block": dict(block)}:
                 redacted = block.get("type") == "redacted_thinking"
-                return block if redacted else block | {"thinking": "".join(thought.summary)}
-        return None
+                return [block if redacted else block | {"thinking": "".join(thought.summary)}]
+        return []
 
     @property
     def _digest(self) -> str:

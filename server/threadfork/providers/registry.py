@@ -11,7 +11,6 @@ from threadfork.config.providers import ECHO, ProviderConfig, provider_not_found
 from threadfork.config.schema import Config
 from threadfork.history.records import Failure
 from threadfork.providers.echo import Echo
-from threadfork.providers.encodings import LastRequests
 from threadfork.providers.endpoint import endpoint_for
 from threadfork.providers.model import Model, ModelError
 from threadfork.providers.remote import Api, Remote
@@ -24,7 +23,6 @@ class Providers:
     def __init__(self) -> None:
         self._clients: dict[bool, Http] = {}  # by whether they speak TLS
         self._loading = anyio.Lock()
-        self._last_requests = LastRequests()
 
     async def model(self, config: Config, provider_id: str) -> Model:
         if provider_id == ECHO:
@@ -35,7 +33,7 @@ class Providers:
             raise ModelError(Failure(f"{provider_not_found(provider_id)} {advice}"))
         endpoint = endpoint_for(provider_id, provider)
         client = await self._client(_is_secure(provider))
-        return Remote(client, endpoint, _api(provider), self._last_requests)
+        return Remote(client, endpoint, _api(provider))
 
     async def close(self) -> None:
         for client in self._clients.values():

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from threadfork.jsontext import JsonObject
-from threadfork.providers.encodings import Encodings, LastRequests
 from threadfork.providers.endpoint import Endpoint
 from threadfork.providers.model import ModelError, ModelRequest, OnEvents, Stage
 from threadfork.providers.reader import Reader
@@ -12,18 +11,17 @@ from threadfork.providers.reader import Reader
 if TYPE_CHECKING:
     from threadfork.providers.http import Http
 
-Api = Callable[[ModelRequest, Endpoint, Encodings], tuple[JsonObject, Reader]]
+Api = Callable[[ModelRequest, Endpoint], tuple[JsonObject, Reader]]
 """Gives a request's body, and the reader of its response."""
 
 _DISPENSABLE = ("prompt_cache_key", "stream_options")  # some compatible servers refuse these
 
 
 class Remote:
-    def __init__(self, http: "Http", endpoint: Endpoint, api: Api, last: LastRequests) -> None:
+    def __init__(self, http: "Http", endpoint: Endpoint, api: Api) -> None:
         self._http = http
         self._endpoint = endpoint
         self._api = api
-        self._last = last
         self._refused: set[str] = set()
 
     def retries(self, stage: Stage) -> int:
@@ -31,8 +29,7 @@ class Remote:
         return config.request_max_retries if stage == "request" else config.stream_max_retries
 
     async def respond(self, request: ModelRequest, on_events: OnEvents) -> None:
-        with self._last.next_of(request.cache_key) as encodings:
-            body, reader = self._api(request, self._endpoint, encodings)
+        body, reader = self._api(request, self._endpoint)
 
         async def on_data(batch: Sequence[JsonObject]) -> bool:
             await on_events(reader.read(batch))

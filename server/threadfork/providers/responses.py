@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from threadfork.history.items import ToolCall
 from threadfork.jsontext import JsonObject
-from threadfork.providers.encodings import Encodings
 from threadfork.providers.endpoint import Endpoint
 from threadfork.providers.fitting import fitted, parameters_of
 from threadfork.providers.model import (
@@ -18,14 +17,12 @@ from threadfork.providers.reader import Reader, as_given, openai_usage, text
 from threadfork.providers.responses_items import PLAIN_REASONING, phase_of, to_item
 
 
-def prepare(
-    request: ModelRequest, endpoint: Endpoint, encodings: Encodings
-) -> tuple[JsonObject, Reader]:
+def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Reader]:
     settings = request.settings
     body: JsonObject = {
         "model": settings.model,
         "instructions": settings.base_instructions,
-        "input": encodings.each_json(to_item, fitted(request.context, encodings)),
+        "input": list(filter(None, map(to_item, fitted(request.context)))),
         "stream": True,
         "store": False,
         "prompt_cache_key": request.cache_key,

@@ -1,5 +1,6 @@
-"""A list too long to encode on the event loop, where it would hold up every other request."""
+"""Encodes a long list in batches, off the event loop, where it would hold up other requests."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -7,7 +8,6 @@ import orjson
 
 from threadfork import limits
 from threadfork.jsontext import JsonObject
-from threadfork.precedence import giving_way
 from threadfork.rpc.envelope import wire_json
 
 T = TypeVar("T")
@@ -25,10 +25,10 @@ class Bulk:
         self._batches = (list(map(shape, entries[at : at + limits.BULK_BATCH])) for at in starts)
 
     def fill(self, message: bytes) -> bytes:
-        """Blocks. orjson keeps all other threads waiting, so it is given a little at a time."""
+        """The message with the list in its place. Run it in a worker thread."""
         before, _, after = message.partition(_MARK)
-        pieces = [
-            (b"," if number else b"") + memoryview(wire_json(batch))[1:-1]
-            for number, batch in enumerate(giving_way(self._batches))
-        ]
-        return b"".join([before, b"[", *pieces, b"]", after])  # which lets other threads run
+        pieces = []
+        for number, batch in enumerate(self._batches):
+            pieces.append((b"," if number else b"") + memoryview(wire_json(batch))[1:-1])
+            time.sleep(0)  # orjson holds the interpreter's lock, so let other threads run
+        return b"".join([before, b"[", *pieces, b"]", after])

@@ -9,7 +9,6 @@ from tests.support.model import Status
 from threadfork.history.items import Message, Reasoning, ToolCall, ToolResult
 from threadfork.history.parts import Image, Text
 from threadfork.history.records import Usage
-from threadfork.providers.encodings import Encodings
 from threadfork.providers.fitting import fitted
 from threadfork.providers.model import (
     CutShort,
@@ -75,7 +74,7 @@ async def test_any_stored_call_is_made_acceptable_and_keeps_its_own_result(ask, 
 
 async def test_an_id_that_equals_a_replacement_does_not_collide_with_it(ask, mock):
     odd = ToolCall("an odd id", "look", "{}")
-    (replacement,) = fitted([odd], Encodings({}))
+    (replacement,) = fitted([odd])
 
     for calls in ([odd, replacement], [replacement, odd]):
         await ask(GO, *calls, *(result(c.call_id, Text(f"of {c.call_id}")) for c in calls))
