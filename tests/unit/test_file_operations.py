@@ -1,7 +1,7 @@
 import pytest
 
 from threadfork.files import operations
-from threadfork.files.claiming import claim_folder
+from threadfork.files.operations import claim_folder
 from threadfork.files.repository import up_to_project_root
 from threadfork.refusal import Refusal
 

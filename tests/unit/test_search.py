@@ -5,9 +5,7 @@ import pytest
 
 from tests.support.needs import needs_git
 from threadfork import limits
-from threadfork.files.listing import list_paths
-from threadfork.files.ranking import rank
-from threadfork.files.search import Search
+from threadfork.files.search import Search, list_paths, rank
 
 
 def make(root, *names):

@@ -3,6 +3,9 @@
 import os
 import shutil
 import stat
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from threadfork import limits
@@ -33,7 +36,7 @@ def read_file(path: Path) -> bytes:
 
 
 def write_file(path: Path, data: bytes) -> None:
-    """In place, so that the file keeps its links, owner and mode."""
+    """Write in place, so that the file keeps its links, owner and mode."""
     with refusing("write", path), open_regular(path, "wb") as file:
         file.write(data)
         file.flush()
@@ -72,7 +75,7 @@ def read_folder(path: Path) -> list[Entry]:
 
 
 def remove(path: Path, *, recursive: bool, force: bool) -> None:
-    """A link is removed, never what it leads to."""
+    """Remove a file or a folder. A link is removed, never what it leads to."""
     with refusing("remove", path):
         try:
             mode = path.lstat().st_mode
@@ -89,7 +92,7 @@ def remove(path: Path, *, recursive: bool, force: bool) -> None:
 
 
 def copy(source: Path, destination: Path, *, recursive: bool) -> None:
-    """Links are copied as links. A folder is merged into one that is already there."""
+    """Copy a file, a link as a link, or a folder, which merges into one that is there."""
     with refusing("copy", source):
         mode = source.lstat().st_mode
         if stat.S_ISDIR(mode):
@@ -104,7 +107,7 @@ def copy(source: Path, destination: Path, *, recursive: bool) -> None:
 
 
 def _copy(source: Path, destination: Path) -> None:
-    """A socket, FIFO or device inside a folder has no content to copy, and is left out."""
+    """Copy recursively, leaving out sockets, FIFOs and devices."""
     mode = source.lstat().st_mode
     if stat.S_ISLNK(mode):
         destination.symlink_to(os.readlink(source))
@@ -119,3 +122,63 @@ def _copy(source: Path, destination: Path) -> None:
         with open_regular(source, "rb") as reader, open_regular(destination, "wb") as writer:
             os.fchmod(writer.fileno(), mode & 0o777)
             shutil.copyfileobj(reader, writer)
+
+
+def claim_folder(path: Path, through: Path, children: Sequence[str]) -> tuple[Path, bool]:
+    """Create a folder at `path`, or under the first free name like it, with `children` inside.
+
+    Returns the folder, and whether all children were made. Links are followed only up to `through`.
+    """
+    _check_claim(path, through, children)
+    parent = Path(os.path.realpath(through))
+    with refusing("create", path), ExitStack() as opened:
+
+        def enter(name: str | Path, within: int | None) -> int:
+            fd = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=within)
+            opened.callback(os.close, fd)
+            return fd
+
+        parent.mkdir(parents=True, exist_ok=True)
+        fd = enter(parent, None)
+        for name in path.parent.relative_to(through).parts:
+            parent /= name
+            if parent.is_symlink():
+                message = f"cannot create {path}: {parent} is a link; see `resolveSymlinksThrough`"
+                raise Refusal("invalid-path", message)
+            _make_folder(name, fd)
+            fd = enter(name, fd)
+        name = next(name for name in _names_like(path.name) if _make_folder(name, fd))
+        made = 0
+        with suppress(OSError):  # the name is claimed, so the caller must still learn it
+            fd = enter(name, fd)
+            made = sum(_make_folder(child, fd) for child in children)
+        return parent / name, made == len(children)
+
+
+def _check_claim(path: Path, through: Path, children: Sequence[str]) -> None:
+    if through not in path.parents:
+        problem = f"{through} is not a folder above it"
+    elif len(os.fsencode(path.name)) > limits.UNIQUE_NAME_BYTES:
+        problem = f"its name is longer than {limits.UNIQUE_NAME_BYTES} bytes"
+    elif len(children) > limits.UNIQUE_CHILDREN or len(set(children)) < len(children):
+        problem = f"`subdirectories` takes up to {limits.UNIQUE_CHILDREN} distinct names"
+    elif any(child in ("", ".", "..") or "/" in child or "\0" in child for child in children):
+        problem = "`subdirectories` takes names, not paths"
+    else:
+        return
+    raise Refusal("invalid-path", f"cannot create {path}: {problem}")
+
+
+def _names_like(name: str) -> Iterator[str]:
+    yield name
+    yield from (f"{name}-{number}" for number in range(2, limits.UNIQUE_NUMBERS + 1))
+    while True:
+        yield f"{name}-{uuid.uuid4()}"
+
+
+def _make_folder(name: str, within: int) -> bool:
+    try:
+        os.mkdir(name, dir_fd=within)
+    except FileExistsError:
+        return False
+    return True

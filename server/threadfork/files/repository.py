@@ -55,7 +55,7 @@ def _pointer(file: Path, prefix: str) -> Path | None:
 
 
 def _exists(path: str) -> bool:
-    """An empty folder with the sticky bit only holds the name while a confined command runs."""
+    """Whether a marker exists. An empty, sticky folder is only the sandbox's placeholder."""
     try:
         return not os.lstat(path).st_mode & stat.S_ISVTX or bool(os.listdir(path))
     except (OSError, ValueError):

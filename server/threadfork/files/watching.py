@@ -21,7 +21,7 @@ OnChange = Callable[[list[Path]], Awaitable[None]]
 
 
 async def watch(path: Path, on_active: Callable[[], None], on_change: OnChange) -> None:
-    """Runs until cancelled, or raises Refusal. No change after `on_active` is missed."""
+    """Report each change after `on_active` to `on_change`, until cancelled. Raises Refusal."""
     stop = threading.Event()
     own_thread = anyio.CapacityLimiter(1)  # a long wait must not take a slot from short calls
 
@@ -53,8 +53,8 @@ async def watch(path: Path, on_active: Callable[[], None], on_change: OnChange) 
 
 
 def _batches(path: Path, stop: threading.Event) -> Generator[set[Path], None, None]:
-    """The first batch comes as soon as the watch is active, and only it can be empty."""
-    import watchfiles
+    """Batches of changed paths. The first, which may be empty, says that the watch is active."""
+    import watchfiles  # slow to import
 
     state, active = _state(path), False
     pending: set[Path] = set()
@@ -97,7 +97,7 @@ def _batches(path: Path, stop: threading.Event) -> Generator[set[Path], None, No
 
 
 def _folders_around(path: Path) -> dict[Path, object]:
-    """The folder that holds the name, that which holds what it leads to, and that itself."""
+    """The folders to watch: the path's parent, its target's parent, and the target itself."""
     real = _real(path)
     starts = (_real(path.parent), real.parent, real)
     nearest = (next(filter(os.path.isdir, (start, *start.parents))) for start in starts)
@@ -105,7 +105,7 @@ def _folders_around(path: Path) -> dict[Path, object]:
 
 
 def _concerning(path: Path, touched: set[Path]) -> set[Path]:
-    """Those that are the path or in it, spelled as the client spelled the path."""
+    """The touched paths that are `path` or in it, spelled as the client spelled `path`."""
     if not touched:
         return set()
     real = _real(path)

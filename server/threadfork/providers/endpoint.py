@@ -1,4 +1,4 @@
-"""A provider's address and credentials, and errors about it that keep its secrets."""
+"""A provider's address and credentials, and error messages about it with its secrets hidden."""
 
 import os
 import re

@@ -1,20 +1,28 @@
-"""Makes stored calls and offered tools acceptable to a strict API, the same way each time."""
+"""Makes a stored context and the offered tools acceptable to a strict API, alike each time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from itertools import groupby
+from typing import Literal
 
 from threadfork import jsontext, limits
-from threadfork.history.items import Entry, ToolCall, ToolResult
-from threadfork.history.parts import Text
+from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolResult
+from threadfork.history.parts import Text, text_of
 from threadfork.jsontext import JsonObject
 from threadfork.providers.model import ToolSpec
+from threadfork.values import frozen
 
 PLAIN = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 _DIGEST_CHARS = 9  # the only length of id that Mistral takes, and the others take it too
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _NO_OUTPUT = (Text("(no output)"),)
+
+Side = Literal["user", "assistant"]
+
+_OPENING = Message("user", (Text("(The conversation begins.)"),))
+_GO_ON = Message("user", (Text("(Go on from where you stopped.)"),))
 
 
 def fitted(context: Sequence[Entry], valid_id: re.Pattern[str] = PLAIN) -> list[Entry]:
@@ -41,7 +49,7 @@ def fitted(context: Sequence[Entry], valid_id: re.Pattern[str] = PLAIN) -> list[
 
 
 def parameters_of(tool: ToolSpec) -> JsonObject:
-    """APIs want a plain object at the top, so alternatives there become optional properties."""
+    """A tool's schema as one plain object. Top-level alternatives become optional properties."""
     schema = {key: value for key, value in tool.parameters.items() if key not in _COMBINATORS}
     sources = [tool.parameters]
     for key in _COMBINATORS:
@@ -83,3 +91,57 @@ def _arguments(given: str) -> str:
 
 def _digest(text: str) -> str:
     return sha256(text.encode(errors="surrogatepass")).hexdigest()[:_DIGEST_CHARS]
+
+
+@frozen
+class Dialogue:
+    """A context as one system prompt and two sides that take turns, the user's first and last.
+
+    On the user's side, tool results come before messages.
+    """
+
+    system: str
+    messages: list[tuple[Side, list[Entry]]]
+
+
+def as_dialogue(instructions: str, context: Iterable[Entry]) -> Dialogue:
+    """Group a context by side. Leading developer messages join the system prompt.
+
+    Later ones become user text, because a changed system prompt would miss the provider's cache.
+    """
+    system = [instructions] if instructions.strip() else []
+    entries: list[Entry] = []
+    for entry in context:
+        if not (isinstance(entry, Message) and entry.role == "developer"):
+            entries.append(entry)
+        elif not entries and all(isinstance(part, Text) for part in entry.parts):
+            system.append(text_of(entry.parts))
+        else:
+            note = Text(f"<developer>\n{text_of(entry.parts)}\n</developer>")
+            images = (part for part in entry.parts if not isinstance(part, Text))
+            entries.append(Message("user", (note, *images)))
+    if not entries or _side(entries[0]) == "assistant":
+        entries.insert(0, _OPENING)
+    if _side(entries[-1]) == "assistant":  # it would be refused, or taken for a prefill
+        entries.append(_GO_ON)
+    messages = [(side, list(group)) for side, group in groupby(entries, _side)]
+    return Dialogue("\n\n".join(system), messages)
+
+
+def _side(entry: Entry) -> Side:
+    told = isinstance(entry, ToolResult) or (isinstance(entry, Message) and entry.role == "user")
+    return "user" if told else "assistant"
+
+
+def seal(api: str, state: JsonObject) -> str:
+    """Make a thought's `opaque` state, marked with the API that can take it back.
+
+    A provider's `wire_api` may be edited while its id stays, so a thought's origin is not enough.
+    """
+    return jsontext.dumps({"wire_api": api, **state}).decode()
+
+
+def state_of(thought: Reasoning) -> JsonObject:
+    """What `seal` stored in a thought. Empty for OpenAI's encrypted content, which has no seal."""
+    state = parsed(thought.opaque or "")
+    return state if isinstance(state, dict) and "wire_api" in state else {}

@@ -1,4 +1,4 @@
-"""What reading a response's stream involves on every API."""
+"""The base of each API's stream reader, and lenient readers of the values in its events."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from threadfork.history.items import ToolCall
 from threadfork.history.records import Usage
 from threadfork.jsontext import JsonObject
 from threadfork.providers.endpoint import Endpoint
-from threadfork.providers.faults import stream_error
+from threadfork.providers.errors import stream_error
 from threadfork.providers.model import CutShort, ModelError, ModelEvent
 
 DONE = "[DONE]"  # the type of the event that stands for that line of a stream
@@ -49,7 +49,7 @@ class Reader(ABC):
         self.error = stream_error(self._endpoint, error)
 
     def _finish(self, calls: Sequence[ToolCall], usage: Usage, cut_by: str | None) -> None:
-        """A response that was cut short gives no call: any may be partial, or need a lost one."""
+        """End the response. If it was cut short, drop its calls: any of them may be partial."""
         if cut_by:
             dropped = ", so its tool calls were not run" if calls else ""
             self._events.append(CutShort(self._endpoint.quote(cut_by) + dropped))
@@ -72,14 +72,14 @@ def as_given(value: Any) -> str:
 
 
 def count(table: Any, *path: str) -> int:
-    """A number of tokens. Usage is never worth failing a response for."""
+    """The number of tokens at `path`, or 0: bad usage never fails a response."""
     for name in path:
         table = table.get(name) if isinstance(table, dict) else None
     return min(max(0, int(table)), 2**40) if isinstance(table, int | float) else 0
 
 
 def openai_usage(usage: Any, given: str, made: str) -> Usage:
-    """OpenAI's two APIs differ only in what they call the tokens `given` and `made`."""
+    """Usage on either OpenAI API. `given` and `made` are its names for input and output tokens."""
     cached = count(usage, f"{given}_details", "cached_tokens")
     return Usage(
         input=count(usage, given),

@@ -1,7 +1,6 @@
-"""From a provider's id to a model that can be asked."""
+"""Finds the model for a provider's id."""
 
 from contextlib import suppress
-from importlib import import_module
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -13,13 +12,14 @@ from threadfork.history.records import Failure
 from threadfork.providers.echo import Echo
 from threadfork.providers.endpoint import endpoint_for
 from threadfork.providers.model import Model, ModelError
-from threadfork.providers.remote import Api, Remote
 
 if TYPE_CHECKING:
-    from threadfork.providers.http import Http
+    from threadfork.providers.remote import Http
 
 
 class Providers:
+    """Gives the model of a provider, and owns the HTTP connections that all models share."""
+
     def __init__(self) -> None:
         self._clients: dict[bool, Http] = {}  # by whether they speak TLS
         self._loading = anyio.Lock()
@@ -33,7 +33,7 @@ class Providers:
             raise ModelError(Failure(f"{provider_not_found(provider_id)} {advice}"))
         endpoint = endpoint_for(provider_id, provider)
         client = await self._client(_is_secure(provider))
-        return Remote(client, endpoint, _api(provider))
+        return client.model(endpoint)
 
     async def close(self) -> None:
         for client in self._clients.values():
@@ -50,15 +50,8 @@ class Providers:
 def preload(config: Config) -> None:
     """Do the slow part of making the default provider's client. Blocks."""
     if provider := config.provider(config.default_provider):
-        _api(provider)
         with suppress(ModelError):  # the turn that needs the client says so
             _load_http(_is_secure(provider))
-
-
-def _api(provider: ProviderConfig) -> Api:
-    """Each `wire_api` is a module of this package."""
-    prepare: Api = import_module(f"{__package__}.{provider.wire_api}").prepare
-    return prepare
 
 
 def _is_secure(provider: ProviderConfig) -> bool:
@@ -66,7 +59,7 @@ def _is_secure(provider: ProviderConfig) -> bool:
 
 
 def _load_http(secure: bool) -> "Http":
-    from threadfork.providers.http import Http
+    from threadfork.providers.remote import Http
 
     try:
         return Http(secure=secure)

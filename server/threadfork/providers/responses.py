@@ -18,6 +18,7 @@ from threadfork.providers.responses_items import PLAIN_REASONING, phase_of, to_i
 
 
 def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Reader]:
+    """The body of the request, and the reader of its response."""
     settings = request.settings
     body: JsonObject = {
         "model": settings.model,

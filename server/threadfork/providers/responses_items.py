@@ -7,7 +7,7 @@ from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolRe
 from threadfork.history.parts import Image, Part, Text, text_of
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
-from threadfork.providers.seals import seal, state_of
+from threadfork.providers.fitting import seal, state_of
 from threadfork.refusal import Refusal
 
 PLAIN_REASONING = seal("responses", {})  # an open model's, which goes back as text

@@ -50,7 +50,7 @@ def parse_address(url: str, home: Path) -> Stdio | Tcp | Unix:
 
 
 def _default_folder(home: Path) -> Path:
-    """Codex's clients look under $CODEX_HOME, so a server that was given that home goes there."""
+    """The default socket's folder: $CODEX_HOME, where clients look, if the home is in it."""
     codex_home = os.environ.get("CODEX_HOME")
     return home.parent if codex_home and home.parent == _absolute(codex_home) else home
 

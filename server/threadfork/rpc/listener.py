@@ -23,7 +23,7 @@ class Listener:
 
 @contextmanager
 def listen(address: Tcp | Unix, token: Token | None) -> Iterator[Listener]:
-    """Call it before any thread starts: it changes the umask for a moment."""
+    """Bind and listen. Call it before any thread starts: it changes the umask for a moment."""
     with ExitStack() as stack:
         try:
             if isinstance(address, Tcp):

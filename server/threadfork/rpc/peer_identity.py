@@ -17,8 +17,8 @@ def can_identify_peers() -> bool:
 def is_own_user(sock: socket.socket) -> bool:
     """Whether the peer is a process of this user's that no sandbox confines.
 
-    It must be found to be one. A confined process can hide a socket, but not show it in another's
-    hands: only its broker ever holds a copy, and a broker does not count.
+    The peer's socket must be found among the open files of such a process. A confined process can
+    hide its socket, but only the sandbox's broker ever holds a copy, so brokers are skipped.
     """
     with suppress(OSError):
         ends = _address(sock.getpeername()), _address(sock.getsockname())
@@ -42,7 +42,7 @@ def _own_socket(ends: tuple[str, str]) -> str | None:
 
 
 def _unconfined() -> Iterator[set[str]]:
-    """What each process holds that is in our own user namespace, the newest first."""
+    """The open files of each process in our own user namespace, the newest process first."""
     ours = os.readlink("/proc/self/ns/user")
     for pid in sorted(filter(str.isdecimal, os.listdir("/proc")), key=int, reverse=True):
         with suppress(OSError):  # it has ended, or it is not ours to look at
@@ -58,7 +58,7 @@ def _target(link: str) -> str:
 
 
 def _listed(text: str) -> str:
-    """An end as the kernel lists it: each four bytes are a number in the machine's order."""
+    """Parse an address in /proc/net/tcp, where each four bytes are in the machine's order."""
     host, _, port = text.partition(":")
     words = (int(host[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(host), 8))
     return _address((b"".join(words), int(port, 16)))

@@ -9,7 +9,7 @@ from tests.support.model import Status
 from threadfork.history.items import Message, Reasoning, ToolCall, ToolResult
 from threadfork.history.parts import Image, Text
 from threadfork.history.records import Usage
-from threadfork.providers.fitting import fitted
+from threadfork.providers.fitting import fitted, seal
 from threadfork.providers.model import (
     CutShort,
     MessageDone,
@@ -18,7 +18,6 @@ from threadfork.providers.model import (
     ThoughtDelta,
     ToolSpec,
 )
-from threadfork.providers.seals import seal
 
 pytestmark = pytest.mark.anyio
 

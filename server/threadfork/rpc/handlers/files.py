@@ -9,7 +9,6 @@ from anyio.to_thread import run_sync
 
 from threadfork.files import operations
 from threadfork.files.access import refusing
-from threadfork.files.claiming import claim_folder
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc.dispatch import serves
@@ -59,7 +58,8 @@ async def create_directory(call: Call, params: FsCreateDirectoryParams) -> JsonO
 async def create_unique_directory(call: Call, params: FsCreateUniqueDirectoryParams) -> JsonObject:
     through = path_of(params.resolve_symlinks_through or "/")
     children = params.subdirectories or ()
-    path, complete = await run_sync(claim_folder, path_of(params.path), through, children)
+    wanted = path_of(params.path)
+    path, complete = await run_sync(operations.claim_folder, wanted, through, children)
     return {"path": str(path), "subdirectoriesCreated": complete}
 
 

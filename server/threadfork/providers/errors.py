@@ -89,7 +89,7 @@ def _error(
 
 
 def _seconds(retry_after: str | None) -> float | None:
-    """A Retry-After header is a number of seconds or a date."""
+    """The seconds that a Retry-After header asks for, as a number or as a date."""
     if retry_after is None:
         return None
     try:
