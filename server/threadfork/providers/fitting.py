@@ -35,7 +35,8 @@ def fitted(context: Sequence[Entry], valid_id: re.Pattern[str] = PLAIN) -> list[
     taken: set[str] = set()
     for entry in context:
         if isinstance(entry, ToolCall):
-            call_id = entry.call_id
+            # Some servers use one id in every turn, so go on from its last replacement.
+            call_id = ids.get(entry.call_id, entry.call_id)
             while call_id in taken or not valid_id.fullmatch(call_id):
                 call_id = _digest(call_id)
             ids[entry.call_id] = call_id
