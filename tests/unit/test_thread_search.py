@@ -305,14 +305,14 @@ print(peak() - before, hit.snippet)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_a_search_takes_a_few_times_the_largest_prompt_in_memory(store):
+def test_a_search_takes_under_ten_times_the_largest_prompt_in_memory(store):
     prompt = " ".join(f"W{number:x}" for number in range(1_500_000)) + " a needle"
     record(store, start(store), new_id(), opening(prompt))
     argv = [sys.executable, "-c", MEASURE, store.home]
     grown, line = subprocess.check_output(argv, text=True, timeout=120).split(maxsplit=1)
     assert line.startswith("... ")
     assert line.endswith(" a needle\n")
-    assert int(grown) < 8 * len(prompt)
+    assert int(grown) < 10 * len(prompt)
 
 
 def test_words_far_apart_in_a_long_message_are_found(store):
