@@ -19,6 +19,7 @@ from threadfork.importers.run import Import
 from threadfork.importers.source import Source
 from threadfork.refusal import Refusal
 from threadfork.store.store import Store
+from threadfork.threads.overrides import settings_for_import
 
 
 @click.command("import")
@@ -57,11 +58,11 @@ def _run(places: Sequence[Path], *, dry_run: bool) -> list[Result]:
         home = source.home
         if dry_run and not home.exists():  # even a reader makes an index
             home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        show, config = stack.enter_context(_progress()), source.load({})
+        show, settings = stack.enter_context(_progress()), settings_for_import(source.load())
         plan = Plan(places, home)
         bar = _Bar(show, plan.sources)
         store = stack.enter_context(closing(Store(home)))
-        with closing(Import(store, config, plan, dry_run=dry_run, on_read=bar.on_read)) as run:
+        with closing(Import(store, settings, plan, dry_run=dry_run, on_read=bar.on_read)) as run:
             for each in plan.sources:
                 run.take_claiming(each)
                 bar.on_done()

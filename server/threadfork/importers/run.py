@@ -6,7 +6,8 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
 from threadfork import jsontext, limits
-from threadfork.config.schema import Config
+from threadfork.history.names import fork_name
+from threadfork.history.settings import Settings
 from threadfork.importers.discovery import cause_of
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.merging import Change, Hold, Merger, WriterNeeded
@@ -18,8 +19,6 @@ from threadfork.refusal import Refusal
 from threadfork.store import layout
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
-from threadfork.threads.names import fork_name
-from threadfork.threads.overrides import Overrides, resolve
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +29,7 @@ class Import:
     def __init__(
         self,
         store: Store,
-        config: Config,
+        settings: Settings,
         plan: Plan,
         *,
         dry_run: bool,
@@ -41,10 +40,7 @@ class Import:
         self._store = store
         self._dry_run = dry_run
         self._on_read = on_read
-        # A placeholder: the model is whichever one is configured when the thread is first opened.
-        self._settings = replace(
-            resolve(None, Overrides(), config), placeholder=True, cwd_from_file=True
-        )
+        self._settings = settings
         self._stored_ids = set(store.catalog.paths())
         self._root: str | None = None
         self._merger = self._new_merger()

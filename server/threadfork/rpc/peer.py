@@ -1,5 +1,7 @@
 """One client as the server sees it, and one of its requests."""
 
+from contextlib import AsyncExitStack
+
 import anyio
 
 from threadfork.jsontext import JsonObject
@@ -74,6 +76,7 @@ class Call:
     """A request in progress. The notifications that it causes wait here for its reply."""
 
     def __init__(self, client: Peer, manager: Manager) -> None:
+        self.place = AsyncExitStack()  # its place among the client's requests about its thread
         self.client = client
         self.manager = manager
         self.held: list[bytes] = []
@@ -81,6 +84,9 @@ class Call:
 
     def hold(self, thread_id: str) -> None:
         self.client.hold(thread_id, self.held)
+
+    async def let_pass(self) -> None:
+        await self.place.aclose()
 
     def notify(self, method: str, params: JsonObject) -> None:
         self.client.notify(method, params, self.held)

@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 
 from anyio.abc import TaskGroup
 
-from threadfork import limits, precedence
+from threadfork import limits
 from threadfork.rpc import envelope
 from threadfork.rpc.dispatch import dispatch
 from threadfork.rpc.envelope import Answer, Rejected, Request
@@ -14,13 +14,14 @@ from threadfork.rpc.outbox import Outbox
 from threadfork.rpc.peer import Call, Peer
 from threadfork.store.layout import thread_id_in
 from threadfork.threads.blocking import blocking
-from threadfork.threads.lanes import Lanes
 from threadfork.threads.manager import Manager
+from threadfork.threads.services import ThreadLocks
 from threadfork_protocol import methods
 
 log = logging.getLogger(__name__)
 
 _TAKE_A_PATH = (methods.THREAD_FORK.name, methods.THREAD_RESUME.name)
+_NEVER_WAIT_LONG = (methods.TURN_INTERRUPT.name, methods.THREAD_DELETE.name)
 
 
 class Requests:
@@ -29,7 +30,8 @@ class Requests:
         self._outbox = outbox
         self._manager = manager
         self._tasks = tasks
-        self._own_lanes = Lanes()
+        self._queues = ThreadLocks()
+        self._slow_work = ThreadLocks()
         self._in_flight = 0
 
     def take(self, message: Request | Answer | Rejected) -> None:
@@ -39,7 +41,7 @@ class Requests:
         if isinstance(message, Rejected):
             self._peer.reply(message.reply(), tagged=message.tagged or self._peer.tagged)
         elif isinstance(message, Answer):
-            self._manager.questions.answer(self._peer, message.id, message.value)
+            self._manager.answer(self._peer, message.id, message.value)
         else:
             self._in_flight += 1
             self._tasks.start_soon(self._serve, message)
@@ -54,13 +56,12 @@ class Requests:
         return None
 
     async def _serve(self, request: Request) -> None:
-        with precedence.claimed():
-            await self._answer(request)
+        await self._answer(request)
         self._in_flight -= 1
 
     async def _answer(self, request: Request) -> None:
         call = Call(self._peer, self._manager)
-        async with self._in_order(_thread_named_in(request)):
+        async with self._in_order(request, call):
             reply = await dispatch(call, request)
             try:
                 line = envelope.encode(reply, tagged=self._peer.tagged)
@@ -74,20 +75,22 @@ class Requests:
             self._peer.release(call.held)
 
     @asynccontextmanager
-    async def _in_order(self, thread_id: str | None) -> AsyncIterator[None]:
-        """Wait for the client outside the thread's shared lane, where it would hold up others."""
-        async with _lane(self._own_lanes, thread_id):
-            await self._outbox.caught_up()
-            async with _lane(self._manager.lanes, thread_id):
+    async def _in_order(self, request: Request, call: Call) -> AsyncIterator[None]:
+        """Wait for this client's earlier requests about the same thread, and for it to read.
+
+        Once one of those has begun slow work, an interrupt or a delete no longer waits for it.
+        """
+        thread_ids = list(filter(None, [_thread_named_in(request)]))
+        waits_for = () if request.method in _NEVER_WAIT_LONG else thread_ids
+        async with call.place:
+            await call.place.enter_async_context(self._queues.holding(*thread_ids))
+            async with self._slow_work.holding(*waits_for):
+                await self._outbox.caught_up()
                 yield
 
 
-def _lane(lanes: Lanes, thread_id: str | None) -> AbstractAsyncContextManager[None]:
-    return lanes.enter(thread_id) if thread_id else nullcontext()
-
-
 def _thread_named_in(request: Request) -> str | None:
-    """Whose lane a request takes. It must be known before anything else can overtake it."""
+    """The thread that a request is about. It must be known before another request overtakes it."""
     match request.params:
         case {"path": str(path)} if path and request.method in _TAKE_A_PATH:
             return thread_id_in(path)

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import anyio
 
-from threadfork import precedence
 from threadfork.providers import registry
 from threadfork.rpc import handlers
 from threadfork.threads.manager import Manager
@@ -40,13 +39,9 @@ async def warm(manager: Manager) -> None:
 
 
 async def _idle(manager: Manager, seconds: float) -> None:
-    """Pause, and then wait for a lull in the requests and for the running turns to finish."""
+    """Pause, and then wait for the running turns to finish."""
     await anyio.sleep(seconds)
-    for rest in precedence.until_lull():
-        await anyio.sleep(rest)
-    for thread_id in manager.reader.loaded_ids():
-        if (live := manager.threads.get(thread_id)) and live.turn:
-            await live.turn.finished()
+    await manager.idle()
 
 
 def _steps() -> Iterator[None]:

@@ -30,6 +30,9 @@ class Caller(Protocol):
     def hold(self, thread_id: str) -> None:
         """Keep this thread's events from the caller until it has its reply."""
 
+    async def let_pass(self) -> None:
+        """Say that slow work follows, for which its interrupts and deletes need not wait."""
+
 
 class Audience:
     def __init__(self) -> None:

@@ -19,73 +19,67 @@ from threadfork.history.turns import Turn
 from threadfork.ids import new_id, now_ms
 from threadfork.refusal import Refusal
 from threadfork.threads.audience import Caller
-from threadfork.threads.launching import Launcher, Prepare, Task
-from threadfork.threads.live import LiveThread, LiveThreads
+from threadfork.threads.launching import Prepare, Task, launch
+from threadfork.threads.live import LiveThread
 from threadfork.threads.overrides import Overrides
 from threadfork.threads.running import RunningTurn
+from threadfork.threads.services import Services
 
 _LIMITS = ("sandbox", "approval_policy", "after_run")
 
 
-class Errands:
-    def __init__(self, threads: LiveThreads, launcher: Launcher) -> None:
-        self._threads = threads
-        self._launcher = launcher
+async def start_review(
+    services: Services, caller: Caller, live: LiveThread, asked: review.Review
+) -> Turn:
+    opening: list[Body] = [
+        ItemDone(ReviewMark(new_id(), "entered", asked.label), now_ms()),
+        Context(Message("developer", (Text(review.INSTRUCTIONS),))),
+        ItemDone(UserMessage(new_id(), (Text(asked.prompt),)), now_ms()),
+    ]
 
-    async def review(self, caller: Caller, thread_id: str, asked: review.Review) -> Turn:
-        live = self._idle(thread_id)
-        opening: list[Body] = [
-            ItemDone(ReviewMark(new_id(), "entered", asked.label), now_ms()),
-            Context(Message("developer", (Text(review.INSTRUCTIONS),))),
-            ItemDone(UserMessage(new_id(), (Text(asked.prompt),)), now_ms()),
-        ]
+    async def errand(running: RunningTurn, prepare: Prepare) -> None:
+        try:
+            await run_turn(*await prepare(), running, pausing=False)
+        finally:
+            verdict = ReviewMark(new_id(), "exited", _last_answer(running.so_far()))
+            running.emit(ItemStarted(verdict, began := now_ms()))
+            with anyio.CancelScope(shield=True):
+                await running.record(ItemDone(verdict, began))
 
-        async def errand(running: RunningTurn, prepare: Prepare) -> None:
-            try:
-                await run_turn(*await prepare(), running, pausing=False)
-            finally:
-                verdict = ReviewMark(new_id(), "exited", _last_answer(running.so_far()))
-                running.emit(ItemStarted(verdict, began := now_ms()))
-                with anyio.CancelScope(shield=True):
-                    await running.record(ItemDone(verdict, began))
+    config, settings = _configure(services, live)
+    passing = {"sandbox": review.sandbox(settings)}
+    task = Task(config, settings, opening, passing=passing, errand=errand)
+    return await launch(services, caller, live, task)
 
-        config, settings = self._configure(live)
-        passing = {"sandbox": review.sandbox(settings)}
-        task = Task(config, settings, opening, passing=passing, errand=errand)
-        return await self._launcher.launch(caller, live, task)
 
-    async def compact(self, caller: Caller, thread_id: str) -> None:
-        live = self._idle(thread_id)
-        config, settings = self._configure(live)
+async def start_compaction(services: Services, caller: Caller, live: LiveThread) -> None:
+    config, settings = _configure(services, live)
 
-        async def errand(running: RunningTurn, prepare: Prepare) -> None:
-            await compact(*await prepare(), running, "manual")
+    async def errand(running: RunningTurn, prepare: Prepare) -> None:
+        await compact(*await prepare(), running, "manual")
 
-        await self._launcher.launch(caller, live, Task(config, settings, (), errand=errand))
+    await launch(services, caller, live, Task(config, settings, (), errand=errand))
 
-    async def command(self, caller: Caller, thread_id: str, command: str, timeout_ms: int) -> None:
-        live = self._idle(thread_id)
-        config, settings = self._configure(live)
-        if settings.no_environment:
-            raise Refusal("no-environment", "the thread has no shell: its `environments` is empty")
 
-        async def errand(running: RunningTurn, _: Prepare) -> None:
-            await running.ready_for_changes()
-            await run_user_command(command, timeout_ms, settings.cwd, config, running)
+async def start_command(
+    services: Services, caller: Caller, live: LiveThread, command: str, timeout_ms: int
+) -> None:
+    config, settings = _configure(services, live)
+    if settings.no_environment:
+        raise Refusal("no-environment", "the thread has no shell: its `environments` is empty")
 
-        await self._launcher.launch(caller, live, Task(config, settings, (), errand=errand))
+    async def errand(running: RunningTurn, _: Prepare) -> None:
+        await running.ready_for_changes()
+        await run_user_command(command, timeout_ms, settings.cwd, config, running)
 
-    def _configure(self, live: LiveThread) -> tuple[Config, Settings]:
-        """An errand stores no settings, so of those in force it takes only the limits."""
-        found = self._threads.configure(live, Overrides())
-        limits = {name: getattr(found.settings, name) for name in _LIMITS}
-        return found.config, replace(live.settings, **limits)
+    await launch(services, caller, live, Task(config, settings, (), errand=errand))
 
-    def _idle(self, thread_id: str) -> LiveThread:
-        live = self._threads.require(thread_id)
-        if live.turn:
-            raise Refusal("turn-active", f"turn {live.turn.id} is still running")
-        return live
+
+def _configure(services: Services, live: LiveThread) -> tuple[Config, Settings]:
+    """An errand stores no settings, so of those in force it takes only the limits."""
+    found = services.threads.configure(live, Overrides())
+    limits = {name: getattr(found.settings, name) for name in _LIMITS}
+    return found.config, replace(live.settings, **limits)
 
 
 def _last_answer(turn: Turn) -> str:

@@ -12,6 +12,7 @@ from threadfork.store.cuts import At
 from threadfork.store.store import Store
 from threadfork.threads.homing import moved_into, settled
 from threadfork.values import frozen
+from threadfork.workspaces import plugins
 from threadfork.workspaces.repository import not_a_repository
 from threadfork.workspaces.service import Request, Workspaces
 from threadfork.workspaces.snapshots import Snapshot, in_repository
@@ -26,84 +27,58 @@ class OwnFiles:
     config: JsonObject
 
 
-class ForkFiles:
-    """For one fork. It adds to `warnings`."""
+def in_parents_workspace(
+    workspaces: Workspaces, settings: Settings, warnings: list[str], *, has_cwd: bool
+) -> Settings:
+    """The settings of a fork that shares its parent's files, even if those moved after its cut."""
+    chain = list(settings.workspaces or ())
+    while chain and has_cwd and not ((own := workspaces.get(chain[-1])) and own.status == "active"):
+        warnings.append(f"The parent's workspace is gone; the fork works in {settings.cwd}.")
+        chain.pop()
+    return settled(replace(settings, workspaces=chain or None), workspaces)
 
-    def __init__(
-        self, store: Store, workspaces: Workspaces, parent_id: str, warnings: list[str]
-    ) -> None:
-        self._store = store
-        self._workspaces = workspaces
-        self._parent_id = parent_id
-        self._warnings = warnings
 
-    def shared(self, settings: Settings, chain: list[str] | None, *, has_cwd: bool) -> Settings:
-        """A fork stays in its parent's workspace, even if its cut is from before the move."""
-        workspace = self._workspaces.get(chain[-1]) if chain else None
-        if chain and has_cwd and not (workspace and workspace.status == "active"):
-            self._warnings.append(
-                f"The parent's workspace is gone; the fork works in {settings.cwd}."
-            )
-            chain = chain[:-1] or None
-            return self.shared(settings, chain, has_cwd=True)
-        return settled(replace(settings, workspaces=chain), self._workspaces)
+@contextmanager
+def in_new_workspace(
+    workspaces: Workspaces, request: Request, settings: Settings, warnings: list[str]
+) -> Iterator[Settings]:
+    """Make a workspace, and give the settings moved into it. It is taken back if the body fails."""
+    chain = settings.workspaces or []
+    with ExitStack() as stack:
+        if chain:
+            stack.enter_context(closing(workspaces.using(chain[-1])))
+        made = stack.enter_context(workspaces.making(request))
+        warnings += made.warnings
+        picked = False if settings.cwd_from_file else None  # the user asked for this folder
+        moved = moved_into(settings, made.workspace)
+        yield replace(
+            moved, cwd=made.cwd, cwd_from_file=picked, workspaces=[*chain, request.thread_id]
+        )
 
-    @contextmanager
-    def own(
-        self,
-        thread_id: str,
-        name: str | None,
-        settings: Settings,
-        asked: OwnFiles,
-        at: At,
-        root: str | None,
-    ) -> Iterator[Settings]:
-        """The settings in the new workspace, which is taken back if the body fails."""
-        chain = settings.workspaces or []
-        with ExitStack() as stack:
-            if chain:
-                stack.enter_context(closing(self._workspaces.using(chain[-1])))
-            files = self._files(asked, at, settings.cwd)
-            request = Request(
-                thread_id,
-                self._parent_id,
-                settings.cwd,
-                name,
-                asked.provider,
-                files,
-                asked.config,
-                root,
-            )
-            made = stack.enter_context(self._workspaces.making(request))
-            self._warnings += made.warnings
-            moved = moved_into(settings, made.workspace)
-            picked = False if settings.cwd_from_file else None  # the user asked for this folder
-            yield replace(moved, cwd=made.cwd, cwd_from_file=picked, workspaces=[*chain, thread_id])
 
-    def _files(self, asked: OwnFiles, at: At, cwd: str) -> Literal["current", "head"] | Snapshot:
-        files = asked.files or ("turn" if at else "current")
-        if files != "turn":
-            return files
-        seen, is_exact = self._store.files(self._parent_id, at)
-        if seen is None:
-            raise self._no_snapshot(asked.provider, cwd)
-        if not is_exact:
-            self._warnings.append(_MID_TURN)
-        return Snapshot(seen.repository, seen.tree, seen.left_out)
+def files_at(
+    store: Store, parent_id: str, at: At, asked: OwnFiles, cwd: str, warnings: list[str]
+) -> Literal["current", "head"] | Snapshot:
+    """The state of the files that a new workspace starts with."""
+    files = asked.files or ("turn" if at else "current")
+    if files != "turn":
+        return files
+    seen, is_exact = store.files(parent_id, at)
+    if seen is None:
+        raise _no_snapshot(parent_id, asked.provider or plugins.DEFAULT, cwd)
+    if not is_exact:
+        warnings.append(_MID_TURN)
+    return Snapshot(seen.repository, seen.tree, seen.left_out)
 
-    def _no_snapshot(self, provider: str | None, cwd: str) -> Refusal:
-        """Or a more basic fault, which `files: "current"` would only lead to."""
-        from threadfork.workspaces import plugins
 
-        provider = provider or plugins.DEFAULT
-        plugins.load(provider)
-        if in_repository(cwd):
-            why = (
-                "snapshots are taken in each turn of a stored thread, unless they are switched off"
-            )
-        elif provider == plugins.DEFAULT:
-            return not_a_repository(cwd, '; use the provider `copy` with `files: "current"`')
-        else:
-            why = "snapshots need a git repository"
-        fact = f"thread {self._parent_id} has no snapshot of the files at that point"
-        return Refusal("no-snapshot", f'{fact} ({why}); ask for `files: "current"` instead')
+def _no_snapshot(parent_id: str, provider: str, cwd: str) -> Refusal:
+    """The refusal for a missing snapshot, or for a more basic fault that lies behind it."""
+    plugins.load(provider)
+    if in_repository(cwd):
+        why = "snapshots are taken in each turn of a stored thread, unless they are switched off"
+    elif provider == plugins.DEFAULT:
+        return not_a_repository(cwd, '; use the provider `copy` with `files: "current"`')
+    else:
+        why = "snapshots need a git repository"
+    fact = f"thread {parent_id} has no snapshot of the files at that point"
+    return Refusal("no-snapshot", f'{fact} ({why}); ask for `files: "current"` instead')

@@ -1,32 +1,34 @@
 """Making a fork."""
 
-from contextlib import AbstractAsyncContextManager, ExitStack
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import field, replace
 
 from threadfork.config.overrides import merged
 from threadfork.config.windows import window_of
 from threadfork.files.access import absolute
+from threadfork.history.names import fork_name
 from threadfork.history.records import Header
 from threadfork.history.settings import Settings, settings_to_json
+from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.cuts import At
 from threadfork.store.info import ThreadInfo
 from threadfork.store.queries import ForkPoint
-from threadfork.store.store import Store
 from threadfork.threads import events
-from threadfork.threads.audience import Audience, Caller
+from threadfork.threads.audience import Caller
 from threadfork.threads.blocking import blocking
 from threadfork.threads.configuring import Configured, unless_picked
 from threadfork.threads.equipment import Equipment
-from threadfork.threads.fork_files import ForkFiles, OwnFiles
+from threadfork.threads.erasure import tidy
+from threadfork.threads.fork_files import OwnFiles, files_at, in_new_workspace, in_parents_workspace
 from threadfork.threads.guard import Decision, Guard, decide
-from threadfork.threads.live import LiveThreads
-from threadfork.threads.names import fork_name
-from threadfork.threads.opening import NewThread, Opened, Opener, new_header, settings_lost
+from threadfork.threads.opening import NewThread, Opened, new_header, open_new, settings_lost
 from threadfork.threads.overrides import Overrides
+from threadfork.threads.services import Services
 from threadfork.values import frozen
-from threadfork.workspaces.service import Workspaces
+from threadfork.workspaces.service import Request
 
 _KEPT_NAME = "before restore"
 
@@ -41,115 +43,169 @@ class ForkRequest:
 
 
 @frozen
-class _Made:
-    info: ThreadInfo
-    found: Configured
+class ForkPlan:
+    """A fork that is decided, and not yet stored."""
+
+    header: Header
+    point: ForkPoint
+    configured: Configured
     decision: Decision
     warnings: list[str]
+    workspace: Request | None  # for the files of its own
 
 
-class Forker:
-    def __init__(
-        self,
-        store: Store,
-        workspaces: Workspaces,
-        audience: Audience,
-        threads: LiveThreads,
-        opener: Opener,
-    ) -> None:
-        self._store = store
-        self._workspaces = workspaces
-        self._audience = audience
-        self._threads = threads
-        self._opener = opener
-
-    async def fork(self, caller: Caller, request: ForkRequest) -> tuple[Opened, Decision]:
-        parent_id, name = request.parent_id, request.new.name
-        caller.hold(parent_id)
-        caller.client.hear(parent_id, None, events.ForkRequested(name))
-        try:
-            own_config = merged(self._threads.config_of(parent_id), request.new.overrides.config)
-            if request.workspace and (parent := self._threads.get(parent_id)) and parent.turn:
-                await parent.turn.ready_for_changes()
-            async with await self._equipping(request, own_config) as equipment:
-                made = await blocking(self._make, caller, request, own_config)
-        except Refusal as refusal:
-            caller.client.hear(parent_id, None, events.ForkFailed(name, refusal.message))
-            raise
-        live = self._threads.add(
-            made.info.summary.header, made.found.settings, own_config, equipment
-        )
-        opened = self._opener.open_new(caller, live, made.info, made.found, made.warnings)
-        self._audience.tell_all(parent_id, events.Forked(opened.view))
-        return opened, made.decision
-
-    async def keep(self, caller: Caller, thread_id: str, *, ephemeral: bool) -> str:
-        """A fork that is the thread just as it is now. It is loaded only if it must be to last."""
-        new = NewThread(Overrides(), ephemeral, name=_KEPT_NAME)
-
-        def make() -> tuple[ThreadInfo, Settings]:
-            with self._store.locks.no_deletes():
-                point = self._store.fork_point(thread_id, None)
-                header = _header(caller, new, point, point.settings)
-                return self._store.fork(header, point, ephemeral=ephemeral), point.settings
-
-        info, settings = await blocking(make)
-        if ephemeral:
-            own_config = self._threads.config_of(thread_id)
-            live = self._threads.add(info.summary.header, settings, own_config)
-            found = Configured(settings, self._threads.configurer.config(own_config, settings), [])
-            view = self._opener.open_new(caller, live, info, found, []).view
+async def fork(
+    services: Services, caller: Caller, request: ForkRequest, unlock: Callable[[], Awaitable[None]]
+) -> tuple[Opened, Decision]:
+    """Store a fork and load it. `unlock` lets go of the parent, before the slow part."""
+    threads, parent_id = services.threads, request.parent_id
+    own_config = merged(threads.config_of(parent_id), request.new.overrides.config)
+    if request.new.ephemeral and request.workspace:
+        message = "`workspace` cannot be combined with `ephemeral`, which leaves no files"
+        raise Refusal("conflicting-params", message)
+    async with await _equipping(services, request, own_config) as equipment:
+        if request.workspace:
+            plan, info = await _fork_with_files(services, caller, request, own_config, unlock)
         else:
-            self._store.release(info.id)
-            caller.hold(info.id)
-            view = self._threads.view(info)
-            self._audience.tell_all(info.id, events.Started(view))
-        self._audience.tell_all(thread_id, events.Forked(view))
-        return info.id
+            plan, info = await blocking(_fork_in_place, services, caller, request, own_config)
+    live = threads.add(info.summary.header, plan.configured.settings, own_config, equipment)
+    announce_request(caller, request)
+    opened = open_new(services, caller, live, info, plan.configured, plan.warnings)
+    services.audience.tell_all(parent_id, events.Forked(opened.view))
+    return opened, plan.decision
 
-    async def _equipping(
-        self, request: ForkRequest, own_config: JsonObject
-    ) -> AbstractAsyncContextManager[Equipment]:
-        """Required servers start before anything is stored, so by the parent's present folder."""
-        live = self._threads.get(request.parent_id)
-        info = None if live else await blocking(self._store.info, request.parent_id)
-        parent = live.settings if live else info.brief_settings if info else None
-        cwd = absolute(
-            "cwd", request.new.overrides.values.get("cwd", parent.cwd if parent else ".")
-        )
-        return self._threads.equipping(
-            self._threads.configurer.config(own_config, parent, cwd), cwd
-        )
 
-    def _make(self, caller: Caller, request: ForkRequest, own_config: JsonObject) -> _Made:
-        new = request.new
-        if new.ephemeral and request.workspace:
-            message = "`workspace` cannot be combined with `ephemeral`, which leaves no files"
-            raise Refusal("conflicting-params", message)
-        with self._store.locks.no_deletes(), ExitStack() as stack:
-            point = self._store.fork_point(request.parent_id, request.at)
-            now = self._store.blobs.brief_settings(point.parent.settings)
-            base, chain = unless_picked(point.settings, point.parent), now.workspaces
-            no_environment = base.no_environment or now.no_environment
-            base = replace(base, workspaces=chain, no_environment=no_environment)
-            found = self._threads.configurer.configure(own_config, base, new.overrides)
-            settings, config = found.settings, found.config
-            window = window_of(settings.model, config, own_config)
-            decision = decide(point.tally, request.guard, config, window)
-            warnings = _warnings(request, point, decision)
-            if decision.status == "skip":
-                point = point.emptied()
-            settings = replace(settings, compact_first=decision.status == "compact" or None)
-            files = ForkFiles(self._store, self._workspaces, request.parent_id, warnings)
-            settings = files.shared(settings, chain, has_cwd="cwd" in new.overrides.values)
-            header = _header(caller, new, point, settings)
-            if asked := request.workspace:
-                root = config.workspaces.root
-                own = files.own(header.id, new.name, settings, asked, request.at, root)
-                settings = stack.enter_context(own)
-                header = replace(header, settings=settings_to_json(settings))
-            info = self._store.fork(header, point, ephemeral=new.ephemeral)
-        return _Made(info, replace(found, settings=settings), decision, warnings)
+def announce_request(caller: Caller, request: ForkRequest) -> None:
+    caller.hold(request.parent_id)
+    caller.client.hear(request.parent_id, None, events.ForkRequested(request.new.name))
+
+
+async def keep_fork(services: Services, caller: Caller, thread_id: str, *, ephemeral: bool) -> str:
+    """Make a fork that is the thread just as it is now. Only an ephemeral one stays loaded."""
+    store, new = services.store, NewThread(Overrides(), ephemeral, name=_KEPT_NAME)
+
+    def make() -> tuple[ThreadInfo, Settings]:
+        with store.locks.no_deletes():
+            point = store.fork_point(thread_id, None)
+            settings = unless_picked(point.settings, point.parent)
+            return store.fork(
+                _header(caller, new, point, settings), point, ephemeral=ephemeral
+            ), settings
+
+    info, settings = await blocking(make)
+    if ephemeral:
+        own_config = services.threads.config_of(thread_id)
+        live = services.threads.add(info.summary.header, settings, own_config)
+        found = Configured(settings, services.configurer.config(own_config, settings), [])
+        view = open_new(services, caller, live, info, found, []).view
+    else:
+        store.release(info.id)
+        caller.hold(info.id)
+        view = services.threads.view(info)
+        services.audience.tell_all(info.id, events.Started(view))
+    services.audience.tell_all(thread_id, events.Forked(view))
+    return info.id
+
+
+def _fork_in_place(
+    services: Services, caller: Caller, request: ForkRequest, own_config: JsonObject
+) -> tuple[ForkPlan, ThreadInfo]:
+    """Store a fork that shares its parent's files."""
+    with services.store.locks.no_deletes():
+        plan = _plan(services, caller, request, own_config)
+        return plan, services.store.fork(plan.header, plan.point, ephemeral=request.new.ephemeral)
+
+
+async def _fork_with_files(
+    services: Services,
+    caller: Caller,
+    request: ForkRequest,
+    own_config: JsonObject,
+    unlock: Callable[[], Awaitable[None]],
+) -> tuple[ForkPlan, ThreadInfo]:
+    """Make a workspace with no lock held, then store the fork.
+
+    Meanwhile an ephemeral fork stands at the same point, so that no delete erases its history.
+    """
+    store, pin_id = services.store, new_id()
+
+    def plan_and_pin() -> ForkPlan:
+        with store.locks.no_deletes():
+            plan = _plan(services, caller, request, own_config)
+            store.fork(replace(plan.header, id=pin_id), plan.point, ephemeral=True)
+            return plan
+
+    def make(plan: ForkPlan) -> tuple[ForkPlan, ThreadInfo]:
+        assert plan.workspace
+        settings = plan.configured.settings
+        with (
+            in_new_workspace(services.workspaces, plan.workspace, settings, plan.warnings) as moved,
+            store.locks.no_deletes(),
+        ):
+            # The parent's file may have been moved or cut down since, so the pin stands in for it.
+            point = replace(plan.point, cut=store.fork_point(pin_id, None).cut)
+            header = replace(plan.header, settings=settings_to_json(moved))
+            info = store.fork(header, point, ephemeral=False)
+        return replace(plan, configured=replace(plan.configured, settings=moved)), info
+
+    if (parent := services.threads.get(request.parent_id)) and parent.turn:
+        await parent.turn.ready_for_changes()
+    plan = await blocking(plan_and_pin)
+    try:
+        await unlock()
+        return await blocking(make, plan)
+    finally:
+        store.release(pin_id)
+        with suppress(Refusal):  # the doctor finds what is left
+            await blocking(tidy, store, plan.header.family_id)
+
+
+def _plan(
+    services: Services, caller: Caller, request: ForkRequest, own_config: JsonObject
+) -> ForkPlan:
+    """Find the fork point, and work out the fork's settings and whether it is too large."""
+    store, new = services.store, request.new
+    point = store.fork_point(request.parent_id, request.at)
+    now = store.blobs.brief_settings(point.parent.settings)
+    base = unless_picked(point.settings, point.parent)
+    no_environment = base.no_environment or now.no_environment
+    base = replace(base, workspaces=now.workspaces, no_environment=no_environment)
+    found = services.configurer.configure(own_config, base, new.overrides)
+    window = window_of(found.settings.model, found.config, own_config)
+    decision = decide(point.tally, request.guard, found.config, window)
+    warnings = _warnings(request, point, decision)
+    if decision.status == "skip":
+        point = point.emptied()
+    settings = replace(found.settings, compact_first=decision.status == "compact" or None)
+    has_cwd = "cwd" in new.overrides.values
+    settings = in_parents_workspace(services.workspaces, settings, warnings, has_cwd=has_cwd)
+    header, workspace = _header(caller, new, point, settings), None
+    if asked := request.workspace:
+        files = files_at(store, request.parent_id, request.at, asked, settings.cwd, warnings)
+        root = found.config.workspaces.root
+        workspace = Request(
+            header.id,
+            request.parent_id,
+            settings.cwd,
+            new.name,
+            asked.provider,
+            files,
+            asked.config,
+            root,
+        )
+    return ForkPlan(header, point, replace(found, settings=settings), decision, warnings, workspace)
+
+
+async def _equipping(
+    services: Services, request: ForkRequest, own_config: JsonObject
+) -> AbstractAsyncContextManager[Equipment]:
+    """Start the required MCP servers before anything is stored, so in the parent's folder."""
+    live = services.threads.get(request.parent_id)
+    parent = (
+        live.settings if live else (await services.threads.info(request.parent_id)).brief_settings
+    )
+    cwd = absolute("cwd", request.new.overrides.values.get("cwd", parent.cwd))
+    return services.threads.equipping(services.configurer.config(own_config, parent, cwd), cwd)
 
 
 def _header(caller: Caller, new: NewThread, point: ForkPoint, settings: Settings) -> Header:

@@ -6,8 +6,6 @@ from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
-from anyio.abc import TaskGroup
-
 from threadfork.agent.brief import Brief
 from threadfork.agent.instructions import Topics, news, topics_of
 from threadfork.agent.loop import run_turn
@@ -21,13 +19,13 @@ from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
 from threadfork.providers.model import Model
-from threadfork.providers.registry import Providers
 from threadfork.refusal import Refusal
 from threadfork.threads.audience import Caller
 from threadfork.threads.blocking import blocking
 from threadfork.threads.live import LiveThread
-from threadfork.threads.running import RunningTurn, Stage
-from threadfork.threads.surroundings import Scout
+from threadfork.threads.running import RunningTurn
+from threadfork.threads.services import Services
+from threadfork.threads.surroundings import load_turn_inputs
 from threadfork.tools.events import Warned
 from threadfork.values import frozen
 
@@ -49,78 +47,69 @@ class Task:
     errand: Callable[[RunningTurn, Prepare], Awaitable[None]] | None = None
 
 
-class Launcher:
-    def __init__(self, stage: Stage, scout: Scout, providers: Providers, tasks: TaskGroup) -> None:
-        self._stage = stage
-        self._scout = scout
-        self._providers = providers
-        self._tasks = tasks
+async def launch(services: Services, caller: Caller, live: LiveThread, task: Task) -> Turn:
+    caller.hold(live.id)
+    settings = replace(task.settings, **task.passing)
+    found = await blocking(load_turn_inputs, services, live, task.config, settings)
+    running = RunningTurn(services, live, caller.client, found)
+    running.output_schema = task.output_schema
+    told = news(found.telling.standing, {**found.topics, **task.topics})
+    told += (Context(Message("developer", (Text(text),))) for text in found.letters.values())
+    try:
+        turn = await running.begin([*task.before, *told, *task.opening])
+    except BaseException:
+        found.held.close()
+        raise
+    live.settings = task.settings
+    for warning in found.warnings:
+        running.warn_once(warning)
+    if found.takes_snapshots and not live.ephemeral:
+        running.watch_files(settings.cwd, services.tasks)
+    services.tasks.start_soon(running.run, partial(_work, services, live, running, task))
+    if found.letters:
+        with suppress(Refusal):  # at worst they are told again
+            await blocking(services.store.inbox.discard, live.id, found.letters)
+    return turn
 
-    async def launch(self, caller: Caller, live: LiveThread, task: Task) -> Turn:
-        caller.hold(live.id)
-        settings = replace(task.settings, **task.passing)
-        found = await self._stage.crew.run(self._scout.survey, live, task.config, settings)
-        running = RunningTurn(self._stage, live, caller.client, found)
-        running.output_schema = task.output_schema
-        told = news(found.telling.standing, {**found.topics, **task.topics})
-        told += (Context(Message("developer", (Text(text),))) for text in found.letters.values())
-        try:
-            turn = await running.begin([*task.before, *told, *task.opening])
-        except BaseException:
-            found.held.close()
-            raise
-        live.settings = task.settings
-        for warning in found.warnings:
-            running.warn_once(warning)
-        if found.takes_snapshots and not live.ephemeral:
-            running.watch_files(settings.cwd, self._tasks)
-        self._tasks.start_soon(running.run, partial(self._work, live, running, task))
-        if found.letters:
-            with suppress(Refusal):  # at worst they are told again
-                await blocking(self._stage.store.inbox.discard, live.id, found.letters)
-        return turn
 
-    async def _work(self, live: LiveThread, running: RunningTurn, task: Task) -> None:
-        """Input that joins the turn is answered under the settings that hold by then."""
-        prepare = partial(self._prepare, live, running, task.config)
-        first = partial(prepare, replace(task.settings, **task.passing))
-        prepared, basis = None, task.settings
-        if task.errand:
-            await task.errand(running, first)
-            done = True
-        else:
-            prepared = await first()
-            done = await run_turn(*prepared, running)
-        while await running.take_input(or_end=done):
-            settings = live.settings
-            if not prepared or _as_asked(basis) != _as_asked(settings):
-                prepared, basis = await prepare(settings), settings
-                if told := news(
-                    standing_context(running.history), topics_of(settings, task.config)
-                ):
-                    await running.record(*told)
-            model, brief = prepared
-            done = await run_turn(
-                model, replace(brief, output_schema=running.output_schema), running
-            )
+async def _work(services: Services, live: LiveThread, running: RunningTurn, task: Task) -> None:
+    """Input that joins the turn is answered under the settings that hold by then."""
+    prepare = partial(_prepare, services, live, running, task.config)
+    first = partial(prepare, replace(task.settings, **task.passing))
+    prepared, basis = None, task.settings
+    if task.errand:
+        await task.errand(running, first)
+        done = True
+    else:
+        prepared = await first()
+        done = await run_turn(*prepared, running)
+    while await running.take_input(or_end=done):
+        settings = live.settings
+        if not prepared or _as_asked(basis) != _as_asked(settings):
+            prepared, basis = await prepare(settings), settings
+            if told := news(standing_context(running.history), topics_of(settings, task.config)):
+                await running.record(*told)
+        model, brief = prepared
+        done = await run_turn(model, replace(brief, output_schema=running.output_schema), running)
 
-    async def _prepare(
-        self, live: LiveThread, running: RunningTurn, config: Config, settings: Settings
-    ) -> tuple[Model, Brief]:
-        model = await self._providers.model(config, settings.provider)
-        toolbox, warnings = await live.equipment.toolbox(config, settings, running.select_tools)
-        for warning in warnings:
-            running.emit(Warned(warning))
-        window = running.window = window_of(settings.model, config, live.config)
-        return model, Brief(
-            settings,
-            live.family_id,
-            toolbox,
-            live.equipment.approved,
-            running.output_schema,
-            window,
-            compact_at(window, config),
-        )
+
+async def _prepare(
+    services: Services, live: LiveThread, running: RunningTurn, config: Config, settings: Settings
+) -> tuple[Model, Brief]:
+    model = await services.providers.model(config, settings.provider)
+    toolbox, warnings = await live.equipment.toolbox(config, settings, running.select_tools)
+    for warning in warnings:
+        running.emit(Warned(warning))
+    window = running.window = window_of(settings.model, config, live.config)
+    return model, Brief(
+        settings,
+        live.family_id,
+        toolbox,
+        live.equipment.approved,
+        running.output_schema,
+        window,
+        compact_at(window, config),
+    )
 
 
 def _as_asked(settings: Settings) -> Settings:

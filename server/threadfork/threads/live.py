@@ -82,11 +82,6 @@ class LiveThreads:
     def get(self, thread_id: str) -> LiveThread | None:
         return self._threads.get(thread_id)
 
-    def require(self, thread_id: str) -> LiveThread:
-        if live := self._threads.get(thread_id):
-            return live
-        raise Refusal("thread-not-found", f"thread not found: {thread_id}")
-
     def config_of(self, thread_id: str) -> JsonObject:
         """The overrides that requests to this server have given the thread."""
         live = self._threads.get(thread_id)

@@ -1,126 +1,378 @@
-"""Puts the parts of the thread manager together, and takes them down in order."""
+"""`ThreadManager`: the one door to threads, for any front end."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 import anyio
 from anyio.abc import TaskGroup
 
+from threadfork import limits
+from threadfork.agent.review import Review
 from threadfork.config.source import ConfigSource
+from threadfork.history.records import Gap
+from threadfork.history.turns import Turn
+from threadfork.jsontext import JsonObject
 from threadfork.providers.registry import Providers
 from threadfork.refusal import Refusal
+from threadfork.store import layout
+from threadfork.store.cache import Cache
+from threadfork.store.checkpoints import Checkpoint
+from threadfork.store.index import ThreadQuery
+from threadfork.store.pages import Page, PageQuery, TurnItem
+from threadfork.store.search import Hit, SearchQuery
 from threadfork.store.store import Store
-from threadfork.threads.audience import Audience, Client
-from threadfork.threads.blocking import Crew, blocking
+from threadfork.threads import editing, errands, events, forking, merging, opening, state, turns
+from threadfork.threads.audience import Audience, Caller, Client
+from threadfork.threads.blocking import blocking
 from threadfork.threads.configuring import Configurer
 from threadfork.threads.equipment import Equipment
-from threadfork.threads.lanes import Lanes
-from threadfork.threads.launching import Launcher
-from threadfork.threads.live import LiveThreads
-from threadfork.threads.opening import Opener
+from threadfork.threads.erasure import tidy
+from threadfork.threads.events import ThreadView
+from threadfork.threads.family import parents_first
+from threadfork.threads.forking import ForkRequest
+from threadfork.threads.guard import Decision
+from threadfork.threads.live import LiveThread, LiveThreads
+from threadfork.threads.neighbours import Neighbours
+from threadfork.threads.opening import NewThread, Opened
+from threadfork.threads.overrides import Overrides
 from threadfork.threads.questions import Questions
-from threadfork.threads.reading import Reader
-from threadfork.threads.running import Stage
-from threadfork.threads.surroundings import Scout
-from threadfork.threads.turns import Turns
-from threadfork.threads.unloading import Unloader
-from threadfork.tools.mcp import McpPool
-from threadfork.workspaces.service import Workspaces
+from threadfork.threads.services import Services, ThreadLocks
+from threadfork.threads.state import Action
+from threadfork.threads.turns import Input
+from threadfork.tools.mcp import McpPool, McpStatus
+from threadfork.tools.shell import TerminalInfo
+from threadfork.workspaces.service import Diff, Merge, Removed, Workspaces
 
 if TYPE_CHECKING:
-    from threadfork.threads.deleting import Deleter
-    from threadfork.threads.editing import Editor
-    from threadfork.threads.errands import Errands
-    from threadfork.threads.forking import Forker
-    from threadfork.threads.merging import Merger
+    from threadfork.importers.plan import Result
 
 
 class Manager:
-    """A call that names a thread must be made inside that thread's lane.
+    """Has a method for each thing that a user does with threads.
 
-    The parts that a first turn does not need are imported when they are first used.
+    Each checks the thread's state against the table in `state.py`. One that changes a thread takes
+    that thread's lock first; reading, interrupting and slow work on files take none.
     """
 
     def __init__(
         self, config: ConfigSource, store: Store, providers: Providers, tasks: TaskGroup
     ) -> None:
         self.config = config
-        self.store = store
         self.tasks = tasks  # for work that outlives its request; it is cancelled on exit
         self.workspaces = workspaces = Workspaces(config.home, store.has_file)
+        self.configurer = configurer = Configurer(config, workspaces)
         self.audience = audience = Audience()
-        self.questions = Questions(audience)
-        self.lanes = Lanes()
         pool = McpPool(tasks)
-        self.mcp = pool.lease()  # for questions that name no thread
-        self.threads = threads = LiveThreads(
-            store,
-            Configurer(config, workspaces),
-            audience,
-            lambda: Equipment(workspaces, tasks, pool),
+        self._mcp = pool.lease()  # for questions that name no thread
+        self._store = store
+        self._threads = LiveThreads(
+            store, configurer, audience, lambda: Equipment(workspaces, tasks, pool)
         )
-        stage = Stage(store, audience, threads, self.questions, Crew())
-        self._launcher = Launcher(stage, Scout(store, workspaces), providers, tasks)
-        self.opener = Opener(store, audience, threads, self.questions)
-        self.reader = Reader(store, threads)
-        self.turns = Turns(audience, threads, self._launcher)
-        self.unloader = Unloader(config, audience, threads, self.lanes, tasks)
+        self._services = Services(
+            store,
+            workspaces,
+            providers,
+            configurer,
+            self._threads,
+            ThreadLocks(),
+            audience,
+            Questions(audience),
+            tasks,
+            Cache(limits.TOLD_BYTES),
+        )
 
-    @cached_property
-    def forker(self) -> "Forker":
-        from threadfork.threads.forking import Forker
+    # Opening
 
-        return Forker(self.store, self.workspaces, self.audience, self.threads, self.opener)
+    async def start(self, caller: Caller, new: NewThread) -> Opened:
+        return await opening.start(self._services, caller, new)
 
-    @cached_property
-    def editor(self) -> "Editor":
-        from threadfork.threads.editing import Editor
+    async def resume(self, caller: Caller, thread_id: str, overrides: Overrides) -> Opened:
+        async with self._changing("resume", thread_id):
+            return await opening.resume(self._services, caller, thread_id, overrides)
 
-        return Editor(self.store, self.audience, self.threads, self.forker)
+    async def fork(self, caller: Caller, request: ForkRequest) -> tuple[Opened, Decision]:
+        async def unlock() -> None:
+            await lock.aclose()
+            await caller.let_pass()
 
-    @cached_property
-    def deleter(self) -> "Deleter":
-        from threadfork.threads.deleting import Deleter
+        try:
+            async with AsyncExitStack() as lock:
+                await lock.enter_async_context(self._changing("fork", request.parent_id))
+                return await forking.fork(self._services, caller, request, unlock)
+        except Refusal as refusal:
+            forking.announce_request(caller, request)
+            failed = events.ForkFailed(request.new.name, refusal.message)
+            caller.client.hear(request.parent_id, None, failed)
+            raise
 
-        return Deleter(self.store, self.audience, self.threads)
+    async def unsubscribe(
+        self, client: Client, thread_id: str
+    ) -> Literal["unsubscribed", "notSubscribed", "notLoaded"]:
+        async with self._services.locks.holding(thread_id):
+            return opening.unsubscribe(self._services, client, thread_id)
 
-    @cached_property
-    def merger(self) -> "Merger":
-        from threadfork.threads.merging import Merger
+    # Reading
 
-        return Merger(self.store, self.workspaces, self.audience, self.threads)
+    async def read(self, thread_id: str) -> ThreadView:
+        if (info := await blocking(self._store.info, thread_id)) is None:
+            state.check("read", "missing", thread_id)
+        assert info
+        return self._threads.view(info)
 
-    @cached_property
-    def errands(self) -> "Errands":
-        from threadfork.threads.errands import Errands
+    async def list(self, query: ThreadQuery) -> Sequence[ThreadView]:
+        return [self._threads.view(info) for info in await blocking(self._store.select, query)]
 
-        return Errands(self.threads, self._launcher)
+    async def search(
+        self, query: SearchQuery, check: Callable[[], None]
+    ) -> tuple[Sequence[Hit], Sequence[ThreadView]]:
+        """The hits, and those of their threads that still exist. `check` may raise to give up."""
+        hits = await blocking(self._store.search.find, query, check)
+        infos = await blocking(self._store.infos, [hit.thread_id for hit in hits])
+        return hits, [self._threads.view(info) for info in infos]
+
+    def loaded_ids(self) -> Sequence[str]:
+        return sorted(live.id for live in self._threads.loaded())
+
+    async def family(self, thread_id: str) -> Sequence[ThreadView]:
+        await self._check("inspect", thread_id)
+        members = parents_first(await blocking(self._store.family, thread_id))
+        return [self._threads.view(info) for info in members]
+
+    async def all_turns(self, thread_id: str) -> Page[Turn]:
+        return await self._turns(thread_id, PageQuery())
+
+    async def turns(self, thread_id: str, query: PageQuery) -> Page[Turn]:
+        await self._check("page", thread_id)
+        return await self._turns(thread_id, query)
+
+    async def items(self, thread_id: str, query: PageQuery, turn_id: str | None) -> Page[TurnItem]:
+        await self._check("page", thread_id)
+        return await blocking(self._store.items, thread_id, query, turn_id)
+
+    async def checkpoints(self, thread_id: str, after: str | None, limit: int) -> Page[Checkpoint]:
+        await self._check("inspect", thread_id)
+        return await blocking(self._store.checkpoints, thread_id, after, limit)
+
+    async def checkpoint(self, thread_id: str, checkpoint_id: str) -> Checkpoint:
+        await self._check("inspect", thread_id)
+        return await blocking(self._store.checkpoint, thread_id, checkpoint_id)
+
+    def id_at(self, path: str) -> str | None:
+        """The thread that a path in the home names, even if its file has moved since."""
+        if not (thread_id := layout.thread_id_in(path)) or "\0" in path:
+            return None
+        home = self._store.home
+        folder = (home / path).parent.resolve()
+        kept = (os.path.realpath(home / name) for name in (layout.LIVE, layout.ARCHIVE))
+        return thread_id if any(map(folder.is_relative_to, kept)) else None
+
+    # Turns
+
+    async def start_turn(
+        self, caller: Caller, thread_id: str, given: Input, overrides: Overrides
+    ) -> Turn:
+        async with self._using("use", thread_id) as live:
+            return await turns.start(self._services, caller, live, given, overrides)
+
+    async def steer(self, caller: Caller, thread_id: str, turn_id: str, given: Input) -> None:
+        async with self._using("use", thread_id) as live:
+            await turns.steer(self._services, caller, live, turn_id, given)
+
+    async def interrupt(self, caller: Caller, thread_id: str, turn_id: str) -> None:
+        await turns.interrupt(caller, self._loaded("use", thread_id), turn_id)
+
+    async def inject(self, thread_id: str, items: Sequence[JsonObject]) -> None:
+        async with self._using("use", thread_id) as live:
+            await turns.inject(self._services, live, items)
+
+    async def configure(self, caller: Caller, thread_id: str, overrides: Overrides) -> None:
+        async with self._using("use", thread_id) as live:
+            await turns.configure(self._services, caller, live, overrides)
+
+    async def review(self, caller: Caller, thread_id: str, asked: Review) -> Turn:
+        async with self._using("run_alone", thread_id) as live:
+            return await errands.start_review(self._services, caller, live, asked)
+
+    async def compact(self, caller: Caller, thread_id: str) -> None:
+        async with self._using("run_alone", thread_id) as live:
+            await errands.start_compaction(self._services, caller, live)
+
+    async def run_command(self, caller: Caller, thread_id: str, line: str, timeout_ms: int) -> None:
+        async with self._using("run_alone", thread_id) as live:
+            await errands.start_command(self._services, caller, live, line, timeout_ms)
+
+    def answer(self, client: Client, request_id: object, answer: JsonObject | str) -> None:
+        """Take a client's answer to an approval or to a call of its own tool."""
+        self._services.questions.answer(client, request_id, answer)
+
+    async def idle(self) -> None:
+        """Wait for the turns that are running now."""
+        for live in self._threads.loaded():
+            if live.turn:
+                await live.turn.finished()
+
+    # Tools
+
+    def terminals(self, thread_id: str) -> Sequence[TerminalInfo]:
+        return self._loaded("use", thread_id).equipment.terminals.list()
+
+    async def end_terminal(self, thread_id: str, process_id: str) -> bool:
+        return await self._loaded("use", thread_id).equipment.terminals.terminate(process_id)
+
+    async def end_terminals(self, thread_id: str) -> None:
+        await self._loaded("use", thread_id).equipment.terminals.close()
+
+    async def mcp_servers(
+        self, thread_id: str | None, *, with_resources: bool
+    ) -> Sequence[McpStatus]:
+        """Those of a thread, or else those that a new thread in the server's folder would have."""
+        if thread_id is None:
+            lease, config = self._mcp, self.configurer.config({}, None)
+            lease.connect(config.mcp_servers, os.getcwd())
+        else:
+            live = self._loaded("use", thread_id)
+            lease, config = live.equipment.mcp, self.configurer.config(live.config, live.settings)
+            lease.connect(config.mcp_servers, live.settings.cwd)
+        return await lease.statuses(with_resources=with_resources)
+
+    # Changes other than turns
+
+    async def rename(self, caller: Caller, thread_id: str, name: str) -> None:
+        async with self._changing("annotate", thread_id):
+            await editing.rename(self._services, caller, thread_id, name)
+
+    async def set_git_info(self, thread_id: str, patch: Mapping[str, str | None]) -> ThreadView:
+        async with self._changing("annotate", thread_id):
+            return await editing.patch_git_info(self._services, thread_id, patch)
+
+    async def repair(self, thread_id: str) -> tuple[ThreadView, Sequence[Gap]]:
+        async with self._changing("annotate", thread_id):
+            return await editing.repair(self._services, thread_id)
+
+    async def archive(self, caller: Caller, thread_id: str) -> None:
+        async with self._changing("archive", thread_id):
+            await editing.archive(self._services, caller, thread_id)
+
+    async def unarchive(self, caller: Caller, thread_id: str) -> ThreadView:
+        async with self._changing("unarchive", thread_id):
+            return await editing.unarchive(self._services, caller, thread_id)
+
+    async def revert(self, caller: Caller, thread_id: str, before_turn_id: str) -> ThreadView:
+        async with self._changing("go_back", thread_id):
+            return await editing.revert(self._services, caller, thread_id, before_turn_id)
+
+    async def restore(
+        self, caller: Caller, thread_id: str, checkpoint_id: str
+    ) -> tuple[ThreadView, str]:
+        async with self._changing("go_back", thread_id):
+            return await editing.restore(self._services, caller, thread_id, checkpoint_id)
+
+    async def delete(self, caller: Caller, thread_id: str) -> None:
+        async with self._changing("delete", thread_id):
+            await editing.delete(self._services, caller, thread_id)
+
+    async def import_path(self, caller: Caller, path: Path, *, dry_run: bool) -> "Sequence[Result]":
+        from threadfork.threads.importing import import_path  # the importers are slow to load
+
+        return await import_path(self._services, caller, path, dry_run=dry_run)
+
+    # A fork's own files, which have locks of their own that other servers see too
+
+    async def diff(self, thread_id: str) -> Diff:
+        await self._check_owner(thread_id)
+        return await blocking(self.workspaces.diff, thread_id)
+
+    async def base_file(self, thread_id: str, path: str) -> bytes | None:
+        await self._check_owner(thread_id)
+        return await blocking(self.workspaces.base, thread_id, path)
+
+    async def merge(self, caller: Caller, thread_id: str, *, dry_run: bool) -> Merge:
+        await self._check_owner(thread_id)
+        return await merging.merge(self._services, caller, thread_id, dry_run=dry_run)
+
+    async def remove_workspace(
+        self, caller: Caller, thread_id: str, path: str, *, force: bool
+    ) -> Removed:
+        await self._check_owner(thread_id)
+        return await merging.remove(self._services, caller, thread_id, path, force=force)
+
+    # The server's own life
+
+    def connect(self, client: Client) -> None:
+        self.audience.join(client)
+
+    def disconnect(self, client: Client) -> None:
+        """Forget a client. Its running turns go on, and their threads are unloaded afterwards."""
+        client.closed.set()
+        self._services.questions.forget(client)
+        for thread_id in self.audience.leave(client):
+            opening.unload_if_abandoned(self._services, thread_id, by_choice=False)
 
     async def attend(self) -> None:
-        """What the server does unasked, until cancelled. No request has to wait for it."""
-        from threadfork.threads.erasure import tidy
-        from threadfork.threads.neighbours import Neighbours
-
-        neighbours = Neighbours(self.store, self.workspaces, self.audience, self.threads)
+        """Follow other servers and tidy the home, until cancelled. No request waits for this."""
+        neighbours = Neighbours(self._store, self.workspaces, self.audience, self._threads)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(neighbours.follow)
-            for chore in (self.store.catch_up, partial(tidy, self.store)):
+            for chore in (self._store.catch_up, partial(tidy, self._store)):
                 with suppress(Refusal):  # the request that meets the same trouble reports it
                     await blocking(chore)
 
-    def disconnect(self, client: Client) -> None:
-        """Its running turns go on, and their threads are unloaded afterwards."""
-        client.closed.set()
-        self.questions.forget(client)
-        for thread_id in self.audience.leave(client):
-            self.unloader.review(thread_id, by_choice=False)
+    async def close(self) -> None:
+        await self._threads.close()
+
+    @asynccontextmanager
+    async def _changing(self, action: Action, thread_id: str) -> AsyncIterator[None]:
+        async with self._services.locks.holding(thread_id):
+            await self._check(action, thread_id)
+            yield
+
+    @asynccontextmanager
+    async def _using(self, action: Action, thread_id: str) -> AsyncIterator[LiveThread]:
+        async with self._services.locks.holding(thread_id):
+            yield self._loaded(action, thread_id)
+
+    def _loaded(self, action: Action, thread_id: str) -> LiveThread:
+        live = self._threads.get(thread_id)
+        state.check(
+            action, "unloaded" if live is None else "running" if live.turn else "loaded", thread_id
+        )
+        assert live
+        return live
+
+    async def _check(self, action: Action, thread_id: str) -> None:
+        """Raise Refusal unless the thread's state allows the action."""
+        live = self._threads.get(thread_id)
+        now: state.State
+        if live and live.ephemeral:
+            now = "ephemeral"
+        elif live and "new" not in state.REFUSALS[action]:
+            now = "loaded"  # or new, which only the store knows
+        elif (info := await blocking(self._store.info, thread_id)) is None:
+            now = "missing"
+        elif live:
+            now = "loaded" if info.on_disk else "new"
+        else:
+            now = "archived" if info.archived else "unloaded"
+        state.check(action, now, thread_id)
+
+    async def _check_owner(self, thread_id: str) -> None:
+        """A deleted thread still owns its workspace. One that never existed is refused as such."""
+        if await blocking(self.workspaces.get, thread_id) is None:
+            await self._check("inspect", thread_id)
+
+    async def _turns(self, thread_id: str, query: PageQuery) -> Page[Turn]:
+        live = self._threads.get(thread_id)
+        running_id = live.turn.id if live and live.turn else None
+        return await blocking(self._store.turns, thread_id, query, running_id)
 
 
 @asynccontextmanager
 async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[Manager]:
-    """On leaving, running turns are stored as interrupted."""
+    """Run a manager on the config's home. On leaving, running turns are stored as interrupted."""
     providers = Providers()
     with closing(Store(config.home)) as store:
         async with anyio.create_task_group() as tasks:
@@ -132,5 +384,5 @@ async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[Man
             store.catalog.stopping = True
             tasks.cancel_scope.cancel()
         store.catalog.stopping = False
-        await manager.threads.close()
+        await manager.close()
         await providers.close()

@@ -6,62 +6,57 @@ from dataclasses import replace
 from threadfork import limits
 from threadfork.refusal import Refusal
 from threadfork.store.index import ThreadQuery
-from threadfork.store.store import Store
-from threadfork.threads.audience import Audience, Caller
+from threadfork.threads.audience import Caller
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import WorkspaceMerged, WorkspaceRemoved
-from threadfork.threads.live import LiveThreads
+from threadfork.threads.services import Services
 from threadfork.tools.events import Warned
-from threadfork.workspaces.service import Change, Merge, Removed, Workspaces
+from threadfork.workspaces.service import Change, Merge, Removed
 from threadfork.workspaces.workspace import Workspace
 
 
-class Merger:
-    def __init__(
-        self, store: Store, workspaces: Workspaces, audience: Audience, threads: LiveThreads
-    ) -> None:
-        self._store = store
-        self._workspaces = workspaces
-        self._audience = audience
-        self._threads = threads
+async def merge(services: Services, caller: Caller, thread_id: str, *, dry_run: bool) -> Merge:
+    caller.hold(thread_id)
+    merge = await blocking(services.workspaces.merge, thread_id, dry_run)
+    if merge.status == "merged" and not dry_run:
+        if merge.files:
+            try:
+                await blocking(_tell_parent, services, thread_id, merge.files)
+            except Refusal as refusal:
+                untold = f"The files are merged, but the parent's model is not told: {refusal}"
+                merge = replace(merge, warnings=[*merge.warnings, untold])
+        services.audience.tell_all(thread_id, WorkspaceMerged(merge.files))
+    for warning in merge.warnings:
+        caller.client.hear(thread_id, None, Warned(warning))
+    return merge
 
-    async def merge(self, caller: Caller, thread_id: str, *, dry_run: bool) -> Merge:
-        caller.hold(thread_id)
-        merge = await blocking(self._workspaces.merge, thread_id, dry_run)
-        if merge.status == "merged" and not dry_run:
-            if merge.files:
-                try:
-                    await blocking(self._tell_parent, thread_id, merge.files)
-                except Refusal as refusal:
-                    untold = f"The files are merged, but the parent's model is not told: {refusal}"
-                    merge = replace(merge, warnings=[*merge.warnings, untold])
-            self._audience.tell_all(thread_id, WorkspaceMerged(merge.files))
-        for warning in merge.warnings:
-            caller.client.hear(thread_id, None, Warned(warning))
-        return merge
 
-    async def remove(self, caller: Caller, thread_id: str, path: str, *, force: bool) -> Removed:
-        caller.hold(thread_id)
-        busy = await self._busy_folders()
-        removed = await blocking(self._workspaces.remove, thread_id, path, force, busy)
-        for live in self._threads.loaded():
-            if (chain := live.settings.workspaces) and chain[-1] == thread_id:
-                await live.equipment.terminals.close()
-        self._store.bulletin.post("removed", thread_id)
-        self._audience.tell_all(thread_id, WorkspaceRemoved(removed.workspace))
-        return removed
+async def remove(
+    services: Services, caller: Caller, thread_id: str, path: str, *, force: bool
+) -> Removed:
+    caller.hold(thread_id)
+    busy = await _busy_folders(services)
+    removed = await blocking(services.workspaces.remove, thread_id, path, force, busy)
+    for live in services.threads.loaded():
+        if (chain := live.settings.workspaces) and chain[-1] == thread_id:
+            await live.equipment.terminals.close()
+    services.store.bulletin.post("removed", thread_id)
+    services.audience.tell_all(thread_id, WorkspaceRemoved(removed.workspace))
+    return removed
 
-    async def _busy_folders(self) -> list[str]:
-        query = ThreadQuery(limits.REMOVAL_RECENT_THREADS, sort_key="updated_at")
-        recent = await blocking(self._store.select, query)
-        elsewhere = (info.brief_settings.cwd for info in recent if info.runs_elsewhere)
-        return [*elsewhere, *(live.settings.cwd for live in self._threads.loaded() if live.turn)]
 
-    def _tell_parent(self, thread_id: str, files: Sequence[Change]) -> None:
-        """By its inbox, because another window may be its writer."""
-        workspace = self._workspaces.get(thread_id)
-        if workspace and self._store.info(workspace.source_thread_id):
-            self._store.inbox.put(workspace.source_thread_id, _letter(workspace, files))
+async def _busy_folders(services: Services) -> list[str]:
+    query = ThreadQuery(limits.REMOVAL_RECENT_THREADS, sort_key="updated_at")
+    recent = await blocking(services.store.select, query)
+    elsewhere = (info.brief_settings.cwd for info in recent if info.runs_elsewhere)
+    return [*elsewhere, *(live.settings.cwd for live in services.threads.loaded() if live.turn)]
+
+
+def _tell_parent(services: Services, thread_id: str, files: Sequence[Change]) -> None:
+    """By its inbox, because another window may be its writer."""
+    workspace = services.workspaces.get(thread_id)
+    if workspace and services.store.info(workspace.source_thread_id):
+        services.store.inbox.put(workspace.source_thread_id, _letter(workspace, files))
 
 
 def _letter(workspace: Workspace, files: Sequence[Change]) -> str:

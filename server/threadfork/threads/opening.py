@@ -1,27 +1,28 @@
-"""Starting and resuming a thread, and what a client hears when it opens one."""
+"""Starting, resuming and unloading a thread, and what a client is told when it opens one."""
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from typing import Literal
+
+import anyio
 
 from threadfork import __version__, jsontext, limits
 from threadfork.agent.project_docs import doc_paths
 from threadfork.config.overrides import merged
+from threadfork.config.toml_file import ConfigError
 from threadfork.config.windows import window_of
 from threadfork.history.records import Header, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
-from threadfork.refusal import Refusal
 from threadfork.store.info import ThreadInfo
-from threadfork.store.queries import no_rollout
-from threadfork.store.store import Store
 from threadfork.threads import events
-from threadfork.threads.audience import Audience, Caller
+from threadfork.threads.audience import Caller, Client
 from threadfork.threads.blocking import blocking
 from threadfork.threads.configuring import Configured, unless_picked
 from threadfork.threads.homing import settled
-from threadfork.threads.live import LiveThread, LiveThreads
+from threadfork.threads.live import LiveThread
 from threadfork.threads.overrides import Overrides
-from threadfork.threads.questions import Questions
+from threadfork.threads.services import Services
 from threadfork.tools.events import Warned
 from threadfork.values import frozen
 
@@ -43,98 +44,85 @@ class Opened:
     warnings: Sequence[str]
 
 
-class Opener:
-    def __init__(
-        self,
-        store: Store,
-        audience: Audience,
-        threads: LiveThreads,
-        questions: Questions,
-    ) -> None:
-        self._store = store
-        self._audience = audience
-        self._threads = threads
-        self._questions = questions
+async def start(services: Services, caller: Caller, new: NewThread) -> Opened:
+    found = services.configurer.configure(new.overrides.config, None, new.overrides)
+    settings = found.settings
+    header = new_header(caller, new, settings)
+    async with services.threads.equipping(found.config, settings.cwd) as equipment:
+        info = await blocking(services.store.start, header, ephemeral=new.ephemeral)
+    live = services.threads.add(header, settings, new.overrides.config, equipment)
+    return open_new(services, caller, live, info, found, [])
 
-    async def start(self, caller: Caller, new: NewThread) -> Opened:
-        found = self._threads.configurer.configure(new.overrides.config, None, new.overrides)
-        settings = found.settings
-        header = new_header(caller, new, settings)
-        async with self._threads.equipping(found.config, settings.cwd) as equipment:
-            info = await blocking(self._store.start, header, ephemeral=new.ephemeral)
-        live = self._threads.add(header, settings, new.overrides.config, equipment)
-        return self.open_new(caller, live, info, found, [])
 
-    async def resume(self, caller: Caller, thread_id: str, overrides: Overrides) -> Opened:
-        info = await self._threads.info(thread_id)
-        if not (info.on_disk or info.ephemeral):
-            raise no_rollout(thread_id)
-        refuse_if_archived(info)
-        caller.hold(thread_id)
-        live = self._threads.get(thread_id)
-        own_config = merged(self._threads.config_of(thread_id), overrides.config)
-        async with self._threads.writing(thread_id, keep=True), AsyncExitStack() as stack:
-            if live:
-                before = live.settings
-            else:  # again, because another server may have written until now
-                before = await blocking(self._store.settings, await self._threads.info(thread_id))
-            configurer = self._threads.configurer
-            found = configurer.configure(own_config, unless_picked(before, info.summary), overrides)
-            settings = settled(found.settings, configurer.workspaces)
-            if live is None:
-                equipping = self._threads.equipping(found.config, settings.cwd)
-                equipment = await stack.enter_async_context(equipping)
-            if settings != before:
-                await self._threads.append(thread_id, [SettingsChanged(settings_to_json(settings))])
+async def resume(
+    services: Services, caller: Caller, thread_id: str, overrides: Overrides
+) -> Opened:
+    caller.hold(thread_id)
+    live = services.threads.get(thread_id)
+    own_config = merged(services.threads.config_of(thread_id), overrides.config)
+    async with services.threads.writing(thread_id, keep=True), AsyncExitStack() as stack:
+        info = await services.threads.info(thread_id)  # another server may have written until now
+        before = live.settings if live else await blocking(services.store.settings, info)
+        configurer = services.configurer
+        found = configurer.configure(own_config, unless_picked(before, info.summary), overrides)
+        settings = settled(found.settings, configurer.workspaces)
         if live is None:
-            live = self._threads.add(info.summary.header, settings, own_config, equipment)
-            self._threads.set_status(live, "idle")
-        live.settings, live.config = settings, own_config
-        self._subscribe(caller, live)
-        warnings = _resume_warnings(info, before, settings)
-        return self._opened(caller, live, await self._threads.info(thread_id), found, warnings)
+            equipping = services.threads.equipping(found.config, settings.cwd)
+            equipment = await stack.enter_async_context(equipping)
+        if settings != before:
+            await services.threads.append(thread_id, [SettingsChanged(settings_to_json(settings))])
+    if live is None:
+        live = services.threads.add(info.summary.header, settings, own_config, equipment)
+        services.threads.set_status(live, "idle")
+    live.settings, live.config = settings, own_config
+    _subscribe(services, caller, live)
+    warnings = _resume_warnings(info, before, settings)
+    return _opened(services, caller, live, await services.threads.info(thread_id), found, warnings)
 
-    def open_new(
-        self,
-        caller: Caller,
-        live: LiveThread,
-        info: ThreadInfo,
-        found: Configured,
-        warnings: Sequence[str],
-    ) -> Opened:
-        caller.hold(live.id)
-        self._subscribe(caller, live)
-        opened = self._opened(caller, live, info, found, warnings)
-        self._audience.tell_all(live.id, events.Started(opened.view))
-        return opened
 
-    def _subscribe(self, caller: Caller, live: LiveThread) -> None:
-        """Subscribe the caller, and tell it what it has missed."""
-        if live.turn and caller.client not in self._audience.subscribers(live.id):
-            for started in live.turn.open_items.values():  # an approval means nothing without it
-                caller.client.hear(live.id, live.turn.id, started)
-        self._audience.subscribe(caller.client, live.id)
-        self._questions.repeat_for(caller.client, live.id)
+def open_new(
+    services: Services,
+    caller: Caller,
+    live: LiveThread,
+    info: ThreadInfo,
+    found: Configured,
+    warnings: Sequence[str],
+) -> Opened:
+    caller.hold(live.id)
+    _subscribe(services, caller, live)
+    opened = _opened(services, caller, live, info, found, warnings)
+    services.audience.tell_all(live.id, events.Started(opened.view))
+    return opened
 
-    def _opened(
-        self,
-        caller: Caller,
-        live: LiveThread,
-        info: ThreadInfo,
-        found: Configured,
-        warnings: Sequence[str],
-    ) -> Opened:
-        live.ephemeral = info.ephemeral
-        tally = info.summary.tally
-        if tally.tokens and tally.last_turn_id:
-            window = window_of(live.settings.model, found.config, live.config)
-            update = events.TokensUpdated(tally.tokens, window)
-            caller.client.hear(live.id, tally.last_turn_id, update)
-        for warning in warnings:
-            caller.client.hear(live.id, None, Warned(warning))
-        announce(caller, live, found)
-        sources = doc_paths(live.settings, found.config)
-        return Opened(self._threads.view(info), live.settings, list(map(str, sources)), warnings)
+
+def _subscribe(services: Services, caller: Caller, live: LiveThread) -> None:
+    """Subscribe the caller, and tell it what it has missed."""
+    if live.turn and caller.client not in services.audience.subscribers(live.id):
+        for started in live.turn.open_items.values():  # an approval means nothing without it
+            caller.client.hear(live.id, live.turn.id, started)
+    services.audience.subscribe(caller.client, live.id)
+    services.questions.repeat_for(caller.client, live.id)
+
+
+def _opened(
+    services: Services,
+    caller: Caller,
+    live: LiveThread,
+    info: ThreadInfo,
+    found: Configured,
+    warnings: Sequence[str],
+) -> Opened:
+    live.ephemeral = info.ephemeral
+    tally = info.summary.tally
+    if tally.tokens and tally.last_turn_id:
+        window = window_of(live.settings.model, found.config, live.config)
+        update = events.TokensUpdated(tally.tokens, window)
+        caller.client.hear(live.id, tally.last_turn_id, update)
+    for warning in warnings:
+        caller.client.hear(live.id, None, Warned(warning))
+    announce(caller, live, found)
+    sources = doc_paths(live.settings, found.config)
+    return Opened(services.threads.view(info), live.settings, list(map(str, sources)), warnings)
 
 
 def announce(caller: Caller, live: LiveThread, found: Configured) -> None:
@@ -155,9 +143,47 @@ def announce(caller: Caller, live: LiveThread, found: Configured) -> None:
             caller.client.hear(live.id, None, Warned(warning))
 
 
-def refuse_if_archived(info: ThreadInfo) -> None:
-    if info.archived:
-        raise Refusal("thread-archived", f"session {info.id} is archived. Unarchive it first.")
+def unsubscribe(
+    services: Services, client: Client, thread_id: str
+) -> Literal["unsubscribed", "notSubscribed", "notLoaded"]:
+    if services.threads.get(thread_id) is None:
+        return "notLoaded"
+    if not services.audience.unsubscribe(client, thread_id):
+        return "notSubscribed"
+    unload_if_abandoned(services, thread_id, by_choice=True)
+    return "unsubscribed"
+
+
+def unload_if_abandoned(services: Services, thread_id: str, *, by_choice: bool) -> None:
+    """Unload a thread that has lost its last subscriber, once it is idle, so others can load it.
+
+    An ephemeral one would then be gone, so it waits for a client that was only disconnected.
+    """
+    if (live := services.threads.get(thread_id)) and not services.audience.subscribers(thread_id):
+        grace = limits.EPHEMERAL_GRACE_SECONDS if live.ephemeral and not by_choice else 0
+        services.tasks.start_soon(_unload_when_idle, services, live, grace)
+
+
+async def _unload_when_idle(services: Services, live: LiveThread, grace: int) -> None:
+    while True:
+        if live.turn:
+            await live.turn.finished()
+        if delay := max(grace, _unload_delay(services, live)):
+            await anyio.sleep(delay)
+        async with services.locks.holding(live.id):
+            if services.threads.get(live.id) is not live or services.audience.subscribers(live.id):
+                return
+            if live.turn is None:
+                await services.threads.unload(live)
+                services.audience.tell_all(live.id, events.Changed("closed"))
+                return
+
+
+def _unload_delay(services: Services, live: LiveThread) -> int:
+    try:
+        return services.configurer.source.load(live.config).thread_unload_delay_secs
+    except ConfigError:
+        return 0
 
 
 def new_header(caller: Caller, new: NewThread, settings: Settings) -> Header:

@@ -88,6 +88,11 @@ def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Sett
     )
 
 
+def settings_for_import(config: Config) -> Settings:
+    """An imported thread's. Its model is whichever one is configured when it is first opened."""
+    return replace(resolve(None, Overrides(), config), placeholder=True, cwd_from_file=True)
+
+
 def _asked_keys(overrides: Overrides, config: Config) -> set[str]:
     """The keys that a request's config sets, with those about authority of a profile it names."""
     profile = at(config.profiles, [overrides.config.get("profile", "")])

@@ -34,36 +34,23 @@ from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.providers.model import ModelError
 from threadfork.refusal import Refusal
-from threadfork.store.store import Store
-from threadfork.threads.audience import Audience, Client
-from threadfork.threads.blocking import Crew
+from threadfork.threads.audience import Client
+from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Event, TokensUpdated, TurnBegan, TurnFinished
-from threadfork.threads.live import LiveThread, LiveThreads
-from threadfork.threads.questions import Questions
+from threadfork.threads.live import LiveThread
+from threadfork.threads.services import Services
 from threadfork.threads.surroundings import Surroundings
 from threadfork.threads.witness import Witness
 from threadfork.tools.events import ClientToolCall, Question, Warned
 from threadfork.tools.tool import TurnCancelled
-from threadfork.values import frozen
 
 log = logging.getLogger(__name__)
-
-
-@frozen
-class Stage:
-    """What all turns share."""
-
-    store: Store
-    audience: Audience
-    threads: LiveThreads
-    questions: Questions
-    crew: Crew
 
 
 class RunningTurn:
     def __init__(
         self,
-        stage: Stage,
+        services: Services,
         live: LiveThread,
         starter: Client,
         surroundings: Surroundings,
@@ -75,11 +62,10 @@ class RunningTurn:
         self.open_items: dict[str, ItemStarted] = {}
         self._live = live
         self._starter = starter
-        self._threads = stage.threads
-        self._store = stage.store
-        self._crew = stage.crew
-        self._audience = stage.audience
-        self._questions = stage.questions
+        self._threads = services.threads
+        self._store = services.store
+        self._audience = services.audience
+        self._questions = services.questions
         self._telling = surroundings.telling
         self._first = len(self.history)
         self._held = surroundings.held
@@ -112,7 +98,7 @@ class RunningTurn:
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
         end = TurnEnded("interrupted")
         try:
-            with self._scope, self._crew.turnstile.joined():
+            with self._scope:
                 await work()
                 end = TurnEnded("completed")
         except TurnCancelled:
@@ -243,7 +229,7 @@ class RunningTurn:
 
     async def _append(self, bodies: Sequence[Body], *, durable: bool) -> list[Record]:
         drafts = [Draft(body, self.id) for body in bodies]
-        records = await self._crew.run(self._store.append, self._live.id, drafts, durable=durable)
+        records = await blocking(self._store.append, self._live.id, drafts, durable=durable)
         self.history += records
         return records
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import field
 
 from threadfork import limits
 from threadfork.agent import project_docs
@@ -13,11 +12,9 @@ from threadfork.history.context import Telling, origin_of
 from threadfork.history.records import Record
 from threadfork.history.settings import Settings
 from threadfork.refusal import Refusal
-from threadfork.store.cache import Cache
-from threadfork.store.store import Store
 from threadfork.threads.live import LiveThread
+from threadfork.threads.services import Services
 from threadfork.values import frozen
-from threadfork.workspaces.service import Workspaces
 from threadfork.workspaces.snapshots import in_repository
 
 
@@ -32,52 +29,50 @@ class Surroundings:
     held: ExitStack  # keeps the workspace from being removed, until it is closed
 
 
-@frozen
-class Scout:
-    store: Store
-    workspaces: Workspaces
-    _tellings: Cache[Telling] = field(default_factory=lambda: Cache(limits.TOLD_BYTES))
+def load_turn_inputs(
+    services: Services, live: LiveThread, config: Config, settings: Settings
+) -> Surroundings:
+    with ExitStack() as held:
+        workspace = None
+        if settings.workspaces:
+            held.enter_context(closing(services.workspaces.using(settings.workspaces[-1])))
+            workspace = services.workspaces.get(settings.workspaces[-1])
+        history = _whole_history(services, live.id)
+        telling = _telling(services, live.family_id, history, origin_of(settings))
+        cwd = settings.cwd
+        docs = project_docs.read_docs(settings, config)
+        topics = {
+            "workspace": workspace_notice(workspace) if workspace else None,
+            **topics_of(settings, config),
+            project_docs.TOPIC: docs.message,
+            "list of skills": skill_catalogue(
+                project_docs.project_folders(settings, config), config
+            ),
+        }
+        letters = services.store.inbox.letters(live.id)
+        takes_snapshots = (
+            config.workspaces.snapshots and not settings.no_environment and in_repository(cwd)
+        )
+        return Surroundings(
+            history, telling, topics, letters, docs.warnings, takes_snapshots, held.pop_all()
+        )
 
-    def survey(self, live: LiveThread, config: Config, settings: Settings) -> Surroundings:
-        with ExitStack() as held:
-            workspace = None
-            if settings.workspaces:
-                held.enter_context(closing(self.workspaces.using(settings.workspaces[-1])))
-                workspace = self.workspaces.get(settings.workspaces[-1])
-            history = self._whole_history(live.id)
-            telling = self._telling(live.family_id, history, origin_of(settings))
-            cwd = settings.cwd
-            docs = project_docs.read_docs(settings, config)
-            topics = {
-                "workspace": workspace_notice(workspace) if workspace else None,
-                **topics_of(settings, config),
-                project_docs.TOPIC: docs.message,
-                "list of skills": skill_catalogue(
-                    project_docs.project_folders(settings, config), config
-                ),
-            }
-            letters = self.store.inbox.letters(live.id)
-            takes_snapshots = (
-                config.workspaces.snapshots and not settings.no_environment and in_repository(cwd)
-            )
-            return Surroundings(
-                history, telling, topics, letters, docs.warnings, takes_snapshots, held.pop_all()
-            )
 
-    def _telling(self, family_id: str, history: list[Record], origin: str) -> Telling:
-        """It goes on from that of the family's last turn, unless their histories have parted."""
-        last = self._tellings.get(family_id)
-        if not (last and last.origin == origin and last.begins(history)):
-            last = Telling(origin)
-        telling = last.of(history)
-        if len(history) > limits.TOLD_ANEW_RECORDS:
-            self._tellings.put(family_id, telling, telling.size)
-        return telling
+def _telling(services: Services, family_id: str, history: list[Record], origin: str) -> Telling:
+    """It goes on from that of the family's last turn, unless their histories have parted."""
+    last = services.contexts.get(family_id)
+    if not (last and last.origin == origin and last.begins(history)):
+        last = Telling(origin)
+    telling = last.of(history)
+    if len(history) > limits.TOLD_ANEW_RECORDS:
+        services.contexts.put(family_id, telling, telling.size)
+    return telling
 
-    def _whole_history(self, thread_id: str) -> list[Record]:
-        history, gaps = self.store.history(thread_id)
-        if gaps:
-            causes = "; ".join(gap.message for gap in gaps)
-            advice = "Put the file back as it was, or accept the loss with `thread/repair`"
-            raise Refusal("history-damaged", f"the history is not whole: {causes}. {advice}")
-        return history
+
+def _whole_history(services: Services, thread_id: str) -> list[Record]:
+    history, gaps = services.store.history(thread_id)
+    if gaps:
+        causes = "; ".join(gap.message for gap in gaps)
+        advice = "Put the file back as it was, or accept the loss with `thread/repair`"
+        raise Refusal("history-damaged", f"the history is not whole: {causes}. {advice}")
+    return history

@@ -14,12 +14,13 @@ from threadfork.jsontext import JsonObject
 from threadfork.providers.responses_items import from_item
 from threadfork.refusal import Refusal
 from threadfork.threads.attachments import with_attachments
-from threadfork.threads.audience import Audience, Caller
+from threadfork.threads.audience import Caller
 from threadfork.threads.events import Reconfigured
-from threadfork.threads.launching import Launcher, Task
-from threadfork.threads.live import LiveThread, LiveThreads
+from threadfork.threads.launching import Task, launch
+from threadfork.threads.live import LiveThread
 from threadfork.threads.opening import announce
 from threadfork.threads.overrides import Overrides
+from threadfork.threads.services import Services
 from threadfork.values import frozen
 
 
@@ -31,98 +32,96 @@ class Input:
     service_tier: str | None = None  # for this turn alone
 
 
-class Turns:
-    def __init__(self, audience: Audience, threads: LiveThreads, launcher: Launcher) -> None:
-        self._audience = audience
-        self._threads = threads
-        self._launcher = launcher
-
-    async def start(
-        self,
-        caller: Caller,
-        thread_id: str,
-        given: Input,
-        overrides: Overrides,
-    ) -> Turn:
-        """If a turn is running, the input joins it, and the overrides hold from its delivery."""
-        live = self._threads.require(thread_id)
-        found, basis = self._threads.configure(live, overrides), live.settings
-        config, settings = found.config, found.settings
-        given = replace(given, message=await with_attachments(given.message, settings, config))
-        announce(caller, live, found)
-        if turn := await self._join(caller, live, given, settings):
-            return turn
-        if live.settings is not basis:  # the last turn has changed them
-            settings = self._threads.configure(live, overrides).settings
-        changed, said = _settings_change(live, settings), _said(given, queued=False)
-        passing = {"service_tier": given.service_tier} if given.service_tier else {}
-        task = Task(config, settings, said, changed, given.topics, given.output_schema, passing)
-        turn = await self._launcher.launch(caller, live, task)
-        if changed:
-            self._audience.tell_subscribers(thread_id, None, Reconfigured(settings))
+async def start(
+    services: Services,
+    caller: Caller,
+    live: LiveThread,
+    given: Input,
+    overrides: Overrides,
+) -> Turn:
+    """If a turn is running, the input joins it, and the overrides hold from its delivery."""
+    found, basis = services.threads.configure(live, overrides), live.settings
+    config, settings = found.config, found.settings
+    given = replace(given, message=await with_attachments(given.message, settings, config))
+    announce(caller, live, found)
+    if turn := await _join(services, caller, live, given, settings):
         return turn
+    if live.settings is not basis:  # the last turn has changed them
+        settings = services.threads.configure(live, overrides).settings
+    changed, said = _settings_change(live, settings), _said(given, queued=False)
+    passing = {"service_tier": given.service_tier} if given.service_tier else {}
+    task = Task(config, settings, said, changed, given.topics, given.output_schema, passing)
+    turn = await launch(services, caller, live, task)
+    if changed:
+        services.audience.tell_subscribers(live.id, None, Reconfigured(settings))
+    return turn
 
-    async def configure(self, caller: Caller, thread_id: str, overrides: Overrides) -> None:
-        live = self._threads.require(thread_id)
-        found = self._threads.configure(live, overrides)
-        settings = found.settings
-        announce(caller, live, found)
-        if changed := _settings_change(live, settings):
-            await self._threads.append(thread_id, changed)
-            live.settings = settings
-        self._audience.tell_subscribers(thread_id, None, Reconfigured(settings))
 
-    async def steer(self, caller: Caller, thread_id: str, turn_id: str, given: Input) -> None:
-        live = self._threads.require(thread_id)
-        if live.turn and live.turn.id != turn_id:
-            message = f"expected active turn id `{turn_id}` but found `{live.turn.id}`"
-            raise Refusal("turn-not-found", message)
-        if not given.message.parts:
-            raise Refusal("invalid-input", "input must not be empty")
-        config = self._threads.configurer.config(live.config, live.settings)
-        given = replace(given, message=await with_attachments(given.message, live.settings, config))
-        if not await self._join(caller, live, given, live.settings):
-            raise Refusal("no-active-turn", "no active turn to steer")
+async def configure(
+    services: Services, caller: Caller, live: LiveThread, overrides: Overrides
+) -> None:
+    found = services.threads.configure(live, overrides)
+    settings = found.settings
+    announce(caller, live, found)
+    if changed := _settings_change(live, settings):
+        await services.threads.append(live.id, changed)
+        live.settings = settings
+    services.audience.tell_subscribers(live.id, None, Reconfigured(settings))
 
-    async def inject(self, thread_id: str, items: Sequence[JsonObject]) -> None:
-        """Tell the model Responses API items that no reader is shown."""
-        live = self._threads.require(thread_id)
-        if not items:
-            raise Refusal("invalid-input", "items must not be empty")
-        bodies = []
-        for position, item in enumerate(items):
-            try:
-                bodies.append(Context(from_item(item, origin_of(live.settings))))
-            except Refusal as refusal:
-                raise Refusal(refusal.reason, f"items[{position}]: {refusal.message}") from None
-        await self._threads.append(thread_id, bodies)
 
-    async def interrupt(self, caller: Caller, thread_id: str, turn_id: str) -> None:
-        """An empty `turn_id` stops whatever runs, if anything does."""
-        live = self._threads.require(thread_id)
-        if turn_id and live.turn is None:
-            raise Refusal("no-active-turn", "no active turn to interrupt")
-        if turn_id and live.turn and live.turn.id != turn_id:
-            message = f"expected active turn id {turn_id} but found {live.turn.id}"
-            raise Refusal("turn-not-found", message)
-        caller.hold(thread_id)
-        await live.stop_turn()
+async def steer(
+    services: Services, caller: Caller, live: LiveThread, turn_id: str, given: Input
+) -> None:
+    if live.turn and live.turn.id != turn_id:
+        message = f"expected active turn id `{turn_id}` but found `{live.turn.id}`"
+        raise Refusal("turn-not-found", message)
+    if not given.message.parts:
+        raise Refusal("invalid-input", "input must not be empty")
+    config = services.configurer.config(live.config, live.settings)
+    given = replace(given, message=await with_attachments(given.message, live.settings, config))
+    if not await _join(services, caller, live, given, live.settings):
+        raise Refusal("no-active-turn", "no active turn to steer")
 
-    async def _join(
-        self, caller: Caller, live: LiveThread, given: Input, settings: Settings
-    ) -> Turn | None:
-        """Queue input in the running turn. None if there is none, or it ended meanwhile."""
-        if live.turn is None:
-            return None
-        caller.hold(live.id)
-        told = news(standing_context(live.turn.history), given.topics)
-        bodies = [*_settings_change(live, settings), *told, *_said(given, queued=True)]
-        changed = settings != live.settings
-        live.turn.output_schema = given.output_schema or live.turn.output_schema
-        if (turn := await live.turn.add(bodies)) and changed:
-            live.settings = settings
-            self._audience.tell_subscribers(live.id, None, Reconfigured(settings))
-        return turn
+
+async def inject(services: Services, live: LiveThread, items: Sequence[JsonObject]) -> None:
+    """Tell the model Responses API items that no reader is shown."""
+    if not items:
+        raise Refusal("invalid-input", "items must not be empty")
+    bodies = []
+    for position, item in enumerate(items):
+        try:
+            bodies.append(Context(from_item(item, origin_of(live.settings))))
+        except Refusal as refusal:
+            raise Refusal(refusal.reason, f"items[{position}]: {refusal.message}") from None
+    await services.threads.append(live.id, bodies)
+
+
+async def interrupt(caller: Caller, live: LiveThread, turn_id: str) -> None:
+    """An empty `turn_id` stops whatever runs, if anything does."""
+    if turn_id and live.turn is None:
+        raise Refusal("no-active-turn", "no active turn to interrupt")
+    if turn_id and live.turn and live.turn.id != turn_id:
+        message = f"expected active turn id {turn_id} but found {live.turn.id}"
+        raise Refusal("turn-not-found", message)
+    caller.hold(live.id)
+    await live.stop_turn()
+
+
+async def _join(
+    services: Services, caller: Caller, live: LiveThread, given: Input, settings: Settings
+) -> Turn | None:
+    """Queue input in the running turn. None if there is none, or it ended meanwhile."""
+    if live.turn is None:
+        return None
+    caller.hold(live.id)
+    told = news(standing_context(live.turn.history), given.topics)
+    bodies = [*_settings_change(live, settings), *told, *_said(given, queued=True)]
+    changed = settings != live.settings
+    live.turn.output_schema = given.output_schema or live.turn.output_schema
+    if (turn := await live.turn.add(bodies)) and changed:
+        live.settings = settings
+        services.audience.tell_subscribers(live.id, None, Reconfigured(settings))
+    return turn
 
 
 def _settings_change(live: LiveThread, settings: Settings) -> list[Body]:

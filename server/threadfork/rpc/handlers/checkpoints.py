@@ -12,7 +12,7 @@ from threadfork_protocol.checkpoints import ThreadCheckpointListParams, ThreadCh
 @serves(methods.THREAD_CHECKPOINT_LIST)
 async def list_checkpoints(call: Call, params: ThreadCheckpointListParams) -> JsonObject:
     thread_id, size = inputs.thread_id(params.thread_id), cursors.page_size(params.limit)
-    page = await call.manager.reader.checkpoints(thread_id, params.cursor or None, size)
+    page = await call.manager.checkpoints(thread_id, params.cursor or None, size)
     return {
         "data": [_view(checkpoint) for checkpoint in page.entries],
         "nextCursor": page.entries[-1].compacted.id if page.more else None,
@@ -23,15 +23,13 @@ async def list_checkpoints(call: Call, params: ThreadCheckpointListParams) -> Js
 @serves(methods.THREAD_CHECKPOINT_READ)
 async def read(call: Call, params: ThreadCheckpointParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
-    return {
-        "checkpoint": _view(await call.manager.reader.checkpoint(thread_id, params.checkpoint_id))
-    }
+    return {"checkpoint": _view(await call.manager.checkpoint(thread_id, params.checkpoint_id))}
 
 
 @serves(methods.THREAD_CHECKPOINT_RESTORE)
 async def restore(call: Call, params: ThreadCheckpointParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
-    view, kept_id = await call.manager.editor.restore(call, thread_id, params.checkpoint_id)
+    view, kept_id = await call.manager.restore(call, thread_id, params.checkpoint_id)
     return {"thread": views.thread(view), "keptThreadId": kept_id}
 
 

@@ -33,9 +33,7 @@ async def execute(call: Call, params: commands.CommandExecParams) -> JsonObject:
     # It is registered before any wait, for the requests that are right behind this one.
     with registered(call.client, command), closing(SandboxSession()) as sandbox:
         try:
-            return await command.run(
-                await _launch(call.manager.threads.configurer, sandbox, params)
-            )
+            return await command.run(await _launch(call.manager.configurer, sandbox, params))
         except NoSandbox as lack:
             raise Refusal("no-sandbox", f"the command cannot be confined: {lack}") from None
         except CannotStart as error:

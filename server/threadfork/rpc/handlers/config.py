@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from anyio import Lock
 from anyio.to_thread import run_sync
 from pydantic.alias_generators import to_camel
 
@@ -26,7 +27,9 @@ from threadfork_protocol.config import (
     ConfigWriteParams,
 )
 
-_LANE = "config.toml"  # requests that are sent without waiting take effect in their order
+_IN_ORDER = Lock(
+    fast_acquire=True
+)  # requests that are sent without waiting take effect in their order
 _SYSTEM_LAYERS = {"system": "system", "managed": "legacyManagedConfigTomlFromFile"}
 _WRITE_ERROR_CODES = {
     "invalid-config": "configValidationError",
@@ -38,7 +41,7 @@ _WRITE_ERROR_CODES = {
 @serves(methods.CONFIG_READ)
 async def read(call: Call, params: ConfigReadParams) -> JsonObject:
     cwd = absolute("cwd", params.cwd) if params.cwd else None
-    async with call.manager.lanes.enter(_LANE):
+    async with _IN_ORDER:
         layers = await run_sync(call.manager.config.layers, None, cwd)
     shown = origins.shown_layers(layers)
     stack = [_metadata(layers, each) | {"config": public(each.values)} for each in shown]
@@ -78,7 +81,7 @@ async def write_batch(call: Call, params: ConfigBatchWriteParams) -> JsonObject:
 async def _write(call: Call, asked: Sequence[ConfigEdit], params: ConfigWriteParams) -> JsonObject:
     try:
         edits = [parse_edit(e.key_path, e.value, merge=e.merge_strategy == "upsert") for e in asked]
-        async with call.manager.lanes.enter(_LANE):
+        async with _IN_ORDER:
             layers = await run_sync(
                 writing.write, call.manager.config, edits, params.file_path, params.expected_version
             )

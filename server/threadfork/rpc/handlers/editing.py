@@ -22,7 +22,7 @@ _URL_CREDENTIALS = re.compile(r"(?i)(?<=^https://)[^/]*@|(?<=://)[^/:]*:[^/]*@|(
 
 @serves(methods.THREAD_NAME_SET)
 async def set_name(call: Call, params: ThreadSetNameParams) -> JsonObject:
-    await call.manager.editor.rename(call, inputs.thread_id(params.thread_id), params.name)
+    await call.manager.rename(call, inputs.thread_id(params.thread_id), params.name)
     return {}
 
 
@@ -39,32 +39,32 @@ async def update_metadata(call: Call, params: ThreadMetadataUpdateParams) -> Jso
         raise Refusal("invalid-input", "a gitInfo field must not be empty; a null clears it")
     if url := patch.get("origin_url"):
         patch["origin_url"] = _URL_CREDENTIALS.sub("", url)
-    view = await call.manager.editor.patch_git_info(inputs.thread_id(params.thread_id), patch)
+    view = await call.manager.set_git_info(inputs.thread_id(params.thread_id), patch)
     return {"thread": views.thread(view)}
 
 
 @serves(methods.THREAD_ARCHIVE)
 async def archive(call: Call, params: ThreadScoped) -> JsonObject:
-    await call.manager.editor.archive(call, inputs.thread_id(params.thread_id, "session"))
+    await call.manager.archive(call, inputs.thread_id(params.thread_id, "session"))
     return {}
 
 
 @serves(methods.THREAD_UNARCHIVE)
 async def unarchive(call: Call, params: ThreadScoped) -> JsonObject:
-    view = await call.manager.editor.unarchive(call, inputs.thread_id(params.thread_id, "session"))
+    view = await call.manager.unarchive(call, inputs.thread_id(params.thread_id, "session"))
     return {"thread": views.thread(view)}
 
 
 @serves(methods.THREAD_REVERT)
 async def revert(call: Call, params: ThreadRevertParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
-    view = await call.manager.editor.revert(call, thread_id, params.before_turn_id)
+    view = await call.manager.revert(call, thread_id, params.before_turn_id)
     return {"thread": views.thread(view), **backwards_cursors(view.info)}
 
 
 @serves(methods.THREAD_REPAIR)
 async def repair(call: Call, params: ThreadScoped) -> JsonObject:
-    view, accepted = await call.manager.editor.repair(inputs.thread_id(params.thread_id))
+    view, accepted = await call.manager.repair(inputs.thread_id(params.thread_id))
     return {"thread": views.thread(view, holes=accepted)}
 
 
@@ -74,5 +74,5 @@ async def delete(call: Call, params: ThreadDeleteParams) -> JsonObject:
         raise Refusal(
             "not-supported", "this server has no side chats; delete each thread by its id"
         )
-    await call.manager.deleter.delete(call, inputs.thread_id(params.thread_id))
+    await call.manager.delete(call, inputs.thread_id(params.thread_id))
     return {}

@@ -9,14 +9,13 @@ from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.rpc.search_views import search_results
 from threadfork.store.search import Hit, SearchQuery
-from threadfork.threads.blocking import blocking
 from threadfork_protocol import methods
 from threadfork_protocol.library import ThreadSearchParams
 
 
 @serves(methods.THREAD_SEARCH)
 async def search_threads(call: Call, params: ThreadSearchParams) -> JsonObject:
-    store, size = call.manager.store, cursors.page_size(params.limit)
+    size = cursors.page_size(params.limit)
     query = _query(params, size + 1)
 
     def give_up_if_stopping() -> None:
@@ -24,18 +23,17 @@ async def search_threads(call: Call, params: ThreadSearchParams) -> JsonObject:
         if call.client.is_stopping:  # what is indexed so far is kept for the next search
             raise Refusal("storage-failed", "the server is stopping")
 
-    found = await blocking(store.search.find, query, give_up_if_stopping)
+    found, threads = await call.manager.search(query, give_up_if_stopping)
     if params.source_kinds and views.SOURCE not in params.source_kinds:
         found = []
     page = found[:size]
-    infos = await blocking(store.infos, [hit.thread_id for hit in page])
 
     def cursor(hit: Hit, *, inclusive: bool) -> str:
         place = (hit.sort_value, hit.thread_id)
         return cursors.list_cursor(query.sort_key, *place, inclusive=inclusive)
 
     return {
-        "data": search_results(page, map(call.manager.threads.view, infos)),
+        "data": search_results(page, threads),
         "nextCursor": cursor(page[-1], inclusive=False) if len(found) > size else None,
         "backwardsCursor": cursor(page[0], inclusive=True) if page else None,
     }

@@ -26,22 +26,22 @@ from threadfork_protocol.turns import TurnItemsView
 
 @serves(methods.THREAD_READ)
 async def read(call: Call, params: ThreadReadParams) -> JsonObject:
-    view = await call.manager.reader.thread(inputs.thread_id(params.thread_id))
+    view = await call.manager.read(inputs.thread_id(params.thread_id))
     return {"thread": await thread(call, view, with_turns=bool(params.include_turns))}
 
 
 @serves(methods.THREAD_TURNS_LIST)
 async def list_turns(call: Call, params: ThreadTurnsListParams) -> JsonObject:
-    thread_id = await _pageable(call, params.thread_id, methods.THREAD_TURNS_LIST.name)
+    thread_id = inputs.thread_id(params.thread_id)
     return await turns_page(call, thread_id, params, params.cursor)
 
 
 @serves(methods.THREAD_ITEMS_LIST)
 async def list_items(call: Call, params: ThreadItemsListParams) -> JsonObject:
-    thread_id = await _pageable(call, params.thread_id, methods.THREAD_ITEMS_LIST.name)
+    thread_id = inputs.thread_id(params.thread_id)
     descending = params.sort_direction == "desc"
     query = PageQuery(cursors.page_size(params.limit), descending, _item_anchor(params))
-    page = await call.manager.reader.items(thread_id, query, params.turn_id)
+    page = await call.manager.items(thread_id, query, params.turn_id)
     data = [
         {
             "turnId": turn_id,
@@ -58,7 +58,7 @@ async def list_items(call: Call, params: ThreadItemsListParams) -> JsonObject:
 async def thread(call: Call, view: ThreadView, *, with_turns: bool) -> JsonObject:
     if not with_turns:
         return views.thread(view)
-    page = await call.manager.reader.turns(view.info.id, PageQuery())
+    page = await call.manager.all_turns(view.info.id)
     return views.thread(view, page.gaps) | {"turns": _turns(call, page.entries, "full")}
 
 
@@ -67,7 +67,7 @@ async def turns_page(
 ) -> JsonObject:
     anchor = cursors.history_anchor(cursor) if cursor else None
     query = PageQuery(cursors.page_size(params.limit), params.sort_direction != "asc", anchor)
-    page = await call.manager.reader.turns(thread_id, query)
+    page = await call.manager.turns(thread_id, query)
     return {
         "data": _turns(call, page.entries, params.items_view or "summary"),
         **_cursors([(turn.id, None) for turn in page.entries], page.more),
@@ -88,14 +88,6 @@ def _turns(call: Call, turns: Sequence[Turn], items_view: TurnItemsView) -> obje
         return list(map(shape, turns))
     call.bulk = Bulk(turns, shape)
     return Bulk.PLACE
-
-
-async def _pageable(call: Call, given_id: str, method: str) -> str:
-    info = (await call.manager.reader.thread(inputs.thread_id(given_id))).info
-    if not (info.on_disk or info.ephemeral):
-        message = f"thread {info.id} is not materialized yet; {method} needs a first user message"
-        raise Refusal("thread-not-materialized", message)
-    return info.id
 
 
 def _item_anchor(params: ThreadItemsListParams) -> Anchor | None:

@@ -23,7 +23,7 @@ async def list_threads(call: Call, params: ThreadListParams) -> JsonObject:
         raise Refusal("not-supported", "filtering by `originators` is not supported")
     size = cursors.page_size(params.limit)
     query = _query(params, size + 1)
-    found = [] if _matches_nothing(params) else await call.manager.reader.threads(query)
+    found = [] if _matches_nothing(params) else await call.manager.list(query)
     page = found[:size]
 
     def cursor(info: ThreadInfo, *, inclusive: bool) -> str:
@@ -41,14 +41,14 @@ async def list_threads(call: Call, params: ThreadListParams) -> JsonObject:
 async def list_loaded(call: Call, params: PageParams) -> JsonObject:
     if params.cursor and not is_uuid(params.cursor):
         raise cursors.invalid(params.cursor)
-    ids = [each for each in call.manager.reader.loaded_ids() if each > (params.cursor or "")]
+    ids = [each for each in call.manager.loaded_ids() if each > (params.cursor or "")]
     page = ids if params.limit is None else ids[: max(1, params.limit)]
     return {"data": page, "nextCursor": page[-1] if len(page) < len(ids) else None}
 
 
 @serves(methods.THREAD_TREE)
 async def tree(call: Call, params: ThreadScoped) -> JsonObject:
-    family = await call.manager.reader.family(inputs.thread_id(params.thread_id))
+    family = await call.manager.family(inputs.thread_id(params.thread_id))
     return {"data": [_node(view) for view in family], "nextCursor": None}
 
 

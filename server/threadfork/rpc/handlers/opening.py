@@ -1,7 +1,5 @@
 """Resume, fork and unsubscribe."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
 from typing import Literal
 
 from threadfork.jsontext import JsonObject
@@ -12,7 +10,6 @@ from threadfork.rpc.handlers import history
 from threadfork.rpc.handlers.importing import thread_at
 from threadfork.rpc.peer import Call
 from threadfork.store.cuts import At, AtCheckpoint, AtTurn
-from threadfork.store.layout import thread_id_in
 from threadfork.threads.fork_files import OwnFiles
 from threadfork.threads.forking import ForkRequest
 from threadfork.threads.guard import TOO_LARGE, Decision, Guard
@@ -27,8 +24,8 @@ async def resume(call: Call, params: ThreadResumeParams) -> JsonObject:
     if params.history is not None:
         raise Refusal("not-supported", "resuming from `history` is not supported; use `threadId`")
     overrides = inputs.thread_overrides(params)
-    async with _named_thread(call, params) as thread_id:
-        opened = await call.manager.opener.resume(call, thread_id, overrides)
+    thread_id = await _named_thread(call, params)
+    opened = await call.manager.resume(call, thread_id, overrides)
     first_page = params.initial_turns_page
     return {
         **await _result(call, opened, with_turns=not params.exclude_turns),
@@ -53,9 +50,8 @@ async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
     asked = params.workspace
     files = OwnFiles(asked.provider or None, asked.files, asked.config or {}) if asked else None
     at = _cut(params)
-    async with _named_thread(call, params) as parent_id:
-        request = ForkRequest(parent_id, at, new, guard, files)
-        opened, decision = await call.manager.forker.fork(call, request)
+    request = ForkRequest(await _named_thread(call, params), at, new, guard, files)
+    opened, decision = await call.manager.fork(call, request)
     result = await _result(call, opened, with_turns=not params.exclude_turns)
     return result | {"decision": _decision(decision), "warnings": opened.warnings}
 
@@ -63,19 +59,14 @@ async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
 @serves(methods.THREAD_UNSUBSCRIBE)
 async def unsubscribe(call: Call, params: ThreadScoped) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
-    return {"status": call.manager.unloader.unsubscribe(call.client, thread_id)}
+    return {"status": await call.manager.unsubscribe(call.client, thread_id)}
 
 
-@asynccontextmanager
-async def _named_thread(call: Call, params: StoredThreadParams) -> AsyncIterator[str]:
-    """A file outside the home is imported first. Its thread may not be the one in its name."""
+async def _named_thread(call: Call, params: StoredThreadParams) -> str:
+    """The thread that the params name. A file outside the home is imported first."""
     if not params.path:
-        yield inputs.thread_id(params.thread_id, "session")
-        return
-    thread_id = call.manager.reader.id_at(params.path) or await thread_at(call, params.path)
-    has_lane = thread_id == thread_id_in(params.path)
-    async with nullcontext() if has_lane else call.manager.lanes.enter(thread_id):
-        yield thread_id
+        return inputs.thread_id(params.thread_id, "session")
+    return call.manager.id_at(params.path) or await thread_at(call, params.path)
 
 
 def _cut(params: ThreadForkParams) -> At:

@@ -13,7 +13,7 @@ from threadfork_protocol.starting import ThreadStartParams, TurnStartParams
 async def start_thread(call: Call, params: ThreadStartParams) -> JsonObject:
     overrides = inputs.thread_overrides(params)
     new = NewThread(overrides, bool(params.ephemeral), params.thread_source, params.history_mode)
-    opened = await call.manager.opener.start(call, new)
+    opened = await call.manager.start(call, new)
     return {"thread": views.thread(opened.view), **views.opened(opened)}
 
 
@@ -21,5 +21,5 @@ async def start_thread(call: Call, params: ThreadStartParams) -> JsonObject:
 async def start_turn(call: Call, params: TurnStartParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
     given, overrides = inputs.turn_input(params), inputs.turn_overrides(params)
-    turn = await call.manager.turns.start(call, thread_id, given, overrides)
+    turn = await call.manager.start_turn(call, thread_id, given, overrides)
     return {"turn": views.turn(turn, "notLoaded")}

@@ -2,14 +2,12 @@
 
 from threadfork import limits
 from threadfork.agent import review
-from threadfork.files.access import absolute
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc import cursors, inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.mcp_views import mcp_status
 from threadfork.rpc.peer import Call
-from threadfork.tools.shell import Terminals
 from threadfork_protocol import methods, tools
 from threadfork_protocol.mcp import ListMcpServerStatusParams
 from threadfork_protocol.threads import ThreadScoped
@@ -18,7 +16,7 @@ from threadfork_protocol.threads import ThreadScoped
 @serves(methods.REVIEW_START)
 async def start_review(call: Call, params: tools.ReviewStartParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
-    turn = await call.manager.errands.review(call, thread_id, _review(params.target))
+    turn = await call.manager.review(call, thread_id, _review(params.target))
     return {"turn": views.turn(turn, "notLoaded"), "reviewThreadId": thread_id}
 
 
@@ -26,9 +24,7 @@ async def start_review(call: Call, params: tools.ReviewStartParams) -> JsonObjec
 async def shell_command(call: Call, params: tools.ThreadShellCommandParams) -> JsonObject:
     timeout_ms = limits.USER_COMMAND_TIMEOUT_MS if params.timeout_ms is None else params.timeout_ms
     command = _filled("command", params.command)
-    await call.manager.errands.command(
-        call, inputs.thread_id(params.thread_id), command, timeout_ms
-    )
+    await call.manager.run_command(call, inputs.thread_id(params.thread_id), command, timeout_ms)
     return {}
 
 
@@ -44,7 +40,7 @@ async def list_terminals(
             "cwd": str(terminal.cwd),
             "osPid": terminal.os_pid,
         }
-        for terminal in _terminals(call, params.thread_id).list()
+        for terminal in call.manager.terminals(inputs.thread_id(params.thread_id))
     ]
     return cursors.page_of(data, params, "processId")
 
@@ -53,32 +49,23 @@ async def list_terminals(
 async def terminate(
     call: Call, params: tools.ThreadBackgroundTerminalsTerminateParams
 ) -> JsonObject:
-    return {"terminated": await _terminals(call, params.thread_id).terminate(params.process_id)}
+    thread_id = inputs.thread_id(params.thread_id)
+    return {"terminated": await call.manager.end_terminal(thread_id, params.process_id)}
 
 
 @serves(methods.THREAD_BACKGROUND_TERMINALS_CLEAN)
 async def clean(call: Call, params: ThreadScoped) -> JsonObject:
-    await _terminals(call, params.thread_id).close()
+    await call.manager.end_terminals(inputs.thread_id(params.thread_id))
     return {}
 
 
 @serves(methods.MCP_SERVER_STATUS_LIST)
 async def list_mcp_servers(call: Call, params: ListMcpServerStatusParams) -> JsonObject:
-    manager = call.manager
-    live = manager.threads.require(inputs.thread_id(params.thread_id)) if params.thread_id else None
-    config = manager.threads.configurer.config(
-        live.config if live else {}, live.settings if live else None
-    )
-    servers = config.mcp_servers
-    lease = live.equipment.mcp if live else manager.mcp
-    lease.connect(servers, live.settings.cwd if live else absolute("cwd", "."))
-    statuses = await lease.statuses(with_resources=params.detail != "toolsAndAuthOnly")
+    thread_id = inputs.thread_id(params.thread_id) if params.thread_id else None
+    in_full = params.detail != "toolsAndAuthOnly"
+    statuses = await call.manager.mcp_servers(thread_id, with_resources=in_full)
     rows = [mcp_status(each) for each in statuses if params.server_name in (None, each.name)]
     return cursors.page_of(rows, params, "name")
-
-
-def _terminals(call: Call, thread_id: str) -> Terminals:
-    return call.manager.threads.require(inputs.thread_id(thread_id)).equipment.terminals
 
 
 def _review(target: tools.ReviewTarget) -> review.Review:

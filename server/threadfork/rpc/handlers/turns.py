@@ -13,33 +13,33 @@ from threadfork_protocol.turns import ThreadInjectItemsParams, TurnInterruptPara
 
 @serves(methods.TURN_INTERRUPT)
 async def interrupt(call: Call, params: TurnInterruptParams) -> JsonObject:
-    await call.manager.turns.interrupt(call, inputs.thread_id(params.thread_id), params.turn_id)
+    await call.manager.interrupt(call, inputs.thread_id(params.thread_id), params.turn_id)
     return {}
 
 
 @serves(methods.TURN_STEER)
 async def steer(call: Call, params: TurnSteerParams) -> JsonObject:
     thread_id, turn_id = inputs.thread_id(params.thread_id), params.expected_turn_id
-    await call.manager.turns.steer(call, thread_id, turn_id, inputs.turn_input(params))
+    await call.manager.steer(call, thread_id, turn_id, inputs.turn_input(params))
     return {"turnId": turn_id}
 
 
 @serves(methods.THREAD_INJECT_ITEMS)
 async def inject(call: Call, params: ThreadInjectItemsParams) -> JsonObject:
-    await call.manager.turns.inject(inputs.thread_id(params.thread_id), params.items)
+    await call.manager.inject(inputs.thread_id(params.thread_id), params.items)
     return {}
 
 
 @serves(methods.THREAD_COMPACT_START)
 async def compact(call: Call, params: ThreadScoped) -> JsonObject:
-    await call.manager.errands.compact(call, inputs.thread_id(params.thread_id))
+    await call.manager.compact(call, inputs.thread_id(params.thread_id))
     return {}
 
 
 @serves(methods.THREAD_SETTINGS_UPDATE)
 async def configure(call: Call, params: TurnSettingsParams) -> JsonObject:
     overrides = inputs.turn_overrides(params)
-    await call.manager.turns.configure(call, inputs.thread_id(params.thread_id), overrides)
+    await call.manager.configure(call, inputs.thread_id(params.thread_id), overrides)
     return {}
 
 

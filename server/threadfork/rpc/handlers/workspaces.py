@@ -36,7 +36,7 @@ async def list_workspaces(call: Call, params: WorkspaceListParams) -> JsonObject
 
 @serves(methods.THREAD_WORKSPACE_DIFF)
 async def diff(call: Call, params: ThreadScoped) -> JsonObject:
-    found = await blocking(call.manager.workspaces.diff, await _owner(call, params))
+    found = await call.manager.diff(inputs.thread_id(params.thread_id))
     return {
         "files": views.changed_files(found.files),
         "diff": found.diff,
@@ -46,14 +46,14 @@ async def diff(call: Call, params: ThreadScoped) -> JsonObject:
 
 @serves(methods.THREAD_WORKSPACE_BASE)
 async def base(call: Call, params: ThreadWorkspaceBaseParams) -> JsonObject:
-    data = await blocking(call.manager.workspaces.base, await _owner(call, params), params.path)
+    data = await call.manager.base_file(inputs.thread_id(params.thread_id), params.path)
     return {"dataBase64": None if data is None else b64encode(data).decode()}
 
 
 @serves(methods.THREAD_WORKSPACE_MERGE)
 async def merge(call: Call, params: ThreadWorkspaceMergeParams) -> JsonObject:
-    thread_id = await _owner(call, params)
-    done = await call.manager.merger.merge(call, thread_id, dry_run=bool(params.dry_run))
+    thread_id = inputs.thread_id(params.thread_id)
+    done = await call.manager.merge(call, thread_id, dry_run=bool(params.dry_run))
     return {
         "status": done.status,
         "files": views.changed_files(done.files),
@@ -64,14 +64,6 @@ async def merge(call: Call, params: ThreadWorkspaceMergeParams) -> JsonObject:
 
 @serves(methods.THREAD_WORKSPACE_REMOVE)
 async def remove(call: Call, params: ThreadWorkspaceRemoveParams) -> JsonObject:
-    thread_id, force = await _owner(call, params), bool(params.force)
-    removed = await call.manager.merger.remove(call, thread_id, params.confirm_path, force=force)
+    thread_id, force = inputs.thread_id(params.thread_id), bool(params.force)
+    removed = await call.manager.remove_workspace(call, thread_id, params.confirm_path, force=force)
     return {"workspaceFork": views.workspace(removed.workspace), "recovery": removed.recovery}
-
-
-async def _owner(call: Call, params: ThreadScoped) -> str:
-    """A deleted thread still owns its workspace. One that never was is refused as such."""
-    thread_id = inputs.thread_id(params.thread_id)
-    if await blocking(call.manager.workspaces.get, thread_id) is None:
-        await call.manager.threads.info(thread_id)
-    return thread_id
