@@ -1,14 +1,14 @@
 """What holds for a whole turn."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
 from threadfork.tools.toolbox import Toolbox
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Brief:
     settings: Settings
     cache_key: str

@@ -1,6 +1,7 @@
 """A running turn's view of its thread, and what it announces there."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from threadfork.history.items import Entry, Item
@@ -8,16 +9,15 @@ from threadfork.history.records import Body, Failure, Record, Usage
 from threadfork.history.turns import TimedItem
 from threadfork.jsontext import JsonObject
 from threadfork.tools.events import Question, ToolEvent
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ItemStarted:
     item: Item
     at_ms: int
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Delta:
     item_id: str
     channel: Literal["text", "summary", "content"]
@@ -25,18 +25,18 @@ class Delta:
     text: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class SummaryPartAdded:
     item_id: str
     index: int
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ItemCompleted:
     timed: TimedItem
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Failed:
     failure: Failure
     will_retry: bool

@@ -1,6 +1,7 @@
 """Reads each `AGENTS.md` from the repository's root down to the working directory. Blocking."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork import limits
@@ -13,13 +14,12 @@ from threadfork.history.settings import Sandbox, Settings
 from threadfork.refusal import Refusal
 from threadfork.tools.bounds import bounds_for
 from threadfork.tools.file_access import FileAccess, file_access
-from threadfork.values import frozen
 
 TOPIC = "AGENTS.md"
 _NAMES = ("AGENTS.override.md", "AGENTS.md")
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ProjectDocs:
     message: Message | None
     warnings: tuple[str, ...]

@@ -1,9 +1,9 @@
 """A review: an ordinary turn that is asked to find faults, and may write nothing."""
 
 import shlex
+from dataclasses import dataclass
 
 from threadfork.history.settings import Sandbox, Settings
-from threadfork.values import frozen
 
 INSTRUCTIONS = (
     "The next request is a code review, and these rules hold for it alone. Change no file. Read "
@@ -13,7 +13,7 @@ INSTRUCTIONS = (
 )
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Review:
     label: str
     prompt: str

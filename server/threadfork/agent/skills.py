@@ -1,6 +1,5 @@
 """Tells the model which skills it can read. It does blocking I/O."""
 
-import logging
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import accumulate
@@ -13,8 +12,6 @@ from threadfork.files.skills import find_skills
 from threadfork.history.items import Message
 from threadfork.history.parts import Text
 
-log = logging.getLogger(__name__)
-
 _LEAD = (
     "Skills. When one fits the task, or the user names it as $name, read its file and follow it."
 )
@@ -22,7 +19,7 @@ _DESCRIPTION_CHARS = 300
 
 
 def skill_catalogue(
-    folders: Sequence[str], config: Config, warn: Callable[[str], None] = log.warning
+    folders: Sequence[str], config: Config, warn: Callable[[str], None]
 ) -> Message | None:
     """The list of skills for the model. `warn` is told of each that is broken or does not fit.
 

@@ -1,18 +1,17 @@
 """What a check has to say."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from threadfork import limits
-from threadfork.values import frozen
 
 Level = Literal["problem", "fixed", "note"]
 Track = Callable[[Collection[str], str], Iterable[str]]
 """Goes through the names, and shows how far the work with this title has come."""
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Finding:
     level: Level
     message: str
@@ -24,7 +23,7 @@ class Finding:
         return replace(self, level="fixed", advice=how, fixable=False)
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Verdict:
     summary: str
     findings: Sequence[Finding] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from threadfork.checkup.findings import Finding, Track, Verdict, counted, some
@@ -14,7 +14,6 @@ from threadfork.store.catalog import Catalog
 from threadfork.store.lineage import Lineage, Segment, Stop
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
-from threadfork.values import frozen
 
 _ADVICE = (
     "Put the file back as it was. If it is gone for good, `--fix` accepts the loss, as "
@@ -27,7 +26,7 @@ _REPAIRED = (
 )
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class _Wear:
     """The gaps in a stretch of history, and the keys of those that it accepts."""
 

@@ -1,14 +1,14 @@
 """One change to a setting, as a client asks for it."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from threadfork import limits
 from threadfork.config.overrides import split_key
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Edit:
     """A null value deletes. With `merge`, a table is merged into the one that is there."""
 

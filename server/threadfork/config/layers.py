@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -17,7 +17,6 @@ from threadfork.config.schema import Config
 from threadfork.config.table import Table
 from threadfork.config.toml_file import ConfigError, has_key
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 T = TypeVar("T", bound=Table)
 Kind = Literal["system", "codex", "own", "profile", "project", "flags", "request", "managed"]
@@ -25,7 +24,7 @@ _WEAKEST_FIRST = ("system", "codex", "own", "profile", "project", "flags", "requ
 _SPELLINGS = ({"filters"}, {"exclude", "include_only"})  # of the environment policy's patterns
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Layer:
     """The settings from one place."""
 
@@ -45,7 +44,7 @@ class Layer:
         return ConfigError(problem, self.source, line, ".".join(map(str, key)))
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Layers:
     """All the layers, but for the chosen profile, which they name themselves."""
 

@@ -1,13 +1,14 @@
 """The models that the settings name. threadfork has no catalogue of its own."""
 
+from dataclasses import dataclass
+
 from threadfork.config.layers import Layers, merge
 from threadfork.config.providers import BUILT_IN, ECHO, ProviderConfig, provider_not_found
 from threadfork.config.schema import Config
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class NamedModel:
     name: str
     provider: str

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from threadfork.config.table import Table
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 
 Access = Literal["deny", "read", "write"]
 
@@ -66,7 +66,7 @@ class ProfileTable(Table):
     network: NetworkTable = Field(default_factory=NetworkTable)
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Profile:
     """A permission profile, with all that it inherits."""
 

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork.config.layers import Layer, at
 from threadfork.config.schema import Config, Project
 from threadfork.files.repository import main_checkout, up_to_project_root
-from threadfork.values import frozen
 
 # These say where prompts, keys and files go, which only the user's own config may.
 _USER_ONLY = """
@@ -16,7 +16,7 @@ _USER_ONLY = """
 """
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ProjectFolders:
     trusted: tuple[Path, ...] = ()  # outermost first
     is_untrusted: bool = False  # in so many words

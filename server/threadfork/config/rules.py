@@ -14,6 +14,7 @@ import tokenize
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from inspect import Parameter, Signature
 from itertools import count, pairwise
@@ -22,12 +23,11 @@ from typing import Any, Literal
 
 from threadfork import limits
 from threadfork.config.toml_file import ConfigError, read_text
-from threadfork.values import frozen
 
 Decision = Literal["allow", "prompt", "forbidden"]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Rule:
     """A decision for the commands that begin with certain words."""
 
@@ -43,7 +43,7 @@ class Rule:
         )
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Rules:
     """All that some rules files say. `a + b` holds the rules of both."""
 

@@ -1,7 +1,7 @@
 """The keys of `config.toml` that threadfork uses. `codex_keys.py` deals with all the others."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -25,7 +25,6 @@ from threadfork.config.providers import (
 from threadfork.config.requirements import ApprovalPolicy, Requirements, Reviewer
 from threadfork.config.rules import Rules
 from threadfork.config.table import Count, Positive, Table
-from threadfork.values import frozen
 
 
 class WorkspaceWrite(Table):
@@ -63,7 +62,7 @@ class Authority(Table):
     default_permissions: Annotated[str, Field(min_length=1)] | None = None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ConfigContext:
     """What holds for a thread besides the merged keys: the other files, and where they all are."""
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,11 @@ from threadfork.config.rules import Rules, read_rules, rules_from_requirements
 from threadfork.config.schema import Authority, Config, ConfigContext
 from threadfork.config.toml_file import ConfigError
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 _parse = lru_cache(maxsize=8)(toml_file.parse)
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ConfigSource:
     """The settings of one server: its home, its flags, and the files that those lead to."""
 

@@ -99,7 +99,7 @@ def read_bounded(path: Path, most_bytes: int, *, is_real: bool = False) -> bytes
     raise Refusal("too-large", f"cannot read {path}: the limit is {most_bytes // limits.MIB} MiB")
 
 
-def plain_text(data: bytes, name: Path | str = "the input") -> str:
+def plain_text(data: bytes, name: Path | str) -> str:
     """A text file's contents with LF line endings. Raises InvalidText, which gives `name`."""
     return with_lf(decode_text(data, name)[0])
 

@@ -6,22 +6,22 @@ import stat
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.files.access import open_regular, read_bounded, refusing
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Entry:
     name: str
     is_folder: bool
     is_file: bool
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Metadata:
     is_folder: bool
     is_file: bool

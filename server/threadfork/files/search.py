@@ -11,12 +11,12 @@ import unicodedata
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, takewhile
 
 from threadfork import limits
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 
 # A repository's own config may name programs: a file monitor, hooks, and a command to fetch with.
 _LS_FILES = (
@@ -44,7 +44,7 @@ _NOT_ASCII = re.compile("[^\x00-\x7f]")
 _PLAIN = dict(zip("\u00f8\u0142\u0111\u0127\u0131\u03c2", "oldhi\u03c3", strict=True))
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Match:
     root: str
     path: str
@@ -168,7 +168,7 @@ def _name_in(record: str) -> str:
     return name + "/" * staged.startswith(_SUBMODULE_MODE, 2)
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Fit:
     path: str
     score: int

@@ -4,6 +4,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -11,14 +12,13 @@ from threadfork import limits
 from threadfork.files.access import plain_text, read_bounded
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 
 Scope = Literal["repo", "user"]
 
 _BLOCK = r"(?sm)(\s*)---[ \t]*(\n(?:.*?\n)??)---[ \t]*$"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Skill:
     name: str
     description: str
@@ -27,7 +27,7 @@ class Skill:
     scope: Scope
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Fault:
     """A skill, or a folder of skills, that was left out, and why."""
 

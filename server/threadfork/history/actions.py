@@ -3,17 +3,16 @@
 The model is told the call and its result, which are records of their own.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from threadfork.history.parts import Part, Text
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 Progress = Literal["running", "completed", "failed", "declined"]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class CommandRun:
     """One call's look at a process. With no exit code, the process outlived the call."""
 
@@ -29,7 +28,7 @@ class CommandRun:
     type: Literal["command_run"] = "command_run"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class FileEdit:
     """`diff` is the content of an added or deleted file, and the hunks of an updated one."""
 
@@ -40,7 +39,7 @@ class FileEdit:
     type: Literal["file_edit"] = "file_edit"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class FileChange:
     id: str
     edits: tuple[FileEdit, ...]
@@ -48,7 +47,7 @@ class FileChange:
     type: Literal["file_change"] = "file_change"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ExternalCall:
     """A call to an MCP server's tool, or to one of the client's. `parts` is what came back."""
 
@@ -62,14 +61,14 @@ class ExternalCall:
     type: Literal["external_call"] = "external_call"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ImageView:
     id: str
     path: str
     type: Literal["image_view"] = "image_view"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ReviewMark:
     id: str
     edge: Literal["entered", "exited"]
@@ -77,7 +76,7 @@ class ReviewMark:
     type: Literal["review_mark"] = "review_mark"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Compaction:
     id: str
     type: Literal["compaction"] = "compaction"

@@ -1,13 +1,13 @@
 """What a conversation is made of. Field names here are part of the stored format."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from threadfork.history.actions import Action
 from threadfork.history.parts import Part
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class UserMessage:
     id: str
     parts: tuple[Part, ...]
@@ -15,7 +15,7 @@ class UserMessage:
     type: Literal["user_message"] = "user_message"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class AgentMessage:
     id: str
     text: str
@@ -23,7 +23,7 @@ class AgentMessage:
     type: Literal["agent_message"] = "agent_message"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Reasoning:
     """`opaque` is the provider's own state, which only the model named by `origin` can read."""
 
@@ -41,7 +41,7 @@ Item = UserMessage | AgentMessage | Reasoning | Action
 Role = Literal["developer", "user", "assistant"]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Message:
     role: Role
     parts: tuple[Part, ...]
@@ -49,7 +49,7 @@ class Message:
     type: Literal["message"] = "message"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ToolCall:
     call_id: str
     name: str
@@ -57,7 +57,7 @@ class ToolCall:
     type: Literal["tool_call"] = "tool_call"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ToolResult:
     call_id: str
     parts: tuple[Part, ...]

@@ -1,6 +1,7 @@
 """The bytes of one rollout line. Each line ends with a digest of the rest of it."""
 
 import re
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
 
@@ -8,7 +9,6 @@ from threadfork import jsontext
 from threadfork.history.payloads import body_from, note_from, to_payload
 from threadfork.history.records import FORMAT_VERSION, Body, Note, Record
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 _DIGEST_CHARS = 32
 _SEAL_BYTES = len(',"digest":""}') + _DIGEST_CHARS
@@ -22,7 +22,7 @@ _BOM = b"\xef\xbb\xbf"
 _PADDING = b" \t\r\n\0"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Changed:
     """A line that claims a place in the chain, but does not match its digest."""
 
@@ -31,7 +31,7 @@ class Changed:
     digest: str = ""
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Foreign:
     """A header of another format version, or (None) of another program."""
 

@@ -3,7 +3,7 @@
 An outline needs no other thread's file, and can be continued when the file grows.
 """
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from threadfork import limits
@@ -26,7 +26,6 @@ from threadfork.history.records import (
 )
 from threadfork.history.tally import advance
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 _TAIL_BYTES = 48  # enough to hold a line's digest
 
@@ -57,7 +56,7 @@ class Mark(NamedTuple):
     value: object
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Summary:
     """A rollout as a whole."""
 

@@ -1,14 +1,13 @@
 """The pieces of a message. Field names here are part of the stored format."""
 
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Literal
 
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Text:
     text: str
     elements: list[JsonObject] = field(default_factory=list)  # a client's own marks on the text
@@ -16,7 +15,7 @@ class Text:
     type: Literal["text"] = "text"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Image:
     """Either a remote `url`, or `data` in base64. As stored, a `blob` takes the data's place."""
 
@@ -33,14 +32,14 @@ class Image:
         return self.url or f"data:{self.media_type};base64,{self.data or ''}"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Mention:
     name: str
     path: str
     type: Literal["mention"] = "mention"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Skill:
     name: str
     path: str

@@ -1,17 +1,16 @@
 """The records of a rollout. Field names here are part of the stored format."""
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Literal
 
 from threadfork.history.items import Entry, Item
 from threadfork.history.parts import Part
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 FORMAT_VERSION = 1
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Point:
     """One record of one thread. The digest covers all the history that leads to it."""
 
@@ -20,7 +19,7 @@ class Point:
     digest: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Usage:
     input: int = 0
     cached_input: int = 0
@@ -40,7 +39,7 @@ class Usage:
         )
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class TokensUsed:
     """The count of one model response, and the running sum along the history."""
 
@@ -48,7 +47,7 @@ class TokensUsed:
     total: Usage
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Tally:
     """What holds at a point, known without reading the history before it."""
 
@@ -61,7 +60,7 @@ class Tally:
     queued_bytes: int = 0  # those of them that the model's present response does not cover
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Jump:
     """Go on from `target`. Both a fork and a revert are this one record."""
 
@@ -71,17 +70,17 @@ class Jump:
     fallbacks: tuple[Point, ...] = ()  # where the history goes on if the target's file is lost
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class SettingsChanged:
     settings: JsonObject  # as stored: large values are named blobs
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class TurnStarted:
     pass
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ItemDone:
     """A `queued` item is input that came while the model was busy. It counts from its delivery."""
 
@@ -90,12 +89,12 @@ class ItemDone:
     queued: bool = False
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class InputDelivered:
     pass
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Context:
     """Told to the model and shown to no reader. A later one on the same topic supersedes it."""
 
@@ -105,7 +104,7 @@ class Context:
     blob_bytes: int = 0  # of the entry's text that stands in blobs, while it does
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Compacted:
     """From here on, the model is told the user's last request and a summary, and nothing older."""
 
@@ -118,7 +117,7 @@ class Compacted:
     before: str | None = None  # the digest of the last record that the summary covers
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Retold:
     """The model is told `parts` in place of an earlier message or result. Readers are not."""
 
@@ -126,7 +125,7 @@ class Retold:
     parts: tuple[Part, ...]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class FilesSeen:
     """The workspace's files at one end of a turn, as a git tree."""
 
@@ -136,14 +135,14 @@ class FilesSeen:
     left_out: tuple[str, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Repaired:
     """The user has accepted these gaps, by their keys."""
 
     gaps: tuple[str, ...]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Failure:
     message: str
     kind: str = "other"
@@ -153,13 +152,13 @@ class Failure:
 Outcome = Literal["completed", "interrupted", "failed"]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class TurnEnded:
     outcome: Outcome
     failure: Failure | None = None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Unknown:
     """A record from a later release. It keeps its place in the chain, and reads as a gap."""
 
@@ -181,7 +180,7 @@ Body = (
 )
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Draft:
     """A record that has no place in a chain yet."""
 
@@ -190,7 +189,7 @@ class Draft:
     at_ms: int | None = None  # None: now
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Record:
     """One link in a thread's chain."""
 
@@ -204,7 +203,7 @@ class Record:
     lost_blob: str | None = None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Header:
     """The first line of a rollout."""
 
@@ -224,19 +223,19 @@ class Header:
     format_version: int = FORMAT_VERSION
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Named:
     name: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class GitInfo:
     sha: str | None = None
     branch: str | None = None
     origin_url: str | None = None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Origin:
     """Where an imported thread came from. `state` is the importer's own, for its next run."""
 
@@ -247,7 +246,7 @@ Note = Header | Named | GitInfo | Origin
 """A fact about the thread rather than its history. It stands outside the chain."""
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Gap:
     """History that should be there and is not."""
 

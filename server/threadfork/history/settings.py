@@ -1,16 +1,15 @@
 """A thread's settings. Field names here are part of the stored format."""
 
 from collections.abc import Mapping
-from dataclasses import field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import Any
 
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Sandbox:
     mode: str = "read-only"
     network: bool = False
@@ -32,7 +31,7 @@ class Sandbox:
         return Sandbox(profile=self.profile, workspace_roots=kept, denials_of=self.denials_of)
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Settings:
     model: str = ""
     provider: str = ""

@@ -1,6 +1,7 @@
 """What a reader sees: turns of items."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from threadfork.history.items import Item
@@ -13,7 +14,6 @@ from threadfork.history.records import (
     Record,
     TurnEnded,
 )
-from threadfork.values import frozen
 
 
 class TimedItem(NamedTuple):
@@ -22,7 +22,7 @@ class TimedItem(NamedTuple):
     completed_at_ms: int
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Turn:
     id: str
     status: Outcome | Literal["running"]

@@ -5,7 +5,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from threadfork.config.home import codex_home
@@ -20,13 +20,12 @@ from threadfork.importers.unpacking import bad_source
 from threadfork.importers.values import file_name, ids_in_name, table
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 
 _PASSED_OVER = {".git", "node_modules"}
 _NOT_A_CONVERSATION = "it is not JSON lines that begin with a header of Codex, pi or an export"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Unreadable:
     path: Path
     cause: str

@@ -5,7 +5,7 @@ An import ends each write with `origin` notes: the keys of the turns that it wro
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 from threadfork.history.lines import decode
 from threadfork.history.records import Origin
@@ -17,12 +17,11 @@ from threadfork.importers.stored import StoredHistory
 from threadfork.store.cuts import Cut
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
-from threadfork.values import frozen
 
 _NOTE_HEAD_BYTES = 80  # in which a line's type stands
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Receipt:
     """The source as it was last imported into a thread."""
 

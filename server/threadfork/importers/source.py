@@ -12,7 +12,6 @@ from pathlib import Path
 from threadfork.history.records import Draft, GitInfo
 from threadfork.importers.jsonl import Reader
 from threadfork.importers.scratch import Scratch, Shelf
-from threadfork.values import frozen
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -37,7 +36,7 @@ class SourceTurn:
         raise NotImplementedError
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Conversation:
     tip: SourceTurn | None
     updated_at_ms: int

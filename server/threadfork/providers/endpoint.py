@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import field
+from dataclasses import dataclass, field
 from urllib.parse import quote_plus, unquote, urlencode, urlsplit
 
 from threadfork import __version__
@@ -10,13 +10,12 @@ from threadfork.config.providers import ProviderConfig
 from threadfork.config.secrecy import VARIABLE_NAME, quoted
 from threadfork.history.records import Failure
 from threadfork.providers.model import ModelError
-from threadfork.values import frozen
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Endpoint:
     provider_id: str
     config: ProviderConfig

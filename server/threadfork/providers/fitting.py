@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from hashlib import sha256
 from itertools import groupby
 from typing import Literal
@@ -11,7 +12,6 @@ from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolRe
 from threadfork.history.parts import Text, text_of
 from threadfork.jsontext import JsonObject
 from threadfork.providers.model import ToolSpec
-from threadfork.values import frozen
 
 PLAIN = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -94,7 +94,7 @@ def _digest(text: str) -> str:
     return sha256(text.encode(errors="surrogatepass")).hexdigest()[:_DIGEST_CHARS]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Dialogue:
     """A context as one system prompt and two sides that take turns, the user's first and last.
 

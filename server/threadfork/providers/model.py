@@ -1,23 +1,23 @@
 """What the agent asks of a model, and what a model streams back."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from threadfork.history.items import Entry, ToolCall
 from threadfork.history.records import Failure, Usage
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ToolSpec:
     name: str  # letters, digits, `_` and `-`, at most 64: what every API accepts
     description: str
     parameters: JsonObject  # a JSON Schema
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ModelRequest:
     settings: Settings
     context: Sequence[Entry]
@@ -32,32 +32,32 @@ class ModelRequest:
         return {"fast": "priority", "default": None}.get(tier or "", tier)
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class TextDelta:
     text: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class MessageDone:
     text: str
     phase: str | None = None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ThoughtDelta:
     channel: Literal["summary", "content"]
     index: int
     text: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ThoughtDone:
     summary: tuple[str, ...]
     content: tuple[str, ...]
     opaque: str | None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class CutShort:
     """The model stopped before it was done. What it said so far stands."""
 

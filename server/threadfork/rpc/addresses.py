@@ -2,9 +2,8 @@
 
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
-
-from threadfork.values import frozen
 
 _TCP = re.compile(r"ws://(?:\[([^\]]+)\]|([\w.-]+)):(\d{1,5})/?", re.ASCII)
 _DEFAULT_SOCKET = "app-server-control/app-server-control.sock"
@@ -14,12 +13,12 @@ class ListenError(Exception):
     """Why the server cannot start, in one line."""
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Stdio:
     pass
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Tcp:
     host: str
     port: int
@@ -29,7 +28,7 @@ class Tcp:
         return f"ws://{host}:{self.port}"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Unix:
     path: Path
 

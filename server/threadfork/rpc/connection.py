@@ -78,7 +78,7 @@ class Connection:
             self._handshake.warned,
             tagged=self._handshake.tagged,
         )
-        manager.audience.join(self._peer)
+        manager.connect(self._peer)
         async with anyio.create_task_group() as tasks:
             requests = Requests(self._peer, self._outbox, manager, tasks)
             while message := await self._take():

@@ -25,6 +25,7 @@ P = TypeVar("P", bound=WireModel)
 Handler = Callable[[Call, P], Awaitable[JsonObject]]
 
 HANDLERS: dict[str, Any] = {}
+OUT_OF_MEMORY = "The server has too little memory for this; ask for less, such as one page"
 
 
 class DetailedRefusal(Refusal):
@@ -50,6 +51,8 @@ def serves(method: methods.Request[P, Any]) -> Callable[[Handler[P]], Handler[P]
                 data = refusal.data if isinstance(refusal, DetailedRefusal) else {}
                 data = {"reason": refusal.reason, **data}
                 return Error(envelope.INVALID_REQUEST, refusal.message, data)
+            except MemoryError:
+                return Error(envelope.INVALID_REQUEST, OUT_OF_MEMORY, {"reason": "out-of-memory"})
             except Exception:
                 log.exception("%s failed", method.name)
                 return Error(envelope.INTERNAL_ERROR, "Internal error; see the server's log")

@@ -2,12 +2,12 @@
 
 import mmap
 import re
+from dataclasses import dataclass
 from typing import Any
 
 from threadfork import jsontext, limits
 from threadfork.jsontext import JsonObject
 from threadfork.rpc.framing import EDGE_BYTES, Frame, Oversized
-from threadfork.values import frozen
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -29,7 +29,7 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _LINE_BREAKS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\u2028\u2029\x85"]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Request:
     id: RequestId
     method: str
@@ -37,7 +37,7 @@ class Request:
     tagged: bool  # it had the "jsonrpc" member
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Rejected:
     """A message that is answered with an error, without reaching a handler."""
 
@@ -52,7 +52,7 @@ class Rejected:
         return {"id": self.id, "error": error}
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Answer:
     """A client's reply to a request of ours: its result, or the message of its error."""
 

@@ -1,12 +1,13 @@
 """Splits a byte stream into messages, one a line. Pure: chunks may be split anywhere."""
 
+from dataclasses import dataclass
+
 from threadfork import limits
-from threadfork.values import frozen
 
 EDGE_BYTES = 256  # at either end of a message that cannot be parsed, in which its id is looked for
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Oversized:
     """A message past the limit, or too large for the memory. Only its first bytes were kept."""
 

@@ -6,15 +6,15 @@ import socket
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork.rpc.addresses import ListenError, Tcp, Unix
 from threadfork.rpc.peer_identity import can_identify_peers
 from threadfork.rpc.tokens import Token
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Listener:
     sock: socket.socket
     address: Tcp | Unix  # as bound

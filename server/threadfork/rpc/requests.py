@@ -8,7 +8,7 @@ from anyio.abc import TaskGroup
 
 from threadfork import limits
 from threadfork.rpc import envelope
-from threadfork.rpc.dispatch import dispatch
+from threadfork.rpc.dispatch import OUT_OF_MEMORY, dispatch
 from threadfork.rpc.envelope import Answer, Rejected, Request
 from threadfork.rpc.outbox import Outbox
 from threadfork.rpc.peer import Call, Peer
@@ -68,6 +68,11 @@ class Requests:
                 if call.bulk and "result" in reply:
                     line = await blocking(call.bulk.fill, line)
                 self._outbox.put(line)
+            except MemoryError:
+                failed = Rejected(
+                    request.id, envelope.INVALID_REQUEST, OUT_OF_MEMORY, "out-of-memory"
+                )
+                self._peer.reply(failed.reply(), tagged=self._peer.tagged)
             except Exception:
                 log.exception("the reply to %s cannot be encoded", request.method)
                 failed = Rejected(request.id, envelope.INTERNAL_ERROR, "Internal error", "internal")

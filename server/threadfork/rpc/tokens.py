@@ -4,15 +4,14 @@ import hashlib
 import hmac
 import re
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from threadfork import limits
 from threadfork.files.access import InvalidText, plain_text
 from threadfork.rpc.addresses import ListenError
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Token:
     digest: bytes = field(repr=False)
 

@@ -1,7 +1,7 @@
 """Fork points: where a fork or a revert goes on from."""
 
 from collections import deque
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from threadfork import limits
@@ -11,7 +11,6 @@ from threadfork.store.catalog import Catalog
 from threadfork.store.checkpoints import Checkpoint, find_checkpoint
 from threadfork.store.lineage import Lineage, Stop
 from threadfork.store.rollout import Rollout
-from threadfork.values import frozen
 
 
 class AtTurn(NamedTuple):
@@ -28,7 +27,7 @@ class AtCheckpoint(NamedTuple):
 At = AtTurn | AtCheckpoint | None  # None: at the end
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Cut:
     """A point, in the rollout that holds it: maybe an ancestor of the thread that was asked."""
 

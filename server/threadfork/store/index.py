@@ -3,6 +3,7 @@
 import sqlite3
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -21,7 +22,6 @@ from threadfork.store.index_values import (
     summary_from,
     unsealed,
 )
-from threadfork.values import frozen
 
 _VERSION = 5  # raise it whenever a table or a stored value changes
 _SCHEMA = """
@@ -64,7 +64,7 @@ class Stamp(NamedTuple):
     mtime_ns: int
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Indexed:
     scan: int  # names one reading of the file from its start; appends keep it
     stamp: Stamp
@@ -80,7 +80,7 @@ class Indexed:
                 return self.summary.last_turn_at_ms
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ThreadQuery:
     limit: int
     archived: bool = False

@@ -1,13 +1,14 @@
 """What is known of a thread without reading a turn."""
 
+from dataclasses import dataclass
+
 from threadfork.history.outline import Summary
 from threadfork.history.settings import Settings
 from threadfork.store import layout
 from threadfork.store.index import Indexed
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ThreadInfo:
     indexed: Indexed
     on_disk: bool

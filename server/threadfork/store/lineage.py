@@ -1,7 +1,7 @@
 """Follows a thread's jumps back through its own file and its ancestors' files."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -22,10 +22,9 @@ from threadfork.store.catalog import Catalog
 from threadfork.store.gil import yielding
 from threadfork.store.index import StaleIndex
 from threadfork.store.rollout import Rollout
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Segment:
     """The stretch of a history that lies in one rollout, after one jump."""
 

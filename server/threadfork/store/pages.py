@@ -1,6 +1,7 @@
 """Pages of turns, items and checkpoints. A page reads its own turns and no others."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
@@ -10,7 +11,6 @@ from threadfork.refusal import Refusal
 from threadfork.store.checkpoints import Checkpoint, newest_first
 from threadfork.store.gil import yielding
 from threadfork.store.lineage import Lineage, Stop
-from threadfork.values import frozen
 
 T = TypeVar("T")
 
@@ -23,14 +23,14 @@ class Anchor(NamedTuple):
     inclusive: bool
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class PageQuery:
     limit: int | None = None
     descending: bool = False
     anchor: Anchor | None = None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Page(Generic[T]):
     entries: Sequence[T]
     more: bool

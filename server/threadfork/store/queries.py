@@ -1,7 +1,7 @@
 """What can be asked of a home without writing to it. Any thread may call it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,12 +33,11 @@ from threadfork.store.pages import (
     turns_page,
 )
 from threadfork.store.rollout import Rollout
-from threadfork.values import frozen
 
 T = TypeVar("T")
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ForkPoint:
     """What a fork at some cut would begin with."""
 

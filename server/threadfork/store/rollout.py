@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from operator import attrgetter
 from typing import Any
@@ -17,7 +17,6 @@ from threadfork.jsontext import JsonObject
 from threadfork.store.blobs import Blobs
 from threadfork.store.cache import Cache
 from threadfork.store.index import Index, Indexed, StaleIndex
-from threadfork.values import frozen
 
 _FIRST_BATCH = 32  # of spans: enough for a page, and cheap when one is all that is wanted
 _BATCH = 1024
@@ -25,7 +24,7 @@ _BLOB = re.compile(rb'blob": ?"')
 _SIZE, _LOST_BLOB = attrgetter("size"), attrgetter("lost_blob")
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Rollout:
     indexed: Indexed
     on_disk: bool

@@ -37,7 +37,7 @@ def _read_all(parts: tuple[Part, ...], settings: Settings, config: Config) -> tu
             data = read_bounded(
                 _unless_hidden(path, settings, config), limits.SKILL_INPUT_BYTES, is_real=True
             )
-            part = replace(part, text=plain_text(data))
+            part = replace(part, text=plain_text(data, path))
         if (total := total + len(data)) > limits.ATTACHMENT_BYTES:
             most = limits.ATTACHMENT_BYTES // limits.MIB
             raise Refusal("invalid-input", f"the attached files hold more than {most} MiB")

@@ -1,6 +1,6 @@
 """Works out a thread's config and settings for one request, and refuses those that may not run."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from threadfork.config.overrides import merged
 from threadfork.config.schema import Config
@@ -18,20 +18,19 @@ from threadfork.threads.authority import (
 )
 from threadfork.threads.homing import chain_of, source_folder
 from threadfork.threads.overrides import Overrides, resolve
-from threadfork.values import frozen
 from threadfork.workspaces.service import Workspaces
 
 _NO_OVERRIDES = Overrides()
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Configured:
     settings: Settings
     config: Config
     warnings: list[str]  # about the thread; those about the config are in its context
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Configurer:
     source: ConfigSource
     workspaces: Workspaces

@@ -1,6 +1,7 @@
 """What a loaded thread's tools keep between turns. None of it is stored or passes to a fork."""
 
 from collections.abc import Awaitable, Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,6 @@ from threadfork.tools import specs
 from threadfork.tools.mcp import McpPool
 from threadfork.tools.tool import Invocation, Tool
 from threadfork.tools.toolbox import Toolbox
-from threadfork.values import frozen
 from threadfork.workspaces.service import Workspaces
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _NEED_ENVIRONMENT = ("exec_command", "write_stdin", "apply_patch", "view_image")
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class _Offer:
     """A built-in tool. Many turns call none, so they are not made before the first call."""
 

@@ -1,6 +1,7 @@
 """What happens to a thread, as its clients hear of it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from threadfork.agent.channel import TurnEvent
@@ -9,102 +10,101 @@ from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.store.info import ThreadInfo
 from threadfork.tools.events import Question
-from threadfork.values import frozen
 from threadfork.workspaces.service import Change
 from threadfork.workspaces.workspace import Workspace
 
 Status = Literal["unloaded", "idle", "active", "waiting", "failed"]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ThreadView:
     info: ThreadInfo
     status: Status
     workspace: Workspace | None = None  # the one that it owns
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Started:
     view: ThreadView
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class StatusChanged:
     status: Status
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Reconfigured:
     settings: Settings
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Renamed:
     name: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Changed:
     how: Literal["archived", "unarchived", "reverted", "deleted", "closed"]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class TurnBegan:
     turn: Turn
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class TurnFinished:
     turn: Turn
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class TokensUpdated:
     tokens: TokensUsed
     window: int | None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ForkRequested:
     name: str | None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Forked:
     child: ThreadView
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ForkFailed:
     name: str | None
     message: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class WorkspaceMerged:
     files: Sequence[Change]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class WorkspaceRemoved:
     workspace: Workspace
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ConfigWarned:
     """All that is ignored in the thread's config. A client is told each once."""
 
     warnings: Sequence[str]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Asked:
     request_id: int
     question: Question
     at_ms: int
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Resolved:
     request_id: int
 

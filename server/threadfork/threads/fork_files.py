@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from threadfork.history.settings import Settings
@@ -11,7 +11,6 @@ from threadfork.refusal import Refusal
 from threadfork.store.cuts import At
 from threadfork.store.store import Store
 from threadfork.threads.homing import moved_into, settled
-from threadfork.values import frozen
 from threadfork.workspaces import plugins
 from threadfork.workspaces.repository import not_a_repository
 from threadfork.workspaces.service import Request, Workspaces
@@ -20,7 +19,7 @@ from threadfork.workspaces.snapshots import Snapshot, in_repository
 _MID_TURN = "The fork point is in mid-turn, so the fork has the files from that turn's start."
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class OwnFiles:
     provider: str | None
     files: Literal["turn", "current", "head"] | None

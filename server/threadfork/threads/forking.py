@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
 from threadfork.config.overrides import merged
 from threadfork.config.windows import window_of
@@ -27,13 +27,12 @@ from threadfork.threads.guard import Decision, Guard, decide
 from threadfork.threads.opening import NewThread, Opened, new_header, open_new, settings_lost
 from threadfork.threads.overrides import Overrides
 from threadfork.threads.services import Services
-from threadfork.values import frozen
 from threadfork.workspaces.service import Request
 
 _KEPT_NAME = "before restore"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ForkRequest:
     parent_id: str
     at: At
@@ -42,7 +41,7 @@ class ForkRequest:
     workspace: OwnFiles | None = None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ForkPlan:
     """A fork that is decided, and not yet stored."""
 

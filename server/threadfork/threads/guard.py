@@ -1,5 +1,6 @@
 """The size guard: what becomes of a fork whose context is too large for its model."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from threadfork import limits
@@ -7,12 +8,11 @@ from threadfork.config.schema import Config
 from threadfork.history.records import Tally
 from threadfork.history.tally import counted_at
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 
 TOO_LARGE = "parent-too-large"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Guard:
     """What a request asks for. The config fills in the rest."""
 
@@ -20,7 +20,7 @@ class Guard:
     on_too_large: Literal["compact", "isolate", "refuse"] | None = None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Decision:
     status: Literal["fork", "compact", "skip"]
     max_tokens: int

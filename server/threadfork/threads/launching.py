@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -27,12 +27,11 @@ from threadfork.threads.running import RunningTurn
 from threadfork.threads.services import Services
 from threadfork.threads.surroundings import load_turn_inputs
 from threadfork.tools.events import Warned
-from threadfork.values import frozen
 
 Prepare = Callable[[], Awaitable[tuple[Model, Brief]]]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Task:
     """What a turn is to do. The model's news goes between `before` and `opening`."""
 

@@ -19,7 +19,6 @@ from threadfork.jsontext import JsonObject
 from threadfork.providers.registry import Providers
 from threadfork.refusal import Refusal
 from threadfork.store import layout
-from threadfork.store.cache import Cache
 from threadfork.store.checkpoints import Checkpoint
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import Page, PageQuery, TurnItem
@@ -82,7 +81,7 @@ class Manager:
             audience,
             Questions(audience),
             tasks,
-            Cache(limits.TOLD_BYTES),
+            store.catalog.new_cache(limits.TOLD_BYTES),
         )
 
     # Opening

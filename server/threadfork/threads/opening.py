@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from typing import Literal
 
 import anyio
@@ -24,10 +25,9 @@ from threadfork.threads.live import LiveThread
 from threadfork.threads.overrides import Overrides
 from threadfork.threads.services import Services
 from threadfork.tools.events import Warned
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class NewThread:
     overrides: Overrides
     ephemeral: bool = False
@@ -36,7 +36,7 @@ class NewThread:
     name: str | None = None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Opened:
     view: events.ThreadView
     settings: Settings

@@ -1,7 +1,7 @@
 """A thread's settings: the config's for a new one, else those it has, under a request's own."""
 
 from collections.abc import Collection
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from threadfork.agent.instructions import BASE_INSTRUCTIONS
@@ -20,7 +20,6 @@ from threadfork.threads.authority import (
     mode_sandbox,
     profile_sandbox,
 )
-from threadfork.values import frozen
 
 _CONFIG_KEYS = {
     "model": "model",
@@ -38,7 +37,7 @@ _LASTING_KEYS = ("permissions", "shell_environment_policy", "allow_login_shell")
 _TOOL_SWITCHES = (("features", "shell_tool"), ("features", "view_image"), ("tools",))
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Overrides:
     """What one request says about a thread's settings."""
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 
 import anyio
 from anyio.abc import TaskGroup
@@ -15,7 +16,6 @@ from threadfork.threads.audience import Audience
 from threadfork.threads.configuring import Configurer
 from threadfork.threads.live import LiveThreads
 from threadfork.threads.questions import Questions
-from threadfork.values import frozen
 from threadfork.workspaces.service import Workspaces
 
 
@@ -44,7 +44,7 @@ class ThreadLocks:
             del self._users[thread_id], self._locks[thread_id]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Services:
     store: Store
     workspaces: Workspaces

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 
 from threadfork import limits
 from threadfork.agent import project_docs
@@ -14,11 +15,10 @@ from threadfork.history.settings import Settings
 from threadfork.refusal import Refusal
 from threadfork.threads.live import LiveThread
 from threadfork.threads.services import Services
-from threadfork.values import frozen
 from threadfork.workspaces.snapshots import in_repository
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Surroundings:
     history: list[Record]
     telling: Telling
@@ -41,12 +41,13 @@ def load_turn_inputs(
         telling = _telling(services, live.family_id, history, origin_of(settings))
         cwd = settings.cwd
         docs = project_docs.read_docs(settings, config)
+        warnings = list(docs.warnings)
         topics = {
             "workspace": workspace_notice(workspace) if workspace else None,
             **topics_of(settings, config),
             project_docs.TOPIC: docs.message,
             "list of skills": skill_catalogue(
-                project_docs.project_folders(settings, config), config
+                project_docs.project_folders(settings, config), config, warnings.append
             ),
         }
         letters = services.store.inbox.letters(live.id)
@@ -54,7 +55,7 @@ def load_turn_inputs(
             config.workspaces.snapshots and not settings.no_environment and in_repository(cwd)
         )
         return Surroundings(
-            history, telling, topics, letters, docs.warnings, takes_snapshots, held.pop_all()
+            history, telling, topics, letters, warnings, takes_snapshots, held.pop_all()
         )
 
 

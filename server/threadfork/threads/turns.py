@@ -1,7 +1,7 @@
 """Input for a thread: starting, steering and interrupting turns."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from threadfork.agent.instructions import Topics, news
 from threadfork.history.context import origin_of, standing_context
@@ -21,10 +21,9 @@ from threadfork.threads.live import LiveThread
 from threadfork.threads.opening import announce
 from threadfork.threads.overrides import Overrides
 from threadfork.threads.services import Services
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Input:
     message: UserMessage
     topics: Topics

@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from threadfork.config import permissions
 from threadfork.config.permissions import Access, find_profile, is_pattern
 from threadfork.config.schema import Config
 from threadfork.history.settings import Sandbox
-from threadfork.values import frozen
 from threadfork.workspaces.workspace import Workspace
 
 ROOT = Path("/")
@@ -20,7 +19,7 @@ _MINIMAL = "/bin /sbin /usr /etc /lib /lib64 /nix/store /run/current-system/sw"
 _MINIMAL_ON_MACOS = "/System /Library /private/var/db /dev /opt/homebrew"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Bounds:
     """The policy alone. `file_access.py` works out what it means for the files as they are now."""
 

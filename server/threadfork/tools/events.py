@@ -1,38 +1,38 @@
 """What tools announce to a thread's clients, and what they ask of them."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class OutputDelta:
     item_id: str
     text: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class TerminalInput:
     item_id: str
     process_id: str
     text: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class DiffUpdated:
     """All that the turn's patches have changed so far, as one unified diff."""
 
     diff: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class PlanUpdated:
     steps: tuple[tuple[str, Literal["pending", "in_progress", "completed"]], ...]
     explanation: str | None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Warned:
     message: str
 
@@ -40,7 +40,7 @@ class Warned:
 ToolEvent = OutputDelta | TerminalInput | DiffUpdated | PlanUpdated | Warned
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class CommandApproval:
     item_id: str
     command: str
@@ -48,13 +48,13 @@ class CommandApproval:
     reason: str | None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class PatchApproval:
     item_id: str
     reason: str | None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class McpApproval:
     item_id: str
     server: str
@@ -63,7 +63,7 @@ class McpApproval:
     offers_session: bool  # whether the user may allow the tool for the rest of the session
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class ClientToolCall:
     call_id: str
     namespace: str | None

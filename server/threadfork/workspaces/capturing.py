@@ -9,7 +9,6 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 from threadfork.workspaces import included, indexes
 from threadfork.workspaces.git import split
 from threadfork.workspaces.repository import Repository
@@ -21,7 +20,7 @@ _UNMERGED = ("DD", "AU", "UD", "UA", "DU", "AA", "UU")
 _last: dict[Path, tuple[bytes, str]] = {}  # a folder's fingerprint, and the tree that it gave
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Capture:
     tree: str
     staged: str | None  # the index's tree, if it was asked for and has no conflict

@@ -1,30 +1,30 @@
 """What a diff, a merge and a removal report."""
 
 from collections.abc import Collection, Sized
+from dataclasses import dataclass
 from typing import Literal
 
 from threadfork import limits
-from threadfork.values import frozen
 from threadfork.workspaces.workspace import Workspace
 
 ChangeStatus = Literal["added", "modified", "deleted", "renamed"]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Change:
     path: str
     status: ChangeStatus
     old_path: str | None = None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Diff:
     files: list[Change]
     diff: str
     warnings: list[str]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Merge:
     """`files` is what changes in the source; on a conflict, it is what the fork changed."""
 
@@ -34,7 +34,7 @@ class Merge:
     warnings: list[str]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Removed:
     workspace: Workspace
     recovery: str | None

@@ -4,12 +4,11 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 
 _SETTINGS = {
     "core.hooksPath": os.devnull,
@@ -50,7 +49,7 @@ def split(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Git:
     """`folder` is the top of the working files. Without `git_dir`, its `.git` is used."""
 

@@ -21,7 +21,8 @@ def patterns(source: Path) -> bytes:
     """In gitignore's syntax."""
     if not os.path.lexists(source / _FILE):
         return b""
-    return plain_text(read_bounded(source / _FILE, limits.WORKSPACE_INCLUDE_BYTES)).encode()
+    data = read_bounded(source / _FILE, limits.WORKSPACE_INCLUDE_BYTES)
+    return plain_text(data, source / _FILE).encode()
 
 
 def bring(plan: Plan, wanted: bytes, path: Path, state: Path) -> list[str]:

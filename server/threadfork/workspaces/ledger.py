@@ -7,11 +7,11 @@ ones. They are stored in the source's repository, or in a private one if it has 
 import os
 import stat
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 from threadfork.workspaces import copying, git, included, indexes
 from threadfork.workspaces.changes import Change, ChangeStatus
 from threadfork.workspaces.git import Git
@@ -22,7 +22,7 @@ _STATUSES: dict[str, ChangeStatus] = {"A": "added", "D": "deleted"}
 _EXACT_BYTES = "* -text -filter -ident -working-tree-encoding\n"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Reading:
     tree: str
     unread: set[str]  # these are as in the base, whatever is on disk

@@ -1,11 +1,11 @@
 """The three-way merge of a fork's files into its source's. It is worked out on trees alone."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 from threadfork.workspaces import copying, swapping
 from threadfork.workspaces.changes import Change, Merge, naming, too_many
 from threadfork.workspaces.comparing import UNREAD
@@ -17,7 +17,7 @@ from threadfork.workspaces.registry import Registry
 _USAGE = 129  # git's exit status for an option that it does not know
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Outcome:
     source: str  # the source's tree before
     merged: str  # and after

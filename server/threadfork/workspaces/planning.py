@@ -2,10 +2,10 @@
 
 import hashlib
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 from threadfork.workspaces import git, included, names, plugins
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.provider import Plan, Provider
@@ -20,7 +20,7 @@ _NOT_IN_SNAPSHOT = (
 )
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Order:
     provider_id: str
     provider: Provider

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 from threadfork.workspaces.copy_provider import CopyProvider
 from threadfork.workspaces.provider import ENTRY_POINT_GROUP, Provider
 from threadfork.workspaces.worktree_provider import WorktreeProvider
@@ -18,7 +18,7 @@ _BUILT_IN: _Factories = {DEFAULT: WorktreeProvider, "copy": CopyProvider}
 _MEMBERS = ("description", "makes_branch", "available", "check", "create", "remove")
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Offer:
     id: str
     description: str

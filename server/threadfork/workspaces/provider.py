@@ -5,11 +5,11 @@ A package names a callable that returns a `Provider` in the entry-point group
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 from threadfork.workspaces.workspace import Workspace
 
 __all__ = ["ENTRY_POINT_GROUP", "Created", "Plan", "Provider", "Refusal", "Workspace"]
@@ -17,7 +17,7 @@ __all__ = ["ENTRY_POINT_GROUP", "Created", "Plan", "Provider", "Refusal", "Works
 ENTRY_POINT_GROUP = "threadfork.workspace_providers"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Plan:
     source: Path  # the top of the repository, or a plain folder
     is_repository: bool
@@ -32,7 +32,7 @@ class Plan:
         return any((self.source / path).is_relative_to(folder) for folder in self.skip)
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Created:
     warnings: Sequence[str] = ()
     tree: str | None = None  # all the files that were made, if known; saves reading them again

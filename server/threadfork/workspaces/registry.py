@@ -8,14 +8,13 @@ workspaces/pending/<id>.<job> a job that has begun and not ended
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
 from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
 from threadfork.store import disk
-from threadfork.values import frozen
 from threadfork.workspaces.locks import Lock
 from threadfork.workspaces.repository import repository_at
 from threadfork.workspaces.workspace import Workspace
@@ -24,7 +23,7 @@ Job = Literal["name", "make", "merge", "remove"]
 _JOBS: tuple[Job, ...] = get_args(Job)
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Entry:
     workspace: Workspace
     repository: str | None  # the source's common dir

@@ -1,16 +1,16 @@
 """Finds the repository of a folder, without starting git."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork.files.repository import upwards
 from threadfork.limits import GIT_POINTER_BYTES
 from threadfork.refusal import Refusal
-from threadfork.values import frozen
 from threadfork.workspaces.git import Git
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Repository:
     root: Path
     git_dir: Path  # HEAD and the index

@@ -1,14 +1,14 @@
 """A workspace that is asked for, and the one that was made."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 from threadfork.workspaces.snapshots import Snapshot
 from threadfork.workspaces.workspace import Workspace
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Request:
     thread_id: str
     source_thread_id: str
@@ -20,7 +20,7 @@ class Request:
     root: str | None  # None is `threadfork/workspaces` in the user's data folder
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Made:
     workspace: Workspace
     cwd: str

@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.files.access import refusing
-from threadfork.values import frozen
 from threadfork.workspaces.git import without_files
 from threadfork.workspaces.repository import not_a_repository, repository_around
 
 _REFS = "refs/threadfork/snapshots"
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     repository: str  # git's common dir
     tree: str

@@ -1,15 +1,14 @@
 """A fork's own files, as the rest of the server knows them."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-
-from threadfork.values import frozen
 
 Status = Literal["active", "removed", "missing"]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Workspace:
     id: str  # of the thread that owns it
     source_thread_id: str

@@ -1,18 +1,17 @@
 """The first lines of a rollout, which say whose it is and what it inherits."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from threadfork.importers.values import count, ids_in_name, table, text, thread_id_for, time_ms
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 _EVERYTHING = 2**64 - 1
 _META_KEPT = ("id", "cwd", "git", "originator", "thread_source")
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Paginated:
     """A `history_base`. Its offset no longer holds if the file's line endings were changed."""
 
@@ -21,7 +20,7 @@ class Paginated:
     offset: int
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Counted:
     """A `fork_reference`."""
 
@@ -31,7 +30,7 @@ class Counted:
     at_ms: int
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class CodexFile:
     path: Path
     size: int

@@ -4,6 +4,7 @@ import sqlite3
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
@@ -17,10 +18,9 @@ from threadfork.store.search.file import SearchFile
 from threadfork.store.search.matching import Matcher
 from threadfork.store.search.mirror import Mirror, Place
 from threadfork.store.search.words import snippet, words_in
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class SearchQuery:
     term: str
     limit: int
@@ -31,7 +31,7 @@ class SearchQuery:
     inclusive: bool = False
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Hit:
     thread_id: str
     sort_value: int

@@ -1,6 +1,7 @@
 """What search keeps of one rollout, and how that is continued when the file grows."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from threadfork import limits
@@ -9,13 +10,12 @@ from threadfork.history.parts import text_of
 from threadfork.history.records import ItemDone, Point, Record
 from threadfork.store import layout
 from threadfork.store.rollout import Rollout
-from threadfork.values import frozen
 
 FileStamp = str  # a file's path, size and time; it is only compared
 NAME_SEQ = 0  # a name is kept as a turn before the first record, where no fork looks
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Link:
     """A jump. The history goes on from the first of `points` whose rollout is there."""
 
@@ -24,7 +24,7 @@ class Link:
     points: tuple[Point, ...]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Entry:
     """One rollout, as far as it has been indexed."""
 
@@ -44,14 +44,14 @@ class Entry:
     rows: Sequence[int] = ()  # where the index keeps each of those turns
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Message:
     seq: int
     at_ms: int
     text: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class TurnText:
     first: int
     turn_id: str | None

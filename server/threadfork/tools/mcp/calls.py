@@ -1,7 +1,7 @@
 """One of a server's tools, as the model uses it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import anyio
 
@@ -22,10 +22,9 @@ from threadfork.tools.mcp.schemas import parameters
 from threadfork.tools.mcp.status import McpFailure
 from threadfork.tools.results import clip_parts
 from threadfork.tools.tool import Invocation, Tool, ToolError
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class McpTool:
     spec: ToolSpec
     connection: Connection

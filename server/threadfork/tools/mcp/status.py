@@ -1,15 +1,15 @@
 """How a server is doing."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from threadfork.jsontext import JsonObject
-from threadfork.values import frozen
 
 State = Literal["starting", "connected", "failed", "disabled"]
 Auth = Literal["none", "token", "missing"]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class McpStatus:
     """The JSON objects are in MCP's own shapes."""
 

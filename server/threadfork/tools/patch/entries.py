@@ -2,16 +2,15 @@
 
 import os
 import stat
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.files.access import open_folder
 from threadfork.tools.tool import ToolError
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Entry:
     """A regular file, or a symlink and what it points at."""
 
@@ -21,7 +20,7 @@ class Entry:
     is_link: bool = False
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Change:
     before: Entry | None
     after: Entry | None

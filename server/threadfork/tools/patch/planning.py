@@ -1,7 +1,7 @@
 """Works out all that a patch would change, before anything is written."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from threadfork import limits
@@ -12,12 +12,11 @@ from threadfork.tools.patch.hunks import apply_hunks
 from threadfork.tools.patch.steps import Step
 from threadfork.tools.patch.syntax import Add, Delete, Hunk, Update
 from threadfork.tools.tool import ToolError
-from threadfork.values import frozen
 
 Reader = Callable[[Path], Entry | None]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Plan:
     edits: tuple[FileEdit, ...]  # one for each step, as the user is shown it
     changes: dict[Path, Change]  # their net effect

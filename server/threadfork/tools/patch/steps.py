@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Sequence, Set
+from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.tools.file_access import FileAccess
 from threadfork.tools.patch.syntax import Add, Delete, Operation, Update
 from threadfork.tools.tool import ToolError
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Step:
     operation: Operation
     location: Path  # of the name itself, even if that is a link

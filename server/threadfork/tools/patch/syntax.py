@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from threadfork import limits
 from threadfork.tools.tool import ToolError
-from threadfork.values import frozen
 
 _BEGIN, _END, _END_OF_FILE = "*** Begin Patch", "*** End Patch", "*** End of File"
 _HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File:(.*)")
@@ -15,7 +15,7 @@ _LINE_NUMBERS = re.compile(r"@@ -(\d{1,18})(,\d+)? \+\d+(?:,\d+)? @@(.*)")
 _Numbered = tuple[int, str]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Hunk:
     anchors: tuple[str, ...]
     lines: tuple[str, ...]  # each starts with a space, `-` or `+`
@@ -25,20 +25,20 @@ class Hunk:
     heading: str = ""
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Add:
     path: str
     text: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Update:
     path: str
     hunks: tuple[Hunk, ...]
     move_to: str | None = None
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Delete:
     path: str
 

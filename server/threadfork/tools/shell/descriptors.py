@@ -5,14 +5,14 @@ import fcntl
 import os
 import struct
 import termios
+from dataclasses import dataclass
 
 import anyio
 
 from threadfork import limits
-from threadfork.values import frozen
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Size:
     rows: int = 24
     columns: int = 80

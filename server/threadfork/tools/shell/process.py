@@ -7,7 +7,7 @@ import subprocess
 import termios
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager, closing
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Literal
 
 import anyio
@@ -16,7 +16,6 @@ from threadfork import limits
 from threadfork.tools.sandbox import Command, Confiner
 from threadfork.tools.shell.descriptors import End, Size
 from threadfork.tools.shell.killing import kill_session, signal_group, watchdog
-from threadfork.values import frozen
 
 Stream = Literal["stdout", "stderr"]
 # It may be cancelled wherever it waits, so it takes the data first.
@@ -31,7 +30,7 @@ class CannotStart(Exception):
     """The message says why."""
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Launch:
     argv: tuple[str, ...]
     cwd: str

@@ -9,12 +9,12 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from threadfork import limits
 from threadfork.config.rules import Decision, Rule, Rules
 from threadfork.tools.shell.environment import default_shell
-from threadfork.values import frozen
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -46,7 +46,7 @@ _SUBSTITUTION = r"\\.|`((?:\\.|[^`\\])*)`|\$\(((?:[^()]|\([^()]*\))*)\)"
 _ASSIGNMENT = r"\w+\+?="
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Verdict:
     """What the rules say of a command line. `reason` is for the user and the model."""
 
@@ -54,7 +54,7 @@ class Verdict:
     reason: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class _Command:
     words: Sequence[str]
     stdin: str = ""  # from a here-document or a here-string

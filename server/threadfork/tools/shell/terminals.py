@@ -4,6 +4,7 @@ import codecs
 import random
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -14,7 +15,6 @@ from threadfork.tools.bounds import Bounds
 from threadfork.tools.sandbox import SandboxSession
 from threadfork.tools.shell.process import CannotStart, Launch, Process, Stream, spawn
 from threadfork.tools.shell.transcript import Transcript
-from threadfork.values import frozen
 
 CTRL_C = b"\x03"
 
@@ -22,7 +22,7 @@ CTRL_C = b"\x03"
 _IDS = range(10_000, 1_000_000)
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class TerminalInfo:
     process_id: str
     item_id: str
