@@ -14,7 +14,7 @@ from benchmarks import work
 from benchmarks.wire import TURN_COMPLETED, Server
 from threadfork.history.items import AgentMessage, UserMessage
 from threadfork.history.parts import Text
-from threadfork.history.records import Body, Draft, Header, ItemDone
+from threadfork.history.records import Body, Header, ItemDone, NewRecord
 from threadfork.ids import new_id, now_ms
 from threadfork.store.store import Store
 
@@ -121,7 +121,7 @@ class ThroughStore:
         for turn_id, tag in zip(turn_ids, tags, strict=True):
             bodies = self._first_turn if thread_id in self._new else self._later_turn
             self._new.discard(thread_id)
-            drafts = [Draft(_reworded(body, tag), turn_id) for body in bodies]
+            drafts = [NewRecord(_reworded(body, tag), turn_id) for body in bodies]
             self._store.append(thread_id, drafts, durable=turn_id == turn_ids[-1])
         self._store.release(thread_id)
         return turn_ids

@@ -20,7 +20,7 @@ from benchmarks.wire import Server, Timed
 from benchmarks.work import require
 from threadfork.history.items import AgentMessage, UserMessage
 from threadfork.history.parts import Text
-from threadfork.history.records import Draft, Header, ItemDone, TurnEnded, TurnStarted
+from threadfork.history.records import Header, ItemDone, NewRecord, TurnEnded, TurnStarted
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
 from threadfork.store.store import Store
@@ -57,11 +57,13 @@ class Author:
         self.written += len(text)
         return text
 
-    def turn(self, remark: str = "") -> list[Draft]:
+    def turn(self, remark: str = "") -> list[NewRecord]:
         prompt = UserMessage(new_id(), (Text(f"{self.text(25)} {remark}"),))
         items = [ItemDone(i, now_ms()) for i in (prompt, AgentMessage(new_id(), self.text(120)))]
         turn_id = new_id()
-        return [Draft(body, turn_id) for body in (TurnStarted(), *items, TurnEnded("completed"))]
+        return [
+            NewRecord(body, turn_id) for body in (TurnStarted(), *items, TurnEnded("completed"))
+        ]
 
 
 def build(store: Store, author: Author) -> str:

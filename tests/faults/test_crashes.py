@@ -119,7 +119,7 @@ def test_a_power_cut_at_any_moment_keeps_all_that_was_acknowledged(
                 assert met[-1] in operation.possible(said), home
                 if name.startswith("delete") and met[-1] == operation.states[-1]:
                     if REPLY not in said:
-                        store.tidy(None)  # as a server does when it starts
+                        store.collect_garbage(None)  # as a server does when it starts
                     assert bool(files_with(home, "shared")) == bool(met[-1])
                     assert files_with(home, "secret") == []
                 write_on(store)

@@ -10,7 +10,7 @@ from tests.support import stores
 from tests.support.wire import dialogue
 from threadfork.history.records import Named
 from threadfork.store import disk
-from threadfork.store.cuts import AtTurn
+from threadfork.store.fork_points import AtTurn
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import PageQuery
 from threadfork.store.store import Store
@@ -65,7 +65,7 @@ def sound(tmp_path_factory):
     with closing(Store(home)) as store:
         root = stores.start(store, "one", "two")
         gone = stores.start(store, "gone")
-        store.catalog.scrub()
+        store.backend.scrub()
         stores.add_turn(store, gone, "logged")
         old = {name: (home / name).read_bytes() for name in (INDEX, WAL)}
         store.delete(gone)
@@ -73,7 +73,7 @@ def sound(tmp_path_factory):
         stores.record(store, kid, "t", [*stores.opening("own"), *stores.compaction("c", "own")])
         stores.record(store, kid, "t", stores.closing("own"))
         store.revert(root, AtTurn("before", stores.add_turn(store, root, "dropped")))
-        store.catalog.scrub()
+        store.backend.scrub()
         thread_ids = [root, kid, stores.fork(store, kid)]
         store.note(kid, Named("a name"))
         store.move(root, archived=True)
@@ -99,7 +99,7 @@ def test_no_harm_to_the_index_or_its_log_changes_an_answer(
         home, chance = shutil.copytree(source, tmp_path / str(seed)), random.Random(seed)
         if log == "merged":
             with closing(Store(home)) as store:
-                store.catalog.scrub()
+                store.backend.scrub()
         with closing(Store(home)) as store:
             if running:
                 assert answers(store, thread_ids) == expected

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from tests.support import stores
 from tests.support.wire import dialogue
-from threadfork.history.lines import decode
+from threadfork.history.codec import decode
 from threadfork.history.records import Named
-from threadfork.store.cuts import AtTurn
+from threadfork.store.fork_points import AtTurn
 from threadfork.store.store import Store
 
 

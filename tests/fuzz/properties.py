@@ -8,13 +8,13 @@ from random import Random
 
 from tests.fuzz.samples import PATCHED_FILE, THREAD_ID
 from threadfork import jsontext
+from threadfork.history.codec import decode, encode_note, encode_record
 from threadfork.history.context import model_context
 from threadfork.history.items import AgentMessage
-from threadfork.history.lines import decode, encode_note, encode_record
 from threadfork.history.outline import ForeignRollout, Outliner, Summary
 from threadfork.history.records import Header, ItemDone, Named, Record
 from threadfork.history.turns import turn_from
-from threadfork.providers.sse import SseParser
+from threadfork.models.sse import SseParser
 from threadfork.rpc import envelope
 from threadfork.rpc.framing import LineSplitter
 from threadfork.tools.patch import syntax

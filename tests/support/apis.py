@@ -13,8 +13,8 @@ from threadfork.history.items import Message, Reasoning, ToolCall
 from threadfork.history.parts import Text
 from threadfork.history.records import Context, Record
 from threadfork.history.settings import Settings
-from threadfork.providers.model import MessageDone, ModelRequest, ThoughtDone, ToolSpec
-from threadfork.providers.registry import Providers
+from threadfork.models.model import MessageDone, ModelRequest, ThoughtDone, ToolSpec
+from threadfork.models.registry import Providers
 
 MOCKS = {mock.wire_api: mock for mock in (MockModel, ChatModel, MessagesModel)}
 LOOK = ToolSpec("look", "Looks.", {"type": "object", "properties": {"at": {"type": "string"}}})

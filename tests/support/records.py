@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 
-from threadfork.history import lines
+from threadfork.history import codec
 from threadfork.history.actions import (
     CommandRun,
     Compaction,
@@ -46,10 +46,10 @@ from threadfork.history.records import (
     Unknown,
     Usage,
 )
-from threadfork.history.records import Jump as Reference
-from threadfork.history.records import Tally as Totals
+from threadfork.history.records import Reference as Reference
+from threadfork.history.records import Totals as Totals
 from threadfork.history.settings import Sandbox, Settings, settings_from_json, settings_to_json
 
-encode_note = lines.encode_note
-encode_record = lines.encode_record
-decode = lines.decode
+encode_note = codec.encode_note
+encode_record = codec.encode_record
+decode = codec.decode

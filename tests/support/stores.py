@@ -4,9 +4,9 @@ from threadfork.history.items import AgentMessage, UserMessage
 from threadfork.history.parts import Text, text_of
 from threadfork.history.records import (
     Compacted,
-    Draft,
     Header,
     ItemDone,
+    NewRecord,
     TokensUsed,
     TurnEnded,
     TurnStarted,
@@ -56,7 +56,7 @@ def compaction(checkpoint_id, request, total=0):
 
 
 def record(store, thread_id, turn_id, bodies):
-    store.append(thread_id, [Draft(body, turn_id) for body in bodies], durable=False)
+    store.append(thread_id, [NewRecord(body, turn_id) for body in bodies], durable=False)
 
 
 def add_turn(store, thread_id, prompt):

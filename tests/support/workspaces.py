@@ -3,7 +3,7 @@
 from threadfork import limits
 from threadfork.ids import new_id
 from threadfork.refusal import Refusal
-from threadfork.workspaces import making, merging, snapshots
+from threadfork.workspaces import create, merging, snapshots
 from threadfork.workspaces.service import Change, Request, Workspaces
 from threadfork.workspaces.snapshots import Snapshot
 
@@ -13,8 +13,8 @@ __all__ = [
     "Request",
     "Snapshot",
     "Workspaces",
+    "create",
     "limits",
-    "making",
     "merging",
     "new_id",
     "snapshots",

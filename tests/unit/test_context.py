@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.stores import compaction
-from threadfork.history.context import Telling, model_context, standing_context
+from threadfork.history.context import ModelContext, model_context, standing_context
 from threadfork.history.items import (
     AgentMessage,
     Message,
@@ -95,7 +95,7 @@ BODIES = [
 
 @given(st.lists(st.tuples(st.sampled_from(BODIES), st.booleans(), st.booleans()), max_size=30))
 def test_a_telling_that_goes_on_from_any_earlier_one_equals_a_new_one(steps):
-    records, tellings, turns = [], [Telling(THOUGHT.origin)], 0
+    records, tellings, turns = [], [ModelContext(THOUGHT.origin)], 0
     for body, begins_turn, is_told in steps:
         turns += begins_turn
         records.append(Record(0, "", "", 0, str(turns), body, 0))
@@ -110,7 +110,7 @@ def test_a_telling_that_goes_on_from_any_earlier_one_equals_a_new_one(steps):
 
 def test_a_telling_does_not_begin_a_shorter_history_or_a_siblings():
     shared, one, other = (Record(0, "", "", 0, t, ItemDone(prompt(t), 0), 0) for t in "abc")
-    telling = Telling("").of([shared, one])
+    model_context = ModelContext("").of([shared, one])
 
-    assert not telling.begins([shared])
-    assert not telling.begins([shared, other])
+    assert not model_context.begins([shared])
+    assert not model_context.begins([shared, other])

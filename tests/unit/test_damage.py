@@ -10,10 +10,10 @@ import pytest
 
 from tests.support import stores
 from tests.support.wire import dialogue
-from threadfork.history.lines import decode, digest_of, encode_record
-from threadfork.history.records import Jump, Point, Tally
+from threadfork.history.codec import decode, digest_of, encode_record
+from threadfork.history.records import Point, Reference, Totals
 from threadfork.refusal import Refusal
-from threadfork.store.cuts import AtTurn
+from threadfork.store.fork_points import AtTurn
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import PageQuery
 from threadfork.store.store import Store
@@ -133,7 +133,7 @@ def test_a_cycle_is_reported_and_ends_the_walk(store, family):
     path = file_of(store, fork)
     header, _, *rest = path.read_bytes().splitlines(keepends=True)
     last = decode(rest[-1])
-    loop = Jump("fork_reference", Point(fork, last.seq, last.digest), Tally())
+    loop = Reference("fork_reference", Point(fork, last.seq, last.digest), Totals())
     path.write_bytes(b"".join([header, encode_record(loop, 0, None, 1, "")[0], *rest]))
 
     page = store.turns(fork, PageQuery(), None)
@@ -181,7 +181,7 @@ def test_a_record_from_a_later_release_is_a_gap(store, family):
         "UPDATE spans SET digest = 'wrong'",
         "UPDATE spans SET tally = x'00'",
         "UPDATE marks SET value = x'00'",
-        "UPDATE marks SET kind = 'jumq' WHERE kind = 'jump'",
+        "UPDATE marks SET kind = 'jumq' WHERE kind = 'reference'",
         "DELETE FROM spans WHERE first = 1",
     ],
 )

@@ -23,7 +23,7 @@ from threadfork.history.items import Message
 from threadfork.history.parts import Text
 from threadfork.history.records import Context, FilesSeen, TurnEnded, TurnStarted
 from threadfork.ids import new_id
-from threadfork.store.cuts import AtTurn
+from threadfork.store.fork_points import AtTurn
 from threadfork.store.search import SearchQuery
 from threadfork.store.store import Store
 from threadfork.tools.sandbox import session
@@ -61,7 +61,7 @@ def released(store, *thread_ids):
 
 
 def path_of(store, thread_id):
-    return store.home / store.catalog.paths()[thread_id]
+    return store.home / store.backend.paths()[thread_id]
 
 
 def data_in(home):
@@ -196,7 +196,7 @@ def test_a_lost_first_line_is_a_problem(store, family):
 @pytest.mark.parametrize(
     "harm",
     [
-        "DELETE FROM marks WHERE kind = 'jump'",
+        "DELETE FROM marks WHERE kind = 'reference'",
         "DELETE FROM uses",
         "UPDATE threads SET archived = 1",
         "UPDATE spans SET turn_id = NULL",
@@ -239,7 +239,7 @@ def test_garbage_is_noted_and_only_a_fix_collects_it(store):
     used = add_blob(store, stored := start(store))
     unstored, gone = start(store), new_id()
     for thread_id in (stored, unstored, gone):
-        store.inbox.put(thread_id, "news")
+        store.pending_context.put(thread_id, "news")
     garbage = [
         store.home / "blobs" / store.blobs.put(b"unused"),
         path_of(store, stored).with_name(".0123456789abcdef.tmp"),
@@ -256,7 +256,7 @@ def test_garbage_is_noted_and_only_a_fix_collects_it(store):
     assert not any(path.exists() for path in garbage)
     assert used.exists()
     assert in_the_making.exists()
-    assert all(store.inbox.letters(thread_id) for thread_id in (stored, unstored))
+    assert all(store.pending_context.letters(thread_id) for thread_id in (stored, unstored))
 
 
 def test_a_fix_erases_what_a_pin_kept_of_a_deleted_thread(store, family):
@@ -300,15 +300,15 @@ def empty(path):
         (empty, None),
     ],
 )
-def test_what_a_lost_rollout_might_need_stays(store, lose, witness):
+def test_what_a_lost_rollout_might_need_stays(store, lose, turn_snapshots):
     root = start(store, "one")
     blob = add_blob(store, lost := fork(store, root))
-    released(store, root, lost, *([fork(store, lost)] if witness == "fork" else []))
+    released(store, root, lost, *([fork(store, lost)] if turn_snapshots == "fork" else []))
     store.delete(root)
     tombstone, path = path_of(store, root), path_of(store, lost)
     store.close()
     lose(path)
-    if witness != "index":
+    if turn_snapshots != "index":
         (store.home / "index.sqlite").unlink()
     assert "is kept" in doctor(store.home, "--fix")[-1]["advice"]
     assert blob.exists()

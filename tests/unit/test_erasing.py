@@ -16,16 +16,16 @@ from tests.support.traces import files_with, words_in
 from tests.support.wire import dialogue
 from threadfork.history.items import AgentMessage, UserMessage
 from threadfork.history.parts import Image, Text
-from threadfork.history.records import Draft, ItemDone, Named, SettingsChanged, TurnStarted
+from threadfork.history.records import ItemDone, Named, NewRecord, SettingsChanged, TurnStarted
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id
 from threadfork.store import disk
-from threadfork.store.cuts import AtCheckpoint, AtTurn
 from threadfork.store.database import Database
+from threadfork.store.fork_points import AtCheckpoint, AtTurn
 from threadfork.store.index import Index, ThreadQuery
 from threadfork.store.pages import PageQuery
+from threadfork.store.rollout_paths import RolloutPaths
 from threadfork.store.search import SearchQuery
-from threadfork.store.shelves import Shelves
 from threadfork.store.store import Store
 
 
@@ -97,7 +97,7 @@ class Family:
 
     def configure(self, thread_id, turn_id=None):
         settings = settings_to_json(Settings(model=f"m{self.count}", provider="p"))
-        self.store.append(thread_id, [Draft(SettingsChanged(settings), turn_id)], durable=False)
+        self.store.append(thread_id, [NewRecord(SettingsChanged(settings), turn_id)], durable=False)
 
     def cut(self, thread_id):
         turns = turns_of(self.store, thread_id)
@@ -125,7 +125,7 @@ class Family:
         if self.store.info(thread_id).on_disk:
             self.store.delete(thread_id)
         self.store.release(thread_id)
-        self.store.tidy(family_id)
+        self.store.collect_garbage(family_id)
         del self.written[thread_id]
 
     def shown(self, thread_id):
@@ -378,7 +378,7 @@ def test_the_work_under_the_lock_does_not_grow_with_a_forks_siblings(
             if parent_is_deleted:
                 delete(store, parent)
             done, locked = [], []
-            deleting, rows, stamp = store.locks.deleting, Database.rows, Shelves.stamp
+            deleting, rows, stamp = store.locks.deleting, Database.rows, RolloutPaths.stamp
 
             @contextmanager
             def watched():
@@ -389,7 +389,7 @@ def test_the_work_under_the_lock_does_not_grow_with_a_forks_siblings(
 
             patch.setattr(store.locks, "deleting", watched)
             patch.setattr(Database, "rows", lambda *a: done.extend(found := rows(*a)) or found)
-            patch.setattr(Shelves, "stamp", lambda *a: done.append(a) or stamp(*a))
+            patch.setattr(RolloutPaths, "stamp", lambda *a: done.append(a) or stamp(*a))
             delete(store, doomed)
             assert stores.texts(store, others[0]) == dialogue("one")
             return len(locked)
@@ -429,7 +429,7 @@ def test_deleted_text_stays_in_no_cache(store, deleted_elsewhere):
     thread_id = stores.start(store, f"said {word}")
     store.note(thread_id, Named(f"named {word}"))
     store.search.find(SearchQuery("said", 9))
-    store.catalog.new_cache(1).put("told", store.history(thread_id))
+    store.backend.new_cache(1).put("told", store.history(thread_id))
     store.release(thread_id)
     assert is_in_memory()
 

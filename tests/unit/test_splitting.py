@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from threadfork.providers.sse import EventTooLarge, SseParser
+from threadfork.models.sse import EventTooLarge, SseParser
 from threadfork.rpc.framing import LineSplitter, Oversized
 
 

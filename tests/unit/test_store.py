@@ -12,11 +12,11 @@ import pytest
 from tests.support import stores
 from tests.support.wire import dialogue
 from threadfork import limits
-from threadfork.history.records import Draft
+from threadfork.history.records import NewRecord
 from threadfork.ids import now_ms
-from threadfork.store import catalog, disk
+from threadfork.store import disk, file_backend
 from threadfork.store.cache import Cache
-from threadfork.store.cuts import AtTurn
+from threadfork.store.fork_points import AtTurn
 from threadfork.store.index import Index, ThreadQuery
 from threadfork.store.pages import PageQuery
 from threadfork.store.store import Store
@@ -25,14 +25,14 @@ from threadfork.store.store import Store
 @pytest.fixture
 def lines_read(monkeypatch):
     """Every line that is decoded from a rollout, by a scan or by a read."""
-    from threadfork.history import lines, outline
+    from threadfork.history import codec, outline
     from threadfork.store import rollout
 
     seen = []
 
     def watched(line):
         seen.append(line)
-        return lines.decode(line)
+        return codec.decode(line)
 
     for module in (outline, rollout):
         monkeypatch.setattr(module, "decode", watched)
@@ -95,16 +95,16 @@ def test_a_parent_is_synced_before_its_fork_and_the_forks_folder(store, monkeypa
 def test_a_record_that_is_added_while_a_fork_reads_its_parent_is_synced_too(store, monkeypatch):
     parent = stores.start(store)
     for body in stores.opening("one"):
-        store.append(parent, [Draft(body, "turn")], durable=True)
+        store.append(parent, [NewRecord(body, "turn")], durable=True)
     synced = []
 
     def grow_first(*args):
         monkeypatch.undo()
         stores.record(store, parent, "turn", stores.closing("one")[:1])
         monkeypatch.setattr(disk, "sync", lambda fd: synced.append(os.fstat(fd).st_ino))
-        return catalog.outlined(*args)
+        return file_backend.outlined(*args)
 
-    monkeypatch.setattr(catalog, "outlined", grow_first)
+    monkeypatch.setattr(file_backend, "outlined", grow_first)
     fork = stores.fork(store, parent)
 
     assert stores.texts(store, fork) == dialogue("one")
@@ -140,16 +140,18 @@ def test_no_write_ahead_log_is_kept_on_a_network_disk(store, tmp_path, monkeypat
 def test_another_process_sorts_and_reads_a_running_turn_by_its_last_record(store):
     running, other = stores.start(store, "one"), stores.start(store, "two")
     later = now_ms() + 1000
-    prompt = [Draft(body, "turn", later) for body in stores.opening("three")]
+    prompt = [NewRecord(body, "turn", later) for body in stores.opening("three")]
     store.append(running, prompt, durable=True)
     store.append(
-        other, [Draft(body, "turn", later + 1) for body in stores.opening("")], durable=True
+        other, [NewRecord(body, "turn", later + 1) for body in stores.opening("")], durable=True
     )
     newest = ThreadQuery(1, sort_key="updated_at")
 
     with closing(Store(store.home)) as neighbour:
         assert [info.id for info in neighbour.select(newest)] == [other]
-        store.append(running, [Draft(stores.closing("three")[0], "turn", later + 2)], durable=False)
+        store.append(
+            running, [NewRecord(stores.closing("three")[0], "turn", later + 2)], durable=False
+        )
 
         assert [info.id for info in neighbour.select(newest)] == [running]
         assert stores.texts(neighbour, running) == dialogue("one", "three")

@@ -14,7 +14,7 @@ from threadfork.history.context import model_context
 from threadfork.history.parts import text_of
 from threadfork.history.records import Named, TurnEnded, TurnStarted
 from threadfork.ids import new_id
-from threadfork.store.cuts import AtCheckpoint, AtTurn
+from threadfork.store.fork_points import AtCheckpoint, AtTurn
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import Anchor, PageQuery
 from threadfork.store.store import Store
@@ -141,12 +141,12 @@ class StoreMatchesCopies(RuleBasedStateMachine):
         family_id = self.store.info(thread_id).summary.header.family_id
         self.store.delete(thread_id)
         self.store.release(thread_id)
-        self.store.tidy(family_id)
+        self.store.collect_garbage(family_id)
         del self.threads[thread_id]
 
         assert self.store.info(thread_id) is None
         needed = {turn.id for thread in self.threads.values() for turn in thread.turns}
-        for node in self.store.catalog.family(family_id):
+        for node in self.store.backend.family(family_id):
             if node.summary.header.deleted:
                 spans = node.spans(1, node.last_seq, descending=False)
                 assert {span.turn_id for span in spans} <= {None, *needed}

@@ -18,10 +18,10 @@ from tests.support.stores import add_turn, fork, opening, record, start, texts
 from tests.support.stores import closing as answer
 from threadfork import limits
 from threadfork.cli.main import main
-from threadfork.history.lines import decode, encode_note
+from threadfork.history.codec import decode, encode_note
 from threadfork.history.records import Named
 from threadfork.ids import new_id
-from threadfork.store.cuts import AtTurn
+from threadfork.store.fork_points import AtTurn
 from threadfork.store.pages import PageQuery
 from threadfork.store.rollout import Rollout
 from threadfork.store.search import SearchQuery, tables
@@ -222,7 +222,7 @@ def test_no_harm_to_an_index_changes_an_answer(store, tmp_path, name, harm):
     """Only the doctor can notice a changed trigram."""
     first = start(store, "needle")
     assert found(store, "needle") == {first}
-    store.catalog.close()
+    store.backend.close()
     shutil.copy2(store.home / name, tmp_path / "older")
     second = start(store, "needle")
     assert found(store, "needle") == {first, second}

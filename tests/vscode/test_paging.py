@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from tests.vscode.code_server import PATIENCE
 from threadfork.history.items import AgentMessage, UserMessage
 from threadfork.history.parts import Text
-from threadfork.history.records import Draft, Header, ItemDone, TurnEnded, TurnStarted
+from threadfork.history.records import Header, ItemDone, NewRecord, TurnEnded, TurnStarted
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
 from threadfork.store.store import Store
@@ -20,7 +20,7 @@ def store_long_thread(site):
         items = UserMessage(new_id(), (Text(str(number)),)), AgentMessage(new_id(), "An answer.")
         bodies = TurnStarted(), *(ItemDone(i, now_ms()) for i in items), TurnEnded("completed")
         turn_id = new_id()
-        drafts += [Draft(body, turn_id) for body in bodies]
+        drafts += [NewRecord(body, turn_id) for body in bodies]
     with closing(Store(site.home)) as store:
         header = Header(thread_id, thread_id, now_ms(), settings_to_json(settings))
         store.start(header, ephemeral=False)

@@ -25,14 +25,14 @@ Topics = Mapping[str, Message | None]
 def topics_of(settings: Settings, config: Config) -> Topics:
     mode = settings.mode_instructions or (_PLAN_MODE if settings.mode == "plan" else "")
     texts = {
-        "environment": _surroundings(settings, config),
+        "environment": _inputs(settings, config),
         "collaboration mode": mode if config.include_collaboration_mode_instructions else "",
         "administrator's message": config.context.requirements.additional_developer_instructions,
     }
     return {k: Message("developer", (Text(text),)) if text else None for k, text in texts.items()}
 
 
-def _surroundings(settings: Settings, config: Config) -> str:
+def _inputs(settings: Settings, config: Config) -> str:
     """Where the model works, and what it may do there."""
     if settings.no_environment:
         return "You have no shell and no access to files."

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from threadfork import limits
-from threadfork.agent.brief import Brief
 from threadfork.agent.channel import Channel
-from threadfork.agent.retrying import with_retries
+from threadfork.agent.retries import with_retries
+from threadfork.agent.turn_config import TurnConfig
 from threadfork.history.items import Entry, Message, ToolCall, ToolResult
 from threadfork.history.parts import Image, Part, Text, text_of
 from threadfork.history.records import Failure, Usage
-from threadfork.providers.model import (
+from threadfork.models.model import (
     CutShort,
     MessageDone,
     Model,
@@ -36,14 +36,14 @@ class Summarizer:
     The transcript is plain text, so any model can read what any other one did.
     """
 
-    def __init__(self, model: Model, brief: Brief, channel: Channel) -> None:
+    def __init__(self, model: Model, turn_config: TurnConfig, channel: Channel) -> None:
         self.spent = Usage()
         self._model = model
-        self._brief = brief
+        self._turn_config = turn_config
         self._channel = channel
         # Half of the window: the rest is for the summary, and for text denser than the estimate.
-        self._room = brief.window and max(
-            _SMALLEST_PIECE, (brief.window * limits.BYTES_PER_TOKEN - _FRAME_BYTES) // 2
+        self._room = turn_config.window and max(
+            _SMALLEST_PIECE, (turn_config.window * limits.BYTES_PER_TOKEN - _FRAME_BYTES) // 2
         )
         self._piece_bytes = self._room
 
@@ -73,8 +73,10 @@ class Summarizer:
             f"The summary of the conversation until this point:\n{summary}\n\n" if summary else ""
         )
         prompt = f"{earlier}The conversation:\n{piece}\n\nNow write the summary of all of it."
-        settings = replace(self._brief.settings, base_instructions=_INSTRUCTIONS)
-        request = ModelRequest(settings, [Message("user", (Text(prompt),))], self._brief.cache_key)
+        settings = replace(self._turn_config.settings, base_instructions=_INSTRUCTIONS)
+        request = ModelRequest(
+            settings, [Message("user", (Text(prompt),))], self._turn_config.cache_key
+        )
 
         async def attempt() -> str:
             collector = _Collector()

@@ -25,7 +25,7 @@ async def run_user_command(
     item, began = CommandRun(new_id(), command, cwd, by_user=True), now_ms()
     transcript, decoder = Transcript(), codecs.getincrementaldecoder("utf-8")("replace")
 
-    async def hear(_: Stream, data: bytes) -> None:
+    async def send_event(_: Stream, data: bytes) -> None:
         transcript.add(decoder.decode(data, final=not data))
         for text in transcript.take_deltas():
             channel.emit(OutputDelta(item.id, text))
@@ -36,8 +36,8 @@ async def run_user_command(
     code = None
     try:
         async with spawn(launch) as process:
-            code = await process.run(hear)
-        await hear("stdout", b"")
+            code = await process.run(send_event)
+        await send_event("stdout", b"")
     except CannotStart as error:
         transcript.add(f"The command could not start: {error}")
     finally:

@@ -13,13 +13,13 @@ import click
 
 from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line
-from threadfork.importers.discovery import usual_places
-from threadfork.importers.plan import Plan, Result
-from threadfork.importers.run import Import
-from threadfork.importers.source import Source
 from threadfork.refusal import Refusal
 from threadfork.store.store import Store
 from threadfork.threads.overrides import settings_for_import
+from threadfork.transfer.discovery import usual_places
+from threadfork.transfer.plan import Plan, Result
+from threadfork.transfer.run import Import
+from threadfork.transfer.source import Source
 
 
 @click.command("import")

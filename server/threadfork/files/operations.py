@@ -15,7 +15,7 @@ from threadfork.refusal import Refusal
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class DirectoryEntry:
     name: str
     is_folder: bool
     is_file: bool
@@ -62,15 +62,15 @@ def metadata(path: Path) -> Metadata:
         )
 
 
-def read_folder(path: Path) -> list[Entry]:
-    entries: list[Entry] = []
+def read_folder(path: Path) -> list[DirectoryEntry]:
+    entries: list[DirectoryEntry] = []
     with refusing("list", path), os.scandir(path) as children:
         for child in children:
             if len(entries) == limits.FOLDER_ENTRIES:
                 message = f"cannot list {path}: it has more than {len(entries):,} entries"
                 raise Refusal("too-large", message)
             # Unlike the entry's own methods, these take a link that loops for neither kind.
-            entries.append(Entry(child.name, os.path.isdir(child), os.path.isfile(child)))
+            entries.append(DirectoryEntry(child.name, os.path.isdir(child), os.path.isfile(child)))
     return sorted(entries, key=lambda entry: entry.name)
 
 

@@ -1,4 +1,4 @@
-"""What a model sees. Every request to every provider is built from a `Telling`."""
+"""What a model sees. Every request to every provider is built from a `ModelContext`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,10 +25,10 @@ def model_context(records: Sequence[Record], origin: str) -> list[Entry]:
     Its messages hold only text and images. More records only add entries at the end, so that a
     provider's prompt cache holds. `jsontext` mends broken Unicode on the way to the provider.
     """
-    return Telling(origin).of(records).entries()
+    return ModelContext(origin).of(records).entries()
 
 
-class Telling:
+class ModelContext:
     """What a history tells one model. A longer history costs only its further turns."""
 
     def __init__(self, origin: str) -> None:
@@ -42,14 +42,14 @@ class Telling:
         """Whether `history` starts with the records that this one was made from."""
         return self._history == tuple(history[: len(self._history)])
 
-    def of(self, history: Sequence[Record]) -> "Telling":
-        """The telling of a history that this one `begins`."""
+    def of(self, history: Sequence[Record]) -> "ModelContext":
+        """The context of a history that this one `begins`."""
         more = history[len(self._history) :]
         if self._history and more:
             in_mid_turn = more[0].turn_id == self._history[-1].turn_id
             if in_mid_turn or any(type(record.body) in (Compacted, Retold) for record in more):
-                return Telling(self.origin).of(history)
-        new = Telling(self.origin)
+                return ModelContext(self.origin).of(history)
+        new = ModelContext(self.origin)
         new.standing = self.standing | standing_context(more)
         new.size = self.size + sum(record.size for record in more)
         new._history = tuple(history)

@@ -7,31 +7,31 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from threadfork import limits
+from threadfork.history.codec import Changed, Foreign, blobs_in, decode
 from threadfork.history.items import UserMessage
-from threadfork.history.lines import Changed, Foreign, blobs_in, decode
 from threadfork.history.parts import text_of
 from threadfork.history.records import (
     Compacted,
     GitInfo,
     Header,
     ItemDone,
-    Jump,
     Named,
     Origin,
     Record,
+    Reference,
     SettingsChanged,
-    Tally,
+    Totals,
     TurnEnded,
     TurnStarted,
 )
-from threadfork.history.tally import advance
+from threadfork.history.totals import advance
 from threadfork.jsontext import JsonObject
 
 _TAIL_BYTES = 48  # enough to hold a line's digest
 
 
 class Span(NamedTuple):
-    """A run of records: one turn, one jump, or those between turns.
+    """A run of records: one turn, one reference, or those between turns.
 
     A rollout's spans tile its sequence numbers and its bytes, lost and garbled lines included.
     """
@@ -43,15 +43,15 @@ class Span(NamedTuple):
     records: int  # fewer than last - first + 1 if lines are lost
     digest: str  # of the record at `last`
     turn_id: str | None
-    is_jump: bool
+    is_reference: bool
     started_at_ms: int
     linked: bool  # each record names the digest of the one before it
 
 
-class Mark(NamedTuple):
+class IndexedFact(NamedTuple):
     """A fact that holds from one record on, until the next mark of its kind."""
 
-    kind: Literal["settings", "jump", "preview", "checkpoint"]
+    kind: Literal["settings", "reference", "preview", "checkpoint"]
     seq: int
     value: object
 
@@ -66,7 +66,7 @@ class Summary:
     git_info: GitInfo | None = None
     origin: JsonObject | None = None
     settings: JsonObject = field(default_factory=dict)  # as stored
-    tally: Tally = field(default_factory=Tally)
+    tally: Totals = field(default_factory=Totals)
     last_span: Span | None = None
     open_turn_id: str | None = None
     updated_at_ms: int = 0
@@ -83,8 +83,8 @@ class Outliner:
     """Reads a rollout's lines in order, from the start or from where a summary stopped."""
 
     def __init__(self, summary: Summary) -> None:
-        self.spans: dict[int, tuple[Span, Tally]] = {}  # new and changed ones, by `first`
-        self.marks: list[Mark] = []
+        self.spans: dict[int, tuple[Span, Totals]] = {}  # new and changed ones, by `first`
+        self.marks: list[IndexedFact] = []
         self.uses: set[str] = set()  # the threads and blobs that the lines name
         self._whole = summary
         self._span = summary.last_span
@@ -166,8 +166,8 @@ class Outliner:
     def _add(self, record: Record) -> None:
         body, span, turn_id = record.body, self._span, record.turn_id
         before, self._tally = self._tally, advance(self._tally, record, self._whole.header.id)
-        is_jump = type(body) is Jump
-        if span is None or is_jump or span.is_jump or span.turn_id != turn_id:
+        is_reference = type(body) is Reference
+        if span is None or is_reference or span.is_reference or span.turn_id != turn_id:
             span = self._next_span(record.at_ms)
         self._keep(
             Span(
@@ -178,13 +178,13 @@ class Outliner:
                 span.records + 1,
                 record.digest,
                 turn_id,
-                is_jump,
+                is_reference,
                 span.started_at_ms,
                 span.linked and record.prev == span.digest,
             )
         )
         self._open_turn_id = None if isinstance(body, TurnEnded) else record.turn_id
-        if record.turn_id is not None or is_jump:
+        if record.turn_id is not None or is_reference:
             self._updated_at_ms = record.at_ms
         match body:
             case TurnStarted():
@@ -192,15 +192,15 @@ class Outliner:
             case ItemDone(item=item):
                 if before.first_prompt is None and isinstance(item, UserMessage):
                     preview = text_of(item.parts).strip()[: limits.PREVIEW_CHARS]
-                    self.marks.append(Mark("preview", record.seq, preview))
-            case Jump():
-                self.marks.append(Mark("jump", record.seq, body))
+                    self.marks.append(IndexedFact("preview", record.seq, preview))
+            case Reference():
+                self.marks.append(IndexedFact("reference", record.seq, body))
                 self.uses.update(p.thread_id for p in (body.target, *body.fallbacks) if p)
             case Compacted():
-                self.marks.append(Mark("checkpoint", record.seq, body.id))
+                self.marks.append(IndexedFact("checkpoint", record.seq, body.id))
             case SettingsChanged():
                 self._whole = replace(self._whole, settings=body.settings)
-                self.marks.append(Mark("settings", record.seq, body.settings))
+                self.marks.append(IndexedFact("settings", record.seq, body.settings))
 
     def _lose(self, last: int, digest: str, end: int) -> None:
         """Records up to `last` are lost: they fall to the open turn, or make a span."""

@@ -18,10 +18,10 @@ from threadfork.history.records import (
     Header,
     InputDelivered,
     ItemDone,
-    Jump,
     Named,
     Note,
     Origin,
+    Reference,
     Repaired,
     Retold,
     SettingsChanged,
@@ -67,7 +67,7 @@ class _LaterType(Exception):
 
 def to_payload(value: Body | Note) -> tuple[str, object]:
     """A line's type and payload. orjson writes a dataclass as an object of its fields."""
-    if isinstance(value, Jump):
+    if isinstance(value, Reference):
         payload = {"target": value.target, "fallbacks": value.fallbacks, "tally": value.tally}
         return value.kind, payload
     return TYPES[type(value)], value
@@ -75,7 +75,7 @@ def to_payload(value: Body | Note) -> tuple[str, object]:
 
 def body_from(kind: str, payload: JsonObject) -> Body:
     if kind in ("fork_reference", "revert"):
-        return from_json(Jump, payload | {"kind": kind})
+        return from_json(Reference, payload | {"kind": kind})
     try:
         return from_json(_BODIES[kind], payload) if kind in _BODIES else Unknown()
     except _LaterType:

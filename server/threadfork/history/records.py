@@ -48,7 +48,7 @@ class TokensUsed:
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class Totals:
     """What holds at a point, known without reading the history before it."""
 
     turns: int = 0
@@ -61,12 +61,12 @@ class Tally:
 
 
 @dataclass(frozen=True, slots=True)
-class Jump:
+class Reference:
     """Go on from `target`. Both a fork and a revert are this one record."""
 
     kind: Literal["fork_reference", "revert"]
     target: Point | None  # None: from the very start
-    tally: Tally
+    tally: Totals  # the name is a stored key
     fallbacks: tuple[Point, ...] = ()  # where the history goes on if the target's file is lost
 
 
@@ -164,7 +164,7 @@ class Unknown:
 
 
 Body = (
-    Jump
+    Reference
     | SettingsChanged
     | TurnStarted
     | ItemDone
@@ -181,7 +181,7 @@ Body = (
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class NewRecord:
     """A record that has no place in a chain yet."""
 
     body: Body

@@ -34,12 +34,12 @@ class ClientCommand:
             grace = limits.CLIENT_COMMAND_GRACE_SECONDS
             tasks.start_soon(_kill_after, process, self._client.leaving, grace)
             tasks.start_soon(_kill_after, process, self._client.closed, 0)
-            code = await process.run(self._hear)
+            code = await process.run(self._send_event)
             tasks.cancel_scope.cancel()
         texts = {stream: data.decode(errors="replace") for stream, data in self._kept.items()}
         return {"exitCode": code, **texts}
 
-    async def _hear(self, stream: Stream, data: bytes) -> None:
+    async def _send_event(self, stream: Stream, data: bytes) -> None:
         room = self._cap - self._seen[stream]
         self._seen[stream] += len(data)
         if room < 0:

@@ -21,7 +21,7 @@ from threadfork.rpc.transport import Transport
 
 if TYPE_CHECKING:
     from threadfork.rpc.peer import Peer
-    from threadfork.threads.manager import Manager
+    from threadfork.threads.manager import ThreadManager
 
 Message = Request | Answer | Rejected
 
@@ -64,7 +64,7 @@ class Connection:
                     self._frames += await self._transport.receive()
         return self._waiting is not None
 
-    async def serve(self, manager: "Manager") -> None:
+    async def serve(self, manager: "ThreadManager") -> None:
         """Serve requests until the input has ended and each that was read is answered."""
         from threadfork.rpc.peer import Peer
         from threadfork.rpc.requests import Requests
@@ -85,7 +85,7 @@ class Connection:
                 requests.take(message)
             self._peer.leaving.set()
 
-    def leave(self, manager: "Manager") -> None:
+    def leave(self, manager: "ThreadManager") -> None:
         """Unsubscribe a client that is gone from a server that goes on."""
         if self._peer:
             manager.disconnect(self._peer)

@@ -11,7 +11,7 @@ from threadfork.rpc.handshake import opted_out
 from threadfork.rpc.notifications import notification_for
 from threadfork.rpc.outbox import Outbox
 from threadfork.threads.events import Asked, ConfigWarned, Event
-from threadfork.threads.manager import Manager
+from threadfork.threads.manager import ThreadManager
 from threadfork_protocol import methods
 from threadfork_protocol.session import InitializeParams
 
@@ -37,7 +37,7 @@ class Peer:
         """Whether the connection was told to stop, as by SIGTERM, so long work should give up."""
         return self._outbox.is_stopping
 
-    def hear(self, thread_id: str, turn_id: str | None, event: Event) -> None:
+    def send_event(self, thread_id: str, turn_id: str | None, event: Event) -> None:
         if isinstance(event, ConfigWarned):
             event = ConfigWarned([each for each in event.warnings if each not in self._warned])
             if not event.warnings:
@@ -75,7 +75,7 @@ class Peer:
 class Call:
     """A request in progress. The notifications that it causes wait here for its reply."""
 
-    def __init__(self, client: Peer, manager: Manager) -> None:
+    def __init__(self, client: Peer, manager: ThreadManager) -> None:
         self.place = AsyncExitStack()  # its place among the client's requests about its thread
         self.client = client
         self.manager = manager

@@ -14,7 +14,7 @@ from threadfork.rpc.outbox import Outbox
 from threadfork.rpc.peer import Call, Peer
 from threadfork.store.layout import thread_id_in
 from threadfork.threads.blocking import blocking
-from threadfork.threads.manager import Manager
+from threadfork.threads.manager import ThreadManager
 from threadfork.threads.services import ThreadLocks
 from threadfork_protocol import methods
 
@@ -25,7 +25,9 @@ _NEVER_WAIT_LONG = (methods.TURN_INTERRUPT.name, methods.THREAD_DELETE.name)
 
 
 class Requests:
-    def __init__(self, peer: Peer, outbox: Outbox, manager: Manager, tasks: TaskGroup) -> None:
+    def __init__(
+        self, peer: Peer, outbox: Outbox, manager: ThreadManager, tasks: TaskGroup
+    ) -> None:
         self._peer = peer
         self._outbox = outbox
         self._manager = manager

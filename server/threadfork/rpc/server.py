@@ -15,7 +15,7 @@ from threadfork.rpc.outbox import Outbox
 from threadfork.rpc.stdio import claim_stdio
 
 if TYPE_CHECKING:
-    from threadfork.threads.manager import Manager
+    from threadfork.threads.manager import ThreadManager
 
 _FAREWELL_SECONDS = 0.01  # for a client that only wanted the handshake to leave
 
@@ -36,7 +36,7 @@ async def serve_stdio(config: ConfigSource) -> None:
 
 
 @asynccontextmanager
-async def running(config: ConfigSource, began_ms: int) -> AsyncIterator["Manager"]:
+async def running(config: ConfigSource, began_ms: int) -> AsyncIterator["ThreadManager"]:
     """Loads the bulk of the server."""
     gc.disable()  # imports make many objects and no garbage
     from threadfork.rpc import requests, warming  # noqa: F401

@@ -19,7 +19,7 @@ from threadfork.rpc.server import on_stop_signal, running
 from threadfork.rpc.tokens import Token
 from threadfork.rpc.transport import LineTransport, Stream, Transport
 from threadfork.rpc.websocket import WebSocketTransport
-from threadfork.threads.manager import Manager
+from threadfork.threads.manager import ThreadManager
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class _SocketServer:
                 self._turns_stored.set()
             deadline.cancel_scope.cancel()
 
-    async def _admit(self, manager: Manager, clients: TaskGroup) -> None:
+    async def _admit(self, manager: ThreadManager, clients: TaskGroup) -> None:
         while True:
             sock = await self._accept()
             if len(self._clients) >= limits.SOCKET_CLIENTS:
@@ -72,7 +72,7 @@ class _SocketServer:
                 log.warning("cannot accept a client: %s", error.strerror)
                 await anyio.sleep(limits.ACCEPT_RETRY_SECONDS)
 
-    async def _serve(self, client: "SocketClient", manager: Manager) -> None:
+    async def _serve(self, client: "SocketClient", manager: ThreadManager) -> None:
         try:
             async with client.connected() as connection:
                 try:

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import anyio
 
-from threadfork.providers import registry
+from threadfork.models import registry
 from threadfork.rpc import handlers
-from threadfork.threads.manager import Manager
+from threadfork.threads.manager import ThreadManager
 from threadfork_protocol import methods
 
 _DELAY_SECONDS = 0.2  # a client that starts a turn at once, or leaves, goes first
@@ -27,7 +27,7 @@ _COMMON = (
 )
 
 
-async def warm(manager: Manager) -> None:
+async def warm(manager: ThreadManager) -> None:
     with anyio.move_on_after(_ATTEND_SECONDS):
         await _idle(manager, _DELAY_SECONDS)
     manager.tasks.start_soon(manager.attend)
@@ -38,7 +38,7 @@ async def warm(manager: Manager) -> None:
         await anyio.to_thread.run_sync(registry.preload, manager.config.load())
 
 
-async def _idle(manager: Manager, seconds: float) -> None:
+async def _idle(manager: ThreadManager, seconds: float) -> None:
     """Pause, and then wait for the running turns to finish."""
     await anyio.sleep(seconds)
     await manager.idle()

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from threadfork.history.records import Compacted, Record
 from threadfork.refusal import Refusal
-from threadfork.store.lineage import Lineage, Stop
+from threadfork.store.lineage import Lineage, SpanRef
 
 
 class Checkpoint(NamedTuple):
-    stop: Stop
+    stop: SpanRef
     record: Record
     compacted: Compacted
 
@@ -24,7 +24,7 @@ def newest_first(lineage: Lineage, from_id: str | None = None) -> Iterator[Check
         for seq, checkpoint_id in segment.rollout.checkpoints(segment.first, segment.last):
             if from_id in (None, checkpoint_id):
                 from_id = None
-                stop = Stop(segment, segment.rollout.span_at(seq))
+                stop = SpanRef(segment, segment.rollout.span_at(seq))
                 for record in lineage.load(stop):
                     if record.seq == seq and isinstance(record.body, Compacted):
                         yield Checkpoint(stop, record, record.body)

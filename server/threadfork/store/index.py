@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from threadfork import jsontext, limits
 from threadfork.history.outline import Outliner, Span, Summary
 from threadfork.history.payloads import from_json
-from threadfork.history.records import Tally
+from threadfork.history.records import Totals
 from threadfork.history.settings import Settings
 from threadfork.store import layout
 from threadfork.store.database import Database
@@ -37,7 +37,7 @@ CREATE INDEX IF NOT EXISTS by_updated_at ON threads (archived, updated_at, id);
 CREATE INDEX IF NOT EXISTS by_recency_at ON threads (archived, recency_at, id);
 CREATE TABLE IF NOT EXISTS spans (
     scan INTEGER, first INTEGER, last INTEGER, start INTEGER, "end" INTEGER, records INTEGER,
-    digest TEXT, turn_id TEXT, is_jump INTEGER, started_at_ms INTEGER, linked INTEGER,
+    digest TEXT, turn_id TEXT, is_reference INTEGER, started_at_ms INTEGER, linked INTEGER,
     checksum INTEGER, tally BLOB, PRIMARY KEY (scan, first)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_turn ON spans (scan, turn_id);
 CREATE TABLE IF NOT EXISTS marks (
@@ -47,7 +47,7 @@ CREATE INDEX IF NOT EXISTS marks_again ON marks (seq, kind, scan);
 CREATE TABLE IF NOT EXISTS uses (scan INTEGER, name TEXT, PRIMARY KEY (scan, name)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_name ON uses (name);
 """
-_SPANS = """SELECT first, last, start, "end", records, digest, turn_id, is_jump, started_at_ms,
+_SPANS = """SELECT first, last, start, "end", records, digest, turn_id, is_reference, started_at_ms,
     linked, checksum FROM spans"""
 _THREADS = "SELECT t.scan, t.path, t.size, t.mtime_ns, t.summary FROM threads t"
 _STAMPS = "SELECT id, path, size, mtime_ns FROM threads"
@@ -56,7 +56,7 @@ _USERS_AT_A_TIME = 16
 SortKey = Literal["created_at", "updated_at", "recency_at"]
 
 
-class Stamp(NamedTuple):
+class FileVersion(NamedTuple):
     """A file as it was when it was read."""
 
     path: str
@@ -67,7 +67,7 @@ class Stamp(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Indexed:
     scan: int  # names one reading of the file from its start; appends keep it
-    stamp: Stamp
+    stamp: FileVersion
     summary: Summary
 
     def sort_value(self, key: SortKey) -> int:
@@ -111,16 +111,16 @@ class Index:
         rows = self.database.rows(f"{_THREADS} WHERE id = ?", thread_id)
         return _indexed(rows[0]) if rows else None
 
-    def stamps(self) -> dict[str, Stamp]:
+    def stamps(self) -> dict[str, FileVersion]:
         sql = f"{_STAMPS} WHERE id > ? ORDER BY id LIMIT ?"
-        stamps: dict[str, Stamp] = {}
+        stamps: dict[str, FileVersion] = {}
         last = ""
         while rows := self.database.rows(sql, last, limits.INDEX_BATCH):
             stamps |= {row["id"]: _stamp(row) for row in rows}
             last = rows[-1]["id"]
         return stamps
 
-    def in_turn(self) -> dict[str, Stamp]:
+    def in_turn(self) -> dict[str, FileVersion]:
         """The threads that were outlined in mid-turn. Their writers may be ahead of the index."""
         return {row["id"]: _stamp(row) for row in self.database.rows(f"{_STAMPS} WHERE in_turn")}
 
@@ -177,13 +177,13 @@ class Index:
         rows = self._of_scan(f"{sql} LIMIT 1", scan, last, at_ms)
         return span_from(rows[0]) if rows else None
 
-    def tally(self, scan: int, seq: int) -> tuple[int, Tally]:
+    def tally(self, scan: int, seq: int) -> tuple[int, Totals]:
         """The end of the last span that ends by `seq`, and the tally there."""
         sql = "SELECT last, tally FROM spans WHERE scan = ? AND first <= ? AND last <= ?"
         rows = self._of_scan(f"{sql} ORDER BY first DESC LIMIT 1", scan, seq, seq)
         if not rows:
-            return 0, Tally()
-        return rows[0]["last"], from_json(Tally, unsealed(rows[0]["tally"]))
+            return 0, Totals()
+        return rows[0]["last"], from_json(Totals, unsealed(rows[0]["tally"]))
 
     def mark(self, scan: int, kind: str, seq: int) -> tuple[int, Any] | None:
         """The last mark of a kind at or before `seq`."""
@@ -309,8 +309,8 @@ def _drop(connection: sqlite3.Connection, thread_id: str) -> None:
     connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
 
 
-def _stamp(row: sqlite3.Row) -> Stamp:
-    return Stamp(row["path"], row["size"], row["mtime_ns"])
+def _stamp(row: sqlite3.Row) -> FileVersion:
+    return FileVersion(row["path"], row["size"], row["mtime_ns"])
 
 
 def _indexed(row: sqlite3.Row) -> Indexed:

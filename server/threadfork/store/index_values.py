@@ -42,7 +42,7 @@ def span_columns(span: Span) -> dict[str, object]:
 def span_from(row: sqlite3.Row) -> Span:
     values = dict(row)
     checksum = values.pop("checksum")
-    values.update(is_jump=bool(values["is_jump"]), linked=bool(values["linked"]))
+    values.update(is_reference=bool(values["is_reference"]), linked=bool(values["linked"]))
     if _checksum(span := Span(**values)) != checksum:
         raise sqlite3.DatabaseError("a span is corrupt")
     return span

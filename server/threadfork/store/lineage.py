@@ -1,4 +1,4 @@
-"""Follows a thread's jumps back through its own file and its ancestors' files."""
+"""Follows a thread's references back through its own file and its ancestors' files."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,16 +9,16 @@ from threadfork import limits
 from threadfork.history.outline import Span
 from threadfork.history.records import (
     Gap,
-    Jump,
     Point,
     Record,
+    Reference,
     Repaired,
-    Tally,
+    Totals,
     TurnStarted,
     Unknown,
 )
 from threadfork.refusal import Refusal
-from threadfork.store.catalog import Catalog
+from threadfork.store.file_backend import FileBackend
 from threadfork.store.gil import yielding
 from threadfork.store.index import StaleIndex
 from threadfork.store.rollout import Rollout
@@ -26,19 +26,19 @@ from threadfork.store.rollout import Rollout
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    """The stretch of a history that lies in one rollout, after one jump."""
+    """The stretch of a history that lies in one rollout, after one reference."""
 
     rollout: Rollout
     first: int
     last: int
-    jump: Jump | None  # the one just before `first`
+    reference: Reference | None  # the one just before `first`
     until_ms: int | None = None  # if the end is damaged: anything later is not this history
 
     def turn_span(self, turn_id: str) -> Span | None:
         return self.rollout.turn_span(turn_id, self.first, self.last)
 
 
-class Stop(NamedTuple):
+class SpanRef(NamedTuple):
     """A span on the way through a history."""
 
     segment: Segment
@@ -49,11 +49,16 @@ class Lineage:
     """One reading of one history. It collects the gaps that the reading meets."""
 
     def __init__(
-        self, catalog: Catalog, rollout: Rollout, last: int | None = None, *, whole: bool = False
+        self,
+        backend: FileBackend,
+        rollout: Rollout,
+        last: int | None = None,
+        *,
+        whole: bool = False,
     ) -> None:
         self._whole = whole  # all of it will be read, oldest first
         self.rollout = rollout
-        self._catalog = catalog
+        self._backend = backend
         self._last = rollout.last_seq if last is None else last
         self._gaps: dict[Gap, None] = {}
 
@@ -66,17 +71,17 @@ class Lineage:
         rollout, last, until_ms = self.rollout, self._last, None
         visited: set[tuple[str, int]] = set()
         while True:
-            jump_seq, jump = rollout.last_jump(last)
-            if jump is None and (inherited := rollout.summary.header.inherits):
-                jump = Jump("fork_reference", inherited, Tally())
-            if (rollout.id, jump_seq) in visited:
+            reference_seq, reference = rollout.last_reference(last)
+            if reference is None and (inherited := rollout.summary.header.inherits):
+                reference = Reference("fork_reference", inherited, Totals())
+            if (rollout.id, reference_seq) in visited:
                 yield _damaged(rollout, "is its own ancestor, so its references form a cycle")
                 return
-            visited.add((rollout.id, jump_seq))
-            yield Segment(rollout, jump_seq + 1, last, jump, until_ms)
-            if jump is None or jump.target is None:
+            visited.add((rollout.id, reference_seq))
+            yield Segment(rollout, reference_seq + 1, last, reference, until_ms)
+            if reference is None or reference.target is None:
                 return
-            for point in (jump.target, *jump.fallbacks):
+            for point in (reference.target, *reference.fallbacks):
                 found = rollout if point.thread_id == rollout.id else self._ancestor(point)
                 if isinstance(found, Rollout):
                     break
@@ -85,7 +90,7 @@ class Lineage:
                 return
             last, until_ms = point.seq, None
             if not _holds(found, point):
-                until_ms = rollout.time_at(jump_seq)
+                until_ms = rollout.time_at(reference_seq)
                 span = found.last_span_before(point.seq, until_ms)
                 last = min(span.last, point.seq) if span else 0
                 yield _damaged(found, f"no longer holds record {point.seq} as it was", last)
@@ -98,13 +103,13 @@ class Lineage:
             else:
                 yield segment
 
-    def find_turn(self, turn_id: str) -> Stop | None:
+    def find_turn(self, turn_id: str) -> SpanRef | None:
         for segment in self.surviving_segments():
             if span := segment.turn_span(turn_id):
-                return Stop(segment, span)
+                return SpanRef(segment, span)
         return None
 
-    def turn_stops(self, *, descending: bool, from_turn_id: str | None = None) -> Iterator[Stop]:
+    def turn_stops(self, *, descending: bool, from_turn_id: str | None = None) -> Iterator[SpanRef]:
         """The turns in order, from the named one on. None of them is read here."""
         for stop in self.stops(descending=descending, from_turn_id=from_turn_id):
             if stop.span.turn_id is None:
@@ -112,7 +117,7 @@ class Lineage:
             else:
                 yield stop
 
-    def stops(self, *, descending: bool, from_turn_id: str | None = None) -> Iterator[Stop]:
+    def stops(self, *, descending: bool, from_turn_id: str | None = None) -> Iterator[SpanRef]:
         segments = self.segments() if descending else reversed(list(self.segments()))
         for segment in segments:
             if isinstance(segment, Gap):
@@ -129,15 +134,15 @@ class Lineage:
                 rollout = segment.rollout.reading_ahead(segment.rollout.span_at(last).end)
                 segment = replace(segment, rollout=rollout)
             for span in segment.rollout.spans(first, last, descending=descending):
-                yield Stop(segment, span)
+                yield SpanRef(segment, span)
         if from_turn_id is not None:
             message = f"invalid cursor: turn {from_turn_id} is not in the thread's history"
             raise Refusal("invalid-cursor", message)
 
-    def load(self, stop: Stop) -> Sequence[Record]:
+    def load(self, stop: SpanRef) -> Sequence[Record]:
         """The records of a span that belong to this history."""
         segment, span = stop
-        if span.is_jump:  # a segment holds none, so the index has lost this one's mark
+        if span.is_reference:  # a segment holds none, so the index has lost this one's mark
             raise StaleIndex(segment.rollout.id)
         records = segment.rollout.records(span)
         last = min(span.last, segment.last)
@@ -186,17 +191,17 @@ class Lineage:
         onward = rollout.span_at(first + len(known)).first  # the last known turn may have grown
         run = list(known[: onward - first])
         for span in yielding(rollout.spans(onward, segment.last, descending=False)):
-            run += self.load(Stop(segment, span))
+            run += self.load(SpanRef(segment, span))
         if not self._gaps:
             rollout.keep_run(run)
         return run
 
     def _ancestor(self, point: Point) -> Rollout | Gap:
         try:
-            found = self._catalog.find(point.thread_id)
+            found = self._backend.find(point.thread_id)
         except Refusal as refusal:
             return Gap(point.thread_id, "damaged", refusal.message, f"{point.thread_id} is lost")
-        message = f"the rollout of thread {point.thread_id} is not in {self._catalog.home}"
+        message = f"the rollout of thread {point.thread_id} is not in {self._backend.home}"
         return found or Gap(point.thread_id, "missing", message, f"{point.thread_id} is lost")
 
 

@@ -10,7 +10,7 @@ from threadfork.history.turns import TimedItem, Turn, turn_from
 from threadfork.refusal import Refusal
 from threadfork.store.checkpoints import Checkpoint, newest_first
 from threadfork.store.gil import yielding
-from threadfork.store.lineage import Lineage, Stop
+from threadfork.store.lineage import Lineage, SpanRef
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ def checkpoints_page(lineage: Lineage, after_id: str | None, limit: int) -> Page
     return Page(found[:limit], len(found) > limit, lineage.gaps)
 
 
-def _stops(lineage: Lineage, query: PageQuery) -> Iterator[Stop]:
+def _stops(lineage: Lineage, query: PageQuery) -> Iterator[SpanRef]:
     anchor = query.anchor
     from_turn_id = anchor.turn_id if anchor else None
     stops = lineage.turn_stops(descending=query.descending, from_turn_id=from_turn_id)
@@ -80,7 +80,7 @@ def _stops(lineage: Lineage, query: PageQuery) -> Iterator[Stop]:
     return stops
 
 
-def _stops_of_turn(lineage: Lineage, query: PageQuery, turn_id: str | None) -> Iterator[Stop]:
+def _stops_of_turn(lineage: Lineage, query: PageQuery, turn_id: str | None) -> Iterator[SpanRef]:
     if turn_id is None:
         yield from _stops(lineage, query)
         return
@@ -92,7 +92,7 @@ def _stops_of_turn(lineage: Lineage, query: PageQuery, turn_id: str | None) -> I
         yield stop
 
 
-def _turn(lineage: Lineage, stop: Stop, running_turn_id: str | None) -> Turn | None:
+def _turn(lineage: Lineage, stop: SpanRef, running_turn_id: str | None) -> Turn | None:
     turn_id, records = stop.span.turn_id, lineage.load(stop)
     if turn_id is None or not records:
         return None

@@ -7,19 +7,25 @@ from typing import TypeVar
 
 from threadfork.history.outline import Summary
 from threadfork.history.records import (
-    Draft,
     FilesSeen,
     Gap,
+    NewRecord,
     Record,
-    Tally,
+    Totals,
 )
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.refusal import Refusal
 from threadfork.store.blobs import Blobs
-from threadfork.store.catalog import Catalog
 from threadfork.store.checkpoints import Checkpoint, find_checkpoint
-from threadfork.store.cuts import At, Cut, files_at, find_cut, inheritance
+from threadfork.store.file_backend import FileBackend
+from threadfork.store.fork_points import (
+    ForkPoint,
+    ForkTarget,
+    files_at,
+    find_fork_point,
+    inheritance,
+)
 from threadfork.store.index import Index, Indexed, ThreadQuery
 from threadfork.store.info import ThreadInfo
 from threadfork.store.lineage import Lineage
@@ -38,13 +44,13 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class ForkPoint:
+class ForkOrigin:
     """What a fork at some cut would begin with."""
 
-    drafts: Sequence[Draft]
+    drafts: Sequence[NewRecord]
     settings: Settings
-    tally: Tally
-    cut: Cut
+    tally: Totals
+    cut: ForkPoint
     parent: Summary
 
     @property
@@ -55,8 +61,8 @@ class ForkPoint:
     def holder(self) -> Rollout:
         return self.cut.rollout
 
-    def emptied(self) -> "ForkPoint":
-        return replace(self, drafts=(), tally=Tally())
+    def emptied(self) -> "ForkOrigin":
+        return replace(self, drafts=(), tally=Totals())
 
 
 class Queries:
@@ -64,36 +70,36 @@ class Queries:
         self.home = home
         self.locks = Locks(home)
         self.blobs = Blobs(home)
-        self.catalog = Catalog(home, self.locks, self.blobs, index)
+        self.backend = FileBackend(home, self.locks, self.blobs, index)
 
     def info(self, thread_id: str) -> ThreadInfo | None:
         def read() -> ThreadInfo | None:
-            rollout = self.catalog.find(thread_id)
+            rollout = self.backend.find(thread_id)
             if rollout is None or rollout.summary.header.deleted:
                 return None
             return self._infos([rollout])[0]
 
-        return self.catalog.reading(read)
+        return self.backend.reading(read)
 
     def infos(self, thread_ids: Sequence[str]) -> list[ThreadInfo]:
         """In order, without those that are gone or cannot be read."""
 
         def read() -> list[ThreadInfo]:
-            found = map(self.catalog.find_readable, thread_ids)
+            found = map(self.backend.find_readable, thread_ids)
             return self._infos([each for each in found if each and not each.summary.header.deleted])
 
-        return self.catalog.reading(read)
+        return self.backend.reading(read)
 
     def has_file(self, thread_id: str) -> bool:
-        return bool(self.catalog.shelves.copies(thread_id))
+        return bool(self.backend.rollout_paths.copies(thread_id))
 
     def catch_up(self) -> None:
         """Check the index against the files now, so that the first list need not."""
-        if self.catalog.paths():
-            self.catalog.reading(self.catalog.catch_up)
+        if self.backend.paths():
+            self.backend.reading(self.backend.catch_up)
 
     def select(self, query: ThreadQuery) -> list[ThreadInfo]:
-        return self.catalog.reading(lambda: self._infos(self.catalog.select(query)))
+        return self.backend.reading(lambda: self._infos(self.backend.select(query)))
 
     def family(self, thread_id: str) -> list[ThreadInfo]:
         """The thread's family, in no order. Ephemeral relatives are left out."""
@@ -102,10 +108,10 @@ class Queries:
             family_id = rollout.summary.header.family_id
             unstored = [
                 other
-                for other in self.catalog.in_memory()
+                for other in self.backend.in_memory()
                 if other.summary.header.family_id == family_id and other.indexed.stamp.path
             ]
-            members = [rollout, *unstored, *self.catalog.family(family_id)]
+            members = [rollout, *unstored, *self.backend.family(family_id)]
             return self._infos(list({member.id: member for member in members}.values()))
 
         return self._read(thread_id, read)
@@ -121,21 +127,21 @@ class Queries:
             if open_turn_id and not running and self.locks.claimed_elsewhere(thread_id):
                 running = open_turn_id
             return turns_page(
-                Lineage(self.catalog, rollout, whole=query == PageQuery()), query, running
+                Lineage(self.backend, rollout, whole=query == PageQuery()), query, running
             )
 
         return self._read(thread_id, read)
 
     def items(self, thread_id: str, query: PageQuery, turn_id: str | None) -> Page[TurnItem]:
         return self._read(
-            thread_id, lambda rollout: items_page(Lineage(self.catalog, rollout), query, turn_id)
+            thread_id, lambda rollout: items_page(Lineage(self.backend, rollout), query, turn_id)
         )
 
     def history(self, thread_id: str) -> tuple[list[Record], list[Gap]]:
         """What the model's context is made from, and the gaps in it that are not accepted."""
 
         def read(rollout: Rollout) -> tuple[list[Record], list[Gap]]:
-            lineage = Lineage(self.catalog, rollout)
+            lineage = Lineage(self.backend, rollout)
             records = lineage.records()
             return records, lineage.unrepaired(records)
 
@@ -143,44 +149,44 @@ class Queries:
 
     def checkpoints(self, thread_id: str, after_id: str | None, limit: int) -> Page[Checkpoint]:
         return self._read(
-            thread_id, lambda r: checkpoints_page(Lineage(self.catalog, r), after_id, limit)
+            thread_id, lambda r: checkpoints_page(Lineage(self.backend, r), after_id, limit)
         )
 
     def checkpoint(self, thread_id: str, checkpoint_id: str) -> Checkpoint:
         return self._read(
-            thread_id, lambda r: find_checkpoint(Lineage(self.catalog, r), checkpoint_id)
+            thread_id, lambda r: find_checkpoint(Lineage(self.backend, r), checkpoint_id)
         )
 
-    def files(self, thread_id: str, at: At) -> tuple[FilesSeen | None, bool]:
+    def files(self, thread_id: str, at: ForkTarget) -> tuple[FilesSeen | None, bool]:
         """As `cuts.files_at`."""
         return self._read(
-            thread_id, lambda r: files_at(self.catalog, find_cut(self.catalog, r, at))
+            thread_id, lambda r: files_at(self.backend, find_fork_point(self.backend, r, at))
         )
 
-    def fork_point(self, thread_id: str, at: At) -> ForkPoint:
+    def fork_point(self, thread_id: str, at: ForkTarget) -> ForkOrigin:
         """Hold `locks.no_deletes` from here until the fork is made."""
 
-        def read(rollout: Rollout) -> ForkPoint:
-            cut = find_cut(self.catalog, rollout, at)
+        def read(rollout: Rollout) -> ForkOrigin:
+            cut = find_fork_point(self.backend, rollout, at)
             settings = self.blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
             _, tally = cut.rollout.state_at(cut.seq)
-            drafts = inheritance(self.catalog, cut)
-            return ForkPoint(drafts, settings, tally, cut, rollout.summary)
+            drafts = inheritance(self.backend, cut)
+            return ForkOrigin(drafts, settings, tally, cut, rollout.summary)
 
         return self._read(thread_id, read)
 
-    def check_cut(self, thread_id: str, at: At) -> None:
+    def check_fork_point(self, thread_id: str, at: ForkTarget) -> None:
         """Refuse a turn or a checkpoint that is not in the thread's history."""
-        self._read(thread_id, lambda rollout: find_cut(self.catalog, rollout, at))
+        self._read(thread_id, lambda rollout: find_fork_point(self.backend, rollout, at))
 
     def _read(self, thread_id: str, read: Callable[[Rollout], T]) -> T:
         def attempt() -> T:
-            rollout = self.catalog.find(thread_id)
+            rollout = self.backend.find(thread_id)
             if rollout is None or rollout.summary.header.deleted:
                 raise no_rollout(thread_id)
             return read(rollout)
 
-        return self.catalog.reading(attempt)
+        return self.backend.reading(attempt)
 
     def _infos(self, rollouts: Sequence[Rollout]) -> list[ThreadInfo]:
         known: dict[str, Rollout | None] = {rollout.id: rollout for rollout in rollouts}
@@ -193,7 +199,7 @@ class Queries:
         summary, path = indexed.summary, indexed.stamp.path
         preview, prompt = "", None if summary.header.deleted else summary.tally.first_prompt
         if prompt and prompt.thread_id not in known:
-            known[prompt.thread_id] = self.catalog.find_readable(prompt.thread_id)
+            known[prompt.thread_id] = self.backend.find_readable(prompt.thread_id)
         if prompt and (holder := known[prompt.thread_id]):
             preview = holder.preview_at(prompt.seq)
         settings = self.blobs.brief_settings(summary.settings)

@@ -8,11 +8,11 @@ from operator import attrgetter
 from typing import Any
 
 from threadfork import limits
-from threadfork.history.lines import decode
+from threadfork.history.codec import decode
 from threadfork.history.outline import Span, Summary
 from threadfork.history.payloads import from_json
-from threadfork.history.records import Jump, Point, Record, Tally
-from threadfork.history.tally import advance
+from threadfork.history.records import Point, Record, Reference, Totals
+from threadfork.history.totals import advance
 from threadfork.jsontext import JsonObject
 from threadfork.store.blobs import Blobs
 from threadfork.store.cache import Cache
@@ -94,9 +94,9 @@ class Rollout:
     def last_span_before(self, last: int, at_ms: int) -> Span | None:
         return self._index.last_span_before(self.indexed.scan, last, at_ms)
 
-    def last_jump(self, seq: int) -> tuple[int, Jump | None]:
-        mark = self._mark("jump", seq)
-        return (mark[0], from_json(Jump, mark[1])) if mark else (0, None)
+    def last_reference(self, seq: int) -> tuple[int, Reference | None]:
+        mark = self._mark("reference", seq)
+        return (mark[0], from_json(Reference, mark[1])) if mark else (0, None)
 
     def settings_at(self, seq: int) -> JsonObject:
         mark = self._mark("settings", seq)
@@ -126,10 +126,10 @@ class Rollout:
     def keep_run(self, run: Sequence[Record]) -> None:
         self._cache.put((self.indexed.scan, run[0].seq), run, sum(map(_SIZE, run)))
 
-    def state_at(self, seq: int) -> tuple[Point | None, Tally]:
+    def state_at(self, seq: int) -> tuple[Point | None, Totals]:
         """The point at `seq` and its tally. Only a point inside a turn reads that turn."""
         if seq == 0:
-            return None, Tally()
+            return None, Totals()
         span = self.span_at(seq)
         if span is self.summary.last_span and seq == span.last:
             return Point(self.id, seq, span.digest), self.summary.tally

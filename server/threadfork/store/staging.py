@@ -7,24 +7,24 @@ from itertools import chain
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.history.lines import digest_of, encode_record
-from threadfork.history.records import Draft
+from threadfork.history.codec import digest_of, encode_record
+from threadfork.history.records import NewRecord
 from threadfork.ids import now_ms
 from threadfork.store import disk
 from threadfork.store.blobs import Blobs
-from threadfork.store.catalog import Catalog
+from threadfork.store.file_backend import FileBackend
 
 
 class Staging:
     """Encodes and writes one rollout. Hold `locks.no_deletes`, and be its only writer."""
 
-    def __init__(self, catalog: Catalog, seq: int = 0, digest: str = "") -> None:
+    def __init__(self, backend: FileBackend, seq: int = 0, digest: str = "") -> None:
         self.seq = seq
         self._digest = digest
-        self._catalog = catalog
-        self._blobs = _BatchedBlobs(catalog.home)
+        self._backend = backend
+        self._blobs = _BatchedBlobs(backend.home)
 
-    def lines(self, drafts: Iterable[Draft]) -> bytes:
+    def lines(self, drafts: Iterable[NewRecord]) -> bytes:
         """Encode the next records of the chain."""
         lines = []
         for draft in drafts:
@@ -51,10 +51,10 @@ class Staging:
         try:
             start = next(rest := batches())
             if len(start) > limits.STAGED_SMALL_BYTES:
-                disk.create(self._catalog.home / path, chain([start], rest))
+                disk.create(self._backend.home / path, chain([start], rest))
             else:
-                self._catalog.create(thread_id, path, start)
-                self._catalog.update(thread_id)
+                self._backend.create(thread_id, path, start)
+                self._backend.update(thread_id)
         finally:
             self._blobs.discard()
 

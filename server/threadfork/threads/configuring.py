@@ -16,8 +16,8 @@ from threadfork.threads.authority import (
     unmet_for_commands,
     within_requirements,
 )
-from threadfork.threads.homing import chain_of, source_folder
 from threadfork.threads.overrides import Overrides, resolve
+from threadfork.threads.workspace_paths import chain_of, source_folder
 from threadfork.workspaces.service import Workspaces
 
 _NO_OVERRIDES = Overrides()

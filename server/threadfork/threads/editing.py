@@ -8,14 +8,14 @@ from dataclasses import replace
 from threadfork.history.names import checked_name
 from threadfork.history.records import Gap, GitInfo, Named
 from threadfork.refusal import Refusal
-from threadfork.store.cuts import At, AtCheckpoint, AtTurn
-from threadfork.threads.audience import Caller
+from threadfork.store.fork_points import AtCheckpoint, AtTurn, ForkTarget
 from threadfork.threads.blocking import blocking
-from threadfork.threads.erasure import erase
 from threadfork.threads.events import Changed, Renamed, ThreadView
 from threadfork.threads.forking import keep_fork
+from threadfork.threads.garbage import erase
 from threadfork.threads.repairing import repair_for
 from threadfork.threads.services import Services
+from threadfork.threads.subscriptions import Caller
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ async def rename(services: Services, caller: Caller, thread_id: str, name: str) 
     caller.hold(thread_id)
     async with services.threads.writing(thread_id):
         await blocking(services.store.note, thread_id, Named(name))
-    services.audience.tell_all(thread_id, Renamed(name))
+    services.subscriptions.broadcast(thread_id, Renamed(name))
 
 
 async def patch_git_info(
@@ -47,14 +47,14 @@ async def archive(services: Services, caller: Caller, thread_id: str) -> None:
         await blocking(services.store.move, thread_id, archived=True)
     if live:
         await services.threads.unload(live)
-    services.audience.tell_all(thread_id, Changed("archived"))
+    services.subscriptions.broadcast(thread_id, Changed("archived"))
 
 
 async def unarchive(services: Services, caller: Caller, thread_id: str) -> ThreadView:
     caller.hold(thread_id)
     async with services.threads.writing(thread_id):
         await blocking(services.store.move, thread_id, archived=False)
-    services.audience.tell_all(thread_id, Changed("unarchived"))
+    services.subscriptions.broadcast(thread_id, Changed("unarchived"))
     return services.threads.view(await services.threads.info(thread_id))
 
 
@@ -72,7 +72,7 @@ async def delete(services: Services, caller: Caller, thread_id: str) -> None:
     if live:
         await services.threads.unload(live)
     services.store.clear_caches()  # also for a thread that was only in memory
-    services.audience.tell_all(thread_id, Changed("deleted"))
+    services.subscriptions.broadcast(thread_id, Changed("deleted"))
 
 
 async def revert(
@@ -105,12 +105,12 @@ async def repair(services: Services, thread_id: str) -> tuple[ThreadView, Sequen
 
 @asynccontextmanager
 async def _going_back(
-    services: Services, caller: Caller, thread_id: str, at: At
+    services: Services, caller: Caller, thread_id: str, at: ForkTarget
 ) -> AsyncIterator[None]:
     """The body runs once the thread stands still, and before it goes back."""
     caller.hold(thread_id)
     # An unknown cut must be refused before it costs the user the running turn.
-    await blocking(services.store.check_cut, thread_id, at)
+    await blocking(services.store.check_fork_point, thread_id, at)
     if live := services.threads.get(thread_id):
         await live.stop_turn()
     async with services.threads.writing(thread_id):
@@ -118,4 +118,4 @@ async def _going_back(
         settings = await blocking(services.store.revert, thread_id, at)
     if live:
         live.settings = settings
-    services.audience.tell_all(thread_id, Changed("reverted"))
+    services.subscriptions.broadcast(thread_id, Changed("reverted"))

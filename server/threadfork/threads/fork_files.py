@@ -8,9 +8,9 @@ from typing import Literal
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.store.cuts import At
+from threadfork.store.fork_points import ForkTarget
 from threadfork.store.store import Store
-from threadfork.threads.homing import moved_into, settled
+from threadfork.threads.workspace_paths import moved_into, settled
 from threadfork.workspaces import plugins
 from threadfork.workspaces.repository import not_a_repository
 from threadfork.workspaces.service import Request, Workspaces
@@ -56,7 +56,7 @@ def in_new_workspace(
 
 
 def files_at(
-    store: Store, parent_id: str, at: At, asked: OwnFiles, cwd: str, warnings: list[str]
+    store: Store, parent_id: str, at: ForkTarget, asked: OwnFiles, cwd: str, warnings: list[str]
 ) -> Literal["current", "head"] | Snapshot:
     """The state of the files that a new workspace starts with."""
     files = asked.files or ("turn" if at else "current")

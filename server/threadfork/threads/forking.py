@@ -13,20 +13,20 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.store.cuts import At
+from threadfork.store.fork_points import ForkTarget
 from threadfork.store.info import ThreadInfo
-from threadfork.store.queries import ForkPoint
+from threadfork.store.queries import ForkOrigin
 from threadfork.threads import events
-from threadfork.threads.audience import Caller
 from threadfork.threads.blocking import blocking
 from threadfork.threads.configuring import Configured, unless_picked
-from threadfork.threads.equipment import Equipment
-from threadfork.threads.erasure import tidy
 from threadfork.threads.fork_files import OwnFiles, files_at, in_new_workspace, in_parents_workspace
-from threadfork.threads.guard import Decision, Guard, decide
+from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.opening import NewThread, Opened, new_header, open_new, settings_lost
 from threadfork.threads.overrides import Overrides
 from threadfork.threads.services import Services
+from threadfork.threads.size_guard import Decision, Guard, decide
+from threadfork.threads.subscriptions import Caller
+from threadfork.threads.tool_session import ToolSession
 from threadfork.workspaces.service import Request
 
 _KEPT_NAME = "before restore"
@@ -35,7 +35,7 @@ _KEPT_NAME = "before restore"
 @dataclass(frozen=True, slots=True)
 class ForkRequest:
     parent_id: str
-    at: At
+    at: ForkTarget
     new: NewThread
     guard: Guard = field(default_factory=Guard)
     workspace: OwnFiles | None = None
@@ -46,7 +46,7 @@ class ForkPlan:
     """A fork that is decided, and not yet stored."""
 
     header: Header
-    point: ForkPoint
+    point: ForkOrigin
     configured: Configured
     decision: Decision
     warnings: list[str]
@@ -62,21 +62,21 @@ async def fork(
     if request.new.ephemeral and request.workspace:
         message = "`workspace` cannot be combined with `ephemeral`, which leaves no files"
         raise Refusal("conflicting-params", message)
-    async with await _equipping(services, request, own_config) as equipment:
+    async with await _equipping(services, request, own_config) as tool_session:
         if request.workspace:
             plan, info = await _fork_with_files(services, caller, request, own_config, unlock)
         else:
             plan, info = await blocking(_fork_in_place, services, caller, request, own_config)
-    live = threads.add(info.summary.header, plan.configured.settings, own_config, equipment)
+    live = threads.add(info.summary.header, plan.configured.settings, own_config, tool_session)
     announce_request(caller, request)
     opened = open_new(services, caller, live, info, plan.configured, plan.warnings)
-    services.audience.tell_all(parent_id, events.Forked(opened.view))
+    services.subscriptions.broadcast(parent_id, events.Forked(opened.view))
     return opened, plan.decision
 
 
 def announce_request(caller: Caller, request: ForkRequest) -> None:
     caller.hold(request.parent_id)
-    caller.client.hear(request.parent_id, None, events.ForkRequested(request.new.name))
+    caller.client.send_event(request.parent_id, None, events.ForkRequested(request.new.name))
 
 
 async def keep_fork(services: Services, caller: Caller, thread_id: str, *, ephemeral: bool) -> str:
@@ -101,8 +101,8 @@ async def keep_fork(services: Services, caller: Caller, thread_id: str, *, ephem
         store.release(info.id)
         caller.hold(info.id)
         view = services.threads.view(info)
-        services.audience.tell_all(info.id, events.Started(view))
-    services.audience.tell_all(thread_id, events.Forked(view))
+        services.subscriptions.broadcast(info.id, events.Started(view))
+    services.subscriptions.broadcast(thread_id, events.Forked(view))
     return info.id
 
 
@@ -156,7 +156,7 @@ async def _fork_with_files(
     finally:
         store.release(pin_id)
         with suppress(Refusal):  # the doctor finds what is left
-            await blocking(tidy, store, plan.header.family_id)
+            await blocking(collect_garbage, store, plan.header.family_id)
 
 
 def _plan(
@@ -197,7 +197,7 @@ def _plan(
 
 async def _equipping(
     services: Services, request: ForkRequest, own_config: JsonObject
-) -> AbstractAsyncContextManager[Equipment]:
+) -> AbstractAsyncContextManager[ToolSession]:
     """Start the required MCP servers before anything is stored, so in the parent's folder."""
     live = services.threads.get(request.parent_id)
     parent = (
@@ -207,7 +207,7 @@ async def _equipping(
     return services.threads.equipping(services.configurer.config(own_config, parent, cwd), cwd)
 
 
-def _header(caller: Caller, new: NewThread, point: ForkPoint, settings: Settings) -> Header:
+def _header(caller: Caller, new: NewThread, point: ForkOrigin, settings: Settings) -> Header:
     parent = point.parent
     return replace(
         new_header(caller, new, settings),
@@ -219,7 +219,7 @@ def _header(caller: Caller, new: NewThread, point: ForkPoint, settings: Settings
     )
 
 
-def _warnings(request: ForkRequest, point: ForkPoint, decision: Decision) -> list[str]:
+def _warnings(request: ForkRequest, point: ForkOrigin, decision: Decision) -> list[str]:
     warnings = [] if point.settings.provider else [settings_lost(point.holder.id)]
     if not point.drafts:
         why = "the cut is before the first turn of" if request.at else "there are no turns yet in"

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from anyio import from_thread
 
-from threadfork.importers.merging import Change, WriterNeeded
-from threadfork.importers.plan import Plan, Result
-from threadfork.importers.run import Import
-from threadfork.importers.source import Source
 from threadfork.refusal import Refusal
 from threadfork.threads import events
-from threadfork.threads.audience import Caller
 from threadfork.threads.blocking import blocking
 from threadfork.threads.overrides import settings_for_import
 from threadfork.threads.services import Services
+from threadfork.threads.subscriptions import Caller
+from threadfork.transfer.plan import Plan, Result
+from threadfork.transfer.reconcile import Change, WriterNeeded
+from threadfork.transfer.run import Import
+from threadfork.transfer.source import Source
 
 
 async def import_path(
@@ -44,7 +44,9 @@ async def _introduce(services: Services, thread_ids: list[str]) -> None:
     for thread_id in thread_ids:
         with suppress(Refusal):
             if not (info := await services.threads.info(thread_id)).archived:
-                services.audience.tell_all(thread_id, events.Started(services.threads.view(info)))
+                services.subscriptions.broadcast(
+                    thread_id, events.Started(services.threads.view(info))
+                )
 
 
 async def _take(services: Services, caller: Caller, run: Import, source: Source) -> None:
@@ -77,10 +79,10 @@ async def _announce(services: Services, caller: Caller, change: Change) -> None:
     caller.hold(thread_id)
     live = services.threads.get(thread_id)
     if what == "renamed":
-        services.audience.tell_all(thread_id, events.Renamed(info.summary.name or ""))
+        services.subscriptions.broadcast(thread_id, events.Renamed(info.summary.name or ""))
     elif what != "extended":
         if live and what == "archived":
             await services.threads.unload(live)
-        services.audience.tell_all(thread_id, events.Changed(what))
+        services.subscriptions.broadcast(thread_id, events.Changed(what))
     elif live:
         live.settings = await blocking(services.store.settings, info)

@@ -8,7 +8,7 @@ from typing import Protocol
 from threadfork import limits
 from threadfork.agent.channel import ItemStarted
 from threadfork.config.schema import Config
-from threadfork.history.records import Body, Draft, Header, Record
+from threadfork.history.records import Body, Header, NewRecord, Record
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
@@ -16,13 +16,13 @@ from threadfork.refusal import Refusal
 from threadfork.store.info import ThreadInfo
 from threadfork.store.queries import no_rollout
 from threadfork.store.store import Store
-from threadfork.threads.audience import Audience
 from threadfork.threads.blocking import blocking
 from threadfork.threads.configuring import Configured, Configurer
-from threadfork.threads.equipment import Equipment
 from threadfork.threads.events import Status, StatusChanged, ThreadView
-from threadfork.threads.homing import owned_by, settled
 from threadfork.threads.overrides import Overrides
+from threadfork.threads.subscriptions import Subscriptions
+from threadfork.threads.tool_session import ToolSession
+from threadfork.threads.workspace_paths import owned_by, settled
 
 
 class ActiveTurn(Protocol):
@@ -52,7 +52,7 @@ class LiveThread:
     family_id: str
     settings: Settings
     config: JsonObject  # a request's overrides, which are never stored
-    equipment: Equipment
+    tool_session: ToolSession
     ephemeral: bool = False
     status: Status = "idle"
     turn: ActiveTurn | None = None
@@ -68,14 +68,14 @@ class LiveThreads:
         self,
         store: Store,
         configurer: Configurer,
-        audience: Audience,
-        equip: Callable[[], Equipment],
+        subscriptions: Subscriptions,
+        equip: Callable[[], ToolSession],
     ) -> None:
         self.configurer = configurer
         self._workspaces = configurer.workspaces
         self._equip = equip
         self._store = store
-        self._audience = audience
+        self._subscriptions = subscriptions
         self._threads: dict[str, LiveThread] = {}
         self._configs: dict[str, JsonObject] = {}  # of unloaded threads, oldest first
 
@@ -91,16 +91,16 @@ class LiveThreads:
         return list(self._threads.values())
 
     @asynccontextmanager
-    async def equipping(self, config: Config, cwd: str) -> AsyncIterator[Equipment]:
+    async def equipping(self, config: Config, cwd: str) -> AsyncIterator[ToolSession]:
         """Equipment for a thread that is about to be added, with its required MCP servers up."""
-        equipment = self._equip()
+        tool_session = self._equip()
         try:
             required = {name: each for name, each in config.mcp_servers.items() if each.required}
-            equipment.mcp.connect(required, cwd)
-            await equipment.mcp.start_required()
-            yield equipment
+            tool_session.mcp.connect(required, cwd)
+            await tool_session.mcp.start_required()
+            yield tool_session
         except BaseException:
-            equipment.mcp.close()
+            tool_session.mcp.close()
             raise
 
     def add(
@@ -108,10 +108,12 @@ class LiveThreads:
         header: Header,
         settings: Settings,
         config: JsonObject,
-        equipment: Equipment | None = None,
+        tool_session: ToolSession | None = None,
     ) -> LiveThread:
         """The thread is claimed in the store already."""
-        live = LiveThread(header.id, header.family_id, settings, config, equipment or self._equip())
+        live = LiveThread(
+            header.id, header.family_id, settings, config, tool_session or self._equip()
+        )
         self._threads[live.id] = live
         return live
 
@@ -124,8 +126,8 @@ class LiveThreads:
                 del self._configs[next(iter(self._configs))]
         self._store.release(live.id)
         self.set_status(live, "unloaded")
-        self._audience.dismiss(live.id)
-        await live.equipment.close()
+        self._subscriptions.dismiss(live.id)
+        await live.tool_session.close()
         await self._tidy_after(live)
 
     async def close(self) -> None:
@@ -138,14 +140,14 @@ class LiveThreads:
     async def _tidy_after(self, live: LiveThread) -> None:
         """An ephemeral fork may have been the last to need a deleted thread's records."""
         if live.ephemeral and live.family_id != live.id:
-            from threadfork.threads.erasure import tidy
+            from threadfork.threads.garbage import collect_garbage
 
             with suppress(Refusal):  # the doctor finds what is left
-                await blocking(tidy, self._store, live.family_id)
+                await blocking(collect_garbage, self._store, live.family_id)
 
     def set_status(self, live: LiveThread, status: Status) -> None:
         live.status = status
-        self._audience.tell_all(live.id, StatusChanged(status))
+        self._subscriptions.broadcast(live.id, StatusChanged(status))
 
     def view(self, info: ThreadInfo) -> ThreadView:
         live = self._threads.get(info.id)
@@ -166,7 +168,9 @@ class LiveThreads:
         """Put records on disk, inside the running turn if there is one, which stays unbroken."""
         live = self._threads.get(thread_id)
         if not (live and live.turn and await live.turn.add(bodies)):
-            await blocking(self._store.append, thread_id, list(map(Draft, bodies)), durable=True)
+            await blocking(
+                self._store.append, thread_id, list(map(NewRecord, bodies)), durable=True
+            )
 
     @asynccontextmanager
     async def writing(self, thread_id: str, *, keep: bool = False) -> AsyncIterator[None]:

@@ -16,7 +16,7 @@ from threadfork.config.source import ConfigSource
 from threadfork.history.records import Gap
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
-from threadfork.providers.registry import Providers
+from threadfork.models.registry import Providers
 from threadfork.refusal import Refusal
 from threadfork.store import layout
 from threadfork.store.checkpoints import Checkpoint
@@ -24,33 +24,42 @@ from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import Page, PageQuery, TurnItem
 from threadfork.store.search import Hit, SearchQuery
 from threadfork.store.store import Store
-from threadfork.threads import editing, errands, events, forking, merging, opening, state, turns
-from threadfork.threads.audience import Audience, Caller, Client
+from threadfork.threads import (
+    editing,
+    events,
+    forking,
+    opening,
+    special_turns,
+    state,
+    turns,
+    workspace_merge,
+)
 from threadfork.threads.blocking import blocking
+from threadfork.threads.client_requests import ClientRequests
 from threadfork.threads.configuring import Configurer
-from threadfork.threads.equipment import Equipment
-from threadfork.threads.erasure import tidy
 from threadfork.threads.events import ThreadView
 from threadfork.threads.family import parents_first
 from threadfork.threads.forking import ForkRequest
-from threadfork.threads.guard import Decision
+from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.live import LiveThread, LiveThreads
-from threadfork.threads.neighbours import Neighbours
 from threadfork.threads.opening import NewThread, Opened
 from threadfork.threads.overrides import Overrides
-from threadfork.threads.questions import Questions
+from threadfork.threads.peers import PeerWatcher
 from threadfork.threads.services import Services, ThreadLocks
+from threadfork.threads.size_guard import Decision
 from threadfork.threads.state import Action
+from threadfork.threads.subscriptions import Caller, Client, Subscriptions
+from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.turns import Input
 from threadfork.tools.mcp import McpPool, McpStatus
 from threadfork.tools.shell import TerminalInfo
 from threadfork.workspaces.service import Diff, Merge, Removed, Workspaces
 
 if TYPE_CHECKING:
-    from threadfork.importers.plan import Result
+    from threadfork.transfer.plan import Result
 
 
-class Manager:
+class ThreadManager:
     """Has a method for each thing that a user does with threads.
 
     Each checks the thread's state against the table in `state.py`. One that changes a thread takes
@@ -64,12 +73,12 @@ class Manager:
         self.tasks = tasks  # for work that outlives its request; it is cancelled on exit
         self.workspaces = workspaces = Workspaces(config.home, store.has_file)
         self.configurer = configurer = Configurer(config, workspaces)
-        self.audience = audience = Audience()
+        self.subscriptions = subscriptions = Subscriptions()
         pool = McpPool(tasks)
         self._mcp = pool.lease()  # for questions that name no thread
         self._store = store
         self._threads = LiveThreads(
-            store, configurer, audience, lambda: Equipment(workspaces, tasks, pool)
+            store, configurer, subscriptions, lambda: ToolSession(workspaces, tasks, pool)
         )
         self._services = Services(
             store,
@@ -78,10 +87,10 @@ class Manager:
             configurer,
             self._threads,
             ThreadLocks(),
-            audience,
-            Questions(audience),
+            subscriptions,
+            ClientRequests(subscriptions),
             tasks,
-            store.catalog.new_cache(limits.TOLD_BYTES),
+            store.backend.new_cache(limits.TOLD_BYTES),
         )
 
     # Opening
@@ -105,7 +114,7 @@ class Manager:
         except Refusal as refusal:
             forking.announce_request(caller, request)
             failed = events.ForkFailed(request.new.name, refusal.message)
-            caller.client.hear(request.parent_id, None, failed)
+            caller.client.send_event(request.parent_id, None, failed)
             raise
 
     async def unsubscribe(
@@ -194,19 +203,19 @@ class Manager:
 
     async def review(self, caller: Caller, thread_id: str, asked: Review) -> Turn:
         async with self._using("run_alone", thread_id) as live:
-            return await errands.start_review(self._services, caller, live, asked)
+            return await special_turns.start_review(self._services, caller, live, asked)
 
     async def compact(self, caller: Caller, thread_id: str) -> None:
         async with self._using("run_alone", thread_id) as live:
-            await errands.start_compaction(self._services, caller, live)
+            await special_turns.start_compaction(self._services, caller, live)
 
     async def run_command(self, caller: Caller, thread_id: str, line: str, timeout_ms: int) -> None:
         async with self._using("run_alone", thread_id) as live:
-            await errands.start_command(self._services, caller, live, line, timeout_ms)
+            await special_turns.start_command(self._services, caller, live, line, timeout_ms)
 
     def answer(self, client: Client, request_id: object, answer: JsonObject | str) -> None:
         """Take a client's answer to an approval or to a call of its own tool."""
-        self._services.questions.answer(client, request_id, answer)
+        self._services.client_requests.answer(client, request_id, answer)
 
     async def idle(self) -> None:
         """Wait for the turns that are running now."""
@@ -217,13 +226,13 @@ class Manager:
     # Tools
 
     def terminals(self, thread_id: str) -> Sequence[TerminalInfo]:
-        return self._loaded("use", thread_id).equipment.terminals.list()
+        return self._loaded("use", thread_id).tool_session.terminals.list()
 
     async def end_terminal(self, thread_id: str, process_id: str) -> bool:
-        return await self._loaded("use", thread_id).equipment.terminals.terminate(process_id)
+        return await self._loaded("use", thread_id).tool_session.terminals.terminate(process_id)
 
     async def end_terminals(self, thread_id: str) -> None:
-        await self._loaded("use", thread_id).equipment.terminals.close()
+        await self._loaded("use", thread_id).tool_session.terminals.close()
 
     async def mcp_servers(
         self, thread_id: str | None, *, with_resources: bool
@@ -234,7 +243,10 @@ class Manager:
             lease.connect(config.mcp_servers, os.getcwd())
         else:
             live = self._loaded("use", thread_id)
-            lease, config = live.equipment.mcp, self.configurer.config(live.config, live.settings)
+            lease, config = (
+                live.tool_session.mcp,
+                self.configurer.config(live.config, live.settings),
+            )
             lease.connect(config.mcp_servers, live.settings.cwd)
         return await lease.statuses(with_resources=with_resources)
 
@@ -291,32 +303,32 @@ class Manager:
 
     async def merge(self, caller: Caller, thread_id: str, *, dry_run: bool) -> Merge:
         await self._check_owner(thread_id)
-        return await merging.merge(self._services, caller, thread_id, dry_run=dry_run)
+        return await workspace_merge.merge(self._services, caller, thread_id, dry_run=dry_run)
 
     async def remove_workspace(
         self, caller: Caller, thread_id: str, path: str, *, force: bool
     ) -> Removed:
         await self._check_owner(thread_id)
-        return await merging.remove(self._services, caller, thread_id, path, force=force)
+        return await workspace_merge.remove(self._services, caller, thread_id, path, force=force)
 
     # The server's own life
 
     def connect(self, client: Client) -> None:
-        self.audience.join(client)
+        self.subscriptions.join(client)
 
     def disconnect(self, client: Client) -> None:
         """Forget a client. Its running turns go on, and their threads are unloaded afterwards."""
         client.closed.set()
-        self._services.questions.forget(client)
-        for thread_id in self.audience.leave(client):
+        self._services.client_requests.forget(client)
+        for thread_id in self.subscriptions.leave(client):
             opening.unload_if_abandoned(self._services, thread_id, by_choice=False)
 
     async def attend(self) -> None:
         """Follow other servers and tidy the home, until cancelled. No request waits for this."""
-        neighbours = Neighbours(self._store, self.workspaces, self.audience, self._threads)
+        neighbours = PeerWatcher(self._store, self.workspaces, self.subscriptions, self._threads)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(neighbours.follow)
-            for chore in (self._store.catch_up, partial(tidy, self._store)):
+            for chore in (self._store.catch_up, partial(collect_garbage, self._store)):
                 with suppress(Refusal):  # the request that meets the same trouble reports it
                     await blocking(chore)
 
@@ -370,18 +382,18 @@ class Manager:
 
 
 @asynccontextmanager
-async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[Manager]:
+async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[ThreadManager]:
     """Run a manager on the config's home. On leaving, running turns are stored as interrupted."""
     providers = Providers()
     with closing(Store(config.home)) as store:
         async with anyio.create_task_group() as tasks:
-            manager = Manager(config, store, providers, tasks)
-            store.bulletin.follow(began_ms)
+            manager = ThreadManager(config, store, providers, tasks)
+            store.change_log.follow(began_ms)
             with suppress(OSError, Refusal):  # before any request; it is one listing if all is well
                 manager.workspaces.recover()
             yield manager
-            store.catalog.stopping = True
+            store.backend.stopping = True
             tasks.cancel_scope.cancel()
-        store.catalog.stopping = False
+        store.backend.stopping = False
         await manager.close()
         await providers.close()

@@ -17,13 +17,13 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
 from threadfork.store.info import ThreadInfo
 from threadfork.threads import events
-from threadfork.threads.audience import Caller, Client
 from threadfork.threads.blocking import blocking
 from threadfork.threads.configuring import Configured, unless_picked
-from threadfork.threads.homing import settled
 from threadfork.threads.live import LiveThread
 from threadfork.threads.overrides import Overrides
 from threadfork.threads.services import Services
+from threadfork.threads.subscriptions import Caller, Client
+from threadfork.threads.workspace_paths import settled
 from threadfork.tools.events import Warned
 
 
@@ -48,9 +48,9 @@ async def start(services: Services, caller: Caller, new: NewThread) -> Opened:
     found = services.configurer.configure(new.overrides.config, None, new.overrides)
     settings = found.settings
     header = new_header(caller, new, settings)
-    async with services.threads.equipping(found.config, settings.cwd) as equipment:
+    async with services.threads.equipping(found.config, settings.cwd) as tool_session:
         info = await blocking(services.store.start, header, ephemeral=new.ephemeral)
-    live = services.threads.add(header, settings, new.overrides.config, equipment)
+    live = services.threads.add(header, settings, new.overrides.config, tool_session)
     return open_new(services, caller, live, info, found, [])
 
 
@@ -68,11 +68,11 @@ async def resume(
         settings = settled(found.settings, configurer.workspaces)
         if live is None:
             equipping = services.threads.equipping(found.config, settings.cwd)
-            equipment = await stack.enter_async_context(equipping)
+            tool_session = await stack.enter_async_context(equipping)
         if settings != before:
             await services.threads.append(thread_id, [SettingsChanged(settings_to_json(settings))])
     if live is None:
-        live = services.threads.add(info.summary.header, settings, own_config, equipment)
+        live = services.threads.add(info.summary.header, settings, own_config, tool_session)
         services.threads.set_status(live, "idle")
     live.settings, live.config = settings, own_config
     _subscribe(services, caller, live)
@@ -91,17 +91,17 @@ def open_new(
     caller.hold(live.id)
     _subscribe(services, caller, live)
     opened = _opened(services, caller, live, info, found, warnings)
-    services.audience.tell_all(live.id, events.Started(opened.view))
+    services.subscriptions.broadcast(live.id, events.Started(opened.view))
     return opened
 
 
 def _subscribe(services: Services, caller: Caller, live: LiveThread) -> None:
     """Subscribe the caller, and tell it what it has missed."""
-    if live.turn and caller.client not in services.audience.subscribers(live.id):
+    if live.turn and caller.client not in services.subscriptions.subscribers(live.id):
         for started in live.turn.open_items.values():  # an approval means nothing without it
-            caller.client.hear(live.id, live.turn.id, started)
-    services.audience.subscribe(caller.client, live.id)
-    services.questions.repeat_for(caller.client, live.id)
+            caller.client.send_event(live.id, live.turn.id, started)
+    services.subscriptions.subscribe(caller.client, live.id)
+    services.client_requests.repeat_for(caller.client, live.id)
 
 
 def _opened(
@@ -117,9 +117,9 @@ def _opened(
     if tally.tokens and tally.last_turn_id:
         window = window_of(live.settings.model, found.config, live.config)
         update = events.TokensUpdated(tally.tokens, window)
-        caller.client.hear(live.id, tally.last_turn_id, update)
+        caller.client.send_event(live.id, tally.last_turn_id, update)
     for warning in warnings:
-        caller.client.hear(live.id, None, Warned(warning))
+        caller.client.send_event(live.id, None, Warned(warning))
     announce(caller, live, found)
     sources = doc_paths(live.settings, found.config)
     return Opened(services.threads.view(info), live.settings, list(map(str, sources)), warnings)
@@ -129,7 +129,7 @@ def announce(caller: Caller, live: LiveThread, found: Configured) -> None:
     """Tell the caller what is ignored in the config, and what the thread may not do."""
     caller.hold(live.id)
     if ignored := found.config.context.warnings:
-        caller.client.hear(live.id, None, events.ConfigWarned(ignored))
+        caller.client.send_event(live.id, None, events.ConfigWarned(ignored))
     warnings = list(found.warnings)
     settings = found.settings
     if settings.sandbox_in_effect != settings.sandbox and live.settings.cwd_from_file:
@@ -140,7 +140,7 @@ def announce(caller: Caller, live: LiveThread, found: Configured) -> None:
     for warning in warnings:
         if warning not in live.warned:
             live.warned.add(warning)
-            caller.client.hear(live.id, None, Warned(warning))
+            caller.client.send_event(live.id, None, Warned(warning))
 
 
 def unsubscribe(
@@ -148,7 +148,7 @@ def unsubscribe(
 ) -> Literal["unsubscribed", "notSubscribed", "notLoaded"]:
     if services.threads.get(thread_id) is None:
         return "notLoaded"
-    if not services.audience.unsubscribe(client, thread_id):
+    if not services.subscriptions.unsubscribe(client, thread_id):
         return "notSubscribed"
     unload_if_abandoned(services, thread_id, by_choice=True)
     return "unsubscribed"
@@ -159,7 +159,9 @@ def unload_if_abandoned(services: Services, thread_id: str, *, by_choice: bool) 
 
     An ephemeral one would then be gone, so it waits for a client that was only disconnected.
     """
-    if (live := services.threads.get(thread_id)) and not services.audience.subscribers(thread_id):
+    if (live := services.threads.get(thread_id)) and not services.subscriptions.subscribers(
+        thread_id
+    ):
         grace = limits.EPHEMERAL_GRACE_SECONDS if live.ephemeral and not by_choice else 0
         services.tasks.start_soon(_unload_when_idle, services, live, grace)
 
@@ -171,11 +173,13 @@ async def _unload_when_idle(services: Services, live: LiveThread, grace: int) ->
         if delay := max(grace, _unload_delay(services, live)):
             await anyio.sleep(delay)
         async with services.locks.holding(live.id):
-            if services.threads.get(live.id) is not live or services.audience.subscribers(live.id):
+            if services.threads.get(live.id) is not live or services.subscriptions.subscribers(
+                live.id
+            ):
                 return
             if live.turn is None:
                 await services.threads.unload(live)
-                services.audience.tell_all(live.id, events.Changed("closed"))
+                services.subscriptions.broadcast(live.id, events.Changed("closed"))
                 return
 
 

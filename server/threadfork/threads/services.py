@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import anyio
 from anyio.abc import TaskGroup
 
-from threadfork.history.context import Telling
-from threadfork.providers.registry import Providers
+from threadfork.history.context import ModelContext
+from threadfork.models.registry import Providers
 from threadfork.store.cache import Cache
 from threadfork.store.store import Store
-from threadfork.threads.audience import Audience
+from threadfork.threads.client_requests import ClientRequests
 from threadfork.threads.configuring import Configurer
 from threadfork.threads.live import LiveThreads
-from threadfork.threads.questions import Questions
+from threadfork.threads.subscriptions import Subscriptions
 from threadfork.workspaces.service import Workspaces
 
 
@@ -52,7 +52,7 @@ class Services:
     configurer: Configurer
     threads: LiveThreads
     locks: ThreadLocks
-    audience: Audience
-    questions: Questions
+    subscriptions: Subscriptions
+    client_requests: ClientRequests
     tasks: TaskGroup  # for work that outlives its request; it is cancelled on exit
-    contexts: Cache[Telling]  # what the model was last told, by family
+    contexts: Cache[ModelContext]  # what the model was last told, by family

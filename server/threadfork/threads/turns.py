@@ -11,16 +11,16 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.history.turns import Turn
 from threadfork.ids import now_ms
 from threadfork.jsontext import JsonObject
-from threadfork.providers.responses_items import from_item
+from threadfork.models.responses_items import from_item
 from threadfork.refusal import Refusal
 from threadfork.threads.attachments import with_attachments
-from threadfork.threads.audience import Caller
 from threadfork.threads.events import Reconfigured
-from threadfork.threads.launching import Task, launch
+from threadfork.threads.launch_turn import TurnRequest, launch
 from threadfork.threads.live import LiveThread
 from threadfork.threads.opening import announce
 from threadfork.threads.overrides import Overrides
 from threadfork.threads.services import Services
+from threadfork.threads.subscriptions import Caller
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +49,10 @@ async def start(
         settings = services.threads.configure(live, overrides).settings
     changed, said = _settings_change(live, settings), _said(given, queued=False)
     passing = {"service_tier": given.service_tier} if given.service_tier else {}
-    task = Task(config, settings, said, changed, given.topics, given.output_schema, passing)
+    task = TurnRequest(config, settings, said, changed, given.topics, given.output_schema, passing)
     turn = await launch(services, caller, live, task)
     if changed:
-        services.audience.tell_subscribers(live.id, None, Reconfigured(settings))
+        services.subscriptions.tell_subscribers(live.id, None, Reconfigured(settings))
     return turn
 
 
@@ -65,7 +65,7 @@ async def configure(
     if changed := _settings_change(live, settings):
         await services.threads.append(live.id, changed)
         live.settings = settings
-    services.audience.tell_subscribers(live.id, None, Reconfigured(settings))
+    services.subscriptions.tell_subscribers(live.id, None, Reconfigured(settings))
 
 
 async def steer(
@@ -119,7 +119,7 @@ async def _join(
     live.turn.output_schema = given.output_schema or live.turn.output_schema
     if (turn := await live.turn.add(bodies)) and changed:
         live.settings = settings
-        services.audience.tell_subscribers(live.id, None, Reconfigured(settings))
+        services.subscriptions.tell_subscribers(live.id, None, Reconfigured(settings))
     return turn
 
 

@@ -8,7 +8,7 @@ from threadfork.history.actions import ExternalCall
 from threadfork.history.images import image_from_url
 from threadfork.history.parts import Part, Text
 from threadfork.jsontext import JsonObject
-from threadfork.providers.model import ToolSpec
+from threadfork.models.model import ToolSpec
 from threadfork.refusal import Refusal
 from threadfork.tools.events import ClientToolCall
 from threadfork.tools.results import clip_parts

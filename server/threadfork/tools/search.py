@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from threadfork import jsontext, limits
 from threadfork.history.parts import Part, Text
-from threadfork.providers.model import ToolSpec
+from threadfork.models.model import ToolSpec
 from threadfork.tools.specs import SEARCH
 from threadfork.tools.tool import Arguments, Invocation
 

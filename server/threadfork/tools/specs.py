@@ -1,7 +1,7 @@
 """What the model is told of the built-in tools. Their code is loaded when one is first called."""
 
 from threadfork import limits
-from threadfork.providers.model import ToolSpec
+from threadfork.models.model import ToolSpec
 
 _MAX_OUTPUT_TOKENS = {
     "type": "integer",

@@ -10,7 +10,7 @@ from threadfork.history.actions import Action, with_status
 from threadfork.history.parts import Part
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
-from threadfork.providers.model import ToolSpec
+from threadfork.models.model import ToolSpec
 from threadfork.tools.events import CommandApproval, PatchApproval, Question, ToolEvent
 
 

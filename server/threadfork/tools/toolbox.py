@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from threadfork import limits
 from threadfork.history.settings import Settings
-from threadfork.providers.model import ToolSpec
+from threadfork.models.model import ToolSpec
 from threadfork.tools.client import ClientTool
 from threadfork.tools.specs import SEARCH
 from threadfork.tools.tool import Tool, ToolError

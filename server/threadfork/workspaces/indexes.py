@@ -42,7 +42,7 @@ def update(git: Git, present: Collection[str], gone: Collection[str]) -> list[st
     return [os.fsdecode(name) for name in _REFUSED_NAME.findall(errors)]
 
 
-class Draft:
+class PrivateIndex:
     """A copy of the user's index for one caller. `version` changes whenever the original does."""
 
     def __init__(self, repository: Repository, path: Path) -> None:
@@ -89,11 +89,11 @@ class Draft:
 
 
 @contextmanager
-def draft_of(repository: Repository) -> Iterator[Draft]:
+def draft_of(repository: Repository) -> Iterator[PrivateIndex]:
     repository.ours.mkdir(exist_ok=True)
     path = repository.ours / f"draft-{os.urandom(8).hex()}"
     try:
-        yield Draft(repository, path)
+        yield PrivateIndex(repository, path)
     finally:
         path.unlink(missing_ok=True)
 

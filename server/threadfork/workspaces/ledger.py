@@ -16,7 +16,7 @@ from threadfork.workspaces import copying, git, included, indexes
 from threadfork.workspaces.changes import Change, ChangeStatus
 from threadfork.workspaces.git import Git
 from threadfork.workspaces.listing import GITLINK, list_work
-from threadfork.workspaces.registry import Entry
+from threadfork.workspaces.registry import Registration
 
 _STATUSES: dict[str, ChangeStatus] = {"A": "added", "D": "deleted"}
 _EXACT_BYTES = "* -text -filter -ident -working-tree-encoding\n"
@@ -33,7 +33,7 @@ class Reading:
 class Ledger:
     """Callers hold the workspace's `job` lock."""
 
-    def __init__(self, entry: Entry, state: Path) -> None:
+    def __init__(self, entry: Registration, state: Path) -> None:
         self.entry = entry
         self.state = state
         self.git_dir = Path(entry.repository) if entry.repository else state / "git"

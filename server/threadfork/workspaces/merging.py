@@ -6,9 +6,9 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.refusal import Refusal
-from threadfork.workspaces import copying, swapping
+from threadfork.workspaces import apply_merge, copying
 from threadfork.workspaces.changes import Change, Merge, naming, too_many
-from threadfork.workspaces.comparing import UNREAD
+from threadfork.workspaces.diff import UNREAD
 from threadfork.workspaces.git import joined, split
 from threadfork.workspaces.ledger import Ledger, Reading, differing
 from threadfork.workspaces.locks import one_at_a_time
@@ -104,7 +104,7 @@ def _is_blocked(root: Path, step: Change, deleted: set[str]) -> bool:
 
 def _apply(ledger: Ledger, registry: Registry, outcome: Outcome) -> None:
     entry = ledger.entry
-    swap = swapping.Swap(entry.source, entry.workspace.id)
+    swap = apply_merge.Swap(entry.source, entry.workspace.id)
     written = [step.path for step in outcome.steps if step.status != "deleted"]
     deleted = [step.path for step in outcome.steps if step.status == "deleted"]
     registry.begin("merge", entry)

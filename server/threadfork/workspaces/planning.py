@@ -9,7 +9,7 @@ from threadfork.refusal import Refusal
 from threadfork.workspaces import git, included, names, plugins
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.provider import Plan, Provider
-from threadfork.workspaces.registry import Entry
+from threadfork.workspaces.registry import Registration
 from threadfork.workspaces.repository import Repository, not_a_repository, repository_around
 from threadfork.workspaces.request import Request
 from threadfork.workspaces.snapshots import Snapshot
@@ -32,7 +32,7 @@ class Order:
     warnings: list[str]
 
 
-def order_for(request: Request, home: Path, others: list[Entry]) -> Order:
+def order_for(request: Request, home: Path, others: list[Registration]) -> Order:
     provider_id = request.provider or plugins.DEFAULT
     provider = plugins.load(provider_id)
     with plugins.blaming(provider_id):
@@ -67,7 +67,7 @@ def order_for(request: Request, home: Path, others: list[Entry]) -> Order:
     )
 
 
-def _source(cwd: Path, others: list[Entry]) -> tuple[Path, Repository | None]:
+def _source(cwd: Path, others: list[Registration]) -> tuple[Path, Repository | None]:
     """A repository that merely lies around a folder, as one of dotfiles does, is not its own."""
     repository = repository_around(str(cwd)) if git.is_installed() else None
     for other in others:

@@ -24,7 +24,7 @@ _JOBS: tuple[Job, ...] = get_args(Job)
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Registration:
     workspace: Workspace
     repository: str | None  # the source's common dir
     head: str | None  # the source's commit when the fork was made
@@ -65,10 +65,10 @@ class Registry:
         stems = (name.removesuffix(".json") for name in _names(self._folder) if "." in name)
         return list(filter(is_uuid, stems))
 
-    def read(self, workspace_id: str) -> Entry | None:
+    def read(self, workspace_id: str) -> Registration | None:
         return _read(self._folder / f"{workspace_id}.json") if is_uuid(workspace_id) else None
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[Registration]:
         """Those that can be read, oldest first."""
         found = []
         for workspace_id in self.ids():
@@ -76,13 +76,13 @@ class Registry:
                 found.append(self.read(workspace_id))
         return list(filter(None, found))
 
-    def write(self, entry: Entry) -> None:
+    def write(self, entry: Registration) -> None:
         disk.create(self._folder / f"{entry.workspace.id}.json", _encode(entry))
 
     def forget(self, workspace_id: str) -> None:
         (self._folder / f"{workspace_id}.json").unlink(missing_ok=True)
 
-    def begin(self, job: Job, entry: Entry) -> None:
+    def begin(self, job: Job, entry: Registration) -> None:
         disk.create(self._pending / f"{entry.workspace.id}.{job}", _encode(entry))
 
     def named(self, workspace_id: str) -> None:
@@ -96,7 +96,7 @@ class Registry:
             (self._pending / f"{workspace_id}.{job}").unlink()
             disk.sync_path(self._pending)
 
-    def begun(self, job: Job, workspace_id: str) -> Entry | None:
+    def begun(self, job: Job, workspace_id: str) -> Registration | None:
         return _read(self._pending / f"{workspace_id}.{job}")
 
     def pending(self) -> list[tuple[Job, str]]:
@@ -111,16 +111,18 @@ def _names(folder: Path) -> list[str]:
         return []
 
 
-def _encode(entry: Entry) -> bytes:
+def _encode(entry: Registration) -> bytes:
     """Not by orjson, which cannot carry a path that is not UTF-8."""
     return json.dumps(asdict(entry), indent=2).encode() + b"\n"
 
 
-def _read(file: Path) -> Entry | None:
+def _read(file: Path) -> Registration | None:
     try:
         stored = json.loads(file.read_bytes())
         fields = {name: stored["workspace"][name] for name in Workspace.__dataclass_fields__}
-        entry = Entry(Workspace(**fields), stored["repository"], stored["head"], stored["has_git"])
+        entry = Registration(
+            Workspace(**fields), stored["repository"], stored["head"], stored["has_git"]
+        )
         if not (entry.path.is_absolute() and entry.source.is_absolute()):
             raise ValueError("a path is not absolute")
     except (FileNotFoundError, NotADirectoryError):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from threadfork.refusal import Refusal
-from threadfork.workspaces import copying, git, keeping, plugins
+from threadfork.workspaces import copying, git, plugins, rescue
 from threadfork.workspaces.changes import Removed
 from threadfork.workspaces.ledger import Ledger
 from threadfork.workspaces.locks import one_at_a_time
@@ -21,7 +21,7 @@ def remove(ledger: Ledger, registry: Registry, *, force: bool) -> Removed:
         if is_alive and any(path.is_relative_to(entry.path) for path in needs):
             message = f"the workspace {other.path} depends on this one; remove that one first"
             raise Refusal("workspace-busy", message)
-    kept = keeping.keep(ledger, force=force)
+    kept = rescue.keep(ledger, force=force)
     entry = replace(entry, workspace=replace(entry.workspace, status="removed"))
     # Said first, so that a half-deleted folder can never be merged as the fork's work.
     registry.begin("remove", entry)
@@ -32,7 +32,7 @@ def remove(ledger: Ledger, registry: Registry, *, force: bool) -> Removed:
 def finish(ledger: Ledger, registry: Registry, *, has_recovery: bool = True) -> None:
     registry.write(ledger.entry)
     dismantle(ledger)
-    spared = (keeping.KEPT, "git") if has_recovery else ()
+    spared = (rescue.KEPT, "git") if has_recovery else ()
     for path in ledger.state.iterdir():
         if path.name not in (*spared, "job.lock", "turn.lock"):
             copying.delete(path)
@@ -54,7 +54,7 @@ def dismantle(ledger: Ledger) -> None:
         return
     ledger.drop()
     with one_at_a_time(ledger.git_dir):
-        if own := keeping.worktree_entry(ledger):
+        if own := rescue.worktree_entry(ledger):
             copying.delete(own)
         branch = workspace.branch
         if branch and entry.head and ledger.store.resolve(f"refs/heads/{branch}") == entry.head:

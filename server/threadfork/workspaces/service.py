@@ -14,7 +14,7 @@ from threadfork.files.access import refusing
 from threadfork.refusal import Refusal
 from threadfork.workspaces.changes import Change, Diff, Merge, Removed
 from threadfork.workspaces.locks import Lock
-from threadfork.workspaces.registry import Entry, Job, Registry
+from threadfork.workspaces.registry import Job, Registration, Registry
 from threadfork.workspaces.request import Made, Request
 from threadfork.workspaces.workspace import Workspace
 
@@ -62,10 +62,10 @@ class Workspaces:
     @contextmanager
     def making(self, request: Request) -> Iterator[Made]:
         """Make the thread in the body. An exception there takes the workspace away again."""
-        from threadfork.workspaces import making
+        from threadfork.workspaces import create
 
         self.recover()
-        with making.making(self._registry, request) as made:
+        with create.making(self._registry, request) as made:
             yield made
 
     def recover(self) -> None:
@@ -95,18 +95,18 @@ class Workspaces:
         return lock
 
     def diff(self, workspace_id: str) -> Diff:
-        from threadfork.workspaces import comparing
+        from threadfork.workspaces import diff
 
         with self._job(workspace_id, "compare") as ledger:
             _require_files(ledger.entry)
-            return comparing.diff(ledger)
+            return diff.diff(ledger)
 
     def base(self, workspace_id: str, path: str) -> bytes | None:
-        from threadfork.workspaces import comparing
+        from threadfork.workspaces import diff
 
         with self._job(workspace_id, "compare") as ledger:
             _require_files(ledger.entry)
-            return comparing.base_file(ledger, path)
+            return diff.base_file(ledger, path)
 
     def merge(self, workspace_id: str, dry_run: bool = False) -> Merge:
         from threadfork.workspaces import merging
@@ -161,12 +161,12 @@ class Workspaces:
             )
         return found
 
-    def _entry(self, workspace_id: str) -> Entry:
+    def _entry(self, workspace_id: str) -> Registration:
         if entry := self._registry.read(workspace_id):
             return entry
         raise Refusal("not-a-workspace-fork", f"thread {workspace_id} has no workspace of its own")
 
-    def _ledger(self, entry: Entry) -> "Ledger":
+    def _ledger(self, entry: Registration) -> "Ledger":
         from threadfork.workspaces.ledger import Ledger
 
         return Ledger(entry, self._registry.state(entry.workspace.id))
@@ -185,20 +185,20 @@ class Workspaces:
         registry = self._registry
         if (entry := registry.begun(job, workspace_id)) is None:
             return
-        from threadfork.workspaces import making, removal, swapping
+        from threadfork.workspaces import apply_merge, create, removal
 
         if job == "merge":
-            swapping.Swap(entry.source, workspace_id).settle()
+            apply_merge.Swap(entry.source, workspace_id).settle()
         elif job == "remove":
             removal.finish(self._ledger(entry), registry)
         elif job == "name":
-            making.roll_back(registry, workspace_id, None)
+            create.roll_back(registry, workspace_id, None)
         elif not self._thread_exists(workspace_id):
-            making.roll_back(registry, workspace_id, entry)
+            create.roll_back(registry, workspace_id, entry)
         registry.end(job, workspace_id)
 
 
-def _require_files(entry: Entry) -> None:
+def _require_files(entry: Registration) -> None:
     workspace = entry.now()
     about = f"the workspace of thread {workspace.id}, {workspace.path},"
     onward = f"fork the thread with a `cwd`, such as {workspace.source_path}, to go on"

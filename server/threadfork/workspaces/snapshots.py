@@ -27,7 +27,7 @@ def in_repository(cwd: str) -> bool:
 
 def take(cwd: str, thread_id: str) -> Snapshot:
     """Of the whole repository around `cwd`. The thread holds it until `release`."""
-    from threadfork.workspaces.capturing import capture
+    from threadfork.workspaces.capture import capture
 
     if (repository := repository_around(cwd)) is None:
         raise not_a_repository(cwd)

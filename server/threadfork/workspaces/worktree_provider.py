@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from threadfork.workspaces import checkout, git
-from threadfork.workspaces.capturing import capture
+from threadfork.workspaces.capture import capture
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.locks import one_at_a_time
 from threadfork.workspaces.provider import Created, Plan, Refusal, Workspace

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.support.apis import MOCKS, Asker
-from threadfork.providers.registry import Providers
+from threadfork.models.registry import Providers
 
 
 @pytest.fixture(autouse=True)

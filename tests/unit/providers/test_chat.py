@@ -7,7 +7,7 @@ from tests.support.chat_model import DONE, chunk, fragment
 from tests.support.model import Status
 from threadfork.history.items import ToolCall
 from threadfork.history.records import Usage
-from threadfork.providers.model import MessageDone, ModelError, TextDelta
+from threadfork.models.model import MessageDone, ModelError, TextDelta
 
 pytestmark = pytest.mark.anyio
 

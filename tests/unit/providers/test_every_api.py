@@ -9,8 +9,8 @@ from tests.support.model import Status
 from threadfork.history.items import Message, Reasoning, ToolCall, ToolResult
 from threadfork.history.parts import Image, Text
 from threadfork.history.records import Usage
-from threadfork.providers.fitting import fitted, seal
-from threadfork.providers.model import (
+from threadfork.models.fitting import fitted, seal
+from threadfork.models.model import (
     CutShort,
     MessageDone,
     ModelError,

@@ -8,7 +8,7 @@ from tests.support.model import Status
 from threadfork import limits
 from threadfork.history.items import Message, ToolCall, ToolResult
 from threadfork.history.parts import Image
-from threadfork.providers.model import CutShort, MessageDone, ModelError, ToolSpec
+from threadfork.models.model import CutShort, MessageDone, ModelError, ToolSpec
 
 pytestmark = pytest.mark.anyio
 

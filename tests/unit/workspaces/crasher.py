@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from tests.support.workspaces import making  # noqa: F401 (once, for all the forks)
+from tests.support.workspaces import create  # noqa: F401 (once, for all the forks)
 from tests.unit.workspaces.projects import Desk
 
 STEPS = ("subprocess.Popen", "os.mkdir", "os.rename", "shutil.rmtree")

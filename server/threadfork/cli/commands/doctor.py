@@ -10,9 +10,9 @@ import click
 from rich.console import Console
 from rich.progress import track
 
-from threadfork.checkup.findings import Verdict, counted
 from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line
+from threadfork.doctor.findings import Verdict, counted
 from threadfork.refusal import Refusal
 
 _COLOURS = {"ok": "green", "fixed": "cyan", "note": "yellow", "problem": "red"}
@@ -34,7 +34,7 @@ def doctor(fix: bool, offline: bool, as_json: bool) -> None:
 
     It spends no tokens, and is safe while servers run. The exit code is 1 if a problem remains.
     """
-    from threadfork.checkup.examination import examine  # slow, and --help loads this file
+    from threadfork.doctor.run import examine  # slow, and --help loads this file
 
     logging.getLogger("threadfork").addHandler(logging.NullHandler())  # the report says it all
     source = config_source()

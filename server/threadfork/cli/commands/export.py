@@ -13,12 +13,12 @@ from threadfork.cli.lookup import complete_thread, find_thread
 from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line, plain
 from threadfork.ids import is_uuid
-from threadfork.importers import exports, markdown
-from threadfork.importers.stored import StoredHistory
 from threadfork.refusal import Refusal
 from threadfork.store import disk
 from threadfork.store.info import ThreadInfo
 from threadfork.store.store import Store
+from threadfork.transfer import exports, markdown
+from threadfork.transfer.stored import StoredHistory
 
 
 @click.command()

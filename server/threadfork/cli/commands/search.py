@@ -19,7 +19,7 @@ from threadfork.store.search import Hit, SearchQuery
 from threadfork.store.search.words import places, words_in
 from threadfork.store.store import Store
 from threadfork.threads.events import ThreadView
-from threadfork.threads.homing import owned_by
+from threadfork.threads.workspace_paths import owned_by
 from threadfork.workspaces.service import Workspaces
 
 _TITLE_CHARS = 60

@@ -9,11 +9,11 @@ from threadfork.rpc.dispatch import serves
 from threadfork.rpc.handlers import history
 from threadfork.rpc.handlers.importing import thread_at
 from threadfork.rpc.peer import Call
-from threadfork.store.cuts import At, AtCheckpoint, AtTurn
+from threadfork.store.fork_points import AtCheckpoint, AtTurn, ForkTarget
 from threadfork.threads.fork_files import OwnFiles
 from threadfork.threads.forking import ForkRequest
-from threadfork.threads.guard import TOO_LARGE, Decision, Guard
 from threadfork.threads.opening import NewThread, Opened
+from threadfork.threads.size_guard import TOO_LARGE, Decision, Guard
 from threadfork_protocol import methods
 from threadfork_protocol.opening import StoredThreadParams, ThreadForkParams, ThreadResumeParams
 from threadfork_protocol.threads import ThreadScoped
@@ -69,8 +69,8 @@ async def _named_thread(call: Call, params: StoredThreadParams) -> str:
     return call.manager.id_at(params.path) or await thread_at(call, params.path)
 
 
-def _cut(params: ThreadForkParams) -> At:
-    given: dict[str, At] = {
+def _cut(params: ThreadForkParams) -> ForkTarget:
+    given: dict[str, ForkTarget] = {
         "beforeTurnId": _at_turn("before", params.before_turn_id),
         "lastTurnId": _at_turn("after", params.last_turn_id),
         "fromTurnId": _at_turn("after", params.from_turn_id),
@@ -85,7 +85,7 @@ def _cut(params: ThreadForkParams) -> At:
     return next(iter(cuts), None)
 
 
-def _at_turn(side: Literal["before", "after"], turn_id: str | None) -> At:
+def _at_turn(side: Literal["before", "after"], turn_id: str | None) -> ForkTarget:
     return None if turn_id is None else AtTurn(side, turn_id)
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 
 from threadfork import limits
-from threadfork.store.catalog import Catalog
+from threadfork.store.file_backend import FileBackend
 from threadfork.store.gil import yielding
 from threadfork.store.index import SortKey
 from threadfork.store.search import tables
@@ -40,9 +40,9 @@ class Hit:
 
 
 class Search:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-        self._file = SearchFile(catalog.home)
+    def __init__(self, backend: FileBackend) -> None:
+        self._backend = backend
+        self._file = SearchFile(backend.home)
         self._mirror = Mirror()
 
     def find(self, query: SearchQuery, waiting: Callable[[], None] = lambda: None) -> list[Hit]:
@@ -58,7 +58,7 @@ class Search:
             mirror.save(connection)
             if not caught_up:
                 return None
-            matcher = Matcher(self._catalog, connection, mirror, words)
+            matcher = Matcher(self._backend, connection, mirror, words)
             return list(islice(_hits(matcher, mirror, query, words), query.limit))
 
         stamps = self._stamps()
@@ -97,11 +97,11 @@ class Search:
 
     def _stamps(self) -> dict[str, FileStamp]:
         """Each rollout's size and time, from the files, so that no answer rests on the index."""
-        stamp = self._catalog.shelves.stamp
+        stamp = self._backend.rollout_paths.stamp
         # A file that is gone may have been archived just now. Reading it will tell.
         return {
             thread_id: repr(stamp(path) or time.time_ns())
-            for thread_id, path in self._catalog.paths().items()
+            for thread_id, path in self._backend.paths().items()
         }
 
     def _catch_up(
@@ -111,7 +111,7 @@ class Search:
         deadline = time.monotonic() + limits.FIND_STEP_SECONDS
         for thread_id in yielding(mirror.differing(stamps)):
             while True:
-                if reading := self._catalog.reading(partial(self._read, mirror, thread_id, stamps)):
+                if reading := self._backend.reading(partial(self._read, mirror, thread_id, stamps)):
                     mirror.put(connection, thread_id, reading)
                 else:
                     mirror.drop(connection, thread_id)
@@ -125,7 +125,7 @@ class Search:
     def _read(
         self, mirror: Mirror, thread_id: str, stamps: Mapping[str, FileStamp]
     ) -> Reading | None:
-        rollout = self._catalog.find_readable(thread_id) if thread_id in stamps else None
+        rollout = self._backend.find_readable(thread_id) if thread_id in stamps else None
         if not (rollout and rollout.on_disk):
             return None
         try:

@@ -17,7 +17,7 @@ NAME_SEQ = 0  # a name is kept as a turn before the first record, where no fork 
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """A jump. The history goes on from the first of `points` whose rollout is there."""
+    """A reference. The history goes on from the first of `points` whose rollout is there."""
 
     seq: int
     at_ms: int
@@ -25,7 +25,7 @@ class Link:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class SearchEntry:
     """One rollout, as far as it has been indexed."""
 
     thread_id: str
@@ -61,12 +61,12 @@ class TurnText:
 class Reading(NamedTuple):
     """`turns` take the place of all that was kept from `first` on."""
 
-    entry: Entry
+    entry: SearchEntry
     first: int
     turns: list[TurnText]
 
 
-def read_on(rollout: Rollout, stamp: FileStamp, known: Entry | None) -> Reading:
+def read_on(rollout: Rollout, stamp: FileStamp, known: SearchEntry | None) -> Reading:
     """The next batch of the rollout. `stamp` was taken before the rollout was looked up."""
     summary, indexed = rollout.summary, rollout.indexed
     first, last_seq, digest, links = 1, 0, "", list[Link]()
@@ -78,16 +78,18 @@ def read_on(rollout: Rollout, stamp: FileStamp, known: Entry | None) -> Reading:
         links.append(Link(0, summary.header.created_at_ms, (inherits,)))
     turns, size = [], 0
     for span in rollout.spans(first, rollout.last_seq, descending=False):
-        if span.is_jump:
-            seq, jump = rollout.last_jump(span.last)
-            points = (jump.target, *jump.fallbacks) if jump and jump.target else ()
+        if span.is_reference:
+            seq, reference = rollout.last_reference(span.last)
+            points = (
+                (reference.target, *reference.fallbacks) if reference and reference.target else ()
+            )
             links.append(Link(seq, span.started_at_ms, points))
         elif messages := tuple(filter(None, map(_message, rollout.records(span)))):
             turns.append(TurnText(span.first, span.turn_id, messages))
         last_seq, digest, size = span.last, span.digest, size + span.end - span.start
         if size > limits.FIND_BATCH_BYTES:
             break
-    entry = Entry(
+    entry = SearchEntry(
         rollout.id,
         tuple(links),
         stamp if last_seq == rollout.last_seq else None,
@@ -108,7 +110,7 @@ def holds(rollout: Rollout, point: Point) -> bool:
     return point.seq <= rollout.last_seq and rollout.state_at(point.seq)[0] == point
 
 
-def _goes_on_from(rollout: Rollout, known: Entry) -> bool:
+def _goes_on_from(rollout: Rollout, known: SearchEntry) -> bool:
     end = Point(rollout.id, known.last_seq, known.digest)
     return known.scan == rollout.indexed.scan and holds(rollout, end)
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from threadfork import limits
 from threadfork.history.records import Point
-from threadfork.store.catalog import Catalog
+from threadfork.store.file_backend import FileBackend
 from threadfork.store.search import tables
-from threadfork.store.search.entries import NAME_SEQ, Entry, Link, Message, holds
+from threadfork.store.search.entries import NAME_SEQ, Link, Message, SearchEntry, holds
 from threadfork.store.search.mirror import Mirror, Place
 from threadfork.store.search.words import lacking
 
@@ -26,12 +26,12 @@ class Match(NamedTuple):
 class Matcher:
     def __init__(
         self,
-        catalog: Catalog,
+        backend: FileBackend,
         connection: sqlite3.Connection,
         mirror: Mirror,
         words: Sequence[str],
     ) -> None:
-        self._catalog = catalog
+        self._backend = backend
         self._connection = connection
         self._mirror = mirror
         self._words = words
@@ -50,10 +50,10 @@ class Matcher:
         reached = self._mirror.reached_from(self._rows)
         yield from (place for place in places[unsifted:] if place[1] in reached)
 
-    def match(self, entry: Entry) -> Match | None:
+    def match(self, entry: SearchEntry) -> Match | None:
         return self._in_history(entry) or self._first_between(entry, NAME_SEQ, NAME_SEQ)
 
-    def _in_history(self, entry: Entry) -> Match | None:
+    def _in_history(self, entry: SearchEntry) -> Match | None:
         links = len(entry.links)
         match = self._in_stretch(entry, links, entry.last_seq)
         passed: list[_Stretch] = []
@@ -71,7 +71,7 @@ class Matcher:
             self._inherited[stretch] = match
         return match
 
-    def _follow(self, link: Link) -> tuple[Entry, int, Match | None] | None:
+    def _follow(self, link: Link) -> tuple[SearchEntry, int, Match | None] | None:
         """The stretch that a link leads to, and the match in the part of it that is inherited."""
         for point in link.points:
             if entry := self._mirror.entries.get(point.thread_id):
@@ -83,19 +83,19 @@ class Matcher:
         # What is newer than the link may have been written after an older copy was put back.
         newer = links and entry.links[links - 1].at_ms > link.at_ms
         if newer or (match and match.messages[-1].at_ms > link.at_ms):
-            last = self._catalog.reading(lambda: self._end_of(point, link.at_ms))
+            last = self._backend.reading(lambda: self._end_of(point, link.at_ms))
             links = bisect_right(entry.links, last, key=_SEQ)
             match = self._in_stretch(entry, links, last)
         return entry, links, match
 
     def _end_of(self, point: Point, at_ms: int) -> int:
-        rollout = self._catalog.find_readable(point.thread_id)
+        rollout = self._backend.find_readable(point.thread_id)
         if rollout is None or holds(rollout, point):
             return point.seq
         span = rollout.last_span_before(point.seq, at_ms)
         return min(span.last, point.seq) if span else 0
 
-    def _in_stretch(self, entry: Entry, links: int, last: int) -> Match | None:
+    def _in_stretch(self, entry: SearchEntry, links: int, last: int) -> Match | None:
         stretch = (entry.thread_id, links)
         if stretch not in self._own:
             first = entry.links[links - 1].seq + 1 if links else 1
@@ -104,7 +104,7 @@ class Matcher:
         match = self._own[stretch]
         return match if match and match.messages[-1].seq <= last else None
 
-    def _first_between(self, entry: Entry, first: int, last: int) -> Match | None:
+    def _first_between(self, entry: SearchEntry, first: int, last: int) -> Match | None:
         for row in entry.rows[bisect_left(entry.firsts, first) : bisect_right(entry.firsts, last)]:
             if self._rows is not None and row not in self._rows:
                 continue

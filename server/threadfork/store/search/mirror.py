@@ -7,7 +7,14 @@ from dataclasses import replace
 from operator import attrgetter
 
 from threadfork.store.search import tables
-from threadfork.store.search.entries import NAME_SEQ, Entry, FileStamp, Message, Reading, TurnText
+from threadfork.store.search.entries import (
+    NAME_SEQ,
+    FileStamp,
+    Message,
+    Reading,
+    SearchEntry,
+    TurnText,
+)
 
 Place = tuple[int, str]  # a sort value and a thread's id
 
@@ -20,7 +27,7 @@ class Mirror:
         self._clear()
 
     def _clear(self) -> None:
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, SearchEntry] = {}
         self._stamps: dict[str, FileStamp | None] = {}
         # These two only narrow a search, so what is out of date in them does no harm.
         self._holders: dict[int, str] = {}
@@ -88,7 +95,7 @@ class Mirror:
             self._revision = tables.save_entries(connection, changed, removed_turns=self._removed)
             self._unsaved, self._removed = set(), False
 
-    def _keep(self, thread_id: str, entry: Entry) -> None:
+    def _keep(self, thread_id: str, entry: SearchEntry) -> None:
         self.entries[thread_id], self._stamps[thread_id] = entry, entry.stamp
         self._orders.clear()
         for row in entry.rows:

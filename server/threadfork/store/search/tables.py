@@ -12,7 +12,7 @@ from itertools import zip_longest
 from threadfork import limits
 from threadfork.history.payloads import from_json
 from threadfork.store.index_values import sealed, unsealed
-from threadfork.store.search.entries import Entry, TurnText
+from threadfork.store.search.entries import SearchEntry, TurnText
 from threadfork.store.search.words import fold, pieces
 
 _TOKENIZER = "trigram case_sensitive 1"
@@ -56,13 +56,16 @@ def revision(connection: sqlite3.Connection) -> bytes:
     return bytes(connection.execute("SELECT revision FROM state").fetchone()[0])
 
 
-def stored_entries(connection: sqlite3.Connection) -> list[Entry]:
+def stored_entries(connection: sqlite3.Connection) -> list[SearchEntry]:
     rows = connection.execute("SELECT entry FROM entries ORDER BY thread_id")
-    return [from_json(Entry, unsealed(row["entry"])) for row in rows]
+    return [from_json(SearchEntry, unsealed(row["entry"])) for row in rows]
 
 
 def save_entries(
-    connection: sqlite3.Connection, entries: Mapping[str, Entry | None], *, removed_turns: bool
+    connection: sqlite3.Connection,
+    entries: Mapping[str, SearchEntry | None],
+    *,
+    removed_turns: bool,
 ) -> bytes:
     """Returns the new revision."""
     for thread_id, entry in entries.items():

@@ -10,7 +10,7 @@ from threadfork.history.actions import ExternalCall
 from threadfork.history.images import image_from_url
 from threadfork.history.parts import Part, Text, text_of
 from threadfork.jsontext import JsonObject
-from threadfork.providers.model import ToolSpec
+from threadfork.models.model import ToolSpec
 from threadfork.refusal import Refusal
 from threadfork.tools.clipping import clip
 from threadfork.tools.events import McpApproval

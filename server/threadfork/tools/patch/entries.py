@@ -11,7 +11,7 @@ from threadfork.tools.tool import ToolError
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class FileState:
     """A regular file, or a symlink and what it points at."""
 
     data: bytes = field(repr=False)
@@ -22,11 +22,11 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    before: Entry | None
-    after: Entry | None
+    before: FileState | None
+    after: FileState | None
 
 
-def read_entry(path: Path) -> Entry | None:
+def read_entry(path: Path) -> FileState | None:
     try:
         folder = open_folder(path.parent)
         try:
@@ -39,10 +39,10 @@ def read_entry(path: Path) -> Entry | None:
         raise ToolError(f"Could not read {path}: {error.strerror}.") from None
 
 
-def read_in(folder: int, path: Path) -> Entry:
+def read_in(folder: int, path: Path) -> FileState:
     found = os.stat(path.name, dir_fd=folder, follow_symlinks=False)
     if stat.S_ISLNK(found.st_mode):
-        return Entry(os.fsencode(os.readlink(path.name, dir_fd=folder)), is_link=True)
+        return FileState(os.fsencode(os.readlink(path.name, dir_fd=folder)), is_link=True)
     _check(path, found.st_mode, found.st_size)  # merely opening a device can have effects
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
     descriptor = os.open(path.name, flags, dir_fd=folder)
@@ -54,7 +54,7 @@ def read_in(folder: int, path: Path) -> Entry:
     finally:
         os.close(descriptor)
     _check(path, found.st_mode, len(data))
-    return Entry(data, stat.S_IMODE(found.st_mode), (found.st_uid, found.st_gid))
+    return FileState(data, stat.S_IMODE(found.st_mode), (found.st_uid, found.st_gid))
 
 
 def _check(path: Path, mode: int, size: int) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 from threadfork import limits
 from threadfork.history.actions import FileEdit
 from threadfork.tools.patch.diffs import unified_hunks
-from threadfork.tools.patch.entries import Change, Entry
+from threadfork.tools.patch.entries import Change, FileState
 from threadfork.tools.patch.hunks import apply_hunks
 from threadfork.tools.patch.steps import Step
 from threadfork.tools.patch.syntax import Add, Delete, Hunk, Update
 from threadfork.tools.tool import ToolError
 
-Reader = Callable[[Path], Entry | None]
+Reader = Callable[[Path], FileState | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,15 +48,15 @@ class _Draft:
     def __init__(self, read: Reader) -> None:
         self._read = read
         self._room = limits.PATCH_TOTAL_BYTES
-        self._before: dict[Path, Entry | None] = {}
-        self.now: dict[Path, Entry | None] = {}
+        self._before: dict[Path, FileState | None] = {}
+        self.now: dict[Path, FileState | None] = {}
 
-    def existing(self, path: Path, name: str) -> Entry:
+    def existing(self, path: Path, name: str) -> FileState:
         if (entry := self._at(path)) is None:
             raise ToolError(f"{name} does not exist.")
         return entry
 
-    def create(self, path: Path, name: str, entry: Entry) -> None:
+    def create(self, path: Path, name: str, entry: FileState) -> None:
         if self._at(path) is not None:
             raise ToolError(f"{name} already exists. Update it, or delete it earlier in the patch.")
         old = self._before[path]
@@ -68,7 +68,7 @@ class _Draft:
         both = ((path, self._before[path], entry) for path, entry in self.now.items())
         return {path: Change(before, after) for path, before, after in both if before != after}
 
-    def _at(self, path: Path) -> Entry | None:
+    def _at(self, path: Path) -> FileState | None:
         if path not in self.now:
             entry = self._before[path] = self.now[path] = self._read(path)
             self._room -= len(entry.data) if entry else 0
@@ -80,7 +80,7 @@ class _Draft:
 def _take(step: Step, draft: _Draft) -> FileEdit:
     match step.operation:
         case Add(name, text):
-            draft.create(step.location, name, Entry(text.encode()))
+            draft.create(step.location, name, FileState(text.encode()))
             return _edit(step, text)
         case Delete(name):
             old = draft.existing(step.location, name)

@@ -11,7 +11,7 @@ from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase
 
 from threadfork.tools.patch.diffs import unified_hunks
-from threadfork.tools.patch.entries import Change, Entry
+from threadfork.tools.patch.entries import Change, FileState
 
 _NEEDS_ESCAPE = re.compile('["\\\\\x00-\x1f\x7f\udc80-\udcff]')
 _LENGTHS = ascii_uppercase + ascii_lowercase  # a line of a binary patch starts with its length
@@ -19,7 +19,7 @@ _LENGTHS = ascii_uppercase + ascii_lowercase  # a line of a binary patch starts 
 
 class TurnDiff:
     def __init__(self) -> None:
-        self._originals: dict[Path, Entry | None] = {}
+        self._originals: dict[Path, FileState | None] = {}
         self._sections: dict[Path, str] = {}
 
     def add(self, changes: Mapping[Path, Change], cwd: str) -> str:
@@ -30,7 +30,7 @@ class TurnDiff:
         return "".join(self._sections[path] for path in sorted(self._sections))
 
 
-def _section(name: str, old: Entry | None, new: Entry | None) -> str:
+def _section(name: str, old: FileState | None, new: FileState | None) -> str:
     if old and new and old.is_link != new.is_link:
         return _section(name, old, None) + _section(name, None, new)
     if old is None:
@@ -44,7 +44,7 @@ def _section(name: str, old: Entry | None, new: Entry | None) -> str:
     return body and f"diff --git {a} {b}\n{body}"
 
 
-def _content(a: str, b: str, old: Entry | None, new: Entry | None) -> str:
+def _content(a: str, b: str, old: FileState | None, new: FileState | None) -> str:
     before, after = old.data if old else b"", new.data if new else b""
     if before == after:
         return ""
@@ -69,20 +69,20 @@ def _literal(data: bytes) -> str:
     return f"literal {len(data)}\n{''.join(lines)}\n"
 
 
-def _blob_id(entry: Entry | None) -> str:
+def _blob_id(entry: FileState | None) -> str:
     if entry is None:
         return "0" * 40
     blob = b"blob %d\0%b" % (len(entry.data), entry.data)
     return hashlib.sha1(blob, usedforsecurity=False).hexdigest()
 
 
-def _mode(entry: Entry) -> str:
+def _mode(entry: FileState) -> str:
     if entry.is_link:
         return "120000"
     return "100755" if (entry.mode or 0) & stat.S_IXUSR else "100644"
 
 
-def _label(name: str, entry: Entry | None) -> str:
+def _label(name: str, entry: FileState | None) -> str:
     return name + "\t" * (" " in name) if entry else "/dev/null"
 
 

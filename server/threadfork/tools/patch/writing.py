@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from threadfork.files.access import open_folder
-from threadfork.tools.patch.entries import Change, Entry, read_in
+from threadfork.tools.patch.entries import Change, FileState, read_in
 from threadfork.tools.tool import ToolError
 
 
@@ -81,7 +81,7 @@ class _Transaction:
         self._descriptors.callback(os.close, descriptor)
         return descriptor
 
-    def _create(self, folder: int, name: str, path: Path, entry: Entry) -> None:
+    def _create(self, folder: int, name: str, path: Path, entry: FileState) -> None:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         descriptor = os.open(name, flags, 0o666 if entry.mode is None else 0o600, dir_fd=folder)
         self._undo.append((path, partial(_remove, folder, name)))

@@ -1,0 +1,180 @@
+"""Turns a model's stream into items, over however many attempts the response takes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from threadfork import limits
+from threadfork.agent.channel import (
+    Channel,
+    Delta,
+    ItemCompleted,
+    ItemStarted,
+    SummaryPartAdded,
+)
+from threadfork.history.items import AgentMessage, Item, Reasoning, ToolCall
+from threadfork.history.records import Failure, ItemDone, Usage
+from threadfork.history.turns import TimedItem
+from threadfork.ids import new_id, now_ms
+from threadfork.models.model import (
+    CutShort,
+    MessageDone,
+    ModelError,
+    ModelEvent,
+    TextDelta,
+    ThoughtDelta,
+    ThoughtDone,
+)
+from threadfork.tools.events import Warned
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class _Open:
+    """An item that was announced and is not complete. Its text is kept in pieces, by part."""
+
+    id: str = field(default_factory=new_id)
+    at_ms: int = field(default_factory=now_ms)
+    parts: dict[tuple[str, int], list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def texts(self, channel: str) -> tuple[str, ...]:
+        return tuple("".join(self.parts[key]) for key in sorted(self.parts) if key[0] == channel)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.texts("text"))
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class _Replay:
+    """After a retry, text is held back for as long as it only repeats what was shown."""
+
+    candidates: list[str]
+    held: list[str] = field(default_factory=list)
+    length: int = 0
+
+    def repeats(self, delta: str) -> bool:
+        self.candidates = [text for text in self.candidates if text.startswith(delta, self.length)]
+        self.held.append(delta)
+        self.length += len(delta)
+        return bool(self.candidates)
+
+
+class Answer:
+    def __init__(self, channel: Channel, origin: str) -> None:
+        self.calls: list[ToolCall] = []  # of the present attempt; none has run
+        self.usage: Usage | None = None
+        self._channel = channel
+        self._origin = origin
+        self._message: _Open | None = None
+        self._thought: _Open | None = None
+        self._finished: list[str] = []
+        self._replay: _Replay | None = None
+        self._chars = 0
+
+    async def take(self, events: Sequence[ModelEvent]) -> None:
+        for event in events:
+            match event:
+                case TextDelta():
+                    if not self._replay:
+                        self._say(event.text)
+                    elif not self._replay.repeats(event.text):
+                        self._end_replay("".join(self._replay.held))
+                case ThoughtDelta():
+                    self._think(event)
+                case MessageDone():
+                    await self._finish_message(event)
+                case ThoughtDone():
+                    await self._finish_thought(event)
+                case Usage():
+                    self.usage = event
+                case ToolCall():
+                    self.calls.append(event)
+                    self._chars += len(event.arguments)
+                case CutShort():
+                    self._channel.emit(Warned(f"The model's answer was cut short: {event.cause}."))
+        if self._chars > limits.ANSWER_CHARS:
+            raise ModelError(Failure(f"the model's answer passed {limits.ANSWER_CHARS} characters"))
+        await self._channel.room()
+
+    def begin_attempt(self) -> None:
+        """A later attempt may say again what an earlier one did."""
+        self.calls, self.usage = [], None
+        if self._thought:
+            self._withdraw(self._thought, Reasoning(self._thought.id))
+            self._thought = None
+        self._expect_replay()
+
+    async def close(self) -> None:
+        """Keep whatever is still open: the user has seen those words."""
+        self._replay = None
+        if self._thought:
+            await self._finish_thought(ThoughtDone((), (), None))
+        if self._message:
+            await self._finish_message(MessageDone(""))
+
+    def _say(self, text: str) -> None:
+        if not text:
+            return
+        if self._message is None:
+            self._message = _Open()
+            self._channel.emit(ItemStarted(AgentMessage(self._message.id, ""), self._message.at_ms))
+        self._message.parts["text", 0].append(text)
+        self._chars += len(text)
+        self._channel.emit(Delta(self._message.id, "text", 0, text))
+
+    def _think(self, delta: ThoughtDelta) -> None:
+        thought = self._open_thought()
+        if delta.channel == "summary" and ("summary", delta.index) not in thought.parts:
+            self._channel.emit(SummaryPartAdded(thought.id, delta.index))
+        thought.parts[delta.channel, delta.index].append(delta.text)
+        self._chars += len(delta.text)
+        self._channel.emit(Delta(thought.id, delta.channel, delta.index, delta.text))
+
+    def _open_thought(self) -> _Open:
+        if self._thought is None:
+            self._thought = _Open()
+            self._channel.emit(ItemStarted(Reasoning(self._thought.id), self._thought.at_ms))
+        return self._thought
+
+    def _expect_replay(self) -> None:
+        shown = [*self._finished, *([self._message.text] if self._message else [])]
+        self._replay = _Replay(shown) if shown else None
+
+    def _end_replay(self, text: str) -> None:
+        self._replay = None
+        if self._message and not text.startswith(self._message.text):
+            self._withdraw(self._message, AgentMessage(self._message.id, ""))
+            self._message = None
+        self._catch_up(text)
+
+    def _catch_up(self, text: str) -> None:
+        """Stream the part of `text` that no delta brought."""
+        shown = self._message.text if self._message else ""
+        if text.startswith(shown):
+            self._say(text[len(shown) :])
+
+    def _withdraw(self, opened: _Open, empty: Item) -> None:
+        self._channel.emit(ItemCompleted(TimedItem(empty, opened.at_ms, now_ms())))
+
+    async def _finish_message(self, done: MessageDone) -> None:
+        if self._replay and done.text in self._finished:
+            self._expect_replay()
+            return
+        if self._replay:
+            self._end_replay(done.text or "".join(self._replay.held))
+        self._catch_up(done.text)
+        if message := self._message:
+            item = AgentMessage(message.id, done.text or message.text, done.phase)
+            await self._channel.record(ItemDone(item, message.at_ms))
+            self._finished.append(item.text)
+            self._message = None
+
+    async def _finish_thought(self, done: ThoughtDone) -> None:
+        if not (self._thought or done.summary or done.content or done.opaque):
+            return
+        thought = self._open_thought()
+        summary = done.summary or thought.texts("summary")
+        content = done.content or thought.texts("content")
+        item = Reasoning(thought.id, summary, content, done.opaque, done.opaque and self._origin)
+        await self._channel.record(ItemDone(item, thought.at_ms))
+        self._thought = None

@@ -1,0 +1,88 @@
+"""What a crash or a delete left behind. In doubt, whatever a thread might need stays."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from threadfork import limits
+from threadfork.doctor.findings import Finding, Verdict, counted, some
+from threadfork.doctor.rollouts import Survey
+from threadfork.doctor.snapshots import check_snapshots
+from threadfork.ids import is_uuid
+from threadfork.store import disk
+from threadfork.store.delete import unused_blobs
+from threadfork.store.delete_journal import DeleteJournal
+from threadfork.store.store import Store
+from threadfork.threads.garbage import collect_garbage
+
+
+def check_garbage(store: Store, survey: Survey, mender: Store | None) -> Verdict:
+    findings: list[Finding] = []
+
+    def sweep(names: Sequence[str], noun: str, remove: Callable[[str], None]) -> None:
+        if names:
+            message = f"{counted(len(names), noun)}: {some(names)}"
+            finding = Finding("note", message, "`--fix` removes such things.", fixable=True)
+            for name in names if mender else ():
+                remove(name)
+            findings.append(finding.fixed("Removed.") if mender else finding)
+
+    with store.locks.deleting():  # no blob is between being stored and being named
+        drafts = sorted(str(path.relative_to(store.home)) for path in _drafts(store))
+        sweep(drafts, "half-written file", lambda name: disk.remove(store.home / name))
+        if not survey.doubts:
+            blobs = store.backend.reading(partial(_unused_blobs, store))
+            sweep(blobs, "unused blob", store.blobs.remove)
+            sweep(_dead_inboxes(store), "abandoned inbox folder", partial(_empty, store))
+        is_unfinished = DeleteJournal.exists(store.home)
+    if mender and not survey.doubts:
+        findings += _collect_garbage(mender, survey)
+    elif is_unfinished:
+        advice = "`--fix` erases the rest, once no ephemeral fork needs it."
+        findings.append(Finding("note", "a delete is not finished", advice, fixable=True))
+    findings += check_snapshots(store, survey, fix=bool(mender))
+    if survey.doubts:
+        others = ", among other faults" * (len(set(survey.doubts)) > 1)
+        advice = "What it might need is kept: blobs, snapshots and the remains of deleted threads."
+        findings.append(Finding("note", survey.doubts[0] + others, advice))
+    return Verdict("not all looked for" if survey.doubts else "" if findings else "none", findings)
+
+
+def _collect_garbage(store: Store, survey: Survey) -> Iterator[Finding]:
+    headers = (reading.rollout.summary.header for reading in survey.readings.values())
+    families: set[str | None] = {header.family_id for header in headers if header.deleted}
+    if erased := [
+        each for family_id in families or {None} for each in collect_garbage(store, family_id)
+    ]:
+        message = f"what no fork needs of {counted(len(erased), 'deleted thread')}: {some(erased)}"
+        yield Finding("fixed", message, "Erased.", erased)
+
+
+def _drafts(store: Store) -> Iterator[Path]:
+    """Rollouts and blobs are made under the lock that is held. Others' drafts may be in use."""
+    yield from store.backend.rollout_paths.drafts()
+    yield from store.blobs.drafts()
+    for folder in (".", "inbox/*", "workspaces", "workspaces/pending"):
+        for path in store.home.glob(f"{folder}/{disk.DRAFTS}"):
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > limits.DOCTOR_DRAFT_SECONDS:
+                    yield path
+
+
+def _unused_blobs(store: Store) -> list[str]:
+    store.backend.make_sure()
+    return sorted(unused_blobs(store.backend, store.blobs.names()))
+
+
+def _dead_inboxes(store: Store) -> list[str]:
+    """A new thread has no file yet, but it has a writer."""
+    named = sorted(filter(is_uuid, map(os.path.basename, store.home.glob("inbox/*"))))
+    unheld = [thread_id for thread_id in named if not store.locks.claimed_elsewhere(thread_id)]
+    return [i for i in unheld if store.info(i) is None and store.pending_context.letters(i)]
+
+
+def _empty(store: Store, thread_id: str) -> None:
+    store.pending_context.discard(thread_id, store.pending_context.letters(thread_id))

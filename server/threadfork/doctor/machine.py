@@ -1,0 +1,118 @@
+"""The config, and the programs that it relies on."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+
+import anyio
+
+from threadfork import limits
+from threadfork.config.home import codex_home
+from threadfork.config.schema import Config
+from threadfork.config.source import ConfigSource
+from threadfork.config.toml_file import ConfigError
+from threadfork.doctor.findings import Finding, Level, Verdict
+from threadfork.history.settings import Settings
+from threadfork.refusal import Refusal
+from threadfork.threads.authority import default_sandbox, refuse_unmet, unmet_restrictions
+from threadfork.tools.bounds import Bounds
+from threadfork.tools.sandbox import NoSandbox, broker, working_program
+
+_GIT_THAT_MERGES = (2, 38)
+_LOAD_APPARMOR_PROFILE = (
+    "sudo apt install apparmor-profiles && sudo install -m 644 "
+    "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+)
+
+
+def check_config(source: ConfigSource) -> tuple[Verdict, Config | None]:
+    """The config as a thread in the current folder would have it."""
+    try:
+        config = source.load(cwd=_current_folder())
+    except ConfigError as error:
+        finding = Finding("problem", error.detail, "Correct it: until then no thread can start.")
+        return Verdict("cannot be loaded", [finding]), None
+    context = config.context
+    findings = [Finding("note", warning) for warning in context.warnings]
+    if len(context.user_folders) == 1 and os.path.isfile(codex_home() / "config.toml"):
+        message = f"the config and rules in {codex_home()} are not used, and so restrict nothing"
+        advice = f'To share them, set codex.home = "{codex_home()}" in {source.path}.'
+        findings.append(Finding("note", message, advice))
+    try:
+        sandbox = default_sandbox(config, config)
+        refuse_unmet(
+            unmet_restrictions(Settings(provider=config.default_provider, sandbox=sandbox), config)
+        )
+    except Refusal as refusal:
+        findings.append(Finding("problem", refusal.message))
+    files = " over ".join(str(path) for path in context.config_files if os.path.exists(path))
+    return Verdict(files or f"none at {source.path}", [*findings, *_mcp_programs(config)]), config
+
+
+def check_sandbox(config: Config | None) -> Verdict:
+    try:
+        anyio.run(working_program, Bounds(True))
+    except NoSandbox as lack:
+        level: Level = "problem" if config and _confines_commands(config) else "note"
+        advice = (
+            "Until one works, each command needs approval to run unconfined. On Linux, install "
+            "bubblewrap and allow unprivileged user namespaces. Ubuntu 24.04 allows them through "
+            f"the AppArmor profile bwrap-userns-restrict: `{_LOAD_APPARMOR_PROFILE}`."
+        )
+        return Verdict("none works", [Finding(level, str(lack), advice)])
+    if sys.platform == "linux" and not broker.works():
+        message = "commands cannot make Unix sockets, so Python's forkserver and Manager fail"
+        advice = "That needs Linux 5.6, and kernel.yama.ptrace_scope at 0 or 1."
+        return Verdict("works", [Finding("note", message, advice)])
+    return Verdict("works")
+
+
+def check_git(config: Config | None) -> Verdict:
+    advice = "Install git 2.38 or newer, for workspace forks and the snapshots of turns."
+    try:
+        said = subprocess.run(
+            ("git", "--version"),
+            capture_output=True,
+            timeout=limits.DOCTOR_PROBE_SECONDS,
+            check=True,
+        ).stdout.decode(errors="replace")
+    except (OSError, subprocess.SubprocessError) as error:
+        chosen = config.workspaces.model_dump(exclude_unset=True) if config else {}
+        level: Level = "problem" if chosen.get("snapshots") else "note"
+        why = "git is not on the PATH" if isinstance(error, FileNotFoundError) else str(error)
+        return Verdict("cannot be run", [Finding(level, why, advice)])
+    if tuple(map(int, re.findall(r"\d{1,9}", said)[:2])) < _GIT_THAT_MERGES:
+        message = "this git cannot merge a workspace into a source that has changed"
+        return Verdict(said, [Finding("note", message, advice)])
+    return Verdict(said.strip())
+
+
+def _current_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
+def _confines_commands(config: Config) -> bool:
+    runs_commands = bool(config.model) and "exec_command" not in config.disabled_tools
+    return runs_commands and config.sandbox_mode != "danger-full-access"
+
+
+def _mcp_programs(config: Config) -> Iterator[Finding]:
+    """No server is started. A relative path depends on a thread's folder, and is left alone."""
+    for name, server in config.mcp_servers.items():
+        program = os.path.expanduser(server.command or "")
+        is_findable = os.path.isabs(program) or (program and "/" not in program)
+        if (
+            server.enabled
+            and is_findable
+            and not shutil.which(program, path=server.env.get("PATH"))
+        ):
+            # The command is not shown: people write arguments, and so secrets, into it.
+            message = f"the `command` of [mcp_servers.{name}] is not a program that can be found"
+            yield Finding("problem", message, "Install it, correct it, or set `enabled = false`.")

@@ -1,0 +1,91 @@
+"""The base of each API's stream reader, and lenient readers of the values in its events."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from threadfork import jsontext
+from threadfork.history.items import ToolCall
+from threadfork.history.records import Usage
+from threadfork.jsontext import JsonObject
+from threadfork.models.endpoint import Endpoint
+from threadfork.models.errors import stream_error
+from threadfork.models.model import CutShort, ModelError, ModelEvent
+
+DONE = "[DONE]"  # the type of the event that stands for that line of a stream
+CLOSED = "[CLOSED]"  # the same for the end of the stream, however it came
+
+
+class Reader(ABC):
+    """Translates the events of one response."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.complete = False
+        self.error: ModelError | None = None
+        self._endpoint = endpoint
+        self._events: list[ModelEvent] = []
+
+    def read(self, batch: Sequence[JsonObject]) -> list[ModelEvent]:
+        for event in batch:
+            if self.complete or self.error:
+                break
+            kind = event.get("type")
+            try:
+                if kind == "error" or event.get("error") or (kind is None and "message" in event):
+                    self._fail(event)
+                else:
+                    self._translate(event)
+            except (LookupError, TypeError, AttributeError, ValueError):
+                what = f"sent a malformed {self._endpoint.quote(str(kind or 'stream'))} event"
+                self.error = ModelError(self._endpoint.failure(what, "other"))
+        events, self._events = self._events, []
+        return events
+
+    @abstractmethod
+    def _translate(self, event: JsonObject) -> None:
+        """Add to `_events`. A value of the wrong shape may simply raise."""
+
+    def _fail(self, error: object) -> None:
+        self.error = stream_error(self._endpoint, error)
+
+    def _finish(self, calls: Sequence[ToolCall], usage: Usage, cut_by: str | None) -> None:
+        """End the response. If it was cut short, drop its calls: any of them may be partial."""
+        if cut_by:
+            dropped = ", so its tool calls were not run" if calls else ""
+            self._events.append(CutShort(self._endpoint.quote(cut_by) + dropped))
+        else:
+            self._events += calls
+        if usage.total:
+            self._events.append(usage)
+        self.complete = True
+
+
+def text(value: Any) -> str:
+    if isinstance(value, str | None):
+        return value or ""
+    raise TypeError
+
+
+def as_given(value: Any) -> str:
+    """A call's id or arguments, which sloppy servers send as a number or an object."""
+    return text(value) if isinstance(value, str | None) else jsontext.dumps(value).decode()
+
+
+def count(table: Any, *path: str) -> int:
+    """The number of tokens at `path`, or 0: bad usage never fails a response."""
+    for name in path:
+        table = table.get(name) if isinstance(table, dict) else None
+    return min(max(0, int(table)), 2**40) if isinstance(table, int | float) else 0
+
+
+def openai_usage(usage: Any, given: str, made: str) -> Usage:
+    """Usage on either OpenAI API. `given` and `made` are its names for input and output tokens."""
+    cached = count(usage, f"{given}_details", "cached_tokens")
+    return Usage(
+        input=count(usage, given),
+        cached_input=cached or count(usage, "prompt_cache_hit_tokens"),  # DeepSeek's name
+        cache_write_input=count(usage, f"{given}_details", "cache_write_tokens"),
+        output=count(usage, made),
+        reasoning_output=count(usage, f"{made}_details", "reasoning_tokens"),
+        total=count(usage, "total_tokens") or count(usage, given) + count(usage, made),
+    )

@@ -1,0 +1,128 @@
+"""OpenAI's Responses API, streamed and stateless: each request carries the whole context."""
+
+from dataclasses import replace
+
+from threadfork.history.items import ToolCall
+from threadfork.jsontext import JsonObject
+from threadfork.models.endpoint import Endpoint
+from threadfork.models.fitting import fitted, parameters_of
+from threadfork.models.model import (
+    MessageDone,
+    ModelRequest,
+    TextDelta,
+    ThoughtDelta,
+    ThoughtDone,
+)
+from threadfork.models.reader import Reader, as_given, openai_usage, text
+from threadfork.models.responses_items import PLAIN_REASONING, phase_of, to_item
+
+
+def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Reader]:
+    """The body of the request, and the reader of its response."""
+    settings = request.settings
+    body: JsonObject = {
+        "model": settings.model,
+        "instructions": settings.base_instructions,
+        "input": list(filter(None, map(to_item, fitted(request.context)))),
+        "stream": True,
+        "store": False,
+        "prompt_cache_key": request.cache_key,
+    }
+    if request.tools:
+        body["parallel_tool_calls"] = True
+        body["tools"] = [
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": parameters_of(tool),
+                "strict": False,  # left out, it would make every optional argument required
+            }
+            for tool in request.tools
+        ]
+    summary = settings.reasoning_summary if settings.reasoning_summary != "none" else None
+    # Models that do not reason reject these, so they are sent only when asked for.
+    if reasoning := {k: v for k, v in (("effort", settings.effort), ("summary", summary)) if v}:
+        body |= {"reasoning": reasoning, "include": ["reasoning.encrypted_content"]}
+    if tier := request.service_tier:
+        body["service_tier"] = tier
+    if endpoint.config.max_output_tokens:
+        body["max_output_tokens"] = endpoint.config.max_output_tokens
+    if request.output_schema is not None:
+        shape = {"name": "output", "strict": True, "schema": request.output_schema}
+        body["text"] = {"format": {"type": "json_schema", **shape}}
+    return body, _Reader(endpoint)
+
+
+class _Reader(Reader):
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        self._items_done = False
+        self._calls: list[ToolCall] = []
+        self._cut_by: str | None = None
+        # Some servers never finish a call's item, or finish it without its arguments.
+        self._begun: dict[object, tuple[ToolCall, list[str]]] = {}
+
+    def _translate(self, event: JsonObject) -> None:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                self._events.append(TextDelta(text(event["delta"])))
+            case "response.reasoning_summary_text.delta":
+                index = int(event.get("summary_index") or 0)
+                self._events.append(ThoughtDelta("summary", index, text(event["delta"])))
+            case "response.reasoning_text.delta":
+                index = int(event.get("content_index") or 0)
+                self._events.append(ThoughtDelta("content", index, text(event["delta"])))
+            case "response.output_item.added" if event["item"].get("type") == "function_call":
+                self._begun[event["item"].get("id")] = (_call(event["item"]), [])
+            case "response.function_call_arguments.delta" if event.get("item_id") in self._begun:
+                self._begun[event.get("item_id")][1].append(as_given(event["delta"]))
+            case "response.output_item.done":
+                self._items_done = True
+                self._take(event["item"])
+            case "response.completed":
+                self._end(event.get("response") or {})
+            case "response.incomplete":
+                self._cut_by = "no reason given"
+                self._end(event.get("response") or {})
+            case "response.failed":
+                self._fail(event["response"].get("error"))
+
+    def _take(self, item: JsonObject) -> None:
+        content = tuple(text(p.get("text") or p.get("refusal")) for p in item.get("content") or ())
+        match item.get("type"):
+            case "message":
+                self._events.append(MessageDone("".join(content), phase_of(item)))
+            case "reasoning":
+                summary = tuple(text(part.get("text")) for part in item.get("summary") or ())
+                plain = PLAIN_REASONING if any(content) else None
+                opaque = text(item.get("encrypted_content")) or plain
+                self._events.append(ThoughtDone(summary, content, opaque))
+            case "function_call":
+                call = _call(item)
+                _, pieces = self._begun.pop(item.get("id"), (call, []))
+                self._calls.append(call if call.arguments else _with(call, pieces))
+                if item.get("status") == "incomplete":
+                    self._cut_by = "a call was left incomplete"
+
+    def _end(self, response: JsonObject) -> None:
+        if response.get("status") == "failed":  # some gateways send this as completed
+            self._fail(response.get("error"))
+            return
+        no_calls = not self._calls
+        for item in response.get("output") or ():
+            if no_calls if item.get("type") == "function_call" else not self._items_done:
+                self._take(item)
+        calls = self._calls or [_with(call, pieces) for call, pieces in self._begun.values()]
+        reason = text((response.get("incomplete_details") or {}).get("reason"))
+        usage = openai_usage(response.get("usage"), "input_tokens", "output_tokens")
+        self._finish(calls, usage, reason or self._cut_by)
+
+
+def _call(item: JsonObject) -> ToolCall:
+    call_id, arguments = as_given(item.get("call_id")), as_given(item.get("arguments"))
+    return ToolCall(call_id, text(item.get("name")), arguments)
+
+
+def _with(call: ToolCall, pieces: list[str]) -> ToolCall:
+    return replace(call, arguments="".join(pieces) or call.arguments)

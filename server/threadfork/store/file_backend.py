@@ -1,0 +1,396 @@
+"""Finds a thread's rollout by its id, and keeps the index true to the files."""
+
+import logging
+import os
+import sqlite3
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from threadfork import limits
+from threadfork.history.outline import ForeignRollout, Outliner, Summary
+from threadfork.history.records import Header, Record
+from threadfork.refusal import Refusal
+from threadfork.store import disk
+from threadfork.store.blobs import Blobs
+from threadfork.store.cache import Cache
+from threadfork.store.gil import yielding
+from threadfork.store.index import FileVersion, Index, Indexed, StaleIndex, ThreadQuery
+from threadfork.store.locks import Locks
+from threadfork.store.rollout import Rollout
+from threadfork.store.rollout_paths import RolloutPaths
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class _InMemory:
+    """An ephemeral thread, or (with a path) a new one that has no content yet."""
+
+    path: str
+    data: bytearray = field(default_factory=bytearray)
+    rollout: Rollout | None = None
+
+
+class FileBackend:
+    def __init__(self, home: Path, locks: Locks, blobs: Blobs, index: Index | None = None) -> None:
+        self.home = home
+        self.rollout_paths = RolloutPaths(home, locks)
+        self.stopping = False  # ends a sweep, which in a large home would hold up the exit
+        self._blobs = blobs
+        self._index = index or Index(home / "index.sqlite")
+        self._memory_index = Index(None)
+        self._memory: dict[str, _InMemory] = {}
+        self._text_caches: list[Cache[Any]] = []
+        self._cache: Cache[Sequence[Record]] = self.new_cache(limits.HISTORY_CACHE_BYTES)
+        self._recent: Cache[Rollout] = self.new_cache(limits.RECENT_ROLLOUTS)
+        self._recent_edition: object = None
+        self._synced: Cache[FileVersion] = Cache(limits.RECENT_ROLLOUTS)  # by this process
+        self._unreadable: set[str] = set()  # such as a file that is still being copied in
+        self._sweep_mutex = threading.Lock()
+        self._swept_edition: object = None
+        self._checked_generation = self._sure_generation = -1
+
+    def new_cache(self, room: int) -> Cache[T]:
+        """Make a cache for anything that holds threads' text. Each delete empties it."""
+        cache = Cache[T](room)
+        self._text_caches.append(cache)
+        return cache
+
+    def clear_caches(self) -> None:
+        for cache in self._text_caches:
+            cache.clear()
+
+    def reading(self, read: Callable[[], T]) -> T:
+        """Run `read`, and run it again if the index proves stale or broken on the way."""
+        database, stale, failures = self._index.database, None, 0
+        attempts: Counter[str | None] = Counter()
+        while True:
+            edition, generation = database.edition(), database.generation
+            if attempts or edition != self._recent_edition:
+                self._recent.clear()
+                self._recent_edition = edition
+            try:
+                if attempts[stale] == limits.INDEX_ATTEMPTS - 1:
+                    database.check()
+                if stale:
+                    self._scan(stale, self._index.get(stale), afresh=True)
+                return read()
+            except StaleIndex as error:
+                stale = error.thread_id
+                attempts[stale] += 1
+                if attempts[stale] == limits.INDEX_ATTEMPTS:
+                    message = "the stored threads keep changing while they are read; try again"
+                    raise Refusal("storage-failed", message) from error
+            except sqlite3.DatabaseError as error:
+                failures += 1
+                if failures == limits.INDEX_ATTEMPTS:
+                    raise
+                attempts.clear()
+                database.recover(error, generation, last_resort=failures > 1)
+
+    def find(self, thread_id: str) -> Rollout | None:
+        if (memory := self._memory.get(thread_id)) and memory.rollout:
+            return memory.rollout
+        recent = self._recent.get(thread_id)
+        if recent and self.rollout_paths.stamp(recent.indexed.stamp.path) == recent.indexed.stamp:
+            return recent
+        return self._freshened(thread_id, self._index.get(thread_id))
+
+    def find_readable(self, thread_id: str) -> Rollout | None:
+        return self._skipping_unreadable(partial(self.find, thread_id))
+
+    def in_memory(self) -> list[Rollout]:
+        return [memory.rollout for memory in list(self._memory.values()) if memory.rollout]
+
+    def select(self, query: ThreadQuery) -> list[Rollout]:
+        return self._listed(partial(self._index.select, query))
+
+    def family(self, family_id: str) -> list[Rollout]:
+        return self._listed(partial(self._index.family, family_id))
+
+    def catch_up(self, *, thorough: bool = False) -> None:
+        """Index the files that came or went; for an index not yet checked, compare all."""
+        with self._sweep_mutex:
+            database = self._index.database
+            edition, generation = database.edition(), database.generation
+            if edition != self._swept_edition:
+                thorough = True
+                is_new = generation != self._checked_generation
+                if is_new or database.pages() <= limits.INDEX_RECHECK_PAGES:
+                    database.check()
+                    self._checked_generation = generation
+            known = self._index.stamps() if thorough else {}
+            paths = self.rollout_paths.changes(
+                {*known, *self._unreadable.copy()}, everything=thorough
+            )
+            self._swept_edition = None  # until it is through
+            for thread_id in yielding(sorted(paths)):  # the order in which few pages are written
+                path = paths[thread_id]
+                if self.stopping:
+                    raise Refusal("storage-failed", "the server is stopping")
+                if not (path and self.rollout_paths.stamp(path) == known.get(thread_id, False)):
+                    self._skipping_unreadable(
+                        partial(self._scan, thread_id, self._index.get(thread_id), hint=path)
+                    )
+            self._swept_edition = edition
+
+    def paths(self) -> dict[str, str]:
+        """Where each thread's file is now, whatever the index says."""
+        return self.rollout_paths.paths()
+
+    def make_sure(self) -> None:
+        """Check the index, and compare it with every file, before a delete relies on it."""
+        self._index.database.check()
+        generation = self._index.database.generation
+        self.catch_up(thorough=True)
+        self.catch_up()  # what it wrote may call for another sweep, which `stay_sure` is spared
+        self._sure_generation = generation
+
+    def stay_sure(self) -> None:
+        """Index the files that came since `make_sure`, or repeat that if the index is a new one."""
+        if self._index.database.generation == self._sure_generation:
+            self.catch_up()
+        else:
+            self.make_sure()
+
+    def confirm(self) -> None:
+        """Raise `StaleIndex` if the index was replaced since `make_sure`.
+
+        A new index lists no users, so a thread or a blob would look unused.
+        """
+        if self._index.database.generation != self._sure_generation:
+            raise StaleIndex
+
+    def users(self, name: str) -> Iterator[str]:
+        """The threads whose files name this thread or blob."""
+        return self._index.users(name)
+
+    def used_by(self, rollout: Rollout) -> set[str]:
+        return self._index.used_by(rollout.indexed.scan)
+
+    def tombstones(self, family_id: str) -> list[str]:
+        return self._index.tombstones(family_id)
+
+    def named_by_unreadable(self, names: Iterable[str]) -> set[str]:
+        """Those of the names that stand in a file that cannot be outlined, as a later release's."""
+        named: set[str] = set()
+        for thread_id in self._unreadable.copy():
+            with (
+                suppress(OSError),
+                open(self.rollout_paths.open(thread_id, None, os.O_RDONLY)[0], "rb") as file,
+            ):
+                data = file.read()
+                named.update(name for name in names if name.encode() in data)
+        return named
+
+    def hold(self, thread_id: str, data: bytes, future_path: str = "") -> None:
+        """Start a rollout in memory, or add to it."""
+        memory = self._memory.setdefault(thread_id, _InMemory(future_path))
+        memory.data += data
+        known = memory.rollout.indexed if memory.rollout else None
+        stamp = FileVersion(memory.path, len(memory.data), 0)
+        lines = data.splitlines(keepends=True)
+        indexed = self._outline(self._memory_index, thread_id, lines, stamp, known, known)
+        memory.rollout = Rollout(
+            indexed,
+            False,
+            self._memory_index,
+            self._cache,
+            self._blobs,
+            lambda a, b: bytes(memory.data[a:b]),
+        )
+
+    def forget(self, thread_id: str) -> None:
+        if self._memory.pop(thread_id, None):
+            self._memory_index.drop(thread_id)
+
+    def create(self, thread_id: str, path: str, data: bytes) -> FileVersion:
+        """The index learns of the file from `update`, or from its first reader."""
+        disk.create(f"{self.home}/{path}", data)
+        stamp = self.rollout_paths.stamp(path) or FileVersion(path, len(data), 0)
+        self._synced.put(thread_id, stamp)
+        self.forget(thread_id)
+        return stamp
+
+    def append(self, thread_id: str, path: str, data: bytes, *, durable: bool) -> FileVersion:
+        """Add to a file. The index learns of it from `update`, or from its next reader."""
+        fd, path = self.rollout_paths.open(thread_id, path, os.O_RDWR | os.O_APPEND)
+        try:
+            disk.append(fd, data, durable=durable)
+            stat = os.fstat(fd)
+        finally:
+            os.close(fd)
+        stamp = FileVersion(path, stat.st_size, stat.st_mtime_ns)
+        if durable:
+            self._synced.put(thread_id, stamp)
+        return stamp
+
+    def update(self, thread_id: str) -> None:
+        """Bring the index up to what this process has written."""
+
+        def scan() -> None:
+            recent = self._recent.get(thread_id)
+            self._scan(thread_id, recent.indexed if recent else self._index.get(thread_id))
+
+        self.reading(scan)
+
+    def sync(self, rollout: Rollout) -> None:
+        """All of the file that the rollout has seen."""
+        stamp = rollout.indexed.stamp
+        grew_while_read = rollout.summary.scanned > stamp.size
+        if rollout.on_disk and (grew_while_read or self._synced.get(rollout.id) != stamp):
+            with self._opened(rollout, os.O_RDONLY) as fd:
+                disk.sync(fd)
+            self._synced.put(rollout.id, stamp)
+
+    def move(self, rollout: Rollout, path: str) -> None:
+        self.rollout_paths.move(rollout.indexed.stamp.path, path)
+        self.reading(lambda: self._scan(rollout.id, self._index.get(rollout.id), hint=path))
+
+    def lines(self, rollout: Rollout) -> Iterator[bytes]:
+        with self._opened(rollout, os.O_RDONLY) as fd, open(fd, "rb", closefd=False) as file:
+            yield from file
+
+    def rewrite(self, rollout: Rollout, lines: Iterable[bytes]) -> None:
+        path = rollout.indexed.stamp.path
+        self.rollout_paths.remove(rollout.id, but=path)
+        disk.create(self.home / path, lines)
+        self._scan(rollout.id, self._index.get(rollout.id), hint=path, afresh=True)
+
+    def remove(self, thread_id: str) -> None:
+        self.rollout_paths.remove(thread_id)
+        self._index.drop(thread_id)
+
+    def scrub(self) -> None:
+        self._index.database.scrub()
+
+    def close(self) -> None:
+        self._index.database.close()
+        self._memory_index.database.close()
+
+    def _listed(self, select: Callable[[], list[Indexed]]) -> list[Rollout]:
+        self.catch_up()
+        for thread_id, stamp in self._index.in_turn().items():  # or they would be sorted too early
+            if self.rollout_paths.stamp(stamp.path) != stamp:
+                self.find_readable(thread_id)
+        for _ in range(limits.INDEX_ATTEMPTS):
+            rows = select()
+            fresh = [
+                self._skipping_unreadable(partial(self._freshened, row.summary.header.id, row))
+                for row in rows
+            ]
+            if all(new and new.indexed is row for new, row in zip(fresh, rows, strict=True)):
+                break
+        return [rollout for rollout in fresh if rollout]
+
+    def _skipping_unreadable(self, find: Callable[[], Rollout | None]) -> Rollout | None:
+        try:
+            return find()
+        except Refusal as refusal:
+            _warn_once(refusal.message)
+            return None
+
+    def _freshened(self, thread_id: str, known: Indexed | None) -> Rollout | None:
+        if known and self.rollout_paths.stamp(known.stamp.path) == known.stamp:
+            return self._rollout(known)
+        return self._scan(thread_id, known)
+
+    def _scan(
+        self, thread_id: str, known: Indexed | None, hint: str | None = None, afresh: bool = False
+    ) -> Rollout | None:
+        """Bring the thread's outline up to date, reading as little of its file as will do."""
+        if not hint and (last := known.stamp if known else self._synced.get(thread_id)):
+            hint = last.path
+        self._unreadable.discard(thread_id)
+        try:
+            fd, path = self.rollout_paths.open(thread_id, hint, os.O_RDONLY)
+            with open(fd, "rb") as file:
+                stat = os.fstat(fd)
+                stamp = FileVersion(path, stat.st_size, stat.st_mtime_ns)
+                base = known if known and not afresh and _only_grew(fd, known, stamp) else None
+                file.seek(base.summary.scanned if base else 0)
+                return self._rollout(
+                    self._outline(self._index, thread_id, file, stamp, base, known)
+                )
+        except (OSError, ForeignRollout) as error:
+            if known:
+                self._index.drop(thread_id)
+            if isinstance(error, FileNotFoundError):
+                return None
+            self._unreadable.add(thread_id)
+            message = f"the rollout of thread {thread_id} cannot be read: {error}"
+            raise Refusal("rollout-unreadable", message) from error
+
+    def _outline(
+        self,
+        index: Index,
+        thread_id: str,
+        lines: Iterable[bytes],
+        stamp: FileVersion,
+        base: Indexed | None,
+        known: Indexed | None,
+    ) -> Indexed:
+        new, outliner = outlined(thread_id, lines, stamp, base)
+        return index.put(new, outliner, self._blobs.brief_settings(new.summary.settings), known)
+
+    def _rollout(self, indexed: Indexed) -> Rollout:
+        read = partial(self._read, indexed)
+        rollout = Rollout(indexed, True, self._index, self._cache, self._blobs, read)
+        self._recent.put(rollout.id, rollout)
+        return rollout
+
+    def _read(self, indexed: Indexed, start: int, end: int) -> bytes:
+        thread_id = indexed.summary.header.id
+        try:
+            fd, _ = self.rollout_paths.open(thread_id, indexed.stamp.path, os.O_RDONLY)
+        except FileNotFoundError:
+            raise StaleIndex(thread_id) from None
+        try:
+            return os.pread(fd, end - start, start)
+        finally:
+            os.close(fd)
+
+    @contextmanager
+    def _opened(self, rollout: Rollout, flags: int) -> Iterator[int]:
+        fd, _ = self.rollout_paths.open(rollout.id, rollout.indexed.stamp.path, flags)
+        try:
+            yield fd
+        finally:
+            os.close(fd)
+
+
+def outlined(
+    thread_id: str, lines: Iterable[bytes], stamp: FileVersion, base: Indexed | None = None
+) -> tuple[Indexed, Outliner]:
+    # This header stands in until the real one is read, and for good if that line is lost.
+    stand_in = Header(thread_id, thread_id, stamp.mtime_ns // 1_000_000, {})
+    outliner = Outliner(base.summary if base else Summary(stand_in))
+    for line in yielding(lines, every=256):
+        outliner.feed(line)
+    return Indexed(base.scan if base else _new_scan(), stamp, outliner.finish()), outliner
+
+
+def _new_scan() -> int:
+    """In the order of time, so that new rows stand together and few pages are written."""
+    return time.time_ns() // 1000 << 10 | int.from_bytes(os.urandom(2)) >> 6
+
+
+@lru_cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
+
+
+def _only_grew(fd: int, known: Indexed, stamp: FileVersion) -> bool:
+    """Whether the outline can be continued. A read of a turn still checks its bytes."""
+    if stamp[1:] == known.stamp[1:]:
+        return True
+    tail, end = bytes.fromhex(known.summary.tail), known.summary.scanned
+    return stamp.size > known.stamp.size and os.pread(fd, len(tail), end - len(tail)) == tail

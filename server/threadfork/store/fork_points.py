@@ -1,0 +1,113 @@
+"""Fork points: where a fork or a revert goes on from."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from threadfork import limits
+from threadfork.history.records import FilesSeen, Gap, ItemDone, NewRecord, Point, Reference
+from threadfork.refusal import Refusal
+from threadfork.store.checkpoints import Checkpoint, find_checkpoint
+from threadfork.store.file_backend import FileBackend
+from threadfork.store.lineage import Lineage, SpanRef
+from threadfork.store.rollout import Rollout
+
+
+class AtTurn(NamedTuple):
+    side: Literal["before", "after"]
+    turn_id: str
+
+
+class AtCheckpoint(NamedTuple):
+    """Just before that compaction."""
+
+    checkpoint_id: str
+
+
+ForkTarget = AtTurn | AtCheckpoint | None  # None: at the end
+
+
+@dataclass(frozen=True, slots=True)
+class ForkPoint:
+    """A point, in the rollout that holds it: maybe an ancestor of the thread that was asked."""
+
+    rollout: Rollout
+    seq: int
+    turn: SpanRef | None = None  # the one that was named, which lies around or beside the cut
+
+    def reference(self, kind: Literal["fork_reference", "revert"]) -> Reference:
+        point, tally = self.rollout.state_at(self.seq)
+        if point is None or not (tally.turns or tally.entries):
+            return Reference(kind, None, tally)
+        return Reference(kind, point, tally, self._fallbacks())
+
+    def _fallbacks(self) -> tuple[Point, ...]:
+        _, reference = self.rollout.last_reference(self.seq)
+        if reference is None or reference.target is None:
+            return ()
+        points = (
+            p for p in (reference.target, *reference.fallbacks) if p.thread_id != self.rollout.id
+        )
+        return tuple(points)[: limits.REFERENCE_FALLBACKS]
+
+
+def find_fork_point(backend: FileBackend, rollout: Rollout, at: ForkTarget) -> ForkPoint:
+    if at is None:
+        return ForkPoint(rollout, rollout.last_seq)
+    lineage = Lineage(backend, rollout)
+    if isinstance(at, AtCheckpoint):
+        return _before_compaction(lineage, find_checkpoint(lineage, at.checkpoint_id))
+    stop = lineage.find_turn(at.turn_id)
+    if stop is None:
+        deque(lineage.stops(descending=True), 0)  # this walk notices a row that the index has lost
+        causes = "".join(f"; {gap.message}" for gap in lineage.gaps)
+        raise Refusal("turn-not-found", f"turn not found: {at.turn_id}{causes}")
+    segment, span = stop
+    if at.side == "before":
+        return ForkPoint(segment.rollout, span.first - 1, stop)
+    if segment.until_ms is not None and (records := lineage.load(stop)):
+        return ForkPoint(segment.rollout, records[-1].seq, stop)
+    return ForkPoint(segment.rollout, min(span.last, segment.last), stop)
+
+
+def files_at(backend: FileBackend, cut: ForkPoint) -> tuple[FilesSeen | None, bool]:
+    """The snapshot for a cut, and whether it is of that moment rather than of its turn's start."""
+    lineage = Lineage(backend, cut.rollout, cut.seq)
+    stop = cut.turn or next(lineage.turn_stops(descending=True), None)
+    if stop is None:
+        return None, False
+    last = cut.seq if cut.turn else stop.segment.last
+    # The whole turn: its first snapshot is written when it is ready, which may be after the cut.
+    records = stop.segment.rollout.records(stop.span)
+    seen = {r.body.moment: (r.seq, r.body) for r in records if isinstance(r.body, FilesSeen)}
+    if "end" in seen and seen["end"][0] <= last:
+        return seen["end"][1], True
+    return seen["start"][1] if "start" in seen else None, last < stop.span.first
+
+
+def _before_compaction(lineage: Lineage, checkpoint: Checkpoint) -> ForkPoint:
+    stop = checkpoint.stop
+    earlier = [record for record in lineage.load(stop) if record.seq < checkpoint.record.seq]
+    covered = (r.seq for r in earlier if r.digest == checkpoint.compacted.before)
+    seq = next(covered, checkpoint.record.seq - 1)
+    if not any(isinstance(record.body, ItemDone) for record in earlier if record.seq <= seq):
+        seq = stop.span.first - 1  # a turn that began with the compaction leaves no empty one
+    return ForkPoint(stop.segment.rollout, seq, stop)
+
+
+def inheritance(backend: FileBackend, cut: ForkPoint) -> list[NewRecord]:
+    """A fork's first records: one reference, and a copy of whatever exists only in memory."""
+    if cut.rollout.on_disk:
+        reference = cut.reference("fork_reference")
+        return [NewRecord(reference)] if reference.target else []
+    lineage = Lineage(backend, cut.rollout, cut.seq)
+    drafts: list[NewRecord] = []
+    for segment in lineage.segments():
+        assert not isinstance(segment, Gap)  # memory is never damaged
+        spans = segment.rollout.spans(segment.first, segment.last, descending=False)
+        records = (record for span in spans for record in lineage.load(SpanRef(segment, span)))
+        drafts[:0] = (NewRecord(record.body, record.turn_id, record.at_ms) for record in records)
+        entered_by = segment.reference
+        if entered_by and entered_by.target and entered_by.target.thread_id != cut.rollout.id:
+            return [NewRecord(replace(entered_by, kind="fork_reference")), *drafts]
+    return drafts

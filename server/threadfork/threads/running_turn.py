@@ -1,0 +1,256 @@
+"""One turn from its first record to its last. It is the agent's channel to the thread."""
+
+import logging
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from threadfork.agent.channel import Failed, ItemCompleted, ItemStarted, TurnEvent
+from threadfork.history.context import ModelContext
+from threadfork.history.items import Entry
+from threadfork.history.records import (
+    Body,
+    Compacted,
+    Context,
+    Failure,
+    InputDelivered,
+    ItemDone,
+    NewRecord,
+    Record,
+    SettingsChanged,
+    TokensUsed,
+    TurnEnded,
+    TurnStarted,
+    Usage,
+)
+from threadfork.history.settings import settings_to_json
+from threadfork.history.totals import latest_tokens
+from threadfork.history.turns import TimedItem, Turn, turn_from
+from threadfork.ids import new_id
+from threadfork.jsontext import JsonObject
+from threadfork.models.model import ModelError
+from threadfork.refusal import Refusal
+from threadfork.threads.blocking import blocking
+from threadfork.threads.events import Event, TokensUpdated, TurnBegan, TurnFinished
+from threadfork.threads.live import LiveThread
+from threadfork.threads.services import Services
+from threadfork.threads.subscriptions import Client
+from threadfork.threads.turn_inputs import TurnInputs
+from threadfork.threads.turn_snapshots import TurnSnapshots
+from threadfork.tools.events import ClientToolCall, Question, Warned
+from threadfork.tools.tool import TurnCancelled
+
+log = logging.getLogger(__name__)
+
+
+class RunningTurn:
+    def __init__(
+        self,
+        services: Services,
+        live: LiveThread,
+        starter: Client,
+        inputs: TurnInputs,
+    ) -> None:
+        self.id = new_id()
+        self.history = inputs.history
+        self.output_schema: JsonObject | None = None
+        self.window: int | None = None
+        self.open_items: dict[str, ItemStarted] = {}
+        self._live = live
+        self._starter = starter
+        self._threads = services.threads
+        self._store = services.store
+        self._subscriptions = services.subscriptions
+        self._client_requests = services.client_requests
+        self._model_context = inputs.model_context
+        self._first = len(self.history)
+        self._held = inputs.held
+        self._turn_snapshots: TurnSnapshots | None = None
+        self._scope = anyio.CancelScope()
+        self._writing = anyio.Lock(fast_acquire=True)
+        self._queued: list[Record] = []
+        self._over = False
+        self._finished = anyio.Event()
+
+    async def begin(self, opening: Sequence[Body]) -> Turn:
+        """Put the turn's first records on disk, and announce it."""
+        records = await self._append([TurnStarted(), *opening], durable=True)
+        turn = self._as_begun()
+        self._live.turn = self
+        self._threads.set_status(self._live, "active")
+        self._tell(TurnBegan(turn))
+        self._announce_whole(records)
+        return turn
+
+    def watch_files(self, cwd: str, tasks: TaskGroup) -> None:
+        self._turn_snapshots = TurnSnapshots(self._live.id, cwd, self.record, self.warn_once)
+        tasks.start_soon(self._turn_snapshots.begin)
+
+    def warn_once(self, message: str) -> None:
+        if message not in self._live.warned:
+            self._live.warned.add(message)
+            self.emit(Warned(message))
+
+    async def run(self, work: Callable[[], Awaitable[None]]) -> None:
+        end = TurnEnded("interrupted")
+        try:
+            with self._scope:
+                await work()
+                end = TurnEnded("completed")
+        except TurnCancelled:
+            pass
+        except ModelError as error:
+            end = TurnEnded("failed", error.failure)
+        except Refusal as refusal:
+            end = TurnEnded("failed", Failure(refusal.message))
+        except Exception:
+            log.exception("turn %s failed", self.id)
+            end = TurnEnded("failed", Failure("internal error; see the server's log"))
+        finally:
+            is_exiting = anyio.current_effective_deadline() == -math.inf
+            with anyio.CancelScope(shield=True):
+                if end.outcome == "interrupted":
+                    await self._live.tool_session.terminals.close(
+                        {t.item.id for t in self.so_far().items}
+                    )
+                await self.ready_for_changes()
+                if (
+                    self._turn_snapshots and not is_exiting
+                ):  # clients give a server little time to exit
+                    await self._turn_snapshots.end()
+                self._held.close()
+                await self._finish(end)
+
+    def context(self, origin: str) -> list[Entry]:
+        before = (
+            self._model_context if origin == self._model_context.origin else ModelContext(origin)
+        )
+        return before.of(self.history).entries()
+
+    def so_far(self) -> Turn:
+        return turn_from(self.id, self.history[self._first :])
+
+    async def interrupt(self) -> None:
+        self._scope.cancel()
+        await self.finished()
+
+    async def finished(self) -> None:
+        await self._finished.wait()
+
+    async def add(self, bodies: Sequence[Body]) -> Turn | None:
+        async with self._writing:
+            if not self._over:
+                queued = [replace(b, queued=True) if isinstance(b, Context) else b for b in bodies]
+                records = await self._append(queued, durable=True)
+                self._queued += (r for r in records if isinstance(r.body, ItemDone | Context))
+                return self._as_begun()
+        await self.finished()
+        return None
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._queued)
+
+    async def take_input(self, *, or_end: bool) -> bool:
+        """Deliver what came meanwhile. With `or_end` and no input, the turn takes no more."""
+        async with self._writing:
+            has_input = any(isinstance(record.body, ItemDone) for record in self._queued)
+            if not (has_input if or_end else self._queued):
+                self._over = or_end
+                return False
+            await self._append([InputDelivered()], durable=False)
+            self._announce_whole(self._queued)
+            self._queued = []
+            return True
+
+    async def record(self, *bodies: Body) -> None:
+        async with self._writing:
+            records = await self._append(bodies, durable=False)
+        for record in records:
+            self._announce(record)
+        if self.must_compact and any(isinstance(body, Compacted) for body in bodies):
+            with anyio.CancelScope(shield=True):
+                await self._amend(compact_first=None)
+
+    @property
+    def must_compact(self) -> bool:
+        return bool(self._live.settings.compact_first)
+
+    async def ready_for_changes(self) -> None:
+        if self._turn_snapshots:
+            await self._turn_snapshots.has_begun.wait()
+
+    async def select_tools(self, names: list[str]) -> None:
+        await self._amend(selected_tools=names)
+
+    async def ask(self, question: Question) -> JsonObject | str:
+        is_approval = not isinstance(question, ClientToolCall)
+        if is_approval:
+            self._threads.set_status(self._live, "waiting")
+        try:
+            return await self._client_requests.ask(self._live.id, self.id, question, self._starter)
+        finally:
+            if is_approval:
+                self._threads.set_status(self._live, "active")
+
+    async def count(self, usage: Usage) -> None:
+        await self.record(TokensUsed(usage, latest_tokens(self.history).total + usage))
+
+    def emit(self, event: TurnEvent) -> None:
+        if isinstance(event, ItemStarted):
+            self.open_items[event.item.id] = event
+        elif isinstance(event, ItemCompleted):
+            self.open_items.pop(event.timed.item.id, None)
+        self._subscriptions.tell_subscribers(self._live.id, self.id, event)
+
+    async def room(self) -> None:
+        await self._subscriptions.room(self._live.id)
+
+    async def _amend(self, **changes: Any) -> None:
+        async with self._writing:
+            settings = self._live.settings = replace(self._live.settings, **changes)
+            await self._append([SettingsChanged(settings_to_json(settings))], durable=False)
+
+    async def _finish(self, end: TurnEnded) -> None:
+        async with self._writing:
+            self._over = True
+            try:
+                await self._append([end], durable=True)
+            except Refusal as refusal:
+                end = TurnEnded("failed", end.failure or Failure(refusal.message))
+            turn = replace(self.so_far(), status=end.outcome, failure=end.failure)
+            self._announce_whole(self._queued)  # undelivered, it stands at the turn's end
+            self._live.turn = None
+            self._threads.set_status(self._live, "failed" if end.failure else "idle")
+            if end.failure:
+                self.emit(Failed(end.failure, will_retry=False))
+            self._tell(TurnFinished(turn))
+            self._finished.set()
+
+    async def _append(self, bodies: Sequence[Body], *, durable: bool) -> list[Record]:
+        drafts = [NewRecord(body, self.id) for body in bodies]
+        records = await blocking(self._store.append, self._live.id, drafts, durable=durable)
+        self.history += records
+        return records
+
+    def _as_begun(self) -> Turn:
+        return Turn(self.id, "running", (), self.history[self._first].at_ms)
+
+    def _announce_whole(self, records: Sequence[Record]) -> None:
+        for record in records:
+            if isinstance(record.body, ItemDone):
+                self.emit(ItemStarted(record.body.item, record.body.started_at_ms))
+                self._announce(record)
+
+    def _announce(self, record: Record) -> None:
+        if isinstance(body := record.body, ItemDone):
+            self.emit(ItemCompleted(TimedItem(body.item, body.started_at_ms, record.at_ms)))
+        elif isinstance(body, TokensUsed):
+            self._tell(TokensUpdated(body, self.window))
+
+    def _tell(self, event: Event) -> None:
+        self._subscriptions.tell_subscribers(self._live.id, self.id, event)

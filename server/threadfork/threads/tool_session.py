@@ -1,0 +1,84 @@
+"""What a loaded thread's tools keep between turns. None of it is stored or passes to a fork."""
+
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from anyio.abc import TaskGroup
+
+from threadfork.config.schema import Config
+from threadfork.history.parts import Part
+from threadfork.history.settings import Settings
+from threadfork.models.model import ToolSpec
+from threadfork.threads.workspace_paths import chain_of
+from threadfork.tools import specs
+from threadfork.tools.mcp import McpPool
+from threadfork.tools.tool import Invocation, Tool
+from threadfork.tools.toolbox import Toolbox
+from threadfork.workspaces.service import Workspaces
+
+if TYPE_CHECKING:
+    from threadfork.tools.shell import Terminals
+
+_NEED_ENVIRONMENT = ("exec_command", "write_stdin", "apply_patch", "view_image")
+
+
+@dataclass(frozen=True, slots=True)
+class _Offer:
+    """A built-in tool. Many turns call none, so they are not made before the first call."""
+
+    spec: ToolSpec
+    tools: Callable[[], dict[str, Tool]]
+
+    async def run(self, call: Invocation) -> Sequence[Part]:
+        return await self.tools()[self.spec.name].run(call)
+
+
+class ToolSession:
+    def __init__(self, workspaces: Workspaces, tasks: TaskGroup, pool: McpPool) -> None:
+        self.mcp = pool.lease()
+        self.approved: set[Hashable] = set()
+        self._workspaces = workspaces
+        self._tasks = tasks
+        self._terminals: Terminals | None = None
+
+    @property
+    def terminals(self) -> "Terminals":
+        from threadfork.tools.shell import Terminals
+
+        if self._terminals is None:
+            self._terminals = Terminals(self._tasks)
+        return self._terminals
+
+    async def toolbox(
+        self,
+        config: Config,
+        settings: Settings,
+        store_selection: Callable[[list[str]], Awaitable[None]],
+    ) -> tuple[Toolbox, list[str]]:
+        """One turn's tools, and warnings about those that are missing."""
+        tools = cache(partial(self._built_in, config, settings))
+        disabled = {*config.disabled_tools, *(settings.disabled_tools or ())}
+        disabled.update(_NEED_ENVIRONMENT if settings.no_environment else ())
+        built_in = [_Offer(spec, tools) for spec in specs.BUILT_IN if spec.name not in disabled]
+        self.mcp.connect(config.mcp_servers, settings.cwd)
+        await self.mcp.start_required()
+        from_mcp, warnings = await self.mcp.tools()
+        return Toolbox(
+            settings, built_in, from_mcp, store_selection, config.tool_output_token_limit
+        ), warnings
+
+    async def close(self) -> None:
+        self.mcp.close()
+        if self._terminals is not None:
+            await self._terminals.close()
+            self._terminals.sandbox.close()
+
+    def _built_in(self, config: Config, settings: Settings) -> dict[str, Tool]:
+        from threadfork.tools.bounds import bounds_for
+        from threadfork.tools.built_in import built_in_tools
+
+        chain = chain_of(settings, self._workspaces)
+        bounds = bounds_for(settings.sandbox_in_effect, settings.cwd, config, chain)
+        return built_in_tools(self.terminals, bounds, config)

@@ -1,0 +1,81 @@
+"""All that a turn needs from the disk before it begins. Blocking."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+from threadfork import limits
+from threadfork.agent import project_docs
+from threadfork.agent.instructions import Topics, topics_of, workspace_notice
+from threadfork.agent.skills import skill_catalogue
+from threadfork.config.schema import Config
+from threadfork.history.context import ModelContext, origin_of
+from threadfork.history.records import Record
+from threadfork.history.settings import Settings
+from threadfork.refusal import Refusal
+from threadfork.threads.live import LiveThread
+from threadfork.threads.services import Services
+from threadfork.workspaces.snapshots import in_repository
+
+
+@dataclass(frozen=True, slots=True)
+class TurnInputs:
+    history: list[Record]
+    model_context: ModelContext
+    topics: Topics
+    letters: dict[str, str]
+    warnings: Sequence[str]
+    takes_snapshots: bool
+    held: ExitStack  # keeps the workspace from being removed, until it is closed
+
+
+def load_turn_inputs(
+    services: Services, live: LiveThread, config: Config, settings: Settings
+) -> TurnInputs:
+    with ExitStack() as held:
+        workspace = None
+        if settings.workspaces:
+            held.enter_context(closing(services.workspaces.using(settings.workspaces[-1])))
+            workspace = services.workspaces.get(settings.workspaces[-1])
+        history = _whole_history(services, live.id)
+        model_context = _model_context(services, live.family_id, history, origin_of(settings))
+        cwd = settings.cwd
+        docs = project_docs.read_docs(settings, config)
+        warnings = list(docs.warnings)
+        topics = {
+            "workspace": workspace_notice(workspace) if workspace else None,
+            **topics_of(settings, config),
+            project_docs.TOPIC: docs.message,
+            "list of skills": skill_catalogue(
+                project_docs.project_folders(settings, config), config, warnings.append
+            ),
+        }
+        letters = services.store.pending_context.letters(live.id)
+        takes_snapshots = (
+            config.workspaces.snapshots and not settings.no_environment and in_repository(cwd)
+        )
+        return TurnInputs(
+            history, model_context, topics, letters, warnings, takes_snapshots, held.pop_all()
+        )
+
+
+def _model_context(
+    services: Services, family_id: str, history: list[Record], origin: str
+) -> ModelContext:
+    """It goes on from that of the family's last turn, unless their histories have parted."""
+    last = services.contexts.get(family_id)
+    if not (last and last.origin == origin and last.begins(history)):
+        last = ModelContext(origin)
+    model_context = last.of(history)
+    if len(history) > limits.TOLD_ANEW_RECORDS:
+        services.contexts.put(family_id, model_context, model_context.size)
+    return model_context
+
+
+def _whole_history(services: Services, thread_id: str) -> list[Record]:
+    history, gaps = services.store.history(thread_id)
+    if gaps:
+        causes = "; ".join(gap.message for gap in gaps)
+        advice = "Put the file back as it was, or accept the loss with `thread/repair`"
+        raise Refusal("history-damaged", f"the history is not whole: {causes}. {advice}")
+    return history

@@ -1,0 +1,72 @@
+"""A fork's own files: looking at them, merging them back and removing them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from threadfork import limits
+from threadfork.refusal import Refusal
+from threadfork.store.index import ThreadQuery
+from threadfork.threads.blocking import blocking
+from threadfork.threads.events import WorkspaceMerged, WorkspaceRemoved
+from threadfork.threads.services import Services
+from threadfork.threads.subscriptions import Caller
+from threadfork.tools.events import Warned
+from threadfork.workspaces.service import Change, Merge, Removed
+from threadfork.workspaces.workspace import Workspace
+
+
+async def merge(services: Services, caller: Caller, thread_id: str, *, dry_run: bool) -> Merge:
+    caller.hold(thread_id)
+    merge = await blocking(services.workspaces.merge, thread_id, dry_run)
+    if merge.status == "merged" and not dry_run:
+        if merge.files:
+            try:
+                await blocking(_tell_parent, services, thread_id, merge.files)
+            except Refusal as refusal:
+                untold = f"The files are merged, but the parent's model is not told: {refusal}"
+                merge = replace(merge, warnings=[*merge.warnings, untold])
+        services.subscriptions.broadcast(thread_id, WorkspaceMerged(merge.files))
+    for warning in merge.warnings:
+        caller.client.send_event(thread_id, None, Warned(warning))
+    return merge
+
+
+async def remove(
+    services: Services, caller: Caller, thread_id: str, path: str, *, force: bool
+) -> Removed:
+    caller.hold(thread_id)
+    busy = await _busy_folders(services)
+    removed = await blocking(services.workspaces.remove, thread_id, path, force, busy)
+    for live in services.threads.loaded():
+        if (chain := live.settings.workspaces) and chain[-1] == thread_id:
+            await live.tool_session.terminals.close()
+    services.store.change_log.post("removed", thread_id)
+    services.subscriptions.broadcast(thread_id, WorkspaceRemoved(removed.workspace))
+    return removed
+
+
+async def _busy_folders(services: Services) -> list[str]:
+    query = ThreadQuery(limits.REMOVAL_RECENT_THREADS, sort_key="updated_at")
+    recent = await blocking(services.store.select, query)
+    elsewhere = (info.brief_settings.cwd for info in recent if info.runs_elsewhere)
+    return [*elsewhere, *(live.settings.cwd for live in services.threads.loaded() if live.turn)]
+
+
+def _tell_parent(services: Services, thread_id: str, files: Sequence[Change]) -> None:
+    """By its inbox, because another window may be its writer."""
+    workspace = services.workspaces.get(thread_id)
+    if workspace and services.store.info(workspace.source_thread_id):
+        services.store.pending_context.put(workspace.source_thread_id, _letter(workspace, files))
+
+
+def _letter(workspace: Workspace, files: Sequence[Change]) -> str:
+    fork = f'the fork "{workspace.name}"' if workspace.name else "a fork"
+    lines = [
+        f"- {change.status}: {change.path}"
+        + (f" (was {change.old_path})" if change.old_path else "")
+        for change in files[: limits.MERGED_FILES_TOLD]
+    ]
+    if more := len(files) - len(lines):
+        lines.append(f"- and {more} more")
+    head = f"The work of {fork} was merged into {workspace.source_path}, without a commit:"
+    return "\n".join([head, *lines])

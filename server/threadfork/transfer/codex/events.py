@@ -1,0 +1,210 @@
+"""The lines of a rollout as events, in one shape for every release and history mode.
+
+Codex writes each message twice, for the model and for the client. Here it stands once.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from threadfork.jsontext import JsonObject
+from threadfork.transfer.content import words_of
+from threadfork.transfer.jsonl import Line
+from threadfork.transfer.recording import as_json
+from threadfork.transfer.values import table, tables, text, texts, time_ms
+
+Kind = Literal[
+    "started",  # a turn id
+    "ended",  # an outcome and an error's message
+    "rolled_back",  # a number of turns
+    "cwd",
+    "tokens",  # the last and the total usage
+    "prompt",  # the content that the client saw, and that which the model did
+    "answer",  # text and phase
+    "unshown",  # the same, of an answer that has no event
+    "told",  # the content of a user-role message that is no prompt
+    "thought",  # a summary and raw content
+    "call",  # an id, a name and arguments
+    "result",  # an id and output
+    "action",  # a type in snake case, and the item
+    "compacted",  # a message and a replacement history
+]
+
+_METADATA = "internal_chat_message_metadata_passthrough"
+# These describe Codex's own sandbox and folder. A thread is told those that hold here instead.
+_SURROUNDINGS = ("# AGENTS.md instructions", "<environment_context>", "<user_instructions>")
+_TAG = re.compile(r"\s*<([a-z_]+)[\s>]")
+_ACTIONS = {
+    "CommandExecution": "command",
+    "FileChange": "patch",
+    "patch_apply_end": "patch",
+    "ImageView": "image",
+    "McpToolCall": "mcp",
+    "mcp_tool_call_end": "mcp",
+    "EnteredReviewMode": "entered",
+    "entered_review_mode": "entered",
+    "ExitedReviewMode": "exited",
+    "exited_review_mode": "exited",
+}
+
+
+Said = tuple[Kind, Any]
+Event = tuple[Kind, Any, int, int, int, int]
+"""Its kind, value and time, and its line's start, end and ordinal, or -1 for none.
+
+Plain tuples, since each is made, passed on, set aside and fetched again.
+"""
+
+
+def events_in(lines: Iterable[Line], at_ms: int, *, has_events: bool) -> Iterator[Event]:
+    """Without `has_events`, the file holds only what the model saw, and prompts must be guessed."""
+    held: Event | None = None  # a user-role message, which the next event may call a prompt
+    last: Said | None = None
+    for start, end, line in lines:
+        if (said := _said(line, has_events)) is None:
+            continue
+        kind, value = said
+        at_ms = time_ms(line.get("timestamp"), at_ms)
+        if type(ordinal := line.get("ordinal")) is not int:
+            ordinal = -1
+        if held:
+            if kind == "prompt" and _could_be_one(value[0], held[1]):
+                value, start = (value[0], held[1]), held[3]
+            else:
+                yield from _news_in(held)
+            held = None
+        if last and kind in ("told", "unshown") and _is_twin(last, said):
+            last = None
+        elif kind == "told":
+            held = kind, value, at_ms, start, end, ordinal
+        else:
+            last = kind, value
+            yield kind, value, at_ms, start, end, ordinal
+    if held:
+        yield from _news_in(held)
+
+
+def without_surroundings(content: object) -> list[JsonObject]:
+    blocks = [{"text": content}] if isinstance(content, str) else tables(content)
+    return [block for block in blocks if not text(block.get("text")).startswith(_SURROUNDINGS)]
+
+
+def model_item(item: JsonObject) -> Said | None:
+    match item.get("type"):
+        case "message" if item.get("role") == "user":
+            return "told", item.get("content")
+        case "message" if item.get("role") == "assistant":
+            return "unshown", ("".join(words_of(item.get("content"))), item.get("phase"))
+        case "reasoning":
+            return "thought", (words_of(item.get("summary")), words_of(item.get("content")))
+        case "function_call":
+            name = "__".join(filter(None, (text(item.get(k)) for k in ("namespace", "name"))))
+            return _call(item, name, item.get("arguments") or "{}")
+        case "custom_tool_call":
+            return _call(item, text(item.get("name")), {"input": item.get("input")})
+        case "local_shell_call":
+            return _call(item, "shell", table(item.get("action")))
+        case "tool_search_call":
+            return _call(item, "tool_search", item.get("arguments") or "{}")
+        case "function_call_output" | "custom_tool_call_output":
+            return "result", (text(item.get("call_id")), item.get("output"))
+        case "tool_search_output":
+            return "result", (text(item.get("call_id")), as_json(item.get("tools")))
+        case "web_search_call":
+            return "action", ("search", table(item.get("action")))
+    return None
+
+
+def _said(line: JsonObject, has_events: bool) -> Said | None:
+    payload = table(line.get("payload"))
+    match line.get("type"):
+        case "event_msg":
+            return _client_event(payload)
+        case "response_item":
+            item = payload
+        case "turn_context":
+            return "cwd", text(payload.get("cwd"))
+        case "compacted":
+            history = payload.get("replacement_history")
+            return "compacted", (text(payload.get("message")), tables(history))
+        case _:
+            item = line  # the oldest rollouts hold bare items
+    said = model_item(item)
+    if not has_events and said and said[0] == "told" and _looks_like_prompt(item):
+        return "prompt", (None, said[1])
+    return said
+
+
+def _client_event(payload: JsonObject) -> Said | None:
+    match kind := text(payload.get("type")):
+        case "item_completed":
+            return _client_item(table(payload.get("item")))
+        case "token_count":
+            info = table(payload.get("info"))
+            usage = table(info.get("last_token_usage")), table(info.get("total_token_usage"))
+            return ("tokens", usage) if info else None
+        case "task_started" | "turn_started":
+            return "started", text(payload.get("turn_id"))
+        case "task_complete" | "turn_complete":
+            error = payload.get("error")
+            message = text(error) or text(table(error).get("message"))
+            return "ended", ("failed" if error else "completed", message)
+        case "turn_aborted":
+            return "ended", ("interrupted", "")
+        case "user_message" if payload.get("kind") in (None, "plain"):
+            images = [{"image_url": url} for url in texts(payload.get("images"))]
+            return "prompt", ([{"text": text(payload.get("message"))}, *images], None)
+        case "agent_message":
+            return "answer", (text(payload.get("message")), payload.get("phase"))
+        case "thread_rolled_back":
+            return "rolled_back", payload.get("num_turns")
+    return ("action", (_ACTIONS[kind], payload)) if kind in _ACTIONS else None
+
+
+def _client_item(item: JsonObject) -> Said | None:
+    match kind := text(item.get("type")):
+        case "UserMessage":
+            return "prompt", (tables(item.get("content")), None)
+        case "AgentMessage":
+            return "answer", ("".join(words_of(item.get("content"))), item.get("phase"))
+        case "Plan":
+            return "answer", (text(item.get("text")), None)
+    return ("action", (_ACTIONS[kind], item)) if kind in _ACTIONS else None
+
+
+def _call(item: JsonObject, name: str, arguments: object) -> Said:
+    call_id = text(item.get("call_id")) or text(item.get("id"))
+    return "call", (call_id, name or "tool", as_json(arguments))
+
+
+def _news_in(told: Event) -> list[Event]:
+    news = without_surroundings(told[1])
+    return [("told", news, *told[2:])] if news else []
+
+
+def _could_be_one(shown: object, sent: object) -> bool:
+    if shown is None:
+        return False
+    words = words_of(shown)
+    return not words or words[0] in "".join(words_of(sent)) or not _is_injected(sent)
+
+
+def _is_twin(first: Said, second: Said) -> bool:
+    """Whether `second` is the model's copy of what the client has just seen."""
+    if first[0] == "prompt" and second[0] == "told":
+        shown, sent = first[1]
+        return sent is None and words_of(shown) == words_of(second[1])
+    return first[0] == "answer" and second[0] == "unshown"
+
+
+def _looks_like_prompt(item: JsonObject) -> bool:
+    if labels := texts(table(item.get(_METADATA)).get("content_item_kinds")):
+        return labels[0].startswith("user.")
+    return not _is_injected(item.get("content"))
+
+
+def _is_injected(content: object) -> bool:
+    first = next(iter(words_of(content)), "")
+    tag = _TAG.match(first)
+    wrapped = tag is not None and first.rstrip().endswith(f"</{tag[1]}>")
+    return wrapped or first.startswith(_SURROUNDINGS)

@@ -1,0 +1,230 @@
+"""A turn of a rollout, and its records."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from threadfork.history.items import (
+    AgentMessage,
+    Entry,
+    Message,
+    Reasoning,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+from threadfork.history.parts import Mention, Part, Text
+from threadfork.history.records import Context, Failure, NewRecord, TokensUsed, TurnEnded, Usage
+from threadfork.jsontext import JsonObject
+from threadfork.models.responses_items import phase_of
+from threadfork.transfer.codex import actions
+from threadfork.transfer.codex.events import Event, Kind, model_item, without_surroundings
+from threadfork.transfer.content import parts_of, words_of
+from threadfork.transfer.jsonl import Reader
+from threadfork.transfer.recording import NO_TOKENS, Recording, lasting_counts
+from threadfork.transfer.scratch import Scratch, Shelf
+from threadfork.transfer.source import SourceTurn
+from threadfork.transfer.values import count, tables, text
+
+_IMAGE_FRAME = re.compile(r"</?image( name=.*)?>")
+_USAGE = (
+    "input_tokens",
+    "cached_input_tokens",
+    "cache_write_input_tokens",
+    "output_tokens",
+    "reasoning_output_tokens",
+    "total_tokens",
+)
+_SEALED = ("compaction", "compaction_summary")
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class CodexTurn(SourceTurn):
+    """A turn of a Codex rollout. Its events are kept in the scratch database."""
+
+    prompts: int  # in the history, up to its end
+    is_cut: bool  # it has a start and no end
+    before_number: int | None
+    shelf: "TurnShelf"
+
+    def before(self) -> "CodexTurn | None":
+        return turn_at(self.shelf, self.before_number)
+
+    def numbered(self, number: int) -> "CodexTurn":
+        return self.shelf.turn(number)
+
+    def events(self) -> list[Event]:
+        return self.shelf.events[self.number][0]
+
+    def drafts(self, reader: Reader) -> list[NewRecord]:
+        events = self.events()
+        kinds = [event[0] for event in events]
+        began = events[kinds.index("started") if "started" in kinds else 0][2]
+        recording = Recording(self.id, began, self.cwd)
+        if "action" in kinds:
+            recording.shown_calls = {actions.call_id(*e[1]) for e in events if e[0] == "action"}
+        tokens = self._tokens_before() if "compacted" in kinds else NO_TOKENS
+        return _Translation(recording, reader, events, kinds, tokens).drafts(is_cut=self.is_cut)
+
+    def _tokens_before(self) -> TokensUsed:
+        turn = self.before()
+        while turn:
+            for kind, value, *_ in reversed(turn.events()):
+                if kind in ("tokens", "compacted"):
+                    return _tokens(*value) if kind == "tokens" else NO_TOKENS
+            turn = turn.before()
+        return NO_TOKENS
+
+
+class TurnShelf:
+    """The turns of a file, and of those that inherit from it, by number."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self.fields = Shelf[tuple[Any, ...]](scratch, tuple)
+        self.events = Shelf[tuple[list[Event]]](scratch, tuple)
+
+    def turn(self, number: int) -> CodexTurn:
+        fields: tuple[Any, ...] = (*self.fields[number], self)
+        return CodexTurn(*fields)
+
+
+def turn_at(shelf: TurnShelf, number: int | None) -> CodexTurn | None:
+    return None if number is None else shelf.turn(number)
+
+
+def _tokens(last: JsonObject, total: JsonObject) -> TokensUsed:
+    return TokensUsed(_usage(last), _usage(total))
+
+
+class _Translation:
+    def __init__(
+        self,
+        recording: Recording,
+        reader: Reader,
+        events: Sequence[Event],
+        kinds: Sequence[str],
+        tokens: TokensUsed,
+    ) -> None:
+        self._out = recording
+        self._reader = reader
+        self._events = events
+        self._tokens = tokens
+        self._kinds = kinds
+        self._asked = False
+
+    def drafts(self, *, is_cut: bool) -> list[NewRecord]:
+        out, ending = self._out, TurnEnded("interrupted" if is_cut else "completed")
+        counts = lasting_counts(self._kinds, "tokens", "compacted")
+        for index, (kind, value, at_ms, _, _, _) in enumerate(self._events):
+            if kind == "tokens" and index not in counts:
+                continue
+            if at_ms > out.at_ms:
+                out.at_ms = at_ms
+            if kind == "ended":
+                outcome, message = value
+                failure = Failure(message or "The turn failed.") if outcome == "failed" else None
+                ending = TurnEnded(outcome, failure)
+            elif kind not in ("started", "cwd"):
+                self._add(kind, value)
+        return out.end(ending)
+
+    @cached_property
+    def _answers(self) -> set[str]:
+        return {value[0] for kind, value, *_ in self._events if kind == "answer"}
+
+    @cached_property
+    def _summaries(self) -> list[str]:
+        return [value[0] for kind, value, *_ in self._events if kind == "compacted"]
+
+    def _add(self, kind: Kind, value: Any) -> None:
+        out = self._out
+        match kind:
+            case "prompt":
+                self._asked = True
+                out.show(UserMessage(out.item_id(), self._prompt(*value)))
+            case "unshown" if value[0] in self._answers:
+                pass
+            case "unshown" if any(summary.endswith(value[0]) for summary in self._summaries):
+                pass
+            case "unshown" if self._answers or not self._asked:
+                out.add(Context(Message("assistant", (Text(value[0]),))))
+            case "answer" | "unshown" if value[0]:
+                out.show(AgentMessage(out.item_id(), value[0], phase_of({"phase": value[1]})))
+            case "thought" if any(value):  # its encrypted state works only for the account's key
+                out.show(Reasoning(out.item_id(), tuple(value[0]), tuple(value[1])))
+            case "told":
+                out.add(Context(Message("user", parts_of(value, self._reader))))
+            case "call":
+                out.call(ToolCall(*value))
+            case "result":
+                result = self._result(*value)
+                shell = actions.shell_output(result)
+                out.show_result(result, failed=bool(shell and shell[1]), shell=shell)
+                out.add(Context(result))
+            case "action":
+                out.show(actions.action(out, self._reader, *value))
+            case "tokens" if (tokens := _tokens(*value)) != self._tokens:
+                self._tokens = tokens
+                out.add(tokens)
+            case "compacted":
+                self._compacted(*value)
+
+    def _prompt(self, shown: list[JsonObject] | None, sent: object) -> tuple[Part, ...]:
+        """The words are the client's. Only the model's copy holds the bytes of a local image."""
+        if shown is None:
+            return self._unframed(sent)
+        images = [block for block in tables(sent) if "image_url" in block]
+        parts: list[Part] = []
+        for block in shown:
+            if type(words := block.get("text")) is str:
+                parts += [Text(words)] if words else []
+                continue
+            match block:
+                case {"type": "mention" | "skill", "name": str(name), "path": str(path)}:
+                    parts.append(Mention(name, path))
+                case {"type": "local_image"} | {"image_url": _}:
+                    parts += parts_of([images.pop(0) if images else block], self._reader)
+                case _:
+                    parts += parts_of([block], self._reader)
+        return (*parts, *parts_of(images, self._reader)) if images else tuple(parts)
+
+    def _unframed(self, content: object) -> tuple[Part, ...]:
+        parts = parts_of(content, self._reader)
+        return tuple(p for p in parts if not (type(p) is Text and _IMAGE_FRAME.fullmatch(p.text)))
+
+    def _result(self, call_id: str, output: object) -> ToolResult:
+        content = output.get("content") if isinstance(output, dict) else output
+        return ToolResult(call_id, parts_of(content, self._reader))
+
+    def _compacted(self, message: str, history: list[JsonObject]) -> None:
+        if not message and any(item.get("type") in _SEALED for item in history):
+            self._reader.warn(
+                "A compaction's summary is encrypted, so it has no checkpoint and the model is "
+                "told the turns before it instead."
+            )
+            return
+        request: list[Part] = []
+        kept: list[Entry] = []
+        for kind, value in filter(None, map(model_item, history)):
+            if kind == "told" and "".join(words_of(value)) != message:
+                parts = self._unframed(without_surroundings(value))
+                if kept:
+                    kept.append(Message("user", parts))
+                else:
+                    request += parts
+            elif kind == "unshown":
+                kept.append(Message("assistant", (Text(text(value[0])),)))
+            elif kind == "call":
+                kept.append(ToolCall(*value))
+            elif kind == "result":
+                kept.append(self._result(*value))
+        # Releases that write a replacement history put a fixed line before the summary.
+        summary = (message.partition("\n")[2] if history else "") or message
+        by_itself = "prompt" in self._kinds
+        self._out.compacted(summary, tuple(request), kept, self._tokens, by_itself=by_itself)
+
+
+def _usage(usage: JsonObject) -> Usage:
+    return Usage(*[count(usage[name]) if name in usage else 0 for name in _USAGE])

@@ -1,0 +1,146 @@
+"""Collects the records of one turn, whatever format it comes from."""
+
+import shlex
+from collections.abc import Sequence
+
+from threadfork import jsontext, limits
+from threadfork.history.actions import Action, CommandRun, Compaction, ExternalCall, Progress
+from threadfork.history.entries import entry_bytes
+from threadfork.history.items import Entry, Item, Message, ToolCall, ToolResult
+from threadfork.history.parts import Part, Text, text_of
+from threadfork.history.records import (
+    Body,
+    Compacted,
+    Context,
+    ItemDone,
+    NewRecord,
+    TokensUsed,
+    TurnEnded,
+    TurnStarted,
+    Usage,
+)
+from threadfork.jsontext import JsonObject
+from threadfork.models.fitting import parsed
+from threadfork.transfer.values import text, texts
+
+NO_TOKENS = TokensUsed(Usage(), Usage())
+
+_SHELLS = {"bash", "container.exec", "exec", "exec_command", "shell", "shell_command"}
+
+
+class Recording:
+    def __init__(self, turn_id: str | None, at_ms: int, cwd: str | None) -> None:
+        self.at_ms = at_ms
+        self.cwd = cwd or "/"
+        self.shown_calls: set[str] = set()  # those for which the source has an item of its own
+        self._turn_id = turn_id
+        self._drafts = [NewRecord(TurnStarted(), turn_id, at_ms)] if turn_id else []
+        self._items = 0
+        self._calls: dict[str, tuple[ToolCall, int]] = {}
+
+    def item_id(self) -> str:
+        """A source's own ids may be missing, or recur."""
+        self._items += 1
+        return f"{self._turn_id}-{self._items}"
+
+    def add(self, body: Body) -> None:
+        self._drafts.append(NewRecord(body, self._turn_id, self.at_ms))
+
+    def show(self, item: Item, started_at_ms: int | None = None) -> None:
+        done = ItemDone(item, started_at_ms or self.at_ms)
+        self._drafts.append(NewRecord(done, self._turn_id, self.at_ms))
+
+    def call(self, call: ToolCall) -> None:
+        self._calls[call.call_id] = call, self.at_ms
+        self.add(Context(call))
+
+    def show_result(
+        self, result: ToolResult, *, failed: bool, shell: tuple[str, int | None] | None = None
+    ) -> None:
+        """`shell` is the output and the exit code, where the result says more than those."""
+        if result.call_id in self._calls:
+            self._show_call(result, "failed" if failed else "completed", shell)
+
+    def compacted(
+        self,
+        summary: str,
+        request: tuple[Part, ...],
+        kept: Sequence[Entry],
+        before: TokensUsed,
+        *,
+        by_itself: bool,
+    ) -> None:
+        size = entry_bytes(Message("user", (Text(summary), *request))) // limits.BYTES_PER_TOKEN
+        tokens = TokensUsed(Usage(input=size, total=size), before.total)
+        item_id, reason = self.item_id(), "auto-threshold" if by_itself else "manual"
+        self.add(Compacted(item_id, reason, summary, request, before.last.total, tokens))
+        for entry in kept:
+            self.add(Context(entry))
+        self.show(Compaction(item_id))
+
+    def end(self, ending: TurnEnded) -> list[NewRecord]:
+        for call_id in list(self._calls):
+            self._show_call(ToolResult(call_id, ()), "failed", None)
+        if self._turn_id:
+            self.add(ending)
+        return self._drafts
+
+    def _show_call(
+        self, result: ToolResult, status: Progress, shell: tuple[str, int | None] | None
+    ) -> None:
+        call, began = self._calls.pop(result.call_id)
+        if call.call_id in self.shown_calls:
+            return
+        arguments, action = _arguments(call), None
+        if call.name in _SHELLS and (command := _command(arguments)):
+            output, exit_code = shell or (text_of(result.parts), None)
+            cwd = text(arguments.get("workdir"))
+            cwd = cwd if cwd.startswith("/") else self.cwd
+            action = CommandRun(self.item_id(), command, cwd, status, Text(output), exit_code)
+        self.show(action or self._external(call.name, arguments, status, result.parts), began)
+
+    def _external(
+        self, name: str, arguments: JsonObject, status: Progress, parts: tuple[Part, ...]
+    ) -> Action:
+        match name.split("__", 2):
+            case ["mcp", server, tool]:
+                return ExternalCall(self.item_id(), "mcp", server, tool, arguments, status, parts)
+        return ExternalCall(self.item_id(), "client", None, name, arguments, status, parts)
+
+
+def lasting_counts(steps: Sequence[str], count: str, compaction: str) -> set[int]:
+    """Where the token counts are that a fork can see: the last, and each before a compaction."""
+    lasting, is_superseded = set(), False
+    for index in reversed(range(len(steps))):
+        if steps[index] == compaction:
+            is_superseded = False
+        elif steps[index] == count and not is_superseded:
+            lasting.add(index)
+            is_superseded = True
+    return lasting
+
+
+def as_json(value: object) -> str:
+    return value if isinstance(value, str) else jsontext.dumps(value).decode()
+
+
+def command_line(command: object) -> str:
+    if isinstance(command, str):
+        return command
+    match texts(command):
+        case [_, "-c" | "-lc", script]:
+            return script
+        case argv:
+            return shlex.join(argv)
+
+
+def _command(arguments: JsonObject) -> str:
+    return command_line(arguments.get("cmd") or arguments.get("command"))
+
+
+def _arguments(call: ToolCall) -> JsonObject:
+    value, most = parsed(call.arguments), limits.JSON_DEPTH // 2
+    may_be_deep = call.arguments.count("{") + call.arguments.count("[") > most
+    if isinstance(value, dict) and not (may_be_deep and jsontext.is_deeper_than(value, most)):
+        return value
+    return {"input": call.arguments}
