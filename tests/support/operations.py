@@ -162,7 +162,7 @@ OPERATIONS = {
         lambda server, f: server.send(
             "thread/checkpoint/restore", threadId=f.root, checkpointId=f.checkpoint
         ),
-        [FAMILY, _KEPT, _KEPT | {"root": (False, ROOT[:1])}],
+        [FAMILY, _KEPT | {"root": (False, ROOT[:1])}],
     ),
     "delete-parent": Operation(_asks("thread/delete"), [FAMILY, _ORPHAN]),
     "delete-last-fork": Operation(

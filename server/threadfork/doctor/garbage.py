@@ -65,7 +65,7 @@ def _drafts(store: Store) -> Iterator[Path]:
     """Rollouts and blobs are made under the lock that is held. Others' drafts may be in use."""
     yield from store.backend.rollout_paths.drafts()
     yield from store.blobs.drafts()
-    for folder in (".", "inbox/*", "workspaces", "workspaces/pending"):
+    for folder in (".", "inbox/*", "restoring", "workspaces", "workspaces/pending"):
         for path in store.home.glob(f"{folder}/{disk.DRAFTS}"):
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > limits.DOCTOR_DRAFT_SECONDS:

@@ -1,7 +1,7 @@
 """`Store`: its queries, and every change to a thread. Any thread may call it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,15 +15,17 @@ from threadfork.history.records import (
     TurnEnded,
 )
 from threadfork.history.settings import Settings, settings_to_json
+from threadfork.refusal import Refusal
 from threadfork.store import layout
 from threadfork.store.change_log import ChangeLog
 from threadfork.store.delete import Deleter, Erased
 from threadfork.store.delete_journal import DeleteJournal
-from threadfork.store.fork_points import ForkTarget, find_fork_point
+from threadfork.store.fork_points import AtCheckpoint, ForkTarget, find_fork_point
 from threadfork.store.index import Index
 from threadfork.store.info import ThreadInfo
 from threadfork.store.pending_context import PendingContext
 from threadfork.store.queries import ForkOrigin, Queries
+from threadfork.store.restore_journal import Restore, RestoreJournal
 from threadfork.store.rollout import Rollout
 from threadfork.store.search import Search
 from threadfork.store.writing import Writer
@@ -37,6 +39,7 @@ class Store(Queries):
         self.search = Search(self.backend)
         self.change_log = ChangeLog(home)
         self.pending_context = PendingContext(home)
+        self._restores = RestoreJournal(home)
         self._writers: dict[str, Writer] = {}
         self._pinned: dict[str, str] = {}  # the family of each ephemeral fork of a stored thread
 
@@ -78,8 +81,10 @@ class Store(Queries):
             return self._read(header.id, lambda rollout: self._infos([rollout])[0])
 
     def claim(self, thread_id: str) -> None:
-        """Become the writer of a stored thread, and end a turn that a crash left open."""
+        """Become the writer of a stored thread, and finish what a crash left open."""
         with self._claiming(thread_id, lock=True) as writer:
+            if restore := self._restores.get(thread_id):
+                self._finish_restore(thread_id, restore)
             summary = self._read(thread_id, lambda rollout: rollout.summary)
             if summary.open_turn_id:
                 end = NewRecord(
@@ -120,6 +125,40 @@ class Store(Queries):
         change = [NewRecord(SettingsChanged(settings_to_json(settings)))] if settings != now else []
         self.append(thread_id, [NewRecord(reference), *change], durable=True)
         return settings
+
+    def restore(
+        self, thread_id: str, at: AtCheckpoint, kept: Header, point: ForkOrigin, *, ephemeral: bool
+    ) -> tuple[ThreadInfo, Settings]:
+        """Keep a claimed thread as the fork `kept`, and take it back to a checkpoint.
+
+        Returns the fork, which stays claimed only if it is ephemeral, and the thread's settings.
+        """
+        if ephemeral:
+            return self.fork(kept, point, ephemeral=True), self.revert(thread_id, at)
+        restore = Restore(at.checkpoint_id, kept.id, self._last_seq(thread_id))
+        self._restores.begin(thread_id, restore)
+        with ExitStack() as on_exit:
+            on_exit.callback(self._restores.end, thread_id)
+            info = self.fork(kept, point, ephemeral=False)
+            on_exit.callback(self.release, kept.id)
+            return info, self.revert(thread_id, at)
+
+    def finish_restores(self) -> None:
+        """Finish the restores of servers that have died. Call it before any thread is claimed."""
+        for thread_id in self._restores.thread_ids():
+            with suppress(Refusal):  # its server is still at work, or the thread is gone
+                self.claim(thread_id)
+                self.release(thread_id)
+
+    def _finish_restore(self, thread_id: str, restore: Restore) -> None:
+        with suppress(Refusal):  # the checkpoint has been lost since, and the thread must open
+            if self.info(restore.kept_id) and self._last_seq(thread_id) == restore.last_seq:
+                self.revert(thread_id, AtCheckpoint(restore.checkpoint_id))
+        self._restores.end(thread_id)
+
+    def _last_seq(self, thread_id: str) -> int:
+        span = self._read(thread_id, lambda rollout: rollout.summary.last_span)
+        return span.last if span else 0
 
     def move(self, thread_id: str, *, archived: bool) -> None:
         self._writers[thread_id].move(archived=archived)

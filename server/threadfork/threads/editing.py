@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from threadfork.history.names import checked_name
 from threadfork.history.records import Gap, GitInfo, Named
+from threadfork.history.settings import Settings
 from threadfork.refusal import Refusal
 from threadfork.store.fork_points import AtCheckpoint, AtTurn, ForkTarget
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Changed, Renamed, ThreadView
-from threadfork.threads.forking import keep_fork
+from threadfork.threads.forking import keep_and_restore
 from threadfork.threads.garbage import erase
 from threadfork.threads.repairing import repair_for
 from threadfork.threads.services import Services
@@ -80,8 +81,8 @@ async def revert(
 ) -> ThreadView:
     at = AtTurn("before", before_turn_id)
     async with _going_back(services, caller, thread_id, at):
-        pass
-    return services.threads.view(await services.threads.info(thread_id))
+        settings = await blocking(services.store.revert, thread_id, at)
+    return await _went_back(services, thread_id, settings)
 
 
 async def restore(
@@ -89,9 +90,12 @@ async def restore(
 ) -> tuple[ThreadView, str]:
     """The thread, and the id of the fork that keeps what it was."""
     ephemeral = (await services.threads.info(thread_id)).ephemeral
-    async with _going_back(services, caller, thread_id, AtCheckpoint(checkpoint_id)):
-        kept_id = await keep_fork(services, caller, thread_id, ephemeral=ephemeral)
-    return services.threads.view(await services.threads.info(thread_id)), kept_id
+    at = AtCheckpoint(checkpoint_id)
+    async with _going_back(services, caller, thread_id, at):
+        kept_id, settings = await keep_and_restore(
+            services, caller, thread_id, at, ephemeral=ephemeral
+        )
+    return await _went_back(services, thread_id, settings), kept_id
 
 
 async def repair(services: Services, thread_id: str) -> tuple[ThreadView, Sequence[Gap]]:
@@ -107,7 +111,7 @@ async def repair(services: Services, thread_id: str) -> tuple[ThreadView, Sequen
 async def _going_back(
     services: Services, caller: Caller, thread_id: str, at: ForkTarget
 ) -> AsyncIterator[None]:
-    """The body runs once the thread stands still, and before it goes back."""
+    """Stop the thread's turn and be its writer, for a revert or a restore."""
     caller.hold(thread_id)
     # An unknown cut must be refused before it costs the user the running turn.
     await blocking(services.store.check_fork_point, thread_id, at)
@@ -115,7 +119,10 @@ async def _going_back(
         await live.stop_turn()
     async with services.threads.writing(thread_id):
         yield
-        settings = await blocking(services.store.revert, thread_id, at)
-    if live:
+
+
+async def _went_back(services: Services, thread_id: str, settings: Settings) -> ThreadView:
+    if live := services.threads.get(thread_id):
         live.settings = settings
     services.subscriptions.broadcast(thread_id, Changed("reverted"))
+    return services.threads.view(await services.threads.info(thread_id))

@@ -13,7 +13,7 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.store.fork_points import ForkTarget
+from threadfork.store.fork_points import AtCheckpoint, ForkTarget
 from threadfork.store.info import ThreadInfo
 from threadfork.store.queries import ForkOrigin
 from threadfork.threads import events
@@ -79,31 +79,34 @@ def announce_request(caller: Caller, request: ForkRequest) -> None:
     caller.client.send_event(request.parent_id, None, events.ForkRequested(request.new.name))
 
 
-async def keep_fork(services: Services, caller: Caller, thread_id: str, *, ephemeral: bool) -> str:
-    """Make a fork that is the thread just as it is now. Only an ephemeral one stays loaded."""
+async def keep_and_restore(
+    services: Services, caller: Caller, thread_id: str, at: AtCheckpoint, *, ephemeral: bool
+) -> tuple[str, Settings]:
+    """Fork the thread as it is, and take it back. Returns the fork's id and the thread's settings.
+
+    Only an ephemeral fork stays loaded.
+    """
     store, new = services.store, NewThread(Overrides(), ephemeral, name=_KEPT_NAME)
 
-    def make() -> tuple[ThreadInfo, Settings]:
+    def write() -> tuple[Settings, ThreadInfo, Settings]:
         with store.locks.no_deletes():
             point = store.fork_point(thread_id, None)
             settings = unless_picked(point.settings, point.parent)
-            return store.fork(
-                _header(caller, new, point, settings), point, ephemeral=ephemeral
-            ), settings
+            header = _header(caller, new, point, settings)
+            return settings, *store.restore(thread_id, at, header, point, ephemeral=ephemeral)
 
-    info, settings = await blocking(make)
+    settings, info, restored = await blocking(write)
     if ephemeral:
         own_config = services.threads.config_of(thread_id)
         live = services.threads.add(info.summary.header, settings, own_config)
         found = Configured(settings, services.configurer.config(own_config, settings), [])
         view = open_new(services, caller, live, info, found, []).view
     else:
-        store.release(info.id)
         caller.hold(info.id)
         view = services.threads.view(info)
         services.subscriptions.broadcast(info.id, events.Started(view))
     services.subscriptions.broadcast(thread_id, events.Forked(view))
-    return info.id
+    return info.id, restored
 
 
 def _fork_in_place(

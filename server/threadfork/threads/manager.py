@@ -325,9 +325,9 @@ class ThreadManager:
 
     async def attend(self) -> None:
         """Follow other servers and tidy the home, until cancelled. No request waits for this."""
-        neighbours = PeerWatcher(self._store, self.workspaces, self.subscriptions, self._threads)
+        peers = PeerWatcher(self._store, self.workspaces, self.subscriptions, self._threads)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(neighbours.follow)
+            tasks.start_soon(peers.follow)
             for chore in (self._store.catch_up, partial(collect_garbage, self._store)):
                 with suppress(Refusal):  # the request that meets the same trouble reports it
                     await blocking(chore)
@@ -391,6 +391,8 @@ async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[Thr
             store.change_log.follow(began_ms)
             with suppress(OSError, Refusal):  # before any request; it is one listing if all is well
                 manager.workspaces.recover()
+            with suppress(OSError):
+                store.finish_restores()
             yield manager
             store.backend.stopping = True
             tasks.cancel_scope.cancel()
