@@ -20,8 +20,8 @@ from tests.support.operations import (
 )
 from tests.support.traces import files_with
 from tests.support.wire import dialogue
-from threadfork.store import disk
 from threadfork.store.store import Store
+from threadfork.system import disk
 
 WATCHED = Path(power.__file__).with_name("watched_server.py")
 

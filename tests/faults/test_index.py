@@ -9,11 +9,11 @@ import pytest
 from tests.support import stores
 from tests.support.wire import dialogue
 from threadfork.history.records import Named
-from threadfork.store import disk
 from threadfork.store.fork_points import AtTurn
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import PageQuery
 from threadfork.store.store import Store
+from threadfork.system import disk
 
 INDEX, WAL = "index.sqlite", "index.sqlite-wal"
 

@@ -19,7 +19,6 @@ from threadfork.history.parts import Image, Text
 from threadfork.history.records import ItemDone, Named, NewRecord, SettingsChanged, TurnStarted
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id
-from threadfork.store import disk
 from threadfork.store.database import Database
 from threadfork.store.fork_points import AtCheckpoint, AtTurn
 from threadfork.store.index import Index, ThreadQuery
@@ -27,6 +26,7 @@ from threadfork.store.pages import PageQuery
 from threadfork.store.rollout_paths import RolloutPaths
 from threadfork.store.search import SearchQuery
 from threadfork.store.store import Store
+from threadfork.system import disk
 
 
 def with_image(prompt, pixels):

@@ -14,12 +14,13 @@ from tests.support.wire import dialogue
 from threadfork import limits
 from threadfork.history.records import NewRecord
 from threadfork.ids import now_ms
-from threadfork.store import disk, file_backend
+from threadfork.store import file_backend
 from threadfork.store.cache import Cache
 from threadfork.store.fork_points import AtTurn
 from threadfork.store.index import Index, ThreadQuery
 from threadfork.store.pages import PageQuery
 from threadfork.store.store import Store
+from threadfork.system import disk
 
 
 @pytest.fixture
@@ -80,7 +81,9 @@ def test_a_chain_of_1000_forks_reads_like_a_chain_of_one(store):
 def test_a_parent_is_synced_before_its_fork_and_the_forks_folder(store, monkeypatch):
     parent = store.info(stores.start(store, "one"))
     synced = []
-    monkeypatch.setattr("threadfork.store.disk.sync", lambda fd: synced.append(os.fstat(fd).st_ino))
+    monkeypatch.setattr(
+        "threadfork.system.disk.sync", lambda fd: synced.append(os.fstat(fd).st_ino)
+    )
 
     for has_grown in (True, False, True):
         if has_grown:

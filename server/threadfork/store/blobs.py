@@ -26,7 +26,7 @@ from threadfork.history.records import (
 from threadfork.history.settings import Settings, settings_from_json
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.store import disk
+from threadfork.system import disk
 
 _DIGEST = re.compile("[0-9a-f]+")
 _BRIEF = ("model", "provider", "cwd", "effort", "workspaces", "sandbox", "for_run")

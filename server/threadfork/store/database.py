@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from threadfork import limits
-from threadfork.store import disk
+from threadfork.system import disk
 
 log = logging.getLogger(__name__)
 

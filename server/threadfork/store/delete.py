@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from threadfork.history.codec import Changed, decode, encode_note
 from threadfork.history.records import FilesSeen, Header, Record
 from threadfork.ids import is_uuid
-from threadfork.store import disk
 from threadfork.store.blobs import Blobs
 from threadfork.store.delete_journal import DeleteJournal
 from threadfork.store.file_backend import FileBackend
 from threadfork.store.lineage import Lineage
 from threadfork.store.locks import Locks
 from threadfork.store.rollout import Rollout
+from threadfork.system import disk
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from threadfork import jsontext
-from threadfork.store import disk
+from threadfork.system import disk
 
 _NAME = "erasing.json"
 

@@ -17,7 +17,6 @@ from threadfork import limits
 from threadfork.history.outline import ForeignRollout, Outliner, Summary
 from threadfork.history.records import Header, Record
 from threadfork.refusal import Refusal
-from threadfork.store import disk
 from threadfork.store.blobs import Blobs
 from threadfork.store.cache import Cache
 from threadfork.store.gil import yielding
@@ -25,6 +24,7 @@ from threadfork.store.index import FileVersion, Index, Indexed, StaleIndex, Thre
 from threadfork.store.locks import Locks
 from threadfork.store.rollout import Rollout
 from threadfork.store.rollout_paths import RolloutPaths
+from threadfork.system import disk
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

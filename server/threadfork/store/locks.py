@@ -18,7 +18,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 
 from threadfork.refusal import Refusal
-from threadfork.store import disk
+from threadfork.system import disk
 
 _MOVES = 0
 _HELD_ELSEWHERE = (errno.EACCES, errno.EAGAIN)

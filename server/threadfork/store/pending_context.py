@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from threadfork.ids import is_uuid, new_id
-from threadfork.store import disk
+from threadfork.system import disk
 
 
 class PendingContext:

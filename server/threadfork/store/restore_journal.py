@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadfork import jsontext
 from threadfork.ids import is_uuid
-from threadfork.store import disk
+from threadfork.system import disk
 
 
 @dataclass(frozen=True, slots=True)

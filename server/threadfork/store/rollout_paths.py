@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from threadfork.store import disk
 from threadfork.store.index import FileVersion
 from threadfork.store.locks import Locks
 from threadfork.store.rollout_folders import RolloutFolders
+from threadfork.system import disk
 
 
 class RolloutPaths:

@@ -10,9 +10,9 @@ from threadfork import limits
 from threadfork.history.codec import digest_of, encode_record
 from threadfork.history.records import NewRecord
 from threadfork.ids import now_ms
-from threadfork.store import disk
 from threadfork.store.blobs import Blobs
 from threadfork.store.file_backend import FileBackend
+from threadfork.system import disk
 
 
 class Staging:

@@ -10,7 +10,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from threadfork.store import disk
+from threadfork.system import disk
 from threadfork.workspaces import copying
 
 

@@ -14,7 +14,7 @@ from typing import Literal, get_args
 
 from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
-from threadfork.store import disk
+from threadfork.system import disk
 from threadfork.workspaces.locks import Lock
 from threadfork.workspaces.repository import repository_at
 from threadfork.workspaces.workspace import Workspace

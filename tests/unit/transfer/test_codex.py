@@ -69,7 +69,7 @@ def test_a_cut_inside_a_turn_keeps_its_start(store, home):
 
 
 def test_a_chain_is_deeper_than_the_stack(store, home, monkeypatch):
-    monkeypatch.setattr("threadfork.store.disk.sync", lambda _: None)
+    monkeypatch.setattr("threadfork.system.disk.sync", lambda _: None)
     link = Rollout(home, 0).turns("root")
     for number in range(1, 1050):
         link = Rollout(home, number, link, ALL)

@@ -14,9 +14,9 @@ from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line, plain
 from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
-from threadfork.store import disk
 from threadfork.store.info import ThreadInfo
 from threadfork.store.store import Store
+from threadfork.system import disk
 from threadfork.transfer import exports, markdown
 from threadfork.transfer.stored import StoredHistory
 

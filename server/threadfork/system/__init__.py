@@ -1,0 +1,1 @@
+"""What depends on the operating system: durable writes, locks, processes, text files and git."""
