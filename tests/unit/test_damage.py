@@ -94,7 +94,7 @@ def test_a_fork_never_shows_what_a_truncated_parent_wrote_later(store, family, m
     parent, fork = family
     path = file_of(store, parent)
     path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:-5]))
-    monkeypatch.setattr("threadfork.store.writing.now_ms", lambda: 2**42)
+    monkeypatch.setattr("threadfork.store.rollout.now_ms", lambda: 2**42)
     stores.add_turn(store, parent, "usurper")
 
     assert stores.texts(store, fork) == dialogue("one", "two", "own")

@@ -20,10 +20,10 @@ from threadfork.history.records import ItemDone, Named, NewRecord, SettingsChang
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id
 from threadfork.store.database import Database
+from threadfork.store.disk.paths import RolloutPaths
 from threadfork.store.fork_points import AtCheckpoint, AtTurn
 from threadfork.store.index import Index, ThreadQuery
 from threadfork.store.pages import PageQuery
-from threadfork.store.rollout_paths import RolloutPaths
 from threadfork.store.search import SearchQuery
 from threadfork.store.store import Store
 from threadfork.system import disk

@@ -14,8 +14,8 @@ from tests.support.wire import dialogue
 from threadfork import limits
 from threadfork.history.records import NewRecord
 from threadfork.ids import now_ms
-from threadfork.store import file_backend
 from threadfork.store.cache import Cache
+from threadfork.store.disk import backend
 from threadfork.store.fork_points import AtTurn
 from threadfork.store.index import Index, ThreadQuery
 from threadfork.store.pages import PageQuery
@@ -105,9 +105,9 @@ def test_a_record_that_is_added_while_a_fork_reads_its_parent_is_synced_too(stor
         monkeypatch.undo()
         stores.record(store, parent, "turn", stores.closing("one")[:1])
         monkeypatch.setattr(disk, "sync", lambda fd: synced.append(os.fstat(fd).st_ino))
-        return file_backend.outlined(*args)
+        return backend.outlined(*args)
 
-    monkeypatch.setattr(file_backend, "outlined", grow_first)
+    monkeypatch.setattr(backend, "outlined", grow_first)
     fork = stores.fork(store, parent)
 
     assert stores.texts(store, fork) == dialogue("one")

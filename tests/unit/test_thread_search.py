@@ -200,7 +200,7 @@ def test_a_fork_is_not_found_by_what_took_the_place_of_its_history(store, monkey
     child = fork(store, parent)
     assert found(store, "lost") == {parent, child}
     path_of(store, parent).write_bytes(older)
-    monkeypatch.setattr("threadfork.store.writing.now_ms", lambda: 2**42)
+    monkeypatch.setattr("threadfork.store.rollout.now_ms", lambda: 2**42)
     add_turn(store, parent, "instead")
     assert found(store, "lost") == set()
     assert (found(store, "instead"), found(store, "shared")) == ({parent}, {parent, child})

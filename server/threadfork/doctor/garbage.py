@@ -12,8 +12,7 @@ from threadfork.doctor.findings import Finding, Verdict, counted, some
 from threadfork.doctor.rollouts import Survey
 from threadfork.doctor.snapshots import check_snapshots
 from threadfork.ids import is_uuid
-from threadfork.store.delete import unused_blobs
-from threadfork.store.delete_journal import DeleteJournal
+from threadfork.store.disk.delete import DeleteJournal, unused_blobs
 from threadfork.store.store import Store
 from threadfork.system import disk
 from threadfork.threads.garbage import collect_garbage

@@ -10,7 +10,7 @@ from threadfork.doctor.rollouts import Survey
 from threadfork.history.records import Gap, NewRecord, Repaired
 from threadfork.history.repairs import acceptance
 from threadfork.refusal import Refusal
-from threadfork.store.file_backend import FileBackend
+from threadfork.store.disk.backend import FileBackend
 from threadfork.store.lineage import Lineage, Segment, SpanRef
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store

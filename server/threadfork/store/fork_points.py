@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 from threadfork import limits
 from threadfork.history.records import FilesSeen, Gap, ItemDone, NewRecord, Point, Reference
 from threadfork.refusal import Refusal
+from threadfork.store.backend import Backend
 from threadfork.store.checkpoints import Checkpoint, find_checkpoint
-from threadfork.store.file_backend import FileBackend
 from threadfork.store.lineage import Lineage, SpanRef
 from threadfork.store.rollout import Rollout
 
@@ -51,7 +51,7 @@ class ForkPoint:
         return tuple(points)[: limits.REFERENCE_FALLBACKS]
 
 
-def find_fork_point(backend: FileBackend, rollout: Rollout, at: ForkTarget) -> ForkPoint:
+def find_fork_point(backend: Backend, rollout: Rollout, at: ForkTarget) -> ForkPoint:
     if at is None:
         return ForkPoint(rollout, rollout.last_seq)
     lineage = Lineage(backend, rollout)
@@ -70,7 +70,7 @@ def find_fork_point(backend: FileBackend, rollout: Rollout, at: ForkTarget) -> F
     return ForkPoint(segment.rollout, min(span.last, segment.last), stop)
 
 
-def files_at(backend: FileBackend, cut: ForkPoint) -> tuple[FilesSeen | None, bool]:
+def files_at(backend: Backend, cut: ForkPoint) -> tuple[FilesSeen | None, bool]:
     """The snapshot for a cut, and whether it is of that moment rather than of its turn's start."""
     lineage = Lineage(backend, cut.rollout, cut.seq)
     stop = cut.turn or next(lineage.turn_stops(descending=True), None)
@@ -95,7 +95,7 @@ def _before_compaction(lineage: Lineage, checkpoint: Checkpoint) -> ForkPoint:
     return ForkPoint(stop.segment.rollout, seq, stop)
 
 
-def inheritance(backend: FileBackend, cut: ForkPoint) -> list[NewRecord]:
+def inheritance(backend: Backend, cut: ForkPoint) -> list[NewRecord]:
     """A fork's first records: one reference, and a copy of whatever exists only in memory."""
     if cut.rollout.on_disk:
         reference = cut.reference("fork_reference")

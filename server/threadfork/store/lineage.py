@@ -18,7 +18,7 @@ from threadfork.history.records import (
     Unknown,
 )
 from threadfork.refusal import Refusal
-from threadfork.store.file_backend import FileBackend
+from threadfork.store.backend import Backend
 from threadfork.store.gil import yielding
 from threadfork.store.index import StaleIndex
 from threadfork.store.rollout import Rollout
@@ -46,11 +46,11 @@ class SpanRef(NamedTuple):
 
 
 class Lineage:
-    """One reading of one history. It collects the gaps that the reading meets."""
+    """Reads one history lazily, through its ancestors, and collects the gaps that it meets."""
 
     def __init__(
         self,
-        backend: FileBackend,
+        backend: Backend,
         rollout: Rollout,
         last: int | None = None,
         *,
@@ -201,7 +201,7 @@ class Lineage:
             found = self._backend.find(point.thread_id)
         except Refusal as refusal:
             return Gap(point.thread_id, "damaged", refusal.message, f"{point.thread_id} is lost")
-        message = f"the rollout of thread {point.thread_id} is not in {self._backend.home}"
+        message = f"the rollout of thread {point.thread_id} is not in {self._backend.location}"
         return found or Gap(point.thread_id, "missing", message, f"{point.thread_id} is lost")
 
 

@@ -1,24 +1,25 @@
 """What can be asked of a home without writing to it. Any thread may call it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from threadfork.history.codec import decode
 from threadfork.history.outline import Summary
 from threadfork.history.records import (
     FilesSeen,
     Gap,
     NewRecord,
+    Origin,
     Record,
     Totals,
 )
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.refusal import Refusal
-from threadfork.store.blobs import Blobs
 from threadfork.store.checkpoints import Checkpoint, find_checkpoint
-from threadfork.store.file_backend import FileBackend
+from threadfork.store.disk.backend import FileBackend
 from threadfork.store.fork_points import (
     ForkPoint,
     ForkTarget,
@@ -29,7 +30,7 @@ from threadfork.store.fork_points import (
 from threadfork.store.index import Index, Indexed, ThreadQuery
 from threadfork.store.info import ThreadInfo
 from threadfork.store.lineage import Lineage
-from threadfork.store.locks import Locks
+from threadfork.store.memory import MemoryBackend
 from threadfork.store.pages import (
     Page,
     PageQuery,
@@ -39,8 +40,10 @@ from threadfork.store.pages import (
     turns_page,
 )
 from threadfork.store.rollout import Rollout
+from threadfork.store.stored_history import StoredHistory
 
 T = TypeVar("T")
+_NOTE_HEAD_BYTES = 80  # in which a line's type stands
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,15 +69,33 @@ class ForkOrigin:
 
 
 class Queries:
+    """The half of `Store` that only reads."""
+
     def __init__(self, home: Path, index: Index | None) -> None:
         self.home = home
-        self.locks = Locks(home)
-        self.blobs = Blobs(home)
-        self.backend = FileBackend(home, self.locks, self.blobs, index)
+        self.backend = FileBackend(home, index)  # outside this package, for the doctor alone
+        self.locks = self.backend.locks
+        self.blobs = self.backend.blobs
+        self._memory = MemoryBackend(self.backend)
+
+    def find(self, thread_id: str) -> Rollout | None:
+        """A thread's own records, also if it is deleted and only its forks keep it."""
+        return self.backend.reading(lambda: self._find(thread_id))
+
+    def find_readable(self, thread_id: str) -> Rollout | None:
+        """As `find`, but None for a file that cannot be read."""
+        return self.backend.reading(lambda: self._find_readable(thread_id))
+
+    def stored_ids(self) -> set[str]:
+        return set(self.backend.paths())
+
+    def runs_elsewhere(self, thread_id: str) -> bool:
+        """Whether another process is the thread's writer."""
+        return self.locks.claimed_elsewhere(thread_id)
 
     def info(self, thread_id: str) -> ThreadInfo | None:
         def read() -> ThreadInfo | None:
-            rollout = self.backend.find(thread_id)
+            rollout = self._find(thread_id)
             if rollout is None or rollout.summary.header.deleted:
                 return None
             return self._infos([rollout])[0]
@@ -85,7 +106,7 @@ class Queries:
         """In order, without those that are gone or cannot be read."""
 
         def read() -> list[ThreadInfo]:
-            found = map(self.backend.find_readable, thread_ids)
+            found = map(self._find_readable, thread_ids)
             return self._infos([each for each in found if each and not each.summary.header.deleted])
 
         return self.backend.reading(read)
@@ -108,7 +129,7 @@ class Queries:
             family_id = rollout.summary.header.family_id
             unstored = [
                 other
-                for other in self.backend.in_memory()
+                for other in self._memory.all()
                 if other.summary.header.family_id == family_id and other.indexed.stamp.path
             ]
             members = [rollout, *unstored, *self.backend.family(family_id)]
@@ -158,13 +179,13 @@ class Queries:
         )
 
     def files(self, thread_id: str, at: ForkTarget) -> tuple[FilesSeen | None, bool]:
-        """As `cuts.files_at`."""
+        """The snapshot for a fork point, and whether it is of that very moment."""
         return self._read(
             thread_id, lambda r: files_at(self.backend, find_fork_point(self.backend, r, at))
         )
 
     def fork_point(self, thread_id: str, at: ForkTarget) -> ForkOrigin:
-        """Hold `locks.no_deletes` from here until the fork is made."""
+        """Hold `no_deletes` from here until the fork is made."""
 
         def read(rollout: Rollout) -> ForkOrigin:
             cut = find_fork_point(self.backend, rollout, at)
@@ -179,9 +200,54 @@ class Queries:
         """Refuse a turn or a checkpoint that is not in the thread's history."""
         self._read(thread_id, lambda rollout: find_fork_point(self.backend, rollout, at))
 
+    def stored_history(self, thread_id: str) -> StoredHistory:
+        """The whole history, a turn at a time, for an export."""
+
+        def find() -> Rollout:
+            if (rollout := self._find(thread_id)) is None:
+                raise no_rollout(thread_id)
+            return rollout
+
+        return StoredHistory(self.backend, find)
+
+    def origin_notes(self, rollout: Rollout) -> Iterator[Origin]:
+        """What imports have noted in a thread, oldest first."""
+        for line in self.backend.lines(rollout):
+            if b'"origin"' in line[:_NOTE_HEAD_BYTES] and isinstance(note := decode(line), Origin):
+                yield note
+
+    def point_in_turn(self, thread_id: str, seq: int, turn_id: str | None) -> ForkPoint | None:
+        """The point at a record, if that belongs to this turn and its thread is not deleted."""
+        rollout = self.find_readable(thread_id)
+        if not rollout or rollout.summary.header.deleted or not 0 < seq <= rollout.last_seq:
+            return None
+        span = self.backend.reading(lambda: rollout.span_at(seq))
+        return ForkPoint(rollout, seq) if span.turn_id == turn_id else None
+
+    def has_grown(self, rollout: Rollout, seq: int) -> bool:
+        """Whether the history has changed since that record. Settings do not count."""
+
+        def read() -> bool:
+            if not 0 <= seq <= rollout.last_seq:
+                return True
+            for span in rollout.spans(1, rollout.last_seq, descending=True):
+                if span.last <= seq:
+                    break
+                if span.turn_id or span.is_reference:
+                    return True
+            return rollout.state_at(seq)[1].entries != rollout.summary.tally.entries
+
+        return self.backend.reading(read)
+
+    def _find(self, thread_id: str) -> Rollout | None:
+        return self._memory.find(thread_id) or self.backend.find(thread_id)
+
+    def _find_readable(self, thread_id: str) -> Rollout | None:
+        return self._memory.find(thread_id) or self.backend.find_readable(thread_id)
+
     def _read(self, thread_id: str, read: Callable[[Rollout], T]) -> T:
         def attempt() -> T:
-            rollout = self.backend.find(thread_id)
+            rollout = self._find(thread_id)
             if rollout is None or rollout.summary.header.deleted:
                 raise no_rollout(thread_id)
             return read(rollout)
@@ -199,7 +265,7 @@ class Queries:
         summary, path = indexed.summary, indexed.stamp.path
         preview, prompt = "", None if summary.header.deleted else summary.tally.first_prompt
         if prompt and prompt.thread_id not in known:
-            known[prompt.thread_id] = self.backend.find_readable(prompt.thread_id)
+            known[prompt.thread_id] = self._find_readable(prompt.thread_id)
         if prompt and (holder := known[prompt.thread_id]):
             preview = holder.preview_at(prompt.seq)
         settings = self.blobs.brief_settings(summary.settings)

@@ -1,22 +1,26 @@
 """One thread's own records, as its outline finds them. It knows nothing of other threads."""
 
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 from operator import attrgetter
 from typing import Any
 
 from threadfork import limits
-from threadfork.history.codec import decode
-from threadfork.history.outline import Span, Summary
+from threadfork.history.codec import decode, encode_record
+from threadfork.history.outline import Outliner, Span, Summary
 from threadfork.history.payloads import from_json
-from threadfork.history.records import Point, Record, Reference, Totals
+from threadfork.history.records import Header, NewRecord, Point, Record, Reference, Totals
 from threadfork.history.totals import advance
+from threadfork.ids import now_ms
 from threadfork.jsontext import JsonObject
 from threadfork.store.blobs import Blobs
 from threadfork.store.cache import Cache
-from threadfork.store.index import Index, Indexed, StaleIndex
+from threadfork.store.gil import yielding
+from threadfork.store.index import FileVersion, Index, Indexed, StaleIndex
 
 _FIRST_BATCH = 32  # of spans: enough for a page, and cheap when one is all that is wanted
 _BATCH = 1024
@@ -45,6 +49,10 @@ class Rollout:
     @property
     def last_seq(self) -> int:
         return self.summary.last_span.last if self.summary.last_span else 0
+
+    @property
+    def last_digest(self) -> str:
+        return self.summary.last_span.digest if self.summary.last_span else ""
 
     def spans(self, first: int, last: int, *, descending: bool) -> Iterator[Span]:
         """The spans from the one that begins at `first` to the one that holds `last`."""
@@ -173,3 +181,36 @@ class Rollout:
                 records.append(self._blobs.unpack(record) if has_blobs else record)
                 first = record.seq + 1
         return records
+
+
+def outlined(
+    thread_id: str, lines: Iterable[bytes], stamp: FileVersion, base: Indexed | None = None
+) -> tuple[Indexed, Outliner]:
+    """Outline a rollout's lines, from the start or from where `base` ends."""
+    # This header stands in until the real one is read, and for good if that line is lost.
+    stand_in = Header(thread_id, thread_id, stamp.mtime_ns // 1_000_000, {})
+    outliner = Outliner(base.summary if base else Summary(stand_in))
+    for line in yielding(lines, every=256):
+        outliner.feed(line)
+    return Indexed(base.scan if base else _new_scan(), stamp, outliner.finish()), outliner
+
+
+def _new_scan() -> int:
+    """In the order of time, so that new rows stand together and few pages are written."""
+    return time.time_ns() // 1000 << 10 | int.from_bytes(os.urandom(2)) >> 6
+
+
+def chained(
+    drafts: Iterable[NewRecord], seq: int, prev: str, blobs: Blobs | None = None
+) -> tuple[bytes, list[Record]]:
+    """Encode records to follow the one numbered `seq`. Large values go to `blobs`, if given."""
+    lines, records, now = [], [], now_ms()
+    for draft in drafts:
+        seq += 1
+        at_ms = now if draft.at_ms is None else draft.at_ms
+        body = blobs.pack(draft.body) if blobs else draft.body
+        line, digest = encode_record(body, at_ms, draft.turn_id, seq, prev)
+        lines.append(line)
+        records.append(Record(seq, prev, digest, at_ms, draft.turn_id, draft.body, len(line)))
+        prev = digest
+    return b"".join(lines), records

@@ -1,9 +1,10 @@
 """`Store`: its queries, and every change to a thread. Any thread may call it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from threadfork.history.records import (
     Header,
@@ -16,38 +17,59 @@ from threadfork.history.records import (
 )
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.refusal import Refusal
-from threadfork.store import layout
-from threadfork.store.change_log import ChangeLog
-from threadfork.store.delete import Deleter, Erased
-from threadfork.store.delete_journal import DeleteJournal
+from threadfork.store.backend import Backend, Writer
+from threadfork.store.cache import Cache
+from threadfork.store.disk.delete import DeleteJournal, Deleter, Erased
+from threadfork.store.disk.restore_journal import Restore, RestoreJournal
+from threadfork.store.disk.staging import Staging
 from threadfork.store.fork_points import AtCheckpoint, ForkTarget, find_fork_point
-from threadfork.store.index import Index
+from threadfork.store.index import Index, Indexed
 from threadfork.store.info import ThreadInfo
 from threadfork.store.pending_context import PendingContext
 from threadfork.store.queries import ForkOrigin, Queries
-from threadfork.store.restore_journal import Restore, RestoreJournal
 from threadfork.store.rollout import Rollout
 from threadfork.store.search import Search
-from threadfork.store.writing import Writer
+
+__all__ = ["Erased", "Staging", "Store"]
+
+T = TypeVar("T")
 
 
 class Store(Queries):
-    """To change a thread, claim it. Starting or forking one claims it."""
+    """The one door to stored threads. To change one, claim it; starting or forking claims it."""
 
     def __init__(self, home: Path, index: Index | None = None) -> None:
         super().__init__(home, index)
         self.search = Search(self.backend)
-        self.change_log = ChangeLog(home)
+        self.change_log = self.backend.change_log
         self.pending_context = PendingContext(home)
         self._restores = RestoreJournal(home)
         self._writers: dict[str, Writer] = {}
-        self._pinned: dict[str, str] = {}  # the family of each ephemeral fork of a stored thread
 
     def close(self) -> None:
-        self.change_log.close()
         self.search.close()
+        self._memory.close()
         self.backend.close()
-        self.locks.close()
+
+    def no_deletes(self) -> AbstractContextManager[None]:
+        """Hold this from choosing a fork point until the reference to it is written."""
+        return self.locks.no_deletes()
+
+    def importing(self) -> AbstractContextManager[Callable[[str], None]]:
+        """Give a function that keeps other imports from a thread id, until the block ends."""
+        return self.locks.importing()
+
+    def staging(self, old: Rollout | None = None) -> Staging:
+        """Begin to write a whole thread in one go: a new one, or `old` with more lines."""
+        return Staging(self.backend, old)
+
+    def set_stopping(self, stopping: bool) -> None:
+        """While it is set, indexing gives up, so that it cannot hold up the server's exit."""
+        self.backend.stopping = stopping
+
+    def new_cache(self, room: int) -> Cache[T]:
+        """Make a cache for anything that holds threads' text. Each delete empties it."""
+        return self.backend.new_cache(room)
 
     def clear_caches(self) -> None:
         """Drop all cached text from memory, as after another server has deleted a thread."""
@@ -55,12 +77,12 @@ class Store(Queries):
         self.search.clear_cache()
 
     def start(self, header: Header, *, ephemeral: bool) -> ThreadInfo:
-        path = "" if ephemeral else layout.live_path(header.id, header.created_at_ms)
-        with self._claiming(header.id, lock=not ephemeral) as writer:
-            writer.create_in_memory(header, (), path)
-            return self._read(header.id, lambda rollout: self._infos([rollout])[0])
+        memory = self._memory
+        made = memory.create(header, ()) if ephemeral else memory.create_unsaved(header)
+        return self._created(*made, on_disk=False)
 
     def fork(self, header: Header, point: ForkOrigin, *, ephemeral: bool) -> ThreadInfo:
+        """Make a fork: a header, and one reference to where its parent's history stops."""
         drafts = list(point.drafts)
         references = [draft.body.target for draft in drafts if isinstance(draft.body, Reference)]
         header = replace(header, inherits=references[0] if references else None)
@@ -69,20 +91,12 @@ class Store(Queries):
             drafts.append(NewRecord(SettingsChanged(header.settings)))
             header = replace(header, settings=point.holder.summary.header.settings)
         self.backend.sync(point.holder)
-        with self._claiming(header.id, lock=not ephemeral) as writer:
-            if not ephemeral:
-                path = layout.live_path(header.id, header.created_at_ms)
-                made = writer.create(header, drafts, path)
-                return self.backend.reading(lambda: self._info(made, {}, on_disk=True))
-            writer.create_in_memory(header, drafts, "")
-            if header.inherits:
-                self._pinned[header.id] = header.family_id
-                self.locks.pin(header.family_id)
-            return self._read(header.id, lambda rollout: self._infos([rollout])[0])
+        backend: Backend = self._memory if ephemeral else self.backend
+        return self._created(*backend.create(header, drafts), on_disk=not ephemeral)
 
     def claim(self, thread_id: str) -> None:
         """Become the writer of a stored thread, and finish what a crash left open."""
-        with self._claiming(thread_id, lock=True) as writer:
+        with self._claiming(thread_id) as writer:
             if restore := self._restores.get(thread_id):
                 self._finish_restore(thread_id, restore)
             summary = self._read(thread_id, lambda rollout: rollout.summary)
@@ -94,11 +108,7 @@ class Store(Queries):
 
     def release(self, thread_id: str) -> None:
         """Give up the claim. A thread that is only in memory is gone."""
-        del self._writers[thread_id]
-        self.backend.forget(thread_id)
-        self.locks.release(thread_id)
-        if family_id := self._pinned.pop(thread_id, None):
-            self.locks.unpin(family_id)
+        self._writers.pop(thread_id).close()
 
     def append(self, thread_id: str, drafts: Sequence[NewRecord], *, durable: bool) -> list[Record]:
         return self._writers[thread_id].append(drafts, durable=durable)
@@ -157,16 +167,15 @@ class Store(Queries):
         self._restores.end(thread_id)
 
     def _last_seq(self, thread_id: str) -> int:
-        span = self._read(thread_id, lambda rollout: rollout.summary.last_span)
-        return span.last if span else 0
+        return self._read(thread_id, lambda rollout: rollout.last_seq)
 
     def move(self, thread_id: str, *, archived: bool) -> None:
-        self._writers[thread_id].move(archived=archived)
+        self._writers[thread_id].set_archived(archived)
 
     def delete(self, thread_id: str) -> Erased:
         """Erase the thread, but for what its forks inherit. It needs no claim, and keeps one."""
         unclaimed = thread_id not in self._writers
-        with self._claiming(thread_id, lock=True) if unclaimed else nullcontext():
+        with self._claiming(thread_id) if unclaimed else nullcontext():
             family_id = self._read(thread_id, lambda rollout: rollout.summary.header.family_id)
             erased = self._erase(family_id, thread_id)
         if unclaimed:
@@ -189,23 +198,24 @@ class Store(Queries):
     def _erase(self, family_id: str | None, thread_id: str | None) -> Erased:
         self.backend.reading(self.backend.make_sure)  # every turn would wait for it under the lock
         with self.locks.deleting():
-            eraser = Deleter(self.backend, self.blobs, self.locks)
-            self.backend.reading(lambda: eraser.erase(family_id, thread_id))
-        if eraser.erased.thread_ids:  # this can take seconds, in which turns must go on
+            deleter = Deleter(self.backend, self._memory.all)
+            self.backend.reading(lambda: deleter.erase(family_id, thread_id))
+        if deleter.erased.thread_ids:  # this can take seconds, in which turns must go on
             self.backend.clear_caches()
-            self.search.forget(eraser.erased.thread_ids)
+            self.search.forget(deleter.erased.thread_ids)
             self.backend.reading(self.backend.scrub)
         with self.locks.deleting():
-            eraser.finish()
-        return eraser.erased
+            deleter.finish()
+        return deleter.erased
+
+    def _created(self, writer: Writer, indexed: Indexed, *, on_disk: bool) -> ThreadInfo:
+        with self._claiming(indexed.summary.header.id, writer):
+            return self.backend.reading(lambda: self._info(indexed, {}, on_disk=on_disk))
 
     @contextmanager
-    def _claiming(self, thread_id: str, *, lock: bool) -> Iterator[Writer]:
-        if lock:
-            self.locks.claim(thread_id)
-        writer = self._writers[thread_id] = Writer(
-            self.backend, self.blobs, self.locks, self.change_log, thread_id
-        )
+    def _claiming(self, thread_id: str, writer: Writer | None = None) -> Iterator[Writer]:
+        """Keep a writer for the thread, unless the block fails."""
+        writer = self._writers[thread_id] = writer or self.backend.lease(thread_id)
         try:
             yield writer
         except BaseException:

@@ -89,7 +89,7 @@ async def keep_and_restore(
     store, new = services.store, NewThread(Overrides(), ephemeral, name=_KEPT_NAME)
 
     def write() -> tuple[Settings, ThreadInfo, Settings]:
-        with store.locks.no_deletes():
+        with store.no_deletes():
             point = store.fork_point(thread_id, None)
             settings = unless_picked(point.settings, point.parent)
             header = _header(caller, new, point, settings)
@@ -113,7 +113,7 @@ def _fork_in_place(
     services: Services, caller: Caller, request: ForkRequest, own_config: JsonObject
 ) -> tuple[ForkPlan, ThreadInfo]:
     """Store a fork that shares its parent's files."""
-    with services.store.locks.no_deletes():
+    with services.store.no_deletes():
         plan = _plan(services, caller, request, own_config)
         return plan, services.store.fork(plan.header, plan.point, ephemeral=request.new.ephemeral)
 
@@ -132,7 +132,7 @@ async def _fork_with_files(
     store, pin_id = services.store, new_id()
 
     def plan_and_pin() -> ForkPlan:
-        with store.locks.no_deletes():
+        with store.no_deletes():
             plan = _plan(services, caller, request, own_config)
             store.fork(replace(plan.header, id=pin_id), plan.point, ephemeral=True)
             return plan
@@ -142,7 +142,7 @@ async def _fork_with_files(
         settings = plan.configured.settings
         with (
             in_new_workspace(services.workspaces, plan.workspace, settings, plan.warnings) as moved,
-            store.locks.no_deletes(),
+            store.no_deletes(),
         ):
             # The parent's file may have been moved or cut down since, so the pin stands in for it.
             point = replace(plan.point, cut=store.fork_point(pin_id, None).cut)

@@ -3,8 +3,7 @@
 from contextlib import suppress
 
 from threadfork.refusal import Refusal
-from threadfork.store.delete import Erased
-from threadfork.store.store import Store
+from threadfork.store.store import Erased, Store
 from threadfork.workspaces import snapshots
 
 

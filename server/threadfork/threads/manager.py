@@ -90,7 +90,7 @@ class ThreadManager:
             subscriptions,
             ClientRequests(subscriptions),
             tasks,
-            store.backend.new_cache(limits.TOLD_BYTES),
+            store.new_cache(limits.TOLD_BYTES),
         )
 
     # Opening
@@ -394,8 +394,8 @@ async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[Thr
             with suppress(OSError):
                 store.finish_restores()
             yield manager
-            store.backend.stopping = True
+            store.set_stopping(True)
             tasks.cancel_scope.cancel()
-        store.backend.stopping = False
+        store.set_stopping(False)
         await manager.close()
         await providers.close()

@@ -68,7 +68,7 @@ class PeerWatcher:
     async def _notice_deaths(self) -> None:
         """A server that is killed posts nothing, but its locks go."""
         for thread_id in list(self._active):
-            if not self._store.locks.claimed_elsewhere(thread_id):
+            if not self._store.runs_elsewhere(thread_id):
                 await self._tell("status", thread_id)
 
     async def _relay(self) -> None:

@@ -16,10 +16,10 @@ from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.blobs import with_parts
 from threadfork.store.info import ThreadInfo
+from threadfork.store.stored_history import PORTABLE, StoredHistory, StoredTurn
 from threadfork.transfer.jsonl import Reader, damage_warnings
 from threadfork.transfer.scratch import Shelf
 from threadfork.transfer.source import Conversation, Source, SourceTurn
-from threadfork.transfer.stored import PORTABLE, StoredHistory, StoredTurn
 from threadfork.transfer.unpacking import bad_source
 from threadfork.transfer.values import (
     key_after,

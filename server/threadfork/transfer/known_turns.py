@@ -1,13 +1,12 @@
 """Which of a source's turns the home holds already, and where.
 
-An import ends each write with `origin` notes: the keys of the turns that it wrote, and then a
+An import ends each write with `origin` notes: the keys of the turns that it wrote, and then an
 `ImportState`. So the files are the truth here too.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 
-from threadfork.history.codec import decode
 from threadfork.history.records import Origin
 from threadfork.history.settings import known_fields
 from threadfork.store.fork_points import ForkPoint
@@ -16,9 +15,6 @@ from threadfork.store.store import Store
 from threadfork.transfer.exports import key_of_stored
 from threadfork.transfer.scratch import Scratch, Table
 from threadfork.transfer.source import SourceTurn
-from threadfork.transfer.stored import StoredHistory
-
-_NOTE_HEAD_BYTES = 80  # in which a line's type stands
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,12 +63,12 @@ class KnownTurns:
             self.add(thread.id, self._noted(thread) if thread.summary.origin else ())
             header = thread.summary.header
             older = {header.forked_from_id, header.inherits and header.inherits.thread_id}
-            waiting += (self._find(each) for each in older - self._learned if each)
+            waiting += (self._store.find_readable(each) for each in older - self._learned if each)
 
     def learn_history(self, thread_id: str) -> list[str]:
         """The keys that an export of this thread would have, which are learned too."""
         keys = [""]
-        for turn in StoredHistory(self._store, thread_id):
+        for turn in self._store.stored_history(thread_id):
             keys.append(key_of_stored(keys[-1], turn))
             self._places[keys[-1]] = turn.holder_id, turn.seq
         return keys
@@ -82,17 +78,8 @@ class KnownTurns:
         if (place := self._places.get(turn.key)) is None:
             return None
         thread_id, seq = place
-        rollout = self._find(thread_id)
-        if not rollout or rollout.summary.header.deleted or not 0 < seq <= rollout.last_seq:
-            return None
-        span = self._store.backend.reading(lambda: rollout.span_at(seq))
-        return ForkPoint(rollout, seq) if span.turn_id == turn.id else None
-
-    def _find(self, thread_id: str) -> Rollout | None:
-        backend = self._store.backend
-        return backend.reading(lambda: backend.find_readable(thread_id))
+        return self._store.point_in_turn(thread_id, seq, turn.id)
 
     def _noted(self, rollout: Rollout) -> Iterator[tuple[str, int]]:
-        for line in self._store.backend.lines(rollout):
-            if b'"origin"' in line[:_NOTE_HEAD_BYTES] and isinstance(note := decode(line), Origin):
-                yield from note.state.get("turns", {}).items()
+        for note in self._store.origin_notes(rollout):
+            yield from note.state.get("turns", {}).items()

@@ -11,7 +11,7 @@ from threadfork.history.parts import Image, Part, Text
 from threadfork.history.records import Body, Compacted, ItemDone, Record, TurnEnded
 from threadfork.history.turns import in_delivery_order
 from threadfork.store.info import ThreadInfo
-from threadfork.transfer.stored import StoredHistory
+from threadfork.store.stored_history import StoredHistory
 
 _BACKTICKS = re.compile("`+")
 _BASE64 = re.compile("[A-Za-z0-9+/=]+")

@@ -72,7 +72,7 @@ class Merger:
         old = self._last_shared(rollout, source, conversation, new)
         if old is None:
             return rollout.id, "unchanged"
-        if not self._went_on(rollout, old):
+        if not self.store.has_grown(rollout, old.seq):
             return rollout.id, self._update(rollout, old, new, conversation, writing)
         self.reader.warn(
             f"Thread {rollout.id} went on here as well, so the source's turns are in a fork."
@@ -118,21 +118,6 @@ class Merger:
             return None
         return old
 
-    def _went_on(self, rollout: Rollout, old: ImportState) -> bool:
-        """A resume or a change of settings does not count."""
-
-        def read() -> bool:
-            if not 0 <= old.seq <= rollout.last_seq:
-                return True
-            for span in rollout.spans(1, rollout.last_seq, descending=True):
-                if span.last <= old.seq:
-                    break
-                if span.turn_id or span.is_reference:
-                    return True
-            return rollout.state_at(old.seq)[1].entries != rollout.summary.tally.entries
-
-        return self.store.backend.reading(read)
-
     def _create(
         self, thread_id: str, source: Source, conversation: Conversation, receipt: ImportState
     ) -> None:
@@ -158,9 +143,9 @@ class Merger:
             thread_source=_label(source.thread_source),
         )
         settings = replace(self.settings, cwd=usable_cwd(source.cwd) or self.settings.cwd)
-        with self.store.locks.no_deletes():
-            graft = ImportWriter(self.store, self.places, self.reader, conversation.tip)
-            graft.create(header, settings, receipt, [source.git_info] if source.git_info else [])
+        with self.store.no_deletes():
+            writer = ImportWriter(self.store, self.places, self.reader, conversation.tip)
+            writer.create(header, settings, receipt, [source.git_info] if source.git_info else [])
         self.started.append(thread_id)
 
     def _update(
@@ -183,9 +168,9 @@ class Merger:
             raise WriterNeeded(rollout.id)
         if grown:
             self.places.learn(rollout)
-            with self.store.locks.no_deletes():
-                graft = ImportWriter(self.store, self.places, self.reader, grown.tip)
-                graft.extend(rollout, old.key, replace(new, name=old.name, archived=old.archived))
+            with self.store.no_deletes():
+                writer = ImportWriter(self.store, self.places, self.reader, grown.tip)
+                writer.extend(rollout, old.key, replace(new, name=old.name, archived=old.archived))
             self.changes.append(Change(rollout.id, "extended"))
         if renamed:
             self.store.note(rollout.id, Named(renamed))

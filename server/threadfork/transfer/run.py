@@ -41,7 +41,7 @@ class Import:
         self._dry_run = dry_run
         self._on_read = on_read
         self._settings = settings
-        self._stored_ids = set(store.backend.paths())
+        self._stored_ids = store.stored_ids()
         self._root: str | None = None
         self._merger = self._new_merger()
 
@@ -51,12 +51,11 @@ class Import:
             self.close()
             self._root, self._merger = self._roots[source.thread_id], self._new_merger()
         merger, result = self._merger, self._results[source.thread_id]
-        locks = self._store.locks
         for rival in source.rivals:
             merger.reader.warn(f"{rival} has the same id and is no larger, so it was not read.")
         try:
             conversation = source.read(merger.reader)
-            with nullcontext(lambda _: None) if self._dry_run else locks.importing() as hold:
+            with nullcontext(lambda _: None) if self._dry_run else self._store.importing() as hold:
                 self._merge(source, conversation, writing, hold)
         except WriterNeeded:
             raise
@@ -127,13 +126,12 @@ class Import:
         )
 
     def _find(self, thread_id: str, created_at_ms: int | None) -> Rollout | None:
-        """The backend lists every folder to be sure that a thread is missing. This does not."""
+        """The store lists every folder to be sure that a thread is missing. This does not."""
         if thread_id not in self._stored_ids:
             live = layout.live_path(thread_id, created_at_ms or 0)  # from another import just now
             if not any((self._store.home / p).exists() for p in (live, layout.archive_path(live))):
                 return None
-        backend = self._store.backend
-        return backend.reading(lambda: backend.find(thread_id))
+        return self._store.find(thread_id)
 
 
 def _fitted(name: str | None) -> str | None:

@@ -3,18 +3,16 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 
 from threadfork import limits
 from threadfork.history.codec import encode_note
 from threadfork.history.records import Header, NewRecord, Note, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import now_ms
-from threadfork.store import layout
 from threadfork.store.fork_points import ForkPoint
 from threadfork.store.rollout import Rollout
-from threadfork.store.staging import Staging
-from threadfork.store.store import Store
+from threadfork.store.store import Staging, Store
 from threadfork.transfer.jsonl import Reader
 from threadfork.transfer.known_turns import ImportState, KnownTurns, keys_note
 from threadfork.transfer.scratch import Shelf
@@ -24,7 +22,7 @@ from threadfork.transfer.source import SourceTurn, Stretch
 class ImportWriter:
     """One history on its way into one rollout, which changes whole or not at all.
 
-    Hold `locks.no_deletes` from making one until it is written.
+    Hold `Store.no_deletes` from making one until it is written.
     """
 
     def __init__(
@@ -38,17 +36,17 @@ class ImportWriter:
         self._base_tools = self._base.selected_tools if self._base else None
         self._cut = places.cut_after(self._base) if self._base else None
         self._seqs = Shelf[tuple[str, int]](reader.scratch, tuple)
-        self._staging = Staging(store.backend)
 
     def create(
         self, header: Header, settings: Settings, receipt: ImportState, notes: Sequence[Note]
     ) -> None:
         first = self._turns.first
         start = _settings_with(settings, first.cwd if first else None, self._base_tools)
-        header = replace(header, settings=self._store.blobs.pack_settings(settings_to_json(start)))
+        header = replace(header, settings=settings_to_json(start))
+        staging = self._store.staging()
         opening: list[NewRecord] = []
         if cut := self._cut:
-            reference = self._store.backend.reading(lambda: cut.reference("fork_reference"))
+            reference = staging.reference_to(cut, "fork_reference")
             opening = [NewRecord(reference, None, header.created_at_ms)] if reference.target else []
             header = replace(
                 header,
@@ -56,56 +54,47 @@ class ImportWriter:
                 forked_at_turn_id=reference.tally.last_turn_id,
                 family_id=cut.rollout.summary.header.family_id,
             )
-            self._store.backend.sync(cut.rollout)
-        path = layout.live_path(header.id, header.created_at_ms)
-        lines = chain(
-            (encode_note(note, header.created_at_ms) for note in (header, *notes)),
-            self._lines(opening, start, receipt, keep_cwd=False),
-        )
-        self._staging.write(
-            header.id, layout.archive_path(path) if receipt.archived else path, lines
-        )
+        lines = self._lines(staging, opening, start, receipt, keep_cwd=False)
+        staging.create(header, notes, lines, archived=receipt.archived)
         self._places.add(header.id, self._seqs)
-        self._store.change_log.post("started", header.id)
 
     def extend(self, rollout: Rollout, end_key: str, receipt: ImportState) -> None:
         """`end_key` is that of the thread's last turn. The caller is the thread's writer."""
+        staging = self._store.staging(rollout)
         opening: list[NewRecord] = []
         if (self._base.key if self._base else "") != end_key:
-            cut = self._cut or ForkPoint(rollout, 0)
-            self._store.backend.sync(cut.rollout)
-            reference = self._store.backend.reading(lambda: cut.reference("revert"))
+            reference = staging.reference_to(self._cut or ForkPoint(rollout, 0), "revert")
             opening = [NewRecord(reference, None, receipt.updated_at_ms)]
-        if span := rollout.summary.last_span:
-            self._staging = Staging(self._store.backend, span.last, span.digest)
         start = self._store.blobs.settings(rollout.id, rollout.summary.settings)
-        # A copy, because a kill in the middle of an append would look like the user's own turns.
-        old = (line.removesuffix(b"\n") + b"\n" for line in self._store.backend.lines(rollout))
-        lines = chain(old, self._lines(opening, start, receipt, keep_cwd=True))
-        self._staging.write(rollout.id, rollout.indexed.stamp.path, lines)
-        self._store.backend.update(rollout.id)  # a delete must learn of a new reference
+        lines = self._lines(staging, opening, start, receipt, keep_cwd=True)
+        staging.extend(rollout, lines, reverts=bool(opening))
         self._places.add(rollout.id, self._seqs)
-        self._store.change_log.post("reverted" if opening else "status", rollout.id)
 
     def _lines(
-        self, opening: list[NewRecord], settings: Settings, receipt: ImportState, *, keep_cwd: bool
+        self,
+        staging: Staging,
+        opening: list[NewRecord],
+        settings: Settings,
+        receipt: ImportState,
+        *,
+        keep_cwd: bool,
     ) -> Iterator[bytes]:
-        yield self._staging.lines(opening)
+        yield staging.lines(opening)
         for turn in self._turns:
             drafts = turn.drafts(self._reader)
             then = _settings_with(settings, None if keep_cwd else turn.cwd, turn.selected_tools)
             if drafts and then is not settings:
                 change = SettingsChanged(settings_to_json(settings := then))
                 drafts.insert(-1, replace(drafts[-1], body=change))
-            yield self._staging.lines(drafts)
-            self._seqs.append((turn.key, self._staging.seq))
+            yield staging.lines(drafts)
+            self._seqs.append((turn.key, staging.seq))
         then = _settings_with(settings, None, self._base_tools)
         if not self._turns.first and then != settings:
-            yield self._staging.lines([NewRecord(SettingsChanged(settings_to_json(then)))])
+            yield staging.lines([NewRecord(SettingsChanged(settings_to_json(then)))])
         seqs = iter(self._seqs)
         while some := dict(islice(seqs, limits.IMPORT_KEYS_PER_NOTE)):
             yield encode_note(keys_note(some), now_ms())
-        yield encode_note(replace(receipt, seq=self._staging.seq).as_note(), now_ms())
+        yield encode_note(replace(receipt, seq=staging.seq).as_note(), now_ms())
 
 
 def usable_cwd(cwd: str | None) -> str | None:

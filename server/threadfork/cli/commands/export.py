@@ -16,9 +16,9 @@ from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
 from threadfork.store.info import ThreadInfo
 from threadfork.store.store import Store
+from threadfork.store.stored_history import StoredHistory
 from threadfork.system import disk
 from threadfork.transfer import exports, markdown
-from threadfork.transfer.stored import StoredHistory
 
 
 @click.command()
@@ -46,7 +46,7 @@ def export(thread: str, form: str | None, output: str | None) -> None:
         with closing(Store(home)) as store:
             if (info := store.info(thread_id)) is None:
                 raise click.ClickException(f"no thread has the id {thread_id}")
-            history = StoredHistory(store, thread_id)
+            history = store.stored_history(thread_id)
             _write(_pieces(info, history, as_jsonl=as_jsonl), output)
     except Refusal as refusal:
         raise click.ClickException(one_line(refusal.message)) from None

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 
 from threadfork import limits
-from threadfork.store.file_backend import FileBackend
+from threadfork.store.disk.backend import FileBackend
 from threadfork.store.gil import yielding
 from threadfork.store.index import SortKey
 from threadfork.store.search import tables

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from threadfork import limits
 from threadfork.history.records import Point
-from threadfork.store.file_backend import FileBackend
+from threadfork.store.disk.backend import FileBackend
 from threadfork.store.search import tables
 from threadfork.store.search.entries import NAME_SEQ, Link, Message, SearchEntry, holds
 from threadfork.store.search.mirror import Mirror, Place

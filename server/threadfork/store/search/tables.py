@@ -11,7 +11,7 @@ from itertools import zip_longest
 
 from threadfork import limits
 from threadfork.history.payloads import from_json
-from threadfork.store.index_values import sealed, unsealed
+from threadfork.store.index import sealed, unsealed
 from threadfork.store.search.entries import SearchEntry, TurnText
 from threadfork.store.search.words import fold, pieces
 

@@ -3,39 +3,63 @@
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 from threadfork import limits
-from threadfork.history.codec import digest_of, encode_record
-from threadfork.history.records import NewRecord
-from threadfork.ids import now_ms
+from threadfork.history.codec import digest_of, encode_note
+from threadfork.history.records import Header, NewRecord, Note, Reference
+from threadfork.store import layout
 from threadfork.store.blobs import Blobs
-from threadfork.store.file_backend import FileBackend
+from threadfork.store.disk.backend import FileBackend
+from threadfork.store.fork_points import ForkPoint
+from threadfork.store.rollout import Rollout, chained
 from threadfork.system import disk
 
 
 class Staging:
-    """Encodes and writes one rollout. Hold `locks.no_deletes`, and be its only writer."""
+    """Encodes and writes one rollout. Hold `Store.no_deletes`, and be its only writer."""
 
-    def __init__(self, backend: FileBackend, seq: int = 0, digest: str = "") -> None:
-        self.seq = seq
-        self._digest = digest
+    def __init__(self, backend: FileBackend, old: Rollout | None) -> None:
+        """With `old`, the new lines follow those of that rollout."""
+        self.seq = old.last_seq if old else 0
+        self._digest = old.last_digest if old else ""
         self._backend = backend
         self._blobs = _BatchedBlobs(backend.home)
 
+    def reference_to(
+        self, point: ForkPoint, kind: Literal["fork_reference", "revert"]
+    ) -> Reference:
+        """Make a reference, once what it names is safely on disk."""
+        self._backend.sync(point.rollout)
+        return self._backend.reading(lambda: point.reference(kind))
+
     def lines(self, drafts: Iterable[NewRecord]) -> bytes:
         """Encode the next records of the chain."""
-        lines = []
-        for draft in drafts:
-            self.seq += 1
-            at_ms = now_ms() if draft.at_ms is None else draft.at_ms
-            body = self._blobs.pack(draft.body)
-            line, self._digest = encode_record(body, at_ms, draft.turn_id, self.seq, self._digest)
-            lines.append(line)
-        return b"".join(lines)
+        lines, records = chained(drafts, self.seq, self._digest, self._blobs)
+        if records:
+            self.seq, self._digest = records[-1].seq, records[-1].digest
+        return lines
 
-    def write(self, thread_id: str, path: str, pieces: Iterable[bytes]) -> None:
+    def create(
+        self, header: Header, notes: Iterable[Note], lines: Iterable[bytes], *, archived: bool
+    ) -> None:
+        header = replace(header, settings=self._backend.blobs.pack_settings(header.settings))
+        path = layout.live_path(header.id, header.created_at_ms)
+        head = (encode_note(note, header.created_at_ms) for note in (header, *notes))
+        self._write(header.id, layout.archive_path(path) if archived else path, chain(head, lines))
+        self._backend.change_log.post("started", header.id)
+
+    def extend(self, rollout: Rollout, lines: Iterable[bytes], *, reverts: bool) -> None:
+        """Replace the file by a longer copy. Half an append would look like the user's turns."""
+        old = (line.removesuffix(b"\n") + b"\n" for line in self._backend.lines(rollout))
+        self._write(rollout.id, rollout.indexed.stamp.path, chain(old, lines))
+        self._backend.update(rollout.id)  # a delete must learn of a new reference
+        self._backend.change_log.post("reverted" if reverts else "status", rollout.id)
+
+    def _write(self, thread_id: str, path: str, pieces: Iterable[bytes]) -> None:
         """Write the file. A short one is indexed now, and a long one on its first use."""
 
         def batches() -> Iterator[bytes]:
@@ -53,7 +77,7 @@ class Staging:
             if len(start) > limits.STAGED_SMALL_BYTES:
                 disk.create(self._backend.home / path, chain([start], rest))
             else:
-                self._backend.create(thread_id, path, start)
+                self._backend.write_file(thread_id, path, start)
                 self._backend.update(thread_id)
         finally:
             self._blobs.discard()

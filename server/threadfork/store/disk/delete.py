@@ -1,22 +1,55 @@
-"""Deleting: a rollout is cut down to what living threads still need, and goes with the last one.
+"""Deletes a thread: its rollout is cut down to what living threads need, and goes with the last.
 
 Everything here runs under `Locks.deleting`, so no new reference can appear meanwhile.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 
+from threadfork import jsontext
 from threadfork.history.codec import Changed, decode, encode_note
 from threadfork.history.records import FilesSeen, Header, Record
 from threadfork.ids import is_uuid
-from threadfork.store.blobs import Blobs
-from threadfork.store.delete_journal import DeleteJournal
-from threadfork.store.file_backend import FileBackend
+from threadfork.store.disk.backend import FileBackend
 from threadfork.store.lineage import Lineage
-from threadfork.store.locks import Locks
 from threadfork.store.rollout import Rollout
 from threadfork.system import disk
+
+_NAME = "erasing.json"
+
+
+@dataclass(slots=True)
+class DeleteJournal:
+    """What a delete has begun, noted in the home so that the next one can finish it."""
+
+    families: set[str] = field(default_factory=set)
+    threads: set[str] = field(default_factory=set)
+    blobs: set[str] = field(default_factory=set)
+
+    @staticmethod
+    def exists(home: Path) -> bool:
+        return (home / _NAME).exists()
+
+    @staticmethod
+    def read(home: Path) -> "DeleteJournal":
+        """Empty if it is damaged: that only leaves garbage, which the doctor finds."""
+        try:
+            lists = jsontext.loads((home / _NAME).read_bytes())
+            return DeleteJournal(**{name: set(map(str, names)) for name, names in lists.items()})
+        except (OSError, ValueError, TypeError, AttributeError):
+            return DeleteJournal()
+
+    def write(self, home: Path) -> None:
+        """A full disk must not stop a delete, which is how users make room."""
+        lists = {name: sorted(names) for name, names in asdict(self).items()}
+        with suppress(OSError):
+            if any(lists.values()):
+                disk.create(home / _NAME, jsontext.dumps(lists))
+            else:
+                disk.remove(home / _NAME)
 
 
 @dataclass(slots=True)
@@ -32,11 +65,12 @@ class Deleter:
     It can be run again after a failure.
     """
 
-    def __init__(self, backend: FileBackend, blobs: Blobs, locks: Locks) -> None:
+    def __init__(self, backend: FileBackend, in_memory: Callable[[], list[Rollout]]) -> None:
         self.erased = Erased()
         self._backend = backend
-        self._blobs = blobs
-        self._locks = locks
+        self._blobs = backend.blobs
+        self._locks = backend.locks
+        self._in_memory = in_memory
         self._journal = DeleteJournal.read(backend.home)
         self._pinned: set[str] = set()
 
@@ -71,7 +105,7 @@ class Deleter:
         to_cut = [rollout for rollout in doomed if needs.may_shrink(rollout)]
         in_memory = [
             rollout
-            for rollout in self._backend.in_memory()
+            for rollout in self._in_memory()
             if rollout.id != deleted_id and rollout.summary.header.family_id in needs.families
         ]
         for rollout in in_memory:
@@ -99,7 +133,7 @@ class Deleter:
         while waiting:
             thread_id = waiting.pop()
             rollout = None if thread_id in found else self._backend.find_readable(thread_id)
-            if rollout and rollout.on_disk:
+            if rollout:
                 found[thread_id] = rollout
                 waiting += filter(is_uuid, self._backend.used_by(rollout))
                 if (family := rollout.summary.header.family_id) not in families:

@@ -4,52 +4,46 @@ import logging
 import os
 import sqlite3
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from threadfork import limits
-from threadfork.history.outline import ForeignRollout, Outliner, Summary
-from threadfork.history.records import Header, Record
+from threadfork.history.outline import ForeignRollout
+from threadfork.history.records import Header, NewRecord, Record
 from threadfork.refusal import Refusal
 from threadfork.store.blobs import Blobs
 from threadfork.store.cache import Cache
+from threadfork.store.change_log import ChangeLog
+from threadfork.store.disk.paths import RolloutPaths
+from threadfork.store.disk.writer import FileWriter
 from threadfork.store.gil import yielding
 from threadfork.store.index import FileVersion, Index, Indexed, StaleIndex, ThreadQuery
 from threadfork.store.locks import Locks
-from threadfork.store.rollout import Rollout
-from threadfork.store.rollout_paths import RolloutPaths
+from threadfork.store.rollout import Rollout, outlined
 from threadfork.system import disk
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class _InMemory:
-    """An ephemeral thread, or (with a path) a new one that has no content yet."""
-
-    path: str
-    data: bytearray = field(default_factory=bytearray)
-    rollout: Rollout | None = None
-
-
 class FileBackend:
-    def __init__(self, home: Path, locks: Locks, blobs: Blobs, index: Index | None = None) -> None:
+    """Keeps each thread in a file of the home. `find` looks its path up anew when it has moved."""
+
+    def __init__(self, home: Path, index: Index | None = None) -> None:
         self.home = home
-        self.rollout_paths = RolloutPaths(home, locks)
+        self.location = str(home)
+        self.locks = Locks(home)
+        self.blobs = Blobs(home)
+        self.change_log = ChangeLog(home)
+        self.rollout_paths = RolloutPaths(home, self.locks)
         self.stopping = False  # ends a sweep, which in a large home would hold up the exit
-        self._blobs = blobs
         self._index = index or Index(home / "index.sqlite")
-        self._memory_index = Index(None)
-        self._memory: dict[str, _InMemory] = {}
         self._text_caches: list[Cache[Any]] = []
-        self._cache: Cache[Sequence[Record]] = self.new_cache(limits.HISTORY_CACHE_BYTES)
+        self.record_cache: Cache[Sequence[Record]] = self.new_cache(limits.HISTORY_CACHE_BYTES)
         self._recent: Cache[Rollout] = self.new_cache(limits.RECENT_ROLLOUTS)
         self._recent_edition: object = None
         self._synced: Cache[FileVersion] = Cache(limits.RECENT_ROLLOUTS)  # by this process
@@ -97,8 +91,6 @@ class FileBackend:
                 database.recover(error, generation, last_resort=failures > 1)
 
     def find(self, thread_id: str) -> Rollout | None:
-        if (memory := self._memory.get(thread_id)) and memory.rollout:
-            return memory.rollout
         recent = self._recent.get(thread_id)
         if recent and self.rollout_paths.stamp(recent.indexed.stamp.path) == recent.indexed.stamp:
             return recent
@@ -106,9 +98,6 @@ class FileBackend:
 
     def find_readable(self, thread_id: str) -> Rollout | None:
         return self._skipping_unreadable(partial(self.find, thread_id))
-
-    def in_memory(self) -> list[Rollout]:
-        return [memory.rollout for memory in list(self._memory.values()) if memory.rollout]
 
     def select(self, query: ThreadQuery) -> list[Rollout]:
         return self._listed(partial(self._index.select, query))
@@ -191,33 +180,25 @@ class FileBackend:
                 named.update(name for name in names if name.encode() in data)
         return named
 
-    def hold(self, thread_id: str, data: bytes, future_path: str = "") -> None:
-        """Start a rollout in memory, or add to it."""
-        memory = self._memory.setdefault(thread_id, _InMemory(future_path))
-        memory.data += data
-        known = memory.rollout.indexed if memory.rollout else None
-        stamp = FileVersion(memory.path, len(memory.data), 0)
-        lines = data.splitlines(keepends=True)
-        indexed = self._outline(self._memory_index, thread_id, lines, stamp, known, known)
-        memory.rollout = Rollout(
-            indexed,
-            False,
-            self._memory_index,
-            self._cache,
-            self._blobs,
-            lambda a, b: bytes(memory.data[a:b]),
-        )
+    def lease(self, thread_id: str) -> FileWriter:
+        """Become the thread's one writer among all processes, until the result is closed."""
+        self.locks.claim(thread_id)
+        return FileWriter(self, thread_id)
 
-    def forget(self, thread_id: str) -> None:
-        if self._memory.pop(thread_id, None):
-            self._memory_index.drop(thread_id)
+    def create(self, header: Header, drafts: Sequence[NewRecord]) -> tuple[FileWriter, Indexed]:
+        """Hold `locks.no_deletes`. The index learns of the file from its first reader."""
+        writer = self.lease(header.id)
+        try:
+            return writer, writer.create(header, drafts)
+        except BaseException:
+            writer.close()
+            raise
 
-    def create(self, thread_id: str, path: str, data: bytes) -> FileVersion:
+    def write_file(self, thread_id: str, path: str, data: bytes) -> FileVersion:
         """The index learns of the file from `update`, or from its first reader."""
         disk.create(f"{self.home}/{path}", data)
         stamp = self.rollout_paths.stamp(path) or FileVersion(path, len(data), 0)
         self._synced.put(thread_id, stamp)
-        self.forget(thread_id)
         return stamp
 
     def append(self, thread_id: str, path: str, data: bytes, *, durable: bool) -> FileVersion:
@@ -274,7 +255,8 @@ class FileBackend:
 
     def close(self) -> None:
         self._index.database.close()
-        self._memory_index.database.close()
+        self.change_log.close()
+        self.locks.close()
 
     def _listed(self, select: Callable[[], list[Indexed]]) -> list[Rollout]:
         self.catch_up()
@@ -317,9 +299,9 @@ class FileBackend:
                 stamp = FileVersion(path, stat.st_size, stat.st_mtime_ns)
                 base = known if known and not afresh and _only_grew(fd, known, stamp) else None
                 file.seek(base.summary.scanned if base else 0)
-                return self._rollout(
-                    self._outline(self._index, thread_id, file, stamp, base, known)
-                )
+                new, outliner = outlined(thread_id, file, stamp, base)
+            settings = self.blobs.brief_settings(new.summary.settings)
+            return self._rollout(self._index.put(new, outliner, settings, known))
         except (OSError, ForeignRollout) as error:
             if known:
                 self._index.drop(thread_id)
@@ -329,21 +311,9 @@ class FileBackend:
             message = f"the rollout of thread {thread_id} cannot be read: {error}"
             raise Refusal("rollout-unreadable", message) from error
 
-    def _outline(
-        self,
-        index: Index,
-        thread_id: str,
-        lines: Iterable[bytes],
-        stamp: FileVersion,
-        base: Indexed | None,
-        known: Indexed | None,
-    ) -> Indexed:
-        new, outliner = outlined(thread_id, lines, stamp, base)
-        return index.put(new, outliner, self._blobs.brief_settings(new.summary.settings), known)
-
     def _rollout(self, indexed: Indexed) -> Rollout:
         read = partial(self._read, indexed)
-        rollout = Rollout(indexed, True, self._index, self._cache, self._blobs, read)
+        rollout = Rollout(indexed, True, self._index, self.record_cache, self.blobs, read)
         self._recent.put(rollout.id, rollout)
         return rollout
 
@@ -365,22 +335,6 @@ class FileBackend:
             yield fd
         finally:
             os.close(fd)
-
-
-def outlined(
-    thread_id: str, lines: Iterable[bytes], stamp: FileVersion, base: Indexed | None = None
-) -> tuple[Indexed, Outliner]:
-    # This header stands in until the real one is read, and for good if that line is lost.
-    stand_in = Header(thread_id, thread_id, stamp.mtime_ns // 1_000_000, {})
-    outliner = Outliner(base.summary if base else Summary(stand_in))
-    for line in yielding(lines, every=256):
-        outliner.feed(line)
-    return Indexed(base.scan if base else _new_scan(), stamp, outliner.finish()), outliner
-
-
-def _new_scan() -> int:
-    """In the order of time, so that new rows stand together and few pages are written."""
-    return time.time_ns() // 1000 << 10 | int.from_bytes(os.urandom(2)) >> 6
 
 
 @lru_cache

@@ -1,6 +1,6 @@
 """A stored thread's whole history, one turn at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -18,9 +18,9 @@ from threadfork.history.records import (
     TurnEnded,
     TurnStarted,
 )
+from threadfork.store.disk.backend import FileBackend
 from threadfork.store.lineage import Lineage, SpanRef
-from threadfork.store.queries import no_rollout
-from threadfork.store.store import Store
+from threadfork.store.rollout import Rollout
 
 PORTABLE = (
     TurnStarted,
@@ -44,13 +44,13 @@ class StoredTurn(NamedTuple):
 
 
 class StoredHistory:
-    def __init__(self, store: Store, thread_id: str) -> None:
+    def __init__(self, backend: FileBackend, find: Callable[[], Rollout]) -> None:
         self.gaps: list[Gap] = []  # once it has been read through
-        self._store = store
-        self._thread_id = thread_id
+        self._backend = backend
+        self._find = find
 
     def __iter__(self) -> Iterator[StoredTurn]:
-        reading = self._store.backend.reading
+        reading = self._backend.reading
         lineage, stops = reading(self._stops)
         for stop in stops:
             if (turn := reading(partial(self._turn, lineage, stop))).drafts:
@@ -58,9 +58,7 @@ class StoredHistory:
         self.gaps = lineage.gaps
 
     def _stops(self) -> tuple[Lineage, list[SpanRef]]:
-        if (rollout := self._store.backend.find(self._thread_id)) is None:
-            raise no_rollout(self._thread_id)
-        lineage = Lineage(self._store.backend, rollout)
+        lineage = Lineage(self._backend, self._find())
         return lineage, list(lineage.stops(descending=False))
 
     def _turn(self, lineage: Lineage, stop: SpanRef) -> StoredTurn:
@@ -79,7 +77,7 @@ class StoredHistory:
         settings = holder.settings_at(seq)
         tools = settings.get("selected_tools")
         if "selected_tools" in settings.get("blobs", ()):
-            tools = self._store.blobs.settings(holder.id, settings).selected_tools
+            tools = self._backend.blobs.settings(holder.id, settings).selected_tools
         return StoredTurn(turn_id, drafts, holder.id, seq, tools)
 
 
