@@ -256,7 +256,7 @@ def test_garbage_is_noted_and_only_a_fix_collects_it(store):
     assert not any(path.exists() for path in garbage)
     assert used.exists()
     assert in_the_making.exists()
-    assert all(store.pending_context.letters(thread_id) for thread_id in (stored, unstored))
+    assert all(store.pending_context.waiting(thread_id) for thread_id in (stored, unstored))
 
 
 def test_a_fix_erases_what_a_pin_kept_of_a_deleted_thread(store, family):

@@ -1,14 +1,27 @@
-"""A running turn's view of its thread, and what it announces there."""
+"""What the agent is given for a turn: its config, and a channel to its thread."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from threadfork.history.items import Entry, Item
 from threadfork.history.records import Body, Failure, Record, Usage
+from threadfork.history.settings import Settings
 from threadfork.history.turns import TimedItem
 from threadfork.jsontext import JsonObject
 from threadfork.tools.events import Question, ToolEvent
+from threadfork.tools.toolbox import Toolbox
+
+
+@dataclass(frozen=True, slots=True)
+class TurnConfig:
+    settings: Settings
+    cache_key: str
+    toolbox: Toolbox
+    approved: set[Hashable]  # what the user has accepted for the session
+    output_schema: JsonObject | None = None
+    window: int | None = None
+    compact_at: int | None = None  # tokens
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,18 @@
 """Turns a model's stream into items, over however many attempts the response takes."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import random
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
+
+import anyio
 
 from threadfork import limits
 from threadfork.agent.channel import (
     Channel,
     Delta,
+    Failed,
     ItemCompleted,
     ItemStarted,
     SummaryPartAdded,
@@ -19,8 +24,10 @@ from threadfork.ids import new_id, now_ms
 from threadfork.models.model import (
     CutShort,
     MessageDone,
+    Model,
     ModelError,
     ModelEvent,
+    Stage,
     TextDelta,
     ThoughtDelta,
     ThoughtDone,
@@ -178,3 +185,31 @@ class Answer:
         item = Reasoning(thought.id, summary, content, done.opaque, done.opaque and self._origin)
         await self._channel.record(ItemDone(item, thought.at_ms))
         self._thought = None
+
+
+T = TypeVar("T")
+
+
+async def with_retries(model: Model, channel: Channel, attempt: Callable[[], Awaitable[T]]) -> T:
+    failures: Counter[Stage] = Counter()
+    while True:
+        try:
+            return await attempt()
+        except ModelError as error:
+            wait = _wait_before_retry(model, error, failures)
+            if wait is None:
+                raise
+            channel.emit(Failed(error.failure, will_retry=True))
+        await anyio.sleep(wait)
+
+
+def _wait_before_retry(model: Model, error: ModelError, failures: Counter[Stage]) -> float | None:
+    if error.retry is None:
+        return None
+    failures[error.retry] += 1
+    if failures[error.retry] > min(model.retries(error.retry), limits.RETRIES_MAX):
+        return None
+    if error.wait is not None:
+        return error.wait if error.wait <= limits.RETRY_MAX_SECONDS else None
+    backoff = limits.RETRY_BASE_SECONDS * 2.0 ** (failures.total() - 1)
+    return min(backoff, limits.RETRY_MAX_SECONDS) * random.uniform(0.8, 1.0)

@@ -80,8 +80,8 @@ def _dead_inboxes(store: Store) -> list[str]:
     """A new thread has no file yet, but it has a writer."""
     named = sorted(filter(is_uuid, map(os.path.basename, store.home.glob("inbox/*"))))
     unheld = [thread_id for thread_id in named if not store.locks.claimed_elsewhere(thread_id)]
-    return [i for i in unheld if store.info(i) is None and store.pending_context.letters(i)]
+    return [i for i in unheld if store.info(i) is None and store.pending_context.waiting(i)]
 
 
 def _empty(store: Store, thread_id: str) -> None:
-    store.pending_context.discard(thread_id, store.pending_context.letters(thread_id))
+    store.pending_context.discard(thread_id, store.pending_context.waiting(thread_id))

@@ -8,12 +8,12 @@ from functools import partial
 from threadfork.doctor.findings import Finding, Track, Verdict, counted, some
 from threadfork.doctor.rollouts import Survey
 from threadfork.history.records import Gap, NewRecord, Repaired
-from threadfork.history.repairs import acceptance
 from threadfork.refusal import Refusal
 from threadfork.store.disk.backend import FileBackend
 from threadfork.store.lineage import Lineage, Segment, SpanRef
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
+from threadfork.threads.editing import acceptance
 
 _ADVICE = (
     "Put the file back as it was. If it is gone for good, `--fix` accepts the loss, as "

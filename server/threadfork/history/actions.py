@@ -86,7 +86,7 @@ Action = Compaction | CommandRun | FileChange | ExternalCall | ImageView | Revie
 
 
 def with_status(action: Action, status: Progress) -> Action:
-    """For an action that is still running; any other is returned as it is."""
+    """Set the status of an action that is still running. Any other is returned as it is."""
     if isinstance(action, CommandRun | FileChange | ExternalCall) and action.status == "running":
         return replace(action, status=status)
     return action

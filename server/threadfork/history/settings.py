@@ -26,7 +26,7 @@ class Sandbox:
         return self.mode in ("read-only", "workspace-write")
 
     def read_only(self) -> "Sandbox":
-        """One that reads no more than this, writes nothing and has no network."""
+        """A sandbox that reads no more than this one, writes nothing and has no network."""
         kept = self.workspace_roots
         return Sandbox(profile=self.profile, workspace_roots=kept, denials_of=self.denials_of)
 

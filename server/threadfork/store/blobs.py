@@ -44,7 +44,7 @@ class Blobs:
         return digest
 
     def get(self, digest: str) -> bytes | None:
-        """None if the blob is lost or changed."""
+        """Read a blob. None if it is lost or changed."""
         if not _DIGEST.fullmatch(digest):
             return None
         try:

@@ -31,5 +31,5 @@ def thread_id_in(path: str) -> str | None:
 
 
 def rollouts_among(names: Iterable[str]) -> list[tuple[str, str]]:
-    """Each such name, with its thread's id. One search of them all is the fastest."""
+    """Pick the names that are rollouts', each with its thread's id."""
     return _NAME.findall(f"/{'/'.join(names)}/")

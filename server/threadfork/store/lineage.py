@@ -67,7 +67,7 @@ class Lineage:
         return list(self._gaps)
 
     def segments(self) -> Iterator[Segment | Gap]:
-        """Newest first. An ancestor is not looked up until the caller gets to it."""
+        """Walk the history, newest first. An ancestor is looked up only when it is reached."""
         rollout, last, until_ms = self.rollout, self._last, None
         visited: set[tuple[str, int]] = set()
         while True:
@@ -215,7 +215,7 @@ def _holds(rollout: Rollout, point: Point) -> bool:
 
 
 def _damaged(rollout: Rollout, what: str, surviving: int = 0) -> Gap:
-    """With `surviving` in its key, a further loss in the same place is a new gap."""
+    """Make the gap for damage. `surviving` is in its key, so that a further loss is a new gap."""
     where = rollout.indexed.stamp.path
     message = f"the rollout of thread {rollout.id} ({where}) {what}"
     return Gap(rollout.id, "damaged", message, f"{rollout.id} {what} ({surviving})")

@@ -16,8 +16,8 @@ class PendingContext:
     def put(self, thread_id: str, text: str) -> None:
         disk.create(self._folder / thread_id / new_id(), text.encode(errors="replace"))
 
-    def letters(self, thread_id: str) -> dict[str, str]:
-        """By name, oldest first."""
+    def waiting(self, thread_id: str) -> dict[str, str]:
+        """The news that waits for a thread, by name, oldest first."""
         folder = f"{self._folder}/{thread_id}"
         try:
             names = sorted(filter(is_uuid, os.listdir(folder)))

@@ -1,5 +1,6 @@
 """What can be asked of a home without writing to it. Any thread may call it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -103,7 +104,7 @@ class Queries:
         return self.backend.reading(read)
 
     def infos(self, thread_ids: Sequence[str]) -> list[ThreadInfo]:
-        """In order, without those that are gone or cannot be read."""
+        """Describe these threads, in order, leaving out those that are gone or unreadable."""
 
         def read() -> list[ThreadInfo]:
             found = map(self._find_readable, thread_ids)
@@ -185,7 +186,7 @@ class Queries:
         )
 
     def fork_point(self, thread_id: str, at: ForkTarget) -> ForkOrigin:
-        """Hold `no_deletes` from here until the fork is made."""
+        """Work out what a fork would begin with. Hold `no_deletes` until the fork is made."""
 
         def read(rollout: Rollout) -> ForkOrigin:
             cut = find_fork_point(self.backend, rollout, at)
@@ -276,3 +277,21 @@ class Queries:
 
 def no_rollout(thread_id: str) -> Refusal:
     return Refusal("thread-not-found", f"no rollout found for thread id {thread_id}")
+
+
+def parents_first(members: Sequence[ThreadInfo]) -> list[ThreadInfo]:
+    """Sort a family depth first, with siblings in the order of their making."""
+    by_age = sorted(members, key=lambda info: (info.summary.header.created_at_ms, info.id))
+    ids = {info.id for info in members}
+    children: defaultdict[str | None, list[ThreadInfo]] = defaultdict(list)
+    for info in by_age:
+        parent_id = info.summary.header.forked_from_id
+        children[parent_id if parent_id in ids else None].append(info)
+    ordered: dict[str, ThreadInfo] = {}
+    waiting = [*children[None], *by_age][::-1]  # the rest only counts if parents form a cycle
+    while waiting:
+        info = waiting.pop()
+        if info.id not in ordered:
+            ordered[info.id] = info
+            waiting += reversed(children[info.id])
+    return list(ordered.values())

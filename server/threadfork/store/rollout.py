@@ -196,7 +196,7 @@ def outlined(
 
 
 def _new_scan() -> int:
-    """In the order of time, so that new rows stand together and few pages are written."""
+    """Make an id for an outline. Ids rise with time, so that new rows share few pages."""
     return time.time_ns() // 1000 << 10 | int.from_bytes(os.urandom(2)) >> 6
 
 

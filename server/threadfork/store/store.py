@@ -180,7 +180,7 @@ class Store(Queries):
             erased = self._erase(family_id, thread_id)
         if unclaimed:
             self.release(thread_id)
-        self.pending_context.discard(thread_id, self.pending_context.letters(thread_id))
+        self.pending_context.discard(thread_id, self.pending_context.waiting(thread_id))
         if thread_id in erased.thread_ids:
             self.change_log.post("deleted", thread_id)
         return erased

@@ -156,7 +156,7 @@ def unmet_restrictions(settings: Settings, config: Config) -> list[str]:
 
 
 def unmet_for_commands(sandbox: Sandbox, config: Config) -> list[str]:
-    """Those of them that concern any command: other machines, and filters on the network."""
+    """The unmet restrictions that concern any command: other machines, and network filters."""
     context = config.context
     unmet = [name for key, name in context.unmet.items() if key[0] == "environments"]
     if sandbox.network and sandbox.is_confined:

@@ -66,7 +66,7 @@ class Configurer:
         return Configured(settings, config, warnings)
 
     def for_command(self, overrides: Overrides) -> tuple[Settings, Config]:
-        """For a client's own command, which needs no model."""
+        """Work out the settings for a client's own command, which needs no model."""
         config = self.config({}, None, overrides.values.get("cwd"))
         settings = _allowed(None, overrides, config, exactly=True)[0]
         refuse_unmet(unmet_for_commands(settings.sandbox, config))

@@ -5,16 +5,20 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+from threadfork.agent.instructions import BASE_INSTRUCTIONS
+from threadfork.history.items import Message
 from threadfork.history.names import checked_name
-from threadfork.history.records import Gap, GitInfo, Named
-from threadfork.history.settings import Settings
+from threadfork.history.parts import Text
+from threadfork.history.records import Body, Context, Gap, GitInfo, Named, Repaired, SettingsChanged
+from threadfork.history.settings import Settings, settings_to_json
 from threadfork.refusal import Refusal
 from threadfork.store.fork_points import AtCheckpoint, AtTurn, ForkTarget
+from threadfork.store.queries import no_rollout
+from threadfork.store.store import Store
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Changed, Renamed, ThreadView
 from threadfork.threads.forking import keep_and_restore
 from threadfork.threads.garbage import erase
-from threadfork.threads.repairing import repair_for
 from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Caller
 
@@ -126,3 +130,29 @@ async def _went_back(services: Services, thread_id: str, settings: Settings) -> 
         live.settings = settings
     services.subscriptions.broadcast(thread_id, Changed("reverted"))
     return services.threads.view(await services.threads.info(thread_id))
+
+
+def repair_for(store: Store, thread_id: str) -> tuple[list[Gap], list[Body]]:
+    """What a thread has lost, and the records by which it goes on all the same. Blocking."""
+    if (info := store.info(thread_id)) is None:
+        raise no_rollout(thread_id)
+    _, gaps = store.history(thread_id)
+    bodies = acceptance(gaps) if gaps else []
+    settings, lost = store.blobs.surviving_settings(thread_id, info.summary.settings)
+    if lost:
+        settings = replace(
+            settings, base_instructions=settings.base_instructions or BASE_INSTRUCTIONS
+        )
+        bodies.append(SettingsChanged(settings_to_json(settings)))
+    return [*gaps, *lost], bodies
+
+
+_NOTICE = (
+    "Some earlier turns of this conversation, or parts of them, are missing: they were lost from "
+    "storage. Do not guess what they held; ask the user if it matters."
+)
+
+
+def acceptance(gaps: Sequence[Gap]) -> list[Body]:
+    """The records that accept gaps. The notice is first, so a torn write hides no loss."""
+    return [Context(Message("developer", (Text(_NOTICE),))), Repaired(tuple(g.key for g in gaps))]

@@ -1,8 +1,9 @@
-"""Making a fork."""
+"""Makes a fork: picks its point, its settings and its files, and stores the reference."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from threadfork.config.overrides import merged
 from threadfork.config.windows import window_of
@@ -16,10 +17,10 @@ from threadfork.refusal import Refusal
 from threadfork.store.fork_points import AtCheckpoint, ForkTarget
 from threadfork.store.info import ThreadInfo
 from threadfork.store.queries import ForkOrigin
+from threadfork.store.store import Store
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking
 from threadfork.threads.configuring import Configured, unless_picked
-from threadfork.threads.fork_files import OwnFiles, files_at, in_new_workspace, in_parents_workspace
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.opening import NewThread, Opened, new_header, open_new, settings_lost
 from threadfork.threads.overrides import Overrides
@@ -27,9 +28,20 @@ from threadfork.threads.services import Services
 from threadfork.threads.size_guard import Decision, Guard, decide
 from threadfork.threads.subscriptions import Caller
 from threadfork.threads.tool_session import ToolSession
-from threadfork.workspaces.service import Request
+from threadfork.threads.workspace_paths import moved_into, settled
+from threadfork.workspaces import plugins
+from threadfork.workspaces.repository import not_a_repository
+from threadfork.workspaces.service import Request, Workspaces
+from threadfork.workspaces.snapshots import Snapshot, in_repository
 
 _KEPT_NAME = "before restore"
+
+
+@dataclass(frozen=True, slots=True)
+class OwnFiles:
+    provider: str | None
+    files: Literal["turn", "current", "head"] | None
+    config: JsonObject
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,3 +240,63 @@ def _warnings(request: ForkRequest, point: ForkOrigin, decision: Decision) -> li
         why = "the cut is before the first turn of" if request.at else "there are no turns yet in"
         warnings.append(f"The fork starts empty: {why} thread {request.parent_id}.")
     return [*warnings, decision.message] if decision.message else warnings
+
+
+_MID_TURN = "The fork point is in mid-turn, so the fork has the files from that turn's start."
+
+
+def in_parents_workspace(
+    workspaces: Workspaces, settings: Settings, warnings: list[str], *, has_cwd: bool
+) -> Settings:
+    """The settings of a fork that shares its parent's files, even if those moved after its cut."""
+    chain = list(settings.workspaces or ())
+    while chain and has_cwd and not ((own := workspaces.get(chain[-1])) and own.status == "active"):
+        warnings.append(f"The parent's workspace is gone; the fork works in {settings.cwd}.")
+        chain.pop()
+    return settled(replace(settings, workspaces=chain or None), workspaces)
+
+
+@contextmanager
+def in_new_workspace(
+    workspaces: Workspaces, request: Request, settings: Settings, warnings: list[str]
+) -> Iterator[Settings]:
+    """Make a workspace, and give the settings moved into it. It is taken back if the body fails."""
+    chain = settings.workspaces or []
+    with ExitStack() as stack:
+        if chain:
+            stack.enter_context(closing(workspaces.using(chain[-1])))
+        made = stack.enter_context(workspaces.making(request))
+        warnings += made.warnings
+        picked = False if settings.cwd_from_file else None  # the user asked for this folder
+        moved = moved_into(settings, made.workspace)
+        yield replace(
+            moved, cwd=made.cwd, cwd_from_file=picked, workspaces=[*chain, request.thread_id]
+        )
+
+
+def files_at(
+    store: Store, parent_id: str, at: ForkTarget, asked: OwnFiles, cwd: str, warnings: list[str]
+) -> Literal["current", "head"] | Snapshot:
+    """The state of the files that a new workspace starts with."""
+    files = asked.files or ("turn" if at else "current")
+    if files != "turn":
+        return files
+    seen, is_exact = store.files(parent_id, at)
+    if seen is None:
+        raise _no_snapshot(parent_id, asked.provider or plugins.DEFAULT, cwd)
+    if not is_exact:
+        warnings.append(_MID_TURN)
+    return Snapshot(seen.repository, seen.tree, seen.left_out)
+
+
+def _no_snapshot(parent_id: str, provider: str, cwd: str) -> Refusal:
+    """The refusal for a missing snapshot, or for a more basic fault that lies behind it."""
+    plugins.load(provider)
+    if in_repository(cwd):
+        why = "snapshots are taken in each turn of a stored thread, unless they are switched off"
+    elif provider == plugins.DEFAULT:
+        return not_a_repository(cwd, '; use the provider `copy` with `files: "current"`')
+    else:
+        why = "snapshots need a git repository"
+    fact = f"thread {parent_id} has no snapshot of the files at that point"
+    return Refusal("no-snapshot", f'{fact} ({why}); ask for `files: "current"` instead')

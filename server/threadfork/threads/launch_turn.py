@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from threadfork.agent.channel import TurnConfig
 from threadfork.agent.instructions import Topics, news, topics_of
 from threadfork.agent.loop import run_turn
-from threadfork.agent.turn_config import TurnConfig
 from threadfork.config.schema import Config
 from threadfork.config.windows import compact_at, window_of
 from threadfork.history.context import standing_context
@@ -116,5 +116,5 @@ async def _prepare(
 
 
 def _as_asked(settings: Settings) -> Settings:
-    """Without what a turn changes by itself."""
+    """The settings without what a turn changes by itself."""
     return replace(settings, selected_tools=None, compact_first=None)

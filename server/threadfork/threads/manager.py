@@ -22,6 +22,7 @@ from threadfork.store import layout
 from threadfork.store.checkpoints import Checkpoint
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import Page, PageQuery, TurnItem
+from threadfork.store.queries import parents_first
 from threadfork.store.search import Hit, SearchQuery
 from threadfork.store.store import Store
 from threadfork.threads import (
@@ -38,7 +39,6 @@ from threadfork.threads.blocking import blocking
 from threadfork.threads.client_requests import ClientRequests
 from threadfork.threads.configuring import Configurer
 from threadfork.threads.events import ThreadView
-from threadfork.threads.family import parents_first
 from threadfork.threads.forking import ForkRequest
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.live import LiveThread, LiveThreads
@@ -237,7 +237,7 @@ class ThreadManager:
     async def mcp_servers(
         self, thread_id: str | None, *, with_resources: bool
     ) -> Sequence[McpStatus]:
-        """Those of a thread, or else those that a new thread in the server's folder would have."""
+        """List a thread's MCP servers, or those of a new thread in the server's folder."""
         if thread_id is None:
             lease, config = self._mcp, self.configurer.config({}, None)
             lease.connect(config.mcp_servers, os.getcwd())

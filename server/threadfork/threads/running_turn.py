@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import anyio
 from anyio.abc import TaskGroup
@@ -17,6 +17,7 @@ from threadfork.history.records import (
     Compacted,
     Context,
     Failure,
+    FilesSeen,
     InputDelivered,
     ItemDone,
     NewRecord,
@@ -40,9 +41,47 @@ from threadfork.threads.live import LiveThread
 from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Client
 from threadfork.threads.turn_inputs import TurnInputs
-from threadfork.threads.turn_snapshots import TurnSnapshots
 from threadfork.tools.events import ClientToolCall, Question, Warned
 from threadfork.tools.tool import TurnCancelled
+from threadfork.workspaces import snapshots
+
+
+class TurnSnapshots:
+    def __init__(
+        self,
+        thread_id: str,
+        cwd: str,
+        record: Callable[[FilesSeen], Awaitable[None]],
+        warn: Callable[[str], None],
+    ) -> None:
+        self.has_begun = anyio.Event()
+        self._thread_id = thread_id
+        self._cwd = cwd
+        self._record = record
+        self._warn = warn
+
+    async def begin(self) -> None:
+        """Runs beside the model's first response."""
+        try:
+            await self._see("start")
+        finally:
+            self.has_begun.set()
+
+    async def end(self) -> None:
+        await self._see("end")
+
+    async def _see(self, moment: Literal["start", "end"]) -> None:
+        try:
+            taken = await blocking(snapshots.take, self._cwd, self._thread_id)
+            with anyio.CancelScope(shield=True):
+                await self._record(FilesSeen(moment, taken.repository, taken.tree, taken.left_out))
+        except Refusal as refusal:
+            self._warn(f"This turn's files are not recorded, so no fork can get them: {refusal}")
+            return
+        if taken.left_out:
+            what = "untracked files over 10 MB, unreadable files and nested repositories"
+            self._warn(f"Snapshots leave out {what}: {', '.join(taken.left_out)}")
+
 
 log = logging.getLogger(__name__)
 

@@ -50,7 +50,7 @@ def load_turn_inputs(
                 project_docs.project_folders(settings, config), config, warnings.append
             ),
         }
-        letters = services.store.pending_context.letters(live.id)
+        letters = services.store.pending_context.waiting(live.id)
         takes_snapshots = (
             config.workspaces.snapshots and not settings.no_environment and in_repository(cwd)
         )
@@ -62,7 +62,7 @@ def load_turn_inputs(
 def _model_context(
     services: Services, family_id: str, history: list[Record], origin: str
 ) -> ModelContext:
-    """It goes on from that of the family's last turn, unless their histories have parted."""
+    """Build the model's context, reusing that of the family's last turn if it is a prefix."""
     last = services.contexts.get(family_id)
     if not (last and last.origin == origin and last.begins(history)):
         last = ModelContext(origin)

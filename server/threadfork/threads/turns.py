@@ -1,11 +1,19 @@
-"""Input for a thread: starting, steering and interrupting turns."""
+"""Input for a thread: starting, steering and interrupting turns, and reading attached files."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from threadfork import limits
 from threadfork.agent.instructions import Topics, news
+from threadfork.agent.project_docs import what_is_hidden
+from threadfork.config.schema import Config
+from threadfork.files.access import plain_text, read_bounded
 from threadfork.history.context import origin_of, standing_context
+from threadfork.history.images import image_from_file
 from threadfork.history.items import UserMessage
+from threadfork.history.parts import Image, Part, Skill
 from threadfork.history.records import Body, Context, ItemDone, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.history.turns import Turn
@@ -13,7 +21,7 @@ from threadfork.ids import now_ms
 from threadfork.jsontext import JsonObject
 from threadfork.models.responses_items import from_item
 from threadfork.refusal import Refusal
-from threadfork.threads.attachments import with_attachments
+from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Reconfigured
 from threadfork.threads.launch_turn import TurnRequest, launch
 from threadfork.threads.live import LiveThread
@@ -38,7 +46,7 @@ async def start(
     given: Input,
     overrides: Overrides,
 ) -> Turn:
-    """If a turn is running, the input joins it, and the overrides hold from its delivery."""
+    """Start a turn. If one is running the input joins it, and the overrides hold from then."""
     found, basis = services.threads.configure(live, overrides), live.settings
     config, settings = found.config, found.settings
     given = replace(given, message=await with_attachments(given.message, settings, config))
@@ -129,3 +137,43 @@ def _settings_change(live: LiveThread, settings: Settings) -> list[Body]:
 
 def _said(given: Input, *, queued: bool) -> list[Body]:
     return [ItemDone(given.message, now_ms(), queued)] if given.message.parts else []
+
+
+async def with_attachments(message: UserMessage, settings: Settings, config: Config) -> UserMessage:
+    if not any(isinstance(part, Image | Skill) and part.path for part in message.parts):
+        return message
+    return replace(message, parts=await blocking(_read_all, message.parts, settings, config))
+
+
+def _read_all(parts: tuple[Part, ...], settings: Settings, config: Config) -> tuple[Part, ...]:
+    cwd = settings.cwd
+    filled: list[Part] = []
+    total = 0
+    for part in parts:
+        data = b""
+        if isinstance(part, Image) and part.path is not None:
+            data = read_bounded(Path(cwd, part.path), limits.IMAGE_BYTES)
+            part = image_from_file(data, part.path, part.detail)
+        elif isinstance(part, Skill):
+            path = Path(cwd, part.path)
+            path = path / "SKILL.md" if os.path.isdir(path) else path
+            data = read_bounded(
+                _unless_hidden(path, settings, config), limits.SKILL_INPUT_BYTES, is_real=True
+            )
+            part = replace(part, text=plain_text(data, path))
+        if (total := total + len(data)) > limits.ATTACHMENT_BYTES:
+            most = limits.ATTACHMENT_BYTES // limits.MIB
+            raise Refusal("invalid-input", f"the attached files hold more than {most} MiB")
+        filled.append(part)
+    return tuple(filled)
+
+
+def _unless_hidden(skill: Path, settings: Settings, config: Config) -> Path:
+    """A skill's real path. A project's skill may be a link, which the user has not chosen."""
+    real = skill if "\0" in str(skill) else Path(os.path.realpath(skill))
+    own = (Path(os.path.realpath(home), "skills") for home in config.context.private_paths)
+    if what_is_hidden(settings, config).hides(real) and not any(map(real.is_relative_to, own)):
+        raise Refusal(
+            "permission-denied", f"the skill {skill} leads to a file that the sandbox hides"
+        )
+    return real

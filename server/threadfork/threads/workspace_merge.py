@@ -53,7 +53,7 @@ async def _busy_folders(services: Services) -> list[str]:
 
 
 def _tell_parent(services: Services, thread_id: str, files: Sequence[Change]) -> None:
-    """By its inbox, because another window may be its writer."""
+    """Leave the parent news for its next turn, since another window may be its writer."""
     workspace = services.workspaces.get(thread_id)
     if workspace and services.store.info(workspace.source_thread_id):
         services.store.pending_context.put(workspace.source_thread_id, _letter(workspace, files))

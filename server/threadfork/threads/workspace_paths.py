@@ -16,7 +16,7 @@ def owned_by(info: ThreadInfo, workspaces: Workspaces) -> Workspace | None:
 
 
 def settled(settings: Settings, workspaces: Workspaces) -> Settings:
-    """With each path into a source folder moved to the same place in the thread's workspace."""
+    """Move each of the settings' paths from a source folder into the thread's workspace."""
     for workspace in chain_of(settings, workspaces):
         settings = moved_into(settings, workspace)
     return settings

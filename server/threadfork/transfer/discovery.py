@@ -11,12 +11,12 @@ from pathlib import Path
 from threadfork.config.home import codex_home
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.transfer import exports
-from threadfork.transfer.codex import files as codex_files
-from threadfork.transfer.codex.files import CodexFile
-from threadfork.transfer.codex.library import ARCHIVE, LIVE, Library, home_of
+from threadfork.transfer.formats import portable
+from threadfork.transfer.formats.codex import files as codex_files
+from threadfork.transfer.formats.codex.files import CodexFile
+from threadfork.transfer.formats.codex.library import ARCHIVE, LIVE, Library, home_of
+from threadfork.transfer.formats.pi import sessions as pi_sessions
 from threadfork.transfer.jsonl import opening
-from threadfork.transfer.pi import sessions as pi_sessions
 from threadfork.transfer.source import Source
 from threadfork.transfer.unpacking import bad_source
 from threadfork.transfer.values import file_name, ids_in_name, table
@@ -138,8 +138,8 @@ def _recognise(path: Path) -> CodexFile | Source | None:
     facts = path, status.st_size, max(0, status.st_mtime_ns // 1_000_000)
     with path.open("rb") as file:
         for line in (lines := opening(file)):
-            if exports.is_header(line):
-                return exports.source(*facts, line)
+            if portable.is_header(line):
+                return portable.source(*facts, line)
             if pi_sessions.is_header(line):
                 return pi_sessions.session(*facts, line, _pi_parent(path, line))
             if "format_version" in table(line.get("payload")):

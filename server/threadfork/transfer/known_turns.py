@@ -12,7 +12,7 @@ from threadfork.history.settings import known_fields
 from threadfork.store.fork_points import ForkPoint
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
-from threadfork.transfer.exports import key_of_stored
+from threadfork.transfer.formats.portable import key_of_stored
 from threadfork.transfer.scratch import Scratch, Table
 from threadfork.transfer.source import SourceTurn
 

@@ -20,7 +20,7 @@ from tests.support.imports import (
 from tests.support.servers import THREADFORK, clean_environment
 from threadfork.history.records import Named, NewRecord, SettingsChanged
 from threadfork.store.fork_points import AtTurn
-from threadfork.transfer.codex.turns import CodexTurn
+from threadfork.transfer.formats.codex.turns import CodexTurn
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from tests.support.imports import PNG, Rollout, Session, command, imported, prompts, uid
 from threadfork import limits
 from threadfork.store.store import Store
-from threadfork.transfer.codex.turns import CodexTurn
+from threadfork.transfer.formats.codex.turns import CodexTurn
 
 
 def awkward(folder):

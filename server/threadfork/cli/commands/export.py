@@ -18,7 +18,7 @@ from threadfork.store.info import ThreadInfo
 from threadfork.store.store import Store
 from threadfork.store.stored_history import StoredHistory
 from threadfork.system import disk
-from threadfork.transfer import exports, markdown
+from threadfork.transfer.formats import markdown, portable
 
 
 @click.command()
@@ -60,7 +60,7 @@ def _id_of(given: str) -> str:
 
 def _pieces(info: ThreadInfo, history: StoredHistory, *, as_jsonl: bool) -> Iterator[bytes]:
     if as_jsonl:
-        yield from exports.export_lines(info, history)
+        yield from portable.export_lines(info, history)
         return
     for number, block in enumerate(markdown.blocks(info, history)):
         yield b"\n" * bool(number) + plain(block).encode() + b"\n"

@@ -10,8 +10,7 @@ from threadfork.rpc.handlers import history
 from threadfork.rpc.handlers.importing import thread_at
 from threadfork.rpc.peer import Call
 from threadfork.store.fork_points import AtCheckpoint, AtTurn, ForkTarget
-from threadfork.threads.fork_files import OwnFiles
-from threadfork.threads.forking import ForkRequest
+from threadfork.threads.forking import ForkRequest, OwnFiles
 from threadfork.threads.opening import NewThread, Opened
 from threadfork.threads.size_guard import TOO_LARGE, Decision, Guard
 from threadfork_protocol import methods

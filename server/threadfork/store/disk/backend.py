@@ -169,7 +169,7 @@ class FileBackend:
         return self._index.tombstones(family_id)
 
     def named_by_unreadable(self, names: Iterable[str]) -> set[str]:
-        """Those of the names that stand in a file that cannot be outlined, as a later release's."""
+        """Find which names occur in files that cannot be outlined, such as a later release's."""
         named: set[str] = set()
         for thread_id in self._unreadable.copy():
             with (
@@ -186,7 +186,7 @@ class FileBackend:
         return FileWriter(self, thread_id)
 
     def create(self, header: Header, drafts: Sequence[NewRecord]) -> tuple[FileWriter, Indexed]:
-        """Hold `locks.no_deletes`. The index learns of the file from its first reader."""
+        """Write a new thread's file, which its first reader indexes. Hold `locks.no_deletes`."""
         writer = self.lease(header.id)
         try:
             return writer, writer.create(header, drafts)
@@ -195,7 +195,7 @@ class FileBackend:
             raise
 
     def write_file(self, thread_id: str, path: str, data: bytes) -> FileVersion:
-        """The index learns of the file from `update`, or from its first reader."""
+        """Write a whole file. The index learns of it from `update`, or from its first reader."""
         disk.create(f"{self.home}/{path}", data)
         stamp = self.rollout_paths.stamp(path) or FileVersion(path, len(data), 0)
         self._synced.put(thread_id, stamp)
@@ -224,7 +224,7 @@ class FileBackend:
         self.reading(scan)
 
     def sync(self, rollout: Rollout) -> None:
-        """All of the file that the rollout has seen."""
+        """Flush to the disk all of the file that the rollout has seen."""
         stamp = rollout.indexed.stamp
         grew_while_read = rollout.summary.scanned > stamp.size
         if rollout.on_disk and (grew_while_read or self._synced.get(rollout.id) != stamp):

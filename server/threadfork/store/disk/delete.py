@@ -35,7 +35,7 @@ class DeleteJournal:
 
     @staticmethod
     def read(home: Path) -> "DeleteJournal":
-        """Empty if it is damaged: that only leaves garbage, which the doctor finds."""
+        """Read the journal. A damaged one counts as empty, which leaves garbage for the doctor."""
         try:
             lists = jsontext.loads((home / _NAME).read_bytes())
             return DeleteJournal(**{name: set(map(str, names)) for name, names in lists.items()})

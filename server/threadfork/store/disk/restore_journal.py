@@ -27,7 +27,7 @@ class RestoreJournal:
         return [path.name for path in self._folder.glob("*") if is_uuid(path.name)]
 
     def get(self, thread_id: str) -> Restore | None:
-        """None also if the entry is damaged, which leaves a spare fork and loses nothing."""
+        """The thread's unfinished restore. A damaged entry only leaves a spare fork."""
         with suppress(OSError, ValueError, TypeError):
             return Restore(**jsontext.loads((self._folder / thread_id).read_bytes()))
         return None

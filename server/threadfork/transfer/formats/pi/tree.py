@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from threadfork.history.records import TokensUsed, Usage
+from threadfork.transfer.formats.pi.entries import PREVIOUS, Counts, Id, Kind, PiEntry, entries_in
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.pi.entries import PREVIOUS, Counts, Id, Kind, PiEntry, entries_in
 from threadfork.transfer.scratch import Shelf, Table
 from threadfork.transfer.values import key_after_json
 

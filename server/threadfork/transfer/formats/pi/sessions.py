@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from threadfork.jsontext import JsonObject
+from threadfork.transfer.formats.pi.tree import Tree
+from threadfork.transfer.formats.pi.turns import turn_at
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.pi.tree import Tree
-from threadfork.transfer.pi.turns import turn_at
 from threadfork.transfer.source import Conversation, Source
 from threadfork.transfer.values import count, text, thread_id_for, time_ms
 

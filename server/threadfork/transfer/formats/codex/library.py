@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from threadfork.history.records import GitInfo
 from threadfork.refusal import Refusal
-from threadfork.transfer.codex import scanning
-from threadfork.transfer.codex.files import CodexFile, Counted, Paginated
-from threadfork.transfer.codex.scanning import Position, Scan
+from threadfork.transfer.formats.codex import scanning
+from threadfork.transfer.formats.codex.files import CodexFile, Counted, Paginated
+from threadfork.transfer.formats.codex.scanning import Position, Scan
 from threadfork.transfer.jsonl import Reader
 from threadfork.transfer.source import Conversation, Source
 from threadfork.transfer.unpacking import bad_source

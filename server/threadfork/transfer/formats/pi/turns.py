@@ -16,10 +16,10 @@ from threadfork.history.items import (
 from threadfork.history.parts import Text
 from threadfork.history.records import Context, Failure, NewRecord, Retold, TurnEnded
 from threadfork.jsontext import JsonObject
-from threadfork.transfer.content import parts_of
+from threadfork.transfer.formats.content import parts_of
+from threadfork.transfer.formats.pi.entries import body_of
+from threadfork.transfer.formats.pi.tree import Node, Tree
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.pi.entries import body_of
-from threadfork.transfer.pi.tree import Node, Tree
 from threadfork.transfer.recording import Recording, as_json, lasting_counts
 from threadfork.transfer.source import SourceTurn
 from threadfork.transfer.unpacking import bad_source

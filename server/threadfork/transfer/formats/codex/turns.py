@@ -19,9 +19,9 @@ from threadfork.history.parts import Mention, Part, Text
 from threadfork.history.records import Context, Failure, NewRecord, TokensUsed, TurnEnded, Usage
 from threadfork.jsontext import JsonObject
 from threadfork.models.responses_items import phase_of
-from threadfork.transfer.codex import actions
-from threadfork.transfer.codex.events import Event, Kind, model_item, without_surroundings
-from threadfork.transfer.content import parts_of, words_of
+from threadfork.transfer.formats.codex import actions
+from threadfork.transfer.formats.codex.events import Event, Kind, model_item, without_surroundings
+from threadfork.transfer.formats.content import parts_of, words_of
 from threadfork.transfer.jsonl import Reader
 from threadfork.transfer.recording import NO_TOKENS, Recording, lasting_counts
 from threadfork.transfer.scratch import Scratch, Shelf

@@ -17,7 +17,7 @@ from threadfork.history.items import ToolResult
 from threadfork.history.parts import Text, text_of
 from threadfork.jsontext import JsonObject
 from threadfork.models.fitting import parsed
-from threadfork.transfer.content import parts_of
+from threadfork.transfer.formats.content import parts_of
 from threadfork.transfer.jsonl import Reader
 from threadfork.transfer.recording import Recording, command_line
 from threadfork.transfer.values import table, text
