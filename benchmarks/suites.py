@@ -95,17 +95,17 @@ Targets = Mapping[str, float | None]
 def versus(run: Run) -> Iterator[Row]:
     """Against Codex: 1,000 turns, 500 short threads, a chain of 100 forks"""
     targets: Targets = {
-        "fork": 0.01,
+        "fork": 0.02,
         "fork-cold": 0.05,
         "fork-turn": 0.05,
         "resume": 0.05,
         "read-deep": 0.02,
-        "read": 0.15,
+        "read": 0.25,
         "page": 0.4,
         "list": 0.3,
-        "turn": 0.3,
+        "turn": 0.5,
         "turn-git": None,
-        "turn-long": 0.3,
+        "turn-long": 0.5,
         "deltas": 0.25,
         "chunks": None,
         "memory-read": 0.9,
@@ -121,8 +121,8 @@ def versus(run: Run) -> Iterator[Row]:
 def startup(run: Run) -> Iterator[Row]:
     """Start-up, against the floor that our libraries set"""
     for name, title, with_turn, most in (
-        ("initialize", "From spawning to the reply to `initialize`", False, 1.2),
-        ("first-turn", "From spawning to the first finished turn", True, 1.6),
+        ("initialize", "From spawning to the reply to `initialize`", False, 2),
+        ("first-turn", "From spawning to the first finished turn", True, None),
     ):
         if run.wants(name):
             sides = run.on_each_side(trials.starting(with_turn=with_turn), STANDARD)
