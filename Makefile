@@ -62,8 +62,9 @@ format: $(INSTALLED)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-schemas: $(INSTALLED)  ## Refresh schemas/ and the tables in docs/protocol.md
+schemas: $(INSTALLED)  ## Refresh schemas/ and the generated parts of docs/
 	$(BIN)/python -m threadfork_protocol.schemas
+	$(BIN)/python docs/write_commands.py
 
 vsix:  ## Build dist/threadfork.vsix; needs Node
 	$(MAKE) -C clients/vscode vsix

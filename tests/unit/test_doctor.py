@@ -300,15 +300,15 @@ def empty(path):
         (empty, None),
     ],
 )
-def test_what_a_lost_rollout_might_need_stays(store, lose, turn_snapshots):
+def test_what_a_lost_rollout_might_need_stays(store, lose, witness):
     root = start(store, "one")
     blob = add_blob(store, lost := fork(store, root))
-    released(store, root, lost, *([fork(store, lost)] if turn_snapshots == "fork" else []))
+    released(store, root, lost, *([fork(store, lost)] if witness == "fork" else []))
     store.delete(root)
     tombstone, path = path_of(store, root), path_of(store, lost)
     store.close()
     lose(path)
-    if turn_snapshots != "index":
+    if witness != "index":
         (store.home / "index.sqlite").unlink()
     assert "is kept" in doctor(store.home, "--fix")[-1]["advice"]
     assert blob.exists()
