@@ -6,12 +6,13 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.config.schema import Config
-from threadfork.files.access import plain_text, read_bounded
+from threadfork.files.access import read_bounded
 from threadfork.files.repository import up_to_project_root
 from threadfork.history.items import Message
 from threadfork.history.parts import Text
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.refusal import Refusal
+from threadfork.system.text import plain_text
 from threadfork.tools.bounds import bounds_for
 from threadfork.tools.file_access import FileAccess, file_access
 

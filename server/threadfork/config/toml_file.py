@@ -10,6 +10,8 @@ from threadfork import limits
 from threadfork.files import access
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
+from threadfork.system import text as system_text
+from threadfork.system.text import InvalidText, decode_text
 
 BOM = "\ufeff"
 _USUAL_BYTES = 16 * limits.KIB  # a read sets aside room for all that it asks for
@@ -34,7 +36,7 @@ def read_text(path: Path) -> str:
 
 
 def with_lf(text: str) -> str:
-    return access.with_lf(text.removeprefix(BOM))
+    return system_text.with_lf(text.removeprefix(BOM))
 
 
 def read_as_saved(path: Path) -> tuple[str, str]:
@@ -52,8 +54,8 @@ def read_as_saved(path: Path) -> tuple[str, str]:
     if len(data) > limits.CONFIG_BYTES:
         raise ConfigError(f"is larger than {limits.CONFIG_BYTES // limits.MIB} MiB", path)
     try:
-        text, encoding = access.decode_text(data, path)
-    except access.InvalidText as error:
+        text, encoding = decode_text(data, path)
+    except InvalidText as error:
         raise ConfigError("is not UTF-8; save the file as UTF-8", path, error.line) from None
     return BOM + text if data.startswith(BOM.encode(encoding)) else text, encoding
 

@@ -1,11 +1,7 @@
 """Saves edits to the home's `config.toml`: all of them or none, and never to Codex's file."""
 
-import fcntl
 import os
-import tempfile
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,14 +15,14 @@ from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
 from threadfork.files.access import refusing
 from threadfork.refusal import Refusal
-
-_LOCK_POLL_SECONDS = 0.01
+from threadfork.system import disk
+from threadfork.system.locks import Lock
 
 
 def write(
     source: ConfigSource, edits: Sequence[Edit], file: str | None, expected_version: str | None
 ) -> Layers:
-    """Returns the settings as they now are. Blocks."""
+    """Save the edits, and return the settings as they now are. Blocks."""
     from threadfork.config.editing import edited  # tomlkit is slow to import
 
     own, theirs = source.path, codex_home() / "config.toml"
@@ -34,7 +30,7 @@ def write(
         message = f"cannot write {own}: it is Codex's file; give threadfork a home of its own"
         raise Refusal("config-read-only", message)
     target = own if source.is_linked else _real(own)  # a link to Codex's file is replaced
-    with refusing("write", target), _locked(target.parent) as folder:
+    with refusing("write", target), _locked(target.parent):
         saved, encoding = ("", "utf-8") if source.is_linked else toml_file.read_as_saved(own)
         before = source.with_own_text(toml_file.with_lf(saved))
         users = before.of("codex", "own")
@@ -54,8 +50,7 @@ def write(
             raise Refusal("invalid-config", message)
         after = source.with_own_text(toml_file.with_lf(changed))
         _check(after, edits)
-        _replace(target, data)
-        os.fsync(folder)
+        disk.create(target, data)
         return after
 
 
@@ -81,41 +76,13 @@ def _check(layers: Layers, edits: Sequence[Edit]) -> None:
         raise Refusal("invalid-config", message) from None
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[int]:
-    """The lock is on the folder, because the file is replaced and may not exist."""
+def _locked(folder: Path) -> Lock:
+    """Lock the config's folder. The file itself is replaced, and may not exist."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    fd = os.open(folder, os.O_RDONLY)
     try:
-        deadline = time.monotonic() + limits.CONFIG_LOCK_SECONDS
-        while not _try_lock(fd):
-            if time.monotonic() > deadline:
-                raise Refusal("config-busy", f"another process holds the lock on {folder}")
-            time.sleep(_LOCK_POLL_SECONDS)
-        yield fd
-    finally:
-        os.close(fd)
-
-
-def _try_lock(fd: int) -> bool:
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return Lock(folder, create=False, timeout=limits.CONFIG_LOCK_SECONDS)
     except BlockingIOError:
-        return False
-    return True
-
-
-def _replace(path: Path, data: bytes) -> None:
-    fd, draft = tempfile.mkstemp(prefix=".config-", suffix=".tmp", dir=path.parent)  # 0600
-    try:
-        with open(fd, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(fd)
-        os.replace(draft, path)
-    except OSError:
-        os.unlink(draft)
-        raise
+        raise Refusal("config-busy", f"another process holds the lock on {folder}") from None
 
 
 def _real(path: Path | str) -> Path:

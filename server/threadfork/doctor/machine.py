@@ -17,6 +17,7 @@ from threadfork.config.toml_file import ConfigError
 from threadfork.doctor.findings import Finding, Level, Verdict
 from threadfork.history.settings import Settings
 from threadfork.refusal import Refusal
+from threadfork.system import git
 from threadfork.threads.authority import default_sandbox, refuse_unmet, unmet_restrictions
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.sandbox import NoSandbox, broker, working_program
@@ -74,12 +75,7 @@ def check_sandbox(config: Config | None) -> Verdict:
 def check_git(config: Config | None) -> Verdict:
     advice = "Install git 2.38 or newer, for workspace forks and the snapshots of turns."
     try:
-        said = subprocess.run(
-            ("git", "--version"),
-            capture_output=True,
-            timeout=limits.DOCTOR_PROBE_SECONDS,
-            check=True,
-        ).stdout.decode(errors="replace")
+        said = git.version(limits.DOCTOR_PROBE_SECONDS)
     except (OSError, subprocess.SubprocessError) as error:
         chosen = config.workspaces.model_dump(exclude_unset=True) if config else {}
         level: Level = "problem" if chosen.get("snapshots") else "note"

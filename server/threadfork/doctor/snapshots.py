@@ -7,7 +7,8 @@ from threadfork.doctor.findings import Finding, counted
 from threadfork.doctor.rollouts import Reading, Survey, read
 from threadfork.refusal import Refusal
 from threadfork.store.store import Store
-from threadfork.workspaces import git, snapshots
+from threadfork.system import git
+from threadfork.workspaces import snapshots
 from threadfork.workspaces.repository import repository_around
 
 

@@ -1,4 +1,4 @@
-"""Opens, reads and decodes files safely, and turns the system's errors into refusals."""
+"""Opens and reads files safely, and turns the system's errors into refusals."""
 
 import errno
 import os
@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
-
-import webencodings
 
 from threadfork import limits
 from threadfork.refusal import Refusal
@@ -23,14 +21,6 @@ _REASONS = {
 }
 # O_PATH, where there is one, passes through a folder that may be searched but not listed.
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-
-
-class InvalidText(Refusal):
-    def __init__(self, name: Path | str, line: int) -> None:
-        super().__init__(
-            "invalid-input", f"{name} is not UTF-8 text (line {line}); save it as UTF-8"
-        )
-        self.line = line
 
 
 @contextmanager
@@ -97,27 +87,6 @@ def read_bounded(path: Path, most_bytes: int, *, is_real: bool = False) -> bytes
             if len(data) <= most_bytes:
                 return data
     raise Refusal("too-large", f"cannot read {path}: the limit is {most_bytes // limits.MIB} MiB")
-
-
-def plain_text(data: bytes, name: Path | str) -> str:
-    """A text file's contents with LF line endings. Raises InvalidText, which gives `name`."""
-    return with_lf(decode_text(data, name)[0])
-
-
-def decode_text(data: bytes, name: Path | str) -> tuple[str, str]:
-    """Decode UTF-8, or UTF-16 that has a byte order mark. Returns the text and its encoding."""
-    try:
-        text, encoding = webencodings.decode(data, webencodings.UTF8, errors="strict")
-    except UnicodeDecodeError as error:
-        before = error.object[: error.start].decode(error.encoding)
-        raise InvalidText(name, before.count("\n") + 1) from None
-    if "\0" in text:  # a binary file, or UTF-16 with no mark, can be valid UTF-8 by accident
-        raise InvalidText(name, text.count("\n", 0, text.index("\0")) + 1)
-    return text, encoding.name
-
-
-def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def absolute(what: str, path: str) -> str:

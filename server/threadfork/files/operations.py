@@ -12,6 +12,7 @@ from pathlib import Path
 from threadfork import limits
 from threadfork.files.access import open_regular, read_bounded, refusing
 from threadfork.refusal import Refusal
+from threadfork.system import disk
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,9 +39,7 @@ def read_file(path: Path) -> bytes:
 def write_file(path: Path, data: bytes) -> None:
     """Write in place, so that the file keeps its links, owner and mode."""
     with refusing("write", path), open_regular(path, "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+        disk.write(file.fileno(), data)
 
 
 def create_folder(path: Path, *, recursive: bool) -> None:

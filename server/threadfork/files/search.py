@@ -17,17 +17,9 @@ from itertools import islice, takewhile
 
 from threadfork import limits
 from threadfork.refusal import Refusal
+from threadfork.system import git
 
-# A repository's own config may name programs: a file monitor, hooks, and a command to fetch with.
-_LS_FILES = (
-    *("git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}"),
-    *("ls-files", "-z", "-t", "--stage", "--cached", "--others", "--exclude-standard"),
-)
-_GIT_ENVIRONMENT = {
-    "GIT_ALLOW_PROTOCOL": "none",
-    "GIT_NO_LAZY_FETCH": "1",
-    "GIT_OPTIONAL_LOCKS": "0",
-}
+_LS_FILES = ("ls-files", "-z", "-t", "--stage", "--cached", "--others", "--exclude-standard")
 _SUBMODULE_MODE = "160000"
 
 _LETTER = 16
@@ -130,33 +122,27 @@ def _children(folder: str, deadline: float, *, is_root: bool) -> Iterator[str]:
 
 def _ask_git(folder: str, deadline: float) -> list[str] | None:
     """The paths that git lists in a folder; None where there is no repository, or no git."""
-    environment = {name: text for name, text in os.environ.items() if not name.startswith("GIT_")}
     try:
-        git = subprocess.Popen(
-            _LS_FILES,
-            cwd=folder,
-            env=environment | _GIT_ENVIRONMENT,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+        process = git.start(
+            _LS_FILES, folder, {"GIT_OPTIONAL_LOCKS": "0"}, stderr=subprocess.DEVNULL
         )
     except OSError:
         return None
     output = bytearray()
-    with git, selectors.DefaultSelector() as selector:
-        assert git.stdout
-        selector.register(git.stdout, selectors.EVENT_READ)
+    with process, selectors.DefaultSelector() as selector:
+        assert process.stdout
+        selector.register(process.stdout, selectors.EVENT_READ)
         while len(output) < limits.SEARCH_GIT_BYTES and selector.select(
             deadline - time.monotonic()
         ):
-            if not (chunk := os.read(git.stdout.fileno(), limits.MIB)):
+            if not (chunk := os.read(process.stdout.fileno(), limits.MIB)):
                 break
             output += chunk
         else:
-            git.kill()
-    if git.returncode and not output:
+            process.kill()
+    if process.returncode and not output:
         return None
-    names = map(_name_in, os.fsdecode(bytes(output)).split("\0")[:-1])
+    names = map(_name_in, git.split(bytes(output)))
     # From inside a submodule that is not checked out, git names the folder itself.
     return [name for name in names if not name.startswith(("./", "../", "/"))]
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Literal
 
 from threadfork import limits
-from threadfork.files.access import plain_text, read_bounded
+from threadfork.files.access import read_bounded
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
+from threadfork.system.text import plain_text
 
 Scope = Literal["repo", "user"]
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from threadfork import limits
-from threadfork.files.access import InvalidText, plain_text
 from threadfork.rpc.addresses import ListenError
+from threadfork.system.text import InvalidText, plain_text
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,7 @@
-"""Every write to the home goes through these functions, which make it durable."""
+"""Durable writes. Every write to the home goes through these functions.
+
+They call `os.open`, `os.write` and their kin directly, because the crash tests watch only those.
+"""
 
 import errno
 import fcntl
@@ -26,15 +29,31 @@ def create(path: Path | str, data: bytes | Iterable[bytes]) -> None:
     draft = f"{folder}/{DRAFTS.replace('*', os.urandom(8).hex())}"
     try:
         with _opened(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
-            for piece in [data] if isinstance(data, bytes) else data:
-                _write(fd, piece)
-            sync(fd)
+            write(fd, data)
         os.replace(draft, path)
     except BaseException:
         with suppress(FileNotFoundError):
             os.unlink(draft)
         raise
     sync_path(folder)
+
+
+def write(
+    fd: int,
+    data: bytes | Iterable[bytes],
+    *,
+    mode: int | None = None,
+    owner: tuple[int, int] | None = None,
+) -> None:
+    """Write all of `data` to an open file, set its owner and mode if given, and sync it."""
+    for piece in [data] if isinstance(data, bytes) else data:
+        _write(fd, piece)
+    if owner:
+        with suppress(OSError):  # only root may give a file away
+            os.fchown(fd, *owner)
+    if mode is not None:  # last, because a write or a new owner clears the setuid bit
+        os.fchmod(fd, mode)
+    sync(fd)
 
 
 def append(fd: int, data: bytes, *, durable: bool) -> None:

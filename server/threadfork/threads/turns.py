@@ -9,7 +9,7 @@ from threadfork import limits
 from threadfork.agent.instructions import Topics, news
 from threadfork.agent.project_docs import what_is_hidden
 from threadfork.config.schema import Config
-from threadfork.files.access import plain_text, read_bounded
+from threadfork.files.access import read_bounded
 from threadfork.history.context import origin_of, standing_context
 from threadfork.history.images import image_from_file
 from threadfork.history.items import UserMessage
@@ -21,6 +21,7 @@ from threadfork.ids import now_ms
 from threadfork.jsontext import JsonObject
 from threadfork.models.responses_items import from_item
 from threadfork.refusal import Refusal
+from threadfork.system.text import plain_text
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Reconfigured
 from threadfork.threads.launch_turn import TurnRequest, launch

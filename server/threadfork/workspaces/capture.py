@@ -9,8 +9,8 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.refusal import Refusal
+from threadfork.system.git import split
 from threadfork.workspaces import included, indexes
-from threadfork.workspaces.git import split
 from threadfork.workspaces.repository import Repository
 
 # To learn whether a submodule is dirty, git would run there, under that repository's config.

@@ -7,9 +7,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from threadfork.system.git import Git, joined, split
 from threadfork.workspaces import cloning, copying
 from threadfork.workspaces.changes import naming
-from threadfork.workspaces.git import Git, joined, split
 from threadfork.workspaces.indexes import signature
 from threadfork.workspaces.listing import GITLINK, list_work
 from threadfork.workspaces.repository import repository_at

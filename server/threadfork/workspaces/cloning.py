@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from threadfork.system.git import Git, without_files
 from threadfork.workspaces import copying
-from threadfork.workspaces.git import Git, without_files
 from threadfork.workspaces.listing import Listing
 from threadfork.workspaces.repository import Repository, repository_at
 

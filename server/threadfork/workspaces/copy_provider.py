@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from threadfork.workspaces import checkout, cloning, copying, git
+from threadfork.system import git
+from threadfork.workspaces import checkout, cloning, copying
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.listing import Listing, list_work
 from threadfork.workspaces.provider import Created, Plan, Refusal, Workspace

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from threadfork.files.access import refusing
 from threadfork.refusal import Refusal
-from threadfork.workspaces import copying, git, included, names, plugins, removal, rescue
+from threadfork.system import git
+from threadfork.workspaces import copying, included, names, plugins, removal, rescue
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.ledger import Ledger
 from threadfork.workspaces.planning import Order, order_for

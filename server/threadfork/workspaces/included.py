@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.files.access import plain_text, read_bounded
+from threadfork.files.access import read_bounded
+from threadfork.system.git import Git, joined, split
+from threadfork.system.text import plain_text
 from threadfork.workspaces import copying
 from threadfork.workspaces.changes import naming
-from threadfork.workspaces.git import Git, joined, split
 from threadfork.workspaces.provider import Plan
 from threadfork.workspaces.repository import repository_at
 

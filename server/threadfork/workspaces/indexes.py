@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.workspaces.git import Git, joined
+from threadfork.system.git import Git, joined
 from threadfork.workspaces.repository import Repository
 
 _CLOSED_FOLDER = re.compile(rb"^warning: could not open directory '(.*)': ", re.MULTILINE)

@@ -12,9 +12,10 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.refusal import Refusal
-from threadfork.workspaces import copying, git, included, indexes
+from threadfork.system import git
+from threadfork.system.git import Git
+from threadfork.workspaces import copying, included, indexes
 from threadfork.workspaces.changes import Change, ChangeStatus
-from threadfork.workspaces.git import Git
 from threadfork.workspaces.listing import GITLINK, list_work
 from threadfork.workspaces.registry import Registration
 

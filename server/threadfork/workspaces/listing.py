@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from threadfork.system.git import Git, split
 from threadfork.workspaces import copying
-from threadfork.workspaces.git import Git, split
 from threadfork.workspaces.indexes import closed_folders
 from threadfork.workspaces.repository import repository_at
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.refusal import Refusal
+from threadfork.system.git import joined, split
+from threadfork.system.locks import one_at_a_time
 from threadfork.workspaces import apply_merge, copying
 from threadfork.workspaces.changes import Change, Merge, naming, too_many
 from threadfork.workspaces.diff import UNREAD
-from threadfork.workspaces.git import joined, split
 from threadfork.workspaces.ledger import Ledger, Reading, differing
-from threadfork.workspaces.locks import one_at_a_time
 from threadfork.workspaces.registry import Registry
 
 _USAGE = 129  # git's exit status for an option that it does not know

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from threadfork import limits
-from threadfork.workspaces.git import Git
+from threadfork.system.git import Git
 
 _PREFIX = "threadfork"
 

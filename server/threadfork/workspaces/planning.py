@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork.refusal import Refusal
-from threadfork.workspaces import git, included, names, plugins
+from threadfork.system import git
+from threadfork.workspaces import included, names, plugins
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.provider import Plan, Provider
 from threadfork.workspaces.registry import Registration

@@ -15,7 +15,7 @@ from typing import Literal, get_args
 from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
 from threadfork.system import disk
-from threadfork.workspaces.locks import Lock
+from threadfork.system.locks import Lock
 from threadfork.workspaces.repository import repository_at
 from threadfork.workspaces.workspace import Workspace
 
@@ -59,7 +59,8 @@ class Registry:
         self, workspace_id: str, name: str, *, shared: bool = False, wait: bool = True
     ) -> Lock:
         disk.make_folder(self.state(workspace_id))
-        return Lock(self.state(workspace_id) / f"{name}.lock", shared=shared, wait=wait)
+        path = self.state(workspace_id) / f"{name}.lock"
+        return Lock(path, shared=shared, timeout=None if wait else 0)
 
     def ids(self) -> list[str]:
         stems = (name.removesuffix(".json") for name in _names(self._folder) if "." in name)

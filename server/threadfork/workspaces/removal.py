@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from threadfork.refusal import Refusal
-from threadfork.workspaces import copying, git, plugins, rescue
+from threadfork.system import git
+from threadfork.system.locks import one_at_a_time
+from threadfork.workspaces import copying, plugins, rescue
 from threadfork.workspaces.changes import Removed
 from threadfork.workspaces.ledger import Ledger
-from threadfork.workspaces.locks import one_at_a_time
 from threadfork.workspaces.registry import Registry
 
 

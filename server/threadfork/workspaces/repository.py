@@ -7,7 +7,7 @@ from pathlib import Path
 from threadfork.files.repository import upwards
 from threadfork.limits import GIT_POINTER_BYTES
 from threadfork.refusal import Refusal
-from threadfork.workspaces.git import Git
+from threadfork.system.git import Git
 
 
 @dataclass(frozen=True, slots=True)

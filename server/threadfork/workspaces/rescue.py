@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from threadfork.refusal import Refusal
-from threadfork.workspaces import copying, git, included, merging, names
+from threadfork.system import git
+from threadfork.workspaces import copying, included, merging, names
 from threadfork.workspaces.changes import naming
 from threadfork.workspaces.ledger import Ledger, Reading
 from threadfork.workspaces.listing import list_work

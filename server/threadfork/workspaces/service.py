@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from threadfork.files.access import refusing
 from threadfork.refusal import Refusal
+from threadfork.system.locks import Lock
 from threadfork.workspaces.changes import Change, Diff, Merge, Removed
-from threadfork.workspaces.locks import Lock
 from threadfork.workspaces.registry import Job, Registration, Registry
 from threadfork.workspaces.request import Made, Request
 from threadfork.workspaces.workspace import Workspace

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.files.access import refusing
-from threadfork.workspaces.git import without_files
+from threadfork.system.git import without_files
 from threadfork.workspaces.repository import not_a_repository, repository_around
 
 _REFS = "refs/threadfork/snapshots"

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from threadfork.workspaces import checkout, git
+from threadfork.system import git
+from threadfork.system.locks import one_at_a_time
+from threadfork.workspaces import checkout
 from threadfork.workspaces.capture import capture
 from threadfork.workspaces.changes import naming
-from threadfork.workspaces.locks import one_at_a_time
 from threadfork.workspaces.provider import Created, Plan, Refusal, Workspace
 from threadfork.workspaces.repository import Repository, not_a_repository, repository_at
 

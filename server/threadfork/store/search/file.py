@@ -1,10 +1,7 @@
 """`search.sqlite`: its tables, and the lock by which one caller at a time has it open."""
 
-import fcntl
-import os
 import sqlite3
 import threading
-import time
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
@@ -16,6 +13,7 @@ from threadfork import limits
 from threadfork.refusal import Refusal
 from threadfork.store.database import Database, delete_database
 from threadfork.store.search import tables
+from threadfork.system.locks import Lock
 
 T = TypeVar("T")
 
@@ -26,7 +24,6 @@ CREATE TABLE entries (thread_id TEXT PRIMARY KEY, entry BLOB);
 CREATE TABLE state AS SELECT randomblob(16) AS revision, 0 AS has_traces;
 CREATE TABLE turns (id INTEGER PRIMARY KEY, turn BLOB);
 """
-_LOCK_POLL_SECONDS = 0.005
 
 
 class SearchFile:
@@ -105,19 +102,12 @@ class SearchFile:
     @contextmanager
     def _alone(self, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
         with self._mutex, ExitStack() as stack:
-            with suppress(OSError):  # a read-only home, where each process has its own in memory
-                fd = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o600)
-                stack.callback(os.close, fd)
-                _lock(fd, waiting)
+            try:
+                seconds = limits.FIND_LOCK_SECONDS
+                stack.enter_context(Lock(self._lock_path, timeout=seconds, waiting=waiting))
+            except BlockingIOError:
+                message = "another process holds search.lock; try again"
+                raise Refusal("storage-failed", message) from None
+            except OSError:
+                pass  # a read-only home, where each process has its own index in memory
             yield
-
-
-def _lock(fd: int, waiting: Callable[[], None]) -> None:
-    deadline = time.monotonic() + limits.FIND_LOCK_SECONDS
-    while True:
-        with suppress(BlockingIOError):
-            return fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if time.monotonic() > deadline:
-            raise Refusal("storage-failed", "another process holds search.lock; try again")
-        waiting()
-        time.sleep(_LOCK_POLL_SECONDS)

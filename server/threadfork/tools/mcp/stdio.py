@@ -18,6 +18,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from threadfork import jsontext, limits
 from threadfork.config.mcp import McpServerConfig
+from threadfork.system.processes import signal_group
 from threadfork.tools.mcp import launch
 from threadfork.tools.mcp.status import Disconnected, McpFailure
 
@@ -89,7 +90,7 @@ class StdioLink:
 
     async def _watch(self, process: Process) -> None:
         await process.wait()
-        _signal(process, signal.SIGKILL)  # a child of its own would keep the pipes open
+        signal_group(process.pid, signal.SIGKILL)  # a child of its own would keep the pipes open
 
     async def _stop(self, process: Process) -> None:
         assert process.stdin
@@ -99,21 +100,16 @@ class StdioLink:
             await self._keep_tail(process.stderr)
             await process.wait()
         self._exit_code = process.returncode
-        _signal(process, signal.SIGTERM)
+        signal_group(process.pid, signal.SIGTERM)
         with anyio.move_on_after(limits.MCP_STOP_SECONDS):
             await process.wait()
-        _signal(process, signal.SIGKILL)
+        signal_group(process.pid, signal.SIGKILL)
         with anyio.move_on_after(limits.MCP_STOP_SECONDS), suppress(*_PIPE_ERRORS):
             await process.aclose()
 
 
 def _expanded(path: str) -> str:
     return os.path.expanduser(path) if path.startswith("~/") else path
-
-
-def _signal(process: Process, number: signal.Signals) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, number)
 
 
 async def _write(queued: MemoryObjectReceiveStream[SessionMessage], stdin: ByteSendStream) -> None:

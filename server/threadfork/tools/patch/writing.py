@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from threadfork.files.access import open_folder
+from threadfork.system import disk
 from threadfork.tools.patch.entries import Change, FileState, read_in
 from threadfork.tools.tool import ToolError
 
@@ -85,15 +86,10 @@ class _Transaction:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         descriptor = os.open(name, flags, 0o666 if entry.mode is None else 0o600, dir_fd=folder)
         self._undo.append((path, partial(_remove, folder, name)))
-        with open(descriptor, "wb") as file:
-            file.write(entry.data)
-            file.flush()
-            if entry.owner:
-                with suppress(OSError):  # only root may give a file away
-                    os.fchown(descriptor, *entry.owner)
-            if entry.mode is not None:
-                os.fchmod(descriptor, entry.mode)
-            os.fsync(descriptor)
+        try:
+            disk.write(descriptor, entry.data, mode=entry.mode, owner=entry.owner)
+        finally:
+            os.close(descriptor)
 
     def _set_aside(self, folder: int, path: Path, *, stays: bool) -> None:
         spare = _spare_name()

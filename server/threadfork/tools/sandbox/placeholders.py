@@ -5,7 +5,6 @@ and the last to finish, in whichever server, removes it.
 """
 
 import errno
-import fcntl
 import os
 import stat
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from threadfork import limits
+from threadfork.system.locks import lock_file
 
 _MARK = stat.S_ISVTX  # the sticky bit tells ours from a user's, also after a crash
 
@@ -25,7 +25,7 @@ def reserved(path: Path) -> Iterator[None]:
     finally:
         if descriptor is not None:
             with suppress(OSError):  # it is in use, or the user has filled it
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                lock_file(descriptor, timeout=0)
                 path.rmdir()
             os.close(descriptor)
 
@@ -55,7 +55,7 @@ def _hold(path: Path) -> int | None:
 def _lock(path: Path) -> int:
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        lock_file(descriptor, shared=True, timeout=0)
         if not os.path.samestat(os.fstat(descriptor), path.lstat()):
             raise FileNotFoundError(path)
     except OSError:

@@ -13,9 +13,9 @@ from typing import Literal
 import anyio
 
 from threadfork import limits
+from threadfork.system.processes import kill_session, signal_group, watchdog
 from threadfork.tools.sandbox import Command, Confiner
 from threadfork.tools.shell.descriptors import End, Size
-from threadfork.tools.shell.killing import kill_session, signal_group, watchdog
 
 Stream = Literal["stdout", "stderr"]
 # It may be cancelled wherever it waits, so it takes the data first.

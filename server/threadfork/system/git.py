@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -41,7 +41,47 @@ def is_installed() -> bool:
     return shutil.which("git") is not None
 
 
+def start(
+    args: Iterable[str],
+    folder: Path | str,
+    variables: Mapping[str, str],
+    settings: Iterable[tuple[str, str]] = (),
+    *,
+    stderr: int = subprocess.PIPE,
+) -> subprocess.Popen[bytes]:
+    """Start git in `folder`, on pipes. `variables` and `settings` are added to the safe ones."""
+    flags: list[str] = []
+    for key, value in (*_SETTINGS.items(), *settings):
+        if "=" in key:  # `-c` would split it there
+            raise Refusal("git-failed", f"cannot switch off {key!r} in {folder}")
+        flags += ("-c", f"{key}={value}")
+    return subprocess.Popen(
+        ("git", *flags, *args),
+        cwd=folder,
+        env={**_environment(), **variables},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        start_new_session=True,  # so that a filter has no terminal to ask on
+    )
+
+
+def version(seconds: float) -> str:
+    """Return what `git --version` prints. Raises OSError or SubprocessError."""
+    command = ("git", "--version")
+    said = subprocess.check_output(
+        command, env=_environment(), stderr=subprocess.DEVNULL, timeout=seconds
+    )
+    return said.decode(errors="replace")
+
+
+def _environment() -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _INHERITED}
+    return inherited | _ENVIRONMENT
+
+
 def joined(paths: Iterable[str]) -> bytes:
+    """Encode paths as the input of a git command that is given `-z`."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
@@ -51,7 +91,10 @@ def split(output: bytes) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Git:
-    """`folder` is the top of the working files. Without `git_dir`, its `.git` is used."""
+    """Runs git commands on one repository.
+
+    `folder` is the top of the working files. Without `git_dir`, its `.git` is used.
+    """
 
     folder: Path
     git_dir: Path | None = None
@@ -66,7 +109,7 @@ class Git:
         return replace(self, settings=(*self.settings, *settings.items()))
 
     def without_filters(self) -> "Git":
-        """For a nested repository, whose config a sandboxed command may have written."""
+        """Switch off all filters. A sandboxed command may have written a nested repo's config."""
         keys = split(self.attempt("config", "-z", "--name-only", "--list").stdout)
         filters = {key.rpartition(".")[0] for key in keys if key.startswith("filter.")}
         off = {"clean": "", "smudge": "", "process": "", "required": "false"}
@@ -107,40 +150,22 @@ class Git:
         return subprocess.CompletedProcess(args, process.returncode, output, errors)
 
     def start(self, *args: str) -> subprocess.Popen[bytes]:
-        try:
-            return subprocess.Popen(
-                ("git", *self._flags(), *args),
-                cwd=self.folder,
-                env=self._environment(),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,  # so that a filter has no terminal to ask on
-            )
-        except OSError as error:
-            if not is_installed():
-                raise Refusal("git-missing", "this needs git, which is not on the PATH") from None
-            message = f"cannot run git in {self.folder}: {error.strerror}"
-            raise Refusal("git-failed", message) from None
-
-    def _environment(self) -> dict[str, str]:
-        inherited = os.environ.items()
-        environment = {k: v for k, v in inherited if not k.startswith("GIT_") or k in _INHERITED}
         places = {
             "GIT_DIR": self.git_dir,
             "GIT_INDEX_FILE": self.index,
             "GIT_WORK_TREE": self.folder if self.has_files else None,
             "GIT_CEILING_DIRECTORIES": self.folder.parent,
         }
-        return environment | _ENVIRONMENT | {k: str(path) for k, path in places.items() if path}
-
-    def _flags(self) -> Iterator[str]:
-        for key, value in (*_SETTINGS.items(), *self.settings):
-            if "=" in key:  # `-c` would split it there
-                raise Refusal("git-failed", f"cannot switch off {key!r} in {self.folder}")
-            yield from ("-c", f"{key}={value}")
+        variables = {name: str(path) for name, path in places.items() if path}
+        try:
+            return start(args, self.folder, variables, self.settings)
+        except OSError as error:
+            if not is_installed():
+                raise Refusal("git-missing", "this needs git, which is not on the PATH") from None
+            message = f"cannot run git in {self.folder}: {error.strerror}"
+            raise Refusal("git-failed", message) from None
 
 
 def without_files(git_dir: Path) -> Git:
-    """For objects and refs, which outlive any working folder."""
+    """Return a runner for objects and refs alone, which needs no working folder."""
     return Git(git_dir, git_dir, has_files=False)

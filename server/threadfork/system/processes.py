@@ -1,4 +1,4 @@
-"""Ends all that a command has started, also when the server gets no chance to."""
+"""Kills a command and all that it started, even if the server dies first."""
 
 import os
 import signal
@@ -16,12 +16,14 @@ def signal_group(leader: int, number: signal.Signals) -> None:
 
 
 def kill_session(leader: int) -> None:
+    """Kill every process group in a session. A shell with job control makes one for each job."""
     signal_group(leader, signal.SIGKILL)
-    # A shell with job control gives each job a group of its own. Only /proc can list those.
-    with suppress(FileNotFoundError):
-        for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+    import psutil  # slow to import
+
+    with suppress(FileNotFoundError, IndexError):  # Linux with no /proc, or an empty one
+        for pid in psutil.pids():
             with suppress(ProcessLookupError, PermissionError):
-                if os.getsid(pid) == leader:
+                if pid and os.getsid(pid) == leader:  # macOS lists 0, which here means ourselves
                     signal_group(os.getpgid(pid), signal.SIGKILL)
 
 
