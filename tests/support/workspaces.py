@@ -3,7 +3,7 @@
 from threadfork import limits
 from threadfork.ids import new_id
 from threadfork.refusal import Refusal
-from threadfork.workspaces import create, merging, snapshots
+from threadfork.workspaces import create, merge, snapshots
 from threadfork.workspaces.service import Change, Request, Workspaces
 from threadfork.workspaces.snapshots import Snapshot
 
@@ -15,7 +15,7 @@ __all__ = [
     "Workspaces",
     "create",
     "limits",
-    "merging",
+    "merge",
     "new_id",
     "snapshots",
 ]

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from threadfork.config.mcp import McpServerConfig
-from threadfork.tools.mcp.names import tool_names
-from threadfork.tools.mcp.schemas import parameters
+from threadfork.config.schema import McpServerConfig
+from threadfork.tools.mcp.specs import parameters, tool_names
 
 words = st.lists(st.sampled_from(["a", "_", "__", ".", "é", "x" * 60]), max_size=3).map("".join)
 

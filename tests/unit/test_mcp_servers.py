@@ -14,7 +14,7 @@ import pytest
 from tests.support import mcp_plain
 from tests.support.fake_host import FakeHost
 from threadfork import limits
-from threadfork.config.mcp import McpServerConfig
+from threadfork.config.schema import McpServerConfig
 from threadfork.history.actions import ExternalCall
 from threadfork.history.parts import Image, Text, text_of
 from threadfork.refusal import Refusal

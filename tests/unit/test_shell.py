@@ -7,8 +7,8 @@ import pytest
 from tests.support.needs import needs_bubblewrap
 from tests.support.shells import FULL_ACCESS, WORKSPACE, lifeline, open_shell, python
 from threadfork import limits
-from threadfork.tools.clipping import Excerpt, clip
 from threadfork.tools.events import TerminalInput
+from threadfork.tools.results import Excerpt, clip
 
 pytestmark = pytest.mark.anyio
 

@@ -1,15 +1,15 @@
 """The keys of `config.toml` that threadfork uses. `codex_keys.py` deals with all the others."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PrivateAttr
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, PrivateAttr
 
 from threadfork import limits
-from threadfork.config.environment import EnvironmentPolicy
-from threadfork.config.mcp import McpServerConfig
 from threadfork.config.permissions import ProfileTable, find_profile
 from threadfork.config.providers import (
     BUILT_IN,
@@ -25,6 +25,122 @@ from threadfork.config.providers import (
 from threadfork.config.requirements import ApprovalPolicy, Requirements, Reviewer
 from threadfork.config.rules import Rules
 from threadfork.config.table import Count, Positive, Table
+
+_CORE = "PATH SHELL TMPDIR TEMP TMP HOME LANG LC_ALL LC_CTYPE LOGNAME USER"
+_DEFAULT_EXCLUDES = ("*KEY*", "*SECRET*", "*TOKEN*")
+
+_SOUNDS_SECRET = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+ApprovalMode = Literal["auto", "prompt", "writes", "approve"]
+
+
+class EnvironmentPolicy(Table):
+    inherit: Literal["all", "core", "none"] = "all"
+    ignore_default_excludes: bool = True
+    exclude: list[str] = []
+    include_only: list[str] = []
+    filters: dict[str, Literal["include", "exclude"]] = {}  # another spelling of those two
+    set: dict[str, str] = Field({}, repr=False)
+
+    def applied_to(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """In Codex's order: inherit, exclude, set, and then include only."""
+        inherited = {"all": ["*"], "core": _CORE.split(), "none": []}[self.inherit]
+        excluded = [*self.exclude, *self._filters("exclude")]
+        excluded += () if self.ignore_default_excludes else _DEFAULT_EXCLUDES
+        kept = {
+            name: value
+            for name, value in variables.items()
+            if _matches(name, inherited) and not _matches(name, excluded)
+        }
+        included = self._included or ["*"]
+        return {
+            name: value for name, value in (kept | self.set).items() if _matches(name, included)
+        }
+
+    def asks_for(self, name: str) -> bool:
+        """Whether the user has named this very variable, and so wants commands to have it."""
+        return name in self.set or name in self._included
+
+    @property
+    def _included(self) -> list[str]:
+        return [*self.include_only, *self._filters("include")]
+
+    def _filters(self, kind: str) -> list[str]:
+        return [pattern for pattern, chosen in self.filters.items() if chosen == kind]
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    """Only `*` and `?` are special, and case does not count."""
+    return any(fnmatchcase(name.lower(), each.lower().replace("[", "[[]")) for each in patterns)
+
+
+def _local_names(entries: object) -> object:
+    """The names in `env_vars`, but for those whose `source` is another machine."""
+    if not isinstance(entries, list):
+        return entries
+    tables = (entry if isinstance(entry, dict) else {"name": entry} for entry in entries)
+    return [table.get("name") for table in tables if table.get("source", "local") == "local"]
+
+
+class McpToolConfig(BaseModel):
+    """One `[mcp_servers.<name>.tools.<tool>]` table."""
+
+    model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
+
+    approval_mode: ApprovalMode | None = None
+    output_token_limit: PositiveInt | None = None
+
+
+class McpServerConfig(BaseModel):
+    """A table that names no usable server is that server's failure, not the whole config's."""
+
+    # Input stays out of errors and reprs because any value may be a secret.
+    model_config = ConfigDict(strict=True, frozen=True, defer_build=True, hide_input_in_errors=True)
+
+    command: str | None = None
+    args: list[str] = Field([], repr=False)
+    env: dict[str, str] = Field({}, repr=False)
+    env_vars: Annotated[list[str], BeforeValidator(_local_names)] = []
+    cwd: str | None = None
+
+    url: str | None = Field(None, repr=False)
+    bearer_token_env_var: str | None = Field(None, repr=False)
+    http_headers: dict[str, str] = Field({}, repr=False)
+    env_http_headers: dict[str, str] = {}
+
+    enabled: bool = True
+    required: bool = False
+    environment_id: str = "local"
+    startup_timeout_sec: Seconds | None = None
+    startup_timeout_ms: PositiveInt = 30_000
+    tool_timeout_sec: Seconds = 60.0
+    enabled_tools: list[str] | None = None
+    disabled_tools: list[str] = []
+    omit_tools_from: list[Literal["direct", "deferred", "code_mode"]] = []
+    default_tools_approval_mode: ApprovalMode = "auto"
+    tools: dict[str, McpToolConfig] = {}
+
+    @property
+    def startup_seconds(self) -> float:
+        return self.startup_timeout_sec or self.startup_timeout_ms / 1000
+
+    def secret_variables(self) -> set[str]:
+        """Not all of `env_vars`: it also passes the likes of DISPLAY, which commands need too."""
+        passed = filter(_SOUNDS_SECRET.search, self.env_vars)
+        names = {self.bearer_token_env_var, *self.env_http_headers.values(), *passed}
+        return {name for name in names if name}
+
+    def allows(self, tool: str) -> bool:
+        enabled = self.enabled_tools is None or tool in self.enabled_tools
+        return enabled and tool not in self.disabled_tools and "direct" not in self.omit_tools_from
+
+    def approval_mode(self, tool: str) -> ApprovalMode:
+        own = self.tools.get(tool, McpToolConfig()).approval_mode
+        return own or self.default_tools_approval_mode
+
+    def output_token_limit(self, tool: str) -> int | None:
+        return self.tools.get(tool, McpToolConfig()).output_token_limit
 
 
 class WorkspaceWrite(Table):

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from threadfork.config.source import ConfigSource
 from threadfork.doctor import indexes, machine, references
-from threadfork.doctor.blobs import check_blobs
 from threadfork.doctor.findings import Finding, Track, Verdict, counted
 from threadfork.doctor.garbage import check_garbage
-from threadfork.doctor.provider import check_provider
-from threadfork.doctor.rollouts import Survey, check_rollouts
+from threadfork.doctor.machine import check_provider
+from threadfork.doctor.rollouts import Survey, check_blobs, check_rollouts
 from threadfork.refusal import Refusal
 from threadfork.store.index import Index
 from threadfork.store.store import Store

@@ -29,7 +29,7 @@ from threadfork.threads.size_guard import Decision, Guard, decide
 from threadfork.threads.subscriptions import Caller
 from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.workspace_paths import moved_into, settled
-from threadfork.workspaces import plugins
+from threadfork.workspaces.providers import plugins
 from threadfork.workspaces.repository import not_a_repository
 from threadfork.workspaces.service import Request, Workspaces
 from threadfork.workspaces.snapshots import Snapshot, in_repository

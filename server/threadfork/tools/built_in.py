@@ -1,15 +1,83 @@
-"""The server's own tools, made for one turn."""
+"""Makes the built-in tools for a turn. The two small ones are here: plans and images."""
 
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import anyio
+
+from threadfork import limits
 from threadfork.config.schema import Config
+from threadfork.files.access import read_bounded
+from threadfork.history.actions import ImageView
+from threadfork.history.images import image_from_file
+from threadfork.history.parts import Part, Text
+from threadfork.refusal import Refusal
+from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
+from threadfork.tools.events import PlanUpdated
+from threadfork.tools.file_access import file_access
 from threadfork.tools.patch.applying import Patcher
-from threadfork.tools.plan import UpdatePlan
 from threadfork.tools.shell import Terminals, shell_tools
-from threadfork.tools.tool import Tool
-from threadfork.tools.view_image import ViewImage
+from threadfork.tools.tool import Arguments, Invocation, Policy, Tool, ToolError
 
 
 def built_in_tools(terminals: Terminals, bounds: Bounds, config: Config) -> dict[str, Tool]:
     shell = shell_tools(terminals, bounds, config)
     tools: list[Tool] = [*shell, Patcher(bounds), UpdatePlan(), ViewImage(bounds)]
     return {tool.spec.name: tool for tool in tools}
+
+
+class _Step(Arguments):
+    step: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+class _Plan(Arguments):
+    plan: list[_Step]
+    explanation: str | None = None
+
+
+class UpdatePlan:
+    spec = specs.UPDATE_PLAN
+
+    async def run(self, call: Invocation) -> Sequence[Part]:
+        given = call.parse(_Plan)
+        steps = tuple((each.step, each.status) for each in given.plan)
+        call.host.emit(PlanUpdated(steps, given.explanation))
+        return [Text("The plan is updated.")]
+
+
+class _Path(Arguments):
+    path: str
+
+
+class ViewImage:
+    spec = specs.VIEW_IMAGE
+
+    def __init__(self, bounds: Bounds) -> None:
+        self._bounds = bounds
+
+    async def run(self, call: Invocation) -> Sequence[Part]:
+        path = os.path.join(call.settings.cwd, call.parse(_Path).path)
+        real = await anyio.to_thread.run_sync(self._unless_hidden, path, call.policy)
+        try:
+            read = partial(read_bounded, real, limits.IMAGE_BYTES, is_real=True)
+            data = await anyio.to_thread.run_sync(read)
+            image = image_from_file(data, path, None)
+        except Refusal as refusal:
+            raise ToolError(refusal.message) from None
+        call.track(ImageView(call.id, path))
+        return [image]
+
+    def _unless_hidden(self, path: str, policy: Policy) -> Path:
+        """The real path. Raises ToolError if a command could not read it."""
+        real = Path(path if "\0" in path else os.path.realpath(path))
+        if not file_access(self._bounds, for_writing=False).hides(real):
+            return real
+        advice = "This thread cannot ask for an escalation; tell the user."
+        if policy != "never":
+            advice = 'You may ask for an escalation: copy it by a command with "require_escalated".'
+        raise ToolError(f"The sandbox hides {path}. {advice}")

@@ -1,10 +1,9 @@
-"""A tool's result, within the limits."""
+"""Cuts a tool's output and its result down to the limits, keeping the head and the tail."""
 
 from collections.abc import Sequence
 
 from threadfork import limits
 from threadfork.history.parts import Part, Text, text_of
-from threadfork.tools.clipping import clip
 
 
 def clip_parts(
@@ -18,3 +17,40 @@ def clip_parts(
     elif clip(text, most_bytes) == text:
         return tuple(parts)
     return (Text(clip(text, most_bytes)), *others[: limits.TOOL_IMAGES])
+
+
+class Excerpt:
+    """The two ends of a text of any length, in bounded memory."""
+
+    def __init__(self) -> None:
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._size = 0
+
+    def add(self, text: str) -> None:
+        data = text.encode(errors="replace")
+        self._size += len(data)
+        self._head += data[: limits.TOOL_OUTPUT_BYTES - len(self._head)]
+        self._tail += data
+        del self._tail[: -limits.TOOL_OUTPUT_BYTES]
+
+    def text(self, most_bytes: int = limits.TOOL_OUTPUT_BYTES) -> str:
+        most_bytes = min(most_bytes, limits.TOOL_OUTPUT_BYTES)
+        if self._size <= most_bytes:
+            return self._head.decode()
+        return _ends(bytes(self._head), bytes(self._tail), self._size, most_bytes)
+
+
+def clip(text: str, most_bytes: int = limits.TOOL_OUTPUT_BYTES) -> str:
+    data = text.encode(errors="replace")
+    return text if len(data) <= most_bytes else _ends(data, data, len(data), most_bytes)
+
+
+def omission(size: int) -> str:
+    return f"\n[… {size} bytes omitted …]\n"
+
+
+def _ends(start: bytes, end: bytes, size: int, most_bytes: int) -> str:
+    kept = max(0, most_bytes - len(omission(size).encode())) // 2
+    head, tail = start[:kept], end[len(end) - kept :]
+    return head.decode(errors="ignore") + omission(size - 2 * kept) + tail.decode(errors="ignore")

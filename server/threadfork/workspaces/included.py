@@ -10,9 +10,9 @@ from threadfork.files.access import read_bounded
 from threadfork.system.git import Git, joined, split
 from threadfork.system.text import plain_text
 from threadfork.workspaces import copying
-from threadfork.workspaces.changes import naming
 from threadfork.workspaces.provider import Plan
 from threadfork.workspaces.repository import repository_at
+from threadfork.workspaces.workspace import naming
 
 _FILE = ".worktreeinclude"
 LIST = "included"

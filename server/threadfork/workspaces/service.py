@@ -8,19 +8,17 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from threadfork.files.access import refusing
 from threadfork.refusal import Refusal
 from threadfork.system.locks import Lock
-from threadfork.workspaces.changes import Change, Diff, Merge, Removed
+from threadfork.workspaces import create, diff, merge, remove
+from threadfork.workspaces.create import Made, Request
+from threadfork.workspaces.diff import Ledger
+from threadfork.workspaces.providers import plugins
+from threadfork.workspaces.providers.plugins import Offer
 from threadfork.workspaces.registry import Job, Registration, Registry
-from threadfork.workspaces.request import Made, Request
-from threadfork.workspaces.workspace import Workspace
-
-if TYPE_CHECKING:
-    from threadfork.workspaces.ledger import Ledger
-    from threadfork.workspaces.plugins import Offer
+from threadfork.workspaces.workspace import Change, Diff, Merge, Removed, Workspace
 
 __all__ = ["Change", "Diff", "Made", "Merge", "Removed", "Request", "Workspaces"]
 
@@ -34,9 +32,7 @@ class Workspaces:
         self._registry = Registry(home.absolute())
         self._thread_exists = thread_exists
 
-    def providers(self) -> list["Offer"]:
-        from threadfork.workspaces import plugins
-
+    def providers(self) -> list[Offer]:
         return plugins.offers()
 
     def get(self, workspace_id: str) -> Workspace | None:
@@ -62,8 +58,6 @@ class Workspaces:
     @contextmanager
     def making(self, request: Request) -> Iterator[Made]:
         """Make the thread in the body. An exception there takes the workspace away again."""
-        from threadfork.workspaces import create
-
         self.recover()
         with create.making(self._registry, request) as made:
             yield made
@@ -95,32 +89,24 @@ class Workspaces:
         return lock
 
     def diff(self, workspace_id: str) -> Diff:
-        from threadfork.workspaces import diff
-
         with self._job(workspace_id, "compare") as ledger:
             _require_files(ledger.entry)
             return diff.diff(ledger)
 
     def base(self, workspace_id: str, path: str) -> bytes | None:
-        from threadfork.workspaces import diff
-
         with self._job(workspace_id, "compare") as ledger:
             _require_files(ledger.entry)
             return diff.base_file(ledger, path)
 
     def merge(self, workspace_id: str, dry_run: bool = False) -> Merge:
-        from threadfork.workspaces import merging
-
         with self._job(workspace_id, "merge") as ledger:
             _require_files(ledger.entry)
-            return merging.merge(ledger, self._registry, dry_run=dry_run)
+            return merge.merge(ledger, self._registry, dry_run=dry_run)
 
     def remove(
         self, workspace_id: str, confirm_path: str, force: bool = False, busy: Iterable[str] = ()
     ) -> Removed:
         """`busy` are the cwds of running turns. A thread that was started there holds no lock."""
-        from threadfork.workspaces import removal
-
         with self._job(workspace_id, "remove") as ledger:
             path = ledger.entry.workspace.path
             if ledger.entry.workspace.status == "removed":
@@ -137,7 +123,7 @@ class Workspaces:
             except BlockingIOError:
                 raise Refusal("workspace-busy", message) from None
             with closing(lock):
-                return removal.remove(ledger, self._registry, force=force)
+                return remove.remove(ledger, self._registry, force=force)
 
     def problems(self) -> list[str]:
         """Changes nothing."""
@@ -166,13 +152,11 @@ class Workspaces:
             return entry
         raise Refusal("not-a-workspace-fork", f"thread {workspace_id} has no workspace of its own")
 
-    def _ledger(self, entry: Registration) -> "Ledger":
-        from threadfork.workspaces.ledger import Ledger
-
+    def _ledger(self, entry: Registration) -> Ledger:
         return Ledger(entry, self._registry.state(entry.workspace.id))
 
     @contextmanager
-    def _job(self, workspace_id: str, verb: str) -> Iterator["Ledger"]:
+    def _job(self, workspace_id: str, verb: str) -> Iterator[Ledger]:
         with (
             refusing(verb, self._entry(workspace_id).path),
             closing(self._registry.lock(workspace_id, "job")),
@@ -185,12 +169,10 @@ class Workspaces:
         registry = self._registry
         if (entry := registry.begun(job, workspace_id)) is None:
             return
-        from threadfork.workspaces import apply_merge, create, removal
-
         if job == "merge":
-            apply_merge.Swap(entry.source, workspace_id).settle()
+            merge.Swap(entry.source, workspace_id).settle()
         elif job == "remove":
-            removal.finish(self._ledger(entry), registry)
+            remove.finish(self._ledger(entry), registry)
         elif job == "name":
             create.roll_back(registry, workspace_id, None)
         elif not self._thread_exists(workspace_id):

@@ -1,11 +1,19 @@
-"""A fork's own files, as the rest of the server knows them."""
+"""The values that describe a workspace, and the results of a diff, a merge and a removal.
+
+A workspace is a folder that holds a fork's own copy of the project's files.
+"""
 
 import os
+from collections.abc import Collection, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from threadfork import limits
+
 Status = Literal["active", "removed", "missing"]
+
+ChangeStatus = Literal["added", "modified", "deleted", "renamed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,3 +38,49 @@ class Workspace:
             if spelling.is_relative_to(self.source_path):
                 return str(self.path / spelling.relative_to(self.source_path))
         return path
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    path: str
+    status: ChangeStatus
+    old_path: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    files: list[Change]
+    diff: str
+    warnings: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Merge:
+    """`files` is what changes in the source; on a conflict, it is what the fork changed."""
+
+    status: Literal["merged", "conflict"]
+    files: list[Change]
+    conflicts: list[str]
+    warnings: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Removed:
+    workspace: Workspace
+    recovery: str | None
+
+
+def naming(what: str, paths: Collection[str]) -> list[str]:
+    """One message about these paths, or none if there are none."""
+    if not paths:
+        return []
+    shown = sorted(paths)[: limits.WORKSPACE_PATHS_NAMED]
+    names = ", ".join(path if path.isprintable() else ascii(path) for path in shown)
+    rest = len(paths) - len(shown)
+    return [f"{what}: {names}" + (f" and {rest:,} more" if rest else "")]
+
+
+def too_many(listed: Sized, what: str) -> list[str]:
+    if len(listed) <= limits.WORKSPACE_CHANGES:
+        return []
+    return [f"only the first {limits.WORKSPACE_CHANGES:,} of {len(listed):,} {what} are listed"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.workspaces import Change, limits, merging
+from tests.support.workspaces import Change, limits, merge
 from tests.unit.workspaces.projects import (
     LARGE,
     LINES,
@@ -219,14 +219,14 @@ def test_merges_made_at_once_all_arrive(desk, source):
 
 
 def test_a_save_during_a_merge_is_not_overwritten(desk, source, monkeypatch):
-    def work_out_then_save(*args, work_out=merging.work_out):
+    def work_out_then_save(*args, work_out=merge.work_out):
         outcome = work_out(*args)
         write(source, {"b.txt": "just saved\n"})
         return outcome
 
     fork_id, fork = desk.fork(source)
     write(fork, {"b.txt": "fork\n"})
-    monkeypatch.setattr(merging, "work_out", work_out_then_save)
+    monkeypatch.setattr(merge, "work_out", work_out_then_save)
     assert refusal("source-changed", desk.merge, fork_id).endswith(": b.txt")
     assert (source / "b.txt").read_text() == "just saved\n"
 

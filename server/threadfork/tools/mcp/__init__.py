@@ -1,6 +1,6 @@
 """Tools from MCP servers.
 
-The `mcp` package takes a second to import. Only `session`, `stdio` and `http` use it, and they are
+The `mcp` package takes a second to import. Only `session` and `transports` use it, and they are
 loaded on a worker thread when the first server starts.
 """
 

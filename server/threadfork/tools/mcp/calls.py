@@ -1,26 +1,27 @@
-"""One of a server's tools, as the model uses it."""
+"""Offers an MCP server's tools to the model, and runs a call once it is approved.
 
-from collections.abc import Sequence
+No sandbox confines a server, so the approval is the only check.
+"""
+
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import anyio
 
 from threadfork import jsontext, limits
+from threadfork.config.schema import ApprovalMode
 from threadfork.history.actions import ExternalCall
 from threadfork.history.images import image_from_url
 from threadfork.history.parts import Part, Text, text_of
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import ToolSpec
 from threadfork.refusal import Refusal
-from threadfork.tools.clipping import clip
 from threadfork.tools.events import McpApproval
 from threadfork.tools.mcp import launch
 from threadfork.tools.mcp.connection import Connection
-from threadfork.tools.mcp.names import tool_names
-from threadfork.tools.mcp.permission import needs_approval, permit_call
-from threadfork.tools.mcp.schemas import parameters
+from threadfork.tools.mcp.specs import parameters, tool_names
 from threadfork.tools.mcp.status import McpFailure
-from threadfork.tools.results import clip_parts
+from threadfork.tools.results import clip, clip_parts
 from threadfork.tools.tool import Invocation, Tool, ToolError
 
 
@@ -126,3 +127,30 @@ def _spec(name: str, tool: JsonObject) -> ToolSpec:
     description = tool.get("description") or tool.get("title") or tool["name"]
     shortened = clip(description, limits.MCP_DESCRIPTION_BYTES)
     return ToolSpec(name, shortened, parameters(tool["inputSchema"]))
+
+
+def needs_approval(mode: ApprovalMode, hints: JsonObject) -> bool:
+    """Whether a tool with these annotations is put to the user. A missing hint means the worst."""
+    return mode == "prompt" or (mode != "approve" and hints.get("readOnlyHint") is not True)
+
+
+async def permit_call(call: Invocation, question: McpApproval, key: Hashable) -> None:
+    """Return if the call may go ahead, or raise ToolError. `key` stands for the tool in a session.
+
+    Unlike with a command, a granular policy always asks, and `cancel` does not stop the turn.
+    """
+    if key in call.approved:
+        return
+    if call.settings.approval_policy == "never":
+        if not call.settings.sandbox.is_confined:
+            return
+        raise ToolError("This tool needs approval, and this thread never asks. Tell the user.")
+    match await call.host.ask(question):
+        case {"action": "accept", "_meta": {"persist": "session"}} if question.offers_session:
+            call.approved.add(key)
+        case {"action": "accept"}:
+            pass
+        case {"action": "cancel"}:
+            raise ToolError("The user cancelled this.")
+        case _:
+            raise ToolError("The user declined this.")

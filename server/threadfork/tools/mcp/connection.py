@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from threadfork import limits
-from threadfork.config.mcp import McpServerConfig
+from threadfork.config.schema import McpServerConfig
 from threadfork.jsontext import JsonObject
 from threadfork.tools.mcp import launch
 from threadfork.tools.mcp.status import (

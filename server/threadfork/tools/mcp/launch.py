@@ -5,7 +5,7 @@ import os
 import re
 from urllib.parse import unquote, urlsplit
 
-from threadfork.config.mcp import McpServerConfig
+from threadfork.config.schema import McpServerConfig
 from threadfork.config.secrecy import quoted, redacted
 from threadfork.tools.mcp.status import McpFailure, Unauthorized
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import anyio
 from anyio.abc import TaskGroup
 
-from threadfork.config.mcp import McpServerConfig
+from threadfork.config.schema import McpServerConfig
 from threadfork.refusal import Refusal
 from threadfork.tools.mcp.status import McpStatus
 from threadfork.tools.tool import Tool

@@ -11,13 +11,12 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pydantic import BaseModel, ValidationError
 
 from threadfork import __version__, jsontext, limits
-from threadfork.config.mcp import McpServerConfig
+from threadfork.config.schema import McpServerConfig
 from threadfork.jsontext import JsonObject
 from threadfork.tools.mcp import launch
-from threadfork.tools.mcp.http import HttpLink
-from threadfork.tools.mcp.schemas import object_schema
+from threadfork.tools.mcp.specs import object_schema
 from threadfork.tools.mcp.status import Disconnected, McpFailure
-from threadfork.tools.mcp.stdio import StdioLink
+from threadfork.tools.mcp.transports import HttpLink, StdioLink
 
 # The SDK logs what servers send, secrets and all, and with a traceback for each bad line.
 for _name in ("mcp", "client"):

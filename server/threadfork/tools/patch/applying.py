@@ -13,12 +13,18 @@ from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import DiffUpdated, PatchApproval
 from threadfork.tools.file_access import file_access
-from threadfork.tools.patch.entries import read_entry
-from threadfork.tools.patch.planning import Plan, plan, sketch
-from threadfork.tools.patch.steps import Step, hidden_paths, out_of_bounds, resolve
+from threadfork.tools.patch.diffs import TurnDiff
+from threadfork.tools.patch.planning import (
+    Plan,
+    Step,
+    hidden_paths,
+    out_of_bounds,
+    plan,
+    resolve,
+    sketch,
+)
 from threadfork.tools.patch.syntax import parse
-from threadfork.tools.patch.turn_diff import TurnDiff
-from threadfork.tools.patch.writing import write_all
+from threadfork.tools.patch.writing import read_entry, write_all
 from threadfork.tools.tool import Arguments, Invocation, ToolError
 
 _CHANGED = "The files changed while the patch waited, so nothing was written. Read them again."

@@ -1,16 +1,75 @@
-"""Writes a set of changes, all or nothing, through descriptors of the folders that were checked."""
+"""Reads the files that a patch touches, and writes its changes: all or none.
+
+Both go through descriptors of the folders that were checked, and follow no link on the way.
+"""
 
 import os
 import secrets
+import stat
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from threadfork import limits
 from threadfork.files.access import open_folder
 from threadfork.system import disk
-from threadfork.tools.patch.entries import Change, FileState, read_in
 from threadfork.tools.tool import ToolError
+
+
+@dataclass(frozen=True, slots=True)
+class FileState:
+    """A regular file, or a symlink and what it points at."""
+
+    data: bytes = field(repr=False)
+    mode: int | None = None  # None for a new file, which follows the umask
+    owner: tuple[int, int] | None = None
+    is_link: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    before: FileState | None
+    after: FileState | None
+
+
+def read_entry(path: Path) -> FileState | None:
+    try:
+        folder = open_folder(path.parent)
+        try:
+            return read_in(folder, path)
+        finally:
+            os.close(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise ToolError(f"Could not read {path}: {error.strerror}.") from None
+
+
+def read_in(folder: int, path: Path) -> FileState:
+    found = os.stat(path.name, dir_fd=folder, follow_symlinks=False)
+    if stat.S_ISLNK(found.st_mode):
+        return FileState(os.fsencode(os.readlink(path.name, dir_fd=folder)), is_link=True)
+    _check(path, found.st_mode, found.st_size)  # merely opening a device can have effects
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+    descriptor = os.open(path.name, flags, dir_fd=folder)
+    try:
+        found = os.fstat(descriptor)
+        _check(path, found.st_mode, found.st_size)
+        with open(descriptor, "rb", closefd=False) as file:
+            data = file.read(limits.PATCH_FILE_BYTES + 1)
+    finally:
+        os.close(descriptor)
+    _check(path, found.st_mode, len(data))
+    return FileState(data, stat.S_IMODE(found.st_mode), (found.st_uid, found.st_gid))
+
+
+def _check(path: Path, mode: int, size: int) -> None:
+    if not stat.S_ISREG(mode):
+        raise ToolError(f"{path} is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}.")
+    if size > limits.PATCH_FILE_BYTES:
+        raise ToolError(f"{path} is larger than {limits.PATCH_FILE_BYTES // limits.MIB} MiB.")
 
 
 def write_all(changes: Mapping[Path, Change]) -> None:

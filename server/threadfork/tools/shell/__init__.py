@@ -2,9 +2,8 @@
 
 from threadfork.config.schema import Config
 from threadfork.tools.bounds import Bounds
-from threadfork.tools.shell.exec_command import ExecCommand
+from threadfork.tools.shell.calls import ExecCommand, WriteStdin
 from threadfork.tools.shell.terminals import TerminalInfo, Terminals
-from threadfork.tools.shell.write_stdin import WriteStdin
 from threadfork.tools.tool import Tool
 
 __all__ = ["TerminalInfo", "Terminals", "shell_tools"]

@@ -3,7 +3,7 @@
 import anyio
 
 from threadfork import limits
-from threadfork.tools.clipping import Excerpt
+from threadfork.tools.results import Excerpt
 
 _CUT = "\n[… no more is streamed; the end comes with the result …]\n"
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from threadfork.refusal import Refusal
-from threadfork.workspaces.copy_provider import CopyProvider
 from threadfork.workspaces.provider import ENTRY_POINT_GROUP, Provider
-from threadfork.workspaces.worktree_provider import WorktreeProvider
+from threadfork.workspaces.providers.copy import CopyProvider
+from threadfork.workspaces.providers.worktree import WorktreeProvider
 
 DEFAULT = "git-worktree"
 

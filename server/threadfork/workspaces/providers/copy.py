@@ -4,11 +4,12 @@ import os
 from pathlib import Path
 
 from threadfork.system import git
-from threadfork.workspaces import checkout, cloning, copying
-from threadfork.workspaces.changes import naming
-from threadfork.workspaces.listing import Listing, list_work
+from threadfork.workspaces import copying
+from threadfork.workspaces.indexes import Listing, list_work
 from threadfork.workspaces.provider import Created, Plan, Refusal, Workspace
+from threadfork.workspaces.providers import checkout
 from threadfork.workspaces.repository import repository_at
+from threadfork.workspaces.workspace import naming
 
 
 class CopyProvider:
@@ -30,7 +31,7 @@ class CopyProvider:
     def create(self, plan: Plan, workspace: Workspace) -> Created:
         path = Path(workspace.path)
         if plan.tree and (repository := repository_at(plan.source)):
-            cloning.clone_git_dir(repository, path)
+            checkout.clone_git_dir(repository, path)
             checkout.forget_state(path / ".git")
             ours = git.Git(path)
             submodules = checkout.check_out(ours, plan.tree, plan.head or ours.empty_tree())
@@ -40,7 +41,7 @@ class CopyProvider:
         work = _everything(plan) if is_whole else list_work(plan.source)
         work.files = {name for name in work.files if not plan.skips(name)}
         work.repositories = [name for name in work.repositories if not plan.skips(name)]
-        left = cloning.copy_work(plan.source, path, work)
+        left = checkout.copy_work(plan.source, path, work)
         return Created(naming(checkout.NOT_COPIED, left) + checkout.unfilled(work.hollow))
 
     def remove(self, workspace: Workspace) -> None:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from threadfork.system import git
 from threadfork.system.locks import one_at_a_time
-from threadfork.workspaces import checkout
-from threadfork.workspaces.capture import capture
-from threadfork.workspaces.changes import naming
 from threadfork.workspaces.provider import Created, Plan, Refusal, Workspace
+from threadfork.workspaces.providers import checkout
 from threadfork.workspaces.repository import Repository, not_a_repository, repository_at
+from threadfork.workspaces.snapshots import capture
+from threadfork.workspaces.workspace import naming
 
 _LEFT_OUT = "these are untracked and over 10 MB, or cannot be read, and were left behind"
 

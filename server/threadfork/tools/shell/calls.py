@@ -1,0 +1,225 @@
+"""The tools `exec_command` and `write_stdin`, and how a call of either waits for output."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import anyio
+from pydantic import Field
+
+from threadfork import limits
+from threadfork.config.rules import Rules
+from threadfork.config.schema import Config
+from threadfork.history.actions import CommandRun, Progress
+from threadfork.history.parts import Part, Text
+from threadfork.tools import specs
+from threadfork.tools.bounds import Bounds
+from threadfork.tools.events import OutputDelta, TerminalInput
+from threadfork.tools.results import clip
+from threadfork.tools.sandbox import NoSandbox
+from threadfork.tools.shell.descriptors import Size
+from threadfork.tools.shell.environment import (
+    UNATTENDED,
+    Standing,
+    default_shell,
+    past_the_profile,
+    variables_for,
+)
+from threadfork.tools.shell.permission import permit_command, permit_input, sandbox_note
+from threadfork.tools.shell.process import CannotStart, Launch
+from threadfork.tools.shell.terminals import CTRL_C, Terminal, Terminals
+from threadfork.tools.shell.transcript import Transcript
+from threadfork.tools.tool import Arguments, Invocation, ToolError
+
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class Patience(Arguments):
+    yield_time_ms: Count | None = None
+    max_output_tokens: Count | None = None
+
+    def seconds(self, default_ms: int) -> float:
+        wanted = default_ms if self.yield_time_ms is None else self.yield_time_ms
+        return min(wanted, limits.COMMAND_YIELD_MAX_MS) / 1000
+
+    @property
+    def output_bytes(self) -> int:
+        most = limits.TOOL_OUTPUT_BYTES - limits.COMMAND_HEADER_BYTES
+        return min(most, limits.BYTES_PER_TOKEN * (self.max_output_tokens or most))
+
+
+class _Request(Patience):
+    cmd: str
+    workdir: str = ""
+    shell: str = ""
+    login: bool = False
+    tty: bool = False
+    timeout_ms: Count = 0
+    sandbox_permissions: Literal["use_default", "require_escalated"] = "use_default"
+    justification: str = ""
+
+    @property
+    def escalation(self) -> str | None:
+        if self.sandbox_permissions != "require_escalated":
+            return None
+        return self.justification.strip() or "Run this outside the sandbox."
+
+
+class ExecCommand:
+    spec = specs.EXEC_COMMAND
+
+    def __init__(self, terminals: Terminals, bounds: Bounds, config: Config) -> None:
+        self._terminals = terminals
+        self._bounds = bounds
+        self._config = config
+
+    async def run(self, call: Invocation) -> Sequence[Part]:
+        given, config = call.parse(_Request), self._config
+        if given.login and not config.allow_login_shell:
+            raise ToolError("The config allows no login shell. Leave `login` out.")
+        if given.tty and config.features.get("unified_exec_tty") is False:
+            raise ToolError("The config allows no terminal. Leave `tty` out.")
+        argv = (given.shell or default_shell(), "-lc" if given.login else "-c", given.cmd)
+        cwd = _folder(call.settings.cwd, given.workdir)
+        # The model chooses the shell too, so whoever approves must see it.
+        item = CommandRun(call.id, shlex.join(argv), cwd)
+        call.track(item)
+        rules = config.context.rules
+        bounds = await permit_command(call, item, argv, self._bounds, rules, given.escalation)
+        standing: Standing = "unconfined"
+        if self._bounds.protective:
+            standing = "confined" if bounds.protective else "approved"
+        env = variables_for(config, standing) | UNATTENDED | {"PWD": cwd}
+        words, env = past_the_profile(argv, env, config) if bounds.protective else (argv, env)
+        size = Size() if given.tty else None
+        try:
+            confiner, files = await self._terminals.sandbox.confiner(bounds)
+            launch = Launch(words, cwd, env, confiner, given.timeout_ms or None, size)
+            terminal = await self._terminals.start(item, launch, bounds)
+        except (CannotStart, NoSandbox) as error:
+            message = clip(f"The command could not start: {error}")
+            call.track(replace(item, status="failed", output=Text(message)))
+            raise ToolError(message) from None
+        item = replace(item, process_id=terminal.info.process_id)
+        told = await follow(call, item, self._terminals, terminal, given)
+        return [*told, *(sandbox_note(call, files) if bounds.protective else ())]
+
+
+def _folder(cwd: str, workdir: str) -> str:
+    folder = os.path.normpath(os.path.join(cwd, workdir))
+    if not os.path.isdir(folder):
+        raise ToolError(f"There is no folder {folder!r} to run the command in.")
+    return folder
+
+
+class _Input(Patience):
+    session_id: int
+    chars: str = ""
+
+
+class WriteStdin:
+    spec = specs.WRITE_STDIN
+
+    def __init__(self, terminals: Terminals, bounds: Bounds, rules: Rules) -> None:
+        self._rules = rules
+        self._terminals = terminals
+        self._bounds = bounds
+
+    async def run(self, call: Invocation) -> Sequence[Part]:
+        given = call.parse(_Input)
+        terminal = self._terminals.find(str(given.session_id))
+        if terminal is None:
+            raise ToolError(f"There is no session {given.session_id}. Its process has ended.")
+        info, typed = terminal.info, given.chars.encode(errors="replace")
+        running = not terminal.ended.is_set()
+        if running and not terminal.tty and typed not in (b"", CTRL_C):
+            raise ToolError("That command takes no input. Run it again with `tty` set to true.")
+        item = CommandRun(
+            call.id, info.command, info.cwd, process_id=info.process_id, is_follow_up=True
+        )
+        call.track(item)
+        if typed and running:
+            await permit_input(call, item, self._bounds, self._rules, terminal, given.chars)
+            call.host.emit(TerminalInput(call.id, info.process_id, given.chars))
+        return await follow(call, item, self._terminals, terminal, given, typed)
+
+
+async def follow(
+    call: Invocation,
+    item: CommandRun,
+    terminals: Terminals,
+    terminal: Terminal,
+    patience: Patience,
+    typed: bytes = b"",
+) -> Sequence[Part]:
+    """Returns when the process ends or the yield time is over.
+
+    Cancelling ends the process only if this call started it: a follow-up may be watching a server
+    that an earlier turn left running.
+    """
+    began = anyio.current_time()
+    default_ms = limits.COMMAND_INPUT_YIELD_MS if typed else limits.COMMAND_YIELD_MS
+    delivered = not typed
+
+    async def deliver() -> None:
+        nonlocal delivered
+        delivered = await terminal.type(typed)
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_stream, call, terminal.transcript)
+            if typed:
+                tasks.start_soon(deliver)
+            with anyio.move_on_after(patience.seconds(default_ms)):
+                await terminal.ended.wait()
+            tasks.cancel_scope.cancel()
+    except BaseException:
+        if not item.is_follow_up:
+            await terminals.close([terminal.info.item_id])
+        call.track(replace(item, output=_take_output(call, terminal, patience)))
+        raise
+
+    output = _take_output(call, terminal, patience)
+    ended = terminal.ended.is_set()
+    code = terminal.exit_code if ended else None
+    status: Progress = "failed" if ended and code != 0 else "completed"
+    call.track(replace(item, status=status, output=output, exit_code=code))
+    if ended:
+        terminals.forget(terminal)
+    return [Text(_header(terminal, anyio.current_time() - began, delivered)), output]
+
+
+async def _stream(call: Invocation, transcript: Transcript) -> None:
+    while True:
+        await transcript.grown()
+        await call.host.room()
+        _emit(call, transcript)
+        await anyio.sleep(limits.COMMAND_DELTA_SECONDS)
+
+
+def _emit(call: Invocation, transcript: Transcript) -> None:
+    for text in transcript.take_deltas():
+        call.host.emit(OutputDelta(call.id, text))
+
+
+def _take_output(call: Invocation, terminal: Terminal, patience: Patience) -> Text:
+    transcript, terminal.transcript = terminal.transcript, Transcript()
+    _emit(call, transcript)
+    return Text(transcript.excerpt.text(patience.output_bytes))
+
+
+def _header(terminal: Terminal, seconds: float, delivered: bool) -> str:
+    lines = [f"Wall time: {seconds:.1f} seconds"]
+    if not delivered:
+        lines.append("The process did not take all of the input.")
+    if not terminal.ended.is_set():
+        lines.append(f"Process running with session ID {terminal.info.process_id}")
+    elif terminal.exit_code is None:
+        lines.append("The process was ended, because the server is stopping.")
+    else:
+        if terminal.process.timed_out:
+            lines.append("The command timed out and was ended.")
+        lines.append(f"Process exited with code {terminal.exit_code}")
+    return "\n".join([*lines, "Output:"])
