@@ -10,7 +10,10 @@ from threadfork.refusal import Refusal
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """A null value deletes. With `merge`, a table is merged into the one that is there."""
+    """One change to a setting. A null value deletes it.
+
+    With `merge`, a table is merged into the one that is there.
+    """
 
     key: tuple[str, ...]
     value: Any

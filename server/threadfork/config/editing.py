@@ -60,7 +60,7 @@ def _values(text: str) -> dict[str, Any]:
 
 
 def _without_empty_tables(table: dict[str, Any]) -> dict[str, Any]:
-    """A table that has no header of its own goes with its last child, which loses nothing."""
+    """Drop empty tables. One with no header of its own goes with its last child anyway."""
     pairs = ((k, _without_empty_tables(v) if isinstance(v, dict) else v) for k, v in table.items())
     return {name: value for name, value in pairs if value != {}}
 
@@ -106,7 +106,10 @@ def _steps(edit: Edit, old: object, shown: object) -> Iterator[Edit]:
 
 
 def _apply(table: MutableMapping[str, Any], step: Edit) -> None:
-    """Starts at the root, because tomlkit's view of a scattered table is stale after a deletion."""
+    """Apply one step to the document.
+
+    It starts at the root, because tomlkit's view of a scattered table is stale after a deletion.
+    """
     value = _without_nulls(step.value)
     for depth, name in enumerate(step.key[:-1], 1):
         child = table.get(name)

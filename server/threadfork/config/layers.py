@@ -46,7 +46,7 @@ class Layer:
 
 @dataclass(frozen=True, slots=True)
 class Layers:
-    """All the layers, but for the chosen profile, which they name themselves."""
+    """The layers of settings. The chosen profile is not among them: `stack` adds it."""
 
     given: tuple[Layer, ...]
     required: Layer  # requirements.toml
@@ -58,7 +58,7 @@ class Layers:
 
     @property
     def version(self) -> str:
-        """Of the user's files."""
+        """The version of the user's files, by which a write detects a change."""
         return version_of("".join(each.text for each in self.of("codex", "own")))
 
     def of(self, *kinds: Kind) -> list[Layer]:
@@ -76,7 +76,10 @@ class Layers:
         return sorted(layers, key=lambda layer: _WEAKEST_FIRST.index(layer.kind))
 
     def requirements(self) -> Requirements:
-        """With those that a managed config implies: what it sets is all that is allowed."""
+        """The requirements, and those that a managed config implies.
+
+        What a managed config sets is all that is allowed.
+        """
         values = dict(self.required.values)
         for managed in self.of("managed"):
             if policy := managed.values.get("approval_policy"):
@@ -122,7 +125,7 @@ def merge(layers: Sequence[Layer]) -> JsonObject:
 
 
 def _over(base: JsonObject, top: JsonObject) -> JsonObject:
-    """Where a setting has two spellings, the stronger layer's replaces the other."""
+    """Merge one layer over another. Of a setting's two spellings, the stronger layer's wins."""
     tree = merged(base, top)
     if "default_permissions" in top:
         tree.pop("sandbox_mode", None)

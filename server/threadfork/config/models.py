@@ -24,13 +24,13 @@ def provider_in_use(config: Config) -> str:
 
 
 def providers(config: Config) -> dict[str, ProviderConfig]:
-    """The configured ones, then the other built-ins, each as a turn would use it."""
+    """List the configured providers, then the other built-in ones, as a turn would use them."""
     ids = (*config.model_providers, *BUILT_IN)
     return {each: provider for each in ids if (provider := config.provider(each))}
 
 
 def named_models(layers: Layers, provider: str | None) -> list[NamedModel]:
-    """One provider's, since a client picks a model by name alone. The first is the default."""
+    """List the models of one provider, the default first. A client picks one by name alone."""
     config = layers.config()
     if provider and not config.knows_provider(provider):
         raise Refusal("invalid-config", provider_not_found(provider))

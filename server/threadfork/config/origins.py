@@ -13,20 +13,26 @@ from threadfork.jsontext import JsonObject
 
 
 def shown_layers(layers: Layers) -> list[Layer]:
-    """The strongest first. Of the user's files, those with any text, or else the home's."""
+    """List the layers to show, strongest first.
+
+    Of the user's files, those with any text are shown, or else the home's.
+    """
     found = [layer for layer in reversed(layers.stack()) if layer.values or layer.text]
     return found if any(each.kind in ("codex", "own") for each in found) else [*found, layers.own]
 
 
 def version(layers: Layers, layer: Layer) -> str:
-    """The user's files share one, since a write depends on both."""
+    """The layer's version. The user's files share one, since a write depends on both."""
     if layer.kind in ("codex", "own", "profile"):
         return layers.version
     return version_of(layer.text or repr(public(layer.values)))
 
 
 def effective(layers: Layers) -> JsonObject:
-    """A key that nobody set is left out, because clients take a value for the user's choice."""
+    """Return the settings in force.
+
+    A key that nobody set is left out, because clients take any value for the user's choice.
+    """
     config = layers.config()
     tree = merged(layers.tree(), config.model_dump(exclude_unset=True))
     return public(tree) | {"model_provider": provider_in_use(config)}

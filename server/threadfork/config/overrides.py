@@ -10,7 +10,7 @@ from threadfork.jsontext import JsonObject
 
 
 def from_flags(flags: Iterable[str]) -> JsonObject:
-    """A value is TOML, or else bare text. Raises ValueError for a flag with no key."""
+    """Parse `-c key=value` flags. A value is TOML or bare text. Raises ValueError with no key."""
     tree: JsonObject = {}
     for flag in flags:
         key, equals, text = flag.partition("=")

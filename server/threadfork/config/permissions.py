@@ -81,7 +81,7 @@ class Profile:
 
 
 def find_profile(name: str, tables: Mapping[str, ProfileTable]) -> Profile:
-    """Raises Refusal if it, or one that it extends, is not defined."""
+    """Return a profile by name. Raises Refusal if it, or one that it extends, is not defined."""
     paths: dict[str, Access] = {}
     roots: dict[str, bool] = {}
     enabled, domains, mode = False, dict[str, str](), None

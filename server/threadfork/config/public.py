@@ -34,7 +34,7 @@ def _each(rule: Rule) -> Rule:
 
 
 def _flags_and_numbers(value: object) -> object:
-    """For a table whose keys are a client's own, where any text might be a token."""
+    """Keep only a table's booleans and numbers. In a client's own table, text may be a token."""
     if isinstance(value, dict):
         return _shown(value, {"*": _flags_and_numbers})
     finite = isinstance(value, float) and math.isfinite(value)  # JSON has no other kind

@@ -50,7 +50,7 @@ class _Denials(Table):
 
 
 class _Permissions(Table, extra="allow"):
-    """Its other keys are profiles."""
+    """The `[permissions]` table of the requirements. Its other keys are profiles."""
 
     filesystem: _Denials = Field(default_factory=_Denials)
 
@@ -83,7 +83,7 @@ class Requirements(Table):
 
     @property
     def sandbox_modes(self) -> list[_Mode] | None:
-        """Those that are allowed on this machine. None if all are."""
+        """The sandbox modes that are allowed on this machine, or None if all are."""
         for entry in self.remote_sandbox_config:
             host = socket.gethostname().lower()
             if any(fnmatchcase(host, pattern.lower()) for pattern in entry.hostname_patterns):

@@ -44,7 +44,7 @@ class EnvironmentPolicy(Table):
     set: dict[str, str] = Field({}, repr=False)
 
     def applied_to(self, variables: Mapping[str, str]) -> dict[str, str]:
-        """In Codex's order: inherit, exclude, set, and then include only."""
+        """Apply the policy to variables, in Codex's order: inherit, exclude, set, include only."""
         inherited = {"all": ["*"], "core": _CORE.split(), "none": []}[self.inherit]
         excluded = [*self.exclude, *self._filters("exclude")]
         excluded += () if self.ignore_default_excludes else _DEFAULT_EXCLUDES
@@ -71,7 +71,7 @@ class EnvironmentPolicy(Table):
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
-    """Only `*` and `?` are special, and case does not count."""
+    """Whether a name matches a pattern. Only `*` and `?` are special, and case does not count."""
     return any(fnmatchcase(name.lower(), each.lower().replace("[", "[[]")) for each in patterns)
 
 
@@ -93,7 +93,10 @@ class McpToolConfig(BaseModel):
 
 
 class McpServerConfig(BaseModel):
-    """A table that names no usable server is that server's failure, not the whole config's."""
+    """One `[mcp_servers.<name>]` table.
+
+    If it names no usable server, that server fails, and the rest of the config still loads.
+    """
 
     # Input stays out of errors and reprs because any value may be a secret.
     model_config = ConfigDict(strict=True, frozen=True, defer_build=True, hide_input_in_errors=True)
@@ -126,7 +129,11 @@ class McpServerConfig(BaseModel):
         return self.startup_timeout_sec or self.startup_timeout_ms / 1000
 
     def secret_variables(self) -> set[str]:
-        """Not all of `env_vars`: it also passes the likes of DISPLAY, which commands need too."""
+        """The variables that hold this server's secrets.
+
+        That is not all of `env_vars`, which also passes the likes of DISPLAY. Commands need those
+        too.
+        """
         passed = filter(_SOUNDS_SECRET.search, self.env_vars)
         names = {self.bearer_token_env_var, *self.env_http_headers.values(), *passed}
         return {name for name in names if name}
@@ -198,6 +205,8 @@ class ConfigContext:
 
 
 class Config(Authority):
+    """The merged and checked settings."""
+
     model: str | None = None
     model_provider: str | None = None
     model_providers: dict[str, ProviderConfig] = {}

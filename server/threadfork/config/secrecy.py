@@ -64,7 +64,7 @@ def _blanked_in_place(found: re.Match[str]) -> str:
 
 
 def redacted(text: str, secrets: Iterable[str]) -> str:
-    """The longest go first, because one secret may hold another."""
+    """Hide the secrets in a text. The longest go first, because one may hold another."""
     for secret in sorted(secrets, key=lambda secret: (-len(secret), secret)):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "[hidden]")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def is_enabled(tables: object, name: str, path: Path) -> bool:
-    """The last table that names the skill, by its name, its file or its folder, decides."""
+    """Whether a skill is on. The last table that gives its name, file or folder decides."""
     places = (os.path.realpath(path), os.path.realpath(path.parent))
     for table in reversed(tables) if isinstance(tables, list) else ():
         match table:

@@ -54,7 +54,7 @@ class ConfigSource:
         return self.home / "config.toml"
 
     def layers(self, request: Mapping[str, Any] | None = None, cwd: str | None = None) -> Layers:
-        """`request` is a thread's own config, and `cwd` says which project's files count."""
+        """Read all layers. `request` is a thread's own config, and `cwd` chooses the project."""
         return self._read(request, cwd)[0]
 
     def load(self, request: Mapping[str, Any] | None = None, cwd: str | None = None) -> Config:
@@ -95,7 +95,7 @@ class ConfigSource:
         return config.with_context(context)
 
     def requirements(self) -> Requirements:
-        """The administrator's, which a broken file of the user's does not hide."""
+        """Read the administrator's requirements, even if a file of the user's is broken."""
         return _system_layers().requirements()
 
     def with_own_text(self, text: str) -> Layers:
@@ -168,7 +168,10 @@ def _saved(layers: Layers) -> Authority:
 
 
 def _keys_not_held(layers: Layers) -> Iterator[tuple[Key, Outcome, Layer]]:
-    """Each is judged by the value in force, and is named with the strongest layer that sets it."""
+    """Report the keys that threadfork ignores, cannot meet or does not know.
+
+    Each is judged by the value in force, and is named with the strongest layer that sets it.
+    """
     stack = layers.stack()
     for key, outcome in not_held(merge(stack), codex_keys.CONFIG):
         setters = (layer for layer in reversed(stack) if at(layer.values, key) is not None)
@@ -208,7 +211,10 @@ def _remote_environments(folders: Sequence[Path]) -> Iterator[tuple[Key, str]]:
 
 
 def project_folders(cwd: str, config: Config, own_file: Path, codex_home: Path) -> ProjectFolders:
-    """Those from the project's root down to `cwd`. `config` is the user's, without any of them."""
+    """Find the `.codex` folders from the project's root down to `cwd`.
+
+    `config` is the user's, without any of them.
+    """
     if not os.path.isabs(cwd) or "\0" in cwd:
         return ProjectFolders()
     trusted, warnings = [], []
@@ -250,7 +256,7 @@ def limited(layer: Layer) -> tuple[Layer, list[str]]:
 
 
 def _trust(folder: str, projects: Mapping[str, Project]) -> str | None:
-    """The folder's own entry decides, else its repository's, else that of the main checkout."""
+    """Look up a folder's trust: its own entry, else its repository's, else the main checkout's."""
     levels = {os.path.normpath(path): entry.trust_level for path, entry in projects.items()}
     return next(filter(None, map(levels.get, _names(folder))), None)
 

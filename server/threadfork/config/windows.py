@@ -17,7 +17,7 @@ _FAMILIES = {
 
 
 def window_of(model: str, config: Config, request: Mapping[str, object]) -> int | None:
-    """`request` is the thread's own config, which `config` already includes."""
+    """Return a model's context window. `request` is the thread's own part of `config`."""
     general = config.model_context_window
     if "model_context_window" in request:
         return general

@@ -55,7 +55,10 @@ def write(
 
 
 def _check(layers: Layers, edits: Sequence[Edit]) -> None:
-    """A flag or a profile may hide a bad value today, so the edited ones are tried bare too."""
+    """Raise a Refusal if the edited settings are invalid.
+
+    A flag or a profile may hide a bad value today, so they are also checked without those.
+    """
     names = {edit.key[0] for edit in edits}
     # A provider that only a flag defines is still one that the file may choose.
     flags = merge(layers.of("flags"))

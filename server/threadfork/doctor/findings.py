@@ -1,4 +1,4 @@
-"""What a check has to say."""
+"""The results of the doctor's checks."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace

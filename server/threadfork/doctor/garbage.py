@@ -67,7 +67,11 @@ def _collect_garbage(store: Store, survey: Survey) -> Iterator[Finding]:
 
 
 def _drafts(store: Store) -> Iterator[Path]:
-    """Rollouts and blobs are made under the lock that is held. Others' drafts may be in use."""
+    """Find half-written files that were abandoned.
+
+    Drafts of rollouts and blobs are made under the lock that we hold. Any other may be in use, so
+    it must be old.
+    """
     yield from store.backend.rollout_paths.drafts()
     yield from store.blobs.drafts()
     for folder in (".", "inbox/*", "restoring", "workspaces", "workspaces/pending"):
@@ -83,7 +87,7 @@ def _unused_blobs(store: Store) -> list[str]:
 
 
 def _dead_inboxes(store: Store) -> list[str]:
-    """A new thread has no file yet, but it has a writer."""
+    """Find the inboxes of threads that are gone. A new thread has no file yet, but has a writer."""
     named = sorted(filter(is_uuid, map(os.path.basename, store.home.glob("inbox/*"))))
     unheld = [thread_id for thread_id in named if not store.locks.claimed_elsewhere(thread_id)]
     return [i for i in unheld if store.info(i) is None and store.pending_context.waiting(i)]
@@ -94,7 +98,10 @@ def _empty(store: Store, thread_id: str) -> None:
 
 
 def check_snapshots(store: Store, survey: Survey, *, fix: bool) -> Iterator[Finding]:
-    """A ref of a thread that has no rollout here may be another home's, and is left alone."""
+    """Compare the snapshot refs in users' repositories with the rollouts that name them.
+
+    A ref of a thread that has no rollout here may be another home's, and is left alone.
+    """
     if survey.doubts or not git.is_installed():
         return
     named: defaultdict[str, set[str]] = defaultdict(set)
@@ -119,14 +126,21 @@ def check_snapshots(store: Store, survey: Survey, *, fix: bool) -> Iterator[Find
 
 
 def _repositories(store: Store, survey: Survey) -> set[str]:
-    """Where threads work: a kill may have come between a first snapshot and its record."""
+    """Find the repositories that may hold snapshot refs.
+
+    That includes wherever a thread works, because a crash can come between a first snapshot and its
+    record.
+    """
     summaries = (reading.rollout.summary for reading in survey.readings.values())
     folders = {store.blobs.brief_settings(summary.settings).cwd for summary in summaries}
     return {str(found.common_dir) for cwd in folders if (found := repository_around(cwd))}
 
 
 def _spare(store: Store, repository: str, thread_id: str, needed: set[str], *, fix: bool) -> int:
-    """A ref is made before its record is written, so the thread must stand still."""
+    """Count a thread's snapshot refs that no record names, and with `fix` delete them.
+
+    A thread with a writer is skipped, because a ref is made before its record is written.
+    """
     if store.locks.claimed_elsewhere(thread_id):
         return 0
     if fix:
@@ -148,7 +162,10 @@ def _spare(store: Store, repository: str, thread_id: str, needed: set[str], *, f
 
 
 def _is_whole(reading: Reading) -> bool:
-    """A lost line may have named a snapshot. A tombstone's lines were taken out on purpose."""
+    """Whether a rollout has lost no line, which might have named a snapshot.
+
+    A tombstone's lines were taken out on purpose.
+    """
     rollout = reading.rollout
     spans = rollout.spans(1, rollout.last_seq, descending=False)
     has_all = sum(span.records for span in spans) == rollout.last_seq

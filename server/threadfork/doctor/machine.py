@@ -42,7 +42,7 @@ _ROUTE = re.compile(r"/(chat/completions|responses|messages)$")
 
 
 def check_config(source: ConfigSource) -> tuple[Verdict, Config | None]:
-    """The config as a thread in the current folder would have it."""
+    """Check the config as a thread in the current folder would have it."""
     try:
         config = source.load(cwd=_current_folder())
     except ConfigError as error:
@@ -111,7 +111,10 @@ def _confines_commands(config: Config) -> bool:
 
 
 def _mcp_programs(config: Config) -> Iterator[Finding]:
-    """No server is started. A relative path depends on a thread's folder, and is left alone."""
+    """Report MCP servers whose program cannot be found. None is started.
+
+    A relative path depends on a thread's folder, and is not checked.
+    """
     for name, server in config.mcp_servers.items():
         program = os.path.expanduser(server.command or "")
         is_findable = os.path.isabs(program) or (program and "/" not in program)

@@ -81,7 +81,7 @@ class _Histories:
 
 
 def find_gaps(store: Store, survey: Survey, track: Track) -> tuple[Verdict, dict[str, list[Gap]]]:
-    """The verdict so far, and by thread the gaps that it has not accepted."""
+    """Return the verdict so far, and for each thread the gaps that it has not accepted."""
     histories, findings = _Histories(store.backend), []
     unaccepted: dict[str, list[Gap]] = {}
     accepted: defaultdict[Gap, list[str]] = defaultdict(list)
@@ -110,7 +110,7 @@ def find_gaps(store: Store, survey: Survey, track: Track) -> tuple[Verdict, dict
 def check_gaps(
     verdict: Verdict, gaps: dict[str, list[Gap]], survey: Survey, mender: Store | None
 ) -> Verdict:
-    """With a store to write to, the gaps are accepted."""
+    """Report the gaps in threads' histories. Given a store to write to, accept them."""
     groups: defaultdict[tuple[Gap, str | None], list[str]] = defaultdict(list)
     for thread_id, own in gaps.items():
         obstacle = _OUT_OF_REACH if survey.is_partial else None
@@ -128,7 +128,7 @@ def check_gaps(
 
 
 def _repair(store: Store, thread_id: str, gaps: Sequence[Gap]) -> str | None:
-    """What stood in the way, if anything did."""
+    """Record that a thread accepts its gaps. Returns what prevented that, if anything did."""
     try:
         store.claim(thread_id)
         try:

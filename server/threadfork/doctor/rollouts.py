@@ -95,7 +95,7 @@ def _check(store: Store, reading: Reading) -> Iterator[Finding]:
 
 
 def _check_folders(store: Store, survey: Survey) -> Iterator[Finding]:
-    """What the store passes over in silence: it may be a rollout that someone will want back."""
+    """Report files that the store skips in silence. One may be a rollout that someone wants."""
     copies: defaultdict[str, list[str]] = defaultdict(list)
     faults: list[OSError] = []
     with store.locks.no_moves():
@@ -139,7 +139,10 @@ def _shelved_files(home: Path, faults: list[OSError]) -> Iterator[Path]:
 
 
 def check_blobs(store: Store, survey: Survey, told: Sequence[Finding], track: Track) -> Verdict:
-    """A loss that costs a thread its history or settings is among those `told` already."""
+    """Check every blob that a rollout names against its digest.
+
+    A lost blob that the findings in `told` already name is not reported again.
+    """
     users: defaultdict[str, list[str]] = defaultdict(list)
     for thread_id in survey.readings:
         for name in store.backend.reading(partial(_used_by, store, thread_id)):

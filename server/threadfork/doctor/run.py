@@ -1,4 +1,4 @@
-"""The checks, in their order."""
+"""Runs the doctor's checks, in order."""
 
 import os
 import sqlite3
@@ -46,7 +46,10 @@ def _check_home(home: Path) -> Verdict:
 
 
 def _check_contents(home: Path, track: Track, *, fix: bool) -> Iterator[tuple[str, Verdict]]:
-    """All is judged by an index of our own, made from the files. Only mending uses the home's."""
+    """Check the home's contents against a fresh index that is built from the files.
+
+    The home's own index is used only for repairs.
+    """
     true, survey = Index(None), Survey()
     with closing(Store(home, true)) as store, closing(Store(home)) as shared:
         mender = shared if fix else None
@@ -91,7 +94,7 @@ def _workspace_problem(message: str) -> Finding:
 
 
 def _attempt(check: Callable[[], Verdict]) -> Verdict:
-    """A full or read-only disk stops one check, and not the report."""
+    """Run one check. If a full or read-only disk stops it, the others still run."""
     try:
         return check()
     except (OSError, Refusal, sqlite3.Error) as error:

@@ -21,7 +21,7 @@ _MINIMAL_ON_MACOS = "/System /Library /private/var/db /dev /opt/homebrew"
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
-    """The policy alone. `file_access.py` works out what it means for the files as they are now."""
+    """What a thread may read and write, as a policy. `file_access.py` applies it to real files."""
 
     confined: bool
     network: bool = False
@@ -76,7 +76,10 @@ def with_parents(path: Path) -> tuple[Path, ...]:
 def bounds_for(
     sandbox: Sandbox, cwd: str, config: Config, workspaces: Sequence[Workspace] = ()
 ) -> Bounds:
-    """`cwd` is the thread's. `workspaces` are the copies of the project that led to that folder."""
+    """Work out a thread's bounds from its settings and its config.
+
+    `cwd` is the thread's folder. `workspaces` are the copies of the project that led to it.
+    """
     context = config.context
     forbidden = tuple(map(os.path.expanduser, context.requirements.denied_paths))
     if not sandbox.is_confined:

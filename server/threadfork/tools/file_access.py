@@ -1,4 +1,4 @@
-"""What bounds mean for the files as they are now, with all that is protected by default."""
+"""Applies a thread's bounds to the files as they are now, and adds what is always protected."""
 
 import os
 import re
@@ -26,7 +26,10 @@ _KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 
 @dataclass(slots=True)
 class FileAccess:
-    """All paths are real: no symlink, no `..`. The deepest entry at or above a path decides."""
+    """The access that a thread has to each path. The deepest entry at or above a path decides.
+
+    All paths are real: they hold no symlink and no `..`.
+    """
 
     entries: dict[Path, Access] = field(default_factory=dict)
     links: dict[Path, str] = field(default_factory=dict)  # on the way to an entry, with their text
@@ -82,7 +85,10 @@ class FileAccess:
 
 
 def file_access(bounds: Bounds, *, for_writing: bool = True) -> FileAccess:
-    """Blocks. Only `for_writing` are the projects searched for what must stay read-only."""
+    """Work out the access to each path. Blocks.
+
+    Projects are searched for what must stay read-only only if `for_writing` is set.
+    """
     files = FileAccess(protected_names=PROTECTED_NAMES if bounds.protective else ())
     for access in reversed(STRICTEST_FIRST):
         paths = [path for path in bounds.granted if bounds.granted[path] == access]

@@ -9,7 +9,10 @@ from threadfork.history.parts import Part, Text, text_of
 def clip_parts(
     parts: Sequence[Part], most_bytes: int = limits.TOOL_OUTPUT_BYTES
 ) -> tuple[Part, ...]:
-    """Parts that fit are kept as they are, so that a large one is stored only once."""
+    """Cut a result down to the limits.
+
+    Parts that fit are kept as they are, so that a large one is stored only once.
+    """
     others = [part for part in parts if not isinstance(part, Text)]
     text = text_of(parts)
     if len(others) > limits.TOOL_IMAGES:

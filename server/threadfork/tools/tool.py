@@ -76,7 +76,10 @@ class Invocation:
             raise ToolError(f"Invalid arguments: {'; '.join(faults)}") from None
 
     def track(self, item: Action) -> None:
-        """The first one is announced as started. One left running is stored as failed."""
+        """Set the call's current item, and announce the first as started.
+
+        An item that is left running is stored as failed.
+        """
         if self.item is None:
             self.host.show(item)
         self.item = item
@@ -105,7 +108,7 @@ class Invocation:
 
 
 def _accepts_with_a_rule(decision: object) -> bool:
-    """No rules are kept, so this accepts once."""
+    """Whether an answer accepts and also asks for a rule. None is kept, so it counts once."""
     return isinstance(decision, dict) and "acceptWithExecpolicyAmendment" in decision
 
 

@@ -24,6 +24,8 @@ Select = Callable[[Sequence[str]], Awaitable[Sequence[str]]]
 
 
 class Toolbox:
+    """The tools that the model may call in one turn."""
+
     def __init__(
         self,
         settings: Settings,

@@ -13,7 +13,7 @@ _FICLONE = 0x40049409
 
 
 def copy_file(source: str | Path, destination: str | Path) -> None:
-    """With its mode and time, which build tools read."""
+    """Copy a file with its mode and its time, which build tools read."""
     if not _reflink(source, destination):
         shutil.copyfile(source, destination)
     status = os.stat(source)
@@ -57,12 +57,15 @@ class Folders:
 
 
 def parents(path: str) -> list[str]:
-    """Of a relative path, outermost first."""
+    """The parent folders of a relative path, outermost first."""
     return [path[:end] for end, char in enumerate(path) if char == "/"]
 
 
 def copy_paths(source: Path, destination: Path, paths: Iterable[str]) -> list[str]:
-    """Replaces nothing. Returns what could not be copied; what has gone meanwhile is not named."""
+    """Copy paths without replacing any, and return those that could not be copied.
+
+    A path that has vanished meanwhile is not among them.
+    """
     left: list[str] = []
     readable, writable = Folders(source), Folders(destination)
     for path in paths:
@@ -124,7 +127,7 @@ def walk(root: Path, closed: list[str], skip: Collection[Path] = ()) -> Iterator
 
 
 def delete(folder: Path) -> None:
-    """Read-only folders too, such as a module cache."""
+    """Delete a file or a folder, even one with read-only folders in it, such as a module cache."""
     if folder.is_symlink() or folder.is_file():
         folder.unlink()
         return

@@ -37,6 +37,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """A request for a new workspace."""
+
     thread_id: str
     source_thread_id: str
     cwd: str
@@ -49,6 +51,8 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Made:
+    """A new workspace, and the folder in it where its thread starts."""
+
     workspace: Workspace
     cwd: str
     warnings: list[str]
@@ -56,6 +60,8 @@ class Made:
 
 @dataclass(frozen=True, slots=True)
 class Order:
+    """A request that has been checked, with all that is needed to carry it out."""
+
     provider_id: str
     provider: Provider
     plan: Plan
@@ -102,7 +108,11 @@ def order_for(request: Request, home: Path, others: list[Registration]) -> Order
 
 
 def _source(cwd: Path, others: list[Registration]) -> tuple[Path, Repository | None]:
-    """A repository that merely lies around a folder, as one of dotfiles does, is not its own."""
+    """Find the folder to copy for `cwd`, and its repository if it has one.
+
+    A repository around it does not count if it ignores the folder, or is one of dotfiles in the
+    user's home.
+    """
     repository = repository_around(str(cwd)) if git.is_installed() else None
     for other in others:
         is_ours = other.workspace.status != "removed" and cwd.is_relative_to(other.path)
@@ -157,6 +167,7 @@ def _tree(
 
 @contextmanager
 def making(registry: Registry, request: Request) -> Iterator[Made]:
+    """Make a workspace, and remove it again if the body raises."""
     workspace_id = request.thread_id
     with refusing("fork", Path(request.cwd)):
         if registry.read(workspace_id):
@@ -198,8 +209,11 @@ def roll_back(registry: Registry, workspace_id: str, entry: Registration | None)
 def _claim(
     registry: Registry, request: Request, order: Order, others: list[Registration]
 ) -> Registration:
-    """Whoever makes the folder has the name. A removed source keeps its own, or its forks would
-    merge into a stranger."""
+    """Claim a free name by creating its folder.
+
+    The path of a removed workspace stays taken while it has forks. Otherwise they would merge into
+    an unrelated folder.
+    """
     alive = [other for other in others if other.workspace.status != "removed"]
     taken = {path for other in alive for path in (other.path, other.source)}
     common_dir = str(order.repository.common_dir) if order.repository else None

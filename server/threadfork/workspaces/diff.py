@@ -29,6 +29,8 @@ _PATCH = ("diff-tree", "-r", "--patch", "--find-renames", "--no-ext-diff", "--no
 
 @dataclass(frozen=True, slots=True)
 class Reading:
+    """A folder's files as a tree, and what the tree could not hold."""
+
     tree: str
     unread: set[str]  # these are as in the base, whatever is on disk
     sparse: set[str]
@@ -36,7 +38,10 @@ class Reading:
 
 
 class Ledger:
-    """Callers hold the workspace's `job` lock."""
+    """Keeps a workspace's base, and reads the workspace and its source as trees.
+
+    Callers hold the workspace's `job` lock.
+    """
 
     def __init__(self, entry: Registration, state: Path) -> None:
         self.entry = entry
@@ -46,7 +51,11 @@ class Ledger:
         self._ref = f"refs/threadfork/bases/{entry.workspace.id}"
 
     def start(self, known: str | None, like: str | None) -> None:
-        """Record the new workspace's files. They are `known`, or else much `like` that tree."""
+        """Record a new workspace's files as its base.
+
+        `known` is their tree, if the provider gave it. Otherwise they are read, starting from the
+        similar tree `like`.
+        """
         if not self.entry.repository:
             self.git_dir.mkdir()
             self.store.run("init", "--quiet", "--bare", "--template=")
@@ -78,7 +87,11 @@ class Ledger:
         return self._read(self.entry.path, "fork", base, None)
 
     def read_source(self, base: str, touched: Collection[str]) -> Reading:
-        """`touched` is read even if it is ignored or large, so that it is not overwritten."""
+        """Read the source's files as a tree.
+
+        The `touched` paths are read even if ignored or large, so that a merge does not overwrite
+        them.
+        """
         return self._read(self.entry.source, "source", base, set(touched))
 
     def changes(self, old: str, new: str, *, renames: bool = True) -> list[Change]:
@@ -139,6 +152,7 @@ def differing(files: Git) -> list[str]:
 
 
 def diff(ledger: Ledger) -> Diff:
+    """Return what changed in the workspace since its base."""
     base = ledger.base()
     fork = ledger.read_fork(base)
     files = ledger.changes(base, fork.tree)
@@ -159,7 +173,7 @@ def diff(ledger: Ledger) -> Diff:
 
 
 def base_file(ledger: Ledger, path: str) -> bytes | None:
-    """As it would be checked out, so that its line endings compare with the fork's file."""
+    """Return a file of the base as git would check it out, with the same line endings."""
     place = PurePosixPath(os.path.normpath(ledger.entry.path / path))
     if "\0" in path or not place.is_relative_to(ledger.entry.path):
         raise Refusal("path-outside-workspace", f"{path!r} is not in {ledger.entry.path}")

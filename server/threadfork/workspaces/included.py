@@ -19,7 +19,7 @@ LIST = "included"
 
 
 def patterns(source: Path) -> bytes:
-    """In gitignore's syntax."""
+    """Read the patterns of `.worktreeinclude`, which are in gitignore's syntax."""
     if not os.path.lexists(source / _FILE):
         return b""
     data = read_bounded(source / _FILE, limits.WORKSPACE_INCLUDE_BYTES)
@@ -61,7 +61,7 @@ def bring(plan: Plan, wanted: bytes, path: Path, state: Path) -> list[str]:
 
 
 def name_the_rest(plan: Plan, path: Path) -> list[str]:
-    """A warning of the ignored files that stayed behind."""
+    """Return a warning that names the ignored files which were not copied."""
     flags = ("--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")
     ignored = set(Git(plan.source).fields("ls-files", "-z", *flags))
     left = [
@@ -74,7 +74,7 @@ def name_the_rest(plan: Plan, path: Path) -> list[str]:
 
 
 def _lacking(plan: Plan, path: Path, top: str) -> Iterator[str]:
-    """A folder that the fork has may have come along only in part."""
+    """List the source's paths under `top` that the fork lacks, looking inside shared folders."""
     waiting = [top]
     while waiting:
         name = waiting.pop()
@@ -91,7 +91,7 @@ def _lacking(plan: Plan, path: Path, top: str) -> Iterator[str]:
 
 
 def remembered(folder: Path) -> set[str]:
-    """What was brought. It stays private even if the fork stops ignoring it."""
+    """Return the paths that `bring` copied. They stay out of trees, ignored or not."""
     try:
         return set(split((folder / LIST).read_bytes()))
     except FileNotFoundError:

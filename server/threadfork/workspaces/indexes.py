@@ -38,7 +38,10 @@ def closed_folders(git_errors: bytes) -> list[str]:
 
 
 def update(git: Git, present: Collection[str], gone: Collection[str]) -> list[str]:
-    """Returns the names that git will not store. `git add` would run git in nested repositories."""
+    """Add and remove paths in an index, and return the names that git will not store.
+
+    `git add` is avoided, because it would run git in nested repositories.
+    """
     if gone:
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=joined(gone))
     if not present:
@@ -75,7 +78,7 @@ class PrivateIndex:
         _sweep(path.parent)
 
     def share(self) -> None:
-        """Save later callers the files that `git status` has just had to read."""
+        """Publish this refreshed index, so that later callers need not read the same files."""
         if self._refreshed:
             spare = self._path.with_suffix(".shared")
             with suppress(OSError):
@@ -84,7 +87,7 @@ class PrivateIndex:
             spare.unlink(missing_ok=True)
 
     def _reveal_edits(self) -> None:
-        """Users hide local edits from git with these two flags."""
+        """Clear the assume-unchanged and skip-worktree flags, which hide local edits from git."""
         entries = self.git.fields("ls-files", "-z", "-v")
         flagged = [(entry[0], entry[2:]) for entry in entries if entry[0] in "hsS"]
         assumed = [path for tag, path in flagged if tag != "S"]
@@ -123,7 +126,10 @@ class Listing:
 
 
 def list_work(root: Path, plain: Git | None = None) -> Listing:
-    """`plain` lists a top folder that is no repository."""
+    """List the files that git does not ignore, in nested repositories too.
+
+    `plain` is the git that lists the top folder, if that is no repository.
+    """
     listing, waiting = Listing(), [""]
     folders = copying.Folders(root)
     while waiting:

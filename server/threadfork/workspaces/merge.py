@@ -50,6 +50,7 @@ def merge(ledger: Ledger, registry: Registry, *, dry_run: bool) -> Merge:
 
 
 def work_out(ledger: Ledger, base: str, fork: Reading) -> Outcome:
+    """Compute the merged tree and its conflicts, without changing any working file."""
     folder = ledger.entry.source
     if not folder.is_dir():
         advice = "`thread/workspace/diff` still gives the work as a patch"
@@ -134,13 +135,15 @@ def _apply(ledger: Ledger, registry: Registry, outcome: Outcome) -> None:
 
 
 class Swap:
+    """Replaces files in the source, with a journal by which a crash can be undone."""
+
     def __init__(self, root: Path, workspace_id: str) -> None:
         self._root = root
         self._folder = root / f".threadfork-merge-{workspace_id}"
         self._journal = self._folder / "journal"
 
     def prepare(self) -> Path:
-        """The folder to write the new files to."""
+        """Make the staging folder, and return the place for the new files."""
         self._folder.mkdir(0o700)
         (self._folder / ".gitignore").write_text("*\n")
         (self._folder / "old").mkdir()
@@ -182,7 +185,7 @@ class Swap:
         copying.delete(self._folder)
 
     def _undo(self, path: str, mark: list[int] | None, old: Path) -> None:
-        """A file that was edited after a crash stays, and the old one is put beside it."""
+        """Put one old file back. If the new one was edited since, the old one goes beside it."""
         place = self._root / path
         if not self._is_plain(path):
             return
@@ -205,7 +208,10 @@ class Swap:
                 (self._root / folder).rmdir()
 
     def _is_plain(self, path: str) -> bool:
-        """A sandboxed command can write the journal, so it may name no place outside the root."""
+        """Whether a path stays inside the root, outside `.git`, and passes through no link.
+
+        This is checked because a sandboxed command can write the journal.
+        """
         place = self._root / path
         is_inside = place.parent.is_relative_to(self._root) and not {".git", ".."} & {
             *path.split("/")
@@ -219,7 +225,7 @@ def _mark(path: Path) -> list[int]:
 
 
 def _keep_permissions(old: Path, new: Path) -> None:
-    """git knows only whether a file is executable. A private file must stay private."""
+    """Give a new file the old one's permissions. git records only whether it is executable."""
     with suppress(FileNotFoundError, NotADirectoryError):
         before, after = old.lstat().st_mode, new.lstat().st_mode
         if stat.S_ISREG(before) and stat.S_ISREG(after):

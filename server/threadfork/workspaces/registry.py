@@ -25,6 +25,8 @@ _JOBS: tuple[Job, ...] = get_args(Job)
 
 @dataclass(frozen=True, slots=True)
 class Registration:
+    """What the home stores about one workspace."""
+
     workspace: Workspace
     repository: str | None  # the source's common dir
     head: str | None  # the source's commit when the fork was made
@@ -39,7 +41,11 @@ class Registration:
         return Path(self.workspace.source_path)
 
     def now(self) -> Workspace:
-        """A folder that was made again empty must not read as one whose files were all deleted."""
+        """Return the workspace with its present status.
+
+        It is missing if it has lost its repository. Otherwise a folder that was deleted and made
+        again would look as if the fork had deleted every file.
+        """
         if self.workspace.status == "removed":
             return self.workspace
         is_there = repository_at(self.path) if self.has_git else os.path.isdir(self.path)
@@ -47,6 +53,8 @@ class Registration:
 
 
 class Registry:
+    """Reads and writes the home's `workspaces` folder."""
+
     def __init__(self, home: Path) -> None:
         self.home = home
         self._folder = home / "workspaces"
@@ -70,7 +78,7 @@ class Registry:
         return _read(self._folder / f"{workspace_id}.json") if is_uuid(workspace_id) else None
 
     def entries(self) -> list[Registration]:
-        """Those that can be read, oldest first."""
+        """Return the entries that can be read, oldest first."""
         found = []
         for workspace_id in self.ids():
             with suppress(Refusal):
@@ -87,7 +95,7 @@ class Registry:
         disk.create(self._pending / f"{entry.workspace.id}.{job}", _encode(entry))
 
     def named(self, workspace_id: str) -> None:
-        """The folder is ours, so from here on a crash may have it deleted."""
+        """Record that we created the folder, so that recovery from a crash may delete it."""
         marker = self._pending / f"{workspace_id}.name"
         marker.rename(marker.with_suffix(".make"))
         disk.sync_path(self._pending)
@@ -113,7 +121,7 @@ def _names(folder: Path) -> list[str]:
 
 
 def _encode(entry: Registration) -> bytes:
-    """Not by orjson, which cannot carry a path that is not UTF-8."""
+    """Encode an entry with `json`, because orjson cannot carry a path that is not UTF-8."""
     return json.dumps(asdict(entry), indent=2).encode() + b"\n"
 
 

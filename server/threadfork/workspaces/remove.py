@@ -27,6 +27,7 @@ _ALL_COMMITS = ("--single-worktree", *_OURS, "--all")
 
 
 def remove(ledger: Ledger, registry: Registry, *, force: bool) -> Removed:
+    """Remove a workspace. Unmerged work is refused, or with `force` is saved first."""
     entry = ledger.entry
     for other in registry.entries():
         is_alive = other.workspace.status != "removed" and other.path.exists()
@@ -43,6 +44,7 @@ def remove(ledger: Ledger, registry: Registry, *, force: bool) -> Removed:
 
 
 def finish(ledger: Ledger, registry: Registry, *, has_recovery: bool = True) -> None:
+    """Delete a workspace that is marked as removed. It can be repeated after a crash."""
     registry.write(ledger.entry)
     dismantle(ledger)
     spared = (KEPT, "git") if has_recovery else ()
@@ -82,7 +84,7 @@ def drop_if_empty(project: Path) -> None:
 
 
 def keep(ledger: Ledger, *, force: bool) -> list[str]:
-    """Returns a sentence for each place where something was kept."""
+    """Save what exists only in the workspace. Returns a sentence for each place used."""
     try:
         base = ledger.base()
     except Refusal:
@@ -129,7 +131,10 @@ def _keep_work(ledger: Ledger, base: str, force: bool) -> list[str]:
 
 
 def _unmerged(ledger: Ledger, base: str, fork: Reading) -> list[str]:
-    """Work that reached the source some other way, as by `git merge`, is merged."""
+    """List the paths that a merge would still change in the source.
+
+    So work that reached the source some other way, as by `git merge`, counts as merged.
+    """
     with suppress(Refusal):
         outcome = merge.work_out(ledger, base, fork)
         return outcome.conflicts + [step.path for step in outcome.steps]
@@ -149,7 +154,7 @@ def _is_on_a_branch(ledger: Ledger, commit: str) -> bool:
 
 
 def _keep_commits(ledger: Ledger, folders: list[str]) -> list[str]:
-    """A copy, a submodule and a nested repository take their commits with them."""
+    """Bundle the new commits of the repositories that will be deleted with the folder."""
     noted = ledger.state / "commits"
     old = b"".join(b"^%s\n" % tip for tip in noted.read_bytes().split()) if noted.exists() else b""
     new = ("--ignore-missing", *_ALL_COMMITS, "--stdin")
@@ -188,7 +193,7 @@ def _edited_includes(ledger: Ledger) -> list[str]:
 
 
 def _keep_files(ledger: Ledger, paths: set[str]) -> list[str]:
-    """What no tree may hold, or can."""
+    """Move aside the files that are in no tree: unreadable ones, and edited private ones."""
     files = [p for p in paths if (ledger.entry.path / p).is_file() or p.endswith("/")]
     for path in sorted(files):
         place = _kept(ledger) / "files" / path
@@ -203,7 +208,7 @@ def _keep_files(ledger: Ledger, paths: set[str]) -> list[str]:
 
 
 def _keep_folder(ledger: Ledger, force: bool) -> list[str]:
-    """With no base, there is no telling which files are work."""
+    """Move the whole folder aside. With no base, we cannot tell which files were changed."""
     path = ledger.entry.path
     if not path.is_dir():
         return []
@@ -221,7 +226,9 @@ def _kept(ledger: Ledger) -> Path:
 
 
 def worktree_entry(ledger: Ledger) -> Path | None:
-    """Found from the repository's side, as the folder may be gone. `git worktree prune` would
-    also drop the user's own."""
+    """Find the workspace's entry in the repository's `worktrees`, even if its folder is gone.
+
+    We delete that entry ourselves, because `git worktree prune` would also drop the user's own.
+    """
     entries = (ledger.git_dir / "worktrees").glob("*")
     return next((e for e in entries if pointer(e / "gitdir") == ledger.entry.path / ".git"), None)

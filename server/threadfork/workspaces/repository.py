@@ -22,12 +22,12 @@ class Repository:
 
     @property
     def ours(self) -> Path:
-        """Where threadfork keeps what it knows about these working files."""
+        """The folder where threadfork keeps what it knows about these working files."""
         return self.git_dir / "threadfork"
 
     @property
     def is_home(self) -> bool:
-        """One of dotfiles, whose untracked files are all that the user has, keys included."""
+        """Whether this is a repository of dotfiles, with the user's keys among its files."""
         return str(self.root) == os.path.realpath(os.path.expanduser("~"))
 
 

@@ -1,7 +1,4 @@
-"""All that the thread manager asks of workspaces.
-
-Every server asks for `recover` and `get`, so the rest is imported only when it is used.
-"""
+"""`Workspaces`, the one entry point for making, comparing, merging and removing workspaces."""
 
 import logging
 import os
@@ -26,7 +23,10 @@ _log = logging.getLogger(__name__)
 
 
 class Workspaces:
-    """A workspace has two locks: turns share `turn`, and whatever works on it takes `job`."""
+    """The workspaces of one home.
+
+    Each has two locks. Turns share `turn`, and a diff, a merge or a removal takes `job`.
+    """
 
     def __init__(self, home: Path, thread_exists: Callable[[str], bool]) -> None:
         self._registry = Registry(home.absolute())
@@ -36,7 +36,10 @@ class Workspaces:
         return plugins.offers()
 
     def get(self, workspace_id: str) -> Workspace | None:
-        """A damaged entry reads as none here. `using` and `problems` report it."""
+        """Return a workspace, or None if its entry is missing or damaged.
+
+        `using` and `problems` report the damage.
+        """
         try:
             entry = self._registry.read(workspace_id)
         except Refusal:
@@ -44,7 +47,7 @@ class Workspaces:
         return entry.now() if entry else None
 
     def all(self, source_path: str | None = None) -> list[Workspace]:
-        """Oldest first. `source_path` may also be a folder inside the source."""
+        """List the workspaces, oldest first. `source_path` may be a folder inside the source."""
         self.recover()
         entries = self._registry.entries()
         unfinished = {name for job, name in self._registry.pending() if job == "make"}
@@ -57,7 +60,7 @@ class Workspaces:
 
     @contextmanager
     def making(self, request: Request) -> Iterator[Made]:
-        """Make the thread in the body. An exception there takes the workspace away again."""
+        """Make a workspace for a thread that the body creates. An exception there removes it."""
         self.recover()
         with create.making(self._registry, request) as made:
             yield made
@@ -78,7 +81,7 @@ class Workspaces:
                 _log.warning("cannot clear up the workspace of thread %s: %s", workspace_id, error)
 
     def using(self, workspace_id: str) -> Lock:
-        """Keeps the workspace from being removed, until `close`."""
+        """Lock a workspace against removal, until the lock is closed."""
         with refusing("lock", self._entry(workspace_id).path):
             lock = self._registry.lock(workspace_id, "turn", shared=True)
         try:
@@ -106,7 +109,11 @@ class Workspaces:
     def remove(
         self, workspace_id: str, confirm_path: str, force: bool = False, busy: Iterable[str] = ()
     ) -> Removed:
-        """`busy` are the cwds of running turns. A thread that was started there holds no lock."""
+        """Remove a workspace, unless a turn is running in it.
+
+        `busy` are the cwds of running turns, because a thread that was merely started in the folder
+        holds no lock.
+        """
         with self._job(workspace_id, "remove") as ledger:
             path = ledger.entry.workspace.path
             if ledger.entry.workspace.status == "removed":
@@ -126,7 +133,7 @@ class Workspaces:
                 return remove.remove(ledger, self._registry, force=force)
 
     def problems(self) -> list[str]:
-        """Changes nothing."""
+        """Describe each damaged workspace and each job that was cut short. Changes nothing."""
         found = []
         for workspace_id in self._registry.ids():
             try:

@@ -30,6 +30,8 @@ _last: dict[Path, tuple[bytes, str]] = {}  # a folder's fingerprint, and the tre
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """A repository's files at one moment, as a tree in that repository."""
+
     repository: str  # git's common dir
     tree: str
     left_out: tuple[str, ...] = ()  # the first few: large or unreadable files, nested repositories
@@ -41,7 +43,7 @@ def in_repository(cwd: str) -> bool:
 
 
 def take(cwd: str, thread_id: str) -> Snapshot:
-    """Of the whole repository around `cwd`. The thread holds it until `release`."""
+    """Take a snapshot of the repository around `cwd`. The thread holds it until `release`."""
     if (repository := repository_around(cwd)) is None:
         raise not_a_repository(cwd)
     with refusing("take a snapshot of", repository.root):
@@ -51,6 +53,7 @@ def take(cwd: str, thread_id: str) -> Snapshot:
 
 
 def release(repository: str, thread_id: str, keep: Collection[str]) -> None:
+    """Delete the refs of a thread's snapshots, except those of the trees in `keep`."""
     trees = _held(repository, f"{_REFS}/{thread_id}").get(thread_id, set())
     if dropped := trees.difference(keep):
         orders = "".join(f"delete {_REFS}/{thread_id}/{tree}\n" for tree in dropped)
@@ -58,7 +61,7 @@ def release(repository: str, thread_id: str, keep: Collection[str]) -> None:
 
 
 def held(repository: str) -> dict[str, set[str]]:
-    """The trees that each thread holds, whichever home the thread is in."""
+    """Return the trees that each thread holds, whichever home the thread is in."""
     return _held(repository, _REFS)
 
 
@@ -88,7 +91,7 @@ class _Survey:
 
 
 def capture(repository: Repository, *, staged: bool = False, ref: str | None = None) -> Capture:
-    """With `ref`, the tree is also held under `<ref>/<tree>`."""
+    """Store the working files as a tree. With `ref`, also keep it under `<ref>/<tree>`."""
     attempts = limits.SNAPSHOT_ATTEMPTS
     while True:
         try:
@@ -161,7 +164,11 @@ def _survey(repository: Repository, entries: list[str]) -> _Survey:
 
 
 def _fingerprint(version: str, survey: _Survey, began: int) -> bytes | None:
-    """None if a change could hide: in a submodule, or in a file as recent as the clock's step."""
+    """Return a digest that changes whenever the working files do.
+
+    It is None if a change could go unseen: in a submodule, or in a file that was written within the
+    clock's last tick.
+    """
     lines = [version, *survey.gone, ""]
     for path, status in survey.present.items():
         if stat.S_ISDIR(status.st_mode) or status.st_ctime_ns > began - limits.RACY_FOLDER_NS:

@@ -18,6 +18,8 @@ ChangeStatus = Literal["added", "modified", "deleted", "renamed"]
 
 @dataclass(frozen=True, slots=True)
 class Workspace:
+    """A folder that holds a fork's own copy of the project's files."""
+
     id: str  # of the thread that owns it
     source_thread_id: str
     provider: str
@@ -28,7 +30,7 @@ class Workspace:
     status: Status
 
     def inside(self, path: str) -> str:
-        """The place in the workspace that matches a place in the source. Others are unchanged."""
+        """Map a path in the source to the same place in the workspace. Others stay as they are."""
         if "\0" in path or not os.path.isabs(path):
             return path
         spellings = (Path(os.path.realpath(path)), Path(os.path.normpath(path)))
@@ -56,7 +58,10 @@ class Diff:
 
 @dataclass(frozen=True, slots=True)
 class Merge:
-    """`files` is what changes in the source; on a conflict, it is what the fork changed."""
+    """The result of a merge.
+
+    `files` is what changes in the source. On a conflict, it is what the fork changed.
+    """
 
     status: Literal["merged", "conflict"]
     files: list[Change]
@@ -71,7 +76,7 @@ class Removed:
 
 
 def naming(what: str, paths: Collection[str]) -> list[str]:
-    """One message about these paths, or none if there are none."""
+    """Return a list of one message that names these paths, or an empty list if there are none."""
     if not paths:
         return []
     shown = sorted(paths)[: limits.WORKSPACE_PATHS_NAMED]
@@ -81,6 +86,7 @@ def naming(what: str, paths: Collection[str]) -> list[str]:
 
 
 def too_many(listed: Sized, what: str) -> list[str]:
+    """Return a warning if a list is too long to be sent whole, or else an empty list."""
     if len(listed) <= limits.WORKSPACE_CHANGES:
         return []
     return [f"only the first {limits.WORKSPACE_CHANGES:,} of {len(listed):,} {what} are listed"]

@@ -41,7 +41,7 @@ def has_token(config: McpServerConfig) -> bool:
 
 
 def origin(config: McpServerConfig) -> str | None:
-    """None if there is no sound URL."""
+    """Return the origin of the server's URL, or None if it has no valid URL."""
     try:
         url = urlsplit(config.url or "")
         if url.scheme in ("http", "https") and url.hostname and url.port != 0:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class McpPool:
-    """Its connections end when `tasks` is cancelled."""
+    """The process's connections to MCP servers. They end when `tasks` is cancelled."""
 
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
@@ -44,6 +44,8 @@ class McpPool:
 
 
 class McpLease:
+    """One thread's use of the pool's connections."""
+
     def __init__(self, pool: McpPool) -> None:
         self._pool = pool
         self._held: list[Connection] = []

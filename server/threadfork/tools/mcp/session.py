@@ -75,9 +75,10 @@ class Session:
 async def open_session(
     config: McpServerConfig, cwd: str, scope: anyio.CancelScope, on_change: Callable[[], None]
 ) -> AsyncIterator[Session]:
-    """The block ends with McpFailure if the server is lost, or if `scope` ends.
+    """Open a session with a server.
 
-    The scope's deadline is for starting up. `on_change` is called when the tools change.
+    The block ends with McpFailure if the server is lost, or if `scope` ends. The scope's deadline
+    is for starting up. `on_change` is called when the tools change.
     """
     if bool(config.command) == bool(config.url):
         raise McpFailure("its table needs either `command` or `url`")
@@ -151,7 +152,7 @@ async def _subscribed(client: Client, on_change: Callable[[], None]) -> AsyncIte
 async def _mend_schemas(
     message: Any, call_next: Callable[[Any], Awaitable[JsonObject]]
 ) -> JsonObject:
-    """The SDK would refuse a whole list for one sloppy schema."""
+    """Repair sloppy tool schemas. The SDK would refuse a whole list for one of them."""
     result = await call_next(message)
     if message.method == "tools/list":
         for tool in result.get("tools") or ():

@@ -19,7 +19,7 @@ _NAMED = ("properties", "$defs", "definitions")
 
 
 def tool_names(tools: Sequence[tuple[str, str]]) -> list[str]:
-    """One for each distinct (server, tool), whatever their order."""
+    """Give each distinct (server, tool) a name of its own, whatever their order."""
     written = [f"mcp__{server}__{tool}" for server, tool in tools]
     valid = [_INVALID.sub("_", name) for name in written]
     as_written, as_valid = Counter(written), Counter(valid)
@@ -50,7 +50,11 @@ def object_schema(schema: object) -> JsonObject:
 
 
 def parameters(schema: JsonObject) -> JsonObject:
-    """The root may not be a choice, so it gets every branch's properties. The server judges."""
+    """Return a tool's parameters as one object schema.
+
+    A choice is not allowed at the root, so the root gets every branch's properties. The server
+    still checks the arguments.
+    """
     root = object_schema(schema)
     certain = [_resolved(root, each) for each in (root, *_field(root, "allOf", list))]
     choices = [*_field(root, "anyOf", list), *_field(root, "oneOf", list)]
@@ -77,7 +81,7 @@ def _resolved(root: JsonObject, schema: object) -> JsonObject:
 
 
 def _with_items(schema: Any) -> Any:
-    """OpenAI refuses an array that does not say what it holds."""
+    """Give every array an `items`. OpenAI refuses an array that has none."""
     if isinstance(schema, list):
         return list(map(_with_items, schema))
     if not isinstance(schema, dict):

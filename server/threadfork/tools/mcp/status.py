@@ -11,7 +11,7 @@ Auth = Literal["none", "token", "missing"]
 
 @dataclass(frozen=True, slots=True)
 class McpStatus:
-    """The JSON objects are in MCP's own shapes."""
+    """The state of one MCP server. The JSON objects are in MCP's own shapes."""
 
     name: str
     state: State

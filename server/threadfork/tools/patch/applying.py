@@ -35,7 +35,7 @@ class _Patch(Arguments):
 
 
 class Patcher:
-    """Make one for each turn: it keeps the turn's diff."""
+    """The tool `apply_patch`. Make one for each turn, because it keeps the turn's diff."""
 
     spec = specs.APPLY_PATCH
 
@@ -105,7 +105,10 @@ async def _ask(call: Invocation, steps: Sequence[Step], outside: Sequence[Path])
 
 
 def _plan_again(steps: tuple[Step, ...], cwd: str, approved: Plan | None) -> Plan:
-    """The user may have edited a file meanwhile. That stands, if the patch does just the same."""
+    """Plan again after an approval, because the user may have edited a file meanwhile.
+
+    Such an edit is kept, provided that the patch still makes the same change.
+    """
     if resolve([step.operation for step in steps], cwd) != steps:
         raise ToolError(_CHANGED)
     try:

@@ -24,7 +24,10 @@ _OPENING = re.compile(r"\s*[\w$]")  # as for git, a brace or a comment opens no 
 
 
 def _loose(line: str) -> str:
-    """A model sees U+FFFD for bytes that are not UTF-8, and often retypes typographic marks."""
+    """Normalize a line's spaces, typographic marks and bytes that are not UTF-8.
+
+    A model sees U+FFFD for such bytes, and often retypes the marks.
+    """
     return " ".join(_UNDECODABLE.sub("\ufffd", line.translate(_PLAIN)).split())
 
 
@@ -63,6 +66,8 @@ class _Index:
 
 
 class Finder:
+    """Finds runs of lines in one file."""
+
     def __init__(self, lines: Sequence[str]) -> None:
         self._lines = lines
         self._built: dict[Callable[[str], str], _Index] = {}
@@ -109,7 +114,7 @@ class Finder:
         return section
 
     def find_anchor(self, anchor: str, start: int) -> int | None:
-        """An anchor may be only the beginning of its line."""
+        """Find the line that an anchor names. The anchor may be only the line's beginning."""
         place = self.find([anchor], start)
         if place is None and _loose(anchor):
             return self._built[_loose].find_beginning(anchor, start)
@@ -236,7 +241,7 @@ def _explain(finder: Finder, old: Sequence[str], start: int, at_end: bool) -> st
 
 
 def _replacement(lines: Sequence[_Line], place: int, body: Sequence[str]) -> Iterator[_Line]:
-    """A new line ends like the one that it replaces, or else like its neighbour."""
+    """Build a hunk's new lines. Each ends like the one it replaces, or like its neighbour."""
     freed: deque[str] = deque()
     for line in body:
         if line[0] == "+":

@@ -53,7 +53,7 @@ def resolve(operations: Sequence[Operation], cwd: str) -> tuple[Step, ...]:
 
 
 def out_of_bounds(steps: Sequence[Step], files: FileAccess) -> list[Path]:
-    """A link is within bounds only if both its own location and its target are."""
+    """Find the paths that the patch may not write. A link and its target must both be allowed."""
     paths: list[Path] = []
     for step in steps:
         if not (files.may_write(step.location) and files.may_write(step.target)):

@@ -87,7 +87,10 @@ def write_all(changes: Mapping[Path, Change]) -> None:
 
 
 class _Transaction:
-    """Old files are kept under spare names until the end, so undoing needs no free space."""
+    """Writes files so that all can be undone.
+
+    Old files are kept under spare names until the end, so undoing needs no free space.
+    """
 
     def __init__(self, descriptors: ExitStack) -> None:
         self._descriptors = descriptors

@@ -155,7 +155,7 @@ class _Broker:
             self._workers.release()
 
     def _answer(self, call: int, result: int | None) -> None:
-        """None lets the call go on. A negative result is an error."""
+        """Answer a paused call. None lets it go on, and a negative result is an error."""
         reply = _REPLY.pack(call, max(result or 0, 0), min(result or 0, 0), result is None)
         with suppress(FileNotFoundError):
             fcntl.ioctl(self._listener, _ANSWER, reply)

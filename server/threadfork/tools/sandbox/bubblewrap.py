@@ -130,7 +130,10 @@ def _covers(files: FileAccess) -> dict[Path, list[str]]:
 
 
 def _mounts(files: FileAccess, covers: dict[Path, list[str]], texts: dict[Path, int]) -> list[str]:
-    """A mount point cannot be renamed or removed, which is what holds the anchors in place."""
+    """List the mounts for a command.
+
+    Anchors are mounted too, because a mount point cannot be renamed or removed.
+    """
     mounts: list[_Mount] = [(Path("/dev"), ["--dev", "/dev"]), (Path("/proc"), ["--proc", "/proc"])]
     emptied = [] if files.at(ROOT) != "deny" else [ROOT]
     for path, access in (dict.fromkeys(anchors(files), "write") | boundaries(files)).items():
@@ -164,7 +167,10 @@ def _has_temporary_folder(
 
 @cache
 def _size_limit(program: str) -> tuple[str, ...]:
-    """An older bubblewrap lacks the option, and the kernel's limit holds: half of the memory."""
+    """Return the option that limits a tmpfs, if this bubblewrap has it.
+
+    Without it, the kernel's limit holds: half of the memory.
+    """
     usage = subprocess.run(
         (program, "--help"),
         env={},

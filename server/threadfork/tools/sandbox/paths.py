@@ -70,6 +70,7 @@ def first_missing(path: Path) -> Path:
 
 @contextmanager
 def reserved(path: Path) -> Iterator[None]:
+    """Keep a placeholder at a missing path while the block runs."""
     descriptor = _hold(path)
     try:
         yield
@@ -86,7 +87,7 @@ def _is_placeholder(found: os.stat_result) -> bool:
 
 
 def _hold(path: Path) -> int | None:
-    """None if the path needs no placeholder."""
+    """Make or share a placeholder, and return its locked descriptor. None if none is needed."""
     for _ in range(limits.PLACEHOLDER_ATTEMPTS):
         try:
             path.mkdir(0o700 | _MARK)

@@ -71,7 +71,7 @@ _VERDICTS = {
 
 class Seatbelt:
     def close(self) -> None:
-        """Its commands share nothing."""
+        """Do nothing, because its commands share nothing."""
 
     @contextmanager
     def confine(self, files: FileAccess, network: bool, command: Command) -> Iterator[Command]:

@@ -78,7 +78,10 @@ def _open(program: str) -> Bubblewrap | Seatbelt:
 
 @cache
 def _fault(program: str) -> str | None:
-    """Being installed is not enough: containers and some distributions forbid user namespaces."""
+    """Try the sandbox's program, and return why it fails, if it does.
+
+    Being installed is not enough: containers and some distributions forbid user namespaces.
+    """
     trial = Command(("/bin/sh", "-c", ":"), "/", {})
     try:
         with (

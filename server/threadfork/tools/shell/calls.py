@@ -154,9 +154,9 @@ async def follow(
     patience: Patience,
     typed: bytes = b"",
 ) -> Sequence[Part]:
-    """Returns when the process ends or the yield time is over.
+    """Stream a process's output until it ends or the yield time is over, then give the result.
 
-    Cancelling ends the process only if this call started it: a follow-up may be watching a server
+    Cancelling ends the process only if this call started it: a later call may be watching a server
     that an earlier turn left running.
     """
     began = anyio.current_time()

@@ -29,7 +29,7 @@ class End:
         await anyio.wait_readable(self._descriptor)
 
     def read(self) -> bytes | None:
-        """None if there is nothing yet, and empty at the end."""
+        """Read what is there. Returns None if there is nothing yet, and no bytes at the end."""
         try:
             return os.read(self._descriptor, limits.COMMAND_READ_BYTES)
         except BlockingIOError:
@@ -40,7 +40,7 @@ class End:
             raise
 
     async def write(self, data: bytes) -> bool:
-        """False if nothing reads any more."""
+        """Write the data. Returns False if nothing reads it any more."""
         left = memoryview(data)
         async with self._writing:
             while left and not self._closed:

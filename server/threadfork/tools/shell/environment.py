@@ -41,7 +41,7 @@ def variables_for(config: Config, standing: Standing) -> dict[str, str]:
 def past_the_profile(
     argv: tuple[str, str, str], env: dict[str, str], config: Config
 ) -> tuple[tuple[str, ...], dict[str, str]]:
-    """A confined shell's arguments and variables, so that it drops what its profile exports.
+    """Change a confined shell's arguments and variables to drop secrets that its profile exports.
 
     The sandbox blanks the secrets that a profile spells out. This is for those that it computes.
     """
@@ -66,7 +66,7 @@ def past_the_profile(
 
 
 def default_shell() -> str:
-    """The user's, if it takes the syntax that models write."""
+    """Return the user's shell, if it takes the syntax that models write, or else a standard one."""
     own = os.environ.get("SHELL", "")
     if os.path.basename(own) in _BOURNE_SHELLS and os.path.isabs(own) and os.access(own, os.X_OK):
         return own

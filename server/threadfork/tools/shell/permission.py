@@ -1,4 +1,4 @@
-"""Whether a command, or input to one, needs the user's word, and which bounds it then runs in."""
+"""Decides whether a command, or input to one, needs approval, and which bounds it runs in."""
 
 import os
 import re
@@ -31,7 +31,10 @@ async def permit_command(
     rules: Rules,
     escalation: str | None,
 ) -> Bounds:
-    """The bounds that it may run in. `escalation` is the model's reason to leave the sandbox."""
+    """Get any approval that a command needs, and return the bounds that it may run in.
+
+    `escalation` is the model's reason to leave the sandbox.
+    """
     verdict = await _ruling(call, rules, argv)
     is_allowed = verdict is not None and verdict.decision == "allow"
     reasons = [verdict.reason] if verdict and not is_allowed else []
@@ -68,7 +71,10 @@ async def permit_command(
 async def permit_input(
     call: Invocation, item: CommandRun, bounds: Bounds, rules: Rules, terminal: Terminal, text: str
 ) -> None:
-    """Input to a shell or an interpreter is a command, and runs in that process's bounds."""
+    """Get any approval that input to a process needs.
+
+    Input to a shell or an interpreter is a command, and runs in that process's bounds.
+    """
     verdict = await _ruling(call, rules, (default_shell(), "-c", terminal.unfinished_line + text))
     reason = f"Type into this running command: {text!r}"
     if not terminal.bounds.is_within(bounds):
@@ -110,7 +116,7 @@ def _hidden_path_in(text: str, files: FileAccess) -> Path | None:
 
 
 async def _ruling(call: Invocation, rules: Rules, argv: Sequence[str]) -> Verdict | None:
-    """What the user's rules say. Raises ToolError if that is the end of it."""
+    """Return what the user's rules say. Raises ToolError if the command cannot run."""
     verdict = await anyio.to_thread.run_sync(judge, rules, argv)
     if verdict and verdict.decision == "forbidden":
         call.decline()

@@ -27,7 +27,7 @@ _END_OF_INPUT = b"\x04"
 
 
 class CannotStart(Exception):
-    """The message says why."""
+    """A process could not be started. The message says why."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +43,8 @@ class Launch:
 
 
 class Process:
+    """A running command, in a session of its own."""
+
     def __init__(self, launch: Launch, stack: ExitStack) -> None:
         """Starts it. `stack` takes all that must be released once it has ended."""
         self.timed_out = False
@@ -94,7 +96,7 @@ class Process:
         return code if code >= 0 else _SIGNALLED - code
 
     async def write(self, data: bytes, *, last: bool = False) -> bool:
-        """False if its input is closed. `last` ends the input after the data."""
+        """Write to its input, and close that after it if `last`. Returns False if it is closed."""
         if self._input is None:
             return False
         if last and self._launch.terminal:  # its one descriptor carries the output too
@@ -105,7 +107,7 @@ class Process:
         return written
 
     def resize(self, size: Size) -> bool:
-        """False if it has no terminal."""
+        """Resize its terminal. Returns False if it has none."""
         if self._launch.terminal:
             self._outputs["stdout"].resize(size)
         return self._launch.terminal is not None
@@ -168,7 +170,7 @@ def _preparation(command: Command) -> Callable[[], None] | None:
 
 @asynccontextmanager
 async def spawn(launch: Launch) -> AsyncIterator[Process]:
-    """On leaving, it is ended with all that it has started. Raises CannotStart."""
+    """Start a process. Leaving the block ends it and all that it started. Raises CannotStart."""
     with ExitStack() as stack:
         try:
             process = Process(launch, stack)
@@ -193,7 +195,10 @@ async def _pump(stream: Stream, end: End, sink: Sink) -> None:
 
 
 async def _drain(stream: Stream, end: End, sink: Sink) -> None:
-    """Only what is there: a child that has left the session may hold the pipe, and even fill it."""
+    """Read the output that is already there, and wait for no more.
+
+    A child that has left the session may still hold the pipe, and even fill it.
+    """
     left = limits.COMMAND_DRAIN_BYTES
     while left > 0 and (data := end.read()):
         left -= len(data)

@@ -102,7 +102,10 @@ def _restriction(rules: Sequence[Rule], commands: Iterator[Sequence[str]]) -> Ve
 
 
 def _is_allowed(rules: Rules, words: Sequence[str]) -> bool:
-    """A rule that names a program covers only those paths to it that the model cannot write."""
+    """Whether a rule allows a command.
+
+    A rule that names a program covers only those paths to it that the model cannot write.
+    """
     folder, name = os.path.split(words[0])
     listed = dict(rules.executables).get(name)
     is_known = folder in _SYSTEM_FOLDERS if listed is None else words[0] in listed

@@ -1,4 +1,4 @@
-"""A thread's commands that are running, or whose end the model has not yet heard of."""
+"""Tracks a thread's commands, from their start until the model has been told of their end."""
 
 import codecs
 import random
@@ -48,7 +48,7 @@ class Terminal:
         self.transcript.add(self._decoder.decode(b"", final=True))
 
     async def type(self, data: bytes) -> bool:
-        """False if the process did not take it all."""
+        """Type into the process. Returns False if it did not take it all."""
         if self.tty:
             typed = self.unfinished_line + data.decode(errors="replace")
             self.unfinished_line = re.split(r"[\r\n\x03]", typed)[-1]
@@ -72,7 +72,7 @@ class Terminals:
         return [each.info for each in self._terminals.values() if not each.ended.is_set()]
 
     async def terminate(self, process_id: str) -> bool:
-        """False if no such process is running. The model can still read its last output."""
+        """End a process. Returns False if none such runs. Its last output can still be read."""
         terminal = self.find(process_id)
         if terminal is None or terminal.ended.is_set():
             return False
@@ -91,7 +91,7 @@ class Terminals:
             self.forget(terminal)
 
     async def start(self, item: CommandRun, launch: Launch, bounds: Bounds) -> Terminal:
-        """Raises CannotStart."""
+        """Start a command. Raises CannotStart."""
         await anyio.lowlevel.checkpoint_if_cancelled()
         with anyio.CancelScope(shield=True):  # a process that has started must reach its caller
             terminal: Terminal = await self._tasks.start(self._keep, item, launch, bounds)

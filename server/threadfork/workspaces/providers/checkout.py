@@ -25,7 +25,11 @@ NOT_COPIED = "these cannot be read or are not files, and were left behind"
 
 
 def clone_git_dir(repository: Repository, folder: Path) -> None:
-    """Refs go before objects, so that a commit made meanwhile leaves no ref without its own."""
+    """Give a folder its own copy of a git dir.
+
+    Refs are copied before objects, so that a commit made meanwhile leaves no ref without its
+    objects.
+    """
     git_dir, common = folder / ".git", repository.common_dir
     git_dir.mkdir()
     for name in sorted(set(os.listdir(repository.git_dir)) - {*_NEVER, *_IMMUTABLE}):
@@ -47,7 +51,7 @@ def clone_git_dir(repository: Repository, folder: Path) -> None:
 
 
 def copy_work(source: Path, destination: Path, work: Listing) -> list[str]:
-    """The listed files, and the listed repositories' git dirs. Returns what was left behind."""
+    """Copy the listed files and repositories' git dirs. Returns what was left behind."""
     folders = [*(path.rstrip("/") for path in work.repositories if path), *work.hollow]
     left = copying.copy_paths(source, destination, sorted({*folders, *work.files}))
     for prefix in work.repositories:
@@ -57,7 +61,7 @@ def copy_work(source: Path, destination: Path, work: Listing) -> list[str]:
 
 
 def _copy(source: Path, destination: Path, *, link: bool = False) -> None:
-    """A link to a folder is followed, or the copy would write to the original's."""
+    """Copy part of a git dir. Links to folders are followed, so that the copy shares none."""
     if source.name.endswith(".lock"):
         return
     with suppress(FileNotFoundError):  # git is at work in the source
@@ -84,7 +88,7 @@ def _anchor_alternates(original: Path, objects: Path) -> None:
 
 
 def check_out(git: Git, tree: str, staged: str) -> dict[str, str]:
-    """The files become `tree` and the index `staged`. Returns each submodule's commit."""
+    """Make the files match `tree` and the index `staged`. Returns each submodule's commit."""
     # The index is written once: to write it again, git would read every fresh file back.
     git.run("read-tree", "--reset", "-u", staged)
     if staged != tree:
@@ -95,7 +99,7 @@ def check_out(git: Git, tree: str, staged: str) -> dict[str, str]:
 
 
 def _put_unstaged_work(git: Git, staged: str, tree: str) -> None:
-    """Through an index of the changes alone, which no sparse pattern applies to."""
+    """Write the unstaged changes, through an index that no sparse pattern applies to."""
     fields = iter(
         git.fields(
             "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", staged, tree
@@ -119,7 +123,7 @@ def _put_unstaged_work(git: Git, staged: str, tree: str) -> None:
 
 
 def make_exact(source: Path, destination: Path, seen: dict[str, os.stat_result]) -> None:
-    """On its way through a tree, a file loses its permissions and maybe its line endings."""
+    """Restore the permissions and line endings that files lost on their way through a tree."""
     readable, writable = copying.Folders(source), copying.Folders(destination)
     for path, old in seen.items():
         if not (readable.lead_to(path) and writable.lead_to(path)):
@@ -136,7 +140,7 @@ def make_exact(source: Path, destination: Path, seen: dict[str, os.stat_result])
 
 
 def copy_nested(source: Path, destination: Path, paths: list[str]) -> list[str]:
-    """Submodules and other nested repositories as they are now. Returns warnings."""
+    """Copy submodules and other nested repositories as they are now. Returns warnings."""
     empty: list[str] = []
     left: list[str] = []
     for path in paths:
@@ -152,7 +156,7 @@ def copy_nested(source: Path, destination: Path, paths: list[str]) -> list[str]:
 
 
 def check_out_submodules(source: Path, destination: Path, commits: dict[str, str]) -> list[str]:
-    """Each at the commit that the tree names. Returns warnings."""
+    """Check out each submodule at the commit that the tree names. Returns warnings."""
     empty, waiting = [], list(commits.items())
     while waiting:
         path, commit = waiting.pop()
@@ -170,7 +174,7 @@ def check_out_submodules(source: Path, destination: Path, commits: dict[str, str
 
 
 def forget_state(git_dir: Path) -> None:
-    """A copied index or half-done merge describes other files than those to be checked out."""
+    """Drop a copied index and any half-done merge, which describe the source's files."""
     states = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
     for name in ("index", "sequencer", *states):
         copying.delete(git_dir / name)

@@ -45,7 +45,7 @@ class CopyProvider:
         return Created(naming(checkout.NOT_COPIED, left) + checkout.unfilled(work.hollow))
 
     def remove(self, workspace: Workspace) -> None:
-        """Nothing lies outside the folder."""
+        """Do nothing, because a copy has nothing outside its folder."""
 
 
 def _everything(plan: Plan) -> Listing:

@@ -1,4 +1,4 @@
-"""The providers that are installed: our two, and those of other packages."""
+"""Finds and loads workspace providers: the two built-in ones, and those of other packages."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -48,7 +48,7 @@ def load(name: str) -> Provider:
 
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
-    """Another package's fault is no fault of the server's."""
+    """Turn an exception from another package's provider into a Refusal that names it."""
     try:
         yield
     except Refusal:

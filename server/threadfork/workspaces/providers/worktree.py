@@ -46,7 +46,7 @@ class WorktreeProvider:
         return Created(warnings, None if nested else now.tree)
 
     def remove(self, workspace: Workspace) -> None:
-        """Nothing: a worktree's entry and an unused branch are dropped for every provider."""
+        """Do nothing. threadfork drops the worktree's entry and unused branch for any provider."""
 
 
 def _source(plan: Plan) -> Repository:
