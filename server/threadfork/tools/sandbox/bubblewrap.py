@@ -21,10 +21,10 @@ from threadfork import limits
 from threadfork.tools.bounds import ROOT
 from threadfork.tools.file_access import FileAccess
 from threadfork.tools.sandbox import broker, seccomp
+from threadfork.tools.sandbox.broker import UnixSockets
 from threadfork.tools.sandbox.command import Command
 from threadfork.tools.sandbox.paths import anchors, boundaries, make_roots, reserved, vacancies
 from threadfork.tools.sandbox.syscalls import syscall
-from threadfork.tools.sandbox.unix_sockets import UnixSockets
 
 _ISOLATION = (
     *("--unshare-user", "--cap-drop", "ALL"),  # else root could undo the mounts
