@@ -110,7 +110,7 @@ def test_a_telling_that_goes_on_from_any_earlier_one_equals_a_new_one(steps):
 
 def test_a_telling_does_not_begin_a_shorter_history_or_a_siblings():
     shared, one, other = (Record(0, "", "", 0, t, ItemDone(prompt(t), 0), 0) for t in "abc")
-    model_context = ModelContext("").of([shared, one])
+    context = ModelContext("").of([shared, one])
 
-    assert not model_context.begins([shared])
-    assert not model_context.begins([shared, other])
+    assert not context.begins([shared])
+    assert not context.begins([shared, other])
