@@ -22,7 +22,7 @@ ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}  # else each thread reserves 64 MiB that i
 def cap(process, room=ROOM):
     status = Path(f"/proc/{process.pid}/status").read_text()
     size = int(re.search(r"VmSize:\s*(\d+)", status)[1]) * limits.KIB + room
-    resource.prlimit(process.pid, resource.RLIMIT_AS, (size, size))
+    resource.prlimit(process.pid, resource.RLIMIT_AS, (size, resource.RLIM_INFINITY))
 
 
 @pytest.fixture

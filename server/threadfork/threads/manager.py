@@ -360,14 +360,16 @@ class ThreadManager:
         now: state.State
         if live and live.ephemeral:
             now = "ephemeral"
-        elif live and "new" not in state.REFUSALS[action]:
-            now = "loaded"  # or new, which only the store knows
+        elif live and state.REFUSALS[action].keys().isdisjoint(("new", "archived", "loaded")):
+            now = "loaded"  # only the store can tell those three apart, and here it need not
         elif (info := await blocking(self._store.info, thread_id)) is None:
             now = "missing"
+        elif info.archived:
+            now = "archived"  # even if it is loaded, as when its file was moved by hand
         elif live:
             now = "loaded" if info.on_disk else "new"
         else:
-            now = "archived" if info.archived else "unloaded"
+            now = "unloaded"
         state.check(action, now, thread_id)
 
     async def _check_owner(self, thread_id: str) -> None:
