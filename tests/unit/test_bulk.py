@@ -3,8 +3,7 @@ import json
 import pytest
 
 from threadfork import limits
-from threadfork.rpc.bulk import Bulk
-from threadfork.rpc.envelope import wire_json
+from threadfork.rpc.envelope import Bulk, wire_json
 
 
 @pytest.mark.parametrize("count", [0, 1, limits.BULK_BATCH, 2 * limits.BULK_BATCH + 1])

@@ -5,7 +5,7 @@ import pytest
 
 from threadfork.config.models import named_models
 from threadfork.config.source import ConfigSource
-from threadfork.rpc.handlers.models import list_providers
+from threadfork.rpc.handlers.catalog import list_providers
 from threadfork_protocol.base import Empty
 
 PROFILES = """

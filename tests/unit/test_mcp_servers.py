@@ -18,7 +18,7 @@ from threadfork.config.schema import McpServerConfig
 from threadfork.history.actions import ExternalCall
 from threadfork.history.parts import Image, Text, text_of
 from threadfork.refusal import Refusal
-from threadfork.rpc.mcp_views import mcp_status
+from threadfork.rpc.handlers.mcp import mcp_status
 from threadfork.tools.mcp import McpPool
 from threadfork.tools.tool import ToolError
 from threadfork_protocol.mcp import McpServerStatus

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from threadfork.models.sse import EventTooLarge, SseParser
-from threadfork.rpc.framing import LineSplitter, Oversized
+from threadfork.rpc.transports.lines import LineSplitter
+from threadfork.rpc.transports.stream import Oversized
 
 
 def fed(parser, chunks):

@@ -1,27 +1,32 @@
-"""One client's conversation with the server: every request gets exactly one reply.
+"""One client's connection: reads its messages, and answers them up to `initialize`.
 
-Nothing that this module imports is slow to load, so that `initialize` is answered early.
+Nothing that this module imports is slow to load, so that `initialize` is answered early. After
+that, `session.py` serves the requests.
 """
 
+import sys
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING
 
 import anyio
 
-from threadfork import limits
+from threadfork import __version__, limits
 from threadfork.config.source import ConfigSource
+from threadfork.config.toml_file import ConfigError
+from threadfork.jsontext import JsonObject
+from threadfork.refusal import Refusal
 from threadfork.rpc import envelope
-from threadfork.rpc.envelope import Answer, Rejected, Request
-from threadfork.rpc.framing import Frame
-from threadfork.rpc.handshake import Handshake
+from threadfork.rpc.envelope import Answer, Rejected, Request, validated
 from threadfork.rpc.outbox import Outbox
-from threadfork.rpc.transport import Transport
+from threadfork.rpc.transports.stream import Frame, Transport
+from threadfork_protocol import PROTOCOL_VERSION
+from threadfork_protocol.session import InitializeParams
 
-if TYPE_CHECKING:
-    from threadfork.rpc.peer import Peer
-    from threadfork.threads.manager import ThreadManager
+# The table of methods has these too, but it loads every wire model.
+INITIALIZE = "initialize"
+CONFIG_WARNING = "configWarning"
+
 
 Message = Request | Answer | Rejected
 
@@ -31,9 +36,8 @@ class Connection:
 
     def __init__(self, transport: Transport, outbox: Outbox) -> None:
         self._transport = transport
-        self._outbox = outbox
-        self._handshake = Handshake(outbox)
-        self._peer: Peer | None = None
+        self.outbox = outbox
+        self.handshake = Handshake(outbox)
         self._frames: deque[Frame] = deque()
         self._waiting: Message | None = None
         self._patience = anyio.CancelScope()
@@ -42,16 +46,16 @@ class Connection:
     async def writing(self) -> AsyncIterator[None]:
         """Send what is queued; on leaving, all that is left."""
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._outbox.run)
+            tasks.start_soon(self.outbox.run)
             yield
             with self._patience:
-                await self._outbox.flushed()
+                await self.outbox.flushed()
             tasks.cancel_scope.cancel()
 
     async def greet(self, config: ConfigSource) -> None:
         """Answer messages until the client has initialized, or its input has ended."""
-        while not self._handshake.params and (message := await self._take()):
-            self._handshake.take(message, config)
+        while not self.handshake.params and (message := await self.take()):
+            self.handshake.take(message, config)
 
     async def has_more(self) -> bool:
         """Waits for the next message that needs an answer. False if the input ends first."""
@@ -60,43 +64,101 @@ class Connection:
                 if self._frames:
                     self._waiting = envelope.parse(self._frames.popleft())
                 else:
-                    await self._outbox.caught_up()
+                    await self.outbox.caught_up()
                     self._frames += await self._transport.receive()
         return self._waiting is not None
-
-    async def serve(self, manager: "ThreadManager") -> None:
-        """Serve requests until the input has ended and each that was read is answered."""
-        from threadfork.rpc.peer import Peer
-        from threadfork.rpc.requests import Requests
-
-        await self.greet(manager.config)
-        if not self._handshake.params:
-            return
-        self._peer = Peer(
-            self._outbox,
-            self._handshake.params,
-            self._handshake.warned,
-            tagged=self._handshake.tagged,
-        )
-        manager.connect(self._peer)
-        async with anyio.create_task_group() as tasks:
-            requests = Requests(self._peer, self._outbox, manager, tasks)
-            while message := await self._take():
-                requests.take(message)
-            self._peer.leaving.set()
-
-    def leave(self, manager: "ThreadManager") -> None:
-        """Unsubscribe a client that is gone from a server that goes on."""
-        if self._peer:
-            manager.disconnect(self._peer)
 
     def stop(self) -> None:
         """Read no more, and wait only briefly for a client that is not reading."""
         self._transport.stop_receiving()
-        self._outbox.stop_waiting()
+        self.outbox.stop_waiting()
         self._patience.deadline = anyio.current_time() + limits.SHUTDOWN_FLUSH_SECONDS
 
-    async def _take(self) -> Message | None:
+    async def take(self) -> Message | None:
         await self.has_more()
         message, self._waiting = self._waiting, None
         return message
+
+
+class Handshake:
+    def __init__(self, outbox: Outbox) -> None:
+        self.params: InitializeParams | None = None  # once it has succeeded
+        self.tagged = False
+        self.warned: set[str] = set()  # about keys of the config
+        self._outbox = outbox
+
+    def take(self, message: Request | Answer | Rejected, config: ConfigSource) -> None:
+        if isinstance(message, Rejected):
+            self._outbox.put(envelope.encode(message.reply(), tagged=message.tagged or self.tagged))
+        elif isinstance(message, Request):
+            self.tagged |= message.tagged
+            for each in self._answers(message, config):
+                self._outbox.put(envelope.encode(each, tagged=self.tagged))
+
+    def _answers(self, request: Request, config: ConfigSource) -> Iterator[JsonObject]:
+        if request.method != INITIALIZE:
+            code = envelope.INVALID_REQUEST
+            yield Rejected(request.id, code, "Not initialized", "not-initialized").reply()
+            return
+        try:
+            self.params = validated(InitializeParams, request.params)
+        except Refusal as fault:
+            yield Rejected(request.id, envelope.INVALID_PARAMS, fault.message, fault.reason).reply()
+            return
+        yield {"id": request.id, "result": _result(self.params, config)}
+        if CONFIG_WARNING not in opted_out(self.params):
+            for warning in _config_warnings(config, self.warned):
+                yield {"method": CONFIG_WARNING, "params": warning}
+
+
+def opted_out(params: InitializeParams) -> set[str]:
+    return set((params.capabilities and params.capabilities.opt_out_notification_methods) or ())
+
+
+def _result(params: InitializeParams, config: ConfigSource) -> JsonObject:
+    # Clients read the protocol's version from just after the first slash.
+    name = params.client_info.name[: limits.LABEL_CHARS]
+    name = "".join(c if c.isalnum() or c in "._-" else "_" for c in name) or "client"
+    return {
+        "userAgent": f"{name}/{PROTOCOL_VERSION} (threadfork {__version__})",
+        "codexHome": str(config.home),
+        "platformFamily": "unix",
+        "platformOs": "macos" if sys.platform == "darwin" else sys.platform,
+    }
+
+
+def ignored_keys(warnings: Sequence[str]) -> JsonObject:
+    """The params of one `configWarning`, with a line for each thing that is ignored."""
+    return {"summary": "\n".join(warnings), "details": None, "path": None, "range": None}
+
+
+def _config_warnings(source: ConfigSource, warned: set[str]) -> Iterator[JsonObject]:
+    try:
+        config = source.load()
+    except ConfigError as error:
+        position = {"line": error.line, "column": 1}
+        yield {
+            "summary": f"Invalid configuration: {error.detail}",
+            "details": "Threads can be listed and read, but not run, until this is fixed.",
+            "path": error.path and str(error.path),
+            "range": {"start": position, "end": position} if error.line else None,
+        }
+        return
+    if config.context.warnings:
+        warned.update(config.context.warnings)
+        yield ignored_keys(config.context.warnings)
+    if config.model or config.has_model:
+        return
+    yield {
+        "summary": (
+            "No model is configured, so the offline `echo` provider answers. It is not a language "
+            f"model. Set `model` and `model_provider` in {source.path}."
+        ),
+        "details": (
+            'With OPENAI_API_KEY or ANTHROPIC_API_KEY set, `model = "NAME"` is enough. For a local '
+            'model, add `model_provider = "ollama"` or `"lmstudio"`, or name a '
+            "[model_providers.ID] table that has a `base_url` and a `wire_api`."
+        ),
+        "path": str(source.path),
+        "range": None,
+    }

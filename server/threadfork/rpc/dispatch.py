@@ -7,7 +7,6 @@ it would send to the client.
 
 import logging
 from collections.abc import Awaitable, Callable
-from inspect import signature
 from typing import Any, TypeVar, cast
 
 from jsonrpcserver import Error, Result, Success, async_dispatch_to_serializable
@@ -15,7 +14,7 @@ from jsonrpcserver import Error, Result, Success, async_dispatch_to_serializable
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc import envelope, handlers
-from threadfork.rpc.params import validated
+from threadfork.rpc.envelope import validated
 from threadfork.rpc.peer import Call
 from threadfork_protocol import methods
 from threadfork_protocol.base import WireModel
@@ -57,7 +56,6 @@ def serves(method: methods.Request[P, Any]) -> Callable[[Handler[P]], Handler[P]
                 log.exception("%s failed", method.name)
                 return Error(envelope.INTERNAL_ERROR, "Internal error; see the server's log")
 
-        vars(guarded)["__signature__"] = signature(guarded)  # the library asks for it each time
         HANDLERS[method.name] = guarded
         return handler
 
@@ -66,9 +64,7 @@ def serves(method: methods.Request[P, Any]) -> Callable[[Handler[P]], Handler[P]
 
 async def dispatch(call: Call, request: envelope.Request) -> JsonObject:
     if request.method in methods.REQUESTS and request.method not in HANDLERS:
-        for _ in handlers.loading():
-            if request.method in HANDLERS:
-                break
+        handlers.load_all()
     message = {"id": request.id, "method": request.method, "params": [request.params]}
     reply = cast(
         JsonObject,

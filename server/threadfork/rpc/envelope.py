@@ -1,13 +1,20 @@
-"""JSON-RPC messages to and from bytes."""
+"""Parses, checks and encodes JSON-RPC messages."""
 
 import mmap
 import re
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+
+import orjson
+from pydantic import ValidationError
 
 from threadfork import jsontext, limits
 from threadfork.jsontext import JsonObject
-from threadfork.rpc.framing import EDGE_BYTES, Frame, Oversized
+from threadfork.refusal import Refusal
+from threadfork.rpc.transports.stream import EDGE_BYTES, Frame, Oversized
+from threadfork_protocol.base import WireModel
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -15,8 +22,6 @@ METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 OVERLOADED = -32001
-
-RequestId = str | int
 
 _COPIED_BYTES = 64 * limits.KIB
 _ID = rb'\s*"id"\s*:\s*(-?[1-9]\d{0,14}|0|"[^"\\]*")\s*'
@@ -27,6 +32,17 @@ _STRINGS = rb'(?s)"(?:[^"\\]++|\\.)*+"?'
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 # Clients split lines at these, so they travel escaped.
 _LINE_BREAKS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\u2028\u2029\x85"]
+
+P = TypeVar("P", bound=WireModel)
+
+_FAULTS_NAMED = 3
+
+T = TypeVar("T")
+
+_MARK = b"\0"  # no JSON holds this byte unescaped
+
+
+RequestId = str | int
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,3 +198,40 @@ def _looks_too_deep(data: bytes) -> bool:
         if depth > limits.JSON_DEPTH:
             return True
     return False
+
+
+def validated(model: type[P], raw_params: object) -> P:
+    try:  # Lua writes an empty table as []
+        return model.model_validate({} if raw_params in (None, []) else raw_params, by_name=False)
+    except ValidationError as error:
+        raise Refusal("invalid-params", _describe(error)) from None
+
+
+def _describe(error: ValidationError) -> str:
+    faults = []
+    for fault in error.errors(include_url=False, include_input=False)[:_FAULTS_NAMED]:
+        # A union adds the name of each alternative to the location, such as `list[str]`.
+        path = [str(part) for part in fault["loc"] if "[" not in str(part)]
+        problem = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
+        problem = problem.removeprefix("Value error, ")
+        faults.append(f"{'.'.join(path) or 'params'}: {problem}")
+    return f"Invalid params: {'; '.join(faults)}"
+
+
+class Bulk:
+    """Put `PLACE` where the list belongs in a message, and `fill` the encoded message."""
+
+    PLACE = orjson.Fragment(_MARK)
+
+    def __init__(self, entries: Sequence[T], shape: Callable[[T], JsonObject]) -> None:
+        starts = range(0, len(entries), limits.BULK_BATCH)
+        self._batches = (list(map(shape, entries[at : at + limits.BULK_BATCH])) for at in starts)
+
+    def fill(self, message: bytes) -> bytes:
+        """The message with the list in its place. Run it in a worker thread."""
+        before, _, after = message.partition(_MARK)
+        pieces = []
+        for number, batch in enumerate(self._batches):
+            pieces.append((b"," if number else b"") + memoryview(wire_json(batch))[1:-1])
+            time.sleep(0)  # orjson holds the interpreter's lock, so let other threads run
+        return b"".join([before, b"[", *pieces, b"]", after])

@@ -35,6 +35,18 @@ def thread_id(text: str, called: str = "thread") -> str:
     return text.lower()
 
 
+def path_of(text: str) -> Path:
+    """Make a path absolute. As in Codex, `..` is removed as text, before any link is followed."""
+    return Path(os.path.abspath(text))
+
+
+def filled(name: str, text: str) -> str:
+    """Strip the text of the param `name`, and refuse it if nothing is left."""
+    if not text.strip():
+        raise Refusal("invalid-input", f"{name} must not be empty")
+    return text.strip()
+
+
 def turn_input(params: InputParams) -> Input:
     message = UserMessage(new_id(), tuple(map(_part, params.input)), params.client_user_message_id)
     topics: dict[str, Message | None] = {}

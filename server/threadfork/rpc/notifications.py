@@ -8,8 +8,8 @@ from pydantic.alias_generators import to_camel
 import threadfork_protocol as wire
 from threadfork.agent import channel
 from threadfork.jsontext import JsonObject
-from threadfork.rpc import action_views, views
-from threadfork.rpc.handshake import ignored_keys
+from threadfork.rpc import views
+from threadfork.rpc.connection import ignored_keys
 from threadfork.threads import events
 from threadfork.tools import events as tool_events
 from threadfork_protocol import methods
@@ -126,7 +126,7 @@ def _question(asked: events.Asked, params: JsonObject) -> Shaped:
     params |= {"itemId": question.item_id, "reason": question.reason, "startedAtMs": asked.at_ms}
     if isinstance(question, tool_events.PatchApproval):
         return methods.FILE_CHANGE_APPROVAL, params
-    params |= action_views.command(question.command, question.cwd)
+    params |= views.command(question.command, question.cwd)
     return methods.COMMAND_APPROVAL, params | {
         "availableDecisions": get_args(wire.tools.ApprovalDecision)
     }

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import anyio
 
 from threadfork import limits
-from threadfork.rpc.transport import Transport
+from threadfork.rpc.transports.stream import Transport
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,8 @@ from contextlib import AsyncExitStack
 import anyio
 
 from threadfork.jsontext import JsonObject
-from threadfork.rpc.bulk import Bulk
-from threadfork.rpc.envelope import encode
-from threadfork.rpc.handshake import opted_out
+from threadfork.rpc.connection import opted_out
+from threadfork.rpc.envelope import Bulk, encode
 from threadfork.rpc.notifications import notification_for
 from threadfork.rpc.outbox import Outbox
 from threadfork.threads.events import Asked, ConfigWarned, Event

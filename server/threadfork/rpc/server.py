@@ -2,9 +2,8 @@
 
 import gc
 import signal
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 import anyio
 
@@ -12,10 +11,7 @@ from threadfork.config.source import ConfigSource
 from threadfork.ids import now_ms
 from threadfork.rpc.connection import Connection
 from threadfork.rpc.outbox import Outbox
-from threadfork.rpc.stdio import claim_stdio
-
-if TYPE_CHECKING:
-    from threadfork.threads.manager import ThreadManager
+from threadfork.rpc.transports.stdio import claim_stdio
 
 _FAREWELL_SECONDS = 0.01  # for a client that only wanted the handshake to leave
 
@@ -31,22 +27,20 @@ async def serve_stdio(config: ConfigSource) -> None:
                 await outbox.flushed()
                 if not await connection.has_more():
                     return
+            with _importing():
+                from threadfork.rpc.session import open_session, running
             async with running(config, began_ms) as manager:
-                await connection.serve(manager)
+                if session := await open_session(connection, manager):
+                    await session.serve()
 
 
-@asynccontextmanager
-async def running(config: ConfigSource, began_ms: int) -> AsyncIterator["ThreadManager"]:
-    """Loads the bulk of the server."""
-    gc.disable()  # imports make many objects and no garbage
-    from threadfork.rpc import requests, warming  # noqa: F401
-    from threadfork.threads.manager import open_manager
-
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Pause the garbage collector, since imports make many objects and no garbage."""
+    gc.disable()
+    yield
     gc.freeze()  # no collection need visit the modules again, not even the one at exit
     gc.enable()
-    async with open_manager(config, began_ms) as manager:
-        manager.tasks.start_soon(warming.warm, manager)
-        yield manager
 
 
 @asynccontextmanager

@@ -12,13 +12,14 @@ from threadfork import limits
 from threadfork.config.source import ConfigSource
 from threadfork.ids import now_ms
 from threadfork.rpc.connection import Connection
-from threadfork.rpc.listener import Listener
 from threadfork.rpc.outbox import SocketOutbox
-from threadfork.rpc.peer_identity import is_own_user
-from threadfork.rpc.server import on_stop_signal, running
-from threadfork.rpc.tokens import Token
-from threadfork.rpc.transport import LineTransport, Stream, Transport
-from threadfork.rpc.websocket import WebSocketTransport
+from threadfork.rpc.server import on_stop_signal
+from threadfork.rpc.session import open_session, running
+from threadfork.rpc.transports.guards import Token, is_own_user
+from threadfork.rpc.transports.lines import LineTransport
+from threadfork.rpc.transports.listening import Listener
+from threadfork.rpc.transports.stream import Stream, Transport
+from threadfork.rpc.transports.websocket import WebSocketTransport
 from threadfork.threads.manager import ThreadManager
 
 log = logging.getLogger(__name__)
@@ -75,13 +76,14 @@ class _SocketServer:
     async def _serve(self, client: "SocketClient", manager: ThreadManager) -> None:
         try:
             async with client.connected() as connection:
+                session = connection and await open_session(connection, manager)
                 try:
-                    if connection:
-                        await connection.serve(manager)
+                    if session:
+                        await session.serve()
                 finally:
                     client.answered.set()
-                    if connection and not self._accepting.cancel_called:
-                        connection.leave(manager)
+                    if session and not self._accepting.cancel_called:
+                        session.leave()
                 if self._accepting.cancel_called:  # it has yet to hear how its turns ended
                     await self._turns_stored.wait()
         except Exception:  # our bug with one client must not end the others

@@ -1,24 +1,36 @@
-"""The server's values in their wire shapes. The conformance suite holds them to the schema."""
+"""Turns the server's values into Codex's JSON: threads, turns, items and settings.
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+These are plain dicts, because a history can hold many thousands of them. The conformance suite
+checks them against the schema.
+"""
+
+from collections.abc import Iterable, Sequence
 
 from threadfork.config.permissions import BUILT_IN_PROFILES
+from threadfork.history.actions import (
+    Action,
+    CommandRun,
+    Compaction,
+    ExternalCall,
+    FileChange,
+    FileEdit,
+    ImageView,
+    Progress,
+    ReviewMark,
+)
 from threadfork.history.items import AgentMessage, Item, Reasoning, UserMessage
-from threadfork.history.parts import Image, Mention, Part, Skill, Text
+from threadfork.history.parts import Image, Mention, Part, Skill, Text, text_of
 from threadfork.history.records import Failure, Gap, Usage
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import TimedItem, Turn
 from threadfork.jsontext import JsonObject
-from threadfork.rpc.action_views import action
+from threadfork.store.search import Hit
 from threadfork.threads.events import Status, ThreadView
 from threadfork.threads.opening import Opened
 from threadfork.workspaces.service import Change
 from threadfork.workspaces.workspace import Workspace
 from threadfork_protocol import PROTOCOL_VERSION
-
-if TYPE_CHECKING:
-    from threadfork_protocol.turns import TurnItemsView
+from threadfork_protocol.turns import TurnItemsView
 
 SOURCE = "vscode"  # what Codex reports for its app server; pickers list only this and "cli"
 
@@ -128,7 +140,7 @@ def thread_settings(value: Settings) -> JsonObject:
     }
 
 
-def turn(value: Turn, items_view: "TurnItemsView") -> JsonObject:
+def turn(value: Turn, items_view: TurnItemsView) -> JsonObject:
     ended = value.ended_at_ms
     return {
         "id": value.id,
@@ -154,7 +166,7 @@ def item(value: Item, started_at_ms: int, completed_at_ms: int | None) -> JsonOb
         case Reasoning():
             shape = {"type": "reasoning", "summary": value.summary, "content": value.content}
         case _:
-            shape = action(value, completed_at_ms and max(0, completed_at_ms - started_at_ms))
+            shape = _action(value, completed_at_ms and max(0, completed_at_ms - started_at_ms))
     shape["id"] = value.id
     shape["startedAtMs"], shape["completedAtMs"] = started_at_ms, completed_at_ms
     return shape
@@ -201,7 +213,7 @@ def _settings(value: Settings) -> JsonObject:
     }
 
 
-def _shown_items(items: Sequence[TimedItem], items_view: "TurnItemsView") -> Sequence[TimedItem]:
+def _shown_items(items: Sequence[TimedItem], items_view: TurnItemsView) -> Sequence[TimedItem]:
     if items_view == "summary":
         return [t for t in items if isinstance(t.item, UserMessage)][:1] + last_answer(items)
     return items if items_view == "full" else ()
@@ -242,3 +254,92 @@ def _sandbox(value: Sandbox) -> JsonObject:
                 "excludeTmpdirEnvVar": value.exclude_tmpdir,
             }
     return {"type": "readOnly", "networkAccess": value.network}
+
+
+def search_results(hits: Iterable[Hit], threads: Iterable[ThreadView]) -> list[JsonObject]:
+    """A hit whose thread has gone since is left out."""
+    by_id = {view.info.id: view for view in threads}
+    return [
+        {"thread": thread(view), "snippet": hit.snippet, "turnId": hit.turn_id}
+        for hit in hits
+        if (view := by_id.get(hit.thread_id))
+    ]
+
+
+def _action(value: Action, duration_ms: int | None) -> JsonObject:
+    match value:
+        case CommandRun():
+            by_agent = "unifiedExecInteraction" if value.is_follow_up else "agent"
+            return {
+                "type": "commandExecution",
+                **command(value.command, value.cwd),
+                "status": _progress(value.status),
+                "aggregatedOutput": value.output.text if value.output else None,
+                "exitCode": value.exit_code,
+                "processId": value.process_id,
+                "source": "userShell" if value.by_user else by_agent,
+                "durationMs": duration_ms,
+            }
+        case FileChange():
+            changes = [_edit(edit) for edit in value.edits]
+            return {"type": "fileChange", "changes": changes, "status": _progress(value.status)}
+        case ExternalCall():
+            shape = {"tool": value.tool, "arguments": value.arguments, "durationMs": duration_ms}
+            specific = _mcp_call(value) if value.via == "mcp" else _client_call(value)
+            return {**specific, **shape, "status": _progress(value.status)}
+        case Compaction():
+            return {"type": "contextCompaction"}
+        case ImageView():
+            return {"type": "imageView", "path": value.path}
+        case ReviewMark():
+            return {"type": f"{value.edge}ReviewMode", "review": value.text}
+
+
+def command(text: str, cwd: str) -> JsonObject:
+    return {"command": text, "cwd": cwd, "commandActions": [{"type": "unknown", "command": text}]}
+
+
+def _progress(progress: Progress) -> str:
+    return "inProgress" if progress == "running" else progress
+
+
+def _edit(edit: FileEdit) -> JsonObject:
+    kind: JsonObject = {"type": edit.kind}
+    if edit.kind == "update":
+        kind["move_path"] = edit.moved_to
+    return {"path": edit.path, "kind": kind, "diff": edit.diff}
+
+
+def _mcp_call(call: ExternalCall) -> JsonObject:
+    failed = {"message": text_of(call.parts) or "the call did not finish"}
+    return {
+        "type": "mcpToolCall",
+        "server": call.owner,
+        "result": {"content": _mcp_content(call.parts)} if call.status == "completed" else None,
+        "error": failed if call.status == "failed" else None,
+    }
+
+
+def _mcp_content(parts: Sequence[Part]) -> list[JsonObject]:
+    return [
+        {"type": "image", "data": part.data, "mimeType": part.media_type}
+        if isinstance(part, Image)
+        else {"type": "text", "text": text_of([part])}
+        for part in parts
+    ]
+
+
+def _client_call(call: ExternalCall) -> JsonObject:
+    content = [
+        {"type": "inputImage", "imageUrl": part.as_url}
+        if isinstance(part, Image)
+        else {"type": "inputText", "text": text_of([part])}
+        for part in call.parts
+    ]
+    running = call.status == "running"
+    return {
+        "type": "dynamicToolCall",
+        "namespace": call.owner,
+        "contentItems": None if running else content,
+        "success": None if running else call.status == "completed",
+    }

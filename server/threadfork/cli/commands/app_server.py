@@ -8,9 +8,9 @@ import click
 
 from threadfork.cli import process
 from threadfork.cli.options import config_source, feature_flags, home_options, ignored_server_flags
-from threadfork.rpc import listener
-from threadfork.rpc.addresses import ListenError, Stdio, Tcp, parse_address
-from threadfork.rpc.tokens import Token, token_from_digest, token_from_file
+from threadfork.rpc.transports import listening
+from threadfork.rpc.transports.guards import ListenError, Token, token_from_digest, token_from_file
+from threadfork.rpc.transports.listening import Stdio, Tcp, parse_address
 
 
 @click.group("app-server", invoke_without_command=True, subcommand_metavar="[COMMAND]")
@@ -51,7 +51,7 @@ def app_server(
             process.serve_stdio(config)
             return
         process.check(config)
-        with listener.listen(address, token) as bound:
+        with listening.listen(address, token) as bound:
             from threadfork.rpc.socket_server import serve_socket  # the whole server
 
             notice = f"threadfork: listening on: {bound.address}"

@@ -13,7 +13,7 @@ from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line
 from threadfork.limits import PAGE_DEFAULT
 from threadfork.refusal import Refusal
-from threadfork.rpc.search_views import search_results
+from threadfork.rpc.views import search_results
 from threadfork.store.info import ThreadInfo
 from threadfork.store.search import Hit, SearchQuery
 from threadfork.store.search.words import places, words_in

@@ -27,9 +27,8 @@ from threadfork_protocol.config import (
     ConfigWriteParams,
 )
 
-_IN_ORDER = Lock(
-    fast_acquire=True
-)  # requests that are sent without waiting take effect in their order
+# Requests that are sent without waiting for replies take effect in their order.
+_IN_ORDER = Lock(fast_acquire=True)
 _SYSTEM_LAYERS = {"system": "system", "managed": "legacyManagedConfigTomlFromFile"}
 _WRITE_ERROR_CODES = {
     "invalid-config": "configValidationError",

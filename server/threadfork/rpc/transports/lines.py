@@ -1,21 +1,9 @@
-"""Splits a byte stream into messages, one a line. Pure: chunks may be split anywhere."""
+"""The transport with one JSON message on each line, for stdio and Unix sockets."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from threadfork import limits
-
-EDGE_BYTES = 256  # at either end of a message that cannot be parsed, in which its id is looked for
-
-
-@dataclass(frozen=True, slots=True)
-class Oversized:
-    """A message past the limit, or too large for the memory. Only its first bytes were kept."""
-
-    head: bytes
-    is_out_of_memory: bool = False
-
-
-Frame = bytes | Oversized
+from threadfork.rpc.transports.stream import EDGE_BYTES, Frame, Oversized, Stream
 
 
 class LineSplitter:
@@ -54,3 +42,29 @@ class LineSplitter:
         head = bytes(self._line[: min(EDGE_BYTES, self._max_bytes)])
         self._line, self._dropping = bytearray(), True
         return [Oversized(head, is_out_of_memory)]
+
+
+class LineTransport:
+    """Carries one JSON message a line."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self._lines = LineSplitter()
+
+    async def receive(self) -> Sequence[Frame]:
+        chunk = await self.stream.read()
+        return self._lines.feed(chunk) if chunk else self._lines.finish()
+
+    async def send(self, messages: Sequence[bytes]) -> None:
+        small: list[bytes] = []
+        for message in messages:
+            if len(message) > limits.JOINED_BYTES:  # to copy it would stall the event loop
+                await self.stream.write(b"\n".join([*small, b""]))
+                await self.stream.write(message)
+                small = [b""]
+            else:
+                small.append(message)
+        await self.stream.write(b"\n".join([*small, b""]))
+
+    def stop_receiving(self) -> None:
+        self.stream.stop_reading()

@@ -1,4 +1,4 @@
-"""The protocol over standard input and output."""
+"""Takes over standard input and output for the protocol."""
 
 import fcntl
 import os
@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from threadfork import limits
-from threadfork.rpc.transport import LineTransport, Stream
+from threadfork.rpc.transports.lines import LineTransport
+from threadfork.rpc.transports.stream import Stream
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The files of forks."""
+"""The `workspace/*` and `thread/workspace/*` methods, for forks that have their own files."""
 
 from base64 import b64encode
 

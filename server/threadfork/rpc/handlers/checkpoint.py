@@ -1,4 +1,4 @@
-"""Listing, reading and restoring checkpoints."""
+"""The `thread/checkpoint/*` methods: list, read and restore."""
 
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import cursors, inputs, views

@@ -1,4 +1,4 @@
-"""The protocol over WebSocket, one message a frame, and the handshake that guards it."""
+"""The transport with one JSON message in each WebSocket message, and its HTTP handshake."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,9 +11,8 @@ from websockets.protocol import State
 from websockets.server import ServerProtocol
 
 from threadfork import limits
-from threadfork.rpc.framing import Frame
-from threadfork.rpc.tokens import Token
-from threadfork.rpc.transport import Stream
+from threadfork.rpc.transports.guards import Token
+from threadfork.rpc.transports.stream import Frame, Stream
 
 _PROBES = ("/readyz", "/healthz")
 _STRANGER = (

@@ -1,17 +1,30 @@
-"""The `Transport` protocol, the byte stream below every transport, and the one that uses lines."""
+"""The byte stream below every transport, and the `Transport` protocol above it."""
 
 import os
 import select
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import anyio
 
 from threadfork import limits
-from threadfork.rpc.framing import Frame, LineSplitter
+
+EDGE_BYTES = 256  # at either end of a message that cannot be parsed, in which its id is looked for
 
 _READ_BYTES = 256 * limits.KIB
 _HUNG_UP = select.POLLHUP | getattr(select, "POLLRDHUP", 0)  # the second is a socket's, on Linux
+
+
+@dataclass(frozen=True, slots=True)
+class Oversized:
+    """A message past the limit, or too large for the memory. Only its first bytes were kept."""
+
+    head: bytes
+    is_out_of_memory: bool = False
+
+
+Frame = bytes | Oversized
 
 
 class Stream:
@@ -91,29 +104,3 @@ class Transport(Protocol):
 
     def stop_receiving(self) -> None:
         """Make `receive` end, once it has given what has already arrived."""
-
-
-class LineTransport:
-    """Carries one JSON message a line."""
-
-    def __init__(self, stream: Stream) -> None:
-        self.stream = stream
-        self._lines = LineSplitter()
-
-    async def receive(self) -> Sequence[Frame]:
-        chunk = await self.stream.read()
-        return self._lines.feed(chunk) if chunk else self._lines.finish()
-
-    async def send(self, messages: Sequence[bytes]) -> None:
-        small: list[bytes] = []
-        for message in messages:
-            if len(message) > limits.JOINED_BYTES:  # to copy it would stall the event loop
-                await self.stream.write(b"\n".join([*small, b""]))
-                await self.stream.write(message)
-                small = [b""]
-            else:
-                small.append(message)
-        await self.stream.write(b"\n".join([*small, b""]))
-
-    def stop_receiving(self) -> None:
-        self.stream.stop_reading()

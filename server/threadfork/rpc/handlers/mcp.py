@@ -1,11 +1,24 @@
-"""An MCP server's status in the shape of Codex's."""
+"""`mcpServerStatus/list`: the configured MCP servers, and what each offers."""
 
 from threadfork.jsontext import JsonObject
+from threadfork.rpc import cursors, inputs
+from threadfork.rpc.dispatch import serves
+from threadfork.rpc.peer import Call
 from threadfork.tools.mcp import McpStatus
-from threadfork_protocol import mcp
+from threadfork_protocol import mcp, methods
 from threadfork_protocol.base import WireModel
+from threadfork_protocol.mcp import ListMcpServerStatusParams
 
 _AUTH = {"none": "unsupported", "token": "bearerToken", "missing": "notLoggedIn"}
+
+
+@serves(methods.MCP_SERVER_STATUS_LIST)
+async def list_mcp_servers(call: Call, params: ListMcpServerStatusParams) -> JsonObject:
+    thread_id = inputs.thread_id(params.thread_id) if params.thread_id else None
+    in_full = params.detail != "toolsAndAuthOnly"
+    statuses = await call.manager.mcp_servers(thread_id, with_resources=in_full)
+    rows = [mcp_status(each) for each in statuses if params.server_name in (None, each.name)]
+    return cursors.page_of(rows, params, "name")
 
 
 def mcp_status(status: McpStatus) -> JsonObject:

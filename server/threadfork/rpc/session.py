@@ -1,42 +1,96 @@
-"""An initialized client's requests. They run concurrently, and in order for any one thread."""
+"""Serves the requests of an initialized client, and starts the thread manager that they need.
+
+Importing this module loads most of the server.
+"""
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
+import anyio
 from anyio.abc import TaskGroup
 
 from threadfork import limits
-from threadfork.rpc import envelope
+from threadfork.config.source import ConfigSource
+from threadfork.models import registry
+from threadfork.rpc import envelope, handlers
+from threadfork.rpc.connection import Connection, Message
 from threadfork.rpc.dispatch import OUT_OF_MEMORY, dispatch
 from threadfork.rpc.envelope import Answer, Rejected, Request
-from threadfork.rpc.outbox import Outbox
+from threadfork.rpc.handlers import thread, turn  # noqa: F401  (they register themselves)
 from threadfork.rpc.peer import Call, Peer
 from threadfork.store.layout import thread_id_in
 from threadfork.threads.blocking import blocking
-from threadfork.threads.manager import ThreadManager
+from threadfork.threads.manager import ThreadManager, open_manager
 from threadfork.threads.services import ThreadLocks
 from threadfork_protocol import methods
 
 log = logging.getLogger(__name__)
 
+_WARM_UP_DELAY_SECONDS = 0.2  # a client that starts a turn at once, or leaves, goes first
+_BACKGROUND_DEADLINE_SECONDS = 0.6  # watching other servers waits no longer than this for that turn
 _TAKE_A_PATH = (methods.THREAD_FORK.name, methods.THREAD_RESUME.name)
 _NEVER_WAIT_LONG = (methods.TURN_INTERRUPT.name, methods.THREAD_DELETE.name)
 
 
-class Requests:
-    def __init__(
-        self, peer: Peer, outbox: Outbox, manager: ThreadManager, tasks: TaskGroup
-    ) -> None:
+@asynccontextmanager
+async def running(config: ConfigSource, began_ms: int) -> AsyncIterator[ThreadManager]:
+    """Open the thread manager, which all sessions share, and warm the server up."""
+    async with open_manager(config, began_ms) as manager:
+        manager.tasks.start_soon(_warm_up, manager)
+        yield manager
+
+
+async def _warm_up(manager: ThreadManager) -> None:
+    """Start the background work, then load what later requests need, while no turn runs."""
+    with anyio.move_on_after(_BACKGROUND_DEADLINE_SECONDS):
+        await anyio.sleep(_WARM_UP_DELAY_SECONDS)
+        await manager.idle()
+    manager.tasks.start_soon(manager.attend)
+    await manager.idle()
+    with suppress(Exception):  # the request that needs what failed here reports it
+        handlers.load_all()  # on the event loop, since pydantic's building is not safe in threads
+        await anyio.to_thread.run_sync(registry.preload, manager.config.load())
+
+
+async def open_session(connection: Connection, manager: ThreadManager) -> "Session | None":
+    """Wait for the client to initialize. None if its input ends first."""
+    await connection.greet(manager.config)
+    handshake = connection.handshake
+    if not handshake.params:
+        return None
+    peer = Peer(connection.outbox, handshake.params, handshake.warned, tagged=handshake.tagged)
+    return Session(connection, peer, manager)
+
+
+class Session:
+    """Gives each request of one initialized client exactly one reply.
+
+    Requests run concurrently, but those about the same thread run in the order they were sent.
+    """
+
+    def __init__(self, connection: Connection, peer: Peer, manager: ThreadManager) -> None:
+        self._connection = connection
+        self._outbox = connection.outbox
         self._peer = peer
-        self._outbox = outbox
         self._manager = manager
-        self._tasks = tasks
         self._queues = ThreadLocks()
         self._slow_work = ThreadLocks()
         self._in_flight = 0
 
-    def take(self, message: Request | Answer | Rejected) -> None:
+    async def serve(self) -> None:
+        """Serve requests until the input has ended and each that was read is answered."""
+        self._manager.connect(self._peer)
+        async with anyio.create_task_group() as tasks:
+            while message := await self._connection.take():
+                self._take(message, tasks)
+            self._peer.leaving.set()
+
+    def leave(self) -> None:
+        """Unsubscribe the client from its threads, when it is gone and the server goes on."""
+        self._manager.disconnect(self._peer)
+
+    def _take(self, message: Message, tasks: TaskGroup) -> None:
         if isinstance(message, Request):
             self._peer.tagged |= message.tagged
             message = self._rejection(message) or message
@@ -46,7 +100,7 @@ class Requests:
             self._manager.answer(self._peer, message.id, message.value)
         else:
             self._in_flight += 1
-            self._tasks.start_soon(self._serve, message)
+            tasks.start_soon(self._answer, message)
 
     def _rejection(self, request: Request) -> Rejected | None:
         if request.method == methods.INITIALIZE.name:
@@ -56,10 +110,6 @@ class Requests:
             message = f"Server overloaded: {self._in_flight} requests are in flight; retry later"
             return Rejected(request.id, envelope.OVERLOADED, message, "overloaded")
         return None
-
-    async def _serve(self, request: Request) -> None:
-        await self._answer(request)
-        self._in_flight -= 1
 
     async def _answer(self, request: Request) -> None:
         call = Call(self._peer, self._manager)
@@ -80,6 +130,7 @@ class Requests:
                 failed = Rejected(request.id, envelope.INTERNAL_ERROR, "Internal error", "internal")
                 self._peer.reply(failed.reply(), tagged=self._peer.tagged)
             self._peer.release(call.held)
+        self._in_flight -= 1
 
     @asynccontextmanager
     async def _in_order(self, request: Request, call: Call) -> AsyncIterator[None]:

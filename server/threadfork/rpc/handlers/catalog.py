@@ -1,19 +1,35 @@
-"""Models, providers, permission profiles, and the account that there is not."""
+"""The methods that list what a client can choose: models, providers, profiles, modes and skills.
+
+The account methods are here too. They say that no account is needed.
+"""
+
+import os
 
 from anyio.to_thread import run_sync
 
+from threadfork.config.home import codex_home
 from threadfork.config.models import NamedModel, named_models, provider_in_use, providers
 from threadfork.config.providers import ECHO, OPENAI, ProviderConfig
 from threadfork.config.public import public
+from threadfork.config.schema import Config
+from threadfork.config.skills import is_enabled
+from threadfork.config.source import ConfigSource
+from threadfork.config.toml_file import ConfigError
 from threadfork.files.access import absolute
+from threadfork.files.repository import up_to_project_root
+from threadfork.files.skills import Fault, find_skills
 from threadfork.jsontext import JsonObject
-from threadfork.rpc import cursors
+from threadfork.rpc import cursors, inputs
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.threads.authority import is_profile_allowed
 from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
-from threadfork_protocol.catalog import ModelListParams, PermissionProfileListParams
+from threadfork_protocol.catalog import (
+    ModelListParams,
+    PermissionProfileListParams,
+    SkillsListParams,
+)
 
 _STAND_IN = "An offline stand-in that repeats your prompts. It is not a language model."
 _PERMISSION_PROFILES = {
@@ -72,6 +88,17 @@ async def list_permission_profiles(call: Call, params: PermissionProfileListPara
     return cursors.page_of(rows, params)
 
 
+@serves(methods.COLLABORATION_MODE_LIST)
+async def list_modes(call: Call, params: Empty) -> JsonObject:
+    return {"data": [{"name": mode.title(), "mode": mode} for mode in ("plan", "default")]}
+
+
+@serves(methods.SKILLS_LIST)
+async def list_skills(call: Call, params: SkillsListParams) -> JsonObject:
+    cwds = params.cwds or [os.getcwd()]
+    return {"data": [await run_sync(_skills_in, call.manager.config, cwd) for cwd in cwds]}
+
+
 def _model(model: NamedModel, *, is_default: bool) -> JsonObject:
     origin = f"the profile `{model.profile}`" if model.profile else "the config"
     description = f"Named by {origin}, on the provider `{model.provider}`."
@@ -102,3 +129,26 @@ def _gateway(provider_id: str, provider: ProviderConfig, shown: JsonObject) -> J
         "baseUrl": shown.get("base_url"),
         "settings": {"type": "customGateway", "auth": auth},
     }
+
+
+def _skills_in(source: ConfigSource, cwd: str) -> JsonObject:
+    folder, broken = str(inputs.path_of(cwd)), []
+    try:
+        config = source.load(cwd=folder)
+    except ConfigError as error:
+        config, broken = Config(), [Fault(error.path or source.path, error.message)]
+    folders = up_to_project_root(folder, config.project_root_markers)
+    skills, faults = find_skills(folders, (source.home, codex_home()))
+    rows = [
+        {
+            "name": skill.name,
+            "description": skill.description,
+            "shortDescription": skill.short_description,
+            "path": str(skill.path),
+            "scope": skill.scope,
+            "enabled": is_enabled(config.skills.config, skill.name, skill.path),
+        }
+        for skill in skills
+    ]
+    errors = [{"path": str(fault.path), "message": fault.message} for fault in faults + broken]
+    return {"cwd": cwd, "skills": rows, "errors": errors}

@@ -1,4 +1,4 @@
-"""Fuzzy file search: single queries, and sessions that list their roots once."""
+"""The `fuzzyFileSearch` methods: single queries, and sessions that list their roots once."""
 
 import os
 import threading

@@ -1,23 +1,28 @@
-"""`command/exec`: a client's own command, in the sandbox that it or the config names."""
+"""The `command/exec` methods: a client runs a command of its own, outside any thread.
+
+The command runs in the sandbox that the request or the config names, and ends with its connection.
+"""
 
 import base64
 import math
 import os
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import anyio
 
 from threadfork import limits
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc import inputs
-from threadfork.rpc.client_commands import ClientCommand, process_of, registered
 from threadfork.rpc.dispatch import serves
-from threadfork.rpc.peer import Call
+from threadfork.rpc.peer import Call, Peer
 from threadfork.threads.configuring import Configurer
 from threadfork.tools.bounds import bounds_for
 from threadfork.tools.sandbox import NoSandbox, SandboxSession
 from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import variables_for
-from threadfork.tools.shell.process import CannotStart, Launch
+from threadfork.tools.shell.process import CannotStart, Launch, Process, Stream, spawn
 from threadfork_protocol import commands, methods
 from threadfork_protocol.starting import TurnSettingsParams
 
@@ -31,7 +36,7 @@ async def execute(call: Call, params: commands.CommandExecParams) -> JsonObject:
         call.client, params.process_id, streamed, math.inf if params.disable_output_cap else cap
     )
     # It is registered before any wait, for the requests that are right behind this one.
-    with registered(call.client, command), closing(SandboxSession()) as sandbox:
+    with _registered(call.client, command), closing(SandboxSession()) as sandbox:
         try:
             return await command.run(await _launch(call.manager.configurer, sandbox, params))
         except NoSandbox as lack:
@@ -48,7 +53,7 @@ async def write(call: Call, params: commands.CommandExecWriteParams) -> JsonObje
         data = base64.b64decode(params.delta_base64 or "", validate=True)
     except ValueError:
         raise Refusal("invalid-input", "`deltaBase64` is not base64") from None
-    process = await process_of(call.client, params.process_id)
+    process = await _process_of(call.client, params.process_id)
     if not await process.write(data, last=bool(params.close_stdin)):
         raise Refusal("input-closed", "the command's stdin is closed, or is not streamed")
     return {}
@@ -56,13 +61,13 @@ async def write(call: Call, params: commands.CommandExecWriteParams) -> JsonObje
 
 @serves(methods.COMMAND_EXEC_TERMINATE)
 async def terminate(call: Call, params: commands.CommandExecTerminateParams) -> JsonObject:
-    (await process_of(call.client, params.process_id)).kill()
+    (await _process_of(call.client, params.process_id)).kill()
     return {}
 
 
 @serves(methods.COMMAND_EXEC_RESIZE)
 async def resize(call: Call, params: commands.CommandExecResizeParams) -> JsonObject:
-    if not (await process_of(call.client, params.process_id)).resize(_size(params.size)):
+    if not (await _process_of(call.client, params.process_id)).resize(_size(params.size)):
         raise Refusal("invalid-input", "only a command with `tty` has a size")
     return {}
 
@@ -130,3 +135,86 @@ def _size(size: commands.CommandExecTerminalSize | None) -> Size:
 
 def _or(given: int | None, default: int) -> int:
     return default if given is None else given
+
+
+class ClientCommand:
+    def __init__(self, client: Peer, process_id: str | None, streamed: bool, cap: float) -> None:
+        """`cap` is in bytes, for each stream, and may be infinite."""
+        self.process_id = process_id
+        self.process: Process | None = None
+        self.settled = anyio.Event()  # it has started, or never will
+        self._client = client
+        self._streamed = streamed
+        self._cap = cap if streamed else min(cap, limits.CLIENT_COMMAND_BUFFER_BYTES)
+        self._seen = {"stdout": 0, "stderr": 0}
+        self._kept = {"stdout": bytearray(), "stderr": bytearray()}
+
+    async def run(self, launch: Launch) -> JsonObject:
+        async with spawn(launch) as process, anyio.create_task_group() as tasks:
+            self.process = process
+            self.settled.set()
+            grace = limits.CLIENT_COMMAND_GRACE_SECONDS
+            tasks.start_soon(_kill_after, process, self._client.leaving, grace)
+            tasks.start_soon(_kill_after, process, self._client.closed, 0)
+            code = await process.run(self._send_event)
+            tasks.cancel_scope.cancel()
+        texts = {stream: data.decode(errors="replace") for stream, data in self._kept.items()}
+        return {"exitCode": code, **texts}
+
+    async def _send_event(self, stream: Stream, data: bytes) -> None:
+        room = self._cap - self._seen[stream]
+        self._seen[stream] += len(data)
+        if room < 0:
+            return
+        within = data if room == math.inf else data[: int(room)]
+        if not self._streamed:
+            self._kept[stream] += within
+            return
+        delta = {
+            "processId": self.process_id,
+            "stream": stream,
+            "deltaBase64": base64.b64encode(within).decode(),
+            "capReached": len(data) > room,
+        }
+        self._client.notify(methods.COMMAND_EXEC_OUTPUT_DELTA.name, delta)
+        await self._client.room()
+
+
+_RUNNING: dict[Peer, list[ClientCommand]] = {}
+
+
+@contextmanager
+def _registered(client: Peer, command: ClientCommand) -> Iterator[None]:
+    if command.process_id is not None and _find(client, command.process_id):
+        message = f"a command with the processId `{command.process_id}` is already running"
+        raise Refusal("process-exists", message)
+    running = _RUNNING.setdefault(client, [])
+    if len(running) >= limits.CLIENT_COMMANDS:
+        raise Refusal("too-many-commands", f"{len(running)} commands are already running")
+    running.append(command)
+    try:
+        yield
+    finally:
+        command.settled.set()
+        running.remove(command)
+        if not running:
+            del _RUNNING[client]
+
+
+async def _process_of(client: Peer, process_id: str) -> Process:
+    """A client cannot know when its command has started, so a request that is early waits."""
+    if command := _find(client, process_id):
+        await command.settled.wait()
+        if command.process:
+            return command.process
+    raise Refusal("process-not-found", f"no command with the processId `{process_id}` is running")
+
+
+def _find(client: Peer, process_id: str) -> ClientCommand | None:
+    return next((each for each in _RUNNING.get(client, ()) if each.process_id == process_id), None)
+
+
+async def _kill_after(process: Process, event: anyio.Event, seconds: float) -> None:
+    await event.wait()
+    await anyio.sleep(seconds)
+    process.kill()

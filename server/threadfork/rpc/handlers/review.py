@@ -1,0 +1,28 @@
+"""`review/start`: a turn in which the agent reviews changes."""
+
+from threadfork.agent import review
+from threadfork.jsontext import JsonObject
+from threadfork.rpc import inputs, views
+from threadfork.rpc.dispatch import serves
+from threadfork.rpc.peer import Call
+from threadfork_protocol import methods, tools
+
+
+@serves(methods.REVIEW_START)
+async def start_review(call: Call, params: tools.ReviewStartParams) -> JsonObject:
+    thread_id = inputs.thread_id(params.thread_id)
+    turn = await call.manager.review(call, thread_id, _review(params.target))
+    return {"turn": views.turn(turn, "notLoaded"), "reviewThreadId": thread_id}
+
+
+def _review(target: tools.ReviewTarget) -> review.Review:
+    match target:
+        case tools.UncommittedChangesTarget():
+            return review.of_uncommitted_changes()
+        case tools.BaseBranchTarget():
+            return review.against_branch(inputs.filled("branch", target.branch))
+        case tools.CommitTarget():
+            return review.of_commit(inputs.filled("sha", target.sha), target.title)
+        case tools.CustomTarget():
+            text = inputs.filled("instructions", target.instructions)
+            return review.Review(text, text)

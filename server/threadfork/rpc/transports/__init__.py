@@ -1,0 +1,1 @@
+"""The ways that messages travel: stdio, Unix sockets and WebSocket."""
