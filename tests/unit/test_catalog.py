@@ -39,7 +39,7 @@ def test_every_built_in_provider_is_listed_as_it_would_be_used(tmp_path):
     config = source(tmp_path, 'model = "claude-a"\nmodel_providers.ollama.name = "Mine"')
     call = SimpleNamespace(manager=SimpleNamespace(config=config))
 
-    reply = anyio.run(list_providers, call, Empty())
+    reply = anyio.run(list_providers, call, Empty()).model_dump()
 
     rows = {row["id"]: row for row in reply["data"]}
     assert rows.keys() == {"openai", "anthropic", "ollama", "lmstudio"}

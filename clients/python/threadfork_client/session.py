@@ -150,7 +150,7 @@ class Session:
         decision = await self._decide(on_approval, approval)
         if decision == "acceptForSession":
             for_session = {"persist": "session"}
-            return McpServerElicitationRequestResponse(action="accept", _meta=for_session)
+            return McpServerElicitationRequestResponse(action="accept", meta=for_session)
         if decision == "cancel":  # the answer alone would let the turn go on
             with suppress(NoActiveTurn, TurnNotFound):
                 stop = TurnInterruptParams(thread_id=asked.thread_id, turn_id=turn_id)

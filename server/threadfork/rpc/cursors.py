@@ -1,13 +1,15 @@
 """Page sizes and cursors. A cursor names a place, not a count, so later changes shift nothing."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from threadfork import jsontext, limits
-from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.pages import Anchor
 from threadfork_protocol.base import PageParams
+
+T = TypeVar("T")
 
 
 def page_size(limit: int | None) -> int:
@@ -52,11 +54,13 @@ def _decode(cursor: str) -> Any:
         return None
 
 
-def page_of(rows: list[JsonObject], params: PageParams, key: str = "id") -> JsonObject:
-    """A page of a short list. A cursor is the `key` of its page's first row."""
-    keys = [row[key] for row in rows]
+def page_of(
+    rows: list[T], params: PageParams, key: Callable[[T], str]
+) -> tuple[list[T], str | None]:
+    """Return one page of a short list, and the next cursor: the `key` of the row that follows."""
+    keys = list(map(key, rows))
     if params.cursor and params.cursor not in keys:
         raise invalid(params.cursor)
     start = keys.index(params.cursor) if params.cursor else 0
     end = len(rows) if params.limit is None else start + page_size(params.limit)
-    return {"data": rows[start:end], "nextCursor": keys[end] if end < len(rows) else None}
+    return rows[start:end], keys[end] if end < len(rows) else None

@@ -207,6 +207,11 @@ def validated(model: type[P], raw_params: object) -> P:
         raise Refusal("invalid-params", _describe(error)) from None
 
 
+def to_json(model: WireModel) -> JsonObject:
+    """Turn a wire model into JSON. A field that was given None is null; one not given is absent."""
+    return model.model_dump(exclude_unset=True)
+
+
 def _describe(error: ValidationError) -> str:
     faults = []
     for fault in error.errors(include_url=False, include_input=False)[:_FAULTS_NAMED]:

@@ -10,6 +10,7 @@ from threadfork.agent import channel
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import views
 from threadfork.rpc.connection import ignored_keys
+from threadfork.rpc.envelope import to_json
 from threadfork.threads import events
 from threadfork.tools import events as tool_events
 from threadfork_protocol import methods
@@ -96,7 +97,7 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
             }
             return methods.THREAD_FORKED, params
         case events.WorkspaceMerged(files):
-            params = {**of_thread, "files": views.changed_files(files)}
+            params = {**of_thread, "files": list(map(to_json, views.changed_files(files)))}
             return methods.THREAD_WORKSPACE_MERGED, params
         case events.WorkspaceRemoved(workspace):
             params = {**of_thread, "workspaceFork": views.workspace(workspace)}

@@ -24,13 +24,16 @@ from threadfork.history.records import Failure, Gap, Usage
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import TimedItem, Turn
 from threadfork.jsontext import JsonObject
+from threadfork.rpc.envelope import to_json
 from threadfork.store.search import Hit
 from threadfork.threads.events import Status, ThreadView
 from threadfork.threads.opening import Opened
 from threadfork.workspaces.service import Change
 from threadfork.workspaces.workspace import Workspace
 from threadfork_protocol import PROTOCOL_VERSION
+from threadfork_protocol.threads import WorkspaceFork
 from threadfork_protocol.turns import TurnItemsView
+from threadfork_protocol.workspaces import ChangedFile
 
 SOURCE = "vscode"  # what Codex reports for its app server; pickers list only this and "cli"
 
@@ -96,24 +99,28 @@ def thread(view: ThreadView, holes: Sequence[Gap] = ()) -> JsonObject:
     }
 
 
+def workspace_fork(value: Workspace) -> WorkspaceFork:
+    return WorkspaceFork(
+        id=value.id,
+        provider=value.provider,
+        name=value.name,
+        path=value.path,
+        source_path=value.source_path,
+        branch=value.branch,
+        status=value.status,
+    )
+
+
 def workspace(value: Workspace | None) -> JsonObject | None:
-    if value is None:
-        return None
-    return {
-        "id": value.id,
-        "provider": value.provider,
-        "name": value.name,
-        "path": value.path,
-        "sourcePath": value.source_path,
-        "branch": value.branch,
-        "status": value.status,
-    }
+    return to_json(workspace_fork(value)) if value else None
 
 
-def changed_files(changes: Sequence[Change]) -> list[JsonObject]:
+def changed_files(changes: Sequence[Change]) -> list[ChangedFile]:
     return [
-        {"path": c.path, "status": c.status} | ({"oldPath": c.old_path} if c.old_path else {})
-        for c in changes
+        ChangedFile(path=change.path, status=change.status, old_path=change.old_path)
+        if change.old_path
+        else ChangedFile(path=change.path, status=change.status)
+        for change in changes
     ]
 
 

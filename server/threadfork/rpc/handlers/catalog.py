@@ -17,19 +17,16 @@ from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
 from threadfork.files.access import absolute
 from threadfork.files.repository import up_to_project_root
-from threadfork.files.skills import Fault, find_skills
+from threadfork.files.skills import Fault, Skill, find_skills
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import cursors, inputs
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.threads.authority import is_profile_allowed
+from threadfork_protocol import catalog as wire
 from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
-from threadfork_protocol.catalog import (
-    ModelListParams,
-    PermissionProfileListParams,
-    SkillsListParams,
-)
+from threadfork_protocol.turns import CollaborationModeListResponse, CollaborationModeMask
 
 _STAND_IN = "An offline stand-in that repeats your prompts. It is not a language model."
 _PERMISSION_PROFILES = {
@@ -40,15 +37,15 @@ _PERMISSION_PROFILES = {
 
 
 @serves(methods.MODEL_LIST)
-async def list_models(call: Call, params: ModelListParams) -> JsonObject:
+async def list_models(call: Call, params: wire.ModelListParams) -> wire.ModelListResponse:
     models = named_models(await run_sync(call.manager.config.layers), params.model_provider)
-    return cursors.page_of(
-        [_model(model, is_default=model is models[0]) for model in models], params
-    )
+    rows = [_model(model, is_default=model is models[0]) for model in models]
+    data, cursor = cursors.page_of(rows, params, lambda row: row.id)
+    return wire.ModelListResponse(data=data, next_cursor=cursor)
 
 
 @serves(methods.MODEL_PROVIDER_LIST)
-async def list_providers(call: Call, params: Empty) -> JsonObject:
+async def list_providers(call: Call, params: Empty) -> wire.ModelProviderListResponse:
     config = await run_sync(call.manager.config.load)
     known = providers(config)
     tables = {provider_id: provider.model_dump() for provider_id, provider in known.items()}
@@ -58,97 +55,118 @@ async def list_providers(call: Call, params: Empty) -> JsonObject:
         for provider_id, provider in known.items()
     }
     if OPENAI not in config.model_providers:
-        rows[OPENAI] |= {"name": "OpenAI", "settings": {"type": "openai"}}
+        rows[OPENAI].name, rows[OPENAI].settings = "OpenAI", wire.ProviderSettings(type="openai")
     if (default := provider_in_use(config)) == ECHO:
         rows[ECHO] = _gateway(ECHO, ProviderConfig(name="echo (not a language model)"), {})
-    # The two flags promise the other `modelProvider/*` methods, which are not served.
-    data = [{"id": provider_id, "canEdit": False, **row} for provider_id, row in rows.items()]
-    return {"data": data, "defaultProviderId": default, "canChangeDefault": False}
+    # This flag and `canEdit` would promise the other `modelProvider/*` methods, which we lack.
+    return wire.ModelProviderListResponse(
+        data=list(rows.values()), default_provider_id=default, can_change_default=False
+    )
 
 
 @serves(methods.GET_AUTH_STATUS)
-async def read_auth_status(call: Call, params: Empty) -> JsonObject:
-    return {"authMethod": None, "authToken": None, "requiresOpenaiAuth": False}
+async def read_auth_status(call: Call, params: Empty) -> wire.GetAuthStatusResponse:
+    return wire.GetAuthStatusResponse(auth_method=None, auth_token=None, requires_openai_auth=False)
 
 
 @serves(methods.ACCOUNT_READ)
-async def read_account(call: Call, params: Empty) -> JsonObject:
-    return {"account": None, "requiresOpenaiAuth": False}
+async def read_account(call: Call, params: Empty) -> wire.GetAccountResponse:
+    return wire.GetAccountResponse(account=None, requires_openai_auth=False)
 
 
 @serves(methods.PERMISSION_PROFILE_LIST)
-async def list_permission_profiles(call: Call, params: PermissionProfileListParams) -> JsonObject:
+async def list_permission_profiles(
+    call: Call, params: wire.PermissionProfileListParams
+) -> wire.PermissionProfileListResponse:
     cwd = absolute("cwd", params.cwd) if params.cwd else None
     config = await run_sync(call.manager.config.load, None, cwd)
     own = {name: table.description for name, table in config.permissions.items()}
     rows = [
-        {"id": name, "description": text, "allowed": is_profile_allowed(name, config)}
+        wire.PermissionProfileSummary(
+            id=name, description=text, allowed=is_profile_allowed(name, config)
+        )
         for name, text in (_PERMISSION_PROFILES | own).items()
     ]
-    return cursors.page_of(rows, params)
+    data, cursor = cursors.page_of(rows, params, lambda row: row.id)
+    return wire.PermissionProfileListResponse(data=data, next_cursor=cursor)
 
 
 @serves(methods.COLLABORATION_MODE_LIST)
-async def list_modes(call: Call, params: Empty) -> JsonObject:
-    return {"data": [{"name": mode.title(), "mode": mode} for mode in ("plan", "default")]}
+async def list_modes(call: Call, params: Empty) -> CollaborationModeListResponse:
+    plan = CollaborationModeMask(name="Plan", mode="plan")
+    default = CollaborationModeMask(name="Default", mode="default")
+    return CollaborationModeListResponse(data=[plan, default])
 
 
 @serves(methods.SKILLS_LIST)
-async def list_skills(call: Call, params: SkillsListParams) -> JsonObject:
+async def list_skills(call: Call, params: wire.SkillsListParams) -> wire.SkillsListResponse:
     cwds = params.cwds or [os.getcwd()]
-    return {"data": [await run_sync(_skills_in, call.manager.config, cwd) for cwd in cwds]}
+    return wire.SkillsListResponse(
+        data=[await _skills_entry(call.manager.config, cwd) for cwd in cwds]
+    )
 
 
-def _model(model: NamedModel, *, is_default: bool) -> JsonObject:
+def _model(model: NamedModel, *, is_default: bool) -> wire.Model:
     origin = f"the profile `{model.profile}`" if model.profile else "the config"
     description = f"Named by {origin}, on the provider `{model.provider}`."
+    effort = model.effort or "medium"
     # Which other efforts the model takes is not known here.
-    efforts = [{"reasoningEffort": model.effort, "description": f"Set in {origin}."}]
-    return {
-        "id": model.name,
-        "model": model.name,
-        "displayName": model.name,
-        "description": _STAND_IN if model.provider == ECHO else description,
-        "hidden": False,
-        "isDefault": is_default,
-        "defaultReasoningEffort": model.effort or "medium",
-        "supportedReasoningEfforts": efforts if model.effort else [],
-    }
+    option = wire.ReasoningEffortOption(reasoning_effort=effort, description=f"Set in {origin}.")
+    return wire.Model(
+        id=model.name,
+        model=model.name,
+        display_name=model.name,
+        description=_STAND_IN if model.provider == ECHO else description,
+        hidden=False,
+        is_default=is_default,
+        default_reasoning_effort=effort,
+        supported_reasoning_efforts=[option] if model.effort else [],
+    )
 
 
-def _gateway(provider_id: str, provider: ProviderConfig, shown: JsonObject) -> JsonObject:
+def _gateway(
+    provider_id: str, provider: ProviderConfig, shown: JsonObject
+) -> wire.ModelProviderSummary:
     headers = provider.http_headers or provider.env_http_headers
     if "env_key" in shown:
-        auth = {"mode": "environmentVariable", "envKey": shown["env_key"]}
+        auth = wire.GatewayAuth(mode="environmentVariable", env_key=shown["env_key"])
     elif provider.env_key or provider.experimental_bearer_token or headers:
-        auth = {"mode": "externallyConfigured"}
+        auth = wire.GatewayAuth(mode="externallyConfigured")
     else:
-        auth = {"mode": "none"}
-    return {
-        "name": provider.name or provider_id,
-        "baseUrl": shown.get("base_url"),
-        "settings": {"type": "customGateway", "auth": auth},
-    }
+        auth = wire.GatewayAuth(mode="none")
+    return wire.ModelProviderSummary(
+        id=provider_id,
+        name=provider.name or provider_id,
+        can_edit=False,
+        base_url=shown.get("base_url"),
+        settings=wire.ProviderSettings(type="customGateway", auth=auth),
+    )
 
 
-def _skills_in(source: ConfigSource, cwd: str) -> JsonObject:
-    folder, broken = str(inputs.path_of(cwd)), []
+async def _skills_entry(source: ConfigSource, cwd: str) -> wire.SkillsListEntry:
+    skills, faults = await run_sync(_find_skills, source, str(inputs.path_of(cwd)))
+    rows = [
+        wire.SkillMetadata(
+            name=skill.name,
+            description=skill.description,
+            short_description=skill.short_description,
+            path=str(skill.path),
+            scope=skill.scope,
+            enabled=enabled,
+        )
+        for skill, enabled in skills
+    ]
+    errors = [wire.SkillErrorInfo(path=str(fault.path), message=fault.message) for fault in faults]
+    return wire.SkillsListEntry(cwd=cwd, skills=rows, errors=errors)
+
+
+def _find_skills(source: ConfigSource, folder: str) -> tuple[list[tuple[Skill, bool]], list[Fault]]:
+    """Find the skills of a folder, each with whether it is enabled. Blocks."""
+    broken: list[Fault] = []
     try:
         config = source.load(cwd=folder)
     except ConfigError as error:
         config, broken = Config(), [Fault(error.path or source.path, error.message)]
     folders = up_to_project_root(folder, config.project_root_markers)
     skills, faults = find_skills(folders, (source.home, codex_home()))
-    rows = [
-        {
-            "name": skill.name,
-            "description": skill.description,
-            "shortDescription": skill.short_description,
-            "path": str(skill.path),
-            "scope": skill.scope,
-            "enabled": is_enabled(config.skills.config, skill.name, skill.path),
-        }
-        for skill in skills
-    ]
-    errors = [{"path": str(fault.path), "message": fault.message} for fault in faults + broken]
-    return {"cwd": cwd, "skills": rows, "errors": errors}
+    return [(s, is_enabled(config.skills.config, s.name, s.path)) for s in skills], faults + broken

@@ -1,47 +1,55 @@
 """The `thread/checkpoint/*` methods: list, read and restore."""
 
+from typing import cast
+
+from threadfork.agent.compaction import Reason
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import cursors, inputs, views
-from threadfork.rpc.dispatch import serves
+from threadfork.rpc.dispatch import serves, serves_json
 from threadfork.rpc.peer import Call
 from threadfork.store.checkpoints import Checkpoint
+from threadfork_protocol import checkpoints as wire
 from threadfork_protocol import methods
-from threadfork_protocol.checkpoints import ThreadCheckpointListParams, ThreadCheckpointParams
+from threadfork_protocol.history import HistoryGap
 
 
 @serves(methods.THREAD_CHECKPOINT_LIST)
-async def list_checkpoints(call: Call, params: ThreadCheckpointListParams) -> JsonObject:
+async def list_checkpoints(
+    call: Call, params: wire.ThreadCheckpointListParams
+) -> wire.ThreadCheckpointListResponse:
     thread_id, size = inputs.thread_id(params.thread_id), cursors.page_size(params.limit)
     page = await call.manager.checkpoints(thread_id, params.cursor or None, size)
-    return {
-        "data": [_view(checkpoint) for checkpoint in page.entries],
-        "nextCursor": page.entries[-1].compacted.id if page.more else None,
-        "historyGaps": views.gaps(page.gaps),
-    }
+    return wire.ThreadCheckpointListResponse(
+        data=[_view(checkpoint) for checkpoint in page.entries],
+        next_cursor=page.entries[-1].compacted.id if page.more else None,
+        history_gaps=[HistoryGap.model_validate(gap) for gap in views.gaps(page.gaps)],
+    )
 
 
 @serves(methods.THREAD_CHECKPOINT_READ)
-async def read(call: Call, params: ThreadCheckpointParams) -> JsonObject:
-    thread_id = inputs.thread_id(params.thread_id)
-    return {"checkpoint": _view(await call.manager.checkpoint(thread_id, params.checkpoint_id))}
+async def read(
+    call: Call, params: wire.ThreadCheckpointParams
+) -> wire.ThreadCheckpointReadResponse:
+    found = await call.manager.checkpoint(inputs.thread_id(params.thread_id), params.checkpoint_id)
+    return wire.ThreadCheckpointReadResponse(checkpoint=_view(found))
 
 
-@serves(methods.THREAD_CHECKPOINT_RESTORE)
-async def restore(call: Call, params: ThreadCheckpointParams) -> JsonObject:
+@serves_json(methods.THREAD_CHECKPOINT_RESTORE)
+async def restore(call: Call, params: wire.ThreadCheckpointParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
     view, kept_id = await call.manager.restore(call, thread_id, params.checkpoint_id)
     return {"thread": views.thread(view), "keptThreadId": kept_id}
 
 
-def _view(checkpoint: Checkpoint) -> JsonObject:
+def _view(checkpoint: Checkpoint) -> wire.Checkpoint:
     compacted = checkpoint.compacted
-    return {
-        "id": compacted.id,
-        "threadId": checkpoint.thread_id,
-        "turnId": checkpoint.record.turn_id,
-        "createdAt": checkpoint.record.at_ms // 1000,
-        "reason": compacted.reason,
-        "tokensBefore": compacted.tokens_before,
-        "tokensAfter": compacted.tokens.last.total,
-        "summary": compacted.summary,
-    }
+    return wire.Checkpoint(
+        id=compacted.id,
+        thread_id=checkpoint.thread_id,
+        turn_id=cast(str, checkpoint.record.turn_id),  # a compaction is always part of a turn
+        created_at=checkpoint.record.at_ms // 1000,
+        reason=cast(Reason, compacted.reason),
+        tokens_before=compacted.tokens_before,
+        tokens_after=compacted.tokens.last.total,
+        summary=compacted.summary,
+    )

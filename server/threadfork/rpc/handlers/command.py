@@ -12,7 +12,6 @@ from contextlib import closing, contextmanager
 import anyio
 
 from threadfork import limits
-from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc import inputs
 from threadfork.rpc.dispatch import serves
@@ -24,11 +23,12 @@ from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import variables_for
 from threadfork.tools.shell.process import CannotStart, Launch, Process, Stream, spawn
 from threadfork_protocol import commands, methods
+from threadfork_protocol.base import Empty
 from threadfork_protocol.starting import TurnSettingsParams
 
 
 @serves(methods.COMMAND_EXEC)
-async def execute(call: Call, params: commands.CommandExecParams) -> JsonObject:
+async def execute(call: Call, params: commands.CommandExecParams) -> commands.CommandExecResponse:
     _check(params)
     streamed = bool(params.tty or params.stream_stdout_stderr)
     cap = _or(params.output_bytes_cap, limits.CLIENT_COMMAND_OUTPUT_BYTES)
@@ -46,7 +46,7 @@ async def execute(call: Call, params: commands.CommandExecParams) -> JsonObject:
 
 
 @serves(methods.COMMAND_EXEC_WRITE)
-async def write(call: Call, params: commands.CommandExecWriteParams) -> JsonObject:
+async def write(call: Call, params: commands.CommandExecWriteParams) -> Empty:
     if params.delta_base64 is None and not params.close_stdin:
         raise Refusal("invalid-input", "give `deltaBase64`, `closeStdin` or both")
     try:
@@ -56,20 +56,20 @@ async def write(call: Call, params: commands.CommandExecWriteParams) -> JsonObje
     process = await _process_of(call.client, params.process_id)
     if not await process.write(data, last=bool(params.close_stdin)):
         raise Refusal("input-closed", "the command's stdin is closed, or is not streamed")
-    return {}
+    return Empty()
 
 
 @serves(methods.COMMAND_EXEC_TERMINATE)
-async def terminate(call: Call, params: commands.CommandExecTerminateParams) -> JsonObject:
+async def terminate(call: Call, params: commands.CommandExecTerminateParams) -> Empty:
     (await _process_of(call.client, params.process_id)).kill()
-    return {}
+    return Empty()
 
 
 @serves(methods.COMMAND_EXEC_RESIZE)
-async def resize(call: Call, params: commands.CommandExecResizeParams) -> JsonObject:
+async def resize(call: Call, params: commands.CommandExecResizeParams) -> Empty:
     if not (await _process_of(call.client, params.process_id)).resize(_size(params.size)):
         raise Refusal("invalid-input", "only a command with `tty` has a size")
-    return {}
+    return Empty()
 
 
 def _check(params: commands.CommandExecParams) -> None:
@@ -149,7 +149,7 @@ class ClientCommand:
         self._seen = {"stdout": 0, "stderr": 0}
         self._kept = {"stdout": bytearray(), "stderr": bytearray()}
 
-    async def run(self, launch: Launch) -> JsonObject:
+    async def run(self, launch: Launch) -> commands.CommandExecResponse:
         async with spawn(launch) as process, anyio.create_task_group() as tasks:
             self.process = process
             self.settled.set()
@@ -159,7 +159,9 @@ class ClientCommand:
             code = await process.run(self._send_event)
             tasks.cancel_scope.cancel()
         texts = {stream: data.decode(errors="replace") for stream, data in self._kept.items()}
-        return {"exitCode": code, **texts}
+        return commands.CommandExecResponse(
+            exit_code=code, stdout=texts["stdout"], stderr=texts["stderr"]
+        )
 
     async def _send_event(self, stream: Stream, data: bytes) -> None:
         room = self._cap - self._seen[stream]

@@ -14,22 +14,14 @@ from threadfork.config.public import public
 from threadfork.files.access import absolute
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.rpc.dispatch import DetailedRefusal, serves
+from threadfork.rpc.dispatch import DetailedRefusal, serves, serves_json
 from threadfork.rpc.peer import Call
+from threadfork_protocol import config as wire
 from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
-from threadfork_protocol.config import (
-    ConfigBatchWriteParams,
-    ConfigEdit,
-    ConfigReadParams,
-    ConfigRequirements,
-    ConfigValueWriteParams,
-    ConfigWriteParams,
-)
 
 # Requests that are sent without waiting for replies take effect in their order.
 _IN_ORDER = Lock(fast_acquire=True)
-_SYSTEM_LAYERS = {"system": "system", "managed": "legacyManagedConfigTomlFromFile"}
 _WRITE_ERROR_CODES = {
     "invalid-config": "configValidationError",
     "config-version-conflict": "configVersionConflict",
@@ -38,25 +30,29 @@ _WRITE_ERROR_CODES = {
 
 
 @serves(methods.CONFIG_READ)
-async def read(call: Call, params: ConfigReadParams) -> JsonObject:
+async def read(call: Call, params: wire.ConfigReadParams) -> wire.ConfigReadResponse:
     cwd = absolute("cwd", params.cwd) if params.cwd else None
     async with _IN_ORDER:
         layers = await run_sync(call.manager.config.layers, None, cwd)
-    shown = origins.shown_layers(layers)
-    stack = [_metadata(layers, each) | {"config": public(each.values)} for each in shown]
-    return {
-        "config": origins.effective(layers),
-        "origins": {key: _metadata(layers, each) for key, each in origins.origins(layers).items()},
-        "layers": stack if params.include_layers else None,
-    }
+    stack = [
+        wire.ConfigLayer(
+            name=_source(each), version=origins.version(layers, each), config=public(each.values)
+        )
+        for each in origins.shown_layers(layers)
+    ]
+    return wire.ConfigReadResponse(
+        config=origins.effective(layers),
+        origins={key: _metadata(layers, each) for key, each in origins.origins(layers).items()},
+        layers=stack if params.include_layers else None,
+    )
 
 
-@serves(methods.CONFIG_REQUIREMENTS_READ)
+@serves_json(methods.CONFIG_REQUIREMENTS_READ)
 async def read_requirements(call: Call, params: Empty) -> JsonObject:
     required = await run_sync(call.manager.config.requirements)
     if not required.model_fields_set:
         return {"requirements": None}
-    same = required.model_dump(include=set(ConfigRequirements.model_fields))
+    same = required.model_dump(include=set(wire.ConfigRequirements.model_fields))
     modes = required.sandbox_modes
     return {
         "requirements": {to_camel(name): value for name, value in same.items()}
@@ -68,16 +64,18 @@ async def read_requirements(call: Call, params: Empty) -> JsonObject:
 
 
 @serves(methods.CONFIG_VALUE_WRITE)
-async def write_value(call: Call, params: ConfigValueWriteParams) -> JsonObject:
+async def write_value(call: Call, params: wire.ConfigValueWriteParams) -> wire.ConfigWriteResponse:
     return await _write(call, [params], params)
 
 
 @serves(methods.CONFIG_BATCH_WRITE)
-async def write_batch(call: Call, params: ConfigBatchWriteParams) -> JsonObject:
+async def write_batch(call: Call, params: wire.ConfigBatchWriteParams) -> wire.ConfigWriteResponse:
     return await _write(call, params.edits, params)
 
 
-async def _write(call: Call, asked: Sequence[ConfigEdit], params: ConfigWriteParams) -> JsonObject:
+async def _write(
+    call: Call, asked: Sequence[wire.ConfigEdit], params: wire.ConfigWriteParams
+) -> wire.ConfigWriteResponse:
     try:
         edits = [parse_edit(e.key_path, e.value, merge=e.merge_strategy == "upsert") for e in asked]
         async with _IN_ORDER:
@@ -92,25 +90,30 @@ async def _write(call: Call, asked: Sequence[ConfigEdit], params: ConfigWritePar
     if hidden := origins.overriding(layers, edits):
         layer, value = hidden
         by = f"the profile `{layer.profile}`" if layer.profile else layer.path or "a -c flag"
-        overridden = {
-            "message": f"Saved, but overridden by {by}",
-            "overridingLayer": _metadata(layers, layer),
-            "effectiveValue": value,
-        }
-    return {
-        "status": "okOverridden" if overridden else "ok",
-        "version": layers.version,
-        "filePath": str(call.manager.config.path),
-        "overriddenMetadata": overridden,
-    }
+        overridden = wire.OverriddenMetadata(
+            message=f"Saved, but overridden by {by}",
+            overriding_layer=_metadata(layers, layer),
+            effective_value=value,
+        )
+    return wire.ConfigWriteResponse(
+        status="okOverridden" if overridden else "ok",
+        version=layers.version,
+        file_path=str(call.manager.config.path),
+        overridden_metadata=overridden,
+    )
 
 
-def _metadata(layers: Layers, layer: Layer) -> JsonObject:
-    name: JsonObject = {"type": "sessionFlags"}
+def _metadata(layers: Layers, layer: Layer) -> wire.ConfigLayerMetadata:
+    return wire.ConfigLayerMetadata(name=_source(layer), version=origins.version(layers, layer))
+
+
+def _source(layer: Layer) -> wire.ConfigLayerSource:
     if layer.path and layer.kind == "project":
-        name = {"type": "project", "dotCodexFolder": str(layer.path.parent)}
-    elif layer.kind in _SYSTEM_LAYERS:
-        name = {"type": _SYSTEM_LAYERS[layer.kind], "file": str(layer.path)}
-    elif layer.path:
-        name = {"type": "user", "file": str(layer.path), "profile": layer.profile}
-    return {"name": name, "version": origins.version(layers, layer)}
+        return wire.ConfigLayerSource(type="project", dot_codex_folder=str(layer.path.parent))
+    if layer.kind == "system":
+        return wire.ConfigLayerSource(type="system", file=str(layer.path))
+    if layer.kind == "managed":
+        return wire.ConfigLayerSource(type="legacyManagedConfigTomlFromFile", file=str(layer.path))
+    if layer.path:
+        return wire.ConfigLayerSource(type="user", file=str(layer.path), profile=layer.profile)
+    return wire.ConfigLayerSource(type="sessionFlags")

@@ -12,97 +12,94 @@ from anyio.to_thread import run_sync
 from threadfork import limits
 from threadfork.files import operations, watching
 from threadfork.files.access import refusing
-from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.inputs import path_of
 from threadfork.rpc.peer import Call, Peer
+from threadfork_protocol import files as wire
 from threadfork_protocol import methods
-from threadfork_protocol.files import (
-    FsCopyParams,
-    FsCreateDirectoryParams,
-    FsCreateUniqueDirectoryParams,
-    FsRemoveParams,
-    FsUnwatchParams,
-    FsWatchParams,
-    FsWriteFileParams,
-    PathHolder,
-)
+from threadfork_protocol.base import Empty
 
 _WATCHES: WeakKeyDictionary[Peer, dict[str, anyio.CancelScope]] = WeakKeyDictionary()
 
 
 @serves(methods.FS_READ_FILE)
-async def read_file(call: Call, params: PathHolder) -> JsonObject:
+async def read_file(call: Call, params: wire.PathHolder) -> wire.FsReadFileResponse:
     path = path_of(params.path)
     with refusing("read", path):
         data = await run_sync(lambda: b64encode(operations.read_file(path)).decode())
-    return {"dataBase64": data}
+    return wire.FsReadFileResponse(data_base64=data)
 
 
 @serves(methods.FS_WRITE_FILE)
-async def write_file(call: Call, params: FsWriteFileParams) -> JsonObject:
+async def write_file(call: Call, params: wire.FsWriteFileParams) -> Empty:
     try:
         data = await run_sync(partial(b64decode, params.data_base64, validate=True))
     except ValueError as error:
         raise Refusal("invalid-base64", f"dataBase64 is not valid base64: {error}") from None
     await run_sync(operations.write_file, path_of(params.path), data)
-    return {}
+    return Empty()
 
 
 @serves(methods.FS_CREATE_DIRECTORY)
-async def create_directory(call: Call, params: FsCreateDirectoryParams) -> JsonObject:
+async def create_directory(call: Call, params: wire.FsCreateDirectoryParams) -> Empty:
     recursive = params.recursive is not False
     await run_sync(partial(operations.create_folder, path_of(params.path), recursive=recursive))
-    return {}
+    return Empty()
 
 
 @serves(methods.FS_CREATE_UNIQUE_DIRECTORY)
-async def create_unique_directory(call: Call, params: FsCreateUniqueDirectoryParams) -> JsonObject:
+async def create_unique_directory(
+    call: Call, params: wire.FsCreateUniqueDirectoryParams
+) -> wire.FsCreateUniqueDirectoryResponse:
     through = path_of(params.resolve_symlinks_through or "/")
     children = params.subdirectories or ()
     wanted = path_of(params.path)
     path, complete = await run_sync(operations.claim_folder, wanted, through, children)
-    return {"path": str(path), "subdirectoriesCreated": complete}
+    return wire.FsCreateUniqueDirectoryResponse(path=str(path), subdirectories_created=complete)
 
 
 @serves(methods.FS_GET_METADATA)
-async def get_metadata(call: Call, params: PathHolder) -> JsonObject:
+async def get_metadata(call: Call, params: wire.PathHolder) -> wire.FsGetMetadataResponse:
     found = await run_sync(operations.metadata, path_of(params.path))
-    return {
-        "isDirectory": found.is_folder,
-        "isFile": found.is_file,
-        "isSymlink": found.is_link,
-        "createdAtMs": found.created_ms,
-        "modifiedAtMs": found.modified_ms,
-        "sizeBytes": found.size,
-    }
+    return wire.FsGetMetadataResponse(
+        is_directory=found.is_folder,
+        is_file=found.is_file,
+        is_symlink=found.is_link,
+        created_at_ms=found.created_ms,
+        modified_at_ms=found.modified_ms,
+        size_bytes=found.size,
+    )
 
 
 @serves(methods.FS_READ_DIRECTORY)
-async def read_directory(call: Call, params: PathHolder) -> JsonObject:
-    entries = await run_sync(operations.read_folder, path_of(params.path))
-    rows = [{"fileName": e.name, "isDirectory": e.is_folder, "isFile": e.is_file} for e in entries]
-    return {"entries": rows}
+async def read_directory(call: Call, params: wire.PathHolder) -> wire.FsReadDirectoryResponse:
+    entries = [
+        wire.FsReadDirectoryEntry(
+            file_name=each.name, is_directory=each.is_folder, is_file=each.is_file
+        )
+        for each in await run_sync(operations.read_folder, path_of(params.path))
+    ]
+    return wire.FsReadDirectoryResponse(entries=entries)
 
 
 @serves(methods.FS_REMOVE)
-async def remove(call: Call, params: FsRemoveParams) -> JsonObject:
+async def remove(call: Call, params: wire.FsRemoveParams) -> Empty:
     recursive, force = params.recursive is not False, params.force is not False
     path = path_of(params.path)
     await run_sync(partial(operations.remove, path, recursive=recursive, force=force))
-    return {}
+    return Empty()
 
 
 @serves(methods.FS_COPY)
-async def copy(call: Call, params: FsCopyParams) -> JsonObject:
+async def copy(call: Call, params: wire.FsCopyParams) -> Empty:
     source, destination = path_of(params.source_path), path_of(params.destination_path)
     await run_sync(partial(operations.copy, source, destination, recursive=bool(params.recursive)))
-    return {}
+    return Empty()
 
 
 @serves(methods.FS_WATCH)
-async def watch(call: Call, params: FsWatchParams) -> JsonObject:
+async def watch(call: Call, params: wire.FsWatchParams) -> wire.PathHolder:
     watches = _WATCHES.setdefault(call.client, {})
     if params.watch_id in watches:
         raise Refusal("watch-exists", f"watchId already exists: {params.watch_id}")
@@ -114,14 +111,14 @@ async def watch(call: Call, params: FsWatchParams) -> JsonObject:
         _run_watch, call.client, params.watch_id, path, scope
     ):
         raise refusal
-    return {"path": str(path)}
+    return wire.PathHolder(path=str(path))
 
 
 @serves(methods.FS_UNWATCH)
-async def unwatch(call: Call, params: FsUnwatchParams) -> JsonObject:
+async def unwatch(call: Call, params: wire.FsUnwatchParams) -> Empty:
     if scope := _WATCHES.get(call.client, {}).pop(params.watch_id, None):
         scope.cancel()
-    return {}
+    return Empty()
 
 
 async def _run_watch(

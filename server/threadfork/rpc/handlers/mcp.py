@@ -2,7 +2,7 @@
 
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import cursors, inputs
-from threadfork.rpc.dispatch import serves
+from threadfork.rpc.dispatch import serves_json
 from threadfork.rpc.peer import Call
 from threadfork.tools.mcp import McpStatus
 from threadfork_protocol import mcp, methods
@@ -12,13 +12,14 @@ from threadfork_protocol.mcp import ListMcpServerStatusParams
 _AUTH = {"none": "unsupported", "token": "bearerToken", "missing": "notLoggedIn"}
 
 
-@serves(methods.MCP_SERVER_STATUS_LIST)
+@serves_json(methods.MCP_SERVER_STATUS_LIST)
 async def list_mcp_servers(call: Call, params: ListMcpServerStatusParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id) if params.thread_id else None
     in_full = params.detail != "toolsAndAuthOnly"
     statuses = await call.manager.mcp_servers(thread_id, with_resources=in_full)
     rows = [mcp_status(each) for each in statuses if params.server_name in (None, each.name)]
-    return cursors.page_of(rows, params, "name")
+    data, cursor = cursors.page_of(rows, params, lambda row: row["name"])
+    return {"data": data, "nextCursor": cursor}
 
 
 def mcp_status(status: McpStatus) -> JsonObject:

@@ -3,12 +3,12 @@
 from threadfork.agent import review
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import inputs, views
-from threadfork.rpc.dispatch import serves
+from threadfork.rpc.dispatch import serves_json
 from threadfork.rpc.peer import Call
 from threadfork_protocol import methods, tools
 
 
-@serves(methods.REVIEW_START)
+@serves_json(methods.REVIEW_START)
 async def start_review(call: Call, params: tools.ReviewStartParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
     turn = await call.manager.review(call, thread_id, _review(params.target))

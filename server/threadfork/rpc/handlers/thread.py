@@ -8,7 +8,7 @@ from threadfork.files.access import absolute
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc import inputs, views
-from threadfork.rpc.dispatch import serves
+from threadfork.rpc.dispatch import serves, serves_json
 from threadfork.rpc.handlers.thread_read import backwards_cursors, thread_with_turns, turns_page
 from threadfork.rpc.peer import Call
 from threadfork.store.fork_points import AtCheckpoint, AtTurn, ForkTarget
@@ -17,7 +17,8 @@ from threadfork.threads.forking import ForkRequest, OwnFiles
 from threadfork.threads.opening import NewThread, Opened
 from threadfork.threads.size_guard import TOO_LARGE, Decision, Guard
 from threadfork_protocol import methods
-from threadfork_protocol.library import ThreadImportParams
+from threadfork_protocol.base import Empty
+from threadfork_protocol.library import ImportedThread, ThreadImportParams, ThreadImportResponse
 from threadfork_protocol.opening import StoredThreadParams, ThreadForkParams, ThreadResumeParams
 from threadfork_protocol.starting import ThreadStartParams, TurnSettingsParams
 from threadfork_protocol.threads import (
@@ -26,13 +27,14 @@ from threadfork_protocol.threads import (
     ThreadRevertParams,
     ThreadScoped,
     ThreadSetNameParams,
+    ThreadUnsubscribeResponse,
 )
 from threadfork_protocol.turns import ThreadInjectItemsParams
 
 _URL_CREDENTIALS = re.compile(r"(?i)(?<=^https://)[^/]*@|(?<=://)[^/:]*:[^/]*@|(?<=^http://)[^/]*@")
 
 
-@serves(methods.THREAD_START)
+@serves_json(methods.THREAD_START)
 async def start(call: Call, params: ThreadStartParams) -> JsonObject:
     overrides = inputs.thread_overrides(params)
     new = NewThread(overrides, bool(params.ephemeral), params.thread_source, params.history_mode)
@@ -40,7 +42,7 @@ async def start(call: Call, params: ThreadStartParams) -> JsonObject:
     return {"thread": views.thread(opened.view), **views.opened(opened)}
 
 
-@serves(methods.THREAD_RESUME)
+@serves_json(methods.THREAD_RESUME)
 async def resume(call: Call, params: ThreadResumeParams) -> JsonObject:
     if params.history is not None:
         raise Refusal("not-supported", "resuming from `history` is not supported; use `threadId`")
@@ -56,7 +58,7 @@ async def resume(call: Call, params: ThreadResumeParams) -> JsonObject:
     }
 
 
-@serves(methods.THREAD_FORK)
+@serves_json(methods.THREAD_FORK)
 async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
     if params.attach_to_source:  # to ignore it would give the caller another fork than it asked for
         raise Refusal(
@@ -78,24 +80,25 @@ async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
 
 
 @serves(methods.THREAD_UNSUBSCRIBE)
-async def unsubscribe(call: Call, params: ThreadScoped) -> JsonObject:
+async def unsubscribe(call: Call, params: ThreadScoped) -> ThreadUnsubscribeResponse:
     thread_id = inputs.thread_id(params.thread_id)
-    return {"status": await call.manager.unsubscribe(call.client, thread_id)}
+    return ThreadUnsubscribeResponse(status=await call.manager.unsubscribe(call.client, thread_id))
 
 
 @serves(methods.THREAD_IMPORT)
-async def import_threads(call: Call, params: ThreadImportParams) -> JsonObject:
+async def import_threads(call: Call, params: ThreadImportParams) -> ThreadImportResponse:
     results = await call.manager.import_path(call, _path(params.path), dry_run=bool(params.dry_run))
-    return {"data": [result.as_row() for result in results], "nextCursor": None}
+    data = [ImportedThread.model_validate(result.as_row()) for result in results]
+    return ThreadImportResponse(data=data, next_cursor=None)
 
 
 @serves(methods.THREAD_NAME_SET)
-async def set_name(call: Call, params: ThreadSetNameParams) -> JsonObject:
+async def set_name(call: Call, params: ThreadSetNameParams) -> Empty:
     await call.manager.rename(call, inputs.thread_id(params.thread_id), params.name)
-    return {}
+    return Empty()
 
 
-@serves(methods.THREAD_METADATA_UPDATE)
+@serves_json(methods.THREAD_METADATA_UPDATE)
 async def update_metadata(call: Call, params: ThreadMetadataUpdateParams) -> JsonObject:
     if params.project_id:
         raise Refusal("not-supported", "this server has no projects to assign a thread to")
@@ -113,57 +116,57 @@ async def update_metadata(call: Call, params: ThreadMetadataUpdateParams) -> Jso
 
 
 @serves(methods.THREAD_ARCHIVE)
-async def archive(call: Call, params: ThreadScoped) -> JsonObject:
+async def archive(call: Call, params: ThreadScoped) -> Empty:
     await call.manager.archive(call, inputs.thread_id(params.thread_id, "session"))
-    return {}
+    return Empty()
 
 
-@serves(methods.THREAD_UNARCHIVE)
+@serves_json(methods.THREAD_UNARCHIVE)
 async def unarchive(call: Call, params: ThreadScoped) -> JsonObject:
     view = await call.manager.unarchive(call, inputs.thread_id(params.thread_id, "session"))
     return {"thread": views.thread(view)}
 
 
-@serves(methods.THREAD_REVERT)
+@serves_json(methods.THREAD_REVERT)
 async def revert(call: Call, params: ThreadRevertParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
     view = await call.manager.revert(call, thread_id, params.before_turn_id)
     return {"thread": views.thread(view), **backwards_cursors(view.info)}
 
 
-@serves(methods.THREAD_REPAIR)
+@serves_json(methods.THREAD_REPAIR)
 async def repair(call: Call, params: ThreadScoped) -> JsonObject:
     view, accepted = await call.manager.repair(inputs.thread_id(params.thread_id))
     return {"thread": views.thread(view, holes=accepted)}
 
 
 @serves(methods.THREAD_DELETE)
-async def delete(call: Call, params: ThreadDeleteParams) -> JsonObject:
+async def delete(call: Call, params: ThreadDeleteParams) -> Empty:
     if params.saved_side_chat_ids:
         raise Refusal(
             "not-supported", "this server has no side chats; delete each thread by its id"
         )
     await call.manager.delete(call, inputs.thread_id(params.thread_id))
-    return {}
+    return Empty()
 
 
 @serves(methods.THREAD_INJECT_ITEMS)
-async def inject(call: Call, params: ThreadInjectItemsParams) -> JsonObject:
+async def inject(call: Call, params: ThreadInjectItemsParams) -> Empty:
     await call.manager.inject(inputs.thread_id(params.thread_id), params.items)
-    return {}
+    return Empty()
 
 
 @serves(methods.THREAD_COMPACT_START)
-async def compact(call: Call, params: ThreadScoped) -> JsonObject:
+async def compact(call: Call, params: ThreadScoped) -> Empty:
     await call.manager.compact(call, inputs.thread_id(params.thread_id))
-    return {}
+    return Empty()
 
 
 @serves(methods.THREAD_SETTINGS_UPDATE)
-async def configure(call: Call, params: TurnSettingsParams) -> JsonObject:
+async def configure(call: Call, params: TurnSettingsParams) -> Empty:
     overrides = inputs.turn_overrides(params)
     await call.manager.configure(call, inputs.thread_id(params.thread_id), overrides)
-    return {}
+    return Empty()
 
 
 async def _named_thread(call: Call, params: StoredThreadParams) -> str:

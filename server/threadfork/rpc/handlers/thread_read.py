@@ -13,7 +13,7 @@ from threadfork.ids import is_uuid
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc import cursors, inputs, views
-from threadfork.rpc.dispatch import serves
+from threadfork.rpc.dispatch import serves, serves_json
 from threadfork.rpc.envelope import Bulk
 from threadfork.rpc.peer import Call
 from threadfork.store.index import SortKey, ThreadQuery
@@ -29,24 +29,31 @@ from threadfork_protocol.history import (
     TurnsPageParams,
 )
 from threadfork_protocol.library import ThreadSearchParams
-from threadfork_protocol.threads import ThreadListParams, ThreadReadParams, ThreadScoped
+from threadfork_protocol.threads import (
+    ThreadListParams,
+    ThreadLoadedListResponse,
+    ThreadReadParams,
+    ThreadScoped,
+    ThreadTreeNode,
+    ThreadTreeResponse,
+)
 from threadfork_protocol.turns import TurnItemsView
 
 
-@serves(methods.THREAD_READ)
+@serves_json(methods.THREAD_READ)
 async def read(call: Call, params: ThreadReadParams) -> JsonObject:
     view = await call.manager.read(inputs.thread_id(params.thread_id))
     thread = await thread_with_turns(call, view) if params.include_turns else views.thread(view)
     return {"thread": thread}
 
 
-@serves(methods.THREAD_TURNS_LIST)
+@serves_json(methods.THREAD_TURNS_LIST)
 async def list_turns(call: Call, params: ThreadTurnsListParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
     return await turns_page(call, thread_id, params, params.cursor)
 
 
-@serves(methods.THREAD_ITEMS_LIST)
+@serves_json(methods.THREAD_ITEMS_LIST)
 async def list_items(call: Call, params: ThreadItemsListParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
     descending = params.sort_direction == "desc"
@@ -65,7 +72,7 @@ async def list_items(call: Call, params: ThreadItemsListParams) -> JsonObject:
     return {"data": data, **_cursors(places, page.more), "historyGaps": views.gaps(page.gaps)}
 
 
-@serves(methods.THREAD_LIST)
+@serves_json(methods.THREAD_LIST)
 async def list_threads(call: Call, params: ThreadListParams) -> JsonObject:
     if params.originators:
         raise Refusal("not-supported", "filtering by `originators` is not supported")
@@ -86,21 +93,23 @@ async def list_threads(call: Call, params: ThreadListParams) -> JsonObject:
 
 
 @serves(methods.THREAD_LOADED_LIST)
-async def list_loaded(call: Call, params: PageParams) -> JsonObject:
+async def list_loaded(call: Call, params: PageParams) -> ThreadLoadedListResponse:
     if params.cursor and not is_uuid(params.cursor):
         raise cursors.invalid(params.cursor)
     ids = [each for each in call.manager.loaded_ids() if each > (params.cursor or "")]
     page = ids if params.limit is None else ids[: max(1, params.limit)]
-    return {"data": page, "nextCursor": page[-1] if len(page) < len(ids) else None}
+    return ThreadLoadedListResponse(
+        data=page, next_cursor=page[-1] if len(page) < len(ids) else None
+    )
 
 
 @serves(methods.THREAD_TREE)
-async def tree(call: Call, params: ThreadScoped) -> JsonObject:
+async def tree(call: Call, params: ThreadScoped) -> ThreadTreeResponse:
     family = await call.manager.family(inputs.thread_id(params.thread_id))
-    return {"data": [_node(view) for view in family], "nextCursor": None}
+    return ThreadTreeResponse(data=[_node(view) for view in family], next_cursor=None)
 
 
-@serves(methods.THREAD_SEARCH)
+@serves_json(methods.THREAD_SEARCH)
 async def search_threads(call: Call, params: ThreadSearchParams) -> JsonObject:
     size = cursors.page_size(params.limit)
     query = _search_query(params, size + 1)
@@ -176,19 +185,19 @@ def _cursors(places: Sequence[tuple[str, str | None]], more: bool) -> JsonObject
     }
 
 
-def _node(view: ThreadView) -> JsonObject:
+def _node(view: ThreadView) -> ThreadTreeNode:
     info, header = view.info, view.info.summary.header
-    return {
-        "id": info.id,
-        "forkedFromId": header.forked_from_id,
-        "forkedAtTurnId": header.forked_at_turn_id,
-        "name": info.summary.name,
-        "preview": info.preview,
-        "archived": info.archived,
-        "deleted": header.deleted,
-        "turnCount": 0 if header.deleted else info.summary.tally.turns,
-        "workspaceFork": views.workspace(view.workspace),
-    }
+    return ThreadTreeNode(
+        id=info.id,
+        forked_from_id=header.forked_from_id,
+        forked_at_turn_id=header.forked_at_turn_id,
+        name=info.summary.name,
+        preview=info.preview,
+        archived=info.archived,
+        deleted=header.deleted,
+        turn_count=0 if header.deleted else info.summary.tally.turns,
+        workspace_fork=views.workspace_fork(view.workspace) if view.workspace else None,
+    )
 
 
 def _list_query(params: ThreadListParams, limit: int) -> ThreadQuery:
