@@ -85,7 +85,7 @@ def failure_of(error: ThreadforkError) -> Failure:
 
 
 def settings() -> Settings:
-    """The flags as a request's settings. The server's config alone changes no stored thread."""
+    """Turn the flags into a request's settings. Config alone would not change a stored thread."""
     chosen: Settings = {"config": json.loads(json.dumps(config_flags(), default=str)) or None}
     if folders := flag("cd"):
         chosen["cwd"] = _folder(folders[-1], "-C")

@@ -24,7 +24,7 @@ _SECTIONS = {
     },
     "Keep": {
         "archive": ["rename", "archive", "unarchive", "delete", "repair"],
-        ".importing": ["import"],
+        "import_": ["import"],
         "export": ["export"],
     },
     "Set up": {"app_server": ["app-server"], "doctor": ["doctor"], "completion": ["completion"]},

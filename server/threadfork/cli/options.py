@@ -87,12 +87,12 @@ def flag(name: str) -> list[str]:
 
 
 def config_flags() -> JsonObject:
-    """All that the command line sets in the config."""
+    """Collect the config values that the command line sets."""
     return _with_codex_flags(_c_overrides())
 
 
 def server_overrides() -> list[str]:
-    """The same as `-c` arguments: each as it was typed, and then what the other flags add."""
+    """Write the command line's config values as `-c` arguments for a server."""
     written, flags = _c_overrides(), config_flags()
     added: dict[str, Any] = {k: v for k, v in flags.items() if k not in written and k != "features"}
     for feature in (*flag("enable"), *flag("disable")):

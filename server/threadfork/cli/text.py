@@ -7,7 +7,7 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud8
 
 
 def plain(text: str) -> str:
-    """Nothing in the result can move the cursor, set a colour or reorder what is shown."""
+    """Replace each character that could move the cursor, set a colour or reorder the text."""
     return _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 

@@ -32,7 +32,7 @@ Message = Request | Answer | Rejected
 
 
 class Connection:
-    """Reads one client's messages, and hands them to the handshake and then to the handlers."""
+    """Reads and parses one client's messages, and keeps its outbox writing."""
 
     def __init__(self, transport: Transport, outbox: Outbox) -> None:
         self._transport = transport
@@ -44,7 +44,7 @@ class Connection:
 
     @asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
-        """Send what is queued; on leaving, all that is left."""
+        """Write queued messages in the background. On leaving, wait until all are written."""
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self.outbox.run)
             yield
@@ -75,12 +75,15 @@ class Connection:
         self._patience.deadline = anyio.current_time() + limits.SHUTDOWN_FLUSH_SECONDS
 
     async def take(self) -> Message | None:
+        """Return the next message, or None if the input has ended."""
         await self.has_more()
         message, self._waiting = self._waiting, None
         return message
 
 
 class Handshake:
+    """Answers `initialize`, and rejects every request that comes before it."""
+
     def __init__(self, outbox: Outbox) -> None:
         self.params: InitializeParams | None = None  # once it has succeeded
         self.tagged = False
@@ -112,6 +115,7 @@ class Handshake:
 
 
 def opted_out(params: InitializeParams) -> set[str]:
+    """The names of the notifications that the client asked not to get."""
     return set((params.capabilities and params.capabilities.opt_out_notification_methods) or ())
 
 

@@ -68,6 +68,7 @@ def serves_json(
 
 
 async def dispatch(call: Call, request: envelope.Request) -> JsonObject:
+    """Run a request's handler, and return the reply."""
     if request.method in methods.REQUESTS and request.method not in HANDLERS:
         handlers.load_all()
     message = {"id": request.id, "method": request.method, "params": [request.params]}

@@ -139,7 +139,7 @@ def encode(message: JsonObject, *, tagged: bool) -> bytes:
 
 
 def wire_json(value: object) -> bytes:
-    """JSON that every client reads as one line."""
+    """Encode JSON so that every client reads it as one line."""
     data = jsontext.dumps(value)
     if not data.isascii():
         for character, escape in _LINE_BREAKS:
@@ -201,6 +201,7 @@ def _looks_too_deep(data: bytes) -> bool:
 
 
 def validated(model: type[P], raw_params: object) -> P:
+    """Parse a request's params into their wire model, or raise `Refusal`."""
     try:  # Lua writes an empty table as []
         return model.model_validate({} if raw_params in (None, []) else raw_params, by_name=False)
     except ValidationError as error:
@@ -224,7 +225,10 @@ def _describe(error: ValidationError) -> str:
 
 
 class Bulk:
-    """Put `PLACE` where the list belongs in a message, and `fill` the encoded message."""
+    """A long list in a reply, encoded in batches in a worker thread so that it delays no one.
+
+    Put `PLACE` where the list belongs in a message, and pass the encoded message to `fill`.
+    """
 
     PLACE = orjson.Fragment(_MARK)
 

@@ -1,4 +1,4 @@
-"""Wire params in the server's own terms."""
+"""Turns the params of requests into the server's own values."""
 
 import os
 from dataclasses import replace
@@ -29,7 +29,10 @@ _LOCAL = "local"
 
 
 def thread_id(text: str, called: str = "thread") -> str:
-    """Codex calls the id a session id in some errors, and clients match those words."""
+    """Check a thread id and lower its case.
+
+    In some errors Codex calls it a session id, and clients match those words: see `called`.
+    """
     if not is_uuid(text.lower()):
         raise Refusal("thread-not-found", f"invalid {called} id: `{text}` is not a UUID")
     return text.lower()

@@ -1,4 +1,4 @@
-"""A thread's events as notifications, and its questions as requests."""
+"""Turns a thread's events into notifications, and its approvals into requests to the client."""
 
 from dataclasses import replace
 from typing import Any, get_args

@@ -1,4 +1,4 @@
-"""One client as the server sees it, and one of its requests."""
+"""`Peer`, a client as the thread manager sees it, and `Call`, one of its requests."""
 
 from contextlib import AsyncExitStack
 
@@ -16,10 +16,12 @@ from threadfork_protocol.session import InitializeParams
 
 
 class Peer:
+    """An initialized client. It turns events into notifications, and queues them."""
+
     def __init__(
         self, outbox: Outbox, params: InitializeParams, warned: set[str], *, tagged: bool
     ) -> None:
-        """`warned` holds what it has been told about the config."""
+        """`warned` holds the config warnings that the client has had already."""
         self._warned = warned
         self.name = params.client_info.name
         self.leaving = anyio.Event()  # its input has ended; its last requests are still served
@@ -57,6 +59,7 @@ class Peer:
         self._outbox.put(encode(message, tagged=tagged))
 
     def hold(self, thread_id: str, held: list[bytes]) -> None:
+        """Collect a thread's notifications in `held` until `release`, so a reply goes first."""
         self._held.setdefault(thread_id, held)
 
     def release(self, held: list[bytes]) -> None:
@@ -85,6 +88,7 @@ class Call:
         self.client.hold(thread_id, self.held)
 
     async def let_pass(self) -> None:
+        """Let an interrupt or a delete of this thread go ahead, as slow work begins."""
         await self.place.aclose()
 
     def notify(self, method: str, params: JsonObject) -> None:

@@ -1,4 +1,4 @@
-"""Runs the app server until its input ends or it is told to stop."""
+"""Runs the app server for one client on stdio, until its input ends or it is told to stop."""
 
 import gc
 import signal
@@ -17,6 +17,7 @@ _FAREWELL_SECONDS = 0.01  # for a client that only wanted the handshake to leave
 
 
 async def serve_stdio(config: ConfigSource) -> None:
+    """Answer `initialize` first, and only then load the rest of the server."""
     began_ms = now_ms()
     with claim_stdio() as transport:
         outbox = Outbox(transport)
@@ -45,6 +46,8 @@ def _importing() -> Iterator[None]:
 
 @asynccontextmanager
 async def on_stop_signal(stop: Callable[[], None]) -> AsyncIterator[None]:
+    """Call `stop` on SIGTERM, SIGINT or SIGHUP. Afterwards, ignore those signals."""
+
     async def watch(signals: AsyncIterator[signal.Signals]) -> None:
         async for _ in signals:
             stop()

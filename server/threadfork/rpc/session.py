@@ -134,9 +134,9 @@ class Session:
 
     @asynccontextmanager
     async def _in_order(self, request: Request, call: Call) -> AsyncIterator[None]:
-        """Wait for this client's earlier requests about the same thread, and for it to read.
+        """Wait for this client's earlier requests about the thread, and for room in the outbox.
 
-        Once one of those has begun slow work, an interrupt or a delete no longer waits for it.
+        An interrupt or a delete does not wait for a request that has begun slow work.
         """
         thread_ids = list(filter(None, [_thread_named_in(request)]))
         waits_for = () if request.method in _NEVER_WAIT_LONG else thread_ids
@@ -148,7 +148,7 @@ class Session:
 
 
 def _thread_named_in(request: Request) -> str | None:
-    """The thread that a request is about. It must be known before another request overtakes it."""
+    """Find the id of the thread that a request is about, without waiting for anything."""
     match request.params:
         case {"path": str(path)} if path and request.method in _TAKE_A_PATH:
             return thread_id_in(path)

@@ -125,7 +125,7 @@ def changed_files(changes: Sequence[Change]) -> list[ChangedFile]:
 
 
 def opened(value: Opened) -> JsonObject:
-    """What the reply to a start, resume or fork has besides the thread."""
+    """The fields that the reply to a start, resume or fork has besides the thread."""
     return _settings(value.settings) | {
         "sandbox": _sandbox(value.settings.sandbox_in_effect),
         "reasoningEffort": value.settings.effort,
@@ -264,7 +264,7 @@ def _sandbox(value: Sandbox) -> JsonObject:
 
 
 def search_results(hits: Iterable[Hit], threads: Iterable[ThreadView]) -> list[JsonObject]:
-    """A hit whose thread has gone since is left out."""
+    """Pair each hit with its thread. A hit whose thread has gone since is left out."""
     by_id = {view.info.id: view for view in threads}
     return [
         {"thread": thread(view), "snippet": hit.snippet, "turnId": hit.turn_id}

@@ -161,7 +161,7 @@ async def model_settings(client: Client, thread: Thread, given: str) -> Settings
 
 
 async def _suggested(client: Client, model: str) -> str | None:
-    """The provider that the config picks for a model, if any. Only a new thread is told this."""
+    """Ask which provider the config picks for a model, by starting a new thread with it."""
     try:
         probe = await client.start(ephemeral=True, config={"model": model})
     except RequestError:

@@ -138,6 +138,8 @@ def _or(given: int | None, default: int) -> int:
 
 
 class ClientCommand:
+    """One running `command/exec`. It streams its output, or keeps it for the reply."""
+
     def __init__(self, client: Peer, process_id: str | None, streamed: bool, cap: float) -> None:
         """`cap` is in bytes, for each stream, and may be infinite."""
         self.process_id = process_id
@@ -204,7 +206,7 @@ def _registered(client: Peer, command: ClientCommand) -> Iterator[None]:
 
 
 async def _process_of(client: Peer, process_id: str) -> Process:
-    """A client cannot know when its command has started, so a request that is early waits."""
+    """Find a client's running command, and wait for it to start if the request came early."""
     if command := _find(client, process_id):
         await command.settled.wait()
         if command.process:

@@ -1,4 +1,4 @@
-"""Reading and writing settings."""
+"""The `config/*` methods and `configRequirements/read`: read and write settings."""
 
 from collections.abc import Sequence
 

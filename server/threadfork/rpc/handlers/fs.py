@@ -129,7 +129,7 @@ async def _run_watch(
     *,
     task_status: TaskStatus[Refusal | None],
 ) -> None:
-    """Has started once the watch is active, is refused, or was ended first."""
+    """Run a watch until it ends. Report started once it is active, refused or ended."""
     waiting = [task_status]
 
     def settle(refusal: Refusal | None = None) -> None:

@@ -40,6 +40,6 @@ def mcp_status(status: McpStatus) -> JsonObject:
 
 
 def _known(model: type[WireModel], value: JsonObject) -> JsonObject:
-    """MCP gains fields that the protocol does not describe."""
+    """Keep only the fields that the model has, since MCP keeps gaining new ones."""
     names = {field.alias or name for name, field in model.model_fields.items()}
     return {name: item for name, item in value.items() if name in names}

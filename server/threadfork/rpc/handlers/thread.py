@@ -60,6 +60,7 @@ async def resume(call: Call, params: ThreadResumeParams) -> JsonObject:
 
 @serves_json(methods.THREAD_FORK)
 async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
+    """Branch a thread, at its end or at a turn or checkpoint, and subscribe to the fork."""
     if params.attach_to_source:  # to ignore it would give the caller another fork than it asked for
         raise Refusal(
             "not-supported", "this server does not support `attachToSource` in thread/fork"

@@ -233,7 +233,7 @@ def _ids(given: list[str] | None) -> list[str] | None:
 
 
 def _matches_nothing(params: ThreadListParams) -> bool:
-    """No thread here is a sub-agent, is attached to another, or has a project or a section."""
+    """Whether the filter asks for what no thread here has, such as a parent or a project."""
     return bool(
         (params.source_kinds and views.SOURCE not in params.source_kinds)
         or params.parent_thread_id

@@ -26,6 +26,8 @@ class ListenError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Token:
+    """The bearer token that a client must send. Only its digest is kept."""
+
     digest: bytes = field(repr=False)
 
     def admits(self, authorizations: Sequence[str]) -> bool:

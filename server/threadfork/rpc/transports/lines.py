@@ -7,6 +7,8 @@ from threadfork.rpc.transports.stream import EDGE_BYTES, Frame, Oversized, Strea
 
 
 class LineSplitter:
+    """Splits a byte stream into lines, and drops those that are too long."""
+
     def __init__(self, max_bytes: int = limits.MESSAGE_BYTES) -> None:
         self._max_bytes = max_bytes
         self._line = bytearray()

@@ -22,6 +22,8 @@ _STRANGER = (
 
 
 class WebSocketTransport:
+    """Carries one JSON message in each WebSocket message. Call `accept` first."""
+
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
         self._protocol = ServerProtocol(max_size=limits.MESSAGE_BYTES)
