@@ -102,7 +102,7 @@ class ThroughStore:
         return thread_id
 
     def fork(self, parent_id: str) -> str:
-        point = self._store.fork_point(parent_id, None)
+        point = self._store.fork_origin(parent_id, None)
         header = replace(
             point.parent.header,
             id=new_id(),

@@ -72,7 +72,7 @@ def build(store: Store, author: Author) -> str:
     for number in range(THREADS):
         thread_id = new_id()
         if number > THREADS - CHAIN:
-            point = store.fork_point(parent, None)
+            point = store.fork_origin(parent, None)
             family_id = point.parent.header.family_id
             header = Header(thread_id, family_id, now_ms(), SETTINGS, forked_from_id=parent)
             store.fork(header, point, ephemeral=False)

@@ -74,6 +74,21 @@ def test_a_branch_from_mid_turn_has_nothing_that_came_during_the_compaction(serv
     assert "meanwhile" in server.texts(restored["keptThreadId"])
 
 
+def test_a_restore_that_a_bad_config_refuses_changes_nothing(server, site, model):
+    thread_id = server.start(LONG, "two", ephemeral=True)
+    compact(server, model, thread_id, "THE GIST")
+    (taken,), before = checkpoints(server, thread_id), server.turns(thread_id)
+    (site.home / "config.toml").write_text("not toml")
+
+    refusal = server.refusal(
+        "thread/checkpoint/restore", threadId=thread_id, checkpointId=taken["id"]
+    )
+
+    assert "config.toml" in refusal.message
+    assert server.turns(thread_id) == before
+    assert server.call("thread/loaded/list")["data"] == [thread_id]
+
+
 def test_all_checkpoints_are_kept_and_come_25_a_page(server, model):
     thread_id = server.start()
     for number in range(27):

@@ -150,6 +150,7 @@ def test_a_slow_checkout_holds_up_no_interrupt_and_no_delete(site, model, same_c
         fcntl.flock(held, fcntl.LOCK_EX)
         request = forker.send("thread/fork", threadId=parent, lastTurnId=first, workspace={})
         assert select.select([checkout], [], [], PATIENCE)[0], forker.reply(request)
+        forker.send("thread/read", threadId=parent)  # it waits for the fork, and nothing for it
         other.call("turn/interrupt", threadId=parent, turnId=running)
         assert forker.end_of(running)["status"] == "interrupted"
         for thread_id in (stranger, parent):

@@ -54,7 +54,7 @@ def answers(store, thread_ids):
     turns = [store.turns(thread_id, PageQuery(), None) for thread_id in thread_ids]
     histories = [store.history(thread_id) for thread_id in thread_ids]
     checkpoints = [len(store.checkpoints(t, None, 9).entries) for t in thread_ids]
-    settings = [store.fork_point(thread_id, None).settings for thread_id in thread_ids]
+    settings = [store.fork_origin(thread_id, None).settings for thread_id in thread_ids]
     return lists, family, turns, histories, checkpoints, settings
 
 

@@ -27,7 +27,7 @@ def start(store, *prompts, ephemeral=False):
 
 
 def fork(store, parent_id, at=None, ephemeral=False):
-    point = store.fork_point(parent_id, at)
+    point = store.fork_origin(parent_id, at)
     header = Header(
         new_id(),
         point.parent.header.family_id,

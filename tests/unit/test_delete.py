@@ -59,7 +59,7 @@ def everything_about(store, thread_id):
     cuts = [None, *(AtTurn(side, turn.id) for turn in turns for side in ("before", "after"))]
     checkpoints = [each.compacted for each in store.checkpoints(thread_id, None, 99).entries]
     cuts += (AtCheckpoint(each.id) for each in checkpoints)
-    points = [store.fork_point(thread_id, cut) for cut in cuts]
+    points = [store.fork_origin(thread_id, cut) for cut in cuts]
     begins = [(p.tally, p.settings) for p in points]
     return turns, store.history(thread_id), info.preview, checkpoints, begins
 

@@ -14,6 +14,7 @@ from tests.support.wire import dialogue
 from threadfork import limits
 from threadfork.history.records import NewRecord
 from threadfork.ids import now_ms
+from threadfork.refusal import Refusal
 from threadfork.store.cache import Cache
 from threadfork.store.disk import backend
 from threadfork.store.fork_points import AtTurn
@@ -211,3 +212,12 @@ def test_a_long_file_is_indexed_in_batches_and_read_ahead_like_a_short_one(store
 
     with closing(Store(store.home, Index(None))) as fresh:
         assert stores.texts(fresh, thread_id) == dialogue(*prompts)
+
+
+def test_a_thread_has_one_writer_within_a_process_too(store):
+    thread_id = stores.start(store, "one")
+
+    with pytest.raises(Refusal, match="already has an active writer"):
+        store.claim(thread_id)
+
+    stores.add_turn(store, thread_id, "two")

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tests.vscode.projects import commit_files
 
 
-def test_a_fork_with_files_is_compared_merged_opened_and_removed(site, server, open_window):
+def test_a_fork_with_workspace_is_compared_merged_opened_and_removed(site, server, open_window):
     commit_files(site.project, kept="at the turn\n", dropped="dropped text\n")
     window = open_window()
     chat = window.new_chat()

@@ -87,7 +87,7 @@ class Call:
     def hold(self, thread_id: str) -> None:
         self.client.hold(thread_id, self.held)
 
-    async def let_pass(self) -> None:
+    async def begin_slow_work(self) -> None:
         """Let an interrupt or a delete of this thread go ahead, as slow work begins."""
         await self.place.aclose()
 

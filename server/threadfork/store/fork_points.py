@@ -95,7 +95,7 @@ def _before_compaction(lineage: Lineage, checkpoint: Checkpoint) -> ForkPoint:
     return ForkPoint(stop.segment.rollout, seq, stop)
 
 
-def inheritance(backend: Backend, cut: ForkPoint) -> list[NewRecord]:
+def first_records_of_fork(backend: Backend, cut: ForkPoint) -> list[NewRecord]:
     """A fork's first records: one reference, and a copy of whatever exists only in memory."""
     if cut.rollout.on_disk:
         reference = cut.reference("fork_reference")

@@ -26,7 +26,7 @@ from threadfork.store.fork_points import (
     ForkTarget,
     files_at,
     find_fork_point,
-    inheritance,
+    first_records_of_fork,
 )
 from threadfork.store.index import Index, Indexed, ThreadQuery
 from threadfork.store.info import ThreadInfo
@@ -49,12 +49,12 @@ _NOTE_HEAD_BYTES = 80  # in which a line's type stands
 
 @dataclass(frozen=True, slots=True)
 class ForkOrigin:
-    """What a fork at some cut would begin with."""
+    """What a fork at some point would begin with: its first records and its settings."""
 
     drafts: Sequence[NewRecord]
     settings: Settings
     tally: Totals
-    cut: ForkPoint
+    point: ForkPoint
     parent: Summary
 
     @property
@@ -63,7 +63,7 @@ class ForkOrigin:
 
     @property
     def holder(self) -> Rollout:
-        return self.cut.rollout
+        return self.point.rollout
 
     def emptied(self) -> "ForkOrigin":
         return replace(self, drafts=(), tally=Totals())
@@ -185,14 +185,14 @@ class Queries:
             thread_id, lambda r: files_at(self.backend, find_fork_point(self.backend, r, at))
         )
 
-    def fork_point(self, thread_id: str, at: ForkTarget) -> ForkOrigin:
+    def fork_origin(self, thread_id: str, at: ForkTarget) -> ForkOrigin:
         """Work out what a fork would begin with. Hold `no_deletes` until the fork is made."""
 
         def read(rollout: Rollout) -> ForkOrigin:
             cut = find_fork_point(self.backend, rollout, at)
             settings = self.blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
             _, tally = cut.rollout.state_at(cut.seq)
-            drafts = inheritance(self.backend, cut)
+            drafts = first_records_of_fork(self.backend, cut)
             return ForkOrigin(drafts, settings, tally, cut, rollout.summary)
 
         return self._read(thread_id, read)

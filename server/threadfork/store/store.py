@@ -81,21 +81,23 @@ class Store(Queries):
         made = memory.create(header, ()) if ephemeral else memory.create_unsaved(header)
         return self._created(*made, on_disk=False)
 
-    def fork(self, header: Header, point: ForkOrigin, *, ephemeral: bool) -> ThreadInfo:
+    def fork(self, header: Header, origin: ForkOrigin, *, ephemeral: bool) -> ThreadInfo:
         """Make a fork: a header, and one reference to where its parent's history stops."""
-        drafts = list(point.drafts)
+        drafts = list(origin.drafts)
         references = [draft.body.target for draft in drafts if isinstance(draft.body, Reference)]
         header = replace(header, inherits=references[0] if references else None)
         if len(drafts) > len(references):
             # Copied turns keep the settings that they ran under, for forks that cut there.
             drafts.append(NewRecord(SettingsChanged(header.settings)))
-            header = replace(header, settings=point.holder.summary.header.settings)
-        self.backend.sync(point.holder)
+            header = replace(header, settings=origin.holder.summary.header.settings)
+        self.backend.sync(origin.holder)
         backend: Backend = self._memory if ephemeral else self.backend
         return self._created(*backend.create(header, drafts), on_disk=not ephemeral)
 
     def claim(self, thread_id: str) -> None:
         """Become the writer of a stored thread, and finish what a crash left open."""
+        if thread_id in self._writers:  # the file lock keeps out only other processes
+            raise Refusal("thread-has-writer", f"thread {thread_id} already has an active writer")
         with self._claiming(thread_id) as writer:
             if restore := self._restores.get(thread_id):
                 self._finish_restore(thread_id, restore)
@@ -137,19 +139,21 @@ class Store(Queries):
         return settings
 
     def restore(
-        self, thread_id: str, at: AtCheckpoint, kept: Header, point: ForkOrigin, *, ephemeral: bool
+        self, thread_id: str, at: AtCheckpoint, kept: Header, origin: ForkOrigin, *, ephemeral: bool
     ) -> tuple[ThreadInfo, Settings]:
         """Keep a claimed thread as the fork `kept`, and take it back to a checkpoint.
 
         Returns the fork, which stays claimed only if it is ephemeral, and the thread's settings.
         """
         if ephemeral:
-            return self.fork(kept, point, ephemeral=True), self.revert(thread_id, at)
+            info = self.fork(kept, origin, ephemeral=True)
+            with self._claiming(kept.id, self._writers[kept.id]):
+                return info, self.revert(thread_id, at)
         restore = Restore(at.checkpoint_id, kept.id, self._last_seq(thread_id))
         self._restores.begin(thread_id, restore)
         with ExitStack() as on_exit:
             on_exit.callback(self._restores.end, thread_id)
-            info = self.fork(kept, point, ephemeral=False)
+            info = self.fork(kept, origin, ephemeral=False)
             on_exit.callback(self.release, kept.id)
             return info, self.revert(thread_id, at)
 

@@ -83,7 +83,7 @@ def _allowed(
     return settings, list(barred.values())
 
 
-def unless_picked(settings: Settings, summary: Summary) -> Settings:
+def mark_imported_cwd(settings: Settings, summary: Summary) -> Settings:
     """Mark the cwd of an imported thread that was stored without the mark."""
     is_unmarked = summary.origin and settings.cwd_from_file is None
     return replace(settings, cwd_from_file=True) if is_unmarked else settings

@@ -1,7 +1,14 @@
-"""Makes a fork: picks its point, its settings and its files, and stores the reference."""
+"""Makes a fork: picks its point, its settings and its files, and stores its `Reference`."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    ExitStack,
+    closing,
+    contextmanager,
+    suppress,
+)
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -20,7 +27,7 @@ from threadfork.store.queries import ForkOrigin
 from threadfork.store.store import Store
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking
-from threadfork.threads.configuring import Configured, unless_picked
+from threadfork.threads.configuring import Configured, mark_imported_cwd
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.opening import NewThread, Opened, new_header, open_new, settings_lost
 from threadfork.threads.overrides import Overrides
@@ -38,7 +45,7 @@ _KEPT_NAME = "before restore"
 
 
 @dataclass(frozen=True, slots=True)
-class OwnFiles:
+class WorkspaceOptions:
     provider: str | None
     files: Literal["turn", "current", "head"] | None
     config: JsonObject
@@ -50,7 +57,7 @@ class ForkRequest:
     at: ForkTarget
     new: NewThread
     guard: Guard = field(default_factory=Guard)
-    workspace: OwnFiles | None = None
+    workspace: WorkspaceOptions | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +65,7 @@ class ForkPlan:
     """A fork that is decided, and not yet stored."""
 
     header: Header
-    point: ForkOrigin
+    origin: ForkOrigin
     configured: Configured
     decision: Decision
     warnings: list[str]
@@ -74,15 +81,20 @@ async def fork(
     if request.new.ephemeral and request.workspace:
         message = "`workspace` cannot be combined with `ephemeral`, which leaves no files"
         raise Refusal("conflicting-params", message)
-    async with await _equipping(services, request, own_config) as tool_session:
-        if request.workspace:
-            plan, info = await _fork_with_files(services, caller, request, own_config, unlock)
-        else:
-            plan, info = await blocking(_fork_in_place, services, caller, request, own_config)
-    live = threads.add(info.summary.header, plan.configured.settings, own_config, tool_session)
-    announce_request(caller, request)
-    opened = open_new(services, caller, live, info, plan.configured, plan.warnings)
-    services.subscriptions.broadcast(parent_id, events.Forked(opened.view))
+    async with AsyncExitStack() as afterwards:
+        async with await _starting_tools(services, request, own_config) as tool_session:
+            if request.workspace:
+                plan, info = await _fork_with_workspace(
+                    services, caller, request, own_config, unlock, afterwards
+                )
+            else:
+                plan, info = await blocking(
+                    _fork_sharing_files, services, caller, request, own_config
+                )
+        live = threads.add(info.summary.header, plan.configured.settings, own_config, tool_session)
+        announce_request(caller, request)
+        opened = open_new(services, caller, live, info, plan.configured, plan.warnings)
+        services.subscriptions.broadcast(parent_id, events.Forked(opened.view))
     return opened, plan.decision
 
 
@@ -99,20 +111,27 @@ async def keep_and_restore(
     Only an ephemeral fork stays loaded.
     """
     store, new = services.store, NewThread(Overrides(), ephemeral, name=_KEPT_NAME)
+    kept_id, own_config = new_id(), services.threads.config_of(thread_id)
+    # A config that has gone bad must be refused before anything changes.
+    live = services.threads.get(thread_id) if ephemeral else None
+    config = services.configurer.config(own_config, live.settings) if live else None
 
     def write() -> tuple[Settings, ThreadInfo, Settings]:
         with store.no_deletes():
-            point = store.fork_point(thread_id, None)
-            settings = unless_picked(point.settings, point.parent)
-            header = _header(caller, new, point, settings)
-            return settings, *store.restore(thread_id, at, header, point, ephemeral=ephemeral)
+            origin = store.fork_origin(thread_id, None)
+            settings = mark_imported_cwd(origin.settings, origin.parent)
+            header = replace(_header(caller, new, origin, settings), id=kept_id)
+            return settings, *store.restore(thread_id, at, header, origin, ephemeral=ephemeral)
 
-    settings, info, restored = await blocking(write)
-    if ephemeral:
-        own_config = services.threads.config_of(thread_id)
-        live = services.threads.add(info.summary.header, settings, own_config)
-        found = Configured(settings, services.configurer.config(own_config, settings), [])
-        view = open_new(services, caller, live, info, found, []).view
+    try:
+        settings, info, restored = await blocking(write)
+    except Refusal:
+        if spare := await blocking(store.info, kept_id):  # only the revert has failed
+            services.subscriptions.broadcast(kept_id, events.Started(services.threads.view(spare)))
+        raise
+    if config:
+        kept = services.threads.add(info.summary.header, settings, own_config)
+        view = open_new(services, caller, kept, info, Configured(settings, config, []), []).view
     else:
         caller.hold(info.id)
         view = services.threads.view(info)
@@ -121,32 +140,34 @@ async def keep_and_restore(
     return info.id, restored
 
 
-def _fork_in_place(
+def _fork_sharing_files(
     services: Services, caller: Caller, request: ForkRequest, own_config: JsonObject
 ) -> tuple[ForkPlan, ThreadInfo]:
     """Store a fork that shares its parent's files."""
     with services.store.no_deletes():
         plan = _plan(services, caller, request, own_config)
-        return plan, services.store.fork(plan.header, plan.point, ephemeral=request.new.ephemeral)
+        return plan, services.store.fork(plan.header, plan.origin, ephemeral=request.new.ephemeral)
 
 
-async def _fork_with_files(
+async def _fork_with_workspace(
     services: Services,
     caller: Caller,
     request: ForkRequest,
     own_config: JsonObject,
     unlock: Callable[[], Awaitable[None]],
+    afterwards: AsyncExitStack,
 ) -> tuple[ForkPlan, ThreadInfo]:
     """Make a workspace with no lock held, then store the fork.
 
     Meanwhile an ephemeral fork stands at the same point, so that no delete erases its history.
+    It is let go `afterwards`, once the real fork is loaded.
     """
     store, pin_id = services.store, new_id()
 
     def plan_and_pin() -> ForkPlan:
         with store.no_deletes():
             plan = _plan(services, caller, request, own_config)
-            store.fork(replace(plan.header, id=pin_id), plan.point, ephemeral=True)
+            store.fork(replace(plan.header, id=pin_id), plan.origin, ephemeral=True)
             return plan
 
     def make(plan: ForkPlan) -> tuple[ForkPlan, ThreadInfo]:
@@ -157,21 +178,22 @@ async def _fork_with_files(
             store.no_deletes(),
         ):
             # The parent's file may have been moved or cut down since, so the pin stands in for it.
-            point = replace(plan.point, cut=store.fork_point(pin_id, None).cut)
+            origin = replace(plan.origin, point=store.fork_origin(pin_id, None).point)
             header = replace(plan.header, settings=settings_to_json(moved))
-            info = store.fork(header, point, ephemeral=False)
+            info = store.fork(header, origin, ephemeral=False)
         return replace(plan, configured=replace(plan.configured, settings=moved)), info
+
+    async def unpin() -> None:
+        store.release(pin_id)
+        with suppress(Refusal):  # the doctor finds what is left
+            await blocking(collect_garbage, store, plan.header.family_id)
 
     if (parent := services.threads.get(request.parent_id)) and parent.turn:
         await parent.turn.ready_for_changes()
     plan = await blocking(plan_and_pin)
-    try:
-        await unlock()
-        return await blocking(make, plan)
-    finally:
-        store.release(pin_id)
-        with suppress(Refusal):  # the doctor finds what is left
-            await blocking(collect_garbage, store, plan.header.family_id)
+    afterwards.push_async_callback(unpin)
+    await unlock()
+    return await blocking(make, plan)
 
 
 def _plan(
@@ -179,21 +201,21 @@ def _plan(
 ) -> ForkPlan:
     """Find the fork point, and work out the fork's settings and whether it is too large."""
     store, new = services.store, request.new
-    point = store.fork_point(request.parent_id, request.at)
-    now = store.blobs.brief_settings(point.parent.settings)
-    base = unless_picked(point.settings, point.parent)
+    origin = store.fork_origin(request.parent_id, request.at)
+    now = store.blobs.brief_settings(origin.parent.settings)
+    base = mark_imported_cwd(origin.settings, origin.parent)
     no_environment = base.no_environment or now.no_environment
     base = replace(base, workspaces=now.workspaces, no_environment=no_environment)
     found = services.configurer.configure(own_config, base, new.overrides)
     window = window_of(found.settings.model, found.config, own_config)
-    decision = decide(point.tally, request.guard, found.config, window)
-    warnings = _warnings(request, point, decision)
+    decision = decide(origin.tally, request.guard, found.config, window)
+    warnings = _warnings(request, origin, decision)
     if decision.status == "skip":
-        point = point.emptied()
+        origin = origin.emptied()
     settings = replace(found.settings, compact_first=decision.status == "compact" or None)
     has_cwd = "cwd" in new.overrides.values
     settings = in_parents_workspace(services.workspaces, settings, warnings, has_cwd=has_cwd)
-    header, workspace = _header(caller, new, point, settings), None
+    header, workspace = _header(caller, new, origin, settings), None
     if asked := request.workspace:
         files = files_at(store, request.parent_id, request.at, asked, settings.cwd, warnings)
         root = found.config.workspaces.root
@@ -207,10 +229,12 @@ def _plan(
             asked.config,
             root,
         )
-    return ForkPlan(header, point, replace(found, settings=settings), decision, warnings, workspace)
+    return ForkPlan(
+        header, origin, replace(found, settings=settings), decision, warnings, workspace
+    )
 
 
-async def _equipping(
+async def _starting_tools(
     services: Services, request: ForkRequest, own_config: JsonObject
 ) -> AbstractAsyncContextManager[ToolSession]:
     """Start the required MCP servers before anything is stored, so in the parent's folder."""
@@ -222,21 +246,21 @@ async def _equipping(
     return services.threads.equipping(services.configurer.config(own_config, parent, cwd), cwd)
 
 
-def _header(caller: Caller, new: NewThread, point: ForkOrigin, settings: Settings) -> Header:
-    parent = point.parent
+def _header(caller: Caller, new: NewThread, origin: ForkOrigin, settings: Settings) -> Header:
+    parent = origin.parent
     return replace(
         new_header(caller, new, settings),
         family_id=parent.header.family_id,
         forked_from_id=parent.header.id,
-        forked_at_turn_id=point.last_turn_id,
+        forked_at_turn_id=origin.last_turn_id,
         history_mode=parent.header.history_mode,
         name=fork_name(parent.name, new.name),
     )
 
 
-def _warnings(request: ForkRequest, point: ForkOrigin, decision: Decision) -> list[str]:
-    warnings = [] if point.settings.provider else [settings_lost(point.holder.id)]
-    if not point.drafts:
+def _warnings(request: ForkRequest, origin: ForkOrigin, decision: Decision) -> list[str]:
+    warnings = [] if origin.settings.provider else [settings_lost(origin.holder.id)]
+    if not origin.drafts:
         why = "the cut is before the first turn of" if request.at else "there are no turns yet in"
         warnings.append(f"The fork starts empty: {why} thread {request.parent_id}.")
     return [*warnings, decision.message] if decision.message else warnings
@@ -275,7 +299,12 @@ def in_new_workspace(
 
 
 def files_at(
-    store: Store, parent_id: str, at: ForkTarget, asked: OwnFiles, cwd: str, warnings: list[str]
+    store: Store,
+    parent_id: str,
+    at: ForkTarget,
+    asked: WorkspaceOptions,
+    cwd: str,
+    warnings: list[str],
 ) -> Literal["current", "head"] | Snapshot:
     """The state of the files that a new workspace starts with."""
     files = asked.files or ("turn" if at else "current")

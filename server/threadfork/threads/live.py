@@ -19,6 +19,7 @@ from threadfork.store.store import Store
 from threadfork.threads.blocking import blocking
 from threadfork.threads.configuring import Configured, Configurer
 from threadfork.threads.events import Status, StatusChanged, ThreadView
+from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.overrides import Overrides
 from threadfork.threads.subscriptions import Subscriptions
 from threadfork.threads.tool_session import ToolSession
@@ -92,7 +93,7 @@ class LiveThreads:
 
     @asynccontextmanager
     async def equipping(self, config: Config, cwd: str) -> AsyncIterator[ToolSession]:
-        """Equipment for a thread that is about to be added, with its required MCP servers up."""
+        """Make the tool session for a thread about to be added; start its required MCP servers."""
         tool_session = self._equip()
         try:
             required = {name: each for name, each in config.mcp_servers.items() if each.required}
@@ -140,8 +141,6 @@ class LiveThreads:
     async def _tidy_after(self, live: LiveThread) -> None:
         """An ephemeral fork may have been the last to need a deleted thread's records."""
         if live.ephemeral and live.family_id != live.id:
-            from threadfork.threads.garbage import collect_garbage
-
             with suppress(Refusal):  # the doctor finds what is left
                 await blocking(collect_garbage, self._store, live.family_id)
 

@@ -62,8 +62,8 @@ if TYPE_CHECKING:
 class ThreadManager:
     """Has a method for each thing that a user does with threads.
 
-    Each checks the thread's state against the table in `state.py`. One that changes a thread takes
-    that thread's lock first; reading, interrupting and slow work on files take none.
+    Each checks the thread's state against the table in `state.py`. One that changes a thread or
+    reads its turns takes that thread's lock first. Interrupting and slow work on files take none.
     """
 
     def __init__(
@@ -99,17 +99,17 @@ class ThreadManager:
         return await opening.start(self._services, caller, new)
 
     async def resume(self, caller: Caller, thread_id: str, overrides: Overrides) -> Opened:
-        async with self._changing("resume", thread_id):
+        async with self._lock_and_check("resume", thread_id):
             return await opening.resume(self._services, caller, thread_id, overrides)
 
     async def fork(self, caller: Caller, request: ForkRequest) -> tuple[Opened, Decision]:
         async def unlock() -> None:
             await lock.aclose()
-            await caller.let_pass()
+            await caller.begin_slow_work()
 
         try:
             async with AsyncExitStack() as lock:
-                await lock.enter_async_context(self._changing("fork", request.parent_id))
+                await lock.enter_async_context(self._lock_and_check("fork", request.parent_id))
                 return await forking.fork(self._services, caller, request, unlock)
         except Refusal as refusal:
             forking.announce_request(caller, request)
@@ -183,34 +183,34 @@ class ThreadManager:
     async def start_turn(
         self, caller: Caller, thread_id: str, given: Input, overrides: Overrides
     ) -> Turn:
-        async with self._using("use", thread_id) as live:
+        async with self._lock_loaded("use", thread_id) as live:
             return await turns.start(self._services, caller, live, given, overrides)
 
     async def steer(self, caller: Caller, thread_id: str, turn_id: str, given: Input) -> None:
-        async with self._using("use", thread_id) as live:
+        async with self._lock_loaded("use", thread_id) as live:
             await turns.steer(self._services, caller, live, turn_id, given)
 
     async def interrupt(self, caller: Caller, thread_id: str, turn_id: str) -> None:
         await turns.interrupt(caller, self._loaded("use", thread_id), turn_id)
 
     async def inject(self, thread_id: str, items: Sequence[JsonObject]) -> None:
-        async with self._using("use", thread_id) as live:
+        async with self._lock_loaded("use", thread_id) as live:
             await turns.inject(self._services, live, items)
 
     async def configure(self, caller: Caller, thread_id: str, overrides: Overrides) -> None:
-        async with self._using("use", thread_id) as live:
+        async with self._lock_loaded("use", thread_id) as live:
             await turns.configure(self._services, caller, live, overrides)
 
     async def review(self, caller: Caller, thread_id: str, asked: Review) -> Turn:
-        async with self._using("run_alone", thread_id) as live:
+        async with self._lock_loaded("run_alone", thread_id) as live:
             return await special_turns.start_review(self._services, caller, live, asked)
 
     async def compact(self, caller: Caller, thread_id: str) -> None:
-        async with self._using("run_alone", thread_id) as live:
+        async with self._lock_loaded("run_alone", thread_id) as live:
             await special_turns.start_compaction(self._services, caller, live)
 
     async def run_command(self, caller: Caller, thread_id: str, line: str, timeout_ms: int) -> None:
-        async with self._using("run_alone", thread_id) as live:
+        async with self._lock_loaded("run_alone", thread_id) as live:
             await special_turns.start_command(self._services, caller, live, line, timeout_ms)
 
     def answer(self, client: Client, request_id: object, answer: JsonObject | str) -> None:
@@ -253,37 +253,37 @@ class ThreadManager:
     # Changes other than turns
 
     async def rename(self, caller: Caller, thread_id: str, name: str) -> None:
-        async with self._changing("annotate", thread_id):
+        async with self._lock_and_check("annotate", thread_id):
             await editing.rename(self._services, caller, thread_id, name)
 
     async def set_git_info(self, thread_id: str, patch: Mapping[str, str | None]) -> ThreadView:
-        async with self._changing("annotate", thread_id):
+        async with self._lock_and_check("annotate", thread_id):
             return await editing.patch_git_info(self._services, thread_id, patch)
 
     async def repair(self, thread_id: str) -> tuple[ThreadView, Sequence[Gap]]:
-        async with self._changing("annotate", thread_id):
+        async with self._lock_and_check("annotate", thread_id):
             return await editing.repair(self._services, thread_id)
 
     async def archive(self, caller: Caller, thread_id: str) -> None:
-        async with self._changing("archive", thread_id):
+        async with self._lock_and_check("archive", thread_id):
             await editing.archive(self._services, caller, thread_id)
 
     async def unarchive(self, caller: Caller, thread_id: str) -> ThreadView:
-        async with self._changing("unarchive", thread_id):
+        async with self._lock_and_check("unarchive", thread_id):
             return await editing.unarchive(self._services, caller, thread_id)
 
     async def revert(self, caller: Caller, thread_id: str, before_turn_id: str) -> ThreadView:
-        async with self._changing("go_back", thread_id):
+        async with self._lock_and_check("go_back", thread_id):
             return await editing.revert(self._services, caller, thread_id, before_turn_id)
 
     async def restore(
         self, caller: Caller, thread_id: str, checkpoint_id: str
     ) -> tuple[ThreadView, str]:
-        async with self._changing("go_back", thread_id):
+        async with self._lock_and_check("go_back", thread_id):
             return await editing.restore(self._services, caller, thread_id, checkpoint_id)
 
     async def delete(self, caller: Caller, thread_id: str) -> None:
-        async with self._changing("delete", thread_id):
+        async with self._lock_and_check("delete", thread_id):
             await editing.delete(self._services, caller, thread_id)
 
     async def import_path(self, caller: Caller, path: Path, *, dry_run: bool) -> "Sequence[Result]":
@@ -336,13 +336,13 @@ class ThreadManager:
         await self._threads.close()
 
     @asynccontextmanager
-    async def _changing(self, action: Action, thread_id: str) -> AsyncIterator[None]:
+    async def _lock_and_check(self, action: Action, thread_id: str) -> AsyncIterator[None]:
         async with self._services.locks.holding(thread_id):
             await self._check(action, thread_id)
             yield
 
     @asynccontextmanager
-    async def _using(self, action: Action, thread_id: str) -> AsyncIterator[LiveThread]:
+    async def _lock_loaded(self, action: Action, thread_id: str) -> AsyncIterator[LiveThread]:
         async with self._services.locks.holding(thread_id):
             yield self._loaded(action, thread_id)
 
@@ -378,9 +378,11 @@ class ThreadManager:
             await self._check("inspect", thread_id)
 
     async def _turns(self, thread_id: str, query: PageQuery) -> Page[Turn]:
-        live = self._threads.get(thread_id)
-        running_id = live.turn.id if live and live.turn else None
-        return await blocking(self._store.turns, thread_id, query, running_id)
+        """Read turns under the lock, or a turn that is just beginning would look interrupted."""
+        async with self._services.locks.holding(thread_id):
+            live = self._threads.get(thread_id)
+            running_id = live.turn.id if live and live.turn else None
+            return await blocking(self._store.turns, thread_id, query, running_id)
 
 
 @asynccontextmanager

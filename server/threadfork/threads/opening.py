@@ -18,7 +18,7 @@ from threadfork.ids import new_id, now_ms
 from threadfork.store.info import ThreadInfo
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking
-from threadfork.threads.configuring import Configured, unless_picked
+from threadfork.threads.configuring import Configured, mark_imported_cwd
 from threadfork.threads.live import LiveThread
 from threadfork.threads.overrides import Overrides
 from threadfork.threads.services import Services
@@ -64,7 +64,7 @@ async def resume(
         info = await services.threads.info(thread_id)  # another server may have written until now
         before = live.settings if live else await blocking(services.store.settings, info)
         configurer = services.configurer
-        found = configurer.configure(own_config, unless_picked(before, info.summary), overrides)
+        found = configurer.configure(own_config, mark_imported_cwd(before, info.summary), overrides)
         settings = settled(found.settings, configurer.workspaces)
         if live is None:
             equipping = services.threads.equipping(found.config, settings.cwd)

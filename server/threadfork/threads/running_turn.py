@@ -45,8 +45,12 @@ from threadfork.tools.events import ClientToolCall, Question, Warned
 from threadfork.tools.tool import TurnCancelled
 from threadfork.workspaces import snapshots
 
+log = logging.getLogger(__name__)
+
 
 class TurnSnapshots:
+    """Records the state of the files at the start and at the end of one turn."""
+
     def __init__(
         self,
         thread_id: str,
@@ -83,10 +87,9 @@ class TurnSnapshots:
             self._warn(f"Snapshots leave out {what}: {', '.join(taken.left_out)}")
 
 
-log = logging.getLogger(__name__)
-
-
 class RunningTurn:
+    """Stores and announces what happens in one turn."""
+
     def __init__(
         self,
         services: Services,

@@ -38,6 +38,9 @@ class ThreadLocks:
                 await stack.enter_async_context(lock)
             yield
 
+    def is_held(self, thread_id: str) -> bool:
+        return thread_id in self._users
+
     def _leave(self, thread_id: str) -> None:
         self._users[thread_id] -= 1
         if not self._users[thread_id]:

@@ -30,7 +30,7 @@ class Caller(Protocol):
     def hold(self, thread_id: str) -> None:
         """Keep this thread's events from the caller until it has its reply."""
 
-    async def let_pass(self) -> None:
+    async def begin_slow_work(self) -> None:
         """Say that slow work follows, for which its interrupts and deletes need not wait."""
 
 

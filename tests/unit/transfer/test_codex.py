@@ -118,7 +118,7 @@ def test_the_selection_of_tools_is_the_last_one_before_the_cut(store):
     root, fork, later, *_ = (thread["id"] for thread in expected("codex-fork-reference"))
     selected = [store.settings(store.info(each)).selected_tools for each in (root, fork, later)]
     assert selected == [["mcp__mail__send"], *[["mcp__calendar__list_events"]] * 2]
-    point = store.fork_point(root, AtTurn("after", turns(store, root)[0].id))
+    point = store.fork_origin(root, AtTurn("after", turns(store, root)[0].id))
     assert point.settings.selected_tools == ["mcp__calendar__list_events"]
 
 
@@ -129,7 +129,7 @@ def test_a_compaction_is_a_checkpoint_and_the_model_goes_on_from_it(store, name,
     (checkpoint,) = store.checkpoints(thread_id, None, 25).entries
     assert checkpoint.compacted.tokens_before > 200
     assert checkpoint.compacted.summary == "Places were named."
-    assert store.fork_point(thread_id, AtCheckpoint(checkpoint.compacted.id)).tally.turns == 2
+    assert store.fork_origin(thread_id, AtCheckpoint(checkpoint.compacted.id)).tally.turns == 2
     request, summary, asked, aborted, *rest = told(store, thread_id)
     assert request == "Name a river.\nName a lake instead."
     assert summary.endswith("Places were named.")

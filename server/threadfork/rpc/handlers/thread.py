@@ -13,7 +13,7 @@ from threadfork.rpc.handlers.thread_read import backwards_cursors, thread_with_t
 from threadfork.rpc.peer import Call
 from threadfork.store.fork_points import AtCheckpoint, AtTurn, ForkTarget
 from threadfork.threads.blocking import blocking
-from threadfork.threads.forking import ForkRequest, OwnFiles
+from threadfork.threads.forking import ForkRequest, WorkspaceOptions
 from threadfork.threads.opening import NewThread, Opened
 from threadfork.threads.size_guard import TOO_LARGE, Decision, Guard
 from threadfork_protocol import methods
@@ -72,7 +72,9 @@ async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
     new = NewThread(overrides, bool(params.ephemeral), params.thread_source, name=params.name)
     guard = Guard(params.max_tokens, params.on_too_large)
     asked = params.workspace
-    files = OwnFiles(asked.provider or None, asked.files, asked.config or {}) if asked else None
+    files = (
+        WorkspaceOptions(asked.provider or None, asked.files, asked.config or {}) if asked else None
+    )
     at = _fork_target(params)
     request = ForkRequest(await _named_thread(call, params), at, new, guard, files)
     opened, decision = await call.manager.fork(call, request)

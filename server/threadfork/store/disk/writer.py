@@ -47,7 +47,7 @@ class FileWriter:
         self._tip: _Tip | None = None
 
     def create(self, header: Header, drafts: Sequence[NewRecord]) -> Indexed:
-        """Write the file. Hold `locks.no_deletes`. The outline returned is not in the index."""
+        """Write the file, and return its outline without indexing it. Hold `locks.no_deletes`."""
         data, stamp, _ = self._write_file(header, drafts)
         self._post("started")
         return outlined(self._id, data.splitlines(keepends=True), stamp)[0]
