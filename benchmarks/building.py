@@ -12,8 +12,7 @@ from typing import Protocol
 
 from benchmarks import work
 from benchmarks.wire import TURN_COMPLETED, Server
-from threadfork.history.items import AgentMessage, UserMessage
-from threadfork.history.parts import Text
+from threadfork.history.items import AgentMessage, Text, UserMessage
 from threadfork.history.records import Body, Header, ItemDone, NewRecord
 from threadfork.ids import new_id, now_ms
 from threadfork.store.store import Store

@@ -18,8 +18,7 @@ from statistics import median
 from benchmarks.homes import CACHE
 from benchmarks.wire import Server, Timed
 from benchmarks.work import require
-from threadfork.history.items import AgentMessage, UserMessage
-from threadfork.history.parts import Text
+from threadfork.history.items import AgentMessage, Text, UserMessage
 from threadfork.history.records import Header, ItemDone, NewRecord, TurnEnded, TurnStarted
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms

@@ -2,7 +2,7 @@
 
 import pytest
 
-from threadfork.agent.project_docs import read_docs
+from threadfork.agent.instructions import read_docs
 from threadfork.config.source import ConfigSource
 from threadfork.history.settings import Settings
 

@@ -14,9 +14,9 @@ from threadfork.history.items import AgentMessage
 from threadfork.history.outline import ForeignRollout, Outliner, Summary
 from threadfork.history.records import Header, ItemDone, Named, Record
 from threadfork.history.turns import turn_from
-from threadfork.models.sse import SseParser
+from threadfork.models.stream import SseParser
 from threadfork.rpc import envelope
-from threadfork.rpc.transports.lines import LineSplitter
+from threadfork.rpc.transports.stream import LineSplitter
 from threadfork.tools.patch import syntax
 from threadfork.tools.patch.diffs import unified_hunks
 from threadfork.tools.patch.hunks import apply_hunks

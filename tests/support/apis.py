@@ -9,8 +9,7 @@ from tests.support.messages_model import MessagesModel
 from tests.support.model import PATIENCE, MockModel
 from threadfork.config.schema import Config
 from threadfork.history.context import model_context
-from threadfork.history.items import Message, Reasoning, ToolCall
-from threadfork.history.parts import Text
+from threadfork.history.items import Message, Reasoning, Text, ToolCall
 from threadfork.history.records import Context, Record
 from threadfork.history.settings import Settings
 from threadfork.models.model import MessageDone, ModelRequest, ThoughtDone, ToolSpec

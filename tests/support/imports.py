@@ -8,8 +8,7 @@ from click.testing import CliRunner
 
 from threadfork.cli.main import main
 from threadfork.history.context import model_context
-from threadfork.history.items import AgentMessage, ToolCall, UserMessage
-from threadfork.history.parts import text_of
+from threadfork.history.items import AgentMessage, ToolCall, UserMessage, text_of
 from threadfork.store.pages import PageQuery
 
 SAMPLES = Path(__file__).parent.parent / "samples"

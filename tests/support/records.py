@@ -3,26 +3,27 @@
 # ruff: noqa: F401
 
 from threadfork.history import codec
-from threadfork.history.actions import (
+from threadfork.history.items import (
+    AgentMessage,
     CommandRun,
     Compaction,
+    Entry,
     ExternalCall,
     FileChange,
     FileEdit,
+    Image,
     ImageView,
-    ReviewMark,
-)
-from threadfork.history.items import (
-    AgentMessage,
-    Entry,
     Item,
+    Mention,
     Message,
     Reasoning,
+    ReviewMark,
+    Skill,
+    Text,
     ToolCall,
     ToolResult,
     UserMessage,
 )
-from threadfork.history.parts import Image, Mention, Skill, Text
 from threadfork.history.records import (
     Body,
     Compacted,

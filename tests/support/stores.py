@@ -1,7 +1,6 @@
 """Works a store directly, as the thread manager does."""
 
-from threadfork.history.items import AgentMessage, UserMessage
-from threadfork.history.parts import Text, text_of
+from threadfork.history.items import AgentMessage, Text, UserMessage, text_of
 from threadfork.history.records import (
     Compacted,
     Header,

@@ -6,7 +6,7 @@ import orjson
 import pytest
 
 from threadfork import jsontext
-from threadfork.history.parts import Text
+from threadfork.history.items import Text
 
 LONG = 'a"\\\n\0é😀' * 10_000
 

@@ -2,10 +2,9 @@ import tomllib
 
 import pytest
 
-from threadfork.config.edit import parse_edit
-from threadfork.config.public import public
+from threadfork.config.secrecy import public
 from threadfork.config.source import ConfigSource
-from threadfork.config.writing import write
+from threadfork.config.writing import parse_edit, write
 from threadfork.refusal import Refusal
 
 TEXT = """\

@@ -9,11 +9,11 @@ from threadfork.history.items import (
     AgentMessage,
     Message,
     Reasoning,
+    Text,
     ToolCall,
     ToolResult,
     UserMessage,
 )
-from threadfork.history.parts import Text
 from threadfork.history.records import Context, InputDelivered, ItemDone, Record, Retold
 
 

@@ -14,8 +14,7 @@ import pytest
 from tests.support import stores
 from tests.support.traces import files_with, words_in
 from tests.support.wire import dialogue
-from threadfork.history.items import AgentMessage, UserMessage
-from threadfork.history.parts import Image, Text
+from threadfork.history.items import AgentMessage, Image, Text, UserMessage
 from threadfork.history.records import ItemDone, Named, NewRecord, SettingsChanged, TurnStarted
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id

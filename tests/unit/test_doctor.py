@@ -19,8 +19,7 @@ from tests.support.servers import THREADFORK, clean_environment
 from tests.support.stores import add_turn, compaction, fork, record, start, texts
 from tests.support.wire import dialogue
 from threadfork.cli.main import main
-from threadfork.history.items import Message
-from threadfork.history.parts import Text
+from threadfork.history.items import Message, Text
 from threadfork.history.records import Context, FilesSeen, TurnEnded, TurnStarted
 from threadfork.ids import new_id
 from threadfork.store.fork_points import AtTurn

@@ -15,10 +15,9 @@ from tests.support import mcp_plain
 from tests.support.fake_host import FakeHost
 from threadfork import limits
 from threadfork.config.schema import McpServerConfig
-from threadfork.history.actions import ExternalCall
-from threadfork.history.parts import Image, Text, text_of
+from threadfork.history.items import ExternalCall, Image, Text, text_of
 from threadfork.refusal import Refusal
-from threadfork.rpc.handlers.mcp import mcp_status
+from threadfork.rpc.handlers.catalog import mcp_status
 from threadfork.tools.mcp import McpPool
 from threadfork.tools.tool import ToolError
 from threadfork_protocol.mcp import McpServerStatus

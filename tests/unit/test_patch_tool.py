@@ -12,7 +12,7 @@ import pytest
 from tests.support.fake_host import FakeHost
 from tests.support.needs import needs_git
 from threadfork import limits
-from threadfork.history.actions import FileEdit
+from threadfork.history.items import FileEdit
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.patch import applying
 from threadfork.tools.tool import ToolError

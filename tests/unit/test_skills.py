@@ -3,7 +3,7 @@ import os
 import pytest
 
 from threadfork import limits
-from threadfork.agent.skills import skill_catalogue
+from threadfork.agent.instructions import skill_catalogue
 from threadfork.config.source import ConfigSource
 from threadfork.files.skills import find_skills
 

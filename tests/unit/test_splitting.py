@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from threadfork.models.sse import EventTooLarge, SseParser
-from threadfork.rpc.transports.lines import LineSplitter
-from threadfork.rpc.transports.stream import Oversized
+from threadfork.models.stream import EventTooLarge, SseParser
+from threadfork.rpc.transports.stream import LineSplitter, Oversized
 
 
 def fed(parser, chunks):

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from tests.support import stores
 from threadfork.history.context import model_context
-from threadfork.history.parts import text_of
+from threadfork.history.items import text_of
 from threadfork.history.records import Named, TurnEnded, TurnStarted
 from threadfork.ids import new_id
 from threadfork.store.fork_points import AtCheckpoint, AtTurn

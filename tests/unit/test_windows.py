@@ -1,7 +1,7 @@
 import pytest
 
+from threadfork.config.models import compact_at, window_of
 from threadfork.config.schema import Config
-from threadfork.config.windows import compact_at, window_of
 
 CONFIG = Config.model_validate(
     {

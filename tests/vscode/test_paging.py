@@ -3,8 +3,7 @@ from contextlib import closing
 from playwright.sync_api import expect
 
 from tests.vscode.code_server import PATIENCE
-from threadfork.history.items import AgentMessage, UserMessage
-from threadfork.history.parts import Text
+from threadfork.history.items import AgentMessage, Text, UserMessage
 from threadfork.history.records import Header, ItemDone, NewRecord, TurnEnded, TurnStarted
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms

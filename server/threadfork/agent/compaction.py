@@ -8,11 +8,26 @@ from threadfork import jsontext, limits
 from threadfork.agent.channel import Channel, ItemCompleted, ItemStarted, TurnConfig
 from threadfork.agent.instructions import preamble
 from threadfork.agent.response import with_retries
-from threadfork.history.actions import Compaction
-from threadfork.history.context import last_request, model_context, standing_context
-from threadfork.history.entries import entry_bytes, entry_of, text_bytes
-from threadfork.history.items import Entry, Message, ToolCall, ToolResult
-from threadfork.history.parts import Image, Part, Text, text_of
+from threadfork.history.context import (
+    entry_bytes,
+    entry_of,
+    last_request,
+    model_context,
+    standing_context,
+    text_bytes,
+)
+from threadfork.history.items import (
+    Compaction,
+    Entry,
+    Image,
+    Message,
+    Part,
+    Text,
+    ToolCall,
+    ToolResult,
+    text_of,
+)
+from threadfork.history.outline import counted_in, latest_tokens
 from threadfork.history.records import (
     Body,
     Compacted,
@@ -23,7 +38,6 @@ from threadfork.history.records import (
     TokensUsed,
     Usage,
 )
-from threadfork.history.totals import counted_in, latest_tokens
 from threadfork.history.turns import TimedItem
 from threadfork.ids import new_id, now_ms
 from threadfork.models.model import (

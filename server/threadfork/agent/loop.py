@@ -10,10 +10,16 @@ from threadfork.agent.channel import Channel, ItemStarted, TurnConfig
 from threadfork.agent.compaction import compact, has_room_to_gain, is_due
 from threadfork.agent.instructions import preamble
 from threadfork.agent.response import Answer, with_retries
-from threadfork.history.actions import Action, CommandRun, with_status
 from threadfork.history.context import origin_of
-from threadfork.history.items import ToolCall, ToolResult
-from threadfork.history.parts import Part, Text
+from threadfork.history.items import (
+    Action,
+    CommandRun,
+    Part,
+    Text,
+    ToolCall,
+    ToolResult,
+    with_status,
+)
 from threadfork.history.records import Body, Context, ItemDone, Record
 from threadfork.history.settings import Settings
 from threadfork.ids import new_id, now_ms

@@ -8,15 +8,13 @@ import anyio
 from threadfork import limits
 from threadfork.agent.channel import Channel, ItemStarted
 from threadfork.config.schema import Config
-from threadfork.history.actions import CommandRun
-from threadfork.history.items import Message
-from threadfork.history.parts import Text
+from threadfork.history.items import CommandRun, Message, Text
 from threadfork.history.records import Context, ItemDone
 from threadfork.ids import new_id, now_ms
 from threadfork.tools.events import OutputDelta
+from threadfork.tools.results import Transcript
 from threadfork.tools.shell.environment import UNATTENDED, default_shell, variables_for
 from threadfork.tools.shell.process import CannotStart, Launch, Stream, spawn
-from threadfork.tools.shell.transcript import Transcript
 
 
 async def run_user_command(

@@ -12,8 +12,7 @@ from threadfork.cli.client import with_server
 from threadfork.cli.errors import Failure
 from threadfork.cli.options import F
 from threadfork.cli.text import plain
-from threadfork.cli.ui.labels import count, own_name, short_id
-from threadfork.cli.ui.terminal import clip
+from threadfork.cli.ui.terminal import clip, count, own_name, short_id
 from threadfork.ids import is_uuid
 from threadfork_client import Client, ThreadHandle, ThreadNotFound
 from threadfork_protocol import methods

@@ -17,7 +17,7 @@ from threadfork.cli.text import one_line
 # Under each heading of --help: the files of `commands/`, and the commands in each.
 _SECTIONS = {
     "Talk": {"chat": ["chat"], "run": ["run"], "try_": ["try"]},
-    "Look": {"list_": ["list"], "search": ["search"], "show": ["show", "tree"]},
+    "Look": {"show": ["list", "show", "tree"], "search": ["search"]},
     "Branch and merge": {
         "fork": ["fork", "checkpoints", "restore"],
         "merge": ["diff", "merge", "workspace"],

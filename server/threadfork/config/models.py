@@ -1,7 +1,13 @@
-"""The models that the settings name. threadfork has no catalogue of its own."""
+"""The models that the settings name, and how many tokens each can be sent.
 
+threadfork has no catalogue of its own.
+"""
+
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from threadfork import limits
 from threadfork.config.layers import Layers, merge
 from threadfork.config.providers import BUILT_IN, ECHO, ProviderConfig, provider_not_found
 from threadfork.config.schema import Config
@@ -60,3 +66,34 @@ def named_models(layers: Layers, provider: str | None) -> list[NamedModel]:
         return list(models.values())
     # This is what a thread that names only the provider gets.
     return [NamedModel(config.model, provider, effort) if config.model else _STAND_IN]
+
+
+# The least that each family takes as input. A guess that is too low only compacts early.
+_FAMILIES = {
+    r"gpt-5(?!.*(chat|spark))": 272_000,
+    r"gpt-4\.1": 1_000_000,
+    r"gpt-4o": 128_000,
+    r"o[34]": 200_000,
+    r"claude-": 200_000,
+}
+
+
+def window_of(model: str, config: Config, request: Mapping[str, object]) -> int | None:
+    """Return a model's context window. `request` is the thread's own part of `config`."""
+    general = config.model_context_window
+    if "model_context_window" in request:
+        return general
+    if model in config.model_context_windows:
+        return config.model_context_windows[model]
+    if general and config.model in (None, model):
+        return general
+    for profile in config.profiles.values() if isinstance(config.profiles, dict) else ():
+        match profile:
+            case {"model": name, "model_context_window": int(size)} if name == model and size > 0:
+                return size
+    return next((size for start, size in _FAMILIES.items() if re.match(start, model)), general)
+
+
+def compact_at(window: int | None, config: Config) -> int | None:
+    near_window = window and window * limits.COMPACT_AT_PERCENT // 100
+    return min(filter(None, (near_window, config.model_auto_compact_token_limit)), default=None)

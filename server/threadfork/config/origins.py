@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from threadfork.config.edit import Edit
 from threadfork.config.layers import Layer, Layers, at, merge, version_of
 from threadfork.config.models import provider_in_use
 from threadfork.config.overrides import merged
-from threadfork.config.public import public
+from threadfork.config.secrecy import public
 from threadfork.config.toml_file import has_key
+from threadfork.config.writing import Edit
 from threadfork.jsontext import JsonObject
 
 

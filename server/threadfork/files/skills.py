@@ -1,4 +1,4 @@
-"""Finds skills, which are folders that hold a `SKILL.md`, and reads their front matter."""
+"""Finds skills, which are folders that hold a `SKILL.md`, and says which of them are on."""
 
 import os
 import re
@@ -133,3 +133,16 @@ def _parse_yaml(text: str) -> object:
         raise _invalid(f"invalid YAML: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise _invalid("the front matter is nested too deeply") from None
+
+
+def is_enabled(tables: object, name: str, path: Path) -> bool:
+    """Whether a skill is on. The last table that gives its name, file or folder decides."""
+    places = (os.path.realpath(path), os.path.realpath(path.parent))
+    for table in reversed(tables) if isinstance(tables, list) else ():
+        match table:
+            case {"enabled": bool(enabled), "path": str(place)} if "\0" not in place:
+                if os.path.realpath(os.path.expanduser(place)) in places:
+                    return enabled
+            case {"enabled": bool(enabled), "name": str(named)} if named == name:
+                return enabled
+    return True

@@ -1,15 +1,165 @@
-"""What a model sees. Every request to every provider is built from a `ModelContext`."""
+"""What a model sees. Every request to every provider is built from a `ModelContext`.
 
-from collections.abc import Sequence
+Each record becomes entries, and these are made a well-formed request: no stray reasoning, and a
+result for each call.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from threadfork.history.entries import as_told, entry_of
-from threadfork.history.items import Entry, Message, ToolResult, UserMessage
-from threadfork.history.pairing import Pairing
-from threadfork.history.parts import Part, Text
+from threadfork import limits
+from threadfork.history.items import (
+    AgentMessage,
+    Entry,
+    Image,
+    Mention,
+    Message,
+    Part,
+    Reasoning,
+    Skill,
+    Text,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
 from threadfork.history.records import Compacted, Context, InputDelivered, ItemDone, Record, Retold
 from threadfork.history.settings import Settings
 from threadfork.history.turns import in_delivery_order
+
+
+def entry_of(record: Record) -> Entry | None:
+    """What the model is told of this record, if anything."""
+    match record.body:
+        case ItemDone(item=UserMessage(parts=parts)):
+            return as_told(Message("user", parts))
+        case ItemDone(item=AgentMessage(text=text, phase=phase)):
+            return as_told(Message("assistant", (Text(text),), phase))
+        case Context(entry=Message() as message):
+            return as_told(message)
+        case ItemDone(item=Reasoning() as entry) | Context(entry=entry):
+            return entry
+    return None  # also for an action, whose call and result the model is told instead
+
+
+def as_told(message: Message) -> Message | None:
+    """The message with only text and images; None if that leaves nothing."""
+    parts = tuple(filter(None, map(_part_as_told, message.parts)))
+    if not parts:
+        return None
+    return message if parts == message.parts else replace(message, parts=parts)
+
+
+def told_bytes(record: Record) -> int:
+    body = record.body
+    if isinstance(body, Context):
+        return entry_bytes(body.entry) + body.blob_bytes
+    if isinstance(body, ItemDone):
+        if isinstance(body.item, AgentMessage):
+            return limits.ENTRY_BYTES + text_bytes(body.item.text)
+        if isinstance(body.item, UserMessage):
+            return limits.ENTRY_BYTES + sum(map(_part_bytes, body.item.parts))
+    return 0
+
+
+def entry_bytes(entry: Entry) -> int:
+    if isinstance(entry, Reasoning):
+        return 0  # only a provider can count what its own state costs
+    if isinstance(entry, ToolCall):
+        return limits.ENTRY_BYTES + len(entry.name) + text_bytes(entry.arguments)
+    return limits.ENTRY_BYTES + sum(map(_part_bytes, entry.parts))
+
+
+def text_bytes(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def _part_bytes(part: Part) -> int:
+    if isinstance(part, Image):
+        return limits.IMAGE_TOKENS * limits.BYTES_PER_TOKEN
+    return text_bytes(part.path if isinstance(part, Mention) else part.text)
+
+
+def _part_as_told(part: Part) -> Text | Image | None:
+    match part:
+        case Text():
+            return part if part.text and not part.text.isspace() else None
+        case Image():
+            return part
+        case Mention():
+            return Text(f"(The user mentions {part.name}: {part.path})")
+        case Skill():
+            return Text(f"Follow the skill {part.name}, from {part.path}:\n\n{part.text}")
+
+
+_NO_RESULT = (Text("This call was cut off before it gave a result."),)
+
+
+class Pairing:
+    """Each run of calls, under ids that are unique, is followed by exactly its results.
+
+    Providers reject another model's reasoning, and any that leads to nothing the model did.
+    """
+
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._context: list[Entry] = []
+        self._thoughts: list[Entry] = []  # that wait for what they lead to
+        self._due: list[str] = []  # the ids of the present run of calls
+        self._places: dict[str, int] = {}  # of each call's result, or -1 while it is due
+        self._unanswered: dict[str, str] = {}  # a call's unique id, by the one that it came with
+        self._repeats: Counter[str] = Counter()
+
+    def entries(self) -> list[Entry]:
+        return self._context + [ToolResult(call_id, _NO_RESULT) for call_id in self._due]
+
+    def after(self, entries: Iterable[Entry]) -> "Pairing":
+        """A copy that has taken these too."""
+        new = Pairing(self._origin)
+        new._context, new._thoughts = self._context.copy(), self._thoughts.copy()
+        new._due, new._places = self._due.copy(), self._places.copy()
+        new._unanswered, new._repeats = self._unanswered.copy(), self._repeats.copy()
+        for entry in entries:
+            new._take(entry)
+        return new
+
+    def _take(self, entry: Entry) -> None:
+        if isinstance(entry, Reasoning):
+            if entry.opaque and entry.origin == self._origin:
+                self._thoughts.append(entry)
+            return
+        if self._thoughts:
+            is_answer = isinstance(entry, Message) and entry.role == "assistant"
+            if is_answer or isinstance(entry, ToolCall):
+                self._end_run()
+                self._context += self._thoughts
+            self._thoughts = []
+        if isinstance(entry, ToolCall):
+            self._call(entry)
+            return
+        if self._due:
+            self._end_run()
+        if isinstance(entry, Message):
+            self._context.append(entry)
+        elif (call_id := self._unanswered.pop(entry.call_id, None)) is not None:
+            result = entry if call_id == entry.call_id else replace(entry, call_id=call_id)
+            self._context[self._places[call_id]] = result
+
+    def _call(self, call: ToolCall) -> None:
+        call_id = call.call_id
+        while call_id in self._places:
+            self._repeats[call.call_id] += 1
+            call_id = f"{call.call_id}_{self._repeats[call.call_id]}"
+        self._places[call_id], self._unanswered[call.call_id] = -1, call_id
+        self._context.append(call if call_id == call.call_id else replace(call, call_id=call_id))
+        self._due.append(call_id)
+
+    def _end_run(self) -> None:
+        for call_id in self._due:
+            self._places[call_id] = len(self._context)
+            self._context.append(ToolResult(call_id, _NO_RESULT))
+        self._due = []
+
 
 _GO_ON = "Go on from there with the user's latest request, which stands above."
 

@@ -4,7 +4,7 @@ import re
 from base64 import b64decode, b64encode
 
 from threadfork import limits
-from threadfork.history.parts import Image
+from threadfork.history.items import Image
 from threadfork.refusal import Refusal
 
 _DATA_URL = r"(?i)data:(image/[\w.+-]+|application/octet-stream)(?:;[\w=.-]+)*?;base64,"

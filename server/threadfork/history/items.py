@@ -1,10 +1,147 @@
-"""What a conversation is made of. Field names here are part of the stored format."""
+"""What a conversation is made of: parts, messages, and what a reader sees of tool calls.
 
-from dataclasses import dataclass
+Field names here are part of the stored format.
+
+The model is told the call and its result, which are records of their own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from threadfork.history.actions import Action
-from threadfork.history.parts import Part
+from threadfork.jsontext import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+    elements: list[JsonObject] = field(default_factory=list)  # a client's own marks on the text
+    blob: str | None = None  # as stored, it takes the place of a tool's large output
+    type: Literal["text"] = "text"
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    """Either a remote `url`, or `data` in base64. As stored, a `blob` takes the data's place."""
+
+    media_type: str | None = None
+    data: str | None = field(default=None, repr=False)
+    blob: str | None = None
+    url: str | None = None
+    path: str | None = None  # of the local file that it was read from
+    detail: str | None = None
+    type: Literal["image"] = "image"
+
+    @property
+    def as_url(self) -> str:
+        return self.url or f"data:{self.media_type};base64,{self.data or ''}"
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    name: str
+    path: str
+    type: Literal["mention"] = "mention"
+
+
+@dataclass(frozen=True, slots=True)
+class Skill:
+    name: str
+    path: str
+    text: str = ""  # as it was when the user invoked it
+    type: Literal["skill"] = "skill"
+
+
+Part = Text | Image | Mention | Skill
+
+
+def text_of(parts: Sequence[Part]) -> str:
+    if len(parts) == 1 and type(only := parts[0]) is Text:
+        return only.text
+    return "\n".join(part.text for part in parts if isinstance(part, Text))
+
+
+Progress = Literal["running", "completed", "failed", "declined"]
+
+
+@dataclass(frozen=True, slots=True)
+class CommandRun:
+    """One call's look at a process. With no exit code, the process outlived the call."""
+
+    id: str
+    command: str
+    cwd: str
+    status: Progress = "running"
+    output: Text | None = None
+    exit_code: int | None = None
+    process_id: str | None = None
+    is_follow_up: bool = False  # a later call to a process that was already running
+    by_user: bool = False
+    type: Literal["command_run"] = "command_run"
+
+
+@dataclass(frozen=True, slots=True)
+class FileEdit:
+    """`diff` is the content of an added or deleted file, and the hunks of an updated one."""
+
+    path: str
+    kind: Literal["add", "update", "delete"]
+    diff: str
+    moved_to: str | None = None
+    type: Literal["file_edit"] = "file_edit"
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    id: str
+    edits: tuple[FileEdit, ...]
+    status: Progress = "running"
+    type: Literal["file_change"] = "file_change"
+
+
+@dataclass(frozen=True, slots=True)
+class ExternalCall:
+    """A call to an MCP server's tool, or to one of the client's. `parts` is what came back."""
+
+    id: str
+    via: Literal["mcp", "client"]
+    owner: str | None  # the server, or the client's namespace
+    tool: str
+    arguments: JsonObject
+    status: Progress = "running"
+    parts: tuple[Part, ...] = ()
+    type: Literal["external_call"] = "external_call"
+
+
+@dataclass(frozen=True, slots=True)
+class ImageView:
+    id: str
+    path: str
+    type: Literal["image_view"] = "image_view"
+
+
+@dataclass(frozen=True, slots=True)
+class ReviewMark:
+    id: str
+    edge: Literal["entered", "exited"]
+    text: str
+    type: Literal["review_mark"] = "review_mark"
+
+
+@dataclass(frozen=True, slots=True)
+class Compaction:
+    id: str
+    type: Literal["compaction"] = "compaction"
+
+
+Action = Compaction | CommandRun | FileChange | ExternalCall | ImageView | ReviewMark
+
+
+def with_status(action: Action, status: Progress) -> Action:
+    """Set the status of an action that is still running. Any other is returned as it is."""
+    if isinstance(action, CommandRun | FileChange | ExternalCall) and action.status == "running":
+        return replace(action, status=status)
+    return action
 
 
 @dataclass(frozen=True, slots=True)

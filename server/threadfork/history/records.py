@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from threadfork.history.items import Entry, Item
-from threadfork.history.parts import Part
+from threadfork.history.items import Entry, Item, Part
 from threadfork.jsontext import JsonObject
 
 FORMAT_VERSION = 1

@@ -5,8 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolResult
-from threadfork.history.parts import Image, Part, Text, text_of
+from threadfork.history.items import (
+    Entry,
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    text_of,
+)
 from threadfork.history.records import Usage
 from threadfork.jsontext import JsonObject
 from threadfork.models.endpoint import Endpoint
@@ -18,7 +27,7 @@ from threadfork.models.model import (
     ThoughtDelta,
     ThoughtDone,
 )
-from threadfork.models.reader import CLOSED, DONE, Reader, as_given, openai_usage, text
+from threadfork.models.stream import CLOSED, DONE, Reader, as_given, openai_usage, text
 
 _ID = re.compile(r"[!-~]{1,40}")  # Kimi needs its own ids back, dots and colons included
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")

@@ -8,8 +8,7 @@ from itertools import groupby
 from typing import Literal
 
 from threadfork import jsontext, limits
-from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolResult
-from threadfork.history.parts import Text, text_of
+from threadfork.history.items import Entry, Message, Reasoning, Text, ToolCall, ToolResult, text_of
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import ToolSpec
 

@@ -6,8 +6,16 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 
 from threadfork import jsontext, limits
-from threadfork.history.items import Entry, Message, Reasoning, ToolCall, ToolResult
-from threadfork.history.parts import Image, Part, text_of
+from threadfork.history.items import (
+    Entry,
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    ToolCall,
+    ToolResult,
+    text_of,
+)
 from threadfork.history.records import Usage
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
@@ -21,7 +29,7 @@ from threadfork.models.model import (
     ThoughtDone,
     ToolSpec,
 )
-from threadfork.models.reader import CLOSED, DONE, Reader, as_given, count, text
+from threadfork.models.stream import CLOSED, DONE, Reader, as_given, count, text
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _NO_TOOL = ToolSpec("no_tool", "No tool can be called now.", {})

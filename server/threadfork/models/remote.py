@@ -11,11 +11,9 @@ from threadfork import jsontext, limits
 from threadfork.history.records import Failure
 from threadfork.jsontext import JsonObject
 from threadfork.models import chat, messages, responses
-from threadfork.models.endpoint import Endpoint
-from threadfork.models.errors import http_error
+from threadfork.models.endpoint import Endpoint, http_error
 from threadfork.models.model import ModelError, ModelRequest, OnEvents, Stage
-from threadfork.models.reader import CLOSED, DONE
-from threadfork.models.sse import EventTooLarge, SseParser
+from threadfork.models.stream import CLOSED, DONE, EventTooLarge, SseParser
 
 _APIS = {"responses": responses.prepare, "chat": chat.prepare, "messages": messages.prepare}
 _DISPENSABLE = ("prompt_cache_key", "stream_options")  # some compatible servers refuse these

@@ -2,6 +2,6 @@
 
 A request travels through `transports/`, `connection`, `session` and `dispatch` to its function in
 `handlers/`. That turns the params into the server's values (`inputs`), calls the thread manager,
-and turns the result into JSON (`views`). Events go back through `notifications`, `peer` and
-`outbox`. `server` runs all this on stdio, and `socket_server` on a socket.
+and turns the result into JSON (`views`). Events go back through `peer` and `outbox`.
+`server` runs all this on stdio, and `socket_server` on a socket.
 """

@@ -1,18 +1,171 @@
-"""`Peer`, a client as the thread manager sees it, and `Call`, one of its requests."""
+"""`Peer`, a client as the thread manager sees it, and `Call`, one of its requests.
+
+A peer turns a thread's events into notifications, and its approvals into requests to the client.
+"""
 
 from contextlib import AsyncExitStack
+from dataclasses import replace
+from typing import Any, get_args
 
 import anyio
+from pydantic.alias_generators import to_camel
 
+import threadfork_protocol as wire
+from threadfork.agent import channel
 from threadfork.jsontext import JsonObject
-from threadfork.rpc.connection import opted_out
-from threadfork.rpc.envelope import Bulk, encode
-from threadfork.rpc.notifications import notification_for
+from threadfork.rpc import views
+from threadfork.rpc.connection import ignored_keys, opted_out
+from threadfork.rpc.envelope import Bulk, encode, to_json
 from threadfork.rpc.outbox import Outbox
+from threadfork.threads import events
 from threadfork.threads.events import Asked, ConfigWarned, Event
 from threadfork.threads.manager import ThreadManager
+from threadfork.tools import events as tool_events
 from threadfork_protocol import methods
 from threadfork_protocol.session import InitializeParams
+
+Shaped = tuple[methods.Notification[Any] | methods.ServerRequest[Any, Any], JsonObject]
+
+_CHANGES = {
+    "archived": methods.THREAD_ARCHIVED,
+    "unarchived": methods.THREAD_UNARCHIVED,
+    "reverted": methods.THREAD_REVERTED,
+    "deleted": methods.THREAD_DELETED,
+    "closed": methods.THREAD_CLOSED,
+}
+
+
+def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -> Shaped:
+    params: JsonObject
+    of_thread = {"threadId": thread_id}
+    of_turn = {"threadId": thread_id, "turnId": turn_id}
+    match event:
+        case channel.Delta():
+            return _delta(event, of_turn)
+        case channel.ItemStarted(item, at_ms):
+            shape = views.item(item, at_ms, None)
+            return methods.ITEM_STARTED, {**of_turn, "item": shape, "startedAtMs": at_ms}
+        case channel.ItemCompleted(timed):
+            shape, at_ms = views.item(*timed), timed.completed_at_ms
+            return methods.ITEM_COMPLETED, {**of_turn, "item": shape, "completedAtMs": at_ms}
+        case channel.SummaryPartAdded(item_id, index):
+            params = {**of_turn, "itemId": item_id, "summaryIndex": index}
+            return methods.REASONING_SUMMARY_PART_ADDED, params
+        case channel.Failed(failure, will_retry):
+            return methods.ERROR, {
+                **of_turn,
+                "error": views.error(failure),
+                "willRetry": will_retry,
+            }
+        case tool_events.Warned(message):
+            return methods.WARNING, {**of_thread, "message": message}
+        case tool_events.OutputDelta(item_id, text):
+            return methods.COMMAND_OUTPUT_DELTA, {**of_turn, "itemId": item_id, "delta": text}
+        case tool_events.TerminalInput(item_id, process_id, text):
+            params = {**of_turn, "itemId": item_id, "processId": process_id, "stdin": text}
+            return methods.TERMINAL_INTERACTION, params
+        case tool_events.DiffUpdated(diff):
+            return methods.TURN_DIFF_UPDATED, {**of_turn, "diff": diff}
+        case tool_events.PlanUpdated(steps, explanation):
+            plan = [{"step": step, "status": to_camel(status)} for step, status in steps]
+            return methods.TURN_PLAN_UPDATED, {**of_turn, "plan": plan, "explanation": explanation}
+        case events.ConfigWarned(warnings):
+            return methods.CONFIG_WARNING, ignored_keys(warnings)
+        case events.Asked():
+            return _question(event, of_turn)
+        case events.Resolved(request_id):
+            return methods.SERVER_REQUEST_RESOLVED, {**of_thread, "requestId": request_id}
+        case events.TurnBegan(turn):
+            return methods.TURN_STARTED, {**of_thread, "turn": views.turn(turn, "notLoaded")}
+        case events.TurnFinished(turn):
+            answer = views.last_answer(turn.items)
+            shape = views.turn(replace(turn, items=answer), "summary" if answer else "notLoaded")
+            return methods.TURN_COMPLETED, {**of_thread, "turn": shape}
+        case events.TokensUpdated(tokens, window):
+            shape = {"total": views.usage(tokens.total), "last": views.usage(tokens.last)}
+            shape["modelContextWindow"] = window
+            return methods.THREAD_TOKEN_USAGE_UPDATED, {**of_turn, "tokenUsage": shape}
+        case events.Started(view):
+            return methods.THREAD_STARTED, {"thread": views.thread(view)}
+        case events.StatusChanged(status):
+            return methods.THREAD_STATUS_CHANGED, {**of_thread, "status": views.status(status)}
+        case events.Reconfigured(settings):
+            shape = views.thread_settings(settings)
+            return methods.THREAD_SETTINGS_UPDATED, {**of_thread, "threadSettings": shape}
+        case events.Renamed(name):
+            return methods.THREAD_NAME_UPDATED, {**of_thread, "threadName": name}
+        case events.Changed(how):
+            return _CHANGES[how], of_thread
+        case events.ForkRequested(name):
+            return methods.THREAD_FORK_REQUESTED, {**of_thread, "name": name}
+        case events.Forked(child):
+            params = {
+                **of_thread,
+                "childThreadId": child.info.id,
+                "workspaceFork": views.workspace(child.workspace),
+            }
+            return methods.THREAD_FORKED, params
+        case events.WorkspaceMerged(files):
+            params = {**of_thread, "files": list(map(to_json, views.changed_files(files)))}
+            return methods.THREAD_WORKSPACE_MERGED, params
+        case events.WorkspaceRemoved(workspace):
+            params = {**of_thread, "workspaceFork": views.workspace(workspace)}
+            return methods.THREAD_WORKSPACE_REMOVED, params
+        case events.ForkFailed(name, message):
+            return methods.THREAD_FORK_FAILED, {**of_thread, "name": name, "message": message}
+
+
+def _delta(delta: channel.Delta, params: JsonObject) -> Shaped:
+    params["itemId"], params["delta"] = delta.item_id, delta.text
+    match delta.channel:
+        case "text":
+            return methods.AGENT_MESSAGE_DELTA, params
+        case "summary":
+            return methods.REASONING_SUMMARY_TEXT_DELTA, params | {"summaryIndex": delta.index}
+        case "content":
+            return methods.REASONING_TEXT_DELTA, params | {"contentIndex": delta.index}
+
+
+def _question(asked: events.Asked, params: JsonObject) -> Shaped:
+    question = asked.question
+    if isinstance(question, tool_events.ClientToolCall):
+        params |= {"callId": question.call_id, "namespace": question.namespace}
+        return methods.TOOL_CALL, params | {"tool": question.tool, "arguments": question.arguments}
+    if isinstance(question, tool_events.McpApproval):
+        return methods.MCP_ELICITATION, params | _mcp_approval(question)
+    params |= {"itemId": question.item_id, "reason": question.reason, "startedAtMs": asked.at_ms}
+    if isinstance(question, tool_events.PatchApproval):
+        return methods.FILE_CHANGE_APPROVAL, params
+    params |= views.command(question.command, question.cwd)
+    return methods.COMMAND_APPROVAL, params | {
+        "availableDecisions": get_args(wire.tools.ApprovalDecision)
+    }
+
+
+def _mcp_approval(question: tool_events.McpApproval) -> JsonObject:
+    """A form with no fields, whose `_meta` says that it asks about a tool call."""
+    tool = question.tool
+    meta = {
+        "codex_approval_kind": "mcp_tool_call",
+        "persist": "session" if question.offers_session else None,
+        "item_id": question.item_id,
+        "tool_name": tool["name"],
+        "tool_title": tool.get("title"),
+        "tool_description": tool["description"],
+        "tool_annotations": tool.get("annotations"),
+        "tool_params": question.arguments,
+        "tool_params_display": [
+            {"name": name, "display_name": name, "value": value}
+            for name, value in sorted(question.arguments.items())
+        ],
+    }
+    return {
+        "serverName": question.server,
+        "mode": "form",
+        "message": f'Run the tool "{tool["name"]}" of the MCP server "{question.server}"?',
+        "requestedSchema": {"type": "object", "properties": {}},
+        "_meta": {key: value for key, value in meta.items() if value is not None},
+    }
 
 
 class Peer:

@@ -11,7 +11,7 @@ from threadfork.config.source import ConfigSource
 from threadfork.ids import now_ms
 from threadfork.rpc.connection import Connection
 from threadfork.rpc.outbox import Outbox
-from threadfork.rpc.transports.stdio import claim_stdio
+from threadfork.rpc.transports.stream import claim_stdio
 
 _FAREWELL_SECONDS = 0.01  # for a client that only wanted the handshake to leave
 

@@ -15,10 +15,8 @@ from threadfork.rpc.connection import Connection
 from threadfork.rpc.outbox import SocketOutbox
 from threadfork.rpc.server import on_stop_signal
 from threadfork.rpc.session import open_session, running
-from threadfork.rpc.transports.guards import Token, is_own_user
-from threadfork.rpc.transports.lines import LineTransport
-from threadfork.rpc.transports.listening import Listener
-from threadfork.rpc.transports.stream import Stream, Transport
+from threadfork.rpc.transports.listening import Listener, Token, is_own_user
+from threadfork.rpc.transports.stream import LineTransport, Stream, Transport
 from threadfork.rpc.transports.websocket import WebSocketTransport
 from threadfork.threads.manager import ThreadManager
 

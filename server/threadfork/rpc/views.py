@@ -7,19 +7,27 @@ checks them against the schema.
 from collections.abc import Iterable, Sequence
 
 from threadfork.config.permissions import BUILT_IN_PROFILES
-from threadfork.history.actions import (
+from threadfork.history.items import (
     Action,
+    AgentMessage,
     CommandRun,
     Compaction,
     ExternalCall,
     FileChange,
     FileEdit,
+    Image,
     ImageView,
+    Item,
+    Mention,
+    Part,
     Progress,
+    Reasoning,
     ReviewMark,
+    Skill,
+    Text,
+    UserMessage,
+    text_of,
 )
-from threadfork.history.items import AgentMessage, Item, Reasoning, UserMessage
-from threadfork.history.parts import Image, Mention, Part, Skill, Text, text_of
 from threadfork.history.records import Failure, Gap, Usage
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import TimedItem, Turn

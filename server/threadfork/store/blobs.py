@@ -9,11 +9,18 @@ from pathlib import Path
 from typing import cast
 
 from threadfork import jsontext, limits
-from threadfork.history.actions import CommandRun, ExternalCall
 from threadfork.history.codec import digest_of
-from threadfork.history.entries import entry_bytes
-from threadfork.history.items import Message, ToolResult, UserMessage
-from threadfork.history.parts import Image, Part, Text
+from threadfork.history.context import entry_bytes
+from threadfork.history.items import (
+    CommandRun,
+    ExternalCall,
+    Image,
+    Message,
+    Part,
+    Text,
+    ToolResult,
+    UserMessage,
+)
 from threadfork.history.records import (
     Body,
     Compacted,

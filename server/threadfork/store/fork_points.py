@@ -1,16 +1,58 @@
-"""Fork points: where a fork or a revert goes on from."""
+"""The places that a fork or a revert can continue from: turns and checkpoints.
+
+A checkpoint is a compaction. The outline finds those, so only their own turns are read.
+"""
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from threadfork import limits
-from threadfork.history.records import FilesSeen, Gap, ItemDone, NewRecord, Point, Reference
+from threadfork.history.records import (
+    Compacted,
+    FilesSeen,
+    Gap,
+    ItemDone,
+    NewRecord,
+    Point,
+    Record,
+    Reference,
+)
 from threadfork.refusal import Refusal
 from threadfork.store.backend import Backend
-from threadfork.store.checkpoints import Checkpoint, find_checkpoint
 from threadfork.store.lineage import Lineage, SpanRef
 from threadfork.store.rollout import Rollout
+
+
+class Checkpoint(NamedTuple):
+    stop: SpanRef
+    record: Record
+    compacted: Compacted
+
+    @property
+    def thread_id(self) -> str:
+        return self.stop.segment.rollout.id
+
+
+def newest_first(lineage: Lineage, from_id: str | None = None) -> Iterator[Checkpoint]:
+    for segment in lineage.surviving_segments():
+        for seq, checkpoint_id in segment.rollout.checkpoints(segment.first, segment.last):
+            if from_id in (None, checkpoint_id):
+                from_id = None
+                stop = SpanRef(segment, segment.rollout.span_at(seq))
+                for record in lineage.load(stop):
+                    if record.seq == seq and isinstance(record.body, Compacted):
+                        yield Checkpoint(stop, record, record.body)
+
+
+def find_checkpoint(lineage: Lineage, checkpoint_id: str) -> Checkpoint:
+    for checkpoint in islice(newest_first(lineage, checkpoint_id), 1):
+        if checkpoint.compacted.id == checkpoint_id:
+            return checkpoint
+    causes = "".join(f"; {gap.message}" for gap in lineage.gaps)
+    raise Refusal("checkpoint-not-found", f"checkpoint not found: {checkpoint_id}{causes}")
 
 
 class AtTurn(NamedTuple):

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from threadfork import jsontext, limits
+from threadfork.history.codec import from_json
 from threadfork.history.outline import Outliner, Span, Summary
-from threadfork.history.payloads import from_json
 from threadfork.history.records import Totals
 from threadfork.history.settings import Settings
 from threadfork.store import layout

@@ -19,29 +19,57 @@ from threadfork.history.records import (
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.refusal import Refusal
-from threadfork.store.checkpoints import Checkpoint, find_checkpoint
+from threadfork.store import layout
 from threadfork.store.disk.backend import FileBackend
 from threadfork.store.fork_points import (
+    Checkpoint,
     ForkPoint,
     ForkTarget,
     files_at,
+    find_checkpoint,
     find_fork_point,
     first_records_of_fork,
 )
 from threadfork.store.index import Index, Indexed, ThreadQuery
-from threadfork.store.info import ThreadInfo
 from threadfork.store.lineage import Lineage
 from threadfork.store.memory import MemoryBackend
 from threadfork.store.pages import (
     Page,
     PageQuery,
+    StoredHistory,
     TurnItem,
     checkpoints_page,
     items_page,
     turns_page,
 )
 from threadfork.store.rollout import Rollout
-from threadfork.store.stored_history import StoredHistory
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadInfo:
+    indexed: Indexed
+    on_disk: bool
+    path: str | None  # None if ephemeral; where the file will be, if there is none yet
+    preview: str
+    brief_settings: Settings
+    runs_elsewhere: bool  # another process is in the middle of a turn
+
+    @property
+    def summary(self) -> Summary:
+        return self.indexed.summary
+
+    @property
+    def id(self) -> str:
+        return self.summary.header.id
+
+    @property
+    def archived(self) -> bool:
+        return layout.is_archived(self.indexed.stamp.path)
+
+    @property
+    def ephemeral(self) -> bool:
+        return self.path is None
+
 
 T = TypeVar("T")
 _NOTE_HEAD_BYTES = 80  # in which a line's type stands

@@ -10,11 +10,9 @@ from operator import attrgetter
 from typing import Any
 
 from threadfork import limits
-from threadfork.history.codec import decode, encode_record
-from threadfork.history.outline import Outliner, Span, Summary
-from threadfork.history.payloads import from_json
+from threadfork.history.codec import decode, encode_record, from_json
+from threadfork.history.outline import Outliner, Span, Summary, advance
 from threadfork.history.records import Header, NewRecord, Point, Record, Reference, Totals
-from threadfork.history.totals import advance
 from threadfork.ids import now_ms
 from threadfork.jsontext import JsonObject
 from threadfork.store.blobs import Blobs

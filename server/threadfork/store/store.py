@@ -21,12 +21,11 @@ from threadfork.store.backend import Backend, Writer
 from threadfork.store.cache import Cache
 from threadfork.store.disk.delete import DeleteJournal, Deleter, Erased
 from threadfork.store.disk.restore_journal import Restore, RestoreJournal
-from threadfork.store.disk.staging import Staging
+from threadfork.store.disk.writer import Staging
 from threadfork.store.fork_points import AtCheckpoint, ForkTarget, find_fork_point
 from threadfork.store.index import Index, Indexed
-from threadfork.store.info import ThreadInfo
 from threadfork.store.pending_context import PendingContext
-from threadfork.store.queries import ForkOrigin, Queries
+from threadfork.store.queries import ForkOrigin, Queries, ThreadInfo
 from threadfork.store.rollout import Rollout
 from threadfork.store.search import Search
 

@@ -6,9 +6,8 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from threadfork.agent.instructions import BASE_INSTRUCTIONS
-from threadfork.history.items import Message
+from threadfork.history.items import Message, Text
 from threadfork.history.names import checked_name
-from threadfork.history.parts import Text
 from threadfork.history.records import Body, Context, Gap, GitInfo, Named, Repaired, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.refusal import Refusal

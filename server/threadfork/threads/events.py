@@ -8,7 +8,7 @@ from threadfork.agent.channel import TurnEvent
 from threadfork.history.records import TokensUsed
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
-from threadfork.store.info import ThreadInfo
+from threadfork.store.queries import ThreadInfo
 from threadfork.tools.events import Question
 from threadfork.workspaces.service import Change
 from threadfork.workspaces.workspace import Workspace

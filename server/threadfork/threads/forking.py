@@ -12,8 +12,8 @@ from contextlib import (
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from threadfork.config.models import window_of
 from threadfork.config.overrides import merged
-from threadfork.config.windows import window_of
 from threadfork.files.access import absolute
 from threadfork.history.names import fork_name
 from threadfork.history.records import Header
@@ -22,16 +22,14 @@ from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.fork_points import AtCheckpoint, ForkTarget
-from threadfork.store.info import ThreadInfo
-from threadfork.store.queries import ForkOrigin
+from threadfork.store.queries import ForkOrigin, ThreadInfo
 from threadfork.store.store import Store
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking
-from threadfork.threads.configuring import Configured, mark_imported_cwd
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.opening import NewThread, Opened, new_header, open_new, settings_lost
-from threadfork.threads.overrides import Overrides
 from threadfork.threads.services import Services
+from threadfork.threads.settings import Configured, Overrides, mark_imported_cwd
 from threadfork.threads.size_guard import Decision, Guard, decide
 from threadfork.threads.subscriptions import Caller
 from threadfork.threads.tool_session import ToolSession

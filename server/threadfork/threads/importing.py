@@ -8,8 +8,8 @@ from anyio import from_thread
 from threadfork.refusal import Refusal
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking
-from threadfork.threads.overrides import settings_for_import
 from threadfork.threads.services import Services
+from threadfork.threads.settings import settings_for_import
 from threadfork.threads.subscriptions import Caller
 from threadfork.transfer.plan import Plan, Result
 from threadfork.transfer.reconcile import Change, WriterNeeded

@@ -9,11 +9,10 @@ from typing import Any
 from threadfork.agent.channel import TurnConfig
 from threadfork.agent.instructions import Topics, news, topics_of
 from threadfork.agent.loop import run_turn
+from threadfork.config.models import compact_at, window_of
 from threadfork.config.schema import Config
-from threadfork.config.windows import compact_at, window_of
 from threadfork.history.context import standing_context
-from threadfork.history.items import Message
-from threadfork.history.parts import Text
+from threadfork.history.items import Message, Text
 from threadfork.history.records import Body, Context
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn

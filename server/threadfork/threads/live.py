@@ -13,14 +13,12 @@ from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.store.info import ThreadInfo
-from threadfork.store.queries import no_rollout
+from threadfork.store.queries import ThreadInfo, no_rollout
 from threadfork.store.store import Store
 from threadfork.threads.blocking import blocking
-from threadfork.threads.configuring import Configured, Configurer
 from threadfork.threads.events import Status, StatusChanged, ThreadView
 from threadfork.threads.garbage import collect_garbage
-from threadfork.threads.overrides import Overrides
+from threadfork.threads.settings import Configured, Configurer, Overrides
 from threadfork.threads.subscriptions import Subscriptions
 from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.workspace_paths import owned_by, settled

@@ -19,7 +19,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.models.registry import Providers
 from threadfork.refusal import Refusal
 from threadfork.store import layout
-from threadfork.store.checkpoints import Checkpoint
+from threadfork.store.fork_points import Checkpoint
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import Page, PageQuery, TurnItem
 from threadfork.store.queries import parents_first
@@ -36,19 +36,17 @@ from threadfork.threads import (
     workspace_merge,
 )
 from threadfork.threads.blocking import blocking
-from threadfork.threads.client_requests import ClientRequests
-from threadfork.threads.configuring import Configurer
 from threadfork.threads.events import ThreadView
 from threadfork.threads.forking import ForkRequest
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.live import LiveThread, LiveThreads
 from threadfork.threads.opening import NewThread, Opened
-from threadfork.threads.overrides import Overrides
 from threadfork.threads.peers import PeerWatcher
 from threadfork.threads.services import Services, ThreadLocks
+from threadfork.threads.settings import Configurer, Overrides
 from threadfork.threads.size_guard import Decision
 from threadfork.threads.state import Action
-from threadfork.threads.subscriptions import Caller, Client, Subscriptions
+from threadfork.threads.subscriptions import Caller, Client, ClientRequests, Subscriptions
 from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.turns import Input
 from threadfork.tools.mcp import McpPool, McpStatus

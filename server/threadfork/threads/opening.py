@@ -8,20 +8,19 @@ from typing import Literal
 import anyio
 
 from threadfork import __version__, jsontext, limits
-from threadfork.agent.project_docs import doc_paths
+from threadfork.agent.instructions import doc_paths
+from threadfork.config.models import window_of
 from threadfork.config.overrides import merged
 from threadfork.config.toml_file import ConfigError
-from threadfork.config.windows import window_of
 from threadfork.history.records import Header, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
-from threadfork.store.info import ThreadInfo
+from threadfork.store.queries import ThreadInfo
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking
-from threadfork.threads.configuring import Configured, mark_imported_cwd
 from threadfork.threads.live import LiveThread
-from threadfork.threads.overrides import Overrides
 from threadfork.threads.services import Services
+from threadfork.threads.settings import Configured, Overrides, mark_imported_cwd
 from threadfork.threads.subscriptions import Caller, Client
 from threadfork.threads.workspace_paths import settled
 from threadfork.tools.events import Warned

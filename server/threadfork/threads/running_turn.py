@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 from threadfork.agent.channel import Failed, ItemCompleted, ItemStarted, TurnEvent
 from threadfork.history.context import ModelContext
 from threadfork.history.items import Entry
+from threadfork.history.outline import latest_tokens
 from threadfork.history.records import (
     Body,
     Compacted,
@@ -29,7 +30,6 @@ from threadfork.history.records import (
     Usage,
 )
 from threadfork.history.settings import settings_to_json
-from threadfork.history.totals import latest_tokens
 from threadfork.history.turns import TimedItem, Turn, turn_from
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject

@@ -12,10 +12,9 @@ from threadfork.history.context import ModelContext
 from threadfork.models.registry import Providers
 from threadfork.store.cache import Cache
 from threadfork.store.store import Store
-from threadfork.threads.client_requests import ClientRequests
-from threadfork.threads.configuring import Configurer
 from threadfork.threads.live import LiveThreads
-from threadfork.threads.subscriptions import Subscriptions
+from threadfork.threads.settings import Configurer
+from threadfork.threads.subscriptions import ClientRequests, Subscriptions
 from threadfork.workspaces.service import Workspaces
 
 

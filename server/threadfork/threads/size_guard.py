@@ -5,8 +5,8 @@ from typing import Literal
 
 from threadfork import limits
 from threadfork.config.schema import Config
+from threadfork.history.outline import counted_at
 from threadfork.history.records import Totals
-from threadfork.history.totals import counted_at
 from threadfork.refusal import Refusal
 
 TOO_LARGE = "parent-too-large"

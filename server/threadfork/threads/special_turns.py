@@ -10,9 +10,7 @@ from threadfork.agent.compaction import compact
 from threadfork.agent.loop import run_turn
 from threadfork.agent.user_command import run_user_command
 from threadfork.config.schema import Config
-from threadfork.history.actions import ReviewMark
-from threadfork.history.items import AgentMessage, Message, UserMessage
-from threadfork.history.parts import Text
+from threadfork.history.items import AgentMessage, Message, ReviewMark, Text, UserMessage
 from threadfork.history.records import Body, Context, ItemDone
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
@@ -20,9 +18,9 @@ from threadfork.ids import new_id, now_ms
 from threadfork.refusal import Refusal
 from threadfork.threads.launch_turn import Prepare, TurnRequest, launch
 from threadfork.threads.live import LiveThread
-from threadfork.threads.overrides import Overrides
 from threadfork.threads.running_turn import RunningTurn
 from threadfork.threads.services import Services
+from threadfork.threads.settings import Overrides
 from threadfork.threads.subscriptions import Caller
 
 _LIMITS = ("sandbox", "approval_policy", "after_run")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from anyio.abc import TaskGroup
 
 from threadfork.config.schema import Config
-from threadfork.history.parts import Part
+from threadfork.history.items import Part
 from threadfork.history.settings import Settings
 from threadfork.models.model import ToolSpec
 from threadfork.threads.workspace_paths import chain_of

@@ -5,9 +5,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from threadfork import limits
-from threadfork.agent import project_docs
-from threadfork.agent.instructions import Topics, topics_of, workspace_notice
-from threadfork.agent.skills import skill_catalogue
+from threadfork.agent import instructions
+from threadfork.agent.instructions import Topics, skill_catalogue, topics_of, workspace_notice
 from threadfork.config.schema import Config
 from threadfork.history.context import ModelContext, origin_of
 from threadfork.history.records import Record
@@ -40,14 +39,14 @@ def load_turn_inputs(
         history = _whole_history(services, live.id)
         model_context = _model_context(services, live.family_id, history, origin_of(settings))
         cwd = settings.cwd
-        docs = project_docs.read_docs(settings, config)
+        docs = instructions.read_docs(settings, config)
         warnings = list(docs.warnings)
         topics = {
             "workspace": workspace_notice(workspace) if workspace else None,
             **topics_of(settings, config),
-            project_docs.TOPIC: docs.message,
+            instructions.TOPIC: docs.message,
             "list of skills": skill_catalogue(
-                project_docs.project_folders(settings, config), config, warnings.append
+                instructions.project_folders(settings, config), config, warnings.append
             ),
         }
         letters = services.store.pending_context.waiting(live.id)

@@ -6,20 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.agent.instructions import Topics, news
-from threadfork.agent.project_docs import what_is_hidden
+from threadfork.agent.instructions import Topics, news, what_is_hidden
 from threadfork.config.schema import Config
 from threadfork.files.access import read_bounded
 from threadfork.history.context import origin_of, standing_context
 from threadfork.history.images import image_from_file
-from threadfork.history.items import UserMessage
-from threadfork.history.parts import Image, Part, Skill
+from threadfork.history.items import Image, Part, Skill, UserMessage
 from threadfork.history.records import Body, Context, ItemDone, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.history.turns import Turn
 from threadfork.ids import now_ms
 from threadfork.jsontext import JsonObject
-from threadfork.models.responses_items import from_item
+from threadfork.models.responses import from_item
 from threadfork.refusal import Refusal
 from threadfork.system.text import plain_text
 from threadfork.threads.blocking import blocking
@@ -27,8 +25,8 @@ from threadfork.threads.events import Reconfigured
 from threadfork.threads.launch_turn import TurnRequest, launch
 from threadfork.threads.live import LiveThread
 from threadfork.threads.opening import announce
-from threadfork.threads.overrides import Overrides
 from threadfork.threads.services import Services
+from threadfork.threads.settings import Overrides
 from threadfork.threads.subscriptions import Caller
 
 

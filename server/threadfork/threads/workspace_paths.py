@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from threadfork.history.settings import Sandbox, Settings
-from threadfork.store.info import ThreadInfo
+from threadfork.store.queries import ThreadInfo
 from threadfork.workspaces.service import Workspaces
 from threadfork.workspaces.workspace import Workspace
 

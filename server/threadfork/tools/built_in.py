@@ -11,9 +11,8 @@ import anyio
 from threadfork import limits
 from threadfork.config.schema import Config
 from threadfork.files.access import read_bounded
-from threadfork.history.actions import ImageView
 from threadfork.history.images import image_from_file
-from threadfork.history.parts import Part, Text
+from threadfork.history.items import ImageView, Part, Text
 from threadfork.refusal import Refusal
 from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds

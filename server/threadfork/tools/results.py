@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import anyio
+
 from threadfork import limits
-from threadfork.history.parts import Part, Text, text_of
+from threadfork.history.items import Part, Text, text_of
 
 
 def clip_parts(
@@ -57,3 +59,33 @@ def _ends(start: bytes, end: bytes, size: int, most_bytes: int) -> str:
     kept = max(0, most_bytes - len(omission(size).encode())) // 2
     head, tail = start[:kept], end[len(end) - kept :]
     return head.decode(errors="ignore") + omission(size - 2 * kept) + tail.decode(errors="ignore")
+
+
+_CUT = "\n[… no more is streamed; the end comes with the result …]\n"
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.excerpt = Excerpt()
+        self._unsent: list[str] = []
+        self._allowance = limits.COMMAND_STREAMED_CHARS
+        self._grown = anyio.Event()
+
+    def add(self, text: str) -> None:
+        self.excerpt.add(text)
+        if text and self._allowance >= 0:
+            self._unsent.append(text[: self._allowance])
+            self._allowance -= len(text)
+            if self._allowance < 0:
+                self._unsent.append(_CUT)
+            self._grown.set()
+
+    async def grown(self) -> None:
+        await self._grown.wait()
+
+    def take_deltas(self) -> list[str]:
+        text, size = "".join(self._unsent), limits.COMMAND_DELTA_CHARS
+        self._unsent.clear()
+        if self._grown.is_set():
+            self._grown = anyio.Event()
+        return [text[start : start + size] for start in range(0, len(text), size)]

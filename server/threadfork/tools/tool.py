@@ -6,8 +6,7 @@ from typing import Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from threadfork.history.actions import Action, with_status
-from threadfork.history.parts import Part
+from threadfork.history.items import Action, Part, with_status
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import ToolSpec

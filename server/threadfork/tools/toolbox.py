@@ -1,4 +1,4 @@
-"""The tools of one turn. A tool that is not offered does not run.
+"""The tools of one turn, the client's own among them. A tool that is not offered does not run.
 
 When there are many, the model is offered only those that it has looked up with `tool_search`.
 """
@@ -7,14 +7,68 @@ import math
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from threadfork import jsontext, limits
-from threadfork.history.parts import Part, Text
+from threadfork.history.images import image_from_url
+from threadfork.history.items import ExternalCall, Part, Text
 from threadfork.history.settings import Settings
+from threadfork.jsontext import JsonObject
 from threadfork.models.model import ToolSpec
-from threadfork.tools.client import ClientTool
+from threadfork.refusal import Refusal
+from threadfork.tools.events import ClientToolCall
+from threadfork.tools.results import clip_parts
 from threadfork.tools.specs import SEARCH
 from threadfork.tools.tool import Arguments, Invocation, Tool, ToolError
+
+
+class ClientTool:
+    def __init__(self, declared: JsonObject) -> None:
+        """`declared` is one of a thread's `dynamic_tools`."""
+        self._namespace: str | None = declared["namespace"]
+        self._name: str = declared["name"]
+        self.deferred: bool = declared["deferred"]
+        parameters = {"type": "object", "properties": {}} | declared["parameters"]
+        self.spec = ToolSpec(
+            full_name(self._namespace, self._name), declared["description"], parameters
+        )
+
+    async def run(self, call: Invocation) -> Sequence[Part]:
+        item = ExternalCall(call.id, "client", self._namespace, self._name, call.arguments)
+        call.track(item)
+        question = ClientToolCall(call.id, self._namespace, self._name, call.arguments)
+        succeeded, parts = _outcome(await call.host.ask(question))
+        parts = clip_parts(parts)
+        call.track(replace(item, status="completed" if succeeded else "failed", parts=parts))
+        return parts if succeeded else (Text("The tool failed."), *parts)
+
+
+def full_name(namespace: str | None, name: str) -> str:
+    return f"{namespace}__{name}" if namespace else name
+
+
+def _outcome(answer: JsonObject | str) -> tuple[bool, Sequence[Part]]:
+    match answer:
+        case str(message) | {"errorMessage": str(message)}:
+            return False, [Text(message)]
+        case {"success": bool(succeeded), "contentItems": list(items)}:
+            return succeeded, [_part(item) for item in items]
+        case {"success": bool(succeeded), "structuredContent": content}:
+            return succeeded, [Text(jsontext.dumps(content).decode())]
+    return False, [Text("The client's reply lacks `success` or `contentItems`.")]
+
+
+def _part(item: object) -> Part:
+    match item:
+        case {"type": "inputText", "text": str(text)}:
+            return Text(text)
+        case {"type": "inputImage", "imageUrl": str(url)}:
+            try:
+                return image_from_url(url, None)
+            except Refusal as refusal:
+                return Text(f"[left out: {refusal.message}]")
+    return Text("[left out: content that is neither text nor an image]")
+
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\x00-\x7f]+")
 _NAME_WEIGHT = 3

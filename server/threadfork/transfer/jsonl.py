@@ -1,10 +1,14 @@
-"""Reads the JSON objects of a source's lines, past whatever else stands among them."""
+"""Reads the JSON objects of a source's lines, however the file was compressed or encoded.
+
+Whatever else stands among them is passed over.
+"""
 
 import codecs
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,8 +18,88 @@ from cachetools import LRUCache
 
 from threadfork import jsontext, limits
 from threadfork.jsontext import JsonObject
-from threadfork.transfer import unpacking
+from threadfork.refusal import Refusal
 from threadfork.transfer.scratch import Scratch
+from threadfork.transfer.values import bad_source
+
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_PACKED_BYTES = 512  # at a time: they may unpack to 32,768 times as much
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def is_plain(head: bytes) -> bool:
+    return not (head.startswith(_ZSTD) or _encoding(head) or _ends_lines_with_cr(head))
+
+
+def unpacked(file: BinaryIO) -> Iterator[bytes]:
+    chunks: Iterator[bytes] = iter(partial(file.read, limits.IMPORT_HEAD_BYTES), b"")
+    head = next(chunks, b"")
+    if head.startswith(_ZSTD):
+        file.seek(0)
+        chunks = _decompressed(file)
+        head = next(chunks, b"")
+    chunks = chain([head], chunks)
+    if encoding := _encoding(head):
+        return (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
+    if _ends_lines_with_cr(head):
+        return (chunk.replace(b"\r", b"\n") for chunk in chunks)
+    return chunks
+
+
+def split(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    unfinished = bytearray()
+    for chunk in chunks:
+        *lines, rest = chunk.split(b"\n")
+        for line in lines:
+            yield bytes(unfinished) + line
+            unfinished.clear()
+        unfinished += rest
+        if len(unfinished) > limits.IMPORT_LINE_BYTES:
+            raise line_too_long()
+    yield bytes(unfinished)
+
+
+def line_too_long() -> Refusal:
+    return bad_source(f"it has a line of over {limits.IMPORT_LINE_BYTES // limits.MIB} MiB")
+
+
+def _encoding(head: bytes) -> str | None:
+    for mark, encoding in _MARKS.items():
+        if head.startswith(mark):
+            return encoding
+    if len(head) >= 4 and head[:4].count(0) == 2:
+        return "utf-16-le" if head[0] else "utf-16-be"
+    return None
+
+
+def _ends_lines_with_cr(head: bytes) -> bool:
+    return b"\n" not in head and b"}\r{" in head
+
+
+def _decompressed(file: BinaryIO) -> Iterator[bytes]:
+    import zstandard
+
+    decompressor, size = zstandard.ZstdDecompressor(), 0
+    frame = decompressor.decompressobj()
+    while data := (frame.eof and frame.unused_data) or file.read(_PACKED_BYTES):
+        if frame.eof:
+            frame = decompressor.decompressobj()
+        try:
+            chunk = frame.decompress(data)
+        except zstandard.ZstdError as error:
+            raise bad_source(f"its zstd compression is damaged ({error})") from None
+        if (size := size + len(chunk)) > limits.IMPORT_UNPACKED_BYTES:
+            raise bad_source(f"it unpacks to over {limits.IMPORT_UNPACKED_BYTES // limits.MIB} MiB")
+        if chunk:
+            yield chunk
+    if not frame.eof:
+        raise bad_source("its zstd compression is cut short")
+
 
 Line = tuple[int, int, JsonObject]
 """Where a line starts and ends in the unpacked text, and its object."""
@@ -46,7 +130,7 @@ class Reader:
             if not (line := file.readline(limits.IMPORT_LINE_BYTES)):
                 return
             if len(line) == limits.IMPORT_LINE_BYTES and not line.endswith(b"\n"):
-                raise unpacking.line_too_long()
+                raise line_too_long()
             self._report(len(line))
             try:
                 value = orjson.loads(line)
@@ -77,10 +161,10 @@ class Reader:
 
 def opening(file: BinaryIO) -> Iterator[JsonObject]:
     """The objects of a file's first lines. Little is read of a file that has none."""
-    chunks = unpacking.unpacked(file)
+    chunks = unpacked(file)
     head = next(chunks, b"")
     if b'"type"' in head or b'"timestamp"' in head:
-        lines = (line for line in unpacking.split(chain([head], chunks)) if line.strip(_PADDING))
+        lines = (line for line in split(chain([head], chunks)) if line.strip(_PADDING))
         for line in islice(lines, limits.IMPORT_HEAD_LINES):
             if (value := _salvaged(line, None)) is not None:
                 yield value
@@ -111,12 +195,12 @@ def _seekable(path: Path) -> BinaryIO:
     """The file itself, or its unpacked text in a temporary file that has no name."""
     with ExitStack() as on_failure:
         file = on_failure.enter_context(path.open("rb"))
-        if unpacking.is_plain(file.read(limits.IMPORT_HEAD_BYTES)):
+        if is_plain(file.read(limits.IMPORT_HEAD_BYTES)):
             on_failure.pop_all()
             return file
         file.seek(0)
         copy = on_failure.enter_context(tempfile.TemporaryFile())
-        copy.writelines(unpacking.unpacked(file))
+        copy.writelines(unpacked(file))
         copy.flush()
         file.close()
         on_failure.pop_all()

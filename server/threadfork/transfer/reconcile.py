@@ -12,10 +12,9 @@ from threadfork.store import layout
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.known_turns import ImportState, KnownTurns, receipt_of
 from threadfork.transfer.source import Conversation, Source, backwards
 from threadfork.transfer.values import derived_id
-from threadfork.transfer.writer import ImportWriter, usable_cwd
+from threadfork.transfer.writer import ImportState, ImportWriter, KnownTurns, receipt_of, usable_cwd
 
 Status = Literal["imported", "updated", "unchanged", "failed"]
 

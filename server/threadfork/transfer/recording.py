@@ -1,13 +1,27 @@
-"""Collects the records of one turn, whatever format it comes from."""
+"""Collects the records of one turn, with its text and images, whatever format it comes from."""
 
 import shlex
 from collections.abc import Sequence
 
 from threadfork import jsontext, limits
-from threadfork.history.actions import Action, CommandRun, Compaction, ExternalCall, Progress
-from threadfork.history.entries import entry_bytes
-from threadfork.history.items import Entry, Item, Message, ToolCall, ToolResult
-from threadfork.history.parts import Part, Text, text_of
+from threadfork.history.context import entry_bytes
+from threadfork.history.images import image_from_url
+from threadfork.history.items import (
+    Action,
+    CommandRun,
+    Compaction,
+    Entry,
+    ExternalCall,
+    Image,
+    Item,
+    Message,
+    Part,
+    Progress,
+    Text,
+    ToolCall,
+    ToolResult,
+    text_of,
+)
 from threadfork.history.records import (
     Body,
     Compacted,
@@ -21,7 +35,48 @@ from threadfork.history.records import (
 )
 from threadfork.jsontext import JsonObject
 from threadfork.models.fitting import parsed
-from threadfork.transfer.values import text, texts
+from threadfork.refusal import Refusal
+from threadfork.transfer.jsonl import Reader
+from threadfork.transfer.values import tables, text, texts
+
+_DETAILS = ("low", "high", "original")
+
+
+def parts_of(content: object, reader: Reader) -> tuple[Part, ...]:
+    if isinstance(content, str):
+        return (Text(content),)
+    parts: list[Part] = []
+    for block in tables(content):
+        if type(words := block.get("text")) is str:  # the usual case, and `match` is slow
+            parts.append(Text(words))
+        elif picture := _image_in(block, reader):
+            parts.append(picture)
+    return tuple(parts)
+
+
+def words_of(content: object) -> list[str]:
+    if isinstance(content, str):
+        return [content]
+    return [block["text"] for block in tables(content) if type(block.get("text")) is str]
+
+
+def _image_in(block: JsonObject, reader: Reader) -> Image | None:
+    match block:
+        case {"image_url": str(url)}:
+            return _image(url, block.get("detail"), reader)
+        case {"type": "image", "data": str(data)}:  # the bytes tell their own type
+            return _image(f"data:application/octet-stream;base64,{data}", None, reader)
+    reader.warn(f"Left out content of the type `{text(block.get('type'))[:64]}`.")
+    return None
+
+
+def _image(url: str, detail: object, reader: Reader) -> Image | None:
+    try:
+        return image_from_url(url, detail if detail in _DETAILS else None)
+    except Refusal as refusal:
+        reader.warn(f"Left out an image: {refusal.message}.")
+        return None
+
 
 NO_TOKENS = TokensUsed(Usage(), Usage())
 

@@ -12,13 +12,12 @@ from threadfork.refusal import Refusal
 from threadfork.store import layout
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
-from threadfork.transfer.discovery import cause_of
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.known_turns import KnownTurns
-from threadfork.transfer.plan import Plan
+from threadfork.transfer.plan import Plan, cause_of
 from threadfork.transfer.reconcile import Change, Hold, Merger, WriterNeeded
 from threadfork.transfer.source import Conversation, Source
 from threadfork.transfer.values import derived_id
+from threadfork.transfer.writer import KnownTurns
 
 log = logging.getLogger(__name__)
 

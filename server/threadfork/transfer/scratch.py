@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from typing import Any, Generic, TypeVar
 
-from threadfork.transfer.unpacking import bad_source
+from threadfork.transfer.values import bad_source
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 Value = TypeVar("Value")

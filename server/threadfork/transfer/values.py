@@ -8,6 +8,7 @@ from hashlib import sha256
 from threadfork import jsontext
 from threadfork.ids import UUID_PATTERN, is_uuid
 from threadfork.jsontext import JsonObject
+from threadfork.refusal import Refusal
 
 _NAMESPACE = uuid.UUID("8f0f2a5e-3c1b-4d67-9a0e-5b7c6d1e2f43")
 _UUID = re.compile(UUID_PATTERN)
@@ -15,6 +16,10 @@ _KEY_CHARS = 32
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LAST_MS = 253_402_300_799_999  # of the year 9999
 _MOST_TOKENS = 2**40
+
+
+def bad_source(message: str) -> Refusal:
+    return Refusal("import-failed", message)
 
 
 def derived_id(*names: object) -> str:

@@ -6,8 +6,7 @@ import pytest
 
 from tests.support.apis import LOOK, as_entries, of, say
 from tests.support.model import Status
-from threadfork.history.items import Message, Reasoning, ToolCall, ToolResult
-from threadfork.history.parts import Image, Text
+from threadfork.history.items import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from threadfork.history.records import Usage
 from threadfork.models.fitting import fitted, seal
 from threadfork.models.model import (

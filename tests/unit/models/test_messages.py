@@ -6,8 +6,7 @@ from tests.support.apis import LOOK, as_entries, of, say
 from tests.support.messages_model import REDACTED, block, ending
 from tests.support.model import Status
 from threadfork import limits
-from threadfork.history.items import Message, ToolCall, ToolResult
-from threadfork.history.parts import Image
+from threadfork.history.items import Image, Message, ToolCall, ToolResult
 from threadfork.models.model import CutShort, MessageDone, ModelError, ToolSpec
 
 pytestmark = pytest.mark.anyio

@@ -8,8 +8,7 @@ from markdown_it import MarkdownIt
 
 from tests.support import stores
 from tests.support.imports import PNG, SAMPLES, command, expected, imported, prompts, told, turns
-from threadfork.history.items import Message
-from threadfork.history.parts import Text
+from threadfork.history.items import Message, Text
 from threadfork.history.records import Context, Named
 from threadfork.store.store import Store
 

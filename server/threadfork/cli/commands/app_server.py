@@ -9,8 +9,15 @@ import click
 from threadfork.cli import process
 from threadfork.cli.options import config_source, feature_flags, home_options, ignored_server_flags
 from threadfork.rpc.transports import listening
-from threadfork.rpc.transports.guards import ListenError, Token, token_from_digest, token_from_file
-from threadfork.rpc.transports.listening import Stdio, Tcp, parse_address
+from threadfork.rpc.transports.listening import (
+    ListenError,
+    Stdio,
+    Tcp,
+    Token,
+    parse_address,
+    token_from_digest,
+    token_from_file,
+)
 
 
 @click.group("app-server", invoke_without_command=True, subcommand_metavar="[COMMAND]")

@@ -6,8 +6,7 @@ from threadfork.cli.client import served
 from threadfork.cli.lookup import find_thread, thread_argument
 from threadfork.cli.options import json_option, yes_option
 from threadfork.cli.text import one_line
-from threadfork.cli.ui.labels import mention, short_id
-from threadfork.cli.ui.terminal import confirm, hint, note, print_json, say
+from threadfork.cli.ui.terminal import confirm, hint, mention, note, print_json, say, short_id
 from threadfork_client import Client, ThreadHandle
 from threadfork_protocol.threads import ThreadScoped
 

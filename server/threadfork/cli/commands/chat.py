@@ -30,12 +30,21 @@ from threadfork.cli.errors import FAILED, Failure
 from threadfork.cli.options import agent_flags
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
-from threadfork.cli.ui.approvals import Approver, echoing
-from threadfork.cli.ui.labels import mention, own_name, path_for_people, short_id
 from threadfork.cli.ui.progress import TurnView, follow
-from threadfork.cli.ui.prompts import Prompter
+from threadfork.cli.ui.prompts import Approver, Prompter, echoing
 from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import can_ask, clip, hint, note, paint, say
+from threadfork.cli.ui.terminal import (
+    can_ask,
+    clip,
+    hint,
+    mention,
+    note,
+    own_name,
+    paint,
+    path_for_people,
+    say,
+    short_id,
+)
 from threadfork_client import (
     Client,
     RequestError,

@@ -14,9 +14,9 @@ from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line, plain
 from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
-from threadfork.store.info import ThreadInfo
+from threadfork.store.pages import StoredHistory
+from threadfork.store.queries import ThreadInfo
 from threadfork.store.store import Store
-from threadfork.store.stored_history import StoredHistory
 from threadfork.system import disk
 from threadfork.transfer.formats import markdown, portable
 

@@ -12,16 +12,21 @@ from threadfork.cli.commands.run import warn_if_unconfined
 from threadfork.cli.lookup import thread_argument
 from threadfork.cli.options import F, agent_flags, json_option, yes_option
 from threadfork.cli.ui import transcript
-from threadfork.cli.ui.labels import (
+from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.terminal import (
+    confirm,
+    hint,
     mention,
+    note,
     own_name,
     path_for_people,
+    print_json,
+    say,
     short_id,
     shown_id,
+    table,
     time_for_people,
 )
-from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import confirm, hint, note, print_json, say, table
 from threadfork_client import Client, ThreadHandle
 from threadfork_protocol.checkpoints import Checkpoint
 

@@ -15,9 +15,8 @@ from threadfork.cli.options import config_source, home_options
 from threadfork.cli.text import one_line
 from threadfork.refusal import Refusal
 from threadfork.store.store import Store
-from threadfork.threads.overrides import settings_for_import
-from threadfork.transfer.discovery import usual_places
-from threadfork.transfer.plan import Plan, Result
+from threadfork.threads.settings import settings_for_import
+from threadfork.transfer.plan import Plan, Result, usual_places
 from threadfork.transfer.run import Import
 from threadfork.transfer.source import Source
 

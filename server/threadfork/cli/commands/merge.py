@@ -11,9 +11,20 @@ from threadfork.cli.lookup import thread_argument
 from threadfork.cli.options import home_options, json_option, yes_option
 from threadfork.cli.text import one_line, plain
 from threadfork.cli.ui import transcript
-from threadfork.cli.ui.labels import count, path_for_people, short_id, shown_id
 from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import confirm, hint, note, paint, print_json, say, table
+from threadfork.cli.ui.terminal import (
+    confirm,
+    count,
+    hint,
+    note,
+    paint,
+    path_for_people,
+    print_json,
+    say,
+    short_id,
+    shown_id,
+    table,
+)
 from threadfork_client import Client, MergeConflict
 from threadfork_protocol import methods
 from threadfork_protocol.threads import ThreadScoped

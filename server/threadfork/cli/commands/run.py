@@ -13,12 +13,10 @@ from threadfork.cli.client import fresh_settings, served, settings
 from threadfork.cli.errors import Failure
 from threadfork.cli.lookup import complete_thread
 from threadfork.cli.options import F, agent_flags, flag, json_option
-from threadfork.cli.ui.approvals import Approver
-from threadfork.cli.ui.labels import short_id
 from threadfork.cli.ui.progress import TurnView, follow
-from threadfork.cli.ui.prompts import read_stdin
+from threadfork.cli.ui.prompts import Approver, read_stdin
 from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import hint, note, print_json
+from threadfork.cli.ui.terminal import hint, note, print_json, short_id
 from threadfork_client import Client, Prompt, RequestError, Settings, ThreadHandle, TurnFailed
 from threadfork_protocol import methods
 from threadfork_protocol.base import Empty

@@ -14,7 +14,7 @@ from threadfork.cli.text import one_line
 from threadfork.limits import PAGE_DEFAULT
 from threadfork.refusal import Refusal
 from threadfork.rpc.views import search_results
-from threadfork.store.info import ThreadInfo
+from threadfork.store.queries import ThreadInfo
 from threadfork.store.search import Hit, SearchQuery
 from threadfork.store.search.words import places, words_in
 from threadfork.store.store import Store

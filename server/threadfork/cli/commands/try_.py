@@ -27,11 +27,10 @@ from threadfork.cli.errors import Failure
 from threadfork.cli.options import agent_flags, json_option
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
-from threadfork.cli.ui.approvals import Approver
-from threadfork.cli.ui.labels import count, shown_id
 from threadfork.cli.ui.progress import show_progress
+from threadfork.cli.ui.prompts import Approver
 from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import clip, note, print_json, wants_colour
+from threadfork.cli.ui.terminal import clip, count, note, print_json, shown_id, wants_colour
 from threadfork_client import (
     Client,
     EndedTurn,

@@ -1,4 +1,4 @@
-"""Writing for people and for programs, and asking.
+"""Writes for people and for programs, and says how ids, names, paths and times are shown.
 
 Results go to stdout, and all else to stderr. `click.echo` takes colour out where there is no
 terminal, so stored text must have been through `threadfork.cli.text` before it is painted.
@@ -9,16 +9,21 @@ import os
 import shutil
 import signal
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 import click
 from rich.cells import cell_len, set_cell_size
 
+from threadfork import limits
 from threadfork.cli.errors import Failure
 from threadfork.cli.text import one_line
+from threadfork.ids import is_uuid
 from threadfork_protocol.base import WireModel
+from threadfork_protocol.threads import Thread
 
 
 def wants_colour() -> bool:
@@ -115,3 +120,47 @@ def confirm(question: str, yes: bool) -> None:
         raise click.Abort from None
     if answer.strip().lower() not in ("y", "yes"):
         raise Failure("not confirmed, so nothing was changed")
+
+
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def path_for_people(path: str) -> str:
+    home = os.path.expanduser("~")
+    inside = sys.stdout.isatty() and f"{path}/".startswith(f"{home}/")
+    return one_line(f"~{path.removeprefix(home)}" if inside else path)
+
+
+def short_id(full_id: str) -> str:
+    """The short form of an id: its random end. A UUIDv7 starts with the time, which many share."""
+    return full_id[-limits.CLI_SHORT_ID_CHARS :] if is_uuid(full_id) else one_line(full_id)
+
+
+def shown_id(full_id: str) -> str:
+    return short_id(full_id) if sys.stdout.isatty() else one_line(full_id)
+
+
+def own_name(name: str | None) -> str | None:
+    """The name that a fork was given: `plan B` of `cats (fork: plan B)`."""
+    if name and name.endswith(")") and " (fork: " in name:
+        return name[:-1].rpartition(" (fork: ")[2]
+    return name and name.removeprefix("fork: ")
+
+
+def mention(thread: Thread) -> str:
+    title = clip(thread.name or thread.preview, limits.CLI_TITLE_CELLS)
+    return paint(shown_id(thread.id), "yellow") + (f' "{title}"' if title else "")
+
+
+def time_for_people(seconds: int) -> str:
+    moment = datetime.fromtimestamp(seconds).astimezone()
+    if not sys.stdout.isatty():
+        return moment.isoformat()
+    if (age := int(time.time()) - seconds) >= 14 * 86400:
+        return f"{moment:%Y-%m-%d}"
+    spans = (f"{count(age // size, unit)} ago" for unit, size in _UNITS if age >= size)
+    return next(spans, "just now")

@@ -10,9 +10,8 @@ from collections.abc import Iterator, Sequence
 
 from threadfork import limits
 from threadfork.cli.text import one_line, plain
-from threadfork.cli.ui.labels import count, own_name, shown_id
 from threadfork.cli.ui.screen import Wrapper
-from threadfork.cli.ui.terminal import clip, paint, width
+from threadfork.cli.ui.terminal import clip, count, own_name, paint, shown_id, width
 from threadfork_protocol import actions, items
 from threadfork_protocol.threads import ThreadTreeNode
 from threadfork_protocol.workspaces import ChangedFile

@@ -1,4 +1,4 @@
-"""The methods that list what a client can choose: models, providers, profiles, modes and skills.
+"""The methods that list what a client can choose: models, profiles, skills and MCP servers.
 
 The account methods are here too. They say that no account is needed.
 """
@@ -10,22 +10,23 @@ from anyio.to_thread import run_sync
 from threadfork.config.home import codex_home
 from threadfork.config.models import NamedModel, named_models, provider_in_use, providers
 from threadfork.config.providers import ECHO, OPENAI, ProviderConfig
-from threadfork.config.public import public
 from threadfork.config.schema import Config
-from threadfork.config.skills import is_enabled
+from threadfork.config.secrecy import public
 from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
 from threadfork.files.access import absolute
 from threadfork.files.repository import up_to_project_root
-from threadfork.files.skills import Fault, Skill, find_skills
+from threadfork.files.skills import Fault, Skill, find_skills, is_enabled
 from threadfork.jsontext import JsonObject
-from threadfork.rpc import cursors, inputs
-from threadfork.rpc.dispatch import serves
+from threadfork.rpc import inputs
+from threadfork.rpc.dispatch import serves, serves_json
 from threadfork.rpc.peer import Call
 from threadfork.threads.authority import is_profile_allowed
+from threadfork.tools.mcp import McpStatus
 from threadfork_protocol import catalog as wire
-from threadfork_protocol import methods
-from threadfork_protocol.base import Empty
+from threadfork_protocol import mcp, methods
+from threadfork_protocol.base import Empty, WireModel
+from threadfork_protocol.mcp import ListMcpServerStatusParams
 from threadfork_protocol.turns import CollaborationModeListResponse, CollaborationModeMask
 
 _STAND_IN = "An offline stand-in that repeats your prompts. It is not a language model."
@@ -40,7 +41,7 @@ _PERMISSION_PROFILES = {
 async def list_models(call: Call, params: wire.ModelListParams) -> wire.ModelListResponse:
     models = named_models(await run_sync(call.manager.config.layers), params.model_provider)
     rows = [_model(model, is_default=model is models[0]) for model in models]
-    data, cursor = cursors.page_of(rows, params, lambda row: row.id)
+    data, cursor = inputs.page_of(rows, params, lambda row: row.id)
     return wire.ModelListResponse(data=data, next_cursor=cursor)
 
 
@@ -87,7 +88,7 @@ async def list_permission_profiles(
         )
         for name, text in (_PERMISSION_PROFILES | own).items()
     ]
-    data, cursor = cursors.page_of(rows, params, lambda row: row.id)
+    data, cursor = inputs.page_of(rows, params, lambda row: row.id)
     return wire.PermissionProfileListResponse(data=data, next_cursor=cursor)
 
 
@@ -170,3 +171,39 @@ def _find_skills(source: ConfigSource, folder: str) -> tuple[list[tuple[Skill, b
     folders = up_to_project_root(folder, config.project_root_markers)
     skills, faults = find_skills(folders, (source.home, codex_home()))
     return [(s, is_enabled(config.skills.config, s.name, s.path)) for s in skills], faults + broken
+
+
+_AUTH = {"none": "unsupported", "token": "bearerToken", "missing": "notLoggedIn"}
+
+
+@serves_json(methods.MCP_SERVER_STATUS_LIST)
+async def list_mcp_servers(call: Call, params: ListMcpServerStatusParams) -> JsonObject:
+    thread_id = inputs.thread_id(params.thread_id) if params.thread_id else None
+    in_full = params.detail != "toolsAndAuthOnly"
+    statuses = await call.manager.mcp_servers(thread_id, with_resources=in_full)
+    rows = [mcp_status(each) for each in statuses if params.server_name in (None, each.name)]
+    data, cursor = inputs.page_of(rows, params, lambda row: row["name"])
+    return {"data": data, "nextCursor": cursor}
+
+
+def mcp_status(status: McpStatus) -> JsonObject:
+    refused = status.state == "failed" and status.auth == "missing"
+    return {
+        "name": status.name,
+        "runtimeStatus": "authenticationRequired" if refused else status.state,
+        "authStatus": _AUTH[status.auth],
+        "httpOrigin": status.origin,
+        "serverInfo": _known(mcp.McpServerInfo, status.info) if status.info else None,
+        "tools": {tool["name"]: _known(mcp.McpTool, tool) for tool in status.tools},
+        "toolsError": status.error,
+        "resources": [_known(mcp.McpResource, each) for each in status.resources],
+        "resourceTemplates": [
+            _known(mcp.McpResourceTemplate, each) for each in status.resource_templates
+        ],
+    }
+
+
+def _known(model: type[WireModel], value: JsonObject) -> JsonObject:
+    """Keep only the fields that the model has, since MCP keeps gaining new ones."""
+    names = {field.alias or name for name, field in model.model_fields.items()}
+    return {name: item for name, item in value.items() if name in names}

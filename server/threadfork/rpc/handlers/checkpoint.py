@@ -4,10 +4,10 @@ from typing import cast
 
 from threadfork.agent.compaction import Reason
 from threadfork.jsontext import JsonObject
-from threadfork.rpc import cursors, inputs, views
+from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves, serves_json
 from threadfork.rpc.peer import Call
-from threadfork.store.checkpoints import Checkpoint
+from threadfork.store.fork_points import Checkpoint
 from threadfork_protocol import checkpoints as wire
 from threadfork_protocol import methods
 from threadfork_protocol.history import HistoryGap
@@ -17,7 +17,7 @@ from threadfork_protocol.history import HistoryGap
 async def list_checkpoints(
     call: Call, params: wire.ThreadCheckpointListParams
 ) -> wire.ThreadCheckpointListResponse:
-    thread_id, size = inputs.thread_id(params.thread_id), cursors.page_size(params.limit)
+    thread_id, size = inputs.thread_id(params.thread_id), inputs.page_size(params.limit)
     page = await call.manager.checkpoints(thread_id, params.cursor or None, size)
     return wire.ThreadCheckpointListResponse(
         data=[_view(checkpoint) for checkpoint in page.entries],

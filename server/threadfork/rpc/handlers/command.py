@@ -1,6 +1,8 @@
-"""The `command/exec` methods: a client runs a command of its own, outside any thread.
+"""The methods for commands that a client runs or stops.
 
-The command runs in the sandbox that the request or the config names, and ends with its connection.
+`command/exec` runs outside any thread, in the sandbox that the request or the config names, and
+ends with its connection. `thread/shellCommand` and `thread/backgroundTerminals/*` are for the
+processes of a thread.
 """
 
 import base64
@@ -16,15 +18,16 @@ from threadfork.refusal import Refusal
 from threadfork.rpc import inputs
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call, Peer
-from threadfork.threads.configuring import Configurer
+from threadfork.threads.settings import Configurer
 from threadfork.tools.bounds import bounds_for
 from threadfork.tools.sandbox import NoSandbox, SandboxSession
 from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import variables_for
 from threadfork.tools.shell.process import CannotStart, Launch, Process, Stream, spawn
-from threadfork_protocol import commands, methods
+from threadfork_protocol import commands, methods, tools
 from threadfork_protocol.base import Empty
 from threadfork_protocol.starting import TurnSettingsParams
+from threadfork_protocol.threads import ThreadScoped
 
 
 @serves(methods.COMMAND_EXEC)
@@ -222,3 +225,43 @@ async def _kill_after(process: Process, event: anyio.Event, seconds: float) -> N
     await event.wait()
     await anyio.sleep(seconds)
     process.kill()
+
+
+@serves(methods.THREAD_SHELL_COMMAND)
+async def shell_command(call: Call, params: tools.ThreadShellCommandParams) -> Empty:
+    timeout_ms = limits.USER_COMMAND_TIMEOUT_MS if params.timeout_ms is None else params.timeout_ms
+    command = inputs.filled("command", params.command)
+    await call.manager.run_command(call, inputs.thread_id(params.thread_id), command, timeout_ms)
+    return Empty()
+
+
+@serves(methods.THREAD_BACKGROUND_TERMINALS_LIST)
+async def list_terminals(
+    call: Call, params: tools.ThreadBackgroundTerminalsListParams
+) -> tools.ThreadBackgroundTerminalsListResponse:
+    rows = [
+        tools.ThreadBackgroundTerminal(
+            process_id=terminal.process_id,
+            item_id=terminal.item_id,
+            command=terminal.command,
+            cwd=str(terminal.cwd),
+            os_pid=terminal.os_pid,
+        )
+        for terminal in call.manager.terminals(inputs.thread_id(params.thread_id))
+    ]
+    data, cursor = inputs.page_of(rows, params, lambda row: row.process_id)
+    return tools.ThreadBackgroundTerminalsListResponse(data=data, next_cursor=cursor)
+
+
+@serves(methods.THREAD_BACKGROUND_TERMINALS_TERMINATE)
+async def terminate_terminal(
+    call: Call, params: tools.ThreadBackgroundTerminalsTerminateParams
+) -> tools.ThreadBackgroundTerminalsTerminateResponse:
+    ended = await call.manager.end_terminal(inputs.thread_id(params.thread_id), params.process_id)
+    return tools.ThreadBackgroundTerminalsTerminateResponse(terminated=ended)
+
+
+@serves(methods.THREAD_BACKGROUND_TERMINALS_CLEAN)
+async def clean(call: Call, params: ThreadScoped) -> Empty:
+    await call.manager.end_terminals(inputs.thread_id(params.thread_id))
+    return Empty()

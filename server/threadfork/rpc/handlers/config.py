@@ -8,9 +8,9 @@ from pydantic.alias_generators import to_camel
 
 from threadfork.config import origins, writing
 from threadfork.config.codex_keys import is_on
-from threadfork.config.edit import parse_edit
 from threadfork.config.layers import Layer, Layers
-from threadfork.config.public import public
+from threadfork.config.secrecy import public
+from threadfork.config.writing import parse_edit
 from threadfork.files.access import absolute
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal

@@ -12,13 +12,13 @@ from threadfork.history.turns import Turn
 from threadfork.ids import is_uuid
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.rpc import cursors, inputs, views
+from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves, serves_json
 from threadfork.rpc.envelope import Bulk
 from threadfork.rpc.peer import Call
 from threadfork.store.index import SortKey, ThreadQuery
-from threadfork.store.info import ThreadInfo
 from threadfork.store.pages import Anchor, PageQuery
+from threadfork.store.queries import ThreadInfo
 from threadfork.store.search import Hit, SearchQuery
 from threadfork.threads.events import ThreadView
 from threadfork_protocol import methods
@@ -57,7 +57,7 @@ async def list_turns(call: Call, params: ThreadTurnsListParams) -> JsonObject:
 async def list_items(call: Call, params: ThreadItemsListParams) -> JsonObject:
     thread_id = inputs.thread_id(params.thread_id)
     descending = params.sort_direction == "desc"
-    query = PageQuery(cursors.page_size(params.limit), descending, _item_anchor(params))
+    query = PageQuery(inputs.page_size(params.limit), descending, _item_anchor(params))
     page = await call.manager.items(thread_id, query, params.turn_id)
     data = [
         {
@@ -76,14 +76,14 @@ async def list_items(call: Call, params: ThreadItemsListParams) -> JsonObject:
 async def list_threads(call: Call, params: ThreadListParams) -> JsonObject:
     if params.originators:
         raise Refusal("not-supported", "filtering by `originators` is not supported")
-    size = cursors.page_size(params.limit)
+    size = inputs.page_size(params.limit)
     query = _list_query(params, size + 1)
     found = [] if _matches_nothing(params) else await call.manager.list(query)
     page = found[:size]
 
     def cursor(info: ThreadInfo, *, inclusive: bool) -> str:
         value = info.indexed.sort_value(query.sort_key)
-        return cursors.list_cursor(query.sort_key, value, info.id, inclusive=inclusive)
+        return inputs.list_cursor(query.sort_key, value, info.id, inclusive=inclusive)
 
     return {
         "data": [views.thread(view) for view in page],
@@ -95,7 +95,7 @@ async def list_threads(call: Call, params: ThreadListParams) -> JsonObject:
 @serves(methods.THREAD_LOADED_LIST)
 async def list_loaded(call: Call, params: PageParams) -> ThreadLoadedListResponse:
     if params.cursor and not is_uuid(params.cursor):
-        raise cursors.invalid(params.cursor)
+        raise inputs.invalid(params.cursor)
     ids = [each for each in call.manager.loaded_ids() if each > (params.cursor or "")]
     page = ids if params.limit is None else ids[: max(1, params.limit)]
     return ThreadLoadedListResponse(
@@ -111,7 +111,7 @@ async def tree(call: Call, params: ThreadScoped) -> ThreadTreeResponse:
 
 @serves_json(methods.THREAD_SEARCH)
 async def search_threads(call: Call, params: ThreadSearchParams) -> JsonObject:
-    size = cursors.page_size(params.limit)
+    size = inputs.page_size(params.limit)
     query = _search_query(params, size + 1)
 
     def give_up_if_stopping() -> None:
@@ -126,7 +126,7 @@ async def search_threads(call: Call, params: ThreadSearchParams) -> JsonObject:
 
     def cursor(hit: Hit, *, inclusive: bool) -> str:
         place = (hit.sort_value, hit.thread_id)
-        return cursors.list_cursor(query.sort_key, *place, inclusive=inclusive)
+        return inputs.list_cursor(query.sort_key, *place, inclusive=inclusive)
 
     return {
         "data": views.search_results(page, threads),
@@ -143,8 +143,8 @@ async def thread_with_turns(call: Call, view: ThreadView) -> JsonObject:
 async def turns_page(
     call: Call, thread_id: str, params: TurnsPageParams, cursor: str | None = None
 ) -> JsonObject:
-    anchor = cursors.history_anchor(cursor) if cursor else None
-    query = PageQuery(cursors.page_size(params.limit), params.sort_direction != "asc", anchor)
+    anchor = inputs.history_anchor(cursor) if cursor else None
+    query = PageQuery(inputs.page_size(params.limit), params.sort_direction != "asc", anchor)
     page = await call.manager.turns(thread_id, query)
     return {
         "data": _turns(call, page.entries, params.items_view or "summary"),
@@ -156,7 +156,7 @@ async def turns_page(
 def backwards_cursors(info: ThreadInfo) -> JsonObject:
     """Cursors at the newest turn and item, made without reading either."""
     turn_id = info.summary.tally.last_turn_id
-    cursor = turn_id and cursors.history_cursor(Anchor(turn_id, None, inclusive=True))
+    cursor = turn_id and inputs.history_cursor(Anchor(turn_id, None, inclusive=True))
     return {"turnsBackwardsCursor": cursor, "itemsBackwardsCursor": cursor}
 
 
@@ -172,7 +172,7 @@ def _item_anchor(params: ThreadItemsListParams) -> Anchor | None:
     if not params.cursor:
         return None
     if isinstance(params.cursor, str):
-        return cursors.history_anchor(params.cursor)
+        return inputs.history_anchor(params.cursor)
     if not params.turn_id:
         raise Refusal("invalid-cursor", "invalid cursor: an item anchor needs a `turnId`")
     return Anchor(params.turn_id, params.cursor.item_id, inclusive=False)
@@ -180,8 +180,8 @@ def _item_anchor(params: ThreadItemsListParams) -> Anchor | None:
 
 def _cursors(places: Sequence[tuple[str, str | None]], more: bool) -> JsonObject:
     return {
-        "nextCursor": cursors.history_cursor(Anchor(*places[-1], False)) if more else None,
-        "backwardsCursor": cursors.history_cursor(Anchor(*places[0], True)) if places else None,
+        "nextCursor": inputs.history_cursor(Anchor(*places[-1], False)) if more else None,
+        "backwardsCursor": inputs.history_cursor(Anchor(*places[0], True)) if places else None,
     }
 
 
@@ -205,7 +205,7 @@ def _list_query(params: ThreadListParams, limit: int) -> ThreadQuery:
     if params.sort_key and params.sort_key != "section_position":
         sort_key = params.sort_key
     after, inclusive = (
-        cursors.list_anchor(params.cursor, sort_key) if params.cursor else (None, False)
+        inputs.list_anchor(params.cursor, sort_key) if params.cursor else (None, False)
     )
     cwds = [params.cwd] if isinstance(params.cwd, str) else params.cwd
     return ThreadQuery(
@@ -247,7 +247,7 @@ def _matches_nothing(params: ThreadListParams) -> bool:
 def _search_query(params: ThreadSearchParams, limit: int) -> SearchQuery:
     sort_key = params.sort_key or "created_at"
     after, inclusive = (
-        cursors.list_anchor(params.cursor, sort_key) if params.cursor else (None, False)
+        inputs.list_anchor(params.cursor, sort_key) if params.cursor else (None, False)
     )
     return SearchQuery(
         term=params.search_term,

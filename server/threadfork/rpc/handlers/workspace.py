@@ -3,7 +3,7 @@
 from base64 import b64encode
 
 from threadfork.files.access import absolute
-from threadfork.rpc import cursors, inputs, views
+from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.threads.blocking import blocking
@@ -31,7 +31,7 @@ async def list_workspaces(
     rows = [
         wire.ThreadWorkspace(thread_id=w.id, workspace_fork=views.workspace_fork(w)) for w in found
     ]
-    data, cursor = cursors.page_of(rows, params, lambda row: row.thread_id)
+    data, cursor = inputs.page_of(rows, params, lambda row: row.thread_id)
     return wire.WorkspaceListResponse(data=data, next_cursor=cursor)
 
 

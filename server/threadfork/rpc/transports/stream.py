@@ -1,8 +1,14 @@
-"""The byte stream below every transport, and the `Transport` protocol above it."""
+"""The `Transport` protocol, the byte stream below it, and the transport of one message a line.
 
+That transport serves standard input and output, and Unix sockets.
+"""
+
+import fcntl
 import os
 import select
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -104,3 +110,90 @@ class Transport(Protocol):
 
     def stop_receiving(self) -> None:
         """Make `receive` end, once it has given what has already arrived."""
+
+
+class LineSplitter:
+    """Splits a byte stream into lines, and drops those that are too long."""
+
+    def __init__(self, max_bytes: int = limits.MESSAGE_BYTES) -> None:
+        self._max_bytes = max_bytes
+        self._line = bytearray()
+        self._dropping = False
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        frames: list[Frame] = []
+        for position, piece in enumerate(chunk.split(b"\n")):
+            if position:
+                frames += self.finish()
+            if not self._dropping:
+                frames += self._extend(piece)
+        return frames
+
+    def finish(self) -> list[Frame]:
+        """End the current line. A blank one is no message."""
+        try:
+            line = bytes(self._line).removeprefix(b"\xef\xbb\xbf").strip()
+            return [line] if line else []
+        except MemoryError:
+            return self._drop(is_out_of_memory=True)
+        finally:
+            self._line, self._dropping = bytearray(), False
+
+    def _extend(self, piece: bytes) -> list[Frame]:
+        try:
+            self._line += piece
+        except MemoryError:
+            return self._drop(is_out_of_memory=True)
+        return self._drop(is_out_of_memory=False) if len(self._line) > self._max_bytes else []
+
+    def _drop(self, *, is_out_of_memory: bool) -> list[Frame]:
+        head = bytes(self._line[: min(EDGE_BYTES, self._max_bytes)])
+        self._line, self._dropping = bytearray(), True
+        return [Oversized(head, is_out_of_memory)]
+
+
+class LineTransport:
+    """Carries one JSON message a line."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self._lines = LineSplitter()
+
+    async def receive(self) -> Sequence[Frame]:
+        chunk = await self.stream.read()
+        return self._lines.feed(chunk) if chunk else self._lines.finish()
+
+    async def send(self, messages: Sequence[bytes]) -> None:
+        small: list[bytes] = []
+        for message in messages:
+            if len(message) > limits.JOINED_BYTES:  # to copy it would stall the event loop
+                await self.stream.write(b"\n".join([*small, b""]))
+                await self.stream.write(message)
+                small = [b""]
+            else:
+                small.append(message)
+        await self.stream.write(b"\n".join([*small, b""]))
+
+    def stop_receiving(self) -> None:
+        self.stream.stop_reading()
+
+
+@contextmanager
+def claim_stdio() -> Iterator[LineTransport]:
+    """Move the wire to private descriptors, where no stray print or child can touch it."""
+    reader, writer = os.dup(0), os.dup(1)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    was_blocking = {fd: os.get_blocking(fd) for fd in (reader, writer)}
+    for fd in was_blocking:
+        os.set_blocking(fd, False)
+    if sys.platform == "linux":
+        with suppress(OSError):  # it is no pipe, or the user's quota is spent
+            fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, limits.PIPE_BYTES)
+    try:
+        yield LineTransport(Stream(reader, writer))
+    finally:
+        for fd, blocking in was_blocking.items():
+            os.set_blocking(fd, blocking)  # a terminal's flag is shared with its shell
+            os.close(fd)

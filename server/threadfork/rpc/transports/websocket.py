@@ -11,7 +11,7 @@ from websockets.protocol import State
 from websockets.server import ServerProtocol
 
 from threadfork import limits
-from threadfork.rpc.transports.guards import Token
+from threadfork.rpc.transports.listening import Token
 from threadfork.rpc.transports.stream import Frame, Stream
 
 _PROBES = ("/readyz", "/healthz")

@@ -14,9 +14,8 @@ from threadfork.store.gil import yielding
 from threadfork.store.index import SortKey
 from threadfork.store.search import tables
 from threadfork.store.search.entries import FileStamp, Reading, read_on
-from threadfork.store.search.file import SearchFile
-from threadfork.store.search.matching import Matcher
-from threadfork.store.search.mirror import Mirror, Place
+from threadfork.store.search.matching import Matcher, Mirror, Place
+from threadfork.store.search.tables import SearchFile
 from threadfork.store.search.words import snippet, words_in
 
 

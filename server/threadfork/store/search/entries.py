@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from threadfork import limits
-from threadfork.history.items import AgentMessage, UserMessage
-from threadfork.history.parts import text_of
+from threadfork.history.items import AgentMessage, UserMessage, text_of
 from threadfork.history.records import ItemDone, Point, Record
 from threadfork.store import layout
 from threadfork.store.rollout import Rollout

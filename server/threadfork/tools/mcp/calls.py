@@ -10,17 +10,15 @@ import anyio
 
 from threadfork import jsontext, limits
 from threadfork.config.schema import ApprovalMode
-from threadfork.history.actions import ExternalCall
 from threadfork.history.images import image_from_url
-from threadfork.history.parts import Part, Text, text_of
+from threadfork.history.items import ExternalCall, Part, Text, text_of
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import ToolSpec
 from threadfork.refusal import Refusal
 from threadfork.tools.events import McpApproval
-from threadfork.tools.mcp import launch
 from threadfork.tools.mcp.connection import Connection
+from threadfork.tools.mcp.server import McpFailure, redact
 from threadfork.tools.mcp.specs import parameters, tool_names
-from threadfork.tools.mcp.status import McpFailure
 from threadfork.tools.results import clip, clip_parts
 from threadfork.tools.tool import Invocation, Tool, ToolError
 
@@ -50,7 +48,7 @@ class McpTool:
         if not result.get("isError"):
             call.track(item := replace(item, status="completed", parts=clip_parts(parts)))
             return self._for_model(item.parts)
-        said = Text(launch.redact(text_of(parts), server.config) or "The tool gave no reason.")
+        said = Text(redact(text_of(parts), server.config) or "The tool gave no reason.")
         shown = clip_parts([said, *(part for part in parts if not isinstance(part, Text))])
         call.track(replace(item, status="failed", parts=shown))
         return self._for_model([Text("The tool failed."), *shown])

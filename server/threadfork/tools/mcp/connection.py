@@ -10,8 +10,8 @@ import anyio
 from threadfork import limits
 from threadfork.config.schema import McpServerConfig
 from threadfork.jsontext import JsonObject
-from threadfork.tools.mcp import launch
-from threadfork.tools.mcp.status import (
+from threadfork.tools.mcp import server
+from threadfork.tools.mcp.server import (
     Auth,
     Disconnected,
     McpFailure,
@@ -94,13 +94,13 @@ class Connection:
             deadline = anyio.current_time() + limits.MCP_WAIT_SECONDS
             resources = await _listed(session.resources, deadline) or ()
             templates = await _listed(session.resource_templates, deadline) or ()
-        auth: Auth = "token" if launch.has_token(self.config) else "none"
+        auth: Auth = "token" if server.has_token(self.config) else "none"
         return McpStatus(
             self.name,
             self.state,
             str(self.failure) if self.failure else None,
             "missing" if isinstance(self.failure, Unauthorized) else auth,
-            launch.origin(self.config),
+            server.origin(self.config),
             self._session.info if self._session else None,
             self.tools if self._session else (),
             resources,

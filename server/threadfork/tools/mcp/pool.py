@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup
 
 from threadfork.config.schema import McpServerConfig
 from threadfork.refusal import Refusal
-from threadfork.tools.mcp.status import McpStatus
+from threadfork.tools.mcp.server import McpStatus
 from threadfork.tools.tool import Tool
 
 if TYPE_CHECKING:

@@ -7,8 +7,7 @@ from pathlib import Path
 from anyio import to_thread
 from pydantic import AliasChoices, Field
 
-from threadfork.history.actions import FileChange, FileEdit
-from threadfork.history.parts import Part, Text
+from threadfork.history.items import FileChange, FileEdit, Part, Text
 from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import DiffUpdated, PatchApproval

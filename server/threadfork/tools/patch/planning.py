@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.history.actions import FileEdit
+from threadfork.history.items import FileEdit
 from threadfork.tools.file_access import FileAccess
 from threadfork.tools.patch.diffs import unified_hunks
 from threadfork.tools.patch.hunks import apply_hunks

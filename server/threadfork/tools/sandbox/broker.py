@@ -20,7 +20,7 @@ from functools import cache
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.tools.sandbox.syscalls import NUMBERS, Buffer, syscall
+from threadfork.tools.sandbox.seccomp import NUMBERS, Buffer, syscall
 
 # For sock_diag(7), which tells a thread's Unix sockets from the host's.
 _AF_NETLINK, _NETLINK_SOCK_DIAG = 16, 4

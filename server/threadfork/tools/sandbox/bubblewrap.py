@@ -24,7 +24,7 @@ from threadfork.tools.sandbox import broker, seccomp
 from threadfork.tools.sandbox.broker import UnixSockets
 from threadfork.tools.sandbox.command import Command
 from threadfork.tools.sandbox.paths import anchors, boundaries, make_roots, reserved, vacancies
-from threadfork.tools.sandbox.syscalls import syscall
+from threadfork.tools.sandbox.seccomp import syscall
 
 _ISOLATION = (
     *("--unshare-user", "--cap-drop", "ALL"),  # else root could undo the mounts

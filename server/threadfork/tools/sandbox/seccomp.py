@@ -1,4 +1,4 @@
-"""The system call filter, for what namespaces leave open.
+"""The system call filter, for what namespaces leave open, and the raw calls that Python lacks.
 
 A Unix socket is reached through its file, even on a read-only mount and with no network, and the
 program behind it (this server, Docker, D-Bus) is not confined. A filter cannot read an address, so
@@ -6,13 +6,70 @@ it passes each call that may hold one to `broker.py`. Where no broker can work, 
 a Unix socket at all.
 """
 
+import ctypes
 import errno
+import os
 import socket
 import struct
 from contextlib import suppress
 from functools import cache
 
-from threadfork.tools.sandbox.syscalls import MACHINE, NUMBERS, Buffer, syscall
+# A call's number on x86-64 and on AArch64. Those from 424 on are the same everywhere.
+_NUMBERS = {
+    "socket": (41, 198),
+    "connect": (42, 203),
+    "sendto": (44, 206),
+    "sendmsg": (46, 211),
+    "bind": (49, 200),
+    "socketpair": (53, 199),
+    "capset": (126, 91),
+    "prctl": (157, 167),
+    "mount": (165, 40),
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+    "unshare": (272, 97),
+    "sendmmsg": (307, 269),
+    "setns": (308, 268),
+    "process_vm_readv": (310, 270),
+    "process_vm_writev": (311, 271),
+    "seccomp": (317, 277),
+    "memfd_create": (319, 279),
+    "io_uring_setup": (425, 425),
+    "open_tree": (428, 428),
+    "move_mount": (429, 429),
+    "pidfd_open": (434, 434),
+    "pidfd_getfd": (438, 438),
+    "mount_setattr": (442, 442),
+}
+MACHINE = os.uname().machine
+NUMBERS = {name: numbers[MACHINE == "aarch64"] for name, numbers in _NUMBERS.items()}
+
+_syscall = ctypes.CDLL(None, use_errno=True).syscall
+_syscall.restype = ctypes.c_long
+
+
+def syscall(name: str, *arguments: int | bytes | None) -> int:
+    """Make a system call. Bytes are passed as a pointer to them. Raises OSError."""
+    words = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    result: int = _syscall(ctypes.c_long(NUMBERS[name]), *words)
+    if result < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"{name}: {os.strerror(code)}")
+    return result
+
+
+class Buffer:
+    """Memory that a system call reaches through a pointer inside a structure."""
+
+    def __init__(self, content: bytes | int) -> None:
+        self._array = ctypes.create_string_buffer(bytes(content), len(bytes(content)))
+        self.address = ctypes.addressof(self._array)
+        self.size = len(self._array)
+
+    def __bytes__(self) -> bytes:
+        return self._array.raw
+
 
 _AUDIT_ARCHES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _ABSENT_CALLS = ("io_uring_setup", "add_key", "request_key", "keyctl")  # a ring evades the filter

@@ -12,12 +12,11 @@ from pydantic import Field
 from threadfork import limits
 from threadfork.config.rules import Rules
 from threadfork.config.schema import Config
-from threadfork.history.actions import CommandRun, Progress
-from threadfork.history.parts import Part, Text
+from threadfork.history.items import CommandRun, Part, Progress, Text
 from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import OutputDelta, TerminalInput
-from threadfork.tools.results import clip
+from threadfork.tools.results import Transcript, clip
 from threadfork.tools.sandbox import NoSandbox
 from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import (
@@ -30,7 +29,6 @@ from threadfork.tools.shell.environment import (
 from threadfork.tools.shell.permission import permit_command, permit_input, sandbox_note
 from threadfork.tools.shell.process import CannotStart, Launch
 from threadfork.tools.shell.terminals import CTRL_C, Terminal, Terminals
-from threadfork.tools.shell.transcript import Transcript
 from threadfork.tools.tool import Arguments, Invocation, ToolError
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]

@@ -9,8 +9,7 @@ from typing import NoReturn
 import anyio
 
 from threadfork.config.rules import Rules
-from threadfork.history.actions import CommandRun
-from threadfork.history.parts import Part, Text
+from threadfork.history.items import CommandRun, Part, Text
 from threadfork.tools.bounds import UNCONFINED, Bounds
 from threadfork.tools.events import CommandApproval
 from threadfork.tools.file_access import FileAccess

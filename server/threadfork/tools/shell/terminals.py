@@ -10,11 +10,11 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from threadfork import limits
-from threadfork.history.actions import CommandRun
+from threadfork.history.items import CommandRun
 from threadfork.tools.bounds import Bounds
+from threadfork.tools.results import Transcript
 from threadfork.tools.sandbox import SandboxSession
 from threadfork.tools.shell.process import CannotStart, Launch, Process, Stream, spawn
-from threadfork.tools.shell.transcript import Transcript
 
 CTRL_C = b"\x03"
 

@@ -5,13 +5,24 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from threadfork import jsontext
-from threadfork.history.actions import CommandRun, ExternalCall, FileChange, ImageView, ReviewMark
-from threadfork.history.items import AgentMessage, Item, Reasoning, UserMessage
-from threadfork.history.parts import Image, Part, Text
+from threadfork.history.items import (
+    AgentMessage,
+    CommandRun,
+    ExternalCall,
+    FileChange,
+    Image,
+    ImageView,
+    Item,
+    Part,
+    Reasoning,
+    ReviewMark,
+    Text,
+    UserMessage,
+)
 from threadfork.history.records import Body, Compacted, ItemDone, Record, TurnEnded
 from threadfork.history.turns import in_delivery_order
-from threadfork.store.info import ThreadInfo
-from threadfork.store.stored_history import StoredHistory
+from threadfork.store.pages import StoredHistory
+from threadfork.store.queries import ThreadInfo
 
 _BACKTICKS = re.compile("`+")
 _BASE64 = re.compile("[A-Za-z0-9+/=]+")

@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from threadfork import jsontext
+from threadfork.history.codec import body_from, to_payload
 from threadfork.history.images import image_from_url
-from threadfork.history.parts import Image, Part, Text
-from threadfork.history.payloads import body_from, to_payload
+from threadfork.history.items import Image, Part, Text
 from threadfork.history.records import Context, GitInfo, NewRecord
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.blobs import with_parts
-from threadfork.store.info import ThreadInfo
-from threadfork.store.stored_history import PORTABLE, StoredHistory, StoredTurn
+from threadfork.store.pages import PORTABLE, StoredHistory, StoredTurn
+from threadfork.store.queries import ThreadInfo
 from threadfork.transfer.jsonl import Reader, damage_warnings
 from threadfork.transfer.scratch import Shelf
 from threadfork.transfer.source import Conversation, Source, SourceTurn
-from threadfork.transfer.unpacking import bad_source
 from threadfork.transfer.values import (
+    bad_source,
     key_after,
     table,
     tables,

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from threadfork.jsontext import JsonObject
-from threadfork.transfer.formats.content import words_of
 from threadfork.transfer.jsonl import Line
-from threadfork.transfer.recording import as_json
+from threadfork.transfer.recording import as_json, words_of
 from threadfork.transfer.values import table, tables, text, texts, time_ms
 
 Kind = Literal[

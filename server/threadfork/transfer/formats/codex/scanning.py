@@ -13,8 +13,8 @@ from threadfork.ids import is_uuid
 from threadfork.models.fitting import parsed
 from threadfork.transfer.formats.codex.events import Event, events_in
 from threadfork.transfer.formats.codex.turns import CodexTurn, TurnShelf, turn_at
-from threadfork.transfer.formats.content import words_of
 from threadfork.transfer.jsonl import Line, Reader, damage_warnings
+from threadfork.transfer.recording import words_of
 from threadfork.transfer.scratch import Shelf, Table
 from threadfork.transfer.values import count, id_from_key, key_after, table, texts
 

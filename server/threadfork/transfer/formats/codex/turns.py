@@ -1,32 +1,142 @@
-"""A turn of a rollout, and its records."""
+"""Makes the records of a rollout's turn, with what a reader sees of Codex's tool calls."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from urllib.parse import unquote
 
 from threadfork.history.items import (
+    Action,
     AgentMessage,
+    CommandRun,
     Entry,
+    ExternalCall,
+    FileChange,
+    FileEdit,
+    ImageView,
+    Mention,
     Message,
+    Part,
+    Progress,
     Reasoning,
+    ReviewMark,
+    Text,
     ToolCall,
     ToolResult,
     UserMessage,
+    text_of,
 )
-from threadfork.history.parts import Mention, Part, Text
 from threadfork.history.records import Context, Failure, NewRecord, TokensUsed, TurnEnded, Usage
 from threadfork.jsontext import JsonObject
-from threadfork.models.responses_items import phase_of
-from threadfork.transfer.formats.codex import actions
+from threadfork.models.fitting import parsed
+from threadfork.models.responses import phase_of
 from threadfork.transfer.formats.codex.events import Event, Kind, model_item, without_surroundings
-from threadfork.transfer.formats.content import parts_of, words_of
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.recording import NO_TOKENS, Recording, lasting_counts
+from threadfork.transfer.recording import (
+    NO_TOKENS,
+    Recording,
+    command_line,
+    lasting_counts,
+    parts_of,
+    words_of,
+)
 from threadfork.transfer.scratch import Scratch, Shelf
 from threadfork.transfer.source import SourceTurn
-from threadfork.transfer.values import count, tables, text
+from threadfork.transfer.values import count, table, tables, text
+
+_EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.MULTILINE)
+_OUTPUT = "\nOutput:\n"
+_PREAMBLE_CHARS = 512
+
+
+def call_id(kind: str, item: JsonObject) -> str:
+    return text(item.get("call_id")) or text(item.get("id"))
+
+
+def action(out: Recording, reader: Reader, kind: str, item: JsonObject) -> Action:
+    item_id, status = out.item_id(), _status(item)
+    match kind:
+        case "command":
+            return CommandRun(
+                item_id,
+                command_line(item.get("command")),
+                _path(item.get("cwd")) or out.cwd,
+                status,
+                Text(text(item.get("aggregated_output"))),
+                _exit_code(item),
+                by_user=item.get("source") == "user_shell",
+            )
+        case "patch":
+            changes = table(item.get("changes")).items()
+            return FileChange(item_id, tuple(_edit(p, table(c)) for p, c in changes), status)
+        case "image":
+            return ImageView(item_id, _path(item.get("path")))
+        case "mcp":
+            return _mcp_call(item_id, item, reader)
+        case "entered":
+            return ReviewMark(item_id, "entered", text(item.get("user_facing_hint")))
+        case "exited":
+            verdict = table(item.get("review_output")).get("overall_explanation")
+            return ReviewMark(item_id, "exited", text(verdict))
+    return ExternalCall(item_id, "client", None, "web_search", item, "completed")
+
+
+def shell_output(result: ToolResult) -> tuple[str, int | None] | None:
+    """A command's own output and its exit code, if the result is that of a command."""
+    whole = text_of(result.parts)
+    if (at := whole.find(_OUTPUT, 0, _PREAMBLE_CHARS)) >= 0:
+        code = _EXIT_CODE.search(whole, 0, at)
+        return whole[at + len(_OUTPUT) :], int(code[1]) if code else None
+    match parsed(whole) if whole.startswith('{"output"') else None:
+        case {"output": str(output), "metadata": dict(metadata)}:
+            return output, _exit_code(metadata)
+    return None
+
+
+def _exit_code(item: JsonObject) -> int | None:
+    code = item.get("exit_code")
+    return code if type(code) is int and abs(code) < 2**31 else None
+
+
+def _status(item: JsonObject) -> Progress:
+    if item.get("status") == "declined":
+        return "declined"
+    failed = item.get("status") == "failed" or item.get("success") is False
+    return "failed" if failed else "completed"
+
+
+def _path(value: object) -> str:
+    path = text(value)
+    return unquote(path.removeprefix("file://")) if path.startswith("file://") else path
+
+
+def _edit(path: str, change: JsonObject) -> FileEdit:
+    match change.get("type"):
+        case "add":
+            return FileEdit(path, "add", text(change.get("content")))
+        case "delete":
+            return FileEdit(path, "delete", text(change.get("content")))
+    moved_to = text(change.get("move_path")) or None
+    return FileEdit(path, "update", text(change.get("unified_diff")), moved_to)
+
+
+def _mcp_call(item_id: str, item: JsonObject, reader: Reader) -> ExternalCall:
+    """An item holds the call's fields itself; an event, under `invocation` and `Ok` or `Err`."""
+    call, outcome = table(item.get("invocation")) or item, table(item.get("result"))
+    result = table(outcome.get("Ok")) or outcome
+    error = text(outcome.get("Err")) or text(table(item.get("error")).get("message"))
+    return ExternalCall(
+        item_id,
+        "mcp",
+        text(call.get("server")),
+        text(call.get("tool")),
+        table(call.get("arguments")),
+        "failed" if error or result.get("isError") else _status(item),
+        parts_of(error or result.get("content"), reader),
+    )
+
 
 _IMAGE_FRAME = re.compile(r"</?image( name=.*)?>")
 _USAGE = (
@@ -64,7 +174,7 @@ class CodexTurn(SourceTurn):
         began = events[kinds.index("started") if "started" in kinds else 0][2]
         recording = Recording(self.id, began, self.cwd)
         if "action" in kinds:
-            recording.shown_calls = {actions.call_id(*e[1]) for e in events if e[0] == "action"}
+            recording.shown_calls = {call_id(*e[1]) for e in events if e[0] == "action"}
         tokens = self._tokens_before() if "compacted" in kinds else NO_TOKENS
         return _Translation(recording, reader, events, kinds, tokens).drafts(is_cut=self.is_cut)
 
@@ -160,11 +270,11 @@ class _Translation:
                 out.call(ToolCall(*value))
             case "result":
                 result = self._result(*value)
-                shell = actions.shell_output(result)
+                shell = shell_output(result)
                 out.show_result(result, failed=bool(shell and shell[1]), shell=shell)
                 out.add(Context(result))
             case "action":
-                out.show(actions.action(out, self._reader, *value))
+                out.show(action(out, self._reader, *value))
             case "tokens" if (tokens := _tokens(*value)) != self._tokens:
                 self._tokens = tokens
                 out.add(tokens)

@@ -1,13 +1,46 @@
-"""What a server is given to start with, and how its secrets are kept out of errors."""
+"""One MCP server: what it is started with, how it is doing, and its errors, without secrets."""
 
 import json
 import os
 import re
+from dataclasses import dataclass
+from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from threadfork.config.schema import McpServerConfig
 from threadfork.config.secrecy import quoted, redacted
-from threadfork.tools.mcp.status import McpFailure, Unauthorized
+from threadfork.jsontext import JsonObject
+
+State = Literal["starting", "connected", "failed", "disabled"]
+Auth = Literal["none", "token", "missing"]
+
+
+@dataclass(frozen=True, slots=True)
+class McpStatus:
+    """The state of one MCP server. The JSON objects are in MCP's own shapes."""
+
+    name: str
+    state: State
+    error: str | None = None
+    auth: Auth = "none"
+    origin: str | None = None  # of the URL, whose path and query may hold a secret
+    info: JsonObject | None = None
+    tools: tuple[JsonObject, ...] = ()
+    resources: tuple[JsonObject, ...] = ()
+    resource_templates: tuple[JsonObject, ...] = ()
+
+
+class McpFailure(Exception):
+    """A connection or a call failed. The message holds no secret."""
+
+
+class Unauthorized(McpFailure):
+    """The server's credentials are missing, or it refused them."""
+
+
+class Disconnected(McpFailure):
+    """The connection is of no more use."""
+
 
 # A list of what passes, so that no provider's key does.
 _INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
