@@ -106,9 +106,9 @@ def test_a_record_that_is_added_while_a_fork_reads_its_parent_is_synced_too(stor
         monkeypatch.undo()
         stores.record(store, parent, "turn", stores.closing("one")[:1])
         monkeypatch.setattr(disk, "sync", lambda fd: synced.append(os.fstat(fd).st_ino))
-        return backend.outlined(*args)
+        return backend.read_outline(*args)
 
-    monkeypatch.setattr(backend, "outlined", grow_first)
+    monkeypatch.setattr(backend, "read_outline", grow_first)
     fork = stores.fork(store, parent)
 
     assert stores.texts(store, fork) == dialogue("one")

@@ -102,7 +102,7 @@ async def _compacted(
             request, point = last_request(history), history[-1].digest
             compacted = Compacted(item_id, reason, summary, request, before, tokens, point)
             standing = standing_context(channel.history).values()
-            return [compacted, *(Context(told.entry, told.topic) for told in standing), tokens]
+            return [compacted, *(Context(each.entry, each.topic) for each in standing), tokens]
     tries = limits.COMPACTION_TRIES
     problem = f"in {tries} tries the model wrote no summary that is shorter than the conversation"
     if reason == "overflow-retry":
@@ -114,7 +114,7 @@ async def _compacted(
 
 def _kept(history: Sequence[Record]) -> list[Entry]:
     """What a compaction leaves besides its summary."""
-    kept = [told.entry for told in standing_context(history).values()]
+    kept = [each.entry for each in standing_context(history).values()]
     return [*kept, Message("user", request)] if (request := last_request(history)) else kept
 
 

@@ -186,10 +186,10 @@ def news(standing: Mapping[str, Context], topics: Topics) -> list[Context]:
     """What has changed since the model was last told. It is appended, so the prefix holds."""
     changes = []
     for topic, message in topics.items():
-        told = standing[topic].entry if topic in standing else None
-        if message is None and told is not None:
+        previous = standing[topic].entry if topic in standing else None
+        if message is None and previous is not None:
             message = Message("developer", (Text(f"The earlier {topic} no longer applies."),))
-        if message and message != told:
+        if message and message != previous:
             changes.append(Context(message, topic))
     return changes
 

@@ -44,8 +44,8 @@ async def run_user_command(
             item, status="completed" if code == 0 else "failed", output=output, exit_code=code
         )
         ending = "did not finish" if code is None else f"exited with code {code}"
-        told = Message(
+        report = Message(
             "user", (Text(f"<I ran `{command}`, which {ending}. Its output:>\n"), output)
         )
         with anyio.CancelScope(shield=True):
-            await channel.record(Context(told), ItemDone(item, began))
+            await channel.record(Context(report), ItemDone(item, began))

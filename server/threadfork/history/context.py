@@ -32,25 +32,25 @@ def entry_of(record: Record) -> Entry | None:
     """What the model is told of this record, if anything."""
     match record.body:
         case ItemDone(item=UserMessage(parts=parts)):
-            return as_told(Message("user", parts))
+            return for_model(Message("user", parts))
         case ItemDone(item=AgentMessage(text=text, phase=phase)):
-            return as_told(Message("assistant", (Text(text),), phase))
+            return for_model(Message("assistant", (Text(text),), phase))
         case Context(entry=Message() as message):
-            return as_told(message)
+            return for_model(message)
         case ItemDone(item=Reasoning() as entry) | Context(entry=entry):
             return entry
     return None  # also for an action, whose call and result the model is told instead
 
 
-def as_told(message: Message) -> Message | None:
+def for_model(message: Message) -> Message | None:
     """The message with only text and images; None if that leaves nothing."""
-    parts = tuple(filter(None, map(_part_as_told, message.parts)))
+    parts = tuple(filter(None, map(_part_for_model, message.parts)))
     if not parts:
         return None
     return message if parts == message.parts else replace(message, parts=parts)
 
 
-def told_bytes(record: Record) -> int:
+def context_bytes(record: Record) -> int:
     body = record.body
     if isinstance(body, Context):
         return entry_bytes(body.entry) + body.blob_bytes
@@ -80,7 +80,7 @@ def _part_bytes(part: Part) -> int:
     return text_bytes(part.path if isinstance(part, Mention) else part.text)
 
 
-def _part_as_told(part: Part) -> Text | Image | None:
+def _part_for_model(part: Part) -> Text | Image | None:
     match part:
         case Text():
             return part if part.text and not part.text.isspace() else None
@@ -212,14 +212,14 @@ class ModelContext:
 
 def standing_context(records: Sequence[Record]) -> dict[str, Context]:
     """The last word on each topic, which a compaction must tell the model again."""
-    told: dict[str, Context] = {}
+    standing: dict[str, Context] = {}
     for record in records:
         body = record.body
         if type(body) is Context and body.topic:
-            told[body.topic] = body
+            standing[body.topic] = body
         elif type(body) is Compacted:
-            told = {}
-    return told
+            standing = {}
+    return standing
 
 
 def last_request(records: Sequence[Record]) -> tuple[Part, ...]:
@@ -240,25 +240,25 @@ def last_request(records: Sequence[Record]) -> tuple[Part, ...]:
 
 
 def _entries(records: Sequence[Record]) -> list[Entry]:
-    told: list[Entry | None] = []
+    entries: list[Entry | None] = []
     places: dict[str, tuple[int, Entry]] = {}  # of the last entry with each id, for a `Retold`
     for record in in_delivery_order(records):
         body = record.body
         if entry := entry_of(record):
             if isinstance(entry, ToolResult):
-                places[entry.call_id] = len(told), entry
+                places[entry.call_id] = len(entries), entry
             elif isinstance(body, ItemDone):
-                places[body.item.id] = len(told), entry
-            told.append(entry)
+                places[body.item.id] = len(entries), entry
+            entries.append(entry)
         elif isinstance(body, Compacted):
             advice = "" if body.reason == "manual" else f"\n\n{_GO_ON}"
             summary = Text(f"A summary of the conversation so far:\n\n{body.summary}{advice}")
-            told = [as_told(Message("user", body.request)), Message("developer", (summary,))]
+            entries = [for_model(Message("user", body.request)), Message("developer", (summary,))]
             places = {}
         elif isinstance(body, Retold) and body.target in places:
             place, old = places[body.target]
             if isinstance(old, Message):
-                told[place] = as_told(replace(old, parts=body.parts))
+                entries[place] = for_model(replace(old, parts=body.parts))
             elif isinstance(old, ToolResult):
-                told[place] = replace(old, parts=body.parts)
-    return [entry for entry in told if entry]
+                entries[place] = replace(old, parts=body.parts)
+    return [entry for entry in entries if entry]

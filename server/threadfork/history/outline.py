@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from threadfork import limits
 from threadfork.history.codec import Changed, Foreign, blobs_in, decode
-from threadfork.history.context import told_bytes
+from threadfork.history.context import context_bytes
 from threadfork.history.items import UserMessage, text_of
 from threadfork.history.records import (
     Compacted,
@@ -33,21 +33,21 @@ from threadfork.history.records import (
 from threadfork.jsontext import JsonObject
 
 
-def advance(tally: Totals, record: Record, thread_id: str) -> Totals:
-    """The tally just after `record`, which stands in the rollout of `thread_id`."""
+def advance(totals: Totals, record: Record, thread_id: str) -> Totals:
+    """The totals just after `record`, which stands in the rollout of `thread_id`."""
     body = record.body
     if isinstance(body, Reference):
         return body.tally
-    turns, turn_id, entries = tally.turns, tally.last_turn_id, tally.entries
-    prompt, tokens = tally.first_prompt, tally.tokens
-    unmetered, queued = tally.unmetered_bytes, tally.queued_bytes
+    turns, turn_id, entries = totals.turns, totals.last_turn_id, totals.entries
+    prompt, tokens = totals.first_prompt, totals.tokens
+    unmetered, queued = totals.unmetered_bytes, totals.queued_bytes
     # Any record of a new turn counts it, so a turn that lost its first line is still a turn.
     if record.turn_id not in (None, turn_id):
         turns, turn_id, queued = turns + 1, record.turn_id, 0
     if isinstance(body, (ItemDone, Context)):
         if prompt is None and isinstance(body, ItemDone) and isinstance(body.item, UserMessage):
             prompt = Point(thread_id, record.seq, record.digest)
-        size = told_bytes(record)
+        size = context_bytes(record)
         entries, unmetered = entries + 1, unmetered + size
         queued += size if body.queued else 0
     elif counted := tokens_in(record):
@@ -66,9 +66,9 @@ def latest_tokens(records: Sequence[Record]) -> TokensUsed:
     return next(filter(None, map(tokens_in, reversed(records))), TokensUsed(Usage(), Usage()))
 
 
-def counted_at(tally: Totals) -> int | None:
+def counted_at(totals: Totals) -> int | None:
     """The size of the context: the last count and an estimate of the rest. None with no count."""
-    return _counted(tally.tokens, tally.unmetered_bytes) if tally.tokens else None
+    return _counted(totals.tokens, totals.unmetered_bytes) if totals.tokens else None
 
 
 def counted_in(records: Sequence[Record]) -> int | None:
@@ -79,12 +79,12 @@ def counted_in(records: Sequence[Record]) -> int | None:
         body = record.body
         if tokens is None:
             tokens = tokens_in(record)
-            unmetered += told_bytes(record)
+            unmetered += context_bytes(record)
             undelivered |= isinstance(body, InputDelivered)
         elif not undelivered or isinstance(body, InputDelivered | TurnStarted):
             break
         elif isinstance(body, ItemDone | Context) and body.queued:  # it came during that response
-            unmetered += told_bytes(record)
+            unmetered += context_bytes(record)
     return _counted(tokens, unmetered) if tokens else None
 
 
@@ -114,7 +114,7 @@ class Span(NamedTuple):
 
 
 class IndexedFact(NamedTuple):
-    """A fact that holds from one record on, until the next mark of its kind."""
+    """A fact that holds from one record on, until the next one of its kind."""
 
     kind: Literal["settings", "reference", "preview", "checkpoint"]
     seq: int
@@ -149,11 +149,11 @@ class Outliner:
 
     def __init__(self, summary: Summary) -> None:
         self.spans: dict[int, tuple[Span, Totals]] = {}  # new and changed ones, by `first`
-        self.marks: list[IndexedFact] = []
+        self.facts: list[IndexedFact] = []
         self.uses: set[str] = set()  # the threads and blobs that the lines name
         self._whole = summary
         self._span = summary.last_span
-        self._tally = summary.tally
+        self._totals = summary.tally
         self._open_turn_id = summary.open_turn_id
         self._updated_at_ms = summary.updated_at_ms
         self._last_turn_at_ms = summary.last_turn_at_ms
@@ -173,7 +173,7 @@ class Outliner:
             self._lose(1, "", self._offset)  # the reference, which was written with the header
         return replace(
             self._whole,
-            tally=self._tally,
+            tally=self._totals,
             last_span=self._span,
             open_turn_id=self._open_turn_id,
             updated_at_ms=self._updated_at_ms,
@@ -230,7 +230,7 @@ class Outliner:
 
     def _add(self, record: Record) -> None:
         body, span, turn_id = record.body, self._span, record.turn_id
-        before, self._tally = self._tally, advance(self._tally, record, self._whole.header.id)
+        before, self._totals = self._totals, advance(self._totals, record, self._whole.header.id)
         is_reference = type(body) is Reference
         if span is None or is_reference or span.is_reference or span.turn_id != turn_id:
             span = self._next_span(record.at_ms)
@@ -257,20 +257,20 @@ class Outliner:
             case ItemDone(item=item):
                 if before.first_prompt is None and isinstance(item, UserMessage):
                     preview = text_of(item.parts).strip()[: limits.PREVIEW_CHARS]
-                    self.marks.append(IndexedFact("preview", record.seq, preview))
+                    self.facts.append(IndexedFact("preview", record.seq, preview))
             case Reference():
-                self.marks.append(IndexedFact("reference", record.seq, body))
+                self.facts.append(IndexedFact("reference", record.seq, body))
                 self.uses.update(p.thread_id for p in (body.target, *body.fallbacks) if p)
             case Compacted():
-                self.marks.append(IndexedFact("checkpoint", record.seq, body.id))
+                self.facts.append(IndexedFact("checkpoint", record.seq, body.id))
             case SettingsChanged():
                 self._whole = replace(self._whole, settings=body.settings)
-                self.marks.append(IndexedFact("settings", record.seq, body.settings))
+                self.facts.append(IndexedFact("settings", record.seq, body.settings))
 
     def _lose(self, last: int, digest: str, end: int) -> None:
         """Records up to `last` are lost: they fall to the open turn, or make a span."""
         # They may have held anything, so a fork from here is never taken for an empty one.
-        self._tally = replace(self._tally, entries=self._tally.entries + 1)
+        self._totals = replace(self._totals, entries=self._totals.entries + 1)
         span = (
             self._span
             if self._span and self._open_turn_id
@@ -284,4 +284,4 @@ class Outliner:
 
     def _keep(self, span: Span) -> None:
         self._span = span
-        self.spans[span.first] = (span, self._tally)
+        self.spans[span.first] = (span, self._totals)

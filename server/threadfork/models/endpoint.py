@@ -161,11 +161,11 @@ def _error(
     kind = next((kind for kind, signs in _BY_WORDS if any(s in words for s in signs)), fallback)
     if isinstance(error, dict):
         error = error.get("message") or error.get("detail") or error
-    passing, advice = _KINDS[kind]
+    is_transient, advice = _KINDS[kind]
     said = endpoint.quote(str(error or "")).rstrip(".") or "no details"
     what = f"answered HTTP {status}" if status else "reported an error"
     failure = endpoint.failure(f"{what}: {said}. {advice}".strip(), kind, status)
-    return ModelError(failure, stage if passing else None, wait)
+    return ModelError(failure, stage if is_transient else None, wait)
 
 
 def _seconds(retry_after: str | None) -> float | None:

@@ -129,8 +129,10 @@ def as_dialogue(instructions: str, context: Iterable[Entry]) -> Dialogue:
 
 
 def _side(entry: Entry) -> Side:
-    told = isinstance(entry, ToolResult) or (isinstance(entry, Message) and entry.role == "user")
-    return "user" if told else "assistant"
+    is_input = isinstance(entry, ToolResult) or (
+        isinstance(entry, Message) and entry.role == "user"
+    )
+    return "user" if is_input else "assistant"
 
 
 def seal(api: str, state: JsonObject) -> str:

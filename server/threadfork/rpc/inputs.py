@@ -35,13 +35,13 @@ from threadfork_protocol.starting import (
 _LOCAL = "local"
 
 
-def thread_id(text: str, called: str = "thread") -> str:
+def thread_id(text: str, noun: str = "thread") -> str:
     """Check a thread id and lower its case.
 
-    In some errors Codex calls it a session id, and clients match those words: see `called`.
+    In some errors Codex calls it a session id, and clients match those words: pass that as `noun`.
     """
     if not is_uuid(text.lower()):
-        raise Refusal("thread-not-found", f"invalid {called} id: `{text}` is not a UUID")
+        raise Refusal("thread-not-found", f"invalid {noun} id: `{text}` is not a UUID")
     return text.lower()
 
 

@@ -143,9 +143,7 @@ class Session:
         async with call.place:
             await call.place.enter_async_context(self._queues.holding(*thread_ids))
             if any(map(self._slow_work.is_held, waits_for)):
-                await (
-                    call.begin_slow_work()
-                )  # its holder has begun slow work, so this will be slow too
+                await call.begin_slow_work()  # it waits for slow work, so it will be slow too
             async with self._slow_work.holding(*waits_for):
                 await self._outbox.caught_up()
                 yield

@@ -11,7 +11,7 @@ from threadfork.store.rollout import Rollout
 class Writer(Protocol):
     """The right to add to one thread, which only one holder has at a time."""
 
-    def append(self, drafts: Sequence[NewRecord], *, durable: bool) -> list[Record]: ...
+    def append(self, new_records: Sequence[NewRecord], *, durable: bool) -> list[Record]: ...
 
     def note(self, note: Note) -> None: ...
 
@@ -28,5 +28,5 @@ class Backend(Protocol):
     def find(self, thread_id: str) -> Rollout | None:
         """A thread's own records, wherever they have moved to."""
 
-    def create(self, header: Header, drafts: Sequence[NewRecord]) -> tuple[Writer, Indexed]:
+    def create(self, header: Header, new_records: Sequence[NewRecord]) -> tuple[Writer, Indexed]:
         """Make a thread, whole or not at all. Returns its writer and its outline."""

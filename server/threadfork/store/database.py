@@ -74,7 +74,7 @@ class Database:
             with self._connect() as connection:
                 yield connection
 
-    def edition(self) -> object:
+    def file_state(self) -> object:
         """A value that changes whenever the file may have been overwritten, and at checkpoints.
 
         It lets go of a file that was deleted or replaced, which no other process updates.

@@ -27,28 +27,28 @@ from threadfork.store.rollout import Rollout
 
 
 class Checkpoint(NamedTuple):
-    stop: SpanRef
+    span_ref: SpanRef
     record: Record
     compacted: Compacted
 
     @property
     def thread_id(self) -> str:
-        return self.stop.segment.rollout.id
+        return self.span_ref.segment.rollout.id
 
 
-def newest_first(lineage: Lineage, from_id: str | None = None) -> Iterator[Checkpoint]:
+def checkpoints_newest_first(lineage: Lineage, from_id: str | None = None) -> Iterator[Checkpoint]:
     for segment in lineage.surviving_segments():
         for seq, checkpoint_id in segment.rollout.checkpoints(segment.first, segment.last):
             if from_id in (None, checkpoint_id):
                 from_id = None
-                stop = SpanRef(segment, segment.rollout.span_at(seq))
-                for record in lineage.load(stop):
+                span_ref = SpanRef(segment, segment.rollout.span_at(seq))
+                for record in lineage.load(span_ref):
                     if record.seq == seq and isinstance(record.body, Compacted):
-                        yield Checkpoint(stop, record, record.body)
+                        yield Checkpoint(span_ref, record, record.body)
 
 
 def find_checkpoint(lineage: Lineage, checkpoint_id: str) -> Checkpoint:
-    for checkpoint in islice(newest_first(lineage, checkpoint_id), 1):
+    for checkpoint in islice(checkpoints_newest_first(lineage, checkpoint_id), 1):
         if checkpoint.compacted.id == checkpoint_id:
             return checkpoint
     causes = "".join(f"; {gap.message}" for gap in lineage.gaps)
@@ -75,13 +75,13 @@ class ForkPoint:
 
     rollout: Rollout
     seq: int
-    turn: SpanRef | None = None  # the one that was named, which lies around or beside the cut
+    turn: SpanRef | None = None  # the one that was named, which lies around or beside the point
 
     def reference(self, kind: Literal["fork_reference", "revert"]) -> Reference:
-        point, tally = self.rollout.state_at(self.seq)
-        if point is None or not (tally.turns or tally.entries):
-            return Reference(kind, None, tally)
-        return Reference(kind, point, tally, self._fallbacks())
+        point, totals = self.rollout.state_at(self.seq)
+        if point is None or not (totals.turns or totals.entries):
+            return Reference(kind, None, totals)
+        return Reference(kind, point, totals, self._fallbacks())
 
     def _fallbacks(self) -> tuple[Point, ...]:
         _, reference = self.rollout.last_reference(self.seq)
@@ -99,57 +99,61 @@ def find_fork_point(backend: Backend, rollout: Rollout, at: ForkTarget) -> ForkP
     lineage = Lineage(backend, rollout)
     if isinstance(at, AtCheckpoint):
         return _before_compaction(lineage, find_checkpoint(lineage, at.checkpoint_id))
-    stop = lineage.find_turn(at.turn_id)
-    if stop is None:
-        deque(lineage.stops(descending=True), 0)  # this walk notices a row that the index has lost
+    span_ref = lineage.find_turn(at.turn_id)
+    if span_ref is None:
+        deque(
+            lineage.span_refs(descending=True), 0
+        )  # this walk notices a row that the index has lost
         causes = "".join(f"; {gap.message}" for gap in lineage.gaps)
         raise Refusal("turn-not-found", f"turn not found: {at.turn_id}{causes}")
-    segment, span = stop
+    segment, span = span_ref
     if at.side == "before":
-        return ForkPoint(segment.rollout, span.first - 1, stop)
-    if segment.until_ms is not None and (records := lineage.load(stop)):
-        return ForkPoint(segment.rollout, records[-1].seq, stop)
-    return ForkPoint(segment.rollout, min(span.last, segment.last), stop)
+        return ForkPoint(segment.rollout, span.first - 1, span_ref)
+    if segment.until_ms is not None and (records := lineage.load(span_ref)):
+        return ForkPoint(segment.rollout, records[-1].seq, span_ref)
+    return ForkPoint(segment.rollout, min(span.last, segment.last), span_ref)
 
 
-def files_at(backend: Backend, cut: ForkPoint) -> tuple[FilesSeen | None, bool]:
-    """The snapshot for a cut, and whether it is of that moment rather than of its turn's start."""
-    lineage = Lineage(backend, cut.rollout, cut.seq)
-    stop = cut.turn or next(lineage.turn_stops(descending=True), None)
-    if stop is None:
+def files_at(backend: Backend, point: ForkPoint) -> tuple[FilesSeen | None, bool]:
+    """The snapshot for a fork point, and whether it is of that moment, not its turn's start."""
+    lineage = Lineage(backend, point.rollout, point.seq)
+    span_ref = point.turn or next(lineage.turn_refs(descending=True), None)
+    if span_ref is None:
         return None, False
-    last = cut.seq if cut.turn else stop.segment.last
-    # The whole turn: its first snapshot is written when it is ready, which may be after the cut.
-    records = stop.segment.rollout.records(stop.span)
+    last = point.seq if point.turn else span_ref.segment.last
+    # The whole turn: its first snapshot is written when it is ready, which may be after the point.
+    records = span_ref.segment.rollout.records(span_ref.span)
     seen = {r.body.moment: (r.seq, r.body) for r in records if isinstance(r.body, FilesSeen)}
     if "end" in seen and seen["end"][0] <= last:
         return seen["end"][1], True
-    return seen["start"][1] if "start" in seen else None, last < stop.span.first
+    return seen["start"][1] if "start" in seen else None, last < span_ref.span.first
 
 
 def _before_compaction(lineage: Lineage, checkpoint: Checkpoint) -> ForkPoint:
-    stop = checkpoint.stop
-    earlier = [record for record in lineage.load(stop) if record.seq < checkpoint.record.seq]
+    span_ref = checkpoint.span_ref
+    earlier = [record for record in lineage.load(span_ref) if record.seq < checkpoint.record.seq]
     covered = (r.seq for r in earlier if r.digest == checkpoint.compacted.before)
     seq = next(covered, checkpoint.record.seq - 1)
     if not any(isinstance(record.body, ItemDone) for record in earlier if record.seq <= seq):
-        seq = stop.span.first - 1  # a turn that began with the compaction leaves no empty one
-    return ForkPoint(stop.segment.rollout, seq, stop)
+        seq = span_ref.span.first - 1  # a turn that began with the compaction leaves no empty one
+    return ForkPoint(span_ref.segment.rollout, seq, span_ref)
 
 
-def first_records_of_fork(backend: Backend, cut: ForkPoint) -> list[NewRecord]:
+def first_records_of_fork(backend: Backend, point: ForkPoint) -> list[NewRecord]:
     """A fork's first records: one reference, and a copy of whatever exists only in memory."""
-    if cut.rollout.on_disk:
-        reference = cut.reference("fork_reference")
+    if point.rollout.on_disk:
+        reference = point.reference("fork_reference")
         return [NewRecord(reference)] if reference.target else []
-    lineage = Lineage(backend, cut.rollout, cut.seq)
-    drafts: list[NewRecord] = []
+    lineage = Lineage(backend, point.rollout, point.seq)
+    new_records: list[NewRecord] = []
     for segment in lineage.segments():
         assert not isinstance(segment, Gap)  # memory is never damaged
         spans = segment.rollout.spans(segment.first, segment.last, descending=False)
         records = (record for span in spans for record in lineage.load(SpanRef(segment, span)))
-        drafts[:0] = (NewRecord(record.body, record.turn_id, record.at_ms) for record in records)
+        new_records[:0] = (
+            NewRecord(record.body, record.turn_id, record.at_ms) for record in records
+        )
         entered_by = segment.reference
-        if entered_by and entered_by.target and entered_by.target.thread_id != cut.rollout.id:
-            return [NewRecord(replace(entered_by, kind="fork_reference")), *drafts]
-    return drafts
+        if entered_by and entered_by.target and entered_by.target.thread_id != point.rollout.id:
+            return [NewRecord(replace(entered_by, kind="fork_reference")), *new_records]
+    return new_records

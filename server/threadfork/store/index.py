@@ -21,24 +21,24 @@ from threadfork.store import layout
 from threadfork.store.database import Database
 
 
-def sealed(value: object) -> bytes:
+def with_checksum(value: object) -> bytes:
     data = jsontext.dumps(value)
     return zlib.crc32(data).to_bytes(4) + data
 
 
-def unsealed(stored: object) -> Any:
+def checked_value(stored: object) -> Any:
     if not isinstance(stored, bytes) or stored[:4] != zlib.crc32(stored[4:]).to_bytes(4):
         raise sqlite3.DatabaseError("a value is corrupt")
     return jsontext.loads(stored[4:])
 
 
-def sealed_summary(summary: Summary) -> bytes:
+def summary_column(summary: Summary) -> bytes:
     values = {each.name: getattr(summary, each.name) for each in fields(summary)}
-    return sealed(values | {"last_span": summary.last_span and summary.last_span._asdict()})
+    return with_checksum(values | {"last_span": summary.last_span and summary.last_span._asdict()})
 
 
 def summary_from(stored: object) -> Summary:
-    values = unsealed(stored)
+    values = checked_value(stored)
     values["last_span"] = values["last_span"] and Span(**values["last_span"])
     return from_json(Summary, values)
 
@@ -214,25 +214,25 @@ class Index:
         rows = self._of_scan(f"{sql} LIMIT 1", scan, last, at_ms)
         return span_from(rows[0]) if rows else None
 
-    def tally(self, scan: int, seq: int) -> tuple[int, Totals]:
-        """The end of the last span that ends by `seq`, and the tally there."""
+    def totals(self, scan: int, seq: int) -> tuple[int, Totals]:
+        """The end of the last span that ends by `seq`, and the totals there."""
         sql = "SELECT last, tally FROM spans WHERE scan = ? AND first <= ? AND last <= ?"
         rows = self._of_scan(f"{sql} ORDER BY first DESC LIMIT 1", scan, seq, seq)
         if not rows:
             return 0, Totals()
-        return rows[0]["last"], from_json(Totals, unsealed(rows[0]["tally"]))
+        return rows[0]["last"], from_json(Totals, checked_value(rows[0]["tally"]))
 
-    def mark(self, scan: int, kind: str, seq: int) -> tuple[int, Any] | None:
-        """The last mark of a kind at or before `seq`."""
+    def fact(self, scan: int, kind: str, seq: int) -> tuple[int, Any] | None:
+        """The last fact of a kind at or before `seq`."""
         sql = "SELECT seq, value FROM marks WHERE scan = ? AND kind = ? AND seq <= ?"
         rows = self._of_scan(f"{sql} ORDER BY seq DESC LIMIT 1", scan, kind, seq)
-        return (rows[0]["seq"], unsealed(rows[0]["value"])) if rows else None
+        return (rows[0]["seq"], checked_value(rows[0]["value"])) if rows else None
 
-    def marks(self, scan: int, kind: str, first: int, last: int) -> list[tuple[int, Any]]:
+    def facts(self, scan: int, kind: str, first: int, last: int) -> list[tuple[int, Any]]:
         """Newest first."""
         sql = "SELECT seq, value FROM marks WHERE scan = ? AND kind = ? AND seq BETWEEN ? AND ?"
         rows = self._of_scan(f"{sql} ORDER BY seq DESC", scan, kind, first, last)
-        return [(row["seq"], unsealed(row["value"])) for row in rows]
+        return [(row["seq"], checked_value(row["value"])) for row in rows]
 
     def users(self, name: str) -> Iterator[str]:
         """The threads whose files name this thread or blob, newest first, fetched as needed."""
@@ -256,10 +256,10 @@ class Index:
         """Store a reading that was begun when the index held `known`. Returns the one to use."""
         thread_id, scan = new.summary.header.id, {"scan": new.scan}
         spans = [
-            scan | span_columns(span) | {"tally": sealed(tally)}
-            for span, tally in outliner.spans.values()
+            scan | span_columns(span) | {"tally": with_checksum(totals)}
+            for span, totals in outliner.spans.values()
         ]
-        marks = [scan | m._asdict() | {"value": sealed(m.value)} for m in outliner.marks]
+        facts = [scan | m._asdict() | {"value": with_checksum(m.value)} for m in outliner.facts]
         is_continued = known is not None and known.scan == new.scan
         ahead = 0 if is_continued else max(0, len(spans) - limits.INDEX_BATCH)
         # Nobody knows of a new scan yet, so it need not appear at once.
@@ -282,7 +282,7 @@ class Index:
                 _drop(connection, thread_id)
             _replace(connection, "threads", [_thread_columns(new, settings)])
             _replace(connection, "spans", spans[ahead:])
-            _replace(connection, "marks", marks)
+            _replace(connection, "marks", facts)
             _replace(connection, "uses", [scan | {"name": name} for name in outliner.uses])
         return new
 
@@ -312,10 +312,10 @@ def _thread_columns(indexed: Indexed, settings: Settings) -> dict[str, object]:
         "recency_at": summary.last_turn_at_ms,
         "cwd": settings.cwd,
         "provider": settings.provider,
-        "name": sealed(summary.name),
+        "name": with_checksum(summary.name),
         "prompt_thread_id": prompt and prompt.thread_id,
         "prompt_seq": prompt and prompt.seq,
-        "summary": sealed_summary(summary),
+        "summary": summary_column(summary),
     }
 
 
@@ -335,7 +335,7 @@ def _is_as_recent(one: Indexed, other: Indexed) -> bool:
 
 
 def _mentions(text_json: bytes | None, term: bytes) -> bool:
-    text = unsealed(text_json) if text_json else None
+    text = checked_value(text_json) if text_json else None
     return text is not None and term.decode() in text.casefold()
 
 

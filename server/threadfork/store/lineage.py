@@ -109,15 +109,15 @@ class Lineage:
                 return SpanRef(segment, span)
         return None
 
-    def turn_stops(self, *, descending: bool, from_turn_id: str | None = None) -> Iterator[SpanRef]:
+    def turn_refs(self, *, descending: bool, from_turn_id: str | None = None) -> Iterator[SpanRef]:
         """The turns in order, from the named one on. None of them is read here."""
-        for stop in self.stops(descending=descending, from_turn_id=from_turn_id):
-            if stop.span.turn_id is None:
-                self.load(stop)  # only to report what is lost between turns
+        for span_ref in self.span_refs(descending=descending, from_turn_id=from_turn_id):
+            if span_ref.span.turn_id is None:
+                self.load(span_ref)  # only to report what is lost between turns
             else:
-                yield stop
+                yield span_ref
 
-    def stops(self, *, descending: bool, from_turn_id: str | None = None) -> Iterator[SpanRef]:
+    def span_refs(self, *, descending: bool, from_turn_id: str | None = None) -> Iterator[SpanRef]:
         segments = self.segments() if descending else reversed(list(self.segments()))
         for segment in segments:
             if isinstance(segment, Gap):
@@ -139,10 +139,12 @@ class Lineage:
             message = f"invalid cursor: turn {from_turn_id} is not in the thread's history"
             raise Refusal("invalid-cursor", message)
 
-    def load(self, stop: SpanRef) -> Sequence[Record]:
+    def load(self, span_ref: SpanRef) -> Sequence[Record]:
         """The records of a span that belong to this history."""
-        segment, span = stop
-        if span.is_reference:  # a segment holds none, so the index has lost this one's mark
+        segment, span = span_ref
+        if (
+            span.is_reference
+        ):  # a segment holds none, so the index has lost this one's `IndexedFact`
             raise StaleIndex(segment.rollout.id)
         records = segment.rollout.records(span)
         last = min(span.last, segment.last)
@@ -185,7 +187,7 @@ class Lineage:
     def _run(self, segment: Segment, first: int) -> Sequence[Record]:
         """The records from `first` on. What an earlier turn has read is not read again."""
         rollout, wanted = segment.rollout, segment.last - first + 1
-        known = rollout.known_run(first) if segment.until_ms is None else ()
+        known = rollout.cached_run(first) if segment.until_ms is None else ()
         if len(known) >= wanted:
             return known[:wanted]
         onward = rollout.span_at(first + len(known)).first  # the last known turn may have grown
@@ -193,7 +195,7 @@ class Lineage:
         for span in yielding(rollout.spans(onward, segment.last, descending=False)):
             run += self.load(SpanRef(segment, span))
         if not self._gaps:
-            rollout.keep_run(run)
+            rollout.cache_run(run)
         return run
 
     def _ancestor(self, point: Point) -> Rollout | Gap:

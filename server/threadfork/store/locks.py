@@ -101,11 +101,11 @@ class Locks:
         with self._imports_mutex, ExitStack() as held:
             fd = self._descriptor()
 
-            def hold(thread_id: str) -> None:
+            def lock_thread(thread_id: str) -> None:
                 lock_byte(fd, byte := 2**41 + _byte(thread_id), wait=True)
                 held.callback(unlock_byte, fd, byte)
 
-            yield hold
+            yield lock_thread
 
     def close(self) -> None:
         if self._fd is not None:

@@ -15,7 +15,7 @@ from threadfork.store import layout
 from threadfork.store.disk.backend import FileBackend
 from threadfork.store.disk.writer import FileWriter
 from threadfork.store.index import FileVersion, Index, Indexed
-from threadfork.store.rollout import Rollout, chained, outlined
+from threadfork.store.rollout import Rollout, encode_chain, read_outline
 
 
 class MemoryBackend:
@@ -35,9 +35,11 @@ class MemoryBackend:
     def all(self) -> list[Rollout]:
         return [rollout for rollout, _ in list(self._threads.values())]
 
-    def create(self, header: Header, drafts: Sequence[NewRecord]) -> tuple["MemoryWriter", Indexed]:
+    def create(
+        self, header: Header, new_records: Sequence[NewRecord]
+    ) -> tuple["MemoryWriter", Indexed]:
         """Make an ephemeral thread. Until it is closed, no delete erases what it inherits."""
-        lines, _ = chained(drafts, 0, "")
+        lines, _ = encode_chain(new_records, 0, "")
         indexed = self.add(header.id, encode_note(header, header.created_at_ms) + lines)
         writer = MemoryWriter(self, header.id)
         if header.inherits:
@@ -62,7 +64,7 @@ class MemoryBackend:
         known = before.indexed if before else None
         data += lines
         stamp = FileVersion(known.stamp.path if known else future_path, len(data), 0)
-        new, outliner = outlined(thread_id, lines.splitlines(keepends=True), stamp, known)
+        new, outliner = read_outline(thread_id, lines.splitlines(keepends=True), stamp, known)
         blobs, cache = self._files.blobs, self._files.record_cache
         indexed = self._index.put(new, outliner, blobs.brief_settings(new.summary.settings), known)
         rollout = Rollout(indexed, False, self._index, cache, blobs, lambda a, b: bytes(data[a:b]))
@@ -86,11 +88,11 @@ class MemoryWriter:
         self._id = thread_id
         self._mutex = threading.RLock()
 
-    def append(self, drafts: Sequence[NewRecord], *, durable: bool) -> list[Record]:
+    def append(self, new_records: Sequence[NewRecord], *, durable: bool) -> list[Record]:
         with self._mutex:
             rollout = self._backend.find(self._id)
             assert rollout
-            lines, records = chained(drafts, rollout.last_seq, rollout.last_digest)
+            lines, records = encode_chain(new_records, rollout.last_seq, rollout.last_digest)
             self._backend.add(self._id, lines)
             return records
 
@@ -113,13 +115,13 @@ class _UnsavedWriter(MemoryWriter):
         super().__init__(backend, thread_id)
         self._file = file
 
-    def append(self, drafts: Sequence[NewRecord], *, durable: bool) -> list[Record]:
+    def append(self, new_records: Sequence[NewRecord], *, durable: bool) -> list[Record]:
         with self._mutex:
             if (rollout := self._backend.find(self._id)) is None:
-                return self._file.append(drafts, durable=durable)
-            if all(isinstance(draft.body, SettingsChanged) for draft in drafts):
-                return super().append(drafts, durable=durable)
-            return self._save(rollout, drafts)
+                return self._file.append(new_records, durable=durable)
+            if all(isinstance(new.body, SettingsChanged) for new in new_records):
+                return super().append(new_records, durable=durable)
+            return self._save(rollout, new_records)
 
     def note(self, note: Note) -> None:
         with self._mutex:
@@ -135,9 +137,9 @@ class _UnsavedWriter(MemoryWriter):
                 self._file.set_archived(archived)
 
     def _save(
-        self, rollout: Rollout, drafts: Sequence[NewRecord], *, archived: bool = False
+        self, rollout: Rollout, new_records: Sequence[NewRecord], *, archived: bool = False
     ) -> list[Record]:
         header = replace(rollout.summary.header, settings=rollout.summary.settings)
         return self._file.save(
-            header, drafts, lambda: self._backend.remove(self._id), archived=archived
+            header, new_records, lambda: self._backend.remove(self._id), archived=archived
         )

@@ -25,7 +25,7 @@ from threadfork.history.records import (
 from threadfork.history.turns import TimedItem, Turn, turn_from
 from threadfork.refusal import Refusal
 from threadfork.store.disk.backend import FileBackend
-from threadfork.store.fork_points import Checkpoint, newest_first
+from threadfork.store.fork_points import Checkpoint, checkpoints_newest_first
 from threadfork.store.gil import yielding
 from threadfork.store.lineage import Lineage, SpanRef
 from threadfork.store.rollout import Rollout
@@ -62,18 +62,18 @@ class TurnItem(NamedTuple):
 
 def turns_page(lineage: Lineage, query: PageQuery, running_turn_id: str | None) -> Page[Turn]:
     turns: list[Turn] = []
-    for stop in yielding(_stops(lineage, query)):
+    for span_ref in yielding(_span_refs(lineage, query)):
         if len(turns) == query.limit:
             return Page(turns, True, lineage.gaps)
-        if turn := _turn(lineage, stop, running_turn_id):
+        if turn := _turn(lineage, span_ref, running_turn_id):
             turns.append(turn)
     return Page(turns, False, lineage.gaps)
 
 
 def items_page(lineage: Lineage, query: PageQuery, only_turn_id: str | None) -> Page[TurnItem]:
     items: list[TurnItem] = []
-    for stop in yielding(_stops_of_turn(lineage, query, only_turn_id)):
-        if turn := _turn(lineage, stop, None):
+    for span_ref in yielding(_refs_of_turn(lineage, query, only_turn_id)):
+        if turn := _turn(lineage, span_ref, None):
             for timed in _items_from_anchor(turn, query):
                 if len(items) == query.limit:
                     return Page(items, True, lineage.gaps)
@@ -82,36 +82,36 @@ def items_page(lineage: Lineage, query: PageQuery, only_turn_id: str | None) -> 
 
 
 def checkpoints_page(lineage: Lineage, after_id: str | None, limit: int) -> Page[Checkpoint]:
-    checkpoints = newest_first(lineage, after_id)
+    checkpoints = checkpoints_newest_first(lineage, after_id)
     if after_id is not None and next(checkpoints, None) is None:
         raise Refusal("invalid-cursor", f"invalid cursor: {after_id}")
     found = list(islice(checkpoints, limit + 1))
     return Page(found[:limit], len(found) > limit, lineage.gaps)
 
 
-def _stops(lineage: Lineage, query: PageQuery) -> Iterator[SpanRef]:
+def _span_refs(lineage: Lineage, query: PageQuery) -> Iterator[SpanRef]:
     anchor = query.anchor
     from_turn_id = anchor.turn_id if anchor else None
-    stops = lineage.turn_stops(descending=query.descending, from_turn_id=from_turn_id)
+    span_refs = lineage.turn_refs(descending=query.descending, from_turn_id=from_turn_id)
     if anchor and anchor.item_id is None and not anchor.inclusive:
-        next(stops)
-    return stops
+        next(span_refs)
+    return span_refs
 
 
-def _stops_of_turn(lineage: Lineage, query: PageQuery, turn_id: str | None) -> Iterator[SpanRef]:
+def _refs_of_turn(lineage: Lineage, query: PageQuery, turn_id: str | None) -> Iterator[SpanRef]:
     if turn_id is None:
-        yield from _stops(lineage, query)
+        yield from _span_refs(lineage, query)
         return
     if query.anchor is None:
-        stop = lineage.find_turn(turn_id)
+        span_ref = lineage.find_turn(turn_id)
     else:
-        stop = next((s for s in _stops(lineage, query) if s.span.turn_id == turn_id), None)
-    if stop:
-        yield stop
+        span_ref = next((s for s in _span_refs(lineage, query) if s.span.turn_id == turn_id), None)
+    if span_ref:
+        yield span_ref
 
 
-def _turn(lineage: Lineage, stop: SpanRef, running_turn_id: str | None) -> Turn | None:
-    turn_id, records = stop.span.turn_id, lineage.load(stop)
+def _turn(lineage: Lineage, span_ref: SpanRef, running_turn_id: str | None) -> Turn | None:
+    turn_id, records = span_ref.span.turn_id, lineage.load(span_ref)
     if turn_id is None or not records:
         return None
     return turn_from(turn_id, records, running=turn_id == running_turn_id)
@@ -144,7 +144,7 @@ PORTABLE = (
 
 class StoredTurn(NamedTuple):
     id: str | None  # None: what the model was told between two turns
-    drafts: list[NewRecord]
+    records: list[NewRecord]
     holder_id: str
     seq: int
     selected_tools: list[str] | None
@@ -158,34 +158,34 @@ class StoredHistory:
 
     def __iter__(self) -> Iterator[StoredTurn]:
         reading = self._backend.reading
-        lineage, stops = reading(self._stops)
-        for stop in stops:
-            if (turn := reading(partial(self._turn, lineage, stop))).drafts:
+        lineage, span_refs = reading(self._span_refs)
+        for span_ref in span_refs:
+            if (turn := reading(partial(self._turn, lineage, span_ref))).records:
                 yield turn
         self.gaps = lineage.gaps
 
-    def _stops(self) -> tuple[Lineage, list[SpanRef]]:
+    def _span_refs(self) -> tuple[Lineage, list[SpanRef]]:
         lineage = Lineage(self._backend, self._find())
-        return lineage, list(lineage.stops(descending=False))
+        return lineage, list(lineage.span_refs(descending=False))
 
-    def _turn(self, lineage: Lineage, stop: SpanRef) -> StoredTurn:
-        holder, turn_id = stop.segment.rollout, stop.span.turn_id
-        seq = min(stop.span.last, stop.segment.last)
-        drafts = [
+    def _turn(self, lineage: Lineage, span_ref: SpanRef) -> StoredTurn:
+        holder, turn_id = span_ref.segment.rollout, span_ref.span.turn_id
+        seq = min(span_ref.span.last, span_ref.segment.last)
+        new_records = [
             NewRecord(_unchained(r.body), turn_id, r.at_ms)
-            for r in lineage.load(stop)
+            for r in lineage.load(span_ref)
             if isinstance(r.body, PORTABLE)
         ]
-        if drafts and turn_id:  # a fork, a crash or damage may have cut off either end
-            if not isinstance(drafts[0].body, TurnStarted):
-                drafts.insert(0, replace(drafts[0], body=TurnStarted()))
-            if not isinstance(drafts[-1].body, TurnEnded):
-                drafts.append(replace(drafts[-1], body=TurnEnded("interrupted")))
+        if new_records and turn_id:  # a fork, a crash or damage may have cut off either end
+            if not isinstance(new_records[0].body, TurnStarted):
+                new_records.insert(0, replace(new_records[0], body=TurnStarted()))
+            if not isinstance(new_records[-1].body, TurnEnded):
+                new_records.append(replace(new_records[-1], body=TurnEnded("interrupted")))
         settings = holder.settings_at(seq)
         tools = settings.get("selected_tools")
         if "selected_tools" in settings.get("blobs", ()):
             tools = self._backend.blobs.settings(holder.id, settings).selected_tools
-        return StoredTurn(turn_id, drafts, holder.id, seq, tools)
+        return StoredTurn(turn_id, new_records, holder.id, seq, tools)
 
 
 def _unchained(body: Body) -> Body:

@@ -217,11 +217,11 @@ class Queries:
         """Work out what a fork would begin with. Hold `no_deletes` until the fork is made."""
 
         def read(rollout: Rollout) -> ForkOrigin:
-            cut = find_fork_point(self.backend, rollout, at)
-            settings = self.blobs.settings(cut.rollout.id, cut.rollout.settings_at(cut.seq))
-            _, tally = cut.rollout.state_at(cut.seq)
-            drafts = first_records_of_fork(self.backend, cut)
-            return ForkOrigin(drafts, settings, tally, cut, rollout.summary)
+            point = find_fork_point(self.backend, rollout, at)
+            settings = self.blobs.settings(point.rollout.id, point.rollout.settings_at(point.seq))
+            _, totals = point.rollout.state_at(point.seq)
+            new_records = first_records_of_fork(self.backend, point)
+            return ForkOrigin(new_records, settings, totals, point, rollout.summary)
 
         return self._read(thread_id, read)
 

@@ -34,7 +34,7 @@ class Rollout:
     _cache: Cache[Sequence[Record]]
     _blobs: Blobs
     _read: Callable[[int, int], bytes]
-    _last_asked: dict[str, tuple[int, Any]] = field(default_factory=dict)  # by the kind of mark
+    _last_asked: dict[str, tuple[int, Any]] = field(default_factory=dict)  # by the kind of fact
 
     @property
     def summary(self) -> Summary:
@@ -101,54 +101,54 @@ class Rollout:
         return self._index.last_span_before(self.indexed.scan, last, at_ms)
 
     def last_reference(self, seq: int) -> tuple[int, Reference | None]:
-        mark = self._mark("reference", seq)
-        return (mark[0], from_json(Reference, mark[1])) if mark else (0, None)
+        fact = self._fact("reference", seq)
+        return (fact[0], from_json(Reference, fact[1])) if fact else (0, None)
 
     def settings_at(self, seq: int) -> JsonObject:
-        mark = self._mark("settings", seq)
-        return mark[1] if mark else self.summary.header.settings
+        fact = self._fact("settings", seq)
+        return fact[1] if fact else self.summary.header.settings
 
     def settings_seq(self, seq: int) -> int:
         """The record that holds the settings at `seq`; 0 for the header."""
-        mark = self._mark("settings", seq)
-        return mark[0] if mark else 0
+        fact = self._fact("settings", seq)
+        return fact[0] if fact else 0
 
     def preview_at(self, seq: int) -> str:
-        mark = self._mark("preview", seq)
-        return mark[1] if mark and mark[0] == seq else ""
+        fact = self._fact("preview", seq)
+        return fact[1] if fact and fact[0] == seq else ""
 
     def checkpoints(self, first: int, last: int) -> list[tuple[int, str]]:
         """The number and the id of each compaction in first..last, newest first."""
-        return self._index.marks(self.indexed.scan, "checkpoint", first, last)
+        return self._index.facts(self.indexed.scan, "checkpoint", first, last)
 
     def last_checkpoint(self, seq: int) -> int:
-        mark = self._mark("checkpoint", seq)
-        return mark[0] if mark else 0
+        fact = self._fact("checkpoint", seq)
+        return fact[0] if fact else 0
 
-    def known_run(self, first: int) -> Sequence[Record]:
+    def cached_run(self, first: int) -> Sequence[Record]:
         """Records from `first` on that were read before and found whole, if there are any."""
         return self._cache.get((self.indexed.scan, first)) or ()
 
-    def keep_run(self, run: Sequence[Record]) -> None:
+    def cache_run(self, run: Sequence[Record]) -> None:
         self._cache.put((self.indexed.scan, run[0].seq), run, sum(map(_SIZE, run)))
 
     def state_at(self, seq: int) -> tuple[Point | None, Totals]:
-        """The point at `seq` and its tally. Only a point inside a turn reads that turn."""
+        """The point at `seq` and its totals. Only a point inside a turn reads that turn."""
         if seq == 0:
             return None, Totals()
         span = self.span_at(seq)
         if span is self.summary.last_span and seq == span.last:
             return Point(self.id, seq, span.digest), self.summary.tally
-        end, tally = self._index.tally(self.indexed.scan, seq)
+        end, totals = self._index.totals(self.indexed.scan, seq)
         if end == span.last:
-            return Point(self.id, seq, span.digest), tally
+            return Point(self.id, seq, span.digest), totals
         digest = ""
         for record in self.records(span):
             if record.seq <= seq:
-                tally = advance(tally, record, self.id)
+                totals = advance(totals, record, self.id)
             if record.seq in (seq, seq + 1):
                 digest = record.digest if record.seq == seq else record.prev
-        return Point(self.id, seq, digest), tally
+        return Point(self.id, seq, digest), totals
 
     def records(self, span: Span) -> Sequence[Record]:
         """The span's records that match their digests."""
@@ -164,12 +164,12 @@ class Rollout:
             self._cache.put(key, records, sum(map(_SIZE, records)))
         return records
 
-    def _mark(self, kind: str, seq: int) -> tuple[int, Any] | None:
+    def _fact(self, kind: str, seq: int) -> tuple[int, Any] | None:
         asked = self._last_asked.get(kind)
         if asked is None or asked[0] != seq:
-            asked = self._last_asked[kind] = seq, self._index.mark(self.indexed.scan, kind, seq)
-        mark: tuple[int, Any] | None = asked[1]
-        return mark
+            asked = self._last_asked[kind] = seq, self._index.fact(self.indexed.scan, kind, seq)
+        fact: tuple[int, Any] | None = asked[1]
+        return fact
 
     def _sound_records(self, data: bytes, first: int) -> list[Record]:
         records: list[Record] = []
@@ -181,7 +181,7 @@ class Rollout:
         return records
 
 
-def outlined(
+def read_outline(
     thread_id: str, lines: Iterable[bytes], stamp: FileVersion, base: Indexed | None = None
 ) -> tuple[Indexed, Outliner]:
     """Outline a rollout's lines, from the start or from where `base` ends."""
@@ -198,17 +198,17 @@ def _new_scan() -> int:
     return time.time_ns() // 1000 << 10 | int.from_bytes(os.urandom(2)) >> 6
 
 
-def chained(
-    drafts: Iterable[NewRecord], seq: int, prev: str, blobs: Blobs | None = None
+def encode_chain(
+    new_records: Iterable[NewRecord], seq: int, prev: str, blobs: Blobs | None = None
 ) -> tuple[bytes, list[Record]]:
     """Encode records to follow the one numbered `seq`. Large values go to `blobs`, if given."""
     lines, records, now = [], [], now_ms()
-    for draft in drafts:
+    for new in new_records:
         seq += 1
-        at_ms = now if draft.at_ms is None else draft.at_ms
-        body = blobs.pack(draft.body) if blobs else draft.body
-        line, digest = encode_record(body, at_ms, draft.turn_id, seq, prev)
+        at_ms = now if new.at_ms is None else new.at_ms
+        body = blobs.pack(new.body) if blobs else new.body
+        line, digest = encode_record(body, at_ms, new.turn_id, seq, prev)
         lines.append(line)
-        records.append(Record(seq, prev, digest, at_ms, draft.turn_id, draft.body, len(line)))
+        records.append(Record(seq, prev, digest, at_ms, new.turn_id, new.body, len(line)))
         prev = digest
     return b"".join(lines), records

@@ -82,16 +82,16 @@ class Store(Queries):
 
     def fork(self, header: Header, origin: ForkOrigin, *, ephemeral: bool) -> ThreadInfo:
         """Make a fork: a header, and one reference to where its parent's history stops."""
-        drafts = list(origin.drafts)
-        references = [draft.body.target for draft in drafts if isinstance(draft.body, Reference)]
+        new_records = list(origin.drafts)
+        references = [new.body.target for new in new_records if isinstance(new.body, Reference)]
         header = replace(header, inherits=references[0] if references else None)
-        if len(drafts) > len(references):
+        if len(new_records) > len(references):
             # Copied turns keep the settings that they ran under, for forks that cut there.
-            drafts.append(NewRecord(SettingsChanged(header.settings)))
+            new_records.append(NewRecord(SettingsChanged(header.settings)))
             header = replace(header, settings=origin.holder.summary.header.settings)
         self.backend.sync(origin.holder)
         backend: Backend = self._memory if ephemeral else self.backend
-        return self._created(*backend.create(header, drafts), on_disk=not ephemeral)
+        return self._created(*backend.create(header, new_records), on_disk=not ephemeral)
 
     def claim(self, thread_id: str) -> None:
         """Become the writer of a stored thread, and finish what a crash left open."""
@@ -111,8 +111,10 @@ class Store(Queries):
         """Give up the claim. A thread that is only in memory is gone."""
         self._writers.pop(thread_id).close()
 
-    def append(self, thread_id: str, drafts: Sequence[NewRecord], *, durable: bool) -> list[Record]:
-        return self._writers[thread_id].append(drafts, durable=durable)
+    def append(
+        self, thread_id: str, new_records: Sequence[NewRecord], *, durable: bool
+    ) -> list[Record]:
+        return self._writers[thread_id].append(new_records, durable=durable)
 
     def note(self, thread_id: str, note: Note) -> None:
         self._writers[thread_id].note(note)
@@ -121,12 +123,12 @@ class Store(Queries):
         """The settings stay the user's present ones, but for what the dropped turns selected."""
 
         def read(rollout: Rollout) -> tuple[Reference, Settings, Settings]:
-            cut = find_fork_point(self.backend, rollout, at)
+            point = find_fork_point(self.backend, rollout, at)
             then, _ = self.blobs.surviving_settings(
-                cut.rollout.id, cut.rollout.settings_at(cut.seq)
+                point.rollout.id, point.rollout.settings_at(point.seq)
             )
             return (
-                cut.reference("revert"),
+                point.reference("revert"),
                 then,
                 self.blobs.settings(thread_id, rollout.summary.settings),
             )
@@ -176,7 +178,12 @@ class Store(Queries):
         self._writers[thread_id].set_archived(archived)
 
     def delete(self, thread_id: str) -> Erased:
-        """Erase the thread, but for what its forks inherit. It needs no claim, and keeps one."""
+        """Erase the thread, but for what its forks inherit. It needs no claim, and keeps one.
+
+        A thread that is only in memory has nothing to erase, and goes with its `release`.
+        """
+        if self._memory.find(thread_id):
+            return Erased()
         unclaimed = thread_id not in self._writers
         with self._claiming(thread_id) if unclaimed else nullcontext():
             family_id = self._read(thread_id, lambda rollout: rollout.summary.header.family_id)

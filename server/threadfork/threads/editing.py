@@ -67,8 +67,7 @@ async def delete(services: Services, caller: Caller, thread_id: str) -> None:
     if live := services.threads.get(thread_id):
         await live.stop_turn()
     try:
-        if (await services.threads.info(thread_id)).on_disk:
-            await blocking(erase, services.store, thread_id)
+        await blocking(erase, services.store, thread_id)
     except Refusal as refusal:
         if await blocking(services.store.info, thread_id):
             raise

@@ -68,11 +68,11 @@ class LiveThreads:
         store: Store,
         configurer: Configurer,
         subscriptions: Subscriptions,
-        equip: Callable[[], ToolSession],
+        new_tool_session: Callable[[], ToolSession],
     ) -> None:
         self.configurer = configurer
         self._workspaces = configurer.workspaces
-        self._equip = equip
+        self._new_tool_session = new_tool_session
         self._store = store
         self._subscriptions = subscriptions
         self._threads: dict[str, LiveThread] = {}
@@ -92,7 +92,7 @@ class LiveThreads:
     @asynccontextmanager
     async def equipping(self, config: Config, cwd: str) -> AsyncIterator[ToolSession]:
         """Make the tool session for a thread about to be added; start its required MCP servers."""
-        tool_session = self._equip()
+        tool_session = self._new_tool_session()
         try:
             required = {name: each for name, each in config.mcp_servers.items() if each.required}
             tool_session.mcp.connect(required, cwd)
@@ -111,7 +111,7 @@ class LiveThreads:
     ) -> LiveThread:
         """The thread is claimed in the store already."""
         live = LiveThread(
-            header.id, header.family_id, settings, config, tool_session or self._equip()
+            header.id, header.family_id, settings, config, tool_session or self._new_tool_session()
         )
         self._threads[live.id] = live
         return live
@@ -127,16 +127,16 @@ class LiveThreads:
         self.set_status(live, "unloaded")
         self._subscriptions.dismiss(live.id)
         await live.tool_session.close()
-        await self._tidy_after(live)
+        await self._collect_garbage(live)
 
     async def close(self) -> None:
         """At the server's end, when no turn runs any more."""
         for live in self.loaded():
             self._store.release(live.id)
         for live in {live.family_id: live for live in self.loaded() if live.ephemeral}.values():
-            await self._tidy_after(live)
+            await self._collect_garbage(live)
 
-    async def _tidy_after(self, live: LiveThread) -> None:
+    async def _collect_garbage(self, live: LiveThread) -> None:
         """An ephemeral fork may have been the last to need a deleted thread's records."""
         if live.ephemeral and live.family_id != live.id:
             with suppress(Refusal):  # the doctor finds what is left

@@ -112,11 +112,11 @@ def _opened(
     warnings: Sequence[str],
 ) -> Opened:
     live.ephemeral = info.ephemeral
-    tally = info.summary.tally
-    if tally.tokens and tally.last_turn_id:
+    totals = info.summary.tally
+    if totals.tokens and totals.last_turn_id:
         window = window_of(live.settings.model, found.config, live.config)
-        update = events.TokensUpdated(tally.tokens, window)
-        caller.client.send_event(live.id, tally.last_turn_id, update)
+        update = events.TokensUpdated(totals.tokens, window)
+        caller.client.send_event(live.id, totals.last_turn_id, update)
     for warning in warnings:
         caller.client.send_event(live.id, None, Warned(warning))
     announce(caller, live, found)

@@ -69,14 +69,14 @@ class PeerWatcher:
         """A server that is killed posts nothing, but its locks go."""
         for thread_id in list(self._active):
             if not self._store.runs_elsewhere(thread_id):
-                await self._tell("status", thread_id)
+                await self._broadcast("status", thread_id)
 
     async def _relay(self) -> None:
         async with self._in_order:
             for kind, thread_id in self._store.change_log.news():
-                await self._tell(kind, thread_id)
+                await self._broadcast(kind, thread_id)
 
-    async def _tell(self, kind: Kind, thread_id: str) -> None:
+    async def _broadcast(self, kind: Kind, thread_id: str) -> None:
         if kind == "status":
             self._active.discard(thread_id)
         elif kind == "deleted":

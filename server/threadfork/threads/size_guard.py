@@ -28,8 +28,8 @@ class Decision:
     message: str | None = None
 
 
-def decide(tally: Totals, guard: Guard, config: Config, window: int | None) -> Decision:
-    size, limit = counted_at(tally), guard.max_tokens
+def decide(totals: Totals, guard: Guard, config: Config, window: int | None) -> Decision:
+    size, limit = counted_at(totals), guard.max_tokens
     if limit is None:
         of_window = window and window * limits.FORK_WINDOW_PERCENT // 100
         limit = config.fork.max_parent_tokens or of_window or limits.FORK_TOKENS

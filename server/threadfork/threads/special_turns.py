@@ -35,7 +35,7 @@ async def start_review(
         ItemDone(UserMessage(new_id(), (Text(asked.prompt),)), now_ms()),
     ]
 
-    async def errand(running: RunningTurn, prepare: Prepare) -> None:
+    async def work(running: RunningTurn, prepare: Prepare) -> None:
         try:
             await run_turn(*await prepare(), running, pausing=False)
         finally:
@@ -46,17 +46,17 @@ async def start_review(
 
     config, settings = _configure(services, live)
     passing = {"sandbox": review.sandbox(settings)}
-    task = TurnRequest(config, settings, opening, passing=passing, errand=errand)
+    task = TurnRequest(config, settings, opening, passing=passing, errand=work)
     return await launch(services, caller, live, task)
 
 
 async def start_compaction(services: Services, caller: Caller, live: LiveThread) -> None:
     config, settings = _configure(services, live)
 
-    async def errand(running: RunningTurn, prepare: Prepare) -> None:
+    async def work(running: RunningTurn, prepare: Prepare) -> None:
         await compact(*await prepare(), running, "manual")
 
-    await launch(services, caller, live, TurnRequest(config, settings, (), errand=errand))
+    await launch(services, caller, live, TurnRequest(config, settings, (), errand=work))
 
 
 async def start_command(
@@ -66,11 +66,11 @@ async def start_command(
     if settings.no_environment:
         raise Refusal("no-environment", "the thread has no shell: its `environments` is empty")
 
-    async def errand(running: RunningTurn, _: Prepare) -> None:
+    async def work(running: RunningTurn, _: Prepare) -> None:
         await running.ready_for_changes()
         await run_user_command(command, timeout_ms, settings.cwd, config, running)
 
-    await launch(services, caller, live, TurnRequest(config, settings, (), errand=errand))
+    await launch(services, caller, live, TurnRequest(config, settings, (), errand=work))
 
 
 def _configure(services: Services, live: LiveThread) -> tuple[Config, Settings]:

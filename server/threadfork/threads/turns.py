@@ -120,8 +120,8 @@ async def _join(
     if live.turn is None:
         return None
     caller.hold(live.id)
-    told = news(standing_context(live.turn.history), given.topics)
-    bodies = [*_settings_change(live, settings), *told, *_said(given, queued=True)]
+    changes = news(standing_context(live.turn.history), given.topics)
+    bodies = [*_settings_change(live, settings), *changes, *_said(given, queued=True)]
     changed = settings != live.settings
     live.turn.output_schema = given.output_schema or live.turn.output_schema
     if (turn := await live.turn.add(bodies)) and changed:

@@ -122,7 +122,7 @@ def _rollout_at(path: Path) -> CodexFile | None:
 
 def _largest(sources: list[Source]) -> Source:
     chosen = max(sources, key=lambda source: source.size)
-    return replace(chosen, rivals=tuple(each.path for each in sources if each is not chosen))
+    return replace(chosen, duplicates=tuple(each.path for each in sources if each is not chosen))
 
 
 def _rollouts_in(home: Path) -> Iterable[Path]:

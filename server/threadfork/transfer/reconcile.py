@@ -14,7 +14,13 @@ from threadfork.store.store import Store
 from threadfork.transfer.jsonl import Reader
 from threadfork.transfer.source import Conversation, Source, backwards
 from threadfork.transfer.values import derived_id
-from threadfork.transfer.writer import ImportState, ImportWriter, KnownTurns, receipt_of, usable_cwd
+from threadfork.transfer.writer import (
+    ImportState,
+    ImportWriter,
+    KnownTurns,
+    import_state_of,
+    usable_cwd,
+)
 
 Status = Literal["imported", "updated", "unchanged", "failed"]
 
@@ -61,7 +67,7 @@ class Merger:
         )
         copies, free_id = self._copies(source, hold)
         for rollout in reversed(copies):
-            old = receipt_of(rollout)
+            old = import_state_of(rollout)
             if old and old.key == new.key:
                 return rollout.id, self._update(rollout, old, new, None, writing)
         if not copies:
@@ -96,7 +102,7 @@ class Merger:
         self, rollout: Rollout, source: Source, conversation: Conversation, new: ImportState
     ) -> ImportState | None:
         """When the thread and the source were last alike. None if the source has nothing new."""
-        old = receipt_of(rollout) or ImportState(seq=-1)
+        old = import_state_of(rollout) or ImportState(seq=-1)
 
         def has(key: str) -> bool:
             return not key or any(turn.key == key for turn in backwards(conversation.tip))
@@ -118,7 +124,7 @@ class Merger:
         return old
 
     def _create(
-        self, thread_id: str, source: Source, conversation: Conversation, receipt: ImportState
+        self, thread_id: str, source: Source, conversation: Conversation, state: ImportState
     ) -> None:
         if self.dry_run:
             return
@@ -137,14 +143,14 @@ class Merger:
             settings={},
             server_version=__version__,
             forked_from_id=parent_id,
-            name=receipt.name,
+            name=state.name,
             originator=_label(source.originator),
             thread_source=_label(source.thread_source),
         )
         settings = replace(self.settings, cwd=usable_cwd(source.cwd) or self.settings.cwd)
         with self.store.no_deletes():
             writer = ImportWriter(self.store, self.places, self.reader, conversation.tip)
-            writer.create(header, settings, receipt, [source.git_info] if source.git_info else [])
+            writer.create(header, settings, state, [source.git_info] if source.git_info else [])
         self.started.append(thread_id)
 
     def _update(
@@ -178,9 +184,9 @@ class Merger:
             self.store.move(rollout.id, archived=new.archived)
             self.changes.append(Change(rollout.id, "archived" if new.archived else "unarchived"))
         if (renamed or moved) and (stored := self.find(rollout.id, None)):
-            receipt = replace(receipt_of(stored) or old, name=renamed or old.name)
+            state = replace(import_state_of(stored) or old, name=renamed or old.name)
             archived = new.archived if moved else old.archived
-            self.store.note(rollout.id, replace(receipt, archived=archived).as_note())
+            self.store.note(rollout.id, replace(state, archived=archived).as_note())
         return "updated"
 
 

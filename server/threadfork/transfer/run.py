@@ -50,8 +50,8 @@ class Import:
             self.close()
             self._root, self._merger = self._roots[source.thread_id], self._new_merger()
         merger, result = self._merger, self._results[source.thread_id]
-        for rival in source.rivals:
-            merger.reader.warn(f"{rival} has the same id and is no larger, so it was not read.")
+        for duplicate in source.duplicates:
+            merger.reader.warn(f"{duplicate} has the same id and is no larger, so it was not read.")
         try:
             conversation = source.read(merger.reader)
             with nullcontext(lambda _: None) if self._dry_run else self._store.importing() as hold:

@@ -19,7 +19,7 @@ class Scratch:
     """The database. SQLite makes a file once its cache is full, and not even a kill leaves it."""
 
     def __init__(self) -> None:
-        self.owners = count()  # a number for each Table and Shelf
+        self.owners = count()  # a number for each list and dict
         self._database = sqlite3.connect("", check_same_thread=False)
         self._run("PRAGMA journal_mode = OFF")
         self._run("CREATE TABLE notes (owner, key, value, PRIMARY KEY (owner, key))")
@@ -42,7 +42,7 @@ class Scratch:
             raise bad_source(message) from None
 
 
-class Shelf(Generic[Row]):
+class ScratchList(Generic[Row]):
     """A list of tuples that only grows. `make` gives a plain tuple its type again."""
 
     def __init__(self, scratch: Scratch, make: Callable[[Iterable[Any]], Row]) -> None:
@@ -65,7 +65,7 @@ class Shelf(Generic[Row]):
         self._length += 1
 
 
-class Table(Generic[Value]):
+class ScratchDict(Generic[Value]):
     """A dict whose values are never None."""
 
     def __init__(self, scratch: Scratch) -> None:

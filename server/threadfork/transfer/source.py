@@ -11,7 +11,7 @@ from pathlib import Path
 
 from threadfork.history.records import GitInfo, NewRecord
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.scratch import Scratch, Shelf
+from threadfork.transfer.scratch import Scratch, ScratchList
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -32,7 +32,7 @@ class SourceTurn:
         """Any turn of its history."""
         raise NotImplementedError
 
-    def drafts(self, reader: Reader) -> list[NewRecord]:
+    def records(self, reader: Reader) -> list[NewRecord]:
         raise NotImplementedError
 
 
@@ -62,7 +62,7 @@ class Source:
     thread_source: str | None = None
     git_info: GitInfo | None = None
     is_export: bool = False
-    rivals: tuple[Path, ...] = ()  # other files with its id, which are not read
+    duplicates: tuple[Path, ...] = ()  # other files with its id, which are not read
     read: Callable[[Reader], Conversation]
 
 
@@ -79,7 +79,7 @@ class Stretch:
         self, tip: SourceTurn | None, known: Callable[[SourceTurn], object], scratch: Scratch
     ) -> None:
         self.first: SourceTurn | None = None
-        self._numbers = Shelf[tuple[int]](scratch, tuple)
+        self._numbers = ScratchList[tuple[int]](scratch, tuple)
         for turn in takewhile(lambda each: not known(each), backwards(tip)):
             self._numbers.append((turn.number,))
             self.first = turn

@@ -19,7 +19,7 @@ from threadfork.store.rollout import Rollout
 from threadfork.store.store import Staging, Store
 from threadfork.transfer.formats.portable import key_of_stored
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.scratch import Scratch, Shelf, Table
+from threadfork.transfer.scratch import Scratch, ScratchDict, ScratchList
 from threadfork.transfer.source import SourceTurn, Stretch
 
 
@@ -37,7 +37,7 @@ class ImportState:
         return Origin(asdict(self))
 
 
-def receipt_of(rollout: Rollout) -> ImportState | None:
+def import_state_of(rollout: Rollout) -> ImportState | None:
     state = rollout.summary.origin
     return ImportState(**known_fields(ImportState, state)) if state and "key" in state else None
 
@@ -51,7 +51,7 @@ class KnownTurns:
 
     def __init__(self, store: Store, scratch: Scratch) -> None:
         self._store = store
-        self._places = Table[tuple[str, int]](scratch)  # a thread id and a seq, by key
+        self._places = ScratchDict[tuple[str, int]](scratch)  # a thread id and a seq, by key
         self._learned: set[str] = set()
 
     def add(self, thread_id: str, seqs: Iterable[tuple[str, int]]) -> None:
@@ -107,10 +107,10 @@ class ImportWriter:
         self._base = self._turns.base
         self._base_tools = self._base.selected_tools if self._base else None
         self._cut = places.cut_after(self._base) if self._base else None
-        self._seqs = Shelf[tuple[str, int]](reader.scratch, tuple)
+        self._seqs = ScratchList[tuple[str, int]](reader.scratch, tuple)
 
     def create(
-        self, header: Header, settings: Settings, receipt: ImportState, notes: Sequence[Note]
+        self, header: Header, settings: Settings, state: ImportState, notes: Sequence[Note]
     ) -> None:
         first = self._turns.first
         start = _settings_with(settings, first.cwd if first else None, self._base_tools)
@@ -126,19 +126,19 @@ class ImportWriter:
                 forked_at_turn_id=reference.tally.last_turn_id,
                 family_id=cut.rollout.summary.header.family_id,
             )
-        lines = self._lines(staging, opening, start, receipt, keep_cwd=False)
-        staging.create(header, notes, lines, archived=receipt.archived)
+        lines = self._lines(staging, opening, start, state, keep_cwd=False)
+        staging.create(header, notes, lines, archived=state.archived)
         self._places.add(header.id, self._seqs)
 
-    def extend(self, rollout: Rollout, end_key: str, receipt: ImportState) -> None:
+    def extend(self, rollout: Rollout, end_key: str, state: ImportState) -> None:
         """`end_key` is that of the thread's last turn. The caller is the thread's writer."""
         staging = self._store.staging(rollout)
         opening: list[NewRecord] = []
         if (self._base.key if self._base else "") != end_key:
             reference = staging.reference_to(self._cut or ForkPoint(rollout, 0), "revert")
-            opening = [NewRecord(reference, None, receipt.updated_at_ms)]
+            opening = [NewRecord(reference, None, state.updated_at_ms)]
         start = self._store.blobs.settings(rollout.id, rollout.summary.settings)
-        lines = self._lines(staging, opening, start, receipt, keep_cwd=True)
+        lines = self._lines(staging, opening, start, state, keep_cwd=True)
         staging.extend(rollout, lines, reverts=bool(opening))
         self._places.add(rollout.id, self._seqs)
 
@@ -147,18 +147,18 @@ class ImportWriter:
         staging: Staging,
         opening: list[NewRecord],
         settings: Settings,
-        receipt: ImportState,
+        state: ImportState,
         *,
         keep_cwd: bool,
     ) -> Iterator[bytes]:
         yield staging.lines(opening)
         for turn in self._turns:
-            drafts = turn.drafts(self._reader)
+            new_records = turn.records(self._reader)
             then = _settings_with(settings, None if keep_cwd else turn.cwd, turn.selected_tools)
-            if drafts and then is not settings:
+            if new_records and then is not settings:
                 change = SettingsChanged(settings_to_json(settings := then))
-                drafts.insert(-1, replace(drafts[-1], body=change))
-            yield staging.lines(drafts)
+                new_records.insert(-1, replace(new_records[-1], body=change))
+            yield staging.lines(new_records)
             self._seqs.append((turn.key, staging.seq))
         then = _settings_with(settings, None, self._base_tools)
         if not self._turns.first and then != settings:
@@ -166,7 +166,7 @@ class ImportWriter:
         seqs = iter(self._seqs)
         while some := dict(islice(seqs, limits.IMPORT_KEYS_PER_NOTE)):
             yield encode_note(keys_note(some), now_ms())
-        yield encode_note(replace(receipt, seq=staging.seq).as_note(), now_ms())
+        yield encode_note(replace(state, seq=staging.seq).as_note(), now_ms())
 
 
 def usable_cwd(cwd: str | None) -> str | None:

@@ -133,16 +133,16 @@ def test_a_tombstone_is_left_for_its_forks(store, source):
 
 
 def test_an_interrupted_import_leaves_nothing_and_can_be_run_again(store, source, monkeypatch):
-    real, before = CodexTurn.drafts, files_in(store.home)
+    real, before = CodexTurn.records, files_in(store.home)
     source.begin("c" * 100_000).call("1", "tool", "{}", "x" * 100_000).turns("d")
 
-    def drafts(turn, reader):
+    def records(turn, reader):
         if turn.prompts == 4:
             raise KeyboardInterrupt
         return real(turn, reader)
 
     with monkeypatch.context() as patch:
-        patch.setattr(CodexTurn, "drafts", drafts)
+        patch.setattr(CodexTurn, "records", records)
         assert command(store.home, "import", source.path).exit_code
     assert (files_in(store.home), list(store.home.rglob("*.tmp"))) == (before, [])
     assert status(store, source) == "updated"

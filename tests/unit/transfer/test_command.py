@@ -53,14 +53,14 @@ def is_whole(store, sources):
 
 
 def fail_at_the_fifth_turn(monkeypatch, error):
-    real = CodexTurn.drafts
+    real = CodexTurn.records
 
-    def drafts(turn, reader):
+    def records(turn, reader):
         if turn.prompts == 5:
             raise error
         return real(turn, reader)
 
-    monkeypatch.setattr(CodexTurn, "drafts", drafts)
+    monkeypatch.setattr(CodexTurn, "records", records)
     monkeypatch.setattr(limits, "STAGED_SMALL_BYTES", 1)
 
 

@@ -79,18 +79,18 @@ class _Bar:
         self._sizes = [source.size for source in sources]
         self._count, self._total = len(sources), sum(self._sizes)
         self._finished = self._done = self._read = 0
-        self._tell(0)
+        self._update(0)
 
     def on_read(self, size: int) -> None:
         self._read += size
-        self._tell(min(self._sizes[self._finished], self._read // 2))
+        self._update(min(self._sizes[self._finished], self._read // 2))
 
     def on_done(self) -> None:
         self._done += self._sizes[self._finished]
         self._finished, self._read = self._finished + 1, 0
-        self._tell(0)
+        self._update(0)
 
-    def _tell(self, more: int) -> None:
+    def _update(self, more: int) -> None:
         label = f"Thread {min(self._finished + 1, self._count):,} of {self._count:,}"
         self._show(label, self._done + more, self._total)
 

@@ -46,10 +46,10 @@ async def list_(
     with tabs between them.
     """
     found = [
-        (thread, shelf)
-        for shelf in ((False, True) if both else (archived,))
+        (thread, is_archived)
+        for is_archived in ((False, True) if both else (archived,))
         for thread in await client.threads(
-            archived=shelf, cwd=this_folder() if here else None, limit=limit
+            archived=is_archived, cwd=this_folder() if here else None, limit=limit
         )
     ]
     found = sorted(found, key=lambda each: -each[0].updated_at)[:limit]

@@ -23,7 +23,7 @@ from threadfork.store.disk.writer import FileWriter
 from threadfork.store.gil import yielding
 from threadfork.store.index import FileVersion, Index, Indexed, StaleIndex, ThreadQuery
 from threadfork.store.locks import Locks
-from threadfork.store.rollout import Rollout, outlined
+from threadfork.store.rollout import Rollout, read_outline
 from threadfork.system import disk
 
 log = logging.getLogger(__name__)
@@ -45,11 +45,11 @@ class FileBackend:
         self._text_caches: list[Cache[Any]] = []
         self.record_cache: Cache[Sequence[Record]] = self.new_cache(limits.HISTORY_CACHE_BYTES)
         self._recent: Cache[Rollout] = self.new_cache(limits.RECENT_ROLLOUTS)
-        self._recent_edition: object = None
+        self._recent_file_state: object = None
         self._synced: Cache[FileVersion] = Cache(limits.RECENT_ROLLOUTS)  # by this process
         self._unreadable: set[str] = set()  # such as a file that is still being copied in
         self._sweep_mutex = threading.Lock()
-        self._swept_edition: object = None
+        self._swept_file_state: object = None
         self._checked_generation = self._sure_generation = -1
 
     def new_cache(self, room: int) -> Cache[T]:
@@ -67,10 +67,10 @@ class FileBackend:
         database, stale, failures = self._index.database, None, 0
         attempts: Counter[str | None] = Counter()
         while True:
-            edition, generation = database.edition(), database.generation
-            if attempts or edition != self._recent_edition:
+            file_state, generation = database.file_state(), database.generation
+            if attempts or file_state != self._recent_file_state:
                 self._recent.clear()
-                self._recent_edition = edition
+                self._recent_file_state = file_state
             try:
                 if attempts[stale] == limits.INDEX_ATTEMPTS - 1:
                     database.check()
@@ -109,8 +109,8 @@ class FileBackend:
         """Index the files that came or went; for an index not yet checked, compare all."""
         with self._sweep_mutex:
             database = self._index.database
-            edition, generation = database.edition(), database.generation
-            if edition != self._swept_edition:
+            file_state, generation = database.file_state(), database.generation
+            if file_state != self._swept_file_state:
                 thorough = True
                 is_new = generation != self._checked_generation
                 if is_new or database.pages() <= limits.INDEX_RECHECK_PAGES:
@@ -120,7 +120,7 @@ class FileBackend:
             paths = self.rollout_paths.changes(
                 {*known, *self._unreadable.copy()}, everything=thorough
             )
-            self._swept_edition = None  # until it is through
+            self._swept_file_state = None  # until it is through
             for thread_id in yielding(sorted(paths)):  # the order in which few pages are written
                 path = paths[thread_id]
                 if self.stopping:
@@ -129,7 +129,7 @@ class FileBackend:
                     self._skipping_unreadable(
                         partial(self._scan, thread_id, self._index.get(thread_id), hint=path)
                     )
-            self._swept_edition = edition
+            self._swept_file_state = file_state
 
     def paths(self) -> dict[str, str]:
         """Where each thread's file is now, whatever the index says."""
@@ -185,11 +185,13 @@ class FileBackend:
         self.locks.claim(thread_id)
         return FileWriter(self, thread_id)
 
-    def create(self, header: Header, drafts: Sequence[NewRecord]) -> tuple[FileWriter, Indexed]:
+    def create(
+        self, header: Header, new_records: Sequence[NewRecord]
+    ) -> tuple[FileWriter, Indexed]:
         """Write a new thread's file, which its first reader indexes. Hold `locks.no_deletes`."""
         writer = self.lease(header.id)
         try:
-            return writer, writer.create(header, drafts)
+            return writer, writer.create(header, new_records)
         except BaseException:
             writer.close()
             raise
@@ -299,7 +301,7 @@ class FileBackend:
                 stamp = FileVersion(path, stat.st_size, stat.st_mtime_ns)
                 base = known if known and not afresh and _only_grew(fd, known, stamp) else None
                 file.seek(base.summary.scanned if base else 0)
-                new, outliner = outlined(thread_id, file, stamp, base)
+                new, outliner = read_outline(thread_id, file, stamp, base)
             settings = self.blobs.brief_settings(new.summary.settings)
             return self._rollout(self._index.put(new, outliner, settings, known))
         except (OSError, ForeignRollout) as error:

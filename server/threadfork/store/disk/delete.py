@@ -87,8 +87,8 @@ class Deleter:
             self._backend.catch_up(thorough=True)  # any file may have come to name one just now
             for name in unused_blobs(self._backend, unused):
                 self._blobs.remove(name)
-        for draft in (*self._backend.rollout_paths.drafts(), *self._blobs.drafts()):
-            disk.remove(draft)  # a crash left it, and it may hold the same words
+        for temporary in (*self._backend.rollout_paths.drafts(), *self._blobs.drafts()):
+            disk.remove(temporary)  # a crash left it, and it may hold the same words
         self.erased.thread_ids = sorted(self._journal.threads)
 
     def finish(self) -> None:

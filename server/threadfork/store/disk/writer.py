@@ -30,7 +30,7 @@ from threadfork.store.blobs import Blobs
 from threadfork.store.change_log import Kind
 from threadfork.store.fork_points import ForkPoint
 from threadfork.store.index import FileVersion, Indexed
-from threadfork.store.rollout import Rollout, chained, outlined
+from threadfork.store.rollout import Rollout, encode_chain, read_outline
 from threadfork.system import disk
 
 if TYPE_CHECKING:
@@ -57,23 +57,23 @@ class FileWriter:
         self._mutex = threading.Lock()
         self._tip: _Tip | None = None
 
-    def create(self, header: Header, drafts: Sequence[NewRecord]) -> Indexed:
+    def create(self, header: Header, new_records: Sequence[NewRecord]) -> Indexed:
         """Write the file, and return its outline without indexing it. Hold `locks.no_deletes`."""
-        data, stamp, _ = self._write_file(header, drafts)
+        data, stamp, _ = self._write_file(header, new_records)
         self._post("started")
-        return outlined(self._id, data.splitlines(keepends=True), stamp)[0]
+        return read_outline(self._id, data.splitlines(keepends=True), stamp)[0]
 
     def save(
         self,
         header: Header,
-        drafts: Sequence[NewRecord],
+        new_records: Sequence[NewRecord],
         on_written: Callable[[], None],
         *,
         archived: bool,
     ) -> list[Record]:
         """Write and index the file of a thread that was only in memory."""
         with self._backend.locks.no_deletes():
-            _, _, records = self._write_file(header, drafts, archived=archived)
+            _, _, records = self._write_file(header, new_records, archived=archived)
             on_written()
             self._backend.update(self._id)
         self._post("started")
@@ -81,7 +81,7 @@ class FileWriter:
             self._post("archived")
         return records
 
-    def append(self, drafts: Sequence[NewRecord], *, durable: bool) -> list[Record]:
+    def append(self, new_records: Sequence[NewRecord], *, durable: bool) -> list[Record]:
         backend = self._backend
         with self._mutex:
             tip = self._tip
@@ -89,7 +89,7 @@ class FileWriter:
                 tip = _tip_of(self._rollout())
             self._tip = None
             with backend.locks.no_deletes():
-                lines, records = chained(drafts, tip.seq, tip.digest, backend.blobs)
+                lines, records = encode_chain(new_records, tip.seq, tip.digest, backend.blobs)
                 stamp = backend.append(self._id, tip.stamp.path, lines, durable=durable)
                 # Whoever lists threads looks at the files of those that the index has in a turn.
                 if not (tip.turn_id and all(_open_after(each) == tip.turn_id for each in records)):
@@ -97,8 +97,8 @@ class FileWriter:
             if records:
                 last = records[-1]
                 self._tip = _Tip(stamp, last.seq, last.digest, _open_after(last))
-            for draft in drafts:
-                if kind := _POSTED.get(type(draft.body)):
+            for new in new_records:
+                if kind := _POSTED.get(type(new.body)):
                     self._post(kind)
             return records
 
@@ -124,11 +124,11 @@ class FileWriter:
         self._backend.locks.release(self._id)
 
     def _write_file(
-        self, header: Header, drafts: Sequence[NewRecord], *, archived: bool = False
+        self, header: Header, new_records: Sequence[NewRecord], *, archived: bool = False
     ) -> tuple[bytes, FileVersion, list[Record]]:
         blobs = self._backend.blobs
         header = replace(header, settings=blobs.pack_settings(header.settings))
-        lines, records = chained(drafts, 0, "", blobs)
+        lines, records = encode_chain(new_records, 0, "", blobs)
         data = encode_note(header, header.created_at_ms) + lines
         path = layout.live_path(self._id, header.created_at_ms)
         path = layout.archive_path(path) if archived else path
@@ -170,9 +170,9 @@ class Staging:
         self._backend.sync(point.rollout)
         return self._backend.reading(lambda: point.reference(kind))
 
-    def lines(self, drafts: Iterable[NewRecord]) -> bytes:
+    def lines(self, new_records: Iterable[NewRecord]) -> bytes:
         """Encode the next records of the chain."""
-        lines, records = chained(drafts, self.seq, self._digest, self._blobs)
+        lines, records = encode_chain(new_records, self.seq, self._digest, self._blobs)
         if records:
             self.seq, self._digest = records[-1].seq, records[-1].digest
         return lines
@@ -222,29 +222,31 @@ class _BatchedBlobs(Blobs):
 
     def __init__(self, home: Path) -> None:
         super().__init__(home, limits.STAGED_INLINE_CHARS)
-        self._drafts: dict[str, Path] = {}
+        self._unsynced: dict[str, Path] = {}
 
     def put(self, data: bytes) -> str:
         digest = digest_of(data)
-        if digest not in self._drafts and self.get(digest) is None:
+        if digest not in self._unsynced and self.get(digest) is None:
             disk.make_folder(self._folder)
-            draft = self._folder / disk.DRAFTS.replace("*", os.urandom(8).hex())
-            self._drafts[digest] = draft
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            temporary = self._folder / disk.DRAFTS.replace("*", os.urandom(8).hex())
+            self._unsynced[digest] = temporary
+            with open(
+                os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
+            ) as file:
                 file.write(data)
-            if len(self._drafts) >= limits.STAGED_UNSYNCED_BLOBS:
+            if len(self._unsynced) >= limits.STAGED_UNSYNCED_BLOBS:
                 self.flush()
         return digest
 
     def flush(self) -> None:
-        if self._drafts:
+        if self._unsynced:
             with ThreadPoolExecutor(limits.STAGED_SYNCING_THREADS) as pool:
-                list(pool.map(disk.sync_path, self._drafts.values()))
-            for digest, draft in self._drafts.items():
-                draft.replace(self._folder / digest)
-            self._drafts.clear()
+                list(pool.map(disk.sync_path, self._unsynced.values()))
+            for digest, temporary in self._unsynced.items():
+                temporary.replace(self._folder / digest)
+            self._unsynced.clear()
             disk.sync_path(self._folder)
 
     def discard(self) -> None:
-        while self._drafts:
-            self._drafts.popitem()[1].unlink(missing_ok=True)
+        while self._unsynced:
+            self._unsynced.popitem()[1].unlink(missing_ok=True)

@@ -13,7 +13,7 @@ from threadfork.store.disk.backend import FileBackend
 from threadfork.store.gil import yielding
 from threadfork.store.index import SortKey
 from threadfork.store.search import tables
-from threadfork.store.search.entries import FileStamp, Reading, read_on
+from threadfork.store.search.entries import FileStamp, IndexBatch, read_next_batch
 from threadfork.store.search.matching import Matcher, Mirror, Place
 from threadfork.store.search.tables import SearchFile
 from threadfork.store.search.words import snippet, words_in
@@ -110,25 +110,25 @@ class Search:
         deadline = time.monotonic() + limits.FIND_STEP_SECONDS
         for thread_id in yielding(mirror.differing(stamps)):
             while True:
-                if reading := self._backend.reading(partial(self._read, mirror, thread_id, stamps)):
-                    mirror.put(connection, thread_id, reading)
+                if batch := self._backend.reading(partial(self._read, mirror, thread_id, stamps)):
+                    mirror.put(connection, thread_id, batch)
                 else:
                     mirror.drop(connection, thread_id)
                     stamps.pop(thread_id, None)
                 if time.monotonic() > deadline:
                     return False
-                if not reading or reading.entry.stamp:
+                if not batch or batch.entry.stamp:
                     break
         return True
 
     def _read(
         self, mirror: Mirror, thread_id: str, stamps: Mapping[str, FileStamp]
-    ) -> Reading | None:
+    ) -> IndexBatch | None:
         rollout = self._backend.find_readable(thread_id) if thread_id in stamps else None
-        if not (rollout and rollout.on_disk):
+        if rollout is None:
             return None
         try:
-            return read_on(rollout, stamps[thread_id], mirror.entries.get(thread_id))
+            return read_next_batch(rollout, stamps[thread_id], mirror.entries.get(thread_id))
         except PermissionError:
             return None
 

@@ -57,7 +57,7 @@ class TurnText:
     messages: tuple[Message, ...]
 
 
-class Reading(NamedTuple):
+class IndexBatch(NamedTuple):
     """`turns` take the place of all that was kept from `first` on."""
 
     entry: SearchEntry
@@ -65,7 +65,7 @@ class Reading(NamedTuple):
     turns: list[TurnText]
 
 
-def read_on(rollout: Rollout, stamp: FileStamp, known: SearchEntry | None) -> Reading:
+def read_next_batch(rollout: Rollout, stamp: FileStamp, known: SearchEntry | None) -> IndexBatch:
     """The next batch of the rollout. `stamp` was taken before the rollout was looked up."""
     summary, indexed = rollout.summary, rollout.indexed
     first, last_seq, digest, links = 1, 0, "", list[Link]()
@@ -102,7 +102,7 @@ def read_on(rollout: Rollout, stamp: FileStamp, known: SearchEntry | None) -> Re
         indexed.sort_value("updated_at"),
         indexed.sort_value("recency_at"),
     )
-    return Reading(entry, first, turns)
+    return IndexBatch(entry, first, turns)
 
 
 def holds(rollout: Rollout, point: Point) -> bool:

@@ -18,9 +18,9 @@ from threadfork.store.search import tables
 from threadfork.store.search.entries import (
     NAME_SEQ,
     FileStamp,
+    IndexBatch,
     Link,
     Message,
-    Reading,
     SearchEntry,
     TurnText,
     holds,
@@ -79,10 +79,10 @@ class Mirror:
             waiting += heirs
         return reached
 
-    def put(self, connection: sqlite3.Connection, thread_id: str, reading: Reading) -> None:
-        entry, turns, known = reading.entry, reading.turns, self.entries.get(thread_id)
+    def put(self, connection: sqlite3.Connection, thread_id: str, batch: IndexBatch) -> None:
+        entry, turns, known = batch.entry, batch.turns, self.entries.get(thread_id)
         rows = dict(zip(known.firsts, known.rows, strict=True)) if known else {}
-        outdated = [first for first in rows if first >= reading.first]
+        outdated = [first for first in rows if first >= batch.first]
         if entry.name != (known.name if known else None):
             outdated += rows.keys() & {NAME_SEQ}
             turns = [TurnText(NAME_SEQ, None, (Message(NAME_SEQ, 0, entry.name or ""),)), *turns]

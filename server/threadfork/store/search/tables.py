@@ -20,7 +20,7 @@ from threadfork import limits
 from threadfork.history.codec import from_json
 from threadfork.refusal import Refusal
 from threadfork.store.database import Database, delete_database
-from threadfork.store.index import sealed, unsealed
+from threadfork.store.index import checked_value, with_checksum
 from threadfork.store.search.entries import SearchEntry, TurnText
 from threadfork.store.search.words import fold, pieces
 from threadfork.system.locks import Lock
@@ -68,7 +68,7 @@ def revision(connection: sqlite3.Connection) -> bytes:
 
 def stored_entries(connection: sqlite3.Connection) -> list[SearchEntry]:
     rows = connection.execute("SELECT entry FROM entries ORDER BY thread_id")
-    return [from_json(SearchEntry, unsealed(row["entry"])) for row in rows]
+    return [from_json(SearchEntry, checked_value(row["entry"])) for row in rows]
 
 
 def save_entries(
@@ -80,7 +80,9 @@ def save_entries(
     """Returns the new revision."""
     for thread_id, entry in entries.items():
         if entry:
-            connection.execute("REPLACE INTO entries VALUES (?, ?)", (thread_id, sealed(entry)))
+            connection.execute(
+                "REPLACE INTO entries VALUES (?, ?)", (thread_id, with_checksum(entry))
+            )
         else:
             connection.execute("DELETE FROM entries WHERE thread_id = ?", (thread_id,))
     sql = "UPDATE state SET revision = randomblob(16), has_traces = has_traces OR ?"
@@ -100,7 +102,7 @@ def purge(connection: sqlite3.Connection) -> bool:
 
 def turn_at(connection: sqlite3.Connection, row: int) -> TurnText:
     found = connection.execute("SELECT turn FROM turns WHERE id = ?", (row,)).fetchone()
-    return from_json(TurnText, unsealed(found and found["turn"]))
+    return from_json(TurnText, checked_value(found and found["turn"]))
 
 
 def candidates(connection: sqlite3.Connection, words: Sequence[str]) -> set[int] | None:
@@ -122,7 +124,7 @@ def candidates(connection: sqlite3.Connection, words: Sequence[str]) -> set[int]
 
 
 def add_turn(connection: sqlite3.Connection, turn: TurnText) -> int:
-    row = connection.execute("INSERT INTO turns VALUES (NULL, ?)", (sealed(turn),)).lastrowid
+    row = connection.execute("INSERT INTO turns VALUES (NULL, ?)", (with_checksum(turn),)).lastrowid
     assert row
     _add_trigrams(connection, row, turn)
     return row

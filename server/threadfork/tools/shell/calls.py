@@ -101,8 +101,8 @@ class ExecCommand:
             call.track(replace(item, status="failed", output=Text(message)))
             raise ToolError(message) from None
         item = replace(item, process_id=terminal.info.process_id)
-        told = await follow(call, item, self._terminals, terminal, given)
-        return [*told, *(sandbox_note(call, files) if bounds.protective else ())]
+        output = await follow(call, item, self._terminals, terminal, given)
+        return [*output, *(sandbox_note(call, files) if bounds.protective else ())]
 
 
 def _folder(cwd: str, workdir: str) -> str:

@@ -39,8 +39,8 @@ def blocks(info: ThreadInfo, history: StoredHistory) -> Iterator[str]:
         facts.append(f"Forked from: {_span(header.forked_from_id)}")
     yield "\n".join(f"- {fact}" for fact in facts)
     for number, turn in enumerate((turn for turn in history if turn.id), 1):
-        yield f"## Turn {number} ({_time(turn.drafts[0].at_ms or 0)})"
-        records = (Record(0, "", "", 0, turn.id, draft.body, 0) for draft in turn.drafts)
+        yield f"## Turn {number} ({_time(turn.records[0].at_ms or 0)})"
+        records = (Record(0, "", "", 0, turn.id, new.body, 0) for new in turn.records)
         for record in in_delivery_order(records):
             yield from _body(record.body)
     for gap in history.gaps:

@@ -18,7 +18,7 @@ from threadfork.store.blobs import with_parts
 from threadfork.store.pages import PORTABLE, StoredHistory, StoredTurn
 from threadfork.store.queries import ThreadInfo
 from threadfork.transfer.jsonl import Reader, damage_warnings
-from threadfork.transfer.scratch import Shelf
+from threadfork.transfer.scratch import ScratchList
 from threadfork.transfer.source import Conversation, Source, SourceTurn
 from threadfork.transfer.values import (
     bad_source,
@@ -100,16 +100,16 @@ class _Found(NamedTuple):
 @dataclass(slots=True, eq=False, repr=False)
 class _ExportedTurn(SourceTurn):
     path: Path
-    shelf: Shelf[_Found]
+    turns: ScratchList[_Found]
 
     def before(self) -> SourceTurn | None:
         return self.numbered(self.number - 1) if self.number else None
 
     def numbered(self, number: int) -> SourceTurn:
-        return _turn_at(number, self.shelf, self.path, self.cwd)
+        return _turn_at(number, self.turns, self.path, self.cwd)
 
-    def drafts(self, reader: Reader) -> list[NewRecord]:
-        found = self.shelf[self.number]
+    def records(self, reader: Reader) -> list[NewRecord]:
+        found = self.turns[self.number]
         lines = reader.lines(self.path, found.start, found.end)
         records = [record for _, _, line in lines for record in tables(line.get("records"))]
         try:
@@ -128,30 +128,30 @@ class _ExportedTurn(SourceTurn):
         return NewRecord(with_parts(body, _checked), self.id, time_ms(record["at_ms"], 0))
 
 
-def _turn_at(number: int, shelf: Shelf[_Found], path: Path, cwd: str | None) -> SourceTurn:
-    found = shelf[number]
-    return _ExportedTurn(found.key, found.id, cwd, found.selected_tools, number, path, shelf)
+def _turn_at(number: int, turns: ScratchList[_Found], path: Path, cwd: str | None) -> SourceTurn:
+    found = turns[number]
+    return _ExportedTurn(found.key, found.id, cwd, found.selected_tools, number, path, turns)
 
 
 def _read(path: Path, header: JsonObject, reader: Reader) -> Conversation:
     damage: Counter[str] = Counter()
-    key, ending, shelf = "", None, Shelf(reader.scratch, _Found._make)
+    key, ending, turns = "", None, ScratchList(reader.scratch, _Found._make)
     for start, end, line in reader.lines(path, damage=damage):
         if line.get("type") == "end":
             ending = line
         elif line.get("type") == "turn":
             turn_id, tools = text(line.get("id")) or None, line.get("selected_tools")
             key = key_after(key, (turn_id, line.get("records")))
-            shelf.append(_Found(key, turn_id, None if tools is None else texts(tools), start, end))
+            turns.append(_Found(key, turn_id, None if tools is None else texts(tools), start, end))
     if ending is None:
         raise bad_source("it is cut short: its last line is missing")
-    if ending.get("turns") != len(shelf):
-        raise bad_source(f"it holds {len(shelf)} readable turns, and its last line counts others")
+    if ending.get("turns") != len(turns):
+        raise bad_source(f"it holds {len(turns)} readable turns, and its last line counts others")
     gaps = [f"It was exported with a gap: {gap}" for gap in texts(ending.get("gaps"))]
     for warning in (*damage_warnings(path, damage), *gaps):
         reader.warn(warning)
     updated_at_ms = time_ms(header.get("updated_at_ms"), 0)
-    tip = _turn_at(len(shelf) - 1, shelf, path, text(header.get("cwd"))) if shelf else None
+    tip = _turn_at(len(turns) - 1, turns, path, text(header.get("cwd"))) if turns else None
     return Conversation(tip, updated_at_ms, text(header.get("name")), whole=not gaps)
 
 
@@ -171,7 +171,7 @@ def _validators() -> dict[type, Any]:
 
 
 def _of(turn: StoredTurn) -> list[JsonObject]:
-    payloads = ((draft.at_ms, *to_payload(draft.body)) for draft in turn.drafts)
+    payloads = ((new.at_ms, *to_payload(new.body)) for new in turn.records)
     return [{"at_ms": at_ms, "type": kind, "payload": body} for at_ms, kind, body in payloads]
 
 

@@ -12,6 +12,7 @@ from threadfork.transfer.jsonl import Line
 from threadfork.transfer.recording import as_json, words_of
 from threadfork.transfer.values import table, tables, text, texts, time_ms
 
+# These names are hashed into the stored keys of imported turns, so they must not change.
 Kind = Literal[
     "started",  # a turn id
     "ended",  # an outcome and an error's message
@@ -176,9 +177,9 @@ def _call(item: JsonObject, name: str, arguments: object) -> Said:
     return "call", (call_id, name or "tool", as_json(arguments))
 
 
-def _news_in(told: Event) -> list[Event]:
-    news = without_surroundings(told[1])
-    return [("told", news, *told[2:])] if news else []
+def _news_in(event: Event) -> list[Event]:
+    news = without_surroundings(event[1])
+    return [("told", news, *event[2:])] if news else []
 
 
 def _could_be_one(shown: object, sent: object) -> bool:

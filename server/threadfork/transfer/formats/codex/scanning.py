@@ -12,10 +12,10 @@ from threadfork import limits
 from threadfork.ids import is_uuid
 from threadfork.models.fitting import parsed
 from threadfork.transfer.formats.codex.events import Event, events_in
-from threadfork.transfer.formats.codex.turns import CodexTurn, TurnShelf, turn_at
+from threadfork.transfer.formats.codex.turns import CodexTurn, TurnList, turn_at
 from threadfork.transfer.jsonl import Line, Reader, damage_warnings
 from threadfork.transfer.recording import words_of
-from threadfork.transfer.scratch import Shelf, Table
+from threadfork.transfer.scratch import ScratchDict, ScratchList
 from threadfork.transfer.values import count, id_from_key, key_after, table, texts
 
 _SELECTION = "active_selected_tools"
@@ -62,9 +62,9 @@ class Scan:
         self._base = base
         self._created_at_ms = at_ms
         self._has_events = _has_events(reader, path)
-        self._turns = base.tip.shelf if base.tip else TurnShelf(reader.scratch)
-        self._ids = Table[bool](reader.scratch)
-        self._milestones = Shelf(reader.scratch, _Milestone._make)
+        self._turns = base.tip.turns if base.tip else TurnList(reader.scratch)
+        self._ids = ScratchDict[bool](reader.scratch)
+        self._milestones = ScratchList(reader.scratch, _Milestone._make)
         self._cwd = cwd
         self._has_own_turn = False
         self._turn = self._next_turn()

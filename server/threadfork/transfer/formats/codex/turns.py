@@ -42,7 +42,7 @@ from threadfork.transfer.recording import (
     parts_of,
     words_of,
 )
-from threadfork.transfer.scratch import Scratch, Shelf
+from threadfork.transfer.scratch import Scratch, ScratchList
 from threadfork.transfer.source import SourceTurn
 from threadfork.transfer.values import count, table, tables, text
 
@@ -157,18 +157,18 @@ class CodexTurn(SourceTurn):
     prompts: int  # in the history, up to its end
     is_cut: bool  # it has a start and no end
     before_number: int | None
-    shelf: "TurnShelf"
+    turns: "TurnList"
 
     def before(self) -> "CodexTurn | None":
-        return turn_at(self.shelf, self.before_number)
+        return turn_at(self.turns, self.before_number)
 
     def numbered(self, number: int) -> "CodexTurn":
-        return self.shelf.turn(number)
+        return self.turns.turn(number)
 
     def events(self) -> list[Event]:
-        return self.shelf.events[self.number][0]
+        return self.turns.events[self.number][0]
 
-    def drafts(self, reader: Reader) -> list[NewRecord]:
+    def records(self, reader: Reader) -> list[NewRecord]:
         events = self.events()
         kinds = [event[0] for event in events]
         began = events[kinds.index("started") if "started" in kinds else 0][2]
@@ -176,7 +176,7 @@ class CodexTurn(SourceTurn):
         if "action" in kinds:
             recording.shown_calls = {call_id(*e[1]) for e in events if e[0] == "action"}
         tokens = self._tokens_before() if "compacted" in kinds else NO_TOKENS
-        return _Translation(recording, reader, events, kinds, tokens).drafts(is_cut=self.is_cut)
+        return _Translation(recording, reader, events, kinds, tokens).records(is_cut=self.is_cut)
 
     def _tokens_before(self) -> TokensUsed:
         turn = self.before()
@@ -188,20 +188,20 @@ class CodexTurn(SourceTurn):
         return NO_TOKENS
 
 
-class TurnShelf:
+class TurnList:
     """The turns of a file, and of those that inherit from it, by number."""
 
     def __init__(self, scratch: Scratch) -> None:
-        self.fields = Shelf[tuple[Any, ...]](scratch, tuple)
-        self.events = Shelf[tuple[list[Event]]](scratch, tuple)
+        self.fields = ScratchList[tuple[Any, ...]](scratch, tuple)
+        self.events = ScratchList[tuple[list[Event]]](scratch, tuple)
 
     def turn(self, number: int) -> CodexTurn:
         fields: tuple[Any, ...] = (*self.fields[number], self)
         return CodexTurn(*fields)
 
 
-def turn_at(shelf: TurnShelf, number: int | None) -> CodexTurn | None:
-    return None if number is None else shelf.turn(number)
+def turn_at(turns: TurnList, number: int | None) -> CodexTurn | None:
+    return None if number is None else turns.turn(number)
 
 
 def _tokens(last: JsonObject, total: JsonObject) -> TokensUsed:
@@ -224,7 +224,7 @@ class _Translation:
         self._kinds = kinds
         self._asked = False
 
-    def drafts(self, *, is_cut: bool) -> list[NewRecord]:
+    def records(self, *, is_cut: bool) -> list[NewRecord]:
         out, ending = self._out, TurnEnded("interrupted" if is_cut else "completed")
         counts = lasting_counts(self._kinds, "tokens", "compacted")
         for index, (kind, value, at_ms, _, _, _) in enumerate(self._events):

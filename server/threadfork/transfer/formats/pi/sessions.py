@@ -49,7 +49,7 @@ class PiTurn(SourceTurn):
     def numbered(self, number: int) -> SourceTurn:
         return _turn_with(self.tree, self.tree.nodes[number], self.cwd)
 
-    def drafts(self, reader: Reader) -> list[NewRecord]:
+    def records(self, reader: Reader) -> list[NewRecord]:
         nodes = _turn_ending_at(self.tree, self.tree.nodes[self.number])
         bodies = self._read(nodes, reader)
         edits = _edits(nodes, bodies)
@@ -81,7 +81,7 @@ class PiTurn(SourceTurn):
                 case role:
                     if role == "bashExecution":
                         out.show(_user_command(out, body))
-                    for entry in _told(_edited(body, edits.get(node.number)), reader):
+                    for entry in _model_entries(_edited(body, edits.get(node.number)), reader):
                         out.add(Context(entry))
         return out.end(_ending(last_said))
 
@@ -112,7 +112,9 @@ class PiTurn(SourceTurn):
         tail = _kept_by(self.tree, node)
         bodies = self._read(tail, reader)
         edits = _edits(tail, bodies)
-        kept = [e for n, b in bodies.items() for e in _told(_edited(b, edits.get(n)), reader)]
+        kept = [
+            e for n, b in bodies.items() for e in _model_entries(_edited(b, edits.get(n)), reader)
+        ]
         before = count(body.get("tokensBefore")) or node.tokens.last.total
         tokens = replace(node.tokens, last=replace(node.tokens.last, total=before))
         out.compacted(text(body.get("summary")), (), kept, tokens, by_itself=False)
@@ -219,7 +221,7 @@ def _user_command(out: Recording, body: JsonObject) -> CommandRun:
     return CommandRun(out.item_id(), command, out.cwd, "failed", output, code, by_user=True)
 
 
-def _told(body: JsonObject, reader: Reader) -> Iterator[Entry]:
+def _model_entries(body: JsonObject, reader: Reader) -> Iterator[Entry]:
     match body.get("role") or body.get("type"):
         case "assistant":
             for block in _blocks(body):

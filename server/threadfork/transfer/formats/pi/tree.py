@@ -10,9 +10,10 @@ from threadfork import jsontext
 from threadfork.history.records import TokensUsed, Usage
 from threadfork.jsontext import JsonObject
 from threadfork.transfer.jsonl import Reader, damage_warnings
-from threadfork.transfer.scratch import Shelf, Table
+from threadfork.transfer.scratch import ScratchDict, ScratchList
 from threadfork.transfer.values import count, key_after_json, table, text, time_ms
 
+# These names are hashed into the stored keys of imported turns, so they must not change.
 Kind = Literal[
     "prompt",
     "reply",  # of the model or of a tool
@@ -142,13 +143,13 @@ _NO_COUNTS = (0,) * 6, (0,) * 6
 class Tree:
     def __init__(self, reader: Reader, path: Path, created_at_ms: int) -> None:
         self.path = path
-        self.nodes = Shelf(reader.scratch, Node._make)
+        self.nodes = ScratchList(reader.scratch, Node._make)
         self.leaf: Node | None = None  # the current one
         self.childless: dict[int | None, Node] = {}  # by number
         self.name: str | None = None
         self.updated_at_ms = created_at_ms
         self._reader = reader
-        self._by_id = Table[_Place](reader.scratch)
+        self._by_id = ScratchDict[_Place](reader.scratch)
         self._leaf_id: Id = PREVIOUS
         self._before_damage: Node | None = None
         for entry in entries_in(reader, path, created_at_ms):
