@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from hashlib import sha256
 
 import pytest
 
@@ -47,6 +48,20 @@ def test_a_sample_reads_as_its_program_reads_it_and_is_imported_once(store, name
     stored = files_in(store.home)
     assert imported(store, SAMPLES / name) == [row | {"status": "unchanged"} for row in rows]
     assert files_in(store.home) == stored
+
+
+@pytest.mark.parametrize(
+    ("name", "digest"),
+    [
+        ("codex-paginated", "642229caec752e07"),
+        ("codex-legacy", "b4b02728a7f1fe72"),
+        ("pi", "125e8127cf0c82ea"),
+    ],
+)
+def test_the_keys_by_which_a_home_knows_imported_turns_never_change(store, name, digest):
+    rows = imported(store, SAMPLES / name)
+    keys = sorted(store.info(row["threadId"]).summary.origin["key"] for row in rows)
+    assert sha256(" ".join(keys).encode()).hexdigest()[:16] == digest
 
 
 @pytest.mark.parametrize("name", FOLDERS)
