@@ -232,7 +232,7 @@ class Bulk:
 
     PLACE = orjson.Fragment(_MARK)
 
-    def __init__(self, entries: Sequence[T], shape: Callable[[T], JsonObject]) -> None:
+    def __init__(self, entries: Sequence[T], shape: Callable[[T], object]) -> None:
         starts = range(0, len(entries), limits.BULK_BATCH)
         self._batches = (list(map(shape, entries[at : at + limits.BULK_BATCH])) for at in starts)
 

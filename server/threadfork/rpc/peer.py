@@ -3,6 +3,7 @@
 A peer turns a thread's events into notifications, and its approvals into requests to the client.
 """
 
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Any, get_args
@@ -13,7 +14,7 @@ from pydantic.alias_generators import to_camel
 import threadfork_protocol as wire
 from threadfork.agent import channel
 from threadfork.jsontext import JsonObject
-from threadfork.rpc import views
+from threadfork.rpc import shapes, views
 from threadfork.rpc.connection import ignored_keys, opted_out
 from threadfork.rpc.envelope import Bulk, encode, to_json
 from threadfork.rpc.outbox import Outbox
@@ -24,7 +25,7 @@ from threadfork.tools import events as tool_events
 from threadfork_protocol import methods
 from threadfork_protocol.session import InitializeParams
 
-Shaped = tuple[methods.Notification[Any] | methods.ServerRequest[Any, Any], JsonObject]
+Shaped = tuple[methods.Notification[Any] | methods.ServerRequest[Any, Any], Mapping[str, object]]
 
 _CHANGES = {
     "archived": methods.THREAD_ARCHIVED,
@@ -37,11 +38,12 @@ _CHANGES = {
 
 def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -> Shaped:
     params: JsonObject
+    shape: object
     of_thread = {"threadId": thread_id}
     of_turn = {"threadId": thread_id, "turnId": turn_id}
     match event:
         case channel.Delta():
-            return _delta(event, of_turn)
+            return _delta(thread_id, turn_id, event)
         case channel.ItemStarted(item, at_ms):
             shape = views.item(item, at_ms, None)
             return methods.ITEM_STARTED, {**of_turn, "item": shape, "startedAtMs": at_ms}
@@ -82,8 +84,8 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
             shape = views.turn(replace(turn, items=answer), "summary" if answer else "notLoaded")
             return methods.TURN_COMPLETED, {**of_thread, "turn": shape}
         case events.TokensUpdated(tokens, window):
-            shape = {"total": views.usage(tokens.total), "last": views.usage(tokens.last)}
-            shape["modelContextWindow"] = window
+            total, last = views.usage(tokens.total), views.usage(tokens.last)
+            shape = {"total": total, "last": last, "modelContextWindow": window}
             return methods.THREAD_TOKEN_USAGE_UPDATED, {**of_turn, "tokenUsage": shape}
         case events.Started(view):
             return methods.THREAD_STARTED, {"thread": views.thread(view)}
@@ -115,15 +117,22 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
             return methods.THREAD_FORK_FAILED, {**of_thread, "name": name, "message": message}
 
 
-def _delta(delta: channel.Delta, params: JsonObject) -> Shaped:
-    params["itemId"], params["delta"] = delta.item_id, delta.text
+def _delta(thread_id: str, turn_id: str | None, delta: channel.Delta) -> Shaped:
+    text: shapes.AgentMessageDeltaNotification = {
+        "threadId": thread_id,
+        "turnId": turn_id,
+        "itemId": delta.item_id,
+        "delta": delta.text,
+    }
     match delta.channel:
         case "text":
-            return methods.AGENT_MESSAGE_DELTA, params
+            return methods.AGENT_MESSAGE_DELTA, text
         case "summary":
-            return methods.REASONING_SUMMARY_TEXT_DELTA, params | {"summaryIndex": delta.index}
+            summary = shapes.ReasoningSummaryTextDeltaNotification(**text, summaryIndex=delta.index)
+            return methods.REASONING_SUMMARY_TEXT_DELTA, summary
         case "content":
-            return methods.REASONING_TEXT_DELTA, params | {"contentIndex": delta.index}
+            content = shapes.ReasoningTextDeltaNotification(**text, contentIndex=delta.index)
+            return methods.REASONING_TEXT_DELTA, content
 
 
 def _question(asked: events.Asked, params: JsonObject) -> Shaped:
@@ -136,9 +145,11 @@ def _question(asked: events.Asked, params: JsonObject) -> Shaped:
     params |= {"itemId": question.item_id, "reason": question.reason, "startedAtMs": asked.at_ms}
     if isinstance(question, tool_events.PatchApproval):
         return methods.FILE_CHANGE_APPROVAL, params
-    params |= views.command(question.command, question.cwd)
     return methods.COMMAND_APPROVAL, params | {
-        "availableDecisions": get_args(wire.tools.ApprovalDecision)
+        "command": question.command,
+        "cwd": question.cwd,
+        "commandActions": views.command_actions(question.command),
+        "availableDecisions": get_args(wire.tools.ApprovalDecision),
     }
 
 
@@ -204,7 +215,9 @@ class Peer:
         else:
             self.notify(method.name, params, held)
 
-    def notify(self, method: str, params: JsonObject, held: list[bytes] | None = None) -> None:
+    def notify(
+        self, method: str, params: Mapping[str, object], held: list[bytes] | None = None
+    ) -> None:
         if method not in self._muted:
             self._send({"method": method, "params": params}, held)
 

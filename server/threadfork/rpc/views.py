@@ -1,10 +1,11 @@
 """Turns the server's values into Codex's JSON: threads, turns, items and settings.
 
-These are plain dicts, because a history can hold many thousands of them. The conformance suite
-checks them against the schema.
+These are dicts, and `shapes.py` has the types of the most common. The conformance suite checks
+them all against the schema.
 """
 
 from collections.abc import Iterable, Sequence
+from typing import Final
 
 from threadfork.config.permissions import BUILT_IN_PROFILES
 from threadfork.history.items import (
@@ -28,10 +29,11 @@ from threadfork.history.items import (
     UserMessage,
     text_of,
 )
-from threadfork.history.records import Failure, Gap, Usage
+from threadfork.history.records import Failure, Gap, GitInfo, Usage
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import TimedItem, Turn
 from threadfork.jsontext import JsonObject
+from threadfork.rpc import shapes
 from threadfork.rpc.envelope import to_json
 from threadfork.store.search import Hit
 from threadfork.threads.events import Status, ThreadView
@@ -39,13 +41,14 @@ from threadfork.threads.opening import Opened
 from threadfork.workspaces.service import Change
 from threadfork.workspaces.workspace import Workspace
 from threadfork_protocol import PROTOCOL_VERSION
+from threadfork_protocol.actions import ActionStatus
 from threadfork_protocol.threads import WorkspaceFork
 from threadfork_protocol.turns import TurnItemsView
 from threadfork_protocol.workspaces import ChangedFile
 
 SOURCE = "vscode"  # what Codex reports for its app server; pickers list only this and "cli"
 
-_STATUSES: dict[Status, JsonObject] = {
+_STATUSES: dict[Status, shapes.ThreadStatus] = {
     "unloaded": {"type": "notLoaded"},
     "idle": {"type": "idle"},
     "active": {"type": "active", "activeFlags": []},
@@ -68,11 +71,11 @@ _HTTP_ERROR_NAMES = {
 }
 
 
-def status(value: Status) -> JsonObject:
+def status(value: Status) -> shapes.ThreadStatus:
     return _STATUSES[value]
 
 
-def thread(view: ThreadView, holes: Sequence[Gap] = ()) -> JsonObject:
+def thread(view: ThreadView, history_gaps: Sequence[Gap] = ()) -> shapes.Thread:
     info = view.info
     summary, header, settings = info.summary, info.summary.header, info.brief_settings
     git = summary.git_info
@@ -96,14 +99,14 @@ def thread(view: ThreadView, holes: Sequence[Gap] = ()) -> JsonObject:
         "source": SOURCE,
         "originator": header.originator,
         "threadSource": header.thread_source,
-        "gitInfo": git and {"sha": git.sha, "branch": git.branch, "originUrl": git.origin_url},
+        "gitInfo": _git_info(git) if git else None,
         "projectId": None,
         "forkedFromId": header.forked_from_id,
         "forkedAtTurnId": header.forked_at_turn_id,
         "workspaceFork": workspace(view.workspace),
         "unconfined": not settings.sandbox.is_confined,
         "turns": [],
-        "historyGaps": gaps(holes),
+        "historyGaps": gaps(history_gaps),
     }
 
 
@@ -155,7 +158,7 @@ def thread_settings(value: Settings) -> JsonObject:
     }
 
 
-def turn(value: Turn, items_view: TurnItemsView) -> JsonObject:
+def turn(value: Turn, items_view: TurnItemsView) -> shapes.Turn:
     ended = value.ended_at_ms
     return {
         "id": value.id,
@@ -163,31 +166,32 @@ def turn(value: Turn, items_view: TurnItemsView) -> JsonObject:
         "status": "inProgress" if value.status == "running" else value.status,
         "items": [item(*timed) for timed in _shown_items(value.items, items_view)],
         "itemsView": items_view,
-        "error": value.failure and error(value.failure),
+        "error": error(value.failure) if value.failure else None,
         "startedAt": value.started_at_ms // 1000,
         "completedAt": ended and ended // 1000,
         "durationMs": ended and max(0, ended - value.started_at_ms),
     }
 
 
-def item(value: Item, started_at_ms: int, completed_at_ms: int | None) -> JsonObject:
-    shape: JsonObject
+def item(value: Item, started_at_ms: int, completed_at_ms: int | None) -> shapes.ThreadItem:
+    timed: shapes.TimedItem = {
+        "id": value.id,
+        "startedAtMs": started_at_ms,
+        "completedAtMs": completed_at_ms,
+    }
     match value:
         case AgentMessage():
-            shape = {"type": "agentMessage", "text": value.text, "phase": value.phase}
+            return {"type": "agentMessage", "text": value.text, "phase": value.phase, **timed}
         case UserMessage():
-            content = [_part(part) for part in value.parts]
-            shape = {"type": "userMessage", "content": content, "clientId": value.client_id}
+            parts = [_part(part) for part in value.parts]
+            return {"type": "userMessage", "content": parts, "clientId": value.client_id, **timed}
         case Reasoning():
-            shape = {"type": "reasoning", "summary": value.summary, "content": value.content}
-        case _:
-            shape = _action(value, completed_at_ms and max(0, completed_at_ms - started_at_ms))
-    shape["id"] = value.id
-    shape["startedAtMs"], shape["completedAtMs"] = started_at_ms, completed_at_ms
-    return shape
+            summary, content = value.summary, value.content
+            return {"type": "reasoning", "summary": summary, "content": content, **timed}
+    return _action(value, timed, completed_at_ms and max(0, completed_at_ms - started_at_ms))
 
 
-def error(failure: Failure) -> JsonObject:
+def error(failure: Failure) -> shapes.TurnError:
     info: str | JsonObject = _ERROR_NAMES.get(failure.kind, "other")
     if failure.kind in _HTTP_ERROR_NAMES:
         info = {_HTTP_ERROR_NAMES[failure.kind]: {"httpStatusCode": failure.http_status}}
@@ -205,12 +209,16 @@ def usage(value: Usage) -> JsonObject:
     }
 
 
-def gaps(values: Sequence[Gap]) -> list[JsonObject]:
+def gaps(values: Sequence[Gap]) -> list[shapes.HistoryGap]:
     return [{"threadId": g.thread_id, "reason": g.reason, "message": g.message} for g in values]
 
 
 def last_answer(items: Sequence[TimedItem]) -> list[TimedItem]:
     return [timed for timed in items if isinstance(timed.item, AgentMessage)][-1:]
+
+
+def _git_info(git: GitInfo) -> JsonObject:
+    return {"sha": git.sha, "branch": git.branch, "originUrl": git.origin_url}
 
 
 def _settings(value: Settings) -> JsonObject:
@@ -237,14 +245,14 @@ def _shown_items(items: Sequence[TimedItem], items_view: TurnItemsView) -> Seque
 def _part(part: Part) -> JsonObject:
     match part:
         case Text():
-            marks = [
+            elements = [
                 {
                     "byteRange": {"start": e["start"], "end": e["end"]},
                     "placeholder": e["placeholder"],
                 }
                 for e in part.elements
             ]
-            return {"type": "text", "text": part.text, "text_elements": marks}
+            return {"type": "text", "text": part.text, "text_elements": elements}
         case Image(path=None):
             return {"type": "image", "url": part.as_url, "detail": part.detail}
         case Image():
@@ -281,40 +289,50 @@ def search_results(hits: Iterable[Hit], threads: Iterable[ThreadView]) -> list[J
     ]
 
 
-def _action(value: Action, duration_ms: int | None) -> JsonObject:
+def _action(value: Action, timed: shapes.TimedItem, duration_ms: int | None) -> shapes.ThreadItem:
     match value:
         case CommandRun():
-            by_agent = "unifiedExecInteraction" if value.is_follow_up else "agent"
+            by_agent: Final = "unifiedExecInteraction" if value.is_follow_up else "agent"
             return {
                 "type": "commandExecution",
-                **command(value.command, value.cwd),
+                "command": value.command,
+                "cwd": value.cwd,
+                "commandActions": command_actions(value.command),
                 "status": _progress(value.status),
                 "aggregatedOutput": value.output.text if value.output else None,
                 "exitCode": value.exit_code,
                 "processId": value.process_id,
                 "source": "userShell" if value.by_user else by_agent,
                 "durationMs": duration_ms,
+                **timed,
             }
         case FileChange():
-            changes = [_edit(edit) for edit in value.edits]
-            return {"type": "fileChange", "changes": changes, "status": _progress(value.status)}
+            changes, progress = [_edit(edit) for edit in value.edits], _progress(value.status)
+            return {"type": "fileChange", "changes": changes, "status": progress, **timed}
         case ExternalCall():
-            shape = {"tool": value.tool, "arguments": value.arguments, "durationMs": duration_ms}
-            specific = _mcp_call(value) if value.via == "mcp" else _client_call(value)
-            return {**specific, **shape, "status": _progress(value.status)}
+            shared: shapes.ToolCallItem = {
+                "tool": value.tool,
+                "arguments": value.arguments,
+                "durationMs": duration_ms,
+                "status": _progress(value.status),
+                **timed,
+            }
+            return _mcp_call(value, shared) if value.via == "mcp" else _client_call(value, shared)
         case Compaction():
-            return {"type": "contextCompaction"}
+            return {"type": "contextCompaction", **timed}
         case ImageView():
-            return {"type": "imageView", "path": value.path}
+            return {"type": "imageView", "path": value.path, **timed}
+        case ReviewMark(edge="entered"):
+            return {"type": "enteredReviewMode", "review": value.text, **timed}
         case ReviewMark():
-            return {"type": f"{value.edge}ReviewMode", "review": value.text}
+            return {"type": "exitedReviewMode", "review": value.text, **timed}
 
 
-def command(text: str, cwd: str) -> JsonObject:
-    return {"command": text, "cwd": cwd, "commandActions": [{"type": "unknown", "command": text}]}
+def command_actions(command: str) -> list[JsonObject]:
+    return [{"type": "unknown", "command": command}]
 
 
-def _progress(progress: Progress) -> str:
+def _progress(progress: Progress) -> ActionStatus:
     return "inProgress" if progress == "running" else progress
 
 
@@ -325,13 +343,14 @@ def _edit(edit: FileEdit) -> JsonObject:
     return {"path": edit.path, "kind": kind, "diff": edit.diff}
 
 
-def _mcp_call(call: ExternalCall) -> JsonObject:
+def _mcp_call(call: ExternalCall, shared: shapes.ToolCallItem) -> shapes.McpToolCallItem:
     failed = {"message": text_of(call.parts) or "the call did not finish"}
     return {
         "type": "mcpToolCall",
         "server": call.owner,
         "result": {"content": _mcp_content(call.parts)} if call.status == "completed" else None,
         "error": failed if call.status == "failed" else None,
+        **shared,
     }
 
 
@@ -344,7 +363,7 @@ def _mcp_content(parts: Sequence[Part]) -> list[JsonObject]:
     ]
 
 
-def _client_call(call: ExternalCall) -> JsonObject:
+def _client_call(call: ExternalCall, shared: shapes.ToolCallItem) -> shapes.DynamicToolCallItem:
     content = [
         {"type": "inputImage", "imageUrl": part.as_url}
         if isinstance(part, Image)
@@ -357,4 +376,5 @@ def _client_call(call: ExternalCall) -> JsonObject:
         "namespace": call.owner,
         "contentItems": None if running else content,
         "success": None if running else call.status == "completed",
+        **shared,
     }

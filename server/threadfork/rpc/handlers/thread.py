@@ -140,7 +140,7 @@ async def revert(call: Call, params: ThreadRevertParams) -> JsonObject:
 @serves_json(methods.THREAD_REPAIR)
 async def repair(call: Call, params: ThreadScoped) -> JsonObject:
     view, accepted = await call.manager.repair(inputs.thread_id(params.thread_id))
-    return {"thread": views.thread(view, holes=accepted)}
+    return {"thread": views.thread(view, accepted)}
 
 
 @serves(methods.THREAD_DELETE)

@@ -137,7 +137,7 @@ async def search_threads(call: Call, params: ThreadSearchParams) -> JsonObject:
 
 async def thread_with_turns(call: Call, view: ThreadView) -> JsonObject:
     page = await call.manager.all_turns(view.info.id)
-    return views.thread(view, page.gaps) | {"turns": _turns(call, page.entries, "full")}
+    return {**views.thread(view, page.gaps), "turns": _turns(call, page.entries, "full")}
 
 
 async def turns_page(

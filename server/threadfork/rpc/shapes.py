@@ -1,0 +1,185 @@
+"""The JSON of threads, turns, items and deltas, as `TypedDict`s that mypy checks.
+
+Each has the name and the fields of a model in `threadfork_protocol`. The models themselves are not
+used here: a history holds thousands of items, and pydantic takes longer to build `Thread` on its
+first use than a whole fork takes.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NotRequired, TypedDict
+
+from threadfork.jsontext import JsonObject
+from threadfork_protocol.actions import ActionStatus
+from threadfork_protocol.turns import TurnItemsView
+
+
+class TimedItem(TypedDict):
+    id: str
+    startedAtMs: int
+    completedAtMs: int | None
+
+
+class UserMessageItem(TimedItem):
+    type: Literal["userMessage"]
+    content: list[JsonObject]
+    clientId: str | None
+
+
+class AgentMessageItem(TimedItem):
+    type: Literal["agentMessage"]
+    text: str
+    phase: str | None
+
+
+class ReasoningItem(TimedItem):
+    type: Literal["reasoning"]
+    summary: Sequence[str]
+    content: Sequence[str]
+
+
+class CommandExecutionItem(TimedItem):
+    type: Literal["commandExecution"]
+    command: str
+    cwd: str
+    commandActions: list[JsonObject]
+    status: ActionStatus
+    aggregatedOutput: str | None
+    exitCode: int | None
+    processId: str | None
+    source: Literal["agent", "userShell", "unifiedExecInteraction"]
+    durationMs: int | None
+
+
+class FileChangeItem(TimedItem):
+    type: Literal["fileChange"]
+    changes: list[JsonObject]
+    status: ActionStatus
+
+
+class ToolCallItem(TimedItem):
+    tool: str
+    arguments: Any
+    durationMs: int | None
+    status: ActionStatus
+
+
+class McpToolCallItem(ToolCallItem):
+    type: Literal["mcpToolCall"]
+    server: str | None
+    result: JsonObject | None
+    error: JsonObject | None
+
+
+class DynamicToolCallItem(ToolCallItem):
+    type: Literal["dynamicToolCall"]
+    namespace: str | None
+    contentItems: list[JsonObject] | None
+    success: bool | None
+
+
+class ContextCompactionItem(TimedItem):
+    type: Literal["contextCompaction"]
+
+
+class ImageViewItem(TimedItem):
+    type: Literal["imageView"]
+    path: str
+
+
+class EnteredReviewModeItem(TimedItem):
+    type: Literal["enteredReviewMode"]
+    review: str
+
+
+class ExitedReviewModeItem(TimedItem):
+    type: Literal["exitedReviewMode"]
+    review: str
+
+
+ThreadItem = (
+    UserMessageItem
+    | AgentMessageItem
+    | ReasoningItem
+    | CommandExecutionItem
+    | FileChangeItem
+    | McpToolCallItem
+    | DynamicToolCallItem
+    | ContextCompactionItem
+    | ImageViewItem
+    | EnteredReviewModeItem
+    | ExitedReviewModeItem
+)
+
+
+class TurnError(TypedDict):
+    message: str
+    codexErrorInfo: str | JsonObject
+    additionalDetails: None
+
+
+class Turn(TypedDict):
+    id: str
+    rootTurnId: str
+    status: Literal["completed", "interrupted", "failed", "inProgress"]
+    items: list[ThreadItem]
+    itemsView: TurnItemsView
+    error: TurnError | None
+    startedAt: int
+    completedAt: int | None
+    durationMs: int | None
+
+
+class ThreadStatus(TypedDict):
+    type: Literal["notLoaded", "idle", "active", "systemError"]
+    activeFlags: NotRequired[list[str]]
+
+
+class HistoryGap(TypedDict):
+    threadId: str
+    reason: Literal["missing", "damaged"]
+    message: str
+
+
+class Thread(TypedDict):
+    id: str
+    sessionId: str
+    name: str | None
+    preview: str
+    status: ThreadStatus
+    ephemeral: bool
+    path: str | None
+    cwd: str
+    model: str | None
+    modelProvider: str
+    reasoningEffort: str | None
+    createdAt: int
+    updatedAt: int
+    recencyAt: int
+    historyMode: str
+    cliVersion: str
+    source: str
+    originator: str | None
+    threadSource: str | None
+    gitInfo: JsonObject | None
+    projectId: None
+    forkedFromId: str | None
+    forkedAtTurnId: str | None
+    workspaceFork: JsonObject | None
+    unconfined: bool
+    turns: list[Turn]
+    historyGaps: list[HistoryGap]
+
+
+class AgentMessageDeltaNotification(TypedDict):
+    threadId: str
+    turnId: str | None
+    itemId: str
+    delta: str
+
+
+class ReasoningSummaryTextDeltaNotification(AgentMessageDeltaNotification):
+    summaryIndex: int
+
+
+class ReasoningTextDeltaNotification(AgentMessageDeltaNotification):
+    contentIndex: int
