@@ -127,8 +127,24 @@ def test_a_chat_on_a_terminal(site, model):
 
         assert terminal.process.wait(PATIENCE) == 0
         assert terminal.echoes
-        assert b"\x1b[36m" in terminal.everything
+        assert re.search(rb"\x1b\[(0;)?36m", terminal.everything)
         assert b"\x1b]" not in terminal.everything
+
+
+def test_the_prompt_clears_continues_recalls_and_completes_lines(site, model):
+    with Terminal(site, "chat", "--name", "home") as terminal:
+        terminal.shows("home> ")
+        terminal.type("never mind\x03")
+        terminal.shows(r"/quit leaves[^>]*> ")
+        terminal.type("one\\\rtwo\r")
+        terminal.shows(r"re: one\r\ntwo[^>]*> ")
+        terminal.type("\x1b[A more\r")
+        terminal.shows(r"re: two more[^>]*> ")
+        terminal.type("/fork away\r")
+        terminal.shows("away> ")
+        terminal.type("/sw\tho\t\r")
+        terminal.shows("home> ")
+    assert len(model.requests) == 2
 
 
 def test_typed_bytes_that_are_not_text_reach_no_model(site, model):

@@ -31,11 +31,12 @@ from threadfork.cli.options import agent_flags
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.progress import TurnView, follow
-from threadfork.cli.ui.prompts import Approver, Prompter, echoing
+from threadfork.cli.ui.prompts import Approver, echoing, piped_lines
 from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.terminal import (
     can_ask,
     clip,
+    ctrl_c_raises,
     hint,
     mention,
     note,
@@ -111,7 +112,7 @@ class Chat:
         note(f"{mention(info)} · {' · '.join(facts)}")
 
     async def move_to(self, thread: ThreadHandle) -> None:
-        """Go on in another thread. The old one is released, so that an editor can open it."""
+        """Continue in another thread. The old one is released, so that an editor can open it."""
         if thread.id != self.thread.id:
             await self.thread.release()
             self._has_turns = False
@@ -164,23 +165,46 @@ async def chat_(
     """
     stored = await chosen_thread(client, given, last)
     chat = Chat(client, await open_thread(client, stored, name))
-    prompter = Prompter(COMMANDS)
-    if prompter.interactive:
+    interactive = bool(sys.stdin) and sys.stdin.isatty()
+    if interactive:
         await chat.introduce(recap=bool(stored))
         hint("/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.")
+
+    read = _read_typed(chat) if interactive else _read_piped()
     failed = False
     while not chat.over:
-        if prompter.interactive:
-            prompter.threads = await chat.relatives()
-        line, prompt = prompt or prompter.read(chat.label), None
+        line, prompt = prompt or await read(), None
         if line is None:
             break
         if line.strip() and not await _handle_line(chat, line.strip()):
             failed = True
+
     if chat.stored:
-        hint(f"To go on: threadfork chat -t {short_id(chat.thread.id)}")
-    if failed and not prompter.interactive:
+        hint(f"To continue: threadfork chat -t {short_id(chat.thread.id)}")
+    if failed and not interactive:
         raise click.exceptions.Exit(FAILED)
+
+
+def _read_typed(chat: Chat) -> Callable[[], Awaitable[str | None]]:
+    from threadfork.cli.ui.line_editor import LineEditor
+
+    editor = LineEditor()
+
+    async def read() -> str | None:
+        switches = [f"/switch {word}" for word in await chat.relatives()]
+        return await editor.read(chat.label, [*(f"/{name} " for name in COMMANDS), *switches])
+
+    return read
+
+
+def _read_piped() -> Callable[[], Awaitable[str | None]]:
+    lines = piped_lines()
+
+    async def read() -> str | None:
+        with ctrl_c_raises():
+            return next(lines, None)
+
+    return read
 
 
 async def _handle_line(chat: Chat, line: str) -> bool:
@@ -219,7 +243,7 @@ _ALIASES = {"exit": "quit", "q": "quit", "?": "help"}
 _A_THREADS_OWN = ("model", "model_provider")
 _KEYS = {
     "!COMMAND": "Run a command yourself, unconfined. The agent is told its output.",
-    "\\ at a line's end": "Go on in a new line.",
+    "\\ at a line's end": "Continue on the next line.",
     "Ctrl-C": "Stop the turn, or clear the line.",
 }
 
@@ -249,7 +273,7 @@ def _fork_line() -> None:
     """Parses the options of `/fork`."""
 
 
-@_command("fork", "[NAME] [--at N] [-w]", "Go on in a fork; with -w, one that has its own files.")
+@_command("fork", "[NAME] [--at N] [-w]", "Continue in a fork; with -w, one that has a workspace.")
 async def _fork(chat: Chat, rest: str) -> None:
     how = _fork_line.make_context("/fork", rest.split()).params
     name, parent = " ".join(how.pop("words")) or None, chat.thread
@@ -265,7 +289,7 @@ async def _tree(chat: Chat, _: str) -> None:
     say(*transcript.tree_lines(await chat.thread.tree(), chat.thread.id))
 
 
-@_command("switch", "THREAD", "Go on in another thread, by name or id.")
+@_command("switch", "THREAD", "Continue in another thread, by name or id.")
 async def _switch(chat: Chat, rest: str) -> None:
     found = await lookup.find_thread(chat.client, rest)
     thread = await chat.client.thread(found.id, on_approval=Approver().ask)
@@ -298,12 +322,12 @@ async def _show(chat: Chat, rest: str) -> None:
         note("No turns yet.")
 
 
-@_command("diff", "", "Show what changed in this fork's own files.")
+@_command("diff", "", "Show what changed in this fork's workspace.")
 async def _diff(chat: Chat, _: str) -> None:
     show_diff(await chat.thread.diff())
 
 
-@_command("merge", "[THREAD]", "Merge this fork's files back, or another's.")
+@_command("merge", "[THREAD]", "Merge this fork's workspace back, or another's.")
 async def _merge(chat: Chat, rest: str) -> None:
     await merge_back(chat.client, rest or chat.thread.id, dry_run=False, as_json=False)
 

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import re
 import sys
 import termios
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,15 +22,12 @@ from threadfork.cli.ui.terminal import (
     can_ask,
     clip,
     ctrl_c_raises,
-    hint,
-    note,
     paint,
     path_for_people,
 )
 from threadfork_client import Approval, McpCall
 from threadfork_protocol.tools import ApprovalDecision
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CHUNK_BYTES = 65536
 
 
@@ -62,7 +58,7 @@ def _piped_chunks() -> Iterator[bytes]:
         yield from data.splitlines(keepends=True)
 
 
-def _piped_lines() -> Iterator[str]:
+def piped_lines() -> Iterator[str]:
     """The lines of standard input. One that is too long fails before the rest of it is read."""
     line = bytearray()
     for text in _decode(_piped_chunks()):
@@ -75,72 +71,6 @@ def _piped_lines() -> Iterator[str]:
                 most = limits.CLI_PROMPT_BYTES >> 20
                 raise Failure(f"a line of standard input is over {most} MiB")
     yield line.decode()
-
-
-class Prompter:
-    """Reads a chat's messages. On a terminal, Tab completes `commands` and `threads`."""
-
-    def __init__(self, commands: Iterable[str]) -> None:
-        self.interactive = bool(sys.stdin) and sys.stdin.isatty()
-        self.threads: list[str] = []
-        self._commands = [f"/{name} " for name in commands]
-        self._editing = False
-        self._piped = _piped_lines()
-        if self.interactive and sys.stdout.isatty():
-            with suppress(ImportError):  # some builds of Python lack it
-                self._set_up_readline()
-
-    def read(self, label: str) -> str | None:
-        """A message, or None at the end. A backslash at the end of a line carries it on."""
-        if not self.interactive:
-            with ctrl_c_raises():
-                return next(self._piped, None)
-        note("")
-        try:
-            with ctrl_c_raises():
-                lines = [self._input(f"{label}> ")]
-                while lines[-1].endswith("\\"):
-                    lines[-1:] = lines[-1][:-1], self._input("… ")
-            message = "\n".join(lines)
-            message.encode()  # in some locales, `input` gives bad bytes as lone surrogates
-        except EOFError:
-            note("")
-            return None
-        except KeyboardInterrupt:
-            note("")
-            hint("Ctrl-D or /quit leaves.")
-            return ""
-        except UnicodeError:
-            note("That was not UTF-8.")
-            return ""
-        return message
-
-    def _input(self, prompt: str) -> str:
-        if self._editing:  # readline must be told which bytes take no room
-            return input(_COLOUR.sub("\x01\\g<0>\x02", paint(prompt, "cyan")))
-        click.echo(paint(prompt, "cyan"), nl=False, err=True)
-        return input()
-
-    def _set_up_readline(self) -> None:
-        import readline  # which changes how `input` works, so only on a terminal
-
-        def complete(_: str, place: int) -> str | None:
-            line = readline.get_line_buffer()
-            options = self._commands if line.startswith("/") else []
-            if line.startswith("/switch "):
-                options = [f"/switch {word}" for word in self.threads]
-            fitting = [option for option in options if option.startswith(line)]
-            return fitting[place] if place < len(fitting) else None
-
-        readline.set_completer(complete)
-        readline.set_completer_delims("")
-        if "libedit" in (readline.__doc__ or ""):
-            readline.parse_and_bind("bind ^I rl_complete")
-        else:
-            readline.parse_and_bind("tab: complete")
-            readline.parse_and_bind("set show-all-if-ambiguous on")
-            readline.parse_and_bind("set enable-bracketed-paste on")  # pasted lines are one message
-        self._editing = True
 
 
 _QUESTION = "Allow? [y]es, [a]lways in this session, [N]o: "
