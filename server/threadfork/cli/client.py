@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 _ADVICE = {
     "thread-archived": "see `threadfork unarchive`",
-    "thread-has-writer": "close it there, or go on in a `threadfork fork` of it",
+    "thread-has-writer": "close it there, or continue in a `threadfork fork` of it",
     "history-damaged": "`threadfork repair` accepts the loss",
     "not-a-git-repository": "that is --copy",
     "not-a-workspace-fork": "`threadfork fork --worktree` makes a fork that has one",

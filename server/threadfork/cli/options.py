@@ -128,9 +128,9 @@ def agent_flags(command: F) -> F:
         _switch("--approve-for-me"),
         _switch("--yolo", "--dangerously-bypass-approvals-and-sandbox"),
         # These shape a terminal session. Over the protocol, each thread names its own folders.
-        _value("-C", "--cd", hidden=True),
-        _value("--add-dir", hidden=True),
-        _value("-i", "--image", hidden=True),
+        _value("-C", "--cd", metavar="DIR", help="Work in this folder."),
+        _value("--add-dir", metavar="DIR", help="Make this folder writable too."),
+        _value("-i", "--image", metavar="FILE", help="Attach an image to the first prompt."),
         _switch("--no-alt-screen"),
         _switch("--no-daemon"),
         _switch("--dangerously-bypass-hook-trust"),

@@ -28,7 +28,7 @@ async def rename(client: Client, given: str, name: str, as_json: bool) -> None:
 @json_option("the thread")
 @served
 async def archive(client: Client, given: str, as_json: bool) -> None:
-    """Put a thread away. Its forks and its files stay as they are."""
+    """Put a thread away. Its forks and its workspace stay as they are."""
     thread = await find_thread(client, given)
     await thread.archive()
     await _report(thread, "Archived", as_json)
@@ -60,7 +60,9 @@ async def delete(client: Client, given: str, yes: bool, as_json: bool) -> None:
         return
     say(f"Deleted {mention(thread.info)}.")
     if (workspace := thread.info.workspace_fork) and workspace.status == "active":
-        hint(f"Its files stay. To remove them: threadfork workspace remove {short_id(thread.id)}")
+        hint(
+            f"Its workspace stays. To remove it: threadfork workspace remove {short_id(thread.id)}"
+        )
 
 
 @click.command()
@@ -78,7 +80,7 @@ async def repair(client: Client, given: str, yes: bool, as_json: bool) -> None:
         await _report(thread, "Nothing is missing from", as_json)
         return
     note(*(one_line(gap.message) for gap in gaps))
-    confirm(f"Let {mention(thread.info)} go on without it?", yes)
+    confirm(f"Let {mention(thread.info)} continue without it?", yes)
     await thread.repair()
     await _report(thread, "Repaired", as_json)
 

@@ -43,8 +43,8 @@ def fork_options(command: F) -> F:
             type=click.Choice(["turn", "current", "head"]),
             help="Which files it gets [default: those of the turn if one is named, else current].",
         ),
-        click.option("--copy", is_flag=True, help="Give it its own files, as a plain copy."),
-        click.option("-w", "--worktree", is_flag=True, help="Give it its own files, with git."),
+        click.option("--copy", is_flag=True, help="Give it a workspace, as a plain copy."),
+        click.option("-w", "--worktree", is_flag=True, help="Give it a workspace, with git."),
         click.option("--checkpoint", metavar="N", help="Fork just before this compaction."),
         click.option("--before", metavar="TURN", help="The first turn not to inherit."),
         click.option("--at", metavar="TURN", help="The last turn to inherit [default: the last]."),
@@ -61,10 +61,10 @@ def fork_options(command: F) -> F:
 @agent_flags
 @served
 async def fork(client: Client, /, given: str, name: str | None, as_json: bool, **how: Any) -> None:
-    """Branch a thread, with its own files if you like, and print the fork's id.
+    """Branch a thread, with a workspace if you like, and print the fork's id.
 
     A TURN or a checkpoint is its number, as `show` and `checkpoints` give it, or its id.
-    -1 is the last. -C DIR gives the fork another folder to work in.
+    -1 is the last.
 
     \b
     threadfork fork build --name plan-b --worktree
@@ -78,7 +78,7 @@ async def fork(client: Client, /, given: str, name: str | None, as_json: bool, *
     say(child.id)
     if child.info.workspace_fork:
         hint(f"Its files are in {path_for_people(child.info.cwd)}")
-    hint(f"To go on in it: threadfork chat -t {short_id(child.id)}")
+    hint(f"To continue in it: threadfork chat -t {short_id(child.id)}")
 
 
 async def make_fork(

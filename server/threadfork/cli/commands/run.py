@@ -31,9 +31,9 @@ def thread_options(command: F) -> F:
         "given",
         metavar="THREAD",
         shell_complete=complete_thread,
-        help="Go on from this thread.",
+        help="Continue this thread.",
     )
-    last = click.option("--last", is_flag=True, help="Go on from this folder's latest thread.")
+    last = click.option("--last", is_flag=True, help="Continue this folder's latest thread.")
     return thread(last(command))
 
 
@@ -66,7 +66,6 @@ async def run(
 
     PROMPT may be - for standard input, which is not read otherwise. The answer goes to stdout,
     and the agent's steps to stderr. Without a terminal, whatever needs approval is declined.
-    -C DIR works in another folder, and -i FILE attaches an image.
 
     \b
     threadfork run "Why does the build fail?" --name build
@@ -83,7 +82,7 @@ async def run(
     if turn.status == "interrupted":
         note("Interrupted.")
     if not (quiet or as_json):
-        hint(f"To go on: threadfork run -t {short_id(thread.id)} PROMPT")
+        hint(f"To continue: threadfork run -t {short_id(thread.id)} PROMPT")
     if turn.status == "interrupted":
         raise click.Abort
 
