@@ -9,6 +9,8 @@ CODEX := tests/interop/node_modules/.bin/codex
 NATIVE_CODEX := tests/interop/node_modules/@openai/codex-linux-*/vendor/*/bin/codex
 SOCKET_FAULTS := tests/faults/test_sockets.py
 LOOPBACK_ONLY := tests/support/loopback_only.sh
+# `make conformance` has these too, so a run of both can leave them out: make test FORK_TESTS=
+FORK_TESTS := --transport=stdio tests/conformance/test_forks.py
 NEWEST := .cache/newest
 ON_NEWEST := VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python
 
@@ -19,7 +21,7 @@ demo: $(RUNNABLE)  ## Forks of a conversation and of its files, in a scratch hom
 	@$(BIN)/python clients/python/examples/demo.py
 
 test: $(INSTALLED)  ## Units, the agent and forks; the slower suites have targets of their own
-	$(BIN)/pytest -q -n auto tests/unit tests/agent tests/conformance/test_forks.py
+	$(BIN)/pytest -q -n auto tests/unit tests/agent $(FORK_TESTS)
 
 test-newest: $(NEWEST)/python/bin/python  ## `make test` on conda-forge's newest Python; needs micromamba
 	@$< --version

@@ -3,8 +3,6 @@
 import json
 import shlex
 
-import pytest
-
 from tests.support.tooling import (
     answer,
     asked,
@@ -53,30 +51,27 @@ def test_an_approval_is_announced_in_the_order_that_clients_expect(server, site,
     assert results(model.requests[-1])[0].endswith("marked\n")
 
 
-@pytest.mark.parametrize(
-    ("reply", "status"),
-    [
+def test_nothing_but_an_acceptance_runs_the_command(server, site, model):
+    for reply, status in [
         ({"result": {"decision": "decline"}}, "completed"),
         ({"result": {"decision": "cancel"}}, "interrupted"),
         ({"result": {"decision": "maybe"}}, "completed"),
         ({"result": None}, "completed"),
         ({"error": {"code": -32601, "message": "no"}}, "completed"),
-    ],
-)
-def test_nothing_but_an_acceptance_runs_the_command(server, site, model, reply, status):
-    thread_id = server.start(**ASKING)
-    will_call(model, "exec_command", MARK)
-    turn_id = server.begin(thread_id, "go")
+    ]:
+        thread_id = server.start(**ASKING)
+        will_call(model, "exec_command", MARK)
+        turn_id = server.begin(thread_id, "go")
 
-    server.write(json.dumps({"id": asked(server, COMMAND)["id"], **reply}).encode())
+        server.write(json.dumps({"id": asked(server, COMMAND)["id"], **reply}).encode())
 
-    assert server.end_of(turn_id)["status"] == status
-    assert (marks(site), items_of(server, thread_id, "commandExecution")[0]["status"]) == (
-        0,
-        "declined",
-    )
-    server.turn(thread_id, "next")
-    assert "declined" in results(model.requests[-1])[0]
+        assert server.end_of(turn_id)["status"] == status, reply
+        assert (marks(site), items_of(server, thread_id, "commandExecution")[0]["status"]) == (
+            0,
+            "declined",
+        )
+        server.turn(thread_id, "next")
+        assert "declined" in results(model.requests[-1])[0]
 
 
 def test_acceptance_for_the_session_holds_in_the_thread_and_not_in_its_fork(server, site, model):

@@ -1,14 +1,17 @@
 """A restriction in a Codex config holds, or the thread is refused with its name."""
 
 import json
+import os
 import subprocess
 
 import pytest
+from click.testing import CliRunner
 
 from tests.support import mcp_plain
 from tests.support.needs import needs_bubblewrap, needs_git
 from tests.support.tooling import offered, run, tell
 from tests.support.wire import text_input
+from threadfork.cli.main import main
 
 pytestmark = needs_bubblewrap
 
@@ -260,34 +263,35 @@ def test_a_project_that_is_called_untrusted_asks_first_and_gives_no_instructions
     assert (started["approvalPolicy"], started["instructionSources"]) == ("untrusted", [])
 
 
-@pytest.mark.parametrize(
-    ("text", "name"),
-    [
-        ('forced_login_method = "chatgpt"', "forced_login_method"),
-        ('hooks.PreToolUse = [{ hooks = [{ command = "no" }] }]', "hooks.PreToolUse"),
-        ("features.rollout_budget = { limit_tokens = 5 }", "features.rollout_budget"),
-        ('model_providers.mock.aws = { region = "eu" }', "model_providers.mock.aws"),
-        ('experimental_thread_store = { type = "in_memory" }', "experimental_thread_store"),
-        (
-            'default_permissions = "p"\n[permissions.p]\nextends = ":workspace"\n'
-            'network = { enabled = true, domains = { "a.invalid" = "allow" } }',
-            "permissions.p.network.domains",
-        ),
-        ('model_provider = "local"\nmodel_providers.local.baseurl = "http://a"', "baseurl"),
-        ('model_provider = "local"\nmodel_providers.local.name = "a"', "base_url"),
-        ('model_provider = "openai"\nmodel_providers.openai.url = "http://a"', "openai.url"),
-        ('openai_baseurl = "localhost:1"', "openai_baseurl"),
-        ('model = "qwen3"\ncodex.ignore = ["model_provider"]', "qwen3"),
-    ],
-)
-def test_what_cannot_be_honoured_refuses_the_thread_by_name(site, model, text, name):
-    site.configure(text)
-    server = site.spawn(env={"OPENAI_API_KEY": "key"})
-    doctor = [site.executable, "doctor", "--offline"]
+CANNOT_BE_HONOURED = [
+    ('forced_login_method = "chatgpt"', "forced_login_method"),
+    ('hooks.PreToolUse = [{ hooks = [{ command = "no" }] }]', "hooks.PreToolUse"),
+    ("features.rollout_budget = { limit_tokens = 5 }", "features.rollout_budget"),
+    ('model_providers.mock.aws = { region = "eu" }', "model_providers.mock.aws"),
+    ('experimental_thread_store = { type = "in_memory" }', "experimental_thread_store"),
+    (
+        'default_permissions = "p"\n[permissions.p]\nextends = ":workspace"\n'
+        'network = { enabled = true, domains = { "a.invalid" = "allow" } }',
+        "permissions.p.network.domains",
+    ),
+    ('model_provider = "local"\nmodel_providers.local.baseurl = "http://a"', "baseurl"),
+    ('model_provider = "local"\nmodel_providers.local.name = "a"', "base_url"),
+    ('model_provider = "openai"\nmodel_providers.openai.url = "http://a"', "openai.url"),
+    ('openai_baseurl = "localhost:1"', "openai_baseurl"),
+    ('model = "qwen3"\ncodex.ignore = ["model_provider"]', "qwen3"),
+]
 
-    assert name in server.refusal("thread/start").message
-    examined = subprocess.run(doctor, env=site.env, capture_output=True, text=True)
-    assert (examined.returncode, name in examined.stdout) == (1, True)
+
+def test_what_cannot_be_honoured_refuses_the_thread_by_name(site):
+    site.configure(CANNOT_BE_HONOURED[0][0])  # it starts all the same
+    server = site.spawn(env={"OPENAI_API_KEY": "key"})
+    only_the_sites = dict.fromkeys(os.environ) | site.env
+
+    for text, name in CANNOT_BE_HONOURED:
+        site.configure(text)
+        assert name in server.refusal("thread/start").message
+        examined = CliRunner(env=only_the_sites).invoke(main, ["doctor", "--offline"])
+        assert (examined.exit_code, name in examined.stdout) == (1, True), name
 
 
 def test_a_restriction_that_comes_later_stops_the_next_turn(site, server, model):

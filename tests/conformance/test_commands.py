@@ -1,4 +1,6 @@
 import base64
+import os
+import shutil
 import signal
 
 import anyio
@@ -101,7 +103,10 @@ def test_a_command_is_confined_and_gets_no_key(site):
 @needs_bubblewrap
 @pytest.mark.extension
 def test_a_command_that_cannot_be_confined_is_refused(server):
-    policy = {**WORKSPACE, "writableRoots": ["/"]}  # so that no bwrap can be trusted
+    folders = [
+        each for each in ("/usr/bin", *os.get_exec_path()) if shutil.which("bwrap", path=each)
+    ]
+    policy = {**WORKSPACE, "writableRoots": folders}  # so that no bwrap can be trusted
     refusal = server.refusal("command/exec", command=["true"], sandboxPolicy=policy)
     assert refusal.reason == "no-sandbox"
 

@@ -84,19 +84,16 @@ def test_any_answer_but_accept_fails_the_call_and_the_turn_goes_on(server, model
         assert item["error"]["message"] in json.dumps(told)
 
 
-@pytest.mark.parametrize(
-    ("mode", "asks"),
-    [
+def test_the_mode_and_the_annotations_decide_what_is_asked(server, model):
+    kinds = [READ_ONLY, {"destructiveHint": False}, {"openWorldHint": False}, {}]
+    for mode, asks in [
         ("auto", [False, True, True, True]),
         ("writes", [False, True, True, True]),
         ("prompt", [True] * 4),
         ("approve", [False] * 4),
-    ],
-)
-def test_the_mode_and_the_annotations_decide_what_is_asked(server, model, mode, asks):
-    kinds = [READ_ONLY, {"destructiveHint": False}, {"openWorldHint": False}, {}]
-    threads = (Thread(server, model, hints, default_tools_approval_mode=mode) for hints in kinds)
-    assert [thread.asks() for thread in threads] == asks
+    ]:
+        threads = (Thread(server, model, each, default_tools_approval_mode=mode) for each in kinds)
+        assert [thread.asks() for thread in threads] == asks, mode
 
 
 def test_a_tools_own_mode_beats_the_servers_and_only_auto_remembers(server, model):
@@ -119,9 +116,8 @@ def test_an_approval_for_the_session_covers_one_tool_of_one_thread(server, model
     assert Thread(server, model).asks()
 
 
-@pytest.mark.parametrize(
-    ("policy", "sandbox", "hints", "outcome"),
-    [
+def test_only_never_keeps_a_question_from_the_client(server, model):
+    for policy, sandbox, hints, outcome in [
         ("never", "read-only", READ_ONLY, (False, "completed")),
         ("never", "read-only", {}, (False, "failed")),
         ("never", "workspace-write", {}, (False, "failed")),
@@ -129,13 +125,9 @@ def test_an_approval_for_the_session_covers_one_tool_of_one_thread(server, model
         ("on-request", "danger-full-access", {}, (True, "completed")),
         ("untrusted", "read-only", READ_ONLY, (False, "completed")),
         (NOTHING, "read-only", {}, (True, "completed")),
-    ],
-)
-def test_only_never_keeps_a_question_from_the_client(
-    server, model, policy, sandbox, hints, outcome
-):
-    question, item = Thread(server, model, hints, policy, sandbox).use()
-    assert (question is not None, item["status"]) == outcome
+    ]:
+        question, item = Thread(server, model, hints, policy, sandbox).use()
+        assert (question is not None, item["status"]) == outcome, (policy, sandbox, hints)
 
 
 @pytest.mark.extension

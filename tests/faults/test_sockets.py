@@ -239,7 +239,7 @@ def test_an_oversized_message_closes_its_connection_before_it_is_sent(site, sent
 
 
 def test_a_client_past_the_limit_is_turned_away(site):
-    listening = site.listen("ws")
+    listening = site.listen("unix")  # over TCP, each client costs a search of /proc
     admitted = [listening.websocket() for _ in range(limits.SOCKET_CLIENTS)]
 
     assert listening.dial().recv(1) == b""
