@@ -11,7 +11,6 @@ import anyio
 from anyio.abc import TaskGroup
 
 from threadfork import limits
-from threadfork.agent.review import Review
 from threadfork.config.source import ConfigSource
 from threadfork.history.records import Gap
 from threadfork.history.turns import Turn
@@ -45,6 +44,7 @@ from threadfork.threads.peers import PeerWatcher
 from threadfork.threads.services import Services, ThreadLocks
 from threadfork.threads.settings import Configurer, Overrides
 from threadfork.threads.size_guard import Decision
+from threadfork.threads.special_turns import Review
 from threadfork.threads.state import Action
 from threadfork.threads.subscriptions import Caller, Client, ClientRequests, Subscriptions
 from threadfork.threads.tool_session import ToolSession

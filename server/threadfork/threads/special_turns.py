@@ -1,18 +1,26 @@
 """Turns that begin with something other than a prompt: a review, a compaction, a command."""
 
-from dataclasses import replace
+import codecs
+import shlex
+from dataclasses import dataclass, replace
 
 import anyio
 
-from threadfork.agent import review
-from threadfork.agent.channel import ItemStarted
+from threadfork import limits
+from threadfork.agent.channel import Channel, ItemStarted
 from threadfork.agent.compaction import compact
 from threadfork.agent.loop import run_turn
-from threadfork.agent.user_command import run_user_command
 from threadfork.config.schema import Config
-from threadfork.history.items import AgentMessage, Message, ReviewMark, Text, UserMessage
+from threadfork.history.items import (
+    AgentMessage,
+    CommandRun,
+    Message,
+    ReviewMark,
+    Text,
+    UserMessage,
+)
 from threadfork.history.records import Body, Context, ItemDone
-from threadfork.history.settings import Settings
+from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import Turn
 from threadfork.ids import new_id, now_ms
 from threadfork.refusal import Refusal
@@ -22,16 +30,89 @@ from threadfork.threads.running_turn import RunningTurn
 from threadfork.threads.services import Services
 from threadfork.threads.settings import Overrides
 from threadfork.threads.subscriptions import Caller
+from threadfork.tools.events import OutputDelta
+from threadfork.tools.results import Transcript
+from threadfork.tools.shell.environment import UNATTENDED, default_shell, variables_for
+from threadfork.tools.shell.process import CannotStart, Launch, Stream, spawn
+
+_REVIEW_INSTRUCTIONS = (
+    "The next request is a code review, and these rules hold for it alone. Change no file. Read "
+    "the change and the code around it, and report the faults that its author would want to fix, "
+    "most serious first, each with its file and line and when it goes wrong. If you find none, "
+    "say so."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """What a review is asked. It is an ordinary turn that finds faults, and may write nothing."""
+
+    label: str
+    prompt: str
+
+
+def review_of_uncommitted() -> Review:
+    how = "See `git status` and `git diff HEAD`, and read the untracked files."
+    return Review("current changes", f"Review the uncommitted changes. {how}")
+
+
+def review_of_branch(branch: str) -> Review:
+    how = f"See `git diff --merge-base --end-of-options {shlex.quote(branch)}`."
+    return Review(f"changes against '{branch}'", f"Review the changes against {branch}. {how}")
+
+
+def review_of_commit(sha: str, title: str | None) -> Review:
+    label = f"commit {sha[:7]}" + (f": {title}" if title else "")
+    return Review(label, f"Review {label}. See `git show --end-of-options {shlex.quote(sha)}`.")
+
+
+def _review_sandbox(settings: Settings) -> Sandbox:
+    """Read-only. But where the client confines the server itself, ours may not work."""
+    return settings.sandbox if settings.sandbox.mode == "external" else settings.sandbox.read_only()
+
+
+async def _run_user_command(
+    command: str, timeout_ms: int, cwd: str, config: Config, channel: Channel
+) -> None:
+    """Run a command that the user typed, unconfined, and add its output to the model's context."""
+    item, began = CommandRun(new_id(), command, cwd, by_user=True), now_ms()
+    transcript, decoder = Transcript(), codecs.getincrementaldecoder("utf-8")("replace")
+
+    async def send_event(_: Stream, data: bytes) -> None:
+        transcript.add(decoder.decode(data, final=not data))
+        for text in transcript.take_deltas():
+            channel.emit(OutputDelta(item.id, text))
+
+    env = variables_for(config, "approved") | UNATTENDED | {"PWD": cwd}
+    launch = Launch((default_shell(), "-c", command), cwd, env, None, timeout_ms)
+    channel.emit(ItemStarted(item, began))
+    code = None
+    try:
+        async with spawn(launch) as process:
+            code = await process.run(send_event)
+        await send_event("stdout", b"")
+    except CannotStart as error:
+        transcript.add(f"The command could not start: {error}")
+    finally:
+        output = Text(transcript.excerpt.text(limits.TOOL_OUTPUT_BYTES))
+        item = replace(
+            item, status="completed" if code == 0 else "failed", output=output, exit_code=code
+        )
+        ending = "did not finish" if code is None else f"exited with code {code}"
+        report = Message(
+            "user", (Text(f"<I ran `{command}`, which {ending}. Its output:>\n"), output)
+        )
+        with anyio.CancelScope(shield=True):
+            await channel.record(Context(report), ItemDone(item, began))
+
 
 _LIMITS = ("sandbox", "approval_policy", "after_run")
 
 
-async def start_review(
-    services: Services, caller: Caller, live: LiveThread, asked: review.Review
-) -> Turn:
+async def start_review(services: Services, caller: Caller, live: LiveThread, asked: Review) -> Turn:
     opening: list[Body] = [
         ItemDone(ReviewMark(new_id(), "entered", asked.label), now_ms()),
-        Context(Message("developer", (Text(review.INSTRUCTIONS),))),
+        Context(Message("developer", (Text(_REVIEW_INSTRUCTIONS),))),
         ItemDone(UserMessage(new_id(), (Text(asked.prompt),)), now_ms()),
     ]
 
@@ -45,7 +126,7 @@ async def start_review(
                 await running.record(ItemDone(verdict, began))
 
     config, settings = _configure(services, live)
-    passing = {"sandbox": review.sandbox(settings)}
+    passing = {"sandbox": _review_sandbox(settings)}
     task = TurnRequest(config, settings, opening, passing=passing, errand=work)
     return await launch(services, caller, live, task)
 
@@ -68,7 +149,7 @@ async def start_command(
 
     async def work(running: RunningTurn, _: Prepare) -> None:
         await running.ready_for_changes()
-        await run_user_command(command, timeout_ms, settings.cwd, config, running)
+        await _run_user_command(command, timeout_ms, settings.cwd, config, running)
 
     await launch(services, caller, live, TurnRequest(config, settings, (), errand=work))
 

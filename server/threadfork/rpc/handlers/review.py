@@ -1,10 +1,10 @@
 """`review/start`: a turn in which the agent reviews changes."""
 
-from threadfork.agent import review
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves_json
 from threadfork.rpc.peer import Call
+from threadfork.threads import special_turns
 from threadfork_protocol import methods, tools
 
 
@@ -15,14 +15,14 @@ async def start_review(call: Call, params: tools.ReviewStartParams) -> JsonObjec
     return {"turn": views.turn(turn, "notLoaded"), "reviewThreadId": thread_id}
 
 
-def _review(target: tools.ReviewTarget) -> review.Review:
+def _review(target: tools.ReviewTarget) -> special_turns.Review:
     match target:
         case tools.UncommittedChangesTarget():
-            return review.of_uncommitted_changes()
+            return special_turns.review_of_uncommitted()
         case tools.BaseBranchTarget():
-            return review.against_branch(inputs.filled("branch", target.branch))
+            return special_turns.review_of_branch(inputs.filled("branch", target.branch))
         case tools.CommitTarget():
-            return review.of_commit(inputs.filled("sha", target.sha), target.title)
+            return special_turns.review_of_commit(inputs.filled("sha", target.sha), target.title)
         case tools.CustomTarget():
             text = inputs.filled("instructions", target.instructions)
-            return review.Review(text, text)
+            return special_turns.Review(text, text)
