@@ -1,8 +1,8 @@
 """What a client can do to a file or a folder: read, write, list, copy, remove and watch it.
 
-Every plain function here blocks.
+All but `watch` block.
 
-The system watches an inode, not a name. So the folders around the path are watched instead, and
+The system watches an inode, not a name. So a watch is on the folders around its path, and these
 are chosen again whenever the path comes to lead somewhere else.
 """
 

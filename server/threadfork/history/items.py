@@ -1,8 +1,7 @@
 """What a conversation is made of: parts, messages, and what a reader sees of tool calls.
 
-Field names here are part of the stored format.
-
-The model is told the call and its result, which are records of their own.
+Field names here are part of the stored format. An action is for readers only: the model is told
+the call and its result, which are records of their own.
 """
 
 from collections.abc import Sequence

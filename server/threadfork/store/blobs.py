@@ -123,7 +123,7 @@ class Blobs:
         return settings
 
     def surviving_settings(self, thread_id: str, stored: JsonObject) -> tuple[Settings, list[Gap]]:
-        """A restriction that is lost is replaced by the strictest."""
+        """Read settings, and say which are lost. A lost restriction becomes the strictest."""
         values, lost = self._unpack(stored, stored.get("blobs", ()))
         if {"tool_allowlist", "disabled_tools"}.intersection(lost):
             values["tool_allowlist"] = []
@@ -141,7 +141,7 @@ class Blobs:
         return settings_from_json(self._unpack(stored, _BRIEF)[0])
 
     def _pack_part(self, part: Part, *, is_output: bool) -> Part:
-        """What people and the model said stays in the rollout at any length, for grep to find."""
+        """Move an image or a long output to a blob. Messages stay inline, for grep to find."""
         match part:
             case Image(data=str(data)):
                 return replace(part, data=None, blob=self.put(b64decode(data)))

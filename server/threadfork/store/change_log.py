@@ -28,7 +28,7 @@ class ChangeLog:
         self._mutex = threading.Lock()
 
     def folder(self) -> Path | None:
-        """Made if need be. None if the home is read-only, or is yet to be made."""
+        """Make the log's folder. None if the home is read-only, or is yet to be made."""
         with suppress(OSError):
             if not self._folder.is_dir():
                 self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -36,7 +36,7 @@ class ChangeLog:
         return None
 
     def post(self, kind: Kind, thread_id: str) -> None:
-        """A failure is ignored: the change stands, and others see it in their next list."""
+        """Log a change. If that fails, other servers still see it in their next list."""
         with suppress(OSError):
             self.folder()
             fd = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
@@ -49,7 +49,7 @@ class ChangeLog:
                 os.close(fd)
 
     def follow(self, since_ms: int) -> None:
-        """What is posted from that time on is news."""
+        """Start reading the log. `news` then gives what was posted from that time on."""
         self._since_ms = since_ms
         with self._mutex, suppress(OSError):
             self._file = self.path.open("rb", buffering=0)

@@ -103,6 +103,8 @@ class FileVersion(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Indexed:
+    """A rollout's entry in the index."""
+
     scan: int  # names one reading of the file from its start; appends keep it
     stamp: FileVersion
     summary: Summary
@@ -141,6 +143,8 @@ class StaleIndex(Exception):
 
 
 class Index:
+    """The SQLite tables of outlines: each rollout's summary, spans, facts and what it names."""
+
     def __init__(self, path: Path | None) -> None:
         self.database = Database(path, _SCHEMA, _VERSION, functions={"mentions": _mentions})
 
@@ -229,7 +233,7 @@ class Index:
         return (rows[0]["seq"], checked_value(rows[0]["value"])) if rows else None
 
     def facts(self, scan: int, kind: str, first: int, last: int) -> list[tuple[int, Any]]:
-        """Newest first."""
+        """The facts of a kind in first..last, newest first."""
         sql = "SELECT seq, value FROM marks WHERE scan = ? AND kind = ? AND seq BETWEEN ? AND ?"
         rows = self._of_scan(f"{sql} ORDER BY seq DESC", scan, kind, first, last)
         return [(row["seq"], checked_value(row["value"])) for row in rows]

@@ -189,5 +189,5 @@ class StoredHistory:
 
 
 def _unchained(body: Body) -> Body:
-    """A digest names a record only in the chain that it came from."""
+    """Drop a compaction's digest, which names a record only in the chain that it came from."""
     return replace(body, before=None) if isinstance(body, Compacted) else body

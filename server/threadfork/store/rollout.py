@@ -28,6 +28,8 @@ _SIZE, _LOST_BLOB = attrgetter("size"), attrgetter("lost_blob")
 
 @dataclass(frozen=True, slots=True)
 class Rollout:
+    """Reads one thread's own records, through its outline in the index."""
+
     indexed: Indexed
     on_disk: bool
     _index: Index
@@ -67,7 +69,7 @@ class Rollout:
             limit = _BATCH
 
     def reading_ahead(self, until: int) -> "Rollout":
-        """The same, for one who will read every span in order, up to that byte."""
+        """Return a copy that reads ahead up to that byte, for reading every span in order."""
         at, data = 0, b""
 
         def read(start: int, end: int) -> bytes:

@@ -120,7 +120,10 @@ class Store(Queries):
         self._writers[thread_id].note(note)
 
     def revert(self, thread_id: str, at: ForkTarget) -> Settings:
-        """The settings stay the user's present ones, but for what the dropped turns selected."""
+        """Take a claimed thread back to a point, and return its settings.
+
+        They stay as they are now, but for the tools that the dropped turns selected.
+        """
 
         def read(rollout: Rollout) -> tuple[Reference, Settings, Settings]:
             point = find_fork_point(self.backend, rollout, at)

@@ -90,7 +90,7 @@ async def revert(
 async def restore(
     services: Services, caller: Caller, thread_id: str, checkpoint_id: str
 ) -> tuple[ThreadView, str]:
-    """The thread, and the id of the fork that keeps what it was."""
+    """Go back to a checkpoint. Returns the thread, and the id of the fork that keeps the rest."""
     ephemeral = (await services.threads.info(thread_id)).ephemeral
     at = AtCheckpoint(checkpoint_id)
     async with _going_back(services, caller, thread_id, at):
@@ -101,7 +101,7 @@ async def restore(
 
 
 async def repair(services: Services, thread_id: str) -> tuple[ThreadView, Sequence[Gap]]:
-    """The thread, and the gaps that are accepted now."""
+    """Accept a thread's lost history. Returns the thread, and the gaps that were accepted."""
     async with services.threads.writing(thread_id):
         gaps, bodies = await blocking(repair_for, services.store, thread_id)
         if bodies:

@@ -35,7 +35,7 @@ class ActiveTurn(Protocol):
     def history(self) -> Sequence[Record]: ...
 
     async def interrupt(self) -> None:
-        """Returns when the turn's end is on disk."""
+        """Stop the turn, and wait until its end is on disk."""
 
     async def finished(self) -> None: ...
 
@@ -109,7 +109,7 @@ class LiveThreads:
         config: JsonObject,
         tool_session: ToolSession | None = None,
     ) -> LiveThread:
-        """The thread is claimed in the store already."""
+        """Load a thread that is claimed in the store already."""
         live = LiveThread(
             header.id, header.family_id, settings, config, tool_session or self._new_tool_session()
         )
@@ -130,14 +130,14 @@ class LiveThreads:
         await self._collect_garbage(live)
 
     async def close(self) -> None:
-        """At the server's end, when no turn runs any more."""
+        """Release all threads, at the server's end when no turn runs any more."""
         for live in self.loaded():
             self._store.release(live.id)
         for live in {live.family_id: live for live in self.loaded() if live.ephemeral}.values():
             await self._collect_garbage(live)
 
     async def _collect_garbage(self, live: LiveThread) -> None:
-        """An ephemeral fork may have been the last to need a deleted thread's records."""
+        """Erase the records of deleted threads that only this ephemeral fork still needed."""
         if live.ephemeral and live.family_id != live.id:
             with suppress(Refusal):  # the doctor finds what is left
                 await blocking(collect_garbage, self._store, live.family_id)

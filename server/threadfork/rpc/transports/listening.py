@@ -1,8 +1,7 @@
 """Binds the socket that a `--listen` URL names, and decides who may connect to it.
 
-Over TCP, that is a client with the bearer token, or the server's own user.
-
-Whoever connects can run commands as this user.
+Whoever connects can run commands as this user. So over TCP, only a client with the bearer token
+or the server's own user may.
 """
 
 import hashlib

@@ -43,7 +43,7 @@ class DeleteJournal:
             return DeleteJournal()
 
     def write(self, home: Path) -> None:
-        """A full disk must not stop a delete, which is how users make room."""
+        """Save the journal if possible. A full disk must not stop a delete, which makes room."""
         lists = {name: sorted(names) for name, names in asdict(self).items()}
         with suppress(OSError):
             if any(lists.values()):
@@ -92,7 +92,7 @@ class Deleter:
         self.erased.thread_ids = sorted(self._journal.threads)
 
     def finish(self) -> None:
-        """Call this once the indexes have forgotten the threads too."""
+        """Clear the journal of what is done, once the indexes have forgotten the threads too."""
         now, done = DeleteJournal.read(self._backend.home), self._journal
         families = now.families - done.families | self._pinned
         DeleteJournal(families, now.threads - done.threads, now.blobs - done.blobs).write(

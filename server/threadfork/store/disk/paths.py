@@ -23,7 +23,7 @@ _EMPTY = _Listing(None, frozenset(), frozenset())
 
 
 class RolloutFolders:
-    """Not thread-safe: use it under `Locks.no_moves`."""
+    """A cached listing of the folders that hold rollouts. Use it under `Locks.no_moves`."""
 
     def __init__(self, home: str) -> None:
         self._home = home
@@ -69,7 +69,7 @@ class RolloutFolders:
         return self._best(copies) if copies else self._paths.get(thread_id)
 
     def _best(self, copies: set[str]) -> str:
-        """The longest, since rollouts only grow; then the one not archived."""
+        """Pick the copy to use: the longest, since rollouts only grow, then one not archived."""
         return max(copies, key=lambda path: (os.path.getsize(f"{self._home}/{path}"), path))
 
     def _list(self, folder: str, mtime_ns: int) -> _Listing:
@@ -106,6 +106,8 @@ class RolloutFolders:
 
 
 class RolloutPaths:
+    """Opens, moves and removes rollouts by their thread's id."""
+
     def __init__(self, home: Path, locks: Locks) -> None:
         self._home = home
         self._root = str(home)
@@ -168,7 +170,7 @@ class RolloutPaths:
             disk.move(self._home / source, self._home / destination)
 
     def remove(self, thread_id: str, *, but: str | None = None) -> None:
-        """The copy in use goes last, so that a crash cannot leave an older one in its place."""
+        """Remove a thread's files. The one in use goes last, so a crash leaves no older copy."""
         stamps = filter(None, map(self.stamp, self.copies(thread_id) - {but}))
         for stamp in sorted(stamps, key=lambda stamp: stamp.size):
             disk.remove(self._home / stamp.path)

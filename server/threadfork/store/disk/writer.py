@@ -218,7 +218,7 @@ class Staging:
 
 
 class _BatchedBlobs(Blobs):
-    """A blob gets its name only once it is synced, as always, but many are synced together."""
+    """Writes an import's blobs, and syncs many at once. Each gets its name once it is synced."""
 
     def __init__(self, home: Path) -> None:
         super().__init__(home, limits.STAGED_INLINE_CHARS)

@@ -58,7 +58,7 @@ class TurnText:
 
 
 class IndexBatch(NamedTuple):
-    """`turns` take the place of all that was kept from `first` on."""
+    """The next part of a rollout to index. Its `turns` replace all from `first` on."""
 
     entry: SearchEntry
     first: int

@@ -77,7 +77,7 @@ def save_entries(
     *,
     removed_turns: bool,
 ) -> bytes:
-    """Returns the new revision."""
+    """Write the changed entries, delete those that are None, and return the new revision."""
     for thread_id, entry in entries.items():
         if entry:
             connection.execute(

@@ -40,7 +40,7 @@ def fold(text: str) -> str:
 
 
 def words_in(term: str) -> list[str]:
-    """Folded, and each once."""
+    """Split a search term into its distinct words, without case or accents."""
     if len(term) > limits.FIND_QUERY_CHARS:
         message = f"the words to search for may be {limits.FIND_QUERY_CHARS} characters at most"
         raise Refusal("invalid-input", message)
