@@ -78,7 +78,7 @@ def test_a_restore_that_a_bad_config_refuses_changes_nothing(server, site, model
     thread_id = server.start(LONG, "two", ephemeral=True)
     compact(server, model, thread_id, "THE GIST")
     (taken,), before = checkpoints(server, thread_id), server.turns(thread_id)
-    (site.home / "config.toml").write_text("not toml")
+    site.configure("not toml")
 
     refusal = server.refusal(
         "thread/checkpoint/restore", threadId=thread_id, checkpointId=taken["id"]
