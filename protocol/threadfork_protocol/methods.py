@@ -198,7 +198,7 @@ WORKSPACE_LIST = Request(
 )
 THREAD_WORKSPACE_DIFF = Request(
     "thread/workspace/diff",
-    lambda: wire.threads.ThreadScoped,
+    lambda: wire.workspaces.ThreadWorkspaceDiffParams,
     lambda: wire.workspaces.ThreadWorkspaceDiffResponse,
     "What changed in a fork's files since it was made or last merged.",
     extension=True,

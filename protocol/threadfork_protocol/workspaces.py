@@ -46,10 +46,19 @@ class ChangedFile(WireModel):
     old_path: str | None = None
 
 
+class ThreadWorkspaceDiffParams(ThreadScoped):
+    """`patch` asks for `patchBase64` too."""
+
+    patch: bool | None = None
+
+
 class ThreadWorkspaceDiffResponse(WireModel):
+    """`diff` is for reading. `patchBase64` is for `git apply`: whole, and exact in every byte."""
+
     files: list[ChangedFile]
     diff: str
     warnings: list[str]
+    patch_base64: str | None = None
 
 
 class ThreadWorkspaceBaseParams(ThreadScoped):
@@ -63,14 +72,25 @@ class ThreadWorkspaceBaseResponse(WireModel):
 
 
 class ThreadWorkspaceMergeParams(ThreadScoped):
+    """With a dry run's `token` as `expected`, exactly what that run listed is merged, or nothing.
+
+    `again` also brings back work that was merged earlier, and that the source has since dropped.
+    """
+
     dry_run: bool | None = None
+    expected: str | None = None
+    again: bool | None = None
 
 
 class ThreadWorkspaceMergeResponse(WireModel):
+    """`dropped` are the paths that only a merge with `again` would bring back."""
+
     status: Literal["merged", "conflict"]
     files: list[ChangedFile]
     conflicts: list[str]
     warnings: list[str]
+    token: str
+    dropped: list[str]
 
 
 class ThreadWorkspaceMergedNotification(ThreadScoped):
