@@ -180,14 +180,16 @@ GIT_ERROR_CHARS = 1000
 SNAPSHOT_FILE_BYTES = 10_000_000  # of an untracked file
 SNAPSHOT_LEFT_OUT = 20  # paths that one snapshot names
 SNAPSHOT_ATTEMPTS = 3  # files change while git reads them
-SNAPSHOTS_REMEMBERED = 256  # folders whose last tree is kept in memory
-STALE_INDEX_SECONDS = 86_400  # after which a private index is a crashed process's
+SNAPSHOT_NOTICE_BYTES = 200_000_000  # to copy at once, from which the user is told of the wait
+SNAPSHOT_PLAIN_BYTES = 1_000_000_000  # to copy at once from a folder outside git
+SNAPSHOT_PLAIN_FILES = 100_000
 REMOVAL_RECENT_THREADS = 500  # among which it looks for another server's running turns
 WORKSPACE_NAME_CHARS = 48
 WORKSPACE_NAME_NUMBERS = 1000  # suffixes that are tried before a random one
 WORKSPACE_INCLUDE_BYTES = 256 * KIB  # of `.worktreeinclude`
 WORKSPACE_PATHS_NAMED = 20  # in one message
 WORKSPACE_DIFF_BYTES = 4 * MIB
+WORKSPACE_PATCH_BYTES = 32 * MIB  # of an exact patch
 WORKSPACE_CHANGES = 10_000  # files or conflicts that one reply lists
 
 # The doctor

@@ -11,3 +11,6 @@ def _needs(program):
 
 needs_bubblewrap = _needs("bwrap")
 needs_git = _needs("git")
+needs_git_crypt = _needs("git-crypt")
+needs_git_lfs = _needs("git-lfs")
+needs_strace = _needs("strace")

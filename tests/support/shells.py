@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sys
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import count
 
@@ -90,7 +90,7 @@ class Shell:
         self.policy = "on-request"
         self.user = User()
         self.tasks = tasks
-        self.terminals = Terminals(tasks)
+        self.terminals = Terminals(tasks, nullcontext)
         self.last_call = None
         self._approved = set()
         self._ids = count()

@@ -3,12 +3,14 @@
 from threadfork import limits
 from threadfork.ids import new_id
 from threadfork.refusal import Refusal
-from threadfork.workspaces import create, merge, snapshots
-from threadfork.workspaces.service import Change, Request, Workspaces
-from threadfork.workspaces.snapshots import Snapshot
+from threadfork.snapshots import nofollow
+from threadfork.snapshots.service import Snapshot
+from threadfork.workspaces import create, merge, remove
+from threadfork.workspaces.service import Change, MergeOptions, Request, Workspaces
 
 __all__ = [
     "Change",
+    "MergeOptions",
     "Refusal",
     "Request",
     "Snapshot",
@@ -17,5 +19,6 @@ __all__ = [
     "limits",
     "merge",
     "new_id",
-    "snapshots",
+    "nofollow",
+    "remove",
 ]

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -11,6 +12,7 @@ import pytest
 
 from tests.support.fake_host import FakeHost
 from tests.support.needs import needs_git
+from tests.unit.workspaces.projects import Desk
 from threadfork import limits
 from threadfork.history.items import FileEdit
 from threadfork.tools.bounds import Bounds
@@ -31,7 +33,11 @@ class Bench(FakeHost):
             folder.mkdir()
             (folder / "f").write_text("old\n")
         granted = {Path("/"): "read", self.work: "write"}
-        self.tool = applying.Patcher(Bounds(True, False, granted, private_paths=(self.private,)))
+        bounds = Bounds(True, False, granted, private_paths=(self.private,))
+        write = partial(
+            Desk(root.with_name(f"{root.name}-desk")).change_files, str(self.work), None
+        )
+        self.tool = applying.Patcher(bounds, write)
 
     async def apply(self, *sections, policy="on-request", key="input"):
         patch = "\n".join(["*** Begin Patch", *sections, "*** End Patch"])
@@ -245,7 +251,7 @@ async def test_a_folder_swapped_for_a_link_during_approval_is_not_followed(bench
 async def test_a_folder_swapped_for_a_link_after_every_check_is_not_followed(bench, monkeypatch):
     write_all = applying.write_all
     monkeypatch.setattr(
-        applying, "write_all", lambda c: (bench.swap_sub_for_a_link(), write_all(c))
+        applying, "write_all", lambda *args: (bench.swap_sub_for_a_link(), write_all(*args))
     )
     with pytest.raises(ToolError, match="Could not write"):
         await bench.apply(EDIT.format("sub/f"))

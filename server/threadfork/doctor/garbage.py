@@ -1,11 +1,10 @@
-"""Finds the files and snapshot refs that a crash or a delete left behind.
+"""Finds the files and snapshots that a crash or a delete left behind.
 
 In doubt, whatever a thread might need stays.
 """
 
 import os
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -16,12 +15,11 @@ from threadfork.doctor.findings import Finding, Verdict, counted, some
 from threadfork.doctor.rollouts import Reading, Survey, read
 from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
+from threadfork.snapshots.service import Snapshots
 from threadfork.store.disk.delete import DeleteJournal, unused_blobs
 from threadfork.store.store import Store
-from threadfork.system import disk, git
+from threadfork.system import disk
 from threadfork.threads.garbage import collect_garbage
-from threadfork.workspaces import snapshots
-from threadfork.workspaces.repository import repository_around
 
 
 def check_garbage(store: Store, survey: Survey, mender: Store | None) -> Verdict:
@@ -48,7 +46,6 @@ def check_garbage(store: Store, survey: Survey, mender: Store | None) -> Verdict
     elif is_unfinished:
         advice = "`--fix` erases the rest, once no ephemeral fork needs it."
         findings.append(Finding("note", "a delete is not finished", advice, fixable=True))
-    findings += check_snapshots(store, survey, fix=bool(mender))
     if survey.doubts:
         others = ", among other faults" * (len(set(survey.doubts)) > 1)
         advice = "What it might need is kept: blobs, snapshots and the remains of deleted threads."
@@ -74,7 +71,7 @@ def _drafts(store: Store) -> Iterator[Path]:
     """
     yield from store.backend.rollout_paths.drafts()
     yield from store.blobs.drafts()
-    for folder in (".", "inbox/*", "restoring", "workspaces", "workspaces/pending"):
+    for folder in (".", "inbox/*", "restoring", "workspaces", "workspaces/pending", "journal"):
         for path in store.home.glob(f"{folder}/{disk.DRAFTS}"):
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > limits.DOCTOR_DRAFT_SECONDS:
@@ -97,47 +94,29 @@ def _empty(store: Store, thread_id: str) -> None:
     store.pending_context.discard(thread_id, store.pending_context.waiting(thread_id))
 
 
-def check_snapshots(store: Store, survey: Survey, *, fix: bool) -> Iterator[Finding]:
-    """Compare the snapshot refs in users' repositories with the rollouts that name them.
-
-    A ref of a thread that has no rollout here may be another home's, and is left alone.
-    """
-    if survey.doubts or not git.is_installed():
-        return
-    named: defaultdict[str, set[str]] = defaultdict(set)
-    for reading in survey.readings.values():
-        for repository, tree in reading.trees:
-            named[repository].add(tree)
-    # A repository can move, so a tree is kept wherever it is found.
-    needed = {tree for trees in named.values() for tree in trees}
-    for repository in sorted(named.keys() | _repositories(store, survey)):
-        try:
-            spare = 0
-            for thread_id, trees in snapshots.held(repository).items():
-                if thread_id in survey.readings and trees - needed:
-                    spare += _spare(store, repository, thread_id, needed, fix=fix)
-        except (Refusal, OSError) as error:
-            yield Finding("note", f"the snapshots in {repository} were not checked: {error}")
-            continue
-        if spare:
-            message = f"{counted(spare, 'unused snapshot')} in {repository}"
-            finding = Finding("note", message, "`--fix` releases them.", fixable=True)
-            yield finding.fixed("Released.") if fix else finding
+def check_snapshots(store: Store, survey: Survey, snapshots: Snapshots, *, fix: bool) -> Verdict:
+    """Find the snapshots that no record names, and say how large the stores are."""
+    findings, spare = [], 0
+    if not survey.doubts:
+        needed = {tree for reading in survey.readings.values() for _, tree in reading.trees}
+        for thread_id, trees in snapshots.held().items():
+            if trees - needed and is_uuid(thread_id):
+                spare += _spare(store, snapshots, thread_id, needed, fix=fix)
+    if spare:
+        finding = Finding(
+            "note", counted(spare, "unused snapshot"), "`--fix` frees them.", fixable=True
+        )
+        findings.append(finding.fixed("Freed.") if fix else finding)
+    if fix:
+        snapshots.prune(always=True)
+    count = len({tree for trees in snapshots.held().values() for tree in trees})
+    return Verdict(f"{counted(count, 'snapshot')}, {snapshots.size() / 1e6:,.1f} MB", findings)
 
 
-def _repositories(store: Store, survey: Survey) -> set[str]:
-    """Find the repositories that may hold snapshot refs.
-
-    That includes wherever a thread works, because a crash can come between a first snapshot and its
-    record.
-    """
-    summaries = (reading.rollout.summary for reading in survey.readings.values())
-    folders = {store.blobs.brief_settings(summary.settings).cwd for summary in summaries}
-    return {str(found.common_dir) for cwd in folders if (found := repository_around(cwd))}
-
-
-def _spare(store: Store, repository: str, thread_id: str, needed: set[str], *, fix: bool) -> int:
-    """Count a thread's snapshot refs that no record names, and with `fix` delete them.
+def _spare(
+    store: Store, snapshots: Snapshots, thread_id: str, needed: set[str], *, fix: bool
+) -> int:
+    """Count a thread's snapshots that no record names, and with `fix` release them.
 
     A thread with a writer is skipped, because a ref is made before its record is written.
     """
@@ -150,12 +129,12 @@ def _spare(store: Store, repository: str, thread_id: str, needed: set[str], *, f
             return 0
     try:
         reading = read(store, thread_id)
-        if reading is None or not _is_whole(reading):
+        if reading and not _is_whole(reading):
             return 0
-        keep = needed | {tree for _, tree in reading.trees}
-        spare = snapshots.held(repository).get(thread_id, set()) - keep
+        keep = needed | {tree for _, tree in (reading.trees if reading else ())}
+        spare = snapshots.held().get(thread_id, set()) - keep
         if fix:
-            snapshots.release(repository, thread_id, keep)
+            snapshots.release({thread_id: keep})
         return len(spare)
     finally:
         store.locks.release(thread_id)

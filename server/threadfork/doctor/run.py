@@ -9,7 +9,7 @@ from pathlib import Path
 from threadfork.config.source import ConfigSource
 from threadfork.doctor import indexes, machine, references
 from threadfork.doctor.findings import Finding, Track, Verdict, counted
-from threadfork.doctor.garbage import check_garbage
+from threadfork.doctor.garbage import check_garbage, check_snapshots
 from threadfork.doctor.machine import check_provider
 from threadfork.doctor.rollouts import Survey, check_blobs, check_rollouts
 from threadfork.refusal import Refusal
@@ -70,19 +70,25 @@ def _check_contents(home: Path, track: Track, *, fix: bool) -> Iterator[tuple[st
         yield "blobs", blobs
         yield "index", index
         may_undo = fix and not survey.is_partial  # a workspace's thread may only be out of reach
-        yield "workspaces", _attempt(lambda: _check_workspaces(store, fix=may_undo))
+        workspaces = Workspaces(store.home, store.has_file, store.old_snapshots)
+        yield "workspaces", _attempt(lambda: _check_workspaces(workspaces, fix=may_undo))
         yield "garbage", _attempt(lambda: check_garbage(store, survey, mender))
+        yield (
+            "snapshots",
+            _attempt(lambda: check_snapshots(store, survey, workspaces.snapshots, fix=fix)),
+        )
 
 
-def _check_workspaces(store: Store, *, fix: bool) -> Verdict:
-    workspaces = Workspaces(store.home, store.has_file)
+def _check_workspaces(workspaces: Workspaces, *, fix: bool) -> Verdict:
     found = left = workspaces.problems()
     if fix:
         workspaces.recover()
+        workspaces.migration.everything(again=True)
         left = workspaces.problems()
     findings = [_workspace_problem(message) for message in left]
     findings += (Finding("fixed", each, "Cleared it up.") for each in found if each not in left)
-    entries = Registry(store.home).entries()
+    findings += (Finding("note", f"kept from {each}") for each in workspaces.kept())
+    entries = Registry(workspaces.home).entries()
     in_use = sum(entry.workspace.status != "removed" for entry in entries)
     return Verdict(counted(in_use, "workspace"), findings)
 

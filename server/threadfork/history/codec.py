@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass
 from datetime import UTC, datetime
 from functools import cache, partial
 from hashlib import sha256
@@ -74,6 +74,8 @@ def to_payload(value: Body | Note) -> tuple[str, object]:
     if isinstance(value, Reference):
         payload = {"target": value.target, "fallbacks": value.fallbacks, "tally": value.tally}
         return value.kind, payload
+    if isinstance(value, FilesSeen) and value.store is None:
+        return "files", {name: each for name, each in asdict(value).items() if name != "store"}
     return TYPES[type(value)], value
 
 

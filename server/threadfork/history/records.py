@@ -126,12 +126,13 @@ class Retold:
 
 @dataclass(frozen=True, slots=True)
 class FilesSeen:
-    """The workspace's files at one end of a turn, as a git tree."""
+    """A snapshot of the project's files at one end of a turn, as a git tree."""
 
     moment: Literal["start", "end"]
     repository: str
     tree: str
     left_out: tuple[str, ...] = ()
+    store: str | None = None  # None marks a tree of filtered bytes, which release 0.1.0 took
 
 
 @dataclass(frozen=True, slots=True)

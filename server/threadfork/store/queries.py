@@ -1,7 +1,7 @@
 """What can be asked of a home without writing to it. Any thread may call it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +18,7 @@ from threadfork.history.records import (
 )
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
+from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
 from threadfork.store import layout
 from threadfork.store.disk.backend import FileBackend
@@ -244,6 +245,19 @@ class Queries:
         for line in self.backend.lines(rollout):
             if b'"origin"' in line[:_NOTE_HEAD_BYTES] and isinstance(note := decode(line), Origin):
                 yield note
+
+    def old_snapshots(self, thread_ids: Collection[str] | None) -> Iterator[tuple[str, str, str]]:
+        """Yield the thread, repository and tree of each snapshot that release 0.1.0 took.
+
+        None reads every thread, deleted ones too.
+        """
+        for thread_id in self.stored_ids() if thread_ids is None else thread_ids:
+            rollout = self.find_readable(thread_id) if is_uuid(thread_id) else None
+            for line in self.backend.lines(rollout) if rollout else ():
+                record = decode(line) if b'"files"' in line[:_NOTE_HEAD_BYTES] else None
+                match record:
+                    case Record(body=FilesSeen(store=None) as seen):
+                        yield thread_id, seen.repository, seen.tree
 
     def point_in_turn(self, thread_id: str, seq: int, turn_id: str | None) -> ForkPoint | None:
         """The point at a record, if that belongs to this turn and its thread is not deleted."""

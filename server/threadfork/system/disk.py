@@ -6,11 +6,13 @@ They call `os.open`, `os.write` and their kin directly, because the crash tests 
 import errno
 import fcntl
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 DRAFTS = ".*.tmp"  # files that are being made, or that a crash left half made
+_FS_IOC_GETVERSION = 0x80087601
 
 
 def make_folder(folder: Path | str) -> None:
@@ -84,6 +86,23 @@ def remove(path: Path) -> None:
     with suppress(FileNotFoundError):
         path.unlink()
         sync_path(path.parent)
+
+
+def allocate(fd: int, size: int) -> None:
+    """Make a file take up this much of the disk."""
+    if sys.platform == "linux":
+        os.posix_fallocate(fd, 0, size)
+    else:
+        _write(fd, bytes(max(size - os.fstat(fd).st_size, 0)))
+
+
+def birth_of(folder: Path) -> int:
+    """Return a number that tells a folder from an earlier one with the same inode, or else 0."""
+    if sys.platform != "linux":
+        return int(folder.stat().st_birthtime)
+    with suppress(OSError), _opened(folder, os.O_RDONLY) as fd:
+        return int.from_bytes(fcntl.ioctl(fd, _FS_IOC_GETVERSION, bytes(8)), sys.byteorder)
+    return 0
 
 
 def sync(fd: int) -> None:

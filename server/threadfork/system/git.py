@@ -3,7 +3,8 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,7 +33,7 @@ _ENVIRONMENT = {
     **{f"GIT_{role}_EMAIL": "threadfork@localhost" for role in ("AUTHOR", "COMMITTER")},
 }
 # These say where the user's git and its settings are. The others name some other repository.
-_INHERITED = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
+_INHERITED = ("GIT_CONFIG_", "GIT_EXEC_PATH")
 
 Finished = subprocess.CompletedProcess[bytes]
 
@@ -76,8 +77,11 @@ def version(seconds: float) -> str:
 
 
 def _environment() -> dict[str, str]:
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _INHERITED}
-    return inherited | _ENVIRONMENT
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith(_INHERITED)
+    } | _ENVIRONMENT
 
 
 def joined(paths: Iterable[str]) -> bytes:
@@ -101,12 +105,21 @@ class Git:
     index: Path | None = None
     settings: tuple[tuple[str, str], ...] = ()
     has_files: bool = True
+    variables: tuple[tuple[str, str], ...] = ()
 
     def with_index(self, index: Path) -> "Git":
         return replace(self, index=index)
 
     def with_settings(self, settings: dict[str, str]) -> "Git":
         return replace(self, settings=(*self.settings, *settings.items()))
+
+    def with_variables(self, variables: dict[str, str]) -> "Git":
+        return replace(self, variables=(*self.variables, *variables.items()))
+
+    def also_reading(self, objects: Path) -> "Git":
+        """Let git read the objects of another repository too. It writes none there."""
+        quoted = "".join(f"\\{byte:03o}" for byte in bytes(objects))  # a colon would split it
+        return self.with_variables({"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'})
 
     def without_filters(self) -> "Git":
         """Switch off all filters. A sandboxed command may have written a nested repo's config."""
@@ -133,21 +146,34 @@ class Git:
         return self.line("commit-tree", "--no-gpg-sign", *flags, tree, stdin=os.fsencode(message))
 
     def run(self, *args: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> Finished:
-        finished = self.attempt(*args, stdin=stdin)
-        if finished.returncode not in accept:
-            said = finished.stderr.decode(errors="replace").strip()[-limits.GIT_ERROR_CHARS :]
-            raise Refusal("git-failed", f"`git {args[0]}` failed in {self.folder}: {said}")
-        return finished
+        with self.running(*args) as finish:
+            return finish(stdin, accept)
 
     def attempt(self, *args: str, stdin: bytes = b"") -> Finished:
-        with self.start(*args) as process:
+        with self.running(*args) as finish:
+            return finish(stdin, None)
+
+    @contextmanager
+    def running(self, *args: str) -> Iterator[Callable[[bytes, Container[int] | None], Finished]]:
+        """Start git, and yield a function that sends its input and waits for its end.
+
+        That function raises Refusal unless the exit status is among those given. None takes any.
+        """
+
+        def finish(stdin: bytes, accept: Container[int] | None) -> Finished:
             try:
                 output, errors = process.communicate(stdin, limits.GIT_SECONDS)
             except subprocess.TimeoutExpired:
                 process.kill()
                 message = f"`git {args[0]}` did not finish in {self.folder}"
                 raise Refusal("git-failed", message) from None
-        return subprocess.CompletedProcess(args, process.returncode, output, errors)
+            if accept is not None and process.returncode not in accept:
+                said = errors.decode(errors="replace").strip()[-limits.GIT_ERROR_CHARS :]
+                raise Refusal("git-failed", f"`git {args[0]}` failed in {self.folder}: {said}")
+            return subprocess.CompletedProcess(args, process.returncode, output, errors)
+
+        with self.start(*args) as process:
+            yield finish
 
     def start(self, *args: str) -> subprocess.Popen[bytes]:
         places = {
@@ -158,7 +184,7 @@ class Git:
         }
         variables = {name: str(path) for name, path in places.items() if path}
         try:
-            return start(args, self.folder, variables, self.settings)
+            return start(args, self.folder, variables | dict(self.variables), self.settings)
         except OSError as error:
             if not is_installed():
                 raise Refusal("git-missing", "this needs git, which is not on the PATH") from None

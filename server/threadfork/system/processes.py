@@ -27,6 +27,16 @@ def kill_session(leader: int) -> None:
                     signal_group(os.getpgid(pid), signal.SIGKILL)
 
 
+def process_name(pid: int) -> str:
+    """Name a process so that no other which gets its id has the same name."""
+    import psutil
+
+    try:
+        return f"{pid}-{round(psutil.Process(pid).create_time() - psutil.boot_time(), 2)}"
+    except psutil.Error:
+        raise ProcessLookupError(pid) from None
+
+
 @contextmanager
 def watchdog() -> Iterator[Callable[[int], object]]:
     """Yields a function that takes the process group to kill if the server dies."""

@@ -21,6 +21,8 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
+from threadfork.snapshots.folder import not_a_repository, repository_around
+from threadfork.snapshots.service import Snapshot
 from threadfork.store.fork_points import AtCheckpoint, ForkTarget
 from threadfork.store.queries import ForkOrigin, ThreadInfo
 from threadfork.store.store import Store
@@ -35,9 +37,7 @@ from threadfork.threads.subscriptions import Caller
 from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.workspace_paths import moved_into, settled
 from threadfork.workspaces.providers import plugins
-from threadfork.workspaces.repository import not_a_repository
 from threadfork.workspaces.service import Request, Workspaces
-from threadfork.workspaces.snapshots import Snapshot, in_repository
 
 _KEPT_NAME = "before restore"
 
@@ -313,17 +313,14 @@ def files_at(
         raise _no_snapshot(parent_id, asked.provider or plugins.DEFAULT, cwd)
     if not is_exact:
         warnings.append(_MID_TURN)
-    return Snapshot(seen.repository, seen.tree, seen.left_out)
+    return Snapshot(seen.repository, seen.tree, seen.left_out, seen.store)
 
 
 def _no_snapshot(parent_id: str, provider: str, cwd: str) -> Refusal:
     """The refusal for a missing snapshot, or for a more basic fault that lies behind it."""
     plugins.load(provider)
-    if in_repository(cwd):
-        why = "snapshots are taken in each turn of a stored thread, unless they are switched off"
-    elif provider == plugins.DEFAULT:
-        return not_a_repository(cwd, '; use the provider `copy` with `files: "current"`')
-    else:
-        why = "snapshots need a git repository"
+    if provider == plugins.DEFAULT and not repository_around(cwd):
+        return not_a_repository(cwd, "; use the provider `copy`")
+    why = "each turn of a stored thread takes one, unless they are off or its folder is `~` or `/`"
     fact = f"thread {parent_id} has no snapshot of the files at that point"
     return Refusal("no-snapshot", f'{fact} ({why}); ask for `files: "current"` instead')

@@ -62,7 +62,7 @@ async def launch(services: Services, caller: Caller, live: LiveThread, task: Tur
     for warning in found.warnings:
         running.warn_once(warning)
     if found.takes_snapshots and not live.ephemeral:
-        running.watch_files(settings.cwd, services.tasks)
+        running.watch_files(settings, task.config.workspaces.root, services.tasks)
     services.tasks.start_soon(running.run, partial(_work, services, live, running, task))
     if found.letters:
         with suppress(Refusal):  # at worst they are told again

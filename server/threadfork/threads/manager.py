@@ -51,7 +51,7 @@ from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.turns import Input
 from threadfork.tools.mcp import McpPool, McpStatus
 from threadfork.tools.shell import TerminalInfo
-from threadfork.workspaces.service import Diff, Merge, Removed, Workspaces
+from threadfork.workspaces.service import Diff, Merge, MergeOptions, Removed, Workspaces
 
 if TYPE_CHECKING:
     from threadfork.transfer.plan import Result
@@ -69,7 +69,7 @@ class ThreadManager:
     ) -> None:
         self.config = config
         self.tasks = tasks  # for work that outlives its request; it is cancelled on exit
-        self.workspaces = workspaces = Workspaces(config.home, store.has_file)
+        self.workspaces = workspaces = Workspaces(config.home, store.has_file, store.old_snapshots)
         self.configurer = configurer = Configurer(config, workspaces)
         self.subscriptions = subscriptions = Subscriptions()
         pool = McpPool(tasks)
@@ -291,17 +291,17 @@ class ThreadManager:
 
     # A fork's own files, which have locks of their own that other servers see too
 
-    async def diff(self, thread_id: str) -> Diff:
+    async def diff(self, thread_id: str, *, with_patch: bool) -> Diff:
         await self._check_owner(thread_id)
-        return await blocking(self.workspaces.diff, thread_id)
+        return await blocking(self.workspaces.diff, thread_id, with_patch)
 
     async def base_file(self, thread_id: str, path: str) -> bytes | None:
         await self._check_owner(thread_id)
         return await blocking(self.workspaces.base, thread_id, path)
 
-    async def merge(self, caller: Caller, thread_id: str, *, dry_run: bool) -> Merge:
+    async def merge(self, caller: Caller, thread_id: str, options: MergeOptions) -> Merge:
         await self._check_owner(thread_id)
-        return await workspace_merge.merge(self._services, caller, thread_id, dry_run=dry_run)
+        return await workspace_merge.merge(self._services, caller, thread_id, options)
 
     async def remove_workspace(
         self, caller: Caller, thread_id: str, path: str, *, force: bool
@@ -326,7 +326,12 @@ class ThreadManager:
         peers = PeerWatcher(self._store, self.workspaces, self.subscriptions, self._threads)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(peers.follow)
-            for chore in (self._store.catch_up, partial(collect_garbage, self._store)):
+            for chore in (
+                self.workspaces.migration.everything,
+                self._store.catch_up,
+                partial(collect_garbage, self._store),
+                self.workspaces.snapshots.prune,
+            ):
                 with suppress(Refusal):  # the request that meets the same trouble reports it
                     await blocking(chore)
 

@@ -3,8 +3,9 @@
 import logging
 import math
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
@@ -18,7 +19,6 @@ from threadfork.history.records import (
     Compacted,
     Context,
     Failure,
-    FilesSeen,
     InputDelivered,
     ItemDone,
     NewRecord,
@@ -29,7 +29,7 @@ from threadfork.history.records import (
     TurnStarted,
     Usage,
 )
-from threadfork.history.settings import settings_to_json
+from threadfork.history.settings import Settings, settings_to_json
 from threadfork.history.turns import TimedItem, Turn, turn_from
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
@@ -41,50 +41,11 @@ from threadfork.threads.live import LiveThread
 from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Client
 from threadfork.threads.turn_inputs import TurnInputs
+from threadfork.threads.turn_snapshots import TurnSnapshots
 from threadfork.tools.events import ClientToolCall, Question, Warned
 from threadfork.tools.tool import TurnCancelled
-from threadfork.workspaces import snapshots
 
 log = logging.getLogger(__name__)
-
-
-class TurnSnapshots:
-    """Records the state of the files at the start and at the end of one turn."""
-
-    def __init__(
-        self,
-        thread_id: str,
-        cwd: str,
-        record: Callable[[FilesSeen], Awaitable[None]],
-        warn: Callable[[str], None],
-    ) -> None:
-        self.has_begun = anyio.Event()
-        self._thread_id = thread_id
-        self._cwd = cwd
-        self._record = record
-        self._warn = warn
-
-    async def begin(self) -> None:
-        """Runs beside the model's first response."""
-        try:
-            await self._see("start")
-        finally:
-            self.has_begun.set()
-
-    async def end(self) -> None:
-        await self._see("end")
-
-    async def _see(self, moment: Literal["start", "end"]) -> None:
-        try:
-            taken = await blocking(snapshots.take, self._cwd, self._thread_id)
-            with anyio.CancelScope(shield=True):
-                await self._record(FilesSeen(moment, taken.repository, taken.tree, taken.left_out))
-        except Refusal as refusal:
-            self._warn(f"This turn's files are not recorded, so no fork can get them: {refusal}")
-            return
-        if taken.left_out:
-            what = "untracked files over 10 MB, unreadable files and nested repositories"
-            self._warn(f"Snapshots leave out {what}: {', '.join(taken.left_out)}")
 
 
 class RunningTurn:
@@ -106,6 +67,7 @@ class RunningTurn:
         self._starter = starter
         self._threads = services.threads
         self._store = services.store
+        self._workspaces = services.workspaces
         self._subscriptions = services.subscriptions
         self._client_requests = services.client_requests
         self._model_context = inputs.model_context
@@ -128,8 +90,12 @@ class RunningTurn:
         self._announce_whole(records)
         return turn
 
-    def watch_files(self, cwd: str, tasks: TaskGroup) -> None:
-        self._turn_snapshots = TurnSnapshots(self._live.id, cwd, self.record, self.warn_once)
+    def watch_files(
+        self, settings: Settings, workspaces_root: str | None, tasks: TaskGroup
+    ) -> None:
+        self._turn_snapshots = TurnSnapshots(
+            self._workspaces, self._live.id, settings, workspaces_root, self.record, self.warn_once
+        )
         tasks.start_soon(self._turn_snapshots.begin)
 
     def warn_once(self, message: str) -> None:
@@ -156,14 +122,14 @@ class RunningTurn:
             is_exiting = anyio.current_effective_deadline() == -math.inf
             with anyio.CancelScope(shield=True):
                 if end.outcome == "interrupted":
+                    self._hurry_snapshots()
                     await self._live.tool_session.terminals.close(
                         {t.item.id for t in self.so_far().items}
                     )
-                await self.ready_for_changes()
-                if (
-                    self._turn_snapshots and not is_exiting
-                ):  # clients give a server little time to exit
-                    await self._turn_snapshots.end()
+                if self._turn_snapshots:
+                    await self._turn_snapshots.has_begun.wait()
+                    if not is_exiting:  # clients give a server little time to exit
+                        await self._turn_snapshots.end()
                 self._held.close()
                 await self._finish(end)
 
@@ -178,7 +144,12 @@ class RunningTurn:
 
     async def interrupt(self) -> None:
         self._scope.cancel()
+        self._hurry_snapshots()
         await self.finished()
+
+    def _hurry_snapshots(self) -> None:
+        if self._turn_snapshots:
+            self._turn_snapshots.hurry()
 
     async def finished(self) -> None:
         await self._finished.wait()
@@ -223,8 +194,11 @@ class RunningTurn:
         return bool(self._live.settings.compact_first)
 
     async def ready_for_changes(self) -> None:
+        """Wait until the turn's first snapshot is whole, and no merge there is half done."""
         if self._turn_snapshots:
             await self._turn_snapshots.has_begun.wait()
+        with suppress(Refusal):  # the turn's last snapshot reports it
+            await blocking(self._workspaces.snapshots.journal.settle, self._live.settings.cwd)
 
     async def select_tools(self, names: list[str]) -> None:
         await self._amend(selected_tools=names)

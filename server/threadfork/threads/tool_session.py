@@ -1,6 +1,7 @@
 """What a loaded thread's tools keep between turns. None of it is stored or passes to a fork."""
 
 from collections.abc import Awaitable, Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -16,10 +17,11 @@ from threadfork.tools import specs
 from threadfork.tools.mcp import McpPool
 from threadfork.tools.tool import Invocation, Tool
 from threadfork.tools.toolbox import Toolbox
+from threadfork.workspaces import background
 from threadfork.workspaces.service import Workspaces
 
 if TYPE_CHECKING:
-    from threadfork.tools.shell import Terminals
+    from threadfork.tools.shell import TerminalInfo, Terminals
 
 _NEED_ENVIRONMENT = ("exec_command", "write_stdin", "apply_patch", "view_image")
 
@@ -41,6 +43,7 @@ class ToolSession:
         self.approved: set[Hashable] = set()
         self._workspaces = workspaces
         self._tasks = tasks
+        self._cwd = "/"  # of the last turn that had tools
         self._terminals: Terminals | None = None
 
     @property
@@ -48,7 +51,7 @@ class ToolSession:
         from threadfork.tools.shell import Terminals
 
         if self._terminals is None:
-            self._terminals = Terminals(self._tasks)
+            self._terminals = Terminals(self._tasks, self._note_command)
         return self._terminals
 
     async def toolbox(
@@ -81,4 +84,11 @@ class ToolSession:
 
         chain = chain_of(settings, self._workspaces)
         bounds = bounds_for(settings.sandbox_in_effect, settings.cwd, config, chain)
-        return built_in_tools(self.terminals, bounds, config)
+        self._cwd = settings.cwd
+        apply = partial(
+            self._workspaces.change_files, settings.cwd, chain[-1].id if chain else None
+        )
+        return built_in_tools(self.terminals, bounds, config, apply)
+
+    def _note_command(self, command: "TerminalInfo") -> AbstractContextManager[None]:
+        return background.running(self._workspaces.home, command.os_pid, (command.cwd, self._cwd))

@@ -1,7 +1,7 @@
 """All that a turn needs from the disk before it begins. Blocking."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 
 from threadfork import limits
@@ -14,7 +14,6 @@ from threadfork.history.settings import Settings
 from threadfork.refusal import Refusal
 from threadfork.threads.live import LiveThread
 from threadfork.threads.services import Services
-from threadfork.workspaces.snapshots import in_repository
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +37,8 @@ def load_turn_inputs(
             workspace = services.workspaces.get(settings.workspaces[-1])
         history = _whole_history(services, live.id)
         model_context = _model_context(services, live.family_id, history, origin_of(settings))
-        cwd = settings.cwd
+        with suppress(OSError, Refusal):  # the turn's snapshot reports it
+            services.workspaces.snapshots.journal.settle(settings.cwd)
         docs = instructions.read_docs(settings, config)
         warnings = list(docs.warnings)
         topics = {
@@ -50,9 +50,7 @@ def load_turn_inputs(
             ),
         }
         letters = services.store.pending_context.waiting(live.id)
-        takes_snapshots = (
-            config.workspaces.snapshots and not settings.no_environment and in_repository(cwd)
-        )
+        takes_snapshots = config.workspaces.snapshots and not settings.no_environment
         return TurnInputs(
             history, model_context, topics, letters, warnings, takes_snapshots, held.pop_all()
         )

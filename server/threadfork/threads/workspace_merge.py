@@ -11,14 +11,14 @@ from threadfork.threads.events import WorkspaceMerged, WorkspaceRemoved
 from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Caller
 from threadfork.tools.events import Warned
-from threadfork.workspaces.service import Change, Merge, Removed
+from threadfork.workspaces.service import Change, Merge, MergeOptions, Removed
 from threadfork.workspaces.workspace import Workspace
 
 
-async def merge(services: Services, caller: Caller, thread_id: str, *, dry_run: bool) -> Merge:
+async def merge(services: Services, caller: Caller, thread_id: str, options: MergeOptions) -> Merge:
     caller.hold(thread_id)
-    merge = await blocking(services.workspaces.merge, thread_id, dry_run)
-    if merge.status == "merged" and not dry_run:
+    merge = await blocking(services.workspaces.merge, thread_id, options)
+    if merge.status == "merged" and not options.dry_run:
         if merge.files:
             try:
                 await blocking(_tell_parent, services, thread_id, merge.files)
@@ -37,9 +37,6 @@ async def remove(
     caller.hold(thread_id)
     busy = await _busy_folders(services)
     removed = await blocking(services.workspaces.remove, thread_id, path, force, busy)
-    for live in services.threads.loaded():
-        if (chain := live.settings.workspaces) and chain[-1] == thread_id:
-            await live.tool_session.terminals.close()
     services.store.change_log.post("removed", thread_id)
     services.subscriptions.broadcast(thread_id, WorkspaceRemoved(removed.workspace))
     return removed

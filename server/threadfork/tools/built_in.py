@@ -19,13 +19,16 @@ from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import PlanUpdated
 from threadfork.tools.file_access import file_access
 from threadfork.tools.patch.applying import Patcher
+from threadfork.tools.patch.writing import ApplyAll
 from threadfork.tools.shell import Terminals, shell_tools
 from threadfork.tools.tool import Arguments, Invocation, Policy, Tool, ToolError
 
 
-def built_in_tools(terminals: Terminals, bounds: Bounds, config: Config) -> dict[str, Tool]:
+def built_in_tools(
+    terminals: Terminals, bounds: Bounds, config: Config, apply: ApplyAll
+) -> dict[str, Tool]:
     shell = shell_tools(terminals, bounds, config)
-    tools: list[Tool] = [*shell, Patcher(bounds), UpdatePlan(), ViewImage(bounds)]
+    tools: list[Tool] = [*shell, Patcher(bounds, apply), UpdatePlan(), ViewImage(bounds)]
     return {tool.spec.name: tool for tool in tools}
 
 

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -12,24 +12,24 @@ from typing import Literal
 from threadfork.files.access import refusing
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.system import git
-from threadfork.workspaces import copying, included, names, remove
-from threadfork.workspaces.diff import Ledger
+from threadfork.snapshots.folder import Folder, not_a_repository, repository_at
+from threadfork.snapshots.journal import Journal
+from threadfork.snapshots.service import Snapshot, Snapshots
+from threadfork.snapshots.store import open_store
+from threadfork.system import copying, git
+from threadfork.workspaces import included, names, remove
 from threadfork.workspaces.provider import Plan, Provider
 from threadfork.workspaces.providers import plugins
-from threadfork.workspaces.registry import Registration, Registry
-from threadfork.workspaces.repository import (
-    Repository,
-    not_a_repository,
-    repository_around,
-    repository_at,
-)
-from threadfork.workspaces.snapshots import Snapshot
+from threadfork.workspaces.registry import Registration, Registry, fingerprint
+from threadfork.workspaces.starting_files import StartingFiles
 from threadfork.workspaces.workspace import Workspace, naming
 
 _NOT_IN_SNAPSHOT = (
-    "that turn's snapshot leaves out untracked files over 10 MB, unreadable files and nested "
-    "repositories, so the fork lacks"
+    "that turn's snapshot leaves out untracked files over 10 MB and unreadable files, "
+    "so the fork lacks"
+)
+_PLAIN_TURN = (
+    "a snapshot holds no `.env` file, installed dependency or ignored file; the fork has none"
 )
 
 _log = logging.getLogger(__name__)
@@ -65,14 +65,13 @@ class Order:
     provider_id: str
     provider: Provider
     plan: Plan
-    repository: Repository | None
+    source: Folder
     branches: names.Branches | None
     folder: Path  # where this project's workspaces go
     patterns: bytes  # of `.worktreeinclude`
-    warnings: list[str]
 
 
-def order_for(request: Request, home: Path, others: list[Registration]) -> Order:
+def _order(request: Request, source: Folder) -> Order:
     provider_id = request.provider or plugins.DEFAULT
     provider = plugins.load(provider_id)
     with plugins.blaming(provider_id):
@@ -80,55 +79,38 @@ def order_for(request: Request, home: Path, others: list[Registration]) -> Order
             cause = "" if git.is_installed() else "; git is not on the PATH"
             message = f"the workspace provider {provider_id!r} cannot be used here{cause}"
             raise Refusal("provider-unavailable", message)
-    if not os.path.isdir(request.cwd):
-        raise Refusal("source-missing", f"cannot fork {request.cwd!r}: it is not a folder")
-    source, repository = _source(Path(os.path.realpath(request.cwd)), others)
+    repository, tree = source.repository, None
     head = repository.git.resolve("HEAD^{commit}") if repository else None
-    root = _root(request.root)
-    project = _project(repository.common_dir if repository else source)
-    ours = (root, root / project, Path(os.path.realpath(home)))
+    if request.files == "head":
+        if repository is None:
+            raise not_a_repository(source.root, ', so it has no files "head"')
+        tree = repository.git.resolve(f"{head}^{{tree}}") if head else repository.git.empty_tree()
+    folder = root_of(request.root) / _project(source.identity)
     plan = Plan(
-        source=source,
+        source=source.root,
         is_repository=repository is not None,
         files="turn" if isinstance(request.files, Snapshot) else request.files,
-        tree=_tree(request.files, source, repository, head),
+        tree=tree,
         head=head,
         config=request.config,
-        skip=tuple(folder for folder in ours if source in folder.parents),
+        skip=tuple(path for path in (*source.skip, folder) if source.root in path.parents),
+        write_files=_without_git,
     )
-    with plugins.blaming(provider_id):
+    if plugins.is_built_in(provider_id):  # another may want to see the tree of a turn first
         provider.check(plan)
-    patterns = included.patterns(source) if repository else b""
-    left_out = request.files.left_out if isinstance(request.files, Snapshot) else ()
-    warnings = naming(_NOT_IN_SNAPSHOT, left_out)
+    patterns = included.patterns(source.root) if repository else b""
     branches = names.Branches(repository.git) if repository and provider.makes_branch else None
     return Order(
-        provider_id, provider, plan, repository, branches, root / project, patterns, warnings
+        provider_id, provider, plan, replace(source, skip=plan.skip), branches, folder, patterns
     )
 
 
-def _source(cwd: Path, others: list[Registration]) -> tuple[Path, Repository | None]:
-    """Find the folder to copy for `cwd`, and its repository if it has one.
-
-    A repository around it does not count if it ignores the folder, or is one of dotfiles in the
-    user's home.
-    """
-    repository = repository_around(str(cwd)) if git.is_installed() else None
-    for other in others:
-        is_ours = other.workspace.status != "removed" and cwd.is_relative_to(other.path)
-        if is_ours and not (repository and repository.root.is_relative_to(other.path)):
-            return other.path, None
-    if repository is None:
-        return cwd, None
-    if cwd != repository.root:
-        asked = git.joined([f"./{cwd.relative_to(repository.root)}"])
-        ignored = repository.git.attempt("check-ignore", "-z", "--stdin", stdin=asked).stdout
-        if ignored or repository.is_home:
-            return cwd, None
-    return repository.root, repository
+def _without_git(path: Path) -> list[str]:
+    raise Refusal("git-missing", "this needs git, which is not on the PATH")
 
 
-def _root(configured: str | None) -> Path:
+def root_of(configured: str | None) -> Path:
+    """Return the folder that holds all workspaces."""
     data = os.environ.get("XDG_DATA_HOME", "")
     default = os.path.join(data if os.path.isabs(data) else "~/.local/share", "threadfork")
     root = os.path.expanduser(configured or os.path.join(default, "workspaces"))
@@ -142,46 +124,45 @@ def _project(identity: Path) -> str:
     return f"{names.safe(name, 'project')}-{hashlib.sha256(bytes(identity)).hexdigest()[:6]}"
 
 
-def _tree(
-    files: str | Snapshot, source: Path, repository: Repository | None, head: str | None
-) -> str | None:
-    if files == "current":
-        return None
-    if repository is None:
-        raise not_a_repository(source, ', so it can be forked only by `copy`, with files "current"')
-    if not isinstance(files, Snapshot):
-        return repository.git.resolve(f"{head}^{{tree}}") if head else repository.git.empty_tree()
-    wanted = f"{files.tree}^{{tree}}"
-    if files.tree.isalnum():
-        if repository.git.resolve(wanted):
-            return files.tree
-        # An inherited turn of a `copy` fork was recorded in the original's repository.
-        other = git.without_files(Path(files.repository))
-        if os.path.isdir(other.folder / "objects") and other.resolve(wanted):
-            pack = repository.common_dir / "objects" / "pack" / "pack"
-            other.run("pack-objects", "-q", "--revs", str(pack), stdin=f"{files.tree}\n".encode())
-            return files.tree
-    message = f'the files of that turn are no longer in {files.repository}; use files "current"'
-    raise Refusal("no-snapshot", message)
+def _with_files(
+    order: Order, request: Request, snapshots: Snapshots, home: Path, stack: ExitStack
+) -> tuple[Order, StartingFiles | None]:
+    """Open the store, and add the files that come from it to the plan."""
+    plan, files = order.plan, None
+    if git.is_installed():
+        store = stack.enter_context(open_store(home, order.source.store))
+        snapshot = request.files if isinstance(request.files, Snapshot) else None
+        turn = snapshots.exact_tree(snapshot, store, order.source) if snapshot else None
+        files = StartingFiles(store, snapshots.journal, order.source, plan.head, turn)
+        plan = replace(plan, write_files=files.write)
+    if not plugins.is_built_in(order.provider_id):
+        plan = replace(plan, tree=plan.tree or (files.in_repository() if files else None))
+        with plugins.blaming(order.provider_id):
+            order.provider.check(plan)
+    return replace(order, plan=plan), files
 
 
 @contextmanager
-def making(registry: Registry, request: Request) -> Iterator[Made]:
+def making(
+    registry: Registry, snapshots: Snapshots, request: Request, source: Folder
+) -> Iterator[Made]:
     """Make a workspace, and remove it again if the body raises."""
     workspace_id = request.thread_id
-    with refusing("fork", Path(request.cwd)):
-        if registry.read(workspace_id):
-            raise Refusal("workspace-exists", f"thread {workspace_id} already has a workspace")
-        others = registry.entries()
-        order = order_for(request, registry.home, others)
-        lock = registry.lock(workspace_id, "job")
-    with closing(lock):
+    with ExitStack() as job, ExitStack() as store:
+        with refusing("fork", Path(request.cwd)):
+            if registry.read(workspace_id):
+                raise Refusal("workspace-exists", f"thread {workspace_id} already has a workspace")
+            order, files = _with_files(
+                _order(request, source), request, snapshots, registry.home, store
+            )
+            job.enter_context(registry.lock(workspace_id, "job"))
         entry = None
         try:
             with refusing("make a workspace in", order.folder):
-                entry = _claim(registry, request, order, others)
+                entry = _claim(registry, request, order)
                 registry.named(workspace_id)
-                made = _fill(registry, entry, order, request.cwd)
+                made = _fill(registry, snapshots.journal, entry, order, files, request)
+            store.close()
             yield made
         except BaseException:
             try:
@@ -196,7 +177,7 @@ def making(registry: Registry, request: Request) -> Iterator[Made]:
 def roll_back(registry: Registry, workspace_id: str, entry: Registration | None) -> None:
     registry.forget(workspace_id)
     if entry:
-        remove.dismantle(Ledger(entry, registry.state(workspace_id)))
+        remove.dismantle(registry, entry)
     elif wanted := registry.begun("name", workspace_id):
         with suppress(OSError):
             wanted.path.rmdir()  # if it holds anything, it is another's
@@ -206,24 +187,28 @@ def roll_back(registry: Registry, workspace_id: str, entry: Registration | None)
     copying.delete(registry.state(workspace_id))
 
 
-def _claim(
-    registry: Registry, request: Request, order: Order, others: list[Registration]
-) -> Registration:
+def _claim(registry: Registry, request: Request, order: Order) -> Registration:
     """Claim a free name by creating its folder.
 
     The path of a removed workspace stays taken while it has forks. Otherwise they would merge into
     an unrelated folder.
     """
-    alive = [other for other in others if other.workspace.status != "removed"]
+    alive = [other for other in registry.entries() if other.workspace.status != "removed"]
     taken = {path for other in alive for path in (other.path, other.source)}
-    common_dir = str(order.repository.common_dir) if order.repository else None
+    common_dir = str(order.source.identity) if order.source.repository else None
     owner = (request.thread_id, request.source_thread_id, order.provider_id)
     for name in names.candidates(names.safe(request.name, f"fork-{request.thread_id[-8:]}")):
         path, branch = order.folder / name, order.branches.free(name) if order.branches else None
         if path in taken or os.path.lexists(path) or (order.branches and not branch):
             continue
         workspace = Workspace(*owner, name, str(path), str(order.plan.source), branch, "active")
-        entry = Registration(workspace, common_dir, order.plan.head)
+        entry = Registration(
+            workspace,
+            common_dir,
+            order.plan.head,
+            order.source.store,
+            fingerprint(order.plan.source),
+        )
         registry.begin("name", entry)
         order.folder.mkdir(0o700, parents=True, exist_ok=True)
         # Not found: the last workspace in that folder was removed just now, and the folder with it.
@@ -233,27 +218,38 @@ def _claim(
     return entry
 
 
-def _fill(registry: Registry, entry: Registration, order: Order, source_cwd: str) -> Made:
+def _fill(
+    registry: Registry,
+    journal: Journal,
+    entry: Registration,
+    order: Order,
+    files: StartingFiles | None,
+    request: Request,
+) -> Made:
     plan, workspace, state = order.plan, entry.workspace, registry.state(entry.workspace.id)
     if order.folder.is_relative_to(plan.source):
         (order.folder / ".gitignore").write_text("*\n")  # or the source would hold its own forks
-    with plugins.blaming(order.provider_id):
+    warnings = []
+    if isinstance(request.files, Snapshot):
+        warnings += naming(_NOT_IN_SNAPSHOT, request.files.left_out)
+        warnings += [_PLAIN_TURN] * (not plan.is_repository)
+    # The worktree provider reads the source through one snapshot. Others may read it at any time.
+    reads_source = plan.files == "current" and order.provider_id != plugins.DEFAULT
+    with (
+        journal.reading(plan.source) if reads_source else nullcontext(),
+        plugins.blaming(order.provider_id),
+    ):
         created = order.provider.create(plan, workspace)
-        warnings, tree = [*order.warnings, *map(str, created.warnings)], created.tree
+        warnings += map(str, created.warnings)
     if plan.is_repository:
         warnings += included.bring(plan, order.patterns, entry.path, state)
         warnings += included.name_the_rest(plan, entry.path)
-    if git.is_installed():
-        ledger = Ledger(entry, state)
-        ledger.start(tree, plan.tree or plan.head)
-        own = repository_at(entry.path)
-        if tree is None or (own and own.common_dir != ledger.git_dir):
-            nested = [folder for folder in remove.note_commits(ledger) if folder]
-            what = "a snapshot holds a submodule's commit, but no uncommitted work in it"
-            warnings += naming(what, nested if plan.files == "turn" else ())
+    if files:
+        is_untouched = plugins.is_built_in(order.provider_id)
+        files.record_base(registry, entry, created.tree or plan.tree, is_untouched=is_untouched)
     else:
         warnings.append("git is not installed, so this workspace will have no diff or merge")
-    cwd = Path(workspace.inside(source_cwd))
+    cwd = Path(workspace.inside(request.cwd))
     if not cwd.resolve().is_relative_to(entry.path) or cwd.is_file():
         warnings.append(f"{cwd} is not a folder of the fork, which starts at its top instead")
         cwd = entry.path

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.files.access import read_bounded
+from threadfork.snapshots.folder import repository_at
+from threadfork.snapshots.listing import INCLUDED
+from threadfork.system import copying
 from threadfork.system.git import Git, joined, split
 from threadfork.system.text import plain_text
-from threadfork.workspaces import copying
 from threadfork.workspaces.provider import Plan
-from threadfork.workspaces.repository import repository_at
 from threadfork.workspaces.workspace import naming
 
 _FILE = ".worktreeinclude"
-LIST = "included"
 
 
 def patterns(source: Path) -> bytes:
@@ -49,7 +49,7 @@ def bring(plan: Plan, wanted: bytes, path: Path, state: Path) -> list[str]:
     tracked = set(fork.git.fields("ls-files", "-z")) if fork else set()
     for folder in (state, *([fork.ours] if fork else [])):
         folder.mkdir(exist_ok=True)
-        (folder / LIST).write_bytes(joined(paths - tracked))
+        (folder / INCLUDED).write_bytes(joined(paths - tracked))
     return [
         *naming(f"{_FILE} names these, but they could not be copied", [*left, *blocked]),
         *naming(
@@ -88,14 +88,6 @@ def _lacking(plan: Plan, path: Path, top: str) -> Iterator[str]:
                     name + entry.name + "/" * entry.is_dir(follow_symlinks=False)
                     for entry in entries
                 )
-
-
-def remembered(folder: Path) -> set[str]:
-    """Return the paths that `bring` copied. They stay out of trees, ignored or not."""
-    try:
-        return set(split((folder / LIST).read_bytes()))
-    except FileNotFoundError:
-        return set()
 
 
 def _ignored(git: Git, paths: list[str]) -> set[str]:

@@ -1,107 +1,150 @@
-"""Merges a workspace's files into its source: all or none, even across a crash.
+"""Merges a workspace's own work into its source's files.
 
-The three-way merge is worked out on git trees alone. The new files then wait in a folder of the
-source, so that each step is a rename. The old ones move into that folder, and a journal there says
-how to put them back.
+The merge is worked out on trees in the store. The journal then writes it, and moves the base in
+the same step.
 """
 
-import json
+import filecmp
+import hashlib
 import os
 import stat
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.refusal import Refusal
-from threadfork.system import disk
-from threadfork.system.git import joined, split
-from threadfork.system.locks import one_at_a_time
-from threadfork.workspaces import copying
-from threadfork.workspaces.diff import UNREAD, Ledger, Reading, differing
-from threadfork.workspaces.registry import Registry
-from threadfork.workspaces.workspace import Change, Merge, naming, too_many
+from threadfork.snapshots import trees
+from threadfork.snapshots.journal import FileChanged, Journal, NewFile, Replacement, version_of
+from threadfork.snapshots.listing import repositories_in, walk_work
+from threadfork.snapshots.trees import EXECUTABLE, LINK, Blob, BlobReader, Edit
+from threadfork.system import copying
+from threadfork.workspaces import commits
+from threadfork.workspaces.comparison import UNREAD, Base, Comparison
+from threadfork.workspaces.registry import Registration
+from threadfork.workspaces.workspace import Merge, MergeOptions, naming, too_many
 
-_USAGE = 129  # git's exit status for an option that it does not know
+_IGNORED = "git ignores these new or changed files, so they stay in the workspace"
+_NESTED = "the files of these nested repositories are merged, but their new commits are not"
+_DROPPED = "the source has dropped earlier work in these files, which `again` would bring back"
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """What a merge would do."""
+
     source: str  # the source's tree before
     merged: str  # and after
-    steps: list[Change]  # from the one to the other, without renames
-    conflicts: list[str]
+    edits: list[Edit]  # from the one to the other
+    conflicts: set[str]
+    absent: set[str]  # in the source's tree, but outside its sparse checkout
+    dropped: set[str]  # where the source has undone work that was merged earlier
+    rewritten: set[str]  # where it has replaced such work with its own
+
+    @property
+    def token(self) -> str:
+        described = ascii((self.edits, sorted(self.conflicts)))
+        return hashlib.sha256(described.encode()).hexdigest()[:32]
 
 
-def merge(ledger: Ledger, registry: Registry, *, dry_run: bool) -> Merge:
-    base = ledger.base()
-    fork = ledger.read_fork(base)
-    with one_at_a_time(ledger.entry.source):
-        outcome = work_out(ledger, base, fork)
-        if not (dry_run or outcome.conflicts):
-            if outcome.steps:
-                _apply(ledger, registry, outcome)
-            ledger.advance(fork.tree)
-    conflicts, most = outcome.conflicts, limits.WORKSPACE_CHANGES
-    files = ledger.changes(*((base, fork.tree) if conflicts else (outcome.source, outcome.merged)))
-    warnings = naming(UNREAD, fork.unread)
+def merge(comparison: Comparison, journal: Journal, state: Path, options: MergeOptions) -> Merge:
+    """Merge, or say what that would do. For a dry run, the store is open only for a look."""
+    entry, store = comparison.entry, comparison.store
+    with journal.reading(entry.path):
+        fork, warnings = comparison.fork, _left_behind(comparison, state)
+    with (journal.reading if options.dry_run else journal.writing)(entry.source):
+        outcome = work_out(comparison, again=options.again)
+        if options.expected not in (None, outcome.token):
+            message = "the files have changed since that dry run, so nothing was merged"
+            raise Refusal("workspace-changed", f"{message}; review the merge again")
+        sides = (
+            (comparison.base.tree, fork.tree)
+            if outcome.conflicts
+            else (outcome.source, outcome.merged)
+        )
+        files = trees.changes(store.git, *sides)
+        if not (options.dry_run or outcome.conflicts):
+            _apply(comparison, journal, outcome)
+    conflicts, dropped, most = (
+        sorted(outcome.conflicts),
+        sorted(outcome.dropped),
+        limits.WORKSPACE_CHANGES,
+    )
+    warnings += naming(_DROPPED, dropped)
     warnings += too_many(files, "changed files") + too_many(conflicts, "conflicts")
-    return Merge("conflict" if conflicts else "merged", files[:most], conflicts[:most], warnings)
+    return Merge(
+        "conflict" if conflicts else "merged",
+        files[:most],
+        conflicts[:most],
+        warnings,
+        outcome.token,
+        dropped[:most],
+    )
 
 
-def work_out(ledger: Ledger, base: str, fork: Reading) -> Outcome:
+def work_out(comparison: Comparison, *, again: bool = False) -> Outcome:
     """Compute the merged tree and its conflicts, without changing any working file."""
-    folder = ledger.entry.source
-    if not folder.is_dir():
-        advice = "`thread/workspace/diff` still gives the work as a patch"
-        message = f"{folder}, which this workspace was forked from, is gone; {advice}"
-        raise Refusal("source-missing", message)
-    if fork.tree == base:
-        return Outcome(base, base, [], [])
-    touched = [change.path for change in ledger.changes(base, fork.tree, renames=False)]
-    source = ledger.read_source(base, touched)
-    merged, conflicts = _merge_trees(ledger, base, source.tree, fork.tree)
-    steps = ledger.changes(source.tree, merged, renames=False)
+    store, project, fork = comparison.store, comparison.project, comparison.fork
+    base, origin = comparison.base.tree, comparison.origin.tree
+    own = {start: trees.edits(store.git, start, fork.tree) for start in {base, origin}}
+    touched = {edit.path for edits in own.values() for edit in edits}
+    if not touched and comparison.entry.source.is_dir():
+        return Outcome(base, base, [], set(), set(), set(), set())
+    source = comparison.read_source(touched)
+    merged, conflicts = trees.three_way(store, project, base, source.tree, fork.tree)
+    dropped, rewritten = set[str](), set[str]()
+    if origin != base and not conflicts:
+        whole, clashes = trees.three_way(store, project, origin, merged, fork.tree)
+        clashes -= _built_upon(comparison, merged, [e for e in own[origin] if e.path in clashes])
+        if again:
+            merged, conflicts = whole, clashes
+        else:
+            dropped, rewritten = {e.path for e in trees.edits(store.git, merged, whole)}, clashes
+    edits = trees.edits(store.git, source.tree, merged)
+    deleted = {edit.path for edit in edits if not edit.after}
     if not conflicts:
-        deleted = {step.path for step in steps if step.status == "deleted"}
-        conflicts = {step.path for step in steps if _is_blocked(folder, step, deleted)}
-    conflicts |= (source.unread | source.sparse) & {step.path for step in steps}
-    return Outcome(source.tree, merged, steps, sorted(conflicts))
+        conflicts = {e.path for e in edits if _is_blocked(comparison.entry.source, e, deleted)}
+    closed = tuple(source.listing.closed)
+    # git's markers would arrive as if they were work.
+    unfit = source.unread | fork.listing.unmerged | (deleted & source.listing.sparse)
+    conflicts |= {e.path for e in edits if e.path in unfit or e.path.startswith(closed)}
+    return Outcome(source.tree, merged, edits, conflicts, source.listing.sparse, dropped, rewritten)
 
 
-def _merge_trees(ledger: Ledger, base: str, ours: str, theirs: str) -> tuple[str, set[str]]:
-    if ours in (base, theirs):
-        return theirs, set()
-    root = ledger.store.commit(base, "base")
-    sides = [ledger.store.commit(tree, "side", root) for tree in (ours, theirs)]
-    git = ledger.at(ledger.entry.source, "source")
-    git = git.with_settings({"merge.directoryRenames": "false", "merge.renames": "true"})
-    flags = ("--write-tree", "-z", "--name-only", "--no-messages")
-    finished = git.run("merge-tree", *flags, *sides, accept=(0, 1, _USAGE))
-    if finished.returncode == _USAGE:
-        raise Refusal("git-too-old", "merging into a source that has changed needs git 2.38")
-    tree, *paths = split(finished.stdout) or [""]
-    if finished.returncode and not paths:
-        raise Refusal("git-failed", f"`git merge-tree` failed in {git.folder}")
-    # Where a file meets a folder, git moves the file to `<path>~<commit>`.
-    return tree, {p.removesuffix(f"~{sides[0]}").removesuffix(f"~{sides[1]}") for p in paths if p}
+def _built_upon(comparison: Comparison, source: str, edits: list[Edit]) -> set[str]:
+    """Choose the files in which the source has the fork's new lines and lacks its deleted ones."""
+    if not edits:
+        return set()
+    theirs, found = trees.blobs(comparison.store.git, source), set()
+    with trees.blob_reader(comparison.store) as reader:
+        for edit in edits:
+            if edit.after and edit.path in theirs:
+                old, new, now = (
+                    Counter(b"".join(reader.read(blob)).splitlines() if blob else ())
+                    for blob in (edit.before, edit.after, theirs[edit.path])
+                )
+                if (new - old).keys() <= now.keys() and not (old.keys() - new.keys()) & now.keys():
+                    found.add(edit.path)
+    return found
 
 
-def _is_blocked(root: Path, step: Change, deleted: set[str]) -> bool:
+def _is_blocked(root: Path, edit: Edit, deleted: set[str]) -> bool:
     """Whether something that no tree holds, such as an ignored link, is in a new file's way."""
-    if step.status != "added":
+    if edit.before:
         return False
-    for parent in copying.parents(step.path):
+    for parent in copying.parents(edit.path):
         if parent in deleted or not os.path.lexists(root / parent):
             return False
         if (root / parent).is_symlink() or not (root / parent).is_dir():
             return True
-    place = root / step.path
+    place = root / edit.path
     if not os.path.lexists(place):
         return False
     if place.is_symlink() or not place.is_dir():
         # Where case is ignored, the file that is found may be one that goes.
-        twins = (path for path in deleted if path.casefold() == step.path.casefold())
+        twins = (path for path in deleted if path.casefold() == edit.path.casefold())
         return not any(os.path.samestat(place.lstat(), (root / twin).lstat()) for twin in twins)
     inner = (
         Path(parent, name)
@@ -111,125 +154,73 @@ def _is_blocked(root: Path, step: Change, deleted: set[str]) -> bool:
     return any(str(path.relative_to(root)) not in deleted for path in inner)
 
 
-def _apply(ledger: Ledger, registry: Registry, outcome: Outcome) -> None:
-    entry = ledger.entry
-    swap = Swap(entry.source, entry.workspace.id)
-    written = [step.path for step in outcome.steps if step.status != "deleted"]
-    deleted = [step.path for step in outcome.steps if step.status == "deleted"]
-    registry.begin("merge", entry)
-    try:
-        merged = ledger.at(entry.source, "merged")
-        (ledger.state / "merged.index.lock").unlink(missing_ok=True)
-        merged.run("read-tree", outcome.merged)
-        prefix = f"--prefix={swap.prepare()}/"
-        merged.run("checkout-index", prefix, "-z", "--stdin", stdin=joined(written))
-        if edited := {*written, *deleted}.intersection(
-            differing(ledger.at(entry.source, "source"))
-        ):
-            [message] = naming("nothing was merged, as these changed meanwhile; try again", edited)
-            raise Refusal("source-changed", message)
-        swap.carry_out(written, deleted, entry.path)
-    finally:
-        swap.settle()
-        registry.end("merge", entry.workspace.id)
+def _left_behind(comparison: Comparison, state: Path) -> list[str]:
+    """Return warnings that name the work which no merge brings."""
+    entry, fork = comparison.entry, comparison.fork
+    stored = trees.blobs(comparison.store.git, fork.tree).keys() | fork.unread
+    ignored = [
+        path
+        for path, _ in walk_work(entry.path)
+        if not (
+            path in stored or path.endswith("/") or is_in_source(entry.path, entry.source, path)
+        )
+    ]
+    nested = [folder for folder in repositories_in(entry.path, fork.listing) if folder]
+    changed = commits.with_new_commits(entry, state, nested)
+    roots = [str(repository.root.relative_to(entry.path)) for repository in changed]
+    return naming(UNREAD, fork.unread) + naming(_IGNORED, ignored) + naming(_NESTED, roots)
 
 
-class Swap:
-    """Replaces files in the source, with a journal by which a crash can be undone."""
-
-    def __init__(self, root: Path, workspace_id: str) -> None:
-        self._root = root
-        self._folder = root / f".threadfork-merge-{workspace_id}"
-        self._journal = self._folder / "journal"
-
-    def prepare(self) -> Path:
-        """Make the staging folder, and return the place for the new files."""
-        self._folder.mkdir(0o700)
-        (self._folder / ".gitignore").write_text("*\n")
-        (self._folder / "old").mkdir()
-        return self._folder / "new"
-
-    def carry_out(self, written: list[str], deleted: list[str], fork: Path) -> None:
-        new = self._folder / "new"
-        for path in written:
-            original = self._root if os.path.lexists(self._root / path) else fork
-            _keep_permissions(original / path, new / path)
-        steps = [(path, None) for path in deleted] + [(p, _mark(new / p)) for p in written]
-        parents = {parent for path in written for parent in copying.parents(path)}
-        folders = copying.Folders(self._root)
-        made = sorted(parent for parent in parents if not folders.lead_to(f"{parent}/"))
-        disk.create(self._journal, json.dumps({"steps": steps, "made": made}).encode())
-        for number, (path, mark) in enumerate(steps):
-            place = self._root / path
-            if mark:
-                place.parent.mkdir(parents=True, exist_ok=True)
-            if os.path.realpath(place.parent) != str(place.parent):
-                raise NotADirectoryError(0, "a link is in the way", str(place))
-            if os.path.lexists(place):
-                place.rename(self._folder / "old" / str(number))
-            if mark:
-                (new / path).rename(place)
-        self._journal.unlink()
-        disk.sync_path(self._folder)
-        self._prune({parent for path in deleted for parent in copying.parents(path)})
-
-    def settle(self) -> None:
-        """Undo a swap that did not finish, and clear up."""
-        if self._folder.is_symlink() or not self._folder.is_dir():
-            return
-        if self._journal.exists():
-            journal = json.loads(self._journal.read_bytes())
-            for number, (path, mark) in reversed(list(enumerate(journal["steps"]))):
-                self._undo(path, mark, self._folder / "old" / str(number))
-            self._prune(set(journal["made"]))
-        copying.delete(self._folder)
-
-    def _undo(self, path: str, mark: list[int] | None, old: Path) -> None:
-        """Put one old file back. If the new one was edited since, the old one goes beside it."""
-        place = self._root / path
-        if not self._is_plain(path):
-            return
-        if mark and os.path.lexists(place) and _mark(place) == mark:
-            place.unlink()
-        if not os.path.lexists(old):
-            return
-        if place.is_dir() and not place.is_symlink():
-            for folder, _, _ in os.walk(place, topdown=False):
-                with suppress(OSError):
-                    os.rmdir(folder)
-        if os.path.lexists(place):
-            place = place.with_name(f"{place.name}.before-merge-{os.urandom(3).hex()}")
-        place.parent.mkdir(parents=True, exist_ok=True)
-        old.rename(place)
-
-    def _prune(self, folders: set[str]) -> None:
-        for folder in filter(self._is_plain, sorted(folders, reverse=True)):
-            with suppress(OSError):
-                (self._root / folder).rmdir()
-
-    def _is_plain(self, path: str) -> bool:
-        """Whether a path stays inside the root, outside `.git`, and passes through no link.
-
-        This is checked because a sandboxed command can write the journal.
-        """
-        place = self._root / path
-        is_inside = place.parent.is_relative_to(self._root) and not {".git", ".."} & {
-            *path.split("/")
-        }
-        return is_inside and os.path.realpath(place.parent) == str(place.parent)
+def is_in_source(workspace: Path, source: Path, path: str) -> bool:
+    """Whether the source has the very same file or link."""
+    ours, theirs = workspace / path, source / path
+    with suppress(OSError):
+        if ours.is_symlink() or theirs.is_symlink():
+            return ours.readlink() == theirs.readlink()
+        return filecmp.cmp(ours, theirs, shallow=False)
+    return False
 
 
-def _mark(path: Path) -> list[int]:
-    status = path.lstat()
-    return [status.st_ino, status.st_size, status.st_mtime_ns]
+def _apply(comparison: Comparison, journal: Journal, outcome: Outcome) -> None:
+    entry, store = comparison.entry, comparison.store
+    Base(comparison.fork.tree, comparison.base.commit).store_as(store, entry.workspace.id, "next")
+    refs = store.ref_path(f"bases/{entry.workspace.id}")
+    deleted = (edit.path for edit in outcome.edits if not edit.after)
+    emptied = {entry.source / parent for path in deleted for parent in copying.parents(path)}
+    with trees.blob_reader(store) as reader:
+        replacements = [_replacement(reader, entry, edit, outcome) for edit in outcome.edits]
+        try:
+            journal.apply(
+                entry.source, replacements, prune=emptied, then=[(refs / "next", refs / "merged")]
+            )
+        except FileChanged as changed:
+            path = os.path.relpath(str(changed), entry.source)
+            what = "nothing was merged; try again. This was saved meanwhile, or is open for writing"
+            raise Refusal("source-changed", *naming(what, [path])) from None
 
 
-def _keep_permissions(old: Path, new: Path) -> None:
-    """Give a new file the old one's permissions. git records only whether it is executable."""
-    with suppress(FileNotFoundError, NotADirectoryError):
-        before, after = old.lstat().st_mode, new.lstat().st_mode
-        if stat.S_ISREG(before) and stat.S_ISREG(after):
-            mode = before & 0o777
-            if (before ^ after) & stat.S_IXUSR:
-                mode = mode | (mode & 0o444) >> 2 if after & stat.S_IXUSR else mode & 0o666
-            new.chmod(mode)
+def _replacement(
+    reader: BlobReader, entry: Registration, edit: Edit, outcome: Outcome
+) -> Replacement:
+    """Describe one file's change. It keeps its permissions, and a new file has the fork's."""
+    place, blob = entry.source / edit.path, edit.after
+    before = None if edit.path in outcome.absent or not edit.before else _version(edit.before)
+    if blob is None:
+        return Replacement(place, before, None)
+    models = (place, entry.path / edit.path)
+    model = next((path for path in models if path.is_file() and not path.is_symlink()), None)
+    mode = model.stat().st_mode & 0o777 if model else 0o644
+    was_executable = (
+        edit.before.mode == EXECUTABLE
+        if edit.before and model == place
+        else bool(mode & stat.S_IXUSR)
+    )
+    if was_executable != (blob.mode == EXECUTABLE):  # all that git records
+        mode = mode & 0o666 if was_executable else mode | (mode & 0o444) >> 2
+    return Replacement(
+        place, before, NewFile(_version(blob), partial(reader.read, blob), mode, model)
+    )
+
+
+def _version(blob: Blob) -> str:
+    return version_of(blob.id, is_link=blob.mode == LINK)

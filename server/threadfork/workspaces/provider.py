@@ -4,7 +4,7 @@ A package names a callable that returns a `Provider` in the entry-point group
 `threadfork.workspace_providers`. The entry point's name is the provider's id.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -26,6 +26,9 @@ class Plan:
     head: str | None  # the source's commit, if it has one
     config: Mapping[str, Any]  # from the request; never stored
     skip: tuple[Path, ...]  # threadfork's own folders that lie in the source
+    # For `current` and `turn`: writes the files of a snapshot into the workspace, byte for byte,
+    # and the index of its repository if it has one. Returns warnings.
+    write_files: Callable[[Path], list[str]]
 
     def skips(self, path: str) -> bool:
         """Whether a path relative to the source is threadfork's, and no part of the project."""
@@ -35,7 +38,7 @@ class Plan:
 @dataclass(frozen=True, slots=True)
 class Created:
     warnings: Sequence[str] = ()
-    tree: str | None = None  # all the files that were made, if known; saves reading them again
+    tree: str | None = None  # the files that were made, if known; they count even if ignored
 
 
 class Provider(Protocol):

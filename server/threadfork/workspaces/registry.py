@@ -1,7 +1,7 @@
 """What the home knows of each workspace.
 
 workspaces/<id>.json          its entry, which outlives the thread and the files
-workspaces/<id>/              locks, private indexes, and what a removal kept
+workspaces/<id>/              its locks, and what a removal kept
 workspaces/pending/<id>.<job> a job that has begun and not ended
 """
 
@@ -14,12 +14,12 @@ from typing import Literal, get_args
 
 from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
+from threadfork.snapshots.folder import Folder, folder_at, repository_at, store_name
 from threadfork.system import disk
 from threadfork.system.locks import Lock
-from threadfork.workspaces.repository import repository_at
 from threadfork.workspaces.workspace import Workspace
 
-Job = Literal["name", "make", "merge", "remove"]
+Job = Literal["name", "make", "merge", "remove"]  # only release 0.1.0 noted a merge here
 _JOBS: tuple[Job, ...] = get_args(Job)
 
 
@@ -30,6 +30,8 @@ class Registration:
     workspace: Workspace
     repository: str | None  # the source's common dir
     head: str | None  # the source's commit when the fork was made
+    store: str  # the snapshot store of its base
+    fingerprint: str | None  # of the source's folder, by which it is found after a move
     has_git: bool = False
 
     @property
@@ -52,6 +54,14 @@ class Registration:
         return self.workspace if is_there else replace(self.workspace, status="missing")
 
 
+def fingerprint(folder: Path) -> str | None:
+    """Name a folder in a way that a rename does not change. None if there is no such folder."""
+    with suppress(OSError):
+        if folder.is_dir():
+            return f"{folder.stat().st_ino}-{disk.birth_of(folder)}"
+    return None
+
+
 class Registry:
     """Reads and writes the home's `workspaces` folder."""
 
@@ -62,6 +72,11 @@ class Registry:
 
     def state(self, workspace_id: str) -> Path:
         return self._folder / workspace_id
+
+    def folder(self, entry: Registration, root: Path) -> Folder:
+        """Describe a workspace's folder or its source's, for a capture into its store."""
+        ours = (self.home, entry.path.parent, entry.path.parent.parent)
+        return folder_at(root, entry.store, (path for path in ours if path != root))
 
     def lock(
         self, workspace_id: str, name: str, *, shared: bool = False, wait: bool = True
@@ -92,7 +107,15 @@ class Registry:
         (self._folder / f"{workspace_id}.json").unlink(missing_ok=True)
 
     def begin(self, job: Job, entry: Registration) -> None:
-        disk.create(self._pending / f"{entry.workspace.id}.{job}", _encode(entry))
+        disk.make_folder(self._pending)
+        marker = _encode(entry, begun_in=self._pending.stat().st_ino)
+        disk.create(self._pending / f"{entry.workspace.id}.{job}", marker)
+
+    def was_begun_here(self, job: Job, workspace_id: str) -> bool:
+        """False in a copy of the home. The original may have finished the job, and gone on."""
+        here = self._pending.stat().st_ino
+        marker = json.loads((self._pending / f"{workspace_id}.{job}").read_bytes())
+        return bool(marker.get("begun_in", here) == here)
 
     def named(self, workspace_id: str) -> None:
         """Record that we created the folder, so that recovery from a crash may delete it."""
@@ -120,17 +143,24 @@ def _names(folder: Path) -> list[str]:
         return []
 
 
-def _encode(entry: Registration) -> bytes:
+def _encode(entry: Registration, **more: int) -> bytes:
     """Encode an entry with `json`, because orjson cannot carry a path that is not UTF-8."""
-    return json.dumps(asdict(entry), indent=2).encode() + b"\n"
+    return json.dumps(asdict(entry) | more, indent=2).encode() + b"\n"
 
 
 def _read(file: Path) -> Registration | None:
     try:
         stored = json.loads(file.read_bytes())
         fields = {name: stored["workspace"][name] for name in Workspace.__dataclass_fields__}
+        workspace, repository = Workspace(**fields), stored["repository"]
+        store = stored.get("store") or store_name(Path(repository or workspace.source_path))
         entry = Registration(
-            Workspace(**fields), stored["repository"], stored["head"], stored["has_git"]
+            workspace,
+            repository,
+            stored["head"],
+            store,
+            stored.get("fingerprint"),
+            stored["has_git"],
         )
         if not (entry.path.is_absolute() and entry.source.is_absolute()):
             raise ValueError("a path is not absolute")

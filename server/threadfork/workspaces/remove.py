@@ -1,8 +1,12 @@
-"""Removes a workspace, after saving the files and commits that exist nowhere else."""
+"""Removes a workspace, after saving the files and commits that exist nowhere else.
 
-import filecmp
+First it notes the files that may go: those that are merged or saved, as they are at that moment.
+Any other, be it ignored, unreadable or written later, is moved to the home in place of being
+deleted. If that cannot be done, the whole folder is set aside.
+"""
+
+import hashlib
 import os
-import re
 import shlex
 import shutil
 from contextlib import suppress
@@ -10,70 +14,255 @@ from dataclasses import replace
 from pathlib import Path
 
 from threadfork.refusal import Refusal
-from threadfork.system import git
+from threadfork.snapshots import trees
+from threadfork.snapshots.journal import Journal
+from threadfork.snapshots.listing import repositories_in, walk_work
+from threadfork.snapshots.store import REFS, SnapshotStore, open_store, peek
+from threadfork.system import copying, disk, git
 from threadfork.system.locks import one_at_a_time
-from threadfork.workspaces import copying, included, merge, names
-from threadfork.workspaces.diff import Ledger, Reading
-from threadfork.workspaces.indexes import list_work
+from threadfork.workspaces import background, commits, merge
+from threadfork.workspaces.comparison import Comparison
 from threadfork.workspaces.providers import plugins
-from threadfork.workspaces.registry import Registry
-from threadfork.workspaces.repository import Repository, pointer, repository_at
+from threadfork.workspaces.registry import Registration, Registry
 from threadfork.workspaces.workspace import Removed, naming
 
 KEPT = "kept"
-_OURS = ("--exclude=refs/threadfork/bases/*", "--exclude=refs/threadfork/snapshots/*")
-_LEFT_DETACHED = re.compile(rb"^checkout: moving from ([0-9a-f]{40,64}) to ", re.MULTILINE)
-_ALL_COMMITS = ("--single-worktree", *_OURS, "--all")
+_DISPOSABLE = "disposable"
+_MARK_BYTES = 12
+# Disk space that a workspace holds for its own removal: to compare it, and to mark it as removed.
+_TO_COMPARE, _TO_MARK = "reserve-to-compare", "reserve-to-mark"
+_RESERVE_BYTES, _RESERVE_BYTES_A_FILE = 128 * 1024, 400
 
 
-def remove(ledger: Ledger, registry: Registry, *, force: bool) -> Removed:
+def reserve_room(state: Path, files: int) -> None:
+    """Set disk space aside, so that the workspace can be removed once the disk is full."""
+    _reserve(state / _TO_MARK, _RESERVE_BYTES)
+    _reserve(state / _TO_COMPARE, _RESERVE_BYTES + files * _RESERVE_BYTES_A_FILE)
+
+
+def _reserve(path: Path, size: int) -> None:
+    with suppress(OSError), path.open("ab") as file:
+        disk.allocate(file.fileno(), size)
+
+
+def remove(registry: Registry, journal: Journal, entry: Registration, *, force: bool) -> Removed:
     """Remove a workspace. Unmerged work is refused, or with `force` is saved first."""
-    entry = ledger.entry
+    _refuse_if_needed(registry, entry, force=force)
+    state = registry.state(entry.workspace.id)
+    to_compare = state / _TO_COMPARE
+    room = to_compare.stat().st_size if to_compare.exists() else 0
+    for file in (to_compare, state / _DISPOSABLE):
+        file.unlink(missing_ok=True)
+    with journal.writing(entry.path):
+        try:
+            kept = _save(registry, journal, entry, force=force)
+        except (OSError, Refusal) as error:
+            if entry.path.is_dir() and not force:
+                _reserve(to_compare, room)
+                raise _unmerged(entry, error) from None
+            kept = []
+        (state / _TO_MARK).unlink(missing_ok=True)
+        entry = replace(entry, workspace=replace(entry.workspace, status="removed"))
+        # Said first, so that a half-deleted folder can never be merged as the fork's work.
+        registry.begin("remove", entry)
+        kept += finish(registry, entry)
+    return Removed(entry.workspace, "; ".join(kept) or None)
+
+
+def _refuse_if_needed(registry: Registry, entry: Registration, *, force: bool) -> None:
+    """Refuse a workspace that something depends on. With `force`, stop the commands in it."""
     for other in registry.entries():
         is_alive = other.workspace.status != "removed" and other.path.exists()
         needs = (Path(other.repository or other.path.parent), other.path.parent)
         if is_alive and any(path.is_relative_to(entry.path) for path in needs):
             message = f"the workspace {other.path} depends on this one; remove that one first"
             raise Refusal("workspace-busy", message)
-    kept = keep(ledger, force=force)
-    entry = replace(entry, workspace=replace(entry.workspace, status="removed"))
-    # Said first, so that a half-deleted folder can never be merged as the fork's work.
-    registry.begin("remove", entry)
-    finish(Ledger(entry, ledger.state), registry, has_recovery=bool(kept))
-    return Removed(entry.workspace, "; ".join(kept) or None)
+    own, running = commits.worktree_entry(entry), background.commands_in(registry.home, entry.path)
+    if own and (own / "locked").exists() and not force:
+        message = f"git has locked the worktree {entry.path}; run `git worktree unlock` on it"
+        raise Refusal("workspace-busy", f"{message}, or remove with `force`")
+    if running and not force:
+        message = f"a thread has a background command running in {entry.path}; stop it"
+        raise Refusal("workspace-busy", f"{message}, or remove with `force`, which does so")
+    background.stop(running)
 
 
-def finish(ledger: Ledger, registry: Registry, *, has_recovery: bool = True) -> None:
-    """Delete a workspace that is marked as removed. It can be repeated after a crash."""
-    registry.write(ledger.entry)
-    dismantle(ledger)
-    spared = (KEPT, "git") if has_recovery else ()
-    for path in ledger.state.iterdir():
-        if path.name not in (*spared, "job.lock", "turn.lock"):
-            copying.delete(path)
-    registry.end("remove", ledger.entry.workspace.id)
+def _unmerged(entry: Registration, error: Exception) -> Refusal:
+    if isinstance(error, Refusal) and error.reason == "unmerged-changes":
+        return error
+    message = f"{entry.path} cannot be compared with its source ({error})"
+    return Refusal("unmerged-changes", f"{message}; `force` sets the whole folder aside")
 
 
-def dismantle(ledger: Ledger) -> None:
-    """Delete the folder and what git knows of it. A branch stays if it has commits of its own."""
-    entry, workspace = ledger.entry, ledger.entry.workspace
-    provider = None
-    with suppress(Refusal):  # one that is uninstalled must not make its folders permanent
-        provider = plugins.load(workspace.provider)
-    if provider:
-        with plugins.blaming(workspace.provider):
-            provider.remove(workspace)
+def _save(registry: Registry, journal: Journal, entry: Registration, *, force: bool) -> list[str]:
+    """Save the work that git can hold, and note which files may go. Says where it was saved."""
+    state, said = registry.state(entry.workspace.id), []
+    seen = dict(walk_work(entry.path))
+    tree, disposable = None, set[str]()
+    if entry.now().status == "active" or seen:
+        with open_store(registry.home, entry.store, is_look=True) as store:
+            comparison = Comparison(registry, entry, store)
+            fork = comparison.fork
+            with journal.reading(entry.source):
+                lacking, is_exact = _lacking(comparison)
+            if (lacking or fork.unread) and not force:
+                what = "merge first, or remove with `force`, which keeps a copy. The source lacks"
+                raise Refusal("unmerged-changes", *naming(what, lacking | fork.unread))
+            disposable = trees.blobs(store.git, fork.tree).keys() - fork.unread
+        repositories = repositories_in(entry.path, fork.listing)
+        said = commits.bundle(entry, state, repositories, state / KEPT)
+        disposable.update(f"{folder}.git/" for folder in repositories)
+        tree = None if is_exact else fork.tree
+    detached = commits.detached(entry)
+    if tree or detached:
+        with open_store(registry.home, entry.store) as store:
+            said.insert(0, _store_work(registry, entry, store, detached, has_files=bool(seen)))
+    for path in seen.keys() - disposable:
+        if merge.is_in_source(entry.path, entry.source, path):
+            disposable.add(path)
+    disk.create(state / _DISPOSABLE, [_mark(path, seen[path]) for path in disposable & seen.keys()])
+    return said
+
+
+def _lacking(comparison: Comparison) -> tuple[set[str], bool]:
+    """Return the paths whose work the source does not have now, and whether it surely has all.
+
+    So work that reached the source some other way, as by `git merge`, counts as merged.
+    """
+    git, fork = comparison.store.git, comparison.fork.tree
+    if not comparison.entry.source.is_dir():
+        paths = {edit.path for edit in trees.edits(git, comparison.origin.tree, fork)}
+        return paths, not paths and comparison.has_origin
+    outcome = merge.work_out(comparison)
+    paths = outcome.conflicts | outcome.dropped | outcome.rewritten
+    paths |= {edit.path for edit in outcome.edits}
+    return paths, not paths and comparison.has_origin
+
+
+def _store_work(
+    registry: Registry,
+    entry: Registration,
+    store: SnapshotStore,
+    detached: list[str],
+    *,
+    has_files: bool,
+) -> str:
+    """Commit the workspace's files in the store, on top of its detached commits."""
+    if detached and entry.repository:
+        store.fetch(git.without_files(Path(entry.repository)), detached)
+    comparison = Comparison(registry, entry, store)
+    tree = comparison.fork.tree if has_files else comparison.base.tree
+    commit = store.git.commit(
+        tree, f"Keep the files of workspace {entry.workspace.name}", *detached
+    )
+    store.set_ref(f"removed/{entry.workspace.id}", commit)
+    return how_to_recover(store, entry.workspace.id)
+
+
+def how_to_recover(store: SnapshotStore, workspace_id: str) -> str:
+    ref, git_dir = f"{REFS}/removed/{workspace_id}", shlex.quote(str(store.path))
+    return f"the work is kept as {ref}: git --git-dir {git_dir} worktree add FOLDER {ref}"
+
+
+def _mark(path: str, status: os.stat_result) -> bytes:
+    """Name one state of a file in a few bytes. A `.git` is the same whatever happens in it."""
+    state = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    described = ascii((path, () if path.endswith("/") else state))
+    return hashlib.sha256(described.encode()).digest()[:_MARK_BYTES]
+
+
+def finish(registry: Registry, entry: Registration) -> list[str]:
+    """Delete a workspace that is marked as removed. It can be repeated after a crash.
+
+    Returns a sentence for each place where files are kept.
+    """
+    registry.write(entry)
+    state, path = registry.state(entry.workspace.id), entry.path
+    aside = path.with_name(f"{path.name}.removed-{entry.workspace.id}")
+    moved: list[str] = []
+
+    def salvage(folder: Path) -> bool:
+        with suppress(OSError):
+            marks = (state / _DISPOSABLE).read_bytes()
+            _move_the_rest(folder, marks, state / KEPT / "files", moved)
+            return True
+        return False
+
+    if not aside.exists():
+        if salvage(path):
+            _tell_provider(entry)
+        with suppress(FileNotFoundError):
+            path.rename(aside)  # from now on, nothing that writes by path can reach it
+    if salvage(aside):
+        copying.delete(aside)
+    if aside.exists():
+        _tell_provider(entry)
+    _forget(registry, entry, aside if aside.exists() else None)
+    for file in state.iterdir():
+        if file.name not in (KEPT, "job.lock", "turn.lock"):
+            copying.delete(file)
+    registry.end("remove", entry.workspace.id)
+    where = f"these are kept in {state / KEPT / 'files'}, until you delete it"
+    return naming(where, set(moved)) + [f"the files are kept in {aside}"] * aside.exists()
+
+
+def _move_the_rest(folder: Path, marks: bytes, kept: Path, moved: list[str]) -> None:
+    """Move the files that are not marked as disposable to `kept`, and add them to `moved`."""
+    disposable = {marks[at : at + _MARK_BYTES] for at in range(0, len(marks), _MARK_BYTES)}
+    for path in [
+        path for path, status in walk_work(folder) if _mark(path, status) not in disposable
+    ]:
+        doomed, place = folder / path, kept / path
+        disk.make_folder(place.parent)
+        for locked in (doomed.parent, doomed):  # a move writes to both, and may have to read
+            if not (locked.is_symlink() or os.access(locked, os.R_OK | os.W_OK * locked.is_dir())):
+                locked.chmod(locked.stat().st_mode | (0o700 if locked.is_dir() else 0o400))
+        if os.path.lexists(place):  # an earlier version, or what a crash left of a copy
+            place = place.with_name(f"{place.name}.{os.urandom(3).hex()}")
+        with suppress(FileNotFoundError):
+            shutil.move(doomed, place)
+        moved.append(path)
+
+
+def dismantle(registry: Registry, entry: Registration) -> None:
+    """Delete a workspace that was never used."""
+    _tell_provider(entry)
     copying.delete(entry.path)
-    drop_if_empty(entry.path.parent)
-    if not (entry.repository and ledger.git_dir.is_dir() and git.is_installed()):
+    _forget(registry, entry, None)
+
+
+def _tell_provider(entry: Registration) -> None:
+    try:
+        provider = plugins.load(entry.workspace.provider)
+    except Refusal:  # one that is uninstalled must not make its folders permanent
         return
-    ledger.drop()
-    with one_at_a_time(ledger.git_dir):
-        if own := worktree_entry(ledger):
+    with plugins.blaming(entry.workspace.provider):
+        provider.remove(entry.workspace)
+
+
+def _forget(registry: Registry, entry: Registration, aside: Path | None) -> None:
+    """Drop a workspace's base and what git knows of it. A branch with commits of its own stays.
+
+    We delete the worktree's entry ourselves, as `git worktree prune` would also drop the user's.
+    """
+    drop_if_empty(entry.path.parent)
+    store = peek(registry.home, entry.store)
+    store.drop_refs(f"bases/{entry.workspace.id}")
+    store.drop_index(entry.path)
+    if not (entry.repository and os.path.isdir(entry.repository) and git.is_installed()):
+        return
+    project, branch = git.without_files(Path(entry.repository)), entry.workspace.branch
+    with one_at_a_time(project.folder):
+        if own := commits.worktree_entry(entry):
+            if aside and commits.detached(entry):  # only this entry holds them
+                (own / "gitdir").write_bytes(bytes(aside / ".git") + b"\n")
+                return
             copying.delete(own)
-        branch = workspace.branch
-        if branch and entry.head and ledger.store.resolve(f"refs/heads/{branch}") == entry.head:
-            ledger.store.attempt("branch", "-D", branch)  # refused if it is checked out elsewhere
+        if branch:
+            with suppress(OSError):
+                (project.folder / f"refs/heads/{branch}.lock").unlink()  # a killed git's
+            if entry.head and project.resolve(f"refs/heads/{branch}") == entry.head:
+                project.attempt("branch", "-D", branch)  # refused if it is checked out elsewhere
 
 
 def drop_if_empty(project: Path) -> None:
@@ -81,154 +270,3 @@ def drop_if_empty(project: Path) -> None:
         if os.listdir(project) in ([], [".gitignore"]):
             (project / ".gitignore").unlink(missing_ok=True)
             project.rmdir()
-
-
-def keep(ledger: Ledger, *, force: bool) -> list[str]:
-    """Save what exists only in the workspace. Returns a sentence for each place used."""
-    try:
-        base = ledger.base()
-    except Refusal:
-        return _keep_folder(ledger, force)
-    return _keep_work(ledger, base, force)
-
-
-def note_commits(ledger: Ledger) -> list[str]:
-    """Remember what a new workspace's own repositories hold. Returns their folders."""
-    folders = list_work(ledger.entry.path, ledger.at(ledger.entry.path, "none")).repositories
-    found = _own_repositories(ledger, folders)
-    tips = (
-        each.git.attempt("rev-list", "--no-walk", "--reflog", *_ALL_COMMITS).stdout
-        for each in found
-    )
-    (ledger.state / "commits").write_bytes(b"".join(tips))
-    return folders
-
-
-def _keep_work(ledger: Ledger, base: str, force: bool) -> list[str]:
-    entry, kept = ledger.entry, []
-    has_files = entry.path.is_dir() and any(entry.path.iterdir())
-    if entry.now().status == "active" or has_files:
-        fork = ledger.read_fork(base)
-    else:
-        fork = Reading(base, set(), set(), [])
-    unmerged = _unmerged(ledger, base, fork)
-    if (unmerged or fork.unread) and not force:
-        what = "merge first, or remove with `force`, which keeps a copy. Not merged"
-        raise Refusal("unmerged-changes", *naming(what, {*unmerged, *fork.unread}))
-    own = worktree_entry(ledger)
-    head = git.without_files(own).resolve("HEAD") if own else None
-    tips = {head, *_heads_left(own)} - {entry.head} if own else set()
-    loose = sorted(tip for tip in tips if tip and not _is_on_a_branch(ledger, tip))
-    if unmerged or loose:
-        ref = f"refs/threadfork/removed/{entry.workspace.id}"
-        parents = dict.fromkeys(filter(None, [head or entry.head, *loose]))
-        message = f"Keep the files of workspace {entry.workspace.name}"
-        ledger.store.run("update-ref", ref, ledger.store.commit(fork.tree, message, *parents))
-        git_dir = shlex.quote(str(ledger.git_dir))
-        kept.append(f"the work is kept as {ref}: git --git-dir {git_dir} worktree add FOLDER {ref}")
-    kept += _keep_commits(ledger, fork.repositories)
-    return kept + _keep_files(ledger, {*fork.unread, *_edited_includes(ledger)})
-
-
-def _unmerged(ledger: Ledger, base: str, fork: Reading) -> list[str]:
-    """List the paths that a merge would still change in the source.
-
-    So work that reached the source some other way, as by `git merge`, counts as merged.
-    """
-    with suppress(Refusal):
-        outcome = merge.work_out(ledger, base, fork)
-        return outcome.conflicts + [step.path for step in outcome.steps]
-    return [change.path for change in ledger.changes(base, fork.tree)]
-
-
-def _heads_left(git_dir: Path) -> list[str]:
-    """Detached commits that a checkout moved away from. Only this reflog still holds them."""
-    own = git.without_files(git_dir)
-    moves = own.attempt("log", "-g", "--no-show-signature", "--format=%gs", "HEAD", "--").stdout
-    left = {name.decode() for name in _LEFT_DETACHED.findall(moves)}
-    return [name for name in left if own.resolve(f"{name}^{{commit}}")]
-
-
-def _is_on_a_branch(ledger: Ledger, commit: str) -> bool:
-    return bool(ledger.store.line("for-each-ref", "--count=1", "--contains", commit, "refs/heads"))
-
-
-def _keep_commits(ledger: Ledger, folders: list[str]) -> list[str]:
-    """Bundle the new commits of the repositories that will be deleted with the folder."""
-    noted = ledger.state / "commits"
-    old = b"".join(b"^%s\n" % tip for tip in noted.read_bytes().split()) if noted.exists() else b""
-    new = ("--ignore-missing", *_ALL_COMMITS, "--stdin")
-    kept = []
-    for number, repository in enumerate(_own_repositories(ledger, folders), 1):
-        for stash in repository.git.attempt("rev-list", "-g", "refs/stash", "--").stdout.split()[
-            1:
-        ]:
-            repository.git.run(
-                "update-ref", f"refs/threadfork/stashes/{stash.decode()}", stash.decode()
-            )
-        if repository.git.run("rev-list", "-n1", *new, "--not", "--remotes", stdin=old).stdout:
-            bundle = _kept(ledger) / f"{number}-{names.safe(repository.root.name, 'git')}.bundle"
-            repository.git.run("bundle", "create", "--quiet", str(bundle), *new, stdin=old)
-            kept.append(f"the commits made in {repository.root} are in the git bundle {bundle}")
-    return kept
-
-
-def _own_repositories(ledger: Ledger, folders: list[str]) -> list[Repository]:
-    found = filter(None, (repository_at(ledger.entry.path / folder) for folder in folders))
-    # A submodule that was checked out later has its git dir in the worktree's entry.
-    doomed = list(filter(None, (ledger.entry.path, worktree_entry(ledger))))
-    return [each for each in found if any(map(each.common_dir.is_relative_to, doomed))]
-
-
-def _edited_includes(ledger: Ledger) -> list[str]:
-    def is_edited(path: str) -> bool:
-        place, original = ledger.entry.path / path, ledger.entry.source / path
-        if not (folders.lead_to(path) and place.is_file()) or place.is_symlink():
-            return False
-        is_newer = place.stat().st_mtime_ns >= (ledger.state / included.LIST).stat().st_mtime_ns
-        return is_newer and not (original.is_file() and filecmp.cmp(place, original))
-
-    folders = copying.Folders(ledger.entry.path)
-    return list(filter(is_edited, included.remembered(ledger.state)))
-
-
-def _keep_files(ledger: Ledger, paths: set[str]) -> list[str]:
-    """Move aside the files that are in no tree: unreadable ones, and edited private ones."""
-    files = [p for p in paths if (ledger.entry.path / p).is_file() or p.endswith("/")]
-    for path in sorted(files):
-        place = _kept(ledger) / "files" / path
-        place.parent.mkdir(parents=True, exist_ok=True)
-        doomed = ledger.entry.path / path
-        for locked in (doomed.parent, doomed):  # a move writes to both, and may have to read
-            with suppress(OSError):
-                if not locked.is_symlink():
-                    locked.chmod(locked.stat().st_mode | (0o700 if locked.is_dir() else 0o600))
-        shutil.move(doomed, place)
-    return naming(f"these are kept in {ledger.state / KEPT / 'files'}", files)
-
-
-def _keep_folder(ledger: Ledger, force: bool) -> list[str]:
-    """Move the whole folder aside. With no base, we cannot tell which files were changed."""
-    path = ledger.entry.path
-    if not path.is_dir():
-        return []
-    if not force:
-        message = f"{path} cannot be compared with its source; `force` sets the whole folder aside"
-        raise Refusal("unmerged-changes", message)
-    aside = path.with_name(f"{path.name}.removed-{ledger.entry.workspace.id}")
-    path.rename(aside)
-    return [f"the files are kept in {aside}"]
-
-
-def _kept(ledger: Ledger) -> Path:
-    (ledger.state / KEPT).mkdir(0o700, exist_ok=True)
-    return ledger.state / KEPT
-
-
-def worktree_entry(ledger: Ledger) -> Path | None:
-    """Find the workspace's entry in the repository's `worktrees`, even if its folder is gone.
-
-    We delete that entry ourselves, because `git worktree prune` would also drop the user's own.
-    """
-    entries = (ledger.git_dir / "worktrees").glob("*")
-    return next((e for e in entries if pointer(e / "gitdir") == ledger.entry.path / ".git"), None)

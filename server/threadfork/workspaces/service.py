@@ -2,22 +2,28 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from threadfork.files.access import refusing
 from threadfork.refusal import Refusal
+from threadfork.snapshots.folder import Folder, folder_at, repository_at, root_around
+from threadfork.snapshots.journal import Replacement
+from threadfork.snapshots.service import Snapshots
+from threadfork.snapshots.store import open_store, peek
+from threadfork.snapshots.trees import Change
 from threadfork.system.locks import Lock
-from threadfork.workspaces import create, diff, merge, remove
+from threadfork.workspaces import comparison, create, merge, migrate, moves, remove
+from threadfork.workspaces.comparison import Comparison
 from threadfork.workspaces.create import Made, Request
-from threadfork.workspaces.diff import Ledger
+from threadfork.workspaces.migrate import Migration, OldSnapshots
 from threadfork.workspaces.providers import plugins
 from threadfork.workspaces.providers.plugins import Offer
 from threadfork.workspaces.registry import Job, Registration, Registry
-from threadfork.workspaces.workspace import Change, Diff, Merge, Removed, Workspace
+from threadfork.workspaces.workspace import Diff, Merge, MergeOptions, Removed, Workspace
 
-__all__ = ["Change", "Diff", "Made", "Merge", "Removed", "Request", "Workspaces"]
+__all__ = ["Change", "Diff", "Made", "Merge", "MergeOptions", "Removed", "Request", "Workspaces"]
 
 _log = logging.getLogger(__name__)
 
@@ -28,9 +34,43 @@ class Workspaces:
     Each has two locks. Turns share `turn`, and a diff, a merge or a removal takes `job`.
     """
 
-    def __init__(self, home: Path, thread_exists: Callable[[str], bool]) -> None:
-        self._registry = Registry(home.absolute())
+    def __init__(
+        self, home: Path, thread_exists: Callable[[str], bool], old_snapshots: OldSnapshots
+    ) -> None:
+        self.home = home.absolute()
+        self._registry = Registry(self.home)
         self._thread_exists = thread_exists
+        self.snapshots = Snapshots(self.home)
+        self.migration = Migration(self._registry, old_snapshots)
+        self._journal = self.snapshots.journal
+
+    def folder_around(self, cwd: str, root: str | None, workspace_id: str | None = None) -> Folder:
+        """Find the project's folder that `cwd` lies in. `root` is the config's `workspaces.root`.
+
+        A workspace shares its source's store. All are looked through unless one is named.
+        """
+        if not os.path.isdir(cwd):
+            raise Refusal("source-missing", f"{cwd!r} is not a folder")
+        real, store = Path(os.path.realpath(cwd)), None
+        top = root_around(real)
+        entries = [self._entry(workspace_id)] if workspace_id else self._registry.entries()
+        for entry in entries:
+            if entry.workspace.status != "removed" and real.is_relative_to(entry.path):
+                is_nested = entry.path in top.parents and (entry.has_git or repository_at(top))
+                top, store = (top, None) if is_nested else (entry.path, entry.store)
+        ours = [self.home]
+        with suppress(Refusal):  # a fork reports it
+            ours.append(create.root_of(root))
+        return folder_at(top, store, ours)
+
+    def change_files(
+        self, cwd: str, workspace_id: str | None, replacements: Sequence[Replacement]
+    ) -> None:
+        """Write a patch's files through the journal of the project around `cwd`."""
+        has_folder = os.path.isdir(cwd)
+        root = self.folder_around(cwd, None, workspace_id).root if has_folder else Path("/")
+        with self._journal.writing(root):
+            self._journal.apply(root, replacements)
 
     def providers(self) -> list[Offer]:
         return plugins.offers()
@@ -49,7 +89,7 @@ class Workspaces:
     def all(self, source_path: str | None = None) -> list[Workspace]:
         """List the workspaces, oldest first. `source_path` may be a folder inside the source."""
         self.recover()
-        entries = self._registry.entries()
+        entries = [moves.followed(entry) for entry in self._registry.entries()]
         unfinished = {name for job, name in self._registry.pending() if job == "make"}
         if source_path is not None:
             wanted = Path(os.path.realpath(source_path.replace("\0", "\ufffd")))
@@ -62,12 +102,14 @@ class Workspaces:
     def making(self, request: Request) -> Iterator[Made]:
         """Make a workspace for a thread that the body creates. An exception there removes it."""
         self.recover()
-        with create.making(self._registry, request) as made:
+        source = self.folder_around(request.cwd, request.root)
+        with create.making(self._registry, self.snapshots, request, source) as made:
             yield made
 
     def recover(self) -> None:
         """Undo or finish what a crashed process left. A live one holds the `job` lock."""
         try:
+            self._journal.recover()
             pending = self._registry.pending()
         except OSError:
             return
@@ -83,6 +125,7 @@ class Workspaces:
     def using(self, workspace_id: str) -> Lock:
         """Lock a workspace against removal, until the lock is closed."""
         with refusing("lock", self._entry(workspace_id).path):
+            self._try_to_follow_source(workspace_id)
             lock = self._registry.lock(workspace_id, "turn", shared=True)
         try:
             _require_files(self._entry(workspace_id))
@@ -91,20 +134,20 @@ class Workspaces:
             raise
         return lock
 
-    def diff(self, workspace_id: str) -> Diff:
-        with self._job(workspace_id, "compare") as ledger:
-            _require_files(ledger.entry)
-            return diff.diff(ledger)
+    def diff(self, workspace_id: str, with_patch: bool = False) -> Diff:
+        with (
+            self._compared(workspace_id, "compare") as compared,
+            self._journal.reading(compared.entry.path),
+        ):
+            return comparison.diff(compared, with_patch=with_patch)
 
     def base(self, workspace_id: str, path: str) -> bytes | None:
-        with self._job(workspace_id, "compare") as ledger:
-            _require_files(ledger.entry)
-            return diff.base_file(ledger, path)
+        with self._compared(workspace_id, "compare") as compared:
+            return comparison.base_file(compared, path)
 
-    def merge(self, workspace_id: str, dry_run: bool = False) -> Merge:
-        with self._job(workspace_id, "merge") as ledger:
-            _require_files(ledger.entry)
-            return merge.merge(ledger, self._registry, dry_run=dry_run)
+    def merge(self, workspace_id: str, options: MergeOptions) -> Merge:
+        with self._compared(workspace_id, "merge", is_look=options.dry_run) as compared:
+            return merge.merge(compared, self._journal, self._registry.state(workspace_id), options)
 
     def remove(
         self, workspace_id: str, confirm_path: str, force: bool = False, busy: Iterable[str] = ()
@@ -114,9 +157,9 @@ class Workspaces:
         `busy` are the cwds of running turns, because a thread that was merely started in the folder
         holds no lock.
         """
-        with self._job(workspace_id, "remove") as ledger:
-            path = ledger.entry.workspace.path
-            if ledger.entry.workspace.status == "removed":
+        with self._job(workspace_id, "remove") as entry:
+            path = entry.workspace.path
+            if entry.workspace.status == "removed":
                 raise Refusal("already-removed", f"the workspace {path} was already removed")
             is_path = os.path.isabs(confirm_path) and "\0" not in confirm_path
             if not (is_path and os.path.realpath(confirm_path) == os.path.realpath(path)):
@@ -130,7 +173,22 @@ class Workspaces:
             except BlockingIOError:
                 raise Refusal("workspace-busy", message) from None
             with closing(lock):
-                return remove.remove(ledger, self._registry, force=force)
+                removed = remove.remove(self._registry, self._journal, entry, force=force)
+        self.snapshots.prune()
+        return removed
+
+    def kept(self) -> list[str]:
+        """Say where the work of removed workspaces is kept."""
+        said = []
+        for entry in self._registry.entries():
+            store, workspace_id = peek(self.home, entry.store), entry.workspace.id
+            if store.ref(f"removed/{workspace_id}"):
+                said.append(f"{entry.workspace.name}: {remove.how_to_recover(store, workspace_id)}")
+            if (folder := self._registry.state(workspace_id) / remove.KEPT).exists():
+                said.append(f"{entry.workspace.name}: files or commits are kept in {folder}")
+        if self._journal.kept.exists():
+            said.append(f"changes that met a save: earlier versions are in {self._journal.kept}")
+        return said
 
     def problems(self) -> list[str]:
         """Describe each damaged workspace and each job that was cut short. Changes nothing."""
@@ -138,9 +196,10 @@ class Workspaces:
         for workspace_id in self._registry.ids():
             try:
                 entry = self._entry(workspace_id)
-                if entry.workspace.status != "removed":
+                if entry.workspace.status != "removed" and moves.followed(entry) == entry:
                     _require_files(entry)
-                    self._ledger(entry).base()
+                    if self.migration.is_done():
+                        comparison.require_base(peek(self.home, entry.store), entry)
             except Refusal as refusal:
                 found.append(refusal.message)
         for job, workspace_id in self._registry.pending():
@@ -152,6 +211,10 @@ class Workspaces:
                 f"the attempt to {job} the workspace of thread {workspace_id} was cut short; "
                 "the next server to start clears it up"
             )
+        for file in self._journal.abandoned():
+            found.append(
+                f"a merge or a patch was cut short ({file}); the next server to start clears it up"
+            )
         return found
 
     def _entry(self, workspace_id: str) -> Registration:
@@ -159,27 +222,58 @@ class Workspaces:
             return entry
         raise Refusal("not-a-workspace-fork", f"thread {workspace_id} has no workspace of its own")
 
-    def _ledger(self, entry: Registration) -> Ledger:
-        return Ledger(entry, self._registry.state(entry.workspace.id))
+    def _try_to_follow_source(self, workspace_id: str) -> None:
+        with suppress(BlockingIOError), self._registry.lock(workspace_id, "job", wait=False):
+            self._follow_source(workspace_id)
+
+    def _follow_source(self, workspace_id: str) -> Registration:
+        """Update an entry whose project has moved. The caller holds the `job` lock."""
+        known = self._entry(workspace_id)
+        if known.repository and not os.path.isdir(known.repository):
+            for parent in self._registry.entries():  # a fork of a fork finds it by its parent
+                if parent.path == known.source and parent.workspace.status != "removed":
+                    self._try_to_follow_source(parent.workspace.id)
+        entry = moves.followed(known)
+        if entry != known:
+            moves.repair_worktree(entry)
+            self._registry.write(entry)
+        return entry
 
     @contextmanager
-    def _job(self, workspace_id: str, verb: str) -> Iterator[Ledger]:
+    def _job(self, workspace_id: str, verb: str) -> Iterator[Registration]:
         with (
             refusing(verb, self._entry(workspace_id).path),
             closing(self._registry.lock(workspace_id, "job")),
         ):
             self._recover("merge", workspace_id)
             self._recover("remove", workspace_id)
-            yield self._ledger(self._entry(workspace_id))
+            entry = self._follow_source(workspace_id)
+            if not peek(self.home, entry.store).ref_names(f"bases/{workspace_id}"):
+                self.migration.workspace(entry)
+            yield entry
+
+    @contextmanager
+    def _compared(
+        self, workspace_id: str, verb: str, *, is_look: bool = True
+    ) -> Iterator[Comparison]:
+        with self._job(workspace_id, verb) as entry:
+            _require_files(entry)
+            with open_store(self.home, entry.store, is_look=is_look) as store:
+                yield Comparison(self._registry, entry, store)
 
     def _recover(self, job: Job, workspace_id: str) -> None:
         registry = self._registry
         if (entry := registry.begun(job, workspace_id)) is None:
             return
-        if job == "merge":
-            merge.Swap(entry.source, workspace_id).settle()
+        if not registry.was_begun_here(job, workspace_id):
+            if job == "remove":
+                registry.write(entry)
+            elif not self._thread_exists(workspace_id):
+                registry.forget(workspace_id)
+        elif job == "merge":
+            migrate.undo_old_merge(entry)
         elif job == "remove":
-            remove.finish(self._ledger(entry), registry)
+            remove.finish(registry, entry)
         elif job == "name":
             create.roll_back(registry, workspace_id, None)
         elif not self._thread_exists(workspace_id):

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Literal
 
 from threadfork import limits
+from threadfork.snapshots.trees import Change
 
 Status = Literal["active", "removed", "missing"]
-
-ChangeStatus = Literal["added", "modified", "deleted", "renamed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,17 +42,18 @@ class Workspace:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
-    path: str
-    status: ChangeStatus
-    old_path: str | None = None
+class Diff:
+    files: list[Change]
+    diff: str  # for reading
+    warnings: list[str]
+    patch: bytes | None  # whole and exact, if it was asked for
 
 
 @dataclass(frozen=True, slots=True)
-class Diff:
-    files: list[Change]
-    diff: str
-    warnings: list[str]
+class MergeOptions:
+    dry_run: bool = False
+    expected: str | None = None  # a dry run's token
+    again: bool = False  # also bring back earlier work that the source has dropped
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +67,8 @@ class Merge:
     files: list[Change]
     conflicts: list[str]
     warnings: list[str]
+    token: str  # the same for any merge that would change the same files in the same way
+    dropped: list[str]
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,15 @@ from pathlib import Path
 from tests.support.workspaces import create  # noqa: F401 (once, for all the forks)
 from tests.unit.workspaces.projects import Desk
 
-STEPS = ("subprocess.Popen", "os.mkdir", "os.rename", "shutil.rmtree")
+STEPS = (
+    "subprocess.Popen",
+    "os.link",
+    "os.mkdir",
+    "os.remove",
+    "os.rename",
+    "os.truncate",
+    "shutil.rmtree",
+)
 
 
 def crash(folder, job, step, *args):

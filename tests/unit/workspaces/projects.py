@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.workspaces import Refusal, Request, Workspaces, new_id
+from tests.support.workspaces import MergeOptions, Refusal, Request, Workspaces, new_id
 
 LINES = "".join(f"line {number}\n" for number in range(1, 21))
 LARGE = 10_000_001
+THREAD = new_id()
 PROVIDERS = ("git-worktree", "copy")
 
 
@@ -65,6 +66,11 @@ def git_state(folder):
     return files, git(folder, "show-ref", "--head", "HEAD", "stash", check=False)
 
 
+def objects_in(folder):
+    """The files that hold a repository's objects, LFS's too."""
+    return {path for path in (folder / ".git").rglob("objects/*/*") if path.is_file()}
+
+
 def refusal(reason, call, *args, **kwargs):
     with pytest.raises(Refusal) as caught:
         call(*args, **kwargs)
@@ -79,7 +85,31 @@ def changed(result):
 class Desk(Workspaces):
     def __init__(self, folder):
         self.home, self.root, self.threads = folder / "home", folder / "root", set()
-        super().__init__(self.home, self.threads.__contains__)
+        super().__init__(self.home, self.threads.__contains__, lambda _: ())
+
+    def take(self, cwd, thread_id=THREAD):
+        return self.snapshots.take(self.folder_around(str(cwd), str(self.root)), thread_id)
+
+    def files_of(self, snapshot):
+        """A snapshot's files, as `contents` gives them."""
+        store, folder = self.home / "snapshots" / snapshot.store, self.home.with_name(new_id())
+        folder.mkdir()
+        index = f"--index-output={folder}.index"
+        git(
+            folder,
+            "--git-dir",
+            store,
+            "--work-tree=.",
+            "read-tree",
+            "-u",
+            "--reset",
+            index,
+            snapshot.tree,
+        )
+        return contents(folder)
+
+    def merge(self, workspace_id, **options):
+        return super().merge(workspace_id, MergeOptions(**options))
 
     def request(self, cwd, provider=None, files="current", name="try", config=None, root=None):
         root = str(root or self.root)

@@ -1,4 +1,5 @@
 import itertools
+import os
 import shutil
 import subprocess
 import sys
@@ -6,7 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.unit.workspaces.projects import PROVIDERS, Desk, contents, git, refusal, write
+from tests.unit.workspaces.projects import (
+    LINES,
+    PROVIDERS,
+    Desk,
+    changed,
+    contents,
+    git,
+    refusal,
+    write,
+)
 
 
 @pytest.fixture
@@ -31,11 +41,12 @@ def traces(desk, source):
         list(desk.root.glob("*")),
         git(source, "for-each-ref", "--format=%(refname)"),
         git(source, "worktree", "list").splitlines()[1:],
+        list(desk.home.glob("snapshots/*/refs/*/bases/*")),
         [path for path in own.rglob("[!.]*") if path.is_file() and path.suffix != ".lock"],
     )
 
 
-NOTHING = ([], "refs/heads/main", [], [])
+NOTHING = ([], "refs/heads/main", [], [], [])
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -49,7 +60,7 @@ def test_a_checkout_that_fails_leaves_nothing(desk, source):
     write(source, {".git/info/attributes": "b.txt filter=broken\n"})
     for key, value in {"clean": "cat", "smudge": "false", "required": "true"}.items():
         git(source, "config", f"filter.broken.{key}", value)
-    assert "smudge filter broken failed" in refusal("git-failed", desk.make, source)
+    assert "smudge filter broken failed" in refusal("git-failed", desk.make, source, files="head")
     assert traces(desk, source) == NOTHING
 
 
@@ -81,22 +92,89 @@ def test_recovery_spares_a_live_fork_and_one_whose_thread_was_made(desk, source,
     assert (desk.all(None), desk.problems()) == ([made.workspace], [])
 
 
-def test_a_crash_at_any_step_of_a_merge_leaves_all_or_nothing(desk, source, crashes):
+def torn_merge(desk, source, crashes):
+    """Kill a merge when it has replaced a.txt and not yet z.txt. Returns the fork."""
+    write(source, {"z.txt": "old\n"})
+    fork_id, fork = desk.fork(source)
+    write(fork, {"a.txt": f"fork\n{LINES}", "z.txt": "fork\n"})
+    for step in itertools.count(1):
+        assert crashes("merge", step, fork_id)
+        if (source / "a.txt").exists() and (source / "a.txt").read_text() != LINES:
+            assert (source / "z.txt").read_text() == "old\n"
+            return fork_id, fork
+        desk.recover()
+    raise AssertionError
+
+
+def test_a_crash_at_any_step_of_a_merge_leaves_all_or_nothing(desk, source, crashes, tmp_path):
+    os.link(source / "b.txt", twin := tmp_path / "twin")
     fork_id, fork = desk.fork(source)
     shutil.rmtree(fork / "src")
-    write(fork, {"a.txt": "fork\n", "new/file": "new"})
+    write(fork, {"a.txt": "fork\n", "b.txt": "linked\n", "new/file": "new", "src": "a file"})
     before, torn = contents(source), 0
     for step in itertools.count(1):
         crashed = crashes("merge", step, fork_id)
         torn += not (source / "src/c.py").exists() and not (source / "new/file").exists()
         desk.recover()
+        assert twin.samefile(source / "b.txt")
         if contents(source) != before:
             break
         assert crashed
+        assert sorted(os.listdir(source)) == [".git", ".gitignore", "a.txt", "b.txt", "src"]
     assert torn
+    assert crashed  # just after the last file was in place
     assert contents(source) == contents(fork)
-    assert desk.merge(fork_id).status == "merged"
     assert desk.diff(fork_id).files == []
+    write(fork, {"a.txt": "fork again\n"})
+    assert desk.merge(fork_id).status == "merged"
+
+
+def test_a_crash_while_a_merge_is_being_undone_is_undone_too(desk, source, crashes):
+    torn_merge(desk, source, crashes)
+    step = next(step for step in itertools.count(1) if not crashes("recover", step))
+    assert step > 2
+    assert ((source / "a.txt").read_text(), (source / "z.txt").read_text()) == (LINES, "old\n")
+    assert git(source, "status", "--porcelain", "--ignored") == "?? z.txt"
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_live_server_never_copies_a_dead_ones_half_merge(desk, source, crashes, provider):
+    torn_merge(desk, source, crashes)
+    assert "cut short" in desk.problems()[0]
+    snapshot = desk.take(source)
+    assert (source / "a.txt").read_text() == LINES
+    assert desk.files_of(snapshot) == contents(source) == contents(desk.fork(source, provider)[1])
+    assert desk.problems() == []
+
+
+def test_a_half_merge_that_the_user_has_built_on_is_finished(desk, source, crashes):
+    fork_id, _ = torn_merge(desk, source, crashes)
+    write(source, {"a.txt": f"fork\n{LINES}mine\n"})
+    desk.recover()
+    assert (source / "a.txt").read_text() == f"fork\n{LINES}mine\n"
+    assert (source / "z.txt").read_text() == "fork\n"
+    assert desk.diff(fork_id).files == []
+
+
+def test_a_half_merge_that_cannot_be_finished_loses_no_version(desk, source, crashes):
+    torn_merge(desk, source, crashes)
+    write(source, {"a.txt": "mine\n", "z.txt": "mine too\n"})
+    desk.recover()
+    assert ((source / "a.txt").read_text(), (source / "z.txt").read_text()) == (
+        "mine\n",
+        "mine too\n",
+    )
+    [kept] = desk.home.glob("journal/kept/**/a.txt")
+    assert kept.read_text() == LINES
+    assert str(desk.home / "journal/kept") in desk.kept()[0]
+
+
+def test_a_copy_of_the_home_undoes_nothing_that_the_original_went_on_with(desk, source, tmp_path):
+    with desk.making(desk.request(source)) as made:
+        shutil.copytree(desk.home, tmp_path / "copy/home")
+    write(made.workspace.path, {"work": "work"})
+    Desk(tmp_path / "copy").recover()
+    assert changed(desk.merge(made.workspace.id)) == {"work": "added"}
 
 
 def test_a_removal_that_crashed_is_finished(desk, source, crashes):
@@ -108,7 +186,7 @@ def test_a_removal_that_crashed_is_finished(desk, source, crashes):
             break
         assert contents(fork) == contents(source)
     assert desk.get(fork_id).status == "removed"
-    assert traces(desk, source)[:3] == NOTHING[:3]
+    assert traces(desk, source)[:4] == NOTHING[:4]
 
 
 def test_without_git_a_copy_works_and_the_rest_says_why(desk, source, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.workspaces import Snapshot, new_id, snapshots
+from tests.support.workspaces import Snapshot
 from tests.unit.workspaces.projects import (
     LARGE,
     PROVIDERS,
@@ -53,7 +53,7 @@ def test_uncommitted_work_comes_along_and_the_source_is_untouched(desk, source, 
 @each_provider
 def test_a_turns_files_come_on_the_present_head(desk, source, provider):
     write(source, {"b.txt": "then\n", "draft": "then\n", "big": bytes(LARGE)})
-    then, snapshot = contents(source), snapshots.take(str(source), new_id())
+    then, snapshot = contents(source), desk.take(source)
     (source / "draft").unlink()
     (source / "big").unlink()
     head = commit(source, {"b.txt": "now\n", "later": "now\n"})
@@ -159,8 +159,7 @@ def test_included_files_are_copied_and_reach_no_tree(desk, source, provider):
 
     write(fork, {".gitignore": "", ".env": "KEY=2"})
 
-    tree = snapshots.take(str(fork), fork_id).tree
-    assert ".env" not in git(fork, "ls-tree", "-r", "--name-only", tree)
+    assert ".env" not in desk.files_of(desk.take(fork))
     assert changed(desk.merge(fork_id)) == {".gitignore": "modified"}
     assert (source / ".env").read_text() == "KEY=1"
     assert ".env" in desk.remove(fork_id, str(fork)).recovery
@@ -238,7 +237,7 @@ def test_a_fork_of_a_fork_merges_one_step_at_a_time(desk, source, provider, seco
 def test_a_copy_can_go_back_to_a_turn_of_its_original(desk, source):
     _, copy = desk.fork(source, "copy")
     write(source, {"b.txt": "only in the original's objects\n"})
-    _, fork = desk.fork(copy, files=snapshots.take(str(source), new_id()))
+    _, fork = desk.fork(copy, files=desk.take(source))
     assert contents(fork) == contents(source)
 
 
@@ -262,7 +261,7 @@ def test_a_bad_request_makes_nothing(desk, source, tmp_path):
             "bad-workspace-config", desk.make, source, provider, config={"depth": 1}
         )
     assert not desk.root.exists()
-    assert not desk.home.exists()
+    assert not (desk.home / "workspaces").exists()
 
 
 def test_paths_map_into_the_workspace(desk, source, tmp_path):

@@ -1,11 +1,13 @@
+import itertools
 import os
 import shutil
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
-from tests.support.workspaces import Change, limits, merge
+from tests.support.workspaces import Change, limits, nofollow
 from tests.unit.workspaces.projects import (
     LARGE,
     LINES,
@@ -218,37 +220,184 @@ def test_merges_made_at_once_all_arrive(desk, source):
     assert (source / "a.txt").read_text().count("merged") == 3
 
 
-def test_a_save_during_a_merge_is_not_overwritten(desk, source, monkeypatch):
-    def work_out_then_save(*args, work_out=merge.work_out):
-        outcome = work_out(*args)
-        write(source, {"b.txt": "just saved\n"})
-        return outcome
+def save_in_place(path, text):
+    path.write_text(text)
+
+
+def save_by_rename(path, text):
+    path.with_name("swap").write_text(text)
+    path.with_name("swap").replace(path)
+
+
+def before_each_step(monkeypatch, act):
+    """Call `act` before each rename and link in the user's folder."""
+    for name in ("rename", "move_in"):
+        real = getattr(nofollow, name)
+        monkeypatch.setattr(nofollow, name, lambda *a, real=real, **k: (act(), real(*a, **k)))
+
+
+@pytest.mark.parametrize("save", [save_in_place, save_by_rename])
+@pytest.mark.parametrize("name", ["a.txt", "b.txt", "new"])
+def test_a_save_at_any_step_of_a_merge_loses_neither_side(desk, source, monkeypatch, save, name):
+    def act():
+        if next(steps) == step:
+            save(source / name, "just saved\n")
 
     fork_id, fork = desk.fork(source)
+    write(fork, {"a.txt": "fork\n", "new": "fork\n", "z": "last\n"})
+    (fork / "b.txt").unlink()
+    before = contents(source)
+    before_each_step(monkeypatch, act)
+    for step in range(5):  # noqa: B007
+        steps = itertools.count()
+        assert refusal("source-changed", desk.merge, fork_id).endswith(f": {name}")
+        assert contents(source) == before | {name: (b"just saved\n", False)}
+        git(source, "checkout", "--", ".")
+        git(source, "clean", "-qf")
+    assert desk.merge(fork_id).status == "merged"
+    assert contents(source) == contents(fork)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who is writing to a file")
+def test_a_file_that_is_open_for_writing_is_not_replaced(desk, source):
+    fork_id, fork = desk.fork(source)
     write(fork, {"b.txt": "fork\n"})
-    monkeypatch.setattr(merge, "work_out", work_out_then_save)
-    assert refusal("source-changed", desk.merge, fork_id).endswith(": b.txt")
-    assert (source / "b.txt").read_text() == "just saved\n"
+    with (source / "b.txt").open("a") as file:
+        refusal("source-changed", desk.merge, fork_id)
+        file.write("later\n")
+    assert (source / "b.txt").read_text() == "b\nlater\n"
 
 
 def test_a_merge_that_fails_at_any_step_changes_nothing(desk, source, monkeypatch):
-    def rename(path, target, rename=Path.rename):
-        renames.append(path)
-        if len(renames) == failing:
+    def act():
+        if next(steps) == step:
             raise OSError(28, os.strerror(28))
-        return rename(path, target)
 
     fork_id, fork = desk.fork(source)
     shutil.rmtree(fork / "src")
     write(fork, {"a.txt": "fork\n", "new/deep/file": "x", "src": "a file"})
     before, listed = contents(source), sorted(os.listdir(source))
-    monkeypatch.setattr(Path, "rename", rename)
-    for failing in range(1, 7):  # noqa: B007
-        renames = []
+    before_each_step(monkeypatch, act)
+    for step in range(5):  # noqa: B007
+        steps = itertools.count()
         assert "No space" in refusal("fs-failed", desk.merge, fork_id)
         assert (contents(source), sorted(os.listdir(source))) == (before, listed)
     assert desk.merge(fork_id).status == "merged"
     assert contents(source) == contents(fork)
+
+
+def test_a_fork_that_is_asked_for_during_a_merge_gets_all_of_it(
+    desk, source, provider, monkeypatch
+):
+    def act():
+        if not forking and (source / "a.txt").exists() and (source / "a.txt").read_text() != LINES:
+            forking.append(pool.submit(desk.fork, source, provider))
+            assert waiting.wait(30)
+
+    def settle(folder, real=desk.snapshots.journal.settle):
+        if forking:
+            waiting.set()
+        real(folder)
+
+    fork_id, fork = desk.fork(source, provider)
+    write(fork, {"a.txt": "fork\n", "z": "last\n"})
+    forking, waiting = [], threading.Event()
+    monkeypatch.setattr(desk.snapshots.journal, "settle", settle)
+    before_each_step(monkeypatch, act)
+    with ThreadPoolExecutor(1) as pool:
+        desk.merge(fork_id)
+    assert contents(forking[0].result()[1]) == contents(fork)
+
+
+def test_a_merge_is_exactly_what_its_dry_run_listed_or_nothing(desk, source):
+    fork_id, fork = desk.fork(source)
+    edit(fork, 1, "reviewed")
+    for change in (lambda: edit(fork, 2, "unseen"), lambda: edit(source, 20, "the user's")):
+        token = desk.merge(fork_id, dry_run=True).token
+        change()
+        before = contents(source)
+        refusal("workspace-changed", desk.merge, fork_id, expected=token)
+        assert contents(source) == before
+    token = desk.merge(fork_id, dry_run=True).token
+    write(source, {"b.txt": "elsewhere\n"})
+    assert changed(desk.merge(fork_id, expected=token)) == {"a.txt": "modified"}
+
+
+def test_again_brings_back_what_the_source_has_dropped_with_what_is_new(desk, source):
+    fork_id, fork = desk.fork(source)
+    write(fork, {"b.txt": "first\n", "regret": "x"})
+    desk.merge(fork_id)
+    git(source, "checkout", "--", ".")
+    (fork / "regret").unlink()
+    write(fork, {"new": "second"})
+    plain = desk.merge(fork_id, dry_run=True)
+    assert (changed(plain), plain.dropped) == ({"new": "added", "regret": "deleted"}, ["b.txt"])
+    assert "again" in plain.warnings[0]
+    assert desk.merge(fork_id, again=True).dropped == []
+    assert contents(source) == contents(fork)
+
+
+def test_looking_stores_nothing_and_a_patch_is_exact(desk, source, tmp_path):
+    def stored():
+        return {
+            p: p.stat().st_size
+            for top in (desk.home, source)
+            for p in top.rglob("*")
+            if p.is_file()
+        }
+
+    write(source, {"latin": b"caf\xe9\n", "dos": b"one\r\n"})
+    fork_id, fork = desk.fork(source)
+    write(fork, {"latin": b"th\xe9\n", "dos": b"one\r\ntwo\r\n", "data": os.urandom(5000) + b"\0"})
+    desk.diff(fork_id)
+    before = stored()
+    write(fork, {"more": os.urandom(5000)})
+
+    diff = desk.diff(fork_id, with_patch=True)
+    desk.merge(fork_id, dry_run=True)
+    refusal("unmerged-changes", desk.remove, fork_id, str(fork))
+
+    assert stored() == before
+    assert "not UTF-8" in desk.diff(fork_id).warnings[0]
+    (tmp_path / "patch").write_bytes(diff.patch)
+    git(source, "apply", tmp_path / "patch")
+    assert contents(source) == contents(fork)
+
+
+def test_an_untracked_file_keeps_line_endings_that_git_would_change(desk, source):
+    commit(source, {".gitattributes": "* text=auto\n"})
+    dos = LINES.replace("\n", "\r\n")
+    write(source, {"dos": dos})
+    fork_id, fork = desk.fork(source)
+    write(source, {"dos": f"user\r\n{dos}"})
+    write(fork, {"dos": f"{dos}fork\r\n", "new": "mixed\r\nends\n"})
+    desk.merge(fork_id)
+    assert (source / "dos").read_bytes() == f"user\r\n{dos}fork\r\n".encode()
+    assert (source / "new").read_bytes() == b"mixed\r\nends\n"
+
+
+@pytest.mark.parametrize("rule", ["attribute", "autocrlf", None])
+def test_line_endings_conflict_only_where_git_would_not_even_them_out(desk, source, rule):
+    if rule == "attribute":
+        commit(source, {".gitattributes": "* text=auto\n"})
+    elif rule:
+        git(source, "config", "core.autocrlf", "true")
+    fork_id, fork = desk.fork(source)
+    write(source, {"a.txt": f"user\n{LINES}"})
+    write(fork, {"a.txt": f"{LINES}fork\n".replace("\n", "\r\n")})
+    assert desk.merge(fork_id).conflicts == ([] if rule else ["a.txt"])
+    assert (
+        source / "a.txt"
+    ).read_bytes() == f"user\n{LINES}{'fork' * bool(rule)}".strip().encode() + b"\n"
+
+
+def test_the_projects_merge_drivers_are_used(desk, source):
+    commit(source, {".gitattributes": "b.txt merge=union\n"})
+    fork_id, fork = desk.fork(source)
+    write(source, {"b.txt": "b\nuser\n"})
+    write(fork, {"b.txt": "b\nfork\n"})
+    desk.merge(fork_id)
+    assert (source / "b.txt").read_text() == "b\nuser\nfork\n"
 
 
 def test_a_source_that_is_gone_is_named(desk, source):

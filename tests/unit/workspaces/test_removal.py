@@ -5,9 +5,10 @@ from contextlib import closing
 import pytest
 
 from tests.support.permissions import bound_by_permissions
-from tests.support.workspaces import new_id, snapshots
+from tests.support.workspaces import new_id, remove
 from tests.unit.workspaces.projects import (
     LARGE,
+    LINES,
     PROVIDERS,
     Desk,
     commit,
@@ -28,9 +29,9 @@ def recovered(recovery, folder):
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_a_clean_removal_leaves_only_the_entry(desk, source, provider):
     refs = git(source, "for-each-ref")
-    write(source, {"draft": "carried over"})
+    write(source, {"draft": "carried over", ".git/info/exclude": "__pycache__"})
     fork_id, fork = desk.fork(source, provider)
-    write(fork, {"build.log": "ignored"})
+    write(fork, {"src/__pycache__/c.pyc": "cache"})
     for path in (str(source), fork.name, "", f"{fork}\0"):
         refusal("path-mismatch", desk.remove, fork_id, path, force=True)
 
@@ -75,7 +76,7 @@ def test_unmerged_work_needs_force_and_stays_recoverable(desk, source, tmp_path,
 
 
 @pytest.mark.parametrize("by_hand", [False, True])
-def test_detached_commits_outlive_the_workspace(desk, source, by_hand):
+def test_detached_commits_outlive_the_workspace(desk, source, tmp_path, by_hand):
     fork_id, fork = desk.fork(source)
     git(fork, "checkout", "-q", "--detach")
     detached = commit(fork, {"work": "work"})
@@ -83,10 +84,10 @@ def test_detached_commits_outlive_the_workspace(desk, source, by_hand):
         shutil.rmtree(fork)
     else:
         desk.merge(fork_id)
-    ref = f"refs/threadfork/removed/{fork_id}"
-    assert ref in desk.remove(fork_id, str(fork)).recovery
-    git(source, "gc", "-q", "--prune=now")
-    assert git(source, "rev-parse", f"{ref}^") == detached
+    recovery = desk.remove(fork_id, str(fork)).recovery
+    shutil.rmtree(source)
+    assert "work" in recovered(recovery, tmp_path / "back")
+    assert git(tmp_path / "back", "rev-parse", "HEAD^") == detached
 
 
 def test_work_merged_with_git_needs_no_force_and_its_branch_stays(desk, source):
@@ -107,7 +108,7 @@ def test_commits_made_in_a_copy_are_kept_in_a_bundle(desk, source):
         write(fork, {"b.txt": text})
         git(fork, "stash", "-q")
     older = git(fork, "rev-parse", "stash@{1}")
-    snapshots.take(str(fork), fork_id)
+    desk.take(fork)
     bundle = desk.remove(fork_id, str(fork)).recovery.split()[-1]
     git(source, "fetch", "-q", bundle, "aside")
     assert git(source, "rev-parse", "FETCH_HEAD") == aside
@@ -140,10 +141,9 @@ def test_a_copy_whose_repository_another_workspace_needs_is_refused(desk, source
     fork_id, fork = desk.fork(copy)
     assert str(fork) in refusal("workspace-busy", desk.remove, copy_id, str(copy), force=True)
     write(fork, {"work": "work"})
-    desk.remove(fork_id, str(fork), force=True)
-    bundle = desk.remove(copy_id, str(copy)).recovery.split()[-1]
-    git(source, "fetch", "-q", bundle, f"refs/threadfork/removed/{fork_id}")
-    assert git(source, "show", "FETCH_HEAD:work") == "work"
+    recovery = desk.remove(fork_id, str(fork), force=True).recovery
+    desk.remove(copy_id, str(copy))
+    assert recovered(recovery, source.with_name("back"))["work"] == (b"work", False)
 
 
 def test_a_workspace_deleted_by_hand_is_missing(desk, source):
@@ -197,6 +197,67 @@ def test_a_detached_commit_that_the_fork_moved_away_from_is_kept(desk, source):
 
     removed = desk.remove(workspace_id, str(path))
 
-    ref = f"refs/threadfork/removed/{workspace_id}"
-    assert ref in removed.recovery
-    assert experiment in git(source, "rev-list", ref)
+    recovered(removed.recovery, back := source.with_name("back"))
+    assert experiment in git(back, "rev-list", "HEAD")
+
+
+@pytest.mark.parametrize("undo", ["checkout -- .", "stash", "reset --hard"])
+def test_merged_work_that_the_source_has_dropped_is_unmerged(desk, source, tmp_path, undo):
+    fork_id, fork = desk.fork(source)
+    write(fork, {"b.txt": "work\n"})
+    work = contents(fork)
+    desk.merge(fork_id)
+    git(source, *undo.split())
+    assert refusal("unmerged-changes", desk.remove, fork_id, str(fork)).endswith(": b.txt")
+    write(source, {"b.txt": "something else\n"})
+    assert refusal("unmerged-changes", desk.remove, fork_id, str(fork)).endswith(": b.txt")
+    assert (
+        recovered(desk.remove(fork_id, str(fork), force=True).recovery, tmp_path / "back") == work
+    )
+
+
+def test_merged_work_that_the_source_has_built_on_is_merged(desk, source):
+    fork_id, fork = desk.fork(source)
+    write(fork, {"a.txt": f"{LINES}fork\n", "new": "one\n"})
+    desk.merge(fork_id)
+    write(source, {"a.txt": f"{LINES}fork\nuser\n", "new": "one\ntwo\n"})
+    assert desk.remove(fork_id, str(fork)).recovery is None
+
+
+@pytest.mark.parametrize("provider", [*PROVIDERS, "plain"])
+def test_ignored_files_are_kept_unless_they_can_be_built_again(desk, source, provider):
+    commit(source, {".gitignore": "results/\nenv/\nnode_modules/\ntarget/\n*.log\n.env\n"})
+    if provider == "plain":
+        shutil.rmtree(source / ".git")
+    fork_id, fork = desk.fork(source, provider.replace("plain", "copy"))
+    work = {"results/night.csv": "1,2", "env/notes": "mine", "src/run.log": "log", ".env": "KEY"}
+    write(fork, work | {"node_modules/a/index.js": "", "target/CACHEDIR.TAG": "", "target/a.o": ""})
+    write(fork, {"env/pyvenv.cfg": "", "env/lib/site.py": "", "results/node_modules/b": ""})
+    [warning] = desk.merge(fork_id).warnings
+    assert warning.endswith(": .env, env/notes, results/night.csv, src/run.log")
+
+    recovery = desk.remove(fork_id, str(fork)).recovery
+
+    kept = desk.home / "workspaces" / fork_id / "kept/files"
+    assert str(kept) in recovery
+    assert contents(kept) == {name: (text.encode(), False) for name, text in work.items()}
+    assert list(desk.root.iterdir()) == []
+
+
+def test_a_file_that_is_saved_during_a_removal_is_kept(desk, source, monkeypatch):
+    def save_then_finish(*args, finish=remove.finish):
+        write(fork, {"b.txt": "c\n", "late": "late"})
+        return finish(*args)
+
+    fork_id, fork = desk.fork(source)
+    monkeypatch.setattr(remove, "finish", save_then_finish)
+    assert desk.remove(fork_id, str(fork)).recovery.endswith(": b.txt, late")
+    assert (desk.home / "workspaces" / fork_id / "kept/files/b.txt").read_text() == "c\n"
+
+
+def test_a_worktree_that_git_has_locked_needs_force(desk, source):
+    fork_id, fork = desk.fork(source)
+    git(source, "worktree", "lock", fork)
+    assert "worktree unlock" in refusal("workspace-busy", desk.remove, fork_id, str(fork))
+    desk.remove(fork_id, str(fork), force=True)
+    assert len(git(source, "worktree", "list").splitlines()) == 1

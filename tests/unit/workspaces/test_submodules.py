@@ -2,7 +2,6 @@ import shutil
 
 import pytest
 
-from tests.support.workspaces import new_id, snapshots
 from tests.unit.workspaces.projects import (
     PROVIDERS,
     changed,
@@ -48,7 +47,9 @@ def test_work_in_a_submodule_comes_along_merges_and_is_kept(desk, source, librar
 
     assert "vendor/lib/new.py" in refusal("unmerged-changes", desk.remove, fork_id, str(fork))
     expected = {"vendor/lib/inner/inner.py": "modified", "vendor/lib/new.py": "added"}
-    assert changed(desk.merge(fork_id)) == expected
+    merge = desk.merge(fork_id)
+    assert changed(merge) == expected
+    assert merge.warnings[0].endswith("their new commits are not: vendor/lib")
     assert contents(source) == contents(fork)
     assert git_state(library) == state
     bundle = desk.remove(fork_id, str(fork)).recovery.split()[-1]
@@ -57,13 +58,14 @@ def test_work_in_a_submodule_comes_along_merges_and_is_kept(desk, source, librar
 
 
 @each_provider
-def test_a_turn_has_its_submodules_as_they_were_committed(desk, source, library, provider):
+def test_a_turn_has_its_submodules_files_committed_or_not(desk, source, library, provider):
     commit(library, {"lib.py": "then\n"})
-    then, snapshot = contents(source), snapshots.take(str(source), new_id())
+    write(library, {"inner/draft": "draft\n"})
+    then, snapshot = contents(source), desk.take(source)
     commit(library, {"lib.py": "now\n"})
     made = desk.make(source, provider, snapshot)
     assert contents(made.workspace.path) == then
-    assert made.warnings[0].endswith("no uncommitted work in it: vendor/lib/, vendor/lib/inner/")
+    assert git(f"{made.workspace.path}/vendor/lib", "status", "-s", "lib.py") == " M lib.py"
     assert desk.diff(made.workspace.id).files == []
     assert desk.remove(made.workspace.id, made.workspace.path).recovery is None
 
@@ -131,10 +133,10 @@ def test_no_program_that_a_repository_names_is_run(desk, source, library, tmp_pa
         git(library, "config", key, value)
     write(library, {"lib.py": "LIB\n"})
 
-    for files in ("current", snapshots.take(str(source), new_id())):
+    for files in ("current", desk.take(source)):
         fork_id, fork = desk.fork(source, provider, files)
         write(fork, {"b.txt": "fork\n", f"vendor/lib/{fork.name}": fork_id})
-        snapshots.take(str(fork), fork_id)
+        desk.take(fork)
         assert fork_id in desk.diff(fork_id).diff
         assert desk.merge(fork_id, dry_run=True).status == "merged"
         assert desk.remove(fork_id, str(fork), force=True).recovery

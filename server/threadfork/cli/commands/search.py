@@ -85,7 +85,7 @@ def _find(query: SearchQuery) -> tuple[list[Hit], dict[str, ThreadView]]:
             raise click.ClickException(one_line(f"there are no threads: {home} is not a folder"))
         with closing(Store(home)) as store:
             hits = store.search.find(query, waiting)
-            workspaces = Workspaces(home, store.has_file)
+            workspaces = Workspaces(home, store.has_file, store.old_snapshots)
             infos = store.infos([hit.thread_id for hit in hits])
             return hits, {i.id: ThreadView(i, "unloaded", owned_by(i, workspaces)) for i in infos}
     except (Refusal, OSError) as error:

@@ -7,10 +7,10 @@ from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.threads.blocking import blocking
+from threadfork.workspaces.service import MergeOptions
 from threadfork_protocol import methods
 from threadfork_protocol import workspaces as wire
 from threadfork_protocol.base import Empty
-from threadfork_protocol.threads import ThreadScoped
 
 
 @serves(methods.WORKSPACE_PROVIDERS_LIST)
@@ -36,10 +36,16 @@ async def list_workspaces(
 
 
 @serves(methods.THREAD_WORKSPACE_DIFF)
-async def diff(call: Call, params: ThreadScoped) -> wire.ThreadWorkspaceDiffResponse:
-    found = await call.manager.diff(inputs.thread_id(params.thread_id))
+async def diff(
+    call: Call, params: wire.ThreadWorkspaceDiffParams
+) -> wire.ThreadWorkspaceDiffResponse:
+    found = await call.manager.diff(
+        inputs.thread_id(params.thread_id), with_patch=bool(params.patch)
+    )
     files = views.changed_files(found.files)
-    return wire.ThreadWorkspaceDiffResponse(files=files, diff=found.diff, warnings=found.warnings)
+    return wire.ThreadWorkspaceDiffResponse(
+        files=files, diff=found.diff, warnings=found.warnings, patch_base64=_base64(found.patch)
+    )
 
 
 @serves(methods.THREAD_WORKSPACE_BASE)
@@ -47,9 +53,7 @@ async def base(
     call: Call, params: wire.ThreadWorkspaceBaseParams
 ) -> wire.ThreadWorkspaceBaseResponse:
     data = await call.manager.base_file(inputs.thread_id(params.thread_id), params.path)
-    return wire.ThreadWorkspaceBaseResponse(
-        data_base64=None if data is None else b64encode(data).decode()
-    )
+    return wire.ThreadWorkspaceBaseResponse(data_base64=_base64(data))
 
 
 @serves(methods.THREAD_WORKSPACE_MERGE)
@@ -57,10 +61,16 @@ async def merge(
     call: Call, params: wire.ThreadWorkspaceMergeParams
 ) -> wire.ThreadWorkspaceMergeResponse:
     thread_id = inputs.thread_id(params.thread_id)
-    done = await call.manager.merge(call, thread_id, dry_run=bool(params.dry_run))
+    options = MergeOptions(bool(params.dry_run), params.expected, bool(params.again))
+    done = await call.manager.merge(call, thread_id, options)
     files = views.changed_files(done.files)
     return wire.ThreadWorkspaceMergeResponse(
-        status=done.status, files=files, conflicts=done.conflicts, warnings=done.warnings
+        status=done.status,
+        files=files,
+        conflicts=done.conflicts,
+        warnings=done.warnings,
+        token=done.token,
+        dropped=done.dropped,
     )
 
 
@@ -73,3 +83,7 @@ async def remove(
     return wire.ThreadWorkspaceRemoveResponse(
         workspace_fork=views.workspace_fork(removed.workspace), recovery=removed.recovery
     )
+
+
+def _base64(data: bytes | None) -> str | None:
+    return None if data is None else b64encode(data).decode()

@@ -23,7 +23,7 @@ from threadfork.tools.patch.planning import (
     sketch,
 )
 from threadfork.tools.patch.syntax import parse
-from threadfork.tools.patch.writing import read_entry, write_all
+from threadfork.tools.patch.writing import ApplyAll, read_entry, write_all
 from threadfork.tools.tool import Arguments, Invocation, ToolError
 
 _CHANGED = "The files changed while the patch waited, so nothing was written. Read them again."
@@ -38,8 +38,9 @@ class Patcher:
 
     spec = specs.APPLY_PATCH
 
-    def __init__(self, bounds: Bounds) -> None:
+    def __init__(self, bounds: Bounds, apply: ApplyAll) -> None:
         self._bounds = bounds
+        self._apply = apply
         self._diff = TurnDiff()
 
     async def run(self, call: Invocation) -> Sequence[Part]:
@@ -74,7 +75,7 @@ class Patcher:
         return outside, hidden_paths(steps, files), hidden_paths(steps, approved)
 
     def _write(self, planned: Plan, cwd: str) -> str:
-        write_all(planned.changes)
+        write_all(planned.changes, self._apply)
         return self._diff.add(planned.changes, os.path.realpath(cwd))
 
 

@@ -1,21 +1,18 @@
-"""Reads the files that a patch touches, and writes its changes: all or none.
-
-Both go through descriptors of the folders that were checked, and follow no link on the way.
-"""
+"""Reads the files that a patch touches, following no link, and hands its changes to the journal."""
 
 import os
-import secrets
 import stat
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from threadfork import limits
 from threadfork.files.access import open_folder
-from threadfork.system import disk
+from threadfork.refusal import Refusal
+from threadfork.snapshots.journal import FileChanged, NewFile, Replacement, version_of_bytes
 from threadfork.tools.tool import ToolError
+
+ApplyAll = Callable[[Sequence[Replacement]], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +21,14 @@ class FileState:
 
     data: bytes = field(repr=False)
     mode: int | None = None  # None for a new file, which follows the umask
-    owner: tuple[int, int] | None = None
+    read_from: Path | None = field(default=None, compare=False)  # has its owner and attributes
     is_link: bool = False
+
+    def version(self) -> str:
+        return version_of_bytes(self.data, is_link=self.is_link)
+
+    def as_new_file(self) -> NewFile:
+        return NewFile(self.version(), lambda: [self.data], self.mode, self.read_from)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +65,7 @@ def read_in(folder: int, path: Path) -> FileState:
     finally:
         os.close(descriptor)
     _check(path, found.st_mode, len(data))
-    return FileState(data, stat.S_IMODE(found.st_mode), (found.st_uid, found.st_gid))
+    return FileState(data, stat.S_IMODE(found.st_mode), path)
 
 
 def _check(path: Path, mode: int, size: int) -> None:
@@ -72,117 +75,25 @@ def _check(path: Path, mode: int, size: int) -> None:
         raise ToolError(f"{path} is larger than {limits.PATCH_FILE_BYTES // limits.MIB} MiB.")
 
 
-def write_all(changes: Mapping[Path, Change]) -> None:
-    with ExitStack() as descriptors:
-        transaction = _Transaction(descriptors)
-        # Removals go first, because a new folder may take a removed file's name.
-        for path in sorted(changes, key=lambda path: changes[path].after is not None):
-            try:
-                transaction.write(path, changes[path])
-            except (OSError, ToolError) as error:
-                why = error.strerror if isinstance(error, OSError) else error
-                outcome = transaction.undo()
-                raise ToolError(f"Could not write {path}: {why}. {outcome}") from None
-        transaction.finish()
-
-
-class _Transaction:
-    """Writes files so that all can be undone.
-
-    Old files are kept under spare names until the end, so undoing needs no free space.
-    """
-
-    def __init__(self, descriptors: ExitStack) -> None:
-        self._descriptors = descriptors
-        self._folders: dict[Path, int] = {}
-        self._undo: list[tuple[Path, Callable[[], None]]] = []
-        self._spares: list[tuple[int, str]] = []
-
-    def write(self, path: Path, change: Change) -> None:
-        folder = self._folder(path)
-        if change.before is None:
-            if change.after:
-                self._create(folder, path.name, path, change.after)
-            return
-        staged = _spare_name()
-        if change.after:
-            self._create(folder, staged, path, change.after)
-        if read_in(folder, path) != change.before:
-            raise ToolError("it changed while the patch was being applied")
-        self._set_aside(folder, path, stays=change.after is not None)
-        if change.after:
-            _rename(folder, staged, path.name)
-
-    def undo(self) -> str:
-        stuck = set()
-        for path, action in reversed(self._undo):
-            try:
-                action()
-            except OSError:
-                stuck.add(str(path))
-        if stuck:
-            return f"These could not be put back as they were: {', '.join(sorted(stuck))}."
-        return "No file was changed."
-
-    def finish(self) -> None:
-        for folder, name in self._spares:
-            with suppress(OSError):
-                _remove(folder, name)
-
-    def _folder(self, path: Path) -> int:
-        if path.parent not in self._folders:
-            folder = open_folder(path.parent, partial(self._make_folder, path))
-            self._folders[path.parent] = self._held(folder)
-        return self._folders[path.parent]
-
-    def _make_folder(self, path: Path, parent: int, name: str) -> None:
-        parent = self._held(os.dup(parent))
-        os.mkdir(name, dir_fd=parent)
-        self._undo.append((path.parent, partial(os.rmdir, name, dir_fd=parent)))
-
-    def _held(self, descriptor: int) -> int:
-        self._descriptors.callback(os.close, descriptor)
-        return descriptor
-
-    def _create(self, folder: int, name: str, path: Path, entry: FileState) -> None:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        descriptor = os.open(name, flags, 0o666 if entry.mode is None else 0o600, dir_fd=folder)
-        self._undo.append((path, partial(_remove, folder, name)))
-        try:
-            disk.write(descriptor, entry.data, mode=entry.mode, owner=entry.owner)
-        finally:
-            os.close(descriptor)
-
-    def _set_aside(self, folder: int, path: Path, *, stays: bool) -> None:
-        spare = _spare_name()
-        # With a second link, a file that is being replaced is never missing.
-        if not (stays and _linked(folder, path.name, spare)):
-            _rename(folder, path.name, spare)
-        self._undo.append((path, partial(_restore, folder, spare, path.name)))
-        self._spares.append((folder, spare))
-
-
-def _spare_name() -> str:
-    return f".threadfork-{secrets.token_hex(8)}"
-
-
-def _linked(folder: int, name: str, spare: str) -> bool:
+def write_all(changes: Mapping[Path, Change], apply: ApplyAll) -> None:
+    """Make a patch's changes, or raise ToolError and make none."""
+    replacements = [
+        Replacement(
+            path,
+            change.before.version() if change.before else None,
+            change.after.as_new_file() if change.after else None,
+        )
+        for path, change in changes.items()
+    ]
     try:
-        os.link(name, spare, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
-    except (OSError, NotImplementedError):
-        return False
-    return True
-
-
-def _restore(folder: int, spare: str, name: str) -> None:
-    _rename(folder, spare, name)
-    _remove(folder, spare)  # renaming one link of a file onto another leaves both
-
-
-def _rename(folder: int, old: str, new: str) -> None:
-    os.rename(old, new, src_dir_fd=folder, dst_dir_fd=folder)
-
-
-def _remove(folder: int, name: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(name, dir_fd=folder)
+        apply(replacements)
+    except FileChanged as changed:
+        why = "it changed while the patch was being applied, or a program has it open for writing"
+        raise ToolError(f"Could not write {changed}: {why}. No file was changed.") from None
+    except OSError as error:
+        place = error.filename or "the files"
+        raise ToolError(
+            f"Could not write {place}: {error.strerror}. No file was changed."
+        ) from None
+    except Refusal as refusal:
+        raise ToolError(f"Could not write the files: {refusal}.") from None

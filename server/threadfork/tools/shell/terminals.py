@@ -3,7 +3,8 @@
 import codecs
 import random
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import anyio
@@ -62,8 +63,11 @@ class Terminal:
 
 
 class Terminals:
-    def __init__(self, tasks: TaskGroup) -> None:
-        """The processes all end when `tasks` is cancelled."""
+    def __init__(
+        self, tasks: TaskGroup, note: Callable[[TerminalInfo], AbstractContextManager[object]]
+    ) -> None:
+        """The processes all end when `tasks` is cancelled. Each runs inside its `note`."""
+        self._note = note
         self.sandbox = SandboxSession()
         self._tasks = tasks
         self._terminals: dict[str, Terminal] = {}
@@ -115,8 +119,9 @@ class Terminals:
                 info = TerminalInfo(process_id, item.id, item.command, item.cwd, process.pid)
                 terminal = Terminal(info, process, bounds, launch.terminal is not None)
                 self._terminals[process_id] = terminal
-                task_status.started(terminal)
-                await terminal.run()
+                with self._note(info):
+                    task_status.started(terminal)
+                    await terminal.run()
         finally:
             if terminal:
                 terminal.ended.set()

@@ -6,19 +6,20 @@ Nothing uses the network, and the copy shares nothing writable with its source.
 import os
 import shutil
 import stat
-import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from threadfork.system.git import Git, joined, split, without_files
-from threadfork.workspaces import copying
-from threadfork.workspaces.indexes import GITLINK, Listing, list_work, signature
-from threadfork.workspaces.repository import Repository, repository_at
+from threadfork.snapshots.folder import Repository, repository_at
+from threadfork.snapshots.listing import GITLINK, Listing, repositories_in
+from threadfork.system import copying
+from threadfork.system.git import Git, is_installed, joined, split, without_files
+from threadfork.workspaces.provider import Plan
 from threadfork.workspaces.workspace import naming
 
 _NEVER = ("worktrees", "modules", "threadfork", "commondir", "gitdir", "locked", "gc.pid")
 # What a linked worktree takes from the common dir. The rest there is the main worktree's own.
-_SHARED = ("config", "refs", "packed-refs", "reftable", "logs", "hooks", "info", "shallow")
+_SHARED = "config refs packed-refs reftable logs hooks info shallow git-crypt".split()  # noqa: SIM905
 _IMMUTABLE = ("objects", "lfs")
 
 NOT_COPIED = "these cannot be read or are not files, and were left behind"
@@ -32,11 +33,13 @@ def clone_git_dir(repository: Repository, folder: Path) -> None:
     """
     git_dir, common = folder / ".git", repository.common_dir
     git_dir.mkdir()
-    for name in sorted(set(os.listdir(repository.git_dir)) - {*_NEVER, *_IMMUTABLE}):
+    is_linked = common != repository.git_dir
+    # A linked worktree's reftable holds only its HEAD, and would hide the shared one.
+    never = {*_NEVER, *_IMMUTABLE, *["reftable"] * is_linked}
+    for name in sorted(set(os.listdir(repository.git_dir)) - never):
         _copy(repository.git_dir / name, git_dir / name)
-    if common != repository.git_dir:
-        for name in _SHARED:
-            _copy(common / name, git_dir / name)
+    for name in _SHARED if is_linked else ():
+        _copy(common / name, git_dir / name)
     for name in _IMMUTABLE:
         _copy(common / name, git_dir / name, link=True)
     (git_dir / "refs").mkdir(exist_ok=True)
@@ -46,6 +49,11 @@ def clone_git_dir(repository: Repository, folder: Path) -> None:
         for key in ("core.worktree", "core.bare"):
             outside.run("config", "--file", str(config), "--unset-all", key, accept=(0, 5))
     git = without_files(git_dir)
+    if is_linked and (common / "reftable").is_dir():
+        if branch := repository.git.attempt("symbolic-ref", "--quiet", "HEAD").stdout.strip():
+            git.run("symbolic-ref", "HEAD", os.fsdecode(branch))
+        else:
+            git.run("update-ref", "--no-deref", "HEAD", repository.git.line("rev-parse", "HEAD"))
     if orders := git.run("for-each-ref", "--format=delete %(refname)", "refs/threadfork").stdout:
         git.run("update-ref", "--stdin", stdin=orders)
 
@@ -54,7 +62,7 @@ def copy_work(source: Path, destination: Path, work: Listing) -> list[str]:
     """Copy the listed files and repositories' git dirs. Returns what was left behind."""
     folders = [*(path.rstrip("/") for path in work.repositories if path), *work.hollow]
     left = copying.copy_paths(source, destination, sorted({*folders, *work.files}))
-    for prefix in work.repositories:
+    for prefix in repositories_in(source, work) if is_installed() else ():
         if repository := repository_at(source / prefix):
             clone_git_dir(repository, destination / prefix)
     return left + work.closed
@@ -87,72 +95,69 @@ def _anchor_alternates(original: Path, objects: Path) -> None:
         file.write_bytes(b"\n".join(anchored) + b"\n")
 
 
-def check_out(git: Git, tree: str, staged: str) -> dict[str, str]:
-    """Make the files match `tree` and the index `staged`. Returns each submodule's commit."""
-    # The index is written once: to write it again, git would read every fresh file back.
-    git.run("read-tree", "--reset", "-u", staged)
-    if staged != tree:
-        _put_unstaged_work(git, staged, tree)
-    entries = git.run("ls-tree", "-r", "-d", "-z", tree).stdout
+def fill(plan: Plan, path: Path) -> list[str]:
+    """Write the planned files into a workspace that has its git dir. Returns warnings."""
+    if plan.files != "head":
+        return plan.write_files(path)
+    return check_out_submodules(plan.source, path, check_out_commit(Git(path), str(plan.tree)))
+
+
+def check_out_commit(git: Git, commit: str) -> dict[str, str]:
+    """Make the files and the index match a commit. Returns each submodule's commit."""
+    git.run("read-tree", "--reset", "-u", commit)
+    entries = git.run("ls-tree", "-r", "-d", "-z", commit).stdout
     links = (entry.split("\t", 1) for entry in split(entries) if entry.startswith(GITLINK))
     return {path: about.split()[2] for about, path in links}
 
 
-def _put_unstaged_work(git: Git, staged: str, tree: str) -> None:
-    """Write the unstaged changes, through an index that no sparse pattern applies to."""
-    fields = iter(
-        git.fields(
-            "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", staged, tree
-        )
-    )
-    written = []
-    for about, path in zip(fields, fields, strict=True):
-        _, mode, _, blob, status = about.split()
-        if status != "D":
-            written.append(f"{mode} {blob}\t{path}")
-        elif copying.Folders(git.folder).lead_to(path):
-            copying.delete(git.folder / path)
-            with suppress(OSError):
-                for parent in reversed(copying.parents(path)):
-                    (git.folder / parent).rmdir()
-    if written:
-        with tempfile.TemporaryDirectory() as scratch:
-            changes = git.with_index(Path(scratch, "index"))
-            changes.run("update-index", "-z", "--index-info", stdin=joined(written))
-            changes.run("checkout-index", "--all", "--force")
+def staged_tree(repository: Repository, spare_index: Path) -> str | None:
+    """Return the tree of a repository's index, or None if it has a conflict."""
+    with suppress(FileNotFoundError):
+        shutil.copy2(repository.git_dir / "index", spare_index)
+    git = repository.git.with_index(spare_index)
+    return git.attempt("write-tree", "--missing-ok").stdout.decode().strip() or None
 
 
-def make_exact(source: Path, destination: Path, seen: dict[str, os.stat_result]) -> None:
-    """Restore the permissions and line endings that files lost on their way through a tree."""
-    readable, writable = copying.Folders(source), copying.Folders(destination)
-    for path, old in seen.items():
-        if not (readable.lead_to(path) and writable.lead_to(path)):
-            continue
-        with suppress(FileNotFoundError, PermissionError):
-            new = (destination / path).lstat()
-            if not (stat.S_ISREG(old.st_mode) and stat.S_ISREG(new.st_mode)):
-                continue
-            # A later edit would read as the fork's own work.
-            if old.st_size != new.st_size and signature(old) == signature((source / path).lstat()):
-                shutil.copyfile(source / path, destination / path)
-            if old.st_mode != new.st_mode:
-                (destination / path).chmod(old.st_mode & 0o777)
+def write_index(repository: Repository, written: Path, tree: str, sparse: set[str]) -> None:
+    """Give a new workspace an index of `tree`, starting from the index by which it was `written`.
+
+    So git knows most of the files already, and need not read them.
+    """
+    git = repository.git.with_settings({"core.sparseCheckout": "false"})
+    shutil.copyfile(written, repository.git_dir / "index")
+    git.run("read-tree", "--reset", tree)
+    if sparse:
+        absent = sparse.intersection(git.fields("ls-files", "-z"))
+        absent = {path for path in absent if not os.path.lexists(repository.root / path)}
+        git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=joined(absent))
+    git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
 
 
-def copy_nested(source: Path, destination: Path, paths: list[str]) -> list[str]:
-    """Copy submodules and other nested repositories as they are now. Returns warnings."""
-    empty: list[str] = []
-    left: list[str] = []
+def copy_permissions(source: Path, destination: Path, paths: Iterable[str]) -> None:
+    """Give files the unusual permissions that they have in the source. A tree holds none."""
+    readable = copying.Folders(source)
     for path in paths:
-        if not _is_filled(source, path):
-            empty.append(path)
-            continue
-        copying.copy_paths(source, destination, [path])
-        work = list_work(source / path)
-        missed = copy_work(source / path, destination / path, work)
-        left += (f"{path}/{name}" for name in missed)
-        empty += (f"{path}/{name}" for name in work.hollow)
-    return naming(NOT_COPIED, left) + unfilled(empty)
+        with suppress(OSError):
+            old = os.lstat(f"{source}/{path}").st_mode
+            if stat.S_ISREG(old) and old & 0o666 != 0o644 and readable.lead_to(path):
+                new = os.lstat(place := f"{destination}/{path}").st_mode
+                is_inside = os.path.realpath(place) == place
+                if is_inside and old != new and not (old ^ new) & stat.S_IXUSR:
+                    os.chmod(place, old & 0o777)
+
+
+def add_nested(source: Path, destination: Path, work: Listing, *, is_current: bool) -> list[str]:
+    """Give the submodules and other nested repositories their git dirs. Returns warnings."""
+    folders = [prefix.rstrip("/") for prefix in work.repositories if prefix]
+    copying.copy_paths(source, destination, [*work.hollow, *(folders if is_current else ())])
+    writable = copying.Folders(destination)
+    for path in folders:
+        if writable.lead_to(f"{path}/") and (repository := repository_at(source / path)):
+            clone_git_dir(repository, destination / path)
+            if not is_current:
+                forget_state(destination / path / ".git")
+                Git(destination / path).without_filters().attempt("read-tree", "HEAD")
+    return unfilled(work.hollow)
 
 
 def check_out_submodules(source: Path, destination: Path, commits: dict[str, str]) -> list[str]:
@@ -169,7 +174,7 @@ def check_out_submodules(source: Path, destination: Path, commits: dict[str, str
         forget_state(destination / path / ".git")
         git = Git(destination / path).without_filters()
         git.run("update-ref", "--no-deref", "HEAD", commit)
-        waiting += ((f"{path}/{p}", c) for p, c in check_out(git, commit, commit).items())
+        waiting += ((f"{path}/{p}", c) for p, c in check_out_commit(git, commit).items())
     return unfilled(empty)
 
 

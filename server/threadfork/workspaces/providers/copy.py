@@ -3,12 +3,11 @@
 import os
 from pathlib import Path
 
-from threadfork.system import git
-from threadfork.workspaces import copying
-from threadfork.workspaces.indexes import Listing, list_work
+from threadfork.snapshots.folder import repository_at
+from threadfork.snapshots.listing import Listing, list_work
+from threadfork.system import copying, git
 from threadfork.workspaces.provider import Created, Plan, Refusal, Workspace
 from threadfork.workspaces.providers import checkout
-from threadfork.workspaces.repository import repository_at
 from threadfork.workspaces.workspace import naming
 
 
@@ -24,23 +23,19 @@ class CopyProvider:
             if key != "ignored" or not isinstance(value, bool):
                 message = f"copy's only config is `ignored`, true or false; check {key!r}"
                 raise Refusal("bad-workspace-config", message)
-        if plan.config.get("ignored") and plan.tree:
+        if plan.config.get("ignored") and plan.files != "current":
             message = 'copy takes `ignored` only with `files: "current"`'
             raise Refusal("bad-workspace-config", message)
 
     def create(self, plan: Plan, workspace: Workspace) -> Created:
         path = Path(workspace.path)
-        if plan.tree and (repository := repository_at(plan.source)):
-            checkout.clone_git_dir(repository, path)
-            checkout.forget_state(path / ".git")
-            ours = git.Git(path)
-            submodules = checkout.check_out(ours, plan.tree, plan.head or ours.empty_tree())
-            warnings = checkout.check_out_submodules(plan.source, path, submodules)
-            return Created(warnings, None if submodules else plan.tree)
+        if plan.files != "current":
+            if repository := repository_at(plan.source) if plan.is_repository else None:
+                checkout.clone_git_dir(repository, path)
+                checkout.forget_state(path / ".git")
+            return Created(checkout.fill(plan, path))
         is_whole = plan.config.get("ignored") or not plan.is_repository
-        work = _everything(plan) if is_whole else list_work(plan.source)
-        work.files = {name for name in work.files if not plan.skips(name)}
-        work.repositories = [name for name in work.repositories if not plan.skips(name)]
+        work = _everything(plan) if is_whole else list_work(plan.source, None, plan.skip)
         left = checkout.copy_work(plan.source, path, work)
         return Created(naming(checkout.NOT_COPIED, left) + checkout.unfilled(work.hollow))
 

@@ -37,6 +37,10 @@ def offers() -> list[Offer]:
     return found
 
 
+def is_built_in(name: str) -> bool:
+    return name in _BUILT_IN
+
+
 def load(name: str) -> Provider:
     factories = _BUILT_IN if name in _BUILT_IN else _installed()
     if name not in factories:

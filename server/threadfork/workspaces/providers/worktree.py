@@ -1,16 +1,13 @@
 """`git-worktree`: a linked worktree, on a new branch from the source's HEAD."""
 
+import os
 from pathlib import Path
 
+from threadfork.snapshots.folder import Repository, not_a_repository, repository_at
 from threadfork.system import git
 from threadfork.system.locks import one_at_a_time
 from threadfork.workspaces.provider import Created, Plan, Refusal, Workspace
 from threadfork.workspaces.providers import checkout
-from threadfork.workspaces.repository import Repository, not_a_repository, repository_at
-from threadfork.workspaces.snapshots import capture
-from threadfork.workspaces.workspace import naming
-
-_LEFT_OUT = "these are untracked and over 10 MB, or cannot be read, and were left behind"
 
 
 class WorktreeProvider:
@@ -28,22 +25,11 @@ class WorktreeProvider:
 
     def create(self, plan: Plan, workspace: Workspace) -> Created:
         source, path = _source(plan), Path(workspace.path)
-        head = plan.head or source.git.empty_tree()
         _add(source, plan.head, workspace)
-        if plan.tree:
-            submodules = checkout.check_out(git.Git(path), plan.tree, head)
-            warnings = checkout.check_out_submodules(plan.source, path, submodules)
-            return Created(warnings, None if submodules else plan.tree)
-        now = capture(source, staged=True)
-        submodules = checkout.check_out(git.Git(path), now.tree, now.staged or head)
-        checkout.make_exact(plan.source, path, now.unstaged)
-        untracked = [p for p in now.left_out if p.endswith("/") and repository_at(plan.source / p)]
-        nested = [*submodules, *(folder.rstrip("/") for folder in untracked)]
-        warnings = naming(_LEFT_OUT, set(now.left_out).difference(untracked))
-        warnings += checkout.copy_nested(plan.source, path, nested)
-        if not now.staged:
-            warnings.append("the source has unresolved conflicts; its files came along unstaged")
-        return Created(warnings, None if nested else now.tree)
+        keys, own = source.git_dir / "git-crypt", repository_at(path)
+        if own and keys.is_dir():  # git-crypt looks for its keys in each worktree's own git dir
+            (own.git_dir / keys.name).symlink_to(os.path.relpath(keys.resolve(), own.git_dir))
+        return Created(checkout.fill(plan, path))
 
     def remove(self, workspace: Workspace) -> None:
         """Do nothing. threadfork drops the worktree's entry and unused branch for any provider."""

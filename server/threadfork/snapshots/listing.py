@@ -1,0 +1,159 @@
+"""Decides which of a folder's files are the user's work, and which can be built again."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from threadfork.snapshots.folder import repository_at
+from threadfork.system import copying
+from threadfork.system.git import Git, split
+
+GITLINK = "160000"
+INCLUDED = "included"  # the file that lists what `.worktreeinclude` brought into a workspace
+
+# Installed dependencies and caches.
+_REBUILDABLE = frozenset(
+    """
+    node_modules bower_components .pnpm-store .parcel-cache .turbo .next .nuxt .svelte-kit
+    .eslintcache __pycache__ .mypy_cache .pytest_cache .ruff_cache .tox .nox .gradle .DS_Store
+    """.split()  # noqa: SIM905
+)
+_VENV_MARK, _CACHE_MARK = "pyvenv.cfg", "CACHEDIR.TAG"
+_VENV_PARTS = ("bin", "lib", "lib64", "include", "share", "etc", ".gitignore", ".lock")
+_SECRETS = (".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template")
+PLAIN_EXCLUDES = tuple(f"--exclude={each}" for each in (*sorted(_REBUILDABLE), *_SECRETS))
+
+_CLOSED_FOLDER = re.compile(rb"^warning: could not open directory '(.*)': ", re.MULTILINE)
+# This reads no file's content, so it starts no filter, whoever wrote the repository's config.
+_LS_FILES = ("ls-files", "-z", "-t", "--stage", "--cached", "--others", "--exclude-standard")
+
+
+@dataclass(slots=True)
+class Listing:
+    """The paths that git does not ignore in a folder, and in the repositories within it."""
+
+    files: set[str] = field(default_factory=set)  # some may be deleted
+    untracked: set[str] = field(default_factory=set)  # a part of `files`
+    unmerged: set[str] = field(default_factory=set)  # in a conflict that git is waiting on
+    sparse: set[str] = field(default_factory=set)  # absent, yet not deleted
+    closed: list[str] = field(default_factory=list)  # folders that cannot be read
+    hollow: list[str] = field(default_factory=list)  # submodules that are not checked out
+    repositories: list[str] = field(default_factory=list)  # "" is the top; others end in a slash
+
+
+def list_work(root: Path, plain: Git | None = None, skip: tuple[Path, ...] = ()) -> Listing:
+    """List a folder's work. `plain` is the git that lists it, if it is no repository."""
+    listing, waiting = Listing(), [""]
+    folders = copying.Folders(root)
+    skipped = tuple(f"{path.relative_to(root)}/" for path in skip)
+    while waiting:
+        prefix = waiting.pop()
+        folder = root / prefix
+        if not folders.lead_to(prefix):
+            listing.files.add(prefix.rstrip("/"))  # a submodule gave way to a file or a link
+            continue
+        if not prefix and plain:
+            listed = plain.run(*_LS_FILES, *PLAIN_EXCLUDES)
+        elif repository_at(folder):
+            listing.repositories.append(prefix)
+            listed = (Git(folder).attempt if prefix else Git(folder).run)(*_LS_FILES)
+        else:
+            listing.hollow.append(prefix.rstrip("/"))
+            listed = None
+        if listed is None or listed.returncode:
+            paths = {prefix + path for path, _ in walk_work(folder) if not path.endswith("/")}
+            listing.files |= paths
+            listing.untracked |= paths
+            continue
+        closed = _CLOSED_FOLDER.findall(listed.stderr)
+        listing.closed += (prefix + os.fsdecode(path) for path in closed)
+        nested = _add_entries(listing, root, prefix, split(listed.stdout))
+        waiting += (path for path in nested if _is_inside(path) and not path.startswith(skipped))
+    if plain:
+        marks = (path for path in listing.files if path.endswith((_VENV_MARK, _CACHE_MARK)))
+        for parent in {os.path.dirname(path) for path in marks}:
+            for name in _rebuildable_in(os.listdir(root / parent), is_top=not parent):
+                skipped += (os.path.join(parent, name, ""),)
+    if skipped or not _is_inside("\0/".join(listing.files)):  # a crafted index can name any place
+        listing.files = {
+            path
+            for path in listing.files
+            if _is_inside(path) and not f"{path}/".startswith(skipped)
+        }
+    return listing
+
+
+def _add_entries(listing: Listing, root: Path, prefix: str, entries: list[str]) -> set[str]:
+    """Add what `ls-files` printed to the listing. Returns the nested repositories."""
+    nested = set()
+    for entry in entries:
+        tag = entry[0]
+        path = prefix + (entry[2:] if tag == "?" else entry.partition("\t")[2])
+        if tag == "S" and not os.path.lexists(f"{root}/{path}"):
+            listing.sparse.add(path)
+        elif path[-1] == "/" or (tag != "?" and entry.startswith(GITLINK, 2)):
+            nested.add(f"{path.rstrip('/')}/")
+        else:
+            listing.files.add(path)
+            if tag != "H" and tag != "S":
+                (listing.untracked if tag == "?" else listing.unmerged).add(path)
+    return nested
+
+
+def _is_inside(path: str) -> bool:
+    return not any(part in f"/{path}" for part in ("/../", "/./", "//"))
+
+
+def repositories_in(root: Path, listing: Listing) -> list[str]:
+    """List all repositories. git does not mention one that was made in a folder which it tracks."""
+    above = {path[: path.rfind("/") + 1] for path in listing.files}
+    above.update(f"{parent}/" for path in list(above) for parent in copying.parents(path))
+    folders, unseen = copying.Folders(root), sorted(above.difference(listing.repositories))
+    return listing.repositories + [
+        path for path in unseen if folders.lead_to(path) and repository_at(root / path)
+    ]
+
+
+def walk_work(root: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield every file and link, ignored or not, but for those that can be built again.
+
+    A `.git`, and a folder that cannot be read, are yielded whole, with a slash at the end.
+    """
+    waiting = [""]
+    while waiting:
+        prefix = waiting.pop()
+        with suppress(FileNotFoundError, NotADirectoryError):
+            try:
+                with os.scandir(root / prefix) as scanned:
+                    entries = {entry.name: entry for entry in scanned}
+            except PermissionError:
+                yield prefix or "./", os.lstat(root / prefix)
+                continue
+            for name in entries.keys() - _rebuildable_in(list(entries), is_top=not prefix):
+                with suppress(FileNotFoundError):
+                    if name == ".git":
+                        yield f"{prefix}{name}/", entries[name].stat(follow_symlinks=False)
+                    elif entries[name].is_dir(follow_symlinks=False):
+                        waiting.append(f"{prefix}{name}/")
+                    else:
+                        yield prefix + name, entries[name].stat(follow_symlinks=False)
+
+
+def _rebuildable_in(names: list[str], *, is_top: bool) -> set[str]:
+    """Choose from one folder's names. A virtual environment may hold the user's files too."""
+    if is_top:  # here `lib` and `bin` may be the project's own
+        return set(names) & _REBUILDABLE
+    if _VENV_MARK in names:
+        return set(names) & {*_REBUILDABLE, *_VENV_PARTS, _VENV_MARK, _CACHE_MARK}
+    return set(names) if _CACHE_MARK in names else set(names) & _REBUILDABLE
+
+
+def included_in(folder: Path) -> set[str]:
+    """Return the paths that `.worktreeinclude` brought. They enter no tree, ignored or not."""
+    try:
+        return set(split((folder / INCLUDED).read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return set()

@@ -1,0 +1,195 @@
+"""Reads, edits, compares and merges the trees in a snapshot store. No working file is touched."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Literal
+
+from threadfork import limits
+from threadfork.refusal import Refusal
+from threadfork.snapshots.folder import Repository
+from threadfork.snapshots.store import SnapshotStore
+from threadfork.system.git import Git, joined, split
+
+ChangeStatus = Literal["added", "modified", "deleted", "renamed"]
+
+LINK, EXECUTABLE = "120000", "100755"
+_STATUSES: dict[str, ChangeStatus] = {"A": "added", "D": "deleted"}
+_PATCH = ("diff-tree", "-r", "--patch", "--find-renames", "--no-ext-diff", "--no-textconv")
+_USAGE = 129  # git's exit status for an option that it does not know
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    """One file of a tree: git's mode for it, and the id of its content."""
+
+    mode: str
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """What one path holds in two trees."""
+
+    path: str
+    before: Blob | None
+    after: Blob | None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A changed file, as the user is told of it."""
+
+    path: str
+    status: ChangeStatus
+    old_path: str | None = None
+
+
+def blobs(git: Git, tree: str) -> dict[str, Blob]:
+    found = {}
+    for entry in git.fields("ls-tree", "-r", "-z", "--full-tree", tree):
+        about, _, path = entry.partition("\t")
+        mode, _, name = about.split()
+        found[path] = Blob(mode, name)
+    return found
+
+
+def edits(git: Git, old: str, new: str) -> list[Edit]:
+    if old == new:
+        return []
+    fields, found = iter(git.fields("diff-tree", "-r", "-z", "--no-renames", old, new)), []
+    for about, path in zip(fields, fields, strict=True):
+        old_mode, new_mode, old_id, new_id, status = about[1:].split()
+        before = None if status == "A" else Blob(old_mode, old_id)
+        found.append(Edit(path, before, None if status == "D" else Blob(new_mode, new_id)))
+    return found
+
+
+def changes(git: Git, old: str, new: str) -> list[Change]:
+    flags = ("-r", "-z", "--name-status", "--find-renames")
+    fields, found = iter(git.fields("diff-tree", *flags, old, new) if old != new else ()), []
+    for letter in fields:
+        path = next(fields)
+        if letter.startswith("R"):
+            found.append(Change(next(fields), "renamed", path))
+        else:
+            found.append(Change(path, _STATUSES.get(letter, "modified")))
+    return found
+
+
+def edited(store: SnapshotStore, tree: str, files: Mapping[str, Blob | None]) -> str:
+    """Return a tree with some files replaced. None deletes one."""
+    if not files:
+        return tree
+    git, nothing = store.at(store.scratch), Blob("0", "0" * len(tree))
+    ordered = sorted(files.items(), key=lambda item: item[1] is not None)
+    lines = (f"{(blob or nothing).mode} {(blob or nothing).id}\t{path}" for path, blob in ordered)
+    git.run("read-tree", tree)
+    git.run("update-index", "-z", "--index-info", stdin=joined(lines))
+    return git.line("write-tree")
+
+
+def patch(git: Git, old: str, new: str, most_bytes: int, *, is_exact: bool) -> bytes:
+    """Return a patch, cut off one byte after `most_bytes`. Only an exact one holds binary files."""
+    # Past this size git calls a file binary, and does not compare its lines.
+    git = git.with_settings({"core.bigFileThreshold": str(limits.WORKSPACE_DIFF_BYTES)})
+    with git.start(*_PATCH, *["--binary"] * is_exact, old, new) as process:
+        assert process.stdout
+        found: bytes = process.stdout.read(most_bytes + 1)
+        if len(found) > most_bytes:
+            process.kill()
+        elif process.wait():
+            raise Refusal("git-failed", f"`git diff-tree` failed in {git.folder}")
+    return found
+
+
+class BlobReader:
+    """Reads blobs, one after another, through one git process."""
+
+    def __init__(self, requests: IO[bytes], answers: IO[bytes]) -> None:
+        self._requests, self._answers = requests, answers
+
+    def read(self, blob: Blob) -> Iterator[bytes]:
+        self._requests.write(f"{blob.id}\n".encode())
+        self._requests.flush()
+        _, *about = self._answers.readline().split() or [b""]
+        left = int(about[1]) if len(about) == 2 else -1
+        while left > 0 and (piece := self._answers.read(min(left, limits.MIB))):
+            left -= len(piece)
+            yield piece
+        if left or self._answers.read(1) != b"\n":
+            raise Refusal("git-failed", f"git could not read {blob.id} from the snapshot store")
+
+
+@contextmanager
+def blob_reader(store: SnapshotStore) -> Iterator[BlobReader]:
+    with store.git.start("cat-file", "--batch") as process:
+        assert process.stdin
+        assert process.stdout
+        yield BlobReader(process.stdin, process.stdout)
+
+
+def three_way(
+    store: SnapshotStore, rules: Repository | None, base: str, ours: str, theirs: str
+) -> tuple[str, set[str]]:
+    """Merge two trees as `git merge` would. Returns the result, and the paths that conflict.
+
+    A path that conflicts stays as it is in `ours`. The attributes and merge drivers are those of
+    the repository `rules`.
+    """
+    if ours == base or theirs in (base, ours):
+        return ours if theirs == base else theirs, set()
+    root = store.git.commit(base, "base")
+    sides = [store.git.commit(tree, "side", root) for tree in (ours, theirs)]
+    git = store.written_by(rules.git) if rules else store.at(store.scratch)
+    tree, paths = _merge_tree(git, sides, renormalize=False)
+    if not paths:
+        return tree, set()
+    mine = blobs(store.git, ours)
+    # Where a file meets a folder, git moves the file to `<path>~<commit>`.
+    conflicts = {path.removesuffix(f"~{sides[0]}").removesuffix(f"~{sides[1]}") for path in paths}
+    mended = _merge_as_text(store, git, sides, conflicts, mine) if rules else {}
+    unchanged = {path: mine.get(path) for path in paths | conflicts}
+    return edited(store, tree, unchanged | mended), conflicts - mended.keys()
+
+
+def _merge_tree(git: Git, sides: list[str], *, renormalize: bool) -> tuple[str, set[str]]:
+    settings = {"merge.directoryRenames": "false", "merge.renames": "true"}
+    git = git.with_settings(settings | {"merge.renormalize": str(renormalize)})
+    flags = ("--write-tree", "-z", "--name-only", "--no-messages")
+    finished = git.run("merge-tree", *flags, *sides, accept=(0, 1, _USAGE))
+    if finished.returncode == _USAGE:
+        raise Refusal("git-too-old", "merging into a source that has changed needs git 2.38")
+    tree, *paths = split(finished.stdout) or [""]
+    if finished.returncode and not paths:
+        raise Refusal("git-failed", f"`git merge-tree` failed in {git.folder}")
+    return tree, set(filter(None, paths))
+
+
+def _merge_as_text(
+    store: SnapshotStore, git: Git, sides: list[str], paths: set[str], ours: Mapping[str, Blob]
+) -> dict[str, Blob]:
+    """Merge again the files whose sides differ in a way that the project's git evens out.
+
+    That is mostly line endings, and the result has those of our side.
+    """
+    asked = ("check-attr", "-z", "--stdin", "text", "eol", "working-tree-encoding")
+    said = git.fields(*asked, stdin=joined(paths))
+    paths = paths.intersection(ours)
+    if git.attempt("config", "core.autocrlf").stdout.strip() in (b"", b"false"):
+        rules = zip(said[::3], said[2::3], strict=True)
+        paths &= {path for path, value in rules if value not in ("unspecified", "unset")}
+    if not paths:
+        return {}
+    tree, left = _merge_tree(git, sides, renormalize=True)
+    merged, mended = blobs(store.git, tree), {}
+    for path in (paths - left).intersection(merged):
+        text = git.run("cat-file", "--filters", f"--path={path}", merged[path].id).stdout
+        mine = store.git.run("cat-file", "blob", ours[path].id).stdout
+        if b"\0" not in mine:
+            text = text.replace(b"\r\n", b"\n").replace(
+                b"\n", b"\r\n" if b"\r\n" in mine else b"\n"
+            )
+        name = store.git.line("hash-object", "-w", "--stdin", stdin=text)
+        mended[path] = Blob(merged[path].mode, name)
+    return mended
