@@ -5,6 +5,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from base64 import b64decode
@@ -152,14 +153,14 @@ def test_a_workspace_of_0_1_0_takes_a_new_turn_and_merges_a_filtered_file(site, 
 
 
 @needs_git
-def test_work_that_0_1_0_kept_at_a_removal_is_where_it_said(site, stored):
+def test_work_that_0_1_0_kept_at_a_removal_is_where_the_doctor_says(site, stored):
     server, removed = site.spawn(), stored["ids"]["removed"]
     server.fork(stored["ids"]["parent"], workspace={})
     assert server.read(removed)["workspaceFork"]["status"] == "removed"
     assert server.stop() == 0
 
-    recover = ["worktree", "add", "-q", site.root / "kept", f"refs/threadfork/removed/{removed}"]
-    subprocess.run(["git", *recover], cwd=site.project, env=site.env, check=True)
+    [recover] = re.findall(r"git --git-dir .* FOLDER \S+", site.run("doctor").stdout)
+    subprocess.run(recover.replace("FOLDER", "kept"), shell=True, cwd=site.root, check=True)
 
     assert files_in(site.root / "kept") == with_work(AFTER_SECOND, "removed")
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from threadfork.refusal import Refusal
-from threadfork.snapshots import trees
+from threadfork.snapshots import filters, trees
 from threadfork.snapshots.journal import Journal
 from threadfork.snapshots.listing import repositories_in, walk_work
 from threadfork.snapshots.store import REFS, SnapshotStore, open_store, peek
@@ -151,7 +151,10 @@ def _store_work(
     if detached and entry.repository:
         store.fetch(git.without_files(Path(entry.repository)), detached)
     comparison = Comparison(registry, entry, store)
-    tree = comparison.fork.tree if has_files else comparison.base.tree
+    if has_files:
+        tree = comparison.fork.tree
+    else:
+        tree = filters.exact_tree(store, comparison.project, detached[0])
     commit = store.git.commit(
         tree, f"Keep the files of workspace {entry.workspace.name}", *detached
     )
@@ -197,7 +200,10 @@ def finish(registry: Registry, entry: Registration) -> list[str]:
         copying.delete(aside)
     if aside.exists():
         _tell_provider(entry)
-    _forget(registry, entry, aside if aside.exists() else None)
+    if (state / _DISPOSABLE).exists() or not commits.detached(entry):
+        _forget(registry, entry)
+    elif own := commits.worktree_entry(entry):  # only this holds those commits
+        (own / "gitdir").write_bytes(bytes(aside / ".git") + b"\n")
     for file in state.iterdir():
         if file.name not in (KEPT, "job.lock", "turn.lock"):
             copying.delete(file)
@@ -228,7 +234,7 @@ def dismantle(registry: Registry, entry: Registration) -> None:
     """Delete a workspace that was never used."""
     _tell_provider(entry)
     copying.delete(entry.path)
-    _forget(registry, entry, None)
+    _forget(registry, entry)
 
 
 def _tell_provider(entry: Registration) -> None:
@@ -240,7 +246,7 @@ def _tell_provider(entry: Registration) -> None:
         provider.remove(entry.workspace)
 
 
-def _forget(registry: Registry, entry: Registration, aside: Path | None) -> None:
+def _forget(registry: Registry, entry: Registration) -> None:
     """Drop a workspace's base and what git knows of it. A branch with commits of its own stays.
 
     We delete the worktree's entry ourselves, as `git worktree prune` would also drop the user's.
@@ -254,9 +260,6 @@ def _forget(registry: Registry, entry: Registration, aside: Path | None) -> None
     project, branch = git.without_files(Path(entry.repository)), entry.workspace.branch
     with one_at_a_time(project.folder):
         if own := commits.worktree_entry(entry):
-            if aside and commits.detached(entry):  # only this entry holds them
-                (own / "gitdir").write_bytes(bytes(aside / ".git") + b"\n")
-                return
             copying.delete(own)
         if branch:
             with suppress(OSError):

@@ -349,7 +349,7 @@ def test_looking_stores_nothing_and_a_patch_is_exact(desk, source, tmp_path):
     write(source, {"latin": b"caf\xe9\n", "dos": b"one\r\n"})
     fork_id, fork = desk.fork(source)
     write(fork, {"latin": b"th\xe9\n", "dos": b"one\r\ntwo\r\n", "data": os.urandom(5000) + b"\0"})
-    desk.diff(fork_id)
+    desk.using(fork_id).close()
     before = stored()
     write(fork, {"more": os.urandom(5000)})
 
