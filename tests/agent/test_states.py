@@ -148,7 +148,8 @@ def test_a_slow_checkout_holds_up_no_interrupt_and_no_delete(site, model, same_c
 
     with lock.open("w") as held, began.open("r+b", buffering=0) as checkout:
         fcntl.flock(held, fcntl.LOCK_EX)
-        request = forker.send("thread/fork", threadId=parent, lastTurnId=first, workspace={})
+        files = {"files": "head"}
+        request = forker.send("thread/fork", threadId=parent, lastTurnId=first, workspace=files)
         assert select.select([checkout], [], [], PATIENCE)[0], forker.reply(request)
         forker.send("thread/read", threadId=parent)  # it waits for the fork, and nothing for it
         other.call("turn/interrupt", threadId=parent, turnId=running)

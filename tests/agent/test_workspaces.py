@@ -1,6 +1,7 @@
 """Forks with their own files, over the wire."""
 
 import json
+import os
 import shutil
 import subprocess
 from base64 import b64decode
@@ -176,7 +177,6 @@ def test_a_refused_fork_leaves_nothing_behind(site, model, project):
         ("conflicting-params", unseen, {"ephemeral": True}),
         ("not-a-git-repository", plain, {}),
         ("not-a-git-repository", plain, {"lastTurnId": plain_turn}),
-        ("no-snapshot", plain, {"lastTurnId": plain_turn, "workspace": {"provider": "copy"}}),
     ):
         refusal = server.refusal("thread/fork", threadId=thread_id, **{"workspace": {}, **params})
         assert refusal.reason == reason
@@ -227,14 +227,16 @@ def test_removal_is_explicit_and_no_turn_falls_back_to_the_parents_files(site, m
     assert onward["cwd"] == str(project)
 
 
-def test_deleting_keeps_the_workspace_and_the_snapshots_that_forks_need(server, model, project):
+def test_deleting_keeps_the_workspace_and_the_snapshots_that_forks_need(
+    site, server, model, project
+):
     parent = start(server, project)
     first = run(server, model, parent, "echo 1 > sub/file")
     run(server, model, parent, "echo 2 > sub/file")
     fork = server.fork(parent, lastTurnId=first, workspace={})
 
     def snapshots():
-        return len(git(project, "for-each-ref", "refs/threadfork/snapshots").splitlines())
+        return len(list(site.home.glob("snapshots/*/refs/threadfork/snapshots/*/*")))
 
     assert snapshots() == 3
     server.call("thread/delete", threadId=parent)
@@ -243,6 +245,55 @@ def test_deleting_keeps_the_workspace_and_the_snapshots_that_forks_need(server, 
     assert (snapshots(), file_of(fork)) == (0, "1\n")
     removed = server.call("thread/workspace/remove", threadId=fork["id"], confirmPath=fork["cwd"])
     assert removed["workspaceFork"]["status"] == "removed"
+    assert not list(site.home.glob("snapshots/*/"))
+
+
+def test_a_folder_outside_git_forks_at_a_turn_and_merges(site, server, model):
+    parent = start(server, site.project)
+    first = run(server, model, parent, "mkdir sub; echo 1 > sub/file; echo KEY=1 > .env")
+    run(server, model, parent, "echo 2 > sub/file")
+
+    fork = server.fork(parent, lastTurnId=first, workspace={"provider": "copy"})
+
+    assert (file_of(fork), os.listdir(fork["cwd"])) == ("1\n", ["sub"])
+    run(server, model, fork["id"], "echo new > added")
+    merged = server.call("thread/workspace/merge", threadId=fork["id"])
+    assert merged["files"] == [{"path": "added", "status": "added"}]
+    assert b"KEY=1" not in b"".join(
+        subprocess.check_output(["git", "cat-file", "--batch", "--batch-all-objects"], cwd=store)
+        for store in site.home.glob("snapshots/*/")
+    )
+
+
+def test_a_project_with_much_to_copy_is_told_so_once(site, server, model, project):
+    with (project / "large").open("wb") as file:
+        file.truncate(201_000_000)
+    git(project, "add", "--intent-to-add", "large")
+    thread_id = start(server, project)
+    for prompt in ("one", "two"):
+        server.turn(thread_id, prompt)
+    [warning] = server.notices("warning")
+    assert "over 200 MB to copy" in warning["message"]
+
+
+@pytest.mark.parametrize("whose", ["own", "another server's"])
+def test_a_background_command_needs_force_and_cannot_bring_the_folder_back(
+    site, server, model, project, whose
+):
+    fork = server.fork(start(server, project), workspace={})
+    folder, runner = Path(fork["cwd"]), server if whose == "own" else site.spawn()
+    thread_id = fork["id"] if whose == "own" else start(runner, folder / "sub")
+    watcher = {"cmd": f"while :; do mkdir -p {folder}/out; done", "yield_time_ms": 250}
+    will_call(model, "exec_command", watcher)
+    runner.turn(thread_id, "watch")
+    removal = {"threadId": fork["id"], "confirmPath": str(folder)}
+
+    refusal = server.refusal("thread/workspace/remove", **removal)
+    assert (refusal.reason, "background command" in refusal.message) == ("workspace-busy", True)
+    server.call("thread/workspace/remove", **removal, force=True)
+
+    assert runner.call("thread/backgroundTerminals/list", threadId=thread_id)["data"] == []
+    assert not folder.exists()
 
 
 @needs_bubblewrap

@@ -4,6 +4,7 @@ Each test runs under the limits of a process, and again on a mount where mounts 
 """
 
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -129,3 +130,30 @@ def test_a_read_only_home_is_read_and_written_to_again_once_it_can_be(site, disk
     for thread_id in (fork, parent):
         server.call("thread/delete", threadId=thread_id)
     assert files_with(disk.outside, '"one"') == []
+
+
+@pytest.mark.skipif(not can_mount(), reason="a limit on a process leaves no way to make room")
+@pytest.mark.parametrize("is_ignored", [True, False])
+def test_a_workspace_whose_output_has_filled_the_disk_can_be_removed(site, is_ignored):
+    with MountedDisk(site.root / "disk") as disk:
+        (disk.outside / "config.toml").write_bytes(site.config.read_bytes())
+        project, server = disk.path / "project", disk.spawn(site)
+        (disk.outside / "project").mkdir()
+        (disk.outside / "project/.gitignore").write_text("filler\n" * is_ignored)
+        config = {"workspaces.root": str(disk.path / "forks")}
+        parent = server.start("one", cwd=str(project), config=config)
+        fork = server.fork(parent, workspace={"provider": "copy"}, config=config)
+        folder = disk.outside / Path(fork["cwd"]).relative_to(disk.path)
+        disk.fill()
+        size = (disk.outside / "filler").rename(folder / "filler").stat().st_size
+        removal = {"threadId": fork["id"], "confirmPath": fork["cwd"]}
+        if not is_ignored:
+            assert server.refusal("thread/workspace/remove", **removal).reason == "unmerged-changes"
+
+        removed = server.call("thread/workspace/remove", **removal, force=not is_ignored)
+
+        assert (removed["workspaceFork"]["status"], folder.exists()) == ("removed", False)
+        assert removed["recovery"]
+        if is_ignored:
+            assert [path.stat().st_size for path in disk.outside.rglob("filler")] == [size]
+        server.stop()

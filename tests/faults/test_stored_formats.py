@@ -159,10 +159,89 @@ def test_work_that_0_1_0_kept_at_a_removal_is_where_the_doctor_says(site, stored
     assert server.read(removed)["workspaceFork"]["status"] == "removed"
     assert server.stop() == 0
 
-    [recover] = re.findall(r"git --git-dir .* FOLDER \S+", site.run("doctor").stdout)
+    report = subprocess.run(
+        [site.executable, "doctor"], env=site.env, capture_output=True, text=True, check=False
+    )
+    [recover] = re.findall(r"git --git-dir .* FOLDER \S+", report.stdout)
     subprocess.run(recover.replace("FOLDER", "kept"), shell=True, cwd=site.root, check=True)
 
     assert files_in(site.root / "kept") == with_work(AFTER_SECOND, "removed")
+
+
+def refs_in(site, folder):
+    listing = ["git", "for-each-ref", "--format=%(refname)", "refs/threadfork"]
+    return subprocess.check_output(listing, cwd=folder, env=site.env, text=True).split()
+
+
+def migrate(site, *args):
+    subprocess.run(
+        [site.executable, "doctor", "--fix", *args], env=site.env, capture_output=True, check=False
+    )
+
+
+@needs_git
+def test_the_refs_of_0_1_0_leave_the_project_but_for_another_homes(site, stored):
+    foreign = "refs/threadfork/bases/01a2cc49-e638-715d-9bbf-1bedf0f054b1"
+    subprocess.run(["git", "update-ref", foreign, "HEAD^{tree}"], cwd=site.project, check=True)
+    (site.project / ".git" / f"{refs_in(site, site.project)[-1]}.lock").touch()  # a killed git's
+    server = site.spawn()
+    server.listed()
+    assert server.stop() == 0
+
+    assert refs_in(site, site.project) == [foreign]
+    assert refs_in(site, stored["threads"]["copy"]["cwd"]) == []
+    subprocess.run(["git", "gc", "-q", "--prune=now"], cwd=site.project, env=site.env, check=True)
+    fork = site.spawn().fork(
+        stored["ids"]["parent"], lastTurnId=turn_ids(stored, "parent")[1], workspace={}
+    )
+    assert files_in(fork["cwd"]) == AFTER_SECOND
+
+
+@needs_git
+def test_a_copy_of_a_home_of_0_1_0_gets_its_snapshots_after_the_original(site, stored):
+    copy = shutil.copytree(site.home, site.root / "copy")
+    migrate(site)
+    assert refs_in(site, site.project) == []
+    migrate(site, "--home", copy)
+    subprocess.run(["git", "gc", "-q", "--prune=now"], cwd=site.project, env=site.env, check=True)
+    shutil.rmtree(site.home)
+    copy.rename(site.home)
+    fork = site.spawn().fork(
+        stored["ids"]["parent"], lastTurnId=turn_ids(stored, "parent")[0], workspace={}
+    )
+    assert files_in(fork["cwd"]) == AFTER_FIRST
+
+
+@needs_git
+def test_a_project_that_was_renamed_before_the_upgrade_is_migrated(site, stored):
+    site.project = site.project.rename(site.root / "renamed")
+    server = site.spawn()
+    point = {"lastTurnId": turn_ids(stored, "parent")[0], "cwd": str(site.project)}
+    assert (
+        files_in(server.fork(stored["ids"]["parent"], workspace={}, **point)["cwd"]) == AFTER_FIRST
+    )
+    assert (
+        server.call("thread/workspace/merge", threadId=stored["ids"]["worktree"])["files"] == WORK
+    )
+    assert not [ref for ref in refs_in(site, site.project) if "/snapshots/" in ref]
+
+
+@needs_git
+def test_a_merge_that_0_1_0_left_half_done_is_undone(site, stored):
+    fork_id, before = stored["ids"]["worktree"], files_in(site.project)
+    staging, notes = site.project / f".threadfork-merge-{fork_id}", site.project / "notes.txt"
+    (staging / "old").mkdir(parents=True)
+    notes.rename(staging / "old/0")
+    notes.write_text("merged\n")
+    mark = [notes.stat().st_ino, notes.stat().st_size, notes.stat().st_mtime_ns]
+    (staging / "journal").write_text(json.dumps({"steps": [["notes.txt", mark]], "made": []}))
+    entries = site.home / "workspaces"
+    (entries / "pending").mkdir(exist_ok=True)
+    shutil.copy(entries / f"{fork_id}.json", entries / f"pending/{fork_id}.merge")
+
+    site.spawn().listed()
+
+    assert files_in(site.project) == before
 
 
 def test_an_export_of_0_1_0_imports_as_the_same_history_and_goes_on(server, model):

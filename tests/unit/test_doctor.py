@@ -26,7 +26,6 @@ from threadfork.store.fork_points import AtTurn
 from threadfork.store.search import SearchQuery
 from threadfork.store.store import Store
 from threadfork.tools.sandbox import session
-from threadfork.workspaces import snapshots
 from threadfork.workspaces.service import Request, Workspaces
 
 SECRET = "sk-very-secret"
@@ -321,21 +320,31 @@ def project(tmp_path):
 
 
 @needs_git
-def test_only_this_homes_unnamed_snapshots_are_released(store, project):
-    idle, busy, foreign = start(store, "one"), start(store, "one"), new_id()
-    named = snapshots.take(str(project), idle)
-    add_records(store, idle, FilesSeen("start", named.repository, named.tree))
+def test_unnamed_snapshots_are_freed_in_this_home_alone(store, project, tmp_path):
+    def take(thread_id):
+        return workspaces.snapshots.take(workspaces.folder_around(str(project), None), thread_id)
+
+    workspaces = Workspaces(store.home, store.has_file, store.old_snapshots)
+    idle, busy, gone = start(store, "one"), start(store, "one"), new_id()
+    named = take(idle)
+    add_records(store, idle, FilesSeen("start", named.repository, named.tree, (), named.store))
     store.release(idle)
     (project / "file").touch()
-    (tree,) = {snapshots.take(str(project), each).tree for each in (idle, busy, foreign)}
-    assert kinds(doctor(store.home)) == ["garbage note"]
-    assert kinds(doctor(store.home, "--fix")) == ["garbage fixed"]
-    assert snapshots.held(named.repository) == {idle: {named.tree}, busy: {tree}, foreign: {tree}}
+    (tree,) = {take(each).tree for each in (idle, busy, gone)}
+    copy = shutil.copytree(store.home / "snapshots", tmp_path / "copy/snapshots").parent
+    held = workspaces.snapshots.held()
+
+    assert kinds(doctor(store.home)) == ["snapshots note"]
+    assert kinds(doctor(store.home, "--fix")) == ["snapshots fixed"]
+
+    assert workspaces.snapshots.held() == {idle: {named.tree}, busy: {tree}}
+    assert Workspaces(copy, store.has_file, store.old_snapshots).snapshots.held() == held
 
 
 @needs_git
 def test_a_half_made_workspace_is_rolled_back_and_a_missing_one_reported(store, project, tmp_path):
-    workspaces, thread_id = Workspaces(store.home, store.has_file), start(store, "one")
+    workspaces = Workspaces(store.home, store.has_file, store.old_snapshots)
+    thread_id = start(store, "one")
     (project / "file").touch()
 
     def make(for_id):

@@ -256,3 +256,16 @@ async def test_a_folder_swapped_for_a_link_after_every_check_is_not_followed(ben
     with pytest.raises(ToolError, match="Could not write"):
         await bench.apply(EDIT.format("sub/f"))
     assert (bench.out / "f").read_text() == "old\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "setxattr"), reason="Python sets attributes only on Linux")
+async def test_a_changed_file_keeps_its_extended_attributes_and_hard_links(bench):
+    work = bench.work
+    os.link(work / "f", work / "twin")
+    for path in (work / "f", work / "sub/f"):
+        os.setxattr(path, "user.note", b"kept")
+
+    await bench.apply(EDIT.format("f"), "*** Update File: sub/f\n*** Move to: g\n-old\n+new")
+
+    assert [(work / name).read_text() for name in ("f", "twin", "g")] == ["new\n"] * 3
+    assert [os.getxattr(work / name, "user.note") for name in ("f", "g")] == [b"kept"] * 2

@@ -81,8 +81,7 @@ class TurnSnapshots:
         )
         if folder.is_project and (git.is_installed() or (folder.root / ".git").exists()):
             self._folder = folder
-            with suppress(OSError, Refusal):  # the doctor reports it
-                self._workspaces.migration.project(folder.identity)
+            self._workspaces.migration.attempt(folder.identity)
         return self._take()
 
     def _take(self) -> Snapshot | None:

@@ -193,7 +193,9 @@ def _claim(registry: Registry, request: Request, order: Order) -> Registration:
     The path of a removed workspace stays taken while it has forks. Otherwise they would merge into
     an unrelated folder.
     """
-    alive = [other for other in registry.entries() if other.workspace.status != "removed"]
+    entries = registry.entries()
+    going = {workspace_id for job, workspace_id in registry.pending() if job == "remove"}
+    alive = [e for e in entries if e.workspace.status != "removed" or e.workspace.id in going]
     taken = {path for other in alive for path in (other.path, other.source)}
     common_dir = str(order.source.identity) if order.source.repository else None
     owner = (request.thread_id, request.source_thread_id, order.provider_id)

@@ -51,24 +51,26 @@ class Migration:
         for thread_id, repository, tree in self._old_snapshots(None):
             named[Path(repository)].add((thread_id, tree))
         workspaces = [self._git_dir(entry) for entry in self._entries()]
-        is_whole = True
-        for git_dir in sorted({*named, *workspaces}):
-            try:
-                self._migrate(git_dir, named[git_dir])
-            except (OSError, Refusal) as error:
-                _log.warning("cannot move the snapshots out of %s: %s", git_dir, error)
-                is_whole = False
-        if is_whole and any(self._registry.home.glob("*sessions")):
+        worked = [self._try(git_dir, named[git_dir]) for git_dir in sorted({*named, *workspaces})]
+        if all(worked) and any(self._registry.home.glob("*sessions")):
             disk.create(self._done, b"The snapshots of release 0.1.0 have been moved here.\n")
 
-    def project(self, git_dir: Path) -> None:
+    def attempt(self, git_dir: Path) -> None:
         """Migrate a repository that is about to be used. It may have moved since its records."""
         if git_dir not in self._seen:
-            self._migrate(git_dir, set())
             self._seen.add(git_dir)
+            self._try(git_dir, set())
 
     def workspace(self, entry: Registration) -> None:
-        self.project(self._git_dir(entry))
+        self._migrate(self._git_dir(entry), set())
+
+    def _try(self, git_dir: Path, snapshots: set[tuple[str, str]]) -> bool:
+        try:
+            self._migrate(git_dir, snapshots)
+        except (OSError, Refusal) as error:
+            _log.warning("cannot move the snapshots out of %s: %s", git_dir, error)
+            return False
+        return True
 
     def _entries(self) -> list[Registration]:
         return [moves.followed(entry) for entry in self._registry.entries()]

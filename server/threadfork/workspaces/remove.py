@@ -19,6 +19,7 @@ from threadfork.snapshots.journal import Journal
 from threadfork.snapshots.listing import repositories_in, walk_work
 from threadfork.snapshots.store import REFS, SnapshotStore, open_store, peek
 from threadfork.system import copying, disk, git
+from threadfork.system.git import Git
 from threadfork.system.locks import one_at_a_time
 from threadfork.workspaces import background, commits, merge
 from threadfork.workspaces.comparison import Comparison
@@ -261,11 +262,26 @@ def _forget(registry: Registry, entry: Registration) -> None:
     with one_at_a_time(project.folder):
         if own := commits.worktree_entry(entry):
             copying.delete(own)
-        if branch:
-            with suppress(OSError):
-                (project.folder / f"refs/heads/{branch}.lock").unlink()  # a killed git's
-            if entry.head and project.resolve(f"refs/heads/{branch}") == entry.head:
-                project.attempt("branch", "-D", branch)  # refused if it is checked out elsewhere
+        if branch and entry.head:
+            _delete_branch(project, f"refs/heads/{branch}", entry.head)
+
+
+def _delete_branch(project: Git, name: str, head: str) -> None:
+    """Delete a branch that is still at `head`, unless a worktree has it checked out."""
+    loose, packed = project.folder / name, project.folder / "packed-refs"
+    with suppress(OSError):
+        Path(f"{loose}.lock").unlink()  # a killed git's
+    if project.line("for-each-ref", "--format=%(objectname)%(worktreepath)", name) != head:
+        return
+    if not loose.is_file() or (packed.exists() and os.fsencode(name) in packed.read_bytes()):
+        project.attempt("update-ref", "-d", name, head)
+        return
+    # git would rewrite `packed-refs`, which a full disk refuses and a kill leaves locked.
+    for file in (project.folder / "logs" / name, loose):
+        file.unlink(missing_ok=True)
+        with suppress(OSError):
+            if file.parent.name != "heads":
+                file.parent.rmdir()
 
 
 def drop_if_empty(project: Path) -> None:

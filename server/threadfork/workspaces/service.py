@@ -103,6 +103,7 @@ class Workspaces:
         """Make a workspace for a thread that the body creates. An exception there removes it."""
         self.recover()
         source = self.folder_around(request.cwd, request.root)
+        self.migration.attempt(source.identity)
         with create.making(self._registry, self.snapshots, request, source) as made:
             yield made
 
