@@ -17,10 +17,10 @@ from statistics import median
 
 from threadfork.ids import new_id
 from threadfork.limits import RACY_FOLDER_NS
-from threadfork.workspaces import snapshots
 from threadfork.workspaces.service import Request, Workspaces
 
 FILES, FILE_BYTES, EDITS = 10_000, 2048, 50
+THREAD = new_id()
 FORK_ROUNDS, SNAPSHOT_ROUNDS = 7, 40
 MOST_FORK_RATIO, MOST_SNAPSHOT_RATIO = 1.5, 2.0
 
@@ -60,9 +60,7 @@ def timed(action, *args):
     return result, (time.perf_counter() - began) * 1000
 
 
-def time_forks(source, scratch):
-    workspaces = Workspaces(scratch / "home", lambda _: True)
-
+def time_forks(workspaces, source, scratch):
     def fork():
         root = str(scratch / "forks")
         request = Request(new_id(), new_id(), str(source), None, None, "current", {}, root)
@@ -83,11 +81,14 @@ def time_forks(source, scratch):
     return median(times[fork]), median(times[bare])
 
 
-def time_snapshots(source):
-    thread_id, ours, theirs = new_id(), [], []
-    first = snapshots.take(str(source), thread_id)
+def take(workspaces, source):
+    return workspaces.snapshots.take(workspaces.folder_around(str(source), None), THREAD)
+
+
+def time_snapshots(workspaces, source):
+    ours, theirs, first = [], [], take(workspaces, source)
     for _ in range(SNAPSHOT_ROUNDS):
-        snapshot, elapsed = timed(snapshots.take, str(source), thread_id)
+        snapshot, elapsed = timed(take, workspaces, source)
         assert snapshot == first
         ours.append(elapsed)
         theirs.append(timed(git, source, "status")[1])
@@ -107,10 +108,19 @@ def main():
     scratch, met = Path(tempfile.mkdtemp()).resolve(), []
     try:
         build_repository(source := scratch / "project")
+        workspaces = Workspaces(scratch / "home", lambda _: True, lambda _: ())
+        settle(source)
+        print(f"{'the first snapshot':<28}{timed(take, workspaces, source)[1]:>9.1f}")
         for state in ("clean", f"{2 * EDITS} changes"):
             settle(source)
-            met.append(report(f"snapshot, {state}", *time_snapshots(source), MOST_SNAPSHOT_RATIO))
-            met.append(report(f"fork, {state}", *time_forks(source, scratch), MOST_FORK_RATIO))
+            met.append(
+                report(
+                    f"snapshot, {state}", *time_snapshots(workspaces, source), MOST_SNAPSHOT_RATIO
+                )
+            )
+            met.append(
+                report(f"fork, {state}", *time_forks(workspaces, source, scratch), MOST_FORK_RATIO)
+            )
             edit(source)
     finally:
         shutil.rmtree(scratch)

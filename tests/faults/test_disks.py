@@ -132,7 +132,6 @@ def test_a_read_only_home_is_read_and_written_to_again_once_it_can_be(site, disk
     assert files_with(disk.outside, '"one"') == []
 
 
-@pytest.mark.skipif(not can_mount(), reason="a limit on a process leaves no way to make room")
 @pytest.mark.parametrize("is_ignored", [True, False])
 def test_a_workspace_whose_output_has_filled_the_disk_can_be_removed(site, is_ignored):
     with MountedDisk(site.root / "disk") as disk:
@@ -157,3 +156,7 @@ def test_a_workspace_whose_output_has_filled_the_disk_can_be_removed(site, is_ig
         if is_ignored:
             assert [path.stat().st_size for path in disk.outside.rglob("filler")] == [size]
         server.stop()
+
+
+# A limit on a process leaves no way to make room. `.ci/run` says so where mounts are refused.
+test_a_workspace_whose_output_has_filled_the_disk_can_be_removed.__test__ = can_mount()

@@ -1,7 +1,10 @@
 """What can be asked of a home without writing to it. Any thread may call it."""
 
+import os
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -18,7 +21,6 @@ from threadfork.history.records import (
 )
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
-from threadfork.ids import is_uuid
 from threadfork.refusal import Refusal
 from threadfork.store import layout
 from threadfork.store.disk.backend import FileBackend
@@ -73,6 +75,7 @@ class ThreadInfo:
 
 
 T = TypeVar("T")
+_SCAN_SECONDS_AT_EXIT = 1.0
 _NOTE_HEAD_BYTES = 80  # in which a line's type stands
 
 
@@ -249,15 +252,19 @@ class Queries:
     def old_snapshots(self, thread_ids: Collection[str] | None) -> Iterator[tuple[str, str, str]]:
         """Yield the thread, repository and tree of each snapshot that release 0.1.0 took.
 
-        None reads every thread, deleted ones too.
+        None reads every thread, deleted ones too. A long search gives up when the server exits.
         """
-        for thread_id in self.stored_ids() if thread_ids is None else thread_ids:
-            rollout = self.find_readable(thread_id) if is_uuid(thread_id) else None
-            for line in self.backend.lines(rollout) if rollout else ():
-                record = decode(line) if b'"files"' in line[:_NOTE_HEAD_BYTES] else None
-                match record:
-                    case Record(body=FilesSeen(store=None) as seen):
-                        yield thread_id, seen.repository, seen.tree
+        paths, patience = self.backend.paths(), time.monotonic() + _SCAN_SECONDS_AT_EXIT
+        for thread_id in paths.keys() & (paths if thread_ids is None else thread_ids):
+            if self.backend.stopping and time.monotonic() > patience:
+                raise Refusal("shutting-down", "the server is exiting")
+            with suppress(FileNotFoundError):
+                fd, _ = self.backend.rollout_paths.open(thread_id, paths[thread_id], os.O_RDONLY)
+                with open(fd, "rb") as file:
+                    for line in file:
+                        match decode(line) if b'"files"' in line[:_NOTE_HEAD_BYTES] else None:
+                            case Record(body=FilesSeen(store=None) as seen):
+                                yield thread_id, seen.repository, seen.tree
 
     def point_in_turn(self, thread_id: str, seq: int, turn_id: str | None) -> ForkPoint | None:
         """The point at a record, if that belongs to this turn and its thread is not deleted."""

@@ -327,7 +327,6 @@ class ThreadManager:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(peers.follow)
             for chore in (
-                self.workspaces.migration.everything,
                 self._store.catch_up,
                 partial(collect_garbage, self._store),
                 self.workspaces.snapshots.prune,
@@ -400,9 +399,17 @@ async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[Thr
                 manager.workspaces.recover()
             with suppress(OSError):
                 store.finish_restores()
+            if not manager.workspaces.migration.is_done():
+                tasks.start_soon(_migrate, manager.workspaces)
             yield manager
             store.set_stopping(True)
             tasks.cancel_scope.cancel()
         store.set_stopping(False)
         await manager.close()
         await providers.close()
+
+
+async def _migrate(workspaces: Workspaces) -> None:
+    """Move an earlier release's snapshots into the home, even if the server is about to exit."""
+    with anyio.CancelScope(shield=True), suppress(Refusal):  # the next server tries again
+        await blocking(workspaces.migration.everything)
