@@ -18,7 +18,6 @@ SHUTDOWN_FLUSH_SECONDS = 1.5  # clients kill a server two seconds after asking i
 WORKER_STACK_BYTES = 1 * MIB  # forty workers of the usual 8 MiB would exhaust a memory cap
 WORKER_ATTEMPTS = 200
 WORKER_RETRY_SECONDS = 0.05
-CROWD = 4  # of running turns, or of streams: more take turns, and give way to requests
 BULK_BATCH = 50  # turns that are encoded at once; with more, a worker does it
 JOINED_BYTES = 1 * MIB  # messages that wait are joined for one write, up to this size each
 PIPE_BYTES = 1 * MIB  # a long history leaves sooner through a wide pipe

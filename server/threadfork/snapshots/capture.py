@@ -146,5 +146,6 @@ def add_files(git: Git, paths: Collection[str], *flags: str) -> list[str]:
 
 def check_out(store: SnapshotStore, tree: str, root: Path) -> Path:
     """Write a tree's files into an empty folder. Returns the git index that describes them."""
-    store.at(root, index := store.spare_path()).run("read-tree", "--reset", "-u", tree)
+    git = store.at(root, index := store.spare_path()).with_settings({"checkout.workers": "0"})
+    git.run("read-tree", "--reset", "-u", tree)
     return index

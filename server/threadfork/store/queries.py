@@ -257,7 +257,7 @@ class Queries:
         paths, patience = self.backend.paths(), time.monotonic() + _SCAN_SECONDS_AT_EXIT
         for thread_id in paths.keys() & (paths if thread_ids is None else thread_ids):
             if self.backend.stopping and time.monotonic() > patience:
-                raise Refusal("shutting-down", "the server is exiting")
+                raise Refusal("storage-failed", "the server is stopping")
             with suppress(FileNotFoundError):
                 fd, _ = self.backend.rollout_paths.open(thread_id, paths[thread_id], os.O_RDONLY)
                 with open(fd, "rb") as file:

@@ -65,9 +65,8 @@ class StartingFiles:
         checkout.copy_permissions(source.root, path, work.files)
         warnings += checkout.add_nested(source.root, path, work, is_current=not self._turn)
         if own := repository_at(path):
-            checkout.write_index(
-                own, index, staged or self._head or own.git.empty_tree(), work.sparse
-            )
+            staged = staged or self._head or own.git.empty_tree()
+            checkout.write_index(own, index, None if staged == tree else staged, work.sparse)
         self._written = tree, work
         return warnings
 

@@ -6,10 +6,12 @@ Nothing uses the network, and the copy shares nothing writable with its source.
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from threadfork.refusal import Refusal
 from threadfork.snapshots.folder import Repository, repository_at
 from threadfork.snapshots.listing import GITLINK, Listing, repositories_in
 from threadfork.system import copying
@@ -118,19 +120,29 @@ def staged_tree(repository: Repository, spare_index: Path) -> str | None:
     return git.attempt("write-tree", "--missing-ok").stdout.decode().strip() or None
 
 
-def write_index(repository: Repository, written: Path, tree: str, sparse: set[str]) -> None:
-    """Give a new workspace an index of `tree`, starting from the index by which it was `written`.
+def write_index(repository: Repository, written: Path, tree: str | None, sparse: set[str]) -> None:
+    """Give a new workspace the index by which it was `written`, changed to hold `tree` if given.
 
     So git knows most of the files already, and need not read them.
     """
-    git = repository.git.with_settings({"core.sparseCheckout": "false"})
-    shutil.copyfile(written, repository.git_dir / "index")
-    git.run("read-tree", "--reset", tree)
+    index = repository.git_dir / "index"
+    shutil.copyfile(written, index)
+    if tree is None:
+        return
+
+    def run(*args: str, stdin: bytes = b"") -> None:
+        # git would check every file that is as recent as the index, but nobody has edited these.
+        os.utime(index, (time.time(), time.time() + 1))
+        repository.git.with_settings({"core.sparseCheckout": "false"}).run(*args, stdin=stdin)
+
+    run("read-tree", "--reset", tree)
     if sparse:
-        absent = sparse.intersection(git.fields("ls-files", "-z"))
+        absent = sparse.intersection(repository.git.fields("ls-files", "-z"))
         absent = {path for path in absent if not os.path.lexists(repository.root / path)}
-        git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=joined(absent))
-    git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
+        run("update-index", "--skip-worktree", "-z", "--stdin", stdin=joined(absent))
+    with suppress(Refusal):  # a filter fails; `git status` will say so
+        run("update-index", "-q", "--ignore-submodules", "--refresh")
+    os.utime(index)
 
 
 def copy_permissions(source: Path, destination: Path, paths: Iterable[str]) -> None:
