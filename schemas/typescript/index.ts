@@ -139,7 +139,7 @@ export interface ClientRequestParams {
   /** A fork's file as it was when the fork was made or last merged. A threadfork extension. */
   "thread/workspace/base": ThreadWorkspaceBaseParams;
   /** What changed in a fork's files since it was made or last merged. A threadfork extension. */
-  "thread/workspace/diff": ThreadScoped;
+  "thread/workspace/diff": ThreadWorkspaceDiffParams;
   /**
    * Merge a fork's work into its source's working files; on a conflict, change nothing. A
    * threadfork extension.
@@ -1950,22 +1950,39 @@ export interface ThreadWorkspaceBaseResponse {
   dataBase64: string | null;
 }
 
+/** `patch` asks for `patchBase64` too. */
+export interface ThreadWorkspaceDiffParams {
+  threadId: string;
+  patch?: boolean | null;
+}
+
+/** `diff` is for reading. `patchBase64` is for `git apply`: whole, and exact in every byte. */
 export interface ThreadWorkspaceDiffResponse {
   files: ChangedFile[];
   diff: string;
   warnings: string[];
+  patchBase64?: string | null;
 }
 
+/**
+ * With a dry run's `token` as `expected`, exactly what that run listed is merged, or nothing.
+ * `again` also brings back work that was merged earlier, and that the source has since dropped.
+ */
 export interface ThreadWorkspaceMergeParams {
   threadId: string;
   dryRun?: boolean | null;
+  expected?: string | null;
+  again?: boolean | null;
 }
 
+/** `dropped` are the paths that only a merge with `again` would bring back. */
 export interface ThreadWorkspaceMergeResponse {
   status: "merged" | "conflict";
   files: ChangedFile[];
   conflicts: string[];
   warnings: string[];
+  token: string;
+  dropped: string[];
 }
 
 export interface ThreadWorkspaceMergedNotification {

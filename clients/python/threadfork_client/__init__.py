@@ -24,6 +24,7 @@ from threadfork_client.errors import (
     Refused,
     RequestError,
     ServerClosed,
+    SourceChanged,
     ThreadArchived,
     ThreadforkError,
     ThreadHasWriter,
@@ -33,6 +34,7 @@ from threadfork_client.errors import (
     TurnNotFound,
     UnmergedChanges,
     WorkspaceBusy,
+    WorkspaceChanged,
 )
 from threadfork_client.threads import Settings, ThreadHandle
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent, TurnHandle
@@ -59,6 +61,7 @@ __all__ = [
     "RequestError",
     "ServerClosed",
     "Settings",
+    "SourceChanged",
     "ThreadArchived",
     "ThreadHandle",
     "ThreadHasWriter",
@@ -72,6 +75,7 @@ __all__ = [
     "TurnNotFound",
     "UnmergedChanges",
     "WorkspaceBusy",
+    "WorkspaceChanged",
     "connect",
     "spawn",
 ]

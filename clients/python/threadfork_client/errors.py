@@ -117,7 +117,15 @@ class UnmergedChanges(Refused):
 
 
 class WorkspaceBusy(Refused):
-    """A turn is using the workspace."""
+    """The workspace is in use, as by a turn or a background command, or git has locked it."""
+
+
+class WorkspaceChanged(Refused):
+    """The merge is no longer the one that the dry run listed, so nothing was merged."""
+
+
+class SourceChanged(Refused):
+    """A file was saved during the merge, so nothing was merged. Try again."""
 
 
 _REFUSALS: dict[str | None, type[Refused]] = {  # ThreadNotFound is `thread-not-found`

@@ -162,13 +162,25 @@ class ThreadHandle:
         """The whole family of forks, parents first."""
         return (await self._connection.request(methods.THREAD_TREE, self._scope)).data
 
-    async def diff(self) -> workspaces.ThreadWorkspaceDiffResponse:
-        """What changed in this fork's own files since it was made or last merged."""
-        return await self._connection.request(methods.THREAD_WORKSPACE_DIFF, self._scope)
+    async def diff(self, *, patch: bool = False) -> workspaces.ThreadWorkspaceDiffResponse:
+        """What changed in this fork's own files since it was made or last merged.
 
-    async def merge(self, *, dry_run: bool = False) -> workspaces.ThreadWorkspaceMergeResponse:
-        """Merge this fork's files into their source, or raise MergeConflict and change nothing."""
-        params = workspaces.ThreadWorkspaceMergeParams(thread_id=self.id, dry_run=dry_run)
+        `patch` adds `patch_base64`, the exact bytes for `git apply`.
+        """
+        params = workspaces.ThreadWorkspaceDiffParams(thread_id=self.id, patch=patch)
+        return await self._connection.request(methods.THREAD_WORKSPACE_DIFF, params)
+
+    async def merge(
+        self, *, dry_run: bool = False, expected: str | None = None, again: bool = False
+    ) -> workspaces.ThreadWorkspaceMergeResponse:
+        """Merge this fork's files into their source, or raise MergeConflict and change nothing.
+
+        With a dry run's `token` as `expected`, merge what it listed, or raise WorkspaceChanged.
+        `again` also brings back merged work that the source has since dropped.
+        """
+        params = workspaces.ThreadWorkspaceMergeParams(
+            thread_id=self.id, dry_run=dry_run, expected=expected, again=again
+        )
         result = await self._connection.request(methods.THREAD_WORKSPACE_MERGE, params)
         if result.status == "conflict":
             raise MergeConflict(result)
@@ -177,7 +189,10 @@ class ThreadHandle:
     async def remove_workspace(
         self, *, force: bool = False
     ) -> workspaces.ThreadWorkspaceRemoveResponse:
-        """Remove this fork's own files. Unmerged work needs `force`."""
+        """Remove this fork's own files. Unmerged work needs `force`.
+
+        The reply's `recovery` says where unmerged work and ignored files were kept.
+        """
         if not (workspace := self.info.workspace_fork):
             problem = f"thread {self.id} has no workspace of its own"
             raise NotAWorkspaceFork(-32600, problem, "not-a-workspace-fork")
