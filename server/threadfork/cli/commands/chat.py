@@ -16,7 +16,7 @@ from threadfork import limits
 from threadfork.cli import lookup
 from threadfork.cli.client import failure_of, served, settings
 from threadfork.cli.commands.fork import fork_options, list_checkpoints, make_fork, restore_thread
-from threadfork.cli.commands.merge import merge_back, show_diff
+from threadfork.cli.commands.merge import find_workspace, merge_back, review, show_diff
 from threadfork.cli.commands.run import (
     chosen_thread,
     model_settings,
@@ -55,6 +55,7 @@ from threadfork_client import (
     ThreadHandle,
     TurnFailed,
     TurnHandle,
+    WorkspaceChanged,
 )
 
 _COMMAND = re.compile(r"/([a-z?]+)(?:\s+(.*))?", re.DOTALL)  # not a path, such as /etc/hosts
@@ -69,6 +70,7 @@ class Chat:
         self.client = client
         self.thread = thread
         self.over = False
+        self.reviewed: dict[str, str | None] = {}  # by thread: the token of what was last shown
         self._has_turns = False
         self._first = True
 
@@ -324,12 +326,22 @@ async def _show(chat: Chat, rest: str) -> None:
 
 @_command("diff", "", "Show what changed in this fork's workspace.")
 async def _diff(chat: Chat, _: str) -> None:
-    show_diff(await chat.thread.diff())
+    changes, chat.reviewed[chat.thread.id] = await review(chat.thread)
+    show_diff(changes)
 
 
 @_command("merge", "[THREAD]", "Merge this fork's workspace back, or another's.")
 async def _merge(chat: Chat, rest: str) -> None:
-    await merge_back(chat.client, rest or chat.thread.id, dry_run=False, as_json=False)
+    owner = await find_workspace(chat.client, rest or chat.thread.id)
+    try:
+        await merge_back(chat.client, owner, expected=chat.reviewed.get(owner.thread_id))
+    except WorkspaceChanged:
+        chat.reviewed[owner.thread_id] = await merge_back(chat.client, owner, dry_run=True)
+        raise Failure(
+            "nothing was merged, because the files changed after you saw them "
+            "(repeat the /merge to take those listed above)"
+        ) from None
+    chat.reviewed.pop(owner.thread_id, None)
 
 
 @_command("compact", "", "Replace the model's context with a summary.")

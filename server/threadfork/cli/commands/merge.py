@@ -1,6 +1,8 @@
 """`threadfork diff`, `merge` and `workspace`."""
 
 import sys
+from base64 import b64decode
+from contextlib import suppress
 
 import click
 
@@ -25,11 +27,18 @@ from threadfork.cli.ui.terminal import (
     shown_id,
     table,
 )
-from threadfork_client import Client, MergeConflict
+from threadfork_client import (
+    Client,
+    MergeConflict,
+    Refused,
+    RequestError,
+    ThreadHandle,
+    WorkspaceChanged,
+)
 from threadfork_protocol import methods
-from threadfork_protocol.threads import ThreadScoped
 from threadfork_protocol.workspaces import (
     ThreadWorkspace,
+    ThreadWorkspaceDiffParams,
     ThreadWorkspaceDiffResponse,
     ThreadWorkspaceMergeParams,
     ThreadWorkspaceRemoveParams,
@@ -39,15 +48,22 @@ from threadfork_protocol.workspaces import (
 @click.command()
 @thread_argument
 @click.option("--stat", is_flag=True, help="Only name the files.")
-@click.option("--raw", is_flag=True, help="Keep control characters, for `git apply`.")
+@click.option("--raw", is_flag=True, help="Write the exact patch, for `git apply`.")
 @json_option("the files and the diff")
 @served
 async def diff(client: Client, given: str, stat: bool, raw: bool, as_json: bool) -> None:
     """Show what changed in a fork's own files since it was made or last merged."""
     if raw and sys.stdout.isatty():
         raise click.UsageError("--raw writes only to a file or a pipe")
-    scope = ThreadScoped(thread_id=(await find_workspace(client, given)).thread_id)
-    changes = await client.request(methods.THREAD_WORKSPACE_DIFF, scope)
+    params = ThreadWorkspaceDiffParams(thread_id=(await find_workspace(client, given)).thread_id)
+    exact = params.model_copy(update={"patch": raw or not (stat or as_json or sys.stdout.isatty())})
+    try:
+        changes = await client.request(methods.THREAD_WORKSPACE_DIFF, exact)
+    except Refused as refusal:
+        if raw or refusal.reason != "too-large":
+            raise
+        screen().warn("The whole patch is too large, so this diff is only for reading.")
+        changes = await client.request(methods.THREAD_WORKSPACE_DIFF, params)
     if as_json:
         print_json(changes)
     else:
@@ -57,6 +73,7 @@ async def diff(client: Client, given: str, stat: bool, raw: bool, as_json: bool)
 def show_diff(
     changes: ThreadWorkspaceDiffResponse, *, stat: bool = False, raw: bool = False
 ) -> None:
+    """Print a diff. A pipe may end at a terminal, so only `raw` lets control characters through."""
     for warning in changes.warnings:
         screen().warn(warning)
     if not changes.files:
@@ -67,29 +84,71 @@ def show_diff(
         lines = transcript.lines_of(changes.diff)
         say(*(paint(line, transcript.diff_style(line)) for line in lines))
     else:  # CRLF stays, or the patch would not apply
-        text = changes.diff if raw else "\r\n".join(map(plain, changes.diff.split("\r\n")))
-        click.echo(text.encode(), nl=False)
-        if text != changes.diff:
-            screen().warn("Control characters were replaced. --raw keeps them.")
+        patch = b64decode(changes.patch_base64 or "") or changes.diff.encode()
+        lines = patch.decode(errors="replace").split("\r\n")
+        shown = patch if raw else "\r\n".join(map(plain, lines)).encode()
+        click.echo(shown, nl=False)
+        if shown != patch:
+            screen().warn("Bytes that are not plain text were replaced. --raw keeps them.")
+
+
+async def review(fork: ThreadHandle) -> tuple[ThreadWorkspaceDiffResponse, str | None]:
+    """Return a fork's diff, and the token that merges just that, if it can be merged at all.
+
+    The token is taken first, so it cannot cover a change that the diff lacks.
+    """
+    token = None
+    with suppress(RequestError):
+        try:
+            token = (await fork.merge(dry_run=True)).token
+        except MergeConflict as conflict:
+            token = conflict.result.token
+    return await fork.diff(), token
 
 
 @click.command()
 @thread_argument
-@click.option("-n", "--dry-run", is_flag=True, help="Only say what would happen.")
+@click.option("-n", "--dry-run", is_flag=True, help="Only say what would happen, and give a token.")
+@click.option("--expected", metavar="TOKEN", help="Merge what that dry run listed, or nothing.")
+@click.option("--again", is_flag=True, help="Also bring back merged work that was since dropped.")
 @json_option("the outcome")
 @served
-async def merge(client: Client, given: str, dry_run: bool, as_json: bool) -> None:
+async def merge(
+    client: Client, given: str, dry_run: bool, expected: str | None, again: bool, as_json: bool
+) -> None:
     """Merge a fork's own files back into the folder that they came from.
 
     Your edits since the fork are kept, and no commit is made. On a conflict nothing is changed,
     and the exit code is 3.
     """
-    await merge_back(client, given, dry_run, as_json)
-
-
-async def merge_back(client: Client, given: str, dry_run: bool, as_json: bool) -> None:
     owner = await find_workspace(client, given)
-    params = ThreadWorkspaceMergeParams(thread_id=owner.thread_id, dry_run=dry_run)
+    command = f"threadfork merge {shown_id(owner.thread_id)}{' --again' * again}"
+    try:
+        token = await merge_back(
+            client, owner, dry_run=dry_run, expected=expected, again=again, as_json=as_json
+        )
+    except WorkspaceChanged:
+        raise Failure(
+            "nothing was merged, because the files changed after that token was given "
+            f"(`{command} --dry-run` lists them as they are now)"
+        ) from None
+    if dry_run and not as_json:
+        note(f"To merge exactly this: {command} --expected {one_line(token)}")
+
+
+async def merge_back(
+    client: Client,
+    owner: ThreadWorkspace,
+    *,
+    dry_run: bool = False,
+    expected: str | None = None,
+    again: bool = False,
+    as_json: bool = False,
+) -> str:
+    """Merge a workspace, print the outcome, and return its token."""
+    params = ThreadWorkspaceMergeParams(
+        thread_id=owner.thread_id, dry_run=dry_run, expected=expected, again=again
+    )
     result = await client.request(methods.THREAD_WORKSPACE_MERGE, params)
     for warning in result.warnings:
         screen().warn(warning)
@@ -102,6 +161,11 @@ async def merge_back(client: Client, given: str, dry_run: bool, as_json: bool) -
         into = path_for_people(owner.workspace_fork.source_path)
         done = f"{'Would merge' if dry_run else 'Merged'} {count(len(result.files), 'file')}"
         note(f"{done} into {into}." if result.files else "Nothing to merge.")
+        if result.dropped:
+            note(
+                f"To bring dropped work back: threadfork merge {shown_id(owner.thread_id)} --again"
+            )
+    return result.token
 
 
 @click.group()
@@ -136,23 +200,34 @@ async def list_workspaces(client: Client, removed: bool, as_json: bool) -> None:
 
 @workspace.command()
 @thread_argument
-@click.option("-f", "--force", is_flag=True, help="Even with unmerged work, which is set aside.")
+@click.option(
+    "-f",
+    "--force",
+    is_flag=True,
+    help="Set unmerged work aside, stop background commands there, and override git's lock.",
+)
 @yes_option
 @json_option("the workspace")
 @served
 async def remove(client: Client, given: str, force: bool, yes: bool, as_json: bool) -> None:
-    """Remove a fork's own files. The thread stays readable."""
+    """Remove a fork's own files. The thread stays readable.
+
+    Ignored files are set aside, except installed dependencies and caches.
+    """
     owner = await find_workspace(client, given)
     thread_id, path = owner.thread_id, owner.workspace_fork.path
     confirm(f"Remove {path_for_people(path)}{', with any unmerged work' * force}?", yes)
     params = ThreadWorkspaceRemoveParams(thread_id=thread_id, confirm_path=path, force=force)
-    result = await client.request(methods.THREAD_WORKSPACE_REMOVE, params)
+    try:
+        result = await client.request(methods.THREAD_WORKSPACE_REMOVE, params)
+    except Refused as refusal:
+        message = refusal.message.replace("`force`", "--force")
+        raise Refused(refusal.code, message, refusal.reason) from None
     if as_json:
         print_json(result)
         return
-    say(f"Removed {path_for_people(path)}.")
-    if result.recovery:
-        say(f"It was not all merged; {one_line(result.recovery)}")
+    kept = f"; {one_line(result.recovery)}" if result.recovery else "."
+    say(f"Removed {path_for_people(path)}{kept}")
 
 
 async def find_workspace(client: Client, given: str) -> ThreadWorkspace:

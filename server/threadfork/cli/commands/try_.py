@@ -15,6 +15,7 @@ from rich.text import Text
 from threadfork import limits
 from threadfork.cli import lookup
 from threadfork.cli.client import fresh_settings, served, settings, task_group
+from threadfork.cli.commands.merge import review
 from threadfork.cli.commands.run import (
     chosen_thread,
     model_settings,
@@ -55,6 +56,7 @@ class Attempt:
     fork: ThreadHandle
     turn: EndedTurn | None = None
     changes: ThreadWorkspaceDiffResponse | None = None
+    token: str | None = None  # merges `changes` and nothing else
     refusal: str | None = None
 
     @property
@@ -86,7 +88,7 @@ class Attempt:
 )
 @click.option("--name", default="try", help="The forks are NAME-1, NAME-2… [default: try].")
 @click.option("--copy", is_flag=True, help="Plain copies, as outside git, in place of worktrees.")
-@json_option("each fork, its turn and its diff")
+@json_option("each fork, its turn, its diff and its token for `merge --expected`")
 @agent_flags
 @served
 async def try_(
@@ -132,7 +134,12 @@ async def try_(
 
     await _run_all(attempts, with_images(prompt))
     if as_json:
-        print_json([{"thread": a.fork.info, "turn": a.turn, "diff": a.changes} for a in attempts])
+        print_json(
+            [
+                {"thread": a.fork.info, "turn": a.turn, "diff": a.changes, "token": a.token}
+                for a in attempts
+            ]
+        )
     else:
         _compare(attempts)
         _next_steps(attempts)
@@ -170,7 +177,7 @@ async def _run_all(attempts: list[Attempt], prompt: Prompt) -> None:
     async def run(attempt: Attempt) -> None:
         try:
             attempt.turn = await (await attempt.fork.send(prompt)).wait(check=False)
-            attempt.changes = await attempt.fork.diff()
+            attempt.changes, attempt.token = await review(attempt.fork)
             await attempt.fork.read(turns=False)
         except RequestError as error:
             attempt.refusal = error.message
@@ -187,12 +194,16 @@ async def _run_all(attempts: list[Attempt], prompt: Prompt) -> None:
 
 
 def _next_steps(attempts: list[Attempt]) -> None:
+    def word(attempt: Attempt) -> str:
+        return attempt.label if attempt.label.replace("-", "").isalnum() else attempt.fork.id
+
     changed = [attempt for attempt in attempts if attempt.changes and attempt.changes.files]
-    example = (changed or attempts)[0]
-    word = example.label if example.label.replace("-", "").isalnum() else example.fork.id
-    steps = {"diff": "shows all its changes", "merge": "takes them"} if changed else {}
-    steps |= {"chat -t": "goes on in it", "workspace remove": "clears its files away"}
-    commands = {f"threadfork {verb} {word}": does for verb, does in steps.items()}
+    example = word((changed or attempts)[0])
+    steps = {f"diff {example}": "shows all its changes"} if changed else {}
+    steps |= {f"merge {word(a)} --expected {a.token}": "takes them" for a in changed if a.token}
+    steps[f"chat -t {example}"] = "goes on in it"
+    steps[f"workspace remove {example}"] = "clears its files away"
+    commands = {f"threadfork {one_line(step)}": does for step, does in steps.items()}
     size = max(map(len, commands))
     note("", *(f"{command:{size}}  # {does}" for command, does in commands.items()))
 
