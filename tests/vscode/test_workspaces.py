@@ -1,3 +1,4 @@
+import subprocess
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -45,10 +46,23 @@ def test_a_fork_with_workspace_is_compared_merged_opened_and_removed(site, serve
     window.choose("trial", "Merge Back…")
     expect(window.dialog).to_contain_text("deleted: dropped")
     assert not (site.project / "added").exists()
+    (files / "unseen").write_text("late\n")
     window.confirm("Merge")
-    expect(window.toasts).to_contain_text("Merged 3 files")
+    expect(window.dialog).to_contain_text("added: unseen")
+    expect(window.dialog).to_contain_text("changed since you last saw them")
+    assert not (site.project / "added").exists()
+    window.confirm("Merge")
+    expect(window.toasts).to_contain_text("Merged 4 files")
     merged = {path.name: path.read_text() for path in site.project.iterdir() if path.is_file()}
-    assert merged == {"kept": "in the fork\n", "added": "added text\n"}
+    assert merged == {"kept": "in the fork\n", "added": "added text\n", "unseen": "late\n"}
+
+    (site.project / "added").unlink()
+    window.choose("trial", "Merge Back…")
+    window.confirm("Bring Back Dropped Work")
+    expect(window.dialog).to_contain_text("added: added")
+    window.confirm("Merge")
+    expect(window.toasts).to_contain_text("Merged 1 file")
+    assert (site.project / "added").read_text() == "added text\n"
 
     with window.page.context.expect_page() as opened:
         fork.button("Open its folder").click()
@@ -60,9 +74,34 @@ def test_a_fork_with_workspace_is_compared_merged_opened_and_removed(site, serve
     (files / "kept").write_text("never merged\n")
     window.choose("trial", "Remove Workspace…")
     window.confirm("Remove")
-    expect(window.dialog).to_contain_text("changes that were never merged")
+    expect(window.dialog).to_contain_text("has work that its source lacks")
     assert files.exists()
     window.confirm("Remove Anyway")
+    expect(window.toasts).to_contain_text("the work is kept as")
     window.expect_tree("one", "  trial, files removed")
     assert not files.exists()
     expect(fork.prompts).to_have_text(["one"])
+
+
+def test_what_stays_behind_is_named_once_and_kept_by_a_removal(site, server, open_window):
+    commit_files(site.project, **{".gitignore": "*.log\n"})
+    parent = server.start("one")
+    files = Path(server.fork(parent, name="trial", workspace={})["cwd"])
+    server.stop()
+    (files / "added").write_text("added text\n")
+    (files / "night.log").write_text("results\n")
+    subprocess.run(["git", "worktree", "lock", files], cwd=site.project, check=True)
+    window = open_window()
+
+    window.choose("trial", "Merge Back…")
+    window.confirm("Merge")
+    expect(window.toasts).to_contain_text("Merged 1 file")
+    expect(window.toasts.locator(".notification-toast", has_text="night.log")).to_have_count(1)
+
+    window.choose("trial", "Remove Workspace…")
+    expect(window.dialog).to_contain_text("Ignored files are set aside")
+    window.confirm("Remove")
+    expect(window.dialog).to_contain_text("is in use")
+    window.confirm("Remove Anyway")
+    expect(window.toasts).to_contain_text("kept/files")
+    assert not files.exists()

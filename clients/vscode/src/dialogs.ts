@@ -22,9 +22,17 @@ export function complain(error: unknown): void {
   void vscode.window.showErrorMessage(plain(messageOf(error)));
 }
 
-export async function confirm(question: string, detail: string, action: string): Promise<boolean> {
+export function choose(
+  question: string,
+  detail: string,
+  ...actions: string[]
+): Thenable<string | undefined> {
   const options = { modal: true, detail: plain(detail) };
-  return (await vscode.window.showWarningMessage(plain(question), options, action)) === action;
+  return vscode.window.showWarningMessage(plain(question), options, ...actions);
+}
+
+export async function confirm(question: string, detail: string, action: string): Promise<boolean> {
+  return (await choose(question, detail, action)) === action;
 }
 
 export function whileShowing<T>(title: string, work: Promise<T>): Thenable<T> {

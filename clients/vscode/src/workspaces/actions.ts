@@ -2,18 +2,29 @@
 
 import { join } from "node:path";
 import * as vscode from "vscode";
-import type { Thread, WorkspaceFork } from "@protocol";
-import { confirm, inform, warn, whileShowing } from "../dialogs";
+import type { Thread, ThreadWorkspaceMergeParams, WorkspaceFork } from "@protocol";
+import { choose, confirm, inform, messageOf, warn, whileShowing } from "../dialogs";
 import { FILES_IN_DIALOG } from "../limits";
 import { type Call, isRefusal } from "../server/connection";
 import { within } from "../threads/listing";
 import { titleOf } from "../threads/titles";
 import { baseUri } from "./base";
 
+const BRING_BACK = "Bring Back Dropped Work";
+const FORCE = "Remove Anyway";
+
+/** For each fork whose changes were opened, the token that merges just those. */
+const reviewed = new Map<string, string | undefined>();
+
 export async function showChanges(call: Call, thread: Thread): Promise<void> {
   const root = workspaceOf(thread).path;
-  const comparing = call("thread/workspace/diff", { threadId: thread.id });
-  const { files, warnings } = await whileShowing("Comparing", comparing);
+  const threadId = thread.id;
+  async function compare() {
+    const dryRun = call("thread/workspace/merge", { threadId, dryRun: true });
+    reviewed.set(threadId, (await dryRun.catch(() => undefined))?.token);
+    return call("thread/workspace/diff", { threadId });
+  }
+  const { files, warnings } = await whileShowing("Comparing", compare());
   warnings.forEach((warning) => void warn(warning));
   if (!files.length) return void inform(`"${titleOf(thread)}" has no changes to show.`);
   const sides = files.map(({ path, oldPath, status }) => {
@@ -24,26 +35,58 @@ export async function showChanges(call: Call, thread: Thread): Promise<void> {
   await vscode.commands.executeCommand("vscode.changes", `Changes in ${titleOf(thread)}`, sides);
 }
 
+/** Lists what a merge would change, asks, and merges exactly that. */
 export async function merge(call: Call, thread: Thread): Promise<void> {
   const { path, sourcePath } = workspaceOf(thread);
-  refuseUnsaved(path, sourcePath);
-  const attempt = (dryRun: boolean) =>
-    whileShowing("Merging", call("thread/workspace/merge", { threadId: thread.id, dryRun }));
-  let result = await attempt(true);
-  if (result.status === "merged") {
-    if (!result.files.length) return void inform(`"${titleOf(thread)}" has nothing to merge.`);
-    const files = some(result.files.map((file) => `${file.status}: ${file.path}`)).join("\n");
-    const detail = `These change in ${sourcePath}, and nothing is committed.\n\n${files}`;
-    if (!(await confirm(`Merge "${titleOf(thread)}" back?`, detail, "Merge"))) return;
-    result = await attempt(false);
-  }
-  result.warnings.forEach((warning) => void warn(warning));
-  if (result.status === "conflict") {
+  const title = `"${titleOf(thread)}"`;
+  const warned = new Set<string>();
+
+  async function attempt(params: Omit<ThreadWorkspaceMergeParams, "threadId">) {
+    refuseUnsaved(path, sourcePath);
+    const merging = call("thread/workspace/merge", { threadId: thread.id, ...params });
+    const result = await whileShowing("Merging", merging);
+    for (const warning of result.warnings) {
+      if (!warned.has(warning)) void warn(warning);
+      warned.add(warning);
+    }
+    if (result.status === "merged") return result;
     void warn(`Nothing was merged. These conflict: ${some(result.conflicts).join(", ")}`);
-  } else {
-    const count = result.files.length;
-    void inform(`Merged ${count} ${count === 1 ? "file" : "files"} from "${titleOf(thread)}".`);
+    return undefined;
   }
+
+  async function offer(again: boolean, seen: string | undefined): Promise<void> {
+    const listed = await attempt({ dryRun: true, again });
+    if (!listed) return;
+    const { files, dropped, token } = listed;
+    const parts = [];
+    const choices = [];
+    if (seen && seen !== token) parts.push("The files have changed since you last saw them.");
+    if (files.length) {
+      parts.push(`These change in ${sourcePath}, and nothing is committed.`);
+      parts.push(some(files.map((file) => `${file.status}: ${file.path}`)).join("\n"));
+      choices.push("Merge");
+    }
+    if (dropped.length) {
+      parts.push(`These were merged before, but ${sourcePath} has since dropped that work.`);
+      parts.push(some(dropped).join("\n"));
+      choices.push(BRING_BACK);
+    }
+    if (!choices.length) return void inform(`${title} has nothing to merge.`);
+    const choice = await choose(`Merge ${title} back?`, parts.join("\n\n"), ...choices);
+    if (!choice) return;
+    if (choice === BRING_BACK) return offer(true, undefined);
+    try {
+      const count = (await attempt({ expected: token, again }))?.files.length;
+      reviewed.delete(thread.id);
+      if (count) void inform(`Merged ${count} ${count === 1 ? "file" : "files"} from ${title}.`);
+    } catch (error) {
+      if (!isRefusal(error, "workspace-changed")) throw error;
+      void warn("Nothing was merged, because the files changed meanwhile.");
+      return offer(again, token);
+    }
+  }
+
+  await offer(false, reviewed.get(thread.id));
 }
 
 export async function openFolder(thread: Thread): Promise<void> {
@@ -53,18 +96,28 @@ export async function openFolder(thread: Thread): Promise<void> {
 
 export async function removeWorkspace(call: Call, thread: Thread): Promise<void> {
   const { path } = workspaceOf(thread);
-  const detail = `This deletes ${path}. The conversation stays readable.`;
-  if (!(await confirm(`Remove the files of "${titleOf(thread)}"?`, detail, "Remove"))) return;
-  const attempt = (force: boolean) =>
-    call("thread/workspace/remove", { threadId: thread.id, confirmPath: path, force });
+  const title = `"${titleOf(thread)}"`;
+  const detail =
+    `This deletes ${path}. Ignored files are set aside, except installed dependencies and ` +
+    "caches. The conversation stays readable.";
+  if (!(await confirm(`Remove the files of ${title}?`, detail, "Remove"))) return;
+
+  async function attempt(force: boolean): Promise<void> {
+    const params = { threadId: thread.id, confirmPath: path, force };
+    const { recovery } = await whileShowing("Removing", call("thread/workspace/remove", params));
+    if (recovery) void inform(`Removed the files of ${title}; ${recovery}`);
+  }
+
   try {
-    await whileShowing("Removing", attempt(false));
+    await attempt(false);
   } catch (error) {
-    if (!isRefusal(error, "unmerged-changes")) throw error;
-    const question = `"${titleOf(thread)}" has changes that were never merged.`;
-    if (!(await confirm(question, `They are in ${path}.`, "Remove Anyway"))) return;
-    const { recovery } = await whileShowing("Removing", attempt(true));
-    if (recovery) void inform(`Removed, but ${recovery}`);
+    // Of the things that keep a workspace busy, the server names `force` for those that it ends.
+    const isBusy = isRefusal(error, "workspace-busy") && error.message.includes("`force`");
+    if (!isBusy && !isRefusal(error, "unmerged-changes")) throw error;
+    const problem = isBusy ? "is in use" : "has work that its source lacks";
+    const why = messageOf(error).replaceAll("`force`", FORCE).replaceAll("`again`", BRING_BACK);
+    const effect = `${FORCE} sets unmerged work aside, and stops background commands there.`;
+    if (await confirm(`${title} ${problem}.`, `${why}\n\n${effect}`, FORCE)) await attempt(true);
   }
 }
 
