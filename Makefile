@@ -40,8 +40,9 @@ test-clients: $(INSTALLED)  ## The command line and the Python API
 test-vscode: $(INSTALLED)  ## The extension in code-server; needs Node, Chromium and micromamba
 	$(MAKE) -C clients/vscode test
 
-soak: $(INSTALLED)  ## Four servers on one home, killed again and again: [KILLS=n] [SEED=n]
+soak: $(INSTALLED)  ## Servers killed again and again, at work on threads and on files: [KILLS=n] [SEED=n]
 	$(BIN)/python -m tests.soak --kills $(or $(KILLS),1000) $(if $(SEED),--seed $(SEED))
+	$(BIN)/python -m tests.soak.files --kills $(or $(KILLS),1000) $(if $(SEED),--seed $(SEED))
 
 fuzz: $(INSTALLED)  ## Our parsers, under atheris
 	$(BIN)/pip install -q atheris
