@@ -17,6 +17,7 @@ import threading
 from contextlib import suppress
 
 import psutil
+from pydantic import BaseModel
 
 import threadfork
 from tests.support.model import PATIENCE
@@ -162,9 +163,16 @@ def _report_programs(step):
 
 
 def _import_everything():
+    """Do once what each server would do on first use."""
     for module in pkgutil.walk_packages(threadfork.__path__, "threadfork."):
-        if not {"cli", "doctor", "mcp"} & set(module.name.split(".")):
+        if not module.name.startswith(("threadfork.cli.", "threadfork.tools.mcp.")):
             importlib.import_module(module.name)
+    for name in ("anyio._backends._asyncio", "httpcore2", "h11", "watchfiles"):
+        importlib.import_module(name)
+    models = BaseModel.__subclasses__()
+    for model in models:
+        models += model.__subclasses__()
+        model.model_rebuild(raise_errors=False)
     gc.freeze()
 
 
