@@ -46,7 +46,8 @@ export async function merge(call: Call, thread: Thread): Promise<void> {
     const merging = call("thread/workspace/merge", { threadId: thread.id, ...params });
     const result = await whileShowing("Merging", merging);
     for (const warning of result.warnings) {
-      if (!warned.has(warning)) void warn(warning);
+      // The one that names `again` is about dropped work, which the dialog lists.
+      if (!warned.has(warning) && !warning.includes("`again`")) void warn(warning);
       warned.add(warning);
     }
     if (result.status === "merged") return result;
@@ -115,7 +116,7 @@ export async function removeWorkspace(call: Call, thread: Thread): Promise<void>
     const isBusy = isRefusal(error, "workspace-busy") && error.message.includes("`force`");
     if (!isBusy && !isRefusal(error, "unmerged-changes")) throw error;
     const problem = isBusy ? "is in use" : "has work that its source lacks";
-    const why = messageOf(error).replaceAll("`force`", FORCE).replaceAll("`again`", BRING_BACK);
+    const why = messageOf(error).replaceAll("`force`", FORCE);
     const effect = `${FORCE} sets unmerged work aside, and stops background commands there.`;
     if (await confirm(`${title} ${problem}.`, `${why}\n\n${effect}`, FORCE)) await attempt(true);
   }

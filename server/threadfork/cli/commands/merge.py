@@ -150,8 +150,9 @@ async def merge_back(
         thread_id=owner.thread_id, dry_run=dry_run, expected=expected, again=again
     )
     result = await client.request(methods.THREAD_WORKSPACE_MERGE, params)
+    command = f"`threadfork merge {shown_id(owner.thread_id)} --again`"
     for warning in result.warnings:
-        screen().warn(warning)
+        screen().warn(warning.replace("`again`", command, 1))
     if as_json:
         print_json(result)
     if result.status == "conflict":
@@ -161,10 +162,6 @@ async def merge_back(
         into = path_for_people(owner.workspace_fork.source_path)
         done = f"{'Would merge' if dry_run else 'Merged'} {count(len(result.files), 'file')}"
         note(f"{done} into {into}." if result.files else "Nothing to merge.")
-        if result.dropped:
-            note(
-                f"To bring dropped work back: threadfork merge {shown_id(owner.thread_id)} --again"
-            )
     return result.token
 
 
