@@ -125,7 +125,9 @@ def _serve(env, cwd, is_watched, stdin, stdout, stderr, asking):
 
 def _report_changes(step):
     def on_event(event, args):
-        if event in CHANGES or (event == "open" and args[2] & os.O_CREAT):
+        if event in CHANGES or (
+            event == "open" and args[2] & os.O_CREAT and type(args[0]) is not int
+        ):
             step(f"{event} {args[0]}")
 
     def stepped(real):
