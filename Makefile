@@ -23,9 +23,9 @@ demo: $(RUNNABLE)  ## Forks of a conversation and of its files, in a scratch hom
 test: $(INSTALLED)  ## Units, the agent and forks; the slower suites have targets of their own
 	$(BIN)/pytest -q -n auto tests/unit tests/agent $(FORK_TESTS)
 
-test-newest: $(NEWEST)/python/bin/python  ## `make test` on conda-forge's newest Python; needs micromamba
+test-newest: $(NEWEST)/python/bin/python  ## `make test` on conda-forge's newest Python and git; needs micromamba
 	@$< --version
-	$(MAKE) $(ON_NEWEST) test
+	PATH=$(CURDIR)/$(NEWEST)/python/bin:$$PATH $(MAKE) $(ON_NEWEST) test
 
 conformance: $(INSTALLED)  ## All on stdio and a few on each socket: [TRANSPORTS='ws unix'] [SERVER=EXE]
 	$(if $(SERVER),$(LOOPBACK_ONLY)) $(BIN)/pytest -q -n auto tests/conformance \
@@ -97,7 +97,7 @@ prepare-newest: $(NEWEST)/python/bin/python
 	$(MAKE) $(ON_NEWEST) $(NEWEST)/venv/installed
 
 $(NEWEST)/python/bin/python:
-	micromamba create -qy -p $(CURDIR)/$(NEWEST)/python --override-channels -c conda-forge python
+	micromamba create -qy -p $(CURDIR)/$(NEWEST)/python --override-channels -c conda-forge python git
 
 $(NODE_CLIENTS): tests/interop/package-lock.json
 	npm ci --prefix tests/interop --ignore-scripts --no-audit --no-fund

@@ -337,7 +337,7 @@ def test_unnamed_snapshots_are_freed_in_this_home_alone(store, project, tmp_path
     assert kinds(doctor(store.home)) == ["snapshots note"]
     assert kinds(doctor(store.home, "--fix")) == ["snapshots fixed"]
 
-    assert workspaces.snapshots.held() == {idle: {named.tree}, busy: {tree}}
+    assert workspaces.snapshots.held() == {idle: {named.tree}, busy: {tree}, gone: {tree}}
     assert Workspaces(copy, store.has_file, store.old_snapshots).snapshots.held() == held
 
 

@@ -100,7 +100,7 @@ def check_snapshots(store: Store, survey: Survey, snapshots: Snapshots, *, fix: 
     if not survey.doubts:
         needed = {tree for reading in survey.readings.values() for _, tree in reading.trees}
         for thread_id, trees in snapshots.held().items():
-            if trees - needed and is_uuid(thread_id):
+            if thread_id in survey.readings and trees - needed:  # any other may come back
                 spare += _spare(store, snapshots, thread_id, needed, fix=fix)
     if spare:
         finding = Finding(
@@ -129,9 +129,9 @@ def _spare(
             return 0
     try:
         reading = read(store, thread_id)
-        if reading and not _is_whole(reading):
+        if reading is None or not _is_whole(reading):
             return 0
-        keep = needed | {tree for _, tree in (reading.trees if reading else ())}
+        keep = needed | {tree for _, tree in reading.trees}
         spare = snapshots.held().get(thread_id, set()) - keep
         if fix:
             snapshots.release({thread_id: keep})
