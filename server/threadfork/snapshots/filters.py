@@ -4,6 +4,7 @@ A project's trees hold *filtered* bytes: LFS pointers, git-crypt's ciphertext, L
 store's hold each file's *exact* bytes. The two kinds must never be compared with each other.
 """
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -102,7 +103,9 @@ def _elsewhere(store: SnapshotStore, git: Git, folder: Path) -> Git:
     """Point a project's git at another folder, with an empty index of its own."""
     git_dir = git.git_dir or git.folder / ".git"
     moved = replace(git, folder=folder, git_dir=git_dir, index=store.spare_path(), has_files=True)
-    return moved.with_settings({"core.sparseCheckout": "false"})
+    # An LFS file whose object is gone stays a pointer. It is not downloaded.
+    offline = {"lfs.url": f"file://{os.devnull}", "lfs.skipDownloadErrors": "true"}
+    return moved.with_settings({"core.sparseCheckout": "false", **offline})
 
 
 def _new_folder(store: SnapshotStore) -> Path:

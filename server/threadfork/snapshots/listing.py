@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,18 +17,19 @@ INCLUDED = "included"  # the file that lists what `.worktreeinclude` brought int
 # Installed dependencies and caches.
 _REBUILDABLE = frozenset(
     """
-    node_modules bower_components .pnpm-store .parcel-cache .turbo .next .nuxt .svelte-kit
-    .eslintcache __pycache__ .mypy_cache .pytest_cache .ruff_cache .tox .nox .gradle .DS_Store
+    node_modules site-packages bower_components .pnpm-store .parcel-cache .turbo .next .nuxt
+    .svelte-kit .eslintcache __pycache__ .mypy_cache .pytest_cache .ruff_cache .tox .nox
+    .gradle .DS_Store
     """.split()  # noqa: SIM905
 )
 _VENV_MARK, _CACHE_MARK = "pyvenv.cfg", "CACHEDIR.TAG"
-_VENV_PARTS = ("bin", "lib", "lib64", "include", "share", "etc", ".gitignore", ".lock")
+_VENV_PARTS = {"bin", "lib", "lib64", "include", "share", "etc", "man", ".gitignore", ".lock"}
 _SECRETS = (".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template")
 PLAIN_EXCLUDES = tuple(f"--exclude={each}" for each in (*sorted(_REBUILDABLE), *_SECRETS))
 
 _CLOSED_FOLDER = re.compile(rb"^warning: could not open directory '(.*)': ", re.MULTILINE)
 # This reads no file's content, so it starts no filter, whoever wrote the repository's config.
-_LS_FILES = ("ls-files", "-z", "-t", "--stage", "--cached", "--others", "--exclude-standard")
+_LS_FILES = ("ls-files", "-z", "-v", "--stage", "--cached", "--others", "--exclude-standard")
 
 
 @dataclass(slots=True)
@@ -39,6 +40,7 @@ class Listing:
     untracked: set[str] = field(default_factory=set)  # a part of `files`
     unmerged: set[str] = field(default_factory=set)  # in a conflict that git is waiting on
     sparse: set[str] = field(default_factory=set)  # absent, yet not deleted
+    hidden: set[str] = field(default_factory=set)  # git was told to overlook their edits
     closed: list[str] = field(default_factory=list)  # folders that cannot be read
     hollow: list[str] = field(default_factory=list)  # submodules that are not checked out
     repositories: list[str] = field(default_factory=list)  # "" is the top; others end in a slash
@@ -75,7 +77,7 @@ def list_work(root: Path, plain: Git | None = None, skip: tuple[Path, ...] = ())
     if plain:
         marks = (path for path in listing.files if path.endswith((_VENV_MARK, _CACHE_MARK)))
         for parent in {os.path.dirname(path) for path in marks}:
-            for name in _rebuildable_in(os.listdir(root / parent), is_top=not parent):
+            for name in _rebuildable_in(root, parent, os.listdir(root / parent)):
                 skipped += (os.path.join(parent, name, ""),)
     if skipped or not _is_inside("\0/".join(listing.files)):  # a crafted index can name any place
         listing.files = {
@@ -92,14 +94,15 @@ def _add_entries(listing: Listing, root: Path, prefix: str, entries: list[str]) 
     for entry in entries:
         tag = entry[0]
         path = prefix + (entry[2:] if tag == "?" else entry.partition("\t")[2])
-        if tag == "S" and not os.path.lexists(f"{root}/{path}"):
+        if tag in "Ss" and not os.path.lexists(f"{root}/{path}"):
             listing.sparse.add(path)
         elif path[-1] == "/" or (tag != "?" and entry.startswith(GITLINK, 2)):
             nested.add(f"{path.rstrip('/')}/")
         else:
             listing.files.add(path)
-            if tag != "H" and tag != "S":
-                (listing.untracked if tag == "?" else listing.unmerged).add(path)
+            if tag != "H":
+                kinds = {"?": listing.untracked, "M": listing.unmerged}
+                kinds.get(tag, listing.hidden).add(path)
     return nested
 
 
@@ -132,7 +135,7 @@ def walk_work(root: Path) -> Iterator[tuple[str, os.stat_result]]:
             except PermissionError:
                 yield prefix or "./", os.lstat(root / prefix)
                 continue
-            for name in entries.keys() - _rebuildable_in(list(entries), is_top=not prefix):
+            for name in entries.keys() - _rebuildable_in(root, prefix, entries):
                 with suppress(FileNotFoundError):
                     if name == ".git":
                         yield f"{prefix}{name}/", entries[name].stat(follow_symlinks=False)
@@ -142,13 +145,16 @@ def walk_work(root: Path) -> Iterator[tuple[str, os.stat_result]]:
                         yield prefix + name, entries[name].stat(follow_symlinks=False)
 
 
-def _rebuildable_in(names: list[str], *, is_top: bool) -> set[str]:
-    """Choose from one folder's names. A virtual environment may hold the user's files too."""
-    if is_top:  # here `lib` and `bin` may be the project's own
-        return set(names) & _REBUILDABLE
+def _rebuildable_in(root: Path, folder: str, names: Collection[str]) -> set[str]:
+    """Choose from one folder's names. All go if it is a cache or only a virtual environment."""
     if _VENV_MARK in names:
-        return set(names) & {*_REBUILDABLE, *_VENV_PARTS, _VENV_MARK, _CACHE_MARK}
-    return set(names) if _CACHE_MARK in names else set(names) & _REBUILDABLE
+        with suppress(OSError):
+            is_plain = all(name.startswith("py") for name in os.listdir(root / folder / "lib"))
+            if folder and is_plain and set(names) <= {*_VENV_PARTS, _VENV_MARK, _CACHE_MARK}:
+                return set(names)
+    elif folder and _CACHE_MARK in names:
+        return set(names)
+    return set(names) & _REBUILDABLE
 
 
 def included_in(folder: Path) -> set[str]:

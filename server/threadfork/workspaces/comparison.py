@@ -14,8 +14,8 @@ from threadfork import limits
 from threadfork.refusal import Refusal
 from threadfork.snapshots import filters, trees
 from threadfork.snapshots.capture import Capture, capture
-from threadfork.snapshots.folder import Folder, Repository
-from threadfork.snapshots.listing import included_in, list_work
+from threadfork.snapshots.folder import Folder, Repository, repository_at
+from threadfork.snapshots.listing import GITLINK, included_in, list_work
 from threadfork.snapshots.store import SnapshotStore
 from threadfork.snapshots.trees import Blob
 from threadfork.workspaces import commits
@@ -112,28 +112,43 @@ class Comparison:
         *,
         any_size: bool,
     ) -> Capture:
-        """Capture a folder. What is unreadable, or outside a sparse checkout, is as in the base."""
+        """Capture a folder. What is unreadable or is not checked out is as in the base."""
         known = trees.blobs(self.store.git, base)
         seen = capture(self.store, folder, also={*known, *also}, private=private, any_size=any_size)
-        closed = tuple(seen.listing.closed)
+        closed, hollow = (
+            tuple(seen.listing.closed),
+            tuple(f"{path}/" for path in seen.listing.hollow),
+        )
         unseen = seen.unread | seen.listing.sparse
         kept = {
-            path: blob for path, blob in known.items() if path in unseen or path.startswith(closed)
+            path: blob
+            for path, blob in known.items()
+            if path in unseen
+            or path.startswith(closed)
+            or (path.startswith(hollow) and path not in seen.listing.files)
         }
         return replace(seen, tree=trees.edited(self.store, seen.tree, kept))
 
     def _widened(self, base: Base) -> Base:
-        """Add the files that the fork has only because it widened a sparse checkout."""
-        project = self.project
-        if not (project and base.commit and (project.git_dir / "info/sparse-checkout").exists()):
+        """Add the files that the fork has only because it checked out more than its source had."""
+        project, own, git = self.project, self._folder.repository, self.store.git
+        if not (project and own and base.commit):
             return base
-        added = {
-            e.path for e in trees.edits(self.store.git, base.tree, self.fork.tree) if not e.before
+        nested = list(filter(None, self.fork.listing.repositories))
+        is_sparse = (project.git_dir / "info/sparse-checkout").exists()
+        if not (nested or is_sparse) or not project.git.resolve(f"{base.commit}^{{commit}}"):
+            return base
+        added = {e.path for e in trees.edits(git, base.tree, self.fork.tree) if not e.before}
+        sparse = list_work(project.root).sparse if added and is_sparse else set()
+        paths = {
+            p for p in added if is_sparse and (p in sparse or os.path.lexists(project.root / p))
         }
-        sparse = list_work(project.root).sparse if added else set()
-        paths = {path for path in added if path in sparse or os.path.lexists(project.root / path)}
-        committed = filters.exact_blobs(self.store, project.git, base.commit, paths)
-        return replace(base, tree=trees.edited(self.store, base.tree, committed))
+        files = filters.exact_blobs(self.store, project.git, base.commit, paths)
+        known, committed = trees.blobs(git, base.tree), trees.blobs(project.git, base.commit)
+        for prefix in nested:
+            if not any(path.startswith(prefix) for path in known):
+                files |= _submodule_files(self.store, own, prefix[:-1], committed.get(prefix[:-1]))
+        return replace(base, tree=trees.edited(self.store, base.tree, files))
 
 
 def _moved(
@@ -145,15 +160,35 @@ def _moved(
     git = project.git.also_reading(own.common_dir / "objects")
     for start, commit in commits.taken_from_source(own, git, base.commit):
         start = start or git.empty_tree()
-        paths = [edit.path for edit in trees.edits(git, start, commit)]
-        sides = []
-        for name in (start, commit):
-            files: dict[str, Blob | None] = dict.fromkeys(paths)
-            sides.append(
-                trees.edited(store, base.tree, files | filters.exact_blobs(store, git, name, paths))
-            )
-        base = Base(trees.three_way(store, project, sides[0], sides[1], base.tree)[0], commit)
+        edits = trees.edits(git, start, commit)
+        paths = [edit.path for edit in edits]
+        old, new = (filters.exact_blobs(store, git, name, paths) for name in (start, commit))
+        for edit in edits:
+            if edit.after and _is_checked_out(own, edit.path, edit.after):
+                old |= _submodule_files(store, own, edit.path, edit.before)
+                new |= _submodule_files(store, own, edit.path, edit.after)
+        absent: dict[str, Blob | None] = dict.fromkeys((*paths, *old, *new))
+        before, after = (trees.edited(store, base.tree, absent | side) for side in (old, new))
+        base = Base(trees.three_way(store, project, before, after, base.tree)[0], commit)
     return base
+
+
+def _is_checked_out(outer: Repository, path: str, link: Blob) -> bool:
+    """Whether a submodule is at that commit, or past it. A merge or a rebase leaves it behind."""
+    inner = repository_at(outer.root / path) if link.mode == GITLINK else None
+    asked = ("merge-base", "--is-ancestor", link.id, "HEAD")
+    return inner is not None and inner.git.attempt(*asked).returncode == 0
+
+
+def _submodule_files(
+    store: SnapshotStore, outer: Repository, path: str, link: Blob | None
+) -> dict[str, Blob]:
+    """Store the files of a submodule's commit. There are none if its repository lacks that."""
+    inner = repository_at(outer.root / path) if link and link.mode == GITLINK else None
+    if not (link and inner and inner.git.resolve(f"{link.id}^{{commit}}")):
+        return {}
+    files = filters.exact_blobs(store, inner.git.without_filters(), link.id)
+    return {f"{path}/{name}": blob for name, blob in files.items()}
 
 
 def diff(comparison: Comparison, *, with_patch: bool) -> Diff:

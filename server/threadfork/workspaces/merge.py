@@ -8,9 +8,9 @@ import filecmp
 import hashlib
 import os
 import stat
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path
 
@@ -29,6 +29,7 @@ from threadfork.workspaces.workspace import Merge, MergeOptions, naming, too_man
 _IGNORED = "git ignores these new or changed files, so they stay in the workspace"
 _NESTED = "the files of these nested repositories are merged, but their new commits are not"
 _DROPPED = "the source has dropped earlier work in these files, which `again` would bring back"
+_MOST_LINES_COMPARED = 5000
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,7 @@ class Outcome:
     absent: set[str]  # in the source's tree, but outside its sparse checkout
     dropped: set[str]  # where the source has undone work that was merged earlier
     rewritten: set[str]  # where it has replaced such work with its own
+    built_upon: set[str]  # where it seems to have kept such work, and edited right beside it
 
     @property
     def token(self) -> str:
@@ -91,13 +93,14 @@ def work_out(comparison: Comparison, *, again: bool = False) -> Outcome:
     own = {start: trees.edits(store.git, start, fork.tree) for start in {base, origin}}
     touched = {edit.path for edits in own.values() for edit in edits}
     if not touched and comparison.entry.source.is_dir():
-        return Outcome(base, base, [], set(), set(), set(), set())
+        return Outcome(base, base, [], set(), set(), set(), set(), set())
     source = comparison.read_source(touched)
     merged, conflicts = trees.three_way(store, project, base, source.tree, fork.tree)
-    dropped, rewritten = set[str](), set[str]()
+    dropped, rewritten, built_upon = set[str](), set[str](), set[str]()
     if origin != base and not conflicts:
         whole, clashes = trees.three_way(store, project, origin, merged, fork.tree)
-        clashes -= _built_upon(comparison, merged, [e for e in own[origin] if e.path in clashes])
+        built_upon = _built_upon(comparison, merged, [e for e in own[origin] if e.path in clashes])
+        clashes -= built_upon
         if again:
             merged, conflicts = whole, clashes
         else:
@@ -110,7 +113,9 @@ def work_out(comparison: Comparison, *, again: bool = False) -> Outcome:
     # git's markers would arrive as if they were work.
     unfit = source.unread | fork.listing.unmerged | (deleted & source.listing.sparse)
     conflicts |= {e.path for e in edits if e.path in unfit or e.path.startswith(closed)}
-    return Outcome(source.tree, merged, edits, conflicts, source.listing.sparse, dropped, rewritten)
+    return Outcome(
+        source.tree, merged, edits, conflicts, source.listing.sparse, dropped, rewritten, built_upon
+    )
 
 
 def _built_upon(comparison: Comparison, source: str, edits: list[Edit]) -> set[str]:
@@ -122,12 +127,22 @@ def _built_upon(comparison: Comparison, source: str, edits: list[Edit]) -> set[s
         for edit in edits:
             if edit.after and edit.path in theirs:
                 old, new, now = (
-                    Counter(b"".join(reader.read(blob)).splitlines() if blob else ())
+                    b"".join(reader.read(blob)).splitlines() if blob else []
                     for blob in (edit.before, edit.after, theirs[edit.path])
                 )
-                if (new - old).keys() <= now.keys() and not (old.keys() - new.keys()) & now.keys():
+                if max(map(len, (old, new, now))) > _MOST_LINES_COMPARED:
+                    continue
+                added, deleted = _lines_lost(new, old), _lines_lost(old, new)
+                if not added & _lines_lost(new, now) and deleted <= _lines_lost(old, now):
                     found.add(edit.path)
     return found
+
+
+def _lines_lost(lines: list[bytes], other: list[bytes]) -> set[int]:
+    """Return the numbers of the lines that a diff to `other` would delete."""
+    blocks = SequenceMatcher(None, lines, other).get_matching_blocks()
+    kept = (number for block in blocks for number in range(block.a, block.a + block.size))
+    return set(range(len(lines))).difference(kept)
 
 
 def _is_blocked(root: Path, edit: Edit, deleted: set[str]) -> bool:
@@ -174,6 +189,8 @@ def _left_behind(comparison: Comparison, state: Path) -> list[str]:
 def is_in_source(workspace: Path, source: Path, path: str) -> bool:
     """Whether the source has the very same file or link."""
     ours, theirs = workspace / path, source / path
+    if os.path.realpath(theirs.parent) != str(theirs.parent):  # it may lead into the workspace
+        return False
     with suppress(OSError):
         if ours.is_symlink() or theirs.is_symlink():
             return ours.readlink() == theirs.readlink()

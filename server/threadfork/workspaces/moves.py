@@ -16,8 +16,7 @@ def followed(entry: Registration) -> Registration:
     if entry.workspace.status == "removed":
         return entry
     source = entry.source
-    is_workspace = source.parent.parent == entry.path.parent.parent  # those never move
-    if not is_workspace and _may_have_moved(entry):
+    if not entry.is_fork_of_a_workspace and _may_have_moved(entry):  # a workspace never moves
         places = dict.fromkeys(Path(os.path.realpath(place)) for place in _places(entry))
         found = [place for place in places if _is_the_same_folder(place, entry)]
         # After a move to another disk only git can tell, and only if no copy says the same.

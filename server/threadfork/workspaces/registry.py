@@ -42,6 +42,10 @@ class Registration:
     def source(self) -> Path:
         return Path(self.workspace.source_path)
 
+    @property
+    def is_fork_of_a_workspace(self) -> bool:
+        return self.source.parent.parent == self.path.parent.parent
+
     def now(self) -> Workspace:
         """Return the workspace with its present status.
 

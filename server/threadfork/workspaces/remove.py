@@ -130,14 +130,32 @@ def _lacking(comparison: Comparison) -> tuple[set[str], bool]:
 
     So work that reached the source some other way, as by `git merge`, counts as merged.
     """
-    git, fork = comparison.store.git, comparison.fork.tree
-    if not comparison.entry.source.is_dir():
+    entry, git, fork = comparison.entry, comparison.store.git, comparison.fork.tree
+    if entry.is_fork_of_a_workspace and not entry.source.is_dir():  # that one has kept its own
         paths = {edit.path for edit in trees.edits(git, comparison.origin.tree, fork)}
         return paths, not paths and comparison.has_origin
     outcome = merge.work_out(comparison)
     paths = outcome.conflicts | outcome.dropped | outcome.rewritten
     paths |= {edit.path for edit in outcome.edits}
-    return paths, not paths and comparison.has_origin
+    is_in_doubt = paths or outcome.built_upon or not comparison.has_origin
+    return paths, not (is_in_doubt or _has_discarded_drafts(comparison))
+
+
+def _has_discarded_drafts(comparison: Comparison) -> bool:
+    """Whether the source has thrown away uncommitted work that came along into the workspace."""
+    project, head, git = comparison.project, comparison.base.commit, comparison.store.git
+    source = comparison.read_source(())
+    different = trees.edits(git, comparison.fork.tree, source.tree)
+    is_there = project and head and project.git.resolve(f"{head}^{{commit}}")
+    committed = (
+        trees.blobs(project.git, head) if different and project and head and is_there else {}
+    )
+    return any(
+        edit.before not in (None, committed.get(edit.path))
+        and edit.after in (None, committed.get(edit.path))
+        and edit.path not in source.large
+        for edit in different
+    )
 
 
 def _store_work(

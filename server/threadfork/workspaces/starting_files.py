@@ -66,7 +66,7 @@ class StartingFiles:
         warnings += checkout.add_nested(source.root, path, work, is_current=not self._turn)
         if own := repository_at(path):
             staged = staged or self._head or own.git.empty_tree()
-            checkout.write_index(own, index, None if staged == tree else staged, work.sparse)
+            checkout.write_index(own, index, None if staged == tree else staged, work)
         self._written = tree, work
         return warnings
 

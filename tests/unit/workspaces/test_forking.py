@@ -305,3 +305,14 @@ def test_the_rest_of_an_ignored_folder_that_came_in_part_is_named(desk, source, 
     [warning] = desk.make(source, provider).warnings
 
     assert warning.endswith("stayed behind: conf/cache/, conf/in/other")
+
+
+@each_provider
+@pytest.mark.parametrize("flag", ["--skip-worktree", "--assume-unchanged"])
+def test_an_edit_that_git_was_told_to_overlook_stays_out_of_the_forks_commits(
+    desk, source, provider, flag
+):
+    git(source, "update-index", flag, "b.txt")
+    write(source, {"b.txt": "a local password"})
+    fork = desk.fork(source, provider)[1]
+    assert (contents(fork), git(fork, "status", "-s")) == (contents(source), "")

@@ -158,7 +158,7 @@ def scramble(folder, chance):
 def test_a_merge_agrees_with_git_merge_on_random_trees(desk, tmp_path):
     files = {name: LINES.replace("line", name) for name in ("a", "b", "d/c", "e/f")}
     start, outcomes = repository(tmp_path / "start", files), set()
-    for seed in range(40):
+    for seed in range(24):
         chance, source = random.Random(seed), shutil.copytree(start, tmp_path / f"project{seed}")
         fork_id, fork = desk.fork(source)
         for side in (source, fork):

@@ -343,13 +343,12 @@ def test_looking_stores_nothing_and_a_patch_is_exact(desk, source, tmp_path):
             p: p.stat().st_size
             for top in (desk.home, source)
             for p in top.rglob("*")
-            if p.is_file()
+            if p.is_file() and p.stat().st_size
         }
 
     write(source, {"latin": b"caf\xe9\n", "dos": b"one\r\n"})
     fork_id, fork = desk.fork(source)
     write(fork, {"latin": b"th\xe9\n", "dos": b"one\r\ntwo\r\n", "data": os.urandom(5000) + b"\0"})
-    desk.using(fork_id).close()
     before = stored()
     write(fork, {"more": os.urandom(5000)})
 

@@ -221,20 +221,66 @@ def test_merged_work_that_the_source_has_built_on_is_merged(desk, source):
     write(fork, {"a.txt": f"{LINES}fork\n", "new": "one\n"})
     desk.merge(fork_id)
     write(source, {"a.txt": f"{LINES}fork\nuser\n", "new": "one\ntwo\n"})
-    assert desk.remove(fork_id, str(fork)).recovery is None
+    assert "the work is kept" in desk.remove(fork_id, str(fork)).recovery  # as that is a guess
+
+
+def test_reordered_lines_that_the_source_has_dropped_are_unmerged(desk, source):
+    fork_id, fork = desk.fork(source)
+    write(fork, {"a.txt": LINES.replace("line 4\nline 5", "line 5\nline 4")})
+    desk.merge(fork_id)
+    write(source, {"a.txt": LINES.replace("line 6", "edited")})
+    refusal("unmerged-changes", desk.remove, fork_id, str(fork))
+    assert desk.merge(fork_id, again=True).conflicts == ["a.txt"]
+
+
+def test_a_workspace_that_is_the_last_copy_is_kept(desk, source):
+    write(source, {"draft": "draft"})
+    (first_id, first), (second_id, second) = desk.fork(source), desk.fork(source, "copy")
+    (source / "draft").unlink()
+    assert "draft" in recovered(
+        desk.remove(first_id, str(first)).recovery, source.with_name("back")
+    )
+    shutil.rmtree(source)
+    refusal("unmerged-changes", desk.remove, second_id, str(second))
+    aside = desk.remove(second_id, str(second), force=True).recovery.split()[-1]
+    assert git(aside, "status", "-s") == "?? draft"
+
+
+def test_results_that_the_source_only_links_to_are_kept(desk, source):
+    fork_id, fork = desk.fork(source)
+    write(fork, {"out.log/result": "result"})
+    (source / "out.log").symlink_to(fork / "out.log")
+    assert desk.remove(fork_id, str(fork)).recovery.endswith(": out.log/result")
 
 
 @pytest.mark.parametrize("provider", [*PROVIDERS, "plain"])
 def test_ignored_files_are_kept_unless_they_can_be_built_again(desk, source, provider):
-    commit(source, {".gitignore": "results/\nenv/\nnode_modules/\ntarget/\n*.log\n.env\n"})
+    commit(source, {".gitignore": "results/\n*env/\nnode_modules/\ntarget/\n*.log\n.env\n"})
     if provider == "plain":
         shutil.rmtree(source / ".git")
     fork_id, fork = desk.fork(source, provider.replace("plain", "copy"))
-    work = {"results/night.csv": "1,2", "env/notes": "mine", "src/run.log": "log", ".env": "KEY"}
+    work = {
+        "results/night.csv": "1,2",
+        "env/lib/mine.py": "mine",
+        "src/run.log": "log",
+        ".env": "KEY",
+    }
+    work["env/pyvenv.cfg"] = "made among the user's files"
     write(fork, work | {"node_modules/a/index.js": "", "target/CACHEDIR.TAG": "", "target/a.o": ""})
-    write(fork, {"env/pyvenv.cfg": "", "env/lib/site.py": "", "results/node_modules/b": ""})
+    write(
+        fork,
+        {
+            "venv/pyvenv.cfg": "",
+            "venv/bin/pip": "",
+            "venv/lib/python3.11/a": "",
+            "env/lib/python3.11/site-packages/a.py": "",
+            "results/node_modules/b": "",
+        },
+    )
     [warning] = desk.merge(fork_id).warnings
-    assert warning.endswith(": .env, env/notes, results/night.csv, src/run.log")
+    assert warning.endswith(
+        ": .env, env/lib/mine.py, env/pyvenv.cfg, results/night.csv, src/run.log"
+    )
 
     recovery = desk.remove(fork_id, str(fork)).recovery
 

@@ -67,6 +67,20 @@ def test_a_turns_lfs_files_outlive_their_objects(desk, source, provider):
     assert (source / "kept.bin").read_bytes() == b"\0fork"
 
 
+@needs_git_lfs
+def test_a_rebased_fork_merges_after_its_old_lfs_objects_are_gone(desk, source):
+    git(source, "lfs", "install", "--local", "--skip-repo")
+    git(source, "lfs", "track", "*.bin")
+    commit(source, {"model.bin": b"\0one"})
+    [old] = (source / ".git/lfs/objects").glob("*/*/*")
+    fork_id, fork = desk.fork(source)
+    commit(source, {"model.bin": b"\0two"})
+    git(fork, "rebase", "-q", "main")
+    old.unlink()
+    write(fork, {"work": "work"})
+    assert changed(desk.diff(fork_id)) == changed(desk.merge(fork_id)) == {"work": "added"}
+
+
 @pytest.fixture
 def partial(source, tmp_path):
     commit(source, {"far/away": LINES, "other/file": "other\n"})

@@ -196,7 +196,7 @@ def test_snapshots_taken_at_once_agree(desk, source):
 def test_a_plain_folder_leaves_out_secrets_dependencies_and_our_own_folders(tmp_path):
     desk, work = Desk(tmp_path), {"app.py": "app", ".env.example": "KEY=", ".gitignore": "*.log"}
     write(tmp_path, work | {".env": "KEY=1", "web/.env.local": "KEY=2", "x.log": ""})
-    write(tmp_path, {"web/node_modules/a.js": "", "py/pyvenv.cfg": "", "py/bin/python": ""})
+    write(tmp_path, {"web/node_modules/a.js": "", "py/pyvenv.cfg": "", "py/lib/python3/a": ""})
     write(tmp_path, {"home/config.toml": "", "root/project/try/file": ""})
     snapshot = desk.take(tmp_path)
     write(tmp_path, {"app.py": "later"})

@@ -144,3 +144,28 @@ def test_no_program_that_a_repository_names_is_run(desk, source, library, tmp_pa
     assert not ran.exists(), ran.read_text()
     git(source, "status")
     assert ran.exists()
+
+
+def test_checking_a_submodule_out_or_away_is_no_work(desk, source, library):
+    fork_id, fork = desk.fork(source, "copy")
+    (fork / "vendor/lib").rename(aside := fork.with_name("aside"))
+    (fork / "vendor/lib").mkdir()
+    assert desk.merge(fork_id).files == []
+
+    git(source, "submodule", "deinit", "-q", "-f", "vendor/lib")
+    fork_id, fork = desk.fork(source)
+    shutil.rmtree(aside / "inner")
+    aside.rename(fork / "vendor/lib")
+    assert desk.merge(fork_id).files == []
+
+
+def test_a_submodules_commit_that_the_source_reverted_stays_reverted(desk, source, library):
+    fork_id, fork = desk.fork(source)
+    good, bug = git(library, "rev-parse", "HEAD"), commit(library, {"lib.py": "bug\n"})
+    commit(source)
+    git(fork, "merge", "-q", "main")
+    git(fork / "vendor/lib", "fetch", "-q", "--no-recurse-submodules", library, "HEAD")
+    git(fork / "vendor/lib", "checkout", "-q", bug)
+    git(library, "checkout", "-q", good)
+    commit(source)
+    assert desk.merge(fork_id).files == []

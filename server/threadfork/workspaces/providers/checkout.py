@@ -120,14 +120,14 @@ def staged_tree(repository: Repository, spare_index: Path) -> str | None:
     return git.attempt("write-tree", "--missing-ok").stdout.decode().strip() or None
 
 
-def write_index(repository: Repository, written: Path, tree: str | None, sparse: set[str]) -> None:
+def write_index(repository: Repository, written: Path, tree: str | None, work: Listing) -> None:
     """Give a new workspace the index by which it was `written`, changed to hold `tree` if given.
 
     So git knows most of the files already, and need not read them.
     """
     index = repository.git_dir / "index"
     shutil.copyfile(written, index)
-    if tree is None:
+    if tree is None and not work.hidden:
         return
 
     def run(*args: str, stdin: bytes = b"") -> None:
@@ -135,11 +135,12 @@ def write_index(repository: Repository, written: Path, tree: str | None, sparse:
         os.utime(index, (time.time(), time.time() + 1))
         repository.git.with_settings({"core.sparseCheckout": "false"}).run(*args, stdin=stdin)
 
-    run("read-tree", "--reset", tree)
-    if sparse:
-        absent = sparse.intersection(repository.git.fields("ls-files", "-z"))
-        absent = {path for path in absent if not os.path.lexists(repository.root / path)}
-        run("update-index", "--skip-worktree", "-z", "--stdin", stdin=joined(absent))
+    if tree:
+        run("read-tree", "--reset", tree)
+    if work.sparse or work.hidden:  # or a commit in the fork would take a local setting along
+        absent = {path for path in work.sparse if not os.path.lexists(repository.root / path)}
+        skipped = (absent | work.hidden).intersection(repository.git.fields("ls-files", "-z"))
+        run("update-index", "--skip-worktree", "-z", "--stdin", stdin=joined(skipped))
     with suppress(Refusal):  # a filter fails; `git status` will say so
         run("update-index", "-q", "--ignore-submodules", "--refresh")
     os.utime(index)
