@@ -103,7 +103,8 @@ def test_a_pipe_is_told_when_its_patch_is_not_exact(cli, fork):
 def test_what_stays_behind_and_where_it_is_kept_are_each_said_once(cli, fork):
     (fork / "night.log").write_text("results\n")
 
-    assert cli("merge f").output.count("night.log") == 1
+    for line in ("merge f --dry-run", "merge f"):
+        assert cli(line).output.count("night.log") == 1
     (kept,) = re.findall(r"/\S+/kept/files", cli("workspace remove f").output)
     assert Path(kept, "night.log").read_text() == "results\n"
 

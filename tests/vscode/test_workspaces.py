@@ -49,7 +49,7 @@ def test_a_fork_with_workspace_is_compared_merged_opened_and_removed(site, serve
     (files / "unseen").write_text("late\n")
     window.confirm("Merge")
     expect(window.dialog).to_contain_text("added: unseen")
-    expect(window.dialog).to_contain_text("changed since you last saw them")
+    expect(window.dialog).to_contain_text("changed after you saw them")
     assert not (site.project / "added").exists()
     window.confirm("Merge")
     expect(window.toasts).to_contain_text("Merged 4 files")
@@ -94,9 +94,10 @@ def test_what_stays_behind_is_named_once_and_kept_by_a_removal(site, server, ope
     window = open_window()
 
     window.choose("trial", "Merge Back…")
+    expect(window.dialog).to_contain_text("night.log")
     window.confirm("Merge")
     expect(window.toasts).to_contain_text("Merged 1 file")
-    expect(window.toasts.locator(".notification-toast", has_text="night.log")).to_have_count(1)
+    expect(window.toasts).not_to_contain_text("night.log")
 
     window.choose("trial", "Remove Workspace…")
     expect(window.dialog).to_contain_text("Ignored files are set aside")

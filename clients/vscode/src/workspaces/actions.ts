@@ -2,7 +2,12 @@
 
 import { join } from "node:path";
 import * as vscode from "vscode";
-import type { Thread, ThreadWorkspaceMergeParams, WorkspaceFork } from "@protocol";
+import type {
+  Thread,
+  ThreadWorkspaceMergeParams,
+  ThreadWorkspaceMergeResponse,
+  WorkspaceFork,
+} from "@protocol";
 import { choose, confirm, inform, messageOf, warn, whileShowing } from "../dialogs";
 import { FILES_IN_DIALOG } from "../limits";
 import { type Call, isRefusal } from "../server/connection";
@@ -39,55 +44,56 @@ export async function showChanges(call: Call, thread: Thread): Promise<void> {
 export async function merge(call: Call, thread: Thread): Promise<void> {
   const { path, sourcePath } = workspaceOf(thread);
   const title = `"${titleOf(thread)}"`;
-  const warned = new Set<string>();
 
-  async function attempt(params: Omit<ThreadWorkspaceMergeParams, "threadId">) {
+  function attempt(params: Omit<ThreadWorkspaceMergeParams, "threadId">) {
     refuseUnsaved(path, sourcePath);
     const merging = call("thread/workspace/merge", { threadId: thread.id, ...params });
-    const result = await whileShowing("Merging", merging);
-    for (const warning of result.warnings) {
-      // The one that names `again` is about dropped work, which the dialog lists.
-      if (!warned.has(warning) && !warning.includes("`again`")) void warn(warning);
-      warned.add(warning);
-    }
-    if (result.status === "merged") return result;
-    void warn(`Nothing was merged. These conflict: ${some(result.conflicts).join(", ")}`);
-    return undefined;
+    return whileShowing("Merging", merging);
   }
 
   async function offer(again: boolean, seen: string | undefined): Promise<void> {
     const listed = await attempt({ dryRun: true, again });
-    if (!listed) return;
-    const { files, dropped, token } = listed;
-    const parts = [];
-    const choices = [];
-    if (seen && seen !== token) parts.push("The files have changed since you last saw them.");
-    if (files.length) {
-      parts.push(`These change in ${sourcePath}, and nothing is committed.`);
-      parts.push(some(files.map((file) => `${file.status}: ${file.path}`)).join("\n"));
-      choices.push("Merge");
-    }
-    if (dropped.length) {
-      parts.push(`These were merged before, but ${sourcePath} has since dropped that work.`);
-      parts.push(some(dropped).join("\n"));
-      choices.push(BRING_BACK);
-    }
-    if (!choices.length) return void inform(`${title} has nothing to merge.`);
-    const choice = await choose(`Merge ${title} back?`, parts.join("\n\n"), ...choices);
+    const { status, files, dropped, token, warnings } = listed;
+    const choices = [...(files.length ? ["Merge"] : []), ...(dropped.length ? [BRING_BACK] : [])];
+    if (status === "conflict" || !choices.length) return report(title, listed, []);
+    const detail = [
+      seen && seen !== token && "Nothing is merged yet: the files changed after you saw them.",
+      files.length && `These change in ${sourcePath}, and nothing is committed.`,
+      some(files.map((file) => `${file.status}: ${file.path}`)).join("\n"),
+      ...warnings.map(asWarning),
+    ];
+    const question = `Merge ${title} back?`;
+    const choice = await choose(question, detail.filter(Boolean).join("\n\n"), ...choices);
     if (!choice) return;
     if (choice === BRING_BACK) return offer(true, undefined);
     try {
-      const count = (await attempt({ expected: token, again }))?.files.length;
+      report(title, await attempt({ expected: token, again }), warnings);
       reviewed.delete(thread.id);
-      if (count) void inform(`Merged ${count} ${count === 1 ? "file" : "files"} from ${title}.`);
     } catch (error) {
       if (!isRefusal(error, "workspace-changed")) throw error;
-      void warn("Nothing was merged, because the files changed meanwhile.");
       return offer(again, token);
     }
   }
 
   await offer(false, reviewed.get(thread.id));
+}
+
+/** Says how a merge ended, with each warning that is not among those `shown` already. */
+function report(title: string, result: ThreadWorkspaceMergeResponse, shown: string[]): void {
+  const count = result.files.length;
+  for (const warning of result.warnings)
+    if (!shown.includes(warning)) void warn(asWarning(warning));
+  if (result.status === "conflict") {
+    void warn(`Nothing was merged. These conflict: ${some(result.conflicts).join(", ")}`);
+  } else if (count) {
+    void inform(`Merged ${count} ${count === 1 ? "file" : "files"} from ${title}.`);
+  } else {
+    void inform(`${title} has nothing to merge.`);
+  }
+}
+
+function asWarning(text: string): string {
+  return `Warning: ${text.replace("`again`", `"${BRING_BACK}"`)}`;
 }
 
 export async function openFolder(thread: Thread): Promise<void> {
@@ -116,8 +122,8 @@ export async function removeWorkspace(call: Call, thread: Thread): Promise<void>
     const isBusy = isRefusal(error, "workspace-busy") && error.message.includes("`force`");
     if (!isBusy && !isRefusal(error, "unmerged-changes")) throw error;
     const problem = isBusy ? "is in use" : "has work that its source lacks";
-    const why = messageOf(error).replaceAll("`force`", FORCE);
-    const effect = `${FORCE} sets unmerged work aside, and stops background commands there.`;
+    const why = messageOf(error).replace("`force`", `"${FORCE}"`);
+    const effect = `"${FORCE}" sets unmerged work aside, and stops background commands there.`;
     if (await confirm(`${title} ${problem}.`, `${why}\n\n${effect}`, FORCE)) await attempt(true);
   }
 }
