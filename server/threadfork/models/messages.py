@@ -19,6 +19,7 @@ from threadfork.history.items import (
 from threadfork.history.records import Usage
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
+from threadfork.models.deferred_tools import refer_to_loaded, split_deferred
 from threadfork.models.endpoint import Endpoint
 from threadfork.models.fitting import as_dialogue, fitted, parameters_of, parsed, seal, state_of
 from threadfork.models.model import (
@@ -49,16 +50,21 @@ def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Read
     settings, config = request.settings, endpoint.config
     max_tokens = config.max_output_tokens or limits.MESSAGES_OUTPUT_TOKENS
     body: JsonObject = {"model": settings.model, "max_tokens": max_tokens, "stream": True}
-    dialogue = as_dialogue(settings.base_instructions, fitted(request.context))
+    context = fitted(request.context)
+    dialogue = as_dialogue(settings.base_instructions, context)
+    can_defer = _version(settings.model) >= (4, 5)
+    plain, deferred, loads = split_deferred(request.tools if can_defer else (), context)
     if dialogue.system:
         body["system"] = [_text_block(dialogue.system) | _CACHED]
     if request.tools:
-        body["tools"] = list(map(_tool, request.tools))
+        body["tools"] = list(map(_tool, plain or request.tools))
+        body["tools"] += (_tool(tool) | {"defer_loading": True} for tool in deferred)
     elif any(isinstance(entry, ToolCall) for entry in request.context):
         # A history that has calls may be refused unless some tool is declared.
         body |= {"tools": [_tool(_NO_TOOL)], "tool_choice": {"type": "none"}}
     prefix = _Prefix(dialogue.system, body.get("tools", []))
     contents = [list(_content(side, entries, prefix)) for side, entries in dialogue.messages]
+    refer_to_loaded(contents, loads)
     # The last mark writes the cache. The one before is where the last request wrote it, which
     # the API would not find by itself behind many parallel calls.
     for blocks in contents[::2][-2:]:

@@ -15,6 +15,7 @@ class ToolSpec:
     name: str  # letters, digits, `_` and `-`, at most 64: what every API accepts
     description: str
     parameters: JsonObject  # a JSON Schema
+    finds: Sequence["ToolSpec"] = ()  # of a tool that searches for others: all that it can find
 
 
 @dataclass(frozen=True, slots=True)

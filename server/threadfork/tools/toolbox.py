@@ -74,7 +74,7 @@ _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\x00-\x7f]+")
 _NAME_WEIGHT = 3
 _BLURB_CHARS = 200
 
-Select = Callable[[Sequence[str]], Awaitable[Sequence[str]]]
+Select = Callable[[Sequence[str]], Awaitable[JsonObject]]
 
 
 class Toolbox:
@@ -131,14 +131,12 @@ class Toolbox:
             specs = [tool.spec for tool in self._deferred.values()]
             self._tools[SEARCH] = ToolSearch(specs, self._select)
 
-    async def _select(self, names: Sequence[str]) -> Sequence[str]:
+    async def _select(self, names: Sequence[str]) -> JsonObject:
+        """Add tools to the selection. Returns what the model is told of it."""
         if new := [name for name in names if name not in self._selected]:
             self._selected = [*self._selected, *new][-limits.TOOLS_SELECTED :]
             await self._store_selection(self._selected)
-        return self._selected
-
-
-"""Adds tools to the selection, and returns all that are selected."""
+        return {"newly_selected_tools": new, "active_selected_tools": self._selected}
 
 
 class _Query(Arguments):
@@ -162,6 +160,7 @@ class ToolSearch:
                 "properties": {"query": {"type": "string"}, "limit": {"type": "integer"}},
                 "required": ["query"],
             },
+            searchable,
         )
 
     async def run(self, call: Invocation) -> Sequence[Part]:
@@ -170,7 +169,7 @@ class ToolSearch:
         found = ranked(self._searchable, given.query)[:limit]
         result = {
             "tools": [{"name": s.name, "description": s.description[:_BLURB_CHARS]} for s in found],
-            "active_selected_tools": await self._select([spec.name for spec in found]),
+            **await self._select([spec.name for spec in found]),
         }
         return [Text(jsontext.dumps(result).decode())]
 
