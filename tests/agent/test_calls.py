@@ -40,12 +40,19 @@ def test_a_wrong_call_is_explained_to_the_model_and_the_turn_goes_on(server, mod
         completed(),
     )
 
-    assert server.turn(server.start(), "go")["status"] == "completed"
+    thread_id = server.start()
+    assert server.turn(thread_id, "go")["status"] == "completed"
 
     words = ["There is no tool", "not valid JSON", "a JSON object", "plan: ", "too deeply"]
     told = results(model.requests[-1])
     assert [word in text for word, text in zip(words, told, strict=True)] == [True] * 5
     assert offered(model.requests[0]) == BUILT_IN
+    items = items_of(server, thread_id, "dynamicToolCall")
+    assert [(i["status"], i["contentItems"][0]["text"]) for i in items] == [
+        ("failed", text) for text in told
+    ]
+    assert (items[0]["tool"], items[3]["arguments"]) == ("no_such_tool", {"plan": "soon"})
+    assert_every_item_is_completed(server)
 
 
 def test_a_plan_is_shown_and_an_image_is_seen(server, site, model):

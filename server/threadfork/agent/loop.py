@@ -109,11 +109,11 @@ async def run_call(
     invocation = Invocation(call.call_id, {}, settings, host, approved)
     parts: Sequence[Part] | None = None
     try:
-        tool = toolbox.find(call.name)
         invocation.arguments = _arguments(call.arguments)
-        parts = await tool.run(invocation)
+        parts = await toolbox.find(call.name).run(invocation)
     except ToolError as error:
         parts = [Text(str(error))]
+        invocation.show_rejection(call.name, parts)
     finally:
         item = invocation.item
         result = clip_parts(_cut_off(item) if parts is None else parts, toolbox.output_bytes)

@@ -1,16 +1,18 @@
 """What a tool is, and what it can do during one call."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from threadfork.history.items import Action, Part, with_status
+from threadfork import limits
+from threadfork.history.items import Action, ExternalCall, Part, with_status
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import ToolSpec
 from threadfork.tools.events import CommandApproval, PatchApproval, Question, ToolEvent
+from threadfork.tools.results import clip_parts
 
 
 class ToolError(Exception):
@@ -82,6 +84,13 @@ class Invocation:
         if self.item is None:
             self.host.show(item)
         self.item = item
+
+    def show_rejection(self, tool: str, why: Sequence[Part]) -> None:
+        """Give a call that failed before it had an item a failed one, so that the user sees it."""
+        if self.item is None:
+            name = tool[: limits.TOOL_NAME_CHARS]
+            self.track(item := ExternalCall(self.id, "client", None, name, self.arguments))
+            self.track(replace(item, status="failed", parts=clip_parts(why)))
 
     @property
     def policy(self) -> Policy:
