@@ -282,8 +282,8 @@ def test_a_background_command_needs_force_and_cannot_bring_the_folder_back(
 ):
     fork = server.fork(start(server, project), workspace={})
     folder, runner = Path(fork["cwd"]), server if whose == "own" else site.spawn()
-    thread_id = fork["id"] if whose == "own" else start(runner, folder / "sub")
-    watcher = {"cmd": f"while :; do mkdir -p {folder}/out; done", "yield_time_ms": 250}
+    thread_id = fork["id"] if whose == "own" else start(runner, project)
+    watcher = {"cmd": f"cd {folder}; while :; do mkdir -p {folder}/out; done", "yield_time_ms": 250}
     will_call(model, "exec_command", watcher)
     runner.turn(thread_id, "watch")
     removal = {"threadId": fork["id"], "confirmPath": str(folder)}

@@ -181,6 +181,7 @@ def migrate(site, *args):
 
 @needs_git
 def test_the_refs_of_0_1_0_leave_the_project_but_for_another_homes(site, stored):
+    (site.project / ".git/lfs/objects").mkdir(parents=True)  # so all trees are converted at once
     foreign = "refs/threadfork/bases/01a2cc49-e638-715d-9bbf-1bedf0f054b1"
     subprocess.run(["git", "update-ref", foreign, "HEAD^{tree}"], cwd=site.project, check=True)
     (site.project / ".git" / f"{refs_in(site, site.project)[-1]}.lock").touch()  # a killed git's

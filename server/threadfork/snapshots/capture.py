@@ -78,7 +78,7 @@ def _capture(
     entries = [] if status.returncode else split(status.stdout)
     known = {entry[3:] for entry in entries}
     unchanged = {entry[3:] for entry in entries if entry[1] == " "}
-    private |= included_in(repository.ours) if repository else set()
+    private |= included_in(repository.notes) if repository else set()
     wanted = (listing.files - private | also) - listing.sparse
     if closed := tuple(listing.closed):
         unchanged = {path for path in unchanged if not path.startswith(closed)}

@@ -5,7 +5,7 @@ store's hold each file's *exact* bytes. The two kinds must never be compared wit
 """
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,6 +47,23 @@ def exact_tree(store: SnapshotStore, repository: Repository | None, tree: str) -
             if inner and inner.git.attempt("cat-file", "-e", commit).returncode == 0:
                 waiting.append((f"{prefix}{path}/", inner.git.without_filters(), commit))
     return trees.edited(store, store.git.empty_tree(), _stored(store, folder))
+
+
+def exact_trees(
+    store: SnapshotStore, repository: Repository, filtered: Iterable[str]
+) -> Iterator[tuple[str, str]]:
+    """Convert many trees, and yield each with its exact form. A file is converted once a change."""
+    git = repository.git.also_reading(store.objects)
+    last: tuple[str, str] | None = None
+    for tree in filtered:
+        edits = trees.edits(store.git, last[0], tree) if last else []
+        blobs = (blob for edit in edits for blob in (edit.before, edit.after) if blob)
+        if last and all(blob.mode != GITLINK for blob in blobs):
+            files: dict[str, Blob | None] = {edit.path: None for edit in edits}
+            last = tree, trees.edited(store, last[1], files | exact_blobs(store, git, tree, files))
+        else:
+            last = tree, exact_tree(store, repository, tree)
+        yield last
 
 
 def filtered_tree(store: SnapshotStore, repository: Repository, tree: str) -> str:

@@ -31,7 +31,7 @@ class Repository:
         return Git(self.root, self.git_dir if self.root == self.git_dir else None)
 
     @property
-    def ours(self) -> Path:
+    def notes(self) -> Path:
         """The folder where threadfork keeps what it knows about these working files."""
         return self.git_dir / "threadfork"
 

@@ -21,7 +21,7 @@ import stat
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -99,21 +99,21 @@ class Journal:
         replacements: Sequence[Replacement],
         *,
         prune: Collection[Path] = (),
-        then: Sequence[tuple[Path, Path]] = (),
+        renames: Sequence[tuple[Path, Path]] = (),
     ) -> None:
         """Make all the replacements, or raise FileChanged or OSError and make none.
 
-        With them, the folders in `prune` go if they are empty, and the files of the home in `then`
-        are renamed.
+        With them, the folders in `prune` go if they are empty, and the files of the home in
+        `renames` get their new names.
         """
         name = os.urandom(8).hex()
         # Removals go first, because a new folder may take a removed file's name.
         ordered = sorted(replacements, key=lambda each: each.after is not None)
-        renames = [[str(path.relative_to(self._home)) for path in pair] for pair in then]
+        in_home = [[str(path.relative_to(self._home)) for path in pair] for pair in renames]
         steps, made = _steps(ordered, f".threadfork-{name}")
-        plan = _Plan(str(root), steps, made, sorted(map(str, prune)), renames)
+        plan = _Plan(str(root), steps, made, sorted(map(str, prune)), in_home)
         change = _Change(self, self._folder / f"{path_key(root)}-{name}.staging", plan)
-        disk.create(change.file, json.dumps(asdict(plan)).encode())
+        disk.create(change.file, plan.encoded())
         try:
             change.stage(ordered)
             change.carry_out()
@@ -128,13 +128,17 @@ class Journal:
         """Wait for the changes in or around a folder, and settle those whose server has died."""
         for file in self._entries():
             with suppress(FileNotFoundError, ValueError):  # `recover` reports a damaged one
-                root, cwd = Path(_read(file).root), Path(os.path.realpath(folder))
-                if root.is_relative_to(cwd) or cwd.is_relative_to(root):
+                cwd = Path(os.path.realpath(folder))
+                root = self._follow(file, cwd)
+                if root.is_dir() and (root.is_relative_to(cwd) or cwd.is_relative_to(root)):
                     with self._lock(path_key(root)):
                         self._settle(path_key(root))
 
     def recover(self) -> None:
         """Settle every change whose server has died, without waiting for any other."""
+        for file in self._entries():
+            with suppress(OSError, ValueError):
+                self._follow(file, Path.cwd())
         for key in {file.name.partition("-")[0] for file in self._entries()}:
             try:
                 with self._lock(key, timeout=0):
@@ -144,12 +148,29 @@ class Journal:
             except (OSError, Refusal) as error:
                 _log.warning("%s", error)
 
-    def abandoned(self) -> list[Path]:
-        """List the journals whose server has died."""
-        found = []
+    def _follow(self, file: Path, cwd: Path) -> Path:
+        """Return a change's folder. If that has moved to around `cwd`, the journal is updated."""
+        plan = _read(file)
+        root, scratch = Path(plan.root), {Path(step.stem).parent for step in plan.steps}
+        if any(map(Path.is_dir, scratch)):
+            return root
+        within = [folder.relative_to(root) for folder in scratch if folder.is_relative_to(root)]
+        for place in (cwd, *cwd.parents):
+            if place != root and any((place / folder).is_dir() for folder in within):
+                with self._lock(path_key(root)):
+                    moved = file.with_name(f"{path_key(place)}-{file.name.partition('-')[2]}")
+                    if file.exists() and not moved.exists():
+                        disk.create(moved, plan.moved_to(place).encoded())
+                    disk.remove(file)
+                return place
+        return root
+
+    def abandoned(self) -> list[str]:
+        """Describe each change whose server has died, and what will become of it."""
+        found: list[str] = []
         for key in sorted({file.name.partition("-")[0] for file in self._entries()}):
             with suppress(BlockingIOError), self._lock(key, shared=True, timeout=0):
-                found += self._entries(key)
+                found += map(_described, self._entries(key))
         return found
 
     def _settle(self, key: str) -> None:
@@ -157,10 +178,8 @@ class Journal:
             try:
                 plan = _read(file)
             except ValueError:
-                message = f"the journal {file} is damaged; look for `.threadfork-*` in the project"
-                raise Refusal("change-unfinished", f"{message}, then delete that file") from None
+                raise Refusal("change-unfinished", _described(file)) from None
             with _unfinished(Path(plan.root)):
-                os.stat(plan.root)  # a project that was moved may come back
                 change = _Change(self, file, plan)
                 if file.suffix == ".applying" and change.is_worth_finishing():
                     with suppress(FileChanged, OSError):
@@ -174,6 +193,15 @@ class Journal:
     def _lock(self, key: str, *, shared: bool = False, timeout: float | None = None) -> Lock:
         disk.make_folder(self._folder / "locks")
         return Lock(self._folder / "locks" / key, shared=shared, timeout=timeout)
+
+
+def _described(file: Path) -> str:
+    with suppress(ValueError):
+        if os.path.isdir(root := _read(file).root):
+            return f"a change to the files in {root} was cut short; the next server clears it up"
+        advice = f"run `threadfork doctor --fix` in its new place, or if it is gone delete {file}"
+        return f"{root} was moved during a merge or a patch; {advice}"
+    return f"the journal {file} is damaged; look for `.threadfork-*` in the project, then delete it"
 
 
 @contextmanager
@@ -246,7 +274,23 @@ class _Plan:
     steps: list[_Step]
     made: list[str]  # folders that the new files need
     prune: list[str]
-    then: list[list[str]]
+    renames: list[list[str]]
+
+    def encoded(self) -> bytes:
+        return json.dumps(asdict(self)).encode()  # orjson cannot carry a path that is not UTF-8
+
+    def moved_to(self, root: Path) -> "_Plan":
+        def moved(path: str) -> str:
+            return (
+                str(root / Path(path).relative_to(self.root))
+                if Path(path).is_relative_to(self.root)
+                else path
+            )
+
+        steps = [replace(step, path=moved(step.path), stem=moved(step.stem)) for step in self.steps]
+        return _Plan(
+            str(root), steps, [*map(moved, self.made)], [*map(moved, self.prune)], self.renames
+        )
 
 
 def _read(file: Path) -> _Plan:
@@ -329,10 +373,11 @@ class _Change:
 
     def finish(self, home: Path) -> None:
         """Undo the change unless it is done, and clear up."""
+        os.stat(self._plan.root)  # the journal must stay until a project that has moved is found
         if self.file.suffix in (".applying", ".undoing"):
             self._undo()
         is_done = self.file.suffix == ".done"
-        for source, destination in self._plan.then:
+        for source, destination in self._plan.renames:
             with suppress(FileNotFoundError):
                 if is_done:
                     (home / source).replace(home / destination)
@@ -363,7 +408,7 @@ class _Change:
                     nofollow.overwrite(step.spare("old"), step.spare("copy"))
                 nofollow.unlink(step.spare("copy"))
                 self._put_back(step, "old")
-        self._enter("staging")
+        self._enter("staging")  # as at first, only the scratch folders differ from the user's files
 
     def _put_back(self, step: _Step, kind: str) -> None:
         """Move a file back to its place, or to the home if the user has saved another there."""

@@ -74,6 +74,12 @@ def make_private_folder(path: Path) -> None:
         os.mkdir(path.name, 0o700, dir_fd=folder)
 
 
+def limit_permissions(folder: Path, mode: int) -> None:
+    """Take from a folder the group's and others' permissions that `mode` lacks."""
+    with _opened(folder, os.O_RDONLY | os.O_DIRECTORY) as fd:
+        os.fchmod(fd, stat.S_IMODE(os.fstat(fd).st_mode) & (mode | ~0o077))
+
+
 def create_link(path: Path, target: bytes) -> None:
     with _parent(path) as folder:
         os.symlink(target, os.fsencode(path.name), dir_fd=folder)

@@ -1,6 +1,5 @@
 """`Snapshots`: takes the snapshots of turns, finds them again, and frees them."""
 
-import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ from threadfork.snapshots import filters
 from threadfork.snapshots.capture import capture
 from threadfork.snapshots.folder import SHA256_SUFFIX, Folder, store_name
 from threadfork.snapshots.journal import Journal
-from threadfork.snapshots.store import SnapshotStore, open_store, peek, prune, stores_in
+from threadfork.snapshots.store import SnapshotStore, open_store, prune, stores_in, unlocked_store
 from threadfork.system import git
+from threadfork.system.copying import size_of
 
 _PRUNE_SECONDS = 2.0  # that a delete waits for the store's other users
 
@@ -72,7 +72,7 @@ class Snapshots:
             with open_store(self._home, name) as store:
                 store.pack()
 
-    def exact_tree(self, snapshot: Snapshot, store: SnapshotStore, folder: Folder) -> str:
+    def load(self, snapshot: Snapshot, store: SnapshotStore, folder: Folder) -> str:
         """Return the tree of a snapshot's exact bytes, once it is in this folder's open store."""
         tree, lost = snapshot.tree, _lost(snapshot)
         if not tree.isalnum():
@@ -87,7 +87,7 @@ class Snapshots:
         if snapshot.store:
             return tree
         for name in stores_in(self._home):
-            other = peek(self._home, name)
+            other = unlocked_store(self._home, name)
             if converted := other.ref(f"converted/{tree}"):
                 if not store.has(converted):
                     store.fetch(other.git, [converted])
@@ -101,7 +101,7 @@ class Snapshots:
         first = snapshot.store or store_name(Path(snapshot.repository))
         names = sorted(stores_in(self._home), key=lambda name: name != first)
         repositories = () if snapshot.store else (Path(snapshot.repository), folder.identity)
-        return [peek(self._home, name).git for name in names] + list(
+        return [unlocked_store(self._home, name).git for name in names] + list(
             map(git.without_files, repositories)
         )
 
@@ -123,6 +123,12 @@ class Snapshots:
                     store.drop_refs(f"snapshots/{thread_id}")
         self.prune(timeout=_PRUNE_SECONDS)
 
+    def forget_merges(self, thread_ids: Collection[str]) -> None:
+        """Let go of the files that these deleted threads' merges have replaced."""
+        for store in self._stores():
+            for thread_id in thread_ids:
+                store.drop_refs(f"replaced/{thread_id}")
+
     def prune(self, *, always: bool = False, timeout: float = 0) -> None:
         """Erase what no ref holds any more. A store that fails is tried again the next time."""
         for name in stores_in(self._home):
@@ -131,15 +137,10 @@ class Snapshots:
 
     def size(self) -> int:
         """Count the bytes of all stores."""
-        total = 0
-        for folder, _, names in os.walk(self._home / "snapshots"):
-            for name in names:
-                with suppress(FileNotFoundError):
-                    total += os.lstat(f"{folder}/{name}").st_size
-        return total
+        return size_of(self._home / "snapshots")
 
     def _stores(self) -> list[SnapshotStore]:
-        return [peek(self._home, name) for name in stores_in(self._home)]
+        return [unlocked_store(self._home, name) for name in stores_in(self._home)]
 
 
 def _has(holder: git.Git, tree: str) -> bool:

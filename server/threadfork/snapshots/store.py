@@ -4,6 +4,7 @@ snapshots/<name>/                             the repository, with no alternates
     refs/threadfork/snapshots/<thread>/<tree> a snapshot that the thread's records name
     refs/threadfork/bases/<thread>/           what a workspace is compared with
     refs/threadfork/removed/<thread>          the work of a removed workspace
+    refs/threadfork/replaced/<thread>         a source's files before each merge of that workspace
     refs/threadfork/converted/<tree>          the exact form of a tree of filtered bytes
     indexes/<folder>/<tree>                   the git index of a folder's last snapshot
     scratch/                                  temporary files
@@ -50,15 +51,15 @@ _PRUNE_DUE = "prune-due"
 
 @dataclass(frozen=True, slots=True)
 class SnapshotStore:
-    """An open store. One that is open for a look puts all new objects in its scratch folder."""
+    """An open store. A read-only one puts new objects only in its scratch folder."""
 
     path: Path
     scratch: Path
-    is_look: bool = False
+    is_read_only: bool = False
 
     @property
     def objects(self) -> Path:
-        return (self.scratch if self.is_look else self.path) / "objects"
+        return (self.scratch if self.is_read_only else self.path) / "objects"
 
     @property
     def git(self) -> Git:
@@ -73,7 +74,7 @@ class SnapshotStore:
 
     def written_by(self, git: Git) -> Git:
         """Have a project's git use the store's objects in place of its own."""
-        git = git.with_settings(_PASSING if self.is_look else _DURABLE)
+        git = git.with_settings(_PASSING if self.is_read_only else _DURABLE)
         return git.with_variables({"GIT_OBJECT_DIRECTORY": str(self.objects)})
 
     def spare_path(self) -> Path:
@@ -133,7 +134,7 @@ class SnapshotStore:
 
     def keep_index(self, folder: Path, index: Path, tree: str) -> None:
         kept = self._indexes(folder)
-        if self.is_look or not index.exists():
+        if self.is_read_only or not index.exists():
             return
         kept.mkdir(parents=True, exist_ok=True)
         older = set(names_in(kept)) - {tree}
@@ -143,7 +144,7 @@ class SnapshotStore:
             (kept / name).unlink(missing_ok=True)
 
     def drop_index(self, folder: Path) -> None:
-        if not self.is_look:
+        if not self.is_read_only:
             shutil.rmtree(self._indexes(folder), ignore_errors=True)
 
     def _indexes(self, folder: Path) -> Path:
@@ -175,7 +176,7 @@ def names_in(folder: Path) -> list[str]:
 
 
 @contextmanager
-def open_store(home: Path, name: str, *, is_look: bool = False) -> Iterator[SnapshotStore]:
+def open_store(home: Path, name: str, *, is_read_only: bool = False) -> Iterator[SnapshotStore]:
     """Open a store, and create it if need be. Nothing is pruned from it while it is open."""
     path = home / "snapshots" / name
     disk.make_folder(path.parent)
@@ -183,10 +184,10 @@ def open_store(home: Path, name: str, *, is_look: bool = False) -> Iterator[Snap
         if not (path / "HEAD").exists():
             _create(path)
         _unpack_refs(path)
-        store = SnapshotStore(path, path / "scratch" / os.urandom(8).hex(), is_look)
+        store = SnapshotStore(path, path / "scratch" / os.urandom(8).hex(), is_read_only)
         try:
             store.scratch.mkdir(parents=True)
-            if is_look:
+            if is_read_only:
                 for part in ("info", "pack"):
                     (store.objects / part).mkdir(parents=True)
                 (store.objects / "info" / "alternates").write_text("../../../objects\n")
@@ -195,7 +196,7 @@ def open_store(home: Path, name: str, *, is_look: bool = False) -> Iterator[Snap
             shutil.rmtree(store.scratch, ignore_errors=True)
 
 
-def peek(home: Path, name: str) -> SnapshotStore:
+def unlocked_store(home: Path, name: str) -> SnapshotStore:
     """Return a store for reading or dropping refs, which needs no lock and no free space."""
     path = home / "snapshots" / name
     _unpack_refs(path)
@@ -207,7 +208,7 @@ def prune(home: Path, name: str, *, always: bool = False, timeout: float = 0) ->
 
     A store that is still in use after `timeout` seconds is left for the next call.
     """
-    store = peek(home, name)
+    store = unlocked_store(home, name)
     if not (always or (store.path / _PRUNE_DUE).exists()):
         return
     with suppress(BlockingIOError), Lock(store.path.with_suffix(".lock"), timeout=timeout):

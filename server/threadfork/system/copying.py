@@ -126,6 +126,16 @@ def walk(root: Path, closed: list[str], skip: Collection[Path] = ()) -> Iterator
                     waiting.append(f"{prefix}{entry.name}/")
 
 
+def size_of(folder: Path) -> int:
+    """Count the bytes of all files under a folder."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                total += os.lstat(f"{parent}/{name}").st_size
+    return total
+
+
 def delete(folder: Path) -> None:
     """Delete a file or a folder, even one with read-only folders in it, such as a module cache."""
     if folder.is_symlink() or folder.is_file():

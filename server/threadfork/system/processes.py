@@ -37,6 +37,18 @@ def process_name(pid: int) -> str:
         raise ProcessLookupError(pid) from None
 
 
+def cwds_under(pid: int) -> list[str]:
+    """List the folders that a process and its descendants are in now."""
+    import psutil
+
+    found = []
+    with suppress(psutil.Error):
+        for process in (top := psutil.Process(pid), *top.children(recursive=True)):
+            with suppress(psutil.Error):
+                found.append(process.cwd())
+    return found
+
+
 @contextmanager
 def watchdog() -> Iterator[Callable[[int], object]]:
     """Yields a function that takes the process group to kill if the server dies."""

@@ -25,6 +25,8 @@ def _release_snapshots(store: Store, erased: Erased) -> None:
     for thread_id in erased.thread_ids:  # a kill may have kept a snapshot from its record
         if not store.has_file(thread_id):
             keep[thread_id] = set()
-    if keep:
+    if erased.thread_ids or keep:
+        snapshots = Snapshots(store.home.absolute())
         with suppress(OSError):  # a ref too many does no harm, and the doctor finds it
-            Snapshots(store.home.absolute()).release(keep)
+            snapshots.forget_merges(erased.thread_ids)
+            snapshots.release(keep)

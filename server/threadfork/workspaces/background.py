@@ -12,7 +12,7 @@ from threadfork import limits
 from threadfork.snapshots.store import names_in
 from threadfork.system.git import joined, split
 from threadfork.system.locks import Lock
-from threadfork.system.processes import kill_session, process_name
+from threadfork.system.processes import cwds_under, kill_session, process_name
 
 
 @contextmanager
@@ -31,12 +31,16 @@ def running(home: Path, pid: int, folders: Iterable[str]) -> Iterator[None]:
 def commands_in(home: Path, folder: Path) -> list[Path]:
     """Return the notes of the commands that are running in a folder."""
     found = []
-    for file in (home / "commands" / name for name in names_in(home / "commands")):
+    for file in (
+        home / "commands" / name for name in names_in(home / "commands") if name[0].isdigit()
+    ):
         with suppress(FileNotFoundError):
             folders = split(file.read_bytes())
             if folders and _has_ended(file, 0):
                 file.unlink()  # its server was killed
-            elif any(Path(each).is_relative_to(folder) for each in folders):
+            elif any(
+                Path(each).is_relative_to(folder) for each in (*folders, *cwds_under(_pid(file)))
+            ):
                 found.append(file)
     return found
 
@@ -44,13 +48,17 @@ def commands_in(home: Path, folder: Path) -> list[Path]:
 def stop(notes: list[Path]) -> None:
     """Kill these commands, and wait until their servers have seen them end."""
     for file in notes:
-        pid = int(file.name.partition("-")[0])
+        pid = _pid(file)
         with suppress(ProcessLookupError):
             if process_name(pid) == file.name:  # a server in another container has other ids
                 kill_session(pid)
     for file in notes:
         with suppress(FileNotFoundError):
             _has_ended(file, limits.COMMAND_REAP_SECONDS)
+
+
+def _pid(note: Path) -> int:
+    return int(note.name.partition("-")[0])
 
 
 def _has_ended(file: Path, timeout: float) -> bool:

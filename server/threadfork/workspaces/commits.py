@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from threadfork.snapshots.folder import Repository, pointer, repository_at
+from threadfork.snapshots.trees import Blob
 from threadfork.system import git
 from threadfork.system.git import Git
 from threadfork.workspaces import names
@@ -35,14 +36,15 @@ def taken_from_source(
     if tips == [known] or (known and not source.resolve(f"{known}^{{commit}}")):
         return
     for tip in filter(None, tips):
-        shared = _last_shared(own, source, tip)
+        shared = last_shared(own, source, tip)
         if shared and not (known and _merge_base(source, shared, known) == shared):
+            # A rebase has left `known` behind. A merge has kept it, and added the other branch.
             was_rebased = not known or _merge_base(source, tips[0] or tip, known) != known
             yield known if was_rebased or not known else _merge_base(source, known, shared), shared
             known = shared
 
 
-def _last_shared(own: Repository, source: Git, tip: str) -> str | None:
+def last_shared(own: Repository, source: Git, tip: str) -> str | None:
     """Find the newest commit before `tip` that the source's branch has, or had before a reset."""
     shared = _merge_base(source, tip, "HEAD")
     branch = source.attempt("symbolic-ref", "--quiet", "HEAD").stdout.strip()
@@ -92,6 +94,26 @@ def bundle(entry: Registration, state: Path, folders: list[str], kept: Path) -> 
         repository.git.run("bundle", "create", "--quiet", str(file), *_NEW, stdin=_noted(state))
         said.append(f"the commits made in {repository.root} are in the git bundle {file}")
     return said
+
+
+def lfs_files(entry: Registration) -> list[str]:
+    """List the LFS objects that only a copy has. Its bundle holds no more than their pointers."""
+    own = entry.path.glob(".git/lfs/objects/*/*/*") if entry.repository else ()
+    paths = (path.relative_to(entry.path / ".git") for path in own)
+    return [str(path) for path in paths if not Path(str(entry.repository), path).exists()]
+
+
+def staged_only(own: Repository, project: Repository, files: Mapping[str, Blob]) -> bool:
+    """Whether a fork's index has a version that is in no file or commit, nor in the project's."""
+    fields = own.git.attempt("diff-index", "--cached", "-z", "--no-renames", "HEAD").stdout
+    listed = iter(git.split(fields))
+    staged = {
+        about.split()[3]
+        for about, path in zip(listed, listed, strict=True)
+        if about[-1] in "AM" and not (path in files and files[path].id == about.split()[3])
+    }
+    theirs = project.git.fields("ls-files", "-z", "--stage") if staged else ()
+    return bool(staged.difference(entry.split()[1] for entry in theirs))
 
 
 def _noted(state: Path) -> bytes:

@@ -1,7 +1,8 @@
 """Compares a workspace with its *base*: the files that it and its source last had in common.
 
 A base is stored as a commit, whose message names the project's commit that those files stand on.
-A workspace has two: `origin` from when it was made, and `merged` from its last merge.
+A workspace has two: `origin` from when it was made, and `merged` from its last merge. While a
+merge is being written, its base waits as `next`.
 """
 
 import os
@@ -17,7 +18,7 @@ from threadfork.snapshots.capture import Capture, capture
 from threadfork.snapshots.folder import Folder, Repository, repository_at
 from threadfork.snapshots.listing import GITLINK, included_in, list_work
 from threadfork.snapshots.store import SnapshotStore
-from threadfork.snapshots.trees import Blob
+from threadfork.snapshots.trees import Blob, Edit
 from threadfork.workspaces import commits
 from threadfork.workspaces.registry import Registration, Registry
 from threadfork.workspaces.workspace import Diff, naming, too_many
@@ -81,11 +82,24 @@ class Comparison:
 
     @cached_property
     def base(self) -> Base:
-        return self._widened(self._base)
+        return self._widened(self._after_rewrite(self._base))
 
     @cached_property
     def origin(self) -> Base:
-        return self._widened(self._origin)
+        return self._widened(self._after_rewrite(self._origin))
+
+    def uncommitted_and_undone(self, edits: Collection[Edit]) -> list[str]:
+        """Choose the edits that take an uncommitted version away: to nothing, or to the commit."""
+        project, head = self.project, self.base.commit
+        committed: dict[str, Blob] = {}
+        if edits and project and head and project.git.resolve(f"{head}^{{commit}}"):
+            committed = trees.blobs(project.git, head)
+        return [
+            edit.path
+            for edit in edits
+            if edit.before not in (None, committed.get(edit.path))
+            and edit.after in (None, committed.get(edit.path))
+        ]
 
     def read_source(self, touched: Collection[str]) -> Capture:
         """Read the source's files. Those in `touched` count even if they are ignored or large."""
@@ -128,6 +142,24 @@ class Comparison:
             or (path.startswith(hollow) and path not in seen.listing.files)
         }
         return replace(seen, tree=trees.edited(self.store, seen.tree, kept))
+
+    def _after_rewrite(self, base: Base) -> Base:
+        """Move a base whose commit is gone: what the fork changed is compared with its new one."""
+        project, own = self.project, self._folder.repository
+        if not (project and own and base.commit):
+            return base
+        git, tip = project.git.also_reading(own.common_dir / "objects"), own.git.resolve("HEAD")
+        if tip in (None, base.commit) or git.resolve(f"{base.commit}^{{commit}}"):
+            return base
+        if not (tip and (shared := commits.last_shared(own, git, tip))):
+            return base
+        nested = tuple(filter(None, self.fork.listing.repositories))
+        changed = (edit.path for edit in trees.edits(self.store.git, base.tree, self.fork.tree))
+        files: dict[str, Blob | None] = {
+            path: None for path in changed if not path.startswith(nested)
+        }
+        files |= filters.exact_blobs(self.store, git, shared, files)
+        return Base(trees.edited(self.store, base.tree, files), shared)
 
     def _widened(self, base: Base) -> Base:
         """Add the files that the fork has only because it checked out more than its source had."""

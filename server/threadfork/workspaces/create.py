@@ -132,7 +132,7 @@ def _with_files(
     if git.is_installed():
         store = stack.enter_context(open_store(home, order.source.store))
         snapshot = request.files if isinstance(request.files, Snapshot) else None
-        turn = snapshots.exact_tree(snapshot, store, order.source) if snapshot else None
+        turn = snapshots.load(snapshot, store, order.source) if snapshot else None
         files = StartingFiles(store, snapshots.journal, order.source, plan.head, turn)
         plan = replace(plan, write_files=files.write)
     if not plugins.is_built_in(order.provider_id):

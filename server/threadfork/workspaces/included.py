@@ -47,7 +47,7 @@ def bring(plan: Plan, wanted: bytes, path: Path, state: Path) -> list[str]:
     paths -= exposed
     left = copying.copy_paths(plan.source, path, sorted(paths))
     tracked = set(fork.git.fields("ls-files", "-z")) if fork else set()
-    for folder in (state, *([fork.ours] if fork else [])):
+    for folder in (state, *([fork.notes] if fork else [])):
         folder.mkdir(exist_ok=True)
         (folder / INCLUDED).write_bytes(joined(paths - tracked))
     return [

@@ -16,9 +16,10 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.refusal import Refusal
-from threadfork.snapshots import trees
+from threadfork.snapshots import nofollow, trees
 from threadfork.snapshots.journal import FileChanged, Journal, NewFile, Replacement, version_of
 from threadfork.snapshots.listing import repositories_in, walk_work
+from threadfork.snapshots.store import REFS
 from threadfork.snapshots.trees import EXECUTABLE, LINK, Blob, BlobReader, Edit
 from threadfork.system import copying
 from threadfork.workspaces import commits
@@ -26,7 +27,7 @@ from threadfork.workspaces.comparison import UNREAD, Base, Comparison
 from threadfork.workspaces.registry import Registration
 from threadfork.workspaces.workspace import Merge, MergeOptions, naming, too_many
 
-_IGNORED = "git ignores these new or changed files, so they stay in the workspace"
+_IGNORED = "these new or changed files are ignored, so they stay in the workspace"
 _NESTED = "the files of these nested repositories are merged, but their new commits are not"
 _DROPPED = "the source has dropped earlier work in these files, which `again` would bring back"
 _MOST_LINES_COMPARED = 5000
@@ -52,7 +53,7 @@ class Outcome:
 
 
 def merge(comparison: Comparison, journal: Journal, state: Path, options: MergeOptions) -> Merge:
-    """Merge, or say what that would do. For a dry run, the store is open only for a look."""
+    """Merge, or say what that would do. For a dry run, the store is open read-only."""
     entry, store = comparison.entry, comparison.store
     with journal.reading(entry.path):
         fork, warnings = comparison.fork, _left_behind(comparison, state)
@@ -69,6 +70,10 @@ def merge(comparison: Comparison, journal: Journal, state: Path, options: MergeO
         files = trees.changes(store.git, *sides)
         if not (options.dry_run or outcome.conflicts):
             _apply(comparison, journal, outcome)
+    if comparison.project and not outcome.conflicts:
+        ref = f"{REFS}/replaced/{entry.workspace.id}"
+        what = f"the merge discards your uncommitted work here; {ref} in {store.path} keeps it"
+        warnings += naming(what, comparison.uncommitted_and_undone(outcome.edits))
     conflicts, dropped, most = (
         sorted(outcome.conflicts),
         sorted(outcome.dropped),
@@ -98,6 +103,7 @@ def work_out(comparison: Comparison, *, again: bool = False) -> Outcome:
     merged, conflicts = trees.three_way(store, project, base, source.tree, fork.tree)
     dropped, rewritten, built_upon = set[str](), set[str](), set[str]()
     if origin != base and not conflicts:
+        # Merge once more from the very start. Whatever that changes, the source once got and lost.
         whole, clashes = trees.three_way(store, project, origin, merged, fork.tree)
         built_upon = _built_upon(comparison, merged, [e for e in own[origin] if e.path in clashes])
         clashes -= built_upon
@@ -201,19 +207,33 @@ def is_in_source(workspace: Path, source: Path, path: str) -> bool:
 def _apply(comparison: Comparison, journal: Journal, outcome: Outcome) -> None:
     entry, store = comparison.entry, comparison.store
     Base(comparison.fork.tree, comparison.base.commit).store_as(store, entry.workspace.id, "next")
-    refs = store.ref_path(f"bases/{entry.workspace.id}")
+    refs, replaced = store.ref_path(f"bases/{entry.workspace.id}"), f"replaced/{entry.workspace.id}"
+    if outcome.edits:
+        earlier = filter(None, [store.ref(replaced)])
+        store.set_ref(
+            replaced, store.git.commit(outcome.source, "Keep the files before a merge", *earlier)
+        )
+    written = (edit.path for edit in outcome.edits if edit.after)
+    folders = {parent for path in written for parent in copying.parents(path)}
+    made = [folder for folder in folders if not (entry.source / folder).is_dir()]
     deleted = (edit.path for edit in outcome.edits if not edit.after)
     emptied = {entry.source / parent for path in deleted for parent in copying.parents(path)}
     with trees.blob_reader(store) as reader:
         replacements = [_replacement(reader, entry, edit, outcome) for edit in outcome.edits]
         try:
             journal.apply(
-                entry.source, replacements, prune=emptied, then=[(refs / "next", refs / "merged")]
+                entry.source,
+                replacements,
+                prune=emptied,
+                renames=[(refs / "next", refs / "merged")],
             )
         except FileChanged as changed:
             path = os.path.relpath(str(changed), entry.source)
             what = "nothing was merged; try again. This was saved meanwhile, or is open for writing"
             raise Refusal("source-changed", *naming(what, [path])) from None
+    for folder in made:
+        with suppress(OSError):
+            nofollow.limit_permissions(entry.source / folder, (entry.path / folder).stat().st_mode)
 
 
 def _replacement(

@@ -116,13 +116,12 @@ class Migration:
             for name in names:
                 store.set_ref(name, name.rpartition("/")[2])
             # Such trees hold only pointers, whose files `git lfs prune` may delete.
-            if (project.folder / "lfs" / "objects").is_dir():
-                repository = repository_at(project.folder.parent)
-                for tree in present.difference(store.ref_names("converted")) if repository else ():
-                    with suppress(Refusal):  # it has done so already
-                        store.set_ref(
-                            f"converted/{tree}", filters.exact_tree(store, repository, tree)
-                        )
+            repository = repository_at(project.folder.parent)
+            if repository and (project.folder / "lfs" / "objects").is_dir():
+                waiting = sorted(present.difference(store.ref_names("converted")))
+                with suppress(Refusal):  # a filter fails; a fork at such a turn will say so
+                    for tree, exact in filters.exact_trees(store, repository, waiting):
+                        store.set_ref(f"converted/{tree}", exact)
         return names
 
     def _move_workspace(self, project: Git, entry: Registration, refs: dict[str, str]) -> list[str]:

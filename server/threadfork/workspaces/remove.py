@@ -15,15 +15,16 @@ from pathlib import Path
 
 from threadfork.refusal import Refusal
 from threadfork.snapshots import filters, trees
+from threadfork.snapshots.folder import repository_at
 from threadfork.snapshots.journal import Journal
 from threadfork.snapshots.listing import repositories_in, walk_work
-from threadfork.snapshots.store import REFS, SnapshotStore, open_store, peek
+from threadfork.snapshots.store import REFS, SnapshotStore, open_store, unlocked_store
 from threadfork.system import copying, disk, git
-from threadfork.system.git import Git
+from threadfork.system.git import Git, joined
 from threadfork.system.locks import one_at_a_time
 from threadfork.workspaces import background, commits, merge
 from threadfork.workspaces.comparison import Comparison
-from threadfork.workspaces.providers import plugins
+from threadfork.workspaces.providers import checkout, plugins
 from threadfork.workspaces.registry import Registration, Registry
 from threadfork.workspaces.workspace import Removed, naming
 
@@ -99,25 +100,39 @@ def _save(registry: Registry, journal: Journal, entry: Registration, *, force: b
     """Save the work that git can hold, and note which files may go. Says where it was saved."""
     state, said = registry.state(entry.workspace.id), []
     seen = dict(walk_work(entry.path))
-    tree, disposable = None, set[str]()
+    is_safe, has_staged, disposable = True, False, set[str]()
     if entry.now().status == "active" or seen:
-        with open_store(registry.home, entry.store, is_look=True) as store:
+        with open_store(registry.home, entry.store, is_read_only=True) as store:
             comparison = Comparison(registry, entry, store)
-            fork = comparison.fork
+            fork, own, project = comparison.fork, repository_at(entry.path), comparison.project
             with journal.reading(entry.source):
-                lacking, is_exact = _lacking(comparison)
+                lacking, is_safe = _lacking(comparison)
             if (lacking or fork.unread) and not force:
-                what = "merge first, or remove with `force`, which keeps a copy. The source lacks"
+                first = (
+                    "merge first, or remove"
+                    if entry.source.is_dir()
+                    else "its source is gone; remove"
+                )
+                what = f"{first} with `force`, which keeps a copy. Not in the source"
                 raise Refusal("unmerged-changes", *naming(what, lacking | fork.unread))
-            disposable = trees.blobs(store.git, fork.tree).keys() - fork.unread
+            files = trees.blobs(store.git, fork.tree)
+        has_staged = bool(own and project and commits.staged_only(own, project, files))
         repositories = repositories_in(entry.path, fork.listing)
         said = commits.bundle(entry, state, repositories, state / KEPT)
-        disposable.update(f"{folder}.git/" for folder in repositories)
-        tree = None if is_exact else fork.tree
+        for path in commits.lfs_files(entry) if said else ():
+            disk.make_folder((state / KEPT / path).parent)
+            shutil.copyfile(entry.path / ".git" / path, state / KEPT / path)
+        disposable = files.keys() - fork.unread | {f"{folder}.git/" for folder in repositories}
     detached = commits.detached(entry)
-    if tree or detached:
+    if detached or has_staged or not is_safe:
         with open_store(registry.home, entry.store) as store:
-            said.insert(0, _store_work(registry, entry, store, detached, has_files=bool(seen)))
+            _store_work(
+                Comparison(registry, entry, store),
+                detached,
+                has_files=bool(seen),
+                has_staged=has_staged,
+            )
+            said.insert(0, how_to_recover(store, entry.workspace.id))
     for path in seen.keys() - disposable:
         if merge.is_in_source(entry.path, entry.source, path):
             disposable.add(path)
@@ -131,54 +146,44 @@ def _lacking(comparison: Comparison) -> tuple[set[str], bool]:
     So work that reached the source some other way, as by `git merge`, counts as merged.
     """
     entry, git, fork = comparison.entry, comparison.store.git, comparison.fork.tree
+    own = {edit.path for edit in trees.edits(git, comparison.origin.tree, fork)}
     if entry.is_fork_of_a_workspace and not entry.source.is_dir():  # that one has kept its own
-        paths = {edit.path for edit in trees.edits(git, comparison.origin.tree, fork)}
-        return paths, not paths and comparison.has_origin
+        return own, not own and comparison.has_origin
     outcome = merge.work_out(comparison)
     paths = outcome.conflicts | outcome.dropped | outcome.rewritten
     paths |= {edit.path for edit in outcome.edits}
-    is_in_doubt = paths or outcome.built_upon or not comparison.has_origin
-    return paths, not (is_in_doubt or _has_discarded_drafts(comparison))
-
-
-def _has_discarded_drafts(comparison: Comparison) -> bool:
-    """Whether the source has thrown away uncommitted work that came along into the workspace."""
-    project, head, git = comparison.project, comparison.base.commit, comparison.store.git
-    source = comparison.read_source(())
-    different = trees.edits(git, comparison.fork.tree, source.tree)
-    is_there = project and head and project.git.resolve(f"{head}^{{commit}}")
-    committed = (
-        trees.blobs(project.git, head) if different and project and head and is_there else {}
-    )
-    return any(
-        edit.before not in (None, committed.get(edit.path))
-        and edit.after in (None, committed.get(edit.path))
-        and edit.path not in source.large
-        for edit in different
-    )
+    if paths or outcome.built_upon or not comparison.has_origin:
+        return paths, False
+    source = comparison.read_source(own)
+    different = [e for e in trees.edits(git, fork, source.tree) if e.path not in source.large]
+    if comparison.uncommitted_and_undone(different):  # it came along, and only the fork has it
+        return paths, False
+    both = own.intersection(edit.path for edit in different)
+    if both and comparison.project:  # a merge driver may have chosen the source's side
+        said = comparison.project.git.fields(
+            "check-attr", "-z", "--stdin", "merge", stdin=joined(both)
+        )
+        return paths, set(said[2::3]) <= {"unspecified"}
+    return paths, True
 
 
 def _store_work(
-    registry: Registry,
-    entry: Registration,
-    store: SnapshotStore,
-    detached: list[str],
-    *,
-    has_files: bool,
-) -> str:
-    """Commit the workspace's files in the store, on top of its detached commits."""
+    comparison: Comparison, detached: list[str], *, has_files: bool, has_staged: bool
+) -> None:
+    """Commit the workspace's files in the store, on top of its detached commits and its index."""
+    entry, store, parents = comparison.entry, comparison.store, list(detached)
     if detached and entry.repository:
         store.fetch(git.without_files(Path(entry.repository)), detached)
-    comparison = Comparison(registry, entry, store)
-    if has_files:
+    own = repository_at(entry.path) if has_staged else None
+    if own and (staged := checkout.staged_tree(own, store.spare_path())):
+        store.fetch(own.git, [staged])
+        parents.append(store.git.commit(staged, "Keep what was staged"))
+    if has_files or not detached:
         tree = comparison.fork.tree
     else:
         tree = filters.exact_tree(store, comparison.project, detached[0])
-    commit = store.git.commit(
-        tree, f"Keep the files of workspace {entry.workspace.name}", *detached
-    )
+    commit = store.git.commit(tree, f"Keep the files of workspace {entry.workspace.name}", *parents)
     store.set_ref(f"removed/{entry.workspace.id}", commit)
-    return how_to_recover(store, entry.workspace.id)
 
 
 def how_to_recover(store: SnapshotStore, workspace_id: str) -> str:
@@ -227,8 +232,13 @@ def finish(registry: Registry, entry: Registration) -> list[str]:
         if file.name not in (KEPT, "job.lock", "turn.lock"):
             copying.delete(file)
     registry.end("remove", entry.workspace.id)
-    where = f"these are kept in {state / KEPT / 'files'}, until you delete it"
-    return naming(where, set(moved)) + [f"the files are kept in {aside}"] * aside.exists()
+    kept = state / KEPT / "files"
+    said = naming(f"these take {_size(kept)} in {kept}, until you delete it", set(moved))
+    return said + [f"the files take {_size(aside)}, and are kept in {aside}"] * aside.exists()
+
+
+def _size(folder: Path) -> str:
+    return f"{copying.size_of(folder) / 1e6:,.1f} MB"
 
 
 def _move_the_rest(folder: Path, marks: bytes, kept: Path, moved: list[str]) -> None:
@@ -271,7 +281,7 @@ def _forget(registry: Registry, entry: Registration) -> None:
     We delete the worktree's entry ourselves, as `git worktree prune` would also drop the user's.
     """
     drop_if_empty(entry.path.parent)
-    store = peek(registry.home, entry.store)
+    store = unlocked_store(registry.home, entry.store)
     store.drop_refs(f"bases/{entry.workspace.id}")
     store.drop_index(entry.path)
     if not (entry.repository and os.path.isdir(entry.repository) and git.is_installed()):

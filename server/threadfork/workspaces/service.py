@@ -11,7 +11,7 @@ from threadfork.refusal import Refusal
 from threadfork.snapshots.folder import Folder, folder_at, repository_at, root_around
 from threadfork.snapshots.journal import Replacement
 from threadfork.snapshots.service import Snapshots
-from threadfork.snapshots.store import open_store, peek
+from threadfork.snapshots.store import open_store, unlocked_store
 from threadfork.snapshots.trees import Change
 from threadfork.system.locks import Lock
 from threadfork.workspaces import comparison, create, merge, migrate, moves, remove
@@ -50,7 +50,8 @@ class Workspaces:
         A workspace shares its source's store. All are looked through unless one is named.
         """
         if not os.path.isdir(cwd):
-            raise Refusal("source-missing", f"{cwd!r} is not a folder")
+            advice = "if the project has moved, pass its new place as `cwd`, or with `-C DIR`"
+            raise Refusal("source-missing", f"{cwd!r} is not a folder; {advice}")
         real, store = Path(os.path.realpath(cwd)), None
         top = root_around(real)
         entries = [self._entry(workspace_id)] if workspace_id else self._registry.entries()
@@ -147,7 +148,7 @@ class Workspaces:
             return comparison.base_file(compared, path)
 
     def merge(self, workspace_id: str, options: MergeOptions) -> Merge:
-        with self._compared(workspace_id, "merge", is_look=options.dry_run) as compared:
+        with self._compared(workspace_id, "merge", is_read_only=options.dry_run) as compared:
             return merge.merge(compared, self._journal, self._registry.state(workspace_id), options)
 
     def remove(
@@ -175,6 +176,8 @@ class Workspaces:
                 raise Refusal("workspace-busy", message) from None
             with closing(lock):
                 removed = remove.remove(self._registry, self._journal, entry, force=force)
+        if not self._thread_exists(workspace_id):
+            self.snapshots.forget_merges([workspace_id])
         self.snapshots.prune()
         return removed
 
@@ -182,9 +185,10 @@ class Workspaces:
         """Say where the work of removed workspaces is kept."""
         said = []
         for entry in self._registry.entries():
-            store, workspace_id = peek(self.home, entry.store), entry.workspace.id
+            store, workspace_id = unlocked_store(self.home, entry.store), entry.workspace.id
             if store.ref(f"removed/{workspace_id}"):
-                said.append(f"{entry.workspace.name}: {remove.how_to_recover(store, workspace_id)}")
+                how = remove.how_to_recover(store, workspace_id)
+                said.append(f"{entry.workspace.name}: {how}; git's `update-ref -d` lets it go")
             if (folder := self._registry.state(workspace_id) / remove.KEPT).exists():
                 said.append(f"{entry.workspace.name}: files or commits are kept in {folder}")
         if self._journal.kept.exists():
@@ -200,7 +204,7 @@ class Workspaces:
                 if entry.workspace.status != "removed" and moves.followed(entry) == entry:
                     _require_files(entry)
                     if self.migration.is_done():
-                        comparison.require_base(peek(self.home, entry.store), entry)
+                        comparison.require_base(unlocked_store(self.home, entry.store), entry)
             except Refusal as refusal:
                 found.append(refusal.message)
         for job, workspace_id in self._registry.pending():
@@ -212,11 +216,7 @@ class Workspaces:
                 f"the attempt to {job} the workspace of thread {workspace_id} was cut short; "
                 "the next server to start clears it up"
             )
-        for file in self._journal.abandoned():
-            found.append(
-                f"a merge or a patch was cut short ({file}); the next server to start clears it up"
-            )
-        return found
+        return found + self._journal.abandoned()
 
     def _entry(self, workspace_id: str) -> Registration:
         if entry := self._registry.read(workspace_id):
@@ -249,17 +249,19 @@ class Workspaces:
             self._recover("merge", workspace_id)
             self._recover("remove", workspace_id)
             entry = self._follow_source(workspace_id)
-            if not peek(self.home, entry.store).ref_names(f"bases/{workspace_id}"):
+            with suppress(Refusal):  # it can move the base; whatever needs the source reports it
+                self._journal.settle(entry.source)
+            if not unlocked_store(self.home, entry.store).ref_names(f"bases/{workspace_id}"):
                 self.migration.workspace(entry)
             yield entry
 
     @contextmanager
     def _compared(
-        self, workspace_id: str, verb: str, *, is_look: bool = True
+        self, workspace_id: str, verb: str, *, is_read_only: bool = True
     ) -> Iterator[Comparison]:
         with self._job(workspace_id, verb) as entry:
             _require_files(entry)
-            with open_store(self.home, entry.store, is_look=is_look) as store:
+            with open_store(self.home, entry.store, is_read_only=is_read_only) as store:
                 yield Comparison(self._registry, entry, store)
 
     def _recover(self, job: Job, workspace_id: str) -> None:

@@ -1,4 +1,7 @@
-"""Does one job, and dies at the nth step that reaches the disk or starts git."""
+"""Does one job, and dies at the nth step that reaches the disk or starts git.
+
+In place of a number, a step may be the name of the file that is about to be moved or removed.
+"""
 
 import itertools
 import os
@@ -20,8 +23,13 @@ STEPS = (
 
 
 def crash(folder, job, step, *args):
+    def watch(event, details):
+        is_named = event in ("os.rename", "os.remove") and details[0] == step
+        if is_named or (event in STEPS and str(next(count)) == step):
+            os._exit(9)
+
     count = itertools.count(1)
-    sys.addaudithook(lambda event, _: event in STEPS and next(count) == step and os._exit(9))
+    sys.addaudithook(watch)
     getattr(Desk(Path(folder)), job)(*args)
 
 
@@ -30,7 +38,7 @@ def serve():
     for line in sys.stdin:
         if not (child := os.fork()):
             folder, job, step, *args = line.rstrip("\n").split("\t")
-            crash(folder, job, int(step), *args)
+            crash(folder, job, step, *args)
             os._exit(0)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 

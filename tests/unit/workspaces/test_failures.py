@@ -97,13 +97,10 @@ def torn_merge(desk, source, crashes):
     write(source, {"z.txt": "old\n"})
     fork_id, fork = desk.fork(source)
     write(fork, {"a.txt": f"fork\n{LINES}", "z.txt": "fork\n"})
-    for step in itertools.count(1):
-        assert crashes("merge", step, fork_id)
-        if (source / "a.txt").exists() and (source / "a.txt").read_text() != LINES:
-            assert (source / "z.txt").read_text() == "old\n"
-            return fork_id, fork
-        desk.recover()
-    raise AssertionError
+    assert crashes("merge", "z.txt", fork_id)
+    assert (source / "a.txt").read_text() != LINES
+    assert (source / "z.txt").read_text() == "old\n"
+    return fork_id, fork
 
 
 def test_a_crash_at_any_step_of_a_merge_leaves_all_or_nothing(desk, source, crashes, tmp_path):
@@ -167,6 +164,26 @@ def test_a_half_merge_that_cannot_be_finished_loses_no_version(desk, source, cra
     [kept] = desk.home.glob("journal/kept/**/a.txt")
     assert kept.read_text() == LINES
     assert str(desk.home / "journal/kept") in desk.kept()[0]
+
+
+def test_a_live_server_knows_that_a_dead_ones_merge_was_complete(desk, source, crashes):
+    fork_id, fork = desk.fork(source)
+    write(fork, {"b.txt": "first\n"})
+    assert crashes("merge", "0.new", fork_id)
+    assert (source / "b.txt").read_text() == "first\n"
+    write(fork, {"b.txt": "second\n"})
+    assert changed(desk.merge(fork_id)) == {"b.txt": "modified"}
+    assert contents(source) == contents(fork)
+
+
+def test_a_half_merge_is_undone_after_its_project_has_moved(desk, source, crashes):
+    torn_merge(desk, source, crashes)
+    moved = source.rename(source.with_name("moved"))
+    desk.recover()
+    assert "new place" in desk.problems()[0]
+    desk.take(moved)
+    assert git(moved, "status", "--porcelain", "--ignored") == "?? z.txt"
+    assert desk.problems() == []
 
 
 def test_a_copy_of_the_home_undoes_nothing_that_the_original_went_on_with(desk, source, tmp_path):

@@ -48,6 +48,20 @@ def test_a_commit_that_the_fork_took_and_the_source_undid_stays_undone(
     desk.remove(fork_id, str(fork))
 
 
+def test_a_reverted_commit_stays_reverted_after_the_forks_first_commit_is_pruned(desk, source):
+    write(source, {"draft": "came along"})
+    fork_id, fork = desk.fork(source)
+    (source / "draft").unlink()
+    git(source, "commit", "-q", "--amend", "-m", "Reworded")
+    commit(source, {"bug.py": "bug\n"})
+    git(fork, "reset", "-q", "--hard", "main")
+    write(fork, {"b.txt": "work\n"})
+    git(source, "revert", "--no-edit", "HEAD")
+    git(source, "reflog", "expire", "--expire=now", "--all")
+    git(source, "gc", "-q", "--prune=now")
+    assert changed(desk.merge(fork_id)) == {"b.txt": "modified"}
+
+
 def test_a_forks_commit_that_the_source_tried_and_reset_is_still_its_work(desk, source):
     fork_id, fork = desk.fork(source)
     commit(fork, {"work": "work"})

@@ -411,9 +411,22 @@ def test_a_source_that_is_gone_is_named(desk, source):
 
 def test_a_new_private_file_arrives_private(desk, source, provider):
     workspace_id, path = desk.fork(source, provider)
-    write(path, {"key": "secret"})
+    write(path, {"key": "secret", "keys/inner": "secret"})
+    (path / "keys").chmod(0o700)
     (path / "key").chmod(0o600)
 
     desk.merge(workspace_id)
 
-    assert (source / "key").stat().st_mode & 0o777 == 0o600
+    assert [(source / name).stat().st_mode & 0o777 for name in ("key", "keys")] == [0o600, 0o700]
+
+
+def test_uncommitted_work_that_the_fork_tidied_away_is_named_and_kept(desk, source):
+    write(source, {"notes": "mine", "b.txt": "draft\n"})
+    fork_id, fork = desk.fork(source)
+    git(fork, "clean", "-qf")
+    git(fork, "checkout", "--", ".")
+    [warning] = desk.merge(fork_id).warnings
+    assert warning.endswith(": b.txt, notes")
+    desk.remove(fork_id, str(fork))
+    [store] = desk.home.glob("snapshots/*/")
+    assert git(store, "show", f"refs/threadfork/replaced/{fork_id}:notes") == "mine"

@@ -307,3 +307,20 @@ def test_a_worktree_that_git_has_locked_needs_force(desk, source):
     assert "worktree unlock" in refusal("workspace-busy", desk.remove, fork_id, str(fork))
     desk.remove(fork_id, str(fork), force=True)
     assert len(git(source, "worktree", "list").splitlines()) == 1
+
+
+def test_a_version_that_is_only_staged_or_that_a_driver_dropped_is_kept(desk, source, tmp_path):
+    commit(source, {".gitattributes": "a.txt merge=ours\n"})
+    git(source, "config", "merge.ours.driver", "true")
+    (first_id, first), (second_id, second) = desk.fork(source), desk.fork(source)
+    write(first, {"staged": "work"})
+    git(first, "add", "staged")
+    (first / "staged").unlink()
+    write(source, {"a.txt": f"user\n{LINES}"})
+    write(second, {"a.txt": f"{LINES}fork\n"})
+
+    recovered(desk.remove(first_id, str(first)).recovery, tmp_path / "first")
+    files = recovered(desk.remove(second_id, str(second)).recovery, tmp_path / "second")
+
+    assert git(tmp_path / "first", "show", "HEAD^:staged") == "work"
+    assert files["a.txt"][0].endswith(b"fork\n")

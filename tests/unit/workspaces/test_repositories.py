@@ -81,6 +81,19 @@ def test_a_rebased_fork_merges_after_its_old_lfs_objects_are_gone(desk, source):
     assert changed(desk.diff(fork_id)) == changed(desk.merge(fork_id)) == {"work": "added"}
 
 
+@needs_git_lfs
+def test_the_lfs_objects_of_a_copys_commits_are_kept(desk, source):
+    git(source, "lfs", "install", "--local", "--skip-repo")
+    git(source, "lfs", "track", "*.bin")
+    fork_id, fork = desk.fork(source, "copy")
+    for version in (b"\0one", b"\0two"):
+        commit(fork, {"model.bin": version})
+    desk.merge(fork_id)
+    desk.remove(fork_id, str(fork))
+    kept = contents(desk.home / "workspaces" / fork_id / "kept/lfs")
+    assert {data for data, _ in kept.values()} == {b"\0one", b"\0two"}
+
+
 @pytest.fixture
 def partial(source, tmp_path):
     commit(source, {"far/away": LINES, "other/file": "other\n"})
