@@ -245,6 +245,22 @@ def test_a_merge_that_0_1_0_left_half_done_is_undone(site, stored):
     assert files_in(site.project) == before
 
 
+@needs_git
+def test_a_home_with_a_snapshot_store_forks_merges_and_has_what_it_kept(site):
+    ids, server = unpack_site(site, "snapshot-store"), site.spawn()
+
+    fork = server.fork(ids["parent"], lastTurnId=ids["firstTurn"], workspace={})
+    merged = server.call("thread/workspace/merge", threadId=ids["merged"])
+
+    then = files_in(fork["cwd"])
+    assert (then["dos.txt"], then["notes.txt"]) == (b"dos\r\n", COMMITTED["notes.txt"])
+    assert merged["files"] == [{"path": "second.txt", "status": "added"}]
+    assert merged["dropped"] == ["first.txt"]
+    [ref] = site.home.glob(f"snapshots/*/refs/threadfork/removed/{ids['removed']}")
+    show = ["git", "--git-dir", ref.parents[3], "show", f"{ref.read_text().strip()}:work.txt"]
+    assert subprocess.check_output(show) == b"work\n"
+
+
 def test_an_export_of_0_1_0_imports_as_the_same_history_and_goes_on(server, model):
     expected = json.loads((STORED / "0.1.0/expected.json").read_text())
     thread, export = expected["threads"]["worktree"], str(STORED / "0.1.0/export.jsonl")
