@@ -46,8 +46,8 @@ class Listing:
     repositories: list[str] = field(default_factory=list)  # "" is the top; others end in a slash
 
 
-def list_work(root: Path, plain: Git | None = None, skip: tuple[Path, ...] = ()) -> Listing:
-    """List a folder's work. `plain` is the git that lists it, if it is no repository."""
+def list_work(root: Path, plain_git: Git | None = None, skip: tuple[Path, ...] = ()) -> Listing:
+    """List a folder's work. `plain_git` lists it, if it is no repository."""
     listing, waiting = Listing(), [""]
     folders = copying.Folders(root)
     skipped = tuple(f"{path.relative_to(root)}/" for path in skip)
@@ -57,8 +57,8 @@ def list_work(root: Path, plain: Git | None = None, skip: tuple[Path, ...] = ())
         if not folders.lead_to(prefix):
             listing.files.add(prefix.rstrip("/"))  # a submodule gave way to a file or a link
             continue
-        if not prefix and plain:
-            listed = plain.run(*_LS_FILES, *PLAIN_EXCLUDES)
+        if not prefix and plain_git:
+            listed = plain_git.run(*_LS_FILES, *PLAIN_EXCLUDES)
         elif repository_at(folder):
             listing.repositories.append(prefix)
             listed = (Git(folder).attempt if prefix else Git(folder).run)(*_LS_FILES)
@@ -74,7 +74,7 @@ def list_work(root: Path, plain: Git | None = None, skip: tuple[Path, ...] = ())
         listing.closed += (prefix + os.fsdecode(path) for path in closed)
         nested = _add_entries(listing, root, prefix, split(listed.stdout))
         waiting += (path for path in nested if _is_inside(path) and not path.startswith(skipped))
-    if plain:
+    if plain_git:
         marks = (path for path in listing.files if path.endswith((_VENV_MARK, _CACHE_MARK)))
         for parent in {os.path.dirname(path) for path in marks}:
             for name in _rebuildable_in(root, parent, os.listdir(root / parent)):

@@ -23,7 +23,8 @@ from threadfork.snapshots.store import REFS
 from threadfork.snapshots.trees import EXECUTABLE, LINK, Blob, BlobReader, Edit
 from threadfork.system import copying
 from threadfork.workspaces import commits
-from threadfork.workspaces.comparison import UNREAD, Base, Comparison
+from threadfork.workspaces.bases import Base
+from threadfork.workspaces.comparison import UNREAD, Comparison
 from threadfork.workspaces.registry import Registration
 from threadfork.workspaces.workspace import Merge, MergeOptions, naming, too_many
 
@@ -62,23 +63,18 @@ def merge(comparison: Comparison, journal: Journal, state: Path, options: MergeO
         if options.expected not in (None, outcome.token):
             message = "the files have changed since that dry run, so nothing was merged"
             raise Refusal("workspace-changed", f"{message}; review the merge again")
-        sides = (
-            (comparison.base.tree, fork.tree)
-            if outcome.conflicts
-            else (outcome.source, outcome.merged)
-        )
-        files = trees.changes(store.git, *sides)
+        if outcome.conflicts:
+            files = trees.changes(store.git, comparison.base.tree, fork.tree)
+        else:
+            files = trees.changes(store.git, outcome.source, outcome.merged)
         if not (options.dry_run or outcome.conflicts):
             _apply(comparison, journal, outcome)
     if comparison.project and not outcome.conflicts:
         ref = f"{REFS}/replaced/{entry.workspace.id}"
         what = f"the merge discards your uncommitted work here; {ref} in {store.path} keeps it"
         warnings += naming(what, comparison.uncommitted_and_undone(outcome.edits))
-    conflicts, dropped, most = (
-        sorted(outcome.conflicts),
-        sorted(outcome.dropped),
-        limits.WORKSPACE_CHANGES,
-    )
+    conflicts, dropped = sorted(outcome.conflicts), sorted(outcome.dropped)
+    most = limits.WORKSPACE_CHANGES
     warnings += naming(_DROPPED, dropped)
     warnings += too_many(files, "changed files") + too_many(conflicts, "conflicts")
     return Merge(

@@ -22,7 +22,7 @@ from threadfork.system import copying, disk, git
 from threadfork.system.git import Git
 from threadfork.system.locks import Lock
 from threadfork.workspaces import moves
-from threadfork.workspaces.comparison import Base
+from threadfork.workspaces.bases import Base
 from threadfork.workspaces.registry import Registration, Registry
 
 OldSnapshots = Callable[[Collection[str] | None], Iterable[tuple[str, str, str]]]

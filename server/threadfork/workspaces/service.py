@@ -14,7 +14,7 @@ from threadfork.snapshots.service import Snapshots
 from threadfork.snapshots.store import open_store, unlocked_store
 from threadfork.snapshots.trees import Change
 from threadfork.system.locks import Lock
-from threadfork.workspaces import comparison, create, merge, migrate, moves, remove
+from threadfork.workspaces import bases, comparison, create, merge, migrate, moves, remove
 from threadfork.workspaces.comparison import Comparison
 from threadfork.workspaces.create import Made, Request
 from threadfork.workspaces.migrate import Migration, OldSnapshots
@@ -204,7 +204,7 @@ class Workspaces:
                 if entry.workspace.status != "removed" and moves.followed(entry) == entry:
                     _require_files(entry)
                     if self.migration.is_done():
-                        comparison.require_base(unlocked_store(self.home, entry.store), entry)
+                        bases.require_base(unlocked_store(self.home, entry.store), entry)
             except Refusal as refusal:
                 found.append(refusal.message)
         for job, workspace_id in self._registry.pending():

@@ -9,12 +9,13 @@ from threadfork.snapshots.journal import Journal
 from threadfork.snapshots.listing import Listing, included_in, list_work, repositories_in
 from threadfork.snapshots.store import SnapshotStore
 from threadfork.workspaces import commits, remove
-from threadfork.workspaces.comparison import Base
+from threadfork.workspaces.bases import Base
 from threadfork.workspaces.providers import checkout
 from threadfork.workspaces.registry import Registration, Registry
 from threadfork.workspaces.workspace import naming
 
 _LEFT_OUT = "these are untracked and over 10 MB, or cannot be read, and were left behind"
+_CONFLICTS = "the source has unresolved conflicts; its files came along unstaged"
 
 
 class StartingFiles:
@@ -43,23 +44,16 @@ class StartingFiles:
         store, source, staged = self._store, self._source, None
         warnings: list[str] = []
         if self._turn:
-            tree, work = (
-                self._turn,
-                list_work(
-                    source.root, None if source.repository else store.at(source.root), source.skip
-                ),
-            )
+            plain_git = None if source.repository else store.at(source.root)
+            tree, work = self._turn, list_work(source.root, plain_git, source.skip)
         else:
             with self._journal.reading(source.root):
                 now = capture(store, source)
             tree, work = now.tree, now.listing
             warnings += naming(_LEFT_OUT, now.unread | now.large)
-            if source.repository and not (
-                staged := checkout.staged_tree(source.repository, store.spare_path())
-            ):
-                warnings.append(
-                    "the source has unresolved conflicts; its files came along unstaged"
-                )
+            if source.repository:
+                staged = checkout.staged_tree(source.repository, store.spare_path())
+                warnings += [] if staged else [_CONFLICTS]
         index = check_out(store, tree, path)
         store.keep_index(path, index, tree)
         checkout.copy_permissions(source.root, path, work.files)
