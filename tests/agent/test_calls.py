@@ -16,7 +16,8 @@ from tests.support.tooling import (
     will_call,
 )
 
-BUILT_IN = ["exec_command", "write_stdin", "apply_patch", "update_plan", "view_image"]
+EDITING = ["apply_patch", "edit_file", "write_file"]
+BUILT_IN = ["exec_command", "write_stdin", *EDITING, "update_plan", "view_image"]
 UNCONFINED = {"sandbox": "danger-full-access"}
 
 
@@ -56,16 +57,16 @@ def test_a_wrong_call_is_explained_to_the_model_and_the_turn_goes_on(server, mod
 
 
 def test_a_plan_is_shown_and_an_image_is_seen(server, site, model):
-    (site.project / "pixel.png").write_bytes(b64decode(PIXEL))
+    (image_path := site.project / "at 1\u202fPM.png").write_bytes(b64decode(PIXEL))
     will_call(model, "update_plan", {"plan": [{"step": "look", "status": "in_progress"}]})
-    will_call(model, "view_image", {"path": "pixel.png"})
+    will_call(model, "view_image", {"path": "at 1 PM.png"})
     will_call(model, "view_image", {"path": "gone.png"})
     will_call(model, "view_image", {"path": str(site.home / "blobs/any")})
 
     thread_id = server.start("go")
 
     assert server.notice("turn/plan/updated")["plan"] == [{"step": "look", "status": "inProgress"}]
-    assert items_of(server, thread_id, "imageView")[0]["path"] == str(site.project / "pixel.png")
+    assert items_of(server, thread_id, "imageView")[0]["path"] == str(image_path)
     _, (image,), missing, private = results(model.requests[-1])
     assert "The sandbox hides" in private
     assert (image["image_url"], "gone.png" in missing) == (PIXEL_URL, True)
@@ -247,7 +248,7 @@ def test_codexs_switches_take_tools_away_for_good(server, site, model):
 
     server.turn(server.fork(thread_id)["id"], "two")
 
-    assert [offered(seen) for seen in model.requests] == [["apply_patch", "update_plan"]] * 2
+    assert [offered(seen) for seen in model.requests] == [[*EDITING, "update_plan"]] * 2
 
 
 def test_no_threads_key_and_no_excluded_variable_reaches_a_command(site, model):

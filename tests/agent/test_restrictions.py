@@ -422,6 +422,8 @@ def test_an_administrators_limits_replace_defaults_and_refuse_requests(site, mod
         "exec_command",
         "write_stdin",
         "apply_patch",
+        "edit_file",
+        "write_file",
         "update_plan",
     ]
     assert "By order." in told(model)

@@ -49,6 +49,16 @@ def test_run_prints_the_answer_alone_and_goes_on_in_a_thread(cli, shared, tmp_pa
     assert (seen.body["model"], seen.conversation[::2]) == ("other", ["one", "two", "three"])
 
 
+def test_a_thread_whose_folder_was_renamed_goes_on_with_the_flag_that_is_named(cli, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    cli(f"run one --name moved -C {old}")
+    new = old.rename(tmp_path / "new")
+
+    assert "-C DIR" in error_of(cli("run -t moved two", code=1))
+    assert cli(f"run -t moved -C {new} two").stdout == "re: two\n"
+    assert cli("run -t moved three").stdout == "re: three\n"
+
+
 @pytest.mark.parametrize(
     "saved",
     [b"a\n\n\xc3\xa9\n", codecs.BOM_UTF8 + b"a\r\n\r\n\xc3\xa9\r\n", "a\n\n\xe9".encode("utf-16")],

@@ -111,12 +111,13 @@ def test_a_fork_can_revert_into_inherited_history(server):
 
 
 @pytest.mark.extension
-def test_a_forks_file_is_small_and_holds_none_of_its_parents_turns(server, model):
+def test_a_forks_file_is_small_and_holds_none_of_its_parents_turns(server, site, model):
+    (deep := site.project.joinpath(*["deep" * 60] * 14)).mkdir(parents=True)
     tools = [{"type": "function", "name": "t", "description": "d" * 9000, "inputSchema": {}}]
     parent = server.start(
         "first secret " * 500,
         "second secret",
-        cwd="/deep" * 700,
+        cwd=str(deep),
         baseInstructions="base " * 5000,
         developerInstructions="developer " * 5000,
         dynamicTools=tools,
@@ -138,7 +139,7 @@ def test_a_forks_file_is_small_and_holds_none_of_its_parents_turns(server, model
         "session_meta",
         "fork_reference",
     ]
-    assert fork["cwd"] == "/deep" * 700
+    assert fork["cwd"] == str(deep)
     server.turn(fork["id"], "own")
     assert model.requests[-1].body["instructions"] == "base " * 5000
     assert model.requests[-1].texts("developer")[0] == "developer " * 5000

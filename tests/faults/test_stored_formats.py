@@ -61,9 +61,11 @@ def test_a_home_in_format_version_1_reads_and_goes_on_as_it_did(site, model):
     for thread in expected["threads"]:
         assert is_within(thread, server.read(thread["id"])), thread["name"]
     for thread_id, told in expected["told"].items():
-        server.turn(server.fork(thread_id)["id"], "later")
+        server.turn(server.fork(thread_id)["id"], "later", cwd=str(site.project))
         body = model.requests[-1].body
-        assert body["input"][: len(told["input"])] == told["input"]
+        *earlier, last = told["input"]  # the last may be this turn's news of its folder
+        last = json.loads(json.dumps(last).replace("/tmp/project", str(site.project)))
+        assert body["input"][: len(told["input"])] == [*earlier, last]
         assert body["instructions"] == told["instructions"]
         assert set(told["tools"]) <= {tool["name"] for tool in body["tools"]}
 

@@ -1,7 +1,7 @@
 """A stdio MCP server with no SDK behind it: quick to start, and as sloppy as real ones are.
 
 If the file that GATE names exists it is read first, so a FIFO holds the start; "fail" fails it.
-HINTS holds the annotations of every tool, as JSON.
+HINTS holds the annotations of every tool, and META the `_meta` of some by name, as JSON.
 """
 
 import base64
@@ -60,11 +60,15 @@ def answer(method, params):
                 "protocolVersion": "2025-06-18",
                 "capabilities": {"tools": {"listChanged": True}},
                 "serverInfo": {"name": "plain", "version": "1"},
+                "instructions": os.environ.get("INSTRUCTIONS", ""),
             }
         case "tools/list":
             at = int(params.get("cursor", 0))
             tool = {"inputSchema": {}, "annotations": json.loads(os.environ.get("HINTS", "{}"))}
-            page = {"tools": [{"name": name, **tool} for name in NAMES[at : at + 3]]}
+            meta = json.loads(os.environ.get("META", "{}"))
+            page = {
+                "tools": [{"name": n, "_meta": meta.get(n, {}), **tool} for n in NAMES[at:][:3]]
+            }
             return page | ({"nextCursor": str(at + 3)} if NAMES[at + 3 :] else {})
         case "tools/call":
             return call(params["name"], params.get("arguments"))

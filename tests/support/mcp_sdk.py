@@ -1,7 +1,7 @@
 """An MCP server on the SDK. Given a listening socket's descriptor and a token, it serves HTTP.
 
 There it wants the token, and at /modern it refuses the handshake, as a server of only the newest
-protocol does.
+protocol does. After a POST to /forget/STATUS, it answers the sessions so far with that status.
 """
 
 import socket
@@ -38,12 +38,20 @@ def note_by(name: str) -> str:
 
 
 def guarded(app):
+    sessions = {}  # the status for each that is forgotten, or None
+
     async def serve(scope, receive, send):
         if scope["type"] != "http":
             return await app(scope, receive, send)
         headers = dict(scope["headers"])
         if headers.get(b"authorization") != f"Bearer {sys.argv[2]}".encode():
             return await JSONResponse({}, 401)(scope, receive, send)
+        if scope["path"].startswith("/forget/"):
+            sessions.update(dict.fromkeys(sessions, int(scope["path"][-3:])))
+            return await JSONResponse({})(scope, receive, send)
+        if (session := headers.get(b"mcp-session-id")) and sessions.setdefault(session):
+            unknown = JSONResponse({"error": "No valid session ID"}, sessions[session])
+            return await unknown(scope, receive, send)
         if scope["path"] == "/modern" and b"mcp-method" not in headers:
             refusal = {"jsonrpc": "2.0", "id": 0, "error": {"code": -32022, "message": "too old"}}
             return await JSONResponse(refusal, 400)(scope, receive, send)

@@ -222,3 +222,10 @@ def test_the_last_child_of_a_table_with_no_header_can_be_removed(own, text, key,
     left = save(own, key, value).own.values
 
     assert {name: item for name, item in left.items() if item} == {"model": "m"}
+
+
+def test_an_invalid_mcp_table_is_not_written_and_blocks_no_other_edit(own):
+    own.write_text("[mcp_servers.a]\ncommand = 5\n")
+    assert save(own, "mcp_servers.b.command", "b").config().mcp_servers["b"].command == "b"
+    with pytest.raises(Refusal, match="`args`"):
+        save(own, "mcp_servers.b.args", "-v")

@@ -431,6 +431,7 @@ def test_a_provider_that_is_down_is_a_problem(tmp_path, api):
         ("git", [], "note"),
         ("git", ["-c", "workspaces.snapshots=true"], "problem"),
         ("config", ["-c", f"mcp_servers.x.command=absent --key {SECRET}"], "problem"),
+        ("config", ["-c", f"mcp_servers.x.args={SECRET}"], "problem"),
     ],
 )
 def test_a_missing_program_is_a_problem_if_needed(tmp_path, api, monkeypatch, check, flags, level):

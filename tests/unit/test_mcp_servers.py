@@ -9,17 +9,20 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import anyio
+import httpx2
 import pytest
 
 from tests.support import mcp_plain
 from tests.support.fake_host import FakeHost
 from threadfork import limits
-from threadfork.config.schema import McpServerConfig
+from threadfork.config.schema import Config, McpServerConfig
 from threadfork.history.items import ExternalCall, Image, Text, text_of
+from threadfork.history.settings import Settings
 from threadfork.refusal import Refusal
 from threadfork.rpc.handlers.catalog import mcp_status
 from threadfork.tools.mcp import McpPool
 from threadfork.tools.tool import ToolError
+from threadfork.tools.toolbox import Toolbox
 from threadfork_protocol.mcp import McpServerStatus
 
 pytestmark = pytest.mark.anyio
@@ -133,10 +136,14 @@ async def test_a_result_becomes_text_and_images_within_the_limit(pool, tmp_path)
 async def test_a_server_gets_only_the_variables_that_its_table_passes(pool, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", SECRET)
     monkeypatch.setenv("PASSED", "yes")
+    certificates = {"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT"}
+    for name in certificates:
+        monkeypatch.setenv(name, "/company.pem")
     (tmp_path / "sub").mkdir()
     config = plain(env={"SET": "1"}, env_vars=["PASSED"], cwd="sub")
     about = await Thread(pool, tmp_path, s=config).about()
     assert "OPENAI_API_KEY" not in about["env"]
+    assert certificates <= about["env"].keys()
     assert (about["env"]["SET"], about["env"]["PASSED"]) == ("1", "yes")
     assert about["cwd"] == str(tmp_path.resolve() / "sub")
 
@@ -365,3 +372,84 @@ async def test_a_variable_of_another_machine_is_not_taken_from_this(pool, tmp_pa
     entries = [{"name": "NEAR", "source": "local"}, {"name": "FAR", "source": "remote"}]
     about = await Thread(pool, tmp_path, s=plain(env_vars=entries)).about()
     assert {"NEAR", "FAR"} & set(about["env"]) == {"NEAR"}
+
+
+async def test_structured_content_reaches_the_model_once(pool, tmp_path):
+    thread = Thread(pool, tmp_path, s=plain())
+    for texts, structured, told in [
+        (["Found 1"], {"ids": [7]}, '{"ids":[7]}\nFound 1'),
+        (['{ "n": 1 }'], {"n": 1}, '{ "n": 1 }'),
+        (["a", "b"], {"result": ["a", "b"]}, "a\nb"),
+        ([], {"result": []}, '{"result":[]}'),
+    ]:
+        content = [{"type": "text", "text": text} for text in texts]
+        parts = await thread.use("reply", content=content, structuredContent=structured)
+        assert text_of(parts) == told
+
+
+async def test_a_tool_that_is_only_for_an_apps_interface_is_not_offered(pool, tmp_path):
+    audiences = {"about": ["app"], "reply": ["app", "model"]}
+    meta = json.dumps({name: {"ui": {"visibility": each}} for name, each in audiences.items()})
+    config = plain(env={"META": meta}, enabled_tools=["about", "reply", "grow"])
+    assert await Thread(pool, tmp_path, s=config).names() == ["mcp__s__grow", "mcp__s__reply"]
+
+
+async def test_a_servers_instructions_are_told_once_however_its_tools_are_offered(
+    pool, tmp_path, monkeypatch
+):
+    thread = Thread(pool, tmp_path, s=plain(env={"INSTRUCTIONS": "Log in first."}))
+    tools, _ = await thread.lease.tools()
+
+    def carriers(**settings):
+        specs = Toolbox(Settings(**settings), [], tools, None).specs()
+        return [spec.name for spec in specs if "Log in first." in spec.description]
+
+    assert carriers() == ["mcp__s__about"]
+    assert carriers(tool_allowlist=["mcp__s__reply"]) == ["mcp__s__reply"]
+    monkeypatch.setattr(limits, "MCP_TOOLS_OFFERED", 1)
+    assert carriers(selected_tools=["mcp__s__reply"]) == ["tool_search"]
+
+
+@pytest.mark.parametrize("status", [404, 400])
+async def test_calls_that_meet_an_expired_session_are_repeated(pool, tmp_path, origin, status):
+    config = remote(f"{origin}/mcp")
+    threads, sums = [Thread(pool, tmp_path, s=config) for _ in range(3)], []
+
+    async def add(thread):
+        sums.append(text_of(await thread.use("add", a=1, b=2)))
+
+    await add(threads[0])
+    async with httpx2.AsyncClient(headers=config.http_headers, trust_env=False) as client:
+        await client.post(f"{origin}/forget/{status}")
+    async with anyio.create_task_group() as tasks:
+        for thread in threads:
+            tasks.start_soon(add, thread)
+
+    assert sums == ["3"] * 4
+    assert (await threads[0].lease.tools())[1] == []
+
+
+async def test_a_call_starts_a_server_that_is_down(pool, tmp_path):
+    thread = Thread(pool, tmp_path, s=plain())
+    for _ in range(3):  # by the last, a retry in the background would be far off
+        with pytest.raises(ToolError, match="exited"):
+            await thread.use("die")
+    assert await thread.about()
+
+
+async def test_an_invalid_table_fails_that_server_alone(pool, tmp_path):
+    tables = {
+        "a": mcp_plain.table(args=SECRET, bearer_token_env_var="A_TOKEN"),
+        "b": mcp_plain.table(tools={"die": {"approval_mode": "ask"}}),
+        "c": SECRET,
+        "off": {"command": 5, "enabled": False},
+        "s": mcp_plain.table(),
+    }
+    config = Config.model_validate({"mcp_servers": tables})
+
+    tools, warnings = await Thread(pool, tmp_path, **config.mcp_servers).lease.tools()
+
+    assert {tool.connection.name for tool in tools} == {"s"}
+    causes = ["`args`", "`tools.die.approval_mode`", "should be a table"]
+    assert all(cause in warning for cause, warning in zip(causes, warnings, strict=True))
+    assert (SECRET in str(warnings), config.mcp_variables()) == (False, {"A_TOKEN"})

@@ -1,6 +1,7 @@
-"""The pure parts of `apply_patch`: syntax, matching and diffs."""
+"""The pure parts of editing files: syntax, matching and diffs."""
 
 import re
+import shlex
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 
 from threadfork.tools.patch.diffs import unified_hunks
 from threadfork.tools.patch.hunks import apply_hunks
-from threadfork.tools.patch.syntax import Add, Delete, Hunk, Update, parse
+from threadfork.tools.patch.replacing import replace_text, rewrite
+from threadfork.tools.patch.syntax import Add, Delete, Hunk, Replace, Update, Write, parse
+from threadfork.tools.shell.patch_command import patch_in
 from threadfork.tools.tool import ToolError
 
 PATCH = """\
@@ -78,6 +81,23 @@ def test_a_malformed_patch_is_explained(text, said):
         (b"caf\xe9\nb\n", " caf\ufffd\n-b\n+B", b"caf\xe9\nB\n"),
         (b"a\x0cb\xe2\x80\xa8c\rd\ne\n", "-e\n+E", b"a\x0cb\xe2\x80\xa8c\rd\nE\n"),
         (b"", "+a", b"a\n"),
+        (b"caf\xe9 = 1\n", "-caf\ufffd = 1\n+caf\ufffd = 2", b"caf\xe9 = 2\n"),
+        (
+            b"\xe0 \xe9t\xe9\n",
+            "-\ufffd \ufffdt\ufffd\n+\ufffdt\ufffd\n+\ufffd",
+            b"\xe9t\xe9\n\xe0\n",
+        ),
+        (b"\xe9 1\n\xe8 2\n", "-\ufffd 2\n+\ufffd 3", b"\xe9 1\n\xe8 3\n"),
+        (b"caf\xe9\n", "+x = caf\ufffd", b"caf\xe9\nx = caf\xe9\n"),
+        (b"a\xe9\xa9b 1\n", "-a\ufffdb 1\n+a\ufffdb 2", b"a\xe9\xa9b 2\n"),
+        (b"\xc3\xa9 \xff\n", "+\xe8", b"\xc3\xa9 \xff\n\xc3\xa8\n"),
+        (b"a\n", "+\ufffd", b"a\n\xef\xbf\xbd\n"),
+        (
+            "\u201ca\u201d\xa0b 1\n".encode(),
+            '-"a" b 1\n+x\n+"a" b 2',
+            "x\n\u201ca\u201d\xa0b 2\n".encode(),
+        ),
+        ("\u201ca\u201d\n".encode(), '-\u201ca\u201d\n+"a"', b'"a"\n'),
     ],
 )
 def test_bytes_that_a_hunk_does_not_name_are_kept(before, body, after):
@@ -142,6 +162,100 @@ def test_an_insertion_with_no_context_goes_after_its_numbered_line(line, after):
 def test_a_miss_names_the_file_the_hunk_and_the_line(body, said):
     with pytest.raises(ToolError, match=said):
         edit(b"a\nb\nc\n", body)
+
+
+@pytest.mark.parametrize(
+    "body", ["-\ufffd 1\n-\ufffd 2\n+\ufffd 3", "+cr\ufffdme", "-\ufffd 1\n+\xe9 1"]
+)
+def test_a_hunk_is_refused_if_its_bytes_in_another_encoding_are_unknown(body):
+    with pytest.raises(ToolError, match="is not UTF-8"):
+        edit(b"\xe9 1\n\xe8 2\n", body)
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        (b"a.* b\\1", ".* b", "\\g<0>", b"a\\g<0>\\1"),
+        (b"a\r\nb\r\nc\n", "a\nb", "A\nx\nB", b"A\r\nx\r\nB\r\nc\n"),
+        (b"a\r\nb\r\n", "\nb", "", b"a\r\n"),
+        (b"a\r\nb", "b", "b\nc", b"a\r\nb\r\nc"),
+        (b"a\r\nb\r\n", "a\r\n", "a\n", b"a\nb\r\n"),
+        (b"\xef\xbb\xbfa", "a", "b", b"\xef\xbb\xbfb"),
+        (b"\xe8 caf\xe9 1", "f\ufffd 1", "f\ufffd 2", b"\xe8 caf\xe9 2"),
+    ],
+)
+def test_a_replacement_changes_only_its_text(before, old, new, after):
+    assert replace_text(before, Replace("f", old, new)) == after
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "said"),
+    [
+        (b"a\n", " a", "does not hold"),
+        (b"a\nb\na\n", "a", "lines 1 and 3"),
+        (b"aaa", "aa", "more than once"),
+        ("a".encode("utf-16"), "a", "UTF-16"),
+    ],
+)
+def test_a_replacement_needs_exactly_one_match(before, old, said):
+    with pytest.raises(ToolError, match=said):
+        replace_text(before, Replace("f", old, "x"))
+
+
+@pytest.mark.parametrize(
+    ("before", "text", "after"),
+    [
+        (b"a\n", "b\r\nc", b"b\r\nc"),
+        (b"\xef\xbb\xbfa\r\n", "b\nc\n", b"\xef\xbb\xbfb\r\nc\r\n"),
+        (b"caf\xe9 1\n", "caf\ufffd 2\n", b"caf\xe9 2\n"),
+    ],
+)
+def test_a_rewritten_file_keeps_its_encoding_and_line_endings(before, text, after):
+    assert rewrite(before, Write("f", text)) == after
+
+
+@pytest.mark.parametrize(
+    ("line", "folder"),
+    [
+        (f"apply_patch <<'EOF'\n{PATCH}\nEOF\n", ""),
+        (f'applypatch<<"END-1"\n{PATCH}\nEND-1', ""),
+        (f"apply_patch << EOF\n{PATCH}", ""),
+        ("apply_patch <<-\\EOF\n\t" + PATCH.replace("\n", "\n\t") + "\n\tEOF", ""),
+        (f"cd 'a b'/c && apply_patch <<'EOF'\n{PATCH}\nEOF", "a b/c"),
+        (f"cd a\napply_patch <<'EOF'\n{PATCH}\nEOF", "a"),
+        (f"cat <<'EOF' | apply_patch\n{PATCH}\nEOF", ""),
+        (f"apply_patch \"$(cat <<'EOF'\n{PATCH}\nEOF\n)\"", ""),
+        (f"apply_patch '{PATCH}'", ""),
+        (f"apply_patch <<< '{PATCH}'", ""),
+        (shlex.join(["bash", "-lc", f"apply_patch <<'EOF'\n{PATCH}\nEOF"]), ""),
+    ],
+)
+def test_a_patch_is_found_in_a_command_line(line, folder):
+    found = patch_in(line)
+    assert (parse(found.patch), found.folder) == (parse(PATCH), folder)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["grep -r apply_patch .", "./apply_patch x", f"cat >a <<'A'\napply_patch <<B\n{PATCH}\nB\nA"],
+)
+def test_a_command_that_only_mentions_the_tool_is_no_patch(line):
+    assert patch_in(line) is None
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "apply_patch <<'EOF'\n{}\nEOF\nmake",
+        "apply_patch <<'EOF' && make\n{}\nEOF",
+        "rm a; apply_patch <<'EOF'\n{}\nEOF",
+        "apply_patch <<'EOF'\n{0}\nEOF\napply_patch <<'EOF'\n{0}\nEOF",
+    ],
+)
+def test_a_patch_among_other_commands_is_refused(form, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(ToolError, match="Nothing was run"):
+        patch_in(form.format(PATCH))
 
 
 texts = st.lists(st.sampled_from([*"abcdefgh", "", " a", "a ", "@@", "-", "\x0c"]), max_size=30)

@@ -1,4 +1,4 @@
-"""`apply_patch` on real files."""
+"""The tools that edit, on real files."""
 
 import errno
 import os
@@ -43,6 +43,10 @@ class Bench(FakeHost):
         patch = "\n".join(["*** Begin Patch", *sections, "*** End Patch"])
         call = self.invocation({key: patch}, cwd=str(self.work), approval_policy=policy)
         return await self.tool.run(call)
+
+    async def use(self, tool, policy="on-request", **arguments):
+        call = self.invocation(arguments, cwd=str(self.work), approval_policy=policy)
+        return await tool(self.tool).run(call)
 
     async def refuses(self, said, *sections, **options):
         before = tree(self.root)
@@ -269,3 +273,62 @@ async def test_a_changed_file_keeps_its_extended_attributes_and_hard_links(bench
 
     assert [(work / name).read_text() for name in ("f", "twin", "g")] == ["new\n"] * 3
     assert [os.getxattr(work / name, "user.note") for name in ("f", "g")] == [b"kept"] * 2
+
+
+async def test_the_plain_tools_add_overwrite_and_replace(bench):
+    work = bench.work
+    (work / "f").chmod(0o755)
+    (work / "link").symlink_to("f")
+
+    await bench.use(applying.WriteFile, path="a/new", content="x x")
+    assert bench.call.item.edits == (FileEdit(f"{work}/a/new", "add", "x x"),)
+    await bench.use(applying.WriteFile, file_path="link", content="new\n")
+    assert bench.call.item.edits == (FileEdit(f"{work}/f", "update", "@@ -1 +1 @@\n-old\n+new\n"),)
+    await bench.use(applying.EditFile, path="a/new", old_str="x", new_str="y", replace_all=True)
+
+    assert [(work / name).read_text() for name in ("f", "a/new")] == ["new\n", "y y"]
+    assert os.access(work / "f", os.X_OK)
+    assert bench.events[-1].diff.count("diff --git") == 2
+
+
+@pytest.mark.parametrize("path", ["../out/f", "link", "private/f"])
+@pytest.mark.parametrize("tool", [applying.EditFile, applying.WriteFile])
+async def test_the_plain_tools_have_a_patchs_bounds_and_approvals(bench, tool, path):
+    (bench.work / "link").symlink_to(bench.out / "f")
+    arguments = {"path": path, "old_string": "old", "new_string": "new", "content": "new\n"}
+
+    with pytest.raises(ToolError, match="sandbox does not allow"):
+        await bench.use(tool, "never", **arguments)
+    assert (bench.call.item.status, (bench.work / path).read_text()) == ("declined", "old\n")
+    await bench.use(tool, **arguments)
+    assert (len(bench.questions), (bench.work / path).read_text()) == (1, "new\n")
+
+
+@pytest.mark.parametrize(
+    ("real", "typed"),
+    [("1\u202fPM", "1 PM"), ("a b", "a\xa0b"), ("e\u0301", "\xe9"), ("d\u2019a", "d'a")],
+)
+async def test_a_path_is_found_by_its_only_look_alike(bench, real, typed):
+    (folder := bench.work / real).mkdir()
+    (folder / real).write_text("old\n")
+
+    await bench.apply(EDIT.format(f"{typed}/{typed}"), f"*** Add File: {typed}/more\n+x")
+
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {
+        real: "new\n",
+        "more": "x\n",
+    }
+
+
+async def test_a_look_alike_is_not_guessed_among_several_and_widens_no_bounds(bench):
+    for name in ("a\xa0b", "a\u202fb"):
+        (bench.work / name).write_text("old\n")
+    (bench.work / "c\xa0d").symlink_to(bench.out)
+
+    await bench.refuses("does not exist", EDIT.format("a b"))
+    await bench.refuses("sandbox does not allow", EDIT.format("c d/f"), policy="never")
+
+
+async def test_a_patch_does_not_bring_back_a_folder_that_is_gone(bench):
+    bench.work.rename(bench.root / "moved")
+    await bench.refuses("no folder", "*** Add File: new\n+x")

@@ -1,10 +1,11 @@
 import os
+import shutil
 import tracemalloc
 
 import anyio
 import pytest
 
-from tests.support.needs import needs_bubblewrap
+from tests.support.needs import needs_bubblewrap, needs_git
 from tests.support.shells import FULL_ACCESS, WORKSPACE, lifeline, open_shell, python
 from threadfork import limits
 from threadfork.tools.events import TerminalInput
@@ -208,3 +209,46 @@ async def test_an_excerpt_equals_the_whole_text_clipped(pieces):
     for _ in range(pieces):
         excerpt.add("a€\n")
     assert excerpt.text() == clip("a€\n" * pieces)
+
+
+@needs_git
+@pytest.mark.parametrize("tty", [False, True])
+async def test_git_waits_for_no_editor_pager_or_password(shell, monkeypatch, tty):
+    (waits := shell.user_home / "waits").write_text("#!/bin/sh\nexec sleep 1000\n")
+    waits.chmod(0o755)
+    for name in ("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_PAGER", "GIT_ASKPASS", "SSH_ASKPASS"):
+        monkeypatch.setenv(name, str(waits))
+    keys = ("core.editor", "sequence.editor", "core.pager", "pager.log", "core.askPass")
+    git = "git -c user.name=a -c user.email=a@b " + " ".join(f"-c {k}={waits}" for k in keys)
+    steps = [
+        "init -q",
+        "commit --allow-empty",
+        "commit --allow-empty -m one",
+        "rebase -i --root",
+        "log",
+        "-c credential.helper= credential fill <<< url=https://example.invalid",
+    ]
+
+    done = await shell.run("; ".join(f"{git} {step}" for step in steps), tty=tty)
+
+    assert done.item.exit_code == 128
+    assert "empty commit message" in done.output
+    assert "terminal prompts disabled" in done.output
+
+
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs OpenSSH")
+async def test_ssh_asks_for_no_passphrase_on_a_terminal(shell):
+    line = "ssh-keygen -q -t ed25519 -a 1 -N phrase -f key && ssh-keygen -y -f key"
+    assert "incorrect passphrase" in (await shell.run(line, tty=True)).output
+
+
+async def test_the_config_can_give_git_its_own_askpass(shell):
+    shell.flags["shell_environment_policy"] = {"set": {"GIT_ASKPASS": "/bin/mine"}}
+    assert (await shell.run("echo $GIT_ASKPASS")).output == "/bin/mine\n"
+
+
+async def test_a_workdir_is_found_by_its_look_alike_or_fails_the_item(shell):
+    (shell.cwd / "a\u202fb").mkdir()
+    assert (await shell.run("pwd", workdir="a b")).output.endswith("a\u202fb\n")
+    missing = await shell.run("pwd", workdir="absent")
+    assert (missing.item.status, "no folder" in missing.output) == ("failed", True)

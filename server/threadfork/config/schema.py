@@ -7,7 +7,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, PrivateAttr
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    PrivateAttr,
+    ValidationError,
+)
 
 from threadfork import limits
 from threadfork.config.permissions import ProfileTable, find_profile
@@ -95,7 +103,7 @@ class McpToolConfig(BaseModel):
 class McpServerConfig(BaseModel):
     """One `[mcp_servers.<name>]` table.
 
-    If it names no usable server, that server fails, and the rest of the config still loads.
+    If it is invalid or names no usable server, that server alone fails.
     """
 
     # Input stays out of errors and reprs because any value may be a secret.
@@ -117,12 +125,38 @@ class McpServerConfig(BaseModel):
     environment_id: str = "local"
     startup_timeout_sec: Seconds | None = None
     startup_timeout_ms: PositiveInt = 30_000
-    tool_timeout_sec: Seconds = 60.0
+    tool_timeout_sec: Seconds = 300.0
     enabled_tools: list[str] | None = None
     disabled_tools: list[str] = []
     omit_tools_from: list[Literal["direct", "deferred", "code_mode"]] = []
     default_tools_approval_mode: ApprovalMode = "auto"
     tools: dict[str, McpToolConfig] = {}
+
+    _fault: str | None = PrivateAttr(None)
+
+    @classmethod
+    def read(cls, table: object) -> "McpServerConfig":
+        """Check a table. An invalid one gets a `fault`, and keeps its valid keys.
+
+        Those still say whether it is enabled or required, and which variables are secret.
+        """
+        try:
+            return cls.model_validate(table)
+        except ValidationError as error:
+            faults = error.errors()
+        if not isinstance(table, dict):
+            server, fault = cls(), "it should be a table"
+        else:
+            bad = {each["loc"][0] for each in faults}
+            server = cls.model_validate({key: table[key] for key in table.keys() - bad})
+            fault = f"`{'.'.join(map(str, faults[0]['loc']))}`: {faults[0]['msg']}"
+        server._fault = fault
+        return server
+
+    @property
+    def fault(self) -> str | None:
+        """What is wrong with the table. A server that has a fault is never started."""
+        return self._fault
 
     @property
     def startup_seconds(self) -> float:
@@ -232,7 +266,7 @@ class Config(Authority):
     features: dict[str, Any] = {}
     tools: dict[str, Any] = {}
     skills: SkillOptions = Field(default_factory=SkillOptions)
-    mcp_servers: dict[str, McpServerConfig] = {}
+    mcp_servers: dict[str, Annotated[McpServerConfig, BeforeValidator(McpServerConfig.read)]] = {}
     projects: dict[str, Project] = {}
     project_root_markers: list[str] = [".git"]
     project_doc_max_bytes: Annotated[int, Field(ge=0, le=limits.PROJECT_DOC_BYTES)] = (

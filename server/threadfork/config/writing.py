@@ -258,7 +258,10 @@ def _check(layers: Layers, edits: Sequence[Edit]) -> None:
                 views.append(bare.adding(Layer("request", {"profile": name})))
     try:
         for view in views:
-            view.config()
+            for name, server in view.config().mcp_servers.items():
+                key = ("mcp_servers", name)
+                if server.fault and any(edit.key[:2] in (key, key[:1]) for edit in edits):
+                    raise view.fault(key, server.fault)
     except ConfigError as error:
         message = f"Invalid configuration, so nothing was written: {error.detail}"
         raise Refusal("invalid-config", message) from None

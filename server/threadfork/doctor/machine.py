@@ -111,14 +111,18 @@ def _confines_commands(config: Config) -> bool:
 
 
 def _mcp_programs(config: Config) -> Iterator[Finding]:
-    """Report MCP servers whose program cannot be found. None is started.
+    """Report MCP servers whose table is invalid, or whose program is missing. None is started.
 
     A relative path depends on a thread's folder, and is not checked.
     """
     for name, server in config.mcp_servers.items():
         program = os.path.expanduser(server.command or "")
         is_findable = os.path.isabs(program) or (program and "/" not in program)
-        if (
+        if server.enabled and server.fault:
+            yield Finding(
+                "problem", f"[mcp_servers.{name}] is invalid: {server.fault}", "Correct it."
+            )
+        elif (
             server.enabled
             and is_findable
             and not shutil.which(program, path=server.env.get("PATH"))

@@ -42,7 +42,7 @@ from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Client
 from threadfork.threads.turn_inputs import TurnInputs
 from threadfork.threads.turn_snapshots import TurnSnapshots
-from threadfork.tools.events import ClientToolCall, Question, Warned
+from threadfork.tools.events import ClientToolCall, DiffUpdated, Question, Warned
 from threadfork.tools.tool import TurnCancelled
 
 log = logging.getLogger(__name__)
@@ -240,6 +240,8 @@ class RunningTurn:
                 end = TurnEnded("failed", end.failure or Failure(refusal.message))
             turn = replace(self.so_far(), status=end.outcome, failure=end.failure)
             self._announce_whole(self._queued)  # undelivered, it stands at the turn's end
+            if (diff := self._live.tool_session.end_turn()) is not None:
+                self.emit(DiffUpdated(diff))
             self._live.turn = None
             self._threads.set_status(self._live, "failed" if end.failure else "idle")
             if end.failure:

@@ -32,7 +32,7 @@ from threadfork.threads.settings import Overrides
 from threadfork.threads.subscriptions import Caller
 from threadfork.tools.events import OutputDelta
 from threadfork.tools.results import Transcript
-from threadfork.tools.shell.environment import UNATTENDED, default_shell, variables_for
+from threadfork.tools.shell.environment import default_shell, unattended_variables
 from threadfork.tools.shell.process import CannotStart, Launch, Stream, spawn
 
 _REVIEW_INSTRUCTIONS = (
@@ -83,7 +83,7 @@ async def _run_user_command(
         for text in transcript.take_deltas():
             channel.emit(OutputDelta(item.id, text))
 
-    env = variables_for(config, "approved") | UNATTENDED | {"PWD": cwd}
+    env = unattended_variables(config, "approved", cwd)
     launch = Launch((default_shell(), "-c", command), cwd, env, None, timeout_ms)
     channel.emit(ItemStarted(item, began))
     code = None

@@ -21,9 +21,10 @@ from threadfork.workspaces import background
 from threadfork.workspaces.service import Workspaces
 
 if TYPE_CHECKING:
+    from threadfork.tools.patch.diffs import TurnDiff
     from threadfork.tools.shell import TerminalInfo, Terminals
 
-_NEED_ENVIRONMENT = ("exec_command", "write_stdin", "apply_patch", "view_image")
+_NEED_ENVIRONMENT = ("exec_command", "write_stdin", "view_image", *specs.EDITING)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,7 @@ class ToolSession:
         self._tasks = tasks
         self._cwd = "/"  # of the last turn that had tools
         self._terminals: Terminals | None = None
+        self._diff: TurnDiff | None = None  # of the running turn
 
     @property
     def terminals(self) -> "Terminals":
@@ -72,6 +74,11 @@ class ToolSession:
             settings, built_in, from_mcp, store_selection, config.tool_output_token_limit
         ), warnings
 
+    def end_turn(self) -> str | None:
+        """Forget the turn's diff, and return it if the clients lack its last state."""
+        diff, self._diff = self._diff, None
+        return diff.take() if diff else None
+
     async def close(self) -> None:
         self.mcp.close()
         if self._terminals is not None:
@@ -81,6 +88,7 @@ class ToolSession:
     def _built_in(self, config: Config, settings: Settings) -> dict[str, Tool]:
         from threadfork.tools.bounds import bounds_for
         from threadfork.tools.built_in import built_in_tools
+        from threadfork.tools.patch.diffs import TurnDiff
 
         chain = chain_of(settings, self._workspaces)
         bounds = bounds_for(settings.sandbox_in_effect, settings.cwd, config, chain)
@@ -88,7 +96,8 @@ class ToolSession:
         apply = partial(
             self._workspaces.change_files, settings.cwd, chain[-1].id if chain else None
         )
-        return built_in_tools(self.terminals, bounds, config, apply)
+        self._diff = self._diff or TurnDiff()
+        return built_in_tools(self.terminals, bounds, config, apply, self._diff)
 
     def _note_command(self, command: "TerminalInfo") -> AbstractContextManager[None]:
         return background.running(self._workspaces.home, command.os_pid, (command.cwd, self._cwd))

@@ -1,5 +1,6 @@
 """All that a turn needs from the disk before it begins. Blocking."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -35,6 +36,13 @@ def load_turn_inputs(
         if settings.workspaces:
             held.enter_context(closing(services.workspaces.using(settings.workspaces[-1])))
             workspace = services.workspaces.get(settings.workspaces[-1])
+        # An imported thread may be from another machine. It only reads until its folder is picked.
+        if not (settings.no_environment or settings.cwd_from_file or os.path.isdir(settings.cwd)):
+            raise Refusal(
+                "cwd-missing",
+                f"the thread's folder {settings.cwd} does not exist. If it has moved, name the new "
+                "one: `cwd` in `turn/start` or `thread/resume`, or `-C DIR` in the terminal",
+            )
         history = _whole_history(services, live.id)
         model_context = _model_context(services, live.family_id, history, origin_of(settings))
         with suppress(OSError, Refusal):  # the turn's snapshot reports it

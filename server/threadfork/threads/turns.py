@@ -28,6 +28,7 @@ from threadfork.threads.opening import announce
 from threadfork.threads.services import Services
 from threadfork.threads.settings import Overrides
 from threadfork.threads.subscriptions import Caller
+from threadfork.tools.lookalikes import as_on_disk
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,7 +152,7 @@ def _read_all(parts: tuple[Part, ...], settings: Settings, config: Config) -> tu
     for part in parts:
         data = b""
         if isinstance(part, Image) and part.path is not None:
-            data = read_bounded(Path(cwd, part.path), limits.IMAGE_BYTES)
+            data = read_bounded(as_on_disk(Path(cwd, part.path)), limits.IMAGE_BYTES)
             part = image_from_file(data, part.path, part.detail)
         elif isinstance(part, Skill):
             path = Path(cwd, part.path)

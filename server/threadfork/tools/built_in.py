@@ -18,17 +18,20 @@ from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import PlanUpdated
 from threadfork.tools.file_access import file_access
-from threadfork.tools.patch.applying import Patcher
+from threadfork.tools.lookalikes import as_on_disk
+from threadfork.tools.patch.applying import EditFile, Patcher, WriteFile
+from threadfork.tools.patch.diffs import TurnDiff
 from threadfork.tools.patch.writing import ApplyAll
 from threadfork.tools.shell import Terminals, shell_tools
 from threadfork.tools.tool import Arguments, Invocation, Policy, Tool, ToolError
 
 
 def built_in_tools(
-    terminals: Terminals, bounds: Bounds, config: Config, apply: ApplyAll
+    terminals: Terminals, bounds: Bounds, config: Config, apply: ApplyAll, diff: TurnDiff
 ) -> dict[str, Tool]:
-    shell = shell_tools(terminals, bounds, config)
-    tools: list[Tool] = [*shell, Patcher(bounds, apply), UpdatePlan(), ViewImage(bounds)]
+    patcher = Patcher(bounds, apply, diff)
+    tools = shell_tools(terminals, bounds, config, patcher.patch)
+    tools += (patcher, EditFile(patcher), WriteFile(patcher), UpdatePlan(), ViewImage(bounds))
     return {tool.spec.name: tool for tool in tools}
 
 
@@ -63,7 +66,8 @@ class ViewImage:
         self._bounds = bounds
 
     async def run(self, call: Invocation) -> Sequence[Part]:
-        path = os.path.join(call.settings.cwd, call.parse(_Path).path)
+        typed = Path(call.settings.cwd, call.parse(_Path).path)
+        path = str(await anyio.to_thread.run_sync(as_on_disk, typed))
         real = await anyio.to_thread.run_sync(self._unless_hidden, path, call.policy)
         try:
             read = partial(read_bounded, real, limits.IMAGE_BYTES, is_real=True)

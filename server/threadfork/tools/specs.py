@@ -1,5 +1,7 @@
 """What the model is told of the built-in tools. Their code is loaded when one is first called."""
 
+import re
+
 from threadfork import limits
 from threadfork.models.model import ToolSpec
 
@@ -88,6 +90,32 @@ APPLY_PATCH = ToolSpec(
     },
 )
 
+_PATH = {"type": "string", "description": "Absolute, or relative to the working directory."}
+_REPLACEMENT = {
+    "path": _PATH,
+    "old_string": {"type": "string", "description": "The exact text, with its indentation."},
+    "new_string": {"type": "string", "description": "The text that takes its place."},
+    "replace_all": {"type": "boolean", "description": "Replace it wherever it occurs."},
+}
+EDIT_FILE = ToolSpec(
+    "edit_file",
+    "Replace exact text in a file. Include enough lines for it to occur only once.",
+    {
+        "type": "object",
+        "properties": _REPLACEMENT,
+        "required": ["path", "old_string", "new_string"],
+    },
+)
+WRITE_FILE = ToolSpec(
+    "write_file",
+    "Create a file, or overwrite one. Missing folders are made.",
+    {
+        "type": "object",
+        "properties": {"path": _PATH, "content": {"type": "string"}},
+        "required": ["path", "content"],
+    },
+)
+
 _STEP = {
     "type": "object",
     "properties": {
@@ -115,5 +143,21 @@ VIEW_IMAGE = ToolSpec(
     {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
 )
 
-BUILT_IN = (EXEC_COMMAND, WRITE_STDIN, APPLY_PATCH, UPDATE_PLAN, VIEW_IMAGE)
+BUILT_IN = (EXEC_COMMAND, WRITE_STDIN, APPLY_PATCH, EDIT_FILE, WRITE_FILE, UPDATE_PLAN, VIEW_IMAGE)
+EDITING = frozenset(spec.name for spec in (APPLY_PATCH, EDIT_FILE, WRITE_FILE))
 SEARCH = "tool_search"  # its description depends on the tools that it finds
+
+_TRAINED_ON_PATCHES = r"(^|[/.:])(gpt-(4\.1|[5-9]|\d\d(?!-turbo)|oss)|o[3-9]\b|codex)"
+_NOT_TRAINED_ON_PATCHES = (
+    "claude|gemini|gemma|qwen|qwq|deepseek|llama|stral|mixtral|grok|kimi"
+    r"|glm|minimax|granite|nemotron|smollm|phi-?\d|gpt-(3|4(?!\.1))"
+)
+
+
+def editing_tools(model: str) -> frozenset[str]:
+    """Choose the tools for editing that a model is offered. One of unknown make gets them all."""
+    if re.search(_TRAINED_ON_PATCHES, model, re.I):
+        return frozenset({APPLY_PATCH.name})
+    if re.search(_NOT_TRAINED_ON_PATCHES, model, re.I):
+        return EDITING - {APPLY_PATCH.name}
+    return EDITING

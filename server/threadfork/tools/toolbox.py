@@ -1,4 +1,4 @@
-"""The tools of one turn, the client's own among them. A tool that is not offered does not run.
+"""The tools of one turn, the client's own among them.
 
 When there are many, the model is offered only those that it has looked up with `tool_search`.
 """
@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from threadfork import jsontext, limits
 from threadfork.history.images import image_from_url
@@ -18,7 +19,7 @@ from threadfork.models.model import ToolSpec
 from threadfork.refusal import Refusal
 from threadfork.tools.events import ClientToolCall
 from threadfork.tools.results import clip_parts
-from threadfork.tools.specs import SEARCH
+from threadfork.tools.specs import EDITING, SEARCH, editing_tools
 from threadfork.tools.tool import Arguments, Invocation, Tool, ToolError
 
 
@@ -77,6 +78,12 @@ _BLURB_CHARS = 200
 Select = Callable[[Sequence[str]], Awaitable[JsonObject]]
 
 
+class ServerTool(Tool, Protocol):
+    @property
+    def guide(self) -> str:
+        """What its server tells models about all of its tools, if anything."""
+
+
 class Toolbox:
     """The tools that the model may call in one turn."""
 
@@ -84,7 +91,7 @@ class Toolbox:
         self,
         settings: Settings,
         built_in: Sequence[Tool],
-        from_mcp: Sequence[Tool],
+        from_mcp: Sequence[ServerTool],
         store_selection: Callable[[list[str]], Awaitable[None]],
         output_tokens: int | None = None,
     ) -> None:
@@ -102,6 +109,10 @@ class Toolbox:
             for tool in (*built_in, *from_mcp, *from_client)
             if allowed is None or tool.spec.name in allowed
         }
+        # These are not offered, but they run: a fork's model may follow the calls that it inherits.
+        unsuited = EDITING - editing_tools(settings.model) if allowed is None else frozenset()
+        self._unlisted = unsuited - {tool.spec.name for tool in from_client}
+        self._guides = {tool.spec.name: tool.guide for tool in from_mcp if tool.guide}
         self._selected = list(settings.selected_tools or ())
         self._store_selection = store_selection
         self._deferred: dict[str, Tool] = {}
@@ -112,18 +123,26 @@ class Toolbox:
             self._defer([tool.spec.name for tool in hidden])
 
     def specs(self) -> list[ToolSpec]:
-        return [tool.spec for tool in self._offered().values()]
+        """The tools to offer. A server's guide goes with the first that leads to that server."""
+        specs, told = [], set[str]()
+        for spec in (tool.spec for tool in self._offered().values()):
+            guides = dict.fromkeys(self._guides.get(each.name) for each in (spec, *spec.finds))
+            new = [guide for guide in guides if guide and guide not in told]
+            told.update(new)
+            specs.append(replace(spec, description="\n\n".join([spec.description, *new])))
+        return specs
 
     def find(self, name: str) -> Tool:
         offered = self._offered()
-        if name in offered:
-            return offered[name]
+        if tool := offered.get(name) or self._tools.get(name):
+            return tool
         if name in self._deferred:
             raise ToolError(f"Find {name} with {SEARCH} before you call it.")
         raise ToolError(f"There is no tool {name}. The tools are: {', '.join(offered) or 'none'}.")
 
     def _offered(self) -> dict[str, Tool]:
-        return self._tools | {n: self._deferred[n] for n in self._selected if n in self._deferred}
+        listed = {name: tool for name, tool in self._tools.items() if name not in self._unlisted}
+        return listed | {n: self._deferred[n] for n in self._selected if n in self._deferred}
 
     def _defer(self, names: Sequence[str]) -> None:
         self._deferred = {name: self._tools.pop(name) for name in names if name in self._tools}

@@ -4,6 +4,7 @@ No sandbox confines a server, so the approval is the only check.
 """
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import anyio
@@ -20,7 +21,7 @@ from threadfork.tools.mcp.connection import Connection
 from threadfork.tools.mcp.server import McpFailure, redact
 from threadfork.tools.mcp.specs import parameters, tool_names
 from threadfork.tools.results import clip, clip_parts
-from threadfork.tools.tool import Invocation, Tool, ToolError
+from threadfork.tools.tool import Invocation, ToolError
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,12 @@ class McpTool:
     def name(self) -> str:
         """The server's own name for it."""
         return str(self.listed["name"])
+
+    @property
+    def guide(self) -> str:
+        server = self.connection
+        said = clip(server.instructions.strip(), limits.MCP_DESCRIPTION_BYTES)
+        return said and f"The MCP server `{server.name}` says this about all its tools:\n{said}"
 
     async def run(self, call: Invocation) -> Sequence[Part]:
         server = self.connection
@@ -81,10 +88,22 @@ class McpTool:
 def _parts(result: JsonObject) -> list[Part]:
     blocks = result.get("content", [])
     parts = [part for part in map(_part, blocks) if part != Text("")]
-    has_text = any(block["type"] == "text" and block["text"] for block in blocks)
-    if not has_text and (structured := result.get("structuredContent")) is not None:
+    texts = [block["text"] for block in blocks if block["type"] == "text"]
+    structured = result.get("structuredContent")
+    if structured is not None and not _repeats(texts, structured):
         parts.insert(0, Text(jsontext.dumps(structured).decode()))
     return parts
+
+
+def _repeats(texts: list[str], structured: object) -> bool:
+    """Whether a result's texts hold all of its structured content, as the spec advises."""
+    values: list[object] = [*texts]
+    for text in texts:
+        with suppress(ValueError):
+            values.append(jsontext.loads(text.encode()))
+    # The Python SDK wraps what is no object, and gives each element of a list its own text.
+    wrapped = [{"result": value} for value in (*values, texts, values[len(texts) :])]
+    return bool(texts) and structured in (*values, *wrapped)
 
 
 def _part(block: JsonObject) -> Part:
@@ -112,13 +131,21 @@ def _image(data: str) -> Part:
         return Text(f"[left out: {refusal.message}]")
 
 
-def tools_of(connections: Sequence[Connection]) -> list[Tool]:
-    listed = [(connection, tool) for connection in connections for tool in connection.tools]
+def tools_of(connections: Sequence[Connection]) -> list[McpTool]:
+    listed = [(each, tool) for each in connections for tool in each.tools if _is_for_models(tool)]
     names = tool_names([(connection.name, tool["name"]) for connection, tool in listed])
     return [
         McpTool(_spec(name, tool), connection, tool)
         for name, (connection, tool) in zip(names, listed, strict=True)
     ]
+
+
+def _is_for_models(tool: JsonObject) -> bool:
+    """False for a tool that only the user interface of an MCP App may call."""
+    match tool:
+        case {"_meta": {"ui": {"visibility": list(audiences)}}}:
+            return "model" in audiences
+    return True
 
 
 def _spec(name: str, tool: JsonObject) -> ToolSpec:

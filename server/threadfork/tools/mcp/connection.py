@@ -14,6 +14,7 @@ from threadfork.tools.mcp import server
 from threadfork.tools.mcp.server import (
     Auth,
     Disconnected,
+    Expired,
     McpFailure,
     McpStatus,
     State,
@@ -30,6 +31,7 @@ class Connection:
     def __init__(self, name: str, config: McpServerConfig, cwd: str) -> None:
         self.name, self.config, self.cwd = name, config, cwd
         self.tools: _Listing = ()  # they outlive a failure, which keeps the prompt's prefix stable
+        self.instructions = ""  # and so do these
         self.failure: McpFailure | None = None
         self._session: Session | None = None
         self._life = anyio.CancelScope()
@@ -42,6 +44,7 @@ class Connection:
         self._changed = anyio.Event()
         self._wanted = anyio.Event()
         self._ended = anyio.Event()
+        self._calls: set[anyio.Event] = set()  # each is set when its call is over
 
     @property
     def state(self) -> State:
@@ -75,16 +78,45 @@ class Connection:
         await self._tried.wait()
 
     async def call(self, tool: str, arguments: JsonObject) -> JsonObject:
-        session, attempt, ended = self._session, self._attempt, self._ended
-        if session:
-            with anyio.move_on_after(self.config.tool_timeout_sec) as timer, suppress(Disconnected):
-                return await session.call(tool, arguments)
-            if timer.cancelled_caught:
-                raise McpFailure(f"it timed out after {self.config.tool_timeout_sec:g} s")
-            attempt.cancel()
-            await ended.wait()  # by then the cause is known
-        self._wanted.set()
-        raise McpFailure(f"the server is down: {self.failure or 'it was closed'}")
+        """Call a tool, and start the server first if it is down.
+
+        A call that meets an expired session has not run, so it is repeated once in a new one.
+        """
+        with anyio.move_on_after(self.config.tool_timeout_sec):
+            for _ in range(2):
+                if self._session and self._attempt.cancel_called:
+                    await self._ended.wait()
+                await self.start()
+                session, attempt, ended = self._session, self._attempt, self._ended
+                if session is None:
+                    break
+                try:
+                    return await self._call_in(session, tool, arguments)
+                except Disconnected as error:
+                    if is_expired := isinstance(error, Expired):
+                        await self._let_calls_end()
+                attempt.cancel()
+                await ended.wait()  # by then the cause is known
+                if not is_expired:
+                    self._wanted.set()
+                    break
+            raise McpFailure(f"the server is down: {self.failure or 'it was closed'}")
+        seconds = self.config.tool_timeout_sec
+        raise McpFailure(f"it timed out after {seconds:g} s (`tool_timeout_sec`)")
+
+    async def _call_in(self, session: "Session", tool: str, arguments: JsonObject) -> JsonObject:
+        self._calls.add(over := anyio.Event())
+        try:
+            return await session.call(tool, arguments)
+        finally:
+            self._calls.remove(over)
+            over.set()
+
+    async def _let_calls_end(self) -> None:
+        """Give other threads' calls time to learn that they have not run either."""
+        with anyio.move_on_after(limits.MCP_WAIT_SECONDS):
+            while self._calls:
+                await next(iter(self._calls)).wait()
 
     async def status(self, with_resources: bool) -> McpStatus:
         await self.settle()
@@ -142,6 +174,7 @@ class Connection:
         try:
             async with open_session(self.config, self.cwd, self._attempt, self._change) as session:
                 self._adopt(await session.tools())
+                self.instructions = session.instructions
                 self._attempt.deadline = float("inf")
                 self._session, self.failure, up_since = session, None, anyio.current_time()
                 self._tried.set()

@@ -10,9 +10,9 @@ from anyio.abc import TaskGroup
 from threadfork.config.schema import McpServerConfig
 from threadfork.refusal import Refusal
 from threadfork.tools.mcp.server import McpStatus
-from threadfork.tools.tool import Tool
 
 if TYPE_CHECKING:
+    from threadfork.tools.mcp.calls import McpTool
     from threadfork.tools.mcp.connection import Connection
 
 
@@ -80,7 +80,7 @@ class McpLease:
             raise Refusal("mcp-server-failed", f"required MCP servers did not start: {causes}")
         self._started.update(due)
 
-    async def tools(self) -> tuple[list[Tool], list[str]]:
+    async def tools(self) -> tuple[list["McpTool"], list[str]]:
         """The tools, by server and name, and the warnings that this lease has not yet had."""
         if not (held := self._held):
             return [], []
@@ -112,5 +112,8 @@ class McpLease:
         if state in (known, "connected"):
             return None
         if state == "starting":
-            return f"MCP server `{connection.name}` is still starting; it will join a later turn."
+            return (
+                f"MCP server `{connection.name}` is still starting, so this turn lacks its tools. "
+                "To wait for it, set `required = true` in its table."
+            )
         return f"MCP server `{connection.name}` failed: {connection.failure}"

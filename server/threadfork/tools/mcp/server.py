@@ -42,13 +42,23 @@ class Disconnected(McpFailure):
     """The connection is of no more use."""
 
 
+class Expired(Disconnected):
+    """The server no longer knows the session, and so has not run the request."""
+
+
 # A list of what passes, so that no provider's key does.
 _INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
+# Behind a proxy that inspects TLS, nothing connects without these.
+_CERTIFICATES = """
+    SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_CERT UV_NATIVE_TLS
+    NODE_EXTRA_CA_CERTS NODE_USE_SYSTEM_CA NPM_CONFIG_CAFILE npm_config_cafile DENO_CERT
+    CARGO_HTTP_CAINFO BUNDLE_SSL_CA_CERT AWS_CA_BUNDLE GIT_SSL_CAINFO
+"""
 _HEADER = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+\n[\t\x20-\x7e]*")
 
 
 def environment(config: McpServerConfig) -> dict[str, str]:
-    names = (*_INHERITED, *config.env_vars)
+    names = (*_INHERITED, *_CERTIFICATES.split(), *config.env_vars)
     return {name: os.environ[name] for name in names if name in os.environ} | config.env
 
 

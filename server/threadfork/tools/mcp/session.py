@@ -32,7 +32,7 @@ from threadfork.config.schema import McpServerConfig
 from threadfork.jsontext import JsonObject
 from threadfork.system.processes import signal_group
 from threadfork.tools.mcp import server
-from threadfork.tools.mcp.server import Disconnected, McpFailure, Unauthorized
+from threadfork.tools.mcp.server import Disconnected, Expired, McpFailure, Unauthorized
 from threadfork.tools.mcp.specs import object_schema
 
 Incoming = SessionMessage | Exception
@@ -203,6 +203,8 @@ class HttpLink:
     async def _note(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
             self._status = response.status_code
+            if await _is_unknown_session(response):
+                response.status_code = HTTPStatus.NOT_FOUND
             for headers in (response.request.headers, response.headers):
                 self._session |= {
                     name: headers[name] for name in _SESSION_HEADERS if name in headers
@@ -212,6 +214,15 @@ class HttpLink:
         if "mcp-session-id" in self._session:
             with anyio.move_on_after(limits.MCP_STOP_SECONDS), suppress(httpx2.HTTPError):
                 await client.delete(self._url, headers=self._session)
+
+
+async def _is_unknown_session(response: httpx2.Response) -> bool:
+    """Whether a server says with 400 what the spec has 404 for, as many do."""
+    return (
+        response.status_code == HTTPStatus.BAD_REQUEST
+        and "mcp-session-id" in response.request.headers
+        and b"session" in (await response.aread()).lower()
+    )
 
 
 async def _forward(
@@ -239,6 +250,7 @@ class Session:
         self._client = client
         self._config = config
         self._offers = client.server_capabilities
+        self.instructions = client.instructions or ""
         self.info = _json(client.server_info) if client.server_info else None
 
     async def tools(self) -> tuple[JsonObject, ...]:
@@ -283,6 +295,8 @@ async def open_session(
     The block ends with McpFailure if the server is lost, or if `scope` ends. The scope's deadline
     is for starting up. `on_change` is called when the tools change.
     """
+    if config.fault:
+        raise McpFailure(f"its table in the config is invalid: {config.fault}")
     if bool(config.command) == bool(config.url):
         raise McpFailure("its table needs either `command` or `url`")
     if config.environment_id != "local":
@@ -370,7 +384,9 @@ def _failure(error: Exception, config: McpServerConfig) -> McpFailure:
     match leaf := _leaf(error):
         case McpFailure():
             return leaf
-        case ConnectionClosedError() | SessionNotFoundError():
+        case SessionNotFoundError():
+            return Expired("it no longer knows the session")
+        case ConnectionClosedError():
             return Disconnected(_CLOSED)
         case ValidationError() | MCPError(code=types.PARSE_ERROR):
             return McpFailure(_MALFORMED)

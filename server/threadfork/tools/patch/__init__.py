@@ -1,1 +1,1 @@
-"""`apply_patch`: edits to files, all or nothing, within the bounds that commands have."""
+"""The tools that edit files: all or nothing, and within the bounds that commands have."""

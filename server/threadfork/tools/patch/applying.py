@@ -1,11 +1,13 @@
-"""One call of `apply_patch`: plan, ask if need be, check again, write."""
+"""The tools that edit files, and one call of any: plan, ask if need be, check again, write."""
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 from anyio import to_thread
-from pydantic import AliasChoices, Field
+from pydantic import AfterValidator, AliasChoices, Field
 
 from threadfork.history.items import FileChange, FileEdit, Part, Text
 from threadfork.tools import specs
@@ -22,7 +24,7 @@ from threadfork.tools.patch.planning import (
     resolve,
     sketch,
 )
-from threadfork.tools.patch.syntax import parse
+from threadfork.tools.patch.syntax import Operation, Replace, Write, names_a_file, parse
 from threadfork.tools.patch.writing import ApplyAll, read_entry, write_all
 from threadfork.tools.tool import Arguments, Invocation, ToolError
 
@@ -33,19 +35,54 @@ class _Patch(Arguments):
     input: str = Field(validation_alias=AliasChoices("input", "patch"))
 
 
+def _checked(path: str) -> str:
+    if not names_a_file(path):
+        raise ValueError("expected the path of a file")
+    return path
+
+
+# Each make of model has its own names for these arguments, and falls back on them.
+class _File(Arguments):
+    path: Annotated[str, AfterValidator(_checked)] = Field(
+        validation_alias=AliasChoices("path", "file_path", "filePath")
+    )
+
+
+class _Replacement(_File):
+    old_string: str = Field(
+        min_length=1, validation_alias=AliasChoices("old_string", "old_str", "old_text", "oldText")
+    )
+    new_string: str = Field(
+        validation_alias=AliasChoices("new_string", "new_str", "new_text", "newText")
+    )
+    replace_all: bool = False
+
+
+class _Content(_File):
+    content: str = Field(validation_alias=AliasChoices("content", "file_text", "text"))
+
+
 class Patcher:
-    """The tool `apply_patch`. Make one for each turn, because it keeps the turn's diff."""
+    """The tool `apply_patch`. Every other way to edit a file goes through its `change`."""
 
     spec = specs.APPLY_PATCH
 
-    def __init__(self, bounds: Bounds, apply: ApplyAll) -> None:
+    def __init__(self, bounds: Bounds, apply: ApplyAll, diff: TurnDiff | None = None) -> None:
         self._bounds = bounds
         self._apply = apply
-        self._diff = TurnDiff()
+        self._diff = diff or TurnDiff()
 
     async def run(self, call: Invocation) -> Sequence[Part]:
-        cwd = call.settings.cwd
-        steps = await to_thread.run_sync(_steps_of, call.parse(_Patch).input, cwd)
+        return await self.patch(call, call.parse(_Patch).input, call.settings.cwd)
+
+    async def patch(self, call: Invocation, text: str, cwd: str) -> Sequence[Part]:
+        return await self.change(call, await to_thread.run_sync(parse, text), cwd)
+
+    async def change(
+        self, call: Invocation, operations: Sequence[Operation], cwd: str
+    ) -> Sequence[Part]:
+        """Make the changes as the call's item. `cwd` only says where their paths start."""
+        steps = await to_thread.run_sync(_steps_of, operations, cwd)
         outside, hidden, denied = await to_thread.run_sync(self._survey, steps)
         planned = None
         if denied:
@@ -61,9 +98,10 @@ class Patcher:
             planned = await to_thread.run_sync(_plan_again, steps, cwd, planned)
         # A cancelled task still waits for the thread, and nothing below awaits: the item, the
         # result and the files always agree.
-        diff = await to_thread.run_sync(self._write, planned, cwd)
+        diff = await to_thread.run_sync(self._write, planned, call.settings.cwd)
         call.track(FileChange(call.id, planned.edits, "completed"))
-        call.host.emit(DiffUpdated(diff))
+        if diff is not None:
+            call.host.emit(DiffUpdated(diff))
         return [Text("\n".join(["The patch was applied.", *map(_summary, planned.edits)]))]
 
     def _survey(self, steps: Sequence[Step]) -> tuple[list[Path], list[Path], list[Path]]:
@@ -74,13 +112,39 @@ class Patcher:
         approved = file_access(self._bounds.escalated())
         return outside, hidden_paths(steps, files), hidden_paths(steps, approved)
 
-    def _write(self, planned: Plan, cwd: str) -> str:
+    def _write(self, planned: Plan, cwd: str) -> str | None:
         write_all(planned.changes, self._apply)
-        return self._diff.add(planned.changes, os.path.realpath(cwd))
+        return self._diff.add(planned.changes, cwd)
 
 
-def _steps_of(patch: str, cwd: str) -> tuple[Step, ...]:
-    return resolve(parse(patch), cwd)
+@dataclass(frozen=True, slots=True)
+class EditFile:
+    patcher: Patcher
+    spec = specs.EDIT_FILE
+
+    async def run(self, call: Invocation) -> Sequence[Part]:
+        given = call.parse(_Replacement)
+        if given.old_string == given.new_string:
+            raise ToolError("`new_string` is the same as `old_string`, so nothing would change.")
+        edit = Replace(given.path, given.old_string, given.new_string, given.replace_all)
+        return await self.patcher.change(call, [edit], call.settings.cwd)
+
+
+@dataclass(frozen=True, slots=True)
+class WriteFile:
+    patcher: Patcher
+    spec = specs.WRITE_FILE
+
+    async def run(self, call: Invocation) -> Sequence[Part]:
+        given = call.parse(_Content)
+        edit = Write(given.path, given.content)
+        return await self.patcher.change(call, [edit], call.settings.cwd)
+
+
+def _steps_of(operations: Sequence[Operation], cwd: str) -> tuple[Step, ...]:
+    if not os.path.isdir(cwd):  # adding a file would bring back a project that was moved away
+        raise ToolError(f"There is no folder {cwd!r} to work in. No file was changed.")
+    return resolve(operations, cwd)
 
 
 async def _show_plan(call: Invocation, steps: Sequence[Step]) -> Plan:

@@ -1,4 +1,4 @@
-"""Makes unified diffs: of one file, and of all that a turn's patches changed. Pure.
+"""Makes unified diffs: of one file, and of all that a turn's edits changed.
 
 difflib alone is quadratic, so it only sees the short gaps between lines that occur once in each
 version.
@@ -19,6 +19,7 @@ from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase
 
 from threadfork import limits
+from threadfork.files.repository import up_to_project_root
 from threadfork.tools.patch.writing import Change, FileState
 
 _CONTEXT = 3
@@ -106,16 +107,36 @@ def _marked(mark: bytes, lines: _Lines) -> Iterator[bytes]:
 
 
 class TurnDiff:
+    """All that a turn's edits have changed, with paths from the repository's root.
+
+    Each update holds the whole diff. So that their sum stays in proportion to it, an update is
+    held back while twice its size has been sent already.
+    """
+
     def __init__(self) -> None:
+        self._root: str | None = None
         self._originals: dict[Path, FileState | None] = {}
         self._sections: dict[Path, str] = {}
+        self._sent = 0
+        self._is_unsent = False
 
-    def add(self, changes: Mapping[Path, Change], cwd: str) -> str:
-        """The whole diff so far. `cwd` is a real path."""
+    def add(self, changes: Mapping[Path, Change], cwd: str) -> str | None:
+        """Take in changes, and return the whole diff if an update is due. Blocks."""
+        root = self._root = self._root or up_to_project_root(os.path.realpath(cwd))[-1]
         for path, change in changes.items():
             original = self._originals.setdefault(path, change.before)
-            self._sections[path] = _section(os.path.relpath(path, cwd), original, change.after)
-        return "".join(self._sections[path] for path in sorted(self._sections))
+            self._sections[path] = _section(os.path.relpath(path, root), original, change.after)
+        self._is_unsent = True
+        size = sum(map(len, self._sections.values()))
+        return self.take() if self._sent <= limits.TURN_DIFF_FREE_CHARS + 2 * size else None
+
+    def take(self) -> str | None:
+        """Return the whole diff, unless it has been returned since the last change."""
+        if not self._is_unsent:
+            return None
+        diff = "".join(self._sections[path] for path in sorted(self._sections))
+        self._sent, self._is_unsent = self._sent + len(diff), False
+        return diff
 
 
 def _section(name: str, old: FileState | None, new: FileState | None) -> str:

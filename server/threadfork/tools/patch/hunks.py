@@ -5,20 +5,25 @@ A hunk's lines are looked for exactly at first, and then with more and more tole
 
 import re
 from bisect import bisect_left
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence, Set
 from itertools import accumulate
 
+from threadfork.tools.patch.spelling import (
+    PLAIN_MARKS,
+    RAW_BYTE,
+    UNSEEN,
+    Original,
+    encoded,
+    with_marks,
+)
 from threadfork.tools.patch.syntax import Hunk, quoted
 from threadfork.tools.tool import ToolError
 
 _Line = tuple[str, str]  # its text and its ending
 
-_PLAIN = str.maketrans(
-    "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212", "''\"\"-----", "\ufeff"
-)
-_UNDECODABLE = re.compile("[\udc80-\udcff\ufffd]+")
+_UNDECODABLE = re.compile(f"{RAW_BYTE}+")
+_BOM = "\ufeff"
 
 _OPENING = re.compile(r"\s*[\w$]")  # as for git, a brace or a comment opens no section
 
@@ -28,7 +33,7 @@ def _loose(line: str) -> str:
 
     A model sees U+FFFD for such bytes, and often retypes the marks.
     """
-    return " ".join(_UNDECODABLE.sub("\ufffd", line.translate(_PLAIN)).split())
+    return " ".join(_UNDECODABLE.sub(UNSEEN, line.translate(PLAIN_MARKS).replace(_BOM, "")).split())
 
 
 _TOLERANCES: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip, _loose)
@@ -140,15 +145,15 @@ class _Miss(Exception):
 
 
 def apply_hunks(name: str, data: bytes, hunks: Sequence[Hunk]) -> bytes:
-    if hunks and data.startswith((BOM_UTF16_BE, BOM_UTF16_LE)):
-        raise ToolError(f"{name} is in UTF-16, which a patch cannot edit.")
-    bom = BOM_UTF8 if data.startswith(BOM_UTF8) else b""
-    text = data.removeprefix(bom).decode(errors="surrogateescape")
-    edited = _edited(name, _split(text), hunks)
+    if not hunks:
+        return data
+    original = Original(name, data)
+    bom = _BOM if original.text.startswith(_BOM) else ""
+    text = original.text.removeprefix(bom)
+    edited = _edited(original, _split(text), hunks)
     if edited and text and not text.endswith("\n"):
         edited[-1] = (edited[-1][0], "")
-    result = "".join(line + ending for line, ending in edited).encode(errors="surrogateescape")
-    return result if result.startswith(bom) else bom + result
+    return encoded(bom + "".join(line + ending for line, ending in edited).removeprefix(bom))
 
 
 def _split(text: str) -> list[_Line]:
@@ -157,7 +162,7 @@ def _split(text: str) -> list[_Line]:
     return [*lines, (rest, _ending_near(lines, len(lines)))] if rest else lines
 
 
-def _edited(name: str, lines: Sequence[_Line], hunks: Sequence[Hunk]) -> list[_Line]:
+def _edited(original: Original, lines: Sequence[_Line], hunks: Sequence[Hunk]) -> list[_Line]:
     finder = Finder([text for text, _ in lines])
     edited: list[_Line] = []
     appended: list[_Line] = []
@@ -168,16 +173,16 @@ def _edited(name: str, lines: Sequence[_Line], hunks: Sequence[Hunk]) -> list[_L
             start, floor = _anchored(finder, hunk.anchors, passed, matched, copied)
             place, body = _locate(finder, len(lines), hunk, start, floor)
         except _Miss as miss:
-            raise ToolError(f"{name}, hunk {number}: {miss}") from None
+            raise ToolError(f"{original.name}, hunk {number}: {miss}") from None
         passed = set(hunk.anchors) or passed
         if place is None:
-            appended += _replacement(lines, len(lines), body)
+            appended += _replacement(original, lines, len(lines), body)
             continue
         matched = place + len(_old(body))
         while body and body[-1][0] == " ":
             body.pop()
         edited += lines[copied:place]
-        edited += _replacement(lines, place, body)
+        edited += _replacement(original, lines, place, body)
         copied = place + len(_old(body))
     return [*edited, *lines[copied:], *appended]
 
@@ -240,12 +245,19 @@ def _explain(finder: Finder, old: Sequence[str], start: int, at_end: bool) -> st
     return f"could not find the line {quoted(old[matching])}{after}. Read the file again."
 
 
-def _replacement(lines: Sequence[_Line], place: int, body: Sequence[str]) -> Iterator[_Line]:
+def _replacement(
+    original: Original, lines: Sequence[_Line], place: int, body: Sequence[str]
+) -> Iterator[_Line]:
     """Build a hunk's new lines. Each ends like the one it replaces, or like its neighbour."""
     freed: deque[str] = deque()
+    old = enumerate((line for line in body if line[0] != "+"), place)
+    removed = [(line[1:], lines[at][0]) for at, line in old if line[0] == "-"]
+    retyped = [(typed, real) for typed, real in removed if not real.isascii() and typed != real]
+    new = "\n".join(with_marks(line[1:], retyped) for line in body if line[0] == "+")
+    added = iter(original.respell(new, "\n".join(real for _, real in removed)).split("\n"))
     for line in body:
         if line[0] == "+":
-            yield line[1:], freed.popleft() if freed else _ending_near(lines, place)
+            yield next(added), freed.popleft() if freed else _ending_near(lines, place)
             continue
         if line[0] == "-":
             freed.append(lines[place][1])

@@ -4,13 +4,17 @@ import os
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from threadfork import limits
 from threadfork.history.items import FileEdit
 from threadfork.tools.file_access import FileAccess
+from threadfork.tools.lookalikes import as_on_disk
 from threadfork.tools.patch.diffs import unified_hunks
 from threadfork.tools.patch.hunks import apply_hunks
-from threadfork.tools.patch.syntax import Add, Delete, Hunk, Operation, Update
+from threadfork.tools.patch.replacing import replace_text, rewrite
+from threadfork.tools.patch.spelling import UNSEEN, Original, encoded
+from threadfork.tools.patch.syntax import Add, Delete, Hunk, Operation, Replace, Update, Write
 from threadfork.tools.patch.writing import Change, FileState
 from threadfork.tools.tool import ToolError
 
@@ -28,7 +32,7 @@ class Step:
     def written(self) -> tuple[Path, ...]:
         if self.destination:
             return self.location, self.destination
-        return (self.target if isinstance(self.operation, Update) else self.location,)
+        return (self.location if isinstance(self.operation, Add | Delete) else self.target,)
 
     @property
     def read(self) -> tuple[Path, ...]:
@@ -38,16 +42,19 @@ class Step:
 def resolve(operations: Sequence[Operation], cwd: str) -> tuple[Step, ...]:
     steps = []
     removed: set[Path] = set()  # a link that an earlier step removes leads nowhere
+    made: set[Path] = set()  # a name that an earlier step makes needs no look-alike
     for operation in operations:
         location = target = _location(cwd, operation.path, removed)
         destination = None
         if not isinstance(operation, Add):
+            location = location if location in made else as_on_disk(location)
             target = _real(location, removed) or location
         if isinstance(operation, Update) and operation.move_to:
             moved = _location(cwd, operation.move_to, removed)
             destination = None if moved == location else moved
         if destination or isinstance(operation, Delete):
             removed.add(location)
+        made.add(destination or location)
         steps.append(Step(operation, location, target, destination))
     return tuple(steps)
 
@@ -69,7 +76,7 @@ def hidden_paths(steps: Sequence[Step], files: FileAccess) -> list[Path]:
 
 def _location(cwd: str, name: str, removed: Set[Path]) -> Path:
     path = Path(cwd, name)
-    if (folder := _real(path.parent, removed)) is None:
+    if (folder := _real(as_on_disk(path.parent), removed)) is None:
         raise ToolError(f"{name} lies behind a loop of symlinks.")
     return folder / path.name
 
@@ -116,12 +123,14 @@ def sketch(steps: Sequence[Step]) -> tuple[FileEdit, ...]:
     edits = []
     for step in steps:
         match step.operation:
-            case Add(text=text):
-                edits.append(_edit(step, text))
+            case Add(text=text) | Write(text=text):
+                edits.append(_edit(step, "add", text))
+            case Replace(old=old, new=new):
+                edits.append(_update(step, f"{old}\n".encode(), f"{new}\n".encode()))
             case Update(hunks=hunks):
-                edits.append(_edit(step, "".join(map(_as_written, hunks))))
+                edits.append(_edit(step, "update", "".join(map(_as_written, hunks))))
             case Delete():
-                edits.append(_edit(step, ""))
+                edits.append(_edit(step, "delete", ""))
     return tuple(edits)
 
 
@@ -135,23 +144,31 @@ class _Draft:
         self.now: dict[Path, FileState | None] = {}
 
     def existing(self, path: Path, name: str) -> FileState:
-        if (entry := self._at(path)) is None:
+        if (entry := self.at(path)) is None:
             raise ToolError(f"{name} does not exist.")
         return entry
 
+    def regular(self, path: Path, name: str) -> FileState:
+        if (entry := self.existing(path, name)).is_link:
+            raise ToolError(f"{name} is a symlink that leads to no file.")
+        return entry
+
     def create(self, path: Path, name: str, entry: FileState) -> None:
-        if self._at(path) is not None:
+        if self.at(path) is not None:
             raise ToolError(f"{name} already exists. Update it, or delete it earlier in the patch.")
         old = self._before[path]
         if entry.mode is None and old and not old.is_link:  # a rewritten script still runs
-            entry = replace(old, data=entry.data)
+            data = entry.data
+            if UNSEEN.encode() in data:
+                data = encoded(Original(name, old.data).respell(data.decode(errors="replace"), ""))
+            entry = replace(old, data=data)
         self.now[path] = entry
 
     def changes(self) -> dict[Path, Change]:
         both = ((path, self._before[path], entry) for path, entry in self.now.items())
         return {path: Change(before, after) for path, before, after in both if before != after}
 
-    def _at(self, path: Path) -> FileState | None:
+    def at(self, path: Path) -> FileState | None:
         if path not in self.now:
             entry = self._before[path] = self.now[path] = self._read(path)
             self._room -= len(entry.data) if entry else 0
@@ -164,15 +181,23 @@ def _take(step: Step, draft: _Draft) -> FileEdit:
     match step.operation:
         case Add(name, text):
             draft.create(step.location, name, FileState(text.encode()))
-            return _edit(step, text)
+            return _edit(step, "add", text)
+        case Write(name, text) if draft.at(step.target) is None:
+            draft.create(step.target, name, FileState(text.encode()))
+            return _edit(step, "add", text)
+        case Write(name) | Replace(name) as edit:
+            old = draft.regular(step.target, name)
+            data = (
+                rewrite(old.data, edit) if isinstance(edit, Write) else replace_text(old.data, edit)
+            )
+            draft.now[step.target] = replace(old, data=data)
+            return _update(step, old.data, data)
         case Delete(name):
             old = draft.existing(step.location, name)
             draft.now[step.location] = None
-            return _edit(step, old.data.decode(errors="replace"))
+            return _edit(step, "delete", old.data.decode(errors="replace"))
         case Update(name, hunks, move_to):
-            old = draft.existing(step.target, name)
-            if old.is_link:
-                raise ToolError(f"{name} is a symlink that leads to no file.")
+            old = draft.regular(step.target, name)
             new = replace(old, data=apply_hunks(name, old.data, hunks))
             if step.destination and move_to:
                 draft.existing(step.location, name)
@@ -180,16 +205,16 @@ def _take(step: Step, draft: _Draft) -> FileEdit:
                 draft.create(step.destination, move_to, new)
             else:
                 draft.now[step.target] = new
-            return _edit(step, unified_hunks(old.data, new.data).decode(errors="replace"))
+            return _update(step, old.data, new.data)
 
 
-def _edit(step: Step, diff: str) -> FileEdit:
-    path = _shown(step.written[0])
-    if isinstance(step.operation, Update):
-        return FileEdit(
-            path, "update", diff, _shown(step.destination) if step.destination else None
-        )
-    return FileEdit(path, "add" if isinstance(step.operation, Add) else "delete", diff)
+def _update(step: Step, before: bytes, after: bytes) -> FileEdit:
+    return _edit(step, "update", unified_hunks(before, after).decode(errors="replace"))
+
+
+def _edit(step: Step, kind: Literal["add", "update", "delete"], diff: str) -> FileEdit:
+    moved_to = _shown(step.destination) if step.destination else None
+    return FileEdit(_shown(step.written[0]), kind, diff, moved_to)
 
 
 def _shown(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Reads the text of a patch. Pure."""
+"""The operations on files that a model can ask for, and how a patch spells them. Pure."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,23 @@ class Delete:
     path: str
 
 
-Operation = Add | Update | Delete
+@dataclass(frozen=True, slots=True)
+class Replace:
+    path: str
+    old: str
+    new: str
+    everywhere: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """Adds a file, or replaces all that it holds."""
+
+    path: str
+    text: str
+
+
+Operation = Add | Update | Delete | Replace | Write
 
 
 def parse(patch: str) -> tuple[Operation, ...]:
@@ -63,6 +79,10 @@ def parse(patch: str) -> tuple[Operation, ...]:
 def quoted(line: str) -> str:
     most = limits.PATCH_QUOTED_CHARS
     return f"`{line[:most]}{'…' if len(line) > most else ''}`"
+
+
+def names_a_file(path: str) -> bool:
+    return "\0" not in path and path.rpartition("/")[2] not in ("", ".", "..")
 
 
 def _unwrapped(patch: str) -> Iterator[_Numbered]:
@@ -108,7 +128,7 @@ def _operation(header: _Numbered, body: list[_Numbered]) -> Operation:
 
 def _path(line: _Numbered) -> str:
     path = line[1].partition(":")[2].strip()
-    if "\0" in path or path.rpartition("/")[2] in ("", ".", ".."):
+    if not names_a_file(path):
         raise _fault(line, "expected the path of a file")
     return path
 

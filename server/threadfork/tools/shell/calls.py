@@ -2,8 +2,9 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Literal
 
 import anyio
@@ -16,22 +17,24 @@ from threadfork.history.items import CommandRun, Part, Progress, Text
 from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import OutputDelta, TerminalInput
+from threadfork.tools.lookalikes import as_on_disk
 from threadfork.tools.results import Transcript, clip
 from threadfork.tools.sandbox import NoSandbox
 from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import (
-    UNATTENDED,
     Standing,
     default_shell,
     past_the_profile,
-    variables_for,
+    unattended_variables,
 )
+from threadfork.tools.shell.patch_command import patch_in
 from threadfork.tools.shell.permission import permit_command, permit_input, sandbox_note
 from threadfork.tools.shell.process import CannotStart, Launch
 from threadfork.tools.shell.terminals import CTRL_C, Terminal, Terminals
 from threadfork.tools.tool import Arguments, Invocation, ToolError
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
+ApplyPatch = Callable[[Invocation, str, str], Awaitable[Sequence[Part]]]  # a patch, and its folder
 
 
 class Patience(Arguments):
@@ -68,28 +71,42 @@ class _Request(Patience):
 class ExecCommand:
     spec = specs.EXEC_COMMAND
 
-    def __init__(self, terminals: Terminals, bounds: Bounds, config: Config) -> None:
+    def __init__(
+        self, terminals: Terminals, bounds: Bounds, config: Config, patch: ApplyPatch | None
+    ) -> None:
+        self._patch = patch
         self._terminals = terminals
         self._bounds = bounds
         self._config = config
 
     async def run(self, call: Invocation) -> Sequence[Part]:
         given, config = call.parse(_Request), self._config
+        cwd = await anyio.to_thread.run_sync(_folder, call.settings.cwd, given.workdir)
+        allowed = call.settings.tool_allowlist
+        may_edit = allowed is None or specs.EDITING.intersection(allowed)
+        if (
+            self._patch
+            and may_edit
+            and (found := await anyio.to_thread.run_sync(patch_in, given.cmd))
+        ):
+            cwd = await anyio.to_thread.run_sync(_folder, cwd, found.folder)
+            return await self._patch(call, found.patch, cwd)
         if given.login and not config.allow_login_shell:
             raise ToolError("The config allows no login shell. Leave `login` out.")
         if given.tty and config.features.get("unified_exec_tty") is False:
             raise ToolError("The config allows no terminal. Leave `tty` out.")
         argv = (given.shell or default_shell(), "-lc" if given.login else "-c", given.cmd)
-        cwd = _folder(call.settings.cwd, given.workdir)
         # The model chooses the shell too, so whoever approves must see it.
         item = CommandRun(call.id, shlex.join(argv), cwd)
         call.track(item)
+        if not await anyio.to_thread.run_sync(os.path.isdir, cwd):
+            raise _failure(call, item, f"There is no folder {cwd!r} to run the command in.")
         rules = config.context.rules
         bounds = await permit_command(call, item, argv, self._bounds, rules, given.escalation)
         standing: Standing = "unconfined"
         if self._bounds.protective:
             standing = "confined" if bounds.protective else "approved"
-        env = variables_for(config, standing) | UNATTENDED | {"PWD": cwd}
+        env = unattended_variables(config, standing, cwd)
         words, env = past_the_profile(argv, env, config) if bounds.protective else (argv, env)
         size = Size() if given.tty else None
         try:
@@ -97,19 +114,20 @@ class ExecCommand:
             launch = Launch(words, cwd, env, confiner, given.timeout_ms or None, size)
             terminal = await self._terminals.start(item, launch, bounds)
         except (CannotStart, NoSandbox) as error:
-            message = clip(f"The command could not start: {error}")
-            call.track(replace(item, status="failed", output=Text(message)))
-            raise ToolError(message) from None
+            raise _failure(call, item, f"The command could not start: {error}") from None
         item = replace(item, process_id=terminal.info.process_id)
         output = await follow(call, item, self._terminals, terminal, given)
         return [*output, *(sandbox_note(call, files) if bounds.protective else ())]
 
 
 def _folder(cwd: str, workdir: str) -> str:
-    folder = os.path.normpath(os.path.join(cwd, workdir))
-    if not os.path.isdir(folder):
-        raise ToolError(f"There is no folder {folder!r} to run the command in.")
-    return folder
+    workdir = os.path.expanduser(workdir) if workdir.partition("/")[0] == "~" else workdir
+    return str(as_on_disk(Path(os.path.normpath(os.path.join(cwd, workdir)))))
+
+
+def _failure(call: Invocation, item: CommandRun, message: str) -> ToolError:
+    call.track(replace(item, status="failed", output=Text(clip(message))))
+    return ToolError(message)
 
 
 class _Input(Patience):

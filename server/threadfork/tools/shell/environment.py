@@ -8,8 +8,27 @@ from typing import Literal
 from threadfork.config import secrecy
 from threadfork.config.schema import Config
 
-# Nobody is there to page through output, and colours are noise to a model.
-UNATTENDED = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat"}
+# Nobody is there to page, edit or type a password, and colours are noise to a model. A program's
+# own variable is set too, because it wins over that program's config file.
+_PAGERS = "PAGER GIT_PAGER GH_PAGER MANPAGER SYSTEMD_PAGER AWS_PAGER BAT_PAGER PSQL_PAGER"
+_EDITORS = """
+    EDITOR VISUAL GIT_EDITOR GIT_SEQUENCE_EDITOR GH_EDITOR HGEDITOR JJ_EDITOR SVN_EDITOR KUBE_EDITOR
+    SUDO_EDITOR SYSTEMD_EDITOR
+"""
+_UNATTENDED = {
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    **dict.fromkeys(_PAGERS.split(), "cat"),
+    **dict.fromkeys(_EDITORS.split(), "true"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",  # so git tries neither `core.askPass` nor SSH_ASKPASS
+    "SSH_ASKPASS": "false",
+    "SSH_ASKPASS_REQUIRE": "force",
+    "GCM_INTERACTIVE": "never",
+    "GH_PROMPT_DISABLED": "1",
+    "PIP_NO_INPUT": "1",
+    "DEBIAN_FRONTEND": "noninteractive",
+}
 _BOURNE_SHELLS = ("bash", "zsh")
 
 # confined: in the sandbox. unconfined: with full access. approved: typed or allowed by the user.
@@ -38,6 +57,17 @@ def variables_for(config: Config, standing: Standing) -> dict[str, str]:
     return policy.applied_to(kept)
 
 
+def unattended_variables(config: Config, standing: Standing, cwd: str) -> dict[str, str]:
+    """The environment of a command in a turn, in which no program waits for a person.
+
+    A variable that the user's config sets keeps that value.
+    """
+    given, policy = variables_for(config, standing), config.shell_environment_policy
+    given.pop("GPG_TTY", None)  # gpg would ask on the terminal that started the server
+    chosen = {name: value for name, value in given.items() if name in policy.set}
+    return given | _UNATTENDED | chosen | {"PWD": cwd}
+
+
 def past_the_profile(
     argv: tuple[str, str, str], env: dict[str, str], config: Config
 ) -> tuple[tuple[str, ...], dict[str, str]]:
@@ -51,7 +81,9 @@ def past_the_profile(
     if not reads_profile or name in ("fish", "nu", "pwsh", "csh", "tcsh"):
         return argv, env
     asked = (each for each in env if config.shell_environment_policy.asks_for(each))
-    spared = "|".join(["GIT_CONFIG_VALUE_.*", *filter(str.isidentifier, asked)])
+    spared = "|".join(
+        ["GIT_CONFIG_VALUE_.*", "(GIT|SSH)_ASKPASS", *filter(str.isidentifier, asked)]
+    )
     patterns = (
         f"{secrecy.NOT_SECRET_NAME}|^({spared})$",
         secrecy.SECRET_NAME,

@@ -9,6 +9,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -83,6 +84,12 @@ def judge(rules: Rules, argv: Sequence[str]) -> Verdict | None:
     if plain and all(_is_allowed(rules, words) for words in plain):
         return Verdict("allow", "The rules allow every command in this line.")
     return None
+
+
+def programs_in(script: str) -> Iterator[str]:
+    """The programs that a script runs, as far as it can be read."""
+    with suppress(_TooComplex):
+        yield from (words[0] for words in _every_command([script]))
 
 
 def _restriction(rules: Sequence[Rule], commands: Iterator[Sequence[str]]) -> Verdict | None:
