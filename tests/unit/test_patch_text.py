@@ -88,6 +88,7 @@ def test_a_malformed_patch_is_explained(text, said):
             b"\xe9t\xe9\n\xe0\n",
         ),
         (b"\xe9 1\n\xe8 2\n", "-\ufffd 2\n+\ufffd 3", b"\xe9 1\n\xe8 3\n"),
+        (b"\x97 \xa9 1\n", "-\ufffd \ufffd 1\n+\ufffd \ufffd 2", b"\x97 \xa9 2\n"),
         (b"caf\xe9\n", "+x = caf\ufffd", b"caf\xe9\nx = caf\xe9\n"),
         (b"a\xe9\xa9b 1\n", "-a\ufffdb 1\n+a\ufffdb 2", b"a\xe9\xa9b 2\n"),
         (b"\xc3\xa9 \xff\n", "+\xe8", b"\xc3\xa9 \xff\n\xc3\xa8\n"),
@@ -202,6 +203,11 @@ def test_a_replacement_needs_exactly_one_match(before, old, said):
         replace_text(before, Replace("f", old, "x"))
 
 
+def test_replacing_everywhere_cannot_make_a_file_huge():
+    with pytest.raises(ToolError, match="16 MiB"):
+        replace_text(b"a" * 5000, Replace("f", "a", "b" * 5000, everywhere=True))
+
+
 @pytest.mark.parametrize(
     ("before", "text", "after"),
     [
@@ -223,6 +229,8 @@ def test_a_rewritten_file_keeps_its_encoding_and_line_endings(before, text, afte
         ("apply_patch <<-\\EOF\n\t" + PATCH.replace("\n", "\n\t") + "\n\tEOF", ""),
         (f"cd 'a b'/c && apply_patch <<'EOF'\n{PATCH}\nEOF", "a b/c"),
         (f"cd a\napply_patch <<'EOF'\n{PATCH}\nEOF", "a"),
+        (f"# Fix it\nset -e\napply_patch <<'EOF' 2>&1\n{PATCH}\nEOF", ""),
+        ("apply_patch $'" + PATCH.replace("\n", "\\n") + "'", ""),
         (f"cat <<'EOF' | apply_patch\n{PATCH}\nEOF", ""),
         (f"apply_patch \"$(cat <<'EOF'\n{PATCH}\nEOF\n)\"", ""),
         (f"apply_patch '{PATCH}'", ""),
@@ -241,6 +249,10 @@ def test_a_patch_is_found_in_a_command_line(line, folder):
 )
 def test_a_command_that_only_mentions_the_tool_is_no_patch(line):
     assert patch_in(line) is None
+
+
+def test_a_heredoc_does_not_end_at_a_line_of_context():
+    assert patch_in("apply_patch <<EOF\n EOF\n+EOF\nEOF").patch == " EOF\n+EOF\n"
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,10 @@
 import os
-import shutil
 import tracemalloc
 
 import anyio
 import pytest
 
-from tests.support.needs import needs_bubblewrap, needs_git
+from tests.support.needs import needs_bubblewrap, needs_git, needs_ssh, needs_vim
 from tests.support.shells import FULL_ACCESS, WORKSPACE, lifeline, open_shell, python
 from threadfork import limits
 from threadfork.tools.events import TerminalInput
@@ -236,10 +235,16 @@ async def test_git_waits_for_no_editor_pager_or_password(shell, monkeypatch, tty
     assert "terminal prompts disabled" in done.output
 
 
-@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs OpenSSH")
+@needs_ssh
 async def test_ssh_asks_for_no_passphrase_on_a_terminal(shell):
     line = "ssh-keygen -q -t ed25519 -a 1 -N phrase -f key && ssh-keygen -y -f key"
     assert "incorrect passphrase" in (await shell.run(line, tty=True)).output
+
+
+@needs_vim
+async def test_vim_with_no_terminal_runs_its_commands_and_ends(shell):
+    done = await shell.run("echo a >f; vim -c s/a/b/ -c wq f && vim f")
+    assert (done.item.exit_code, (shell.cwd / "f").read_text()) == (1, "b\n")
 
 
 async def test_the_config_can_give_git_its_own_askpass(shell):

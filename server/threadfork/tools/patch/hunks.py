@@ -252,8 +252,7 @@ def _replacement(
     freed: deque[str] = deque()
     old = enumerate((line for line in body if line[0] != "+"), place)
     removed = [(line[1:], lines[at][0]) for at, line in old if line[0] == "-"]
-    retyped = [(typed, real) for typed, real in removed if not real.isascii() and typed != real]
-    new = "\n".join(with_marks(line[1:], retyped) for line in body if line[0] == "+")
+    new = "\n".join(with_marks([line[1:] for line in body if line[0] == "+"], removed))
     added = iter(original.respell(new, "\n".join(real for _, real in removed)).split("\n"))
     for line in body:
         if line[0] == "+":

@@ -3,6 +3,7 @@
 import re
 from codecs import BOM_UTF8
 
+from threadfork import limits
 from threadfork.tools.patch.spelling import RAW_BYTE, UNSEEN, Original, encoded
 from threadfork.tools.patch.syntax import Replace, Write
 from threadfork.tools.tool import ToolError
@@ -29,22 +30,25 @@ def replace_text(data: bytes, edit: Replace) -> bytes:
             "Add the lines around it, or set `replace_all`."
         )
 
+    if len(pattern.findall(text)) * len(edit.new) > limits.PATCH_FILE_BYTES:
+        raise ToolError(f"That would add over {limits.PATCH_FILE_BYTES // limits.MIB} MiB of text.")
+    usual = _usual_ending(data)
+
     def replacement(found: re.Match[str]) -> str:
         new = original.respell(edit.new, found[0])
         if names_endings or "\n" not in new:
             return new
-        endings = _ENDING.findall(found[0])
-        near = _ENDING.search(text, found.start()) or _ENDING.search(text)
-        in_order = iter(endings)
-        return _ENDING.sub(lambda _: next(in_order, near[0] if near else "\n"), new)
+        endings = iter(_ENDING.findall(found[0]))
+        return _ENDING.sub(lambda _: next(endings, usual), new)
 
     return encoded(pattern.sub(replacement, text))
 
 
 def rewrite(data: bytes, edit: Write) -> bytes:
-    text = edit.text
-    original = Original(edit.path, data)
-    if "\r" not in text and 2 * data.count(b"\r\n") > data.count(b"\n"):
-        text = text.replace("\n", "\r\n")
-    new = encoded(original.respell(text, ""))
+    text = edit.text if "\r" in edit.text else edit.text.replace("\n", _usual_ending(data))
+    new = encoded(Original(edit.path, data).respell(text, ""))
     return BOM_UTF8 + new.removeprefix(BOM_UTF8) if data.startswith(BOM_UTF8) else new
+
+
+def _usual_ending(data: bytes) -> str:
+    return "\r\n" if 2 * data.count(b"\r\n") > data.count(b"\n") else "\n"

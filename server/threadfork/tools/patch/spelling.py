@@ -7,8 +7,8 @@ A file's text is held with `surrogateescape`, which keeps every byte.
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import defaultdict
-from collections.abc import Sequence
-from difflib import SequenceMatcher, get_close_matches
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from functools import cached_property
 
 from threadfork import limits
@@ -20,6 +20,7 @@ RAW_BYTE = "[\udc80-\udcff\ufffd]"
 PLAIN_MARKS = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212\u00a0\u202f", "''\"\"-----  "
 )
+_RETYPED = 0.6  # how alike two lines are if one is an edit of the other
 _WORD = re.compile(r"[\w\x80-\ufefe\uff00-\U0010ffff]+")  # the BOM is no part of one
 
 
@@ -40,6 +41,11 @@ class Original:
         """
         if new.isascii() or not self._raw_bytes:
             return new
+        old = _foreign_words(replaced)
+        is_one_line = sum(not line.isascii() for line in replaced.split("\n")) == 1
+        if is_one_line and list(map(_as_seen, old)) == _foreign_words(new):
+            in_order = iter(old)  # which also tells apart words that look the same
+            return _WORD.sub(lambda typed: typed[0] if typed[0].isascii() else next(in_order), new)
         nearby = _spellings(replaced)
 
         def word(typed: re.Match[str]) -> str:
@@ -72,31 +78,38 @@ class Original:
 def _spellings(text: str) -> dict[str, set[str]]:
     """The words of a text that are not ASCII, by how a model sees them."""
     words = defaultdict(set)
-    for word in set(_WORD.findall(text)):
-        if not word.isascii():
-            words[encoded(word).decode(errors="replace")].add(word)
+    for word in set(_foreign_words(text)):
+        words[_as_seen(word)].add(word)
     return words
+
+
+def _foreign_words(text: str) -> list[str]:
+    return [word for word in _WORD.findall(text) if not word.isascii()]
+
+
+def _as_seen(word: str) -> str:
+    return encoded(word).decode(errors="replace")
 
 
 def encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def with_marks(new: str, removed: Sequence[tuple[str, str]]) -> str:
-    """Give a new line the typographic marks of the removed line that it is a retyping of.
+def with_marks(added: Sequence[str], removed: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """Give each added line the typographic marks of the removed line that it is a retyping of.
 
     `removed` has each such line as the patch typed it, and as the file has it.
     """
-    retyped = {
-        typed.strip(): real.strip()
-        for typed, real in removed
-        if typed.strip() != real.strip()
-        and len(typed.strip()) == len(real.strip()) <= limits.PATCH_ALIGNED_CHARS
-    }
-    letters = list(new)
-    for typed in get_close_matches(new.strip(), retyped, n=1) if retyped else ():
-        for start, place, size in SequenceMatcher(None, typed, new, False).get_matching_blocks():
-            for at, mark in enumerate(retyped[typed][start : start + size], place):
-                if mark.translate(PLAIN_MARKS) == new[at].translate(PLAIN_MARKS):
-                    letters[at] = mark
-    return "".join(letters)
+    pairs = [(typed.strip(), real.strip()) for typed, real in removed if not real.isascii()]
+    retyped = {t: r for t, r in pairs if t != r and len(t) == len(r) <= limits.PATCH_ALIGNED_CHARS}
+    words = {typed: set(_WORD.findall(typed)) for typed in retyped}
+    for new in added:
+        own, letters = set(_WORD.findall(new)), list(new)
+        shared = {typed: len(own & each) / len(own | each | {""}) for typed, each in words.items()}
+        typed = max(shared, key=shared.__getitem__, default="")
+        if typed and (alike := SequenceMatcher(None, typed, new, False)).ratio() >= _RETYPED:
+            for old, place, size in alike.get_matching_blocks():
+                for at, mark in enumerate(retyped[typed][old : old + size], place):
+                    if mark.translate(PLAIN_MARKS) == new[at].translate(PLAIN_MARKS):
+                        letters[at] = mark
+        yield "".join(letters)

@@ -20,6 +20,9 @@ _UNATTENDED = {
     "NO_COLOR": "1",
     **dict.fromkeys(_PAGERS.split(), "cat"),
     **dict.fromkeys(_EDITORS.split(), "true"),
+    # With no terminal, Vim would wait for ever on its stderr. It quits after any `-c` commands.
+    "VIMINIT": "if has('nvim') | runtime init.lua init.vim | elseif !has('ttyin') "
+    "| set shortmess+=A nomore | execute 'autocmd VimEnter * cquit' | endif",
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_ASKPASS": "",  # so git tries neither `core.askPass` nor SSH_ASKPASS
     "SSH_ASKPASS": "false",

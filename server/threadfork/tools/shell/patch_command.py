@@ -1,18 +1,17 @@
 """Recognises a command line that is a call of `apply_patch`, which models take for a program."""
 
 import re
-import shlex
 import shutil
-from contextlib import suppress
 from dataclasses import dataclass
 
-from threadfork.tools.shell.rules import programs_in
+from threadfork.tools.shell.rules import programs_in, unquoted
 from threadfork.tools.tool import ToolError
 
 _NAME = "apply_?patch"
-_WORD = r"""(?:[^\s'"\\;&|<>$`()]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")++"""
+_WORD = r"""(?:\$'(?:[^'\\]|\\.)*'|[^\s'"\\;&|<>$`()]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+"""
 _OPEN = r"""<<(?P<tabs>-?)[ \t]*(?P<quote>['"]?)\\?(?P<end>[\w.-]+)(?P=quote)"""
-_BODY = r"[ \t\r]*\n(?P<patch>(?:(?![ \t]*(?P=end)\s*$)[^\n]*\n?)*+)(?:[ \t]*(?P=end))?"
+_BODY = r"(?: 2>&1)?[ \t\r]*\n(?P<patch>(?:(?!\t*(?P=end)\r?$)[^\n]*(?:\n|\Z))*)(?:\t*(?P=end))?"
+_IDLE = r"(?:(?:#[^\n]*\n|set -[eux]+(?:o pipefail)?[;\n])\s*)*"
 _CD = rf"(?:cd[ \t]+(?:--[ \t]+)?(?P<folder>{_WORD})[ \t]*(?:&&|;|\n)\s*)?"
 _FORMS = (
     rf"{_NAME}(?:[ \t]+-)?[ \t]*{_OPEN}{_BODY}",
@@ -37,14 +36,13 @@ def patch_in(line: str) -> PatchCommand | None:
     if not re.search(_NAME, line):
         return None
     for form in _FORMS:
-        if found := re.fullmatch(_CD + form, line.strip(), re.M | re.S):
+        if found := re.fullmatch(_IDLE + _CD + form, line.strip(), re.M | re.S):
             parts = found.groupdict("")
-            patch = shlex.split(parts["word"])[0] if "word" in parts else parts["patch"]
+            patch = unquoted(parts["word"]) if "word" in parts else parts["patch"]
             patch = re.sub(r"(?m)^\t+", "", patch) if parts.get("tabs") else patch
-            return PatchCommand(patch, "".join(shlex.split(parts["folder"])))
+            return PatchCommand(patch, unquoted(parts["folder"]))
     if inner := re.fullmatch(rf"(?:\S*/)?(?:ba|z)?sh -l?c ({_WORD})", line.strip(), re.S):
-        with suppress(ValueError):
-            return patch_in(shlex.split(inner[1])[0])
+        return patch_in(unquoted(inner[1]))
     if any(re.fullmatch(_NAME, name) and not shutil.which(name) for name in programs_in(line)):
         raise ToolError(
             "Nothing was run, because `apply_patch` is no program. Send the patch alone, as "

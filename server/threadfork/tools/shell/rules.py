@@ -132,7 +132,7 @@ def _plain_commands(script: str) -> list[list[str]]:
     if not re.fullmatch(_PLAIN_LINE, script.strip(" \t\n")):
         return []
     commands = re.findall(_PLAIN_COMMAND, script)
-    return [[_unquoted(word) for word in re.findall(_PLAIN_WORD, each)] for each in commands]
+    return [[unquoted(word) for word in re.findall(_PLAIN_WORD, each)] for each in commands]
 
 
 def _every_command(start: Sequence[_Command | str]) -> Iterator[Sequence[str]]:
@@ -231,7 +231,7 @@ def _parse(script: str) -> Iterator[_Command | str]:
         text = without_documents.decode(errors="replace")
         for piece in re.finditer(rf"(?:{_QUOTED}|[^;&|()`\n])+", text, re.S):
             words = re.finditer(rf"(?:{_QUOTED}|\S)+", piece[0], re.S)
-            yield _Command([_unquoted(word[0]) for word in words])
+            yield _Command([unquoted(word[0]) for word in words])
 
 
 def _simple_commands(source: bytes, parts: Sequence["Node"]) -> Iterator[_Command]:
@@ -246,7 +246,7 @@ def _simple_commands(source: bytes, parts: Sequence["Node"]) -> Iterator[_Comman
                 nodes += part.children_by_field_name("argument")
                 stdin = "".join(_text(c) for c in part.children if c.type == "heredoc_body")
             case "herestring_redirect":
-                stdin = _unquoted(_text(part.children[-1]))
+                stdin = unquoted(_text(part.children[-1]))
             case _:
                 nodes.append(part)
     commands: list[list[str]] = [[]]
@@ -261,7 +261,7 @@ def _simple_commands(source: bytes, parts: Sequence["Node"]) -> Iterator[_Comman
         else:
             commands[-1][-1] += word
         end = node.end_byte
-    return (_Command([_unquoted(word) for word in words], stdin) for words in commands)
+    return (_Command([unquoted(word) for word in words], stdin) for words in commands)
 
 
 def _substitutions(text: str) -> Iterator[str]:
@@ -271,7 +271,9 @@ def _substitutions(text: str) -> Iterator[str]:
             yield script
 
 
-def _unquoted(word: str) -> str:
+def unquoted(word: str) -> str:
+    """A shell's word without its quotes and escapes. Nothing is expanded."""
+
     def contents(quoted: re.Match[str]) -> str:
         escaped, ansi, single, double = quoted.groups("")
         known = r"""\\(?:x[0-9a-fA-F]{2}|[0-3]?[0-7]{1,2}|[nt\\'"])"""
