@@ -52,7 +52,7 @@ from threadfork_protocol.workspaces import (
 @json_option("the files and the diff")
 @served
 async def diff(client: Client, given: str, stat: bool, raw: bool, as_json: bool) -> None:
-    """Show what changed in a fork's own files since it was made or last merged."""
+    """Show what changed in a fork's workspace since it was made or last merged."""
     if raw and sys.stdout.isatty():
         raise click.UsageError("--raw writes only to a file or a pipe")
     params = ThreadWorkspaceDiffParams(thread_id=(await find_workspace(client, given)).thread_id)
@@ -116,7 +116,7 @@ async def review(fork: ThreadHandle) -> tuple[ThreadWorkspaceDiffResponse, str |
 async def merge(
     client: Client, given: str, dry_run: bool, expected: str | None, again: bool, as_json: bool
 ) -> None:
-    """Merge a fork's own files back into the folder that they came from.
+    """Merge a fork's workspace back into the folder that it came from.
 
     Your edits since the fork are kept, and no commit is made. On a conflict nothing is changed,
     and the exit code is 3.
@@ -207,7 +207,7 @@ async def list_workspaces(client: Client, removed: bool, as_json: bool) -> None:
 @json_option("the workspace")
 @served
 async def remove(client: Client, given: str, force: bool, yes: bool, as_json: bool) -> None:
-    """Remove a fork's own files. The thread stays readable.
+    """Remove a fork's workspace. The thread stays readable.
 
     Ignored files are set aside, except installed dependencies and caches.
     """

@@ -104,7 +104,7 @@ async def try_(
 ) -> None:
     """Run one prompt in several forks at once, and compare them side by side.
 
-    Each fork has its own files, and the workspace-write sandbox unless -s says otherwise.
+    Each fork has its own workspace, and the workspace-write sandbox unless -s says otherwise.
     Yours are not touched until you
     `threadfork merge` one. Without a thread, the forks start afresh in this folder.
 
