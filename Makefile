@@ -15,7 +15,7 @@ NEWEST := .cache/newest
 ON_NEWEST := VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python
 
 .PHONY: demo test conformance test-faults test-clients test-interop test-vscode test-live soak fuzz
-.PHONY: test-newest prepare-newest lint format schemas vsix check-wheel bench clean
+.PHONY: test-newest prepare-newest lint format schemas catalogue vsix check-wheel bench clean
 
 demo: $(RUNNABLE)  ## Forks of a conversation and of its files, in a scratch home
 	@$(BIN)/python clients/python/examples/demo.py
@@ -68,6 +68,11 @@ format: $(INSTALLED)
 schemas: $(INSTALLED)  ## Refresh schemas/ and the generated parts of docs/
 	$(BIN)/python -m threadfork_protocol.schemas
 	$(BIN)/python docs/write_commands.py
+
+catalogue: $(INSTALLED)  ## Refresh the models' limits and prices from LiteLLM's newest release
+	rm -rf .cache/litellm
+	$(BIN)/pip download -q --no-deps --only-binary :all: -d .cache/litellm litellm
+	$(BIN)/python scripts/write_catalogue.py .cache/litellm/*.whl
 
 vsix:  ## Build dist/threadfork.vsix; needs Node
 	$(MAKE) -C clients/vscode vsix

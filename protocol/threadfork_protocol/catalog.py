@@ -24,6 +24,7 @@ class Model(WireModel):
     is_default: bool
     default_reasoning_effort: str
     supported_reasoning_efforts: list[ReasoningEffortOption]
+    input_modalities: list[Literal["text", "image"]] | None = None
 
 
 class ModelListResponse(WireModel):

@@ -264,7 +264,7 @@ MODEL_LIST = Request(
     "model/list",
     lambda: wire.catalog.ModelListParams,
     lambda: wire.catalog.ModelListResponse,
-    "The models that the config names for a provider; never empty.",
+    "A provider's models: those that the config names, then the others; never empty.",
 )
 MODEL_PROVIDER_LIST = Request(
     "modelProvider/list",
@@ -536,7 +536,7 @@ THREAD_CLOSED = Notification(
 THREAD_TOKEN_USAGE_UPDATED = Notification(
     "thread/tokenUsage/updated",
     lambda: wire.turns.ThreadTokenUsageUpdatedNotification,
-    "Token counts, after a model's response, a resume or a fork.",
+    "Token counts and `costUsd`, after a model's response, a resume or a fork.",
 )
 THREAD_FORK_REQUESTED = Notification(
     "thread/fork/requested",

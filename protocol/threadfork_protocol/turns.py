@@ -107,6 +107,7 @@ class ThreadTokenUsage(WireModel):
     total: TokenUsageBreakdown
     last: TokenUsageBreakdown
     model_context_window: int | None = None
+    cost_usd: float | None = None  # of `total`, as far as prices are known; an extension
 
 
 class ThreadTokenUsageUpdatedNotification(TurnScoped):

@@ -60,7 +60,7 @@ export interface ClientRequestParams {
   initialize: InitializeParams;
   /** The configured MCP servers, with their tools or why they failed. */
   "mcpServerStatus/list": ListMcpServerStatusParams;
-  /** The models that the config names for a provider; never empty. */
+  /** A provider's models: those that the config names, then the others; never empty. */
   "model/list": ModelListParams;
   /** The configured and built-in providers. */
   "modelProvider/list": Empty;
@@ -218,7 +218,7 @@ export interface ClientRequestResults {
   initialize: InitializeResponse;
   /** The configured MCP servers, with their tools or why they failed. */
   "mcpServerStatus/list": ListMcpServerStatusResponse;
-  /** The models that the config names for a provider; never empty. */
+  /** A provider's models: those that the config names, then the others; never empty. */
   "model/list": ModelListResponse;
   /** The configured and built-in providers. */
   "modelProvider/list": ModelProviderListResponse;
@@ -385,7 +385,7 @@ export interface ServerNotificationParams {
   "thread/started": ThreadHolder;
   /** A thread was loaded or unloaded, or a turn began or ended. */
   "thread/status/changed": ThreadStatusChangedNotification;
-  /** Token counts, after a model's response, a resume or a fork. */
+  /** Token counts and `costUsd`, after a model's response, a resume or a fork. */
   "thread/tokenUsage/updated": ThreadTokenUsageUpdatedNotification;
   /** A thread was unarchived. */
   "thread/unarchived": ThreadScoped;
@@ -1246,6 +1246,7 @@ export interface Model {
   isDefault: boolean;
   defaultReasoningEffort: string;
   supportedReasoningEfforts: ReasoningEffortOption[];
+  inputModalities?: ("text" | "image")[] | null;
 }
 
 export interface ModelListParams {
@@ -1891,6 +1892,7 @@ export interface ThreadTokenUsage {
   total: TokenUsageBreakdown;
   last: TokenUsageBreakdown;
   modelContextWindow?: number | null;
+  costUsd?: number | null;
 }
 
 export interface ThreadTokenUsageUpdatedNotification {

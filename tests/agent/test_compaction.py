@@ -6,10 +6,13 @@ import pytest
 
 from tests.support.compacting import OVERFLOW, begin_compaction, checkpoints, compact, counted_turn
 from tests.support.model import completed, says
-from tests.support.tooling import assert_every_item_is_completed
 from tests.support.wire import dialogue
 
 LONG = "the first request " * 100
+
+
+def assert_no_compaction_is_completed(server):
+    assert all(n["item"]["type"] != "contextCompaction" for n in server.notices("item/completed"))
 
 
 def test_the_model_goes_on_from_the_summary_and_the_history_stays_whole(server, site, model):
@@ -53,7 +56,7 @@ def test_a_summary_that_is_empty_or_no_shorter_changes_nothing(server, model):
     assert checkpoints(server, thread_id) == []
     server.turn(thread_id, "next")
     assert model.requests[-1].conversation == [*dialogue(LONG, "last"), "next"]
-    assert_every_item_is_completed(server)
+    assert_no_compaction_is_completed(server)
 
 
 @pytest.mark.parametrize("known_window", [True, False])
@@ -184,7 +187,7 @@ def test_an_interrupted_compaction_leaves_no_checkpoint(server, model):
     server.call("turn/interrupt", threadId=thread_id, turnId=turn_id)
 
     assert checkpoints(server, thread_id) == []
-    assert_every_item_is_completed(server)
+    assert_no_compaction_is_completed(server)
 
 
 def test_an_overflow_that_no_summary_mends_is_reported_as_an_overflow(server, model):

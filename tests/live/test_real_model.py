@@ -25,6 +25,7 @@ def live(request, tmp_path):
     with Site(tmp_path, url, check_message) as site:
         config = site.config.read_text().replace("mock-model", model)
         config = config.replace('wire_api = "responses"', f'wire_api = "{request.param}"')
+        config = config.replace("model_context_window = 100000000\n", "")
         config += "max_output_tokens = 4096\n"
         if key := os.environ.get("LIVE_API_KEY"):
             site.env["LIVE_API_KEY"] = key
@@ -88,6 +89,23 @@ def test_the_model_calls_a_tool_and_reads_its_result(live):
     turn = got["params"]["turn"]
     assert turn["status"] == "completed", turn["error"]
     assert SECRET.lower() in server.streamed(turn["id"]).lower()
+
+
+@pytest.mark.live_tools
+def test_the_model_runs_a_command_and_edits_a_file_and_a_fork_goes_on(live):
+    (live.project / "cat.txt").write_text(f"The cat's name is {SECRET}.\n")
+    server = live.spawn()
+    tools = ["exec_command", "write_file", "apply_patch"]
+    thread_id = server.start(sandbox="workspace-write", toolAllowlist=tools)
+
+    answer(server, thread_id, "Call the tool exec_command with the cmd `cat cat.txt`.")
+    answer(server, thread_id, "Use a tool to write the file dog.txt, with the content Rex.")
+    said = answer(server, server.fork(thread_id)["id"], "Call no tool. What is the cat's name?")
+
+    items = [item for turn in server.turns(thread_id) for item in turn["items"]]
+    assert any(SECRET in (item.get("aggregatedOutput") or "") for item in items), items
+    assert "Rex" in (live.project / "dog.txt").read_text(), items
+    assert SECRET.lower() in said.lower()
 
 
 def is_a_call_or_the_end(message):

@@ -12,7 +12,7 @@ from threadfork.history.context import model_context
 from threadfork.history.items import Message, Reasoning, Text, ToolCall
 from threadfork.history.records import Context, Record
 from threadfork.history.settings import Settings
-from threadfork.models.model import MessageDone, ModelRequest, ThoughtDone, ToolSpec
+from threadfork.models.model import MessageDone, ModelRequest, Notice, ThoughtDone, ToolSpec
 from threadfork.models.registry import Providers
 
 MOCKS = {mock.wire_api: mock for mock in (MockModel, ChatModel, MessagesModel)}
@@ -56,14 +56,31 @@ class Asker:
     providers: Providers
     table: dict = field(default_factory=dict)  # more keys for the provider's table
     events: list = field(default_factory=list)  # of the last response, even if it failed
+    settings: dict = field(default_factory=dict)  # more keys for the config
+    last_resort: bool = False  # as if a compaction had been tried
 
-    async def __call__(self, *entries, tools=(LOOK,), schema=None, model="m", **settings):
+    @property
+    def config(self):
         table = {"base_url": self.mock.url, "wire_api": self.mock.wire_api} | self.table
-        config = Config.model_validate({"model_providers": {"mock": table}})
+        return Config.model_validate({"model_providers": {"mock": table}} | self.settings)
+
+    async def __call__(self, *entries, tools=(LOOK,), schema=None, model="m", tokens=0, **settings):
+        config = self.config
         entries = entries or [say("user", "go")]
         records = [Record(0, "", "", 0, None, Context(entry), 0) for entry in entries]
         chosen = Settings(model, "mock", base_instructions="Be brief.", **settings)
-        request = ModelRequest(chosen, model_context(records, "origin"), "family", schema, tools)
+        facts = self.providers.known_facts(config, "mock", model, {})
+        context = model_context(records, "origin")
+        request = ModelRequest(
+            chosen,
+            context,
+            "family",
+            schema,
+            tools,
+            facts,
+            lambda: tokens,
+            is_last_resort=lambda: self.last_resort,
+        )
         self.events = []
 
         async def take(events):
@@ -71,6 +88,10 @@ class Asker:
 
         await (await self.providers.model(config, "mock")).respond(request, take)
         return self.events
+
+    @property
+    def notices(self):
+        return " ".join(event.text for event in of(Notice, self.events))
 
     @property
     def body(self):

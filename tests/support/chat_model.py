@@ -69,10 +69,12 @@ class ChatModel(MockModel):
                 require(call["id"] not in called, "duplicate id")
                 _check_function(call["function"])
                 if "deepseek" in body["model"] and "tools" in body:
-                    require("reasoning_content" in message, "reasoning_content must be passed back")
+                    require(
+                        message.get("reasoning_content"), "reasoning_content must be passed back"
+                    )
                 called.add(call["id"])
                 due.append(call["id"])
-            if thought := message.get("reasoning_content"):
+            if thought := message.get("reasoning_content", "").strip():
                 require((body["model"], thought) in self._sealed, "another model's reasoning")
             last = role
         require(not due, "a call without a result")

@@ -109,6 +109,8 @@ class MockModel:
     def __init__(self):
         self.requests = []
         self.rejected = []
+        self.routes = {}  # the JSON of other paths, or a function that gives it
+        self.asked = []  # the paths besides the API's own that were asked for
         self._sealed = set()
         self._scripts = deque()
         self._gates = []
@@ -267,10 +269,19 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        self.server.model.asked.append(self.path)
+        answer = self.server.model.routes.get(self.path)
+        answer = answer() if callable(answer) else answer
+        with suppress(ConnectionError):
+            self._play([Status(501) if answer is None else Status(200, answer)])
+
     def do_POST(self):
         with suppress(ConnectionError):
             data = self.rfile.read(size := int(self.headers["content-length"]))
-            if len(data) == size:
+            if self.path in self.server.model.routes:
+                self.do_GET()
+            elif len(data) == size:
                 headers = {name.lower(): value for name, value in self.headers.items()}
                 self._play(self.server.model.steps_for(Seen(self.path, headers, json.loads(data))))
 

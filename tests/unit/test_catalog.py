@@ -4,6 +4,7 @@ import anyio
 import pytest
 
 from threadfork.config.models import named_models
+from threadfork.config.providers import BUILT_IN
 from threadfork.config.source import ConfigSource
 from threadfork.rpc.handlers.catalog import list_providers
 from threadfork_protocol.base import Empty
@@ -42,6 +43,6 @@ def test_every_built_in_provider_is_listed_as_it_would_be_used(tmp_path):
     reply = anyio.run(list_providers, call, Empty()).model_dump()
 
     rows = {row["id"]: row for row in reply["data"]}
-    assert rows.keys() == {"openai", "anthropic", "ollama", "lmstudio"}
+    assert rows.keys() == BUILT_IN.keys()
     assert rows[reply["defaultProviderId"]]["settings"]["auth"]["envKey"] == "ANTHROPIC_API_KEY"
     assert rows["ollama"]["baseUrl"] == "http://127.0.0.1:11434/v1"

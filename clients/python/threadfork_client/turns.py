@@ -53,6 +53,7 @@ class TurnState:
         self.events = NoticeQueue()
         self.items: list[JsonObject] = []
         self.result: JsonObject = {}
+        self.usage: JsonObject | None = None
         self.error: Exception | None = None
         self.started = anyio.Event()  # it has an id, or has ended without one
         self.ended = anyio.Event()
@@ -78,6 +79,8 @@ class TurnState:
         elif notice.method in _EVENTS and params["turnId"] == self.id:
             if notice.method == methods.ITEM_COMPLETED.name:
                 self.items.append(params["item"])
+            elif notice.method == methods.THREAD_TOKEN_USAGE_UPDATED.name:
+                self.usage = params["tokenUsage"]
             self.events.put(line)
 
 
@@ -95,6 +98,12 @@ class TurnHandle:
     @property
     def thread_id(self) -> str:
         return self._state.thread_id
+
+    @property
+    def usage(self) -> turns.ThreadTokenUsage | None:
+        """The thread's tokens and `cost_usd`, as of this turn's latest response."""
+        usage = self._state.usage
+        return turns.ThreadTokenUsage.model_validate(usage) if usage else None
 
     def __aiter__(self) -> "TurnHandle":
         return self

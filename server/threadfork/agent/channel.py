@@ -1,7 +1,7 @@
 """What the agent is given for a turn: its config, and a channel to its thread."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from threadfork.history.items import Entry, Item
@@ -9,6 +9,7 @@ from threadfork.history.records import Body, Failure, Record, Usage
 from threadfork.history.settings import Settings
 from threadfork.history.turns import TimedItem
 from threadfork.jsontext import JsonObject
+from threadfork.models.catalogue import Facts
 from threadfork.tools.events import Question, ToolEvent
 from threadfork.tools.toolbox import Toolbox
 
@@ -20,8 +21,9 @@ class TurnConfig:
     toolbox: Toolbox
     approved: set[Hashable]  # what the user has accepted for the session
     output_schema: JsonObject | None = None
-    window: int | None = None
+    facts: Facts = field(default_factory=Facts)
     compact_at: int | None = None  # tokens
+    has_fallback: bool = False  # another model can take over, so this one is not waited for long
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +88,8 @@ class Channel(Protocol):
         """A client's result, or the message of its error."""
 
     def emit(self, event: TurnEvent) -> None: ...
+
+    def warn_once(self, message: str) -> None: ...
 
     async def room(self) -> None:
         """Wait while a client is too far behind."""

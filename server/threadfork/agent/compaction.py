@@ -1,11 +1,11 @@
 """Compaction: when to summarize a thread, how a model does it, and what is stored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from threadfork import jsontext, limits
-from threadfork.agent.channel import Channel, ItemCompleted, ItemStarted, TurnConfig
+from threadfork import limits
+from threadfork.agent.channel import Channel, ItemStarted, TurnConfig
 from threadfork.agent.instructions import preamble
 from threadfork.agent.response import with_retries
 from threadfork.history.context import (
@@ -14,7 +14,6 @@ from threadfork.history.context import (
     last_request,
     model_context,
     standing_context,
-    text_bytes,
 )
 from threadfork.history.items import (
     Compaction,
@@ -36,12 +35,14 @@ from threadfork.history.records import (
     ItemDone,
     Record,
     TokensUsed,
+    TurnEnded,
     Usage,
 )
-from threadfork.history.turns import TimedItem
 from threadfork.ids import new_id, now_ms
+from threadfork.models.catalogue import priced
 from threadfork.models.model import (
     CutShort,
+    Discarded,
     MessageDone,
     Model,
     ModelError,
@@ -49,8 +50,11 @@ from threadfork.models.model import (
     ModelRequest,
     TextDelta,
 )
+from threadfork.models.trimming import cut_down, fixed_bytes, longest_text
 
 Reason = Literal["manual", "auto-threshold", "overflow-retry"]
+
+_LASTING = ("no_summary", "context_window", "policy", "refused")  # kinds of failure
 
 
 def is_due(turn_config: TurnConfig, channel: Channel) -> bool:
@@ -60,14 +64,28 @@ def is_due(turn_config: TurnConfig, channel: Channel) -> bool:
         return has_room_to_gain(history)
     if turn_config.compact_at is None:
         return False
-    size = counted_in(history) or _estimate(turn_config, model_context(history, origin=""))
+    size = size_of(turn_config, history)
     if size < turn_config.compact_at or not _has_grown(history):
         return False
     # What is kept can only be estimated, and a provider may count less than the estimate does.
-    size = max(size, _estimate(turn_config, model_context(history, origin="")))
+    size = max(size, estimated_size(turn_config, history))
     return (
         size - _estimate(turn_config, _kept(history))
     ) * 100 >= size * limits.COMPACT_GAIN_PERCENT
+
+
+def size_of(turn_config: TurnConfig, history: Sequence[Record]) -> int:
+    """The tokens of the next request: the last count and what followed, or else an estimate."""
+    size, longest = counted_in(history), _longest_text(turn_config)
+    if size and longest and size * limits.BYTES_PER_TOKEN > longest:
+        context = model_context(history, origin="")
+        if cut_down(context, longest) != context:  # `size` may include what is not sent
+            return max(_estimate(turn_config, context), latest_tokens(history).last.total)
+    return size or estimated_size(turn_config, history)
+
+
+def estimated_size(turn_config: TurnConfig, history: Sequence[Record]) -> int:
+    return _estimate(turn_config, model_context(history, origin=""))
 
 
 def has_room_to_gain(history: Sequence[Record]) -> bool:
@@ -75,41 +93,75 @@ def has_room_to_gain(history: Sequence[Record]) -> bool:
 
 
 async def compact(model: Model, turn_config: TurnConfig, channel: Channel, reason: Reason) -> None:
-    """Raises ModelError, having changed nothing, if no useful summary comes."""
+    """Raises ModelError, having changed nothing, if no useful summary comes.
+
+    Its item is then never completed, since clients take that to mean that it worked.
+    """
     item, began = Compaction(new_id()), now_ms()
     channel.emit(ItemStarted(item, began))
-    try:
-        bodies = await _compacted(item.id, reason, model, turn_config, channel)
-        await channel.record(*bodies, ItemDone(item, began))
-    except BaseException:
-        channel.emit(ItemCompleted(TimedItem(item, began, now_ms())))
-        raise
+    bodies = await _compacted(item.id, reason, model, turn_config, channel)
+    await channel.record(*bodies, ItemDone(item, began))
 
 
 async def _compacted(
     item_id: str, reason: Reason, model: Model, turn_config: TurnConfig, channel: Channel
 ) -> list[Body]:
     history = list(channel.history)  # what comes during the summary is queued, and outlives it
-    context = model_context(history, origin="")
+    context = cut_down(model_context(history, origin=""), _longest_text(turn_config))
     before = max(counted_in(history) or 0, _estimate(turn_config, context))
     transcript, summarizer = transcript_of(context), Summarizer(model, turn_config, channel)
-    for _ in range(limits.COMPACTION_TRIES):
-        summary = await summarizer.summarize(transcript)
-        after = _estimate(turn_config, [*_kept(history), Message("developer", (Text(summary),))])
-        if summary and after < before:
-            total = latest_tokens(history).total + summarizer.spent
-            tokens = TokensUsed(Usage(input=after, total=after), total)
-            request, point = last_request(history), history[-1].digest
-            compacted = Compacted(item_id, reason, summary, request, before, tokens, point)
-            standing = standing_context(channel.history).values()
-            return [compacted, *(Context(each.entry, each.topic) for each in standing), tokens]
+
+    def size_with(summary: str) -> int:
+        return _estimate(turn_config, [*_kept(history), Message("developer", (Text(summary),))])
+
+    try:
+        summary = await _summary(summarizer, transcript, reason, lambda it: size_with(it) < before)
+    except ModelError as error:
+        # Asking again would fail every later turn in the same way.
+        if reason == "manual" or not (error.failure.kind in _LASTING and _has_failed(history)):
+            raise
+        summary = _last_part(transcript, turn_config.facts.window)
+        if size_with(summary) >= before:
+            raise
+        channel.warn_once(
+            "The model could not sum up the thread, so it is now given only the thread's last "
+            "part. The rest stays in the history, and in a checkpoint."
+        )
+    after, total = size_with(summary), latest_tokens(history).total + summarizer.spent
+    tokens = TokensUsed(Usage(input=after, total=after), total)
+    request, point = last_request(history), history[-1].digest
+    compacted = Compacted(item_id, reason, summary, request, before, tokens, point)
+    standing = standing_context(channel.history).values()
+    return [compacted, *(Context(each.entry, each.topic) for each in standing), tokens]
+
+
+async def _summary(
+    summarizer: "Summarizer", transcript: bytes, reason: Reason, is_shorter: Callable[[str], bool]
+) -> str:
     tries = limits.COMPACTION_TRIES
+    for _ in range(tries):
+        if (summary := await summarizer.summarize(transcript)) and is_shorter(summary):
+            return summary
     problem = f"in {tries} tries the model wrote no summary that is shorter than the conversation"
     if reason == "overflow-retry":
         advice = "Send less, fork from an earlier turn, or choose a model with a larger window"
         message = f"The request does not fit the model's window, and {problem}. {advice}."
         raise ModelError(Failure(message, "context_window"))
-    raise ModelError(Failure(f"The thread was not compacted: {problem}."))
+    raise ModelError(Failure(f"The thread was not compacted: {problem}.", "no_summary"))
+
+
+def _has_failed(history: Sequence[Record]) -> bool:
+    """Whether the turn before this one failed in a way that does not pass by itself."""
+    ends = (record.body for record in reversed(history) if isinstance(record.body, TurnEnded))
+    last = next(ends, None)
+    return bool(last and last.failure and last.failure.kind in _LASTING)
+
+
+def _last_part(transcript: bytes, window: int | None) -> str:
+    """The end of a transcript, to stand for a summary: a quarter of it, or of the window."""
+    size = min(len(transcript), (window or len(transcript)) * limits.BYTES_PER_TOKEN) // 4
+    end = transcript[len(transcript) - size :].decode(errors="ignore")
+    return f"(The conversation's start is left out. This is its end.)\n{end}"
 
 
 def _kept(history: Sequence[Record]) -> list[Entry]:
@@ -131,12 +183,16 @@ def _has_grown(history: Sequence[Record]) -> bool:
     return False
 
 
-def _estimate(turn_config: TurnConfig, context: Iterable[Entry]) -> int:
+def _longest_text(turn_config: TurnConfig) -> int | None:
+    instructions, tools = turn_config.settings.base_instructions, turn_config.toolbox.specs()
+    return longest_text(turn_config.facts.window, instructions, tools)
+
+
+def _estimate(turn_config: TurnConfig, context: Sequence[Entry]) -> int:
     """The tokens of a request with this context."""
-    fixed = text_bytes(turn_config.settings.base_instructions) + len(
-        jsontext.dumps(turn_config.toolbox.specs())
-    )
-    entries = sum(map(entry_bytes, (*preamble(turn_config.settings), *context)))
+    fixed = fixed_bytes(turn_config.settings.base_instructions, turn_config.toolbox.specs())
+    sent = cut_down(context, _longest_text(turn_config))
+    entries = sum(map(entry_bytes, (*preamble(turn_config.settings), *sent)))
     return (fixed + entries) // limits.BYTES_PER_TOKEN
 
 
@@ -162,8 +218,9 @@ class Summarizer:
         self._turn_config = turn_config
         self._channel = channel
         # Half of the window: the rest is for the summary, and for text denser than the estimate.
-        self._room = turn_config.window and max(
-            _SMALLEST_PIECE, (turn_config.window * limits.BYTES_PER_TOKEN - _FRAME_BYTES) // 2
+        window = turn_config.facts.window
+        self._room = window and max(
+            _SMALLEST_PIECE, (window * limits.BYTES_PER_TOKEN - _FRAME_BYTES) // 2
         )
         self._piece_bytes = self._room
 
@@ -195,16 +252,21 @@ class Summarizer:
         prompt = f"{earlier}The conversation:\n{piece}\n\nNow write the summary of all of it."
         settings = replace(self._turn_config.settings, base_instructions=_INSTRUCTIONS)
         request = ModelRequest(
-            settings, [Message("user", (Text(prompt),))], self._turn_config.cache_key
+            settings,
+            [Message("user", (Text(prompt),))],
+            self._turn_config.cache_key,
+            facts=self._turn_config.facts,
+            tokens=lambda: len(prompt.encode(errors="replace")) // limits.BYTES_PER_TOKEN,
+            may_cut=False,
         )
 
         async def attempt() -> str:
             collector = _Collector()
             await self._model.respond(request, collector.take)
-            self.spent += collector.usage
+            self.spent += priced(collector.usage, request.facts, request.service_tier)
             return collector.text
 
-        return await with_retries(self._model, self._channel, attempt)
+        return await with_retries(self._model, self._turn_config, self._channel, attempt)
 
 
 class _Collector:
@@ -233,6 +295,8 @@ class _Collector:
                     self.usage = event
                 case CutShort():
                     self._whole = False
+                case Discarded():
+                    self._deltas = []
         if self._chars > limits.ANSWER_CHARS:
             raise ModelError(Failure(f"the summary passed {limits.ANSWER_CHARS} characters"))
 

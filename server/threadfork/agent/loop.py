@@ -2,15 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import anyio
 
 from threadfork import jsontext, limits
 from threadfork.agent.channel import Channel, ItemStarted, TurnConfig
-from threadfork.agent.compaction import compact, has_room_to_gain, is_due
+from threadfork.agent.compaction import compact, estimated_size, has_room_to_gain, is_due, size_of
 from threadfork.agent.instructions import preamble
 from threadfork.agent.response import Answer, with_retries
-from threadfork.history.context import origin_of
+from threadfork.history.context import origin_of, unanswered
 from threadfork.history.items import (
     Action,
     CommandRun,
@@ -20,15 +21,18 @@ from threadfork.history.items import (
     ToolResult,
     with_status,
 )
-from threadfork.history.records import Body, Context, ItemDone, Record
+from threadfork.history.records import Body, Context, ItemDone, Record, Retold, Usage
 from threadfork.history.settings import Settings
 from threadfork.ids import new_id, now_ms
 from threadfork.jsontext import JsonObject
+from threadfork.models.catalogue import priced
 from threadfork.models.model import Model, ModelError, ModelRequest
 from threadfork.tools.events import Question, ToolEvent
 from threadfork.tools.results import clip_parts
 from threadfork.tools.tool import Invocation, ToolError
 from threadfork.tools.toolbox import Toolbox
+
+_BLOCKED = (Text("[left out: something that the provider blocked]"),)
 
 
 async def run_turn(
@@ -43,8 +47,7 @@ async def run_turn(
         calls = with_unique_ids(answer.calls, channel.history)
         if calls:
             await channel.record(*map(Context, calls))
-        if answer.usage and answer.usage.total:  # some servers send zeros for no count
-            await channel.count(answer.usage)
+        await channel.count(answer.usage or _estimated_usage(turn_config, channel, answer))
         if calls:
             await channel.ready_for_changes()
         for call in calls:  # in order, since one may depend on what another changes
@@ -59,34 +62,61 @@ async def _respond_within_window(model: Model, turn_config: TurnConfig, channel:
     if is_due(turn_config, channel):
         await compact(model, turn_config, channel, "auto-threshold")
     try:
-        return await _respond(model, turn_config, channel)
+        return await _respond(model, turn_config, channel, is_compacted=False)
     except ModelError as error:
         if error.failure.kind != "context_window" or not has_room_to_gain(channel.history):
             raise
     await compact(model, turn_config, channel, "overflow-retry")
-    return await _respond(model, turn_config, channel)
+    return await _respond(model, turn_config, channel, is_compacted=True)
 
 
-async def _respond(model: Model, turn_config: TurnConfig, channel: Channel) -> Answer:
+async def _respond(
+    model: Model, turn_config: TurnConfig, channel: Channel, *, is_compacted: bool
+) -> Answer:
     """Get one whole response. No tool runs before its end, so a retry runs none twice."""
     settings, tools = turn_config.settings, turn_config.toolbox.specs()
-    origin = origin_of(settings)
+    origin, known = origin_of(settings), len(channel.history)
     answer = Answer(channel, origin)
 
     async def attempt() -> Answer:
         answer.begin_attempt()
-        context = [*preamble(settings), *channel.context(origin)]
         request = ModelRequest(
-            settings, context, turn_config.cache_key, turn_config.output_schema, tools
+            settings,
+            [*preamble(settings), *channel.context(origin)],
+            turn_config.cache_key,
+            turn_config.output_schema,
+            tools,
+            turn_config.facts,
+            partial(size_of, turn_config, channel.history),
+            is_last_resort=lambda: is_compacted or not has_room_to_gain(channel.history),
         )
-        await model.respond(request, answer.take)
+        try:
+            await model.respond(request, answer.take)
+            answer.check()
+        except ModelError:
+            if answer.usage:  # it is paid for all the same
+                await channel.count(priced(answer.usage, request.facts, request.service_tier))
+            raise
+        answer.usage = answer.usage and priced(answer.usage, request.facts, request.service_tier)
         return answer
 
     try:
-        return await with_retries(model, channel, attempt)
+        return await with_retries(model, turn_config, channel, attempt)
+    except ModelError as error:
+        if error.failure.kind == "policy":  # or else every later request would be blocked too
+            blocked = unanswered(channel.history[:known])
+            await channel.record(*(Retold(target, _BLOCKED) for target in blocked))
+        raise
     finally:
         with anyio.CancelScope(shield=True):
             await answer.close()
+
+
+def _estimated_usage(turn_config: TurnConfig, channel: Channel, answer: Answer) -> Usage:
+    """Usage for a provider that reports none. The history already holds the answer."""
+    total = estimated_size(turn_config, channel.history)
+    made = min(total, answer.tokens)
+    return Usage(input=total - made, output=made, total=total)
 
 
 def with_unique_ids(calls: Sequence[ToolCall], history: Sequence[Record]) -> list[ToolCall]:

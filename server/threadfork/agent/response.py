@@ -16,6 +16,7 @@ from threadfork.agent.channel import (
     ItemCompleted,
     ItemStarted,
     SummaryPartAdded,
+    TurnConfig,
 )
 from threadfork.history.items import AgentMessage, Item, Reasoning, ToolCall
 from threadfork.history.records import Failure, ItemDone, Usage
@@ -23,10 +24,12 @@ from threadfork.history.turns import TimedItem
 from threadfork.ids import new_id, now_ms
 from threadfork.models.model import (
     CutShort,
+    Discarded,
     MessageDone,
     Model,
     ModelError,
     ModelEvent,
+    Notice,
     Stage,
     TextDelta,
     ThoughtDelta,
@@ -76,12 +79,15 @@ class Answer:
         self._thought: _Open | None = None
         self._finished: list[str] = []
         self._replay: _Replay | None = None
+        self._has_spoken = False  # in the present attempt
+        self._cut_by: str | None = None
         self._chars = 0
 
     async def take(self, events: Sequence[ModelEvent]) -> None:
         for event in events:
             match event:
                 case TextDelta():
+                    self._has_spoken = self._has_spoken or bool(event.text.strip())
                     if not self._replay:
                         self._say(event.text)
                     elif not self._replay.repeats(event.text):
@@ -89,6 +95,7 @@ class Answer:
                 case ThoughtDelta():
                     self._think(event)
                 case MessageDone():
+                    self._has_spoken = self._has_spoken or bool(event.text.strip())
                     await self._finish_message(event)
                 case ThoughtDone():
                     await self._finish_thought(event)
@@ -98,18 +105,44 @@ class Answer:
                     self.calls.append(event)
                     self._chars += len(event.arguments)
                 case CutShort():
-                    self._channel.emit(Warned(f"The model's answer was cut short: {event.cause}."))
+                    self._cut_by = event.cause
+                case Discarded():
+                    self._discard()
+                case Notice():
+                    self._channel.warn_once(event.text)
         if self._chars > limits.ANSWER_CHARS:
             raise ModelError(Failure(f"the model's answer passed {limits.ANSWER_CHARS} characters"))
         await self._channel.room()
 
     def begin_attempt(self) -> None:
         """A later attempt may say again what an earlier one did."""
-        self.calls, self.usage = [], None
+        self.calls, self.usage, self._has_spoken, self._cut_by = [], None, False, None
         if self._thought:
             self._withdraw(self._thought, Reasoning(self._thought.id))
             self._thought = None
         self._expect_replay()
+
+    def check(self) -> None:
+        """Raise ModelError if the response gave neither words nor a call. Warn if it was cut."""
+        if self._cut_by and self._has_spoken:
+            self._channel.emit(Warned(f"The model's answer was cut short: {self._cut_by}."))
+        elif self._cut_by:
+            advice = "Raise `max_output_tokens`, lower the effort, or ask for less at a time."
+            raise ModelError(Failure(f"The model gave no answer: {self._cut_by}. {advice}"))
+        elif not (self._has_spoken or self.calls):
+            message = "The model gave an empty answer. Try again, or choose another model."
+            raise ModelError(Failure(message, "bad_answer"), "answer")
+
+    @property
+    def tokens(self) -> int:
+        """An estimate of what the model has made."""
+        return -(-self._chars // limits.BYTES_PER_TOKEN)
+
+    def _discard(self) -> None:
+        if self._message:
+            self._withdraw(self._message, AgentMessage(self._message.id, ""))
+            self._message = None
+        self.begin_attempt()
 
     async def close(self) -> None:
         """Keep whatever is still open: the user has seen those words."""
@@ -190,26 +223,29 @@ class Answer:
 T = TypeVar("T")
 
 
-async def with_retries(model: Model, channel: Channel, attempt: Callable[[], Awaitable[T]]) -> T:
+async def with_retries(
+    model: Model, turn_config: TurnConfig, channel: Channel, attempt: Callable[[], Awaitable[T]]
+) -> T:
     failures: Counter[Stage] = Counter()
     while True:
         try:
             return await attempt()
         except ModelError as error:
-            wait = _wait_before_retry(model, error, failures)
-            if wait is None:
+            if error.retry is None or (error.wait or 0) > limits.RETRY_ASKED_SECONDS:
                 raise
+            failures[error.retry] += 1
+            if failures[error.retry] > min(model.retries(error.retry), limits.RETRIES_MAX):
+                raise
+            wait = wait_before_retry(error, failures.total(), patient=not turn_config.has_fallback)
             channel.emit(Failed(error.failure, will_retry=True))
         await anyio.sleep(wait)
 
 
-def _wait_before_retry(model: Model, error: ModelError, failures: Counter[Stage]) -> float | None:
-    if error.retry is None:
-        return None
-    failures[error.retry] += 1
-    if failures[error.retry] > min(model.retries(error.retry), limits.RETRIES_MAX):
-        return None
+def wait_before_retry(error: ModelError, failures: int, *, patient: bool) -> float:
+    """The seconds that the provider asked for, or else a backoff."""
     if error.wait is not None:
-        return error.wait if error.wait <= limits.RETRY_MAX_SECONDS else None
-    backoff = limits.RETRY_BASE_SECONDS * 2.0 ** (failures.total() - 1)
+        return error.wait
+    backoff = limits.RETRY_BASE_SECONDS * 2.0 ** (failures - 1)
+    if patient and error.failure.kind in ("rate_limit", "overloaded"):
+        backoff = limits.RETRY_BUSY_SECONDS * 3.0 ** (failures - 1)
     return min(backoff, limits.RETRY_MAX_SECONDS) * random.uniform(0.8, 1.0)

@@ -6,7 +6,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
-from threadfork.config.providers import ProviderConfig
+from threadfork.config.providers import ModelConfig, ProviderConfig
 from threadfork.config.schema import EnvironmentPolicy, McpServerConfig, McpToolConfig
 from threadfork.config.table import Table
 
@@ -165,7 +165,7 @@ _HONOURED = """
     project_doc_max_bytes project_root_markers thread_unload_delay_secs
     include_collaboration_mode_instructions
 """
-_OUR_OWN = "model_context_windows readable_credentials strict_config"
+_OUR_OWN = "fallback_models model_context_windows readable_credentials strict_config"
 _READ_BY_CLIENTS = "tui desktop notice plan_mode_reasoning_effort"
 _LIMITS_WHAT_WE_LACK = """
     include_environment_context_time include_apps_instructions rollout_trace goals orchestrator
@@ -198,6 +198,7 @@ CONFIG: dict[str, Treatment] = {
     "hooks": HOOKS,
     "features": _FEATURES,
     "model_providers": {"*": PROVIDER},
+    "models": {"*": _fields(ModelConfig)},
     "mcp_servers": {"*": _MCP_SERVER},
     "permissions": {"*": _PERMISSION_PROFILE},
     "projects": {"*": {"trust_level": "held"}},

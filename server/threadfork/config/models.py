@@ -1,7 +1,4 @@
-"""The models that the settings name, and how many tokens each can be sent.
-
-threadfork has no catalogue of its own.
-"""
+"""The models that the settings name, and how many tokens each can be sent."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +6,14 @@ from dataclasses import dataclass
 
 from threadfork import limits
 from threadfork.config.layers import Layers, merge
-from threadfork.config.providers import BUILT_IN, ECHO, ProviderConfig, provider_not_found
+from threadfork.config.providers import (
+    BUILT_IN,
+    ECHO,
+    ProviderConfig,
+    provider_not_found,
+    split_model,
+    vendor_of,
+)
 from threadfork.config.schema import Config
 from threadfork.refusal import Refusal
 
@@ -20,6 +24,7 @@ class NamedModel:
     provider: str
     effort: str | None
     profile: str | None = None
+    is_named: bool = True  # False for one that only its provider offers
 
 
 _STAND_IN = NamedModel(ECHO, ECHO, None)
@@ -68,18 +73,35 @@ def named_models(layers: Layers, provider: str | None) -> list[NamedModel]:
     return [NamedModel(config.model, provider, effort) if config.model else _STAND_IN]
 
 
-# The least that each family takes as input. A guess that is too low only compacts early.
+def fallbacks(config: Config, provider: str) -> list[tuple[str, str]]:
+    """The provider and the name of each of `fallback_models`, for a thread on this provider.
+
+    A bare name stays on it, unless it serves only its maker's models and the name is another's.
+    """
+    found = []
+    is_makers = config.is_at_vendor(provider) and provider not in ("openrouter", "groq", "azure")
+    for given in config.fallback_models:
+        named, model = split_model(given, providers(config))
+        found.append((named or (is_makers and vendor_of(model)) or provider, model))
+    return found
+
+
+# For a model that is newer than the catalogue: the least that its family takes as input.
 _FAMILIES = {
-    r"gpt-5(?!.*(chat|spark))": 272_000,
+    r"gpt-(5(?!.*(chat|spark))|[6-9])": 272_000,
     r"gpt-4\.1": 1_000_000,
     r"gpt-4o": 128_000,
     r"o[34]": 200_000,
+    r"claude-[a-z]+-(4[-.][6-9]\b|[5-9])": 1_000_000,
     r"claude-": 200_000,
+    r"gemini-(2\.5|[3-9])": 1_000_000,
+    r"grok-[4-9]|kimi-k(2\.[5-9]|[3-9])": 256_000,
+    r"deepseek-v[4-9]|kimi-k2": 128_000,
 }
 
 
-def window_of(model: str, config: Config, request: Mapping[str, object]) -> int | None:
-    """Return a model's context window. `request` is the thread's own part of `config`."""
+def named_window(model: str, config: Config, request: Mapping[str, object]) -> int | None:
+    """The window that the config gives this very model. `request` is the thread's part of it."""
     general = config.model_context_window
     if "model_context_window" in request:
         return general
@@ -91,7 +113,15 @@ def window_of(model: str, config: Config, request: Mapping[str, object]) -> int 
         match profile:
             case {"model": name, "model_context_window": int(size)} if name == model and size > 0:
                 return size
-    return next((size for start, size in _FAMILIES.items() if re.match(start, model)), general)
+    return None
+
+
+def window_of(
+    model: str, config: Config, request: Mapping[str, object], known: int | None = None
+) -> int | None:
+    """Return a model's context window. `known` is what its server or the catalogue says."""
+    sizes = (size for start, size in _FAMILIES.items() if re.search(rf"(^|[/.])({start})", model))
+    return named_window(model, config, request) or known or next(sizes, config.model_context_window)
 
 
 def compact_at(window: int | None, config: Config) -> int | None:

@@ -20,14 +20,16 @@ from pydantic import (
 from threadfork import limits
 from threadfork.config.permissions import ProfileTable, find_profile
 from threadfork.config.providers import (
+    ANTHROPIC,
     BUILT_IN,
     ECHO,
     OPENAI,
     OPENAI_URL,
+    ModelConfig,
     ProviderConfig,
     Url,
     built_in_provider,
-    is_same_server,
+    is_vendors_address,
     vendor_of,
 )
 from threadfork.config.requirements import ApprovalPolicy, Requirements, Reviewer
@@ -247,6 +249,8 @@ class Config(Authority):
     openai_base_url: Url = OPENAI_URL
     model_context_window: Positive | None = None
     model_context_windows: dict[str, Positive] = {}
+    models: dict[str, ModelConfig] = {}
+    fallback_models: list[Annotated[str, Field(min_length=1)]] = []
     model_auto_compact_token_limit: Positive | None = None
     model_reasoning_effort: str | None = None
     model_reasoning_summary: Literal["auto", "concise", "detailed", "none"] | None = None
@@ -309,9 +313,13 @@ class Config(Authority):
         return [name for name, values in switches.items() if any(v in off for v in values)]
 
     def provider_for(self, model: str) -> str | None:
-        """The chosen provider, else the model's vendor, else an address that the user has given."""
-        moved = (each for each in (OPENAI, "anthropic") if not self.is_at_vendor(each))
-        return self.model_provider or vendor_of(model) or next(moved, None)
+        """The chosen provider, else the model's vendor, else an address that the user has given.
+
+        Such an address comes before the smaller vendors, since gateways serve their models too.
+        """
+        if self.model_provider or (vendor := vendor_of(model)) in (OPENAI, ANTHROPIC):
+            return self.model_provider or vendor
+        return next((each for each in (OPENAI, ANTHROPIC) if not self.is_at_vendor(each)), vendor)
 
     def provider(self, provider_id: str) -> ProviderConfig | None:
         table = self.model_providers.get(provider_id)
@@ -324,10 +332,8 @@ class Config(Authority):
 
     def is_at_vendor(self, provider_id: str) -> bool:
         """Whether a provider is a hosted built-in one, at its vendor's own address."""
-        usual, provider = BUILT_IN.get(provider_id, {}), self.provider(provider_id)
-        return bool(
-            provider and "env_key" in usual and is_same_server(provider.base_url, usual["base_url"])
-        )
+        provider = self.provider(provider_id)
+        return bool(provider and is_vendors_address(provider_id, provider.base_url))
 
     def denied_paths(self, profile: str | None) -> list[str]:
         """What the default permission profile denies, and what this one does."""

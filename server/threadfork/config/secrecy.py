@@ -138,6 +138,7 @@ _SETTINGS: dict[str, Rule] = {
     "model_provider": _TEXT,
     "model_context_window": _NUMBER,
     "model_context_windows": {"*": _NUMBER},
+    "fallback_models": _texts,
     "fork": {"max_parent_tokens": _NUMBER, "on_too_large": _TEXT},
     "workspaces": {"root": _TEXT, "snapshots": _FLAG},
     "model_auto_compact_token_limit": _NUMBER,

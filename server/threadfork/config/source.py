@@ -28,7 +28,7 @@ _parse = lru_cache(maxsize=8)(toml_file.parse)
 # These say where prompts, keys and files go, which only the user's own config may.
 _USER_ONLY = """
     model_provider model_providers openai_base_url chatgpt_base_url profile profiles projects
-    project_root_markers readable_credentials workspaces codex notify otel
+    project_root_markers readable_credentials workspaces codex notify otel fallback_models
 """
 
 

@@ -1,6 +1,6 @@
 """Checks the config, the programs that it relies on, and whether its model can be reached.
 
-The provider is asked only for its list of models, which costs nothing.
+The provider is asked only about its models, which costs nothing.
 """
 
 import os
@@ -11,13 +11,12 @@ import sys
 from collections.abc import Iterator
 from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import anyio
 
 from threadfork import limits
 from threadfork.config.home import codex_home
-from threadfork.config.providers import ECHO, unknown_vendor
+from threadfork.config.providers import ECHO, LOCAL, unknown_vendor
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
@@ -25,6 +24,7 @@ from threadfork.doctor.findings import Finding, Level, Verdict
 from threadfork.history.settings import Settings
 from threadfork.models.endpoint import Endpoint, endpoint_for
 from threadfork.models.model import ModelError
+from threadfork.models.registry import Providers
 from threadfork.refusal import Refusal
 from threadfork.system import git
 from threadfork.threads.authority import default_sandbox, refuse_unmet, unmet_restrictions
@@ -151,27 +151,28 @@ def check_provider(config: Config | None, config_path: Path, *, offline: bool) -
     summary = f"{config.model} from {provider_id} at {_ROUTE.sub('', endpoint.shown_url)}"
     if offline:
         return Verdict(f"{summary}, not contacted")
-    finding = _probe(endpoint)
-    return Verdict(summary, [finding] if finding else [])
+    return Verdict(summary, anyio.run(_probe, config, endpoint))
 
 
-def _probe(endpoint: Endpoint) -> Finding | None:
-    import httpx2  # slow to load
-
-    url = urlsplit(endpoint.url)
-    url = url._replace(path=_ROUTE.sub("/models", url.path))
-    headers = endpoint.headers | {"accept": "application/json"}
+async def _probe(config: Config, endpoint: Endpoint) -> list[Finding]:
+    providers = Providers()
     try:
-        client = httpx2.Client(timeout=limits.DOCTOR_PROBE_SECONDS)
-    except (ImportError, OSError, ValueError) as error:  # its text may hold a proxy's password
-        advice = "Check the *_PROXY and SSL_CERT_* environment variables."
-        return Finding("problem", f"HTTP cannot start ({type(error).__name__})", advice)
-    try:
-        with client, client.stream("GET", url.geturl(), headers=headers) as response:
-            return _judged(endpoint, response.status_code)
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
-        message = f"it gave no answer: {endpoint.quote(str(error)) or type(error).__name__}"
-        return Finding("problem", message, "Check `base_url`, and that the server is running.")
+        with anyio.fail_after(limits.DOCTOR_PROBE_SECONDS):
+            status, listed = await providers.get_models(endpoint)
+        findings = [_judged(endpoint, status)]
+        if config.model and (b'"id"' in listed or endpoint.provider_id in LOCAL):
+            provider_id = endpoint.provider_id
+            facts = await providers.facts(config, provider_id, config.model, {}, may_load=False)
+            findings.append(Finding("note", facts.warning) if facts.warning else None)
+        return list(filter(None, findings))
+    except TimeoutError:
+        message = f"it gave no answer in {limits.DOCTOR_PROBE_SECONDS} seconds"
+        return [Finding("problem", message, "Check `base_url`, the server, and any proxy.")]
+    except ModelError as error:
+        named = f"provider `{endpoint.provider_id}` at {endpoint.shown_url}"
+        return [Finding("problem", error.failure.message.replace(named, "it"))]
+    finally:
+        await providers.close()
 
 
 def _judged(endpoint: Endpoint, status: int) -> Finding | None:
@@ -180,6 +181,11 @@ def _judged(endpoint: Endpoint, status: int) -> Finding | None:
     if status == HTTPStatus.UNAUTHORIZED:
         where = "the variable that `env_key` names" if endpoint.config.env_key else "the config"
         return Finding("problem", "it refused the key (HTTP 401)", f"Put a valid one in {where}.")
+    if endpoint.proxy and status in (
+        HTTPStatus.PROXY_AUTHENTICATION_REQUIRED,
+        HTTPStatus.BAD_GATEWAY,
+    ):
+        return Finding("problem", endpoint.failure(f"answered HTTP {status}", "").message)
     if 300 <= status < 400:
         advice = "Set `base_url` to the final address: redirects are not followed."
         return Finding("problem", f"it redirects (HTTP {status})", advice)

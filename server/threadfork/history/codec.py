@@ -24,6 +24,7 @@ from threadfork.history.records import (
     Named,
     Note,
     Origin,
+    PricedUsage,
     Record,
     Reference,
     Repaired,
@@ -33,6 +34,7 @@ from threadfork.history.records import (
     TurnEnded,
     TurnStarted,
     Unknown,
+    Usage,
 )
 from threadfork.history.settings import known_fields
 from threadfork.jsontext import JsonObject
@@ -115,6 +117,8 @@ def _converter(hint: Any) -> _Converter | None:
     kind = get_args(hint)[0] if isinstance(hint, UnionType) else hint
     if kind in _CONTENT.values():
         return _content
+    if kind is Usage:
+        return lambda value: from_json(PricedUsage if "nanodollars" in value else Usage, value)
     return partial(from_json, kind) if isinstance(kind, type) and is_dataclass(kind) else None
 
 

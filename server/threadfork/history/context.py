@@ -239,6 +239,18 @@ def last_request(records: Sequence[Record]) -> tuple[Part, ...]:
     return ()
 
 
+def unanswered(records: Sequence[Record]) -> list[str]:
+    """The ids of the prompts and results that the model was given after it last said anything."""
+    found = []
+    for record in reversed(list(in_delivery_order(records))):
+        match record.body:
+            case ItemDone(item=UserMessage(id=target)) | Context(entry=ToolResult(call_id=target)):
+                found.append(target)
+            case ItemDone(item=AgentMessage()) | Context(entry=ToolCall()) | Compacted():
+                break
+    return found
+
+
 def _entries(records: Sequence[Record]) -> list[Entry]:
     entries: list[Entry | None] = []
     places: dict[str, tuple[int, Entry]] = {}  # of the last entry with each id, for a `Retold`

@@ -67,12 +67,14 @@ def latest_tokens(records: Sequence[Record]) -> TokensUsed:
 
 
 def counted_at(totals: Totals) -> int | None:
-    """The size of the context: the last count and an estimate of the rest. None with no count."""
-    return _counted(totals.tokens, totals.unmetered_bytes) if totals.tokens else None
+    """The size of the context: the last count, if any, and an estimate of the rest."""
+    if totals.tokens:
+        return _counted(totals.tokens, totals.unmetered_bytes)
+    return totals.unmetered_bytes // limits.BYTES_PER_TOKEN or None
 
 
 def counted_in(records: Sequence[Record]) -> int | None:
-    """As `counted_at`, for the end of these records."""
+    """As `counted_at`, for the end of these records, but None with no count."""
     unmetered, undelivered = 0, False
     tokens: TokensUsed | None = None
     for record in reversed(records):

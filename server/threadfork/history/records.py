@@ -28,14 +28,24 @@ class Usage:
     total: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input + other.input,
-            self.cached_input + other.cached_input,
-            self.cache_write_input + other.cache_write_input,
-            self.output + other.output,
-            self.reasoning_output + other.reasoning_output,
-            self.total + other.total,
-        )
+        counts = Usage(*map(sum, zip(self._counts, other._counts, strict=True)))
+        costs = [each.nanodollars for each in (self, other) if isinstance(each, PricedUsage)]
+        return counts.costing(sum(costs)) if costs else counts
+
+    def costing(self, nanodollars: int) -> "PricedUsage":
+        return PricedUsage(*self._counts, nanodollars)
+
+    @property
+    def _counts(self) -> tuple[int, int, int, int, int, int]:
+        given = (self.input, self.cached_input, self.cache_write_input)
+        return (*given, self.output, self.reasoning_output, self.total)
+
+
+@dataclass(frozen=True, slots=True)
+class PricedUsage(Usage):
+    """Usage with its cost. In a sum, that is the cost of the responses whose price was known."""
+
+    nanodollars: int = 0
 
 
 @dataclass(frozen=True, slots=True)

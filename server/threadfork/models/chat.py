@@ -36,8 +36,8 @@ _MISTRAL = re.compile(r"(mi|magi|mini|code|dev)stral|[mp]ixtral", re.I)
 _NEEDS_REASONING = re.compile(r"deepseek|kimi", re.I)
 _OPENAI = re.compile(r"gpt-\d|o\d")
 
-_CUT_SHORT = ("length", "model_length", "content_filter")
-_FAILED = ("error", "abort", "insufficient_system_resource")
+_NEEDS_SIGNATURE = re.compile(r"(models/)?gemini-(?![12])")
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Reader]:
@@ -67,26 +67,31 @@ def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Read
         body["reasoning_effort"] = settings.effort
     if tier := request.service_tier:
         body["service_tier"] = tier
-    if config.max_output_tokens:
+    if max_tokens := request.max_tokens(config.max_output_tokens):
         # OpenAI's newer models refuse the old name, and many other servers know no other.
-        key = "max_completion_tokens" if _OPENAI.match(settings.model) else "max_tokens"
-        body[key] = config.max_output_tokens
+        is_new = _OPENAI.match(settings.model) and "max_completion_tokens" not in request.refused
+        is_new = is_new or "max_tokens" in request.refused
+        body["max_completion_tokens" if is_new else "max_tokens"] = max_tokens
+    if "claude" in settings.model:  # through a router, it is cached only if asked
+        body["cache_control"] = {"type": "ephemeral"}
     if request.output_schema is not None:
         shape = {"name": "output", "strict": True, "schema": request.output_schema}
         body["response_format"] = {"type": "json_schema", "json_schema": shape}
+    elif request.wants_json:
+        body["response_format"] = {"type": "json_object"}
     return body, _Reader(endpoint)
 
 
 def _messages(request: ModelRequest) -> Iterator[JsonObject]:
     mistral = bool(_MISTRAL.search(request.settings.model))
-    needs_reasoning = bool(_NEEDS_REASONING.search(request.settings.model))
     context = fitted(request.context, _MISTRAL_ID if mistral else _ID)
     dialogue = as_dialogue(request.settings.base_instructions, context)
     if dialogue.system:
         yield {"role": "system", "content": dialogue.system}
     for side, entries in dialogue.messages:
         if side == "assistant":
-            yield _assistant(bool(request.tools), needs_reasoning, entries)
+            message = _assistant(request, entries)
+            yield {key: value for key, value in message.items() if key not in request.refused}
             continue
         results = [entry for entry in entries if isinstance(entry, ToolResult)]
         yield from map(_tool, results)
@@ -96,10 +101,10 @@ def _messages(request: ModelRequest) -> Iterator[JsonObject]:
             yield said
 
 
-def _assistant(has_tools: bool, needs_reasoning: bool, entries: list[Entry]) -> JsonObject:
+def _assistant(request: ModelRequest, entries: list[Entry]) -> JsonObject:
     said = "\n\n".join(text_of(entry.parts) for entry in entries if isinstance(entry, Message))
     message: JsonObject = {"role": "assistant", "content": said}
-    calls = [
+    calls: list[JsonObject] = [
         {
             "id": e.call_id,
             "type": "function",
@@ -110,12 +115,16 @@ def _assistant(has_tools: bool, needs_reasoning: bool, entries: list[Entry]) -> 
     ]
     if calls:
         message["tool_calls"] = calls
-    if not (calls or has_tools):
+    if not (calls or request.tools):
         return message  # reasoning is wanted back only in work with tools
-    if needs_reasoning:
-        message["reasoning_content"] = ""  # required even where another model made the call
+    if _NEEDS_REASONING.search(request.settings.model):
+        message["reasoning_content"] = " "  # required, and not empty, whoever made the call
+    if calls and _NEEDS_SIGNATURE.match(request.settings.model):
+        calls[0]["extra_content"] = _NO_SIGNATURE  # Google's stand-in, for another model's call
     for thought in (entry for entry in entries if isinstance(entry, Reasoning)):
         match state_of(thought):
+            case {"wire_api": "chat", "details": list(details)}:
+                message["reasoning_details"] = details
             case {"wire_api": "chat", "field": str(field)}:
                 message.pop("reasoning_content", None)
                 message[field] = "".join(thought.content)
@@ -163,6 +172,9 @@ class _Reader(Reader):
         self._speaking = False
         self._thought: list[str] = []
         self._thought_field: str | None = None
+        self._details: list[JsonObject] = []  # OpenRouter's, which go back as they came
+        self._has_new_details = False
+        self._declined = False
         self._fragments = _CallFragments()
         self._usage = Usage()
         self._reason = ""
@@ -178,15 +190,22 @@ class _Reader(Reader):
         for choice in event.get("choices") or ():
             self._take(choice.get("delta") or {})
             self._reason = text(choice.get("finish_reason")) or self._reason
-            if self._reason in _FAILED:
-                self._fail(choice.get("error") or f"the response ended with `{self._reason}`")
+            if choice.get("error"):
+                self._fail(choice["error"])
 
     def _take(self, delta: JsonObject) -> None:
+        details = delta.get("reasoning_details") or ()
         for name in ("reasoning_content", "reasoning"):
             if isinstance(thought := delta.get(name), str) and thought:
                 self._thought_field = name
                 self._think(thought)
                 break  # some servers send the same text under both
+        else:
+            if thought := "".join(text(d.get("text") or d.get("summary")) for d in details):
+                self._think(thought)
+        for detail in details:
+            self._add_detail(detail)
+        self._declined |= bool(delta.get("refusal"))
         content = delta.get("content") or delta.get("refusal")
         for part in content if isinstance(content, list) else ({"text": content},):
             for piece in part.get("thinking") or ():  # Mistral's form
@@ -194,6 +213,20 @@ class _Reader(Reader):
             self._say(text(part.get("text")))
         for fragment in delta.get("tool_calls") or ():
             self._fragments.add(fragment)
+
+    def _add_detail(self, detail: JsonObject) -> None:
+        """Join the pieces of one block of text. Its signature comes with the last."""
+        self._has_new_details = True
+        key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(
+            text(detail.get("type"))
+        )
+        last = self._details[-1] if self._details else {}
+        is_same = all(last.get(name) == detail.get(name) for name in ("type", "index"))
+        if key and is_same and not last.get("signature"):
+            joined = text(last.get(key)) + text(detail.get(key))
+            last |= {name: value for name, value in detail.items() if value} | {key: joined}
+        else:
+            self._details.append(detail)
 
     def _think(self, piece: str) -> None:
         self._thought.append(piece)
@@ -211,10 +244,12 @@ class _Reader(Reader):
             self._events.append(TextDelta("".join(self._said)))
 
     def _end_thought(self) -> None:
-        if self._thought:
+        if self._thought or self._has_new_details:
             opaque = self._thought_field and seal("chat", {"field": self._thought_field})
-            self._events.append(ThoughtDone((), ("".join(self._thought),), opaque))
-            self._thought = []
+            opaque = seal("chat", {"details": self._details}) if self._details else opaque
+            content = ("".join(self._thought),) if self._thought else ()
+            self._events.append(ThoughtDone((), content, opaque))
+            self._thought, self._has_new_details = [], False
 
     def _end(self) -> None:
         self._end_thought()
@@ -222,8 +257,10 @@ class _Reader(Reader):
             self._events.append(MessageDone("".join(self._said)))
         if any(extras := self._fragments.extras):
             self._events.append(ThoughtDone((), (), seal("chat", {"extras": extras})))
-        cut_by = self._reason if self._reason in _CUT_SHORT else None
-        self._finish(self._fragments.calls, self._usage, cut_by)
+        if self._declined:
+            self._finish((), self._usage, "declined", "".join(self._said))
+        else:
+            self._finish(self._fragments.calls, self._usage, self._reason)
 
 
 @dataclass(slots=True)

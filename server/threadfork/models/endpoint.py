@@ -1,17 +1,16 @@
-"""A provider's address and credentials, and what its errors mean. Messages hide its secrets."""
+"""A provider's address and credentials, and the way there. Messages hide its secrets."""
 
 import os
 import re
-import time
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
 from urllib.parse import quote_plus, unquote, urlencode, urlsplit
 
-from threadfork import __version__, jsontext
-from threadfork.config.providers import ProviderConfig
+from threadfork import __version__
+from threadfork.config.providers import ProviderConfig, no_address
 from threadfork.config.secrecy import VARIABLE_NAME, quoted
 from threadfork.history.records import Failure
-from threadfork.models.model import ModelError, Stage
+from threadfork.models.model import ModelError
+from threadfork.models.proxies import proxy_for, without_login
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
@@ -25,9 +24,20 @@ class Endpoint:
     url: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
+    proxy: str | None = field(repr=False)
+
+    def beside(self, path: str) -> str:
+        """The URL of another route: beside the API's own, or from the root if it starts with /."""
+        url = urlsplit(self.url)
+        base = re.sub(r"/(chat/completions|responses|messages)$", "", url.path)
+        path = base.removesuffix("/v1") + path if path.startswith("/") else f"{base}/{path}"
+        return url._replace(path=path).geturl()
 
     def failure(self, what: str, kind: str, status: int | None = None) -> Failure:
-        return Failure(f"provider `{self.provider_id}` at {self.shown_url} {what}", kind, status)
+        way = f", through the proxy {without_login(self.proxy)}," if self.proxy else ""
+        return Failure(
+            f"provider `{self.provider_id}` at {self.shown_url}{way} {what}", kind, status
+        )
 
     def quote(self, text: str) -> str:
         return quoted(text, self.secrets)
@@ -36,7 +46,7 @@ class Endpoint:
 def endpoint_for(provider_id: str, config: ProviderConfig) -> Endpoint:
     table = f"[model_providers.{provider_id}]"
     if not config.base_url:
-        raise ModelError(Failure(f"{table} has no `base_url`; set it to the server's address"))
+        raise ModelError(Failure(no_address(provider_id)))
     given = {name: value.strip() for name, value in config.http_headers.items()}
     for name, variable in config.env_http_headers.items():
         if value := os.environ.get(variable, "").strip():
@@ -63,8 +73,12 @@ def endpoint_for(provider_id: str, config: ProviderConfig) -> Endpoint:
     private = {value.rpartition(" ")[2] for value in given.values()}
     private |= {unquote(pair.partition("=")[2]) for pair in base.query.split("&")}
     private |= {*config.query_params.values(), unquote(base.password or "")}
+    if proxy := proxy_for(url):
+        private.add(unquote(proxy.partition("://")[2].rpartition("@")[0].partition(":")[2]))
     private |= set(map(quote_plus, private))
-    return Endpoint(provider_id, config, shown.geturl(), url.geturl(), headers, tuple(private))
+    return Endpoint(
+        provider_id, config, shown.geturl(), url.geturl(), headers, tuple(private), proxy
+    )
 
 
 def _path(base: str, config: ProviderConfig) -> str:
@@ -85,98 +99,3 @@ def _api_key(provider_id: str, config: ProviderConfig) -> str | None:
         f"and restart the server. {config.env_key_instructions or ''}"
     )
     raise ModelError(Failure(message.strip(), "unauthorized"))
-
-
-# kind: (whether it may pass, advice)
-_KINDS = {
-    "unauthorized": (False, "Check the API key (`env_key`) and the headers of this provider."),
-    "not_found": (False, "Check `model`, and that `base_url` serves this `wire_api`."),
-    "context_window": (False, "Fork from an earlier turn, or choose a model with a larger window."),
-    "quota": (False, "Check the account's plan and billing."),
-    "bad_request": (False, ""),
-    "rate_limit": (True, "Wait a little and try again."),
-    "overloaded": (True, "Wait a little and try again."),
-    "server": (True, "Try again; if it goes on, see the provider's log or status page."),
-}
-_BY_WORDS = (
-    (
-        "context_window",
-        (
-            "context_length_exceeded",
-            "exceed_context_size",
-            "maximum context length",
-            "prompt is too long",
-            "exceed context limit",
-        ),
-    ),
-    ("quota", ("insufficient_quota", "billing_error", "credit balance is too low")),
-    ("rate_limit", ("rate_limit",)),
-    ("overloaded", ("overloaded",)),
-    ("unauthorized", ("invalid_api_key", "authentication_error", "permission_error")),
-    ("not_found", ("model_not_found",)),
-)
-_BY_STATUS = {
-    401: "unauthorized",
-    402: "quota",
-    403: "unauthorized",
-    404: "not_found",
-    408: "server",
-    429: "rate_limit",
-    503: "overloaded",
-    529: "overloaded",
-}
-
-
-def http_error(endpoint: Endpoint, status: int, body: bytes, retry_after: str | None) -> ModelError:
-    try:
-        error = jsontext.loads(body)
-    except ValueError:
-        error = body.decode(errors="replace")
-    if 300 <= status < 400:
-        error = "a redirect, which is not followed; set `base_url` to the final address"
-    fallback = _BY_STATUS.get(status, "server" if status >= 500 else "bad_request")
-    return _error(endpoint, error, fallback, "request", status, _seconds(retry_after))
-
-
-def stream_error(endpoint: Endpoint, error: object) -> ModelError:
-    """An error that came inside a 200 stream."""
-    if isinstance(error, dict):
-        error = error.get("error") or error
-    labels = f"{error.get('code')} {error.get('type')}" if isinstance(error, dict) else ""
-    invalid = "invalid" in labels or labels.startswith("400 ")
-    return _error(endpoint, error, "bad_request" if invalid else "server", "stream", None, None)
-
-
-def _error(
-    endpoint: Endpoint,
-    error: object,
-    fallback: str,
-    stage: Stage,
-    status: int | None,
-    wait: float | None,
-) -> ModelError:
-    if isinstance(error, dict):
-        error = error.get("error") or error
-    words = str(error).lower()
-    kind = next((kind for kind, signs in _BY_WORDS if any(s in words for s in signs)), fallback)
-    if isinstance(error, dict):
-        error = error.get("message") or error.get("detail") or error
-    is_transient, advice = _KINDS[kind]
-    said = endpoint.quote(str(error or "")).rstrip(".") or "no details"
-    what = f"answered HTTP {status}" if status else "reported an error"
-    failure = endpoint.failure(f"{what}: {said}. {advice}".strip(), kind, status)
-    return ModelError(failure, stage if is_transient else None, wait)
-
-
-def _seconds(retry_after: str | None) -> float | None:
-    """The seconds that a Retry-After header asks for, as a number or as a date."""
-    if retry_after is None:
-        return None
-    try:
-        return max(0.0, float(retry_after))
-    except ValueError:
-        pass
-    try:
-        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
-    except ValueError:
-        return None

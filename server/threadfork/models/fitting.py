@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import groupby
-from typing import Literal
+from typing import Any, Literal
 
 from threadfork import jsontext, limits
 from threadfork.history.items import Entry, Message, Reasoning, Text, ToolCall, ToolResult, text_of
@@ -16,6 +16,7 @@ PLAIN = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 _DIGEST_CHARS = 9  # the only length of id that Mistral takes, and the others take it too
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
+_CLAUDES_FORMATS = "date-time time date duration email hostname uri ipv4 ipv6 uuid"
 _NO_OUTPUT = (Text("(no output)"),)
 
 Side = Literal["user", "assistant"]
@@ -61,6 +62,45 @@ def parameters_of(tool: ToolSpec) -> JsonObject:
             case {"properties": dict(more)}:
                 properties |= {name: more[name] for name in more if name not in properties}
     return schema | {"type": "object", "properties": properties}
+
+
+def schema_for_claude(schema: Any) -> Any:
+    """An output schema with only the keywords that Claude takes. The rest join its description."""
+    if not isinstance(schema, dict):
+        return schema
+    kept: JsonObject = {}
+    told: JsonObject = {}
+    for key, value in schema.items():
+        match key, value:
+            case "properties" | "$defs" | "definitions", dict():
+                kept[key] = {name: schema_for_claude(each) for name, each in value.items()}
+            case "anyOf" | "oneOf" | "allOf", list():
+                kept[key.replace("one", "any")] = list(map(schema_for_claude, value))
+            case "items", dict():
+                kept[key] = schema_for_claude(value)
+            case ("type" | "required" | "enum" | "const" | "$ref" | "title" | "description", _):
+                kept[key] = value
+            case ("minItems", 0 | 1) | ("additionalProperties", False):
+                kept[key] = value
+            case "format", str() if value in _CLAUDES_FORMATS.split():
+                kept[key] = value
+            case _ if key != "$schema":
+                told[key] = value
+    if "object" in str(kept.get("type")) or "properties" in kept:
+        kept["additionalProperties"] = False
+    if told:
+        kept["description"] = (
+            f"{kept.get('description', '')} {jsontext.dumps(told).decode()}".strip()
+        )
+    return kept
+
+
+def schema_in_words(context: Sequence[Entry], schema: JsonObject) -> list[Entry]:
+    """The context with a request to keep to a schema, for a server that cannot enforce one."""
+    ask = (
+        f"Your final answer is JSON alone, and fits this schema: {jsontext.dumps(schema).decode()}"
+    )
+    return [*context, Message("developer", (Text(ask),))]
 
 
 def parsed(text: str) -> object:

@@ -42,13 +42,12 @@ _LEAST_BUDGET = 1024
 _BUDGETS = {"minimal": _LEAST_BUDGET, "low": 2048, "medium": 8192, "high": 16384}
 _EFFORTS = {"none": "low", "minimal": "low", "ultra": "max"}
 
-_WHOLE = ("", "end_turn", "tool_use", "stop_sequence", "stop", "tool_calls")
-
 
 def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Reader]:
     """The body of the request, and the reader of its response."""
     settings, config = request.settings, endpoint.config
-    max_tokens = config.max_output_tokens or limits.MESSAGES_OUTPUT_TOKENS
+    usual = request.facts.max_output or limits.MESSAGES_OUTPUT_TOKENS
+    max_tokens = request.max_tokens(config.max_output_tokens or usual) or usual
     body: JsonObject = {"model": settings.model, "max_tokens": max_tokens, "stream": True}
     context = fitted(request.context)
     dialogue = as_dialogue(settings.base_instructions, context)
@@ -82,7 +81,7 @@ def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Read
         output["format"] = {"type": "json_schema", "schema": request.output_schema}
     if output:
         body["output_config"] = output
-    return body, _Reader(endpoint, prefix)
+    return body, _Reader(endpoint, prefix, has_schema=request.output_schema is not None)
 
 
 def _text_block(text: str) -> JsonObject:
@@ -117,8 +116,6 @@ def _part(part: Part) -> JsonObject:
         return _text_block(text_of((part,)))
     if part.url:
         return {"type": "image", "source": {"type": "url", "url": part.url}}
-    if len(part.data or "") > limits.MESSAGES_IMAGE_CHARS:  # it would fail every later turn too
-        return _text_block("[left out: an image that is too large for this model]")
     source = {"type": "base64", "media_type": part.media_type, "data": part.data}
     return {"type": "image", "source": source}
 
@@ -165,6 +162,8 @@ def _thinking_options(
     if version >= (4, 6):
         thinking = {"type": "adaptive", "display": "omitted" if summary == "none" else "summarized"}
         effort = "high" if (effort, version) == ("xhigh", (4, 6)) else effort
+        # From 5 on, what Claude says between calls is in its thinking, which is blank unless asked.
+        wanted = wanted or version >= (5, 0)
         return thinking if wanted else None, effort and _EFFORTS.get(effort, effort)
     budget = min(_BUDGETS.get(effort or "medium", max_tokens), max_tokens * 3 // 4)
     if wanted and budget >= _LEAST_BUDGET and _may_think(first_types):
@@ -195,8 +194,11 @@ class _Block:
 
 
 class _Reader(Reader):
-    def __init__(self, endpoint: Endpoint, prefix: _Prefix) -> None:
+    def __init__(self, endpoint: Endpoint, prefix: _Prefix, *, has_schema: bool) -> None:
         super().__init__(endpoint)
+        self._has_schema = has_schema
+        self._unchecked: list[MessageDone] = []  # the stop reason may yet say to discard it
+        self._detail = ""
         self._prefix = prefix
         self._open: dict[object, _Block] = {}
         self._calls: list[ToolCall] = []
@@ -210,6 +212,7 @@ class _Reader(Reader):
                 self._extend(index, event["delta"])
             case "content_block_start":
                 self._close(index)  # where every block has the same index
+                self._keep_text()
                 start = event["content_block"]
                 self._open[index] = _Block(start, signature=text(start.get("signature")))
                 if start["type"] in ("text", "thinking") and start.get(start["type"]):
@@ -220,7 +223,10 @@ class _Reader(Reader):
                 self._count(event["message"].get("usage"))
             case "message_delta":
                 self._count(event.get("usage"))
-                self._reason = text((event.get("delta") or {}).get("stop_reason")) or self._reason
+                delta = event.get("delta") or {}
+                self._reason = text(delta.get("stop_reason")) or self._reason
+                details = (delta.get("stop_details") or {}).get
+                self._detail = ": ".join(filter(None, map(details, ("category", "explanation"))))
             case kind if kind == "message_stop" or (kind in (DONE, CLOSED) and self._reason):
                 self._end()
 
@@ -245,7 +251,7 @@ class _Reader(Reader):
         start, whole = block.start, "".join(block.pieces)
         match start["type"]:
             case "text":
-                self._events.append(MessageDone(whole))
+                (self._unchecked if self._has_schema else self._events).append(MessageDone(whole))
                 if whole.strip():
                     self._prefix.add("assistant", _text_block(whole))
             case "thinking":
@@ -256,6 +262,10 @@ class _Reader(Reader):
                 call_id, arguments = as_given(start.get("id")), as_given(start.get("input"))
                 self._calls.append(ToolCall(call_id, text(start.get("name")), whole or arguments))
                 self._prefix.add("assistant", start)
+
+    def _keep_text(self) -> None:
+        self._events += self._unchecked
+        self._unchecked = []
 
     def _thought(self, block: JsonObject) -> None:
         self._events.append(self._prefix.thought_of(block))
@@ -268,10 +278,12 @@ class _Reader(Reader):
     def _end(self) -> None:
         for index in list(self._open):
             self._close(index)
+        if self._reason != "schema_enforcement_failed":
+            self._keep_text()
         read = count(self._tokens, "cache_read_input_tokens")
         written = count(self._tokens, "cache_creation_input_tokens")
         given = count(self._tokens, "input_tokens") + read + written
         made = count(self._tokens, "output_tokens")
         thought = count(self._tokens, "output_tokens_details", "thinking_tokens")
         usage = Usage(given, read, written, made, thought, given + made)
-        self._finish(self._calls, usage, None if self._reason in _WHOLE else self._reason)
+        self._finish(self._calls, usage, self._reason, self._detail)

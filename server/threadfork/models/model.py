@@ -1,13 +1,15 @@
 """What the agent asks of a model, and what a model streams back."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from threadfork import limits
 from threadfork.history.items import Entry, ToolCall
 from threadfork.history.records import Failure, Usage
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
+from threadfork.models.catalogue import Facts
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,22 @@ class ModelRequest:
     cache_key: str
     output_schema: JsonObject | None = None
     tools: Sequence[ToolSpec] = ()
+    facts: Facts = field(default_factory=Facts)
+    tokens: Callable[[], int] = int  # estimates its size
+    may_cut: bool = True  # whether parts of it may be left out if it is too long
+    is_last_resort: Callable[[], bool] = bool  # whether no compaction could shorten it
+    # These are set by `recovery.fitted`.
+    refused: frozenset[str] = frozenset()
+    output_room: int | None = None
+    wants_json: bool = False  # even if it has no schema
+
+    def max_tokens(self, wanted: int | None) -> int | None:
+        """A limit on the response that fits the model, and what is left of its window."""
+        if wanted is None:
+            return None
+        window = self.facts.window
+        left = window and max(window - self.tokens() * 21 // 20, limits.LEAST_OUTPUT_TOKENS)
+        return min(filter(None, (wanted, self.facts.max_output, self.output_room, left)))
 
     @property
     def service_tier(self) -> str | None:
@@ -65,11 +83,33 @@ class CutShort:
     cause: str
 
 
-ModelEvent = TextDelta | MessageDone | ThoughtDelta | ThoughtDone | ToolCall | Usage | CutShort
+@dataclass(frozen=True, slots=True)
+class Discarded:
+    """Take back the message, the thought and the calls that are not complete yet."""
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something that the user should know of the request, such as what was left out."""
+
+    text: str
+
+
+ModelEvent = (
+    TextDelta
+    | MessageDone
+    | ThoughtDelta
+    | ThoughtDone
+    | ToolCall
+    | Usage
+    | CutShort
+    | Discarded
+    | Notice
+)
 """A ToolCall comes whole, with its id and arguments as the model gave them, however wrong."""
 
 OnEvents = Callable[[Sequence[ModelEvent]], Awaitable[None]]
-Stage = Literal["request", "stream"]
+Stage = Literal["request", "stream", "answer"]
 
 
 class ModelError(Exception):
@@ -82,6 +122,7 @@ class ModelError(Exception):
         self.failure = failure
         self.retry = retry
         self.wait = wait
+        self.words = ""  # all that the provider said, to be matched. It may hold a secret
 
 
 class Model(Protocol):

@@ -2,21 +2,31 @@
 
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 import anyio
 import httpx2
 
 from threadfork import jsontext, limits
+from threadfork.config.providers import ANTHROPIC, OPENAI, vendor_of
 from threadfork.history.records import Failure
 from threadfork.jsontext import JsonObject
 from threadfork.models import chat, messages, responses
-from threadfork.models.endpoint import Endpoint, http_error
-from threadfork.models.model import ModelError, ModelRequest, OnEvents, Stage
-from threadfork.models.stream import CLOSED, DONE, EventTooLarge, SseParser
+from threadfork.models.endpoint import Endpoint, endpoint_for
+from threadfork.models.model import Discarded, ModelError, ModelRequest, Notice, OnEvents, Stage
+from threadfork.models.recovery import Mends, fitted, mended
+from threadfork.models.refusals import http_error, window_named
+from threadfork.models.served import LOAD
+from threadfork.models.stream import CLOSED, DONE, EventTooLarge, Reader, SseParser
+from threadfork.models.tagged_text import TagReader
+
+if TYPE_CHECKING:
+    from threadfork.models.registry import Lessons
 
 _APIS = {"responses": responses.prepare, "chat": chat.prepare, "messages": messages.prepare}
-_DISPENSABLE = ("prompt_cache_key", "stream_options")  # some compatible servers refuse these
 
 OnData = Callable[[Sequence[JsonObject]], Awaitable[bool]]
 """Takes a batch of events, and says whether the response is complete."""
@@ -26,51 +36,122 @@ _KEEP_ALIVE_GRACE_SECONDS = 0.02  # to see the end of the body, so that the conn
 
 
 class Remote:
-    """A model behind an HTTP API."""
+    """A model behind an HTTP API. It mends a refused request, and remembers what worked."""
 
-    def __init__(self, http: "Http", endpoint: Endpoint) -> None:
+    def __init__(
+        self, http: "Http", endpoint: Endpoint, lessons: Callable[[str], "Lessons"]
+    ) -> None:
         self._http = http
         self._endpoint = endpoint
-        self._refused: set[str] = set()
+        self._lessons = lessons
 
     def retries(self, stage: Stage) -> int:
         config = self._endpoint.config
+        if stage == "answer":
+            return min(config.stream_max_retries, limits.BAD_ANSWER_RETRIES)
         return config.request_max_retries if stage == "request" else config.stream_max_retries
 
     async def respond(self, request: ModelRequest, on_events: OnEvents) -> None:
-        body, reader = _APIS[self._endpoint.config.wire_api](request, self._endpoint)
-
-        async def on_data(batch: Sequence[JsonObject]) -> bool:
-            await on_events(reader.read(batch))
-            if reader.error:
-                raise reader.error
-            return reader.complete
-
-        while True:
-            body = {key: value for key, value in body.items() if key not in self._refused}
+        lessons = self._lessons(request.settings.model)
+        mends = known = lessons.mends or Mends()
+        for tries_left in reversed(range(limits.MENDS)):
+            endpoint = self._endpoint_under(mends)
+            sent, notes = await fitted(request, mends, endpoint.config.wire_api)
+            body, reader = _APIS[endpoint.config.wire_api](sent, endpoint)
+            body = {key: value for key, value in body.items() if key not in mends.refused}
             try:
-                return await self._http.stream(self._endpoint, body, on_data)
+                await self._http.stream(endpoint, body, _passing_on(sent, reader, on_events))
+                break
             except ModelError as error:
-                failure = error.failure
-                named = {key for key in _DISPENSABLE if key in body and key in failure.message}
-                if not (named and failure.kind == "bad_request" and failure.http_status):
+                lessons.note_refusal(error, window_named(error))
+                before, mends = mends, await mended(mends, request, body, error)
+                if mends == before or not tries_left:
                     raise
-                self._refused |= named
+                if error.failure.http_status is None:  # it came in the stream
+                    await on_events([Discarded()])
+        if mends is not known:
+            lessons.mends = replace(mends, is_tight=False)
+        if notes:
+            model = request.settings.model
+            await on_events([Notice(f"In the request to `{model}`, {note}.") for note in notes])
+
+    def _endpoint_under(self, mends: Mends) -> Endpoint:
+        """OpenAI's newest models take tools only on `responses`, and say so on `chat`."""
+        if "chat" not in mends.refused:
+            return self._endpoint
+        config = self._endpoint.config.model_copy(update={"wire_api": "responses"})
+        return endpoint_for(self._endpoint.provider_id, config)
+
+
+def _passing_on(request: ModelRequest, reader: Reader, on_events: OnEvents) -> OnData:
+    is_open = vendor_of(request.settings.model.rpartition("/")[2]) not in (OPENAI, ANTHROPIC)
+    tags = TagReader(request) if is_open else None
+
+    async def on_data(batch: Sequence[JsonObject]) -> bool:
+        events = reader.read(batch)
+        is_last = reader.complete and not reader.error
+        await on_events(tags.read(events, is_last=is_last) if tags else events)
+        if reader.error:
+            raise reader.error
+        return reader.complete
+
+    return on_data
 
 
 class Http:
     """A pool of connections, which posts a request and streams its server-sent events."""
 
-    def __init__(self, *, secure: bool) -> None:
+    def __init__(self, *, secure: bool, proxy: str | None) -> None:
         # Trusted certificates are slow to load, so a client for plain HTTP has none.
         tls = _trusting_tls() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._client = httpx2.AsyncClient(verify=tls, limits=httpx2.Limits(max_connections=None))
+        self._client = httpx2.AsyncClient(
+            verify=tls, limits=httpx2.Limits(max_connections=None), proxy=proxy, trust_env=False
+        )
+        self._errors: tuple[type[Exception], ...] = (httpx2.HTTPError, httpx2.InvalidURL, OSError)
+        if proxy and proxy.lower().startswith("socks"):
+            from socksio import SOCKSError  # type: ignore[import-untyped, unused-ignore]
 
-    def model(self, endpoint: Endpoint) -> Remote:
-        return Remote(self, endpoint)
+            self._errors += (SOCKSError,)
+
+    def model(self, endpoint: Endpoint, lessons: Callable[[str], "Lessons"]) -> Remote:
+        return Remote(self, endpoint, lessons)
 
     async def close(self) -> None:
         await self._client.aclose()
+
+    async def fetch(
+        self, endpoint: Endpoint, path: str, body: JsonObject | None
+    ) -> JsonObject | None:
+        """Ask another route of a provider, as `served.Fetch` describes."""
+        idle = endpoint.config.stream_idle_timeout_ms / 1000
+        with anyio.move_on_after(idle if path == LOAD else limits.ASK_SERVER_SECONDS):
+            with suppress(*self._errors):
+                status, data = await self._ask(endpoint, path, body)
+                with suppress(ValueError):
+                    if status == 200 and isinstance(value := jsontext.loads(data), dict):
+                        return value
+                return None if status == 503 else {}  # llama.cpp's, while it loads
+            return None
+        return {}  # it is not asked again, so that it cannot hold up every turn
+
+    async def _ask(
+        self, endpoint: Endpoint, path: str, body: JsonObject | None
+    ) -> tuple[int, bytes]:
+        method, headers = (
+            "POST" if body else "GET",
+            endpoint.headers | {"accept": "application/json"},
+        )
+        url = endpoint.beside(path)
+        async with self._client.stream(
+            method, url, json=body, headers=headers, timeout=None
+        ) as got:
+            return got.status_code, await _head(got, limits.ASK_SERVER_BYTES)
+
+    async def get(self, endpoint: Endpoint, path: str) -> tuple[int, bytes]:
+        try:
+            return await self._ask(endpoint, path, None)
+        except self._errors as error:
+            raise _no_answer(endpoint, error) from None
 
     async def stream(self, endpoint: Endpoint, body: JsonObject, on_data: OnData) -> None:
         idle = endpoint.config.stream_idle_timeout_ms / 1000
@@ -89,20 +170,25 @@ class Http:
                 timeout=timeout,
             )
             response = await self._client.send(request, stream=True)
-        except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
-            what = f"{_cause(endpoint, error)}. Check `base_url`, and that the server is running."
-            failure = endpoint.failure(f"gave no answer: {what}", "connection")
-            raise ModelError(failure, "request") from None
+        except self._errors as error:
+            raise _no_answer(endpoint, error) from None
         content.data = b""  # megabytes, perhaps, and the answer may take minutes
         try:
             if not response.is_success:
-                detail = await _head(response)
-                wait = response.headers.get("retry-after")
-                raise http_error(endpoint, response.status_code, detail, wait)
+                detail = await _head(response, limits.ERROR_BODY_BYTES)
+                raise http_error(endpoint, response.status_code, detail, response.headers)
             await _read_events(endpoint, response, on_data)
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
+
+
+def _no_answer(endpoint: Endpoint, error: Exception) -> ModelError:
+    advice = "Check `base_url`, and that the server is running."
+    if endpoint.proxy and not isinstance(error, httpx2.ReadTimeout):
+        advice = "Check the proxy in the *_PROXY variables, or list this host in NO_PROXY."
+    what = f"gave no answer: {_cause(endpoint, error)}. {advice}"
+    return ModelError(endpoint.failure(what, "connection"), "request")
 
 
 class _Upload:
@@ -162,12 +248,12 @@ def _objects(events: Sequence[bytes]) -> list[JsonObject]:
     return objects
 
 
-async def _head(response: httpx2.Response) -> bytes:
+async def _head(response: httpx2.Response, most: int) -> bytes:
     body = b""
     try:
         async for chunk in response.aiter_bytes():
             body += chunk
-            if len(body) >= limits.ERROR_BODY_BYTES:
+            if len(body) >= most:
                 break
     except httpx2.HTTPError:
         pass  # the status says enough

@@ -155,8 +155,10 @@ def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Read
         body |= {"reasoning": reasoning, "include": ["reasoning.encrypted_content"]}
     if tier := request.service_tier:
         body["service_tier"] = tier
-    if endpoint.config.max_output_tokens:
-        body["max_output_tokens"] = endpoint.config.max_output_tokens
+    if max_tokens := request.max_tokens(endpoint.config.max_output_tokens):
+        body["max_output_tokens"] = max_tokens
+    if "claude" in settings.model:  # through a router, it is cached only if asked
+        body["cache_control"] = {"type": "ephemeral"}
     if request.output_schema is not None:
         shape = {"name": "output", "strict": True, "schema": request.output_schema}
         body["text"] = {"format": {"type": "json_schema", **shape}}
@@ -168,7 +170,8 @@ class _Reader(Reader):
         super().__init__(endpoint)
         self._items_done = False
         self._calls: list[ToolCall] = []
-        self._cut_by: str | None = None
+        self._cut_by = ""
+        self._refusal = ""
         # Some servers never finish a call's item, or finish it without its arguments.
         self._begun: dict[object, tuple[ToolCall, list[str]]] = {}
 
@@ -202,6 +205,8 @@ class _Reader(Reader):
         match item.get("type"):
             case "message":
                 self._events.append(MessageDone("".join(content), phase_of(item)))
+                if any(part.get("refusal") for part in item.get("content") or ()):
+                    self._cut_by, self._refusal = "declined", "".join(content)
             case "reasoning":
                 summary = tuple(text(part.get("text")) for part in item.get("summary") or ())
                 plain = PLAIN_REASONING if any(content) else None
@@ -225,7 +230,7 @@ class _Reader(Reader):
         calls = self._calls or [_with(call, pieces) for call, pieces in self._begun.values()]
         reason = text((response.get("incomplete_details") or {}).get("reason"))
         usage = openai_usage(response.get("usage"), "input_tokens", "output_tokens")
-        self._finish(calls, usage, reason or self._cut_by)
+        self._finish(calls, usage, reason or self._cut_by, self._refusal)
 
 
 def _call(item: JsonObject) -> ToolCall:

@@ -8,8 +8,9 @@ from threadfork import jsontext, limits
 from threadfork.history.items import ToolCall
 from threadfork.history.records import Usage
 from threadfork.jsontext import JsonObject
-from threadfork.models.endpoint import Endpoint, stream_error
-from threadfork.models.model import CutShort, ModelError, ModelEvent
+from threadfork.models.endpoint import Endpoint
+from threadfork.models.model import CutShort, Discarded, ModelError, ModelEvent
+from threadfork.models.refusals import ending_error, is_whole, stream_error
 
 
 class EventTooLarge(Exception):
@@ -93,13 +94,18 @@ class Reader(ABC):
     def _fail(self, error: object) -> None:
         self.error = stream_error(self._endpoint, error)
 
-    def _finish(self, calls: Sequence[ToolCall], usage: Usage, cut_by: str | None) -> None:
-        """End the response. If it was cut short, drop its calls: any of them may be partial."""
-        if cut_by:
-            dropped = ", so its tool calls were not run" if calls else ""
-            self._events.append(CutShort(self._endpoint.quote(cut_by) + dropped))
-        else:
+    def _finish(
+        self, calls: Sequence[ToolCall], usage: Usage, reason: str, detail: str = ""
+    ) -> None:
+        """End the response. If it is not whole, drop its calls: any of them may be partial."""
+        if is_whole(reason):
             self._events += calls
+        elif error := ending_error(self._endpoint, reason, detail):
+            self.error = error
+            self._events += [Discarded()] if error.failure.kind == "bad_answer" else []
+        else:
+            dropped = ", so its tool calls were not run" if calls else ""
+            self._events.append(CutShort(self._endpoint.quote(reason) + dropped))
         if usage.total:
             self._events.append(usage)
         self.complete = True
@@ -126,7 +132,7 @@ def count(table: Any, *path: str) -> int:
 def openai_usage(usage: Any, given: str, made: str) -> Usage:
     """Usage on either OpenAI API. `given` and `made` are its names for input and output tokens."""
     cached = count(usage, f"{given}_details", "cached_tokens")
-    return Usage(
+    counts = Usage(
         input=count(usage, given),
         cached_input=cached or count(usage, "prompt_cache_hit_tokens"),  # DeepSeek's name
         cache_write_input=count(usage, f"{given}_details", "cache_write_tokens"),
@@ -134,3 +140,9 @@ def openai_usage(usage: Any, given: str, made: str) -> Usage:
         reasoning_output=count(usage, f"{made}_details", "reasoning_tokens"),
         total=count(usage, "total_tokens") or count(usage, given) + count(usage, made),
     )
+    match usage:
+        case {"is_byok": True}:  # with the user's own key, OpenRouter names only its fee
+            pass
+        case {"cost": int(dollars) | float(dollars)} if 0 <= dollars < 2**20:  # OpenRouter's bill
+            return counts.costing(round(dollars * 1e9))
+    return counts

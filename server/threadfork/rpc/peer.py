@@ -84,8 +84,7 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
             shape = views.turn(replace(turn, items=answer), "summary" if answer else "notLoaded")
             return methods.TURN_COMPLETED, {**of_thread, "turn": shape}
         case events.TokensUpdated(tokens, window):
-            total, last = views.usage(tokens.total), views.usage(tokens.last)
-            shape = {"total": total, "last": last, "modelContextWindow": window}
+            shape = views.token_usage(tokens, window)
             return methods.THREAD_TOKEN_USAGE_UPDATED, {**of_turn, "tokenUsage": shape}
         case events.Started(view):
             return methods.THREAD_STARTED, {"thread": views.thread(view)}

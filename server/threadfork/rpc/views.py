@@ -29,7 +29,7 @@ from threadfork.history.items import (
     UserMessage,
     text_of,
 )
-from threadfork.history.records import Failure, Gap, GitInfo, Usage
+from threadfork.history.records import Failure, Gap, GitInfo, PricedUsage, TokensUsed, Usage
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import TimedItem, Turn
 from threadfork.jsontext import JsonObject
@@ -63,10 +63,12 @@ _ERROR_NAMES = {
     "server": "internalServerError",
     "unauthorized": "unauthorized",
     "bad_request": "badRequest",
+    **dict.fromkeys(("policy", "image", "no_vision", "no_tools", "reasoning"), "badRequest"),
 }
 _HTTP_ERROR_NAMES = {
     "connection": "httpConnectionFailed",
     "not_found": "httpConnectionFailed",
+    "proxy": "httpConnectionFailed",
     "disconnected": "responseStreamDisconnected",
 }
 
@@ -196,6 +198,12 @@ def error(failure: Failure) -> shapes.TurnError:
     if failure.kind in _HTTP_ERROR_NAMES:
         info = {_HTTP_ERROR_NAMES[failure.kind]: {"httpStatusCode": failure.http_status}}
     return {"message": failure.message, "codexErrorInfo": info, "additionalDetails": None}
+
+
+def token_usage(tokens: TokensUsed, window: int | None) -> JsonObject:
+    total = tokens.total
+    shape = {"total": usage(total), "last": usage(tokens.last), "modelContextWindow": window}
+    return shape | {"costUsd": total.nanodollars / 1e9} if isinstance(total, PricedUsage) else shape
 
 
 def usage(value: Usage) -> JsonObject:

@@ -11,7 +11,7 @@ from threadfork.config.permissions import (
     WORKSPACE,
     find_profile,
 )
-from threadfork.config.providers import ECHO, unknown_vendor, vendor_of
+from threadfork.config.providers import ECHO, no_address, unknown_vendor, vendor_of
 from threadfork.config.schema import Authority, Config
 from threadfork.files.access import absolute
 from threadfork.history.settings import Sandbox, Settings
@@ -112,8 +112,7 @@ def check_can_run(settings: Settings, config: Config) -> None:
         message = f"`allowed_model_providers` in requirements.toml does not allow `{provider}`"
         raise Refusal("restricted", f"{message}; choose one of {allowed}")
     if (table := config.provider(provider)) and not table.base_url:
-        message = f"[model_providers.{provider}] has no `base_url`; set it to the server's address"
-        raise Refusal("invalid-config", message)
+        raise Refusal("invalid-config", no_address(provider))
     if config.features.get(switch := _TIER_SWITCHES.get(settings.service_tier or "", "")) is False:
         message = f"`features.{switch}` is off; clear the service tier `{settings.service_tier}`"
         raise Refusal("restricted", message)

@@ -12,7 +12,6 @@ from contextlib import (
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from threadfork.config.models import window_of
 from threadfork.config.overrides import merged
 from threadfork.files.access import absolute
 from threadfork.history.names import fork_name
@@ -205,7 +204,8 @@ def _plan(
     no_environment = base.no_environment or now.no_environment
     base = replace(base, workspaces=now.workspaces, no_environment=no_environment)
     found = services.configurer.configure(own_config, base, new.overrides)
-    window = window_of(found.settings.model, found.config, own_config)
+    provider, model = found.settings.provider, found.settings.model
+    window = services.providers.known_facts(found.config, provider, model, own_config).window
     decision = decide(origin.tally, request.guard, found.config, window)
     warnings = _warnings(request, origin, decision)
     if decision.status == "skip":

@@ -1,15 +1,15 @@
 """Begins a turn: gathers its history, tells the model what is new, and hands it to the agent."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from threadfork.agent.channel import TurnConfig
 from threadfork.agent.instructions import Topics, news, topics_of
 from threadfork.agent.loop import run_turn
-from threadfork.config.models import compact_at, window_of
+from threadfork.config.models import compact_at, fallbacks
 from threadfork.config.schema import Config
 from threadfork.history.context import standing_context
 from threadfork.history.items import Message, Text
@@ -17,8 +17,9 @@ from threadfork.history.records import Body, Context
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
-from threadfork.models.model import Model
+from threadfork.models.model import Model, ModelError
 from threadfork.refusal import Refusal
+from threadfork.threads.authority import check_can_run
 from threadfork.threads.blocking import blocking
 from threadfork.threads.live import LiveThread
 from threadfork.threads.running_turn import RunningTurn
@@ -27,7 +28,44 @@ from threadfork.threads.subscriptions import Caller
 from threadfork.threads.turn_inputs import load_turn_inputs
 from threadfork.tools.events import Warned
 
-Prepare = Callable[[], Awaitable[tuple[Model, TurnConfig]]]
+T = TypeVar("T")
+
+_DOWN = ("quota", "rate_limit", "overloaded", "server", "connection", "disconnected")
+_MISCONFIGURED = ("unauthorized", "not_found")
+
+
+class TurnModel:
+    """The model of a turn. If it is out of quota or down, the next of `fallback_models` goes on."""
+
+    def __init__(
+        self,
+        services: Services,
+        live: LiveThread,
+        running: RunningTurn,
+        config: Config,
+        settings: Settings,
+    ) -> None:
+        self._prepare = partial(_prepare, services, live, running, config)
+        self._running = running
+        self._choices = [settings, *_fallbacks(settings, config, running)]
+        self._prepared: tuple[Model, TurnConfig] | None = None
+        self._moves_on_after: tuple[str, ...] = _DOWN
+
+    async def run(self, job: Callable[[Model, TurnConfig, RunningTurn], Awaitable[T]]) -> T:
+        running = self._running
+        while True:
+            settings, *others = self._choices
+            try:
+                model, base = self._prepared = self._prepared or await self._prepare(settings)
+                now = replace(base, output_schema=running.output_schema, has_fallback=bool(others))
+                return await job(model, now, running)
+            except ModelError as error:
+                if not others or error.failure.kind not in self._moves_on_after:
+                    raise
+                said = f"`{settings.model}` failed, so the turn goes on with `{others[0].model}`"
+                running.emit(Warned(f"{said}: {error.failure.message}"))
+                self._choices, self._prepared = others, None
+                self._moves_on_after = _DOWN + _MISCONFIGURED
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +80,7 @@ class TurnRequest:
     output_schema: JsonObject | None = None
     passing: Mapping[str, Any] = field(default_factory=dict)  # settings for this task alone
     # Done in place of answering. Input that comes meanwhile is answered after it.
-    errand: Callable[[RunningTurn, Prepare], Awaitable[None]] | None = None
+    errand: Callable[[RunningTurn, TurnModel], Awaitable[None]] | None = None
 
 
 async def launch(services: Services, caller: Caller, live: LiveThread, task: TurnRequest) -> Turn:
@@ -74,25 +112,31 @@ async def _work(
     services: Services, live: LiveThread, running: RunningTurn, task: TurnRequest
 ) -> None:
     """Input that joins the turn is answered under the settings that hold by then."""
-    prepare = partial(_prepare, services, live, running, task.config)
-    first = partial(prepare, replace(task.settings, **task.passing))
-    prepared, basis = None, task.settings
+    model_for = partial(TurnModel, services, live, running, task.config)
+    model = model_for(replace(task.settings, **task.passing))
+    basis = None if task.errand else task.settings
     if task.errand:
-        await task.errand(running, first)
-        done = True
-    else:
-        prepared = await first()
-        done = await run_turn(*prepared, running)
+        await task.errand(running, model)
+    done = bool(task.errand) or await model.run(run_turn)
     while await running.take_input(or_end=done):
         settings = live.settings
-        if not prepared or _as_asked(basis) != _as_asked(settings):
-            prepared, basis = await prepare(settings), settings
+        if basis is None or _as_asked(basis) != _as_asked(settings):
+            model, basis = model_for(settings), settings
             if told := news(standing_context(running.history), topics_of(settings, task.config)):
                 await running.record(*told)
-        model, turn_config = prepared
-        done = await run_turn(
-            model, replace(turn_config, output_schema=running.output_schema), running
-        )
+        done = await model.run(run_turn)
+
+
+def _fallbacks(settings: Settings, config: Config, running: RunningTurn) -> Iterator[Settings]:
+    """The settings for each fallback that the thread is allowed to use."""
+    for provider, model in fallbacks(config, settings.provider):
+        other = replace(settings, provider=provider, model=model)
+        try:
+            check_can_run(other, config)
+        except Refusal as refusal:
+            running.warn_once(f"The fallback `{model}` cannot be used: {refusal.message}")
+        else:
+            yield from [other] if other != settings else []
 
 
 async def _prepare(
@@ -102,15 +146,18 @@ async def _prepare(
     toolbox, warnings = await live.tool_session.toolbox(config, settings, running.select_tools)
     for warning in warnings:
         running.emit(Warned(warning))
-    window = running.window = window_of(settings.model, config, live.config)
+    facts = await services.providers.facts(config, settings.provider, settings.model, live.config)
+    running.window = facts.window
+    if facts.warning:
+        running.warn_once(facts.warning)
     return model, TurnConfig(
         settings,
         live.family_id,
         toolbox,
         live.tool_session.approved,
         running.output_schema,
-        window,
-        compact_at(window, config),
+        facts,
+        compact_at(facts.window, config),
     )
 
 

@@ -68,6 +68,7 @@ class ThreadManager:
         self, config: ConfigSource, store: Store, providers: Providers, tasks: TaskGroup
     ) -> None:
         self.config = config
+        self.providers = providers
         self.tasks = tasks  # for work that outlives its request; it is cancelled on exit
         self.workspaces = workspaces = Workspaces(config.home, store.has_file, store.old_snapshots)
         self.configurer = configurer = Configurer(config, workspaces)

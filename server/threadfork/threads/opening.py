@@ -9,7 +9,6 @@ import anyio
 
 from threadfork import __version__, jsontext, limits
 from threadfork.agent.instructions import doc_paths
-from threadfork.config.models import window_of
 from threadfork.config.overrides import merged
 from threadfork.config.toml_file import ConfigError
 from threadfork.history.records import Header, SettingsChanged
@@ -114,8 +113,9 @@ def _opened(
     live.ephemeral = info.ephemeral
     totals = info.summary.tally
     if totals.tokens and totals.last_turn_id:
-        window = window_of(live.settings.model, found.config, live.config)
-        update = events.TokensUpdated(totals.tokens, window)
+        provider, model = live.settings.provider, live.settings.model
+        facts = services.providers.known_facts(found.config, provider, model, live.config)
+        update = events.TokensUpdated(totals.tokens, facts.window)
         caller.client.send_event(live.id, totals.last_turn_id, update)
     for warning in warnings:
         caller.client.send_event(live.id, None, Warned(warning))

@@ -3,6 +3,7 @@
 import codecs
 import shlex
 from dataclasses import dataclass, replace
+from functools import partial
 
 import anyio
 
@@ -24,7 +25,7 @@ from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import Turn
 from threadfork.ids import new_id, now_ms
 from threadfork.refusal import Refusal
-from threadfork.threads.launch_turn import Prepare, TurnRequest, launch
+from threadfork.threads.launch_turn import TurnModel, TurnRequest, launch
 from threadfork.threads.live import LiveThread
 from threadfork.threads.running_turn import RunningTurn
 from threadfork.threads.services import Services
@@ -116,9 +117,9 @@ async def start_review(services: Services, caller: Caller, live: LiveThread, ask
         ItemDone(UserMessage(new_id(), (Text(asked.prompt),)), now_ms()),
     ]
 
-    async def work(running: RunningTurn, prepare: Prepare) -> None:
+    async def work(running: RunningTurn, model: TurnModel) -> None:
         try:
-            await run_turn(*await prepare(), running, pausing=False)
+            await model.run(partial(run_turn, pausing=False))
         finally:
             verdict = ReviewMark(new_id(), "exited", _last_answer(running.so_far()))
             running.emit(ItemStarted(verdict, began := now_ms()))
@@ -134,8 +135,8 @@ async def start_review(services: Services, caller: Caller, live: LiveThread, ask
 async def start_compaction(services: Services, caller: Caller, live: LiveThread) -> None:
     config, settings = _configure(services, live)
 
-    async def work(running: RunningTurn, prepare: Prepare) -> None:
-        await compact(*await prepare(), running, "manual")
+    async def work(running: RunningTurn, model: TurnModel) -> None:
+        await model.run(partial(compact, reason="manual"))
 
     await launch(services, caller, live, TurnRequest(config, settings, (), errand=work))
 
@@ -147,7 +148,7 @@ async def start_command(
     if settings.no_environment:
         raise Refusal("no-environment", "the thread has no shell: its `environments` is empty")
 
-    async def work(running: RunningTurn, _: Prepare) -> None:
+    async def work(running: RunningTurn, _: TurnModel) -> None:
         await running.ready_for_changes()
         await _run_user_command(command, timeout_ms, settings.cwd, config, running)
 

@@ -164,3 +164,76 @@ async def test_an_error_in_the_stream_is_retried_only_if_it_may_pass(ask, mock):
         with pytest.raises(ModelError) as caught:
             await ask()
         assert caught.value.retry == retry
+
+
+@pytest.mark.parametrize(
+    ("reason", "kind"),
+    [
+        ("function_call_filter: MALFORMED_FUNCTION_CALL", "bad_answer"),
+        ("content_filter", "refused"),
+        ("content_filter: PROHIBITED_CONTENT", "policy"),
+        ("model_context_window_exceeded", "context_window"),
+        ("network_error", "server"),
+    ],
+)
+async def test_a_finish_reason_that_is_a_failure_fails(ask, mock, reason, kind):
+    mock.script(chunk(reason), DONE)
+
+    with pytest.raises(ModelError) as caught:
+        await ask()
+
+    assert caught.value.failure.kind == kind
+
+
+async def test_a_refusal_keeps_its_words_and_fails(ask, mock):
+    mock.script(chunk("stop", refusal="I cannot."), DONE)
+
+    with pytest.raises(ModelError, match="I cannot"):
+        await ask()
+
+    assert of(MessageDone, ask.events) == [MessageDone("I cannot.")]
+
+
+async def test_openrouters_reasoning_details_go_back_whole_and_its_bill_counts(ask, mock):
+    head = {"type": "reasoning.text", "index": 0}
+    sealed = {"type": "reasoning.encrypted", "data": "D", "index": 1}
+    mock.script(
+        *(chunk(reasoning=word, reasoning_details=[head | {"text": word}]) for word in ("a", "b")),
+        chunk(reasoning_details=[head | {"signature": "S"}]),
+        chunk(content="Looking."),
+        chunk(reasoning_details=[sealed]),
+        fragment(0, "c", "look", X),
+        chunk("tool_calls", usage={"total_tokens": 9, "cost": 0.25}),
+        DONE,
+    )
+    events = await ask(model="anthropic/claude-opus-5.5")
+
+    await ask(GO, *as_entries(events), model="anthropic/claude-opus-5.5")
+
+    details = ask.body["messages"][2]["reasoning_details"]
+    assert details == [head | {"text": "ab", "signature": "S"}, sealed]
+    assert ask.body["cache_control"] == {"type": "ephemeral"}
+    assert events[-1].nanodollars == 250_000_000
+
+
+async def test_gemini_is_given_a_stand_in_signature_for_another_models_call(ask):
+    await ask(GO, ToolCall("a", "look", X), model="gemini-3.8-flash")
+
+    assert "skip_thought_signature_validator" in str(ask.body["messages"][2]["tool_calls"])
+
+
+async def test_deepseek_is_told_an_output_schema_in_words(ask):
+    await ask(schema={"title": "SHAPE"}, model="deepseek-v4-pro")
+
+    assert ask.body["response_format"] == {"type": "json_object"}
+    assert "SHAPE" in ask.body["messages"][-1]["content"]
+
+
+async def test_reasoning_gives_way_to_tools_where_chat_refuses_both(ask, mock):
+    said = "Function tools with reasoning_effort are not supported for gpt-5.4."
+    mock.script(Status(400, {"error": {"message": said, "param": "reasoning_effort"}}))
+
+    await ask(model="gpt-5.4", effort="high")
+
+    assert (ask.body["reasoning_effort"], bool(ask.body["tools"])) == ("none", True)
+    assert 'wire_api = "responses"' in ask.notices

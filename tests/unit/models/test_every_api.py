@@ -130,7 +130,7 @@ async def test_a_schema_with_alternatives_at_its_top_keeps_their_properties(ask)
 
 
 async def test_schema_effort_limit_and_cache_key_go_where_the_api_wants_them(ask, api):
-    schema = {"type": "object"}
+    schema = {"type": "object", "additionalProperties": False}
     shape = {"name": "output", "strict": True, "schema": schema}
     ask.table = {"max_output_tokens": 5000}
 

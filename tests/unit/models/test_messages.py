@@ -7,7 +7,7 @@ from tests.support.messages_model import REDACTED, block, ending
 from tests.support.model import Status
 from threadfork import limits
 from threadfork.history.items import Image, Message, ToolCall, ToolResult
-from threadfork.models.model import CutShort, MessageDone, ModelError, ToolSpec
+from threadfork.models.model import Discarded, MessageDone, ModelError, ToolSpec
 
 pytestmark = pytest.mark.anyio
 
@@ -27,8 +27,9 @@ def kinds(body):
 
 async def test_thinking_is_asked_for_in_the_form_that_the_model_takes(ask):
     for model, effort, thinking, sent in [
-        ("claude-opus-5", None, None, None),
-        ("claude-opus-5", "none", None, "low"),
+        ("claude-opus-4-7", None, None, None),
+        ("claude-opus-5-5", None, ADAPTIVE, None),
+        ("claude-opus-5", "none", ADAPTIVE, "low"),
         ("claude-opus-4-7", "minimal", ADAPTIVE, "low"),
         ("claude-sonnet-4-6", "xhigh", ADAPTIVE, "high"),
         ("claude-opus-4-5-20251101", "low", {"type": "enabled", "budget_tokens": 2048}, None),
@@ -118,10 +119,52 @@ async def test_a_sloppy_stream_without_stops_or_indexes_gives_the_same(ask, mock
     assert of(ToolCall, events) == [ToolCall("", "look", f'{{"at":"{at}"}}') for at in "xy"]
 
 
-async def test_a_refusal_is_reported(ask, mock):
-    mock.script(*ending("refusal"))
+async def test_a_refusal_fails_with_its_category_and_explanation(ask, mock):
+    stop, end = ending("refusal")
+    stop["delta"]["stop_details"] = {"type": "refusal", "category": "cyber", "explanation": "No."}
+    mock.script(stop, end)
 
-    assert of(CutShort, await ask()) == [CutShort("refusal")]
+    with pytest.raises(ModelError, match="cyber: No") as caught:
+        await ask()
+
+    assert (caught.value.failure.kind, caught.value.retry) == ("policy", None)
+
+
+async def test_an_answer_that_broke_its_schema_is_discarded_and_asked_for_again(ask, mock):
+    mock.script(*block(0, {"type": "text", "text": '{"a'}), *ending("schema_enforcement_failed"))
+
+    with pytest.raises(ModelError) as caught:
+        await ask(schema={"type": "object"})
+
+    assert (caught.value.retry, of(MessageDone, ask.events)) == ("answer", [])
+    assert of(Discarded, ask.events)
+
+
+async def test_keywords_that_claude_refuses_move_into_descriptions(ask):
+    age = {"type": "integer", "minimum": 1, "description": "Years."}
+    ages = {"type": "array", "items": {"oneOf": [age]}, "minItems": 1, "maxItems": 3}
+
+    await ask(schema={"type": "object", "properties": {"minimum": ages}})
+
+    age = {"type": "integer", "description": 'Years. {"minimum":1}'}
+    ages = {
+        "type": "array",
+        "items": {"anyOf": [age]},
+        "minItems": 1,
+        "description": '{"maxItems":3}',
+    }
+    expected = {"type": "object", "properties": {"minimum": ages}, "additionalProperties": False}
+    assert ask.body["output_config"]["format"]["schema"] == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "tokens", "most"),
+    [("claude-opus-5-5", 0, 128_000), ("claude-haiku-4-5", 180_000, 11_000), ("other", 0, 32_000)],
+)
+async def test_max_tokens_fits_the_model_and_the_rest_of_its_window(ask, model, tokens, most):
+    await ask(model=model, tokens=tokens)
+
+    assert ask.body["max_tokens"] == most
 
 
 async def test_a_prompt_that_is_too_long_is_a_full_context_window(ask, mock):

@@ -1,4 +1,4 @@
-/** How full the model's context is. */
+/** How full the model's context is, and what the thread has cost. */
 
 import type { ThreadTokenUsage } from "@protocol";
 
@@ -9,6 +9,10 @@ export function tokens(count: number): string {
   return compact.format(count).replace("K", "k");
 }
 
+function cost({ costUsd }: ThreadTokenUsage): string {
+  return costUsd == null ? "" : ` · $${costUsd.toFixed(costUsd >= 0.1 ? 2 : 4)}`;
+}
+
 export function Meter({ usage }: { usage: ThreadTokenUsage }) {
   const used = usage.last.totalTokens;
   const size = usage.modelContextWindow;
@@ -16,7 +20,7 @@ export function Meter({ usage }: { usage: ThreadTokenUsage }) {
     const hint = "Set model_context_window in config.toml to see how full the context is";
     return (
       <span class="meter" title={hint}>
-        {tokens(used)} tokens
+        {tokens(used)} tokens{cost(usage)}
       </span>
     );
   }
@@ -33,6 +37,7 @@ export function Meter({ usage }: { usage: ThreadTokenUsage }) {
         <span style={{ width: `${percent}%` }} />
       </span>
       {tokens(used)} / {tokens(size)}
+      {cost(usage)}
     </span>
   );
 }

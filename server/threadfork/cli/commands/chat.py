@@ -91,7 +91,8 @@ class Chat:
         if not (usage := screen().usage.get(self.thread.id)):
             return None
         window = usage.model_context_window
-        return f"{usage.last.total_tokens:,}{f' of {window:,}' if window else ''} tokens"
+        tokens = f"{usage.last.total_tokens:,}{f' of {window:,}' if window else ''} tokens"
+        return ", ".join(filter(None, (tokens, screen().cost(self.thread.id))))
 
     async def relatives(self) -> list[str]:
         """The names and short ids of this family's threads, for Tab to complete."""

@@ -82,6 +82,8 @@ async def run(
     if turn.status == "interrupted":
         note("Interrupted.")
     if not (quiet or as_json):
+        if cost := screen().cost(thread.id):
+            hint(f"The thread has cost {cost}.")
         hint(f"To continue: threadfork run -t {short_id(thread.id)} PROMPT")
     if turn.status == "interrupted":
         raise click.Abort
@@ -148,9 +150,11 @@ async def model_settings(client: Client, thread: Thread, given: str) -> Settings
 
     A thread keeps its provider, unless that is only what the config suggests for its model.
     """
-    provider, _, model = given.partition(":")
+    from threadfork.config.providers import split_model  # slow to load
+
     known = (await client.request(methods.MODEL_PROVIDER_LIST, Empty())).data
-    if model and any(each.id == provider for each in known):
+    provider, model = split_model(given, [each.id for each in known])
+    if provider:
         return {"model": model, "model_provider": provider}
     if thread.model and await _suggested(client, thread.model) == thread.model_provider:
         return {"model": given, "model_provider": await _suggested(client, given)}

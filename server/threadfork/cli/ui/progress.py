@@ -69,6 +69,9 @@ class TurnView:
                 if item.id not in self._streamed:
                     screen().stream(item.text)
                 screen().end_line()
+            case items.ReasoningItem():  # current Claude says here what it is about to do
+                said = transcript.lines_of("\n".join(item.summary).strip().rpartition("\n\n")[2])
+                self._step([paint(line, "dim") for line in said[-limits.CLI_OUTPUT_LINES :]])
             case actions.CommandExecutionItem() if item.id == self._last_command:
                 self._step(transcript.outcome_lines(item, full=item.source == "userShell"))
             case actions.FileChangeItem() if item.id in screen().asked:

@@ -31,6 +31,13 @@ class Screen:
         self._held = ""
         self._uses_model = False
 
+    def cost(self, thread_id: str) -> str | None:
+        """What a thread has cost so far, if its model's price is known."""
+        usage = self.usage.get(thread_id)
+        if usage is None or usage.cost_usd is None:
+            return None
+        return f"${usage.cost_usd:,.{2 if usage.cost_usd >= 0.1 else 4}f}"
+
     def stream(self, text: str) -> None:
         """Print more of an answer. A CRLF may be split between two pieces."""
         text = self._held + text

@@ -18,6 +18,7 @@ from threadfork.files.access import absolute
 from threadfork.files.repository import up_to_project_root
 from threadfork.files.skills import Fault, Skill, find_skills, is_enabled
 from threadfork.jsontext import JsonObject
+from threadfork.models.catalogue import Facts, nearest_effort
 from threadfork.rpc import inputs
 from threadfork.rpc.dispatch import serves, serves_json
 from threadfork.rpc.peer import Call
@@ -39,8 +40,22 @@ _PERMISSION_PROFILES = {
 
 @serves(methods.MODEL_LIST)
 async def list_models(call: Call, params: wire.ModelListParams) -> wire.ModelListResponse:
-    models = named_models(await run_sync(call.manager.config.layers), params.model_provider)
-    rows = [_model(model, is_default=model is models[0]) for model in models]
+    layers, known = await run_sync(call.manager.config.layers), call.manager.providers
+    config, named = layers.config(), named_models(layers, params.model_provider)
+    provider = params.model_provider or named[0].provider
+    offered = await known.offered(config, provider)
+    is_borrowed = named[0].provider != provider or (
+        provider != config.default_provider and named[0].name == config.model
+    )
+    if offered and is_borrowed and named[0].name not in offered:
+        named = []  # the config names no model of this provider's
+    models = {model.name: model for model in named}
+    for name in offered:
+        models.setdefault(name, NamedModel(name, provider, None, is_named=False))
+    rows = [
+        _model(model, known.known_facts(config, provider, model.name, {}), is_default=not number)
+        for number, model in enumerate(models.values())
+    ]
     data, cursor = inputs.page_of(rows, params, lambda row: row.id)
     return wire.ModelListResponse(data=data, next_cursor=cursor)
 
@@ -107,12 +122,18 @@ async def list_skills(call: Call, params: wire.SkillsListParams) -> wire.SkillsL
     )
 
 
-def _model(model: NamedModel, *, is_default: bool) -> wire.Model:
+def _model(model: NamedModel, facts: Facts, *, is_default: bool) -> wire.Model:
     origin = f"the profile `{model.profile}`" if model.profile else "the config"
-    description = f"Named by {origin}, on the provider `{model.provider}`."
-    effort = model.effort or "medium"
-    # Which other efforts the model takes is not known here.
-    option = wire.ReasoningEffortOption(reasoning_effort=effort, description=f"Set in {origin}.")
+    description = f"Named by {origin}, on" if model.is_named else "On"
+    description += f" the provider `{model.provider}`."
+    description += f" Takes {facts.window:,} tokens." if facts.window else ""
+    efforts = facts.efforts if facts.efforts is not None else [model.effort or ""]
+    effort = model.effort or facts.default_effort or "medium"
+    effort = nearest_effort(effort, facts.efforts) or effort
+    options = [
+        wire.ReasoningEffortOption(reasoning_effort=each, description=f"Reasoning effort: {each}.")
+        for each in filter(None, efforts)
+    ]
     return wire.Model(
         id=model.name,
         model=model.name,
@@ -121,7 +142,8 @@ def _model(model: NamedModel, *, is_default: bool) -> wire.Model:
         hidden=False,
         is_default=is_default,
         default_reasoning_effort=effort,
-        supported_reasoning_efforts=[option] if model.effort else [],
+        supported_reasoning_efforts=options,
+        input_modalities=["text"] if facts.vision is False else ["text", "image"],
     )
 
 

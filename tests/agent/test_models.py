@@ -1,0 +1,110 @@
+"""Whatever a provider refuses, the thread goes on. And what clients are told of a model."""
+
+import json
+
+from tests.support.compacting import checkpoints, counted_turn
+from tests.support.model import Status, completed, says
+
+NO_QUOTA = Status(429, {"error": {"code": "insufficient_quota", "message": "no credit"}})
+
+
+def usage(server):
+    return server.notices("thread/tokenUsage/updated")[-1]["tokenUsage"]
+
+
+def warnings(server):
+    return " ".join(each["message"] for each in server.notices("warning"))
+
+
+def test_a_turn_goes_on_with_a_fallback_only_if_its_model_is_out(server, model):
+    thread_id = server.start(config={"fallback_models": ["nowhere", "azure:x", "spare"]})
+    model.script(NO_QUOTA)
+    model.script(Status(404))
+
+    assert server.turn(thread_id, "one")["items"][-1]["text"] == "re: one"
+    model.script(Status(400))
+    assert server.turn(thread_id, "two")["status"] == "failed"
+
+    asked = [seen.body["model"] for seen in model.requests]
+    assert asked == ["mock-model", "nowhere", "spare", "mock-model"]
+    assert all(words in warnings(server) for words in ("no credit", "with `spare`", "AZURE_"))
+
+
+def test_an_empty_or_blocked_answer_fails_and_the_next_message_succeeds(site, server, model):
+    thread_id = server.start(config={"model_providers.mock.stream_max_retries": 1})
+    for _ in range(3):
+        model.script(completed())
+    assert "empty answer" in server.turn(thread_id, "one")["error"]["message"]
+    assert server.turn(thread_id, "two")["items"][-1]["text"] == "re: two"
+    model.script({"type": "response.failed", "response": {"error": {"code": "bio_policy"}}})
+
+    assert "left out" in server.turn(thread_id, "BLOCKED")["error"]["message"]
+
+    assert len(model.requests) == 5
+    server = site.restart(server)
+    server.call("thread/resume", threadId=thread_id)
+    assert server.turn(thread_id, "three")["status"] == "completed"
+    assert "BLOCKED" not in json.dumps(model.requests[-1].body)
+    assert server.texts(thread_id) == ["one", "two", "re: two", "BLOCKED", "three", "re: three"]
+
+
+def test_a_huge_message_is_cut_in_the_request_alone_and_needs_no_compaction(server, model):
+    thread_id, huge = server.start("one", config={"model_context_window": 20_000}), "x" * 200_000
+    model.script(*says("long"), completed(12_000))
+
+    server.turn(thread_id, huge)
+
+    assert len(json.dumps(model.requests[-1].body)) < 20_000 * 4
+    assert (server.texts(thread_id)[2], checkpoints(server, thread_id)) == (huge, [])
+    assert "too long" in warnings(server)
+
+
+def test_a_model_that_cannot_sum_up_fails_one_turn_and_not_the_next(server, model):
+    thread_id = server.start(config={"model_auto_compact_token_limit": 5000})
+    counted_turn(server, model, thread_id, f"START {'x' * 20_000} END", 10_000)
+    for _ in range(6):
+        model.script(completed())
+
+    assert [server.turn(thread_id, "go")["status"] for _ in range(2)] == ["failed", "completed"]
+
+    sent = json.dumps(model.requests[-1].body)
+    assert ("START" in sent, "END" in sent, len(checkpoints(server, thread_id))) == (False, True, 1)
+    assert "last part" in warnings(server)
+
+
+def test_without_usage_the_size_is_estimated_and_guards_a_fork(server, model):
+    model.script(*says("y" * 4000), {"type": "response.completed", "response": {}})
+    thread_id = server.start("x" * 40_000, model="gpt-5")
+
+    decision = server.call("thread/fork", threadId=thread_id, maxTokens=5000)["decision"]
+
+    assert (decision["status"], 11_000 < decision["parentTokens"] < 14_000) == ("compact", True)
+    assert (usage(server)["last"]["outputTokens"], "costUsd" in usage(server)) == (1000, False)
+
+
+def test_a_threads_cost_adds_up_across_models_forks_and_restarts(site, server, model):
+    for _ in range(2):
+        model.script(*says("dear"), completed(100_000, 10_000))
+    thread_id = server.start("one", model="gpt-6.1-sol")
+    assert (usage(server)["costUsd"], usage(server)["modelContextWindow"]) == (0.3, 922_000)
+    fork = server.fork(thread_id)["id"]
+    server = site.restart(server)
+    server.call("thread/resume", threadId=fork)
+
+    server.turn(fork, "two", model="claude-opus-5-5")
+
+    assert usage(server)["costUsd"] == 0.9
+
+
+def test_the_list_holds_what_the_provider_offers_with_each_models_efforts(site, model):
+    model.routes = {"/v1/models": {"data": [{"id": n} for n in ("gpt-5", "mock-model", "embed")]}}
+    server = site.spawn(env={"DEEPSEEK_API_KEY": "unused"})
+
+    own, offered = server.call("model/list")["data"]
+    hosted = {row["id"]: row for row in server.call("model/list", modelProvider="deepseek")["data"]}
+
+    assert (own["id"], own["isDefault"], offered["id"]) == ("mock-model", True, "gpt-5")
+    efforts = [each["reasoningEffort"] for each in offered["supportedReasoningEfforts"]]
+    assert efforts == ["minimal", "low", "medium", "high"]
+    assert hosted["deepseek-v4-pro"]["inputModalities"] == ["text"]
+    assert "mock-model" not in hosted
