@@ -32,14 +32,14 @@ IMAGE_BYTES = 20 * MIB
 ATTACHMENT_BYTES = 64 * MIB  # all the local files of one input
 PROJECT_DOC_BYTES = 16 * MIB  # the most that `project_doc_max_bytes` may allow
 SKILL_INPUT_BYTES = 1 * MIB
-SKILLS_TOLD = 100
+SKILLS_LISTED = 100
 UNLOADED_CONFIGS = 1024  # threads whose request's config is remembered for a resume
 EPHEMERAL_GRACE_SECONDS = 600  # for a client that has lost its connection to come back
 COMPACTION_TRIES = 3
 COMPACT_AT_PERCENT = 90  # of the window
 COMPACT_GAIN_PERCENT = 10  # of the context: if less could go, an unasked compaction is no use
 FORK_WINDOW_PERCENT = 80
-MERGED_FILES_TOLD = 200
+MERGED_FILES_LISTED = 200
 FORK_TOKENS = 100_000  # the size guard's limit when the window is unknown
 
 # The store
@@ -48,8 +48,8 @@ REFERENCE_FALLBACKS = 3  # further ancestors that a reference names, in case its
 INLINE_OUTPUT_CHARS = 8 * KIB  # past this, a tool's output moves to a blob
 HISTORY_CACHE_BYTES = 64 * MIB  # of stored lines
 RECENT_ROLLOUTS = 128  # outlines that are kept decoded
-BULLETIN_BYTES = 256 * KIB
-BULLETIN_TICK_SECONDS = 0.5
+CHANGE_LOG_BYTES = 256 * KIB
+CHANGE_LOG_TICK_SECONDS = 0.5
 INDEX_BUSY_SECONDS = 5.0
 INDEX_BATCH = 250  # rows in one transaction or query, for which every reader waits
 READ_AHEAD_RECORDS = 100  # fewer are read turn by turn
@@ -188,8 +188,8 @@ ACCEPT_RETRY_SECONDS = 0.5
 TOKEN_FILE_BYTES = 4 * KIB
 
 # Requests that are kept encoded
-TOLD_BYTES = HISTORY_CACHE_BYTES  # of the histories whose context is kept: mostly the same records
-TOLD_ANEW_RECORDS = 100  # a context of no more than these is not kept
+CONTEXT_CACHE_BYTES = HISTORY_CACHE_BYTES  # mostly the same records as in that cache
+CONTEXT_CACHE_MIN_RECORDS = 100  # a context of no more than these is not kept
 
 # Workspaces and snapshots
 GIT_SECONDS = 900.0  # for one git process

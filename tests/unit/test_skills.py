@@ -80,7 +80,7 @@ def test_a_skill_that_lies_too_deep_is_named(file, monkeypatch):
 @pytest.mark.parametrize(
     ("count", "flags", "cause"),
     [
-        (limits.SKILLS_TOLD + 1, {}, "100 skills: s100."),
+        (limits.SKILLS_LISTED + 1, {}, "100 skills: s100."),
         (2, {"skills": {"max_context_tokens": 1}}, "`skills.max_context_tokens` (1): s000, s001."),
     ],
 )

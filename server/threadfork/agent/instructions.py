@@ -117,9 +117,9 @@ def skill_catalogue(
     skills = [each for each in found if is_enabled(config.skills.config, each.name, each.path)]
     lines = [
         f"- {skill.name} ({skill.path}): {skill.description[:_DESCRIPTION_CHARS]}"
-        for skill in skills[: limits.SKILLS_TOLD]
+        for skill in skills[: limits.SKILLS_LISTED]
     ]
-    limit = f"the limit of {limits.SKILLS_TOLD} skills"
+    limit = f"the limit of {limits.SKILLS_LISTED} skills"
     if (tokens := config.skills.max_context_tokens) is not None:
         sizes = list(accumulate(len(line.encode()) for line in lines))
         if (fitting := bisect_right(sizes, tokens * limits.BYTES_PER_TOKEN)) < len(lines):

@@ -12,7 +12,14 @@ from threadfork.snapshots import filters
 from threadfork.snapshots.capture import capture
 from threadfork.snapshots.folder import SHA256_SUFFIX, Folder, store_name
 from threadfork.snapshots.journal import Journal
-from threadfork.snapshots.store import SnapshotStore, open_store, prune, stores_in, unlocked_store
+from threadfork.snapshots.store import (
+    SnapshotStore,
+    open_store,
+    pack,
+    prune,
+    stores_in,
+    unlocked_store,
+)
 from threadfork.system import git
 from threadfork.system.copying import size_of
 
@@ -69,8 +76,7 @@ class Snapshots:
         """Pack a store, if it has grown enough."""
         if name not in self._packed:
             self._packed.add(name)
-            with open_store(self._home, name) as store:
-                store.pack()
+            pack(self._home, name)
 
     def load(self, snapshot: Snapshot, store: SnapshotStore, folder: Folder) -> str:
         """Return the tree of a snapshot's exact bytes, once it is in this folder's open store."""

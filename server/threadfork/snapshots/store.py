@@ -150,18 +150,6 @@ class SnapshotStore:
     def _indexes(self, folder: Path) -> Path:
         return self.path / "indexes" / path_key(folder)
 
-    # Size
-
-    def pack(self) -> None:
-        """Pack the loose objects once there are many, so that similar versions share their bytes.
-
-        Only the small packs are rewritten, and nothing is dropped, so others may use the store.
-        """
-        lines = self.git.line("count-objects", "-v").splitlines()
-        count = {name: int(number) for name, number in (line.split(": ") for line in lines)}
-        if count["count"] > _LOOSE_OBJECTS or count["size"] > _LOOSE_KIB or count["packs"] > _PACKS:
-            self.git.run("repack", "-q", "-d", "-n", "--geometric=2", "--no-write-bitmap-index")
-
 
 def stores_in(home: Path) -> list[str]:
     return [name for name in names_in(home / "snapshots") if "." not in name]
@@ -201,6 +189,19 @@ def unlocked_store(home: Path, name: str) -> SnapshotStore:
     path = home / "snapshots" / name
     _unpack_refs(path)
     return SnapshotStore(path, path / "scratch")
+
+
+def pack(home: Path, name: str) -> None:
+    """Pack the loose objects once there are many, so that similar versions share their bytes.
+
+    Only the small packs are rewritten, and nothing is dropped, so others may use the store.
+    """
+    store = unlocked_store(home, name)
+    with Lock(store.path.with_suffix(".lock"), shared=True):
+        lines = store.git.line("count-objects", "-v").splitlines()
+        count = {name: int(number) for name, number in (line.split(": ") for line in lines)}
+        if count["count"] > _LOOSE_OBJECTS or count["size"] > _LOOSE_KIB or count["packs"] > _PACKS:
+            store.git.run("repack", "-q", "-d", "-n", "--geometric=2", "--no-write-bitmap-index")
 
 
 def prune(home: Path, name: str, *, always: bool = False, timeout: float = 0) -> None:

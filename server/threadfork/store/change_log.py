@@ -43,7 +43,7 @@ class ChangeLog:
             try:
                 # The first newline ends a post that a full disk has torn.
                 os.write(fd, f"\n{now_ms()} {self._author} {kind} {thread_id}\n".encode())
-                if os.fstat(fd).st_size > limits.BULLETIN_BYTES:
+                if os.fstat(fd).st_size > limits.CHANGE_LOG_BYTES:
                     self.path.unlink()  # readers have it open, and finish it first
             finally:
                 os.close(fd)

@@ -89,7 +89,7 @@ class ThreadManager:
             subscriptions,
             ClientRequests(subscriptions),
             tasks,
-            store.new_cache(limits.TOLD_BYTES),
+            store.new_cache(limits.CONTEXT_CACHE_BYTES),
         )
 
     # Opening

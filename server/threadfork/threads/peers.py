@@ -44,14 +44,14 @@ class PeerWatcher:
                 while True:  # also for a watch that cannot start, or whose folder is replaced
                     await self._relay()
                     await self._notice_deaths()
-                    await anyio.sleep(limits.BULLETIN_TICK_SECONDS)
+                    await anyio.sleep(limits.CHANGE_LOG_TICK_SECONDS)
             finally:
                 stop.set()
 
     async def _watch(self, stop: threading.Event) -> None:
         try:
             while not (folder := self._store.change_log.folder()):  # noqa: ASYNC110
-                await anyio.sleep(limits.BULLETIN_TICK_SECONDS)
+                await anyio.sleep(limits.CHANGE_LOG_TICK_SECONDS)
             watchfiles = await anyio.to_thread.run_sync(import_module, "watchfiles")
             async for _ in watchfiles.awatch(
                 folder,

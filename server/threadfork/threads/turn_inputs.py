@@ -72,7 +72,7 @@ def _model_context(
     if not (last and last.origin == origin and last.begins(history)):
         last = ModelContext(origin)
     model_context = last.of(history)
-    if len(history) > limits.TOLD_ANEW_RECORDS:
+    if len(history) > limits.CONTEXT_CACHE_MIN_RECORDS:
         services.contexts.put(family_id, model_context, model_context.size)
     return model_context
 

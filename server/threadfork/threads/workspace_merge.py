@@ -61,7 +61,7 @@ def _letter(workspace: Workspace, files: Sequence[Change]) -> str:
     lines = [
         f"- {change.status}: {change.path}"
         + (f" (was {change.old_path})" if change.old_path else "")
-        for change in files[: limits.MERGED_FILES_TOLD]
+        for change in files[: limits.MERGED_FILES_LISTED]
     ]
     if more := len(files) - len(lines):
         lines.append(f"- and {more} more")

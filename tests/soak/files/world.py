@@ -1,5 +1,6 @@
 """One project and its home, through a few rounds. A round is an operation, a fault and checks."""
 
+import os
 import subprocess
 from functools import partial
 from pathlib import Path
@@ -207,7 +208,11 @@ class World:
 
     def _check_nothing_is_left(self):
         """No scratch name, half-made workspace, ref or lock of ours may be left."""
-        left = [*self._site.root.rglob(".threadfork-*"), *self._project.glob(".git/**/*.lock")]
+        walked = os.walk(self._site.root)  # a live server may be pruning its store
+        left = [
+            Path(at, n) for at, inner, _ in walked for n in inner if n.startswith(".threadfork-")
+        ]
+        left += self._project.glob(".git/**/*.lock")
         folders = {Path(own["path"]) for own in self._workspaces.values()}
         left += (
             p for p in self._fork.parent.iterdir() if p not in folders and ".removed-" not in p.name
