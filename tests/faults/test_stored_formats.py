@@ -57,6 +57,7 @@ def test_a_home_in_format_version_1_reads_and_goes_on_as_it_did(site, model):
     shutil.copytree(STORED / "v1/home", site.home)
     expected = json.loads((STORED / "v1/expected.json").read_text())
     server = site.spawn()
+    model.sealed.add(("mock-model", "sealed"))  # or it refuses the stored reasoning as another's
 
     for thread in expected["threads"]:
         assert is_within(thread, server.read(thread["id"])), thread["name"]

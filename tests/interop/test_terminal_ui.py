@@ -99,6 +99,6 @@ def test_a_command_is_approved_and_the_thread_is_compacted(site, model):
 def test_the_users_own_command_and_a_review_are_shown(site):
     with attached(site) as tui:
         tui.enter("!echo $((6 * 7))th")
-        tui.await_text("42th")
+        tui.await_text("42th", "Worked for")
         tui.enter("/review the parser")
         tui.await_text("re: the parser", "review finished")

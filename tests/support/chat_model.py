@@ -75,7 +75,7 @@ class ChatModel(MockModel):
                 called.add(call["id"])
                 due.append(call["id"])
             if thought := message.get("reasoning_content", "").strip():
-                require((body["model"], thought) in self._sealed, "another model's reasoning")
+                require((body["model"], thought) in self.sealed, "another model's reasoning")
             last = role
         require(not due, "a call without a result")
         require(last in ("user", "tool"), "the last message must be a user's or a tool's")
@@ -83,7 +83,7 @@ class ChatModel(MockModel):
     def events(self, seen, reply):
         events = [chunk(role="assistant", content="")]
         if reply.thought:
-            self._sealed.add((seen.body["model"], reply.thought))
+            self.sealed.add((seen.body["model"], reply.thought))
             events += [chunk(reasoning_content=half) for half in halves(reply.thought)]
         events += [chunk(content=half) for half in halves(reply.text) if half]
         for index, (call_id, name, arguments) in enumerate(reply.calls):

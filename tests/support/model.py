@@ -111,7 +111,7 @@ class MockModel:
         self.rejected = []
         self.routes = {}  # the JSON of other paths, or a function that gives it
         self.asked = []  # the paths besides the API's own that were asked for
-        self._sealed = set()
+        self.sealed = set()
         self._scripts = deque()
         self._gates = []
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -166,7 +166,7 @@ class MockModel:
         for step in steps:
             match step:
                 case {"item": {"encrypted_content": str(sealed)}}:
-                    self._sealed.add((seen.body["model"], sealed))
+                    self.sealed.add((seen.body["model"], sealed))
         return steps
 
     def unscripted(self, seen):
@@ -198,7 +198,7 @@ class MockModel:
                     due.remove(item["call_id"])
                 case "reasoning":
                     sealed = item.get("encrypted_content")
-                    own = (body["model"], sealed) in self._sealed if sealed else item.get("content")
+                    own = (body["model"], sealed) in self.sealed if sealed else item.get("content")
                     require(own, "the encrypted content could not be verified")
                     led_to = following.get("role", following.get("type"))
                     kinds = ("assistant", "reasoning", "function_call", "custom_tool_call")
