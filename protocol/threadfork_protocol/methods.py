@@ -217,11 +217,46 @@ THREAD_WORKSPACE_MERGE = Request(
     "Merge a fork's work into its source's working files; on a conflict, change nothing.",
     extension=True,
 )
+THREAD_WORKSPACE_UPDATE = Request(
+    "thread/workspace/update",
+    lambda: wire.workspaces.ThreadWorkspaceUpdateParams,
+    lambda: wire.workspaces.ThreadWorkspaceUpdateResponse,
+    "Bring the source's present files into a fork; a conflict lands there, with git's markers.",
+    extension=True,
+)
 THREAD_WORKSPACE_REMOVE = Request(
     "thread/workspace/remove",
     lambda: wire.workspaces.ThreadWorkspaceRemoveParams,
     lambda: wire.workspaces.ThreadWorkspaceRemoveResponse,
     "Remove a fork's files. The thread stays readable.",
+    extension=True,
+)
+THREAD_DIFF = Request(
+    "thread/diff",
+    lambda: wire.operations.ThreadDiffParams,
+    lambda: wire.operations.ThreadDiffResponse,
+    "What a turn or a whole thread changed in the files, or how two threads' files differ.",
+    extension=True,
+)
+THREAD_REWIND = Request(
+    "thread/rewind",
+    lambda: wire.operations.ThreadRewindParams,
+    lambda: wire.operations.ThreadRewindResponse,
+    "Take the files, the conversation or both back to before a turn. The user's edits stay.",
+    extension=True,
+)
+THREAD_OPERATION_LIST = Request(
+    "thread/operation/list",
+    lambda: wire.operations.ThreadOperationListParams,
+    lambda: wire.operations.ThreadOperationListResponse,
+    "A thread's rewinds, reverts, restores, merges, updates and undos, newest first.",
+    extension=True,
+)
+THREAD_OPERATION_UNDO = Request(
+    "thread/operation/undo",
+    lambda: wire.operations.ThreadOperationUndoParams,
+    lambda: wire.operations.ThreadOperationUndoResponse,
+    "Take an operation back. To redo it, undo the undo.",
     extension=True,
 )
 THREAD_METADATA_UPDATE = Request(

@@ -46,19 +46,39 @@ class ChangedFile(WireModel):
     old_path: str | None = None
 
 
-class ThreadWorkspaceDiffParams(ThreadScoped):
-    """`patch` asks for `patchBase64` too."""
+class ConflictDetail(WireModel):
+    """Why one file conflicts. `hunks` is for reading: its conflicting lines, with git's markers.
+
+    `markedText` is the whole file with those markers, unless it is large or is not UTF-8 text.
+    """
+
+    path: str
+    hunks: str
+    marked_text: str | None
+
+
+class DiffOptions(ThreadScoped):
+    """`patch` asks for `patchBase64` too. `paths` are git's pathspecs, from the project's root."""
 
     patch: bool | None = None
+    paths: list[str] | None = None
 
 
-class ThreadWorkspaceDiffResponse(WireModel):
+class DiffResponse(WireModel):
     """`diff` is for reading. `patchBase64` is for `git apply`: whole, and exact in every byte."""
 
     files: list[ChangedFile]
     diff: str
     warnings: list[str]
     patch_base64: str | None = None
+
+
+class ThreadWorkspaceDiffParams(DiffOptions):
+    pass
+
+
+class ThreadWorkspaceDiffResponse(DiffResponse):
+    pass
 
 
 class ThreadWorkspaceBaseParams(ThreadScoped):
@@ -91,6 +111,23 @@ class ThreadWorkspaceMergeResponse(WireModel):
     warnings: list[str]
     token: str
     dropped: list[str]
+    conflict_details: list[ConflictDetail]
+    operation_id: str | None
+
+
+class ThreadWorkspaceUpdateParams(ThreadScoped):
+    dry_run: bool | None = None
+
+
+class ThreadWorkspaceUpdateResponse(WireModel):
+    """On a `conflict` the update is made all the same, and git's markers are in those files."""
+
+    status: Literal["updated", "conflict"]
+    files: list[ChangedFile]
+    conflicts: list[str]
+    conflict_details: list[ConflictDetail]
+    operation_id: str | None
+    warnings: list[str]
 
 
 class ThreadWorkspaceMergedNotification(ThreadScoped):

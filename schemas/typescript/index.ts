@@ -94,6 +94,11 @@ export interface ClientRequestParams {
   "thread/compact/start": ThreadScoped;
   /** Erase a thread. Its forks keep their history, and its workspace stays. */
   "thread/delete": ThreadDeleteParams;
+  /**
+   * What a turn or a whole thread changed in the files, or how two threads' files differ. A
+   * threadfork extension.
+   */
+  "thread/diff": ThreadDiffParams;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
   "thread/fork": ThreadForkParams;
   /** Import the conversations in a file or a folder. A threadfork extension. */
@@ -110,6 +115,13 @@ export interface ClientRequestParams {
   "thread/metadata/update": ThreadMetadataUpdateParams;
   /** Name a thread. */
   "thread/name/set": ThreadSetNameParams;
+  /**
+   * A thread's rewinds, reverts, restores, merges, updates and undos, newest first. A threadfork
+   * extension.
+   */
+  "thread/operation/list": ThreadOperationListParams;
+  /** Take an operation back. To redo it, undo the undo. A threadfork extension. */
+  "thread/operation/undo": ThreadOperationUndoParams;
   /** A thread, with its turns if asked, without loading it. */
   "thread/read": ThreadReadParams;
   /**
@@ -120,6 +132,11 @@ export interface ClientRequestParams {
   "thread/resume": ThreadResumeParams;
   /** Go back to just before a turn. Forks keep their history. */
   "thread/revert": ThreadRevertParams;
+  /**
+   * Take the files, the conversation or both back to before a turn. The user's edits stay. A
+   * threadfork extension.
+   */
+  "thread/rewind": ThreadRewindParams;
   /** A page of the threads that hold some words, each with a snippet. */
   "thread/search": ThreadSearchParams;
   /** Change the settings of later turns. */
@@ -147,6 +164,11 @@ export interface ClientRequestParams {
   "thread/workspace/merge": ThreadWorkspaceMergeParams;
   /** Remove a fork's files. The thread stays readable. A threadfork extension. */
   "thread/workspace/remove": ThreadWorkspaceRemoveParams;
+  /**
+   * Bring the source's present files into a fork; a conflict lands there, with git's markers. A
+   * threadfork extension.
+   */
+  "thread/workspace/update": ThreadWorkspaceUpdateParams;
   /** Stop the running turn. */
   "turn/interrupt": TurnInterruptParams;
   /** Send input and start a turn. */
@@ -252,6 +274,11 @@ export interface ClientRequestResults {
   "thread/compact/start": Empty;
   /** Erase a thread. Its forks keep their history, and its workspace stays. */
   "thread/delete": Empty;
+  /**
+   * What a turn or a whole thread changed in the files, or how two threads' files differ. A
+   * threadfork extension.
+   */
+  "thread/diff": ThreadDiffResponse;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
   "thread/fork": ThreadForkResponse;
   /** Import the conversations in a file or a folder. A threadfork extension. */
@@ -268,6 +295,13 @@ export interface ClientRequestResults {
   "thread/metadata/update": ThreadHolder;
   /** Name a thread. */
   "thread/name/set": Empty;
+  /**
+   * A thread's rewinds, reverts, restores, merges, updates and undos, newest first. A threadfork
+   * extension.
+   */
+  "thread/operation/list": ThreadOperationListResponse;
+  /** Take an operation back. To redo it, undo the undo. A threadfork extension. */
+  "thread/operation/undo": ThreadOperationUndoResponse;
   /** A thread, with its turns if asked, without loading it. */
   "thread/read": ThreadHolder;
   /**
@@ -278,6 +312,11 @@ export interface ClientRequestResults {
   "thread/resume": ThreadResumeResponse;
   /** Go back to just before a turn. Forks keep their history. */
   "thread/revert": ThreadRevertResponse;
+  /**
+   * Take the files, the conversation or both back to before a turn. The user's edits stay. A
+   * threadfork extension.
+   */
+  "thread/rewind": ThreadRewindResponse;
   /** A page of the threads that hold some words, each with a snippet. */
   "thread/search": ThreadSearchResponse;
   /** Change the settings of later turns. */
@@ -305,6 +344,11 @@ export interface ClientRequestResults {
   "thread/workspace/merge": ThreadWorkspaceMergeResponse;
   /** Remove a fork's files. The thread stays readable. A threadfork extension. */
   "thread/workspace/remove": ThreadWorkspaceRemoveResponse;
+  /**
+   * Bring the source's present files into a fork; a conflict lands there, with git's markers. A
+   * threadfork extension.
+   */
+  "thread/workspace/update": ThreadWorkspaceUpdateResponse;
   /** Stop the running turn. */
   "turn/interrupt": Empty;
   /** Send input and start a turn. */
@@ -729,6 +773,16 @@ export interface ConfigWriteResponse {
   overriddenMetadata?: OverriddenMetadata | null;
 }
 
+/**
+ * Why one file conflicts. `hunks` is for reading: its conflicting lines, with git's markers.
+ * `markedText` is the whole file with those markers, unless it is large or is not UTF-8 text.
+ */
+export interface ConflictDetail {
+  path: string;
+  hunks: string;
+  markedText: string | null;
+}
+
 export interface ContextCompactionItem {
   id: string;
   startedAtMs?: number | null;
@@ -857,6 +911,13 @@ export interface FileChangeRequestApprovalParams {
   itemId: string;
   startedAtMs: number;
   reason?: string | null;
+}
+
+/** Both versions of a changed file. One is null where the file is absent. */
+export interface FileContents {
+  path: string;
+  beforeBase64: string | null;
+  afterBase64: string | null;
 }
 
 export interface FileUpdateChange {
@@ -1274,6 +1335,16 @@ export interface ModelProviderSummary {
   baseUrl?: string | null;
 }
 
+/** `undoes` names the operation that an `undo` took back. */
+export interface Operation {
+  id: string;
+  kind: "rewind" | "revert" | "restore" | "merge" | "update" | "undo";
+  createdAt: number;
+  files: ChangedFile[];
+  undone: boolean;
+  undoes: string | null;
+}
+
 export interface OverriddenMetadata {
   message: string;
   overridingLayer: ConfigLayerMetadata;
@@ -1559,6 +1630,26 @@ export interface ThreadDeleteParams {
   savedSideChatIds?: string[] | null;
 }
 
+/** One turn's changes, those from this thread's files to another's, or all its own turns'. */
+export interface ThreadDiffParams {
+  threadId: string;
+  patch?: boolean | null;
+  paths?: string[] | null;
+  turnId?: string | null;
+  otherThreadId?: string | null;
+  contents?: boolean | null;
+}
+
+/** `commonTurnId` is the last turn that two threads share. `contents` comes on request. */
+export interface ThreadDiffResponse {
+  files: ChangedFile[];
+  diff: string;
+  warnings: string[];
+  patchBase64?: string | null;
+  commonTurnId?: string | null;
+  contents?: FileContents[] | null;
+}
+
 export interface ThreadForkFailedNotification {
   threadId: string;
   name: string | null;
@@ -1729,6 +1820,40 @@ export interface ThreadNameUpdatedNotification {
   threadName?: string | null;
 }
 
+export interface ThreadOperationListParams {
+  cursor?: string | null;
+  limit?: number | null;
+  threadId: string;
+}
+
+export interface ThreadOperationListResponse {
+  data: Operation[];
+  nextCursor?: string | null;
+}
+
+export interface ThreadOperationUndoParams {
+  threadId: string;
+  dryRun?: boolean | null;
+  onConflict?: "refuse" | "keep" | null;
+  expected?: string | null;
+  operationId: string;
+}
+
+/** `keptThreadId` is the fork that keeps the turns which came after the operation. */
+export interface ThreadOperationUndoResponse {
+  files: ChangedFile[];
+  conflicts: string[];
+  conflictDetails: ConflictDetail[];
+  operationId: string | null;
+  warnings: string[];
+  token: string;
+  root: string | null;
+  turnsDropped: number;
+  turnsRestored: number;
+  status: "undone" | "conflict";
+  keptThreadId: string | null;
+}
+
 export interface ThreadReadParams {
   threadId: string;
   includeTurns?: boolean | null;
@@ -1783,6 +1908,28 @@ export interface ThreadRevertResponse {
   thread: Thread;
   turnsBackwardsCursor?: string | null;
   itemsBackwardsCursor?: string | null;
+}
+
+export interface ThreadRewindParams {
+  threadId: string;
+  dryRun?: boolean | null;
+  onConflict?: "refuse" | "keep" | null;
+  expected?: string | null;
+  beforeTurnId: string;
+  scope?: "both" | "files" | "conversation" | null;
+}
+
+export interface ThreadRewindResponse {
+  files: ChangedFile[];
+  conflicts: string[];
+  conflictDetails: ConflictDetail[];
+  operationId: string | null;
+  warnings: string[];
+  token: string;
+  root: string | null;
+  turnsDropped: number;
+  turnsRestored: number;
+  status: "rewound" | "conflict";
 }
 
 export interface ThreadScoped {
@@ -1952,13 +2099,12 @@ export interface ThreadWorkspaceBaseResponse {
   dataBase64: string | null;
 }
 
-/** `patch` asks for `patchBase64` too. */
 export interface ThreadWorkspaceDiffParams {
   threadId: string;
   patch?: boolean | null;
+  paths?: string[] | null;
 }
 
-/** `diff` is for reading. `patchBase64` is for `git apply`: whole, and exact in every byte. */
 export interface ThreadWorkspaceDiffResponse {
   files: ChangedFile[];
   diff: string;
@@ -1985,6 +2131,8 @@ export interface ThreadWorkspaceMergeResponse {
   warnings: string[];
   token: string;
   dropped: string[];
+  conflictDetails: ConflictDetail[];
+  operationId: string | null;
 }
 
 export interface ThreadWorkspaceMergedNotification {
@@ -2002,6 +2150,21 @@ export interface ThreadWorkspaceRemoveParams {
 export interface ThreadWorkspaceRemoveResponse {
   workspaceFork: WorkspaceFork;
   recovery?: string | null;
+}
+
+export interface ThreadWorkspaceUpdateParams {
+  threadId: string;
+  dryRun?: boolean | null;
+}
+
+/** On a `conflict` the update is made all the same, and git's markers are in those files. */
+export interface ThreadWorkspaceUpdateResponse {
+  status: "updated" | "conflict";
+  files: ChangedFile[];
+  conflicts: string[];
+  conflictDetails: ConflictDetail[];
+  operationId: string | null;
+  warnings: string[];
 }
 
 export interface TokenUsageBreakdown {

@@ -208,6 +208,9 @@ WORKSPACE_INCLUDE_BYTES = 256 * KIB  # of `.worktreeinclude`
 WORKSPACE_PATHS_NAMED = 20  # in one message
 WORKSPACE_DIFF_BYTES = 4 * MIB
 WORKSPACE_PATCH_BYTES = 32 * MIB  # of an exact patch
+CONFLICTS_SHOWN = 100  # with their hunks, in one reply
+CONFLICT_CHARS = 16_000  # of one file's hunks
+IGNORED_FOLDER_FILES = 1000  # that a rewind looks at, to say whether such a folder has changed
 WORKSPACE_CHANGES = 10_000  # files or conflicts that one reply lists
 
 # The doctor

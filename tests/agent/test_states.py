@@ -47,6 +47,16 @@ METHODS = {
         {"checkpointId": CHECKPOINT},
         ANY | NO_CHECKPOINT | {"archived": ARCHIVED},
     ),
+    "thread/rewind": (
+        {"beforeTurnId": TURN, "scope": "conversation"},
+        ANY | {"archived": ARCHIVED, "new": "turn-not-found", "running": BUSY},
+    ),
+    "thread/operation/list": ({}, ANY),
+    "thread/operation/undo": (
+        {"operationId": "a"},
+        dict.fromkeys(STATES, "operation-not-found") | ANY | {"archived": ARCHIVED},
+    ),
+    "thread/diff": ({"turnId": "a"}, dict.fromkeys(STATES, "turn-not-found") | ANY),
     "thread/delete": ({}, ANY),
     "turn/start": ({"input": text_input("a")}, LOADED),
     "turn/steer": ({"input": text_input("a"), "expectedTurnId": TURN}, LOADED | NO_TURN),
@@ -66,6 +76,7 @@ METHODS = {
     "thread/workspace/diff": ({}, PLAIN),
     "thread/workspace/base": ({"path": "a"}, PLAIN),
     "thread/workspace/merge": ({}, PLAIN),
+    "thread/workspace/update": ({}, PLAIN),
     "thread/workspace/remove": ({"confirmPath": "/a"}, PLAIN),
 }
 

@@ -56,7 +56,7 @@ def test_a_kill_at_any_change_keeps_all_that_was_acknowledged(site, model, armed
 
         # On a copy, so that the next server is the first to meet what the kill left.
         with closing(Store(shutil.copytree(site.home, site.root / f"copy-{change}"))) as store:
-            store.finish_restores()  # as a server does when it starts
+            store.finish_operations()  # as a server does when it starts
             infos = [info for info in threads_in(store) if info.id not in earlier]
             assert state_of(store, infos) in operation.possible(said), f"at change {change}"
         if survived:
@@ -116,7 +116,7 @@ def test_a_power_cut_at_any_moment_keeps_all_that_was_acknowledged(
         for which, surviving in enumerate((index, older[number % 2])):
             home = power.build(site.root / f"home-{number}-{which}", files, surviving)
             with closing(Store(home)) as store:
-                store.finish_restores()
+                store.finish_operations()
                 met.append(state_of(store, threads_in(store)))
                 assert met[-1] in operation.possible(said), home
                 if name.startswith("delete") and met[-1] == operation.states[-1]:

@@ -17,7 +17,9 @@ from pathlib import Path
 from threadfork.cli.main import main
 from threadfork.config.home import find_home
 
-KEPT = re.compile(r"\.|(sessions|archived_sessions|blobs|restoring)(/.*)?|erasing\.json|\.\w+\.tmp")
+KEPT = re.compile(
+    r"\.|(sessions|archived_sessions|blobs|operations)(/.*)?|erasing\.json|\.\w+\.tmp"
+)
 INDEX = ("index.sqlite", "index.sqlite-wal")
 
 

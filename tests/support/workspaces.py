@@ -6,10 +6,11 @@ from threadfork.refusal import Refusal
 from threadfork.snapshots import nofollow
 from threadfork.snapshots.service import Snapshot
 from threadfork.workspaces import create, merge, remove
-from threadfork.workspaces.service import Change, MergeOptions, Request, Workspaces
+from threadfork.workspaces.service import Change, DiffOptions, MergeOptions, Request, Workspaces
 
 __all__ = [
     "Change",
+    "DiffOptions",
     "MergeOptions",
     "Refusal",
     "Request",

@@ -14,7 +14,7 @@ from threadfork.history.context import model_context
 from threadfork.history.items import text_of
 from threadfork.history.records import Named, TurnEnded, TurnStarted
 from threadfork.ids import new_id
-from threadfork.store.fork_points import AtCheckpoint, AtTurn
+from threadfork.store.fork_points import AtCheckpoint, AtRecord, AtTurn
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import Anchor, PageQuery
 from threadfork.store.store import Store
@@ -37,6 +37,7 @@ class CopiedThread:
     ephemeral: bool = False
     archived: bool = False
     name: str | None = None
+    reverted: list = field(default_factory=list)  # each last record before a revert, and its turns
 
     @property
     def running_id(self):
@@ -129,8 +130,7 @@ class StoreMatchesCopies(RuleBasedStateMachine):
         cut, turns = thread.before_checkpoint(at)
         if restore:
             self.fork(number, 0, None, thread.ephemeral)
-            self.store.revert(thread_id, cut)
-            thread.turns = turns
+            self.go_back(thread_id, cut, turns)
         else:
             self.threads[stores.fork(self.store, thread_id, cut)] = CopiedThread(turns)
 
@@ -145,7 +145,12 @@ class StoreMatchesCopies(RuleBasedStateMachine):
         del self.threads[thread_id]
 
         assert self.store.info(thread_id) is None
-        needed = {turn.id for thread in self.threads.values() for turn in thread.turns}
+        needed = {
+            turn.id
+            for thread in self.threads.values()
+            for turns in (thread.turns, *(turns for _, turns in thread.reverted))
+            for turn in turns
+        }
         for node in self.store.backend.family(family_id):
             if node.summary.header.deleted:
                 spans = node.spans(1, node.last_seq, descending=False)
@@ -171,8 +176,20 @@ class StoreMatchesCopies(RuleBasedStateMachine):
         thread_id, thread = self.pick(number)
         if thread.turns:
             at %= len(thread.turns)
-            self.store.revert(thread_id, AtTurn("before", thread.turns[at].id))
-            del thread.turns[at:]
+            self.go_back(thread_id, AtTurn("before", thread.turns[at].id), thread.turns[:at])
+
+    @rule(number=PICK, at=PICK)
+    def undo(self, number, at):
+        thread_id, thread = self.pick(number)
+        if thread.reverted:
+            seq, turns = thread.reverted[at % len(thread.reverted)]
+            self.go_back(thread_id, AtRecord(seq), turns)
+
+    def go_back(self, thread_id, cut, turns):
+        thread = self.threads[thread_id]
+        thread.reverted.append((self.store.last_seq(thread_id), stopped(thread.turns)))
+        self.store.revert(thread_id, cut)
+        thread.turns = list(turns)
 
     @rule(number=PICK)
     def archive_or_unarchive(self, number):

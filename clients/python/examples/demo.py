@@ -1,4 +1,4 @@
-"""Fork a conversation and outlive its parent; then fork files, merge one way back, and go back.
+"""Fork a conversation and outlive its parent; then fork files, merge one way back, and undo.
 
 It works in a scratch folder, with the model of your own config.toml if you have one.
 """
@@ -108,6 +108,18 @@ def fork_files(client: Client, project: Path) -> None:
     past = main.fork("turn 1", at=first, workspace=True)
     print(f"\n10. Go back to turn 1, with its files: that fork has {menu_in(past)}")
     print(f"    main still has {menu_in(main)}")
+
+    main.undo()
+    print(f"\n11. Undo the merge: main has {menu_in(main)}")
+
+    print("\n12. Make a mess in a turn, edit by hand, and rewind that turn")
+    mess = edit(main, "main", "echo mud >> menu.txt")
+    (project / "menu.txt").write_text(f"water\n{(project / 'menu.txt').read_text()}")
+    print(f"   you add water by hand: main has {menu_in(main)}")
+    main.rewind(mess)
+    print(f"   rewound, and your edit stays: main has {menu_in(main)}")
+    main.undo()
+    print(f"   undo the rewind: main has {menu_in(main)}")
 
 
 def demo(scratch: Path) -> None:

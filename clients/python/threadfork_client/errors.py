@@ -3,6 +3,7 @@
 import re
 
 from threadfork_protocol.base import JsonObject
+from threadfork_protocol.operations import GoBackResponse
 from threadfork_protocol.turns import Turn
 from threadfork_protocol.workspaces import ThreadWorkspaceMergeResponse
 
@@ -42,6 +43,15 @@ class MergeConflict(ThreadforkError):
 
     def __init__(self, result: ThreadWorkspaceMergeResponse) -> None:
         super().__init__(f"nothing was merged, for conflicts in {', '.join(result.conflicts)}")
+        self.conflicts = result.conflicts
+        self.result = result
+
+
+class RewindConflict(ThreadforkError):
+    """A rewind or an undo meets later edits to the files in `conflicts`, so it changed nothing."""
+
+    def __init__(self, result: GoBackResponse) -> None:
+        super().__init__(f"nothing was changed, for conflicts in {', '.join(result.conflicts)}")
         self.conflicts = result.conflicts
         self.result = result
 
@@ -116,16 +126,24 @@ class UnmergedChanges(Refused):
     """Merge the workspace first, or remove it with `force`."""
 
 
+class UnresolvedConflicts(Refused):
+    """The workspace still holds the markers that an update wrote."""
+
+
+class OperationNotFound(Refused):
+    """The thread has no such operation, or none to undo or redo."""
+
+
 class WorkspaceBusy(Refused):
     """The workspace is in use, as by a turn or a background command, or git has locked it."""
 
 
 class WorkspaceChanged(Refused):
-    """The merge is no longer the one that the dry run listed, so nothing was merged."""
+    """The files are no longer as the dry run found them, so nothing was changed."""
 
 
 class SourceChanged(Refused):
-    """A file was saved during the merge, so nothing was merged. Try again."""
+    """A file was saved while it was being replaced, so nothing was changed. Try again."""
 
 
 _REFUSALS: dict[str | None, type[Refused]] = {  # ThreadNotFound is `thread-not-found`

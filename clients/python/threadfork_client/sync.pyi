@@ -9,11 +9,17 @@ from threadfork_client.connection import P, R
 from threadfork_client.session import OnNotice
 from threadfork_client.threads import Settings
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent
-from threadfork_protocol import methods, opening, threads, workspaces
+from threadfork_protocol import methods, opening, threads, turns, workspaces
 from threadfork_protocol.base import JsonObject
 from threadfork_protocol.checkpoints import (
     Checkpoint,
     ThreadCheckpointRestoreResponse,
+)
+from threadfork_protocol.operations import (
+    Operation,
+    ThreadDiffResponse,
+    ThreadOperationUndoResponse,
+    ThreadRewindResponse,
 )
 from threadfork_protocol.threads import Thread
 from threadfork_protocol.workspaces import ThreadWorkspace
@@ -23,6 +29,8 @@ class TurnHandle:
     def id(self) -> str: ...
     @property
     def thread_id(self) -> str: ...
+    @property
+    def usage(self) -> turns.ThreadTokenUsage | None: ...
     def __iter__(self) -> Iterator[TurnEvent]: ...
     def text(self) -> Iterator[str]: ...
     def wait(self, *, check: bool = True) -> EndedTurn: ...
@@ -61,9 +69,41 @@ class ThreadHandle:
     def merge(
         self, *, dry_run: bool = False, expected: str | None = None, again: bool = False
     ) -> workspaces.ThreadWorkspaceMergeResponse: ...
+    def update_workspace(
+        self, *, dry_run: bool = False
+    ) -> workspaces.ThreadWorkspaceUpdateResponse: ...
     def remove_workspace(
         self, *, force: bool = False
     ) -> workspaces.ThreadWorkspaceRemoveResponse: ...
+    def changes(
+        self,
+        turn: str | None = None,
+        *,
+        to: str | None = None,
+        paths: list[str] | None = None,
+        patch: bool = False,
+    ) -> ThreadDiffResponse: ...
+    def rewind(
+        self,
+        before: str,
+        *,
+        scope: Literal["both", "files", "conversation"] = "both",
+        dry_run: bool = False,
+        on_conflict: Literal["refuse", "keep"] = "refuse",
+        expected: str | None = None,
+    ) -> ThreadRewindResponse: ...
+    def operations(self) -> list[Operation]: ...
+    def next_undo(self) -> Operation | None: ...
+    def next_redo(self) -> Operation | None: ...
+    def undo(
+        self,
+        operation: str | None = None,
+        *,
+        dry_run: bool = False,
+        on_conflict: Literal["refuse", "keep"] = "refuse",
+        expected: str | None = None,
+    ) -> ThreadOperationUndoResponse: ...
+    def redo(self) -> ThreadOperationUndoResponse: ...
     def checkpoints(self) -> list[Checkpoint]: ...
     def restore(self, checkpoint: str) -> ThreadCheckpointRestoreResponse: ...
     def revert(self, before: str) -> None: ...

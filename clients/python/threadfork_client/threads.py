@@ -8,7 +8,13 @@ from typing import Any, Literal, TypedDict, Unpack
 import anyio
 
 from threadfork_client import limits
-from threadfork_client.errors import MergeConflict, NotAWorkspaceFork, ThreadforkError
+from threadfork_client.errors import (
+    MergeConflict,
+    NotAWorkspaceFork,
+    OperationNotFound,
+    RewindConflict,
+    ThreadforkError,
+)
 from threadfork_client.session import Session
 from threadfork_client.turns import EndedTurn, Prompt, TurnHandle, TurnState, as_input
 from threadfork_protocol import methods, opening, threads, workspaces
@@ -18,6 +24,16 @@ from threadfork_protocol.checkpoints import (
     ThreadCheckpointListParams,
     ThreadCheckpointParams,
     ThreadCheckpointRestoreResponse,
+)
+from threadfork_protocol.operations import (
+    Operation,
+    ThreadDiffParams,
+    ThreadDiffResponse,
+    ThreadOperationListParams,
+    ThreadOperationUndoParams,
+    ThreadOperationUndoResponse,
+    ThreadRewindParams,
+    ThreadRewindResponse,
 )
 from threadfork_protocol.policies import AskForApproval, SandboxMode
 from threadfork_protocol.starting import TurnStartParams
@@ -53,6 +69,12 @@ def as_params(settings: Settings) -> dict[str, Any]:
     if roots:
         params["runtime_workspace_roots"] = [os.path.abspath(root) for root in roots]
     return params
+
+
+def _id_of(operation: Operation | None, verb: str) -> str:
+    if operation is None:
+        raise OperationNotFound(-32600, f"there is nothing to {verb}", "operation-not-found")
+    return operation.id
 
 
 class ThreadHandle:
@@ -186,6 +208,13 @@ class ThreadHandle:
             raise MergeConflict(result)
         return result
 
+    async def update_workspace(
+        self, *, dry_run: bool = False
+    ) -> workspaces.ThreadWorkspaceUpdateResponse:
+        """Bring the source's present files into this fork. Its `conflicts` get git's markers."""
+        params = workspaces.ThreadWorkspaceUpdateParams(thread_id=self.id, dry_run=dry_run)
+        return await self._connection.request(methods.THREAD_WORKSPACE_UPDATE, params)
+
     async def remove_workspace(
         self, *, force: bool = False
     ) -> workspaces.ThreadWorkspaceRemoveResponse:
@@ -200,6 +229,87 @@ class ThreadHandle:
             thread_id=self.id, confirm_path=workspace.path, force=force
         )
         return await self._connection.request(methods.THREAD_WORKSPACE_REMOVE, params)
+
+    async def changes(
+        self,
+        turn: str | None = None,
+        *,
+        to: str | None = None,
+        paths: list[str] | None = None,
+        patch: bool = False,
+    ) -> ThreadDiffResponse:
+        """What its own turns changed in the files, or one `turn`; or a diff `to` another thread."""
+        params = ThreadDiffParams(
+            thread_id=self.id, turn_id=turn, other_thread_id=to, paths=paths, patch=patch
+        )
+        return await self._connection.request(methods.THREAD_DIFF, params)
+
+    async def rewind(
+        self,
+        before: str,
+        *,
+        scope: Literal["both", "files", "conversation"] = "both",
+        dry_run: bool = False,
+        on_conflict: Literal["refuse", "keep"] = "refuse",
+        expected: str | None = None,
+    ) -> ThreadRewindResponse:
+        """Take the files and the conversation back to before a turn. The user's edits stay.
+
+        A conflict raises RewindConflict and changes nothing, unless such files are to be kept.
+        """
+        params = ThreadRewindParams(
+            thread_id=self.id,
+            before_turn_id=before,
+            scope=scope,
+            dry_run=dry_run,
+            on_conflict=on_conflict,
+            expected=expected,
+        )
+        result = await self._connection.request(methods.THREAD_REWIND, params)
+        if result.status == "conflict":
+            raise RewindConflict(result)
+        return result
+
+    async def operations(self) -> list[Operation]:
+        """Its rewinds, reverts, restores, merges, updates and undos, newest first."""
+        params = ThreadOperationListParams(thread_id=self.id)
+        return (await self._connection.request(methods.THREAD_OPERATION_LIST, params)).data
+
+    async def next_undo(self) -> Operation | None:
+        """The last operation that still holds, other than an undo."""
+        log = await self.operations()
+        return next((each for each in log if not each.undone and each.kind != "undo"), None)
+
+    async def next_redo(self) -> Operation | None:
+        """The last undo that still holds, other than a redo."""
+        log = await self.operations()
+        undone = {each.id for each in log if each.undone and each.kind != "undo"}
+        return next((each for each in log if not each.undone and each.undoes in undone), None)
+
+    async def undo(
+        self,
+        operation: str | None = None,
+        *,
+        dry_run: bool = False,
+        on_conflict: Literal["refuse", "keep"] = "refuse",
+        expected: str | None = None,
+    ) -> ThreadOperationUndoResponse:
+        """Take back an operation, by default `next_undo`. The options are those of `rewind`."""
+        params = ThreadOperationUndoParams(
+            thread_id=self.id,
+            operation_id=operation or _id_of(await self.next_undo(), "undo"),
+            dry_run=dry_run,
+            on_conflict=on_conflict,
+            expected=expected,
+        )
+        result = await self._connection.request(methods.THREAD_OPERATION_UNDO, params)
+        if result.status == "conflict":
+            raise RewindConflict(result)
+        return result
+
+    async def redo(self) -> ThreadOperationUndoResponse:
+        """Undo `next_redo`."""
+        return await self.undo(_id_of(await self.next_redo(), "redo"))
 
     async def checkpoints(self) -> list[Checkpoint]:
         """Its compactions, newest first, inherited ones included."""

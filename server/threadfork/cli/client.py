@@ -21,6 +21,7 @@ from threadfork_client import (
     MergeConflict,
     Notice,
     RequestError,
+    RewindConflict,
     ServerClosed,
     Settings,
     ThreadforkError,
@@ -77,11 +78,11 @@ def with_server(body: Callable[[Client], Awaitable[T]]) -> T:
 
 
 def failure_of(error: ThreadforkError) -> Failure:
-    if isinstance(error, MergeConflict):
+    if isinstance(error, MergeConflict | RewindConflict):
         return Conflict(str(error))
     if isinstance(error, RequestError) and (advice := _ADVICE.get(error.reason or "")):
         return Failure(f"{error.message} ({advice})")
-    return Failure(str(error))
+    return Failure(str(error).replace('the scope "conversation"', "--conversation"))
 
 
 def settings() -> Settings:

@@ -19,6 +19,7 @@ from threadfork_protocol import methods
 from threadfork_protocol.checkpoints import Checkpoint
 from threadfork_protocol.history import ThreadTurnsListParams
 from threadfork_protocol.threads import Thread
+from threadfork_protocol.workspaces import ThreadWorkspace
 
 _NUMBER = re.compile(rf"-?[0-9]{{1,{limits.CLI_SHORT_ID_CHARS - 1}}}")
 # Bash puts a completion on the command line as it is, after expanding any pattern in it.
@@ -56,11 +57,11 @@ async def stored_threads(client: Client, search: str | None = None) -> list[Cand
 
 async def free_names(client: Client, stem: str, wanted: int) -> list[str]:
     """Unused names of the form `STEM-1`, numbered on from the highest in use."""
-    numbered = re.compile(rf"{re.escape(stem)}-([0-9]{{1,9}})")
+    pattern = re.compile(rf"{re.escape(stem)}-([0-9]{{1,9}})")
     names = [own_name(each.name) or "" for each in await stored_threads(client, stem)]
     owned = (each.workspace_fork for each in await client.workspaces())  # they outlive threads
     names += [each.name or "" for each in owned if each.status != "removed"]
-    used = max((int(found[1]) for name in names if (found := numbered.fullmatch(name))), default=0)
+    used = max((int(found[1]) for name in names if (found := pattern.fullmatch(name))), default=0)
     return [f"{stem}-{used + number}" for number in range(1, wanted + 1)]
 
 
@@ -71,6 +72,20 @@ async def find_thread(client: Client, given: str) -> ThreadHandle:
         except ThreadNotFound:
             raise Failure(f"no thread has the id {given}") from None
     return await client.thread(choose(given, await stored_threads(client)))
+
+
+async def find_owner(client: Client, given: str) -> tuple[str, ThreadWorkspace | None]:
+    """Find a thread's id, and its workspace if it has one. That may have outlived the thread."""
+    owned = {each.thread_id: each for each in await client.workspaces()}
+    if given in owned:
+        return given, owned[given]
+    candidates = {
+        thread_id: Candidate(thread_id, each.workspace_fork.name, "", ", deleted")
+        for thread_id, each in owned.items()
+        if each.workspace_fork.status != "removed"
+    } | {each.id: each for each in await stored_threads(client)}
+    thread_id = choose(given, list(candidates.values()))
+    return thread_id, owned.get(thread_id)
 
 
 def choose(given: str, candidates: Sequence[Candidate]) -> str:
@@ -100,15 +115,15 @@ async def find_turn(client: Client, thread_id: str, given: str) -> str:
         thread_id=thread_id, limit=limits.PAGE_MAX, sort_direction="asc", items_view="notLoaded"
     )
     pages = client.pages(methods.THREAD_TURNS_LIST, params)
-    return _numbered("turn", given, [turn.id async for page in pages for turn in page.data])
+    return numbered("turn", given, [turn.id async for page in pages for turn in page.data])
 
 
 async def find_checkpoint(thread: ThreadHandle, given: str) -> Checkpoint:
     found = {each.id: each for each in reversed(await thread.checkpoints())}
-    return found[_numbered("checkpoint", given, list(found))]
+    return found[numbered("checkpoint", given, list(found))]
 
 
-def _numbered(noun: str, given: str, ids: Sequence[str]) -> str:
+def numbered(noun: str, given: str, ids: Sequence[str]) -> str:
     """The id that `given` means: a number (1 is the first, -1 the last), an id or part of one."""
     if _NUMBER.fullmatch(given):
         if 0 < abs(number := int(given)) <= len(ids):

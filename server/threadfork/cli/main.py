@@ -17,11 +17,12 @@ from threadfork.cli.text import one_line
 # Under each heading of --help: the files of `commands/`, and the commands in each.
 _SECTIONS = {
     "Talk": {"chat": ["chat"], "run": ["run"], "try_": ["try"]},
-    "Look": {"show": ["list", "show", "tree"], "search": ["search"]},
+    "Look": {"show": ["list", "show", "tree"], "diff": ["diff"], "search": ["search"]},
     "Branch and merge": {
         "fork": ["fork", "checkpoints", "restore"],
-        "merge": ["diff", "merge", "workspace"],
+        "merge": ["merge", "workspace"],
     },
+    "Go back": {"undo": ["rewind", "undo", "redo", "operations"]},
     "Keep": {
         "archive": ["rename", "archive", "unarchive", "delete", "repair"],
         "import_": ["import"],

@@ -4,6 +4,7 @@ These are dicts, and `shapes.py` has the types of the most common. The conforman
 them all against the schema.
 """
 
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from typing import Final
 
@@ -35,6 +36,7 @@ from threadfork.history.turns import TimedItem, Turn
 from threadfork.jsontext import JsonObject
 from threadfork.rpc import shapes
 from threadfork.rpc.envelope import to_json
+from threadfork.snapshots.conflicts import Conflict
 from threadfork.store.search import Hit
 from threadfork.threads.events import Status, ThreadView
 from threadfork.threads.opening import Opened
@@ -44,7 +46,7 @@ from threadfork_protocol import PROTOCOL_VERSION
 from threadfork_protocol.actions import ActionStatus
 from threadfork_protocol.threads import WorkspaceFork
 from threadfork_protocol.turns import TurnItemsView
-from threadfork_protocol.workspaces import ChangedFile
+from threadfork_protocol.workspaces import ChangedFile, ConflictDetail
 
 SOURCE = "vscode"  # what Codex reports for its app server; pickers list only this and "cli"
 
@@ -126,6 +128,16 @@ def workspace_fork(value: Workspace) -> WorkspaceFork:
 
 def workspace(value: Workspace | None) -> JsonObject | None:
     return to_json(workspace_fork(value)) if value else None
+
+
+def base64(data: bytes | None) -> str | None:
+    return None if data is None else b64encode(data).decode()
+
+
+def conflict_details(conflicts: Sequence[Conflict]) -> list[ConflictDetail]:
+    return [
+        ConflictDetail(path=c.path, hunks=c.hunks, marked_text=c.marked_text) for c in conflicts
+    ]
 
 
 def changed_files(changes: Sequence[Change]) -> list[ChangedFile]:

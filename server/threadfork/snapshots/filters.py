@@ -69,7 +69,7 @@ def exact_trees(
 def filtered_tree(store: SnapshotStore, repository: Repository, tree: str) -> str:
     """Put a tree of the store's in a project's repository, as `git add` would, and under no ref."""
     check_out(store, tree, folder := _new_folder(store))
-    git = _elsewhere(store, repository.git, folder)
+    git = elsewhere(store, repository.git, folder)
     add_files(git, trees.blobs(store.git, tree))
     return git.line("write-tree")
 
@@ -78,7 +78,7 @@ def same_when_filtered(
     store: SnapshotStore, repository: Repository, folder: Path, filtered: Mapping[str, Blob]
 ) -> set[str]:
     """Return the paths for which `git add` in `folder` would store the blob in `filtered`."""
-    git = store.written_by(_elsewhere(store, repository.git, folder))
+    git = store.written_by(elsewhere(store, repository.git, folder))
     add_files(git, filtered, "--info-only")
     now = _index_blobs(git)
     return {path for path in now if now[path].id == filtered[path].id}
@@ -89,7 +89,7 @@ def _write_out(
 ) -> dict[str, str]:
     """Check files out through a project's filters. Returns the commit of each submodule."""
     folder.mkdir(parents=True, exist_ok=True)
-    git = _elsewhere(store, git, folder)
+    git = elsewhere(store, git, folder)
     git.run("read-tree", tree)
     listed = git.run("rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", tree)
     missing = {name[1:] for name in listed.stdout.decode().split()}
@@ -116,7 +116,7 @@ def _index_blobs(git: Git) -> dict[str, Blob]:
     return {path: Blob(*about.split()[:2]) for about, _, path in entries}
 
 
-def _elsewhere(store: SnapshotStore, git: Git, folder: Path) -> Git:
+def elsewhere(store: SnapshotStore, git: Git, folder: Path) -> Git:
     """Point a project's git at another folder, with an empty index of its own."""
     git_dir = git.git_dir or git.folder / ".git"
     moved = replace(git, folder=folder, git_dir=git_dir, index=store.spare_path(), has_files=True)

@@ -1,4 +1,4 @@
-"""Changes the user's files, all or none, even across a kill. Merges and patches both use it.
+"""Changes the user's files, all or none, even across a kill. Patches and operations use it.
 
 New files wait in a scratch folder near their place. Each old file is first moved into that folder,
 and only then checked, so a save can never slip in between the check and the change. The new file
@@ -71,7 +71,7 @@ class Journal:
     """The unfinished changes of one home, and the locks that keep readers from seeing them."""
 
     def __init__(self, home: Path) -> None:
-        self._home = home
+        self.home = home
         self._folder = home / "journal"
         self.kept = self._folder / "kept"  # versions whose place the user had taken meanwhile
 
@@ -109,7 +109,7 @@ class Journal:
         name = os.urandom(8).hex()
         # Removals go first, because a new folder may take a removed file's name.
         ordered = sorted(replacements, key=lambda each: each.after is not None)
-        in_home = [[str(path.relative_to(self._home)) for path in pair] for pair in renames]
+        in_home = [[str(path.relative_to(self.home)) for path in pair] for pair in renames]
         steps, made = _steps(ordered, f".threadfork-{name}")
         plan = _Plan(str(root), steps, made, sorted(map(str, prune)), in_home)
         change = _Change(self, self._folder / f"{path_key(root)}-{name}.staging", plan)
@@ -119,10 +119,10 @@ class Journal:
             change.carry_out()
         except BaseException:
             with _unfinished(root):
-                change.finish(self._home)
+                change.finish(self.home)
             raise
         with suppress(OSError):  # the files are in place, and the next `settle` clears up
-            change.finish(self._home)
+            change.finish(self.home)
 
     def settle(self, folder: Path | str) -> None:
         """Wait for the changes in or around a folder, and settle those whose server has died."""
@@ -184,7 +184,7 @@ class Journal:
                 if file.suffix == ".applying" and change.is_worth_finishing():
                     with suppress(FileChanged, OSError):
                         change.carry_out(is_recovery=True)
-                change.finish(self._home)
+                change.finish(self.home)
 
     def _entries(self, key: str = "") -> list[Path]:
         names = names_in(self._folder)

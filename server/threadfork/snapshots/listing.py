@@ -15,7 +15,7 @@ GITLINK = "160000"
 INCLUDED = "included"  # the file that lists what `.worktreeinclude` brought into a workspace
 
 # Installed dependencies and caches.
-_REBUILDABLE = frozenset(
+REBUILDABLE = frozenset(
     """
     node_modules site-packages bower_components .pnpm-store .parcel-cache .turbo .next .nuxt
     .svelte-kit .eslintcache __pycache__ .mypy_cache .pytest_cache .ruff_cache .tox .nox
@@ -25,7 +25,7 @@ _REBUILDABLE = frozenset(
 _VENV_MARK, _CACHE_MARK = "pyvenv.cfg", "CACHEDIR.TAG"
 _VENV_PARTS = {"bin", "lib", "lib64", "include", "share", "etc", "man", ".gitignore", ".lock"}
 _SECRETS = (".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template")
-PLAIN_EXCLUDES = tuple(f"--exclude={each}" for each in (*sorted(_REBUILDABLE), *_SECRETS))
+PLAIN_EXCLUDES = tuple(f"--exclude={each}" for each in (*sorted(REBUILDABLE), *_SECRETS))
 
 _CLOSED_FOLDER = re.compile(rb"^warning: could not open directory '(.*)': ", re.MULTILINE)
 # This reads no file's content, so it starts no filter, whoever wrote the repository's config.
@@ -154,7 +154,7 @@ def _rebuildable_in(root: Path, folder: str, names: Collection[str]) -> set[str]
                 return set(names)
     elif folder and _CACHE_MARK in names:
         return set(names)
-    return set(names) & _REBUILDABLE
+    return set(names) & REBUILDABLE
 
 
 def included_in(folder: Path) -> set[str]:

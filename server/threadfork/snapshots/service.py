@@ -129,11 +129,11 @@ class Snapshots:
                     store.drop_refs(f"snapshots/{thread_id}")
         self.prune(timeout=_PRUNE_SECONDS)
 
-    def forget_merges(self, thread_ids: Collection[str]) -> None:
-        """Let go of the files that these deleted threads' merges have replaced."""
+    def forget_operations(self, thread_ids: Collection[str]) -> None:
+        """Let go of the files that would undo these deleted threads' operations."""
         for store in self._stores():
             for thread_id in thread_ids:
-                store.drop_refs(f"replaced/{thread_id}")
+                store.drop_refs(f"operations/{thread_id}")
 
     def prune(self, *, always: bool = False, timeout: float = 0) -> None:
         """Erase what no ref holds any more. A store that fails is tried again the next time."""

@@ -4,7 +4,7 @@ snapshots/<name>/                             the repository, with no alternates
     refs/threadfork/snapshots/<thread>/<tree> a snapshot that the thread's records name
     refs/threadfork/bases/<thread>/           what a workspace is compared with
     refs/threadfork/removed/<thread>          the work of a removed workspace
-    refs/threadfork/replaced/<thread>         a source's files before each merge of that workspace
+    refs/threadfork/operations/<thread>/<id>  a tree or a base that one of its operations names
     refs/threadfork/converted/<tree>          the exact form of a tree of filtered bytes
     indexes/<folder>/<tree>                   the git index of a folder's last snapshot
     scratch/                                  temporary files

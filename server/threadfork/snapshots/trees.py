@@ -1,17 +1,16 @@
 """Reads, edits, compares and merges the trees in a snapshot store. No working file is touched."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Literal
+from typing import IO
 
 from threadfork import limits
+from threadfork.history.operations import Change, ChangeStatus
 from threadfork.refusal import Refusal
 from threadfork.snapshots.folder import Repository
 from threadfork.snapshots.store import SnapshotStore
 from threadfork.system.git import Git, joined, split
-
-ChangeStatus = Literal["added", "modified", "deleted", "renamed"]
 
 LINK, EXECUTABLE = "120000", "100755"
 _STATUSES: dict[str, ChangeStatus] = {"A": "added", "D": "deleted"}
@@ -37,27 +36,29 @@ class Edit:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
-    """A changed file, as the user is told of it."""
+class ThreeWay:
+    """A merged tree, in which each path that conflicts is as on our side."""
 
-    path: str
-    status: ChangeStatus
-    old_path: str | None = None
+    tree: str
+    conflicts: Set[str] = frozenset()
+    marked: str = ""  # on a conflict: git's own result, with its markers
+    commits: tuple[str, ...] = ()  # and the base, our side and theirs, as the markers name them
 
 
-def blobs(git: Git, tree: str) -> dict[str, Blob]:
-    found = {}
-    for entry in git.fields("ls-tree", "-r", "-z", "--full-tree", tree):
+def blobs(git: Git, tree: str, paths: Sequence[str] = ()) -> dict[str, Blob]:
+    found, literal = {}, (f":(literal){path}" for path in paths)
+    for entry in git.fields("ls-tree", "-r", "-z", "--full-tree", tree, "--", *literal):
         about, _, path = entry.partition("\t")
         mode, _, name = about.split()
         found[path] = Blob(mode, name)
     return found
 
 
-def edits(git: Git, old: str, new: str) -> list[Edit]:
+def edits(git: Git, old: str, new: str, paths: Sequence[str] = ()) -> list[Edit]:
     if old == new:
         return []
-    fields, found = iter(git.fields("diff-tree", "-r", "-z", "--no-renames", old, new)), []
+    flags = ("-r", "-z", "--no-renames")
+    fields, found = iter(git.fields("diff-tree", *flags, old, new, "--", *paths)), []
     for about, path in zip(fields, fields, strict=True):
         old_mode, new_mode, old_id, new_id, status = about[1:].split()
         before = None if status == "A" else Blob(old_mode, old_id)
@@ -65,9 +66,9 @@ def edits(git: Git, old: str, new: str) -> list[Edit]:
     return found
 
 
-def changes(git: Git, old: str, new: str) -> list[Change]:
-    flags = ("-r", "-z", "--name-status", "--find-renames")
-    fields, found = iter(git.fields("diff-tree", *flags, old, new) if old != new else ()), []
+def changes(git: Git, old: str, new: str, paths: Sequence[str] = ()) -> list[Change]:
+    flags = ("-r", "-z", "--name-status", "--find-renames", old, new, "--", *paths)
+    fields, found = iter(git.fields("diff-tree", *flags) if old != new else ()), []
     for letter in fields:
         path = next(fields)
         if letter.startswith("R"):
@@ -89,11 +90,24 @@ def edited(store: SnapshotStore, tree: str, files: Mapping[str, Blob | None]) ->
     return git.line("write-tree")
 
 
-def patch(git: Git, old: str, new: str, most_bytes: int, *, is_exact: bool) -> bytes:
+def keeping(store: SnapshotStore, tree: str, other: str, paths: Collection[str]) -> str:
+    """Return a tree in which some paths are as in another."""
+    known = blobs(store.git, other) if paths else {}
+    return edited(store, tree, {path: known.get(path) for path in paths})
+
+
+def stored(store: SnapshotStore, data: bytes) -> str:
+    """Store a file's content, and return its id."""
+    return store.git.line("hash-object", "-w", "--stdin", stdin=data)
+
+
+def patch(
+    git: Git, old: str, new: str, paths: Sequence[str], most_bytes: int, *, is_exact: bool
+) -> bytes:
     """Return a patch, cut off one byte after `most_bytes`. Only an exact one holds binary files."""
     # Past this size git calls a file binary, and does not compare its lines.
     git = git.with_settings({"core.bigFileThreshold": str(limits.WORKSPACE_DIFF_BYTES)})
-    with git.start(*_PATCH, *["--binary"] * is_exact, old, new) as process:
+    with git.start(*_PATCH, *["--binary"] * is_exact, old, new, "--", *paths) as process:
         assert process.stdout
         found: bytes = process.stdout.read(most_bytes + 1)
         if len(found) > most_bytes:
@@ -122,8 +136,8 @@ class BlobReader:
 
 
 @contextmanager
-def blob_reader(store: SnapshotStore) -> Iterator[BlobReader]:
-    with store.git.start("cat-file", "--batch") as process:
+def blob_reader(git: Git) -> Iterator[BlobReader]:
+    with git.start("cat-file", "--batch") as process:
         assert process.stdin
         assert process.stdout
         yield BlobReader(process.stdin, process.stdout)
@@ -131,31 +145,29 @@ def blob_reader(store: SnapshotStore) -> Iterator[BlobReader]:
 
 def three_way(
     store: SnapshotStore, rules: Repository | None, base: str, ours: str, theirs: str
-) -> tuple[str, set[str]]:
-    """Merge two trees as `git merge` would. Returns the result, and the paths that conflict.
-
-    A path that conflicts stays as it is in `ours`. The attributes and merge drivers are those of
-    the repository `rules`.
-    """
+) -> ThreeWay:
+    """Merge two trees as `git merge` would, with the attributes and merge drivers of `rules`."""
     if ours == base or theirs in (base, ours):
-        return ours if theirs == base else theirs, set()
+        return ThreeWay(ours if theirs == base else theirs)
     root = store.git.commit(base, "base")
     sides = [store.git.commit(tree, "side", root) for tree in (ours, theirs)]
     git = store.written_by(rules.git) if rules else store.at(store.scratch)
     tree, paths = _merge_tree(git, sides, renormalize=False)
     if not paths:
-        return tree, set()
+        return ThreeWay(tree)
     mine = blobs(store.git, ours)
     # Where a file meets a folder, git moves the file to `<path>~<commit>`.
     conflicts = {path.removesuffix(f"~{sides[0]}").removesuffix(f"~{sides[1]}") for path in paths}
     mended = _merge_as_text(store, git, sides, conflicts, mine) if rules else {}
     unchanged = {path: mine.get(path) for path in paths | conflicts}
-    return edited(store, tree, unchanged | mended), conflicts - mended.keys()
+    merged = edited(store, tree, unchanged | mended)
+    return ThreeWay(merged, conflicts - mended.keys(), tree, (root, *sides))
 
 
 def _merge_tree(git: Git, sides: list[str], *, renormalize: bool) -> tuple[str, set[str]]:
     settings = {"merge.directoryRenames": "false", "merge.renames": "true"}
-    git = git.with_settings(settings | {"merge.renormalize": str(renormalize)})
+    settings |= {"merge.conflictStyle": "diff3", "merge.renormalize": str(renormalize)}
+    git = git.with_settings(settings)
     flags = ("--write-tree", "-z", "--name-only", "--no-messages")
     finished = git.run("merge-tree", *flags, *sides, accept=(0, 1, _USAGE))
     if finished.returncode == _USAGE:
@@ -190,6 +202,5 @@ def _merge_as_text(
             text = text.replace(b"\r\n", b"\n").replace(
                 b"\n", b"\r\n" if b"\r\n" in mine else b"\n"
             )
-        name = store.git.line("hash-object", "-w", "--stdin", stdin=text)
-        mended[path] = Blob(merged[path].mode, name)
+        mended[path] = Blob(merged[path].mode, stored(store, text))
     return mended

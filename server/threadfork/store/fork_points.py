@@ -66,7 +66,13 @@ class AtCheckpoint(NamedTuple):
     checkpoint_id: str
 
 
-ForkTarget = AtTurn | AtCheckpoint | None  # None: at the end
+class AtRecord(NamedTuple):
+    """Just after one of the thread's own records, which its history may have left since."""
+
+    seq: int
+
+
+ForkTarget = AtTurn | AtCheckpoint | AtRecord | None  # None: at the end
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +102,10 @@ class ForkPoint:
 def find_fork_point(backend: Backend, rollout: Rollout, at: ForkTarget) -> ForkPoint:
     if at is None:
         return ForkPoint(rollout, rollout.last_seq)
+    if isinstance(at, AtRecord):
+        if at.seq > rollout.last_seq:
+            raise Refusal("history-damaged", f"thread {rollout.id} has lost record {at.seq}")
+        return ForkPoint(rollout, at.seq)
     lineage = Lineage(backend, rollout)
     if isinstance(at, AtCheckpoint):
         return _before_compaction(lineage, find_checkpoint(lineage, at.checkpoint_id))

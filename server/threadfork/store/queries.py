@@ -6,18 +6,22 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
 from threadfork.history.codec import decode
+from threadfork.history.items import Action
 from threadfork.history.outline import Summary
 from threadfork.history.records import (
     FilesSeen,
     Gap,
+    ItemDone,
     NewRecord,
     Origin,
     Record,
     Totals,
+    TurnStarted,
 )
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
@@ -25,6 +29,7 @@ from threadfork.refusal import Refusal
 from threadfork.store import layout
 from threadfork.store.disk.backend import FileBackend
 from threadfork.store.fork_points import (
+    AtTurn,
     Checkpoint,
     ForkPoint,
     ForkTarget,
@@ -33,6 +38,7 @@ from threadfork.store.fork_points import (
     find_fork_point,
     first_records_of_fork,
 )
+from threadfork.store.gil import yielding
 from threadfork.store.index import Index, Indexed, ThreadQuery
 from threadfork.store.lineage import Lineage
 from threadfork.store.memory import MemoryBackend
@@ -225,6 +231,7 @@ class Queries:
             settings = self.blobs.settings(point.rollout.id, point.rollout.settings_at(point.seq))
             _, totals = point.rollout.state_at(point.seq)
             new_records = first_records_of_fork(self.backend, point)
+            settings = mark_imported_cwd(settings, rollout.summary)
             return ForkOrigin(new_records, settings, totals, point, rollout.summary)
 
         return self._read(thread_id, read)
@@ -232,6 +239,51 @@ class Queries:
     def check_fork_point(self, thread_id: str, at: ForkTarget) -> None:
         """Refuse a turn or a checkpoint that is not in the thread's history."""
         self._read(thread_id, lambda rollout: find_fork_point(self.backend, rollout, at))
+
+    def last_seq(self, thread_id: str) -> int:
+        return self._read(thread_id, lambda rollout: rollout.last_seq)
+
+    def turn_places(self, thread_id: str, at: ForkTarget = None) -> dict[str, int]:
+        """The turns up to a point, newest first, and where each begins: 0 if it is inherited."""
+
+        def read(rollout: Rollout) -> dict[str, int]:
+            point = find_fork_point(self.backend, rollout, at)
+            span_refs = Lineage(self.backend, point.rollout, point.seq).span_refs(descending=True)
+            return {
+                span.turn_id: span.first if segment.rollout.id == thread_id else 0
+                for segment, span in span_refs
+                if span.turn_id
+            }
+
+        return self._read(thread_id, read)
+
+    def turns_since(self, thread_id: str, turn_id: str) -> list[str]:
+        """The ids of a turn and of those after it, newest first."""
+
+        def read(rollout: Rollout) -> list[str]:
+            find_fork_point(self.backend, rollout, AtTurn("before", turn_id))
+            span_refs = Lineage(self.backend, rollout).span_refs(descending=True)
+            turn_ids = filter(None, (span.turn_id for _, span in span_refs))
+            return [*takewhile(turn_id.__ne__, turn_ids), turn_id]
+
+        return self._read(thread_id, read)
+
+    def turn_records(self, thread_id: str, turn_ids: Sequence[str]) -> dict[str, list[Record]]:
+        """Read what these turns of the history did to files: their snapshots and their actions."""
+
+        def read(rollout: Rollout) -> dict[str, list[Record]]:
+            lineage = Lineage(self.backend, rollout)
+            found: dict[str, list[Record]] = {turn_id: [] for turn_id in turn_ids}
+            left = len(found)
+            for span_ref in yielding(lineage.span_refs(descending=True)):
+                if not left:
+                    break
+                if (turn_id := span_ref.span.turn_id) and turn_id in found:
+                    found[turn_id] = list(filter(_is_about_files, lineage.load(span_ref)))
+                    left -= 1
+            return found
+
+        return self._read(thread_id, read)
 
     def stored_history(self, thread_id: str) -> StoredHistory:
         """The whole history, a turn at a time, for an export."""
@@ -324,8 +376,20 @@ class Queries:
         return ThreadInfo(indexed, on_disk, absolute, preview, settings, runs)
 
 
+def mark_imported_cwd(settings: Settings, summary: Summary) -> Settings:
+    """Mark the cwd of an imported thread that was stored without the mark."""
+    is_unmarked = summary.origin and settings.cwd_from_file is None
+    return replace(settings, cwd_from_file=True) if is_unmarked else settings
+
+
 def no_rollout(thread_id: str) -> Refusal:
     return Refusal("thread-not-found", f"no rollout found for thread id {thread_id}")
+
+
+def _is_about_files(record: Record) -> bool:
+    body = record.body
+    is_action = isinstance(body, ItemDone) and isinstance(body.item, Action)
+    return is_action or isinstance(body, TurnStarted | FilesSeen)
 
 
 def parents_first(members: Sequence[ThreadInfo]) -> list[ThreadInfo]:

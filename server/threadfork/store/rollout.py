@@ -106,6 +106,11 @@ class Rollout:
         fact = self._fact("reference", seq)
         return (fact[0], from_json(Reference, fact[1])) if fact else (0, None)
 
+    def reference_seqs(self) -> list[int]:
+        return [
+            seq for seq, _ in self._index.facts(self.indexed.scan, "reference", 1, self.last_seq)
+        ]
+
     def settings_at(self, seq: int) -> JsonObject:
         fact = self._fact("settings", seq)
         return fact[1] if fact else self.summary.header.settings

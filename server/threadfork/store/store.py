@@ -1,11 +1,13 @@
 """`Store`: its queries, and every change to a thread. Any thread may call it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from threadfork.history.names import fork_name
+from threadfork.history.operations import Operation
 from threadfork.history.records import (
     Header,
     NewRecord,
@@ -16,14 +18,15 @@ from threadfork.history.records import (
     TurnEnded,
 )
 from threadfork.history.settings import Settings, settings_to_json
+from threadfork.ids import now_ms
 from threadfork.refusal import Refusal
 from threadfork.store.backend import Backend, Writer
 from threadfork.store.cache import Cache
 from threadfork.store.disk.delete import DeleteJournal, Deleter, Erased
-from threadfork.store.disk.restore_journal import Restore, RestoreJournal
 from threadfork.store.disk.writer import Staging
-from threadfork.store.fork_points import AtCheckpoint, ForkTarget, find_fork_point
+from threadfork.store.fork_points import AtCheckpoint, AtRecord, AtTurn, ForkTarget, find_fork_point
 from threadfork.store.index import Index, Indexed
+from threadfork.store.operations import OperationLog
 from threadfork.store.pending_context import PendingContext
 from threadfork.store.queries import ForkOrigin, Queries, ThreadInfo
 from threadfork.store.rollout import Rollout
@@ -42,7 +45,7 @@ class Store(Queries):
         self.search = Search(self.backend)
         self.change_log = self.backend.change_log
         self.pending_context = PendingContext(home)
-        self._restores = RestoreJournal(home)
+        self.operations = OperationLog(home)
         self._writers: dict[str, Writer] = {}
 
     def close(self) -> None:
@@ -93,13 +96,15 @@ class Store(Queries):
         backend: Backend = self._memory if ephemeral else self.backend
         return self._created(*backend.create(header, new_records), on_disk=not ephemeral)
 
-    def claim(self, thread_id: str) -> None:
-        """Become the writer of a stored thread, and finish what a crash left open."""
+    def claim(self, thread_id: str, settle: Callable[[str], None] | None = None) -> None:
+        """Become the writer of a stored thread, and finish what a crash left open.
+
+        `settle` finishes or undoes a change that was cut short in the files of some folder.
+        """
         if thread_id in self._writers:  # the file lock keeps out only other processes
             raise Refusal("thread-has-writer", f"thread {thread_id} already has an active writer")
         with self._claiming(thread_id) as writer:
-            if restore := self._restores.get(thread_id):
-                self._finish_restore(thread_id, restore)
+            self._finish_operation(thread_id, settle)
             summary = self._read(thread_id, lambda rollout: rollout.summary)
             if summary.open_turn_id:
                 end = NewRecord(
@@ -109,6 +114,7 @@ class Store(Queries):
 
     def release(self, thread_id: str) -> None:
         """Give up the claim. A thread that is only in memory is gone."""
+        self.operations.of_ephemeral.pop(thread_id, None)
         self._writers.pop(thread_id).close()
 
     def append(
@@ -142,40 +148,74 @@ class Store(Queries):
         self.append(thread_id, [NewRecord(reference), *change], durable=True)
         return settings
 
-    def restore(
-        self, thread_id: str, at: AtCheckpoint, kept: Header, origin: ForkOrigin, *, ephemeral: bool
-    ) -> tuple[ThreadInfo, Settings]:
-        """Keep a claimed thread as the fork `kept`, and take it back to a checkpoint.
+    def carry_out(self, operation: Operation, *, has_files: bool) -> Settings:
+        """Move a claimed thread's history as an operation says, log it, and return the settings.
 
-        Returns the fork, which stays claimed only if it is ephemeral, and the thread's settings.
+        With `has_files`, the operation was decided when its files were written.
         """
-        if ephemeral:
-            info = self.fork(kept, origin, ephemeral=True)
-            with self._claiming(kept.id, self._writers[kept.id]):
-                return info, self.revert(thread_id, at)
-        restore = Restore(at.checkpoint_id, kept.id, self._last_seq(thread_id))
-        self._restores.begin(thread_id, restore)
-        with ExitStack() as on_exit:
-            on_exit.callback(self._restores.end, thread_id)
-            info = self.fork(kept, origin, ephemeral=False)
-            on_exit.callback(self.release, kept.id)
-            return info, self.revert(thread_id, at)
+        thread_id = operation.thread_ids[0]
+        if self._memory.find(thread_id):
+            settings = self._move_history(operation)
+            self.operations.of_ephemeral.setdefault(thread_id, []).append(operation)
+            return settings
+        try:
+            if not has_files:
+                self.operations.decide(operation)
+            settings = self._move_history(operation)
+        except BaseException:
+            if has_files:  # those can still be undone
+                self.operations.finish(operation)
+            self.operations.withdraw(thread_id)
+            raise
+        with suppress(OSError):  # the next claim does it
+            self.operations.finish(operation)
+        return settings
 
-    def finish_restores(self) -> None:
-        """Finish the restores of servers that have died. Call it before any thread is claimed."""
-        for thread_id in self._restores.thread_ids():
+    def finish_operations(self) -> None:
+        """Finish the operations of servers that have died. Call it before any thread is claimed."""
+        for thread_id in self.operations.unfinished_thread_ids():
             with suppress(Refusal):  # its server is still at work, or the thread is gone
                 self.claim(thread_id)
                 self.release(thread_id)
 
-    def _finish_restore(self, thread_id: str, restore: Restore) -> None:
-        with suppress(Refusal):  # the checkpoint has been lost since, and the thread must open
-            if self.info(restore.kept_id) and self._last_seq(thread_id) == restore.last_seq:
-                self.revert(thread_id, AtCheckpoint(restore.checkpoint_id))
-        self._restores.end(thread_id)
+    def _finish_operation(self, thread_id: str, settle: Callable[[str], None] | None) -> None:
+        if settle and (draft := self.operations.draft(thread_id)) and draft.files:
+            settle(draft.files.root)
+        if (operation := self.operations.unfinished(thread_id)) and operation.history:
+            with suppress(Refusal):  # the point has been lost since, and the thread must open
+                if self.last_seq(thread_id) == operation.history.last_seq:
+                    self._move_history(operation)
+            self.operations.finish(operation)
 
-    def _last_seq(self, thread_id: str) -> int:
-        return self._read(thread_id, lambda rollout: rollout.last_seq)
+    def _move_history(self, operation: Operation) -> Settings:
+        thread_id, move = operation.thread_ids[0], operation.history
+        assert move
+        at: ForkTarget = AtRecord(move.seq)
+        if move.turn_id is not None:
+            at = AtTurn("before", move.turn_id)
+        elif move.checkpoint_id is not None:
+            at = AtCheckpoint(move.checkpoint_id)
+        if move.kept_id and not self.find(move.kept_id):
+            self._keep(thread_id, move.kept_id, f"before {operation.kind}")
+        return self.revert(thread_id, at)
+
+    def _keep(self, thread_id: str, kept_id: str, name: str) -> None:
+        """Fork a thread as it is. The fork stays claimed only if it is ephemeral."""
+        with self.no_deletes():
+            origin = self.fork_origin(thread_id, None)
+            header = replace(
+                origin.parent.header,
+                id=kept_id,
+                created_at_ms=now_ms(),
+                settings=settings_to_json(origin.settings),
+                forked_from_id=thread_id,
+                forked_at_turn_id=origin.last_turn_id,
+                name=fork_name(origin.parent.name, name),
+            )
+            is_ephemeral = bool(self._memory.find(thread_id))
+            self.fork(header, origin, ephemeral=is_ephemeral)
+        if not is_ephemeral:
+            self.release(kept_id)
 
     def move(self, thread_id: str, *, archived: bool) -> None:
         self._writers[thread_id].set_archived(archived)
@@ -215,6 +255,8 @@ class Store(Queries):
             self.backend.reading(lambda: deleter.erase(family_id, thread_id))
         if deleter.erased.thread_ids:  # this can take seconds, in which turns must go on
             self.backend.clear_caches()
+            for each in deleter.erased.thread_ids:
+                self.operations.forget(each)
             self.search.forget(deleter.erased.thread_ids)
             self.backend.reading(self.backend.scrub)
         with self.locks.deleting():

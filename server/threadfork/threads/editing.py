@@ -1,22 +1,19 @@
-"""Changes to a thread other than turns: its name, its place, and how far its history goes."""
+"""Changes to a thread other than turns: its name, its place, its repair and its end."""
 
 import logging
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from threadfork.agent.instructions import BASE_INSTRUCTIONS
 from threadfork.history.items import Message, Text
 from threadfork.history.names import checked_name
 from threadfork.history.records import Body, Context, Gap, GitInfo, Named, Repaired, SettingsChanged
-from threadfork.history.settings import Settings, settings_to_json
+from threadfork.history.settings import settings_to_json
 from threadfork.refusal import Refusal
-from threadfork.store.fork_points import AtCheckpoint, AtTurn, ForkTarget
 from threadfork.store.queries import no_rollout
 from threadfork.store.store import Store
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Changed, Renamed, ThreadView
-from threadfork.threads.forking import keep_and_restore
 from threadfork.threads.garbage import erase
 from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Caller
@@ -78,28 +75,6 @@ async def delete(services: Services, caller: Caller, thread_id: str) -> None:
     services.subscriptions.broadcast(thread_id, Changed("deleted"))
 
 
-async def revert(
-    services: Services, caller: Caller, thread_id: str, before_turn_id: str
-) -> ThreadView:
-    at = AtTurn("before", before_turn_id)
-    async with _going_back(services, caller, thread_id, at):
-        settings = await blocking(services.store.revert, thread_id, at)
-    return await _went_back(services, thread_id, settings)
-
-
-async def restore(
-    services: Services, caller: Caller, thread_id: str, checkpoint_id: str
-) -> tuple[ThreadView, str]:
-    """Go back to a checkpoint. Returns the thread, and the id of the fork that keeps the rest."""
-    ephemeral = (await services.threads.info(thread_id)).ephemeral
-    at = AtCheckpoint(checkpoint_id)
-    async with _going_back(services, caller, thread_id, at):
-        kept_id, settings = await keep_and_restore(
-            services, caller, thread_id, at, ephemeral=ephemeral
-        )
-    return await _went_back(services, thread_id, settings), kept_id
-
-
 async def repair(services: Services, thread_id: str) -> tuple[ThreadView, Sequence[Gap]]:
     """Accept a thread's lost history. Returns the thread, and the gaps that were accepted."""
     async with services.threads.writing(thread_id):
@@ -107,27 +82,6 @@ async def repair(services: Services, thread_id: str) -> tuple[ThreadView, Sequen
         if bodies:
             await services.threads.append(thread_id, bodies)
     return services.threads.view(await services.threads.info(thread_id)), gaps
-
-
-@asynccontextmanager
-async def _going_back(
-    services: Services, caller: Caller, thread_id: str, at: ForkTarget
-) -> AsyncIterator[None]:
-    """Stop the thread's turn and be its writer, for a revert or a restore."""
-    caller.hold(thread_id)
-    # An unknown cut must be refused before it costs the user the running turn.
-    await blocking(services.store.check_fork_point, thread_id, at)
-    if live := services.threads.get(thread_id):
-        await live.stop_turn()
-    async with services.threads.writing(thread_id):
-        yield
-
-
-async def _went_back(services: Services, thread_id: str, settings: Settings) -> ThreadView:
-    if live := services.threads.get(thread_id):
-        live.settings = settings
-    services.subscriptions.broadcast(thread_id, Changed("reverted"))
-    return services.threads.view(await services.threads.info(thread_id))
 
 
 def repair_for(store: Store, thread_id: str) -> tuple[list[Gap], list[Body]]:

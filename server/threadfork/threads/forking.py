@@ -22,7 +22,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.snapshots.folder import not_a_repository, repository_around
 from threadfork.snapshots.service import Snapshot
-from threadfork.store.fork_points import AtCheckpoint, ForkTarget
+from threadfork.store.fork_points import ForkTarget
 from threadfork.store.queries import ForkOrigin, ThreadInfo
 from threadfork.store.store import Store
 from threadfork.threads import events
@@ -30,15 +30,13 @@ from threadfork.threads.blocking import blocking
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.opening import NewThread, Opened, new_header, open_new, settings_lost
 from threadfork.threads.services import Services
-from threadfork.threads.settings import Configured, Overrides, mark_imported_cwd
+from threadfork.threads.settings import Configured
 from threadfork.threads.size_guard import Decision, Guard, decide
 from threadfork.threads.subscriptions import Caller
 from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.workspace_paths import moved_into, settled
 from threadfork.workspaces.providers import plugins
 from threadfork.workspaces.service import Request, Workspaces
-
-_KEPT_NAME = "before restore"
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,43 +96,6 @@ async def fork(
 def announce_request(caller: Caller, request: ForkRequest) -> None:
     caller.hold(request.parent_id)
     caller.client.send_event(request.parent_id, None, events.ForkRequested(request.new.name))
-
-
-async def keep_and_restore(
-    services: Services, caller: Caller, thread_id: str, at: AtCheckpoint, *, ephemeral: bool
-) -> tuple[str, Settings]:
-    """Fork the thread as it is, and take it back. Returns the fork's id and the thread's settings.
-
-    Only an ephemeral fork stays loaded.
-    """
-    store, new = services.store, NewThread(Overrides(), ephemeral, name=_KEPT_NAME)
-    kept_id, own_config = new_id(), services.threads.config_of(thread_id)
-    # A config that has gone bad must be refused before anything changes.
-    live = services.threads.get(thread_id) if ephemeral else None
-    config = services.configurer.config(own_config, live.settings) if live else None
-
-    def write() -> tuple[Settings, ThreadInfo, Settings]:
-        with store.no_deletes():
-            origin = store.fork_origin(thread_id, None)
-            settings = mark_imported_cwd(origin.settings, origin.parent)
-            header = replace(_header(caller, new, origin, settings), id=kept_id)
-            return settings, *store.restore(thread_id, at, header, origin, ephemeral=ephemeral)
-
-    try:
-        settings, info, restored = await blocking(write)
-    except Refusal:
-        if spare := await blocking(store.info, kept_id):  # only the revert has failed
-            services.subscriptions.broadcast(kept_id, events.Started(services.threads.view(spare)))
-        raise
-    if config:
-        kept = services.threads.add(info.summary.header, settings, own_config)
-        view = open_new(services, caller, kept, info, Configured(settings, config, []), []).view
-    else:
-        caller.hold(info.id)
-        view = services.threads.view(info)
-        services.subscriptions.broadcast(info.id, events.Started(view))
-    services.subscriptions.broadcast(thread_id, events.Forked(view))
-    return info.id, restored
 
 
 def _fork_sharing_files(
@@ -200,7 +161,7 @@ def _plan(
     store, new = services.store, request.new
     origin = store.fork_origin(request.parent_id, request.at)
     now = store.blobs.brief_settings(origin.parent.settings)
-    base = mark_imported_cwd(origin.settings, origin.parent)
+    base = origin.settings
     no_environment = base.no_environment or now.no_environment
     base = replace(base, workspaces=now.workspaces, no_environment=no_environment)
     found = services.configurer.configure(own_config, base, new.overrides)

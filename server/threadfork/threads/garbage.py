@@ -28,5 +28,5 @@ def _release_snapshots(store: Store, erased: Erased) -> None:
     if erased.thread_ids or keep:
         snapshots = Snapshots(store.home.absolute())
         with suppress(OSError):  # a ref too many does no harm, and the doctor finds it
-            snapshots.forget_merges(erased.thread_ids)
+            snapshots.forget_operations(erased.thread_ids)
             snapshots.release(keep)

@@ -175,7 +175,7 @@ class LiveThreads:
         if thread_id in self._threads:
             yield
             return
-        await blocking(self._store.claim, thread_id)
+        await blocking(self._store.claim, thread_id, self._workspaces.snapshots.journal.settle)
         kept = False
         try:
             yield

@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 
 from threadfork import limits
 from threadfork.config.source import ConfigSource
+from threadfork.history.operations import Operation
 from threadfork.history.records import Gap
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
@@ -25,10 +26,12 @@ from threadfork.store.queries import parents_first
 from threadfork.store.search import Hit, SearchQuery
 from threadfork.store.store import Store
 from threadfork.threads import (
+    diffs,
     editing,
     events,
     forking,
     opening,
+    operations,
     special_turns,
     state,
     turns,
@@ -40,6 +43,7 @@ from threadfork.threads.forking import ForkRequest
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.live import LiveThread, LiveThreads
 from threadfork.threads.opening import NewThread, Opened
+from threadfork.threads.operations import Options, Outcome, Scope
 from threadfork.threads.peers import PeerWatcher
 from threadfork.threads.services import Services, ThreadLocks
 from threadfork.threads.settings import Configurer, Overrides
@@ -51,7 +55,9 @@ from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.turns import Input
 from threadfork.tools.mcp import McpPool, McpStatus
 from threadfork.tools.shell import TerminalInfo
-from threadfork.workspaces.service import Diff, Merge, MergeOptions, Removed, Workspaces
+from threadfork.workspaces.diffs import Diff, DiffOptions
+from threadfork.workspaces.service import Merge, MergeOptions, Removed, Workspaces
+from threadfork.workspaces.update import Update
 
 if TYPE_CHECKING:
     from threadfork.transfer.plan import Result
@@ -168,6 +174,20 @@ class ThreadManager:
         await self._check("inspect", thread_id)
         return await blocking(self._store.checkpoint, thread_id, checkpoint_id)
 
+    async def list_operations(self, thread_id: str) -> Sequence[Operation]:
+        await self._check("inspect", thread_id)
+        return await blocking(self._store.operations.of, thread_id)
+
+    async def diff_turns(self, thread_id: str, turn_id: str | None, options: DiffOptions) -> Diff:
+        await self._check("inspect", thread_id)
+        return await blocking(diffs.of_turns, self._services, thread_id, turn_id, options)
+
+    async def diff_threads(
+        self, thread_id: str, other_id: str, options: DiffOptions
+    ) -> tuple[Diff, str | None]:
+        await self._check("inspect", thread_id)
+        return await blocking(diffs.between, self._services, thread_id, other_id, options)
+
     def id_at(self, path: str) -> str | None:
         """The thread that a path in the home names, even if its file has moved since."""
         if not (thread_id := layout.thread_id_in(path)) or "\0" in path:
@@ -273,13 +293,27 @@ class ThreadManager:
 
     async def revert(self, caller: Caller, thread_id: str, before_turn_id: str) -> ThreadView:
         async with self._lock_and_check("go_back", thread_id):
-            return await editing.revert(self._services, caller, thread_id, before_turn_id)
+            return await operations.revert(self._services, caller, thread_id, before_turn_id)
 
     async def restore(
         self, caller: Caller, thread_id: str, checkpoint_id: str
     ) -> tuple[ThreadView, str]:
         async with self._lock_and_check("go_back", thread_id):
-            return await editing.restore(self._services, caller, thread_id, checkpoint_id)
+            return await operations.restore(self._services, caller, thread_id, checkpoint_id)
+
+    async def rewind(
+        self, caller: Caller, thread_id: str, before_turn_id: str, scope: Scope, options: Options
+    ) -> Outcome:
+        async with self._lock_and_check("go_back", thread_id):
+            return await operations.rewind(
+                self._services, caller, thread_id, before_turn_id, scope, options
+            )
+
+    async def undo(
+        self, caller: Caller, thread_id: str, operation_id: str, options: Options
+    ) -> Outcome:
+        async with self._lock_and_check("go_back", thread_id):
+            return await operations.undo(self._services, caller, thread_id, operation_id, options)
 
     async def delete(self, caller: Caller, thread_id: str) -> None:
         async with self._lock_and_check("delete", thread_id):
@@ -292,9 +326,9 @@ class ThreadManager:
 
     # A fork's own files, which have locks of their own that other servers see too
 
-    async def diff(self, thread_id: str, *, with_patch: bool) -> Diff:
+    async def diff(self, thread_id: str, options: DiffOptions) -> Diff:
         await self._check_owner(thread_id)
-        return await blocking(self.workspaces.diff, thread_id, with_patch)
+        return await blocking(self.workspaces.diff, thread_id, options)
 
     async def base_file(self, thread_id: str, path: str) -> bytes | None:
         await self._check_owner(thread_id)
@@ -303,6 +337,10 @@ class ThreadManager:
     async def merge(self, caller: Caller, thread_id: str, options: MergeOptions) -> Merge:
         await self._check_owner(thread_id)
         return await workspace_merge.merge(self._services, caller, thread_id, options)
+
+    async def update_workspace(self, caller: Caller, thread_id: str, *, dry_run: bool) -> Update:
+        await self._check_owner(thread_id)
+        return await workspace_merge.update(self._services, caller, thread_id, dry_run=dry_run)
 
     async def remove_workspace(
         self, caller: Caller, thread_id: str, path: str, *, force: bool
@@ -399,7 +437,7 @@ async def open_manager(config: ConfigSource, began_ms: int) -> AsyncIterator[Thr
             with suppress(OSError, Refusal):  # before any request; it is one listing if all is well
                 manager.workspaces.recover()
             with suppress(OSError):
-                store.finish_restores()
+                store.finish_operations()
             if not manager.workspaces.migration.is_done():
                 tasks.start_soon(_migrate, manager.workspaces)
             yield manager

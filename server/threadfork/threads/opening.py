@@ -14,12 +14,12 @@ from threadfork.config.toml_file import ConfigError
 from threadfork.history.records import Header, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
-from threadfork.store.queries import ThreadInfo
+from threadfork.store.queries import ThreadInfo, mark_imported_cwd
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking
 from threadfork.threads.live import LiveThread
 from threadfork.threads.services import Services
-from threadfork.threads.settings import Configured, Overrides, mark_imported_cwd
+from threadfork.threads.settings import Configured, Overrides
 from threadfork.threads.subscriptions import Caller, Client
 from threadfork.threads.workspace_paths import settled
 from threadfork.tools.events import Warned

@@ -15,7 +15,6 @@ from threadfork.config.schema import Authority, Config
 from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import has_key
 from threadfork.files.access import absolute
-from threadfork.history.outline import Summary
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
@@ -259,9 +258,3 @@ def _allowed(
         if exactly and (overrides.names_sandbox if name == "sandbox" else name in overrides.values):
             raise Refusal("restricted", f"{why}; ask for one that it lists")
     return settings, list(barred.values())
-
-
-def mark_imported_cwd(settings: Settings, summary: Summary) -> Settings:
-    """Mark the cwd of an imported thread that was stored without the mark."""
-    is_unmarked = summary.origin and settings.cwd_from_file is None
-    return replace(settings, cwd_from_file=True) if is_unmarked else settings

@@ -16,13 +16,13 @@ State = Literal[
 Action = Literal[
     "read",
     "page",
-    "inspect",  # its family, checkpoints or workspace
+    "inspect",  # its family, checkpoints, operations, changes or workspace
     "resume",
     "fork",
     "annotate",  # rename it, set its git information, or repair it
     "archive",
     "unarchive",
-    "go_back",  # revert it, or restore a checkpoint
+    "go_back",  # revert or rewind it, restore a checkpoint, or undo an operation
     "delete",
     "use",  # start, steer or interrupt a turn, change its settings, or see its commands
     "run_alone",  # a review, a compaction or the user's own command

@@ -1,4 +1,4 @@
-"""A fork's own files: looking at them, merging them back and removing them."""
+"""A fork's own files: updating them, merging them back and removing them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,11 @@ from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Caller
 from threadfork.tools.events import Warned
 from threadfork.workspaces.service import Change, Merge, MergeOptions, Removed
-from threadfork.workspaces.workspace import Workspace
+from threadfork.workspaces.update import Update
+from threadfork.workspaces.workspace import naming
+
+_UPDATED = "The present files of the project that this fork came from were brought into it."
+_CONFLICTS = "These conflict, and cannot be merged back until you resolve git's markers in them"
 
 
 async def merge(services: Services, caller: Caller, thread_id: str, options: MergeOptions) -> Merge:
@@ -29,6 +33,20 @@ async def merge(services: Services, caller: Caller, thread_id: str, options: Mer
     for warning in merge.warnings:
         caller.client.send_event(thread_id, None, Warned(warning))
     return merge
+
+
+async def update(services: Services, caller: Caller, thread_id: str, *, dry_run: bool) -> Update:
+    caller.hold(thread_id)
+    busy = await _busy_folders(services)
+    done = await blocking(services.workspaces.update, thread_id, busy, dry_run=dry_run)
+    if (done.files or done.conflicts) and not dry_run:
+        news = [_UPDATED, *naming(_CONFLICTS, done.conflicts), *done.warnings, "What changed:"]
+        try:
+            await blocking(tell_model, services, thread_id, "\n".join(news), done.files)
+        except Refusal as refusal:
+            untold = f"The files are updated, but the fork's model is not told: {refusal}"
+            done = replace(done, warnings=[*done.warnings, untold])
+    return done
 
 
 async def remove(
@@ -50,14 +68,14 @@ async def _busy_folders(services: Services) -> list[str]:
 
 
 def _tell_parent(services: Services, thread_id: str, files: Sequence[Change]) -> None:
-    """Leave the parent news for its next turn, since another window may be its writer."""
-    workspace = services.workspaces.get(thread_id)
-    if workspace and services.store.info(workspace.source_thread_id):
-        services.store.pending_context.put(workspace.source_thread_id, _letter(workspace, files))
+    if workspace := services.workspaces.get(thread_id):
+        fork = f'the fork "{workspace.name}"' if workspace.name else "a fork"
+        head = f"The work of {fork} was merged into {workspace.source_path}, without a commit:"
+        tell_model(services, workspace.source_thread_id, head, files)
 
 
-def _letter(workspace: Workspace, files: Sequence[Change]) -> str:
-    fork = f'the fork "{workspace.name}"' if workspace.name else "a fork"
+def tell_model(services: Services, thread_id: str, head: str, files: Sequence[Change]) -> None:
+    """Leave a thread news of files for its next turn, since another window may be its writer."""
     lines = [
         f"- {change.status}: {change.path}"
         + (f" (was {change.old_path})" if change.old_path else "")
@@ -65,5 +83,5 @@ def _letter(workspace: Workspace, files: Sequence[Change]) -> str:
     ]
     if more := len(files) - len(lines):
         lines.append(f"- and {more} more")
-    head = f"The work of {fork} was merged into {workspace.source_path}, without a commit:"
-    return "\n".join([head, *lines])
+    if services.store.info(thread_id):
+        services.store.pending_context.put(thread_id, "\n".join([head, *lines]))

@@ -1,15 +1,18 @@
 """A workspace's *base*: the files that it and its source last had in common.
 
 A base is stored as a commit, whose message names the project's commit that those files stand on.
-A workspace has two: `origin` from when it was made, and `merged` from its last merge. While a
-merge is being written, its base waits as `next`.
+A workspace has two: `origin` from when it was made, and `merged` from its last merge. While an
+operation is being written, a new base waits as `next-<name>`.
 
 Before it is used, a base is adjusted for whatever changed the fork's files and is not its own work.
 """
 
 import os
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from threadfork.history.operations import BaseMove
 from threadfork.refusal import Refusal
 from threadfork.snapshots import filters, trees
 from threadfork.snapshots.capture import Capture
@@ -26,9 +29,15 @@ class Base:
     tree: str
     commit: str | None  # the project's
 
-    def store_as(self, store: SnapshotStore, workspace_id: str, name: str) -> None:
+    def store_as(self, store: SnapshotStore, workspace_id: str, name: str) -> str:
         held = store.git.commit(self.tree, f"{self.commit or ''}\n")
         store.set_ref(f"bases/{workspace_id}/{name}", held)
+        return held
+
+    @staticmethod
+    def read(store: SnapshotStore, held: str) -> "Base":
+        head, _, message = store.git.line("cat-file", "commit", held).partition("\n\n")
+        return Base(head.split()[1], message.strip() or None)
 
 
 def read_bases(store: SnapshotStore, entry: Registration) -> dict[str, Base]:
@@ -37,8 +46,34 @@ def read_bases(store: SnapshotStore, entry: Registration) -> dict[str, Base]:
     found = {}
     for name in ("origin", "merged"):
         if held := store.ref(f"bases/{entry.workspace.id}/{name}"):
-            head, _, message = store.git.line("cat-file", "commit", held).partition("\n\n")
-            found[name] = Base(head.split()[1], message.strip() or None)
+            found[name] = Base.read(store, held)
+    return found
+
+
+def stage(
+    store: SnapshotStore, workspace_id: str, new: Mapping[str, Base]
+) -> tuple[tuple[BaseMove, ...], list[tuple[Path, Path]]]:
+    """Store a workspace's next bases. Returns their moves, and the renames that make them."""
+    moves, renames, refs = [], [], f"bases/{workspace_id}"
+    for name, base in new.items():
+        before = store.ref(f"{refs}/{name}") or store.ref(f"{refs}/origin")
+        assert before
+        moves.append(BaseMove(name, before, base.store_as(store, workspace_id, f"next-{name}")))
+        renames.append((store.ref_path(f"{refs}/next-{name}"), store.ref_path(f"{refs}/{name}")))
+    return tuple(moves), renames
+
+
+def moved_back(
+    store: SnapshotStore, workspace_id: str, moves: Iterable[BaseMove], staying: Collection[str]
+) -> dict[str, Base]:
+    """Return a workspace's bases without these moves, but for the paths that are `staying`."""
+    found = {}
+    for move in moves:
+        if held := store.ref(f"bases/{workspace_id}/{move.name}"):
+            old, new, now = (Base.read(store, each) for each in (move.before, move.after, held))
+            tree = trees.three_way(store, None, new.tree, now.tree, old.tree).tree
+            commit = old.commit if now.commit == new.commit else now.commit
+            found[move.name] = Base(trees.keeping(store, tree, now.tree, staying), commit)
     return found
 
 
@@ -67,7 +102,7 @@ def with_source_commits(
                 new |= _submodule_files(store, own, edit.path, edit.after)
         absent: dict[str, Blob | None] = dict.fromkeys((*paths, *old, *new))
         before, after = (trees.edited(store, base.tree, absent | side) for side in (old, new))
-        base = Base(trees.three_way(store, project, before, after, base.tree)[0], commit)
+        base = Base(trees.three_way(store, project, before, after, base.tree).tree, commit)
     return base
 
 

@@ -16,8 +16,9 @@ from threadfork.snapshots.store import SnapshotStore
 from threadfork.snapshots.trees import Blob, Edit
 from threadfork.workspaces import bases
 from threadfork.workspaces.bases import Base
+from threadfork.workspaces.diffs import Diff, DiffOptions, diff_of
 from threadfork.workspaces.registry import Registration, Registry
-from threadfork.workspaces.workspace import Diff, naming, too_many
+from threadfork.workspaces.workspace import naming
 
 UNREAD = "these cannot be read or stored by git, and are left out"
 
@@ -57,6 +58,11 @@ class Comparison:
         """The base of all the fork's work, merged or not."""
         return self._adjusted(self._stored["origin"]) if len(self._stored) > 1 else self.base
 
+    @property
+    def stored_bases(self) -> dict[str, Base]:
+        """Those of the two bases that are stored, by name."""
+        return {name: self.origin if name == "origin" else self.base for name in self._stored}
+
     def uncommitted_and_undone(self, edits: Collection[Edit]) -> list[str]:
         """Choose the edits that take an uncommitted version away: to nothing, or to the commit."""
         project, head = self.project, self.base.commit
@@ -72,12 +78,7 @@ class Comparison:
 
     def read_source(self, touched: Collection[str]) -> Capture:
         """Read the source's files. Those in `touched` count even if they are ignored or large."""
-        if not self.entry.source.is_dir():
-            message = (
-                f"{self.entry.source}, which this workspace was forked from, is gone. If it was "
-                "moved, run `threadfork merge` in its new place; the diff still gives the work"
-            )
-            raise Refusal("source-missing", message)
+        require_source(self.entry)
         source = self._read(self.source_folder, self.base.tree, touched, (), any_size=False)
         absent = source.listing.sparse.intersection(touched)
         if absent and self.project:
@@ -118,26 +119,22 @@ class Comparison:
         return base
 
 
-def diff(comparison: Comparison, *, with_patch: bool) -> Diff:
+def require_source(entry: Registration) -> None:
+    if not entry.source.is_dir():
+        message = (
+            f"{entry.source}, which this workspace was forked from, is gone. If it was "
+            "moved, run `threadfork merge` in its new place; the diff still gives the work"
+        )
+        raise Refusal("source-missing", message)
+
+
+def diff(comparison: Comparison, options: DiffOptions) -> Diff:
     """Return what changed in the workspace since its base."""
-    sides = (comparison.base.tree, comparison.fork.tree)
-    git = comparison.store.at(comparison.entry.path)
-    files = trees.changes(git, *sides)
-    warnings = naming(UNREAD, comparison.fork.unread) + too_many(files, "changed files")
-    shown = trees.patch(git, *sides, limits.WORKSPACE_DIFF_BYTES, is_exact=False)
-    if is_cut := len(shown) > limits.WORKSPACE_DIFF_BYTES:
-        shown = shown[: shown.rfind(b"\ndiff --git ") + 1 or shown.rfind(b"\n") + 1]
-    text, patch = shown.decode(errors="replace"), None
-    if with_patch:
-        patch = trees.patch(git, *sides, limits.WORKSPACE_PATCH_BYTES, is_exact=True)
-        if len(patch) > limits.WORKSPACE_PATCH_BYTES:
-            most = limits.WORKSPACE_PATCH_BYTES // limits.MIB
-            raise Refusal("too-large", f"the patch is over {most} MiB; a merge takes all of it")
-    elif is_cut:
-        warnings.append("the diff is too long and was cut short; a merge takes all of it")
-    elif text.encode() != shown:
-        warnings.append("bytes that are not UTF-8 show as U+FFFD; a merge and a patch keep them")
-    return Diff(files[: limits.WORKSPACE_CHANGES], text, warnings, patch)
+    git, warnings = (
+        comparison.store.at(comparison.entry.path),
+        naming(UNREAD, comparison.fork.unread),
+    )
+    return diff_of(git, comparison.base.tree, comparison.fork.tree, options, warnings)
 
 
 def base_file(comparison: Comparison, path: str) -> bytes | None:

@@ -150,8 +150,8 @@ def _lacking(comparison: Comparison) -> tuple[set[str], bool]:
     if entry.is_fork_of_a_workspace and not entry.source.is_dir():  # that one has kept its own
         return own, not own and comparison.has_origin
     outcome = merge.work_out(comparison)
-    paths = outcome.conflicts | outcome.dropped | outcome.rewritten
-    paths |= {edit.path for edit in outcome.edits}
+    paths = outcome.plan.conflicts.keys() | outcome.dropped | outcome.rewritten
+    paths |= {edit.path for edit in outcome.plan.edits}
     if paths or outcome.built_upon or not comparison.has_origin:
         return paths, False
     source = comparison.read_source(own)

@@ -7,31 +7,35 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from threadfork.files.access import refusing
+from threadfork.history.operations import Change
 from threadfork.refusal import Refusal
 from threadfork.snapshots.folder import Folder, folder_at, repository_at, root_around
 from threadfork.snapshots.journal import Replacement
 from threadfork.snapshots.service import Snapshots
 from threadfork.snapshots.store import open_store, unlocked_store
-from threadfork.snapshots.trees import Change
+from threadfork.store.operations import OperationLog
 from threadfork.system.locks import Lock
 from threadfork.workspaces import bases, comparison, create, merge, migrate, moves, remove
 from threadfork.workspaces.comparison import Comparison
 from threadfork.workspaces.create import Made, Request
+from threadfork.workspaces.diffs import Diff, DiffOptions
 from threadfork.workspaces.migrate import Migration, OldSnapshots
 from threadfork.workspaces.providers import plugins
 from threadfork.workspaces.providers.plugins import Offer
 from threadfork.workspaces.registry import Job, Registration, Registry
-from threadfork.workspaces.workspace import Diff, Merge, MergeOptions, Removed, Workspace
+from threadfork.workspaces.update import Update, update
+from threadfork.workspaces.workspace import Merge, MergeOptions, Removed, Workspace
 
-__all__ = ["Change", "Diff", "Made", "Merge", "MergeOptions", "Removed", "Request", "Workspaces"]
+__all__ = ["Change", "Made", "Merge", "MergeOptions", "Removed", "Request", "Workspaces"]
 
 _log = logging.getLogger(__name__)
+_ALL = DiffOptions()
 
 
 class Workspaces:
     """The workspaces of one home.
 
-    Each has two locks. Turns share `turn`, and a diff, a merge or a removal takes `job`.
+    Each has two locks. Turns share `turn`, and a diff, an operation or a removal takes `job`.
     """
 
     def __init__(
@@ -136,12 +140,12 @@ class Workspaces:
             raise
         return lock
 
-    def diff(self, workspace_id: str, with_patch: bool = False) -> Diff:
+    def diff(self, workspace_id: str, options: DiffOptions = _ALL) -> Diff:
         with (
             self._compared(workspace_id, "compare") as compared,
             self._journal.reading(compared.entry.path),
         ):
-            return comparison.diff(compared, with_patch=with_patch)
+            return comparison.diff(compared, options)
 
     def base(self, workspace_id: str, path: str) -> bytes | None:
         with self._compared(workspace_id, "compare") as compared:
@@ -149,7 +153,32 @@ class Workspaces:
 
     def merge(self, workspace_id: str, options: MergeOptions) -> Merge:
         with self._compared(workspace_id, "merge", is_read_only=options.dry_run) as compared:
-            return merge.merge(compared, self._journal, self._registry.state(workspace_id), options)
+            parent_id = compared.entry.workspace.source_thread_id
+            thread_ids = (workspace_id, *filter(self._thread_exists, [parent_id]))
+            state = self._registry.state(workspace_id)
+            return merge.merge(compared, self._journal, state, options, thread_ids)
+
+    def update(self, workspace_id: str, busy: Iterable[str] = (), *, dry_run: bool) -> Update:
+        """Update a workspace, unless a turn is running in it. `busy` is as for `remove`."""
+        with (
+            self._compared(workspace_id, "update", is_read_only=dry_run) as compared,
+            closing(self._without_turns(compared.entry, busy)),
+        ):
+            return update(compared, self._journal, dry_run=dry_run)
+
+    @contextmanager
+    def undoing(self, workspace_id: str, root: str) -> Iterator[Folder]:
+        """Keep other jobs from a workspace while its update or its merge is undone.
+
+        Gives the folder that was changed: the workspace if that is `root`, or else its source.
+        """
+        with self._job(workspace_id, "undo a change to") as entry:
+            if root == entry.workspace.path:
+                _require_files(entry)
+                yield self._registry.folder(entry, entry.path)
+            else:
+                comparison.require_source(entry)
+                yield self._registry.folder(entry, entry.source)
 
     def remove(
         self, workspace_id: str, confirm_path: str, force: bool = False, busy: Iterable[str] = ()
@@ -167,17 +196,11 @@ class Workspaces:
             if not (is_path and os.path.realpath(confirm_path) == os.path.realpath(path)):
                 message = f"confirmPath is {confirm_path!r}, but the workspace is at {path}"
                 raise Refusal("path-mismatch", message)
-            message = f"a turn is running in {path}; interrupt it or wait for it to end"
-            if any(Path(os.path.realpath(cwd)).is_relative_to(path) for cwd in busy):
-                raise Refusal("workspace-busy", message)
-            try:
-                lock = self._registry.lock(workspace_id, "turn", wait=False)
-            except BlockingIOError:
-                raise Refusal("workspace-busy", message) from None
-            with closing(lock):
+            with closing(self._without_turns(entry, busy)):
                 removed = remove.remove(self._registry, self._journal, entry, force=force)
         if not self._thread_exists(workspace_id):
-            self.snapshots.forget_merges([workspace_id])
+            OperationLog(self.home).forget(workspace_id)
+            self.snapshots.forget_operations([workspace_id])
         self.snapshots.prune()
         return removed
 
@@ -223,6 +246,14 @@ class Workspaces:
             return entry
         raise Refusal("not-a-workspace-fork", f"thread {workspace_id} has no workspace of its own")
 
+    def _without_turns(self, entry: Registration, busy: Iterable[str]) -> Lock:
+        """Keep turns out of a workspace, or raise Refusal if one is running."""
+        with suppress(BlockingIOError):
+            if not any(Path(os.path.realpath(cwd)).is_relative_to(entry.path) for cwd in busy):
+                return self._registry.lock(entry.workspace.id, "turn", wait=False)
+        message = f"a turn is running in {entry.path}; interrupt it or wait for it to end"
+        raise Refusal("workspace-busy", message)
+
     def _try_to_follow_source(self, workspace_id: str) -> None:
         with suppress(BlockingIOError), self._registry.lock(workspace_id, "job", wait=False):
             self._follow_source(workspace_id)
@@ -249,8 +280,11 @@ class Workspaces:
             self._recover("merge", workspace_id)
             self._recover("remove", workspace_id)
             entry = self._follow_source(workspace_id)
-            with suppress(Refusal):  # it can move the base; whatever needs the source reports it
-                self._journal.settle(entry.source)
+            for folder in (entry.source, entry.path):
+                with suppress(
+                    Refusal
+                ):  # it can move the base; whatever needs the folder reports it
+                    self._journal.settle(folder)
             if not unlocked_store(self.home, entry.store).ref_names(f"bases/{workspace_id}"):
                 self.migration.workspace(entry)
             yield entry

@@ -1,4 +1,4 @@
-"""The values that describe a workspace, and the results of a diff, a merge and a removal.
+"""The values that describe a workspace, and the results of a merge and a removal.
 
 A workspace is a folder that holds a fork's own copy of the project's files.
 """
@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Literal
 
 from threadfork import limits
-from threadfork.snapshots.trees import Change
+from threadfork.history.operations import Change
+from threadfork.snapshots.conflicts import Conflict
 
 Status = Literal["active", "removed", "missing"]
 
@@ -42,14 +43,6 @@ class Workspace:
 
 
 @dataclass(frozen=True, slots=True)
-class Diff:
-    files: list[Change]
-    diff: str  # for reading
-    warnings: list[str]
-    patch: bytes | None  # whole and exact, if it was asked for
-
-
-@dataclass(frozen=True, slots=True)
 class MergeOptions:
     dry_run: bool = False
     expected: str | None = None  # a dry run's token
@@ -69,6 +62,8 @@ class Merge:
     warnings: list[str]
     token: str  # the same for any merge that would change the same files in the same way
     dropped: list[str]
+    details: list[Conflict]
+    operation_id: str | None
 
 
 @dataclass(frozen=True, slots=True)

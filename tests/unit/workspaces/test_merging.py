@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.workspaces import Change, limits, nofollow
+from tests.support.workspaces import Change, DiffOptions, limits, nofollow
 from tests.unit.workspaces.projects import (
     LARGE,
     LINES,
@@ -352,7 +352,7 @@ def test_looking_stores_nothing_and_a_patch_is_exact(desk, source, tmp_path):
     before = stored()
     write(fork, {"more": os.urandom(5000)})
 
-    diff = desk.diff(fork_id, with_patch=True)
+    diff = desk.diff(fork_id, DiffOptions(with_patch=True))
     desk.merge(fork_id, dry_run=True)
     refusal("unmerged-changes", desk.remove, fork_id, str(fork))
 
@@ -420,13 +420,10 @@ def test_a_new_private_file_arrives_private(desk, source, provider):
     assert [(source / name).stat().st_mode & 0o777 for name in ("key", "keys")] == [0o600, 0o700]
 
 
-def test_uncommitted_work_that_the_fork_tidied_away_is_named_and_kept(desk, source):
+def test_uncommitted_work_that_the_fork_tidied_away_is_named(desk, source):
     write(source, {"notes": "mine", "b.txt": "draft\n"})
     fork_id, fork = desk.fork(source)
     git(fork, "clean", "-qf")
     git(fork, "checkout", "--", ".")
     [warning] = desk.merge(fork_id).warnings
     assert warning.endswith(": b.txt, notes")
-    desk.remove(fork_id, str(fork))
-    [store] = desk.home.glob("snapshots/*/")
-    assert git(store, "show", f"refs/threadfork/replaced/{fork_id}:notes") == "mine"

@@ -15,8 +15,9 @@ from pydantic.alias_generators import to_snake
 from threadfork import limits
 from threadfork.cli import lookup
 from threadfork.cli.client import failure_of, served, settings
+from threadfork.cli.commands.diff import show_diff
 from threadfork.cli.commands.fork import fork_options, list_checkpoints, make_fork, restore_thread
-from threadfork.cli.commands.merge import find_workspace, merge_back, review, show_diff
+from threadfork.cli.commands.merge import find_workspace, merge_back, review, update_workspace
 from threadfork.cli.commands.run import (
     chosen_thread,
     model_settings,
@@ -26,6 +27,13 @@ from threadfork.cli.commands.run import (
     with_images,
 )
 from threadfork.cli.commands.show import show_turns
+from threadfork.cli.commands.undo import (
+    going_back_options,
+    list_operations,
+    rewind_thread,
+    scope_options,
+    undo_in,
+)
 from threadfork.cli.errors import FAILED, Failure
 from threadfork.cli.options import agent_flags
 from threadfork.cli.text import one_line
@@ -325,10 +333,63 @@ async def _show(chat: Chat, rest: str) -> None:
         note("No turns yet.")
 
 
-@_command("diff", "", "Show what changed in this fork's workspace.")
-async def _diff(chat: Chat, _: str) -> None:
-    changes, chat.reviewed[chat.thread.id] = await review(chat.thread)
-    show_diff(changes)
+@_command("diff", "[N]", "Show what this thread or its workspace changed, or turn N.")
+async def _diff(chat: Chat, rest: str) -> None:
+    thread = chat.thread
+    if rest:
+        show_diff(await thread.changes(await lookup.find_turn(chat.client, thread.id, rest)))
+    elif thread.info.workspace_fork:
+        changes, chat.reviewed[thread.id] = await review(thread)
+        show_diff(changes)
+    else:
+        show_diff(await thread.changes())
+
+
+@click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
+@click.argument("before", default="-1")  # which looks like an option
+@scope_options
+@going_back_options
+def _rewind_line() -> None:
+    """Parses the options of `/rewind`."""
+
+
+@click.command(add_help_option=False)
+@click.argument("which", required=False)
+@going_back_options
+def _undo_line() -> None:
+    """Parses the options of `/undo` and `/redo`."""
+
+
+@_command(
+    "rewind", "[N] [--files]", "Take back the last turn and its changes, or all from turn N on."
+)
+async def _rewind(chat: Chat, rest: str) -> None:
+    if not chat.stored:
+        raise Failure("there is no turn to take back yet")
+    how = _rewind_line.make_context("/rewind", rest.split()).params
+    await rewind_thread(chat.client, chat.thread, **how)
+
+
+@_command("undo", "[N]", "Undo the last rewind, restore, merge or update, or operation N.")
+async def _undo(chat: Chat, rest: str) -> None:
+    await undo_in(chat.thread, **_undo_line.make_context("/undo", rest.split()).params)
+
+
+@_command("redo", "[N]", "Do again what the last undo took back, or undo N.")
+async def _redo(chat: Chat, rest: str) -> None:
+    await undo_in(
+        chat.thread, is_redo=True, **_undo_line.make_context("/redo", rest.split()).params
+    )
+
+
+@_command("operations", "", "List what can be undone.")
+async def _operations(chat: Chat, _: str) -> None:
+    await list_operations(chat.thread)
+
+
+@_command("update", "[THREAD]", "Bring the source's present files into this fork, or another.")
+async def _update(chat: Chat, rest: str) -> None:
+    await update_workspace(chat.client, await find_workspace(chat.client, rest or chat.thread.id))
 
 
 @_command("merge", "[THREAD]", "Merge this fork's workspace back, or another's.")

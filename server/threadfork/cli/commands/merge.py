@@ -1,17 +1,15 @@
-"""`threadfork diff`, `merge` and `workspace`."""
+"""`threadfork merge` and `workspace`."""
 
-import sys
-from base64 import b64decode
 from contextlib import suppress
 
 import click
 
 from threadfork.cli import lookup
 from threadfork.cli.client import served
-from threadfork.cli.errors import Failure
+from threadfork.cli.errors import Conflict, Failure
 from threadfork.cli.lookup import thread_argument
 from threadfork.cli.options import home_options, json_option, yes_option
-from threadfork.cli.text import one_line, plain
+from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.terminal import (
@@ -19,7 +17,6 @@ from threadfork.cli.ui.terminal import (
     count,
     hint,
     note,
-    paint,
     path_for_people,
     print_json,
     say,
@@ -38,58 +35,11 @@ from threadfork_client import (
 from threadfork_protocol import methods
 from threadfork_protocol.workspaces import (
     ThreadWorkspace,
-    ThreadWorkspaceDiffParams,
     ThreadWorkspaceDiffResponse,
     ThreadWorkspaceMergeParams,
     ThreadWorkspaceRemoveParams,
+    ThreadWorkspaceUpdateParams,
 )
-
-
-@click.command()
-@thread_argument
-@click.option("--stat", is_flag=True, help="Only name the files.")
-@click.option("--raw", is_flag=True, help="Write the exact patch, for `git apply`.")
-@json_option("the files and the diff")
-@served
-async def diff(client: Client, given: str, stat: bool, raw: bool, as_json: bool) -> None:
-    """Show what changed in a fork's workspace since it was made or last merged."""
-    if raw and sys.stdout.isatty():
-        raise click.UsageError("--raw writes only to a file or a pipe")
-    params = ThreadWorkspaceDiffParams(thread_id=(await find_workspace(client, given)).thread_id)
-    exact = params.model_copy(update={"patch": raw or not (stat or as_json or sys.stdout.isatty())})
-    try:
-        changes = await client.request(methods.THREAD_WORKSPACE_DIFF, exact)
-    except Refused as refusal:
-        if raw or refusal.reason != "too-large":
-            raise
-        screen().warn("The whole patch is too large, so this diff is only for reading.")
-        changes = await client.request(methods.THREAD_WORKSPACE_DIFF, params)
-    if as_json:
-        print_json(changes)
-    else:
-        show_diff(changes, stat=stat, raw=raw)
-
-
-def show_diff(
-    changes: ThreadWorkspaceDiffResponse, *, stat: bool = False, raw: bool = False
-) -> None:
-    """Print a diff. A pipe may end at a terminal, so only `raw` lets control characters through."""
-    for warning in changes.warnings:
-        screen().warn(warning)
-    if not changes.files:
-        hint("No changes.")
-    elif stat:
-        say(*map(transcript.file_line, changes.files))
-    elif sys.stdout.isatty():
-        lines = transcript.lines_of(changes.diff)
-        say(*(paint(line, transcript.diff_style(line)) for line in lines))
-    else:  # CRLF stays, or the patch would not apply
-        patch = b64decode(changes.patch_base64 or "") or changes.diff.encode()
-        lines = patch.decode(errors="replace").split("\r\n")
-        shown = patch if raw else "\r\n".join(map(plain, lines)).encode()
-        click.echo(shown, nl=False)
-        if shown != patch:
-            screen().warn("Bytes that are not plain text were replaced. --raw keeps them.")
 
 
 async def review(fork: ThreadHandle) -> tuple[ThreadWorkspaceDiffResponse, str | None]:
@@ -156,19 +106,23 @@ async def merge_back(
     if as_json:
         print_json(result)
     if result.status == "conflict":
-        raise MergeConflict(result)
+        note(*transcript.conflict_lines(result.conflicts, result.conflict_details))
+        way_out = f"`threadfork workspace update {shown_id(owner.thread_id)}`"
+        raise Conflict(f"{MergeConflict(result)} ({way_out} brings them into the fork to resolve)")
     if not as_json:
         say(*map(transcript.file_line, result.files))
         into = path_for_people(owner.workspace_fork.source_path)
         done = f"{'Would merge' if dry_run else 'Merged'} {count(len(result.files), 'file')}"
         note(f"{done} into {into}." if result.files else "Nothing to merge.")
+        if result.operation_id:
+            hint(f"`threadfork undo {shown_id(owner.thread_id)}` takes this back.")
     return result.token
 
 
 @click.group()
 @home_options
 def workspace() -> None:
-    """List and remove the files that forks own."""
+    """List, update and remove the files that forks own."""
 
 
 @workspace.command("list")
@@ -193,6 +147,43 @@ async def list_workspaces(client: Client, removed: bool, as_json: bool) -> None:
         table(("THREAD", "STATUS", "NAME", "PATH"), rows, whole=True)
     else:
         hint("No workspaces. `threadfork fork --worktree` makes one.")
+
+
+@workspace.command()
+@thread_argument
+@click.option("-n", "--dry-run", is_flag=True, help="Only say what would happen.")
+@json_option("the outcome")
+@served
+async def update(client: Client, given: str, dry_run: bool, as_json: bool) -> None:
+    """Bring the source's present files into a fork's workspace.
+
+    A conflict is written into the fork's files with git's markers, its agent is told, and the exit
+    code is 3. The source is not changed, and `threadfork undo` takes the update back.
+    """
+    await update_workspace(
+        client, await find_workspace(client, given), dry_run=dry_run, as_json=as_json
+    )
+
+
+async def update_workspace(
+    client: Client, owner: ThreadWorkspace, *, dry_run: bool = False, as_json: bool = False
+) -> None:
+    params = ThreadWorkspaceUpdateParams(thread_id=owner.thread_id, dry_run=dry_run)
+    result = await client.request(methods.THREAD_WORKSPACE_UPDATE, params)
+    for warning in result.warnings:
+        screen().warn(warning)
+    if as_json:
+        print_json(result)
+    else:
+        say(*map(transcript.file_line, result.files))
+        note(*transcript.conflict_lines(result.conflicts, result.conflict_details))
+        done = f"{'Would update' if dry_run else 'Updated'} {count(len(result.files), 'file')}"
+        where = path_for_people(owner.workspace_fork.path)
+        note(f"{done} in {where}." if result.files else "Nothing to bring in.")
+    if result.conflicts:
+        ask = f'threadfork run -t {shown_id(owner.thread_id)} "resolve the conflicts"'
+        left = f"{'would conflict' if dry_run else 'conflicts'}: {', '.join(result.conflicts)}"
+        raise Conflict(left if dry_run else f"{left} (edit them there, or `{ask}`, then merge)")
 
 
 @workspace.command()
@@ -228,18 +219,10 @@ async def remove(client: Client, given: str, force: bool, yes: bool, as_json: bo
 
 
 async def find_workspace(client: Client, given: str) -> ThreadWorkspace:
-    """Find a workspace by its thread's name or id, even if that thread has been deleted."""
-    owned = {each.thread_id: each for each in await client.workspaces()}
-    if given in owned:
-        return owned[given]
-    candidates = {
-        thread_id: lookup.Candidate(thread_id, each.workspace_fork.name, "", ", deleted")
-        for thread_id, each in owned.items()
-        if each.workspace_fork.status != "removed"
-    } | {each.id: each for each in await lookup.stored_threads(client)}
-    if (thread_id := lookup.choose(given, list(candidates.values()))) not in owned:
+    thread_id, owner = await lookup.find_owner(client, given)
+    if owner is None:
         raise Failure(
             f"thread {short_id(thread_id)} has no workspace of its own "
             "(`threadfork fork --worktree` makes a fork that has one)"
         )
-    return owned[thread_id]
+    return owner

@@ -14,7 +14,7 @@ from threadfork.cli.ui.screen import Wrapper
 from threadfork.cli.ui.terminal import clip, count, own_name, paint, shown_id, width
 from threadfork_protocol import actions, items
 from threadfork_protocol.threads import ThreadTreeNode
-from threadfork_protocol.workspaces import ChangedFile
+from threadfork_protocol.workspaces import ChangedFile, ConflictDetail
 
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _DIFF_STYLES = {
@@ -111,6 +111,16 @@ def file_line(file: ChangedFile) -> str:
     moved = f"{one_line(file.old_path)} -> " if file.old_path else ""
     letter = paint(file.status[0].upper(), _STATUS_STYLES[file.status])
     return f"{letter} {moved}{one_line(file.path)}"
+
+
+def conflict_lines(paths: Sequence[str], details: Sequence[ConflictDetail]) -> Iterator[str]:
+    """Each conflicting file's name, and its hunks."""
+    hunks = {each.path: each.hunks.replace("\r\n", "\n") for each in details}
+    for path in paths:
+        yield paint(f"Conflict in {one_line(path)}", "red")
+        for line in lines_of(hunks.get(path, "")):
+            is_marker = line.startswith(("@@", "<<<<<<<", "|||||||", "=======", ">>>>>>>"))
+            yield f"  {paint(line, 'cyan' if is_marker else '')}"
 
 
 def tree_lines(family: Sequence[ThreadTreeNode], current: str) -> Iterator[str]:

@@ -1,12 +1,11 @@
 """The `workspace/*` and `thread/workspace/*` methods, for forks that have their own files."""
 
-from base64 import b64encode
-
 from threadfork.files.access import absolute
 from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
 from threadfork.threads.blocking import blocking
+from threadfork.workspaces.diffs import DiffOptions
 from threadfork.workspaces.service import MergeOptions
 from threadfork_protocol import methods
 from threadfork_protocol import workspaces as wire
@@ -39,12 +38,14 @@ async def list_workspaces(
 async def diff(
     call: Call, params: wire.ThreadWorkspaceDiffParams
 ) -> wire.ThreadWorkspaceDiffResponse:
-    found = await call.manager.diff(
-        inputs.thread_id(params.thread_id), with_patch=bool(params.patch)
-    )
+    options = DiffOptions(params.paths or (), bool(params.patch))
+    found = await call.manager.diff(inputs.thread_id(params.thread_id), options)
     files = views.changed_files(found.files)
     return wire.ThreadWorkspaceDiffResponse(
-        files=files, diff=found.diff, warnings=found.warnings, patch_base64=_base64(found.patch)
+        files=files,
+        diff=found.diff,
+        warnings=found.warnings,
+        patch_base64=views.base64(found.patch),
     )
 
 
@@ -53,7 +54,7 @@ async def base(
     call: Call, params: wire.ThreadWorkspaceBaseParams
 ) -> wire.ThreadWorkspaceBaseResponse:
     data = await call.manager.base_file(inputs.thread_id(params.thread_id), params.path)
-    return wire.ThreadWorkspaceBaseResponse(data_base64=_base64(data))
+    return wire.ThreadWorkspaceBaseResponse(data_base64=views.base64(data))
 
 
 @serves(methods.THREAD_WORKSPACE_MERGE)
@@ -71,6 +72,24 @@ async def merge(
         warnings=done.warnings,
         token=done.token,
         dropped=done.dropped,
+        conflict_details=views.conflict_details(done.details),
+        operation_id=done.operation_id,
+    )
+
+
+@serves(methods.THREAD_WORKSPACE_UPDATE)
+async def update(
+    call: Call, params: wire.ThreadWorkspaceUpdateParams
+) -> wire.ThreadWorkspaceUpdateResponse:
+    thread_id = inputs.thread_id(params.thread_id)
+    done = await call.manager.update_workspace(call, thread_id, dry_run=bool(params.dry_run))
+    return wire.ThreadWorkspaceUpdateResponse(
+        status="conflict" if done.conflicts else "updated",
+        files=views.changed_files(done.files),
+        conflicts=done.conflicts,
+        conflict_details=views.conflict_details(done.details),
+        operation_id=done.operation_id,
+        warnings=done.warnings,
     )
 
 
@@ -83,7 +102,3 @@ async def remove(
     return wire.ThreadWorkspaceRemoveResponse(
         workspace_fork=views.workspace_fork(removed.workspace), recovery=removed.recovery
     )
-
-
-def _base64(data: bytes | None) -> str | None:
-    return None if data is None else b64encode(data).decode()

@@ -203,16 +203,17 @@ class _Needs:
         return True
 
     def add(self, living: Rollout) -> bool:
-        """Add what this thread needs. False if others needed all of that already."""
+        """Add what this thread needs, also to undo a revert. False if all was needed already."""
         is_new = False
-        for segment in Lineage(self._backend, living).surviving_segments():
-            stretches = self._stretches[segment.rollout.id]
-            known = stretches.get(segment.first)
-            if known is None or known < segment.last:
-                stretches[segment.first] = segment.last
-                is_new |= segment.rollout.id != living.id
-            if known is not None:
-                break  # and so is all that lies before it
+        for last in (living.last_seq, *(seq - 1 for seq in living.reference_seqs() if seq > 1)):
+            for segment in Lineage(self._backend, living, last).surviving_segments():
+                stretches = self._stretches[segment.rollout.id]
+                known = stretches.get(segment.first)
+                if known is None or known < segment.last:
+                    stretches[segment.first] = segment.last
+                    is_new |= segment.rollout.id != living.id
+                if known is not None:
+                    break  # and so is all that lies before it
         parent_id = living.summary.header.forked_from_id
         while parent_id and parent_id not in self._forebears:
             self._forebears.add(parent_id)

@@ -1,0 +1,47 @@
+"""Takes past changes out of a folder's present files, by the three-way merge."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from threadfork.snapshots import trees
+from threadfork.snapshots.capture import capture
+from threadfork.snapshots.folder import Folder, Repository
+from threadfork.snapshots.store import SnapshotStore
+from threadfork.snapshots.trees import Edit, ThreeWay
+from threadfork.snapshots.writing import Plan, blocked
+
+
+class Step(NamedTuple):
+    """One past change: two trees, and the edits from the first to the second."""
+
+    before: str
+    after: str
+    edits: Sequence[Edit]
+
+
+def reverse(
+    store: SnapshotStore, rules: Repository | None, tree: str, newest_first: Sequence[Step]
+) -> tuple[str, dict[str, ThreeWay]]:
+    """Take changes out of a tree. Returns the result, and the merge of each path that conflicts."""
+    conflicts: dict[str, ThreeWay] = {}
+    for step in newest_first:
+        merge = trees.three_way(store, rules, step.after, tree, step.before)
+        tree, conflicts = merge.tree, dict.fromkeys(merge.conflicts, merge) | conflicts
+        for change in trees.changes(store.git, step.after, step.before) if merge.conflicts else ():
+            if change.old_path and change.path in merge.conflicts:  # the file has that name now
+                conflicts.setdefault(change.old_path, merge)
+    return tree, conflicts
+
+
+def plan_reversal(store: SnapshotStore, folder: Folder, newest_first: Sequence[Step]) -> Plan:
+    """Work out how a folder's files lose these changes. A file that conflicts stays as it is."""
+    now = capture(store, folder, also={edit.path for step in newest_first for edit in step.edits})
+    tree, clashes = reverse(store, folder.repository, now.tree, newest_first)
+    conflicts: dict[str, ThreeWay | None] = dict(clashes)
+    while True:  # a file that stays may be in another's way
+        tree = trees.keeping(store, tree, now.tree, conflicts)
+        edits = trees.edits(store.git, now.tree, tree)
+        sparse = now.listing.sparse.intersection(edit.path for edit in edits)
+        if not (more := (blocked(folder.root, now, edits) | sparse) - conflicts.keys()):
+            return Plan(folder.root, now.tree, tree, edits, conflicts)
+        conflicts |= dict.fromkeys(more)

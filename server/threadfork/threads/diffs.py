@@ -1,0 +1,110 @@
+"""What a turn or a whole thread changed in the files, and how two threads' differ. Blocking."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from threadfork.refusal import Refusal
+from threadfork.snapshots import trees
+from threadfork.snapshots.capture import capture
+from threadfork.snapshots.folder import Folder
+from threadfork.snapshots.reversal import reverse
+from threadfork.snapshots.service import Snapshot
+from threadfork.snapshots.store import SnapshotStore, open_store
+from threadfork.store.fork_points import AtTurn
+from threadfork.store.queries import no_rollout
+from threadfork.threads.services import Services
+from threadfork.threads.turn_changes import TurnChanges
+from threadfork.threads.workspace_paths import chain_of, source_folder
+from threadfork.workspaces.diffs import Diff, DiffOptions, diff_of
+from threadfork.workspaces.workspace import naming
+
+_MIXED = "these were also edited between the turns, and the diff holds those edits too"
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadFolder:
+    """Where a thread's files are, or else the project that its removed workspace came from."""
+
+    folder: Folder
+    is_its_own: bool
+
+
+def folder_of(services: Services, thread_id: str) -> ThreadFolder:
+    if (info := services.store.info(thread_id)) is None:
+        raise no_rollout(thread_id)
+    settings, workspaces = info.brief_settings, services.workspaces
+    cwd, chain = settings.cwd, chain_of(settings, workspaces)
+    while chain and chain[-1].status != "active":
+        cwd = source_folder(cwd, [chain.pop()])
+    root = services.configurer.config(services.threads.config_of(thread_id), None).workspaces.root
+    folder = workspaces.folder_around(cwd, root, chain[-1].id if chain else None)
+    workspaces.migration.attempt(folder.identity)
+    return ThreadFolder(folder, cwd == settings.cwd)
+
+
+def no_snapshot(thread_id: str, advice: str = "") -> Refusal:
+    why = "each turn of a stored thread takes one, unless they are off or its folder is `~` or `/`"
+    return Refusal(
+        "no-snapshot", f"thread {thread_id} has no snapshot of those files ({why}){advice}"
+    )
+
+
+def of_turns(services: Services, thread_id: str, turn_id: str | None, options: DiffOptions) -> Diff:
+    """Return what one turn changed, or all of the thread's own, without the edits between them."""
+    if turn_id is None:
+        turn_ids = [each for each, seq in services.store.turn_places(thread_id).items() if seq]
+    else:
+        services.store.check_fork_point(thread_id, AtTurn("before", turn_id))
+        turn_ids = [turn_id]
+    if not turn_ids:
+        return Diff([], "", [], b"" if options.with_patch else None)
+    turns, folder = (
+        services.store.turn_records(thread_id, turn_ids),
+        folder_of(services, thread_id).folder,
+    )
+    with open_store(services.workspaces.home, folder.store, is_read_only=True) as store:
+        changes = TurnChanges(services.workspaces.snapshots, store, folder, turns)
+        if not changes.has_snapshot:
+            raise no_snapshot(thread_id)
+        last = changes.steps[0].after if changes.steps else store.git.empty_tree()
+        first, conflicts = reverse(store, folder.repository, last, changes.steps)
+        oldest = {e.path: e.before for step in changes.steps for e in reversed(step.edits)}
+        first = trees.edited(store, first, {p: oldest[p] for p in conflicts.keys() & oldest.keys()})
+        warnings = changes.warnings + naming(_MIXED, conflicts)
+        return diff_of(store.at(folder.root), first, last, options, warnings)
+
+
+def between(
+    services: Services, thread_id: str, other_id: str, options: DiffOptions
+) -> tuple[Diff, str | None]:
+    """Return the diff from one thread's files to another's, and the last turn that they share.
+
+    A thread's files are those in its folder. If it shares that with the other thread, or has lost
+    it, they are those that its last turn left.
+    """
+    places = {each: folder_of(services, each) for each in (thread_id, other_id)}
+    theirs = services.store.turn_places(other_id)
+    common = next((each for each in services.store.turn_places(thread_id) if each in theirs), None)
+    roots = [place.folder.root for place in places.values() if place.is_its_own]
+    folder, sides = places[thread_id].folder, {}
+    with open_store(services.workspaces.home, folder.store, is_read_only=True) as store:
+        for each, place in places.items():
+            if not place.is_its_own or roots.count(place.folder.root) > 1:
+                sides[each] = _last_snapshot(services, each, store, folder)
+            elif not place.folder.is_project:
+                raise no_snapshot(each)
+            else:
+                with services.workspaces.snapshots.journal.reading(place.folder.root):
+                    sides[each] = capture(store, place.folder).tree
+        return diff_of(
+            store.at(folder.root), sides[thread_id], sides[other_id], options, []
+        ), common
+
+
+def _last_snapshot(services: Services, thread_id: str, store: SnapshotStore, folder: Folder) -> str:
+    seen, _ = services.store.files(thread_id, None)
+    with suppress(Refusal):
+        if seen:
+            snapshot = Snapshot(seen.repository, seen.tree, seen.left_out, seen.store)
+            return services.workspaces.snapshots.load(snapshot, store, folder)
+    raise no_snapshot(thread_id)

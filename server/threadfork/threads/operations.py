@@ -1,0 +1,310 @@
+"""The ways back: revert, restore, rewind and undo. Each is one operation in the thread's log."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import (
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from threadfork import limits
+from threadfork.files.access import refusing
+from threadfork.history.operations import HistoryMove, Operation, undone
+from threadfork.ids import new_id
+from threadfork.refusal import Refusal
+from threadfork.snapshots import conflicts, trees, writing
+from threadfork.snapshots.conflicts import Conflict
+from threadfork.snapshots.folder import Folder
+from threadfork.snapshots.reversal import Step, plan_reversal
+from threadfork.snapshots.service import Snapshot
+from threadfork.snapshots.store import SnapshotStore, open_store
+from threadfork.store.fork_points import AtCheckpoint, AtRecord, AtTurn
+from threadfork.threads import events, state
+from threadfork.threads.blocking import blocking
+from threadfork.threads.diffs import folder_of, no_snapshot
+from threadfork.threads.events import ThreadView
+from threadfork.threads.opening import open_new
+from threadfork.threads.services import Services
+from threadfork.threads.settings import Configured
+from threadfork.threads.subscriptions import Caller
+from threadfork.threads.turn_changes import TurnChanges
+from threadfork.threads.workspace_merge import tell_model
+from threadfork.workspaces import bases
+from threadfork.workspaces.workspace import too_many
+
+Scope = Literal["both", "files", "conversation"]
+
+_LABELS = ("now", "taken back")
+_ONLY_CONVERSATION = '; rewind with the scope "conversation"'
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    dry_run: bool = False
+    keeps_conflicts: bool = False  # those files stay, and the rest goes back
+    expected: str | None = None  # a dry run's token
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What a rewind or an undo has done, or would do."""
+
+    operation: Operation
+    turns_dropped: int = 0
+    turns_restored: int = 0
+    is_done: bool = False
+    is_refused: bool = False  # for its conflicts
+    root: str | None = None
+    token: str = ""  # of the change to the files
+    conflicts: list[str] = field(default_factory=list)
+    details: list[Conflict] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+async def revert(services: Services, caller: Caller, thread_id: str, turn_id: str) -> ThreadView:
+    async with _stopped(services, caller, thread_id, AtTurn("before", turn_id)) as last_seq:
+        move = HistoryMove(last_seq, turn_id=turn_id)
+        await _move_history(services, caller, Operation("revert", (thread_id,), move))
+    return services.threads.view(await services.threads.info(thread_id))
+
+
+async def restore(
+    services: Services, caller: Caller, thread_id: str, checkpoint_id: str
+) -> tuple[ThreadView, str]:
+    """Go back to a checkpoint. Returns the thread, and the id of the fork that keeps the rest."""
+    kept_id = new_id()
+    async with _stopped(services, caller, thread_id, AtCheckpoint(checkpoint_id)) as last_seq:
+        move = HistoryMove(last_seq, checkpoint_id=checkpoint_id, kept_id=kept_id)
+        await _move_history(services, caller, Operation("restore", (thread_id,), move))
+    return services.threads.view(await services.threads.info(thread_id)), kept_id
+
+
+async def rewind(
+    services: Services, caller: Caller, thread_id: str, turn_id: str, scope: Scope, options: Options
+) -> Outcome:
+    work = partial(_rewind, services, thread_id, turn_id, scope, options)
+    return await _go_back(
+        services, caller, thread_id, work, options, moves_history=scope != "files"
+    )
+
+
+async def undo(
+    services: Services, caller: Caller, thread_id: str, operation_id: str, options: Options
+) -> Outcome:
+    log = await blocking(services.store.operations.of, thread_id)
+    past = next((each for each in log if each.id == operation_id), None)
+    if past is None:
+        message = f"thread {thread_id} has no operation {operation_id}; list its operations"
+        raise Refusal("operation-not-found", message)
+    if past.id in undone(log):
+        raise Refusal("already-undone", f"that {past.kind} is undone; to redo it, undo its undo")
+    work = partial(_undo, services, thread_id, past, options)
+    return await _go_back(
+        services, caller, thread_id, work, options, moves_history=bool(past.history)
+    )
+
+
+@asynccontextmanager
+async def _stopped(
+    services: Services, caller: Caller, thread_id: str, at: AtTurn | AtCheckpoint
+) -> AsyncIterator[int]:
+    """Stop the thread's turn and be its writer. Gives the number of its last record."""
+    caller.hold(thread_id)
+    # An unknown cut must be refused before it costs the user the running turn.
+    await blocking(services.store.check_fork_point, thread_id, at)
+    if live := services.threads.get(thread_id):
+        await live.stop_turn()
+    async with services.threads.writing(thread_id):
+        yield await blocking(services.store.last_seq, thread_id)
+
+
+async def _go_back(
+    services: Services,
+    caller: Caller,
+    thread_id: str,
+    work: Callable[[], Outcome],
+    options: Options,
+    *,
+    moves_history: bool,
+) -> Outcome:
+    """Have `work` plan an operation and write its files. The history then follows."""
+    caller.hold(thread_id)
+    live = services.threads.get(thread_id)
+    if (live and live.turn) or (await services.threads.info(thread_id)).runs_elsewhere:
+        state.check("run_alone", "running", thread_id)
+    is_writing = moves_history and not options.dry_run
+    async with services.threads.writing(thread_id) if is_writing else nullcontext():
+        outcome = await blocking(work)
+        if options.dry_run or outcome.is_refused:
+            return outcome
+        operation = outcome.operation
+        if operation.history:
+            await _move_history(services, caller, operation, has_files=outcome.is_done)
+        elif not outcome.is_done:
+            await blocking(services.store.operations.decide, operation)
+    if operation.changes and (outcome.conflicts or not operation.history):
+        # The last thread is the one that works in the folder: for a merge, the fork's parent.
+        head = f"The user has taken back earlier changes to these files in {outcome.root}:"
+        with suppress(Refusal):  # the model sees the files all the same
+            await blocking(tell_model, services, operation.thread_ids[-1], head, operation.changes)
+    return replace(outcome, is_done=True)
+
+
+async def _move_history(
+    services: Services, caller: Caller, operation: Operation, *, has_files: bool = False
+) -> None:
+    thread_id, threads = operation.thread_ids[0], services.threads
+    live, kept_id = threads.get(thread_id), operation.history and operation.history.kept_id
+    own_config, before = threads.config_of(thread_id), live.settings if live else None
+    # An ephemeral fork stays loaded. A config that has gone bad must be refused before it is made.
+    is_loading = kept_id and live and live.ephemeral
+    config = services.configurer.config(own_config, before) if is_loading else None
+    try:
+        settings = await blocking(services.store.carry_out, operation, has_files=has_files)
+    except Refusal as refusal:
+        if has_files:
+            done = f"the files have gone back, which undoing {operation.id} reverses"
+            raise Refusal(refusal.reason, f"{done}, but not the conversation: {refusal}") from None
+        raise
+    finally:
+        if kept_id and (kept := await blocking(services.store.info, kept_id)):
+            if config and before:
+                loaded = threads.add(kept.summary.header, before, own_config)
+                open_new(services, caller, loaded, kept, Configured(before, config, []), [])
+            else:
+                caller.hold(kept_id)
+                services.subscriptions.broadcast(kept_id, events.Started(threads.view(kept)))
+            services.subscriptions.broadcast(thread_id, events.Forked(threads.view(kept)))
+    if live:
+        live.settings = settings
+    services.subscriptions.broadcast(thread_id, events.Changed("reverted"))
+
+
+def _rewind(
+    services: Services, thread_id: str, turn_id: str, scope: Scope, options: Options
+) -> Outcome:
+    threads = services.store
+    turn_ids = threads.turns_since(thread_id, turn_id)
+    outcome = Outcome(Operation("rewind", (thread_id,)))
+    if scope != "files":
+        move = HistoryMove(threads.last_seq(thread_id), turn_id=turn_id)
+        outcome = Outcome(Operation("rewind", (thread_id,), move), turns_dropped=len(turn_ids))
+    if scope == "conversation":
+        return outcome
+    if (live := services.threads.get(thread_id)) and live.ephemeral:
+        raise no_snapshot(thread_id, _ONLY_CONVERSATION)
+    log = threads.operations.of(thread_id)
+    gone = undone(log)
+    rewound = {each for past in log if past.id not in gone for each in past.rewound_turn_ids}
+    turns = threads.turn_records(thread_id, [each for each in turn_ids if each not in rewound])
+    with _own_folder(services, thread_id) as folder, _opened(services, folder, options) as store:
+        changes = TurnChanges(services.workspaces.snapshots, store, folder, turns)
+        if changes.is_unknown:
+            raise no_snapshot(thread_id, _ONLY_CONVERSATION)
+        if not changes.has_snapshot:
+            return outcome
+        warnings = changes.side_effects()
+        operation = replace(outcome.operation, rewound_turn_ids=tuple(turns))
+        outcome = replace(outcome, operation=operation, warnings=changes.warnings + warnings)
+        return _take_back(services, store, folder, changes.steps, outcome, options)
+
+
+def _undo(services: Services, thread_id: str, past: Operation, options: Options) -> Outcome:
+    threads, workspaces = services.store, services.workspaces
+    thread_ids = tuple(each for each in past.thread_ids if threads.info(each))
+    outcome = Outcome(Operation("undo", thread_ids, undoes=past.id, workspace_id=past.workspace_id))
+    if past.history:
+        seq = past.history.last_seq
+        now, then = threads.turn_places(thread_id), threads.turn_places(thread_id, AtRecord(seq))
+        kept_id = new_id() if any(began > seq for began in now.values()) else None
+        move = HistoryMove(threads.last_seq(thread_id), seq=seq, kept_id=kept_id)
+        dropped, restored = len(now.keys() - then.keys()), len(then.keys() - now.keys())
+        outcome = Outcome(replace(outcome.operation, history=move), dropped, restored)
+    if not (files := past.files):
+        return outcome
+    with ExitStack() as held:
+        if past.workspace_id and workspaces.get(past.workspace_id):
+            folder = held.enter_context(workspaces.undoing(past.workspace_id, files.root))
+        elif os.path.isdir(files.root):
+            folder = workspaces.folder_around(files.root, None)
+        else:  # the project has moved
+            folder = held.enter_context(_own_folder(services, thread_id))
+        store = held.enter_context(_opened(services, folder, options))
+        before, after = (
+            workspaces.snapshots.load(Snapshot(files.root, tree, store=files.store), store, folder)
+            for tree in (files.before, files.after)
+        )
+        step = Step(before, after, trees.edits(store.git, before, after))
+        return _take_back(services, store, folder, [step], outcome, options, past)
+
+
+@contextmanager
+def _own_folder(services: Services, thread_id: str) -> Iterator[Folder]:
+    """Give the folder that a thread works in. A workspace cannot be removed meanwhile."""
+    info = services.store.info(thread_id)
+    chain = info.brief_settings.workspaces if info else None
+    with closing(services.workspaces.using(chain[-1])) if chain else nullcontext():
+        yield folder_of(services, thread_id).folder
+
+
+@contextmanager
+def _opened(services: Services, folder: Folder, options: Options) -> Iterator[SnapshotStore]:
+    """Open a folder's store, and keep other changes out of the folder."""
+    journal, home = services.workspaces.snapshots.journal, services.workspaces.home
+    with (
+        refusing("change the files in", folder.root),
+        open_store(home, folder.store, is_read_only=options.dry_run) as store,
+        (journal.reading if options.dry_run else journal.writing)(folder.root),
+    ):
+        yield store
+
+
+def _take_back(
+    services: Services,
+    store: SnapshotStore,
+    folder: Folder,
+    steps: Sequence[Step],
+    outcome: Outcome,
+    options: Options,
+    past: Operation | None = None,
+) -> Outcome:
+    """Take changes out of the files and log the operation, unless a conflict refuses it."""
+    plan = plan_reversal(store, folder, steps)
+    if options.expected not in (None, plan.token):
+        message = "the files have changed since that dry run, so nothing was changed; look again"
+        raise Refusal("workspace-changed", message)
+    files, most = trees.changes(store.git, plan.before, plan.after), limits.WORKSPACE_CHANGES
+    operation = replace(outcome.operation, changes=tuple(files[:most]))
+    if plan.conflicts:
+        operation = replace(operation, rewound_turn_ids=())
+    outcome = replace(
+        outcome,
+        operation=operation,
+        is_refused=bool(plan.conflicts) and not options.keeps_conflicts,
+        root=str(folder.root),
+        token=plan.token,
+        conflicts=sorted(plan.conflicts)[:most],
+        details=conflicts.described(store, plan.conflicts, _LABELS),
+        warnings=outcome.warnings
+        + too_many(files, "changed files")
+        + too_many(plan.conflicts, "conflicts"),
+    )
+    if options.dry_run or outcome.is_refused:
+        return outcome
+    renames: list[tuple[Path, Path]] = []
+    modes = past.files.modes if past and past.files else {}
+    if past and past.workspace_id:
+        moved = bases.moved_back(store, past.workspace_id, past.bases, plan.conflicts)
+        moves, renames = bases.stage(store, past.workspace_id, moved)
+        operation = replace(operation, bases=moves)
+    journal = services.workspaces.snapshots.journal
+    writing.write(journal, store, plan, operation, renames=renames, modes=modes)
+    return replace(outcome, is_done=True)
