@@ -89,7 +89,7 @@ async def fitted(
         if (shorter := cut_down(context, longest)) != list(context):
             context, notes = shorter, [*notes, CUT_NOTE]
     effort = settings.effort
-    if "effort with tools" in refused and request.tools:
+    if "effort with tools" in refused and request.tools and wire_api == "chat":
         effort = None if "effort none" in refused else "none"
         notes.append('reasoning is off, since with tools it needs `wire_api = "responses"`')
     elif effort and (mends.efforts is not None or wire_api != "messages"):

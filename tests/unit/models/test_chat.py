@@ -237,3 +237,14 @@ async def test_reasoning_gives_way_to_tools_where_chat_refuses_both(ask, mock):
 
     assert (ask.body["reasoning_effort"], bool(ask.body["tools"])) == ("none", True)
     assert 'wire_api = "responses"' in ask.notices
+
+
+async def test_a_model_that_must_reason_is_asked_on_responses_instead(ask, mock):
+    both = "Function tools with reasoning_effort are not supported for gpt-6.1-sol."
+    for said in (both, "Unsupported value: 'reasoning_effort' does not support 'none'.", both):
+        mock.script(Status(400, {"error": {"message": said}}))
+
+    with pytest.raises(ModelError, match="no route"):  # this mock has only the one API
+        await ask(model="gpt-6.1-sol", effort="high")
+
+    assert (mock.requests[-1].path, ask.body["reasoning"]) == ("/v1/responses", {"effort": "high"})
