@@ -14,6 +14,7 @@ import pytest
 
 from tests.support import mcp_plain
 from tests.support.fake_host import FakeHost
+from tests.support.proxies import SOCKS_CONNECTED, answering
 from threadfork import limits
 from threadfork.config.schema import Config, McpServerConfig
 from threadfork.history.items import ExternalCall, Image, Text, text_of
@@ -292,6 +293,29 @@ async def test_missing_credentials_are_reported_as_such(pool, tmp_path, origin, 
         "notLoggedIn",
     )
     assert SECRET not in status["toolsError"]
+
+
+async def test_a_loopback_server_works_whatever_the_proxy(pool, tmp_path, origin, monkeypatch):
+    monkeypatch.setenv("http_proxy", "nonsense://")
+    monkeypatch.setenv("no_proxy", "")
+    assert await Thread(pool, tmp_path, s=remote(f"{origin}/mcp")).use("add", a=1, b=2)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "replies", "words"),
+    [
+        ("http", [b"HTTP/1.1 407 No\r\n\r\n"], "HTTP 407"),
+        ("http", [b"hunter22\r\n\r\n"], "[hidden]"),
+        ("socks", [b"\5\2", b"\1\0", SOCKS_CONNECTED, b"HTTP/1.1 418 No\r\n\r\n"], "HTTP 418"),
+        ("ftp", [], "must be http"),
+    ],
+)
+async def test_an_error_names_the_proxy(pool, tmp_path, monkeypatch, scheme, replies, words):
+    async with answering(*replies) as address:
+        monkeypatch.setenv("http_proxy", f"{scheme}://me:hunter22@{address}")
+        monkeypatch.setenv("no_proxy", "")
+        said = (await Thread(pool, tmp_path, s=remote("http://mcp.invalid")).status())["toolsError"]
+    assert (words in said, address in said, "hunter22" in said) == (True, True, False)
 
 
 async def test_a_call_to_an_http_server_that_has_gone_fails(pool, tmp_path):

@@ -10,7 +10,7 @@ from threadfork.config.providers import ProviderConfig, no_address
 from threadfork.config.secrecy import VARIABLE_NAME, quoted
 from threadfork.history.records import Failure
 from threadfork.models.model import ModelError
-from threadfork.models.proxies import proxy_for, without_login
+from threadfork.models.proxies import password_of, proxy_for, without_login
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
@@ -73,8 +73,7 @@ def endpoint_for(provider_id: str, config: ProviderConfig) -> Endpoint:
     private = {value.rpartition(" ")[2] for value in given.values()}
     private |= {unquote(pair.partition("=")[2]) for pair in base.query.split("&")}
     private |= {*config.query_params.values(), unquote(base.password or "")}
-    if proxy := proxy_for(url):
-        private.add(unquote(proxy.partition("://")[2].rpartition("@")[0].partition(":")[2]))
+    private.add(password_of(proxy := proxy_for(url)))
     private |= set(map(quote_plus, private))
     return Endpoint(
         provider_id, config, shown.geturl(), url.geturl(), headers, tuple(private), proxy

@@ -28,7 +28,7 @@ from threadfork.models.model import (
     Stage,
     TextDelta,
 )
-from threadfork.models.proxies import without_login
+from threadfork.models.proxies import NoClient
 
 if TYPE_CHECKING:
     from threadfork.models.recovery import Mends
@@ -190,14 +190,9 @@ def _way_to(endpoint: Endpoint) -> tuple[bool, str | None]:
 
 
 def _load_http(secure: bool, proxy: str | None) -> "Http":
-    from httpx2 import InvalidURL
-
     from threadfork.models.remote import Http
 
     try:
         return Http(secure=secure, proxy=proxy)
-    except (ImportError, OSError, ValueError, InvalidURL) as error:
-        advice = "check the SSL_CERT_* environment variables"
-        if proxy and not isinstance(error, OSError):  # the error's text may hold its password
-            advice = f"the proxy {without_login(proxy)} in *_PROXY must be http, https or socks5"
-        raise ModelError(Failure(f"HTTP cannot start ({type(error).__name__}): {advice}")) from None
+    except NoClient as error:
+        raise ModelError(Failure(str(error))) from None

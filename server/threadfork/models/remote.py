@@ -1,10 +1,8 @@
 """Asks a model over HTTP. Import it late: httpx2 is slow to load."""
 
-import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING
 
 import anyio
@@ -17,6 +15,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.models import chat, messages, responses
 from threadfork.models.endpoint import Endpoint, endpoint_for
 from threadfork.models.model import Discarded, ModelError, ModelRequest, Notice, OnEvents, Stage
+from threadfork.models.proxies import http_client
 from threadfork.models.recovery import Mends, fitted, mended
 from threadfork.models.refusals import http_error, window_named
 from threadfork.models.served import LOAD
@@ -102,11 +101,8 @@ class Http:
     """A pool of connections, which posts a request and streams its server-sent events."""
 
     def __init__(self, *, secure: bool, proxy: str | None) -> None:
-        # Trusted certificates are slow to load, so a client for plain HTTP has none.
-        tls = _trusting_tls() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._client = httpx2.AsyncClient(
-            verify=tls, limits=httpx2.Limits(max_connections=None), proxy=proxy, trust_env=False
-        )
+        unbounded = httpx2.Limits(max_connections=None)
+        self._client = http_client(secure=secure, proxy=proxy, limits=unbounded)
         self._errors: tuple[type[Exception], ...] = (httpx2.HTTPError, httpx2.InvalidURL, OSError)
         if proxy and proxy.lower().startswith("socks"):
             from socksio import SOCKSError  # type: ignore[import-untyped, unused-ignore]
@@ -200,11 +196,6 @@ class _Upload:
     async def __aiter__(self) -> AsyncIterator[bytes]:
         for start in range(0, len(self.data), _UPLOAD_PIECE_BYTES):
             yield self.data[start : start + _UPLOAD_PIECE_BYTES]
-
-
-@cache
-def _trusting_tls() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
 
 
 async def _read_events(endpoint: Endpoint, response: httpx2.Response, on_data: OnData) -> None:

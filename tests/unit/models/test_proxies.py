@@ -1,13 +1,12 @@
-"""The way to a model. Each proxy here is a server of the test's own, and forwards nothing."""
+"""The way to a model."""
 
 import gc
-from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlsplit
 
-import anyio
 import pytest
 
 from tests.support.apis import of
+from tests.support.proxies import SOCKS_CONNECTED, answering
 from threadfork.models.model import MessageDone, ModelError
 from threadfork.models.proxies import proxy_for
 
@@ -20,27 +19,6 @@ ANSWER = b'data: {"choices":[{"delta":{"content":"far"},"finish_reason":"stop"}]
 @pytest.fixture
 def api():
     return "chat"
-
-
-@asynccontextmanager
-async def answering(*replies):
-    """A server that sends each reply after it has been sent something."""
-
-    async def serve(stream):
-        async with stream:
-            with suppress(anyio.EndOfStream, anyio.BrokenResourceError):
-                for reply in replies:
-                    await stream.receive()
-                    await stream.send(reply)
-                await stream.send_eof()
-                async for _ in stream:
-                    pass
-
-    listener = await anyio.create_tcp_listener(local_host="127.0.0.1")
-    async with listener, anyio.create_task_group() as tasks:
-        tasks.start_soon(listener.serve, serve)
-        yield f"127.0.0.1:{listener.extra(anyio.abc.SocketAttribute.local_port)}"
-        tasks.cancel_scope.cancel()
 
 
 @pytest.mark.parametrize(
@@ -66,8 +44,8 @@ async def test_a_loopback_model_works_whatever_the_proxy(ask, monkeypatch):
 
 @pytest.mark.parametrize("scheme", ["socks", "socks5", "socks5h"])
 async def test_a_socks_proxy_carries_the_request(ask, monkeypatch, scheme):
-    ask.table, connected = FAR, b"\5\0\0\1" + bytes(6)
-    async with answering(b"\5\0", connected, b"HTTP/1.1 200 OK\r\n\r\n" + ANSWER) as address:
+    ask.table = FAR
+    async with answering(b"\5\0", SOCKS_CONNECTED, b"HTTP/1.1 200 OK\r\n\r\n" + ANSWER) as address:
         monkeypatch.setenv("ALL_PROXY", f"{scheme}://{address}/")
 
         assert of(MessageDone, await ask()) == [MessageDone("far")]

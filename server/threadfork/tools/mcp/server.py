@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 from threadfork.config.schema import McpServerConfig
 from threadfork.config.secrecy import quoted, redacted
 from threadfork.jsontext import JsonObject
+from threadfork.models.proxies import password_of, proxy_for
 
 State = Literal["starting", "connected", "failed", "disabled"]
 Auth = Literal["none", "token", "missing"]
@@ -111,6 +112,6 @@ def _secrets(config: McpServerConfig) -> set[str]:
     if origin(config):
         url = urlsplit(config.url or "")
         in_url = {pair.partition("=")[2] for pair in url.query.split("&")}
-        in_url |= {url.password or "", url.path}
+        in_url |= {url.password or "", url.path, password_of(proxy_for(url))}
         values |= in_url | set(map(unquote, in_url))
     return values | {json.dumps(value)[1:-1] for value in values}

@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 import anyio
 import httpx2
@@ -30,6 +31,7 @@ from pydantic import BaseModel, ValidationError
 from threadfork import __version__, jsontext, limits
 from threadfork.config.schema import McpServerConfig
 from threadfork.jsontext import JsonObject
+from threadfork.models.proxies import http_client, proxy_for, without_login
 from threadfork.system.processes import signal_group
 from threadfork.tools.mcp import server
 from threadfork.tools.mcp.server import Disconnected, Expired, McpFailure, Unauthorized
@@ -158,6 +160,7 @@ class HttpLink:
         if not (config.url and server.origin(config)):
             raise McpFailure("its `url` should be an http or https URL")
         self._url = config.url
+        self._proxy = proxy_for(urlsplit(config.url))
         self._headers = server.headers(config)
         self._session: dict[str, str] = {}
         self._status = 0  # of the last POST
@@ -187,14 +190,17 @@ class HttpLink:
                 await client.aclose()
 
     def explain(self, failure: McpFailure) -> McpFailure:
+        way = f", through the proxy {without_login(self._proxy)}" if self._proxy else ""
         if self._status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-            return Unauthorized(f"it wants other credentials (HTTP {self._status})")
+            return Unauthorized(f"it wants other credentials (HTTP {self._status}){way}")
         if self._status >= HTTPStatus.BAD_REQUEST:
-            return McpFailure(f"{failure} (HTTP {self._status})")
-        return failure
+            return McpFailure(f"{failure} (HTTP {self._status}){way}")
+        return type(failure)(f"{failure}{way}")
 
     def _client(self) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(
+        return http_client(
+            secure=True,  # a plain address may redirect to https
+            proxy=self._proxy,
             headers=self._headers,
             timeout=httpx2.Timeout(None, connect=limits.CONNECT_SECONDS),
             event_hooks={"response": [self._note]},
