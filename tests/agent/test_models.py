@@ -2,8 +2,10 @@
 
 import json
 
+import pytest
+
 from tests.support.compacting import checkpoints, counted_turn
-from tests.support.model import Status, completed, says
+from tests.support.model import Status, completed, require, says
 
 NO_QUOTA = Status(429, {"error": {"code": "insufficient_quota", "message": "no credit"}})
 
@@ -46,6 +48,69 @@ def test_an_empty_or_blocked_answer_fails_and_the_next_message_succeeds(site, se
     assert server.turn(thread_id, "three")["status"] == "completed"
     assert "BLOCKED" not in json.dumps(model.requests[-1].body)
     assert server.texts(thread_id) == ["one", "two", "re: two", "BLOCKED", "three", "re: three"]
+
+
+def refuses(model, is_bad):
+    """Have the model answer some requests with a 400 that gives no cause."""
+    model.check = lambda seen: require(not is_bad(json.dumps(seen.body)), "no")
+
+
+def statuses(server, thread_id, *prompts):
+    return [server.turn(thread_id, prompt)["status"] for prompt in prompts]
+
+
+def test_a_prompt_that_is_refused_for_no_given_cause_fails_only_its_own_turn(site, server, model):
+    thread_id = server.start("one")
+    refuses(model, lambda body: "BAD" in body)
+
+    assert statuses(server, thread_id, "BAD", "two") == ["failed", "completed"]
+
+    assert "no longer given" in warnings(server)
+    server = site.restart(server)
+    server.call("thread/resume", threadId=thread_id)
+    assert statuses(server, thread_id, "three") == ["completed"]
+    assert ("BAD" in server.texts(thread_id), checkpoints(server, thread_id)) == (True, [])
+
+
+@pytest.mark.parametrize("cause", ['"encrypted_content"', "input_image", "prompt_cache_key"])
+def test_the_cause_of_a_second_refusal_is_found_by_trying(server, model, cause):
+    model.reply("Seen.", thought="Hm.")
+    thread_id = server.start()
+    image = {"type": "input_image", "image_url": "https://image.invalid/a.png"}
+    server.call(
+        "thread/inject_items", threadId=thread_id, items=[{"role": "user", "content": [image]}]
+    )
+    server.turn(thread_id, "one")
+    refuses(model, lambda body: cause in body)
+
+    assert statuses(server, thread_id, "two", "three") == ["failed", "completed"]
+
+    sent = json.dumps(model.requests[-1].body)
+    others = ('"encrypted_content"', "input_image", "prompt_cache_key", '"two"')
+    assert [each for each in others if each not in sent] == [cause]
+
+
+def test_a_thread_that_is_too_long_in_unknown_words_is_compacted(server, model):
+    model.script(*says("x" * 60_000), completed())
+    thread_id = server.start("one")
+    refuses(model, lambda body: len(body) > 40_000)
+    for _ in range(3):
+        model.script(*says("A summary."), completed())
+
+    assert statuses(server, thread_id, "two", "three") == ["failed", "completed"]
+    assert len(checkpoints(server, thread_id)) == 1
+
+
+def test_a_provider_that_refuses_everything_costs_the_thread_nothing(server, model):
+    thread_id = server.start("one")
+    refuses(model, bool)
+    assert statuses(server, thread_id, "two", "three") == ["failed", "failed"]
+    refuses(model, lambda _: False)
+
+    server.turn(thread_id, "four")
+
+    assert model.requests[-1].conversation == ["one", "re: one", "two", "three", "four"]
+    assert "prompt_cache_key" in model.requests[-1].body
 
 
 def test_a_huge_message_is_cut_in_the_request_alone_and_needs_no_compaction(server, model):

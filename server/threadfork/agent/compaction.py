@@ -41,6 +41,7 @@ from threadfork.history.records import (
 from threadfork.ids import new_id, now_ms
 from threadfork.models.catalogue import priced
 from threadfork.models.model import (
+    UNEXPLAINED,
     CutShort,
     Discarded,
     MessageDone,
@@ -150,6 +151,17 @@ async def _summary(
     raise ModelError(Failure(f"The thread was not compacted: {problem}.", "no_summary"))
 
 
+def was_refused(history: Sequence[Record]) -> bool:
+    """Whether a turn since the last compaction has failed with an unexplained refusal."""
+    for record in reversed(history):
+        match record.body:
+            case TurnEnded(failure=Failure(kind=kind)) if kind in UNEXPLAINED:
+                return True
+            case Compacted():
+                break
+    return False
+
+
 def _has_failed(history: Sequence[Record]) -> bool:
     """Whether the turn before this one failed in a way that does not pass by itself."""
     ends = (record.body for record in reversed(history) if isinstance(record.body, TurnEnded))
@@ -236,7 +248,7 @@ class Summarizer:
                 summary = await self._ask(summary, transcript[start:end].decode())
             except ModelError as error:
                 sent = min(size, len(transcript) - start)
-                if error.failure.kind != "context_window" or sent <= _SMALLEST_PIECE:
+                if not self._may_be_too_long(error, sent):
                     raise
                 self._piece_bytes = sent // 2
                 continue
@@ -244,6 +256,11 @@ class Summarizer:
                 return ""
             start = end
         return summary
+
+    def _may_be_too_long(self, error: ModelError, sent: int) -> bool:
+        if error.failure.kind in UNEXPLAINED:
+            return sent > limits.UNCUT_TEXT_BYTES and was_refused(self._channel.history)
+        return error.failure.kind == "context_window" and sent > _SMALLEST_PIECE
 
     async def _ask(self, summary: str, piece: str) -> str:
         earlier = (

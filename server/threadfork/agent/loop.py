@@ -8,10 +8,17 @@ import anyio
 
 from threadfork import jsontext, limits
 from threadfork.agent.channel import Channel, ItemStarted, TurnConfig
-from threadfork.agent.compaction import compact, estimated_size, has_room_to_gain, is_due, size_of
+from threadfork.agent.compaction import (
+    compact,
+    estimated_size,
+    has_room_to_gain,
+    is_due,
+    size_of,
+    was_refused,
+)
 from threadfork.agent.instructions import preamble
 from threadfork.agent.response import Answer, with_retries
-from threadfork.history.context import origin_of, unanswered
+from threadfork.history.context import model_context, origin_of, unanswered
 from threadfork.history.items import (
     Action,
     CommandRun,
@@ -26,13 +33,15 @@ from threadfork.history.settings import Settings
 from threadfork.ids import new_id, now_ms
 from threadfork.jsontext import JsonObject
 from threadfork.models.catalogue import priced
-from threadfork.models.model import Model, ModelError, ModelRequest
+from threadfork.models.model import UNEXPLAINED, Model, ModelError, ModelRequest
+from threadfork.models.trimming import is_models
 from threadfork.tools.events import Question, ToolEvent
 from threadfork.tools.results import clip_parts
 from threadfork.tools.tool import Invocation, ToolError
 from threadfork.tools.toolbox import Toolbox
 
 _BLOCKED = (Text("[left out: something that the provider blocked]"),)
+_REFUSED = (Text("[left out: something that the provider refused]"),)
 
 
 async def run_turn(
@@ -62,33 +71,77 @@ async def _respond_within_window(model: Model, turn_config: TurnConfig, channel:
     if is_due(turn_config, channel):
         await compact(model, turn_config, channel, "auto-threshold")
     try:
-        return await _respond(model, turn_config, channel, is_compacted=False)
+        return await _respond(model, turn_config, channel)
     except ModelError as error:
+        if error.failure.kind in UNEXPLAINED and was_refused(channel.history):
+            return await _respond_when_stuck(model, turn_config, channel, error)
         if error.failure.kind != "context_window" or not has_room_to_gain(channel.history):
             raise
     await compact(model, turn_config, channel, "overflow-retry")
     return await _respond(model, turn_config, channel, is_compacted=True)
 
 
-async def _respond(
-    model: Model, turn_config: TurnConfig, channel: Channel, *, is_compacted: bool
+async def _respond_when_stuck(
+    model: Model, turn_config: TurnConfig, channel: Channel, refusal: ModelError
 ) -> Answer:
-    """Get one whole response. No tool runs before its end, so a retry runs none twice."""
+    """Get past a refusal that gives no cause, and has failed a turn before.
+
+    First leave out what the failed turns added. Then compact, which leaves only a short text.
+    """
+    history = channel.history
+    earlier = unanswered([each for each in history if each.turn_id != history[-1].turn_id])
+    if notes := [Retold(target, _REFUSED) for target in unanswered(history) if target in earlier]:
+        try:
+            answer = await _respond(model, turn_config, channel, notes)
+        except ModelError as error:
+            if error.failure.kind not in UNEXPLAINED:
+                raise
+        else:
+            await channel.record(*notes)
+            channel.warn_once(
+                "The provider refused a prompt or a tool result of the failed turn, so the model "
+                "is no longer given it."
+            )
+            return answer
+    if not any(map(is_models, model_context(history, origin=""))):
+        raise refusal  # no request of this shape has worked, so the history is not to blame
+    try:
+        await compact(model, turn_config, channel, "overflow-retry")
+    except ModelError:
+        raise refusal from None
+    return await _respond(model, turn_config, channel, is_compacted=True)
+
+
+async def _respond(
+    model: Model,
+    turn_config: TurnConfig,
+    channel: Channel,
+    notes: Sequence[Retold] = (),
+    *,
+    is_compacted: bool = False,
+) -> Answer:
+    """Get one whole response, as if `notes` were in the history.
+
+    No tool runs before its end, so a retry runs none twice.
+    """
     settings, tools = turn_config.settings, turn_config.toolbox.specs()
     origin, known = origin_of(settings), len(channel.history)
     answer = Answer(channel, origin)
 
     async def attempt() -> Answer:
         answer.begin_attempt()
+        noted = [replace(channel.history[-1], body=note) for note in notes]
+        context = model_context([*channel.history, *noted], origin) if notes else None
         request = ModelRequest(
             settings,
-            [*preamble(settings), *channel.context(origin)],
+            [*preamble(settings), *(context or channel.context(origin))],
             turn_config.cache_key,
             turn_config.output_schema,
             tools,
             turn_config.facts,
             partial(size_of, turn_config, channel.history),
             is_last_resort=lambda: is_compacted or not has_room_to_gain(channel.history),
+            may_guess=lambda: not notes and was_refused(channel.history),
         )
         try:
             await model.respond(request, answer.take)

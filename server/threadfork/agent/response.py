@@ -242,10 +242,10 @@ async def with_retries(
 
 
 def wait_before_retry(error: ModelError, failures: int, *, patient: bool) -> float:
-    """The seconds that the provider asked for, or else a backoff."""
-    if error.wait is not None:
+    """The seconds that the provider asked for, or a backoff if that was too short before."""
+    if error.wait is not None and (failures == 1 or not error.wait):
         return error.wait
     backoff = limits.RETRY_BASE_SECONDS * 2.0 ** (failures - 1)
     if patient and error.failure.kind in ("rate_limit", "overloaded"):
         backoff = limits.RETRY_BUSY_SECONDS * 3.0 ** (failures - 1)
-    return min(backoff, limits.RETRY_MAX_SECONDS) * random.uniform(0.8, 1.0)
+    return max(error.wait or 0, min(backoff, limits.RETRY_MAX_SECONDS) * random.uniform(0.8, 1.0))

@@ -95,8 +95,7 @@ def nearest_effort(effort: str, taken: Sequence[str] | None) -> str | None:
     effort = "xhigh" if effort == "ultra" else effort
     if taken is None or (taken and effort not in EFFORTS):
         return effort
-    steps = [each for each in EFFORTS if each in taken]
-    steps = [each for each in steps if each != "none"] or steps
+    steps = [each for each in EFFORTS if each in taken and each != "none"]
     return min(steps, key=lambda e: abs(EFFORTS.index(e) - EFFORTS.index(effort)), default=None)
 
 

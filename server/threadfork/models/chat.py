@@ -117,9 +117,10 @@ def _assistant(request: ModelRequest, entries: list[Entry]) -> JsonObject:
         message["tool_calls"] = calls
     if not (calls or request.tools):
         return message  # reasoning is wanted back only in work with tools
-    if _NEEDS_REASONING.search(request.settings.model):
+    model = request.settings.model
+    if "calls without reasoning" in request.refused or _NEEDS_REASONING.search(model):
         message["reasoning_content"] = " "  # required, and not empty, whoever made the call
-    if calls and _NEEDS_SIGNATURE.match(request.settings.model):
+    if calls and _NEEDS_SIGNATURE.match(model):
         calls[0]["extra_content"] = _NO_SIGNATURE  # Google's stand-in, for another model's call
     for thought in (entry for entry in entries if isinstance(entry, Reasoning)):
         match state_of(thought):

@@ -51,7 +51,7 @@ def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Read
     body: JsonObject = {"model": settings.model, "max_tokens": max_tokens, "stream": True}
     context = fitted(request.context)
     dialogue = as_dialogue(settings.base_instructions, context)
-    can_defer = _version(settings.model) >= (4, 5)
+    can_defer = _version(settings.model) >= (4, 5) and "defer_loading" not in request.refused
     plain, deferred, loads = split_deferred(request.tools if can_defer else (), context)
     if dialogue.system:
         body["system"] = [_text_block(dialogue.system) | _CACHED]

@@ -31,6 +31,7 @@ class ModelRequest:
     tokens: Callable[[], int] = int  # estimates its size
     may_cut: bool = True  # whether parts of it may be left out if it is too long
     is_last_resort: Callable[[], bool] = bool  # whether no compaction could shorten it
+    may_guess: Callable[[], bool] = bool  # whether to guess the cause of an unexplained refusal
     # These are set by `recovery.fitted`.
     refused: frozenset[str] = frozenset()
     output_room: int | None = None
@@ -110,6 +111,9 @@ ModelEvent = (
 
 OnEvents = Callable[[Sequence[ModelEvent]], Awaitable[None]]
 Stage = Literal["request", "stream", "answer"]
+
+UNEXPLAINED = ("bad_request", "image", "reasoning")
+"""The kinds of failure that blame something in the request, when no mend has found it."""
 
 
 class ModelError(Exception):

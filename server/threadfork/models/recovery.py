@@ -6,7 +6,7 @@ compacts the thread.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from anyio.to_thread import run_sync
@@ -19,7 +19,7 @@ from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
 from threadfork.models.catalogue import EFFORTS, nearest_effort
 from threadfork.models.fitting import schema_for_claude, schema_in_words
-from threadfork.models.model import ModelError, ModelRequest
+from threadfork.models.model import ModelError, ModelRequest, ToolSpec
 from threadfork.models.refusals import window_named
 from threadfork.models.trimming import (
     CUT_NOTE,
@@ -45,6 +45,7 @@ _OUTPUT_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _ABOUT_OUTPUT = re.compile(r"max_?(completion_|output_?|new_)?tokens|in the (completion|output)")
 _ABOUT_SCHEMA = re.compile(r"response_format|json_schema|json_object|output_(config\.)?format")
 _UNKNOWN = re.compile(r"unsupported|not support|unavailable|unknown|unrecognized|extra|must be one")
+_INNER_KEYS = r"reasoning_content|reasoning_details|(?<=property ')reasoning\b|defer_loading"
 _SMALL_SIDE = 1024
 _SHORT_OUTPUT = 4096
 _LEAST_OUTPUT = 256
@@ -102,8 +103,8 @@ async def fitted(
         if name in refused and getattr(settings, name):
             settings = replace(settings, **{name: None})  # type: ignore[arg-type]
             notes.append(f"the {name.replace('_', ' ')} was left out, since it is refused")
-    tools = () if "tools" in refused else request.tools
-    if request.tools and not tools:
+    tools = () if "tools" in refused else _taken(request.tools, refused, notes)
+    if request.tools and "tools" in refused:
         notes.append("the tools were left out, since it cannot call any")
     schema = request.output_schema
     if schema is not None and ("json_schema" in refused or vendor_of(settings.model) == "deepseek"):
@@ -126,6 +127,17 @@ async def fitted(
     return sent, list(dict.fromkeys(notes))
 
 
+def _taken(tools: Sequence[ToolSpec], refused: frozenset[str], notes: list[str]) -> list[ToolSpec]:
+    """The tools without those whose schema was refused, which are added to `notes`."""
+    taken = []
+    for tool in tools:
+        if f"tool {tool.name}" in refused:
+            notes.append(f"the tool `{tool.name}` was left out, since its schema is refused")
+        else:
+            taken.append(replace(tool, finds=_taken(tool.finds, refused, notes)))
+    return taken
+
+
 async def mended(mends: Mends, request: ModelRequest, body: JsonObject, error: ModelError) -> Mends:
     """The mends with the next one that may help, or as they are if none is left."""
     parts = [each for each in parts_of(request) if mends.cuts.get(each.place) != 0]
@@ -141,13 +153,35 @@ async def mended(mends: Mends, request: ModelRequest, body: JsonObject, error: M
             return mends.refusing("images")
         case "image" if images:
             return await run_sync(_with_other_images, mends, images, error.words)
+        case "reasoning" if "include" in body and "not supported" in error.words:
+            return mends.refusing("include")
         case "reasoning":
             return mends.cutting(each for each in parts if isinstance(each.part, Reasoning))
         case "no_tools" if request.tools:
             return mends.refusing("tools")
+        case "tool":
+            return mends.refusing(*(f"tool {name}" for name in _tools_named(body, error.words)))
         case "bad_request":
             return _with_other_options(mends, request, body, error.words)
     return mends
+
+
+def guesses(mends: Mends, request: ModelRequest) -> Iterator[Mends]:
+    """The mends to try, each by itself, when a refusal does not say what is wrong."""
+    yield mends  # it may have been chance
+    for kind in (Reasoning, Image):
+        guess = mends.cutting(each for each in parts_of(request) if isinstance(each.part, kind))
+        yield from [guess] if guess != mends else []
+    yield mends.refusing(*(key for key in DISPENSABLE if key != "store"))
+
+
+def _tools_named(body: JsonObject, words: str) -> list[str]:
+    """The tools of a request that an error names, or gives the place of."""
+    names = [tool.get("function", tool)["name"] for tool in body.get("tools", ())]
+    places = re.findall(r"declarations\[(\d+)", words) or re.findall(r"tools[.\[](\d+)", words)
+    quoted = re.findall(r"['`\"]([\w-]+)['`\"]|(\S{1,64}) functiondeclaration", words)
+    named = [name for name in names if name.lower() in map("".join, quoted)]
+    return named or [name for at, name in enumerate(names) if str(at) in places]
 
 
 def _shorter(
@@ -182,13 +216,15 @@ def _with_other_images(mends: Mends, images: list[Found], words: str) -> Mends:
     """Scale the images down if their size is refused, or else leave out the likeliest culprits."""
     from threadfork.models.images import is_broken
 
-    if re.search(r"too many|at most|number of images|up to \d+ images", words):
+    if re.search(r"too (many|much)|at most|number of images|up to \d+ images", words):
         return mends.cutting(_older_half(images))
     if re.search(r"large|exceed|dimension|pixel|resolution", words) and not mends.image_side:
         return _with_small_images(mends)
     # An image at a URL has no data, and so counts as broken: the URL may have expired.
     broken = [each for each in images if isinstance(each.part, Image) and is_broken(each.part)]
-    return mends.cutting(broken or [each for each in images if each.is_new] or images)
+    types = re.findall(r"image/\w+", words)  # several are a list of those that it takes
+    named = [each for each in images if {getattr(each.part, "media_type", "")} == set(types)]
+    return mends.cutting(broken or named or [each for each in images if each.is_new] or images)
 
 
 def _with_small_images(mends: Mends) -> Mends:
@@ -204,7 +240,9 @@ def _with_other_options(mends: Mends, request: ModelRequest, body: JsonObject, w
     settings, is_unknown = request.settings, bool(_UNKNOWN.search(words))
     named = {key for key in DISPENSABLE if key in body and _names(words, key)}
     if is_unknown:
-        named |= set(re.findall(r"reasoning_(?:content|details)", words)) - mends.refused
+        named |= set(re.findall(_INNER_KEYS, words)) - mends.refused
+    elif "reasoning_content" in words and re.search(r"missing|passed back", words):
+        named.add("calls without reasoning")
     if named:
         return mends.refusing(*named)
     if re.search(r"tools with reasoning", words) and "messages" in body:

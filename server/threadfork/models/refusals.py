@@ -1,6 +1,7 @@
 """Classifies what a provider refuses: an HTTP error, an error in a stream, or an odd ending.
 
-Vendors share no error codes, so their wording decides first, and the HTTP status after it.
+Vendors share no error codes, and gateways change the HTTP status, so the wording decides. But the
+status says which wordings count: a rate limit may speak of tokens, and an outage of anything.
 """
 
 import re
@@ -19,10 +20,15 @@ _KINDS = {
     "not_found": (False, "Check `model`, and that `base_url` serves this `wire_api`."),
     "context_window": (False, "Fork from an earlier turn, or choose a model with a larger window."),
     "quota": (False, "Check the account's plan and billing, or set `fallback_models`."),
-    "policy": (False, "What it blocked is left out of later requests, so the thread can go on."),
+    "policy": (
+        False,
+        "The last prompt or tool result is left out of later requests. "
+        "If those are blocked too, fork from an earlier turn.",
+    ),
     "refused": (False, "Reword the request, or choose another model."),
     "no_vision": (False, "Choose a model that can see."),
     "no_tools": (False, "Choose a model that can call tools."),
+    "tool": (False, "Switch that tool off, as with `disabled_tools` for an MCP server."),
     "image": (False, ""),
     "reasoning": (False, ""),
     "bad_request": (False, ""),
@@ -32,43 +38,55 @@ _KINDS = {
     "overloaded": (True, "Wait a little and try again."),
     "server": (True, "Try again; if it goes on, see the provider's log or status page."),
 }
+_CONTEXT = r"context[ _-]?(length|window|size|limit)"
 _TOO_LONG = (
-    r"context[ _-]?(length|window|size|limit|overflow)",
+    rf"(exceed|overflow|greater|longer|max).{{0,40}}{_CONTEXT}|{_CONTEXT}.{{0,20}}exceed",
     r"(prompt|input|request|message|conversation|payload|entity|body)s?"
     r"([ _](is|was|are))?[ _]too[ _](long|large|big)",
     r"max(imum)? (prompt|allowed input|input|model|sequence) length",
     r"(input|prompt|message)s?[ _](tokens?|length).{0,60}(exceed|should be|longer than|too )",
+    r"message size.{0,20}exceed|token count.{0,40}only supports",
     r"(prompt|input|request|payload)( size)? exceeds",
     r"tokens.{0,40}exceeds? (the )?max(imum)?( number of)? (input|prompt|message|tokens)",
-    r"reduce the length of|too many (input |prompt )?tokens|(?<!output )token limit",
+    r"reduce the length of|model token limit|context.overflow|max_tokens must be at least 1, got -",
+    r"(input|messages)\W+array too long|too many total text bytes",
     r"tokens in request more than|`inputs` (tokens|must have)|string_above_max_length",
     r"max_model_len|max_seq_len|\bn_ctx\b|上下文|超长",
 )
 _SIGHT = r"(image|vision|multi-?modal)"
-# The first that matches decides.
-_BY_WORDS = (
-    (
-        "policy",
-        r"policy_violation|(bio|cyber|content|safety)_policy|content[_ ]?filter|usage polic"
-        r"|content management policy|requires moderation|prohibited_content|content exists risk"
-        r"|data_inspection_failed",
-    ),
+# In these three tables, the first that matches decides. These count under any status.
+_BY_LIMIT = (
+    ("tool", r"schema for function|function_?declaration|\btools\b\S*(input_schema|parameters)"),
     (
         "quota",
-        r"insufficient[_ ](quota|balance|credits)|billing_(error|hard)|credit balance|perday"
-        r"|usage[_ ]limit|spend(ing)? limit",
+        r"insufficient[_ ](quota|balance|credits)|billing_(error|hard)|credit balance|any credits"
+        r"|per-?day|many tokens per day|(usage|spend|spending|key|daily|monthly)[_ ](token )?limit"
+        r"|budget.{0,12}exceeded|arrearage|余额不足",
     ),
     ("context_window", r"request too large for"),  # more than a whole minute's tokens
-    ("rate_limit", r"rate.?limit|too many requests|throttl|resource_exhausted|^429 "),
+    ("rate_limit", r"rate.?limit|too many requests|throttl|resource_exhausted|tokens per min"),
+)
+# These count unless the status is one of `_PLAIN_STATUSES`.
+_BY_WORDS = (
+    ("refused", r"output blocked"),
+    (
+        "policy",
+        r"policy_violation|(bio|cyber|content|safety)_policy|content_filter\b|usage polic"
+        r"|content management policy|requires moderation|prohibited_content|content exists risk"
+        r"|data_inspection_failed|inappropriate content|considered high risk|敏感内容",
+    ),
+    ("bad_request", r"max_(completion_)?tokens\W* must be less|data_residency|jinja exception"),
     ("context_window", "|".join(_TOO_LONG)),
     ("overloaded", r"overloaded"),
-    ("unauthorized", r"invalid_api_key|api_key_invalid|authentication_error|permission_error"),
-    ("not_found", r"model_not_found"),
+    ("unauthorized", r"(invalid|incorrect).api.key|api.key.(invalid|not valid)"),
+    ("unauthorized", r"authentication_error|permission_error"),
+    ("not_found", r"model.(not.found|not exist|decommissioned)|not a valid model"),
     (
         "reasoning",
         r"encrypted[_ ]content|(thought|thinking)[_ ]signature|signature.{0,20}thinking"
         r"|thinking.{0,30}blocks?\b|\brs_\w+.{0,40}(not found|without its)",
     ),
+    ("image", r"image( format|/\w)"),
     (
         "no_vision",
         rf"(not|n't) (support|accept|an?|have)\w* (the )?['`\"]?{_SIGHT}|no endpoints.{{0,30}}image"
@@ -79,8 +97,14 @@ _BY_WORDS = (
     ("no_tools", r"not support (tools|tool.(use|call)|function call)|that support tool use"),
     ("bad_answer", r"tool_use_failed|error parsing tool call|malformed_function_call"),
     ("image", r"\b(\w+_image|image_(too|file|parse))\w*"),
-    ("bad_request", r"data_residency"),
 )
+# These count only where the status blames the request.
+_BY_HINT = (
+    ("policy", r"content ?filter"),
+    ("context_window", rf"{_CONTEXT}|too many (input |prompt )?tokens|(?<!output )token limit"),
+    ("image", r"image"),
+)
+_PLAIN_STATUSES = (401, 402, 407, 429)
 _BY_STATUS = {
     401: "unauthorized",
     402: "quota",
@@ -103,7 +127,7 @@ _BY_ENDING = (
 _WHOLE = re.compile(r"|(stop|eos|end|complete|finish|tool)\w*|function_call|null|none", re.I)
 _ECHOES = ("input", "failed_generation", "flagged_input")  # of the conversation, in an error
 _WAIT = re.compile(
-    r"(?:(?:try again|retry|resets?) (?:in|after)|retry_?(?:delay|after))\W{0,4}"
+    r"(?:(?:try again|retry|resets?) (?:in|after)|wait|retry_?(?:delay|after))\W{0,4}"
     r"((?:\d+(?:\.\d+)? ?(?:ms|milli|[smh])[a-z]* ?)+)"
 )
 _SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -122,8 +146,11 @@ def http_error(
         error = body.decode(errors="replace")
     if 300 <= status < 400:
         error = "a redirect, which is not followed; set `base_url` to the final address"
-    words = f"{status} {_words(error)}"
-    kind = _kind(words, _of_status(status))
+    words = _words(error)
+    if words.lstrip().startswith(("<!doctype", "<html")):  # a gateway's page, not the provider's
+        kind = "bad_request" if status == 403 else _of_status(status)  # a firewall read the text
+    else:
+        kind = _kind(words, status)
     refusal = _refusal(endpoint, kind, f"answered HTTP {status}", _said(error), "request", status)
     wait = _wait_in_headers(headers)
     refusal.words, refusal.wait = words, _wait_in(words) if wait is None else wait
@@ -132,15 +159,15 @@ def http_error(
 
 def stream_error(endpoint: Endpoint, error: object) -> ModelError:
     """An error that came inside a 200 stream."""
-    error, usual = _unwrapped(error), "server"
+    error, status = _unwrapped(error), None
     if isinstance(error, dict):
         code = str(error.get("code"))
         if re.fullmatch(r"[45][0-9][0-9]", code):
-            usual = _of_status(int(code))
+            status = int(code)
         elif "invalid" in f"{code} {error.get('type')}":
-            usual = "bad_request"
+            status = 400
     words = _words(error)
-    refusal = _refusal(endpoint, _kind(words, usual), "reported an error", _said(error), "stream")
+    refusal = _refusal(endpoint, _kind(words, status), "reported an error", _said(error), "stream")
     refusal.words, refusal.wait = words, _wait_in(words)
     return refusal
 
@@ -167,9 +194,11 @@ def _of_status(status: int) -> str:
     return _BY_STATUS.get(status, "server" if status >= 500 else "bad_request")
 
 
-def _kind(words: str, usual: str) -> str:
-    kind = next((kind for kind, signs in _BY_WORDS if re.search(signs, words)), usual)
-    return "image" if kind == "bad_request" and "image" in words else kind
+def _kind(words: str, status: int | None) -> str:
+    usual = _of_status(status or 500)
+    tables = [*_BY_LIMIT, *(() if status in _PLAIN_STATUSES else _BY_WORDS)]
+    tables += _BY_HINT if usual == "bad_request" else ()
+    return next((kind for kind, signs in tables if re.search(signs, words)), usual)
 
 
 def _refusal(

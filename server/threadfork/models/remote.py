@@ -14,10 +14,18 @@ from threadfork.history.records import Failure
 from threadfork.jsontext import JsonObject
 from threadfork.models import chat, messages, responses
 from threadfork.models.endpoint import Endpoint, endpoint_for
-from threadfork.models.model import Discarded, ModelError, ModelRequest, Notice, OnEvents, Stage
+from threadfork.models.model import (
+    UNEXPLAINED,
+    Discarded,
+    ModelError,
+    ModelRequest,
+    Notice,
+    OnEvents,
+    Stage,
+)
 from threadfork.models.proxies import http_client
-from threadfork.models.recovery import Mends, fitted, mended
-from threadfork.models.refusals import http_error, window_named
+from threadfork.models.recovery import Mends, fitted, guesses, mended
+from threadfork.models.refusals import http_error, stream_error, window_named
 from threadfork.models.served import LOAD
 from threadfork.models.stream import CLOSED, DONE, EventTooLarge, Reader, SseParser
 from threadfork.models.tagged_text import TagReader
@@ -53,6 +61,7 @@ class Remote:
     async def respond(self, request: ModelRequest, on_events: OnEvents) -> None:
         lessons = self._lessons(request.settings.model)
         mends = known = lessons.mends or Mends()
+        untried = guesses(known, request)
         for tries_left in reversed(range(limits.MENDS)):
             endpoint = self._endpoint_under(mends)
             sent, notes = await fitted(request, mends, endpoint.config.wire_api)
@@ -64,7 +73,12 @@ class Remote:
             except ModelError as error:
                 lessons.note_refusal(error, window_named(error))
                 before, mends = mends, await mended(mends, request, body, error)
-                if mends == before or not tries_left:
+                if mends == before:
+                    may_guess = error.failure.kind in UNEXPLAINED and request.may_guess()
+                    if not (guess := may_guess and next(untried, None)):
+                        raise
+                    mends = guess
+                if not tries_left:
                     raise
                 if error.failure.http_status is None:  # it came in the stream
                     await on_events([Discarded()])
@@ -199,10 +213,11 @@ class _Upload:
 
 
 async def _read_events(endpoint: Endpoint, response: httpx2.Response, on_data: OnData) -> None:
-    parser, complete, cause = SseParser(), False, "it closed the stream"
+    parser, complete, cause, head = SseParser(), False, "it closed the stream", b""
     try:
         with anyio.CancelScope() as scope:
             async for chunk in response.aiter_bytes():
+                head += chunk[: limits.ERROR_BODY_BYTES - len(head)]
                 if not complete and (complete := await on_data(_objects(parser.feed(chunk)))):
                     scope.deadline = anyio.current_time() + _KEEP_ALIVE_GRACE_SECONDS
     except httpx2.HTTPError as error:
@@ -212,6 +227,9 @@ async def _read_events(endpoint: Endpoint, response: httpx2.Response, on_data: O
         raise ModelError(endpoint.failure(what, "other")) from None
     if complete or await on_data([*_objects(parser.finish()), {"type": CLOSED}]):
         return
+    for answer in _objects([head]):  # an error in place of the stream
+        if answer.get("error"):
+            raise stream_error(endpoint, answer)
     content_type = response.headers.get("content-type", "text/event-stream")
     if "event-stream" not in content_type:
         what = f"sent {endpoint.quote(content_type)}, not an event stream. Check `base_url`."

@@ -43,8 +43,8 @@ class SseParser:
         self._partial += rest
         events = []
         for line in lines:
-            if line.startswith(b"data:"):
-                self._data.append(line[5:].removeprefix(b" "))
+            if line.startswith((b"data:", b"error:")):  # the second is llama.cpp's own
+                self._data.append(line.partition(b":")[2].removeprefix(b" "))
                 self._data_bytes += len(line)
             elif not line and self._data:
                 events.append(b"\n".join(self._data))

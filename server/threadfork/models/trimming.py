@@ -28,7 +28,7 @@ class Found:
 
 def parts_of(request: ModelRequest) -> Iterator[Found]:
     context = request.context
-    answered = max((at for at, entry in enumerate(context) if _is_models(entry)), default=-1)
+    answered = max((at for at, entry in enumerate(context) if is_models(entry)), default=-1)
     for at, entry in enumerate(context):
         parts = (entry,) if isinstance(entry, Reasoning) else getattr(entry, "parts", ())
         for position, part in enumerate(parts):
@@ -106,7 +106,8 @@ def trimmed(
     return [e for e in context if not isinstance(e, Reasoning) or e.opaque], notes
 
 
-def _is_models(entry: Entry) -> bool:
+def is_models(entry: Entry) -> bool:
+    """Whether an entry is the model's own: an answer or a call."""
     return isinstance(entry, ToolCall) or (isinstance(entry, Message) and entry.role == "assistant")
 
 

@@ -7,11 +7,12 @@ from io import BytesIO
 import pytest
 from PIL import Image as Pillow
 
-from tests.support.apis import as_entries, say
+from tests.support.apis import LOOK, as_entries, say
+from tests.support.chat_model import DONE, chunk, fragment
 from tests.support.model import Status
 from threadfork.history.items import Image, Message, Text, ToolCall, ToolResult
 from threadfork.models.images import within
-from threadfork.models.model import ModelError
+from threadfork.models.model import ModelError, ToolSpec
 
 pytestmark = pytest.mark.anyio
 
@@ -36,11 +37,13 @@ def widths(ask):
     return [Pillow.open(BytesIO(b64decode(data))).width for data in found]
 
 
-@pytest.mark.parametrize("how", ["words", "413", "stream"])
+@pytest.mark.parametrize("how", ["words", "413", "stream", "error line", "no stream"])
 async def test_a_long_request_loses_its_oldest_images_for_good(ask, mock, how):
     entries = [shows(picture(1)), SEEN, shows(picture(2)), SEEN, shows(picture(3))]
     error = {"type": "error", "error": {"message": "prompt is too long"}}
-    mock.script({"words": Status(400, error), "413": Status(413), "stream": error}[how])
+    ways = {"words": Status(400, error), "413": Status(413), "no stream": Status(200, error)}
+    ways |= {"stream": error, "error line": b'error: {"message": "prompt is too long"}\n\n'}
+    mock.script(ways[how])
 
     await ask(*entries)
     assert (widths(ask), "left out" in ask.notices) == ([2, 3], True)
@@ -207,3 +210,70 @@ async def test_a_model_without_tools_still_answers(ask, mock):
     await ask()
 
     assert ("tools" in ask.body, "tools were left out" in ask.notices) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Invalid schema for function 'make_Image': array schema missing items.",
+        "tools.1.custom.input_schema: JSON schema is invalid",
+        "GenerateContentRequest.tools[0].function_declarations[1].parameters: missing field",
+        "Unable to submit request because make_Image functionDeclaration has no type",
+    ],
+)
+async def test_only_the_tool_whose_schema_is_refused_is_left_out(ask, mock, said):
+    mock.script(refusal(said))
+
+    await ask(tools=[LOOK, ToolSpec("make_Image", "Draws.", {})])
+
+    assert ("look" in str(ask.body), "make_Image" in str(ask.body)) == (True, False)
+    assert "`make_Image` was left out" in ask.notices
+
+
+@pytest.mark.parametrize("api", ["messages"])
+async def test_tools_are_not_deferred_where_that_is_refused(ask, mock):
+    mock.script(refusal("tools.1.custom.defer_loading: Extra inputs are not permitted"))
+
+    await ask(tools=[ToolSpec("search", "Finds.", {}, [LOOK])], model="claude-opus-5")
+
+    assert [tool["name"] for tool in ask.body["tools"]] == ["search"]
+
+
+@pytest.mark.parametrize("said", ["Unsupported MIME type: image/gif", "too much media: 2 images"])
+async def test_a_new_image_is_not_blamed_for_an_old_one(ask, mock, said):
+    mock.script(refusal(said))
+
+    await ask(shows(picture(1, kind="gif")), SEEN, shows(picture(3)))
+
+    assert widths(ask) == [3]
+
+
+@pytest.mark.parametrize("api", ["responses"])
+async def test_encrypted_reasoning_is_not_asked_of_a_model_that_has_none(ask, mock):
+    mock.script(refusal("Encrypted content is not supported with this model."))
+
+    await ask(effort="high")
+
+    assert "include" not in ask.body
+
+
+@pytest.mark.parametrize("api", ["chat"])
+async def test_a_refused_effort_does_not_switch_reasoning_off(ask, mock):
+    mock.script(refusal("`reasoning_effort` must be one of `none` or `default`"))
+
+    await ask(effort="high")
+
+    assert "reasoning_effort" not in ask.body
+
+
+@pytest.mark.parametrize("api", ["chat"])
+async def test_a_calls_reasoning_goes_back_as_the_server_asks(ask, mock):
+    mock.script(chunk(reasoning="hm"), fragment(0, "a", "look", "{}"), DONE)
+    entries = [GO, *as_entries(await ask()), ToolResult("a", ())]
+    mock.script(refusal("'messages.2' : property 'reasoning' is unsupported"))
+    await ask(*entries)
+    assert "hm" not in ask.body["messages"][2].values()
+
+    mock.script(refusal("The `reasoning_content` in the thinking mode must be passed back."))
+    await ask(GO, ToolCall("a", "look", "{}"), ToolResult("a", ()))
+    assert ask.body["messages"][2]["reasoning_content"] == " "

@@ -30,12 +30,21 @@ WORDINGS = {
         Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096
         The decoder prompt (length 9000) is longer than the maximum model length of 8192
         Request too large for gpt-4o on tokens per min (TPM): Limit 30000, see rate-limits
+        Context size has been exceeded.
+        max_tokens must be at least 1, got -1234.
+        Invalid 'input': array too long. Expected an array with maximum length 16384
+        Invalid request: total message size 5943865 exceeds limit 2097152
+        the input token count is 1200000 but model only supports up to 1048576
         Request Entity Too Large""",
     "rate_limit": """
         ThrottlingException: Too many tokens, please wait before trying again.
+        Tokens per minute limit exceeded - too many tokens processed.
         Rate limit reached: 30000 input tokens per minute. Reduce the prompt length.""",
     "quota": """
         Insufficient Balance
+        Too many tokens per day, please wait before trying again.
+        Key limit exceeded (total limit).
+        Budget has been exceeded! Current cost: 10.1, Max budget: 10.0
         You have reached your specified API usage limits.""",
     "no_vision": """
         No endpoints found that support image input
@@ -54,8 +63,15 @@ WORDINGS = {
         misalignment_policy_violation
         bio_policy
         Invalid prompt: your prompt was flagged as potentially violating our usage policy.""",
-    "image": "image_too_large\nfailed_to_download_image",
-    "bad_request": "data_residency_mismatch",
+    "refused": "Output blocked by content filtering policy",
+    "unauthorized": "Incorrect API key provided",
+    "not_found": "foo is not a valid model ID",
+    "tool": "Invalid schema for function 'get_rate_limit': array schema missing items",
+    "image": "image_too_large\nfailed_to_download_image\ndoes not support image format webp",
+    "bad_request": """
+        data_residency_mismatch
+        Jinja Exception: Conversation roles must alternate
+        `max_tokens` must be less than or equal to `8192`, the maximum for the `context_window`""",
 }
 
 
@@ -87,6 +103,15 @@ def test_a_wording_means_the_same_under_any_status_and_in_a_stream(kind):
         (429, "You exceeded your current quota", "rate_limit"),
         (429, {"error": {"code": "insufficient_quota"}}, "quota"),
         (500, "the image service broke", "server"),
+        (429, "Your request frequency does not comply with the Fair Usage Policy", "rate_limit"),
+        (429, "Token limit exceeded", "rate_limit"),
+        (402, "Prompt tokens limit exceeded: 230799 > 91442", "quota"),
+        (400, "Token limit exceeded", "context_window"),
+        (500, "could not check the token limit", "server"),
+        (500, "failed to allocate a buffer for context size 131072", "server"),
+        (503, "the content filter is unavailable", "overloaded"),
+        (502, "<html>Bad gateway. See our usage policy", "server"),
+        (403, "<!DOCTYPE html>Why have I been blocked?", "bad_request"),
     ],
 )
 def test_the_status_decides_where_the_words_do_not(status, error, kind):
@@ -100,6 +125,7 @@ def test_the_status_decides_where_the_words_do_not(status, error, kind):
         ("Please try again in 1m2s", {}, 62),
         ("Please try again in 250ms.", {}, 0.25),
         ("Please retry after 20 seconds.", {}, 20),
+        ("Please wait 42 seconds before retrying.", {}, 42),
         ([{"error": {"message": "Slow.", "details": [{"retryDelay": "20s"}]}}], {}, 20),
         ("", {"retry-after": "61"}, 61),
         ("", {"retry-after": "2", "retry-after-ms": "1500"}, 1.5),
@@ -112,11 +138,11 @@ def test_the_wait_is_read_wherever_it_is_given(error, headers, seconds):
     assert "{" not in refusal.failure.message
 
 
-@pytest.mark.parametrize("status", [429, 529])
-def test_the_usual_retries_outlast_a_minute_unless_another_model_can_take_over(status):
+@pytest.mark.parametrize(("status", "said"), [(429, ""), (529, ""), (429, "Try again in 20ms.")])
+def test_the_usual_retries_outlast_a_minute_unless_another_model_can_take_over(status, said):
     def total(patient):
         tries = range(1, ProviderConfig().request_max_retries + 1)
-        return sum(wait_before_retry(refused(status, ""), n, patient=patient) for n in tries)
+        return sum(wait_before_retry(refused(status, said), n, patient=patient) for n in tries)
 
     assert total(patient=False) < 5 < 60 < total(patient=True)
 
