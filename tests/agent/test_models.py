@@ -59,8 +59,10 @@ def statuses(server, thread_id, *prompts):
     return [server.turn(thread_id, prompt)["status"] for prompt in prompts]
 
 
-def test_a_prompt_that_is_refused_for_no_given_cause_fails_only_its_own_turn(site, server, model):
-    thread_id = server.start("one")
+@pytest.mark.parametrize("tokens", [10, 10_000], ids=["short", "due for a compaction"])
+def test_a_prompt_that_is_refused_for_no_cause_fails_only_its_own_turn(site, server, model, tokens):
+    thread_id = server.start(config={"model_auto_compact_token_limit": 5000})
+    counted_turn(server, model, thread_id, "x" * 4000, tokens)
     refuses(model, lambda body: "BAD" in body)
 
     assert statuses(server, thread_id, "BAD", "two") == ["failed", "completed"]

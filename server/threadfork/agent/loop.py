@@ -68,9 +68,9 @@ async def run_turn(
 
 
 async def _respond_within_window(model: Model, turn_config: TurnConfig, channel: Channel) -> Answer:
-    if is_due(turn_config, channel):
-        await compact(model, turn_config, channel, "auto-threshold")
     try:
+        if is_due(turn_config, channel):
+            await compact(model, turn_config, channel, "auto-threshold")
         return await _respond(model, turn_config, channel)
     except ModelError as error:
         if error.failure.kind in UNEXPLAINED and was_refused(channel.history):

@@ -100,6 +100,8 @@ class TagReader:
                 self._may_call &= not isinstance(event, ToolCall | CutShort | Discarded)
                 if isinstance(event, Discarded):
                     self._begin()
+                elif isinstance(event, ToolCall):  # gpt-oss runs on: `name<|channel|>commentary`
+                    event = replace(event, name=event.name.partition("<|")[0] or event.name)
                 read.append(event)
         if is_last and self._given and not self._done:
             read += self._end_message(MessageDone(""))

@@ -248,3 +248,9 @@ async def test_a_model_that_must_reason_is_asked_on_responses_instead(ask, mock)
         await ask(model="gpt-6.1-sol", effort="high")
 
     assert (mock.requests[-1].path, ask.body["reasoning"]) == ("/v1/responses", {"effort": "high"})
+
+
+async def test_a_token_of_the_template_is_taken_off_a_tools_name(ask, mock):
+    mock.reply(calls=[("a", "look<|channel|>commentary", "{}")])
+
+    assert of(ToolCall, await ask()) == [ToolCall("a", "look", "{}")]
