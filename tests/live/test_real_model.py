@@ -1,7 +1,7 @@
 """A real model on each API. LIVE_URL, LIVE_MODEL and LIVE_API_KEY say which.
 
 LIVE_WIRE_API narrows the APIs, as in `messages` or `responses,chat`. LIVE_TOOLS=1 says that the
-model can call tools; without it, `make test-live` deselects the test marked `live_tools`.
+model can call tools; without it, `make test-live` deselects the tests marked `live_tools`.
 """
 
 import json
@@ -14,11 +14,13 @@ from tests.support.shapes import check_message
 
 SECRET = "Marzipan"
 QUESTION = "What is my cat's name?"
+SLOWEST_SECONDS = 600  # for a model on a small CPU to read a prompt
 WIRE_APIS = (os.environ.get("LIVE_WIRE_API") or "responses,chat,messages").split(",")
 
 
 @pytest.fixture(params=WIRE_APIS)
-def live(request, tmp_path):
+def live(request, tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.support.wire.PATIENCE", SLOWEST_SECONDS)
     url, model = os.environ.get("LIVE_URL"), os.environ.get("LIVE_MODEL")
     if not (url and model):
         pytest.fail("usage: make test-live LIVE_URL=http://127.0.0.1:8080/v1 LIVE_MODEL=name")
@@ -26,7 +28,7 @@ def live(request, tmp_path):
         config = site.config.read_text().replace("mock-model", model)
         config = config.replace('wire_api = "responses"', f'wire_api = "{request.param}"')
         config = config.replace("model_context_window = 100000000\n", "")
-        config += "max_output_tokens = 4096\n"
+        config += f"max_output_tokens = 4096\nstream_idle_timeout_ms = {SLOWEST_SECONDS * 1000}\n"
         if key := os.environ.get("LIVE_API_KEY"):
             site.env["LIVE_API_KEY"] = key
             config += 'env_key = "LIVE_API_KEY"\n'
@@ -92,20 +94,25 @@ def test_the_model_calls_a_tool_and_reads_its_result(live):
 
 
 @pytest.mark.live_tools
-def test_the_model_runs_a_command_and_edits_a_file_and_a_fork_goes_on(live):
-    (live.project / "cat.txt").write_text(f"The cat's name is {SECRET}.\n")
+def test_the_model_edits_a_file_and_runs_a_command_and_a_fork_goes_on(live):
     server = live.spawn()
-    tools = ["exec_command", "write_file", "apply_patch"]
-    thread_id = server.start(sandbox="workspace-write", toolAllowlist=tools)
+    thread_id = server.start(  # with a short prompt, for a small model on a CPU
+        sandbox="workspace-write",
+        toolAllowlist=["exec_command", "write_file"],
+        baseInstructions="When asked to call a tool, call it. After its result, say only: Done.",
+        config={"include_environment_context": False, "include_permissions_instructions": False},
+    )
 
-    answer(server, thread_id, "Call the tool exec_command with the cmd `cat cat.txt`.")
-    answer(server, thread_id, "Use a tool to write the file dog.txt, with the content Rex.")
-    said = answer(server, server.fork(thread_id)["id"], "Call no tool. What is the cat's name?")
+    answer(server, thread_id, f"Call the tool write_file with path cat.txt and content {SECRET}.")
+    answer(server, thread_id, "Now call the tool exec_command with the cmd `cat cat.txt`.")
+    fork = server.fork(thread_id)["id"]
+    answer(server, fork, "Call the tool exec_command once more, with the same cmd.")
 
-    items = [item for turn in server.turns(thread_id) for item in turn["items"]]
-    assert any(SECRET in (item.get("aggregatedOutput") or "") for item in items), items
-    assert "Rex" in (live.project / "dog.txt").read_text(), items
-    assert SECRET.lower() in said.lower()
+    edit, *commands = (turn["items"] for turn in server.turns(fork))
+    assert any(item["type"] == "fileChange" for item in edit), edit
+    assert SECRET in (live.project / "cat.txt").read_text()
+    for items in commands:
+        assert any(SECRET in (item.get("aggregatedOutput") or "") for item in items), items
 
 
 def is_a_call_or_the_end(message):
