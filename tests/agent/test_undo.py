@@ -112,6 +112,12 @@ def test_a_kept_conflict_stays_whole_under_the_name_that_the_agent_gave_it(work)
     assert work.files() == before
 
 
+def test_a_rewind_follows_a_file_that_the_user_has_renamed(work):
+    turn = work.patch(PATCH_LINE_2)
+    (work.folder / "a.txt").rename(work.folder / "c.txt")
+    assert (changed(work.rewind(turn)), work.text("c.txt")) == ({"c.txt": "modified"}, LINES)
+
+
 def test_each_scope_leaves_the_other_half_alone(work):
     turn = work.run("echo agent > b.txt")
     talk = work.rewind(turn, scope="conversation")

@@ -101,6 +101,24 @@ def _capture(
     return Capture(tree, listing, unread.union(closed), large)
 
 
+def capture_some(store: SnapshotStore, folder: Folder, paths: set[str]) -> Capture | None:
+    """Read only these paths, and take the rest from the folder's last capture.
+
+    None if there was none, or if one of them cannot be read.
+    """
+    index, tree = store.last_index(folder.root)
+    git, (sizes, unread) = store.at(folder.root, index), _sizes(folder.root, paths)
+    if tree is None or unread:
+        return None
+    try:
+        if gone := paths - sizes.keys():
+            git.run("update-index", "--force-remove", "-z", "--stdin", stdin=joined(gone))
+        refused = set(add_files(git, sizes))
+        return Capture(git.line("write-tree"), Listing(set(sizes)), refused, set())
+    except Refusal:  # a damaged index, or a file that changed meanwhile
+        return None
+
+
 def _sizes(root: Path, paths: set[str]) -> tuple[dict[str, int], set[str]]:
     """Return the size of each path that is a file or a link, and the paths that cannot be read."""
     sizes, unread, folders = {}, set(), copying.Folders(root)

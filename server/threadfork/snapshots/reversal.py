@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from threadfork.snapshots import trees
-from threadfork.snapshots.capture import capture
+from threadfork.snapshots.capture import Capture, capture, capture_some
 from threadfork.snapshots.folder import Folder, Repository
 from threadfork.snapshots.store import SnapshotStore
 from threadfork.snapshots.trees import Edit, ThreeWay
@@ -34,8 +34,20 @@ def reverse(
 
 
 def plan_reversal(store: SnapshotStore, folder: Folder, newest_first: Sequence[Step]) -> Plan:
-    """Work out how a folder's files lose these changes. A file that conflicts stays as it is."""
-    now = capture(store, folder, also={edit.path for step in newest_first for edit in step.edits})
+    """Work out how a folder's files lose these changes. A file that conflicts stays as it is.
+
+    Only the changed files are read, unless one conflicts or is gone: it may have been renamed.
+    """
+    left = {edit.path: edit.after for step in reversed(newest_first) for edit in step.edits}
+    some = capture_some(store, folder, set(left))
+    if some and all(path in some.listing.files for path, blob in left.items() if blob):
+        plan = _plan(store, folder, some, newest_first)
+        if not plan.conflicts:
+            return plan
+    return _plan(store, folder, capture(store, folder, also=left), newest_first)
+
+
+def _plan(store: SnapshotStore, folder: Folder, now: Capture, newest_first: Sequence[Step]) -> Plan:
     tree, clashes = reverse(store, folder.repository, now.tree, newest_first)
     conflicts: dict[str, ThreeWay | None] = dict(clashes)
     while True:  # a file that stays may be in another's way

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import (
     ExitStack,
     asynccontextmanager,
@@ -35,7 +36,7 @@ from threadfork.threads.opening import open_new
 from threadfork.threads.services import Services
 from threadfork.threads.settings import Configured
 from threadfork.threads.subscriptions import Caller
-from threadfork.threads.turn_changes import TurnChanges
+from threadfork.threads.turn_changes import TurnChanges, side_effects
 from threadfork.threads.workspace_merge import tell_model
 from threadfork.workspaces import bases
 from threadfork.workspaces.workspace import too_many
@@ -206,14 +207,15 @@ def _rewind(
     rewound = {each for past in log if past.id not in gone for each in past.rewound_turn_ids}
     turns = threads.turn_records(thread_id, [each for each in turn_ids if each not in rewound])
     with _own_folder(services, thread_id) as folder, _opened(services, folder, options) as store:
-        changes = TurnChanges(services.workspaces.snapshots, store, folder, turns)
+        with ThreadPoolExecutor(1) as beside:  # it looks through the whole folder
+            unseen = beside.submit(side_effects, store, folder, turns)
+            changes = TurnChanges(services.workspaces.snapshots, store, folder, turns)
         if changes.is_unknown:
             raise no_snapshot(thread_id, _ONLY_CONVERSATION)
         if not changes.has_snapshot:
             return outcome
-        warnings = changes.side_effects()
         operation = replace(outcome.operation, rewound_turn_ids=tuple(turns))
-        outcome = replace(outcome, operation=operation, warnings=changes.warnings + warnings)
+        outcome = replace(outcome, operation=operation, warnings=changes.warnings + unseen.result())
         return _take_back(services, store, folder, changes.steps, outcome, options)
 
 

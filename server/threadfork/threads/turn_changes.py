@@ -26,7 +26,7 @@ from threadfork.snapshots.service import Snapshot, Snapshots
 from threadfork.snapshots.store import SnapshotStore
 from threadfork.snapshots.trees import Edit
 from threadfork.system import copying
-from threadfork.system.git import joined, split
+from threadfork.system.git import is_installed, joined, split
 from threadfork.workspaces.workspace import naming
 
 _DOUBTFUL = "these may not be the agent's work alone, as nothing that it did accounts for them"
@@ -34,6 +34,8 @@ _FOREIGN = "left out, since they changed during a turn but not by the agent"
 _UNENDED = "left out, since their turn has no last snapshot and nothing that it did names them"
 _UNSEEN = "left out, since they are ignored, large or outside the project, and no snapshot has them"
 _NO_SNAPSHOT = "left out, since these turns have no snapshot of this project"
+_IGNORED = "these were written since that turn began, and stay as they are, since they are ignored"
+_RAN_GIT = "the agent ran git: its commits, branches and staged changes stay as they are"
 _MOVES_HEAD = re.compile(r"\bgit\b[^\n;&|]* (add|commit|push|pull|merge|rebase|switch|checkout)\b")
 
 
@@ -75,10 +77,9 @@ class TurnChanges:
         self._snapshots, self._store, self._folder = snapshots, store, folder
         self._loaded: dict[str, str] = {}
         self._notes: defaultdict[str, set[str]] = defaultdict(set)
-        self._actions = {turn_id: TurnActions.of(records) for turn_id, records in turns.items()}
-        self._began_ms = min((r.at_ms for rs in turns.values() for r in rs[:1]), default=0)
         self.has_snapshot, following = False, None
-        for turn_id, actions in self._actions.items():
+        for turn_id, records in turns.items():
+            actions = TurnActions.of(records)
             if start := self._tree(actions.snapshots.get("start")):
                 self.has_snapshot = True
                 self._add(actions, start, following)
@@ -94,16 +95,6 @@ class TurnChanges:
     @property
     def warnings(self) -> list[str]:
         return [said for what, paths in self._notes.items() for said in naming(what, paths)]
-
-    def side_effects(self) -> list[str]:
-        """Return warnings about what the turns' commands may have done that no snapshot holds."""
-        commands = [each for actions in self._actions.values() for each in actions.commands]
-        if not commands:
-            return []
-        self._notes[_UNSEEN].update(self._ignored_since(self._began_ms * 1_000_000))
-        if not any(map(_MOVES_HEAD.search, commands)):
-            return []
-        return ["the agent ran git: its commits, branches and staged changes stay as they are"]
 
     def _tree(self, seen: FilesSeen | None) -> str | None:
         """Load a snapshot, unless it is lost or is of another project that is still there."""
@@ -207,19 +198,32 @@ class TurnChanges:
                 if (old ^ new).difference(*shown) and not any(p.moved_to for p in patches):
                     yield path
 
-    def _ignored_since(self, since_ns: int) -> Iterator[str]:
-        """Yield the ignored files and folders that were written since then, but for caches."""
-        root, repository = self._folder.root, self._folder.repository
-        git = repository.git if repository else self._store.at(root)
-        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        for path in git.fields(*listing, *(() if repository else PLAIN_EXCLUDES)):
-            if (root / path).name in REBUILDABLE or root / path in self._folder.skip:
-                continue
-            with suppress(OSError):
-                inner = islice(walk_work(root / path), limits.IGNORED_FOLDER_FILES)
-                found = [s for _, s in inner] if path.endswith("/") else [(root / path).lstat()]
-                if any(status.st_mtime_ns >= since_ns for status in found):
-                    yield path
+
+def side_effects(
+    store: SnapshotStore, folder: Folder, turns: Mapping[str, Sequence[Record]]
+) -> list[str]:
+    """Return warnings about what the turns' commands may have done that no snapshot holds."""
+    commands = [each for records in turns.values() for each in TurnActions.of(records).commands]
+    if not (commands and folder.is_project and is_installed()):
+        return []
+    began_ms = min(records[0].at_ms for records in turns.values() if records)
+    ignored = list(_ignored_since(store, folder, began_ms * 1_000_000))
+    return naming(_IGNORED, ignored) + [_RAN_GIT] * any(map(_MOVES_HEAD.search, commands))
+
+
+def _ignored_since(store: SnapshotStore, folder: Folder, since_ns: int) -> Iterator[str]:
+    """Yield the ignored files and folders that were written since then, but for caches."""
+    root, repository = folder.root, folder.repository
+    git = repository.git if repository else store.at(root)
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    for path in git.fields(*listing, *(() if repository else PLAIN_EXCLUDES)):
+        if (root / path).name in REBUILDABLE or root / path in folder.skip:
+            continue
+        with suppress(OSError):
+            inner = islice(walk_work(root / path), limits.IGNORED_FOLDER_FILES)
+            found = [s for _, s in inner] if path.endswith("/") else [(root / path).lstat()]
+            if any(status.st_mtime_ns >= since_ns for status in found):
+                yield path
 
 
 def _by_path(
