@@ -212,7 +212,7 @@ CONFIG: dict[str, Treatment] = {
     },
     "skills": _each("config include_instructions max_context_tokens bundled", "held"),
     "fork": _each("max_parent_tokens on_too_large", "held"),
-    "workspaces": _each("root snapshots", "held"),
+    "workspaces": _each("root snapshots dependencies setup", "held"),
     "codex": _each("home ignore", "held"),
 }
 

@@ -201,6 +201,8 @@ class ForkGuard(Table):
 class WorkspaceOptions(Table):
     root: str | None = None
     snapshots: bool = True
+    dependencies: bool = True
+    setup: str | None = None
 
 
 class SkillOptions(Table):

@@ -140,7 +140,7 @@ _SETTINGS: dict[str, Rule] = {
     "model_context_windows": {"*": _NUMBER},
     "fallback_models": _texts,
     "fork": {"max_parent_tokens": _NUMBER, "on_too_large": _TEXT},
-    "workspaces": {"root": _TEXT, "snapshots": _FLAG},
+    "workspaces": {"root": _TEXT, "snapshots": _FLAG, "dependencies": _FLAG},
     "model_auto_compact_token_limit": _NUMBER,
     "model_reasoning_effort": _matching(".+"),
     "plan_mode_reasoning_effort": _matching(".+"),

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from threadfork.config.overrides import split_key, without_key
 from threadfork.config.requirements import Requirements
 from threadfork.config.rules import Rules, read_rules, rules_from_requirements
 from threadfork.config.schema import Authority, Config, ConfigContext, Project
-from threadfork.config.toml_file import ConfigError
+from threadfork.config.toml_file import ConfigError, has_key
 from threadfork.files.repository import main_checkout, up_to_project_root
 from threadfork.jsontext import JsonObject
 
@@ -28,7 +28,8 @@ _parse = lru_cache(maxsize=8)(toml_file.parse)
 # These say where prompts, keys and files go, which only the user's own config may.
 _USER_ONLY = """
     model_provider model_providers openai_base_url chatgpt_base_url profile profiles projects
-    project_root_markers readable_credentials workspaces codex notify otel fallback_models
+    project_root_markers readable_credentials codex notify otel fallback_models
+    workspaces.root workspaces.snapshots
 """
 
 
@@ -241,8 +242,8 @@ def project_folders(cwd: str, config: Config, own_file: Path, codex_home: Path) 
 def limited(layer: Layer) -> tuple[Layer, list[str]]:
     """A project's layer without the keys that it may not set, and a warning for each of those."""
     assert layer.path
-    barred = [key for key in _USER_ONLY.split() if key in layer.values]
-    values = {key: value for key, value in layer.values.items() if key not in barred}
+    barred = [key for key in _USER_ONLY.split() if has_key(layer.values, key.split("."))]
+    values = dict(reduce(without_key, map(split_key, barred), layer.values))
     match at(values, ("sandbox_workspace_write", "writable_roots")):
         case list(roots) if all(isinstance(root, str) for root in roots):
             roots = [os.path.join(layer.path.parent, os.path.expanduser(root)) for root in roots]

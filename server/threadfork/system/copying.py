@@ -13,31 +13,40 @@ _FICLONE = 0x40049409
 
 
 def copy_file(source: str | Path, destination: str | Path) -> None:
-    """Copy a file with its mode and its time, which build tools read."""
-    if not _reflink(source, destination):
-        shutil.copyfile(source, destination)
-    status = os.stat(source)
+    """Copy a file to a new path, with its mode and its time, which build tools read."""
+    status = _copy_bytes(source, destination)
     os.chmod(destination, status.st_mode & 0o777)
     os.utime(destination, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 if sys.platform == "darwin":
 
-    def _reflink(source: str | Path, destination: str | Path) -> bool:
+    def _copy_bytes(source: str | Path, destination: str | Path) -> os.stat_result:
         import ctypes
 
-        clone = ctypes.CDLL(None).clonefile
-        return bool(clone(os.fsencode(source), os.fsencode(destination), 0) == 0)
+        if ctypes.CDLL(None).clonefile(os.fsencode(source), os.fsencode(destination), 0):
+            shutil.copyfile(source, destination)
+        return os.stat(source)
 
 else:
 
-    def _reflink(source: str | Path, destination: str | Path) -> bool:
-        with open(source, "rb", 0) as reader, open(destination, "wb", 0) as writer:
+    def _copy_bytes(source: str | Path, destination: str | Path) -> os.stat_result:
+        """Make a reflink, or else let the kernel copy. Returns the source's status."""
+        reader = os.open(source, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            status = os.fstat(reader)
+            writer = os.open(destination, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
             try:
-                fcntl.ioctl(writer, _FICLONE, reader.fileno())
+                fcntl.ioctl(writer, _FICLONE, reader)
             except OSError:
-                return False
-        return True
+                left = status.st_size
+                while left and (sent := os.sendfile(writer, reader, None, left)):
+                    left -= sent
+            finally:
+                os.close(writer)
+        finally:
+            os.close(reader)
+        return status
 
 
 class Folders:

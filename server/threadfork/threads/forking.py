@@ -1,5 +1,6 @@
 """Makes a fork: picks its point, its settings and its files, and stores its `Reference`."""
 
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import (
     AbstractAsyncContextManager,
@@ -10,9 +11,12 @@ from contextlib import (
     suppress,
 )
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from threadfork.config.overrides import merged
+from threadfork.config.schema import Config
 from threadfork.files.access import absolute
 from threadfork.history.names import fork_name
 from threadfork.history.records import Header
@@ -34,7 +38,7 @@ from threadfork.threads.settings import Configured
 from threadfork.threads.size_guard import Decision, Guard, decide
 from threadfork.threads.subscriptions import Caller
 from threadfork.threads.tool_session import ToolSession
-from threadfork.threads.workspace_paths import moved_into, settled
+from threadfork.threads.workspace_paths import moved_into, settled, source_folder
 from threadfork.workspaces.providers import plugins
 from threadfork.workspaces.service import Request, Workspaces
 
@@ -53,6 +57,7 @@ class ForkRequest:
     new: NewThread
     guard: Guard = field(default_factory=Guard)
     workspace: WorkspaceOptions | None = None
+    by_user: bool = False  # and not by a model; only then has `workspaces.setup` the network
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +70,7 @@ class ForkPlan:
     decision: Decision
     warnings: list[str]
     workspace: Request | None  # for the files of its own
+    project: Config | None  # for that workspace, as the user's own folder has it
 
 
 async def fork(
@@ -151,7 +157,15 @@ async def _fork_with_workspace(
     plan = await blocking(plan_and_pin)
     afterwards.push_async_callback(unpin)
     await unlock()
-    return await blocking(make, plan)
+    plan, info = await blocking(make, plan)
+    if plan.project and plan.project.workspaces.setup:
+        from threadfork.threads.workspace_setup import set_up
+
+        settings, network = plan.configured.settings, request.by_user
+        plan.warnings.extend(
+            await set_up(services.workspaces, settings, plan.project, network=network)
+        )
+    return plan, info
 
 
 def _plan(
@@ -174,10 +188,10 @@ def _plan(
     settings = replace(found.settings, compact_first=decision.status == "compact" or None)
     has_cwd = "cwd" in new.overrides.values
     settings = in_parents_workspace(services.workspaces, settings, warnings, has_cwd=has_cwd)
-    header, workspace = _header(caller, new, origin, settings), None
+    header, workspace, project = _header(caller, new, origin, settings), None, None
     if asked := request.workspace:
         files = files_at(store, request.parent_id, request.at, asked, settings.cwd, warnings)
-        root = found.config.workspaces.root
+        project = _project_config(services, own_config, settings)
         workspace = Request(
             header.id,
             request.parent_id,
@@ -186,11 +200,29 @@ def _plan(
             asked.provider,
             files,
             asked.config,
-            root,
+            project.workspaces.root,
+            project.workspaces.dependencies,
+            partial(_is_hidden, settings, project),
         )
     return ForkPlan(
-        header, origin, replace(found, settings=settings), decision, warnings, workspace
+        header, origin, replace(found, settings=settings), decision, warnings, workspace, project
     )
+
+
+def _project_config(services: Services, own_config: JsonObject, settings: Settings) -> Config:
+    """The config in the user's own folder, even for a thread that was started in a workspace."""
+    real = os.path.realpath(settings.cwd)
+    source = source_folder(real, services.workspaces.all())
+    return services.configurer.config(own_config, settings, None if source == real else source)
+
+
+def _is_hidden(settings: Settings, config: Config, path: Path) -> bool:
+    """Whether a thread's sandbox keeps a real path from its commands."""
+    from threadfork.tools.bounds import bounds_for
+    from threadfork.tools.file_access import file_access
+
+    bounds = bounds_for(settings.sandbox, settings.cwd, config)
+    return file_access(bounds, for_writing=False).hides(path)
 
 
 async def _starting_tools(

@@ -31,10 +31,12 @@ from threadfork.threads.running_turn import RunningTurn
 from threadfork.threads.services import Services
 from threadfork.threads.settings import Overrides
 from threadfork.threads.subscriptions import Caller
+from threadfork.threads.workspace_paths import chain_of
 from threadfork.tools.events import OutputDelta
 from threadfork.tools.results import Transcript
-from threadfork.tools.shell.environment import default_shell, unattended_variables
+from threadfork.tools.shell.environment import default_shell, shell_command
 from threadfork.tools.shell.process import CannotStart, Launch, Stream, spawn
+from threadfork.workspaces.workspace import Workspace
 
 _REVIEW_INSTRUCTIONS = (
     "The next request is a code review, and these rules hold for it alone. Change no file. Read "
@@ -73,7 +75,12 @@ def _review_sandbox(settings: Settings) -> Sandbox:
 
 
 async def _run_user_command(
-    command: str, timeout_ms: int, cwd: str, config: Config, channel: Channel
+    command: str,
+    timeout_ms: int,
+    cwd: str,
+    chain: list[Workspace],
+    config: Config,
+    channel: Channel,
 ) -> None:
     """Run a command that the user typed, unconfined, and add its output to the model's context."""
     item, began = CommandRun(new_id(), command, cwd, by_user=True), now_ms()
@@ -84,8 +91,8 @@ async def _run_user_command(
         for text in transcript.take_deltas():
             channel.emit(OutputDelta(item.id, text))
 
-    env = unattended_variables(config, "approved", cwd)
-    launch = Launch((default_shell(), "-c", command), cwd, env, None, timeout_ms)
+    argv, env = shell_command((default_shell(), "-c", command), config, "approved", cwd, chain)
+    launch = Launch(argv, cwd, env, None, timeout_ms)
     channel.emit(ItemStarted(item, began))
     code = None
     try:
@@ -150,7 +157,8 @@ async def start_command(
 
     async def work(running: RunningTurn, _: TurnModel) -> None:
         await running.ready_for_changes()
-        await _run_user_command(command, timeout_ms, settings.cwd, config, running)
+        chain = chain_of(settings, services.workspaces)
+        await _run_user_command(command, timeout_ms, settings.cwd, chain, config, running)
 
     await launch(services, caller, live, TurnRequest(config, settings, (), errand=work))
 

@@ -97,7 +97,7 @@ class ToolSession:
             self._workspaces.change_files, settings.cwd, chain[-1].id if chain else None
         )
         self._diff = self._diff or TurnDiff()
-        return built_in_tools(self.terminals, bounds, config, apply, self._diff)
+        return built_in_tools(self.terminals, bounds, config, apply, self._diff, chain)
 
     def _note_command(self, command: "TerminalInfo") -> AbstractContextManager[None]:
         return background.running(self._workspaces.home, command.os_pid, (command.cwd, self._cwd))

@@ -24,13 +24,19 @@ from threadfork.tools.patch.diffs import TurnDiff
 from threadfork.tools.patch.writing import ApplyAll
 from threadfork.tools.shell import Terminals, shell_tools
 from threadfork.tools.tool import Arguments, Invocation, Policy, Tool, ToolError
+from threadfork.workspaces.workspace import Workspace
 
 
 def built_in_tools(
-    terminals: Terminals, bounds: Bounds, config: Config, apply: ApplyAll, diff: TurnDiff
+    terminals: Terminals,
+    bounds: Bounds,
+    config: Config,
+    apply: ApplyAll,
+    diff: TurnDiff,
+    workspaces: Sequence[Workspace],
 ) -> dict[str, Tool]:
     patcher = Patcher(bounds, apply, diff)
-    tools = shell_tools(terminals, bounds, config, patcher.patch)
+    tools = shell_tools(terminals, bounds, config, patcher.patch, workspaces)
     tools += (patcher, EditFile(patcher), WriteFile(patcher), UpdatePlan(), ViewImage(bounds))
     return {tool.spec.name: tool for tool in tools}
 

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from threadfork.snapshots.journal import Journal
 from threadfork.snapshots.service import Snapshot, Snapshots
 from threadfork.snapshots.store import open_store
 from threadfork.system import copying, git
-from threadfork.workspaces import included, names, remove
+from threadfork.workspaces import dependencies, included, names, remove
 from threadfork.workspaces.provider import Plan, Provider
 from threadfork.workspaces.providers import plugins
 from threadfork.workspaces.registry import Registration, Registry, fingerprint
@@ -47,6 +47,8 @@ class Request:
     files: Literal["current", "head"] | Snapshot
     config: JsonObject
     root: str | None  # None is `threadfork/workspaces` in the user's data folder
+    with_dependencies: bool = True
+    is_hidden: Callable[[Path], bool] = lambda _: False  # from the thread's commands
 
 
 @dataclass(frozen=True, slots=True)
@@ -235,6 +237,10 @@ def _fill(
     if isinstance(request.files, Snapshot):
         warnings += naming(_NOT_IN_SNAPSHOT, request.files.left_out)
         warnings += [_PLAIN_TURN] * (not plan.is_repository)
+    installed = dependencies.find(
+        plan, lambda: files.list_source().files if files else (), request.is_hidden
+    )
+    plan = replace(plan, skip=(*plan.skip, *(plan.source / name for name in installed.folders)))
     # The worktree provider reads the source through one snapshot. Others may read it at any time.
     reads_source = plan.files == "current" and order.provider_id != plugins.DEFAULT
     with (
@@ -243,11 +249,16 @@ def _fill(
     ):
         created = order.provider.create(plan, workspace)
         warnings += map(str, created.warnings)
+    was_cleared = dependencies.clear(entry.path, installed.folders)
+    workspace, said = dependencies.bring(
+        order.plan, installed, workspace, is_wanted=request.with_dependencies
+    )
+    warnings += said
     if plan.is_repository:
         warnings += included.bring(plan, order.patterns, entry.path, state)
         warnings += included.name_the_rest(plan, entry.path)
     if files:
-        is_untouched = plugins.is_built_in(order.provider_id)
+        is_untouched = plugins.is_built_in(order.provider_id) and not was_cleared
         files.record_base(registry, entry, created.tree or plan.tree, is_untouched=is_untouched)
     else:
         warnings.append("git is not installed, so this workspace will have no diff or merge")
@@ -256,5 +267,6 @@ def _fill(
         warnings.append(f"{cwd} is not a folder of the fork, which starts at its top instead")
         cwd = entry.path
     cwd.mkdir(parents=True, exist_ok=True)
-    registry.write(replace(entry, has_git=repository_at(entry.path) is not None))
+    has_git = repository_at(entry.path) is not None
+    registry.write(replace(entry, workspace=workspace, has_git=has_git))
     return Made(workspace, str(cwd), warnings)

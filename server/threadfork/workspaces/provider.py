@@ -25,14 +25,14 @@ class Plan:
     tree: str | None  # for `head` and `turn`: the files, as a tree in the source's repository
     head: str | None  # the source's commit, if it has one
     config: Mapping[str, Any]  # from the request; never stored
-    skip: tuple[Path, ...]  # threadfork's own folders that lie in the source
+    skip: tuple[Path, ...]  # not to be copied: threadfork's own folders, and dependencies
     # For `current` and `turn`: writes the files of a snapshot into the workspace, byte for byte,
     # and the index of its repository if it has one. Returns warnings.
     write_files: Callable[[Path], list[str]]
 
     def skips(self, path: str) -> bool:
-        """Whether a path relative to the source is threadfork's, and no part of the project."""
-        return any((self.source / path).is_relative_to(folder) for folder in self.skip)
+        """Whether a path relative to the source lies in a folder of `skip`."""
+        return f"{self.source / path}/".startswith(tuple(f"{folder}/" for folder in self.skip))
 
 
 @dataclass(frozen=True, slots=True)

@@ -155,7 +155,10 @@ def _encode(entry: Registration, **more: int) -> bytes:
 def _read(file: Path) -> Registration | None:
     try:
         stored = json.loads(file.read_bytes())
-        fields = {name: stored["workspace"][name] for name in Workspace.__dataclass_fields__}
+        fields = {"copies": (), "python_path": (), **stored["workspace"]}
+        fields = {name: fields[name] for name in Workspace.__dataclass_fields__}
+        fields["copies"] = tuple(dict(fields["copies"]).items())
+        fields["python_path"] = tuple(fields["python_path"])
         workspace, repository = Workspace(**fields), stored["repository"]
         store = stored.get("store") or store_name(Path(repository or workspace.source_path))
         entry = Registration(

@@ -39,13 +39,18 @@ class StartingFiles:
             return None
         return filters.filtered_tree(self._store, self._source.repository, self._turn)
 
+    def list_source(self) -> Listing:
+        """List the source's work as it is now."""
+        source = self._source
+        plain_git = None if source.repository else self._store.at(source.root)
+        return list_work(source.root, plain_git, source.skip)
+
     def write(self, path: Path) -> list[str]:
         """Write the files into an empty workspace, which may have a git dir. Returns warnings."""
         store, source, staged = self._store, self._source, None
         warnings: list[str] = []
         if self._turn:
-            plain_git = None if source.repository else store.at(source.root)
-            tree, work = self._turn, list_work(source.root, plain_git, source.skip)
+            tree, work = self._turn, self.list_source()
         else:
             with self._journal.reading(source.root):
                 now = capture(store, source)

@@ -28,6 +28,8 @@ class Workspace:
     source_path: str
     branch: str | None
     status: Status
+    copies: tuple[tuple[str, str], ...] = ()  # dependencies outside the source, and their copies
+    python_path: tuple[str, ...] = ()  # its own code, for a Python that would import the source's
 
     def inside(self, path: str) -> str:
         """Map a path in the source to the same place in the workspace. Others stay as they are."""

@@ -76,7 +76,7 @@ async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
         WorkspaceOptions(asked.provider or None, asked.files, asked.config or {}) if asked else None
     )
     at = _fork_target(params)
-    request = ForkRequest(await _named_thread(call, params), at, new, guard, files)
+    request = ForkRequest(await _named_thread(call, params), at, new, guard, files, by_user=True)
     opened, decision = await call.manager.fork(call, request)
     result = await _result(call, opened, with_turns=not params.exclude_turns)
     return result | {"decision": _decision(decision), "warnings": opened.warnings}

@@ -23,15 +23,16 @@ from threadfork.tools.sandbox import NoSandbox
 from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import (
     Standing,
+    adds_writable_programs,
     default_shell,
-    past_the_profile,
-    unattended_variables,
+    shell_command,
 )
 from threadfork.tools.shell.patch_command import patch_in
 from threadfork.tools.shell.permission import permit_command, permit_input, sandbox_note
 from threadfork.tools.shell.process import CannotStart, Launch
 from threadfork.tools.shell.terminals import CTRL_C, Terminal, Terminals
 from threadfork.tools.tool import Arguments, Invocation, ToolError
+from threadfork.workspaces.workspace import Workspace
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 ApplyPatch = Callable[[Invocation, str, str], Awaitable[Sequence[Part]]]  # a patch, and its folder
@@ -72,8 +73,14 @@ class ExecCommand:
     spec = specs.EXEC_COMMAND
 
     def __init__(
-        self, terminals: Terminals, bounds: Bounds, config: Config, patch: ApplyPatch | None
+        self,
+        terminals: Terminals,
+        bounds: Bounds,
+        config: Config,
+        patch: ApplyPatch | None,
+        workspaces: Sequence[Workspace],
     ) -> None:
+        self._workspaces = workspaces
         self._patch = patch
         self._terminals = terminals
         self._bounds = bounds
@@ -102,12 +109,14 @@ class ExecCommand:
         if not await anyio.to_thread.run_sync(os.path.isdir, cwd):
             raise _failure(call, item, f"There is no folder {cwd!r} to run the command in.")
         rules = config.context.rules
+        if adds_writable_programs(self._workspaces):  # any name may now be the model's own program
+            limiting = tuple(rule for rule in rules.commands if rule.decision != "allow")
+            rules = replace(rules, commands=limiting)
         bounds = await permit_command(call, item, argv, self._bounds, rules, given.escalation)
         standing: Standing = "unconfined"
         if self._bounds.protective:
             standing = "confined" if bounds.protective else "approved"
-        env = unattended_variables(config, standing, cwd)
-        words, env = past_the_profile(argv, env, config) if bounds.protective else (argv, env)
+        words, env = shell_command(argv, config, standing, cwd, self._workspaces)
         size = Size() if given.tty else None
         try:
             confiner, files = await self._terminals.sandbox.confiner(bounds)

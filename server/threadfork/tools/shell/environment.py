@@ -1,12 +1,16 @@
 """What a command finds around it: its variables and its shell."""
 
 import os
+import re
 import shlex
 import shutil
+from collections.abc import Sequence
 from typing import Literal
 
 from threadfork.config import secrecy
 from threadfork.config.schema import Config
+from threadfork.workspaces.relocation import Relocation
+from threadfork.workspaces.workspace import Workspace
 
 # Nobody is there to page, edit or type a password, and colours are noise to a model. A program's
 # own variable is set too, because it wins over that program's config file.
@@ -43,6 +47,25 @@ _LIST_SECRETS = (
     " && (toupper(n) ~ ARGV[2] || ENVIRON[n] ~ ARGV[3])) print n }"
 )
 
+# The variables by which programs find a project's code, or its dependencies.
+_LEADS_TO_CODE = (
+    "(PATH|LIB|_(ENV|ENVIRONMENT|PREFIX|PROJECT|PYTHON|ROOT|DIR))$"
+    "|^(PYTHONHOME|PYTHONUSERBASE|GEM_HOME|BUNDLE_GEMFILE|GOWORK|INIT_CWD)$"
+)
+# Prints an `export` for each of them that changes. It takes that pattern, then pairs of folders.
+_EXPORT_MOVED = r"""BEGIN {
+    for (n in ENVIRON) if (n ~ /^[A-Za-z_][A-Za-z0-9_]*$/ && toupper(n) ~ ARGV[1]) {
+        count = split(ENVIRON[n], paths, ":"); value = ""
+        for (i = 1; i <= count; i++) {
+            for (j = 2; j < ARGC && index(paths[i] "/", ARGV[j] "/") != 1; j += 2);
+            if (j < ARGC) paths[i] = ARGV[j + 1] substr(paths[i], length(ARGV[j]) + 1)
+            value = value (i > 1 ? ":" : "") paths[i]
+        }
+        if (value == ENVIRON[n]) continue
+        gsub("\047", "\047\"\047\"\047", value); print "export " n "=\047" value "\047"
+    }
+}"""
+
 
 def variables_for(config: Config, standing: Standing) -> dict[str, str]:
     """A command's environment. No command inherits a model's key, and a confined one no secret."""
@@ -60,7 +83,47 @@ def variables_for(config: Config, standing: Standing) -> dict[str, str]:
     return policy.applied_to(kept)
 
 
-def unattended_variables(config: Config, standing: Standing, cwd: str) -> dict[str, str]:
+def shell_command(
+    argv: tuple[str, str, str],
+    config: Config,
+    standing: Standing,
+    cwd: str,
+    workspaces: Sequence[Workspace],
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The arguments and the variables to start a thread's shell with.
+
+    `workspaces` are the copies of the project that led to the thread's folder. A variable that
+    leads into the project leads into the last of them, even if the shell's profile sets it.
+    """
+    env, relocation = _unattended_variables(config, standing, cwd), Relocation.through(workspaces)
+    if own_code := [path for workspace in workspaces for path in workspace.python_path]:
+        env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), *own_code]))
+    for name, value in env.items() if workspaces else ():
+        if re.search(_LEADS_TO_CODE, name.upper()):
+            env[name] = ":".join(map(relocation.path, value.split(":")))
+    steps = [_dropping_secrets(env, config)] if standing == "confined" else []
+    if workspaces:
+        folders = (folder for move in relocation.moves.items() for folder in move)
+        words = shlex.join([_EXPORT_MOVED, _LEADS_TO_CODE, *folders])
+        steps.append(f'{_SCRIPT}=$(command -p awk {words}) || exit; eval "${_SCRIPT}"')
+    shell, options, line = argv
+    name = os.path.basename(shell)
+    reads_profile = "l" in options or name == "zsh" or "BASH_ENV" in env
+    if not (steps and reads_profile) or name in ("fish", "nu", "pwsh", "csh", "tcsh"):
+        return argv, env
+    script = "; ".join([*steps, f"unset {_SCRIPT}"])
+    return (shell, options, f'eval "${_SCRIPT}"; {line}'), env | {_SCRIPT: script}
+
+
+def adds_writable_programs(workspaces: Sequence[Workspace]) -> bool:
+    """Whether a folder on the PATH from outside the project gives way to a workspace's copy."""
+    copies = Relocation(dict(copy for workspace in workspaces for copy in workspace.copies))
+    return bool(copies.moves) and any(
+        copies.path(folder) != folder for folder in os.get_exec_path()
+    )
+
+
+def _unattended_variables(config: Config, standing: Standing, cwd: str) -> dict[str, str]:
     """The environment of a command in a turn, in which no program waits for a person.
 
     A variable that the user's config sets keeps that value.
@@ -71,18 +134,11 @@ def unattended_variables(config: Config, standing: Standing, cwd: str) -> dict[s
     return given | _UNATTENDED | chosen | {"PWD": cwd}
 
 
-def past_the_profile(
-    argv: tuple[str, str, str], env: dict[str, str], config: Config
-) -> tuple[tuple[str, ...], dict[str, str]]:
-    """Change a confined shell's arguments and variables to drop secrets that its profile exports.
+def _dropping_secrets(env: dict[str, str], config: Config) -> str:
+    """A script that drops the secrets which a confined shell's profile exports.
 
     The sandbox blanks the secrets that a profile spells out. This is for those that it computes.
     """
-    shell, options, line = argv
-    name = os.path.basename(shell)
-    reads_profile = "l" in options or name == "zsh" or "BASH_ENV" in env
-    if not reads_profile or name in ("fish", "nu", "pwsh", "csh", "tcsh"):
-        return argv, env
     asked = (each for each in env if config.shell_environment_policy.asks_for(each))
     spared = "|".join(
         ["GIT_CONFIG_VALUE_.*", "(GIT|SSH)_ASKPASS", *filter(str.isidentifier, asked)]
@@ -93,11 +149,10 @@ def past_the_profile(
         secrecy.SECRET_VALUE,
     )
     keys = filter(str.isidentifier, sorted(config.context.secret_variables - env.keys()))
-    script = (
+    return (
         f"{_SCRIPT}=$(command -p awk {shlex.join([_LIST_SECRETS, *patterns])}) || exit; "
         f"unset $(echo ${_SCRIPT}) {shlex.join([_SCRIPT, *keys])}"
     )
-    return (shell, options, f'eval "${_SCRIPT}"; {line}'), env | {_SCRIPT: script}
 
 
 def default_shell() -> str:
