@@ -8,11 +8,20 @@ import click
 from click.shell_completion import CompletionItem
 
 from threadfork import limits
-from threadfork.cli.client import with_server
+from threadfork.cli.client import fresh_settings, with_server
 from threadfork.cli.errors import Failure
 from threadfork.cli.options import F
+from threadfork.cli.projects import way_up
 from threadfork.cli.text import plain
-from threadfork.cli.ui.terminal import clip, count, own_name, short_id
+from threadfork.cli.ui.terminal import (
+    clip,
+    count,
+    hint,
+    mention,
+    own_name,
+    path_for_people,
+    short_id,
+)
 from threadfork.ids import is_uuid
 from threadfork_client import Client, ThreadHandle, ThreadNotFound
 from threadfork_protocol import methods
@@ -72,6 +81,26 @@ async def find_thread(client: Client, given: str) -> ThreadHandle:
         except ThreadNotFound:
             raise Failure(f"no thread has the id {given}") from None
     return await client.thread(choose(given, await stored_threads(client)))
+
+
+async def chosen_thread(client: Client, given: str | None, last: bool) -> ThreadHandle | None:
+    """The thread that `--thread` or `--last` means.
+
+    The last is the latest of this folder, or else of the nearest above it in the same project.
+    """
+    if given is not None and last:
+        raise click.UsageError("--thread cannot be combined with --last")
+    if given is not None:
+        return await find_thread(client, given)
+    if not last:
+        return None
+    here = str(fresh_settings()["cwd"])
+    for folder in (here, *way_up(here)[1:]):
+        for found in await client.threads(cwd=folder, limit=1):
+            if folder != here:
+                hint(f"Using {mention(found)}, the latest thread of {path_for_people(folder)}.")
+            return await client.thread(found.id)
+    raise Failure(f"no thread has worked in {here} yet (`threadfork list` shows the others)")
 
 
 async def find_owner(client: Client, given: str) -> tuple[str, ThreadWorkspace | None]:

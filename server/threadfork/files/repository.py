@@ -13,9 +13,13 @@ def up_to_project_root(folder: Path | str, markers: Sequence[str] = (".git",)) -
     passed = []
     for each in upwards(str(Path(folder))):
         passed.append(each)
-        if any(_exists(os.path.join(each, marker)) for marker in markers):
+        if is_marked(each, markers):
             return passed
     return passed[:1]
+
+
+def is_marked(folder: str, markers: Sequence[str]) -> bool:
+    return any(_exists(os.path.join(folder, marker)) for marker in markers)
 
 
 def upwards(folder: str) -> Iterator[str]:

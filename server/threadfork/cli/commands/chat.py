@@ -19,7 +19,6 @@ from threadfork.cli.commands.diff import show_diff
 from threadfork.cli.commands.fork import fork_options, list_checkpoints, make_fork, restore_thread
 from threadfork.cli.commands.merge import find_workspace, merge_back, review, update_workspace
 from threadfork.cli.commands.run import (
-    chosen_thread,
     model_settings,
     open_thread,
     picked_folder,
@@ -174,7 +173,7 @@ async def chat_(
     PROMPT is the first message. Ctrl-C stops a turn, and Ctrl-D leaves. /help lists the commands,
     among them /fork, /tree and /compact. Without a terminal, each line of input is a message.
     """
-    stored = await chosen_thread(client, given, last)
+    stored = await lookup.chosen_thread(client, given, last)
     chat = Chat(client, await open_thread(client, stored, name))
     interactive = bool(sys.stdin) and sys.stdin.isatty()
     if interactive:

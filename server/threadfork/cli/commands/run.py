@@ -8,10 +8,8 @@ from typing import Unpack
 
 import click
 
-from threadfork.cli import lookup
 from threadfork.cli.client import fresh_settings, served, settings
-from threadfork.cli.errors import Failure
-from threadfork.cli.lookup import complete_thread
+from threadfork.cli.lookup import chosen_thread, complete_thread
 from threadfork.cli.options import F, agent_flags, flag, json_option
 from threadfork.cli.ui.progress import TurnView, follow
 from threadfork.cli.ui.prompts import Approver, read_stdin
@@ -87,19 +85,6 @@ async def run(
         hint(f"To continue: threadfork run -t {short_id(thread.id)} PROMPT")
     if turn.status == "interrupted":
         raise click.Abort
-
-
-async def chosen_thread(client: Client, given: str | None, last: bool) -> ThreadHandle | None:
-    if given is not None and last:
-        raise click.UsageError("--thread cannot be combined with --last")
-    if given is not None:
-        return await lookup.find_thread(client, given)
-    if not last:
-        return None
-    folder = fresh_settings()["cwd"]
-    if not (found := await client.threads(cwd=folder, limit=1)):
-        raise Failure(f"no thread has worked in {folder} yet")
-    return await client.thread(found[0].id)
 
 
 async def open_thread(

@@ -17,7 +17,6 @@ from threadfork.cli import lookup
 from threadfork.cli.client import fresh_settings, served, settings, task_group
 from threadfork.cli.commands.merge import review
 from threadfork.cli.commands.run import (
-    chosen_thread,
     model_settings,
     read_prompt,
     thread_options,
@@ -115,7 +114,7 @@ async def try_(
     forks = forks or (len(models) if len(models) > 1 else _USUAL_FORKS)
     if forks < len(models):
         raise click.UsageError(f"{count(forks, 'fork')} cannot try {len(models)} models")
-    parent = await chosen_thread(client, given, last)
+    parent = await lookup.chosen_thread(client, given, last)
     if parent is None:
         parent = await client.start(clip(prompt, limits.CLI_TITLE_CELLS), **fresh_settings())
         screen().hushed = parent.id  # its forks are meant to start empty

@@ -9,8 +9,8 @@ import click
 from threadfork import limits
 from threadfork.cli import lookup
 from threadfork.cli.client import served
-from threadfork.cli.commands.run import chosen_thread
 from threadfork.cli.errors import Conflict, Failure
+from threadfork.cli.lookup import chosen_thread
 from threadfork.cli.options import F, json_option, yes_option
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.screen import screen
