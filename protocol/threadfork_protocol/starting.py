@@ -82,9 +82,24 @@ class TurnSettingsParams(SettingsParams):
     sandbox_policy: SandboxPolicy | None = None
 
 
+class TurnLimits(WireModel):
+    """A turn that reaches one of these is stopped. It ends as `failed`, and says why."""
+
+    max_steps: Annotated[int, Field(gt=0)] | None = None
+    """How many responses the model may make. It defaults to the config's `max_turn_steps`."""
+    max_tokens: Annotated[int, Field(gt=0)] | None = None
+    """No response is asked for once the turn's input and output tokens have reached this."""
+    max_cost_usd: Annotated[float, Field(gt=0)] | None = None
+    """Likewise for its cost, in US dollars. A model of unknown price stops the turn at once."""
+    max_seconds: Annotated[float, Field(gt=0)] | None = None
+    """How long it may run. Then its response or its command is cut off."""
+
+
 class TurnStartParams(InputParams, TurnSettingsParams):
     """During a turn, the input steers that turn, and is answered under these settings."""
 
     output_schema: JsonObject | None = None
     service_tier_for_turn: str | None = None
     tool_output: JsonObject | None = None
+    limits: TurnLimits | None = None
+    """Bounds for this turn alone. With them, input never joins a running turn. An extension."""

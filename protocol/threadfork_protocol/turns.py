@@ -21,6 +21,22 @@ class TurnError(WireModel):
     additional_details: str | None = None
 
 
+class TokenUsageBreakdown(WireModel):
+    total_tokens: int
+    input_tokens: int
+    cached_input_tokens: int
+    cache_write_input_tokens: int = 0
+    output_tokens: int
+    reasoning_output_tokens: int
+
+
+class TurnUsage(TokenUsageBreakdown):
+    """What one turn's own responses used, summed."""
+
+    cost_usd: float | None = None
+    """The cost in US dollars of those whose price is known. Absent if none is."""
+
+
 class Turn(WireModel):
     id: str
     status: Literal["completed", "interrupted", "failed", "inProgress"]
@@ -31,6 +47,8 @@ class Turn(WireModel):
     started_at: int | None = None
     completed_at: int | None = None
     duration_ms: int | None = None
+    usage: TurnUsage | None = None
+    """Its own tokens and cost, or null if it asked no model. An extension."""
 
 
 class ThreadSettings(WireModel):
@@ -92,15 +110,6 @@ class TurnNotification(WireModel):
 class ErrorNotification(TurnScoped):
     error: TurnError
     will_retry: bool
-
-
-class TokenUsageBreakdown(WireModel):
-    total_tokens: int
-    input_tokens: int
-    cached_input_tokens: int
-    cache_write_input_tokens: int = 0
-    output_tokens: int
-    reasoning_output_tokens: int
 
 
 class ThreadTokenUsage(WireModel):

@@ -2186,6 +2186,7 @@ export interface Turn {
   startedAt?: number | null;
   completedAt?: number | null;
   durationMs?: number | null;
+  usage?: TurnUsage | null;
 }
 
 export interface TurnDiffUpdatedNotification {
@@ -2214,6 +2215,14 @@ export interface TurnInterruptParams {
 }
 
 export type TurnItemsView = "notLoaded" | "summary" | "full";
+
+/** A turn that reaches one of these is stopped. It ends as `failed`, and says why. */
+export interface TurnLimits {
+  maxSteps?: number | null;
+  maxTokens?: number | null;
+  maxCostUsd?: number | null;
+  maxSeconds?: number | null;
+}
 
 export interface TurnNotification {
   threadId: string;
@@ -2269,6 +2278,7 @@ export interface TurnStartParams {
   outputSchema?: { [key: string]: unknown } | null;
   serviceTierForTurn?: string | null;
   toolOutput?: { [key: string]: unknown } | null;
+  limits?: TurnLimits | null;
 }
 
 export interface TurnStartResponse {
@@ -2285,6 +2295,17 @@ export interface TurnSteerParams {
 
 export interface TurnSteerResponse {
   turnId: string;
+}
+
+/** What one turn's own responses used, summed. */
+export interface TurnUsage {
+  totalTokens: number;
+  inputTokens: number;
+  cachedInputTokens: number;
+  cacheWriteInputTokens?: number;
+  outputTokens: number;
+  reasoningOutputTokens: number;
+  costUsd?: number | null;
 }
 
 export interface TurnsPageParams {

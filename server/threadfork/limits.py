@@ -39,6 +39,9 @@ COMPACTION_TRIES = 3
 COMPACT_AT_PERCENT = 90  # of the window
 COMPACT_GAIN_PERCENT = 10  # of the context: if less could go, an unasked compaction is no use
 FORK_WINDOW_PERCENT = 80
+TURN_STEPS = 500  # responses of the model in one turn, by default
+SAME_FAILING_CALLS = 6  # with no call between them that worked, and the turn is stopped
+CLI_SILENT_PIPE_SECONDS = 3
 MERGED_FILES_LISTED = 200
 FORK_TOKENS = 100_000  # the size guard's limit when the window is unknown
 

@@ -6,7 +6,7 @@ from tests.support.model import completed, says
 from threadfork.cli.ui.terminal import note
 
 
-def test_run_shows_what_the_model_is_about_to_do_and_the_cost(cli, shared, monkeypatch):
+def test_run_shows_what_the_model_is_about_to_do(cli, shared, monkeypatch):
     monkeypatch.setattr("threadfork.cli.commands.run.hint", note)  # as on a terminal
     shared.model.reply("Hello.", thought="I will greet.")
 
@@ -14,7 +14,6 @@ def test_run_shows_what_the_model_is_about_to_do_and_the_cost(cli, shared, monke
 
     assert result.stdout == "Hello.\n"
     assert "I will greet." in result.stderr
-    assert "has cost $0.0002" in result.stderr
 
 
 def test_run_fails_on_an_empty_answer(cli, shared):
@@ -30,4 +29,4 @@ async def test_a_turn_has_its_threads_cost(client, shared):
 
     await turn.wait()
 
-    assert turn.usage.cost_usd == 0.3
+    assert turn.thread_usage.cost_usd == 0.3

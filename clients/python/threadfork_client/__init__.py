@@ -41,6 +41,7 @@ from threadfork_client.errors import (
 )
 from threadfork_client.threads import Settings, ThreadHandle
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent, TurnHandle
+from threadfork_protocol.starting import TurnLimits
 
 __all__ = [
     "Approval",
@@ -77,6 +78,7 @@ __all__ = [
     "TurnEvent",
     "TurnFailed",
     "TurnHandle",
+    "TurnLimits",
     "TurnNotFound",
     "UnmergedChanges",
     "UnresolvedConflicts",

@@ -7,7 +7,6 @@ from typing import Any, Literal, TypedDict, Unpack
 
 import anyio
 
-from threadfork_client import limits
 from threadfork_client.errors import (
     MergeConflict,
     NotAWorkspaceFork,
@@ -15,6 +14,7 @@ from threadfork_client.errors import (
     RewindConflict,
     ThreadforkError,
 )
+from threadfork_client.limits import INTERRUPT_SECONDS, PAGE
 from threadfork_client.session import Session
 from threadfork_client.turns import EndedTurn, Prompt, TurnHandle, TurnState, as_input
 from threadfork_protocol import methods, opening, threads, workspaces
@@ -36,7 +36,7 @@ from threadfork_protocol.operations import (
     ThreadRewindResponse,
 )
 from threadfork_protocol.policies import AskForApproval, SandboxMode
-from threadfork_protocol.starting import TurnStartParams
+from threadfork_protocol.starting import TurnLimits, TurnStartParams
 from threadfork_protocol.tools import ThreadShellCommandParams
 from threadfork_protocol.turns import TurnInterruptParams
 
@@ -104,18 +104,30 @@ class ThreadHandle:
         """What the server said when it made this fork, such as which files stayed behind."""
         return self.opened.warnings if isinstance(self.opened, opening.ThreadForkResponse) else []
 
-    async def send(self, prompt: Prompt, *, output_schema: JsonObject | None = None) -> TurnHandle:
+    async def send(
+        self,
+        prompt: Prompt,
+        *,
+        output_schema: JsonObject | None = None,
+        limits: TurnLimits | None = None,
+    ) -> TurnHandle:
         """Start a turn. If one is running, the prompt steers it."""
-        return await self._started(await self._request_prompt(prompt, output_schema))
+        return await self._started(await self._request_prompt(prompt, output_schema, limits))
 
-    async def run(self, prompt: Prompt, *, output_schema: JsonObject | None = None) -> EndedTurn:
+    async def run(
+        self,
+        prompt: Prompt,
+        *,
+        output_schema: JsonObject | None = None,
+        limits: TurnLimits | None = None,
+    ) -> EndedTurn:
         """Run a turn to its end. Cancelling this interrupts the turn, if this call started it."""
-        state = await self._request_prompt(prompt, output_schema)
+        state = await self._request_prompt(prompt, output_schema, limits)
         turn = TurnHandle(self._connection, state)
         try:
             return await turn.wait()
         except anyio.get_cancelled_exc_class():
-            with anyio.move_on_after(limits.INTERRUPT_SECONDS, shield=True):
+            with anyio.move_on_after(INTERRUPT_SECONDS, shield=True):
                 await state.started.wait()
                 if not state.joined:
                     with suppress(ThreadforkError):
@@ -313,7 +325,7 @@ class ThreadHandle:
 
     async def checkpoints(self) -> list[Checkpoint]:
         """Its compactions, newest first, inherited ones included."""
-        params = ThreadCheckpointListParams(thread_id=self.id, limit=limits.PAGE)
+        params = ThreadCheckpointListParams(thread_id=self.id, limit=PAGE)
         pages = self._connection.pages(methods.THREAD_CHECKPOINT_LIST, params)
         return [checkpoint async for page in pages for checkpoint in page.data]
 
@@ -375,8 +387,12 @@ class ThreadHandle:
         await self._connection.request(methods.THREAD_UNSUBSCRIBE, self._scope)
         self.opened = None
 
-    async def _request_prompt(self, prompt: Prompt, schema: JsonObject | None) -> TurnState:
-        params = TurnStartParams(thread_id=self.id, input=as_input(prompt), output_schema=schema)
+    async def _request_prompt(
+        self, prompt: Prompt, schema: JsonObject | None, limits: TurnLimits | None
+    ) -> TurnState:
+        params = TurnStartParams(
+            thread_id=self.id, input=as_input(prompt), output_schema=schema, limits=limits
+        )
         return await self._request_turn(methods.TURN_START, params)
 
     async def _request_turn(

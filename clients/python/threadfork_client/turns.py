@@ -100,7 +100,7 @@ class TurnHandle:
         return self._state.thread_id
 
     @property
-    def usage(self) -> turns.ThreadTokenUsage | None:
+    def thread_usage(self) -> turns.ThreadTokenUsage | None:
         """The thread's tokens and `cost_usd`, as of this turn's latest response."""
         usage = self._state.usage
         return turns.ThreadTokenUsage.model_validate(usage) if usage else None

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from threadfork.agent.budget import Budget
 from threadfork.history.items import Entry, Item
 from threadfork.history.records import Body, Failure, Record, Usage
 from threadfork.history.settings import Settings
@@ -61,6 +62,8 @@ TurnEvent = ItemStarted | Delta | SummaryPartAdded | ItemCompleted | Failed | To
 
 
 class Channel(Protocol):
+    budget: Budget
+
     @property
     def history(self) -> Sequence[Record]:
         """Everything up to now, this turn's records included."""

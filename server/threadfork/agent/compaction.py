@@ -131,7 +131,9 @@ async def _compacted(
     after, total = size_with(summary), latest_tokens(history).total + summarizer.spent
     tokens = TokensUsed(Usage(input=after, total=after), total)
     request, point = last_request(history), history[-1].digest
-    compacted = Compacted(item_id, reason, summary, request, before, tokens, point)
+    compacted = Compacted(
+        item_id, reason, summary, request, before, tokens, point, summarizer.spent
+    )
     standing = standing_context(channel.history).values()
     return [compacted, *(Context(each.entry, each.topic) for each in standing), tokens]
 

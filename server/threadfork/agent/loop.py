@@ -52,6 +52,7 @@ async def run_turn(
     Raises ModelError or TurnCancelled when the turn cannot go on.
     """
     while True:
+        channel.budget.begin_step(turn_config.settings, turn_config.facts)
         answer = await _respond_within_window(model, turn_config, channel)
         calls = with_unique_ids(answer.calls, channel.history)
         if calls:
@@ -191,14 +192,17 @@ async def run_call(
     host = _Host(channel)
     invocation = Invocation(call.call_id, {}, settings, host, approved)
     parts: Sequence[Part] | None = None
+    has_failed = True
     try:
         invocation.arguments = _arguments(call.arguments)
         parts = await toolbox.find(call.name).run(invocation)
+        has_failed = getattr(invocation.item, "status", None) in ("failed", "declined")
     except ToolError as error:
         parts = [Text(str(error))]
         invocation.show_rejection(call.name, parts)
     finally:
         item = invocation.item
+        channel.budget.note_call(call, has_failed=has_failed)
         result = clip_parts(_cut_off(item) if parts is None else parts, toolbox.output_bytes)
         bodies: list[Body] = [Context(ToolResult(call.call_id, result))]
         if item:

@@ -165,7 +165,7 @@ _HONOURED = """
     project_doc_max_bytes project_root_markers thread_unload_delay_secs
     include_collaboration_mode_instructions
 """
-_OUR_OWN = "fallback_models model_context_windows readable_credentials strict_config"
+_OUR_OWN = "fallback_models max_turn_steps model_context_windows readable_credentials strict_config"
 _READ_BY_CLIENTS = "tui desktop notice plan_mode_reasoning_effort"
 _LIMITS_WHAT_WE_LACK = """
     include_environment_context_time include_apps_instructions rollout_trace goals orchestrator

@@ -268,6 +268,7 @@ class Config(Authority):
     readable_credentials: list[Annotated[str, Field(pattern=r"^(/|~/)")]] = []
     shell_environment_policy: EnvironmentPolicy = Field(default_factory=EnvironmentPolicy)
     allow_login_shell: bool = True
+    max_turn_steps: Positive = limits.TURN_STEPS
     tool_output_token_limit: Count | None = None
     features: dict[str, Any] = {}
     tools: dict[str, Any] = {}

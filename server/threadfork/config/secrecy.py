@@ -149,6 +149,7 @@ _SETTINGS: dict[str, Rule] = {
     "review_model": _TEXT,
     "service_tier": _TEXT,
     "thread_unload_delay_secs": _NUMBER,
+    "max_turn_steps": _NUMBER,
     "project_doc_max_bytes": _NUMBER,
     "personality": _TEXT,
     "instructions": _TEXT,

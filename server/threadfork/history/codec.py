@@ -76,8 +76,11 @@ def to_payload(value: Body | Note) -> tuple[str, object]:
     if isinstance(value, Reference):
         payload = {"target": value.target, "fallbacks": value.fallbacks, "tally": value.tally}
         return value.kind, payload
-    if isinstance(value, FilesSeen) and value.store is None:
-        return "files", {name: each for name, each in asdict(value).items() if name != "store"}
+    if isinstance(value, FilesSeen | Compacted):
+        # An export's keys cover these bytes, so a field that came later stays out while it is None.
+        fields = asdict(value)
+        kept = {k: v for k, v in fields.items() if v is not None or k not in ("store", "spent")}
+        return TYPES[type(value)], kept
     return TYPES[type(value)], value
 
 

@@ -124,6 +124,7 @@ class Compacted:
     tokens_before: int
     tokens: TokensUsed  # `last` is an estimate of the new context
     before: str | None = None  # the digest of the last record that the summary covers
+    spent: Usage | None = None  # on the summary
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,13 +6,16 @@ from typing import Literal, NamedTuple
 
 from threadfork.history.items import Item
 from threadfork.history.records import (
+    Compacted,
     Context,
     Failure,
     InputDelivered,
     ItemDone,
     Outcome,
     Record,
+    TokensUsed,
     TurnEnded,
+    Usage,
 )
 
 
@@ -30,6 +33,7 @@ class Turn:
     started_at_ms: int
     ended_at_ms: int | None = None
     failure: Failure | None = None
+    usage: Usage | None = None  # its own
 
 
 def turn_from(turn_id: str, records: Sequence[Record], *, running: bool = False) -> Turn:
@@ -39,12 +43,28 @@ def turn_from(turn_id: str, records: Sequence[Record], *, running: bool = False)
         for record in in_delivery_order(records)
         if type(body := record.body) is ItemDone
     ]
-    started, last = records[0].at_ms, records[-1]
+    started, last, usage = records[0].at_ms, records[-1], usage_of(records)
     if isinstance(last.body, TurnEnded):
-        return Turn(turn_id, last.body.outcome, items, started, last.at_ms, last.body.failure)
+        return Turn(
+            turn_id, last.body.outcome, items, started, last.at_ms, last.body.failure, usage
+        )
     if running:
-        return Turn(turn_id, "running", items, started)
-    return Turn(turn_id, "interrupted", items, started, last.at_ms)
+        return Turn(turn_id, "running", items, started, usage=usage)
+    return Turn(turn_id, "interrupted", items, started, last.at_ms, usage=usage)
+
+
+def usage_of(records: Iterable[Record]) -> Usage | None:
+    """Add up the tokens and the cost of the model's responses in these records, if it made any."""
+    found, counted = None, None
+    for record in records:
+        if type(body := record.body) is Compacted:  # the count that follows it is an estimate
+            spent, counted = body.spent, body.tokens
+        elif type(body) is TokensUsed and body != counted:
+            spent, counted = body.last, body
+        else:
+            continue
+        found = found + spent if found and spent else found or spent
+    return found
 
 
 def in_delivery_order(records: Iterable[Record]) -> Iterator[Record]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from threadfork import jsontext, limits
+from threadfork.agent.budget import TurnLimits
 from threadfork.config.overrides import from_dotted
 from threadfork.history.images import image_from_url
 from threadfork.history.items import Image, Mention, Message, Part, Role, Skill, Text, UserMessage
@@ -69,7 +70,12 @@ def turn_input(params: InputParams) -> Input:
         return Input(message, topics)
     if params.tool_output is not None:
         raise Refusal("not-supported", "`toolOutput` is not supported; use thread/inject_items")
-    return Input(message, topics, params.output_schema, params.service_tier_for_turn)
+    allowed = None
+    if asked := params.limits:
+        allowed = TurnLimits(
+            asked.max_steps, asked.max_tokens, asked.max_cost_usd, asked.max_seconds
+        )
+    return Input(message, topics, params.output_schema, params.service_tier_for_turn, allowed)
 
 
 def thread_overrides(params: ThreadSettingsParams) -> Overrides:

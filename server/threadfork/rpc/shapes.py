@@ -127,6 +127,7 @@ class Turn(TypedDict):
     startedAt: int
     completedAt: int | None
     durationMs: int | None
+    usage: JsonObject | None
 
 
 class ThreadStatus(TypedDict):

@@ -184,6 +184,7 @@ def turn(value: Turn, items_view: TurnItemsView) -> shapes.Turn:
         "startedAt": value.started_at_ms // 1000,
         "completedAt": ended and ended // 1000,
         "durationMs": ended and max(0, ended - value.started_at_ms),
+        "usage": usage(value.usage) | _cost(value.usage) if value.usage else None,
     }
 
 
@@ -215,7 +216,11 @@ def error(failure: Failure) -> shapes.TurnError:
 def token_usage(tokens: TokensUsed, window: int | None) -> JsonObject:
     total = tokens.total
     shape = {"total": usage(total), "last": usage(tokens.last), "modelContextWindow": window}
-    return shape | {"costUsd": total.nanodollars / 1e9} if isinstance(total, PricedUsage) else shape
+    return shape | _cost(total)
+
+
+def _cost(value: Usage) -> JsonObject:
+    return {"costUsd": value.nanodollars / 1e9} if isinstance(value, PricedUsage) else {}
 
 
 def usage(value: Usage) -> JsonObject:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from threadfork.agent.budget import TurnLimits
 from threadfork.agent.channel import TurnConfig
 from threadfork.agent.instructions import Topics, news, topics_of
 from threadfork.agent.loop import run_turn
@@ -81,13 +82,15 @@ class TurnRequest:
     passing: Mapping[str, Any] = field(default_factory=dict)  # settings for this task alone
     # Done in place of answering. Input that comes meanwhile is answered after it.
     errand: Callable[[RunningTurn, TurnModel], Awaitable[None]] | None = None
+    limits: TurnLimits = field(default_factory=TurnLimits)
 
 
 async def launch(services: Services, caller: Caller, live: LiveThread, task: TurnRequest) -> Turn:
     caller.hold(live.id)
     settings = replace(task.settings, **task.passing)
     found = await blocking(load_turn_inputs, services, live, task.config, settings)
-    running = RunningTurn(services, live, caller.client, found)
+    allowed = replace(task.limits, steps=task.limits.steps or task.config.max_turn_steps)
+    running = RunningTurn(services, live, caller.client, found, allowed)
     running.output_schema = task.output_schema
     told = news(found.model_context.standing, {**found.topics, **task.topics})
     told += (Context(Message("developer", (Text(text),))) for text in found.letters.values())

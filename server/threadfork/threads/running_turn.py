@@ -10,6 +10,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
+from threadfork.agent.budget import Budget, TurnLimits, stopped
 from threadfork.agent.channel import Failed, ItemCompleted, ItemStarted, TurnEvent
 from threadfork.history.context import ModelContext
 from threadfork.history.items import Entry
@@ -30,7 +31,7 @@ from threadfork.history.records import (
     Usage,
 )
 from threadfork.history.settings import Settings, settings_to_json
-from threadfork.history.turns import TimedItem, Turn, turn_from
+from threadfork.history.turns import TimedItem, Turn, turn_from, usage_of
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import ModelError
@@ -57,11 +58,13 @@ class RunningTurn:
         live: LiveThread,
         starter: Client,
         inputs: TurnInputs,
+        allowed: TurnLimits,
     ) -> None:
         self.id = new_id()
         self.history = inputs.history
         self.output_schema: JsonObject | None = None
         self.window: int | None = None
+        self.budget = Budget(allowed, lambda: usage_of(self.history[self._first :]))
         self.open_items: dict[str, ItemStarted] = {}
         self._live = live
         self._starter = starter
@@ -104,11 +107,13 @@ class RunningTurn:
             self.emit(Warned(message))
 
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
-        end = TurnEnded("interrupted")
+        end, timer = TurnEnded("interrupted"), anyio.move_on_after(self.budget.allowed.seconds)
         try:
-            with self._scope:
+            with self._scope, timer:
                 await work()
                 end = TurnEnded("completed")
+            if timer.cancelled_caught:
+                end = TurnEnded("failed", stopped("its time was up"))
         except TurnCancelled:
             pass
         except ModelError as error:
@@ -121,7 +126,7 @@ class RunningTurn:
         finally:
             is_exiting = anyio.current_effective_deadline() == -math.inf
             with anyio.CancelScope(shield=True):
-                if end.outcome == "interrupted":
+                if end.outcome == "interrupted" or timer.cancelled_caught:
                     self._hurry_snapshots()
                     await self._live.tool_session.terminals.close(
                         {t.item.id for t in self.so_far().items}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from threadfork import limits
+from threadfork.agent.budget import TurnLimits
 from threadfork.agent.instructions import Topics, news, what_is_hidden
 from threadfork.config.schema import Config
 from threadfork.files.access import read_bounded
@@ -37,6 +38,7 @@ class Input:
     topics: Topics
     output_schema: JsonObject | None = None
     service_tier: str | None = None  # for this turn alone
+    limits: TurnLimits | None = None
 
 
 async def start(
@@ -58,7 +60,7 @@ async def start(
     changed, said = _settings_change(live, settings), _said(given, queued=False)
     passing = {"service_tier": given.service_tier} if given.service_tier else {}
     task = TurnRequest(config, settings, said, changed, given.topics, given.output_schema, passing)
-    turn = await launch(services, caller, live, task)
+    turn = await launch(services, caller, live, replace(task, limits=given.limits or TurnLimits()))
     if changed:
         services.subscriptions.tell_subscribers(live.id, None, Reconfigured(settings))
     return turn
@@ -120,6 +122,9 @@ async def _join(
     """Queue input in the running turn. None if there is none, or it ended meanwhile."""
     if live.turn is None:
         return None
+    if given.limits:
+        message = f"a turn is still running in thread {live.id}, and `limits` are for a new one"
+        raise Refusal("turn-active", message)
     caller.hold(live.id)
     changes = news(standing_context(live.turn.history), given.topics)
     bodies = [*_settings_change(live, settings), *changes, *_said(given, queued=True)]

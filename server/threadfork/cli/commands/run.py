@@ -1,25 +1,46 @@
 """`threadfork run`, and how the commands that take turns open their thread."""
 
+import json
 import os
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 import click
 
-from threadfork.cli.client import fresh_settings, served, settings
+from threadfork.cli.client import fresh_settings, served, settings, task_group
+from threadfork.cli.errors import Failure
 from threadfork.cli.lookup import chosen_thread, complete_thread
 from threadfork.cli.options import F, agent_flags, flag, json_option
+from threadfork.cli.turn_options import (
+    check_answer,
+    limit_options,
+    prompt_argument,
+    read_schema,
+    turn_limits,
+)
 from threadfork.cli.ui.progress import TurnView, follow
-from threadfork.cli.ui.prompts import Approver, read_stdin
+from threadfork.cli.ui.prompts import Approver
 from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import hint, note, print_json, short_id
-from threadfork_client import Client, Prompt, RequestError, Settings, ThreadHandle, TurnFailed
+from threadfork.cli.ui.terminal import hint, note, print_json, say, short_id, usage_facts
+from threadfork.jsontext import JsonObject
+from threadfork_client import (
+    Approval,
+    Client,
+    Notice,
+    Prompt,
+    RequestError,
+    Settings,
+    ThreadHandle,
+    TurnFailed,
+)
 from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
 from threadfork_protocol.inputs import LocalImageInput
 from threadfork_protocol.threads import Thread
+from threadfork_protocol.tools import ApprovalDecision
 
 
 def thread_options(command: F) -> F:
@@ -35,20 +56,26 @@ def thread_options(command: F) -> F:
     return thread(last(command))
 
 
-def read_prompt(_: click.Context, __: click.Parameter, prompt: str | None) -> str | None:
-    if prompt == "-" and not click.get_current_context().resilient_parsing:
-        prompt = read_stdin()
-    if prompt is not None and not prompt.strip():
-        raise click.BadParameter("it is empty")
-    return prompt
-
-
 @click.command()
-@click.argument("prompt", callback=read_prompt)
+@prompt_argument
 @thread_options
 @click.option("--name", help="Give the thread this name.")
+@click.option("--ephemeral", is_flag=True, help="Store nothing. A given thread stays as it is.")
 @click.option("-q", "--quiet", is_flag=True, help="Do not show commands and patches.")
+@click.option(
+    "--output-schema",
+    "schema",
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    callback=read_schema,
+    help="Ask for JSON that fits this JSON Schema, and fail unless it does.",
+)
+@click.option("--fail-on-decline", is_flag=True, help="Fail if any approval was declined.")
+@limit_options
 @json_option("the thread's id and the ended turn")
+@click.option(
+    "--jsonl", is_flag=True, help="Print each of the protocol's notifications as it comes."
+)
 @agent_flags
 @served
 async def run(
@@ -57,38 +84,102 @@ async def run(
     given: str | None,
     last: bool,
     name: str | None,
+    ephemeral: bool,
     quiet: bool,
+    schema: JsonObject | None,
+    fail_on_decline: bool,
+    max_tokens: int | None,
+    max_cost: float | None,
+    max_seconds: float | None,
     as_json: bool,
+    jsonl: bool,
 ) -> None:
     """Run one turn, and print the answer.
 
-    PROMPT may be - for standard input, which is not read otherwise. The answer goes to stdout,
-    and the agent's steps to stderr. Without a terminal, whatever needs approval is declined.
+    What is piped in goes with PROMPT. A pipe that stays silent is passed over, unless - follows.
+    The answer goes to stdout, and the agent's steps to stderr. Without a terminal, whatever needs
+    approval is declined.
 
     \b
     threadfork run "Why does the build fail?" --name build
     threadfork run -t build -s workspace-write "Fix it"
-    git diff | threadfork run -
+    git diff | threadfork run "Review this"
     """
-    thread = await open_thread(client, await chosen_thread(client, given, last), name)
-    view = TurnView(thread.info.cwd, answers=not as_json, steps=not quiet)
-    turn = await follow(thread, partial(thread.send, with_images(prompt)), view)
+    if as_json and jsonl:
+        raise click.UsageError("--json cannot be combined with --jsonl")
+    if ephemeral and name is not None:
+        raise click.UsageError("--name cannot be combined with --ephemeral, which stores nothing")
+    is_for_people, declined = not (as_json or jsonl), list[Approval]()
+    async with _printing_events(client) if jsonl else nullcontext():
+        stored = await chosen_thread(client, given, last)
+        if ephemeral and stored:
+            stored = await stored.fork(ephemeral=True, on_too_large="compact")
+        thread = await open_thread(client, stored, name, ephemeral=ephemeral)
+        if fail_on_decline:
+            await client.thread(thread.id, on_approval=partial(_noting, Approver(), declined))
+        view = TurnView(thread.info.cwd, answers=is_for_people and schema is None, steps=not quiet)
+        allowed = turn_limits(max_tokens, max_cost, max_seconds)
+        send = partial(thread.send, with_images(prompt), output_schema=schema, limits=allowed)
+        turn = await follow(thread, send, view)
     if as_json:
         print_json({"threadId": thread.id, "turn": turn})
+    if turn.status == "interrupted":
+        note("Interrupted.")
+    if is_for_people and not quiet:
+        if turn.usage:
+            hint(" · ".join(usage_facts(turn.usage)))
+        if not ephemeral:
+            hint(f"To continue: threadfork run -t {short_id(thread.id)} PROMPT")
     if turn.status == "failed":
         raise TurnFailed(turn)
     if turn.status == "interrupted":
-        note("Interrupted.")
-    if not (quiet or as_json):
-        if cost := screen().cost(thread.id):
-            hint(f"The thread has cost {cost}.")
-        hint(f"To continue: threadfork run -t {short_id(thread.id)} PROMPT")
-    if turn.status == "interrupted":
         raise click.Abort
+    if schema is not None:
+        check_answer(turn.text, schema)
+        if is_for_people:
+            say(json.dumps(json.loads(turn.text)))  # ASCII: safe on a terminal
+    if fail_on_decline and (declined or any(_is_declined(item) for item in turn.items)):
+        raise Failure("the agent was refused something that it asked to do")
+
+
+def _is_declined(item: object) -> bool:
+    """Whether an action was declined, as the policy `never` does without asking anyone."""
+    return getattr(item, "status", None) == "declined"
+
+
+async def _noting(
+    approver: Approver, declined: list[Approval], asked: Approval
+) -> ApprovalDecision:
+    decision = await approver.ask(asked)
+    if decision not in ("accept", "acceptForSession"):
+        declined.append(asked)
+    return decision
+
+
+@asynccontextmanager
+async def _printing_events(client: Client) -> AsyncIterator[None]:
+    """Print each notification as a line of JSON, up to the end of a turn."""
+
+    async def relay(notices: AsyncIterator[Notice]) -> None:
+        async for notice in notices:
+            screen().status("")
+            say(json.dumps({"method": notice.method, "params": notice.params}))
+            if notice.method == methods.TURN_COMPLETED.name:
+                return
+
+    with client.notifications() as notices:
+        async with task_group() as tasks:
+            tasks.start_soon(relay, notices)
+            yield
 
 
 async def open_thread(
-    client: Client, stored: ThreadHandle | None, name: str | None = None, **more: Unpack[Settings]
+    client: Client,
+    stored: ThreadHandle | None,
+    name: str | None = None,
+    *,
+    ephemeral: bool = False,
+    **more: Unpack[Settings],
 ) -> ThreadHandle:
     """Load a thread, or start one, under the flags and with approvals going to the terminal."""
     if stored:
@@ -97,7 +188,9 @@ async def open_thread(
             more = await model_settings(client, thread.info, str(given["model"])) | more
         await thread.resume(**picked_folder(thread) | settings() | more)
     else:
-        thread = await client.start(on_approval=Approver().ask, **fresh_settings() | more)
+        thread = await client.start(
+            on_approval=Approver().ask, ephemeral=ephemeral, **fresh_settings() | more
+        )
     if name is not None:
         await thread.rename(name)
     screen().warn_of_config()

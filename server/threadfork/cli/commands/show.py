@@ -22,6 +22,7 @@ from threadfork.cli.ui.terminal import (
     shown_id,
     table,
     time_for_people,
+    usage_facts,
 )
 from threadfork_client import Client, ThreadHandle
 from threadfork_protocol import methods
@@ -181,6 +182,7 @@ def _turn_lines(turn: Turn, number: int, cwd: str, full: bool) -> list[str]:
     facts = [f"Turn {number}", shown_id(turn.id)]
     facts += [time_for_people(turn.started_at)] if turn.started_at else []
     facts += {"completed": [], "inProgress": ["running"]}.get(turn.status, [turn.status])
+    facts += usage_facts(turn.usage)
     lines = [paint(f"── {' · '.join(facts)}", "dim")]
     lines += [line for item in turn.items for line in transcript.item_lines(item, cwd, full=full)]
     if turn.error:

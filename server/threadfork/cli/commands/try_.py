@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import anyio
 import click
 from rich import box
 from rich.console import Console
@@ -18,7 +19,6 @@ from threadfork.cli.client import fresh_settings, served, settings, task_group
 from threadfork.cli.commands.merge import review
 from threadfork.cli.commands.run import (
     model_settings,
-    read_prompt,
     thread_options,
     warn_if_unconfined,
     with_images,
@@ -26,11 +26,20 @@ from threadfork.cli.commands.run import (
 from threadfork.cli.errors import Failure
 from threadfork.cli.options import agent_flags, json_option
 from threadfork.cli.text import one_line
+from threadfork.cli.turn_options import limit_options, prompt_argument, turn_limits
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.progress import show_progress
 from threadfork.cli.ui.prompts import Approver
 from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import clip, count, note, print_json, shown_id, wants_colour
+from threadfork.cli.ui.terminal import (
+    clip,
+    count,
+    note,
+    print_json,
+    shown_id,
+    usage_facts,
+    wants_colour,
+)
 from threadfork_client import (
     Client,
     EndedTurn,
@@ -39,10 +48,12 @@ from threadfork_client import (
     RequestError,
     Settings,
     ThreadHandle,
+    TurnLimits,
 )
 from threadfork_protocol.workspaces import ThreadWorkspaceDiffResponse
 
 _USUAL_FORKS = 3
+_NO_TIME = 0.001  # seconds
 _PIPE_CELLS = 160
 _BORDER_CELLS = 3
 
@@ -68,7 +79,7 @@ class Attempt:
 
 
 @click.command("try")
-@click.argument("prompt", callback=read_prompt)
+@prompt_argument
 @thread_options
 @click.option(
     "-n",
@@ -87,6 +98,7 @@ class Attempt:
 )
 @click.option("--name", default="try", help="The forks are NAME-1, NAME-2… [default: try].")
 @click.option("--copy", is_flag=True, help="Plain copies, as outside git, in place of worktrees.")
+@limit_options
 @json_option("each fork, its turn, its diff and its token for `merge --expected`")
 @agent_flags
 @served
@@ -99,13 +111,16 @@ async def try_(
     models: tuple[str, ...],
     name: str,
     copy: bool,
+    max_tokens: int | None,
+    max_cost: float | None,
+    max_seconds: float | None,
     as_json: bool,
 ) -> None:
     """Run one prompt in several forks at once, and compare them side by side.
 
     Each fork has its own workspace, and the workspace-write sandbox unless -s says otherwise.
-    Yours are not touched until you
-    `threadfork merge` one. Without a thread, the forks start afresh in this folder.
+    Your files are not touched until you `threadfork merge` one. Without a thread, the forks start
+    afresh in this folder. They have equal shares of --max-tokens and --max-cost.
 
     \b
     threadfork try "Make the parser faster" -t parser -n 3
@@ -114,6 +129,7 @@ async def try_(
     forks = forks or (len(models) if len(models) > 1 else _USUAL_FORKS)
     if forks < len(models):
         raise click.UsageError(f"{count(forks, 'fork')} cannot try {len(models)} models")
+    began = anyio.current_time()
     parent = await lookup.chosen_thread(client, given, last)
     if parent is None:
         parent = await client.start(clip(prompt, limits.CLI_TITLE_CELLS), **fresh_settings())
@@ -131,7 +147,8 @@ async def try_(
         attempts.append(Attempt(label, fork := await _fork(parent, label, copy, chosen)))
         labels[fork.id] = clip(label, limits.CLI_TITLE_CELLS)
 
-    await _run_all(attempts, with_images(prompt))
+    left = max_seconds and max(max_seconds - (anyio.current_time() - began), _NO_TIME)
+    await _run_all(attempts, with_images(prompt), turn_limits(max_tokens, max_cost, left, forks))
     if as_json:
         print_json(
             [
@@ -169,13 +186,13 @@ async def _fork(parent: ThreadHandle, label: str, copy: bool, chosen: Settings) 
     return fork
 
 
-async def _run_all(attempts: list[Attempt], prompt: Prompt) -> None:
+async def _run_all(attempts: list[Attempt], prompt: Prompt, allowed: TurnLimits) -> None:
     def activity() -> str:
         return ", ".join(f"{attempt.label} {attempt.status}" for attempt in attempts)
 
     async def run(attempt: Attempt) -> None:
         try:
-            attempt.turn = await (await attempt.fork.send(prompt)).wait(check=False)
+            attempt.turn = await (await attempt.fork.send(prompt, limits=allowed)).wait(check=False)
             attempt.changes, attempt.token = await review(attempt.fork)
             await attempt.fork.read(turns=False)
         except RequestError as error:
@@ -244,6 +261,7 @@ def _heading(attempt: Attempt) -> Text:
     facts = [one_line(attempt.fork.info.model or ""), attempt.status]
     if attempt.turn and attempt.turn.duration_ms is not None:
         facts.append(f"{attempt.turn.duration_ms / 1000:.1f}s")
+        facts += usage_facts(attempt.turn.usage)
     between = "  " if sys.stdout.isatty() else "\n"  # a whole id needs the column's width
     title = f"{one_line(attempt.label)}{between}{shown_id(attempt.fork.id)}"
     style = "dim" if attempt.status == "completed" else "red"

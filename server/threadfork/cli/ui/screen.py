@@ -9,7 +9,7 @@ import click
 from rich.cells import cell_len
 
 from threadfork.cli.text import one_line, plain
-from threadfork.cli.ui.terminal import clip, paint, width
+from threadfork.cli.ui.terminal import clip, dollars, paint, width
 from threadfork_protocol.turns import ThreadTokenUsage
 
 _PIECES = re.compile(r"\n| |[^\n ]+")
@@ -36,7 +36,7 @@ class Screen:
         usage = self.usage.get(thread_id)
         if usage is None or usage.cost_usd is None:
             return None
-        return f"${usage.cost_usd:,.{2 if usage.cost_usd >= 0.1 else 4}f}"
+        return dollars(usage.cost_usd)
 
     def stream(self, text: str) -> None:
         """Print more of an answer. A CRLF may be split between two pieces."""

@@ -24,6 +24,7 @@ from threadfork.cli.text import one_line
 from threadfork.ids import is_uuid
 from threadfork_protocol.base import WireModel
 from threadfork_protocol.threads import Thread
+from threadfork_protocol.turns import TurnUsage
 
 
 def wants_colour() -> bool:
@@ -127,6 +128,18 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.{2 if amount >= 0.1 else 4}f}"
+
+
+def usage_facts(usage: TurnUsage | None) -> list[str]:
+    """A turn's own tokens, and its cost if that is known."""
+    if usage is None:
+        return []
+    cost = [] if usage.cost_usd is None else [dollars(usage.cost_usd)]
+    return [count(usage.total_tokens, "token"), *cost]
 
 
 def path_for_people(path: str) -> str:
