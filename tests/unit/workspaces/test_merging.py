@@ -332,7 +332,7 @@ def test_again_brings_back_what_the_source_has_dropped_with_what_is_new(desk, so
     write(fork, {"new": "second"})
     plain = desk.merge(fork_id, dry_run=True)
     assert (changed(plain), plain.dropped) == ({"new": "added", "regret": "deleted"}, ["b.txt"])
-    assert "again" in plain.warnings[0]
+    assert "again" in plain.warnings[-1]
     assert desk.merge(fork_id, again=True).dropped == []
     assert contents(source) == contents(fork)
 
