@@ -101,7 +101,7 @@ def test_each_kind_of_error_is_one_line_with_its_exit_code(cli, shared):
         ("show ''", 1, "no thread"),
         ("show 01900000-0000-7000-8000-000000000000", 1, "no thread has the id"),
         ("fork t --at 2", 1, "the thread has 1 turn"),
-        ("diff t", 1, "fork --worktree"),
+        ("merge t", 1, "fork --worktree"),
         ("workspace remove t", 1, "no workspace"),
         ("fork t --at 1 --before 1", 2, "only one of"),
         ("run", 2, "Missing argument 'PROMPT'"),
@@ -298,7 +298,7 @@ def test_a_fork_is_diffed_merged_and_removed(cli, shared, project):
     assert cli("diff a --stat").stdout == cli("merge a --dry-run").stdout == "M a.txt\n"
     assert (project / "a.txt").read_text() == "one\n"
     cli("merge a")
-    assert "a.txt" in error_of(cli("merge b", 3))
+    assert "Conflict in a.txt" in cli("merge b", 3).stderr
     assert made(cli("merge b --json", 3))["conflicts"] == ["a.txt"]
     assert (project / "a.txt").read_bytes() == b"one\ntwo\r\n\x0c\n"
 
