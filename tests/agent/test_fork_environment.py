@@ -6,12 +6,14 @@ import socket
 import sys
 from pathlib import Path
 
+import anyio
 import pytest
 
 from tests.support.environments import WHERE, environment
 from tests.support.needs import needs_bubblewrap, needs_git
 from tests.support.tooling import items_of, run
-from tests.unit.workspaces.projects import commit, git, write
+from tests.support.workspaces import ConfigSource, Settings, limits, set_up
+from tests.unit.workspaces.projects import Desk, commit, git, write
 
 pytestmark = needs_git
 SHOP = "src/shop/__init__.py"
@@ -114,6 +116,24 @@ def test_a_setup_that_fails_is_told_and_the_fork_stays(site, project):
 
 
 @needs_bubblewrap
+def test_no_fork_is_made_if_the_client_leaves_during_its_setup(site, project):
+    os.mkfifo(started := site.root / "started")
+    roots = f'sandbox_workspace_write.writable_roots = ["{site.root}"]'
+    site.configure(setting_up(f"echo > {started}; tail -f /dev/null") + roots)
+    server = site.spawn(forkApi=True)
+    parent = server.start("hi")
+    request = server.send("thread/fork", threadId=parent, workspace={})
+    started.read_text()
+
+    assert server.stop() == 0
+
+    assert server.reply(request)["error"]["data"]["reason"] == "setup-interrupted"
+    server = site.spawn(forkApi=True)
+    assert (server.listed(), server.call("workspace/list")["data"]) == ([parent], [])
+    assert len(git(project, "worktree", "list").splitlines()) == 1
+
+
+@needs_bubblewrap
 def test_only_a_trusted_source_names_the_setup(site, project):
     commit(project, {".codex/config.toml": setting_up("echo source > a.out")})
     server = site.spawn(forkApi=True)
@@ -133,3 +153,21 @@ def test_setup_does_not_run_where_an_administrator_bars_its_sandbox(site, projec
     server = site.spawn(forkApi=True)
     _, path, [warning] = fork(server, server.start("hi"))
     assert ("did not run" in warning, (path / "a.out").exists()) == (True, False)
+
+
+@needs_bubblewrap
+@pytest.mark.anyio
+@pytest.mark.parametrize("fault", ["timeout", "network"])
+async def test_setup_has_a_time_limit_and_may_lack_the_network(site, project, monkeypatch, fault):
+    desk = Desk(site.root)
+    workspace = desk.make(project).workspace
+    settings = Settings(cwd=workspace.path, workspaces=[workspace.id])
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        connect = f"import socket; socket.create_connection({listener.getsockname()})"
+        command, expected = f'{sys.executable} -c "{connect}"', "ConnectionRefusedError"
+        if fault == "timeout":
+            monkeypatch.setattr(limits, "WORKSPACE_SETUP_SECONDS", 0)
+            command, expected = "tail -f /dev/null", "was stopped after 0 seconds"
+        config = ConfigSource(desk.home, {"workspaces": {"setup": command}}).load()
+        [warning] = await set_up(desk, settings, config, anyio.Event(), network=False)
+    assert expected in warning

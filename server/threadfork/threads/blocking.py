@@ -1,6 +1,7 @@
 """Runs the store's blocking calls off the event loop."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager
 from typing import ParamSpec, TypeVar
 
 import anyio
@@ -31,3 +32,17 @@ async def blocking(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T
                 raise
         await anyio.sleep(limits.WORKER_RETRY_SECONDS)  # the system allows no further thread
     raise Refusal("overloaded", "the system lets the server start no worker thread; try again")
+
+
+@asynccontextmanager
+async def within_blocking(context: AbstractContextManager[T]) -> AsyncIterator[T]:
+    """Enter and leave a context in worker threads. It is left even if the task is cancelled."""
+    value, raised = await blocking(context.__enter__), None
+    try:
+        yield value
+    except BaseException as error:
+        raised = error
+        raise
+    finally:
+        with anyio.CancelScope(shield=True):
+            await blocking(context.__exit__, type(raised) if raised else None, raised, None)

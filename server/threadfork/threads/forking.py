@@ -30,7 +30,7 @@ from threadfork.store.fork_points import ForkTarget
 from threadfork.store.queries import ForkOrigin, ThreadInfo
 from threadfork.store.store import Store
 from threadfork.threads import events
-from threadfork.threads.blocking import blocking
+from threadfork.threads.blocking import blocking, within_blocking
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.opening import NewThread, Opened, new_header, open_new, settings_lost
 from threadfork.threads.services import Services
@@ -121,7 +121,7 @@ async def _fork_with_workspace(
     unlock: Callable[[], Awaitable[None]],
     afterwards: AsyncExitStack,
 ) -> tuple[ForkPlan, ThreadInfo]:
-    """Make a workspace with no lock held, then store the fork.
+    """Make and set up a workspace with no lock held, then store the fork.
 
     Meanwhile an ephemeral fork stands at the same point, so that no delete erases its history.
     It is let go `afterwards`, once the real fork is loaded.
@@ -134,18 +134,12 @@ async def _fork_with_workspace(
             store.fork(replace(plan.header, id=pin_id), plan.origin, ephemeral=True)
             return plan
 
-    def make(plan: ForkPlan) -> tuple[ForkPlan, ThreadInfo]:
-        assert plan.workspace
-        settings = plan.configured.settings
-        with (
-            in_new_workspace(services.workspaces, plan.workspace, settings, plan.warnings) as moved,
-            store.no_deletes(),
-        ):
+    def store_fork(plan: ForkPlan, moved: Settings) -> ThreadInfo:
+        with store.no_deletes():
             # The parent's file may have been moved or cut down since, so the pin stands in for it.
             origin = replace(plan.origin, point=store.fork_origin(pin_id, None).point)
             header = replace(plan.header, settings=settings_to_json(moved))
-            info = store.fork(header, origin, ephemeral=False)
-        return replace(plan, configured=replace(plan.configured, settings=moved)), info
+            return store.fork(header, origin, ephemeral=False)
 
     async def unpin() -> None:
         store.release(pin_id)
@@ -157,15 +151,19 @@ async def _fork_with_workspace(
     plan = await blocking(plan_and_pin)
     afterwards.push_async_callback(unpin)
     await unlock()
-    plan, info = await blocking(make, plan)
-    if plan.project and plan.project.workspaces.setup:
-        from threadfork.threads.workspace_setup import set_up
+    assert plan.workspace
+    workspaces, settings = services.workspaces, plan.configured.settings
+    making = in_new_workspace(workspaces, plan.workspace, settings, plan.warnings)
+    async with within_blocking(making) as moved:
+        if plan.project and plan.project.workspaces.setup:
+            from threadfork.threads.workspace_setup import set_up
 
-        settings, network = plan.configured.settings, request.by_user
-        plan.warnings.extend(
-            await set_up(services.workspaces, settings, plan.project, network=network)
-        )
-    return plan, info
+            leaving, network = caller.client.leaving, request.by_user
+            plan.warnings.extend(
+                await set_up(workspaces, moved, plan.project, leaving, network=network)
+            )
+        info = await blocking(store_fork, plan, moved)
+    return replace(plan, configured=replace(plan.configured, settings=moved)), info
 
 
 def _plan(

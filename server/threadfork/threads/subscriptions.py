@@ -22,6 +22,10 @@ class Client(Protocol):
     def name(self) -> str | None: ...
 
     @property
+    def leaving(self) -> anyio.Event:
+        """Set when its input has ended. Its last requests are still served."""
+
+    @property
     def closed(self) -> anyio.Event: ...
 
     def send_event(self, thread_id: str, turn_id: str | None, event: Event) -> None: ...

@@ -3,12 +3,13 @@
 from contextlib import closing
 from dataclasses import replace
 
+import anyio
+
 from threadfork import limits
 from threadfork.config.schema import Config
 from threadfork.history.settings import Settings
 from threadfork.refusal import Refusal
 from threadfork.threads.authority import mode_sandbox, unmet_for_commands
-from threadfork.threads.blocking import blocking
 from threadfork.threads.workspace_paths import chain_of, settled
 from threadfork.tools.bounds import bounds_for
 from threadfork.tools.results import Excerpt
@@ -19,16 +20,35 @@ from threadfork.workspaces.service import Workspaces
 
 
 async def set_up(
-    workspaces: Workspaces, settings: Settings, config: Config, *, network: bool
+    workspaces: Workspaces,
+    settings: Settings,
+    config: Config,
+    leaving: anyio.Event,
+    *,
+    network: bool,
 ) -> list[str]:
-    """Run the command at the top of a thread's workspace. Returns a warning if it does not succeed.
+    """Run the command at the top of a thread's workspace. Returns a warning if it fails.
 
-    The workspace stays, whatever happens.
+    Raises Refusal if the client is `leaving` first, as nobody would learn of a setup cut short.
     """
-    try:
-        fault = await _run(workspaces, settings, config, network=network)
-    except (CannotStart, NoSandbox, Refusal) as error:
-        fault = f"could not start: {error}"
+
+    async def stop_on_leaving() -> None:
+        await leaving.wait()
+        tasks.cancel_scope.cancel()
+
+    fault: str | None = None
+    has_ended = False
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(stop_on_leaving)
+        try:
+            fault = await _run(workspaces, settings, config, network=network)
+        except (CannotStart, NoSandbox, Refusal) as error:
+            fault = f"could not start: {error}"
+        has_ended = True
+        tasks.cancel_scope.cancel()
+    if not has_ended:
+        message = "the connection ended before `workspaces.setup` did, so no fork was made"
+        raise Refusal("setup-interrupted", message)
     return [f"the fork is made, but `workspaces.setup` {fault}"] if fault else []
 
 
@@ -53,7 +73,7 @@ async def _run(
     async def keep(_: Stream, data: bytes) -> None:
         output.add(data.decode(errors="replace"))
 
-    with closing(await blocking(workspaces.using, chain[-1].id)), closing(SandboxSession()) as own:
+    with closing(SandboxSession()) as own:
         confiner, _ = await own.confiner(bounds_for(sandbox, top, config, chain))
         async with spawn(Launch(argv, top, env, confiner, seconds * 1000)) as process:
             code = await process.run(keep)

@@ -112,10 +112,11 @@ def bring(
         if is_wanted and _belongs(source, fork, name, real)
     }
     moves = {str(source): str(fork)} | {str(path): str(path) for path in plan.skip}
+    in_place = {source / name for name in installed.folders}
     editable = {
         prefix: paths
-        for prefix in (*_outside_environments(source), *installed.mixed)
-        if (paths := _import_paths(prefix, Relocation(moves)))
+        for prefix in (*_installations(), *installed.mixed)
+        if prefix not in in_place and (paths := _import_paths(prefix, Relocation(moves)))
     }
     for prefix in editable:
         if is_wanted and _is_activated(prefix, source) and prefix not in folders.values():
@@ -123,8 +124,8 @@ def bring(
             name = next(n for n in names if n not in folders and not os.path.lexists(fork / n))
             folders[name] = prefix
             warnings.append(f"the fork's commands use {name}, a copy of the activated {prefix}")
-    in_place = {source / name for name in folders}
-    copies = {str(real): str(fork / name) for name, real in folders.items() if real not in in_place}
+    copied = {source / name for name in folders}
+    copies = {str(real): str(fork / name) for name, real in folders.items() if real not in copied}
     interpreters = {path: path for real in folders.values() for path in _interpreter(real, source)}
     relocation = Relocation(moves | copies | interpreters)
     for name, real in folders.items():
@@ -222,13 +223,12 @@ def _interpreter(environment: Path, source: Path) -> list[str]:
     return [home for home in inside if not os.path.exists(f"{home}/{VENV_MARK}")]
 
 
-def _outside_environments(source: Path) -> list[Path]:
-    """The Python installations that the server's variables lead to, but for those in the source."""
+def _installations() -> list[Path]:
+    """The Python installations that the server's variables lead to."""
     prefixes = [*_activated(), os.path.expanduser("~/.local")]
     for shims in (folder for folder in os.get_exec_path() if folder.endswith("/shims")):
         prefixes += glob(f"{escape(os.path.dirname(shims))}/versions/*")  # pyenv's
-    real = dict.fromkeys(Path(os.path.realpath(each)) for each in prefixes if os.path.isabs(each))
-    return [prefix for prefix in real if not prefix.is_relative_to(source)]
+    return [Path(os.path.realpath(each)) for each in prefixes if os.path.isabs(each)]
 
 
 def _activated() -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from threadfork import limits
 from threadfork.files.access import read_bounded
 from threadfork.snapshots.folder import repository_at
-from threadfork.snapshots.listing import INCLUDED
+from threadfork.snapshots.listing import INCLUDED, REBUILDABLE
 from threadfork.system import copying
 from threadfork.system.git import Git, joined, split
 from threadfork.system.text import plain_text
@@ -16,6 +16,7 @@ from threadfork.workspaces.provider import Plan
 from threadfork.workspaces.workspace import naming
 
 _FILE = ".worktreeinclude"
+_CACHES = tuple(f"{name}/" for name in REBUILDABLE if "cache" in name)  # nobody misses these
 
 
 def patterns(source: Path) -> bytes:
@@ -78,7 +79,7 @@ def _lacking(plan: Plan, path: Path, top: str) -> Iterator[str]:
     waiting = [top]
     while waiting:
         name = waiting.pop()
-        if plan.skips(name):
+        if plan.skips(name) or name.endswith(_CACHES):
             continue
         if not os.path.lexists(f"{path}/{name.rstrip('/')}"):
             yield name
