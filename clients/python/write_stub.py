@@ -11,6 +11,7 @@ STUB = PACKAGE / "sync.pyi"
 WRAPPED = ("TurnHandle", "ThreadHandle", "Client", "spawn", "connect")
 HEADER = """# Written by clients/python/write_stub.py. Do not edit.
 from contextlib import AbstractContextManager
+from threadfork_client.threads import TurnOptions
 from threadfork_client.turns import TurnEvent
 """
 WHAT_DIFFERS = {

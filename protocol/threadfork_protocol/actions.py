@@ -11,100 +11,161 @@ ActionStatus = Literal["inProgress", "completed", "failed", "declined"]
 
 class TimedItem(WireModel):
     id: str
+    """Ties the item to its deltas and approvals, which carry it as `itemId`."""
     started_at_ms: int | None = None
+    """When the item began, in Unix milliseconds."""
     completed_at_ms: int | None = None
+    """When the item took its final form, in Unix milliseconds. Null in `item/started`."""
 
 
 class CommandAction(WireModel):
     type: Literal["unknown"] = "unknown"
+    """Always `unknown`: the server does not sort commands into reads, searches and the like."""
     command: str
+    """The whole command line again, not split at its pipes."""
 
 
 class CommandExecutionItem(TimedItem):
-    """Completed with no `exitCode`, its process goes on as the background terminal `processId`."""
+    """A command that the agent or the user ran, or a later look at one that still runs."""
 
     type: Literal["commandExecution"] = "commandExecution"
+    """Marks an item as a shell command."""
     command: str
+    """The line as it was run. The agent's includes the shell, as in `/bin/bash -c 'ls'`."""
     cwd: str
+    """The absolute path of the folder that the command starts in."""
     command_actions: list[CommandAction]
+    """Always one entry, which repeats `command`."""
     status: ActionStatus
+    """`failed` if it could not start, was stopped or exited with a code other than 0. `declined` if
+    the user, a rule or the approval policy kept it from running."""
     source: Literal["agent", "userShell", "unifiedExecInteraction"]
+    """Who ran it: the `agent`, or the user through `thread/shellCommand`. `unifiedExecInteraction`
+    is the agent typing into, or waiting for, a command that it started earlier."""
     aggregated_output: str | None = None
+    """Its stdout and stderr together, with the middle cut out past 64 KiB. Null until the item
+    completes."""
     exit_code: int | None = None
+    """Null until the process exits. On a completed item, null means that it goes on as a background
+    terminal."""
     process_id: str | None = None
+    """Names the process in `thread/backgroundTerminals/*`. It is the server's own id, not the
+    system's."""
     duration_ms: int | None = None
+    """From the item's start to its completion, with any wait for approval. Null until then."""
 
 
 class PatchChangeKind(WireModel):
     type: Literal["add", "update", "delete"]
+    """What happens to the file. A move is an `update` with a `move_path`."""
     move_path: str | None = Field(default=None, alias="move_path")
+    """The file's new path if an `update` moves it, else null. Absent for other kinds."""
 
 
 class FileUpdateChange(WireModel):
     path: str
+    """The file's absolute path; for a move, the old one."""
     kind: PatchChangeKind
+    """Whether the file is created, edited, moved or deleted, which decides how to read `diff`."""
     diff: str
+    """The hunks of a unified diff for an `update`. For an `add` or a `delete`, the file's whole
+    text."""
 
 
 class FileChangeItem(TimedItem):
     type: Literal["fileChange"] = "fileChange"
+    """Marks an item as an edit by `apply_patch`, `edit_file` or `write_file`."""
     changes: list[FileUpdateChange]
+    """One entry for each file. They are there from `item/started` on, so show them with the
+    approval."""
     status: ActionStatus
+    """Files have changed only if this is `completed`: a patch applies whole or not at all."""
 
 
 class ToolCallItem(TimedItem):
     tool: str
+    """The tool's own name, without its server or namespace."""
     arguments: Any
+    """The JSON object that the model passed. The server does not check it against the tool's
+    schema."""
     status: Literal["inProgress", "completed", "failed"]
+    """`failed` if the tool reported an error, was not allowed to run or was interrupted."""
     duration_ms: int | None = None
+    """How long the call took, with any wait for a client. Null while it runs."""
 
 
 class McpToolCallResult(WireModel):
     content: list[JsonObject]
+    """What the model was given, as MCP's `text` and `image` blocks. Long text is cut in the middle.
+    """
 
 
 class McpToolCallError(WireModel):
     message: str
+    """The tool's own error text, or the reason why the call did not run or finish."""
 
 
 class McpToolCallItem(ToolCallItem):
     type: Literal["mcpToolCall"] = "mcpToolCall"
+    """Marks an item as a call to a tool of an MCP server."""
     server: str
+    """The name of the server's table under `[mcp_servers]` in the config."""
     result: McpToolCallResult | None = None
+    """The tool's output. Null unless `status` is `completed`."""
     error: McpToolCallError | None = None
+    """What went wrong. Null unless `status` is `failed`."""
 
 
 class DynamicToolText(WireModel):
     type: Literal["inputText"] = "inputText"
+    """Marks a part of a tool's result as text."""
     text: str
+    """What the model reads. Past 64 KiB for the whole result, the middle is cut out."""
 
 
 class DynamicToolImage(WireModel):
     type: Literal["inputImage"] = "inputImage"
+    """Marks a part of a tool's result as an image."""
     image_url: str
+    """A base64 data URL, or an http(s) URL for the provider to fetch. A result keeps up to 8
+    images."""
 
 
 class DynamicToolCallItem(ToolCallItem):
     type: Literal["dynamicToolCall"] = "dynamicToolCall"
+    """Marks an item as a call to one of the client's tools. A failed call that got no other item,
+    such as one to an unknown tool, has this type too."""
     namespace: str | None = None
+    """The namespace in `dynamicTools` that holds the tool. Null for a tool that stands alone."""
     content_items: list[DynamicToolText | DynamicToolImage] | None = None
+    """The client's answer, or why the call failed. Null while it runs."""
     success: bool | None = None
+    """True if `status` is `completed`, false if the call failed, and null while it runs."""
 
 
 class ImageViewItem(TimedItem):
     type: Literal["imageView"] = "imageView"
+    """Marks an item as the agent looking at a local image with `view_image`."""
     path: str
+    """The image's file on the server's machine. The item does not hold its bytes."""
 
 
 class ContextCompactionItem(TimedItem):
+    id: str
+    """Also the id of the checkpoint. Pass it to `thread/checkpoint/read` for the summary."""
     type: Literal["contextCompaction"] = "contextCompaction"
+    """Marks an item as a compaction, which replaces the model's context with a summary."""
 
 
 class EnteredReviewModeItem(TimedItem):
     type: Literal["enteredReviewMode"] = "enteredReviewMode"
+    """Marks the first item of a turn that `review/start` began."""
     review: str
+    """A label for what is under review, such as `current changes`."""
 
 
 class ExitedReviewModeItem(TimedItem):
     type: Literal["exitedReviewMode"] = "exitedReviewMode"
+    """Marks the end of a review, which comes even if it failed or was interrupted."""
     review: str
+    """The findings: the text of the agent's last message in the review."""

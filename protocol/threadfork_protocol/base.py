@@ -1,4 +1,7 @@
-"""What all wire models share: camelCase on the wire, snake_case in Python."""
+"""What all wire models share: camelCase on the wire, snake_case in Python.
+
+The string after each field of a model is its description in the schemas.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -26,7 +29,10 @@ class Empty(WireModel):
 
 class PageParams(WireModel):
     cursor: str | None = None
+    """The `nextCursor` of the page before. Leave it out for the first page."""
     limit: Annotated[int, Field(ge=0)] | None = None
+    """The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+    25, and the others give all."""
 
 
 JsonObject = dict[str, Any]

@@ -17,20 +17,31 @@ from threadfork_protocol.inputs import UserInput as UserInput
 
 class UserMessageItem(TimedItem):
     type: Literal["userMessage"] = "userMessage"
+    """Marks an item as a prompt, or as input that steered a running turn."""
     content: list[UserInput]
+    """The `input` that was sent, in its order."""
     client_id: str | None = None
+    """The `clientUserMessageId` that came with the input, or null."""
 
 
 class AgentMessageItem(TimedItem):
     type: Literal["agentMessage"] = "agentMessage"
+    """Marks an item as the model's words to the user. A turn may have several."""
     text: str
+    """The whole message, usually Markdown. It is empty in `item/started`, and grows by
+    `item/agentMessage/delta`."""
     phase: Literal["commentary", "partial_answer", "final_answer"] | None = None
+    """Whether the model meant this as a remark along the way or as its answer. Null unless a
+    Responses API says which."""
 
 
 class ReasoningItem(TimedItem):
     type: Literal["reasoning"] = "reasoning"
+    """Marks an item as the model's thinking, as far as its provider shows it."""
     summary: list[str]
+    """The provider's summary of the thinking, one string for each part. It may be empty."""
     content: list[str]
+    """The raw thinking, one string for each part. Empty if the provider withholds it."""
 
 
 ThreadItem = Annotated[
@@ -51,36 +62,52 @@ ThreadItem = Annotated[
 
 class TurnScoped(WireModel):
     thread_id: str
+    """The thread that the turn runs in. One connection may hear many threads."""
     turn_id: str
+    """The turn that this belongs to, as in `turn/started`."""
 
 
 class ItemStartedNotification(TurnScoped):
     item: ThreadItem
+    """The item as it begins. Deltas add to it, and `item/completed` replaces it."""
     started_at_ms: int
+    """When it began, in Unix milliseconds; the same as in the item."""
 
 
 class ItemCompletedNotification(TurnScoped):
     item: ThreadItem
+    """The item as it is stored. Use it in place of what you built from deltas."""
     completed_at_ms: int
+    """When it ended, in Unix milliseconds; the same as in the item."""
 
 
 class AgentMessageDeltaNotification(TurnScoped):
     item_id: str
+    """The `agentMessage` item that is being written."""
     delta: str
+    """Text to append to that item's `text`."""
 
 
 class ReasoningSummaryPartAddedNotification(TurnScoped):
     item_id: str
+    """The `reasoning` item whose summary gains a part."""
     summary_index: int
+    """The new part's position in the item's `summary`, from 0."""
 
 
 class ReasoningSummaryTextDeltaNotification(TurnScoped):
     item_id: str
+    """The `reasoning` item whose summary is being written."""
     summary_index: int
+    """Which string of the item's `summary` grows, from 0."""
     delta: str
+    """Text to append to that part of the summary."""
 
 
 class ReasoningTextDeltaNotification(TurnScoped):
     item_id: str
+    """The `reasoning` item whose raw thinking is being written."""
     content_index: int
+    """Which string of the item's `content` grows, from 0."""
     delta: str
+    """Text to append to that part of the thinking."""

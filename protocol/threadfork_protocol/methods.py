@@ -492,7 +492,7 @@ COMMAND_EXEC = Request(
     "command/exec",
     lambda: wire.commands.CommandExecParams,
     lambda: wire.commands.CommandExecResponse,
-    "Run a command in the sandbox, outside any thread. The reply comes when it exits.",
+    "Run a command in the sandbox, outside any turn. The reply comes when it exits.",
 )
 COMMAND_EXEC_WRITE = Request(
     "command/exec/write",

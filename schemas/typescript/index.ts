@@ -7,7 +7,7 @@ export interface ClientRequestParams {
   "account/read": Empty;
   /** Default and plan mode. */
   "collaborationMode/list": Empty;
-  /** Run a command in the sandbox, outside any thread. The reply comes when it exits. */
+  /** Run a command in the sandbox, outside any turn. The reply comes when it exits. */
   "command/exec": CommandExecParams;
   /** Resize a `command/exec` terminal. */
   "command/exec/resize": CommandExecResizeParams;
@@ -187,7 +187,7 @@ export interface ClientRequestResults {
   "account/read": GetAccountResponse;
   /** Default and plan mode. */
   "collaborationMode/list": CollaborationModeListResponse;
-  /** Run a command in the sandbox, outside any thread. The reply comes when it exits. */
+  /** Run a command in the sandbox, outside any turn. The reply comes when it exits. */
   "command/exec": CommandExecResponse;
   /** Resize a `command/exec` terminal. */
   "command/exec/resize": Empty;
@@ -365,14 +365,34 @@ export type ClientRequestMethod = keyof ClientRequestParams;
 
 /** Narrows on `method`. `params` may be left out where none of its fields is required. */
 export type ClientRequest<M extends ClientRequestMethod = ClientRequestMethod> = {
-  [K in M]: { jsonrpc?: "2.0"; id: RequestId; method: K } & ({} extends ClientRequestParams[K]
-    ? { params?: ClientRequestParams[K] | null }
-    : { params: ClientRequestParams[K] });
+  [K in M]: {
+    /** Optional. The server adds it to its own messages once the client has sent it. */
+    jsonrpc?: "2.0";
+    /** Chosen by the sender of a request, and repeated in the reply. Each side has its own. */
+    id: RequestId;
+    /** Says what the message is, and so which shape `params` has. */
+    method: K;
+  } & ({} extends ClientRequestParams[K]
+    ? {
+        /** The method's arguments, by name. Unknown ones are ignored. */
+        params?: ClientRequestParams[K] | null;
+      }
+    : {
+        /** The method's arguments, by name. Unknown ones are ignored. */
+        params: ClientRequestParams[K];
+      });
 }[M];
 
 /** The reply to a ClientRequest with the method `M`. */
 export type ClientRequestReply<M extends ClientRequestMethod = ClientRequestMethod> =
-  | { jsonrpc?: "2.0"; id: RequestId; result: ClientRequestResults[M] }
+  | {
+      /** Optional. The server adds it to its own messages once the client has sent it. */
+      jsonrpc?: "2.0";
+      /** Chosen by the sender of a request, and repeated in the reply. Each side has its own. */
+      id: RequestId;
+      /** What the request gave. A reply has either this or `error`. */
+      result: ClientRequestResults[M];
+    }
   | ErrorResponse;
 
 /** The params of each ServerNotification, by method. */
@@ -453,7 +473,14 @@ export type ServerNotificationMethod = keyof ServerNotificationParams;
 
 /** Narrows on `method`. */
 export type ServerNotification<M extends ServerNotificationMethod = ServerNotificationMethod> = {
-  [K in M]: { jsonrpc?: "2.0"; method: K; params: ServerNotificationParams[K] };
+  [K in M]: {
+    /** Optional. The server adds it to its own messages once the client has sent it. */
+    jsonrpc?: "2.0";
+    /** Says what the message is, and so which shape `params` has. */
+    method: K;
+    /** The method's arguments, by name. Unknown ones are ignored. */
+    params: ServerNotificationParams[K];
+  };
 }[M];
 
 /** The params of each ServerRequest, by method. */
@@ -484,47 +511,93 @@ export type ServerRequestMethod = keyof ServerRequestParams;
 
 /** Narrows on `method`. `params` may be left out where none of its fields is required. */
 export type ServerRequest<M extends ServerRequestMethod = ServerRequestMethod> = {
-  [K in M]: { jsonrpc?: "2.0"; id: RequestId; method: K } & ({} extends ServerRequestParams[K]
-    ? { params?: ServerRequestParams[K] | null }
-    : { params: ServerRequestParams[K] });
+  [K in M]: {
+    /** Optional. The server adds it to its own messages once the client has sent it. */
+    jsonrpc?: "2.0";
+    /** Chosen by the sender of a request, and repeated in the reply. Each side has its own. */
+    id: RequestId;
+    /** Says what the message is, and so which shape `params` has. */
+    method: K;
+  } & ({} extends ServerRequestParams[K]
+    ? {
+        /** The method's arguments, by name. Unknown ones are ignored. */
+        params?: ServerRequestParams[K] | null;
+      }
+    : {
+        /** The method's arguments, by name. Unknown ones are ignored. */
+        params: ServerRequestParams[K];
+      });
 }[M];
 
 /** The reply to a ServerRequest with the method `M`. */
 export type ServerRequestReply<M extends ServerRequestMethod = ServerRequestMethod> =
-  | { jsonrpc?: "2.0"; id: RequestId; result: ServerRequestResults[M] }
+  | {
+      /** Optional. The server adds it to its own messages once the client has sent it. */
+      jsonrpc?: "2.0";
+      /** Chosen by the sender of a request, and repeated in the reply. Each side has its own. */
+      id: RequestId;
+      /** What the request gave. A reply has either this or `error`. */
+      result: ServerRequestResults[M];
+    }
   | ErrorResponse;
 
 export type ActionStatus = "inProgress" | "completed" | "failed" | "declined";
 
 export interface ActivePermissionProfile {
+  /** The profile's name, as `permissionProfile/list` gives it and `permissions` takes it. */
   id: string;
 }
 
 export interface AdditionalContextEntry {
+  /**
+   * `application` text goes to the model as a developer's message. `untrusted` text goes as the
+   * user's, labelled as not being instructions.
+   */
   kind: "untrusted" | "application";
+  /** The text for the model, such as what is selected in the editor. */
   value: string;
 }
 
 export interface AgentMessageDeltaNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The `agentMessage` item that is being written. */
   itemId: string;
+  /** Text to append to that item's `text`. */
   delta: string;
 }
 
 export interface AgentMessageItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
+  /** When the item began, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /** Marks an item as the model's words to the user. A turn may have several. */
   type: "agentMessage";
+  /**
+   * The whole message, usually Markdown. It is empty in `item/started`, and grows by
+   * `item/agentMessage/delta`.
+   */
   text: string;
+  /**
+   * Whether the model meant this as a remark along the way or as its answer. Null unless a
+   * Responses API says which.
+   */
   phase?: "commentary" | "partial_answer" | "final_answer" | null;
 }
 
 export type ApprovalDecision = "accept" | "acceptForSession" | "decline" | "cancel";
 
-/** `cancel` also interrupts the turn. An error, or any other decision, declines. */
+/** The user's answer to an approval. An error reply declines. */
 export interface ApprovalResponse {
+  /**
+   * `acceptForSession` also covers the same command or files while the thread is loaded. After
+   * `decline` the turn goes on, and `cancel` interrupts it. An unknown value declines.
+   */
   decision: ApprovalDecision;
 }
 
@@ -533,328 +606,665 @@ export type ApprovalsReviewer = "user" | "auto_review" | "guardian_subagent";
 export type AskForApproval = "untrusted" | "on-request" | "never" | GranularApprovalPolicy;
 
 export interface BaseBranchTarget {
+  /** Selects a review of the work since it left another branch, as for a pull request. */
   type: "baseBranch";
+  /**
+   * The branch to compare with, such as `main`, from the merge base on. The server does not check
+   * that it exists.
+   */
   branch: string;
 }
 
 export interface ByteRange {
+  /** The offset of the span's first byte in the UTF-8 text. It is stored unchecked. */
   start: number;
+  /** The offset just past the span's last byte. It is stored unchecked. */
   end: number;
 }
 
-/** `oldPath` comes with `renamed`. Paths are relative to the workspace's root. */
+/** One file in a diff or an operation. */
 export interface ChangedFile {
+  /** The file, relative to the root of the project or its workspace. For a rename, the new path. */
   path: string;
+  /** What the change does to the file. A `renamed` one may be edited too. */
   status: "added" | "modified" | "deleted" | "renamed";
+  /** Where a `renamed` file was before. Absent otherwise. */
   oldPath?: string | null;
 }
 
-/** `id` is that of its `contextCompaction` item. `threadId` is the thread that took it. */
+/** The point just before a compaction, to fork from or go back to. */
 export interface Checkpoint {
+  /** Pass it as `checkpointId`. It is also the id of the `contextCompaction` item. */
   id: string;
+  /** The thread that was compacted. For an inherited checkpoint, that is an ancestor. */
   threadId: string;
+  /** The turn during which the compaction ran. */
   turnId: string;
+  /** When the summary was stored, in Unix seconds. */
   createdAt: number;
+  /**
+   * `manual` if a client asked, `auto-threshold` if the context neared its limit, and
+   * `overflow-retry` if the provider refused a request as too long.
+   */
   reason: "manual" | "auto-threshold" | "overflow-retry";
+  /** The size of the context that was summed up, which may be an estimate. */
   tokensBefore: number;
+  /** The size of the context that the model went on with, which may be an estimate. */
   tokensAfter: number;
+  /** The plain text that the model gets in place of all earlier turns. */
   summary: string;
 }
 
 export interface ClientInfo {
+  /**
+   * Your program's name. It is stored as the `originator` of the threads that you start or fork.
+   */
   name: string;
+  /** Your program's version. It is required, and the server does not use it. */
   version: string;
+  /** Your program's name for people. Accepted and ignored. */
   title?: string | null;
 }
 
-/** Its settings take precedence over the turn's `model` and `effort`. */
+/** Whether the agent plans or acts, with the settings for that. */
 export interface CollaborationMode {
+  /**
+   * `plan` tells the model to work out a plan and change nothing. That is only an instruction: the
+   * sandbox stays as it is.
+   */
   mode: "plan" | "default";
+  /** The model, effort and instructions that go with the mode. */
   settings: CollaborationSettings;
 }
 
 export interface CollaborationModeListResponse {
+  /** The modes to offer; always plan mode and then the default one. */
   data: CollaborationModeMask[];
 }
 
 export interface CollaborationModeMask {
+  /** A label for a picker: `Plan` or `Default`. */
   name: string;
+  /** The value to pass as `collaborationMode.mode` to choose it. */
   mode: "plan" | "default";
 }
 
 export interface CollaborationSettings {
+  /** The model to use in this mode. In a request it wins over the `model` beside the mode. */
   model: string;
+  /**
+   * The effort to use in this mode. In a request it wins over `effort`, and a null clears the
+   * thread's.
+   */
   reasoning_effort?: string | null;
+  /**
+   * What the model is told about the mode. Null gives threadfork's own words for `plan`, and none
+   * for `default`.
+   */
   developer_instructions?: string | null;
 }
 
 export interface CommandAction {
+  /** Always `unknown`: the server does not sort commands into reads, searches and the like. */
   type: "unknown";
+  /** The whole command line again, not split at its pipes. */
   command: string;
 }
 
 export interface CommandExecOutputDeltaNotification {
+  /** The name that you gave the command in `command/exec`. */
   processId: string;
+  /** Which output the bytes are from. With `tty` it is always `stdout`. */
   stream: "stdout" | "stderr";
+  /** The next bytes, in base64. A piece may end in the middle of a UTF-8 character. */
   deltaBase64: string;
+  /** True on the piece that `outputBytesCap` cut short. No more of this stream follows. */
   capReached: boolean;
 }
 
-/**
- * `tty` implies both kinds of streaming, and all three need a `processId`. A null in `env` unsets
- * that variable.
- */
+/** A command to run with no model, no approval and no turn. */
 export interface CommandExecParams {
+  /**
+   * The program and its arguments. No shell reads them, so use `["sh", "-c", LINE]` for a command
+   * line.
+   */
   command: string[];
+  /**
+   * Run in this thread's folder and sandbox, and add nothing to its history. It need not be loaded.
+   * A threadfork extension.
+   */
+  threadId?: string | null;
+  /**
+   * Where the command starts; by default, the thread's folder or else the server's. With `threadId`
+   * it may be relative to that folder, and opens nothing. Without, it is also the folder that
+   * `workspace-write` opens.
+   */
   cwd?: string | null;
+  /** Variables to add to those that the config gives a command. A null unsets one. */
   env?: { [key: string]: string | null } | null;
+  /**
+   * A name of your choice, unique among this connection's running commands. Streaming, `tty` and
+   * the other `command/exec/*` methods need it.
+   */
   processId?: string | null;
+  /**
+   * The sandbox for this command, in place of the thread's or the config's. It cannot be combined
+   * with `permissionProfile`.
+   */
   sandboxPolicy?: SandboxPolicy | null;
+  /**
+   * Confine the command by this `id` from `permissionProfile/list`, in place of the thread's or the
+   * config's sandbox.
+   */
   permissionProfile?: string | null;
+  /** Kill the command after this long, and report the exit code 124. The default is 10 seconds. */
   timeoutMs?: number | null;
+  /**
+   * Let the command run until it exits or the connection closes. It cannot be combined with
+   * `timeoutMs`.
+   */
   disableTimeout?: boolean | null;
+  /**
+   * How much of each stream to pass on, from its start; 1 MiB by default. The command runs on past
+   * it.
+   */
   outputBytesCap?: number | null;
+  /**
+   * Stream all output. A reply still holds at most 4 MiB of each stream. It cannot be combined with
+   * `outputBytesCap`.
+   */
   disableOutputCap?: boolean | null;
+  /** Keep stdin open for `command/exec/write`. Otherwise the command reads an empty input. */
   streamStdin?: boolean | null;
+  /** Send output as `command/exec/outputDelta` while it comes, and not in the reply. */
   streamStdoutStderr?: boolean | null;
+  /**
+   * Run on a pseudo-terminal. That streams both input and output, and all output counts as
+   * `stdout`.
+   */
   tty?: boolean | null;
+  /** The terminal's first size, 24 by 80 by default. It is refused without `tty`. */
   size?: CommandExecTerminalSize | null;
 }
 
 export interface CommandExecResizeParams {
+  /** The command whose terminal changes. This connection must have started it with `tty`. */
   processId: string;
+  /** The size that the program sees from now on. */
   size: CommandExecTerminalSize;
 }
 
-/** Output that was streamed is not repeated here. */
+/** How a command ended. */
 export interface CommandExecResponse {
+  /**
+   * The command's own code, 124 after a timeout, or 128 plus the number of the signal that killed
+   * it.
+   */
   exitCode: number;
+  /**
+   * Standard output up to the cap, read as UTF-8 with bad bytes replaced. Empty if it was streamed.
+   */
   stdout: string;
+  /**
+   * Standard error up to the cap, read as UTF-8 with bad bytes replaced. Empty if it was streamed.
+   */
   stderr: string;
 }
 
 export interface CommandExecTerminalSize {
+  /** The terminal's height, in lines. */
   rows: number;
+  /** The terminal's width, in characters. */
   cols: number;
 }
 
 export interface CommandExecTerminateParams {
+  /**
+   * The command to kill, as this connection named it in `command/exec`. That request then gets its
+   * reply.
+   */
   processId: string;
 }
 
 export interface CommandExecWriteParams {
+  /** The command to write to. This connection must have started it with `streamStdin` or `tty`. */
   processId: string;
+  /** Bytes for its stdin, in base64. It may be left out only with `closeStdin`. */
   deltaBase64?: string | null;
+  /** End the command's input after these bytes. */
   closeStdin?: boolean | null;
 }
 
-/** Completed with no `exitCode`, its process goes on as the background terminal `processId`. */
+/** A command that the agent or the user ran, or a later look at one that still runs. */
 export interface CommandExecutionItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
+  /** When the item began, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /** Marks an item as a shell command. */
   type: "commandExecution";
+  /** The line as it was run. The agent's includes the shell, as in `/bin/bash -c 'ls'`. */
   command: string;
+  /** The absolute path of the folder that the command starts in. */
   cwd: string;
+  /** Always one entry, which repeats `command`. */
   commandActions: CommandAction[];
+  /**
+   * `failed` if it could not start, was stopped or exited with a code other than 0. `declined` if
+   * the user, a rule or the approval policy kept it from running.
+   */
   status: ActionStatus;
+  /**
+   * Who ran it: the `agent`, or the user through `thread/shellCommand`. `unifiedExecInteraction` is
+   * the agent typing into, or waiting for, a command that it started earlier.
+   */
   source: "agent" | "userShell" | "unifiedExecInteraction";
+  /**
+   * Its stdout and stderr together, with the middle cut out past 64 KiB. Null until the item
+   * completes.
+   */
   aggregatedOutput?: string | null;
+  /**
+   * Null until the process exits. On a completed item, null means that it goes on as a background
+   * terminal.
+   */
   exitCode?: number | null;
+  /**
+   * Names the process in `thread/backgroundTerminals/*`. It is the server's own id, not the
+   * system's.
+   */
   processId?: string | null;
+  /** From the item's start to its completion, with any wait for approval. Null until then. */
   durationMs?: number | null;
 }
 
 export interface CommandExecutionOutputDeltaNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The `commandExecution` item whose command wrote this. */
   itemId: string;
+  /**
+   * More of its stdout and stderr, mixed, which may hold terminal escapes. One item streams at most
+   * 1 MiB.
+   */
   delta: string;
 }
 
 export interface CommandExecutionRequestApprovalParams {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The `commandExecution` item that waits, which `item/started` has announced. */
   itemId: string;
+  /**
+   * When the question was first asked, in Unix milliseconds. It stays the same if it is sent again.
+   */
   startedAtMs: number;
+  /**
+   * Why it needs approval. For leaving the sandbox these are the model's words, which may be
+   * untrue. Null if only the `untrusted` policy asks.
+   */
   reason?: string | null;
+  /**
+   * The whole line that would run, with its shell. For input to a running command, it is that
+   * command, and `reason` has the input.
+   */
   command: string;
+  /** The absolute path of the folder that it would run in. */
   cwd: string;
+  /** Always one entry that repeats `command`, so there is nothing more to show. */
   commandActions: CommandAction[];
+  /** The answers to offer the user; always all four. */
   availableDecisions: ApprovalDecision[];
 }
 
 export interface CommitTarget {
+  /** Selects a review of what one commit changed. */
   type: "commit";
+  /** The commit, in any form that `git show` takes. The server does not check that it exists. */
   sha: string;
+  /** The commit's subject, which is added to the review's label and prompt. */
   title?: string | null;
 }
 
 export interface ConfigBatchWriteParams {
+  /**
+   * If given, it must be the home's `config.toml`. Any other file is refused with
+   * `config-read-only`.
+   */
   filePath?: string | null;
+  /**
+   * The user layer's `version` as you last read it. If it has changed, the write is refused with
+   * `config-version-conflict`.
+   */
   expectedVersion?: string | null;
+  /** The changes, made in this order. If one is refused, none is saved. */
   edits: ConfigEdit[];
 }
 
 export interface ConfigEdit {
+  /** The key as `config.toml` spells it, with dots between tables: `mcp_servers.docs.enabled`. */
   keyPath: string;
+  /** The JSON to store there. A null deletes the key, and an array may not hold one. */
   value: unknown;
+  /**
+   * For a table, `upsert` merges into the one that is there. `replace` drops its other keys, except
+   * those that `config/read` hides.
+   */
   mergeStrategy: "replace" | "upsert";
 }
 
 export interface ConfigLayer {
+  /** Which file, profile or flags the layer is. */
   name: ConfigLayerSource;
+  /**
+   * Changes when the layer does. The user's layers share one, which a write takes as
+   * `expectedVersion`.
+   */
   version: string;
+  /** What this layer alone sets, under the keys of `config.toml`, without possible secrets. */
   config: { [key: string]: unknown };
 }
 
 export interface ConfigLayerMetadata {
+  /** Which file, profile or flags the layer is. */
   name: ConfigLayerSource;
+  /**
+   * Changes when the layer does. The user's layers share one, which a write takes as
+   * `expectedVersion`.
+   */
   version: string;
 }
 
 export interface ConfigLayerSource {
+  /**
+   * `user` is threadfork's or Codex's file, or a profile. `sessionFlags` is the server's command
+   * line. `project` is a trusted project's file, and the other two are the administrator's.
+   */
   type: "system" | "user" | "project" | "sessionFlags" | "legacyManagedConfigTomlFromFile";
+  /** The path of the TOML file. Absent for `project` and `sessionFlags`. */
   file?: string | null;
+  /** For a `project` layer, the `.codex` folder that holds its `config.toml`. */
   dotCodexFolder?: string | null;
+  /** For a `user` layer, the config profile that it stands for, or null for a whole file. */
   profile?: string | null;
 }
 
 export interface ConfigReadParams {
+  /** Also return each layer by itself, in `layers`. */
   includeLayers?: boolean | null;
+  /** Read the settings as a thread in this folder gets them, with a trusted project's own. */
   cwd?: string | null;
 }
 
 export interface ConfigReadResponse {
+  /**
+   * The settings in force, under the keys of `config.toml`. Defaults and possible secrets are left
+   * out, but `model_provider` is always there.
+   */
   config: { [key: string]: unknown };
+  /** The layer that decides each value, by its dotted key. */
   origins: { [key: string]: ConfigLayerMetadata };
+  /** The layers, strongest first. Null without `includeLayers`. */
   layers?: ConfigLayer[] | null;
 }
 
 /** What the administrator's `requirements.toml` allows. A null sets no limit. */
 export interface ConfigRequirements {
+  /**
+   * False if threads may not run on this machine. threadfork has no other, so it then refuses them.
+   */
   allowLocal: boolean;
+  /**
+   * The only values that `approvalPolicy` may have. A thread that opens with another gets the
+   * first.
+   */
   allowedApprovalPolicies?: AskForApproval[] | null;
+  /**
+   * The only values that `approvalsReviewer` may have. A thread that opens with another gets the
+   * first.
+   */
   allowedApprovalsReviewers?: ApprovalsReviewer[] | null;
+  /** The only sandbox modes that may be used on this host. It always includes `read-only`. */
   allowedSandboxModes?: SandboxMode[] | null;
+  /** Whether each profile may be used, by its id. One that is not listed is barred. */
   allowedPermissionProfiles?: { [key: string]: boolean } | null;
+  /** The profile for a thread whose config chooses none, or whose sandbox is barred. */
   defaultPermissions?: string | null;
+  /** The ids of the only providers that threads may use. Others are refused with `restricted`. */
   allowedModelProviders?: string[] | null;
+  /** The provider that every thread gets, whatever its config or a request says. */
   modelProvider?: string | null;
+  /** Whether the agent's commands may run in a login shell, in place of the user's setting. */
   allowLoginShell?: boolean | null;
+  /** Text of the administrator's that the model is told in every thread. */
   additionalDeveloperInstructions?: string | null;
+  /** The keys of `[features]` that are forced on or off. */
   featureRequirements?: { [key: string]: boolean } | null;
 }
 
 export interface ConfigRequirementsReadResponse {
+  /** The limits that no config or request can lift. Null if the administrator has set none. */
   requirements?: ConfigRequirements | null;
 }
 
-/** One edit. A null value deletes the key. */
+/** One edit to the home's `config.toml`. */
 export interface ConfigValueWriteParams {
+  /** The key as `config.toml` spells it, with dots between tables: `mcp_servers.docs.enabled`. */
   keyPath: string;
+  /** The JSON to store there. A null deletes the key, and an array may not hold one. */
   value: unknown;
+  /**
+   * For a table, `upsert` merges into the one that is there. `replace` drops its other keys, except
+   * those that `config/read` hides.
+   */
   mergeStrategy: "replace" | "upsert";
+  /**
+   * If given, it must be the home's `config.toml`. Any other file is refused with
+   * `config-read-only`.
+   */
   filePath?: string | null;
+  /**
+   * The user layer's `version` as you last read it. If it has changed, the write is refused with
+   * `config-version-conflict`.
+   */
   expectedVersion?: string | null;
 }
 
 export interface ConfigWarningNotification {
+  /** What is wrong with the config. If several keys are ignored, each gets a line. */
   summary: string;
+  /** What follows from it, or how to mend it. Null if `summary` says all. */
   details?: string | null;
+  /** The config file to open. Null if no single file is at fault. */
   path?: string | null;
+  /** Where in that file the fault is. Null if the line is not known. */
   range?: TextRange | null;
 }
 
 export interface ConfigWriteResponse {
+  /** The edit is saved either way. `okOverridden` says that a stronger layer hides it. */
   status: "ok" | "okOverridden";
+  /** The user layer's version after the write, for the next `expectedVersion`. */
   version: string;
+  /** The file that holds the edit, which is always the home's `config.toml`. */
   filePath: string;
+  /** What hides the first overridden edit. Null if `status` is `ok`. */
   overriddenMetadata?: OverriddenMetadata | null;
 }
 
-/**
- * Why one file conflicts. `hunks` is for reading: its conflicting lines, with git's markers.
- * `markedText` is the whole file with those markers, unless it is large or is not UTF-8 text.
- */
+/** Why one file conflicts. */
 export interface ConflictDetail {
+  /** The file, as the reply's `conflicts` names it. */
   path: string;
+  /**
+   * Its clashing lines with git's markers, for reading. If it has none to show, as with a binary
+   * file, a sentence says why.
+   */
   hunks: string;
+  /**
+   * The whole file with those markers, for a merge editor. Null if it is large or is not UTF-8
+   * text.
+   */
   markedText: string | null;
 }
 
 export interface ContextCompactionItem {
+  /** Also the id of the checkpoint. Pass it to `thread/checkpoint/read` for the summary. */
   id: string;
+  /** When the item began, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /** Marks an item as a compaction, which replaces the model's context with a summary. */
   type: "contextCompaction";
 }
 
 export interface CustomTarget {
+  /** Selects a review that follows your own words. */
   type: "custom";
+  /** What to review and what to look for. It becomes the turn's prompt, and must not be blank. */
   instructions: string;
 }
 
 export interface DangerFullAccessPolicy {
+  /** Selects no sandbox: commands can do all that the server's user can. */
   type: "dangerFullAccess";
 }
 
 export interface DynamicToolCallItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
+  /** When the item began, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /** The tool's own name, without its server or namespace. */
   tool: string;
+  /**
+   * The JSON object that the model passed. The server does not check it against the tool's schema.
+   */
   arguments: unknown;
+  /** `failed` if the tool reported an error, was not allowed to run or was interrupted. */
   status: "inProgress" | "completed" | "failed";
+  /** How long the call took, with any wait for a client. Null while it runs. */
   durationMs?: number | null;
+  /**
+   * Marks an item as a call to one of the client's tools. A failed call that got no other item,
+   * such as one to an unknown tool, has this type too.
+   */
   type: "dynamicToolCall";
+  /** The namespace in `dynamicTools` that holds the tool. Null for a tool that stands alone. */
   namespace?: string | null;
+  /** The client's answer, or why the call failed. Null while it runs. */
   contentItems?: (DynamicToolText | DynamicToolImage)[] | null;
+  /** True if `status` is `completed`, false if the call failed, and null while it runs. */
   success?: boolean | null;
 }
 
 export interface DynamicToolCallParams {
+  /**
+   * The thread that calls. Forks inherit tools, so it may not be the one that you declared them on.
+   */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The id of the call's `dynamicToolCall` item. Reply with the request's `id`, not with this. */
   callId: string;
+  /** The namespace that you declared the tool in, or null. */
   namespace?: string | null;
+  /** The `name` that you declared in `dynamicTools`, without the namespace. */
   tool: string;
+  /**
+   * The JSON object that the model wrote. Check it: the server does not hold it to `inputSchema`.
+   */
   arguments: unknown;
 }
 
 /** Give one of `contentItems`, `structuredContent` and `errorMessage`. */
 export interface DynamicToolCallResponse {
+  /**
+   * If false, the model is told that the tool failed, and then gets the content. The turn goes on
+   * either way.
+   */
   success: boolean;
+  /** The result as text and images, in the order in which the model gets them. */
   contentItems?: (DynamicToolText | DynamicToolImage)[] | null;
+  /**
+   * The result as any JSON, which the model gets as text. It is ignored if there are
+   * `contentItems`.
+   */
   structuredContent?: unknown;
+  /** Fails the call with this text for the model, whatever the other fields say. */
   errorMessage?: string | null;
 }
 
-/** With `deferLoading`, the model is offered it only once it has searched for it. */
+/** A tool that the client runs when the server sends `item/tool/call`. */
 export interface DynamicToolFunction {
+  /**
+   * What the model calls it: letters, digits, `_` and `-`. With its namespace and `__` before it,
+   * at most 64 characters.
+   */
   name: string;
+  /** Tells the model what the tool does and when to use it. */
   description: string;
+  /**
+   * The JSON Schema of an object that holds the arguments; by default, none. The server does not
+   * check calls against it.
+   */
   inputSchema?: { [key: string]: unknown } | null;
+  /**
+   * Offer the tool only once the model has found it with `tool_search`, which keeps a long list out
+   * of its context.
+   */
   deferLoading?: boolean | null;
 }
 
 export interface DynamicToolImage {
+  /** Marks a part of a tool's result as an image. */
   type: "inputImage";
+  /**
+   * A base64 data URL, or an http(s) URL for the provider to fetch. A result keeps up to 8 images.
+   */
   imageUrl: string;
 }
 
 /** A function, or a namespace of `tools`, which the model sees as `<namespace>__<name>`. */
 export interface DynamicToolSpec {
+  /**
+   * The tool's or the namespace's name: up to 64 letters, digits, `_` and `-`. A tool replaces a
+   * built-in one of the same name.
+   */
   name: string;
+  /**
+   * Tells the model what the tool does and when to use it. A namespace's is required, and ignored.
+   */
   description: string;
+  /**
+   * The JSON Schema of an object that holds the arguments; by default, none. The server does not
+   * check calls against it.
+   */
   inputSchema?: { [key: string]: unknown } | null;
+  /**
+   * Offer the tool only once the model has found it with `tool_search`, which keeps a long list out
+   * of its context.
+   */
   deferLoading?: boolean | null;
+  /** Accepted and ignored: an entry is a namespace if it has `tools`. */
   type?: "function" | "namespace" | null;
+  /** The functions of a namespace. Its own `inputSchema` and `deferLoading` are then ignored. */
   tools?: DynamicToolFunction[] | null;
 }
 
 export interface DynamicToolText {
+  /** Marks a part of a tool's result as text. */
   type: "inputText";
+  /** What the model reads. Past 64 KiB for the whole result, the middle is cut out. */
   text: string;
 }
 
@@ -862,222 +1272,394 @@ export interface DynamicToolText {
 export type Empty = Record<string, never>;
 
 export interface EnteredReviewModeItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
+  /** When the item began, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /** Marks the first item of a turn that `review/start` began. */
   type: "enteredReviewMode";
+  /** A label for what is under review, such as `current changes`. */
   review: string;
 }
 
 export interface ErrorNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** What failed, mostly a request to the model. */
   error: TurnError;
+  /**
+   * True if the server tries again by itself. Otherwise wait for `turn/completed`, which has the
+   * outcome.
+   */
   willRetry: boolean;
 }
 
-/** A request failed. `id` is null if the request's own could not be read. */
+/** The reply to a request that failed. */
 export interface ErrorResponse {
+  /** Optional. The server adds it to its own messages once the client has sent it. */
   jsonrpc?: "2.0";
+  /** That of the request, or null if it could not be read. */
   id: RequestId | null;
+  /** Why there is no `result`. */
   error: ResponseError;
 }
 
 export interface ExitedReviewModeItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
+  /** When the item began, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /** Marks the end of a review, which comes even if it failed or was interrupted. */
   type: "exitedReviewMode";
+  /** The findings: the text of the agent's last message in the review. */
   review: string;
 }
 
 export interface ExternalSandboxPolicy {
+  /**
+   * Says that you confine the whole server, as in a container, so it adds no sandbox of its own.
+   */
   type: "externalSandbox";
+  /**
+   * Whether your sandbox lets commands use the network; `restricted` by default. The server does
+   * not enforce it.
+   */
   networkAccess?: "restricted" | "enabled" | null;
 }
 
 export interface FileChangeItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
+  /** When the item began, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /** Marks an item as an edit by `apply_patch`, `edit_file` or `write_file`. */
   type: "fileChange";
+  /**
+   * One entry for each file. They are there from `item/started` on, so show them with the approval.
+   */
   changes: FileUpdateChange[];
+  /** Files have changed only if this is `completed`: a patch applies whole or not at all. */
   status: ActionStatus;
 }
 
 export interface FileChangeRequestApprovalParams {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The `fileChange` item that waits. Its `item/started` came first, and has the diff to show. */
   itemId: string;
+  /**
+   * When the question was first asked, in Unix milliseconds. It stays the same if it is sent again.
+   */
   startedAtMs: number;
+  /** Names the paths that the sandbox does not allow. Null if only the `untrusted` policy asks. */
   reason?: string | null;
 }
 
-/** Both versions of a changed file. One is null where the file is absent. */
+/** Both versions of a changed file. */
 export interface FileContents {
+  /** The file, as the reply's `files` names it. */
   path: string;
+  /** Its bytes on the old side, in base64. Null if it was not there. */
   beforeBase64: string | null;
+  /** Its bytes on the new side, in base64. Null if it was deleted. */
   afterBase64: string | null;
 }
 
 export interface FileUpdateChange {
+  /** The file's absolute path; for a move, the old one. */
   path: string;
+  /** Whether the file is created, edited, moved or deleted, which decides how to read `diff`. */
   kind: PatchChangeKind;
+  /**
+   * The hunks of a unified diff for an `update`. For an `add` or a `delete`, the file's whole text.
+   */
   diff: string;
 }
 
-/** What the size guard did. `parentTokens` is null if no provider has counted. */
+/** What the size guard did about the context that a fork inherits. */
 export interface ForkDecision {
+  /**
+   * `fork` if the context fits, `compact` if it will be summed up before the first answer, and
+   * `skip` if the fork starts empty.
+   */
   status: "fork" | "compact" | "skip";
+  /** The limit that was applied, from the request, the config or the model's window. */
   maxTokens: number;
+  /**
+   * The context's size at the fork point; an estimate where no provider has counted. Null for an
+   * empty thread.
+   */
   parentTokens: number | null;
+  /** A stable code for why the guard stepped in. Absent if the context fits. */
   reason?: "parent-too-large" | null;
+  /**
+   * The sizes and the outcome in a sentence, which `warnings` has too. Absent if the context fits.
+   */
   message?: string | null;
 }
 
 export interface FsChangedNotification {
+  /** The watch that saw the change, as you named it in `fs/watch`. */
   watchId: string;
+  /**
+   * The absolute paths that were created, changed or removed. If the watched path itself is among
+   * them, read it all again.
+   */
   changedPaths: string[];
 }
 
 export interface FsCopyParams {
+  /** The absolute path to copy. A link is copied as a link. */
   sourcePath: string;
+  /**
+   * The absolute path of the copy itself. A file there is overwritten, and a folder is merged into.
+   */
   destinationPath: string;
+  /** Must be true to copy a folder. Sockets, pipes and devices inside are left out. */
   recursive?: boolean | null;
 }
 
 export interface FsCreateDirectoryParams {
+  /** The absolute path of the folder to make. */
   path: string;
+  /** Make missing parents too, and accept a folder that exists. True by default. */
   recursive?: boolean | null;
 }
 
 export interface FsCreateUniqueDirectoryParams {
+  /** The absolute path that you would like. If it is taken, the name gets `-2`, `-3` and so on. */
   path: string;
+  /**
+   * A folder above `path`, up to which links are followed. A link below it is refused. By default,
+   * any link is.
+   */
   resolveSymlinksThrough?: string | null;
+  /** Up to 16 distinct names, not paths, of folders to make inside the new one. */
   subdirectories?: string[] | null;
 }
 
 export interface FsCreateUniqueDirectoryResponse {
+  /** The folder that was made, with any suffix, and with links resolved. */
   path: string;
+  /**
+   * False if one of `subdirectories` could not be made. The folder itself is yours all the same.
+   */
   subdirectoriesCreated: boolean;
 }
 
 export interface FsGetMetadataResponse {
+  /** Whether the path is a folder, or a link that leads to one. */
   isDirectory: boolean;
+  /** Whether the path is a regular file, or a link that leads to one. */
   isFile: boolean;
+  /** Whether the path itself is a link. The other fields describe its target, if that exists. */
   isSymlink: boolean;
+  /** The time of creation in Unix milliseconds, or 0 where the system does not say, as on Linux. */
   createdAtMs: number;
+  /** When the content last changed, in Unix milliseconds. */
   modifiedAtMs: number;
+  /** The length of a regular file. Null for anything else. */
   sizeBytes?: number | null;
 }
 
 export interface FsReadDirectoryEntry {
+  /** The child's own name, without the folder's path. */
   fileName: string;
+  /** Whether the child is a folder, or a link that leads to one. */
   isDirectory: boolean;
+  /**
+   * Whether the child is a regular file, or a link to one. A broken link is neither this nor a
+   * folder.
+   */
   isFile: boolean;
 }
 
 export interface FsReadDirectoryResponse {
+  /**
+   * The direct children, hidden ones too, sorted by name. A folder with over 100,000 is refused.
+   */
   entries: FsReadDirectoryEntry[];
 }
 
 export interface FsReadFileResponse {
+  /** The whole file, in base64. A file over 47 MiB is refused. */
   dataBase64: string;
 }
 
 export interface FsRemoveParams {
+  /** The absolute path to remove. For a link, the link goes and its target stays. */
   path: string;
+  /** Remove a folder with all that it holds. True by default; with false, it must be empty. */
   recursive?: boolean | null;
+  /** Succeed if the path does not exist. True by default. */
   force?: boolean | null;
 }
 
 export interface FsUnwatchParams {
+  /** The name that you gave in `fs/watch`. An unknown one is no error. */
   watchId: string;
 }
 
 export interface FsWatchParams {
+  /**
+   * The absolute path of a file, or of a folder whose direct children to watch. It need not exist
+   * yet.
+   */
   path: string;
+  /** A name of your choice, unique on this connection, that each `fs/changed` will carry. */
   watchId: string;
 }
 
 export interface FsWriteFileParams {
+  /** The absolute path of the file. Its folder must exist. */
   path: string;
+  /**
+   * The file's whole new content, in base64. It is written in place, so links and the mode stay.
+   */
   dataBase64: string;
 }
 
 export interface FuzzyFileSearchParams {
+  /**
+   * Up to 256 characters to find in a path, in order but not always adjacent. A blank query finds
+   * nothing.
+   */
   query: string;
+  /** Up to 32 folders to search under. They are listed anew for each request. */
   roots: string[];
+  /**
+   * Any name. A later search with the same one ends this one, which replies with what it has found.
+   */
   cancellationToken?: string | null;
 }
 
 export interface FuzzyFileSearchResponse {
+  /** Up to 50 files and folders, the best fit first. */
   files: FuzzyFileSearchResult[];
 }
 
 export interface FuzzyFileSearchResult {
+  /** The one of `roots` that the match is under, as you spelled it. */
   root: string;
+  /** The match, relative to `root`, with no slash at its end. */
   path: string;
+  /** `directory` for a folder or a link to one, and `file` for all else. */
   match_type: "file" | "directory";
+  /** The last part of `path`, to show as a title. */
   file_name: string;
+  /** Higher is a better fit. It means something only beside other scores of the same query. */
   score: number;
+  /** The positions in `path` of the characters that matched, from 0, for highlighting. */
   indices?: number[] | null;
 }
 
 export interface FuzzyFileSearchSessionStartParams {
+  /** A name of your choice for the search. One that is in use on this connection is replaced. */
   sessionId: string;
+  /**
+   * Up to 32 folders to search under. Each is listed at the first query, so later files are missed.
+   */
   roots: string[];
 }
 
 export interface FuzzyFileSearchSessionUpdateParams {
+  /** The name that this connection gave the search in `fuzzyFileSearch/sessionStart`. */
   sessionId: string;
+  /** All that the user has typed so far. An earlier query that still runs is dropped. */
   query: string;
 }
 
 export interface FuzzyFileSearchSessionUpdatedNotification {
+  /** The name that this connection gave the search in `fuzzyFileSearch/sessionStart`. */
   sessionId: string;
+  /** The query that these matches answer. Compare it with your latest. */
   query: string;
+  /** Up to 50 matches, the best first. They replace the session's earlier ones. */
   files: FuzzyFileSearchResult[];
 }
 
 export interface GatewayAuth {
+  /**
+   * `environmentVariable` if the key is read from `envKey`, `externallyConfigured` if the config
+   * gives a token or headers in another way, and otherwise `none`.
+   */
   mode: "none" | "environmentVariable" | "externallyConfigured";
+  /** The name of the variable that holds the key, never its value. It need not be set. */
   envKey?: string | null;
 }
 
 export interface GetAccountResponse {
+  /**
+   * Always null: threadfork has no accounts, and takes keys from the config and the environment.
+   */
   account?: null;
+  /** Always false, so a client can skip its login screen. */
   requiresOpenaiAuth: boolean;
 }
 
 export interface GetAuthStatusResponse {
+  /** Always null: nobody logs in to threadfork. */
   authMethod?: null;
+  /** Always null: the server hands out no credentials. */
   authToken?: null;
+  /** Always false, so an older client can skip its login screen. */
   requiresOpenaiAuth: boolean;
 }
 
 export interface GitInfo {
+  /**
+   * The commit that a client has noted for the thread. It is not checked against the repository.
+   */
   sha?: string | null;
+  /** The branch that a client has noted. It does not follow a checkout. */
   branch?: string | null;
+  /**
+   * The remote's address that a client has noted. Credentials in it are removed before it is
+   * stored.
+   */
   originUrl?: string | null;
 }
 
 export interface GranularApprovalPolicy {
+  /** Which kinds of question may be put to the user. */
   granular: GranularApprovals;
 }
 
 export interface GranularApprovals {
+  /** Stored and ignored: under a granular policy, an MCP call that needs approval always asks. */
   mcp_elicitations: boolean;
+  /**
+   * Whether a command that matches a `prompt` rule is put to the user. If false, it is declined.
+   */
   rules: boolean;
+  /**
+   * Whether the agent may ask to go beyond the sandbox, as under `on-request`. If false, it is
+   * declined, as under `never`.
+   */
   sandbox_approval: boolean;
+  /** Stored and ignored: the agent has no tool that asks for more permissions. */
   request_permissions?: boolean;
+  /** Stored and ignored: skills need no approval of their own. */
   skill_approval?: boolean;
 }
 
 /** History that a read needed and did not find. */
 export interface HistoryGap {
+  /** The thread whose file is at fault, which may be an ancestor of the one that was read. */
   threadId: string;
+  /** `missing` if that history is gone, and `damaged` if it is there but cannot be trusted. */
   reason: "missing" | "damaged";
+  /** What was lost, to show to the user. `thread/repair` accepts the loss. */
   message: string;
 }
 
@@ -1085,105 +1667,190 @@ export type HistoryMode = "legacy" | "paginated";
 
 export type ImageDetail = "auto" | "low" | "high" | "original";
 
-/** `url` is a base64 data URL, or an http(s) URL for the provider to fetch. */
+/** An image that is given by its URL. */
 export interface ImageInput {
+  /** Marks an input as an image that is sent inline or by its address. */
   type: "image";
+  /** A base64 data URL of a PNG, JPEG, GIF or WebP, or an http(s) URL for the provider to fetch. */
   url: string;
+  /** How closely the model should look at the image. Only OpenAI's two APIs are told. */
   detail?: ImageDetail | null;
 }
 
 export interface ImageViewItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
+  /** When the item began, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /** Marks an item as the agent looking at a local image with `view_image`. */
   type: "imageView";
+  /** The image's file on the server's machine. The item does not hold its bytes. */
   path: string;
 }
 
-/** One source thread. Its side branches became the forks in `branchThreadIds`. */
+/** What became of one conversation. */
 export interface ImportedThread {
+  /** The conversation's id in the program that wrote it. Null if it could not be read. */
   sourceId: string | null;
+  /**
+   * Its id here: the same if that is a UUID, and else one derived from it. It may be null after a
+   * failure.
+   */
   threadId: string | null;
+  /** The forks that hold the conversation's other branches. */
   branchThreadIds: string[];
+  /**
+   * `imported` if it is new here, `updated` if an earlier import gained something, and `unchanged`
+   * if not. With `failed`, see `error`.
+   */
   status: "imported" | "updated" | "unchanged" | "failed";
+  /** The file that the conversation was read from. */
   path: string;
+  /** What was left out or could not be found, to show to the user. */
   warnings: string[];
+  /** Why this conversation failed, or null. One failure does not stop the others. */
   error: string | null;
 }
 
 export interface InitializeCapabilities {
+  /** Accepted and ignored: every client may use every method and field. */
   experimentalApi?: boolean | null;
+  /**
+   * Also send the notifications that are threadfork extensions, such as `thread/forked`. Extension
+   * requests work without it.
+   */
   forkApi?: boolean | null;
+  /**
+   * The exact names of notifications not to send on this connection. Requests from the server still
+   * come.
+   */
   optOutNotificationMethods?: string[] | null;
 }
 
 export interface InitializeParams {
+  /** Says which program is connecting. */
   clientInfo: ClientInfo;
+  /**
+   * Chooses which notifications this connection gets. By default, all but threadfork's extensions.
+   */
   capabilities?: InitializeCapabilities | null;
 }
 
 export interface InitializeResponse {
+  /**
+   * `<your name>/<protocol version> (threadfork <version>)`. The last part tells this server from
+   * Codex.
+   */
   userAgent: string;
+  /** The path of threadfork's home, which holds its config and its threads. */
   codexHome: string;
+  /** Always `unix`, so the server's paths use forward slashes. */
   platformFamily: string;
+  /** The system that the server and its commands run on, such as `linux` or `macos`. */
   platformOs: string;
 }
 
 export interface ItemCompletedNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The item as it is stored. Use it in place of what you built from deltas. */
   item: ThreadItem;
+  /** When it ended, in Unix milliseconds; the same as in the item. */
   completedAtMs: number;
 }
 
 export interface ItemStartedNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The item as it begins. Deltas add to it, and `item/completed` replaces it. */
   item: ThreadItem;
+  /** When it began, in Unix milliseconds; the same as in the item. */
   startedAtMs: number;
 }
 
 export interface ListMcpServerStatusParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
+  /**
+   * The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+   * 25, and the others give all.
+   */
   limit?: number | null;
+  /**
+   * List the MCP servers of this loaded thread. By default, those that a new thread in the server's
+   * folder would have.
+   */
   threadId?: string | null;
+  /** Return only the server with this name in the config. An unknown name gives an empty list. */
   serverName?: string | null;
+  /** Accepted and ignored: `local` is the only environment. */
   environmentId?: "local" | null;
+  /** Must be null: threadfork has no hosted connectors. */
   connectorId?: null;
+  /** `toolsAndAuthOnly` saves asking each server for its resources. The default is `full`. */
   detail?: "full" | "toolsAndAuthOnly" | null;
 }
 
 export interface ListMcpServerStatusResponse {
+  /** The servers by name, with those that are disabled or have failed. */
   data: McpServerStatus[];
+  /** Pass it as `cursor` for more servers. Null on the last page. */
   nextCursor?: string | null;
 }
 
 export interface LocalImageInput {
+  /** Marks an input as an image file on the server's machine. */
   type: "localImage";
+  /**
+   * A file of up to 20 MiB, absolute or from the thread's folder. It is read and stored at once,
+   * and the turn is refused if that fails.
+   */
   path: string;
+  /** How closely the model should look at the file. Only OpenAI's two APIs are told. */
   detail?: ImageDetail | null;
 }
 
 export type McpAuthStatus = "unsupported" | "notLoggedIn" | "bearerToken";
 
 export interface McpResource {
+  /** The MCP server's short name for the resource, such as a file's name. */
   name: string;
+  /** A label for people, if the MCP server gives one. */
   title?: string | null;
+  /** The MCP server's own account of it. Treat it as untrusted text. */
   description?: string | null;
+  /** The resource's address on its MCP server. threadfork lists resources, and reads none. */
   uri: string;
+  /** The format of the content, if the MCP server says. */
   mimeType?: string | null;
+  /** The content's length in bytes, if the MCP server says. */
   size?: number | null;
+  /** MCP's hints on whom the resource is for and how much it matters, passed on as they came. */
   annotations?: unknown;
+  /** MCP's icon objects for the resource, passed on as they came. */
   icons?: unknown[] | null;
+  /** The MCP server's extra data about the resource, which threadfork does not read. */
   _meta?: unknown;
 }
 
 export interface McpResourceTemplate {
+  /** The MCP server's short name for this family of resources. */
   name: string;
+  /** A label for people, if the MCP server gives one. */
   title?: string | null;
+  /** The MCP server's own account of it. Treat it as untrusted text. */
   description?: string | null;
+  /** An address with `{placeholders}`, which name a resource once they are filled in. */
   uriTemplate: string;
+  /** The format that all those resources share, if the MCP server says. */
   mimeType?: string | null;
+  /** MCP's hints about those resources, passed on as they came. */
   annotations?: unknown;
 }
 
@@ -1194,260 +1861,463 @@ export type McpServerConnectionStatus =
   | "failed"
   | "disabled";
 
-/** A form for the user to fill in. That of an approval has no fields. */
+/** Asks whether an MCP tool may be called, in the shape of a form with no fields. */
 export interface McpServerElicitationRequestParams {
+  /** The thread whose agent wants to make the call. */
   threadId: string;
+  /** The turn that waits for the answer. It is never null here. */
   turnId?: string | null;
+  /** The MCP server that has the tool, by its name in the config. */
   serverName: string;
+  /** Always `form`: the user is never sent to a URL. */
   mode: "form";
+  /** The question to show, which names the tool and its server. */
   message: string;
+  /** Always the schema of an object with no properties, as there is nothing to fill in. */
   requestedSchema: { [key: string]: unknown };
+  /** The call that is to be approved: its tool and its arguments. */
   _meta: McpToolApproval;
 }
 
-/**
- * `cancel` does not stop the turn. An error, or any other action, declines. To allow a tool for the
- * session, accept with the `_meta` `{"persist": "session"}`.
- */
+/** Whether the MCP tool may be called. An error reply declines. */
 export interface McpServerElicitationRequestResponse {
+  /**
+   * Only `accept` runs the tool. After `decline` or `cancel` the model is told, and the turn goes
+   * on.
+   */
   action: "accept" | "decline" | "cancel";
+  /** Accepted and ignored, as the form has no fields. */
   content?: { [key: string]: unknown } | null;
+  /**
+   * With `accept`, `{"persist": "session"}` allows the tool's later calls too, if the request
+   * offered that.
+   */
   _meta?: { [key: string]: unknown } | null;
 }
 
 export interface McpServerInfo {
+  /**
+   * What the program calls itself in MCP's handshake, which may differ from its name in the config.
+   */
   name: string;
+  /** A label for people, if the MCP server gives one. */
   title?: string | null;
+  /** The MCP server's own account of it. Treat it as untrusted text. */
   description?: string | null;
+  /** The program's own version, not that of MCP. */
   version: string;
+  /** A page about the program, as it reports it. The address is not checked. */
   websiteUrl?: string | null;
+  /** MCP's icon objects for the program, passed on as they came. */
   icons?: unknown[] | null;
 }
 
-/** `tools` is keyed by the server's own names. `toolsError` says why a server has failed. */
+/** One configured MCP server, and what it offers. */
 export interface McpServerStatus {
+  /** The name of its table under `[mcp_servers]` in the config. */
   name: string;
+  /**
+   * `bearerToken` if it is sent a token, `notLoggedIn` if it needs one that is lacking, and
+   * otherwise `unsupported`. There is no OAuth.
+   */
   authStatus: McpAuthStatus;
+  /**
+   * Whether it can be used now. `authenticationRequired` is a failure for want of a token, and
+   * `disabled` is the config's doing.
+   */
   runtimeStatus?: McpServerConnectionStatus | null;
+  /**
+   * The scheme, host and port of its URL, without the path, which may hold a secret. Null for a
+   * stdio server.
+   */
   httpOrigin?: string | null;
+  /** What it said of itself when it connected. Null if it has not. */
   serverInfo?: McpServerInfo | null;
+  /** Its tools, by its own names for them. */
   tools: { [key: string]: McpTool };
+  /** Why it failed to start or to list its tools, or null. */
   toolsError?: string | null;
+  /** The data that it lists. Empty with `detail: "toolsAndAuthOnly"`. */
   resources: McpResource[];
+  /** Its patterns for the addresses of more resources. Empty with `detail: "toolsAndAuthOnly"`. */
   resourceTemplates: McpResourceTemplate[];
 }
 
 export interface McpTool {
+  /** The MCP server's name for the tool. The model sees it as `mcp__<server>__<name>`. */
   name: string;
+  /** A label for people, if the MCP server gives one. */
   title?: string | null;
+  /** What the tool does, in the MCP server's words. The model chooses tools by it. */
   description?: string | null;
+  /** The JSON Schema of the tool's arguments. */
   inputSchema: { [key: string]: unknown };
+  /**
+   * The JSON Schema of its structured result, if it has one. Results are not checked against it.
+   */
   outputSchema?: unknown;
+  /**
+   * The MCP server's hints about the tool. By default, `readOnlyHint: true` lets it run without
+   * approval.
+   */
   annotations?: unknown;
+  /** MCP's icon objects for the tool, passed on as they came. */
   icons?: unknown[] | null;
+  /**
+   * The MCP server's extra data. A tool whose `ui.visibility` lacks `model` is not offered to the
+   * model.
+   */
   _meta?: unknown;
 }
 
-/**
- * Marks an elicitation as the approval of a tool call. `item_id` is an extension. With `persist`,
- * the answer may allow the tool for the rest of the session.
- */
+/** Marks an elicitation as the approval of a tool call. */
 export interface McpToolApproval {
+  /** Tells a client to show an approval and not a form. The server sends no other kind. */
   codex_approval_kind: "mcp_tool_call";
+  /** Present if the answer may allow the tool for as long as the thread is loaded. */
   persist?: "session" | null;
+  /** The `mcpToolCall` item that waits for the answer. A threadfork extension. */
   item_id: string;
+  /** The tool that the model wants to call, as its MCP server names it. */
   tool_name: string;
+  /** The MCP server's label for the tool. Absent if it has none. */
   tool_title?: string | null;
+  /** What the MCP server says that the tool does. Nothing has checked that. */
   tool_description: string;
+  /** The MCP server's hints, such as `destructiveHint`. Absent if it gives none. */
   tool_annotations?: { [key: string]: unknown } | null;
+  /** The arguments that the tool gets if you accept. */
   tool_params: { [key: string]: unknown };
+  /** The same arguments as rows to show, sorted by name. */
   tool_params_display: McpToolParam[];
 }
 
 export interface McpToolCallError {
+  /** The tool's own error text, or the reason why the call did not run or finish. */
   message: string;
 }
 
 export interface McpToolCallItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
+  /** When the item began, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /** The tool's own name, without its server or namespace. */
   tool: string;
+  /**
+   * The JSON object that the model passed. The server does not check it against the tool's schema.
+   */
   arguments: unknown;
+  /** `failed` if the tool reported an error, was not allowed to run or was interrupted. */
   status: "inProgress" | "completed" | "failed";
+  /** How long the call took, with any wait for a client. Null while it runs. */
   durationMs?: number | null;
+  /** Marks an item as a call to a tool of an MCP server. */
   type: "mcpToolCall";
+  /** The name of the server's table under `[mcp_servers]` in the config. */
   server: string;
+  /** The tool's output. Null unless `status` is `completed`. */
   result?: McpToolCallResult | null;
+  /** What went wrong. Null unless `status` is `failed`. */
   error?: McpToolCallError | null;
 }
 
 export interface McpToolCallResult {
+  /**
+   * What the model was given, as MCP's `text` and `image` blocks. Long text is cut in the middle.
+   */
   content: { [key: string]: unknown }[];
 }
 
 export interface McpToolParam {
+  /** The argument's key in `tool_params`. */
   name: string;
+  /** A label for the argument; always the same as `name`. */
   display_name: string;
+  /** What the model passed for it, as any JSON. */
   value: unknown;
 }
 
 export interface MentionInput {
+  /** Marks an input as a pointer to something, such as a file that the user picked with `@`. */
   type: "mention";
+  /** What the user called it. The model is told this beside the path. */
   name: string;
+  /** Where it is. The model gets only this text: the server opens nothing. */
   path: string;
 }
 
 export interface Model {
+  /** Identifies the row, and is always the same as `model`. */
   id: string;
+  /** The name to pass as `model` when you start a thread or a turn. */
   model: string;
+  /** Always the same as `model`: the server has no friendlier names. */
   displayName: string;
+  /** A line for a picker: what names the model, its provider, and its window if that is known. */
   description: string;
+  /** Always false: every listed model may be shown. */
   hidden: boolean;
+  /** True for the first row only, which is the config's model if it names one for this provider. */
   isDefault: boolean;
+  /** The effort to preselect: the config's, else the model's usual one, else `medium`. */
   defaultReasoningEffort: string;
+  /**
+   * The efforts that the model is known to take. If none is known, only the one that the config
+   * sets.
+   */
   supportedReasoningEfforts: ReasoningEffortOption[];
+  /** Includes `image` unless the model is known not to see images. */
   inputModalities?: ("text" | "image")[] | null;
 }
 
 export interface ModelListParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
+  /**
+   * The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+   * 25, and the others give all.
+   */
   limit?: number | null;
+  /**
+   * Whose models to list, by an `id` from `modelProvider/list`. By default, the provider that the
+   * config chooses.
+   */
   modelProvider?: string | null;
 }
 
 export interface ModelListResponse {
+  /** The models that the config names, then the others that the provider offers. */
   data: Model[];
+  /** Pass it as `cursor` for more models. Null on the last page. */
   nextCursor?: string | null;
 }
 
 export interface ModelProviderListResponse {
+  /** The providers of the config, then the built-in ones, whether or not they have a key. */
   data: ModelProviderSummary[];
+  /**
+   * The provider that a new thread gets. It is `echo`, the offline stand-in, if no model is
+   * configured.
+   */
   defaultProviderId: string;
+  /** Always false. Write `model_provider` with `config/value/write` instead. */
   canChangeDefault: boolean;
 }
 
 export interface ModelProviderSummary {
+  /** The value to pass as `modelProvider`, and the key under `[model_providers]` in the config. */
   id: string;
+  /** A label to show: the `name` in the provider's table, or else its id. */
   name: string;
+  /** Always false. Change a provider with `config/value/write`. */
   canEdit: boolean;
+  /** Which kind of provider it is, and how it authenticates. */
   settings: ProviderSettings;
+  /** The address of its API, as far as that holds no secret. Null if it has none to show. */
   baseUrl?: string | null;
 }
 
-/** `undoes` names the operation that an `undo` took back. */
+/** An entry in a thread's log of what can be undone. */
 export interface Operation {
+  /** Pass it as `operationId` to `thread/operation/undo`. */
   id: string;
+  /**
+   * Which request made the entry. A `restore` went back to a checkpoint, and an `update` brought a
+   * source's files into a workspace.
+   */
   kind: "rewind" | "revert" | "restore" | "merge" | "update" | "undo";
+  /** When it was carried out, in Unix seconds. */
   createdAt: number;
+  /** What it did to the files. Empty if it only moved the conversation. */
   files: ChangedFile[];
+  /** Whether an undo of it holds now. To redo it, undo that undo. */
   undone: boolean;
+  /** For an `undo`, the id of the operation that it took back. Otherwise null. */
   undoes: string | null;
 }
 
 export interface OverriddenMetadata {
+  /** A sentence for the user that names what overrides the saved value. */
   message: string;
+  /** The stronger layer, such as a profile or a `-c` flag. */
   overridingLayer: ConfigLayerMetadata;
+  /** What holds at the edited key instead. Null if nothing does, or if it may be a secret. */
   effectiveValue: unknown;
 }
 
 export interface PageParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
+  /**
+   * The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+   * 25, and the others give all.
+   */
   limit?: number | null;
 }
 
 export interface PatchChangeKind {
+  /** What happens to the file. A move is an `update` with a `move_path`. */
   type: "add" | "update" | "delete";
+  /** The file's new path if an `update` moves it, else null. Absent for other kinds. */
   move_path?: string | null;
 }
 
 export interface PathHolder {
+  /**
+   * An absolute path on the server's machine, which no sandbox limits. A `..` is removed as text,
+   * before links are followed.
+   */
   path: string;
 }
 
 export interface PermissionProfileListParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
+  /**
+   * The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+   * 25, and the others give all.
+   */
   limit?: number | null;
+  /**
+   * A project's folder. If the project is trusted, the profiles of its own config are listed too.
+   */
   cwd?: string | null;
 }
 
 export interface PermissionProfileListResponse {
+  /** The three built-in profiles, then those under `[permissions]` in the config. */
   data: PermissionProfileSummary[];
+  /** Pass it as `cursor` for more profiles. Null on the last page. */
   nextCursor?: string | null;
 }
 
 export interface PermissionProfileSummary {
+  /**
+   * The value to pass as `permissions`. Built-in profiles start with a colon, as `:workspace` does.
+   */
   id: string;
+  /**
+   * False if the administrator's requirements bar the profile, or it extends one that does not
+   * exist.
+   */
   allowed: boolean;
+  /**
+   * What the profile permits, in a line. For one of the config's, its `description` key or null.
+   */
   description?: string | null;
 }
 
 export interface ProviderSettings {
+  /** `openai` for the built-in OpenAI provider, and `customGateway` for every other. */
   type: "openai" | "customGateway";
+  /** Where a `customGateway` gets its credentials. Absent for `openai`. */
   auth?: GatewayAuth | null;
 }
 
 export interface ReadOnlyPolicy {
+  /** Selects a sandbox in which commands read files, except credentials, and change none. */
   type: "readOnly";
+  /** Whether commands may use the network although they cannot write. False by default. */
   networkAccess?: boolean | null;
 }
 
 export interface ReasoningEffortOption {
+  /** A value for `effort` in `turn/start`, such as `low` or `high`. */
   reasoningEffort: string;
+  /** A generated label for a picker. It says no more than the value does. */
   description: string;
 }
 
 export interface ReasoningItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
+  /** When the item began, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /** Marks an item as the model's thinking, as far as its provider shows it. */
   type: "reasoning";
+  /** The provider's summary of the thinking, one string for each part. It may be empty. */
   summary: string[];
+  /** The raw thinking, one string for each part. Empty if the provider withholds it. */
   content: string[];
 }
 
 export type ReasoningSummary = "auto" | "concise" | "detailed" | "none";
 
 export interface ReasoningSummaryPartAddedNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The `reasoning` item whose summary gains a part. */
   itemId: string;
+  /** The new part's position in the item's `summary`, from 0. */
   summaryIndex: number;
 }
 
 export interface ReasoningSummaryTextDeltaNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The `reasoning` item whose summary is being written. */
   itemId: string;
+  /** Which string of the item's `summary` grows, from 0. */
   summaryIndex: number;
+  /** Text to append to that part of the summary. */
   delta: string;
 }
 
 export interface ReasoningTextDeltaNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The `reasoning` item whose raw thinking is being written. */
   itemId: string;
+  /** Which string of the item's `content` grows, from 0. */
   contentIndex: number;
+  /** Text to append to that part of the thinking. */
   delta: string;
 }
 
 export type RequestId = string | number;
 
-/** `data.reason` is stable, such as `thread-not-found`; `message` is not. */
 export interface ResponseError {
+  /**
+   * -32600 for a refusal, -32601 for an unknown method, -32602 for bad params, -32603 for a bug,
+   * -32700 for bad JSON and -32001 for too many requests.
+   */
   code: number;
+  /** The cause, to show to the user. Its wording may change. */
   message: string;
-  data?: { reason?: string; [key: string]: unknown };
+  /** The cause, for a program. It may be absent after a bug. */
+  data?: ResponseErrorData;
+}
+
+export interface ResponseErrorData {
+  /** A stable name to branch on, such as `thread-not-found`. */
+  reason?: string;
+  [key: string]: unknown;
 }
 
 export interface ReviewStartParams {
+  /** The thread that gets the review as a turn. It must be loaded, and have no turn running. */
   threadId: string;
+  /** Which change the agent is told to review. It reads that by itself, with git. */
   target: ReviewTarget;
+  /** Only `inline` is served: the review runs in this thread. To keep it apart, fork first. */
   delivery?: "inline" | null;
 }
 
 export interface ReviewStartResponse {
+  /** The review's turn, just begun. Its findings come in an `exitedReviewMode` item. */
   turn: Turn;
+  /** The thread that the review runs in; always the request's `threadId`. */
   reviewThreadId: string;
 }
 
@@ -1466,273 +2336,606 @@ export type SandboxPolicy =
   | WorkspaceWritePolicy;
 
 export interface SearchSessionScoped {
+  /** The name that this connection gave the search in `fuzzyFileSearch/sessionStart`. */
   sessionId: string;
 }
 
 export interface ServerRequestResolvedNotification {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
   threadId: string;
+  /**
+   * The `id` of the server's request that needs no answer any more. Close its dialog, or stop its
+   * tool.
+   */
   requestId: number | string;
 }
 
 export interface SkillErrorInfo {
+  /** The skill's file, or the config file, that could not be read. */
   path: string;
+  /** What is wrong with that file, to show to the user. */
   message: string;
 }
 
-/** `path` is a SKILL.md, or its folder. */
+/** A skill that the model is told to follow. */
 export interface SkillInput {
+  /** Marks an input as a skill, whose whole text goes to the model. */
   type: "skill";
+  /** What the model is told that the skill is called. Only `path` is used to find it. */
   name: string;
+  /**
+   * A `SKILL.md` of up to 1 MiB, or its folder. It is read at once, and the turn is refused if that
+   * fails.
+   */
   path: string;
 }
 
 export interface SkillMetadata {
+  /** From the front matter of the skill's file, or else the name of its folder. */
   name: string;
+  /** When to use the skill, from its front matter. The model chooses skills by this text. */
   description: string;
+  /** `metadata.short-description` of the front matter, for a menu. Null if it has none. */
   shortDescription?: string | null;
+  /** The skill's `SKILL.md`. Pass it in a `skill` input to have the model follow it. */
   path: string;
+  /** `repo` if it was found in the project, and `user` if in the user's own folders. */
   scope: "repo" | "user";
+  /**
+   * False if `skills.config` in the config switches it off, so that the model is not told of it.
+   */
   enabled: boolean;
 }
 
 export interface SkillsListEntry {
+  /** The folder as the request spelled it. */
   cwd: string;
+  /** The project's and the user's skills that a thread in this folder finds, disabled ones too. */
   skills: SkillMetadata[];
+  /** The files that were passed over, such as a skill with bad front matter. */
   errors: SkillErrorInfo[];
 }
 
 export interface SkillsListParams {
+  /**
+   * The folders to find skills for, each of which gets an entry. By default, the server's own
+   * folder.
+   */
   cwds?: string[] | null;
 }
 
 export interface SkillsListResponse {
+  /** One entry for each of `cwds`, in their order. */
   data: SkillsListEntry[];
 }
 
 export type SortDirection = "asc" | "desc";
 
 export interface TerminalInteractionNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The `commandExecution` item of this input, not the one that started the command. */
   itemId: string;
+  /** The running command that gets the input, as `thread/backgroundTerminals/list` names it. */
   processId: string;
+  /** What the agent typed, with any control characters. */
   stdin: string;
 }
 
 export interface TextElement {
+  /** The part of the text that your interface treats as one thing, such as a pasted file's name. */
   byteRange: ByteRange;
+  /** What your interface shows for that part. The server only hands it back. */
   placeholder?: string | null;
 }
 
 export interface TextInput {
+  /** Marks an input as the user's words. */
   type: "text";
+  /** What the model reads, as it is. A lone surrogate becomes U+FFFD. */
   text: string;
+  /**
+   * Spans that mean something to your interface. They come back in the `userMessage` item, and the
+   * model never sees them.
+   */
   text_elements?: TextElement[] | null;
 }
 
 export interface TextPosition {
+  /** The line in the file, counted from 1. */
   line: number;
+  /** Always 1: the server locates a fault only by its line. */
   column: number;
 }
 
 export interface TextRange {
+  /** The beginning of the line that is at fault. */
   start: TextPosition;
+  /** Always the same as `start`. */
   end: TextPosition;
 }
 
-/** `turns` is filled only by a read, resume or fork that asks for it. Times are Unix seconds. */
+/** A conversation, with its settings in brief. */
 export interface Thread {
+  /** A UUID that never changes. Other methods take it as `threadId`. */
   id: string;
+  /** Always the same as `id`, also in a fork. */
   sessionId: string;
+  /** The title from `thread/name/set`, a fork or an import. If it is null, show `preview`. */
   name?: string | null;
+  /**
+   * The first 1,000 characters of the first prompt, which a fork may have inherited. Empty before
+   * there is one.
+   */
   preview: string;
+  /** Whether the thread is loaded, and whether a turn is running. */
   status: ThreadStatus;
+  /** True if the thread lives only in this server's memory. */
   ephemeral: boolean;
+  /**
+   * Its rollout file, which moves when it is archived. A new thread has no file there until its
+   * first turn or name. Null if ephemeral.
+   */
   path?: string | null;
+  /** The absolute path of the folder that its commands and patches start from. */
   cwd: string;
+  /** The model in its latest settings. Null if those were lost to damage. */
   model?: string | null;
+  /** The id of the provider in its latest settings. */
   modelProvider: string;
+  /** The `effort` in its latest settings. Null if the provider decides. */
   reasoningEffort?: string | null;
+  /** When it was started or forked, in Unix seconds. An imported thread keeps its original time. */
   createdAt: number;
+  /** When its turns last changed, in Unix seconds. A new name does not count. */
   updatedAt: number;
+  /** When its own latest turn began, or else when it was created, in Unix seconds. */
   recencyAt?: number | null;
+  /** What `thread/start` was given, for it or its first ancestor. It changes nothing here. */
   historyMode: HistoryMode;
+  /** The version of Codex's protocol that this server speaks. It is not threadfork's version. */
   cliVersion: string;
+  /**
+   * Always `vscode`, because Codex's clients list only such threads. See `originator` for the real
+   * client.
+   */
   source: string;
+  /** The `clientInfo.name` of the client that started or forked it, if that is known. */
   originator?: string | null;
+  /** The label that was passed as `threadSource` when it was made, or null. */
   threadSource?: string | null;
+  /**
+   * What `thread/metadata/update` or an import has noted, or null. It is never read from the
+   * repository.
+   */
   gitInfo?: GitInfo | null;
+  /** Always null: the server has no projects. Group threads by `cwd`. */
   projectId: string | null;
+  /** Its parent, which may be archived or deleted by now. Null if it is no fork. */
   forkedFromId?: string | null;
+  /**
+   * The last turn that it inherited. Null if it is no fork, or inherited none. A threadfork
+   * extension.
+   */
   forkedAtTurnId?: string | null;
+  /**
+   * The workspace that was made for it. Null if it has none of its own, even if it shares its
+   * parent's. A threadfork extension.
+   */
   workspaceFork?: WorkspaceFork | null;
+  /**
+   * True if its commands run outside threadfork's sandbox, which is worth showing. A threadfork
+   * extension.
+   */
   unconfined?: boolean;
+  /**
+   * The whole history, oldest first, with inherited turns. It is empty unless a read, a resume or a
+   * fork asks for it.
+   */
   turns: Turn[];
+  /**
+   * History that this request needed and could not read. A request that reads no turns finds none.
+   * A threadfork extension.
+   */
   historyGaps?: HistoryGap[];
 }
 
 export interface ThreadBackgroundTerminal {
+  /**
+   * Pass it to `thread/backgroundTerminals/terminate`. It is the server's own id, unlike `osPid`.
+   */
   processId: string;
+  /** The `commandExecution` item that started the process. */
   itemId: string;
+  /** The line that is still running, with its shell. */
   command: string;
+  /** The absolute path of the folder that it was started in. */
   cwd: string;
+  /**
+   * The system's id of the process that the server started, which may be the sandbox around the
+   * command.
+   */
   osPid?: number | null;
 }
 
 export interface ThreadBackgroundTerminalsListParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
+  /**
+   * The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+   * 25, and the others give all.
+   */
   limit?: number | null;
+  /** The thread whose commands to list. It must be loaded, as they end when it is unloaded. */
   threadId: string;
 }
 
 export interface ThreadBackgroundTerminalsListResponse {
+  /** The agent's commands that have not exited yet; a thread has at most 32. */
   data: ThreadBackgroundTerminal[];
+  /** Pass it as `cursor` for more terminals. Null on the last page. */
   nextCursor?: string | null;
 }
 
 export interface ThreadBackgroundTerminalsTerminateParams {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
   threadId: string;
+  /**
+   * The command to kill, with all that it started, as `thread/backgroundTerminals/list` names it.
+   */
   processId: string;
 }
 
 export interface ThreadBackgroundTerminalsTerminateResponse {
+  /** False if the thread had no such command running, which is no error. */
   terminated: boolean;
 }
 
 export interface ThreadCheckpointListParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
+  /**
+   * The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+   * 25, and the others give all.
+   */
   limit?: number | null;
+  /** The thread whose compactions to list. It need not be loaded. */
   threadId: string;
 }
 
 export interface ThreadCheckpointListResponse {
+  /** The checkpoints, newest first, with those that the thread inherits. */
   data: Checkpoint[];
+  /** Pass it as `cursor` for older checkpoints. Null on the last page. */
   nextCursor?: string | null;
+  /** Parts of the history that could not be read, and may hold more checkpoints. */
   historyGaps: HistoryGap[];
 }
 
 export interface ThreadCheckpointParams {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
   threadId: string;
+  /**
+   * An `id` from this thread's `thread/checkpoint/list`. Any other is refused with
+   * `checkpoint-not-found`.
+   */
   checkpointId: string;
 }
 
 export interface ThreadCheckpointReadResponse {
+  /** The compaction that was asked for, with its whole summary. */
   checkpoint: Checkpoint;
 }
 
 export interface ThreadCheckpointRestoreResponse {
+  /** The thread as it is after going back, without its turns. */
   thread: Thread;
+  /** A new fork that has the history as it was before the restore. */
   keptThreadId: string;
 }
 
 export interface ThreadDeleteParams {
+  /** The thread to erase. This cannot be undone. */
   threadId: string;
+  /** Refused with `not-supported` unless it is empty. Delete each thread by its own id. */
   savedSideChatIds?: string[] | null;
 }
 
 /** One turn's changes, those from this thread's files to another's, or all its own turns'. */
 export interface ThreadDiffParams {
+  /**
+   * The thread to look at. With no `turnId` or `otherThreadId`, the diff holds what all its own
+   * turns changed.
+   */
   threadId: string;
+  /** Also return `patchBase64`, an exact patch of up to 32 MiB. */
   patch?: boolean | null;
+  /** Show only the files that match these git pathspecs, from the project's root. */
   paths?: string[] | null;
+  /**
+   * Show only what this turn's patches and commands changed. It cannot be combined with
+   * `otherThreadId`.
+   */
   turnId?: string | null;
+  /** Compare files instead, with `threadId`'s as the old side and this thread's as the new. */
   otherThreadId?: string | null;
+  /** Also return both versions of each changed file, for a side-by-side view. */
   contents?: boolean | null;
 }
 
-/** `commonTurnId` is the last turn that two threads share. `contents` comes on request. */
+/** What a turn or a thread changed, or how two threads' files differ. */
 export interface ThreadDiffResponse {
+  /** Each file that differs, up to 10,000. */
   files: ChangedFile[];
+  /** A unified diff for reading, cut off at 4 MiB. To apply the change, ask for `patchBase64`. */
   diff: string;
+  /** What the diff lacks, as when it was cut short or a file could not be read. */
   warnings: string[];
+  /**
+   * The whole patch for `git apply`, in base64 and exact in every byte. Null unless the request set
+   * `patch`.
+   */
   patchBase64?: string | null;
+  /**
+   * With `otherThreadId`, the last turn that both threads have. Otherwise, or if they share none,
+   * null.
+   */
   commonTurnId?: string | null;
+  /** The old and new bytes of the changed files. Null unless the request set `contents`. */
   contents?: FileContents[] | null;
 }
 
 export interface ThreadForkFailedNotification {
+  /** The parent that could not be forked. */
   threadId: string;
+  /** The `name` in the request that failed, or null if it had none. */
   name: string | null;
+  /** Why there is no fork, in the words of the request's error. */
   message: string;
 }
 
-/** At most one cut: `lastTurnId` (or `fromTurnId`), `beforeTurnId` or `checkpointId`. */
-export interface ThreadForkParams {
+/** Branches the thread that `threadId` or `path` names, at its end or at one fork point. */
+export type ThreadForkParams = {
+  /**
+   * The model for this and later turns, by its provider's name for it. Left out, a thread keeps its
+   * own, and a new one gets the config's.
+   */
   model?: string | null;
+  /**
+   * The folder that the agent works in from now on. A relative path starts at the server's folder,
+   * which is also a new thread's default.
+   */
   cwd?: string | null;
+  /**
+   * When to ask the user: `untrusted` for every command and patch, `on-request` only to go beyond
+   * the sandbox, or `never`. `on-failure` is read as `on-request`.
+   */
   approvalPolicy?: AskForApproval | "on-failure" | null;
+  /** Stored and reported, with no other effect: approvals always go to the thread's subscribers. */
   approvalsReviewer?: ApprovalsReviewer | null;
+  /**
+   * Confine the thread by this `id` from `permissionProfile/list`. It cannot be combined with
+   * `sandbox` or `sandboxPolicy`.
+   */
   permissions?: string | null;
+  /**
+   * `[]` takes away the shell and the files, also from forks. One `local` entry brings them back.
+   */
   environments?: TurnEnvironmentParams[] | null;
+  /**
+   * More project folders, which the sandbox treats as it does `cwd`. They open nothing in a
+   * read-only sandbox.
+   */
   runtimeWorkspaceRoots?: string[] | null;
+  /**
+   * The tier of speed and price to ask OpenAI's APIs for, such as `flex` or `fast`. Unlike in other
+   * settings, a null clears it.
+   */
   serviceTier?: string | null;
+  /**
+   * The provider that serves the model, by an `id` from `modelProvider/list`. An unknown one is
+   * refused with `invalid-config`.
+   */
   modelProvider?: string | null;
+  /**
+   * What commands and patches may change, with the details from the config. A new thread gets the
+   * config's mode, or else `read-only`.
+   */
   sandbox?: SandboxMode | null;
+  /** Replaces threadfork's own system prompt. To add to it, use `developerInstructions`. */
   baseInstructions?: string | null;
+  /** Standing instructions that the model gets besides the system prompt. Forks inherit them. */
   developerInstructions?: string | null;
+  /**
+   * Tools that the client runs itself. They are stored, and forks inherit them. On a resume or a
+   * fork, a list replaces the thread's, and `[]` removes them.
+   */
+  dynamicTools?: DynamicToolSpec[] | null;
+  /**
+   * The only tools that the model may use, built-in, MCP or the client's, by the names that it
+   * sees. `[]` allows none. Forks inherit it.
+   */
   toolAllowlist?: string[] | null;
+  /**
+   * Overrides of `config.toml` for this thread; keys may be dotted. Only the settings and limits
+   * that they lead to are stored, so send the rest again after a restart.
+   */
   config?: { [key: string]: unknown } | null;
-  threadId: string;
+  /**
+   * The parent, which may be unloaded, archived or in mid-turn. It is required unless `path` is
+   * given.
+   */
+  threadId?: string | null;
+  /**
+   * A rollout file that names the thread, and wins over `threadId`. A path in the home may be
+   * stale, and a file elsewhere is imported first.
+   */
   path?: string | null;
+  /**
+   * Leave `thread.turns` empty in the reply. Only then is the cost independent of the history's
+   * length.
+   */
   excludeTurns?: boolean | null;
+  /**
+   * The last turn to inherit, which the parent may have inherited itself. Give at most one fork
+   * point.
+   */
   lastTurnId?: string | null;
+  /** Another name for `lastTurnId`. A threadfork extension. */
   fromTurnId?: string | null;
+  /** The first turn not to inherit, as when a prompt is to be asked in another way. */
   beforeTurnId?: string | null;
+  /**
+   * Calls the fork `<parent's name> (fork: <name>)`, and names its workspace. Without it, the fork
+   * has its parent's name.
+   */
   name?: string | null;
+  /**
+   * Keep the fork in memory only, and out of every list. It cannot be combined with `workspace`.
+   */
   ephemeral?: boolean | null;
+  /**
+   * A label of your own for what made the fork. Up to 64 characters come back in
+   * `thread.threadSource`.
+   */
   threadSource?: string | null;
+  /** Refused with `not-supported` if true: a fork is always a thread of its own. */
   attachToSource?: boolean | null;
+  /** Refused with `not-supported` if true. Limit a fork's tools with `toolAllowlist`. */
   experimentalDisablePredictionMcp?: boolean | null;
+  /**
+   * Fork just before this compaction, with the context that the model had then. A threadfork
+   * extension.
+   */
   checkpointId?: string | null;
+  /**
+   * Give the fork its own copy of the files; `{}` makes a git worktree. Otherwise it shares its
+   * parent's folder. A threadfork extension.
+   */
   workspace?: WorkspaceParams | null;
+  /**
+   * The largest context that the fork takes over as it is. By default, the config's
+   * `fork.max_parent_tokens`, else 80% of the model's window, else 100,000.
+   */
   maxTokens?: number | null;
+  /**
+   * What to do past `maxTokens`: `compact` before the first answer, `isolate` and start empty, or
+   * `refuse`. By default, the config's choice or `compact`.
+   */
   onTooLarge?: "compact" | "isolate" | "refuse" | null;
-}
+} & ({
+  /**
+   * The parent, which may be unloaded, archived or in mid-turn. It is required unless `path` is
+   * given.
+   */
+  threadId: string;
+} | {
+  /**
+   * A rollout file that names the thread, and wins over `threadId`. A path in the home may be
+   * stale, and a file elsewhere is imported first.
+   */
+  path: string;
+});
 
 export interface ThreadForkRequestedNotification {
+  /** The parent that this connection asked to fork. No other client is told. */
   threadId: string;
+  /** The `name` in the request, or null if it had none. */
   name: string | null;
 }
 
 export interface ThreadForkResponse {
+  /**
+   * The thread that you are now subscribed to. A resume or a fork fills its `turns`, unless
+   * `excludeTurns` is set.
+   */
   thread: Thread;
+  /**
+   * The model that the next turn will ask. It is `echo`, an offline stand-in, if none is
+   * configured.
+   */
   model: string;
+  /** The id of the provider that serves that model. */
   modelProvider: string;
+  /**
+   * The absolute path of the folder that the agent works in. For a fork with a workspace, it lies
+   * in there.
+   */
   cwd: string;
+  /** When the user will be asked. It differs from the request's if the administrator bars that. */
   approvalPolicy: AskForApproval;
+  /** The reviewer that the thread has stored. Approvals go to the client whatever it is. */
   approvalsReviewer: ApprovalsReviewer;
+  /**
+   * What commands and patches may do. For a permission profile of the config's, this is only a
+   * summary.
+   */
   sandbox: SandboxPolicy;
+  /**
+   * The profile in force, or the built-in one that equals the sandbox. Null if there is neither.
+   */
   activePermissionProfile?: ActivePermissionProfile | null;
+  /** The paths of the `AGENTS.md` files and their kin that the model is given. */
   instructionSources: string[];
+  /** How hard the model is asked to think. Null leaves that to the provider. */
   reasoningEffort?: string | null;
+  /** The provider's tier of speed and price that the thread asks for. Null for the default. */
   serviceTier?: string | null;
+  /**
+   * Whether the inherited context fitted the fork's limit, and what was done if not. A threadfork
+   * extension.
+   */
   decision: ForkDecision;
+  /**
+   * What the user should know, such as which files stayed behind. Each also comes as a `warning`
+   * notification.
+   */
   warnings: string[];
 }
 
 export interface ThreadForkedNotification {
+  /** The parent, which has gained a fork. */
   threadId: string;
+  /** The new fork, which `thread/started` has described. */
   childThreadId: string;
+  /** The workspace that was made for the fork. Null if it shares its parent's files. */
   workspaceFork: WorkspaceFork | null;
 }
 
 export interface ThreadHolder {
+  /**
+   * The thread as it is now. Its `turns` are empty, except after `thread/read` with `includeTurns`.
+   */
   thread: Thread;
 }
 
 export interface ThreadImportParams {
+  /**
+   * A file, or a folder to search, with conversations of Codex, pi or OpenClaw, or threadfork's
+   * exports. They are only read.
+   */
   path: string;
+  /** Report what would be imported, and store nothing. */
   dryRun?: boolean | null;
 }
 
 export interface ThreadImportResponse {
+  /** A row for each conversation that was found. Files of other kinds in a folder get none. */
   data: ImportedThread[];
+  /** Always null: one reply reports the whole import. */
   nextCursor?: string | null;
 }
 
-/** `items` are in the shape of the Responses API. */
+/** Context for the model that no reader of the thread is shown. */
 export interface ThreadInjectItemsParams {
+  /** The loaded thread whose model is to be told. No turn is started. */
   threadId: string;
+  /**
+   * At least one input item in the shape of the Responses API, whatever the provider. If one is of
+   * an unknown type, none is stored.
+   */
   items: { [key: string]: unknown }[];
 }
 
@@ -1750,467 +2953,1083 @@ export type ThreadItem =
   | ExitedReviewModeItem;
 
 export interface ThreadItemEntry {
+  /** The turn that the item is part of, for grouping the rows. */
   turnId: string;
+  /** The message or action, with all its content. */
   item: ThreadItem;
+  /** The same as the item's own `startedAtMs`, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** The same as the item's own `completedAtMs`, in Unix milliseconds. */
   completedAtMs?: number | null;
 }
 
 /** Begin just past this item of the turn that `turnId` names. */
 export interface ThreadItemsListAnchor {
+  /** Marks a cursor as an item's id, and not one that the server gave out. */
   type: "item";
+  /** The last item that you have. The page leaves it out. */
   itemId: string;
 }
 
 export interface ThreadItemsListParams {
+  /** The thread whose items to list. It need not be loaded. */
   threadId: string;
+  /** List only this turn's items. By default the pages run through all turns. */
   turnId?: string | null;
+  /** A cursor from an earlier reply, or an item to begin after, which needs `turnId`. */
   cursor?: string | ThreadItemsListAnchor | null;
+  /** The most items in the page: 25 by default, and up to 1,000. */
   limit?: number | null;
+  /** `asc`, the default, starts at the oldest item, and `desc` at the newest. */
   sortDirection?: SortDirection | null;
 }
 
 export interface ThreadItemsListResponse {
+  /** Pass it as `cursor` to go on in the same direction. Null at the end of the history. */
   nextCursor?: string | null;
+  /**
+   * Pass it as `cursor` with the opposite `sortDirection` to read the other way, from this page's
+   * first row on. Null for an empty page.
+   */
   backwardsCursor?: string | null;
+  /**
+   * History that this page needed and could not read. Empty if the page is whole. A threadfork
+   * extension.
+   */
   historyGaps?: HistoryGap[];
+  /** The items in the order that was asked for, each with its turn. Inherited ones are included. */
   data: ThreadItemEntry[];
 }
 
 export interface ThreadListParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
+  /**
+   * The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+   * 25, and the others give all.
+   */
   limit?: number | null;
+  /** List the archived threads instead of the others. */
   archived?: boolean | null;
+  /** Only threads that work in exactly this folder, or in one of these. Subfolders do not count. */
   cwd?: string | string[] | null;
+  /**
+   * Only threads with this text in their name or preview, in any case. `thread/search` looks in the
+   * messages.
+   */
   searchTerm?: string | null;
+  /**
+   * Order by a thread's `createdAt` (the default), `updatedAt` or `recencyAt`. `section_position`
+   * is read as `created_at`.
+   */
   sortKey?: "created_at" | "updated_at" | "recency_at" | "section_position" | null;
+  /** `desc`, the default, puts the newest thread first. */
   sortDirection?: SortDirection | null;
+  /** Only threads on one of these providers. Null or `[]` lists those of all. */
   modelProviders?: string[] | null;
+  /**
+   * Every thread's source is `vscode`, so a list that lacks it matches nothing. An empty list is no
+   * filter.
+   */
   sourceKinds?: string[] | null;
+  /** Only threads with these ids, if they pass the other filters too. */
   includedThreadIds?: string[] | null;
+  /** Leave out the threads with these ids, such as those that you show already. */
   excludedThreadIds?: string[] | null;
+  /**
+   * Matches nothing, as it asks for sub-agents, which the server lacks. `thread/tree` lists forks.
+   */
   parentThreadId?: string | null;
+  /**
+   * Matches nothing, as it asks for sub-agents at any depth. `thread/tree` lists a family of forks.
+   */
   ancestorThreadId?: string | null;
+  /** Matches nothing: no thread here is attached to another. */
   attachedToThreadId?: string | null;
+  /** Matches nothing, as the server has no projects. Filter by `cwd`. */
   projectId?: string | null;
+  /** Matches nothing: threads here are not sorted into sections. */
   sectionId?: string | null;
+  /**
+   * Refused with `not-supported` unless it is empty. Filter by each thread's `originator` yourself.
+   */
   originators?: string[] | null;
 }
 
 export interface ThreadListResponse {
+  /**
+   * The threads, without their turns. Ephemeral ones, and new ones with no turn or name, are not
+   * listed.
+   */
   data: Thread[];
+  /** Pass it as `cursor`, with the same `sortKey`, for more threads. Null on the last page. */
   nextCursor?: string | null;
+  /**
+   * Pass it as `cursor` with the opposite `sortDirection` to go the other way, from this page's
+   * first thread on. Null if there is none.
+   */
   backwardsCursor?: string | null;
 }
 
 export interface ThreadLoadedListResponse {
+  /** The sorted ids of the threads that this server holds in memory, for any client. */
   data: string[];
+  /** Pass it as `cursor` for more ids. Null on the last page. */
   nextCursor?: string | null;
 }
 
-/** In `gitInfo`, a field that is left out stays as it is, and a null clears it. */
+/** Notes to keep with a thread. */
 export interface ThreadMetadataUpdateParams {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
   threadId: string;
+  /** The fields to change. One that is left out stays as it is, and a null clears it. */
   gitInfo?: GitInfo | null;
+  /** Refused with `not-supported` unless it is empty: the server has no projects. */
   projectId?: string | null;
 }
 
 export interface ThreadNameUpdatedNotification {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
   threadId: string;
+  /** The title to show for the thread from now on. */
   threadName?: string | null;
 }
 
 export interface ThreadOperationListParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
+  /**
+   * The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+   * 25, and the others give all.
+   */
   limit?: number | null;
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
   threadId: string;
 }
 
 export interface ThreadOperationListResponse {
+  /** The log, newest first. A merge is in both the fork's log and its parent's. */
   data: Operation[];
+  /** Pass it as `cursor` for older operations. Null on the last page. */
   nextCursor?: string | null;
 }
 
 export interface ThreadOperationUndoParams {
+  /** The thread to take back. It must not be archived or have a running turn. */
   threadId: string;
+  /** Give the same answer and a `token`, and change nothing. */
   dryRun?: boolean | null;
+  /**
+   * With `refuse`, the default, a conflict changes nothing. With `keep`, those files stay as they
+   * are and the rest goes back.
+   */
   onConflict?: "refuse" | "keep" | null;
+  /**
+   * A dry run's `token`. If the files would now change in another way, the request is refused with
+   * `workspace-changed`.
+   */
   expected?: string | null;
+  /** Any entry of `thread/operation/list` that is not undone; it need not be the latest. */
   operationId: string;
 }
 
-/** `keptThreadId` is the fork that keeps the turns which came after the operation. */
+/** What an undo has done, or would do. */
 export interface ThreadOperationUndoResponse {
+  /**
+   * What going back does to each file, so one that the agent added is `deleted` here. At most
+   * 10,000.
+   */
   files: ChangedFile[];
+  /** The paths that cannot be taken back cleanly, mostly because they were edited since. */
   conflicts: string[];
+  /** The clashing lines of the first 100 conflicts. */
   conflictDetails: ConflictDetail[];
+  /**
+   * Pass it to `thread/operation/undo` to take this back. Null after a dry run or a refusal for
+   * conflicts.
+   */
   operationId: string | null;
+  /** What the user should know, such as which ignored files cannot be taken back. */
   warnings: string[];
+  /**
+   * Stands for this change to the files. Pass a dry run's as `expected`. Empty if no files are
+   * involved.
+   */
   token: string;
+  /** The absolute path of the folder that the paths start from. Null if no files are involved. */
   root: string | null;
+  /** How many turns leave the conversation. An undo can bring them back. */
   turnsDropped: number;
+  /** How many turns return to the conversation, as when a rewind is undone. */
   turnsRestored: number;
+  /**
+   * `conflict` means that later edits are in the way, and nothing has changed. A dry run gives the
+   * status that a real one would.
+   */
   status: "undone" | "conflict";
+  /**
+   * A new fork that keeps the turns which came after the operation. Null if none had to be dropped.
+   */
   keptThreadId: string | null;
 }
 
 export interface ThreadReadParams {
+  /**
+   * The thread to read, which may be archived or loaded by another server. Reading does not
+   * subscribe you.
+   */
   threadId: string;
+  /**
+   * Fill `thread.turns` with the whole history. For a long one, page with `thread/turns/list`
+   * instead.
+   */
   includeTurns?: boolean | null;
 }
 
-export interface ThreadResumeParams {
+/** Loads a stored thread, which `threadId` or `path` names. Settings hold from its next turn. */
+export type ThreadResumeParams = {
+  /**
+   * The model for this and later turns, by its provider's name for it. Left out, a thread keeps its
+   * own, and a new one gets the config's.
+   */
   model?: string | null;
+  /**
+   * The folder that the agent works in from now on. A relative path starts at the server's folder,
+   * which is also a new thread's default.
+   */
   cwd?: string | null;
+  /**
+   * When to ask the user: `untrusted` for every command and patch, `on-request` only to go beyond
+   * the sandbox, or `never`. `on-failure` is read as `on-request`.
+   */
   approvalPolicy?: AskForApproval | "on-failure" | null;
+  /** Stored and reported, with no other effect: approvals always go to the thread's subscribers. */
   approvalsReviewer?: ApprovalsReviewer | null;
+  /**
+   * Confine the thread by this `id` from `permissionProfile/list`. It cannot be combined with
+   * `sandbox` or `sandboxPolicy`.
+   */
   permissions?: string | null;
+  /**
+   * `[]` takes away the shell and the files, also from forks. One `local` entry brings them back.
+   */
   environments?: TurnEnvironmentParams[] | null;
+  /**
+   * More project folders, which the sandbox treats as it does `cwd`. They open nothing in a
+   * read-only sandbox.
+   */
   runtimeWorkspaceRoots?: string[] | null;
+  /**
+   * The tier of speed and price to ask OpenAI's APIs for, such as `flex` or `fast`. Unlike in other
+   * settings, a null clears it.
+   */
   serviceTier?: string | null;
+  /**
+   * The provider that serves the model, by an `id` from `modelProvider/list`. An unknown one is
+   * refused with `invalid-config`.
+   */
   modelProvider?: string | null;
+  /**
+   * What commands and patches may change, with the details from the config. A new thread gets the
+   * config's mode, or else `read-only`.
+   */
   sandbox?: SandboxMode | null;
+  /** Replaces threadfork's own system prompt. To add to it, use `developerInstructions`. */
   baseInstructions?: string | null;
+  /** Standing instructions that the model gets besides the system prompt. Forks inherit them. */
   developerInstructions?: string | null;
+  /**
+   * Tools that the client runs itself. They are stored, and forks inherit them. On a resume or a
+   * fork, a list replaces the thread's, and `[]` removes them.
+   */
+  dynamicTools?: DynamicToolSpec[] | null;
+  /**
+   * The only tools that the model may use, built-in, MCP or the client's, by the names that it
+   * sees. `[]` allows none. Forks inherit it.
+   */
   toolAllowlist?: string[] | null;
+  /**
+   * Overrides of `config.toml` for this thread; keys may be dotted. Only the settings and limits
+   * that they lead to are stored, so send the rest again after a restart.
+   */
   config?: { [key: string]: unknown } | null;
-  threadId: string;
+  /** The stored thread, loaded or not. It is required unless `path` is given. */
+  threadId?: string | null;
+  /**
+   * A rollout file that names the thread, and wins over `threadId`. A path in the home may be
+   * stale, and a file elsewhere is imported first.
+   */
   path?: string | null;
+  /**
+   * Leave `thread.turns` empty in the reply. Only then is the cost independent of the history's
+   * length.
+   */
   excludeTurns?: boolean | null;
+  /**
+   * Also return a first page of turns, which saves a `thread/turns/list`. Use it with
+   * `excludeTurns`.
+   */
   initialTurnsPage?: TurnsPageParams | null;
+  /**
+   * Refused with `not-supported` unless it is null. To give the model items, use
+   * `thread/inject_items`.
+   */
   history?: { [key: string]: unknown }[] | null;
-}
+} & ({
+  /** The stored thread, loaded or not. It is required unless `path` is given. */
+  threadId: string;
+} | {
+  /**
+   * A rollout file that names the thread, and wins over `threadId`. A path in the home may be
+   * stale, and a file elsewhere is imported first.
+   */
+  path: string;
+});
 
 export interface ThreadResumeResponse {
+  /**
+   * The thread that you are now subscribed to. A resume or a fork fills its `turns`, unless
+   * `excludeTurns` is set.
+   */
   thread: Thread;
+  /**
+   * The model that the next turn will ask. It is `echo`, an offline stand-in, if none is
+   * configured.
+   */
   model: string;
+  /** The id of the provider that serves that model. */
   modelProvider: string;
+  /**
+   * The absolute path of the folder that the agent works in. For a fork with a workspace, it lies
+   * in there.
+   */
   cwd: string;
+  /** When the user will be asked. It differs from the request's if the administrator bars that. */
   approvalPolicy: AskForApproval;
+  /** The reviewer that the thread has stored. Approvals go to the client whatever it is. */
   approvalsReviewer: ApprovalsReviewer;
+  /**
+   * What commands and patches may do. For a permission profile of the config's, this is only a
+   * summary.
+   */
   sandbox: SandboxPolicy;
+  /**
+   * The profile in force, or the built-in one that equals the sandbox. Null if there is neither.
+   */
   activePermissionProfile?: ActivePermissionProfile | null;
+  /** The paths of the `AGENTS.md` files and their kin that the model is given. */
   instructionSources: string[];
+  /** How hard the model is asked to think. Null leaves that to the provider. */
   reasoningEffort?: string | null;
+  /** The provider's tier of speed and price that the thread asks for. Null for the default. */
   serviceTier?: string | null;
+  /** Whether the thread was left in plan mode, with its model and effort. */
   collaborationMode: CollaborationMode;
+  /** The page that the request's `initialTurnsPage` asked for, or null. */
   initialTurnsPage?: ThreadTurnsListResponse | null;
+  /**
+   * A `cursor` for `thread/turns/list` that starts at the turn which is newest now. Null if there
+   * are no turns.
+   */
   turnsBackwardsCursor?: string | null;
+  /**
+   * A `cursor` for `thread/items/list`, with `desc`, that starts at the end of that turn. Null if
+   * there are no turns.
+   */
   itemsBackwardsCursor?: string | null;
 }
 
 export interface ThreadRevertParams {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
   threadId: string;
+  /**
+   * The first turn to drop; all later ones go too. Files stay as they are, unlike with
+   * `thread/rewind`.
+   */
   beforeTurnId: string;
 }
 
 export interface ThreadRevertResponse {
+  /** The thread after the revert, without its turns. */
   thread: Thread;
+  /**
+   * A `cursor` for `thread/turns/list` that starts at the last turn which is left. Null if none is.
+   */
   turnsBackwardsCursor?: string | null;
+  /**
+   * A `cursor` for `thread/items/list`, with `desc`, that starts at the last item which is left.
+   * Null if no turn is.
+   */
   itemsBackwardsCursor?: string | null;
 }
 
 export interface ThreadRewindParams {
+  /** The thread to take back. It must not be archived or have a running turn. */
   threadId: string;
+  /** Give the same answer and a `token`, and change nothing. */
   dryRun?: boolean | null;
+  /**
+   * With `refuse`, the default, a conflict changes nothing. With `keep`, those files stay as they
+   * are and the rest goes back.
+   */
   onConflict?: "refuse" | "keep" | null;
+  /**
+   * A dry run's `token`. If the files would now change in another way, the request is refused with
+   * `workspace-changed`.
+   */
   expected?: string | null;
+  /** The first turn to take back. All later ones go with it. */
   beforeTurnId: string;
+  /**
+   * `both` by default. `files` leaves the turns in the history, and `conversation` leaves the files
+   * as they are.
+   */
   scope?: "both" | "files" | "conversation" | null;
 }
 
 export interface ThreadRewindResponse {
+  /**
+   * What going back does to each file, so one that the agent added is `deleted` here. At most
+   * 10,000.
+   */
   files: ChangedFile[];
+  /** The paths that cannot be taken back cleanly, mostly because they were edited since. */
   conflicts: string[];
+  /** The clashing lines of the first 100 conflicts. */
   conflictDetails: ConflictDetail[];
+  /**
+   * Pass it to `thread/operation/undo` to take this back. Null after a dry run or a refusal for
+   * conflicts.
+   */
   operationId: string | null;
+  /** What the user should know, such as which ignored files cannot be taken back. */
   warnings: string[];
+  /**
+   * Stands for this change to the files. Pass a dry run's as `expected`. Empty if no files are
+   * involved.
+   */
   token: string;
+  /** The absolute path of the folder that the paths start from. Null if no files are involved. */
   root: string | null;
+  /** How many turns leave the conversation. An undo can bring them back. */
   turnsDropped: number;
+  /** How many turns return to the conversation, as when a rewind is undone. */
   turnsRestored: number;
+  /**
+   * `conflict` means that nothing has changed, not even the conversation. A dry run gives the
+   * status that a real one would.
+   */
   status: "rewound" | "conflict";
 }
 
 export interface ThreadScoped {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
   threadId: string;
 }
 
 export interface ThreadSearchParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
+  /**
+   * The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+   * 25, and the others give all.
+   */
   limit?: number | null;
+  /**
+   * Words that must all be in a thread's name, or in one turn. Case and accents are ignored, and
+   * there are no operators.
+   */
   searchTerm: string;
+  /** Search the archived threads instead of the others. */
   archived?: boolean | null;
+  /**
+   * The time to order by, as in `thread/list`; `created_at` by default. Hits are not ranked by how
+   * well they match.
+   */
   sortKey?: "created_at" | "updated_at" | "recency_at" | null;
+  /** `desc`, the default, puts the newest hit first. */
   sortDirection?: SortDirection | null;
+  /**
+   * Every thread's source is `vscode`, so a list that lacks it finds nothing. An empty list is no
+   * filter.
+   */
   sourceKinds?: string[] | null;
 }
 
 export interface ThreadSearchResponse {
+  /** The hits in the order that was asked for, at most one for each thread. */
   data: ThreadSearchResult[];
+  /** Pass it as `cursor`, with the same `sortKey`, for more hits. Null on the last page. */
   nextCursor?: string | null;
+  /**
+   * Pass it as `cursor` with the opposite `sortDirection` to go the other way, from this page's
+   * first hit on. Null if there is none.
+   */
   backwardsCursor?: string | null;
 }
 
-/** `turnId` is the turn that the snippet is from; null if it is from the name. */
+/** A thread that matches, and where. */
 export interface ThreadSearchResult {
+  /** The thread that holds the words, without its turns. */
   thread: Thread;
+  /** A short piece of plain text around the match. */
   snippet: string;
+  /** The turn that the snippet is from, or null if the name matched. A threadfork extension. */
   turnId?: string | null;
 }
 
 export interface ThreadSetNameParams {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
   threadId: string;
+  /** The new title, of up to 1,024 bytes. It must not be blank, and need not be unique. */
   name: string;
 }
 
 export interface ThreadSettings {
+  /** The model that later turns will ask. */
   model: string;
+  /** The id of the provider that later turns will use. Only a resume or a fork takes another. */
   modelProvider: string;
+  /** The absolute path of the folder that later turns will work in. */
   cwd: string;
+  /** When later turns will ask the user before they act. */
   approvalPolicy: AskForApproval;
+  /** The reviewer as it was last set. It has no effect, as approvals always go to clients. */
   approvalsReviewer: ApprovalsReviewer;
+  /**
+   * What the commands and patches of later turns may do. For a profile of the config's, only a
+   * summary.
+   */
   sandboxPolicy: SandboxPolicy;
+  /**
+   * The profile that confines later turns, or the built-in one that equals their sandbox. Otherwise
+   * null.
+   */
   activePermissionProfile?: ActivePermissionProfile | null;
+  /** Whether later turns are in plan mode. Its settings repeat `model` and `effort`. */
   collaborationMode: CollaborationMode;
+  /** How hard the model will be asked to think. Null leaves that to the provider. */
   effort?: string | null;
+  /** How much of its thinking the provider will be asked to sum up. Null if that was never set. */
   summary?: ReasoningSummary | null;
+  /** The tier of speed and price that later turns will ask for. Null for the provider's default. */
   serviceTier?: string | null;
 }
 
 export interface ThreadSettingsUpdatedNotification {
+  /** The thread whose settings were set, perhaps by another of its subscribers. */
   threadId: string;
+  /** The settings that hold now, changed or not. */
   threadSettings: ThreadSettings;
 }
 
 export interface ThreadShellCommandParams {
+  /** The thread that gets the command as a turn. It must be loaded, and have no turn running. */
   threadId: string;
+  /**
+   * A line for the user's shell. It runs in the thread's folder with no sandbox and no approval, so
+   * pass only what the user typed.
+   */
   command: string;
+  /** Kill the command after this long. The default is one hour. */
   timeoutMs?: number | null;
 }
 
 export interface ThreadStartParams {
+  /**
+   * The model for this and later turns, by its provider's name for it. Left out, a thread keeps its
+   * own, and a new one gets the config's.
+   */
   model?: string | null;
+  /**
+   * The folder that the agent works in from now on. A relative path starts at the server's folder,
+   * which is also a new thread's default.
+   */
   cwd?: string | null;
+  /**
+   * When to ask the user: `untrusted` for every command and patch, `on-request` only to go beyond
+   * the sandbox, or `never`. `on-failure` is read as `on-request`.
+   */
   approvalPolicy?: AskForApproval | "on-failure" | null;
+  /** Stored and reported, with no other effect: approvals always go to the thread's subscribers. */
   approvalsReviewer?: ApprovalsReviewer | null;
+  /**
+   * Confine the thread by this `id` from `permissionProfile/list`. It cannot be combined with
+   * `sandbox` or `sandboxPolicy`.
+   */
   permissions?: string | null;
+  /**
+   * `[]` takes away the shell and the files, also from forks. One `local` entry brings them back.
+   */
   environments?: TurnEnvironmentParams[] | null;
+  /**
+   * More project folders, which the sandbox treats as it does `cwd`. They open nothing in a
+   * read-only sandbox.
+   */
   runtimeWorkspaceRoots?: string[] | null;
+  /**
+   * The tier of speed and price to ask OpenAI's APIs for, such as `flex` or `fast`. Unlike in other
+   * settings, a null clears it.
+   */
   serviceTier?: string | null;
+  /**
+   * The provider that serves the model, by an `id` from `modelProvider/list`. An unknown one is
+   * refused with `invalid-config`.
+   */
   modelProvider?: string | null;
+  /**
+   * What commands and patches may change, with the details from the config. A new thread gets the
+   * config's mode, or else `read-only`.
+   */
   sandbox?: SandboxMode | null;
+  /** Replaces threadfork's own system prompt. To add to it, use `developerInstructions`. */
   baseInstructions?: string | null;
+  /** Standing instructions that the model gets besides the system prompt. Forks inherit them. */
   developerInstructions?: string | null;
-  toolAllowlist?: string[] | null;
-  config?: { [key: string]: unknown } | null;
-  ephemeral?: boolean | null;
+  /**
+   * Tools that the client runs itself. They are stored, and forks inherit them. On a resume or a
+   * fork, a list replaces the thread's, and `[]` removes them.
+   */
   dynamicTools?: DynamicToolSpec[] | null;
+  /**
+   * The only tools that the model may use, built-in, MCP or the client's, by the names that it
+   * sees. `[]` allows none. Forks inherit it.
+   */
+  toolAllowlist?: string[] | null;
+  /**
+   * Overrides of `config.toml` for this thread; keys may be dotted. Only the settings and limits
+   * that they lead to are stored, so send the rest again after a restart.
+   */
+  config?: { [key: string]: unknown } | null;
+  /**
+   * Keep the thread in memory only. It is never listed, takes no snapshots, and is gone once it is
+   * unloaded.
+   */
+  ephemeral?: boolean | null;
+  /**
+   * Stored and reported, with no other effect: every thread can be read whole or in pages.
+   * `paginated` by default.
+   */
   historyMode?: HistoryMode | null;
+  /**
+   * A label of your own for what started the thread. Up to 64 characters come back in
+   * `thread.threadSource`.
+   */
   threadSource?: string | null;
 }
 
 export interface ThreadStartResponse {
+  /**
+   * The thread that you are now subscribed to. A resume or a fork fills its `turns`, unless
+   * `excludeTurns` is set.
+   */
   thread: Thread;
+  /**
+   * The model that the next turn will ask. It is `echo`, an offline stand-in, if none is
+   * configured.
+   */
   model: string;
+  /** The id of the provider that serves that model. */
   modelProvider: string;
+  /**
+   * The absolute path of the folder that the agent works in. For a fork with a workspace, it lies
+   * in there.
+   */
   cwd: string;
+  /** When the user will be asked. It differs from the request's if the administrator bars that. */
   approvalPolicy: AskForApproval;
+  /** The reviewer that the thread has stored. Approvals go to the client whatever it is. */
   approvalsReviewer: ApprovalsReviewer;
+  /**
+   * What commands and patches may do. For a permission profile of the config's, this is only a
+   * summary.
+   */
   sandbox: SandboxPolicy;
+  /**
+   * The profile in force, or the built-in one that equals the sandbox. Null if there is neither.
+   */
   activePermissionProfile?: ActivePermissionProfile | null;
+  /** The paths of the `AGENTS.md` files and their kin that the model is given. */
   instructionSources: string[];
+  /** How hard the model is asked to think. Null leaves that to the provider. */
   reasoningEffort?: string | null;
+  /** The provider's tier of speed and price that the thread asks for. Null for the default. */
   serviceTier?: string | null;
 }
 
-/** `activeFlags` comes only with `active`. */
+/** What a thread is doing. */
 export interface ThreadStatus {
+  /**
+   * `notLoaded` until it is resumed here, `idle` between turns, and `active` during one.
+   * `systemError` means that the last turn failed; it takes new ones.
+   */
   type: "notLoaded" | "idle" | "active" | "systemError";
+  /**
+   * Comes only with `active`. It holds `waitingOnApproval` while a question is open, and is
+   * otherwise empty.
+   */
   activeFlags?: string[] | null;
 }
 
 export interface ThreadStatusChangedNotification {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
   threadId: string;
+  /** What the thread is doing from now on. Every client is told, not only subscribers. */
   status: ThreadStatus;
 }
 
 export interface ThreadTokenUsage {
+  /** The sum over all responses in the thread's history, including those that a fork inherited. */
   total: TokenUsageBreakdown;
+  /**
+   * The count of the latest response alone. Set it against `modelContextWindow` to show how full
+   * the context is.
+   */
   last: TokenUsageBreakdown;
+  /** How many tokens the model can take at once. Null if that is not known. */
   modelContextWindow?: number | null;
+  /**
+   * An estimate of what `total` cost, in US dollars, over the responses whose price is known.
+   * Absent if none is. A threadfork extension.
+   */
   costUsd?: number | null;
 }
 
 export interface ThreadTokenUsageUpdatedNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that got the response. After a resume or a fork, the last turn of the history. */
   turnId: string;
+  /** The thread's counts so far, which replace earlier ones. */
   tokenUsage: ThreadTokenUsage;
 }
 
 export interface ThreadTreeNode {
+  /** The member's thread id, for `thread/read` or `thread/resume`. */
   id: string;
+  /** The node to draw this one under. Null for the family's root. */
   forkedFromId: string | null;
+  /**
+   * The last turn that it shares with its parent. Null for the root, and for a fork that began
+   * empty.
+   */
   forkedAtTurnId: string | null;
+  /** The member's title, or null if it has none. */
   name: string | null;
+  /** The start of its first prompt, which forks mostly share with their parent. */
   preview: string;
+  /** True if it must be unarchived before it can be resumed. It can still be read and forked. */
   archived: boolean;
+  /** True if it was deleted, and is listed only to hold its forks' place in the tree. */
   deleted: boolean;
+  /** How many turns its history has, with inherited ones. It is 0 for a deleted thread. */
   turnCount: number;
+  /** The workspace that was made for this member, or null. */
   workspaceFork: WorkspaceFork | null;
 }
 
 export interface ThreadTreeResponse {
+  /** The root and all forks of the family, each after its parent. */
   data: ThreadTreeNode[];
+  /** Always null: one reply holds the whole family. */
   nextCursor?: string | null;
 }
 
 export interface ThreadTurnsListParams {
+  /** The most turns in the page: 25 by default, and up to 1,000. */
   limit?: number | null;
+  /**
+   * `desc`, the default, starts at the newest turn. Items within a turn are always oldest first.
+   */
   sortDirection?: SortDirection | null;
+  /**
+   * How much of each turn to send. The default, `summary`, is its first prompt and its last answer.
+   */
   itemsView?: TurnItemsView | null;
+  /** The thread whose turns to list. It need not be loaded. */
   threadId: string;
+  /**
+   * A `nextCursor` or a backwards cursor from an earlier reply. It names a turn, so new turns shift
+   * nothing.
+   */
   cursor?: string | null;
 }
 
 export interface ThreadTurnsListResponse {
+  /** Pass it as `cursor` to go on in the same direction. Null at the end of the history. */
   nextCursor?: string | null;
+  /**
+   * Pass it as `cursor` with the opposite `sortDirection` to read the other way, from this page's
+   * first row on. Null for an empty page.
+   */
   backwardsCursor?: string | null;
+  /**
+   * History that this page needed and could not read. Empty if the page is whole. A threadfork
+   * extension.
+   */
   historyGaps?: HistoryGap[];
+  /** The turns in the order that was asked for. Inherited ones look like the thread's own. */
   data: Turn[];
 }
 
 export interface ThreadUnsubscribeResponse {
+  /**
+   * `unsubscribed` if you were a subscriber, `notSubscribed` if only others were, and `notLoaded`
+   * if this server has not loaded the thread.
+   */
   status: "unsubscribed" | "notSubscribed" | "notLoaded";
 }
 
 export interface ThreadWorkspace {
+  /** The fork that the workspace was made for. It may be archived or deleted by now. */
   threadId: string;
+  /** Where the files are, where they came from, and whether they still exist. */
   workspaceFork: WorkspaceFork;
 }
 
 export interface ThreadWorkspaceBaseParams {
+  /** The fork whose workspace has the file. */
   threadId: string;
+  /** The file, relative to the workspace's root. For one that was renamed, pass its `oldPath`. */
   path: string;
 }
 
-/** Null if the file was not there. */
+/** The old side of one file in a workspace's diff. */
 export interface ThreadWorkspaceBaseResponse {
+  /**
+   * The file's bytes when the fork was made, or last merged or updated, in base64. Null if it was
+   * not there.
+   */
   dataBase64: string | null;
 }
 
 export interface ThreadWorkspaceDiffParams {
+  /**
+   * The fork whose unmerged work to show. One with no workspace is refused with
+   * `not-a-workspace-fork`.
+   */
   threadId: string;
+  /** Also return `patchBase64`, an exact patch of up to 32 MiB. */
   patch?: boolean | null;
+  /** Show only the files that match these git pathspecs, from the project's root. */
   paths?: string[] | null;
 }
 
 export interface ThreadWorkspaceDiffResponse {
+  /** Each file that differs, up to 10,000. */
   files: ChangedFile[];
+  /** A unified diff for reading, cut off at 4 MiB. To apply the change, ask for `patchBase64`. */
   diff: string;
+  /** What the diff lacks, as when it was cut short or a file could not be read. */
   warnings: string[];
+  /**
+   * The whole patch for `git apply`, in base64 and exact in every byte. Null unless the request set
+   * `patch`.
+   */
   patchBase64?: string | null;
 }
 
-/**
- * With a dry run's `token` as `expected`, exactly what that run listed is merged, or nothing.
- * `again` also brings back work that was merged earlier, and that the source has since dropped.
- */
+/** Brings a fork's work into its source's files. */
 export interface ThreadWorkspaceMergeParams {
+  /** The fork whose work to merge, committed or not. It goes to the workspace's `sourcePath`. */
   threadId: string;
+  /** Give the same answer and a `token`, and leave the source as it is. */
   dryRun?: boolean | null;
+  /**
+   * A dry run's `token`. If the merge would now differ from what that listed, it is refused with
+   * `workspace-changed`.
+   */
   expected?: string | null;
+  /** Also bring back work that was merged earlier, and that the source has since dropped. */
   again?: boolean | null;
 }
 
-/** `dropped` are the paths that only a merge with `again` would bring back. */
+/** What a merge has done, or would do. */
 export interface ThreadWorkspaceMergeResponse {
+  /**
+   * `conflict` means that no file has changed. `merged` comes also from a clean dry run, and when
+   * there is nothing to merge.
+   */
   status: "merged" | "conflict";
+  /**
+   * What changes in the source, up to 10,000 files. On a conflict, all that the fork has changed.
+   */
   files: ChangedFile[];
+  /**
+   * The paths that block the merge. Resolve them in the fork, after a `thread/workspace/update`.
+   */
   conflicts: string[];
+  /** What the merge leaves behind, such as ignored files, and what it discards of the user's. */
   warnings: string[];
+  /**
+   * Stands for exactly this merge. Pass a dry run's as `expected`, once the user has approved it.
+   */
   token: string;
+  /** The paths that only a merge with `again` would bring back. */
   dropped: string[];
+  /** How the source and the fork clash, for the first 100 conflicts. */
   conflictDetails: ConflictDetail[];
+  /** Pass it to `thread/operation/undo` to take the merge back. Null if no file was changed. */
   operationId: string | null;
 }
 
 export interface ThreadWorkspaceMergedNotification {
+  /** The fork whose work was merged, not its parent. */
   threadId: string;
+  /** What the merge changed in the source, so that an editor can reload those files. */
   files: ChangedFile[];
 }
 
 export interface ThreadWorkspaceRemoveParams {
+  /** The fork whose files to remove. It stays readable, and takes no more turns. */
   threadId: string;
+  /**
+   * The workspace's `path`, as a guard against removing the wrong one. Any other is refused with
+   * `path-mismatch`.
+   */
   confirmPath: string;
+  /**
+   * Go ahead despite unmerged work, which is then kept, a locked worktree or background commands. A
+   * running turn still refuses it.
+   */
   force?: boolean | null;
 }
 
-/** `recovery` says where unmerged work was kept, if there was any. */
+/** What is left of a removed workspace. */
 export interface ThreadWorkspaceRemoveResponse {
+  /** The workspace's record, whose `status` is now `removed`. */
   workspaceFork: WorkspaceFork;
+  /** Tells the user where unmerged work and ignored files were kept. Null if there were none. */
   recovery?: string | null;
 }
 
 export interface ThreadWorkspaceUpdateParams {
+  /** The fork that gets its source's present files. No turn may be running in it. */
   threadId: string;
+  /** Say what would change and conflict, and leave the fork as it is. */
   dryRun?: boolean | null;
 }
 
-/** On a `conflict` the update is made all the same, and git's markers are in those files. */
+/** What an update has done, or would do. */
 export interface ThreadWorkspaceUpdateResponse {
+  /** On a `conflict` the update is made all the same, unlike a merge. */
   status: "updated" | "conflict";
+  /** What changes in the fork, up to 10,000 files. The source never changes. */
   files: ChangedFile[];
+  /**
+   * The paths to resolve in the fork. While git's markers are in them, a merge is refused with
+   * `unresolved-conflicts`.
+   */
   conflicts: string[];
+  /** How the fork and the source clash, for the first 100 conflicts. */
   conflictDetails: ConflictDetail[];
+  /**
+   * Pass it to `thread/operation/undo` to take the update back. Null if there is nothing to undo,
+   * as after a dry run.
+   */
   operationId: string | null;
+  /** Which files stayed in the source, and which were put beside the fork's as `NAME~source`. */
   warnings: string[];
 }
 
 export interface TokenUsageBreakdown {
+  /**
+   * Input and output together. For one response, that is about the size of the model's context
+   * after it.
+   */
   totalTokens: number;
+  /** All that the model was sent, including what was read from or written to the cache. */
   inputTokens: number;
+  /** The part of `inputTokens` that the provider read from its prompt cache. */
   cachedInputTokens: number;
+  /**
+   * The part of `inputTokens` that the provider wrote to its prompt cache; 0 if it does not say.
+   */
   cacheWriteInputTokens?: number;
+  /** All that the model wrote, including its thinking and its tool calls. */
   outputTokens: number;
+  /** The part of `outputTokens` that was thinking; 0 if the provider does not say. */
   reasoningOutputTokens: number;
 }
 
+/** One request of the user's, and all that the agent did about it. */
 export interface Turn {
+  /**
+   * Names the turn in notifications, and as a point to fork at or go back to. Forks that inherit it
+   * keep the id.
+   */
   id: string;
+  /**
+   * `interrupted` if it was stopped, the server was killed, or a fork inherited only part of it.
+   * With `failed`, see `error`.
+   */
   status: "completed" | "interrupted" | "failed" | "inProgress";
+  /** Its messages and actions, oldest first, as far as `itemsView` says. */
   items: ThreadItem[];
+  /**
+   * How much `items` holds: nothing (`notLoaded`), the first prompt and last answer (`summary`), or
+   * all (`full`). In `turn/completed`, a summary is the answer alone.
+   */
   itemsView: TurnItemsView;
+  /** Why the turn failed, or null if it has not. */
   error?: TurnError | null;
+  /** Always the same as `id`: no turn here runs on behalf of another. */
   rootTurnId?: string | null;
+  /** When the turn began, in Unix seconds. */
   startedAt?: number | null;
+  /** When it ended, in Unix seconds. Null while it runs, or if its end was never stored. */
   completedAt?: number | null;
+  /** The time from its start to its end, with waits for approval. Null if `completedAt` is. */
   durationMs?: number | null;
+  /** Its own tokens and cost, or null if it asked no model. An extension. */
   usage?: TurnUsage | null;
 }
 
 export interface TurnDiffUpdatedNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /**
+   * One git diff of all the turn's patches so far, which replaces the last. It lacks what commands
+   * changed; `thread/diff` has that.
+   */
   diff: string;
 }
 
-/** Where commands run. The only one is `local`. Its roots are all that is writable. */
+/** Where commands run. */
 export interface TurnEnvironmentParams {
+  /** Must be `local`, the server's machine. Any other is refused with `unknown-environment`. */
   environmentId: string;
+  /** The absolute path of the thread's folder. It wins over the request's own `cwd`. */
   cwd: string;
+  /**
+   * The project folders that a writing sandbox opens. If given, `cwd` is writable only when it lies
+   * within one.
+   */
   runtimeWorkspaceRoots?: string[] | null;
 }
 
 export interface TurnError {
+  /** What went wrong, to show to the user. It may quote the provider. */
   message: string;
+  /**
+   * The kind of failure, to branch on: a name such as `contextWindowExceeded`, `unauthorized` or
+   * `other`, or an object such as `{"httpConnectionFailed": {"httpStatusCode": 404}}`.
+   */
   codexErrorInfo?: string | { [key: string]: unknown } | null;
+  /** Always null: `message` holds all that is known. */
   additionalDetails?: string | null;
 }
 
-/** An empty `turnId` stops whichever turn is running. */
+/** Names the turn to stop. */
 export interface TurnInterruptParams {
+  /** The loaded thread whose turn to stop. Any client may stop it. */
   threadId: string;
+  /**
+   * The running turn; any other id is refused. An empty string stops whichever turn is running, if
+   * one is.
+   */
   turnId: string;
 }
 
@@ -2218,165 +4037,392 @@ export type TurnItemsView = "notLoaded" | "summary" | "full";
 
 /** A turn that reaches one of these is stopped. It ends as `failed`, and says why. */
 export interface TurnLimits {
+  /** How many responses the model may make. It defaults to the config's `max_turn_steps`. */
   maxSteps?: number | null;
+  /** No response is asked for once the turn's input and output tokens have reached this. */
   maxTokens?: number | null;
+  /**
+   * No response is asked for once the turn has cost this many US dollars. A model of unknown price
+   * stops the turn at once.
+   */
   maxCostUsd?: number | null;
+  /** How long the turn may run. Then its response or its command is cut off. */
   maxSeconds?: number | null;
 }
 
 export interface TurnNotification {
+  /** The thread that the turn belongs to. Only its subscribers are told. */
   threadId: string;
+  /**
+   * The turn, with no items when it starts, and with only its last answer when it ends. Collect the
+   * rest from `item/completed`.
+   */
   turn: Turn;
 }
 
 export interface TurnPlanStep {
+  /** One task of the checklist, in the model's words. */
   step: string;
+  /** How far the model says that it has got with the task. Nothing checks that. */
   status: "pending" | "inProgress" | "completed";
 }
 
 export interface TurnPlanUpdatedNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
   threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
+  /** The whole checklist, in order, which replaces the last one. */
   plan: TurnPlanStep[];
+  /** The model's note on the plan or on why it changed, or null. */
   explanation?: string | null;
 }
 
 export interface TurnSettingsParams {
+  /**
+   * The model for this and later turns, by its provider's name for it. Left out, a thread keeps its
+   * own, and a new one gets the config's.
+   */
   model?: string | null;
+  /**
+   * The folder that the agent works in from now on. A relative path starts at the server's folder,
+   * which is also a new thread's default.
+   */
   cwd?: string | null;
+  /**
+   * When to ask the user: `untrusted` for every command and patch, `on-request` only to go beyond
+   * the sandbox, or `never`. `on-failure` is read as `on-request`.
+   */
   approvalPolicy?: AskForApproval | "on-failure" | null;
+  /** Stored and reported, with no other effect: approvals always go to the thread's subscribers. */
   approvalsReviewer?: ApprovalsReviewer | null;
+  /**
+   * Confine the thread by this `id` from `permissionProfile/list`. It cannot be combined with
+   * `sandbox` or `sandboxPolicy`.
+   */
   permissions?: string | null;
+  /**
+   * `[]` takes away the shell and the files, also from forks. One `local` entry brings them back.
+   */
   environments?: TurnEnvironmentParams[] | null;
+  /**
+   * More project folders, which the sandbox treats as it does `cwd`. They open nothing in a
+   * read-only sandbox.
+   */
   runtimeWorkspaceRoots?: string[] | null;
+  /**
+   * The tier of speed and price to ask OpenAI's APIs for, such as `flex` or `fast`. Unlike in other
+   * settings, a null clears it.
+   */
   serviceTier?: string | null;
+  /** The loaded thread whose settings change. They last through a restart. */
   threadId: string;
+  /**
+   * Enter or leave plan mode, for this and later turns. Its settings win over `model` and `effort`.
+   */
   collaborationMode?: CollaborationMode | null;
+  /**
+   * How hard the model thinks in this and later turns, such as `low` or `high`. `model/list` has
+   * each model's choices.
+   */
   effort?: string | null;
+  /**
+   * How much of its thinking the provider should sum up in `reasoning` items, in this and later
+   * turns. Chat Completions has no such setting.
+   */
   summary?: ReasoningSummary | null;
+  /**
+   * The sandbox for this and later turns, in full: nothing is filled in from the config. It cannot
+   * be combined with `permissions`.
+   */
   sandboxPolicy?: SandboxPolicy | null;
 }
 
 /** During a turn, the input steers that turn, and is answered under these settings. */
 export interface TurnStartParams {
+  /**
+   * The model for this and later turns, by its provider's name for it. Left out, a thread keeps its
+   * own, and a new one gets the config's.
+   */
   model?: string | null;
+  /**
+   * The folder that the agent works in from now on. A relative path starts at the server's folder,
+   * which is also a new thread's default.
+   */
   cwd?: string | null;
+  /**
+   * When to ask the user: `untrusted` for every command and patch, `on-request` only to go beyond
+   * the sandbox, or `never`. `on-failure` is read as `on-request`.
+   */
   approvalPolicy?: AskForApproval | "on-failure" | null;
+  /** Stored and reported, with no other effect: approvals always go to the thread's subscribers. */
   approvalsReviewer?: ApprovalsReviewer | null;
+  /**
+   * Confine the thread by this `id` from `permissionProfile/list`. It cannot be combined with
+   * `sandbox` or `sandboxPolicy`.
+   */
   permissions?: string | null;
+  /**
+   * `[]` takes away the shell and the files, also from forks. One `local` entry brings them back.
+   */
   environments?: TurnEnvironmentParams[] | null;
+  /**
+   * More project folders, which the sandbox treats as it does `cwd`. They open nothing in a
+   * read-only sandbox.
+   */
   runtimeWorkspaceRoots?: string[] | null;
+  /**
+   * The tier of speed and price to ask OpenAI's APIs for, such as `flex` or `fast`. Unlike in other
+   * settings, a null clears it.
+   */
   serviceTier?: string | null;
+  /**
+   * The thread that gets the input. This server must have it loaded, by a start, a resume or a
+   * fork.
+   */
   threadId: string;
+  /**
+   * Enter or leave plan mode, for this and later turns. Its settings win over `model` and `effort`.
+   */
   collaborationMode?: CollaborationMode | null;
+  /**
+   * How hard the model thinks in this and later turns, such as `low` or `high`. `model/list` has
+   * each model's choices.
+   */
   effort?: string | null;
+  /**
+   * How much of its thinking the provider should sum up in `reasoning` items, in this and later
+   * turns. Chat Completions has no such setting.
+   */
   summary?: ReasoningSummary | null;
+  /**
+   * The sandbox for this and later turns, in full: nothing is filled in from the config. It cannot
+   * be combined with `permissions`.
+   */
   sandboxPolicy?: SandboxPolicy | null;
+  /** The parts of one message from the user, in order: text, images, mentions and skills. */
   input: UserInput[];
+  /**
+   * An id of your own, which comes back as the `userMessage` item's `clientId`. Sending it twice
+   * does not prevent a second message.
+   */
   clientUserMessageId?: string | null;
+  /**
+   * Background for the model, by topics that you name. It makes no item, and a topic is told again
+   * only when it changes.
+   */
   additionalContext?: { [key: string]: AdditionalContextEntry } | null;
+  /**
+   * A JSON Schema that the provider is asked to hold the answer to, in this turn only. The answer
+   * is still text, so parse it yourself.
+   */
   outputSchema?: { [key: string]: unknown } | null;
+  /** A `serviceTier` for this turn alone. It is ignored if the input steers a running turn. */
   serviceTierForTurn?: string | null;
+  /** Refused with `not-supported` unless it is null. Use `thread/inject_items`. */
   toolOutput?: { [key: string]: unknown } | null;
+  /** Bounds for this turn alone. With them, input never joins a running turn. An extension. */
   limits?: TurnLimits | null;
 }
 
 export interface TurnStartResponse {
+  /**
+   * The new turn, or the running one that the input joined. Its items follow as notifications, up
+   * to `turn/completed`.
+   */
   turn: Turn;
 }
 
 export interface TurnSteerParams {
+  /**
+   * The thread that gets the input. This server must have it loaded, by a start, a resume or a
+   * fork.
+   */
   threadId: string;
+  /** The parts of one message from the user, in order: text, images, mentions and skills. */
   input: UserInput[];
+  /**
+   * An id of your own, which comes back as the `userMessage` item's `clientId`. Sending it twice
+   * does not prevent a second message.
+   */
   clientUserMessageId?: string | null;
+  /**
+   * Background for the model, by topics that you name. It makes no item, and a topic is told again
+   * only when it changes.
+   */
   additionalContext?: { [key: string]: AdditionalContextEntry } | null;
+  /**
+   * The turn that you believe is running. If another is, or none, the input is refused and not
+   * stored.
+   */
   expectedTurnId: string;
 }
 
 export interface TurnSteerResponse {
+  /** The turn that took the input. The model gets it after its present response. */
   turnId: string;
 }
 
 /** What one turn's own responses used, summed. */
 export interface TurnUsage {
+  /**
+   * Input and output together, over all the turn's responses. Each of them counts the context
+   * again.
+   */
   totalTokens: number;
+  /** All that the model was sent, including what was read from or written to the cache. */
   inputTokens: number;
+  /** The part of `inputTokens` that the provider read from its prompt cache. */
   cachedInputTokens: number;
+  /**
+   * The part of `inputTokens` that the provider wrote to its prompt cache; 0 if it does not say.
+   */
   cacheWriteInputTokens?: number;
+  /** All that the model wrote, including its thinking and its tool calls. */
   outputTokens: number;
+  /** The part of `outputTokens` that was thinking; 0 if the provider does not say. */
   reasoningOutputTokens: number;
+  /** The cost in US dollars of the responses whose price is known. Absent if none is. */
   costUsd?: number | null;
 }
 
 export interface TurnsPageParams {
+  /** The most turns in the page: 25 by default, and up to 1,000. */
   limit?: number | null;
+  /**
+   * `desc`, the default, starts at the newest turn. Items within a turn are always oldest first.
+   */
   sortDirection?: SortDirection | null;
+  /**
+   * How much of each turn to send. The default, `summary`, is its first prompt and its last answer.
+   */
   itemsView?: TurnItemsView | null;
 }
 
 export interface UncommittedChangesTarget {
+  /** Selects a review of all that differs from HEAD: staged, unstaged and untracked. */
   type: "uncommittedChanges";
 }
 
 export type UserInput = TextInput | ImageInput | LocalImageInput | MentionInput | SkillInput;
 
 export interface UserMessageItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
+  /** When the item began, in Unix milliseconds. */
   startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /** Marks an item as a prompt, or as input that steered a running turn. */
   type: "userMessage";
+  /** The `input` that was sent, in its order. */
   content: UserInput[];
+  /** The `clientUserMessageId` that came with the input, or null. */
   clientId?: string | null;
 }
 
 export interface WarningNotification {
+  /** Plain text to show to the user. Its wording may change, so do not match on it. */
   message: string;
+  /** The thread that it concerns. Null if it concerns none, as when a watch fails. */
   threadId?: string | null;
 }
 
+/** A fork's own copy of the files. */
 export interface WorkspaceFork {
+  /** The id of the fork that the workspace was made for. */
   id: string;
+  /** What made the copy: `git-worktree`, `copy` or a plugin's id. */
   provider: string;
+  /** The `name` that the fork was asked for with, or null. */
   name: string | null;
+  /** The absolute path of the copy's root. `thread/workspace/remove` takes it as `confirmPath`. */
   path: string;
+  /** The folder that it was copied from, and that a merge writes to. */
   sourcePath: string;
+  /**
+   * The git branch that was made for it, such as `threadfork/cache`. Null if its provider makes
+   * none.
+   */
   branch: string | null;
+  /**
+   * `active` while the files are there, `removed` after a removal, and `missing` if they were
+   * deleted by hand. Only an active one takes turns.
+   */
   status: "active" | "removed" | "missing";
 }
 
 export interface WorkspaceListParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
+  /**
+   * The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+   * 25, and the others give all.
+   */
   limit?: number | null;
+  /** Only the workspaces that were copied from this folder, or from the nearest source above it. */
   sourcePath?: string | null;
 }
 
 export interface WorkspaceListResponse {
+  /** The workspaces, oldest first, with those that are removed or missing. */
   data: ThreadWorkspace[];
+  /** Pass it as `cursor` for newer workspaces. Null on the last page. */
   nextCursor?: string | null;
 }
 
-/** `files` defaults to `turn` when the fork has a cut, and to `current` otherwise. */
+/** How to make a fork's own copy of the files. */
 export interface WorkspaceParams {
+  /**
+   * An `id` from `workspace/providers/list`. The default, `git-worktree`, needs a repository;
+   * `copy` takes any folder.
+   */
   provider?: string | null;
+  /**
+   * What it starts with: the files at the fork point (`turn`), as they are now (`current`), or the
+   * last commit (`head`). The default is `turn` if you name a fork point, and else `current`.
+   */
   files?: "turn" | "current" | "head" | null;
+  /**
+   * Options for the provider, which are never stored. `copy` takes `{"ignored": true}` to copy
+   * ignored files too.
+   */
   config?: { [key: string]: unknown } | null;
 }
 
 export interface WorkspaceProvider {
+  /** The value to pass as `workspace.provider` in `thread/fork`. */
   id: string;
+  /** What kind of copy it makes, or why its plugin could not be loaded. */
   description: string;
+  /**
+   * False if it cannot work on this machine, as when git is missing. It may still refuse a given
+   * folder.
+   */
   available: boolean;
 }
 
 export interface WorkspaceProvidersListResponse {
+  /** The built-in providers and those of installed plugins, usable or not. */
   data: WorkspaceProvider[];
+  /** Always null: one reply holds every provider. */
   nextCursor?: string | null;
 }
 
 export interface WorkspaceWritePolicy {
+  /**
+   * Selects a sandbox in which commands write only in the thread's folder, `writableRoots` and the
+   * temporary folders. `.git` stays read-only.
+   */
   type: "workspaceWrite";
+  /** Whether commands may use the network, as to install packages. False by default. */
   networkAccess?: boolean | null;
+  /**
+   * More folders that may be written, besides the thread's own. A relative path starts from there.
+   */
   writableRoots?: string[] | null;
+  /** Do not open the machine's `/tmp` for writing. False by default. */
   excludeSlashTmp?: boolean | null;
+  /** Do not open the folder that `$TMPDIR` names for writing. False by default. */
   excludeTmpdirEnvVar?: boolean | null;
 }

@@ -60,7 +60,8 @@ async def test_the_pieces_run_one_after_another(client, shared, project, capsys)
     for expected in (
         " an earlier thread\nre: Why is the parser slow?\n1\n",
         "userMessage\nagentMessage\ncompleted\n['cache.py']\n",
-        "'parser (fork: before profiling)']\nasked to run ",
+        "'parser (fork: before profiling)']\n0 ",
+        f" in {project}\nasked to run ",
         "turn-not-found\nmock-model\n",
     ):
         assert expected in said

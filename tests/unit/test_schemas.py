@@ -1,7 +1,9 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -64,6 +66,35 @@ def test_the_documented_tables_are_fresh():
     assert page == with_tables(page, kinds_in_table()), f"docs/protocol.md is {STALE}"
 
 
+def properties_in(value, place=""):
+    """Each property of each object in a schema, with where it is."""
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    for key, each in value.items() if isinstance(value, dict) else ():
+        if key == "properties":
+            yield from ((f"{place}.{name}", name, field) for name, field in each.items())
+        yield from properties_in(each, f"{place}.{key}")
+
+
+def says_more_than(name, description):
+    named = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+", name)} | {"the", "of", "a", "its"}
+    return len(set(re.findall(r"[a-z]+", description.lower())) - named) >= 3
+
+
+def test_every_property_has_a_description_that_says_more_than_its_name():
+    found = list(properties_in(json.loads(OUR_BUNDLE.read_bytes())["$defs"]))
+    bare = [at for at, name, each in found if not says_more_than(name, each.get("description", ""))]
+    assert len(found) > 1000
+    assert bare == [], "follow each of these fields with a docstring, and run `make schemas`"
+
+
+def test_every_member_of_a_typescript_type_has_a_comment():
+    lines = (ROOT / "schemas/typescript/index.ts").read_text("utf-8").splitlines()
+    members = [pair for pair in pairwise(lines) if re.match(r' +["\w/]+\??: ', pair[1])]
+    assert len(members) > 1000
+    assert [line for above, line in members if not above.endswith("*/")] == []
+
+
 def test_the_bundle_is_valid_json_schema():
     jsonschema_rs.meta.validate(json.loads(OUR_BUNDLE.read_bytes()))
 
@@ -78,6 +109,10 @@ def test_the_bundle_is_valid_json_schema():
         ("thread/list", None, True),
         ("thread/list", {"limit": -1}, False),
         ("thread/read", None, False),
+        ("thread/fork", {"path": "/rollout.jsonl"}, True),
+        ("thread/resume", {"path": "/rollout.jsonl", "threadId": None}, True),
+        ("thread/fork", {"name": "of nothing"}, False),
+        ("thread/fork", None, False),
         ("thread/spoon", {}, False),
     ],
 )

@@ -6,7 +6,7 @@ async with spawn() as client:
     fork = await thread.fork("another way", workspace=True)
 """
 
-from threadfork_client.callbacks import Approval, McpCall, Tool
+from threadfork_client.callbacks import Approval, McpCall, Tool, ToolCall
 from threadfork_client.client import Client, connect, spawn
 from threadfork_client.connection import Notice
 from threadfork_client.errors import (
@@ -39,7 +39,7 @@ from threadfork_client.errors import (
     WorkspaceBusy,
     WorkspaceChanged,
 )
-from threadfork_client.threads import Settings, ThreadHandle
+from threadfork_client.threads import Settings, ThreadHandle, TurnOptions
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent, TurnHandle
 from threadfork_protocol.starting import TurnLimits
 
@@ -74,12 +74,14 @@ __all__ = [
     "ThreadNotFound",
     "ThreadforkError",
     "Tool",
+    "ToolCall",
     "TurnActive",
     "TurnEvent",
     "TurnFailed",
     "TurnHandle",
     "TurnLimits",
     "TurnNotFound",
+    "TurnOptions",
     "UnmergedChanges",
     "UnresolvedConflicts",
     "WorkspaceBusy",

@@ -51,6 +51,36 @@ OnApproval = Callable[[Approval], ApprovalDecision | bool | Awaitable[ApprovalDe
 
 
 @dataclass(frozen=True)
+class ToolCall:
+    """Who is calling a tool. A parameter of this type gets it, and the model never sees that one.
+
+    `cwd` is the calling thread's folder, which for a fork with a workspace is in there.
+    """
+
+    thread_id: str
+    turn_id: str
+    item_id: str
+    cwd: str
+
+
+def _call_parameters(function: Callable[..., Any]) -> list[str]:
+    """The names of the parameters that take a `ToolCall`."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # a built-in function
+        return []
+    scope = getattr(inspect.unwrap(function), "__globals__", {"ToolCall": ToolCall})
+    names = []
+    for name, parameter in parameters.items():
+        hint = parameter.annotation
+        with suppress(Exception):  # a quoted type may exist only for the type checker
+            hint = eval(hint, scope) if isinstance(hint, str) else hint
+        if hint in (ToolCall, ToolCall | None):
+            names.append(name)
+    return names
+
+
+@dataclass(frozen=True)
 class Tool:
     """A function that the model may call, with its arguments as keywords."""
 
@@ -65,6 +95,12 @@ class Tool:
         schema = TypeAdapter(cast(Any, function)).json_schema()
         if schema.get("type") != "object":
             raise TypeError(f"the tool {function.__name__} must take its arguments by keyword")
+        for name in _call_parameters(function):
+            del schema["properties"][name]
+            schema["required"] = [each for each in schema.get("required", ()) if each != name]
+            schema["$defs"].pop(ToolCall.__name__, None)
+        if schema.get("$defs") == {}:
+            del schema["$defs"]
         described = inspect.getdoc(function) or function.__name__
         return cls(function.__name__, described, schema, validate_call(function))
 
@@ -80,17 +116,27 @@ Tools = Iterable[Tool | Callable[..., Any]]
 
 @dataclass(frozen=True)
 class Callbacks:
-    """The approval callback and the tools of one thread. Its forks inherit them."""
+    """The approval callback and the tools of one thread. Its forks inherit them.
+
+    With None for `tools`, this client has not said which they are, so the stored ones stand.
+    """
 
     on_approval: OnApproval | None = None
-    tools: Mapping[str, Tool] = field(default_factory=dict)
+    tools: Mapping[str, Tool] | None = None
 
-    @classmethod
-    def of(cls, on_approval: OnApproval | None, tools: Tools) -> "Callbacks":
+    @property
+    def specs(self) -> list[DynamicToolSpec] | None:
+        return None if self.tools is None else [tool.spec for tool in self.tools.values()]
+
+    def changed(self, tools: Tools | None, on_approval: OnApproval | None = None) -> "Callbacks":
+        """These callbacks, with each one that is given in place of its own."""
+        on_approval = on_approval or self.on_approval
+        if tools is None:
+            return Callbacks(on_approval, self.tools)
         described = [tool if isinstance(tool, Tool) else Tool.of(tool) for tool in tools]
         if len(named := {tool.name: tool for tool in described}) < len(described):
             raise ValueError("two tools have the same name")
-        return cls(on_approval, named)
+        return Callbacks(on_approval, named)
 
 
 async def decide(on_approval: OnApproval, approval: Approval) -> ApprovalDecision:
@@ -102,10 +148,13 @@ async def decide(on_approval: OnApproval, approval: Approval) -> ApprovalDecisio
     return decision
 
 
-async def call_tool(tool: Tool, arguments: Any) -> DynamicToolCallResponse:
+async def call_tool(
+    tool: Tool, arguments: Any, caller: Callable[[], Awaitable[ToolCall]]
+) -> DynamicToolCallResponse:
     """Run a tool. The model is told of a failure, so that it can try something else."""
     try:
-        result = await _call(partial(tool.function, **(arguments or {})))
+        ours = {name: await caller() for name in _call_parameters(tool.function)}
+        result = await _call(partial(tool.function, **(arguments or {}) | ours))
         text = result if isinstance(result, str) else to_json(result).decode()
     except Exception as error:
         problem = f"{type(error).__name__}: {error}"

@@ -39,8 +39,8 @@ class Client:
         **settings: Unpack[Settings],
     ) -> ThreadHandle:
         """A new thread. Its forks inherit its callbacks."""
-        callbacks = Callbacks.of(on_approval, tools)
-        specs = [tool.spec for tool in callbacks.tools.values()] or None
+        callbacks = Callbacks().changed(list(tools) or None, on_approval)
+        specs = callbacks.specs
         params = ThreadStartParams(dynamic_tools=specs, ephemeral=ephemeral, **as_params(settings))
         opened = await self.request(methods.THREAD_START, params)
         thread = ThreadHandle(self._session, opened.thread, opened)
@@ -50,14 +50,18 @@ class Client:
         return thread
 
     async def thread(
-        self, thread_id: str, *, on_approval: OnApproval | None = None, tools: Tools = ()
+        self, thread_id: str, *, on_approval: OnApproval | None = None, tools: Tools | None = None
     ) -> ThreadHandle:
-        """A stored thread, loaded only if a turn needs it. `tools` serve those it began with."""
+        """A stored thread, loaded only if a turn needs it. `tools` replace those that it has."""
         params = ThreadReadParams(thread_id=thread_id)
         thread = ThreadHandle(
             self._session, (await self.request(methods.THREAD_READ, params)).thread
         )
-        if (callbacks := Callbacks.of(on_approval, tools)) != Callbacks():
+        if tools is not None and thread.id in self._session.subscribed:
+            await thread.resume(tools=tools)  # its other handles will not load it again
+            tools = None
+        callbacks = self._session.callbacks_of(thread.id).changed(tools, on_approval)
+        if callbacks != Callbacks():
             self._session.callbacks[thread.id] = callbacks
         return thread
 

@@ -7,7 +7,15 @@ from functools import partial
 
 from anyio.abc import ByteReceiveStream, ByteSendStream
 
-from threadfork_client.callbacks import Approval, Callbacks, McpCall, OnApproval, call_tool, decide
+from threadfork_client.callbacks import (
+    Approval,
+    Callbacks,
+    McpCall,
+    OnApproval,
+    ToolCall,
+    call_tool,
+    decide,
+)
 from threadfork_client.connection import Connection, Notice, NoticeQueue
 from threadfork_client.errors import NoActiveTurn, ServerClosed, ThreadforkError, TurnNotFound
 from threadfork_client.turns import TurnState
@@ -18,6 +26,7 @@ from threadfork_protocol.mcp import (
     McpServerElicitationRequestParams,
     McpServerElicitationRequestResponse,
 )
+from threadfork_protocol.threads import ThreadReadParams
 from threadfork_protocol.tools import ApprovalDecision, ApprovalResponse, DynamicToolCallParams
 from threadfork_protocol.turns import TurnInterruptParams
 
@@ -58,6 +67,9 @@ class Session:
         self._turns: dict[str, list[TurnState]] = {}
         self._running: dict[str, str] = {}  # a thread's turn; "" if it began before we subscribed
         self._patches: dict[str, dict[str, list[JsonObject]]] = {}  # their approvals hold no diff
+
+    def callbacks_of(self, thread_id: str) -> Callbacks:
+        return self.callbacks.get(thread_id, Callbacks())
 
     async def request_turn(self, method: str, params: WireModel, thread_id: str) -> TurnState:
         """Send a request that starts a turn. Its reply, or its refusal, goes to the result."""
@@ -125,11 +137,12 @@ class Session:
             reader.close()
 
     async def answer(self, method: str, params: JsonObject) -> WireModel | None:
-        callbacks = self.callbacks.get(params.get("threadId", ""), Callbacks())
+        callbacks = self.callbacks_of(params.get("threadId", ""))
         if method == methods.TOOL_CALL.name:
             call = DynamicToolCallParams.model_validate(params)
-            tool = None if call.namespace else callbacks.tools.get(call.tool)
-            return await call_tool(tool, call.arguments) if tool else None
+            tool = None if call.namespace else (callbacks.tools or {}).get(call.tool)
+            caller = partial(self._caller, call)
+            return await call_tool(tool, call.arguments, caller) if tool else None
         on_approval = callbacks.on_approval or self._on_approval
         if on_approval is None:
             return None
@@ -140,6 +153,11 @@ class Session:
             asked = McpServerElicitationRequestParams.model_validate(params)
             return await self._answer_mcp(on_approval, asked)
         return None
+
+    async def _caller(self, call: DynamicToolCallParams) -> ToolCall:
+        params = ThreadReadParams(thread_id=call.thread_id)
+        thread = (await self.connection.request(methods.THREAD_READ, params)).thread
+        return ToolCall(call.thread_id, call.turn_id, call.call_id, thread.cwd)
 
     async def _answer_mcp(
         self, on_approval: OnApproval, asked: McpServerElicitationRequestParams

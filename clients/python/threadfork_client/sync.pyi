@@ -1,19 +1,24 @@
 # Written by clients/python/write_stub.py. Do not edit.
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import (
+    AbstractContextManager,
+)
 from typing import IO, Any, Literal, Unpack
 
+from threadfork_client import limits
 from threadfork_client.callbacks import OnApproval, Tools
 from threadfork_client.connection import P, R
 from threadfork_client.session import OnNotice
-from threadfork_client.threads import Settings
+from threadfork_client.threads import Settings, TurnOptions
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent
 from threadfork_protocol import methods, opening, threads, turns, workspaces
-from threadfork_protocol.base import JsonObject
 from threadfork_protocol.checkpoints import (
     Checkpoint,
     ThreadCheckpointRestoreResponse,
+)
+from threadfork_protocol.commands import (
+    CommandExecResponse,
 )
 from threadfork_protocol.operations import (
     Operation,
@@ -21,7 +26,6 @@ from threadfork_protocol.operations import (
     ThreadOperationUndoResponse,
     ThreadRewindResponse,
 )
-from threadfork_protocol.starting import TurnLimits
 from threadfork_protocol.threads import Thread
 from threadfork_protocol.workspaces import ThreadWorkspace
 
@@ -45,23 +49,20 @@ class ThreadHandle:
 
     @property
     def warnings(self) -> list[str]: ...
-    def send(
-        self,
-        prompt: Prompt,
-        *,
-        output_schema: JsonObject | None = None,
-        limits: TurnLimits | None = None,
-    ) -> TurnHandle: ...
-    def run(
-        self,
-        prompt: Prompt,
-        *,
-        output_schema: JsonObject | None = None,
-        limits: TurnLimits | None = None,
-    ) -> EndedTurn: ...
-    def stream(self, prompt: Prompt) -> Iterator[str]: ...
+    def send(self, prompt: Prompt, **options: Unpack[TurnOptions]) -> TurnHandle: ...
+    def run(self, prompt: Prompt, **options: Unpack[TurnOptions]) -> EndedTurn: ...
+    def stream(self, prompt: Prompt, **options: Unpack[TurnOptions]) -> Iterator[str]: ...
     def interrupt(self) -> None: ...
     def shell(self, command: str) -> TurnHandle: ...
+    def exec(
+        self,
+        command: str | Sequence[str | os.PathLike[str]],
+        *,
+        cwd: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str | None] | None = None,
+        permissions: str | None = None,
+        timeout: float | None = limits.EXEC_SECONDS,
+    ) -> CommandExecResponse: ...
     def compact(self) -> TurnHandle: ...
     def fork(
         self,
@@ -72,6 +73,7 @@ class ThreadHandle:
         checkpoint: str | None = None,
         workspace: bool | str = False,
         files: Literal["turn", "current", "head"] | None = None,
+        tools: Tools | None = None,
         ephemeral: bool = False,
         max_tokens: int | None = None,
         on_too_large: Literal["compact", "isolate", "refuse"] | None = None,
@@ -126,7 +128,7 @@ class ThreadHandle:
     def unarchive(self) -> None: ...
     def delete(self) -> None: ...
     def repair(self) -> None: ...
-    def resume(self, **settings: Unpack[Settings]) -> None: ...
+    def resume(self, *, tools: Tools | None = None, **settings: Unpack[Settings]) -> None: ...
     def release(self) -> None: ...
 
 class Client:
@@ -140,7 +142,7 @@ class Client:
         **settings: Unpack[Settings],
     ) -> ThreadHandle: ...
     def thread(
-        self, thread_id: str, *, on_approval: OnApproval | None = None, tools: Tools = ()
+        self, thread_id: str, *, on_approval: OnApproval | None = None, tools: Tools | None = None
     ) -> ThreadHandle: ...
     def threads(
         self,

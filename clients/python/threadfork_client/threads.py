@@ -1,12 +1,15 @@
 """A thread's handle, and the settings that a thread takes."""
 
 import os
-from collections.abc import AsyncIterator, Sequence
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, TypedDict, Unpack
 
 import anyio
 
+from threadfork_client import limits
+from threadfork_client.callbacks import Tools
 from threadfork_client.errors import (
     MergeConflict,
     NotAWorkspaceFork,
@@ -14,7 +17,6 @@ from threadfork_client.errors import (
     RewindConflict,
     ThreadforkError,
 )
-from threadfork_client.limits import INTERRUPT_SECONDS, PAGE
 from threadfork_client.session import Session
 from threadfork_client.turns import EndedTurn, Prompt, TurnHandle, TurnState, as_input
 from threadfork_protocol import methods, opening, threads, workspaces
@@ -24,6 +26,11 @@ from threadfork_protocol.checkpoints import (
     ThreadCheckpointListParams,
     ThreadCheckpointParams,
     ThreadCheckpointRestoreResponse,
+)
+from threadfork_protocol.commands import (
+    CommandExecParams,
+    CommandExecResponse,
+    CommandExecTerminateParams,
 )
 from threadfork_protocol.operations import (
     Operation,
@@ -57,11 +64,24 @@ class Settings(TypedDict, total=False):
     config: JsonObject | None
 
 
-def as_params(settings: Settings) -> dict[str, Any]:
+class TurnOptions(TypedDict, total=False):
+    """The options of `run`, `send` and `stream`. `model` and `effort` hold for later turns too."""
+
+    model: str | None
+    effort: str | None
+    output_schema: JsonObject | None
+    limits: TurnLimits | None
+
+
+def _check_keys(given: Mapping[str, object], shape: type, noun: str) -> None:
     # The wire ignores unknown fields, so a misspelt `sandbox` would silently not hold.
-    if unknown := settings.keys() - Settings.__annotations__.keys():
-        known = ", ".join(Settings.__annotations__)
-        raise TypeError(f"unknown setting {min(unknown)!r}; the settings are {known}")
+    if unknown := given.keys() - shape.__annotations__.keys():
+        known = ", ".join(shape.__annotations__)
+        raise TypeError(f"unknown {noun} {min(unknown)!r}; the {noun}s are {known}")
+
+
+def as_params(settings: Settings) -> dict[str, Any]:
+    _check_keys(settings, Settings, "setting")
     cwd, roots = settings.get("cwd"), settings.get("runtime_workspace_roots")
     params = {**settings, "cwd": None if cwd is None else os.path.abspath(cwd)}
     if isinstance(roots, str):  # each "/" in it would make the whole disk writable
@@ -104,39 +124,27 @@ class ThreadHandle:
         """What the server said when it made this fork, such as which files stayed behind."""
         return self.opened.warnings if isinstance(self.opened, opening.ThreadForkResponse) else []
 
-    async def send(
-        self,
-        prompt: Prompt,
-        *,
-        output_schema: JsonObject | None = None,
-        limits: TurnLimits | None = None,
-    ) -> TurnHandle:
+    async def send(self, prompt: Prompt, **options: Unpack[TurnOptions]) -> TurnHandle:
         """Start a turn. If one is running, the prompt steers it."""
-        return await self._started(await self._request_prompt(prompt, output_schema, limits))
+        return await self._started(await self._request_prompt(prompt, options))
 
-    async def run(
-        self,
-        prompt: Prompt,
-        *,
-        output_schema: JsonObject | None = None,
-        limits: TurnLimits | None = None,
-    ) -> EndedTurn:
+    async def run(self, prompt: Prompt, **options: Unpack[TurnOptions]) -> EndedTurn:
         """Run a turn to its end. Cancelling this interrupts the turn, if this call started it."""
-        state = await self._request_prompt(prompt, output_schema, limits)
+        state = await self._request_prompt(prompt, options)
         turn = TurnHandle(self._connection, state)
         try:
             return await turn.wait()
         except anyio.get_cancelled_exc_class():
-            with anyio.move_on_after(INTERRUPT_SECONDS, shield=True):
+            with anyio.move_on_after(limits.INTERRUPT_SECONDS, shield=True):
                 await state.started.wait()
                 if not state.joined:
                     with suppress(ThreadforkError):
                         await turn.interrupt()
             raise
 
-    async def stream(self, prompt: Prompt) -> AsyncIterator[str]:
+    async def stream(self, prompt: Prompt, **options: Unpack[TurnOptions]) -> AsyncIterator[str]:
         """Run a turn, and give the agent's words as they come. Leaving early does not stop it."""
-        async for text in (await self.send(prompt)).text():
+        async for text in (await self.send(prompt, **options)).text():
             yield text
 
     async def interrupt(self) -> None:
@@ -148,6 +156,43 @@ class ThreadHandle:
         """Start your own command, unconfined, as a turn. The model is told its output."""
         params = ThreadShellCommandParams(thread_id=self.id, command=command)
         return await self._started(await self._request_turn(methods.THREAD_SHELL_COMMAND, params))
+
+    async def exec(
+        self,
+        command: str | Sequence[str | os.PathLike[str]],
+        *,
+        cwd: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str | None] | None = None,
+        permissions: str | None = None,
+        timeout: float | None = limits.EXEC_SECONDS,  # noqa: ASYNC109  (the server keeps it)
+    ) -> CommandExecResponse:
+        """Run a command in the thread's folder and sandbox. It is no turn, and no model is told.
+
+        Text is a line for `sh`. A timeout gives the exit code 124. Cancelling kills the command.
+        """
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        process_id = uuid.uuid4().hex
+        params = CommandExecParams(
+            command=[os.fspath(word) for word in argv],
+            thread_id=self.id,
+            cwd=None if cwd is None else os.fspath(cwd),
+            env=None if env is None else dict(env),
+            process_id=process_id,
+            permission_profile=permissions,
+            timeout_ms=None if timeout is None else round(timeout * 1000),
+            disable_timeout=timeout is None,
+            disable_output_cap=True,
+        )
+        try:
+            return await self._connection.request(methods.COMMAND_EXEC, params)
+        except anyio.get_cancelled_exc_class():
+            with (
+                anyio.move_on_after(limits.INTERRUPT_SECONDS, shield=True),
+                suppress(ThreadforkError),
+            ):
+                stop = CommandExecTerminateParams(process_id=process_id)
+                await self._connection.request(methods.COMMAND_EXEC_TERMINATE, stop)
+            raise
 
     async def compact(self) -> TurnHandle:
         """Start a turn that replaces the model's context with a summary, and is a checkpoint."""
@@ -163,6 +208,7 @@ class ThreadHandle:
         checkpoint: str | None = None,
         workspace: bool | str = False,
         files: Literal["turn", "current", "head"] | None = None,
+        tools: Tools | None = None,
         ephemeral: bool = False,
         max_tokens: int | None = None,
         on_too_large: Literal["compact", "isolate", "refuse"] | None = None,
@@ -171,7 +217,9 @@ class ThreadHandle:
         """Branch at the end, `at` or `before` a turn, or just before a `checkpoint`.
 
         With `workspace`, which may name a provider such as `copy`, the fork has its own files.
+        `tools` replace those that it would inherit.
         """
+        callbacks = self._session.callbacks_of(self.id).changed(tools)
         provider = workspace if isinstance(workspace, str) else None
         own = workspaces.WorkspaceParams(provider=provider, files=files)
         params = opening.ThreadForkParams(
@@ -181,6 +229,7 @@ class ThreadHandle:
             before_turn_id=before,
             checkpoint_id=checkpoint,
             workspace=own if workspace or files else None,
+            dynamic_tools=callbacks.specs,
             ephemeral=ephemeral,
             max_tokens=max_tokens,
             on_too_large=on_too_large,
@@ -188,8 +237,7 @@ class ThreadHandle:
             **as_params(settings),
         )
         opened = await self._connection.request(methods.THREAD_FORK, params)
-        if callbacks := self._session.callbacks.get(self.id):
-            self._session.callbacks[opened.thread.id] = callbacks
+        self._session.callbacks[opened.thread.id] = callbacks
         return ThreadHandle(self._session, opened.thread, opened)
 
     async def tree(self) -> list[threads.ThreadTreeNode]:
@@ -325,7 +373,7 @@ class ThreadHandle:
 
     async def checkpoints(self) -> list[Checkpoint]:
         """Its compactions, newest first, inherited ones included."""
-        params = ThreadCheckpointListParams(thread_id=self.id, limit=PAGE)
+        params = ThreadCheckpointListParams(thread_id=self.id, limit=limits.PAGE)
         pages = self._connection.pages(methods.THREAD_CHECKPOINT_LIST, params)
         return [checkpoint async for page in pages for checkpoint in page.data]
 
@@ -370,13 +418,19 @@ class ThreadHandle:
         """Accept the gaps in its history, so that it takes turns again."""
         self.info = (await self._connection.request(methods.THREAD_REPAIR, self._scope)).thread
 
-    async def resume(self, **settings: Unpack[Settings]) -> None:
-        """Load the thread, with these settings from its next turn on."""
+    async def resume(self, *, tools: Tools | None = None, **settings: Unpack[Settings]) -> None:
+        """Load the thread, with these settings and tools from its next turn on."""
+        callbacks = self._session.callbacks_of(self.id).changed(tools)
         params = opening.ThreadResumeParams(
-            thread_id=self.id, exclude_turns=True, **as_params(settings)
+            thread_id=self.id,
+            exclude_turns=True,
+            dynamic_tools=callbacks.specs,
+            **as_params(settings),
         )
         self.opened = await self._connection.request(methods.THREAD_RESUME, params)
         self.info = self.opened.thread
+        if tools is not None:
+            self._session.callbacks[self.id] = callbacks
 
     async def release(self) -> None:
         """Stop following the thread, so that another server can load it.
@@ -387,12 +441,9 @@ class ThreadHandle:
         await self._connection.request(methods.THREAD_UNSUBSCRIBE, self._scope)
         self.opened = None
 
-    async def _request_prompt(
-        self, prompt: Prompt, schema: JsonObject | None, limits: TurnLimits | None
-    ) -> TurnState:
-        params = TurnStartParams(
-            thread_id=self.id, input=as_input(prompt), output_schema=schema, limits=limits
-        )
+    async def _request_prompt(self, prompt: Prompt, options: TurnOptions) -> TurnState:
+        _check_keys(options, TurnOptions, "option")
+        params = TurnStartParams(thread_id=self.id, input=as_input(prompt), **options)
         return await self._request_turn(methods.TURN_START, params)
 
     async def _request_turn(

@@ -4,11 +4,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import TypeAdapter
 
 from threadfork_protocol.base import JsonObject, WireModel
+from threadfork_protocol.schemas.descriptions import descriptions_of
 
 _LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
 _CHOICES = {"anyOf", "oneOf", "enum"}
@@ -36,6 +37,9 @@ def definitions_of(models: Iterable[type[WireModel]]) -> dict[str, JsonObject]:
         raise ValueError(f"wire models must have different names: {', '.join(clashes)}")
     for definition in list(raw.values()):
         _require_tags(definition, raw)
+    for model in _models_in(roots.values()):
+        for name, text in descriptions_of(model).items():
+            raw[model.__name__]["properties"][name]["description"] = text
 
     named = {name: _rewrite(schemas[name, "validation"], _plain) for name in aliases}
     # Names are matched by shape, so an alias of a plain string would rename every string.
@@ -46,6 +50,18 @@ def definitions_of(models: Iterable[type[WireModel]]) -> dict[str, JsonObject]:
         others = {other: each for other, each in named.items() if each != schema}
         found.setdefault(name, _rewrite(schema, partial(_use_names, others)))
     return {name: found[name] for name in sorted(_reachable(roots, found))}
+
+
+def _models_in(annotations: Iterable[Any]) -> Iterator[type[WireModel]]:
+    """The models that these types name, at any depth."""
+    seen, pending = set(), list(annotations)
+    while pending:
+        each = pending.pop()
+        pending += get_args(each)
+        if isinstance(each, type) and issubclass(each, WireModel) and each not in seen:
+            seen.add(each)
+            pending += (field.annotation for field in each.model_fields.values())
+            yield each
 
 
 def _aliases() -> Iterator[tuple[str, Any]]:

@@ -3,39 +3,69 @@
 import json
 
 from threadfork_protocol import PROTOCOL_VERSION
-from threadfork_protocol.base import JsonObject
+from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.schemas.definitions import definitions_of, reference
 from threadfork_protocol.schemas.kinds import Kinds, Method
 
 BUNDLE = "protocol.json"
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
-_VERSION = {"type": "string", "const": "2.0"}
+_DEMANDS = ("required", "anyOf")  # the keywords by which an object needs a field
+
+# The members that requests, replies and notifications have around their params and results.
+FRAME = {
+    "jsonrpc": "Optional. The server adds it to its own messages once the client has sent it.",
+    "id": "Chosen by the sender of a request, and repeated in the reply. Each side has its own.",
+    "method": "Says what the message is, and so which shape `params` has.",
+    "params": "The method's arguments, by name. Unknown ones are ignored.",
+    "result": "What the request gave. A reply has either this or `error`.",
+}
+_VERSION = {"description": FRAME["jsonrpc"], "type": "string", "const": "2.0"}
 
 _ENVELOPE: dict[str, JsonObject] = {
     "ErrorResponse": {
-        "description": "A request failed. `id` is null if the request's own could not be read.",
+        "description": "The reply to a request that failed.",
         "type": "object",
         "properties": {
             "jsonrpc": _VERSION,
-            "id": {"anyOf": [reference("RequestId"), {"type": "null"}]},
-            "error": reference("ResponseError"),
+            "id": {
+                "description": "That of the request, or null if it could not be read.",
+                "anyOf": [reference("RequestId"), {"type": "null"}],
+            },
+            "error": {"description": "Why there is no `result`.", **reference("ResponseError")},
         },
         "required": ["id", "error"],
     },
     "RequestId": {"anyOf": [{"type": "string"}, {"type": "integer"}]},
     "ResponseError": {
-        "description": "`data.reason` is stable, such as `thread-not-found`; `message` is not.",
         "type": "object",
         "properties": {
-            "code": {"type": "integer"},
-            "message": {"type": "string"},
+            "code": {
+                "description": (
+                    "-32600 for a refusal, -32601 for an unknown method, -32602 for bad params, "
+                    "-32603 for a bug, -32700 for bad JSON and -32001 for too many requests."
+                ),
+                "type": "integer",
+            },
+            "message": {
+                "description": "The cause, to show to the user. Its wording may change.",
+                "type": "string",
+            },
             "data": {
-                "type": "object",
-                "properties": {"reason": {"type": "string"}},
-                "additionalProperties": True,
+                "description": "The cause, for a program. It may be absent after a bug.",
+                **reference("ResponseErrorData"),
             },
         },
         "required": ["code", "message"],
+    },
+    "ResponseErrorData": {
+        "type": "object",
+        "properties": {
+            "reason": {
+                "description": "A stable name to branch on, such as `thread-not-found`.",
+                "type": "string",
+            }
+        },
+        "additionalProperties": True,
     },
 }
 
@@ -44,7 +74,7 @@ def json_schema_files(kinds: Kinds) -> dict[str, str]:
     definitions = shared_definitions(kinds)
     for kind, methods in kinds.items():
         definitions[kind] = {"oneOf": [_message(method, definitions) for method in methods]}
-        if results := {m.name: reference(m.result.__name__) for m in methods if m.result}:
+        if results := {m.name: _result(m, m.result) for m in methods if m.result}:
             description = f"The `result` of each {kind}, by method."
             table = {"description": description, "type": "object", "properties": results}
             definitions[f"{kind}Results"] = table
@@ -73,14 +103,31 @@ def describe(method: Method) -> str:
     return f"{method.summary} A threadfork extension." if method.extension else method.summary
 
 
+def _result(method: Method, model: type[WireModel]) -> JsonObject:
+    about = f"The reply to `{method.name}`, if it succeeds. {describe(method)}"
+    return {"description": about, **reference(model.__name__)}
+
+
 def _message(method: Method, definitions: dict[str, JsonObject]) -> JsonObject:
     params = reference(method.params.__name__)
-    optional = method.result and "required" not in definitions[method.params.__name__]
+    optional = method.result and definitions[method.params.__name__].keys().isdisjoint(_DEMANDS)
+    if optional:
+        about = f"The arguments of `{method.name}`. None is required, so this may be left out."
+        params = {"anyOf": [params, {"type": "null"}]}
+    elif method.result:
+        about = f"The arguments of `{method.name}`, by name. Unknown ones are ignored."
+    else:
+        about = f"What `{method.name}` reports. It takes no reply."
+    request_id = {"description": FRAME["id"], **reference("RequestId")}
     properties = {
         "jsonrpc": _VERSION,
-        **({"id": reference("RequestId")} if method.result else {}),
-        "method": {"type": "string", "const": method.name},
-        "params": {"anyOf": [params, {"type": "null"}]} if optional else params,
+        **({"id": request_id} if method.result else {}),
+        "method": {
+            "description": f"Says what the message is. {describe(method)}",
+            "type": "string",
+            "const": method.name,
+        },
+        "params": {"description": about, **params},
     }
     left_out = ("jsonrpc", "params") if optional else ("jsonrpc",)
     return {

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from threadfork_protocol import PROTOCOL_VERSION
 from threadfork_protocol.base import JsonObject
 from threadfork_protocol.schemas.definitions import referent
-from threadfork_protocol.schemas.json_schema import describe, shared_definitions
+from threadfork_protocol.schemas.json_schema import FRAME, describe, shared_definitions
 from threadfork_protocol.schemas.kinds import Kinds, Method
 
 _WIDTH = 100
@@ -20,20 +20,47 @@ _HEADER = f"""\
 _REQUEST = """\
 /** Narrows on `method`. `params` may be left out where none of its fields is required. */
 export type {kind}<M extends {kind}Method = {kind}Method> = {{
-  [K in M]: {{ jsonrpc?: "2.0"; id: RequestId; method: K }} & ({{}} extends {kind}Params[K]
-    ? {{ params?: {kind}Params[K] | null }}
-    : {{ params: {kind}Params[K] }});
+  [K in M]: {{
+    /** {jsonrpc} */
+    jsonrpc?: "2.0";
+    /** {id} */
+    id: RequestId;
+    /** {method} */
+    method: K;
+  }} & ({{}} extends {kind}Params[K]
+    ? {{
+        /** {params} */
+        params?: {kind}Params[K] | null;
+      }}
+    : {{
+        /** {params} */
+        params: {kind}Params[K];
+      }});
 }}[M];
 
 /** The reply to a {kind} with the method `M`. */
 export type {kind}Reply<M extends {kind}Method = {kind}Method> =
-  | {{ jsonrpc?: "2.0"; id: RequestId; result: {kind}Results[M] }}
+  | {{
+      /** {jsonrpc} */
+      jsonrpc?: "2.0";
+      /** {id} */
+      id: RequestId;
+      /** {result} */
+      result: {kind}Results[M];
+    }}
   | ErrorResponse;"""
 
 _NOTIFICATION = """\
 /** Narrows on `method`. */
 export type {kind}<M extends {kind}Method = {kind}Method> = {{
-  [K in M]: {{ jsonrpc?: "2.0"; method: K; params: {kind}Params[K] }};
+  [K in M]: {{
+    /** {jsonrpc} */
+    jsonrpc?: "2.0";
+    /** {method} */
+    method: K;
+    /** {params} */
+    params: {kind}Params[K];
+  }};
 }}[M];"""
 
 
@@ -50,7 +77,7 @@ def _kind(kind: str, methods: list[Method]) -> Iterator[str]:
     if results := [(m, m.result.__name__) for m in methods if m.result]:
         yield _map(kind, "results", results)
     yield f"export type {kind}Method = keyof {kind}Params;"
-    yield (_REQUEST if results else _NOTIFICATION).format(kind=kind)
+    yield (_REQUEST if results else _NOTIFICATION).format(kind=kind, **FRAME)
 
 
 def _map(kind: str, what: str, entries: list[tuple[Method, str]]) -> str:
@@ -63,16 +90,32 @@ def _map(kind: str, what: str, entries: list[tuple[Method, str]]) -> str:
 
 def _declaration(name: str, schema: JsonObject) -> str:
     lines = _comment(schema.get("description"), "")
-    if schema.get("properties"):
-        lines.append(f"export interface {name} {{")
-        for description, member in _members(schema):
-            lines += [*_comment(description, "  "), f"  {member};"]
-        lines.append("}")
+    if schema.get("properties") and "anyOf" in schema:  # it needs one of several fields
+        needs = (_body(_only(schema, choice["required"])) for choice in schema["anyOf"])
+        lines.append(f"export type {name} = {_body(schema)} & ({' | '.join(needs)});")
+    elif schema.get("properties"):
+        lines.append(f"export interface {name} {_body(schema)}")
     elif len(line := f"export type {name} = {_type(schema)};") <= _WIDTH:
         lines.append(line)
     else:
         lines.append("\n  | ".join([f"export type {name} =", *_choices(schema)]) + ";")
     return "\n".join(lines)
+
+
+def _body(schema: JsonObject) -> str:
+    lines = ["{"]
+    for description, member in _members(schema):
+        lines += [*_comment(description, "  "), f"  {member};"]
+    return "\n".join([*lines, "}"])
+
+
+def _only(schema: JsonObject, names: list[str]) -> JsonObject:
+    """An object of just these fields, none of which may be absent or null."""
+    fields = {name: schema["properties"][name] for name in names}
+    for name, field in fields.items():
+        choices = [each for each in field.get("anyOf", [field]) if each != {"type": "null"}]
+        fields[name] = field | {"anyOf": choices}
+    return {"properties": fields, "required": names}
 
 
 def _members(schema: JsonObject) -> Iterator[tuple[str | None, str]]:

@@ -28,7 +28,6 @@ from threadfork_protocol.base import PageParams
 from threadfork_protocol.starting import (
     InputParams,
     ThreadSettingsParams,
-    ThreadStartParams,
     TurnSettingsParams,
     TurnStartParams,
 )
@@ -86,7 +85,7 @@ def thread_overrides(params: ThreadSettingsParams) -> Overrides:
         "base_instructions": params.base_instructions,
         "developer_instructions": params.developer_instructions,
         "tool_allowlist": params.tool_allowlist,
-        "dynamic_tools": _client_tools(params) if isinstance(params, ThreadStartParams) else None,
+        "dynamic_tools": _client_tools(params),
     }
     return _overrides(params, values, params.sandbox, from_dotted(params.config or {}))
 
@@ -162,9 +161,11 @@ def _in_environment(overrides: Overrides, given: list[policies.TurnEnvironmentPa
     return replace(overrides, workspace_roots=roots, exclude_cwd=not is_listed)
 
 
-def _client_tools(params: ThreadStartParams) -> list[JsonObject] | None:
+def _client_tools(params: ThreadSettingsParams) -> list[JsonObject] | None:
+    if params.dynamic_tools is None:
+        return None
     declared: dict[str, JsonObject] = {}
-    for spec in params.dynamic_tools or ():
+    for spec in params.dynamic_tools:
         namespace = None if spec.tools is None else spec.name
         for tool in [spec] if spec.tools is None else spec.tools:
             name = full_name(namespace, tool.name)
@@ -179,7 +180,7 @@ def _client_tools(params: ThreadStartParams) -> list[JsonObject] | None:
                 "parameters": tool.input_schema or {},
                 "deferred": bool(tool.defer_loading),
             }
-    return list(declared.values()) or None
+    return list(declared.values())
 
 
 def _sandbox(policy: policies.SandboxPolicy) -> Sandbox:

@@ -151,6 +151,8 @@ class Session:
 
 def _thread_named_in(request: Request) -> str | None:
     """Find the id of the thread that a request is about, without waiting for anything."""
+    if request.method == methods.COMMAND_EXEC.name:  # it may run long, and changes no thread
+        return None
     match request.params:
         case {"path": str(path)} if path and request.method in _TAKE_A_PATH:
             return thread_id_in(path)

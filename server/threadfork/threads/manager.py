@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -11,9 +11,11 @@ import anyio
 from anyio.abc import TaskGroup
 
 from threadfork import limits
+from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
 from threadfork.history.operations import Operation
 from threadfork.history.records import Gap
+from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
 from threadfork.models.registry import Providers
@@ -22,7 +24,7 @@ from threadfork.store import layout
 from threadfork.store.fork_points import Checkpoint
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import Page, PageQuery, TurnItem
-from threadfork.store.queries import parents_first
+from threadfork.store.queries import mark_imported_cwd, parents_first
 from threadfork.store.search import Hit, SearchQuery
 from threadfork.store.store import Store
 from threadfork.threads import (
@@ -243,6 +245,28 @@ class ThreadManager:
                 await live.turn.finished()
 
     # Tools
+
+    @asynccontextmanager
+    async def for_command(
+        self, thread_id: str | None, overrides: Overrides
+    ) -> AsyncIterator[tuple[Settings, Config]]:
+        """Give the settings for a client's own command: a thread's, or else a new thread's.
+
+        The thread's workspace cannot be removed meanwhile.
+        """
+        if thread_id is None:
+            yield self.configurer.for_command({}, None, overrides)
+            return
+        async with self._lock_and_check("inspect", thread_id):
+            info, live = await self._threads.info(thread_id), self._threads.get(thread_id)
+            base = live.settings if live else await blocking(self._store.settings, info)
+        if base.no_environment:
+            raise Refusal("no-environment", "the thread has no shell: its `environments` is empty")
+        with ExitStack() as held:
+            if chain := base.workspaces:
+                held.enter_context(closing(await blocking(self.workspaces.using, chain[-1])))
+            base = base if live else mark_imported_cwd(base, info.summary)
+            yield self.configurer.for_command(self._threads.config_of(thread_id), base, overrides)
 
     def terminals(self, thread_id: str) -> Sequence[TerminalInfo]:
         return self._loaded("use", thread_id).tool_session.terminals.list()

@@ -3,7 +3,7 @@
 A new thread has the config's settings, and any other keeps its own. A request overrides either.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -28,7 +28,8 @@ from threadfork.threads.authority import (
     unmet_for_commands,
     within_requirements,
 )
-from threadfork.threads.workspace_paths import chain_of, source_folder
+from threadfork.threads.workspace_paths import chain_of, settled, source_folder
+from threadfork.tools.toolbox import full_name
 from threadfork.workspaces.service import Workspaces
 
 _CONFIG_KEYS = {
@@ -87,6 +88,8 @@ def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Sett
         values["disabled_tools"] = config.disabled_tools or None
     if base.placeholder:
         values |= _first_model(base, values, overrides, config)
+    if "tool_allowlist" not in values:
+        _check_new_tools(base, values.get("dynamic_tools", ()))
     settings = replace(base, **values)
     if is_guessed:
         check_vendor(settings.model, settings.provider, config)
@@ -100,6 +103,19 @@ def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Sett
 def settings_for_import(config: Config) -> Settings:
     """An imported thread's. Its model is whichever one is configured when it is first opened."""
     return replace(resolve(None, Overrides(), config), placeholder=True, cwd_from_file=True)
+
+
+def _check_new_tools(base: Settings, declared: Sequence[JsonObject]) -> None:
+    """Refuse a client's new tool that the thread's own allowlist would keep from the model."""
+    if base.tool_allowlist is None:
+        return
+    new, old = (
+        {full_name(tool["namespace"], tool["name"]) for tool in tools}
+        for tools in (declared, base.dynamic_tools or ())
+    )
+    if barred := sorted(new - old - set(base.tool_allowlist)):
+        fact = f"the thread's tool allowlist lacks {', '.join(barred)}"
+        raise Refusal("conflicting-params", f"{fact}; pass a new `toolAllowlist` with the tools")
 
 
 def _asked_keys(overrides: Overrides, config: Config) -> set[str]:
@@ -242,10 +258,12 @@ class Configurer:
         warnings = [f"{why}, so one that it allows is used." for why in barred]
         return Configured(settings, config, warnings)
 
-    def for_command(self, overrides: Overrides) -> tuple[Settings, Config]:
+    def for_command(
+        self, own: JsonObject, base: Settings | None, overrides: Overrides
+    ) -> tuple[Settings, Config]:
         """Work out the settings for a client's own command, which needs no model."""
-        config = self.config({}, None, overrides.values.get("cwd"))
-        settings = _allowed(None, overrides, config, exactly=True)[0]
+        config = self.config(own, base, overrides.values.get("cwd"))
+        settings = settled(_allowed(base, overrides, config, exactly=True)[0], self.workspaces)
         refuse_unmet(unmet_for_commands(settings.sandbox, config))
         return settings, config
 

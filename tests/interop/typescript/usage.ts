@@ -18,7 +18,11 @@ declare function call<M extends ClientRequestMethod>(
 export async function aMethodFixesItsParamsAndResult(threadId: string): Promise<string> {
   const fork = await call("thread/fork", { threadId, lastTurnId: null });
   await call("turn/start", { threadId: fork.thread.id, input: [{ type: "text", text: "hello" }] });
+  await call("thread/fork", { path: "/rollout.jsonl", workspace: {} });
+  await call("thread/resume", { path: "/rollout.jsonl", dynamicTools: [] });
 
+  // @ts-expect-error: a fork needs a threadId or a path
+  await call("thread/fork", { threadId: null, name: "of nothing" });
   // @ts-expect-error: there is no such method
   await call("thread/spoon", { threadId });
   // @ts-expect-error: threadId is required
@@ -68,6 +72,8 @@ export const requests: ClientRequest[] = [
   { id: "2", method: "thread/read", params: { threadId: "t" } },
   // @ts-expect-error: these params cannot be left out
   { id: 3, method: "thread/read" },
+  // @ts-expect-error: nor can these, though no one field is required
+  { id: 4, method: "thread/fork" },
   // @ts-expect-error: a request needs an id
   { method: "thread/list" },
 ];

@@ -1,6 +1,6 @@
 """The methods for commands that a client runs or stops.
 
-`command/exec` runs outside any thread, in the sandbox that the request or the config names, and
+`command/exec` runs outside any turn, in the sandbox of the request, a thread or the config, and
 ends with its connection. `thread/shellCommand` and `thread/backgroundTerminals/*` are for the
 processes of a thread.
 """
@@ -8,18 +8,21 @@ processes of a thread.
 import base64
 import math
 import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 
 import anyio
 
 from threadfork import limits
+from threadfork.config.schema import Config
+from threadfork.files.access import absolute
 from threadfork.refusal import Refusal
 from threadfork.rpc import inputs
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call, Peer
-from threadfork.threads.settings import Configurer
-from threadfork.tools.bounds import bounds_for
+from threadfork.threads.manager import ThreadManager
+from threadfork.threads.workspace_paths import chain_of
+from threadfork.tools.bounds import Bounds, bounds_for
 from threadfork.tools.sandbox import NoSandbox, SandboxSession
 from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import variables_for
@@ -41,7 +44,8 @@ async def execute(call: Call, params: commands.CommandExecParams) -> commands.Co
     # It is registered before any wait, for the requests that are right behind this one.
     with _registered(call.client, command), closing(SandboxSession()) as sandbox:
         try:
-            return await command.run(await _launch(call.manager.configurer, sandbox, params))
+            async with _launching(call.manager, sandbox, params) as launch:
+                return await command.run(launch)
         except NoSandbox as lack:
             raise Refusal("no-sandbox", f"the command cannot be confined: {lack}") from None
         except CannotStart as error:
@@ -100,29 +104,45 @@ def _check(params: commands.CommandExecParams) -> None:
             raise Refusal("conflicting-params", f"{names} cannot be combined")
 
 
-async def _launch(
-    configurer: Configurer, sandbox: SandboxSession, params: commands.CommandExecParams
-) -> Launch:
-    # It gets the cwd and the sandbox that a new thread would get from the same words.
+@asynccontextmanager
+async def _launching(
+    manager: ThreadManager, sandbox: SandboxSession, params: commands.CommandExecParams
+) -> AsyncIterator[Launch]:
+    thread_id = None if params.thread_id is None else inputs.thread_id(params.thread_id)
+    # With no thread, it gets the cwd and the sandbox that a new one would get from the same words.
     asked = TurnSettingsParams(
         thread_id="",
-        cwd=params.cwd,
+        cwd=None if thread_id else params.cwd,
         sandbox_policy=params.sandbox_policy,
         permissions=params.permission_profile,
     )
-    settings, config = configurer.for_command(inputs.turn_overrides(asked))
-    if not os.path.isdir(settings.cwd):  # noqa: ASYNC240  (spawning blocks on it just the same)
-        raise CannotStart(f"there is no folder {settings.cwd}")
-    bounds = bounds_for(settings.sandbox, settings.cwd, config)
+    async with manager.for_command(thread_id, inputs.turn_overrides(asked)) as (settings, config):
+        chain = chain_of(settings, manager.workspaces)
+        bounds = bounds_for(settings.sandbox_in_effect, settings.cwd, config, chain)
+        cwd = settings.cwd
+        if thread_id and params.cwd:
+            cwd = absolute("cwd", os.path.join(cwd, params.cwd))
+        yield await _launch(sandbox, bounds, config, cwd, params)
+
+
+async def _launch(
+    sandbox: SandboxSession,
+    bounds: Bounds,
+    config: Config,
+    cwd: str,
+    params: commands.CommandExecParams,
+) -> Launch:
+    if not os.path.isdir(cwd):  # noqa: ASYNC240  (spawning blocks on it just the same)
+        raise CannotStart(f"there is no folder {cwd}")
     env = {
         **variables_for(config, "confined" if bounds.protective else "unconfined"),
-        "PWD": settings.cwd,
+        "PWD": cwd,
         **(params.env or {}),
     }
     timeout_ms = _or(params.timeout_ms, limits.CLIENT_COMMAND_TIMEOUT_MS)
     return Launch(
         tuple(params.command),
-        settings.cwd,
+        cwd,
         {name: value for name, value in env.items() if value is not None},
         (await sandbox.confiner(bounds))[0],
         None if params.disable_timeout else timeout_ms,

@@ -175,7 +175,7 @@ async def configure(call: Call, params: TurnSettingsParams) -> Empty:
 async def _named_thread(call: Call, params: StoredThreadParams) -> str:
     """The thread that the params name. A file outside the home is imported first."""
     if not params.path:
-        return inputs.thread_id(params.thread_id, "session")
+        return inputs.thread_id(params.thread_id or "", "session")
     return call.manager.id_at(params.path) or await _import_file(call, params.path)
 
 

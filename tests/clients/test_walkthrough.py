@@ -1,0 +1,53 @@
+"""Plays the session in `docs/protocol.md` against a real server."""
+
+import json
+import re
+from pathlib import Path
+
+from tests.support.model import completed, says
+from tests.support.needs import needs_bubblewrap
+from tests.support.tooling import results, will_call
+
+PAGE = Path(__file__).parents[2] / "docs/protocol.md"
+PLACEHOLDER = re.compile(r"[A-Z]{3,}\d?")
+
+
+def messages():
+    blocks = re.findall(r"^```jsonl\n(.*?)^```", PAGE.read_text("utf-8"), re.S | re.M)
+    return re.findall(r"^([<>]) (.*\n(?: .*\n)*)", "".join(blocks), re.M)
+
+
+def fits(shown, real, names):
+    """Whether the real value has all that is shown. A new placeholder is added to `names`."""
+    match shown, real:
+        case dict(), dict():
+            return all(key in real and fits(shown[key], real[key], names) for key in shown)
+        case list(), list() if len(shown) == len(real):
+            return all(fits(*pair, names) for pair in zip(shown, real, strict=True))
+        case str(), str() if PLACEHOLDER.fullmatch(shown):
+            return names.setdefault(shown, real) == real
+    return shown == real
+
+
+@needs_bubblewrap
+def test_the_server_says_what_the_page_shows_in_that_order(site, model, project):
+    model.script(*says("Hello!"), completed())
+    will_call(model, "exec_command", {"cmd": "ls", "shell": "/bin/sh"}, "c1")
+    model.script(*says("Only a.txt."), completed())
+    will_call(model, "ticket", {"number": 7}, "c2")
+    model.script(*says("It says that the parser is slow."), completed())
+    server, names = site.spawn(initialize=False), {"FOLDER": str(project)}
+
+    for direction, text in messages():
+        if direction == ">":
+            sent = json.loads(PLACEHOLDER.sub(lambda found: names[found[0]], text))
+            server.write(json.dumps(sent).encode())
+            continue
+        shown = json.loads(text)
+        while not fits(shown, real := server.take(lambda _: True), dict(names)):
+            is_skipped = "id" not in real and real["method"] != "turn/completed"
+            assert is_skipped, f"the page shows {shown}, but the server went on to {real}"
+        fits(shown, real, names)
+
+    assert "FORK" in names
+    assert results(model.requests[-1])[-1] == "The parser is slow"
