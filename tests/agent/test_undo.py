@@ -1,15 +1,17 @@
 """What turns changed, rewinds, updates and the log of operations, over the wire."""
 
-import shutil
+import os
+import signal
 from base64 import b64decode
 
 import pytest
 
 from tests.support.compacting import checkpoints, compact, counted_turn
-from tests.support.model import MockModel
+from tests.support.model import MockModel, completed, says
 from tests.support.needs import needs_git
 from tests.support.servers import Site
 from tests.support.shapes import check_message
+from tests.support.tooling import will_call
 from tests.support.undoing import LINES, Work, changed, git
 
 pytestmark = needs_git
@@ -126,17 +128,24 @@ def test_each_scope_leaves_the_other_half_alone(work):
 
     work.rewind(turn, scope="files")
     assert (work.turn_ids(), work.text("b.txt")) == ([turn], "b\n")
+    assert (work.call("diff")["files"], work.rewind(turn, scope="files")["operationId"]) == (
+        [],
+        None,
+    )
     assert "modified: b.txt" in work.told()
     (work.folder / "b.txt").write_text("mine\n")
     assert (work.rewind(turn)["status"], work.text("b.txt")) == ("rewound", "mine\n")
 
 
-def test_files_that_changed_since_the_preview_refuse_it(work):
+def test_files_or_turns_that_changed_since_the_preview_refuse_it(work):
     turn = work.patch(PATCH_LINE_2)
     token = work.rewind(turn, dryRun=True)["token"]
     work.edit("a.txt", "line 18", "since")
     assert work.refusal("rewind", beforeTurnId=turn, expected=token).reason == "workspace-changed"
-    assert work.turn_ids() == [turn]
+    talk = {"beforeTurnId": turn, "scope": "conversation"}
+    token, later = work.call("rewind", dryRun=True, **talk)["token"], work.run("true")
+    assert work.refusal("rewind", expected=token, **talk).reason == "workspace-changed"
+    assert work.turn_ids() == [turn, later]
 
 
 def test_what_the_user_wrote_during_a_turn_stays_or_is_marked(work):
@@ -150,6 +159,132 @@ def test_what_the_user_wrote_during_a_turn_stays_or_is_marked(work):
 
     done = work.rewind(work.run("echo 1 > named; echo 2 > $(echo unsaid | tr a-z A-Z)"))
     assert (named(done, "may not be"), len(done["files"])) == (["UNSAID"], 2)
+
+
+def during(work, command, meanwhile):
+    """A turn that runs a command, while someone else writes."""
+    will_call(work.model, "exec_command", {"cmd": command, "login": False})
+    work.model._scripts.append(lambda _: meanwhile() or [*says("done"), completed()])
+    return work.server.turn(work.id, command)["id"]
+
+
+def test_reading_a_file_is_not_writing_it(work):
+    command = "cat a.txt | grep -c line 2>/dev/null > n; sed -n 1p a.txt && rm b.txt"
+    done = work.rewind(during(work, command, lambda: work.edit("a.txt", "line 18", "mine")))
+    assert (changed(done), named(done, "not by the agent")) == (
+        {"b.txt": "added", "n": "deleted"},
+        ["a.txt"],
+    )
+
+    turn = during(work, "sort a.txt", lambda: work.edit("a.txt", "line 17", "mine"))
+    assert named(work.rewind(turn), "may not be") == ["a.txt"]
+
+
+def test_a_merge_that_lands_in_a_turn_is_not_that_turns(site, model):
+    work = Work.start(site.spawn(), model, site.project)
+    work.run("true")
+    fork, other = work.fork(), site.spawn()
+    fork.edit("b.txt", "b", "fork")
+    merge = lambda: other.call("thread/workspace/merge", threadId=fork.id) and None  # noqa: E731
+
+    assert changed(work.rewind(during(work, "sort a.txt > c.txt", merge))) == {"c.txt": "deleted"}
+
+
+def test_a_turn_that_was_killed_takes_back_only_what_is_surely_its_own(site, model):
+    work = Work.start(site.spawn(), model, site.project)
+    will_call(model, "exec_command", {"cmd": "echo agent > b.txt; touch a.txt", "login": False})
+    model.stall()
+    turn = work.server.begin_streaming(work.id, "go")
+    work.server.stop(signal.SIGKILL)
+    work.server = site.spawn()
+    work.edit("a.txt", "line 18", "mine")
+
+    done = work.rewind(turn)
+
+    assert (changed(done), named(done, "no last snapshot")) == ({"b.txt": "modified"}, ["a.txt"])
+
+
+def test_a_file_that_came_from_an_ignored_place_is_not_deleted(work):
+    for name in ("one.log", "two.log"):
+        (work.folder / name).write_text(f"the only {name}\n")
+        os.utime(work.folder / name, (1, 1))
+    first = work.run("mv one.log one; git init -q cloned; echo x > cloned/x")
+    work.patch("*** Update File: two.log\n*** Move to: two\n@@\n-the only two.log\n+edited")
+
+    done = work.rewind(first)
+
+    assert (done["files"], named(done, "no other copy")) == ([], ["cloned/x", "one", "two"])
+
+
+def test_a_private_file_comes_back_private_and_the_threads_folder_stays(shared, work):
+    (work.folder / "b.txt").chmod(0o600)
+    (work.folder / "sub").mkdir()
+    work.id = shared[0].start(cwd=str(work.folder / "sub"), sandbox="danger-full-access")
+    before, turn = work.files(), work.run("rm ../b.txt; touch new")
+    assert (work.rewind(turn)["warnings"], work.files()) == ([], before)
+    assert changed(work.rewind(work.run("touch new; mv ../sub ../moved"))) == {
+        "moved/new": "deleted"
+    }
+
+
+def test_no_merge_driver_keeps_what_is_taken_back(work):
+    (work.folder / ".gitattributes").write_text("b.txt merge=union\n* text=auto eol=crlf\n")
+    turn = work.run("echo agent >> b.txt; echo new > c.txt")
+    work.edit("b.txt", "agent\n", "agent\nmine\n")
+    (work.folder / "c.txt").write_bytes(b"new\r\n")  # as git checks it out
+    refused = work.rewind(turn)
+    assert (refused["conflicts"], changed(refused)) == (["b.txt"], {"c.txt": "deleted"})
+
+
+def test_rewinds_can_be_undone_oldest_first(work):
+    turns = [work.run(f"touch {name}") for name in "xyz"]
+    before = work.files()
+    for done in [work.rewind(turns[2]), work.rewind(turns[1])]:
+        assert work.undo(done)["keptThreadId"] is None
+    assert (work.files(), work.turn_ids()) == (before, turns)
+
+
+def test_an_undo_never_writes_in_another_workspace_of_the_same_name(work):
+    fork = work.fork(name="try")
+    done = fork.rewind(fork.run("touch x"))
+    fork.call("workspace/remove", confirmPath=str(fork.folder))
+    assert work.fork(name="try").folder == fork.folder
+    assert (
+        fork.refusal("operation/undo", operationId=done["operationId"]).reason
+        == "workspace-removed"
+    )
+
+
+@pytest.mark.parametrize("between", ["merge", "git merge"])
+def test_an_undone_update_takes_nothing_out_of_the_source(work, between):
+    fork = work.fork()
+    work.run("echo mine > b.txt; echo mine > mine.txt")
+    for command in (("add", "."), ("commit", "-qm", "mine")):
+        git(work.folder, *command)
+    update = fork.call("workspace/update")
+    if between == "merge":
+        fork.edit("a.txt", "line 2", "fork")
+        fork.call("workspace/merge")
+    else:
+        git(fork.folder, "reset", "-q", git(work.folder, "rev-parse", "HEAD"))
+
+    fork.undo(update)
+
+    assert (fork.text("b.txt"), fork.call("workspace/merge")["files"]) == ("b\n", [])
+
+
+def test_an_update_keeps_work_that_the_source_has_dropped(work):
+    fork = work.fork()
+    fork.edit("a.txt", "line 2", "fork")
+    fork.call("workspace/merge")
+    (work.folder / "a.txt").write_text(LINES.replace("line 18", "mine"))
+
+    assert named(fork.call("workspace/update"), "has dropped") == ["a.txt"]
+
+    assert fork.text("a.txt") == LINES.replace("line 18", "mine").replace("line 2", "fork", 1)
+    assert fork.call("workspace/merge")["dropped"] == ["a.txt"]
+    fork.call("workspace/merge", again=True)
+    assert work.files() == fork.files()
 
 
 def test_ignored_files_stay_and_are_named(work):
@@ -274,7 +409,7 @@ def test_an_undone_merge_can_be_merged_again_also_after_a_later_one(work):
 
     assert work.text("a.txt") == LINES.replace("line 10", "mine").replace("line 18", "second")
     assert work.log() == fork.log() == [("undo", False), ("merge", False), ("merge", True)]
-    assert "taken back" in work.told()
+    assert "an undo or a redo" in work.told()
     assert (fork.call("workspace/merge")["warnings"], work.files()) == ([], merged)
 
 
@@ -317,7 +452,7 @@ def test_an_update_is_the_way_out_of_a_conflict(work):
     )
     marked = "<<<<<<< this fork\nfork\n||||||| base\nline 2\n=======\nsource\n>>>>>>> its source\n"
     assert (fork.text("a.txt"), work.files()) == (LINES.replace("line 2\n", marked), source)
-    assert "markers in them: a.txt" in fork.told()
+    assert "before a merge: a.txt" in fork.told()
     for method in ("merge", "update"):
         assert fork.refusal(f"workspace/{method}").reason == "unresolved-conflicts"
     fork.edit("a.txt", marked, "both\n")
@@ -332,6 +467,7 @@ def test_an_update_is_the_way_out_of_a_conflict(work):
 
 def test_a_conflict_that_git_cannot_mark_still_waits_to_be_resolved(work):
     (work.folder / "image").write_bytes(b"\0base")
+    (work.folder / ".gitignore").write_text("image?*\n")
     work.run("true")
     fork = work.fork()
     fork.run("echo fork > b.txt; printf '\\0fork' > image; echo file > place")
@@ -342,7 +478,7 @@ def test_a_conflict_that_git_cannot_mark_still_waits_to_be_resolved(work):
     assert fork.text("b.txt").startswith("<<<<<<< this fork\nfork\n")
     assert (fork.text("image"), fork.text("image~source")) == ("\0fork", "\0source")
     assert (fork.text("place"), fork.text("place~source/inner")) == ("file\n", "inner\n")
-    assert "b.txt, image~source, place~source/inner" in str(fork.refusal("workspace/merge"))
+    assert "b.txt, image~source, place~source" in str(fork.refusal("workspace/merge"))
     fork.run("rm b.txt place image~source; mv place~source place")
     assert changed(fork.call("workspace/merge")) == {"image": "modified"}
 
@@ -372,4 +508,3 @@ def test_the_log_outlives_the_server_and_a_move_and_goes_with_its_thread(site, m
     work.call("delete")
     assert b"secret-name" not in site.stored_bytes()
     assert list(site.home.glob("snapshots/*/")) == []
-    shutil.rmtree(work.folder)

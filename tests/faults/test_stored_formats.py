@@ -264,6 +264,20 @@ def test_a_home_with_a_snapshot_store_forks_merges_and_has_what_it_kept(site):
     assert subprocess.check_output(show) == b"work\n"
 
 
+def test_turns_of_0_1_0_are_rewound_after_a_preview(site, stored):
+    parent, server = stored["threads"]["parent"], site.spawn()
+    asked = {"threadId": parent["id"], "beforeTurnId": parent["turns"][1]["id"]}
+
+    token = server.call("thread/rewind", dryRun=True, **asked)["token"]
+
+    assert server.call("thread/rewind", expected=token, **asked)["status"] == "rewound"
+    notes = COMMITTED["notes.txt"].replace(b"one", b"ONE")
+    assert (files_in(site.project)["notes.txt"], "by-hand.txt" in files_in(site.project)) == (
+        notes,
+        True,
+    )
+
+
 def test_an_export_of_0_1_0_imports_as_the_same_history_and_goes_on(server, model):
     expected = json.loads((STORED / "0.1.0/expected.json").read_text())
     thread, export = expected["threads"]["worktree"], str(STORED / "0.1.0/export.jsonl")

@@ -137,6 +137,10 @@ def agent_flags(command: F) -> F:
     )
 
 
+def moved_option(command: F) -> F:
+    return _value("-C", "--cd", metavar="DIR", help="The thread's folder has moved here.")(command)
+
+
 def ignored_server_flags(command: F) -> F:
     """Codex's `app-server` flags for features that threadfork lacks."""
     return _with(

@@ -82,7 +82,7 @@ def _capture(
     wanted = (listing.files - private | also) - listing.sparse
     if closed := tuple(listing.closed):
         unchanged = {path for path in unchanged if not path.startswith(closed)}
-    sizes, unread = _sizes(root, wanted - unchanged)
+    sizes, unread = _sizes(store, root, wanted - unchanged)
     limited = set() if any_size else listing.untracked - also
     large = {path for path in limited & sizes.keys() if sizes[path] > limits.SNAPSHOT_FILE_BYTES}
     sizes = {path: size for path, size in sizes.items() if path not in large}
@@ -107,7 +107,7 @@ def capture_some(store: SnapshotStore, folder: Folder, paths: set[str]) -> Captu
     None if there was none, or if one of them cannot be read.
     """
     index, tree = store.last_index(folder.root)
-    git, (sizes, unread) = store.at(folder.root, index), _sizes(folder.root, paths)
+    git, (sizes, unread) = store.at(folder.root, index), _sizes(store, folder.root, paths)
     if tree is None or unread:
         return None
     try:
@@ -119,9 +119,10 @@ def capture_some(store: SnapshotStore, folder: Folder, paths: set[str]) -> Captu
         return None
 
 
-def _sizes(root: Path, paths: set[str]) -> tuple[dict[str, int], set[str]]:
+def _sizes(store: SnapshotStore, root: Path, paths: set[str]) -> tuple[dict[str, int], set[str]]:
     """Return the size of each path that is a file or a link, and the paths that cannot be read."""
     sizes, unread, folders = {}, set(), copying.Folders(root)
+    modes = {}
     for path in sorted(filter(folders.lead_to, paths)):
         place = f"{root}/{path}"
         try:
@@ -133,9 +134,10 @@ def _sizes(root: Path, paths: set[str]) -> tuple[dict[str, int], set[str]]:
             continue
         mode = status.st_mode
         if stat.S_ISLNK(mode) or (stat.S_ISREG(mode) and os.access(place, os.R_OK)):
-            sizes[path] = status.st_size
+            sizes[path], modes[path] = status.st_size, mode
         elif not stat.S_ISDIR(mode):
             unread.add(path)
+    store.note_permissions(root, modes)
     return sizes, unread
 
 

@@ -11,7 +11,7 @@ from threadfork.snapshots.trees import LINK, Blob, BlobReader, ThreeWay
 from threadfork.system import copying
 
 _CONTEXT_LINES = 3
-_NO_LINES = "The two sides cannot be compared by lines: one is binary, large, a link or a folder."
+_NO_LINES = "It cannot be compared by lines: it was moved, or is binary, large, a link or a folder."
 _BLOCKED = (
     "It cannot be replaced: it is unreadable, is outside the sparse checkout or in a conflict of "
     "git's, or an ignored file is in its way."

@@ -25,7 +25,7 @@ def reverse(
     """Take changes out of a tree. Returns the result, and the merge of each path that conflicts."""
     conflicts: dict[str, ThreeWay] = {}
     for step in newest_first:
-        merge = trees.three_way(store, rules, step.after, tree, step.before)
+        merge = trees.three_way(store, rules, step.after, tree, step.before, has_drivers=False)
         tree, conflicts = merge.tree, dict.fromkeys(merge.conflicts, merge) | conflicts
         for change in trees.changes(store.git, step.after, step.before) if merge.conflicts else ():
             if change.old_path and change.path in merge.conflicts:  # the file has that name now
@@ -56,4 +56,6 @@ def _plan(store: SnapshotStore, folder: Folder, now: Capture, newest_first: Sequ
         sparse = now.listing.sparse.intersection(edit.path for edit in edits)
         if not (more := (blocked(folder.root, now, edits) | sparse) - conflicts.keys()):
             return Plan(folder.root, now.tree, tree, edits, conflicts)
+        renames = trees.changes(store.git, now.tree, tree)
+        more.update([each.old_path for each in renames if each.old_path and each.path in more])
         conflicts |= dict.fromkeys(more)

@@ -94,12 +94,13 @@ class Snapshots:
             return tree
         for name in stores_in(self._home):
             other = unlocked_store(self._home, name)
-            if converted := other.ref(f"converted/{tree}"):
+            if (converted := other.ref(f"converted/{tree}")) and other.has(converted):
                 if not store.has(converted):
                     store.fetch(other.git, [converted])
                 return converted
         converted = filters.exact_tree(store, folder.repository, tree)
-        store.set_ref(f"converted/{tree}", converted)
+        if not store.is_read_only:
+            store.set_ref(f"converted/{tree}", converted)
         return converted
 
     def _holders(self, snapshot: Snapshot, folder: Folder) -> list[git.Git]:

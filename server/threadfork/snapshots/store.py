@@ -7,6 +7,7 @@ snapshots/<name>/                             the repository, with no alternates
     refs/threadfork/operations/<thread>/<id>  a tree or a base that one of its operations names
     refs/threadfork/converted/<tree>          the exact form of a tree of filtered bytes
     indexes/<folder>/<tree>                   the git index of a folder's last snapshot
+    private/<folder>                          the files there that others could not read
     scratch/                                  temporary files
 snapshots/<name>.lock                         shared by its users, and exclusive while it is pruned
 
@@ -15,14 +16,14 @@ We write refs and replace indexes ourselves. So git takes no lock that a kill co
 
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from threadfork.snapshots.folder import SHA256_SUFFIX, path_key
 from threadfork.system import copying, disk
-from threadfork.system.git import Git
+from threadfork.system.git import Git, joined, split
 from threadfork.system.locks import Lock
 
 REFS = "refs/threadfork"
@@ -108,6 +109,7 @@ class SnapshotStore:
             return None
 
     def set_ref(self, name: str, target: str) -> None:
+        assert not self.is_read_only, "its new objects go with its scratch folder"
         if self.ref(name) != target:
             disk.create(self.ref_path(name), f"{target}\n".encode())
 
@@ -146,6 +148,19 @@ class SnapshotStore:
     def drop_index(self, folder: Path) -> None:
         if not self.is_read_only:
             shutil.rmtree(self._indexes(folder), ignore_errors=True)
+            (self.path / "private" / path_key(folder)).unlink(missing_ok=True)
+
+    def private_files(self, folder: Path) -> set[str]:
+        """Return the files of a folder that were private when last read. No tree records that."""
+        with suppress(FileNotFoundError):
+            return set(split((self.path / "private" / path_key(folder)).read_bytes()))
+        return set()
+
+    def note_permissions(self, folder: Path, modes: Mapping[str, int]) -> None:
+        known = self.private_files(folder) if modes else set()
+        now = known - modes.keys() | {path for path, mode in modes.items() if not mode & 0o004}
+        if now != known and not self.is_read_only:
+            disk.create(self.path / "private" / path_key(folder), joined(sorted(now)))
 
     def _indexes(self, folder: Path) -> Path:
         return self.path / "indexes" / path_key(folder)

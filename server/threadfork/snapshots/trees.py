@@ -144,21 +144,33 @@ def blob_reader(git: Git) -> Iterator[BlobReader]:
 
 
 def three_way(
-    store: SnapshotStore, rules: Repository | None, base: str, ours: str, theirs: str
+    store: SnapshotStore,
+    rules: Repository | None,
+    base: str,
+    ours: str,
+    theirs: str,
+    *,
+    has_drivers: bool = True,
 ) -> ThreeWay:
-    """Merge two trees as `git merge` would, with the attributes and merge drivers of `rules`."""
+    """Merge two trees as `git merge` would, with the attributes and merge drivers of `rules`.
+
+    To take a change back, leave the drivers out: one such as `union` would keep it without a word.
+    """
     if ours == base or theirs in (base, ours):
         return ThreeWay(ours if theirs == base else theirs)
     root = store.git.commit(base, "base")
     sides = [store.git.commit(tree, "side", root) for tree in (ours, theirs)]
     git = store.written_by(rules.git) if rules else store.at(store.scratch)
-    tree, paths = _merge_tree(git, sides, renormalize=False)
+    tree, paths = _merge_tree(
+        git if has_drivers else store.at(store.scratch), sides, renormalize=False
+    )
     if not paths:
         return ThreeWay(tree)
     mine = blobs(store.git, ours)
     # Where a file meets a folder, git moves the file to `<path>~<commit>`.
     conflicts = {path.removesuffix(f"~{sides[0]}").removesuffix(f"~{sides[1]}") for path in paths}
-    mended = _merge_as_text(store, git, sides, conflicts, mine) if rules else {}
+    plain = conflicts if has_drivers or not rules else _without_driver(git, conflicts)
+    mended = _merge_as_text(store, git, sides, plain, mine) if rules else {}
     unchanged = {path: mine.get(path) for path in paths | conflicts}
     merged = edited(store, tree, unchanged | mended)
     return ThreeWay(merged, conflicts - mended.keys(), tree, (root, *sides))
@@ -178,9 +190,16 @@ def _merge_tree(git: Git, sides: list[str], *, renormalize: bool) -> tuple[str, 
     return tree, set(filter(None, paths))
 
 
+def _without_driver(git: Git, paths: set[str]) -> set[str]:
+    said = git.fields("check-attr", "-z", "--stdin", "merge", stdin=joined(paths))
+    return {
+        path for path, value in zip(said[::3], said[2::3], strict=True) if value == "unspecified"
+    }
+
+
 def _merge_as_text(
     store: SnapshotStore, git: Git, sides: list[str], paths: set[str], ours: Mapping[str, Blob]
-) -> dict[str, Blob]:
+) -> dict[str, Blob | None]:
     """Merge again the files whose sides differ in a way that the project's git evens out.
 
     That is mostly line endings, and the result has those of our side.
@@ -194,7 +213,9 @@ def _merge_as_text(
     if not paths:
         return {}
     tree, left = _merge_tree(git, sides, renormalize=True)
-    merged, mended = blobs(store.git, tree), {}
+    merged = blobs(store.git, tree)
+    is_plain = all("~" not in path for path in left)  # or a file has only made way for a folder
+    mended: dict[str, Blob | None] = dict.fromkeys(paths - left - merged.keys() if is_plain else ())
     for path in (paths - left).intersection(merged):
         text = git.run("cat-file", "--filters", f"--path={path}", merged[path].id).stdout
         mine = store.git.run("cat-file", "blob", ours[path].id).stdout

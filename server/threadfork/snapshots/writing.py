@@ -84,10 +84,12 @@ def write(
     renames: Sequence[tuple[Path, Path]] = (),
     like: Path | None = None,
     modes: Mapping[str, int] | None = None,
+    staying: Path = Path("/"),
 ) -> None:
     """Carry out a plan and log its operation, all or nothing. The caller holds `journal.writing`.
 
     A new file has the permissions in `modes`, or else those of its twin in the folder `like`.
+    Folders that it empties go, but for `staying`.
     """
     root = plan.root
     written = (edit.path for edit in plan.edits if edit.after)
@@ -95,12 +97,13 @@ def write(
     made = [folder for folder in folders if not (root / folder).is_dir()]
     deleted = [edit.path for edit in plan.edits if not edit.after]
     emptied = {root / parent for path in deleted for parent in copying.parents(path)}
+    modes = dict.fromkeys(store.private_files(root), 0o600) | dict(modes or {})
     if operation:
         renames = [*renames, *_stage(journal.home, store, plan, operation, deleted)]
     with trees.blob_reader(store.git) as reader:
-        replacements = [_replacement(reader, plan, edit, like, modes or {}) for edit in plan.edits]
+        replacements = [_replacement(reader, plan, edit, like, modes) for edit in plan.edits]
         try:
-            journal.apply(root, replacements, prune=emptied, renames=renames)
+            journal.apply(root, replacements, prune=emptied - {staying.resolve()}, renames=renames)
         except FileChanged as changed:
             path = os.path.relpath(str(changed), root)
             what = (

@@ -21,6 +21,7 @@ from threadfork.history.records import (
     Origin,
     Record,
     Totals,
+    TurnEnded,
     TurnStarted,
 )
 from threadfork.history.settings import Settings
@@ -389,7 +390,7 @@ def no_rollout(thread_id: str) -> Refusal:
 def _is_about_files(record: Record) -> bool:
     body = record.body
     is_action = isinstance(body, ItemDone) and isinstance(body.item, Action)
-    return is_action or isinstance(body, TurnStarted | FilesSeen)
+    return is_action or isinstance(body, TurnStarted | FilesSeen | TurnEnded)
 
 
 def parents_first(members: Sequence[ThreadInfo]) -> list[ThreadInfo]:

@@ -1,5 +1,6 @@
 """The ways back: revert, restore, rewind and undo. Each is one operation in the thread's log."""
 
+import hashlib
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,9 +29,10 @@ from threadfork.snapshots.reversal import Step, plan_reversal
 from threadfork.snapshots.service import Snapshot
 from threadfork.snapshots.store import SnapshotStore, open_store
 from threadfork.store.fork_points import AtCheckpoint, AtRecord, AtTurn
+from threadfork.store.store import Store
 from threadfork.threads import events, state
 from threadfork.threads.blocking import blocking
-from threadfork.threads.diffs import folder_of, no_snapshot
+from threadfork.threads.diffs import ThreadFolder, folder_of, no_snapshot, read_turns
 from threadfork.threads.events import ThreadView
 from threadfork.threads.opening import open_new
 from threadfork.threads.services import Services
@@ -43,6 +45,7 @@ from threadfork.workspaces.workspace import too_many
 
 Scope = Literal["both", "files", "conversation"]
 
+_ONLY_COPY = "the fork's workspace is removed, so only a redo can bring this work back"
 _LABELS = ("now", "taken back")
 _ONLY_CONVERSATION = '; rewind with the scope "conversation"'
 
@@ -64,7 +67,7 @@ class Outcome:
     is_done: bool = False
     is_refused: bool = False  # for its conflicts
     root: str | None = None
-    token: str = ""  # of the change to the files
+    token: str = ""  # the same for any plan with the same turns and the same edits
     conflicts: list[str] = field(default_factory=list)
     details: list[Conflict] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -105,8 +108,6 @@ async def undo(
     if past is None:
         message = f"thread {thread_id} has no operation {operation_id}; list its operations"
         raise Refusal("operation-not-found", message)
-    if past.id in undone(log):
-        raise Refusal("already-undone", f"that {past.kind} is undone; to redo it, undo its undo")
     work = partial(_undo, services, thread_id, past, options)
     return await _go_back(
         services, caller, thread_id, work, options, moves_history=bool(past.history)
@@ -149,11 +150,15 @@ async def _go_back(
         operation = outcome.operation
         if operation.history:
             await _move_history(services, caller, operation, has_files=outcome.is_done)
+        elif not (outcome.is_done or operation.undoes):
+            return outcome  # there was nothing to take back
         elif not outcome.is_done:
             await blocking(services.store.operations.decide, operation)
     if operation.changes and (outcome.conflicts or not operation.history):
         # The last thread is the one that works in the folder: for a merge, the fork's parent.
-        head = f"The user has taken back earlier changes to these files in {outcome.root}:"
+        head = (
+            f"By a rewind, an undo or a redo, the user has changed these files in {outcome.root}:"
+        )
         with suppress(Refusal):  # the model sees the files all the same
             await blocking(tell_model, services, operation.thread_ids[-1], head, operation.changes)
     return replace(outcome, is_done=True)
@@ -192,69 +197,116 @@ async def _move_history(
 def _rewind(
     services: Services, thread_id: str, turn_id: str, scope: Scope, options: Options
 ) -> Outcome:
-    threads = services.store
-    turn_ids = threads.turns_since(thread_id, turn_id)
-    outcome = Outcome(Operation("rewind", (thread_id,)))
+    turn_ids = services.store.turns_since(thread_id, turn_id)
+    outcome = Outcome(Operation("rewind", (thread_id,)), token=_token(turn_ids))
     if scope != "files":
-        move = HistoryMove(threads.last_seq(thread_id), turn_id=turn_id)
-        outcome = Outcome(Operation("rewind", (thread_id,), move), turns_dropped=len(turn_ids))
+        move = HistoryMove(services.store.last_seq(thread_id), turn_id=turn_id)
+        operation = replace(outcome.operation, history=move)
+        outcome = replace(outcome, operation=operation, turns_dropped=len(turn_ids))
     if scope == "conversation":
-        return outcome
+        return _as_expected(outcome, options)
     if (live := services.threads.get(thread_id)) and live.ephemeral:
         raise no_snapshot(thread_id, _ONLY_CONVERSATION)
-    log = threads.operations.of(thread_id)
-    gone = undone(log)
-    rewound = {each for past in log if past.id not in gone for each in past.rewound_turn_ids}
-    turns = threads.turn_records(thread_id, [each for each in turn_ids if each not in rewound])
-    with _own_folder(services, thread_id) as folder, _opened(services, folder, options) as store:
+    with (
+        _own_folder(services, thread_id) as place,
+        _opened(services, place.folder, options) as store,
+    ):
+        folder, turns = place.folder, read_turns(services, thread_id, place, turn_ids, holding=True)
         with ThreadPoolExecutor(1) as beside:  # it looks through the whole folder
             unseen = beside.submit(side_effects, store, folder, turns)
-            changes = TurnChanges(services.workspaces.snapshots, store, folder, turns)
+            changes = TurnChanges(
+                services.workspaces.snapshots, store, folder, turns, is_rewind=True
+            )
         if changes.is_unknown:
             raise no_snapshot(thread_id, _ONLY_CONVERSATION)
-        if not changes.has_snapshot:
-            return outcome
-        operation = replace(outcome.operation, rewound_turn_ids=tuple(turns))
+        operation = replace(outcome.operation, rewound_turn_ids=tuple(turns.actions))
         outcome = replace(outcome, operation=operation, warnings=changes.warnings + unseen.result())
-        return _take_back(services, store, folder, changes.steps, outcome, options)
+        if not changes.steps:
+            return _as_expected(outcome, options)
+        return _take_back(services, store, folder, place.cwd, changes.steps, outcome, options)
 
 
 def _undo(services: Services, thread_id: str, past: Operation, options: Options) -> Outcome:
-    threads, workspaces = services.store, services.workspaces
-    thread_ids = tuple(each for each in past.thread_ids if threads.info(each))
+    workspaces, files = services.workspaces, past.files
+    thread_ids = tuple(each for each in past.thread_ids if services.store.info(each))
     outcome = Outcome(Operation("undo", thread_ids, undoes=past.id, workspace_id=past.workspace_id))
     if past.history:
-        seq = past.history.last_seq
-        now, then = threads.turn_places(thread_id), threads.turn_places(thread_id, AtRecord(seq))
-        kept_id = new_id() if any(began > seq for began in now.values()) else None
-        move = HistoryMove(threads.last_seq(thread_id), seq=seq, kept_id=kept_id)
-        dropped, restored = len(now.keys() - then.keys()), len(then.keys() - now.keys())
-        outcome = Outcome(replace(outcome.operation, history=move), dropped, restored)
-    if not (files := past.files):
-        return outcome
+        outcome = _with_history_back(services.store, past, outcome)
+    if not files:
+        _require_holding(services.store, thread_id, past)
+        return _as_expected(outcome, options)
     with ExitStack() as held:
-        if past.workspace_id and workspaces.get(past.workspace_id):
-            folder = held.enter_context(workspaces.undoing(past.workspace_id, files.root))
-        elif os.path.isdir(files.root):
-            folder = workspaces.folder_around(files.root, None)
-        else:  # the project has moved
-            folder = held.enter_context(_own_folder(services, thread_id))
+        if workspace := past.workspace_id and workspaces.get(past.workspace_id):
+            folder, cwd = (
+                held.enter_context(workspaces.undoing(workspace.id, files.root)),
+                files.root,
+            )
+            if workspace.status == "removed":
+                outcome = replace(outcome, warnings=[_ONLY_COPY])
+        else:
+            place = held.enter_context(_own_folder(services, thread_id))
+            folder, cwd = place.folder, place.cwd
+            if str(folder.root) != files.root and os.path.isdir(files.root):
+                where = f"that {past.kind} was in {files.root}, but the thread now works in {cwd}"
+                raise Refusal("path-mismatch", f"{where}; resume it there first, as with `-C DIR`")
         store = held.enter_context(_opened(services, folder, options))
+        _require_holding(services.store, thread_id, past)  # only now can no other server undo it
         before, after = (
             workspaces.snapshots.load(Snapshot(files.root, tree, store=files.store), store, folder)
             for tree in (files.before, files.after)
         )
         step = Step(before, after, trees.edits(store.git, before, after))
-        return _take_back(services, store, folder, [step], outcome, options, past)
+        return _take_back(services, store, folder, cwd, [step], outcome, options, past)
+
+
+def _require_holding(store: Store, thread_id: str, past: Operation) -> None:
+    if past.id in undone(store.operations.of(thread_id)):
+        raise Refusal(
+            "already-undone", f"that {past.kind} is undone already; a redo brings it back"
+        )
+
+
+def _with_history_back(store: Store, past: Operation, outcome: Outcome) -> Outcome:
+    """Plan the history's way back. Turns that `past` did not bring are kept as a fork."""
+    assert past.history
+    thread_id, seq = past.thread_ids[0], past.history.last_seq
+    last_seq = store.last_seq(thread_id)
+    then, after, now = (
+        store.turn_places(thread_id, AtRecord(each))
+        for each in (seq, min(seq + 1, last_seq), last_seq)
+    )
+    outcome = replace(outcome, token=_token(list(now)))
+    if past.kind != "undo" and then.keys() < now.keys() and max(now.values()) <= seq:
+        return outcome  # the undo of an earlier operation has brought back even more
+    kept_id = new_id() if now.keys() - then.keys() - after.keys() else None
+    return replace(
+        outcome,
+        operation=replace(
+            outcome.operation, history=HistoryMove(last_seq, seq=seq, kept_id=kept_id)
+        ),
+        turns_dropped=len(now.keys() - then.keys()),
+        turns_restored=len(then.keys() - now.keys()),
+    )
+
+
+def _token(parts: Sequence[str]) -> str:
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:32]
+
+
+def _as_expected(outcome: Outcome, options: Options) -> Outcome:
+    if options.expected not in (None, outcome.token):
+        message = "the files or the turns have changed since that dry run, so nothing was changed"
+        raise Refusal("workspace-changed", f"{message}; look again")
+    return outcome
 
 
 @contextmanager
-def _own_folder(services: Services, thread_id: str) -> Iterator[Folder]:
+def _own_folder(services: Services, thread_id: str) -> Iterator[ThreadFolder]:
     """Give the folder that a thread works in. A workspace cannot be removed meanwhile."""
     info = services.store.info(thread_id)
     chain = info.brief_settings.workspaces if info else None
     with closing(services.workspaces.using(chain[-1])) if chain else nullcontext():
-        yield folder_of(services, thread_id).folder
+        yield folder_of(services, thread_id)
 
 
 @contextmanager
@@ -273,6 +325,7 @@ def _take_back(
     services: Services,
     store: SnapshotStore,
     folder: Folder,
+    cwd: str,
     steps: Sequence[Step],
     outcome: Outcome,
     options: Options,
@@ -280,33 +333,32 @@ def _take_back(
 ) -> Outcome:
     """Take changes out of the files and log the operation, unless a conflict refuses it."""
     plan = plan_reversal(store, folder, steps)
-    if options.expected not in (None, plan.token):
-        message = "the files have changed since that dry run, so nothing was changed; look again"
-        raise Refusal("workspace-changed", message)
     files, most = trees.changes(store.git, plan.before, plan.after), limits.WORKSPACE_CHANGES
     operation = replace(outcome.operation, changes=tuple(files[:most]))
     if plan.conflicts:
         operation = replace(operation, rewound_turn_ids=())
+    cut = too_many(files, "changed files") + too_many(plan.conflicts, "conflicts")
     outcome = replace(
         outcome,
         operation=operation,
         is_refused=bool(plan.conflicts) and not options.keeps_conflicts,
         root=str(folder.root),
-        token=plan.token,
+        token=_token([outcome.token, plan.token]),
         conflicts=sorted(plan.conflicts)[:most],
         details=conflicts.described(store, plan.conflicts, _LABELS),
-        warnings=outcome.warnings
-        + too_many(files, "changed files")
-        + too_many(plan.conflicts, "conflicts"),
+        warnings=outcome.warnings + cut,
     )
-    if options.dry_run or outcome.is_refused:
+    if _as_expected(outcome, options).is_refused or options.dry_run or not (files or past):
         return outcome
     renames: list[tuple[Path, Path]] = []
-    modes = past.files.modes if past and past.files else {}
     if past and past.workspace_id:
-        moved = bases.moved_back(store, past.workspace_id, past.bases, plan.conflicts)
+        now = services.workspaces.bases_of(past.workspace_id, store)
+        moved = bases.moved_back(store, now, past.bases, plan.conflicts)
         moves, renames = bases.stage(store, past.workspace_id, moved)
         operation = replace(operation, bases=moves)
-    journal = services.workspaces.snapshots.journal
-    writing.write(journal, store, plan, operation, renames=renames, modes=modes)
+    journal, modes = (
+        services.workspaces.snapshots.journal,
+        past.files.modes if past and past.files else {},
+    )
+    writing.write(journal, store, plan, operation, renames=renames, modes=modes, staying=Path(cwd))
     return replace(outcome, is_done=True)

@@ -5,85 +5,75 @@ commands tell the agent's work from the user's.
 """
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from threadfork import limits
-from threadfork.history.items import CommandRun, ExternalCall, FileChange, FileEdit
-from threadfork.history.records import FilesSeen, ItemDone, Record
+from threadfork.history.operations import Operation
+from threadfork.history.records import FilesSeen
 from threadfork.refusal import Refusal
 from threadfork.snapshots import filters, trees
 from threadfork.snapshots.capture import capture
-from threadfork.snapshots.folder import Folder
+from threadfork.snapshots.folder import Folder, repository_at
 from threadfork.snapshots.listing import PLAIN_EXCLUDES, REBUILDABLE, walk_work
 from threadfork.snapshots.reversal import Step
 from threadfork.snapshots.service import Snapshot, Snapshots
 from threadfork.snapshots.store import SnapshotStore
-from threadfork.snapshots.trees import Edit
+from threadfork.snapshots.trees import Blob, Edit
 from threadfork.system import copying
 from threadfork.system.git import is_installed, joined, split
+from threadfork.threads.turn_actions import TurnActions
 from threadfork.workspaces.workspace import naming
 
 _DOUBTFUL = "these may not be the agent's work alone, as nothing that it did accounts for them"
 _FOREIGN = "left out, since they changed during a turn but not by the agent"
-_UNENDED = "left out, since their turn has no last snapshot and nothing that it did names them"
-_UNSEEN = "left out, since they are ignored, large or outside the project, and no snapshot has them"
+_UNENDED = "left out, since their turn has no last snapshot, and they may have changed after it"
+_UNSEEN = "left out, since they were ignored, large or outside the project, and in no snapshot"
 _NO_SNAPSHOT = "left out, since these turns have no snapshot of this project"
 _IGNORED = "these were written since that turn began, and stay as they are, since they are ignored"
+_OLDER = "these stay, since they were moved or checked out, and may have no other copy"
 _RAN_GIT = "the agent ran git: its commits, branches and staged changes stay as they are"
-_MOVES_HEAD = re.compile(r"\bgit\b[^\n;&|]* (add|commit|push|pull|merge|rebase|switch|checkout)\b")
+_CLOCK_SLACK_MS = 2000  # by which a file's time may lag, as on FAT
 
 
-@dataclass(slots=True)
-class TurnActions:
-    """What one turn did that can change files."""
+@dataclass(frozen=True, slots=True)
+class Turns:
+    """Some turns of a thread, newest first, and what else bears on whose changes they hold."""
 
-    snapshots: dict[str, FilesSeen] = field(default_factory=dict)  # by the moment
-    patches: list[FileEdit] = field(default_factory=list)
-    commands: list[str] = field(default_factory=list)  # and the arguments of outside tools
-
-    @staticmethod
-    def of(records: Sequence[Record]) -> "TurnActions":
-        found = TurnActions()
-        for record in records:
-            match record.body:
-                case FilesSeen() as seen:
-                    found.snapshots[seen.moment] = seen
-                case ItemDone(item=FileChange(status="completed", edits=edits)):
-                    found.patches += edits
-                case ItemDone(item=CommandRun() as run) if run.status != "declined":
-                    found.commands.append(run.command)
-                case ItemDone(item=ExternalCall() as call) if call.status != "declined":
-                    found.commands.append(str(call.arguments))
-        return found
+    actions: dict[str, TurnActions]
+    operations: Sequence[Operation]  # the thread's; a merge may land in the middle of a turn
 
 
 class TurnChanges:
-    """The agent's changes in some turns, newest first, as trees in the open store of `folder`."""
+    """The agent's changes in some turns, newest first, as trees in the open store of `folder`.
+
+    With `is_rewind`, a new file that may be the only copy of an older one is no change.
+    """
 
     def __init__(
         self,
         snapshots: Snapshots,
         store: SnapshotStore,
         folder: Folder,
-        turns: Mapping[str, Sequence[Record]],
+        turns: Turns,
+        *,
+        is_rewind: bool,
     ) -> None:
         self.steps: list[Step] = []
         self._snapshots, self._store, self._folder = snapshots, store, folder
+        self._operations, self._is_rewind = turns.operations, is_rewind
         self._loaded: dict[str, str] = {}
         self._notes: defaultdict[str, set[str]] = defaultdict(set)
         self.has_snapshot, following = False, None
-        for turn_id, records in turns.items():
-            actions = TurnActions.of(records)
+        for turn_id, actions in turns.actions.items():
             if start := self._tree(actions.snapshots.get("start")):
                 self.has_snapshot = True
                 self._add(actions, start, following)
-            elif actions.patches or actions.commands:
+            elif actions.patches or actions.outside or actions.commands_write:
                 self._notes[_NO_SNAPSHOT].add(turn_id)
             following = start or following
 
@@ -123,35 +113,85 @@ class TurnChanges:
         ended = self._tree(actions.snapshots.get("end"))
         end = ended or following or capture(store, self._folder).tree
         edits = {edit.path: edit for edit in trees.edits(store.git, start, end)}
-        patched, unmatched = _by_path(actions.patches, edits)
-        notes[_UNSEEN].update(self._unseen(unmatched, end))
-        said = "\n".join(actions.commands)
-        unnamed = {p for p in edits.keys() - patched.keys() if os.path.basename(p) not in said}
-        unseen = self._half_seen(
-            actions, start, end, [e for p, e in edits.items() if p not in patched]
-        )
-        others = unnamed - unseen if not ended or not (said or unmatched) else set()
-        notes[_UNSEEN] |= unseen
-        notes[_FOREIGN if ended else _UNENDED] |= others
-        notes[_DOUBTFUL] |= unnamed - unseen - others
-        unsaid = {p: each for p, each in patched.items() if os.path.basename(p) not in said}
-        notes[_DOUBTFUL].update(self._beyond_patches(unsaid, edits))
-        before = trees.edited(store, start, {p: edits.pop(p).after for p in unseen | others})
+        notes[_UNSEEN].update(self._unseen(actions, edits, end))
+        explained = set(self._explained(actions, edits))
+        unpatched = [edit for path, edit in edits.items() if path not in actions.patches]
+        unnamed = {edit.path for edit in unpatched if not actions.names(edit.path)}
+        later = (p for p in edits.keys() - explained if self._time_of(p, 0) > actions.ended_ms)
+        reasons = {
+            _UNSEEN: self._half_seen(actions, start, end, unpatched),
+            _OLDER: self._older(actions, start, edits) if self._is_rewind else set(),
+            _UNENDED: set() if ended else {*later, *(p for p in unnamed if not edits[p].after)},
+            _FOREIGN: unnamed & self._merged_in(actions) if actions.may_write_any else unnamed,
+        }
+        staying: dict[str, Blob | None] = {}
+        for why, paths in reasons.items():
+            notes[why] |= paths - staying.keys()
+            staying |= {path: edits.pop(path).after for path in paths - staying.keys()}
+        notes[_DOUBTFUL].update(p for p in edits.keys() - explained if not actions.names(p))
         if not edits:
             return
-        step = Step(before, end, list(edits.values()))
+        step = Step(trees.edited(store, start, staying), end, list(edits.values()))
         if self.steps and self.steps[-1].before == end:  # nobody wrote between the two turns
-            later = self.steps.pop()
-            step = Step(before, later.after, [*step.edits, *later.edits])
+            newer = self.steps.pop()
+            step = Step(step.before, newer.after, [*step.edits, *newer.edits])
         self.steps.append(step)
 
-    def _unseen(self, patches: Sequence[FileEdit], end: str) -> Iterator[str]:
-        """Yield the patched files that are in no snapshot. Others ended as they began."""
-        known = trees.blobs(self._store.git, end) if patches else {}
-        added = {patch.path for patch in patches if patch.kind == "add"}
-        for patch in _by_path(patches, known)[1]:
-            if patch.path not in added or os.path.lexists(patch.path):
-                yield patch.path.removeprefix(f"{self._folder.root}/")
+    def _unseen(self, actions: TurnActions, edits: Collection[str], end: str) -> Iterator[str]:
+        """Yield what was patched and is in no snapshot, and the large files that came or went."""
+        yield from actions.outside
+        if len(left_out := [set(seen.left_out) for seen in actions.snapshots.values()]) == 2:
+            yield from left_out[0] ^ left_out[1]
+        unchanged = actions.patches.keys() - edits
+        for path in unchanged.difference(trees.blobs(self._store.git, end) if unchanged else ()):
+            if actions.patches[path][0].kind != "add" or os.path.lexists(self._folder.root / path):
+                yield path
+
+    def _explained(self, actions: TurnActions, edits: Mapping[str, Edit]) -> Iterator[str]:
+        """Yield the files in which nothing has changed but by the turn's patches."""
+        if patched := [edits[path] for path in actions.patches if path in edits]:
+            with trees.blob_reader(self._store.git) as reader:
+                for edit in patched:
+                    old, new = (
+                        b"".join(reader.read(b)) if b else b"" for b in (edit.before, edit.after)
+                    )
+                    yield from [edit.path] * actions.explains(edit.path, old, new)
+
+    def _merged_in(self, actions: TurnActions) -> set[str]:
+        """Return the paths that operations changed during the turn."""
+        during = (
+            o for o in self._operations if actions.began_ms < o.created_at_ms < actions.ended_ms
+        )
+        changes = [change for operation in during for change in operation.changes]
+        return {path for change in changes for path in (change.path, change.old_path) if path}
+
+    def _older(self, actions: TurnActions, start: str, edits: Mapping[str, Edit]) -> set[str]:
+        """Choose the new files that came from where no snapshot looks, or from a checkout."""
+        lost = {edit.before.id for edit in edits.values() if edit.before}
+        added = [
+            p
+            for p, edit in edits.items()
+            if edit.after and not edit.before and edit.after.id not in lost
+        ]
+        if "sparse-checkout" in actions.git_commands:
+            return {path for path in added if path not in actions.patches}
+        began = actions.began_ms - _CLOCK_SLACK_MS
+        found = {path for path in added if self._time_of(path, began) < began}
+        for path in set(added).intersection(actions.moves):
+            patches = actions.patches.get(old := actions.moves[path])
+            found.update([path] * (old not in edits and not (patches and patches[0].kind == "add")))
+        for folder in {parent for path in added for parent in copying.parents(path)}:
+            if repository_at(self._folder.root / folder) and not trees.blobs(
+                self._store.git, start, [folder]
+            ):
+                found.update(path for path in added if path.startswith(f"{folder}/"))
+        return found
+
+    def _time_of(self, path: str, if_gone: int) -> int:
+        try:
+            return (self._folder.root / path).lstat().st_mtime_ns // 1_000_000
+        except OSError:
+            return if_gone
 
     def _half_seen(self, actions: TurnActions, start: str, end: str, edits: list[Edit]) -> set[str]:
         """Choose the files that may only seem new or gone, since one snapshot overlooked them."""
@@ -182,33 +222,14 @@ class TurnChanges:
         found = git.run("check-ignore", "--no-index", "-z", "--stdin", stdin=asked, accept=(0, 1))
         return {path.removeprefix("./") for path in split(found.stdout)}
 
-    def _beyond_patches(
-        self, patched: Mapping[str, list[FileEdit]], edits: Mapping[str, Edit]
-    ) -> Iterator[str]:
-        """Yield the patched files with a new or a lost line that none of their patches has."""
-        if not patched:
-            return
-        with trees.blob_reader(self._store.git) as reader:
-            for path, patches in patched.items():
-                old, new = (
-                    _lines(b"".join(reader.read(blob)).decode(errors="replace")) if blob else set()
-                    for blob in (edits[path].before, edits[path].after)
-                )
-                shown = (_lines(p.diff, 1 if p.kind == "update" else 0) for p in patches)
-                if (old ^ new).difference(*shown) and not any(p.moved_to for p in patches):
-                    yield path
 
-
-def side_effects(
-    store: SnapshotStore, folder: Folder, turns: Mapping[str, Sequence[Record]]
-) -> list[str]:
+def side_effects(store: SnapshotStore, folder: Folder, turns: Turns) -> list[str]:
     """Return warnings about what the turns' commands may have done that no snapshot holds."""
-    commands = [each for records in turns.values() for each in TurnActions.of(records).commands]
-    if not (commands and folder.is_project and is_installed()):
+    writing = [actions for actions in turns.actions.values() if actions.commands_write]
+    if not (writing and folder.is_project and is_installed()):
         return []
-    began_ms = min(records[0].at_ms for records in turns.values() if records)
-    ignored = list(_ignored_since(store, folder, began_ms * 1_000_000))
-    return naming(_IGNORED, ignored) + [_RAN_GIT] * any(map(_MOVES_HEAD.search, commands))
+    ignored = list(_ignored_since(store, folder, writing[-1].began_ms * 1_000_000))
+    return naming(_IGNORED, ignored) + [_RAN_GIT] * any(each.git_commands for each in writing)
 
 
 def _ignored_since(store: SnapshotStore, folder: Folder, since_ns: int) -> Iterator[str]:
@@ -224,29 +245,3 @@ def _ignored_since(store: SnapshotStore, folder: Folder, since_ns: int) -> Itera
             found = [s for _, s in inner] if path.endswith("/") else [(root / path).lstat()]
             if any(status.st_mtime_ns >= since_ns for status in found):
                 yield path
-
-
-def _by_path(
-    patches: Sequence[FileEdit], paths: Collection[str]
-) -> tuple[dict[str, list[FileEdit]], list[FileEdit]]:
-    """Group patches by the project's paths that they wrote, and list those that wrote none.
-
-    A patch has absolute paths, maybe in a parent's folder, so the longest ending counts.
-    """
-    found: defaultdict[str, list[FileEdit]] = defaultdict(list)
-    unmatched = []
-    for patch in patches:
-        names = filter(None, (patch.path, patch.moved_to))
-        matches = set[str]()
-        for name in {each for given in names for each in (given, os.path.realpath(given))}:
-            parts = name.split("/")
-            endings = ("/".join(parts[start:]) for start in range(len(parts)))
-            matches.update(islice((ending for ending in endings if ending in paths), 1))
-        for path in matches:
-            found[path].append(patch)
-        unmatched += [] if matches else [patch]
-    return dict(found), unmatched
-
-
-def _lines(text: str, skipped: int = 0) -> set[str]:
-    return {line[skipped:].strip("\r\ufeff") for line in text.split("\n")} - {""}

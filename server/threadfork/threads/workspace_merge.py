@@ -15,8 +15,11 @@ from threadfork.workspaces.service import Change, Merge, MergeOptions, Removed
 from threadfork.workspaces.update import Update
 from threadfork.workspaces.workspace import naming
 
-_UPDATED = "The present files of the project that this fork came from were brought into it."
-_CONFLICTS = "These conflict, and cannot be merged back until you resolve git's markers in them"
+_UPDATED = (
+    "The present files of the project that this fork came from were brought into it. They show as "
+    "uncommitted changes; do not discard them, or a merge would take them out of the project."
+)
+_CONFLICTS = "These conflict. Resolve git's markers in them, if they have any, before a merge"
 
 
 async def merge(services: Services, caller: Caller, thread_id: str, options: MergeOptions) -> Merge:

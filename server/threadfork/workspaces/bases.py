@@ -64,16 +64,19 @@ def stage(
 
 
 def moved_back(
-    store: SnapshotStore, workspace_id: str, moves: Iterable[BaseMove], staying: Collection[str]
+    store: SnapshotStore,
+    now: Mapping[str, Base],
+    moves: Iterable[BaseMove],
+    staying: Collection[str],
 ) -> dict[str, Base]:
-    """Return a workspace's bases without these moves, but for the paths that are `staying`."""
-    found = {}
-    for move in moves:
-        if held := store.ref(f"bases/{workspace_id}/{move.name}"):
-            old, new, now = (Base.read(store, each) for each in (move.before, move.after, held))
-            tree = trees.three_way(store, None, new.tree, now.tree, old.tree).tree
-            commit = old.commit if now.commit == new.commit else now.commit
-            found[move.name] = Base(trees.keeping(store, tree, now.tree, staying), commit)
+    """Return the bases `now` without these moves, but for the paths that are `staying`."""
+    by_name, found = {move.name: move for move in moves}, {}
+    for name, base in now.items():
+        if move := by_name.get(name) or by_name.get("origin"):  # `merged` may be from after it
+            old, new = Base.read(store, move.before), Base.read(store, move.after)
+            tree = trees.three_way(store, None, new.tree, base.tree, old.tree).tree
+            commit = old.commit if base.commit == new.commit else base.commit
+            found[name] = Base(trees.keeping(store, tree, base.tree, staying), commit)
     return found
 
 

@@ -29,8 +29,8 @@ class Diff:
 
 def diff_of(git: Git, old: str, new: str, options: DiffOptions, warnings: list[str]) -> Diff:
     """Compare two trees, and add to the warnings what was left out."""
-    if any(not path or "\0" in path for path in options.paths):
-        raise Refusal("invalid-path", "each of `paths` must be a path from the project's root")
+    if any("\0" in path or path[:1] in "/" or ".." in path.split("/") for path in options.paths):
+        raise Refusal("invalid-path", "each of `paths` must lie in the project, from its root")
     sides = (old, new, options.paths)
     files = trees.changes(git, *sides)
     warnings = warnings + too_many(files, "changed files")

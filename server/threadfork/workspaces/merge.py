@@ -24,7 +24,7 @@ from threadfork.workspaces.bases import Base
 from threadfork.workspaces.comparison import UNREAD, Comparison
 from threadfork.workspaces.workspace import Merge, MergeOptions, naming, too_many
 
-_DISCARDED = "the merge discards your uncommitted work here, which an undo brings back"
+_DISCARDED = "the merge discards work of yours that the fork was given, which an undo brings back"
 _IGNORED = "these new or changed files are ignored, so they stay in the workspace"
 _NESTED = "the files of these nested repositories are merged, but their new commits are not"
 _DROPPED = "the source has dropped earlier work in these files, which `again` would bring back"

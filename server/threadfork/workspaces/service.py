@@ -12,7 +12,7 @@ from threadfork.refusal import Refusal
 from threadfork.snapshots.folder import Folder, folder_at, repository_at, root_around
 from threadfork.snapshots.journal import Replacement
 from threadfork.snapshots.service import Snapshots
-from threadfork.snapshots.store import open_store, unlocked_store
+from threadfork.snapshots.store import SnapshotStore, open_store, unlocked_store
 from threadfork.store.operations import OperationLog
 from threadfork.system.locks import Lock
 from threadfork.workspaces import bases, comparison, create, merge, migrate, moves, remove
@@ -179,6 +179,13 @@ class Workspaces:
             else:
                 comparison.require_source(entry)
                 yield self._registry.folder(entry, entry.source)
+
+    def bases_of(self, workspace_id: str, store: SnapshotStore) -> dict[str, bases.Base]:
+        """Return the bases of a workspace that still has its files. The caller is `undoing`."""
+        entry = self._registry.read(workspace_id)
+        if entry is None or entry.now().status != "active":
+            return {}
+        return Comparison(self._registry, entry, store).stored_bases
 
     def remove(
         self, workspace_id: str, confirm_path: str, force: bool = False, busy: Iterable[str] = ()

@@ -1,5 +1,6 @@
 """Brings the source's present files into a workspace. Conflicts land there, with markers."""
 
+import os
 import re
 from dataclasses import dataclass
 
@@ -23,6 +24,9 @@ BESIDE = "~source"  # ends the name of the source's version of a file that can h
 _MARKER = rf"^(<{{7,}} {FORK}|>{{7,}} {SOURCE})"
 _GONE = b"The source has no such file any more. Keep or delete the fork's, and delete this note.\n"
 _LEFT = "these are untracked and over 10 MB, or cannot be read, and stay in the source"
+_DROPPED = "the source has dropped merged work in these files, and the fork keeps it"
+_UNMERGED = "these are in a conflict of git's in the source, and were not brought in"
+_STUCK = "these were not brought in: move away what is in their place, and update again"
 _BESIDE = "these hold the source's side of a conflict; delete each once you have chosen"
 
 
@@ -45,7 +49,13 @@ def update(comparison: Comparison, journal: Journal, *, dry_run: bool) -> Update
     with (journal.reading if dry_run else journal.writing)(entry.path):
         fork, base = comparison.fork, comparison.base.tree
         require_resolved(comparison)
-        merge = trees.three_way(store, comparison.project, base, fork.tree, source.tree)
+        # The fork keeps merged work that the source has dropped: it may be the last copy.
+        whole = trees.three_way(
+            store, comparison.project, comparison.origin.tree, source.tree, base
+        ).tree
+        dropped = [edit.path for edit in trees.edits(store.git, source.tree, whole)]
+        theirs = trees.keeping(store, whole, base, source.listing.unmerged)
+        merge = trees.three_way(store, comparison.project, base, fork.tree, theirs)
         marked, beside = _marked(store, merge)
         tree = trees.edited(store, merge.tree, marked | beside)
         edits = trees.edits(store.git, fork.tree, tree)
@@ -56,7 +66,7 @@ def update(comparison: Comparison, journal: Journal, *, dry_run: bool) -> Update
         stuck = writing.blocked(entry.path, fork, edits) - absent
         # What cannot be brought in stays out of the base too, or a merge would take it back.
         tree = trees.keeping(store, tree, fork.tree, stuck | absent)
-        brought = trees.keeping(store, source.tree, base, stuck | absent)
+        brought = trees.keeping(store, theirs, base, stuck | absent)
         clashes: dict[str, ThreeWay | None] = dict.fromkeys(merge.conflicts, merge)
         clashes |= dict.fromkeys(stuck)
         edits = [edit for edit in edits if edit.path not in stuck and edit.path not in absent]
@@ -65,6 +75,8 @@ def update(comparison: Comparison, journal: Journal, *, dry_run: bool) -> Update
         if not dry_run:
             operation_id = _apply(comparison, journal, plan, files, brought)
     warnings = naming(_LEFT, source.unread | source.large) + naming(_BESIDE, beside)
+    warnings += naming(_DROPPED, dropped) + naming(_UNMERGED, source.listing.unmerged)
+    warnings += naming(_STUCK, stuck)
     warnings += too_many(files, "changed files") + too_many(clashes, "conflicts")
     details, most = conflicts.described(store, clashes, (FORK, SOURCE)), limits.WORKSPACE_CHANGES
     return Update(files[:most], sorted(clashes)[:most], details, warnings, operation_id)
@@ -73,14 +85,16 @@ def update(comparison: Comparison, journal: Journal, *, dry_run: bool) -> Update
 def require_resolved(comparison: Comparison) -> None:
     """Raise Refusal while the workspace holds what an update has left of its conflicts."""
     store, sides = comparison.store, (comparison.base.tree, comparison.fork.tree)
-    edits = [edit for edit in trees.edits(store.git, *sides) if edit.after]
-    left = [edit.path for edit in edits if not edit.before and f"{BESIDE}/" in f"{edit.path}/"]
+    edits, root = trees.edits(store.git, *sides), comparison.entry.path
+    left = {edit.path.partition(BESIDE)[0] + BESIDE for edit in edits if not edit.before}
+    left |= {edit.path + BESIDE for edit in edits if not edit.path.endswith(BESIDE)}
+    left = {path for path in left if os.path.lexists(root / path)}  # it may be ignored
     suspects = set(store.git.fields("diff-tree", "-r", "-z", "--name-only", f"-G{_MARKER}", *sides))
     with trees.blob_reader(store.git) as reader:
         for edit in edits:
             if edit.after and edit.path in suspects:
                 text = b"".join(reader.read(edit.after))
-                left += [edit.path] * bool(re.search(_MARKER.encode(), text, re.MULTILINE))
+                left.update([edit.path] * bool(re.search(_MARKER.encode(), text, re.MULTILINE)))
     if left:
         what = "resolve the conflicts that an update left in the fork, or ask its agent to"
         raise Refusal("unresolved-conflicts", *naming(what, left))

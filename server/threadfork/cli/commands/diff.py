@@ -11,9 +11,10 @@ import click
 
 from threadfork.cli import lookup
 from threadfork.cli.client import served, this_folder
+from threadfork.cli.commands.undo import follow_move
 from threadfork.cli.errors import Failure
 from threadfork.cli.lookup import thread_argument
-from threadfork.cli.options import json_option
+from threadfork.cli.options import json_option, moved_option
 from threadfork.cli.text import plain
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.screen import screen
@@ -42,6 +43,7 @@ class _WithPaths(click.Command):
 @click.option("--turn", metavar="N", help="Show one turn's changes, by its number or id.")
 @click.option("--stat", is_flag=True, help="Only name the files.")
 @click.option("--raw", is_flag=True, help="Write the exact patch, for `git apply`.")
+@moved_option
 @json_option("the files and the diff")
 @served
 async def diff(
@@ -74,7 +76,7 @@ async def diff(
     if owner:
         folders = [owner.workspace_fork.path, owner.workspace_fork.source_path]
     else:
-        folders = [(await client.thread(thread_id)).info.cwd]
+        folders = [(await follow_move(await client.thread(thread_id))).info.cwd]
     paths = _from_the_root(words, folders)
 
     async def ask(patch: bool) -> DiffResponse:

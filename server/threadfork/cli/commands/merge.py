@@ -158,7 +158,7 @@ async def update(client: Client, given: str, dry_run: bool, as_json: bool) -> No
     """Bring the source's present files into a fork's workspace.
 
     A conflict is written into the fork's files with git's markers, its agent is told, and the exit
-    code is 3. The source is not changed, and `threadfork undo` takes the update back.
+    code is 3. The source is not changed, and `threadfork undo THREAD` takes the update back.
     """
     await update_workspace(
         client, await find_workspace(client, given), dry_run=dry_run, as_json=as_json

@@ -8,10 +8,9 @@ import click
 
 from threadfork import limits
 from threadfork.cli import lookup
-from threadfork.cli.client import served
+from threadfork.cli.client import served, settings
 from threadfork.cli.errors import Conflict, Failure
-from threadfork.cli.lookup import chosen_thread
-from threadfork.cli.options import F, json_option, yes_option
+from threadfork.cli.options import F, json_option, moved_option, yes_option
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.terminal import (
@@ -57,6 +56,7 @@ def scope_options(command: F) -> F:
 )
 @scope_options
 @going_back_options
+@moved_option
 @json_option("the outcome")
 @served
 async def rewind(client: Client, /, given: str | None, before: str, **how: Any) -> None:
@@ -83,6 +83,8 @@ async def rewind_thread(
     scope: Literal["both", "files", "conversation"] = (
         "files" if only_files else "conversation" if only_conversation else "both"
     )
+    if before.startswith("--"):
+        raise click.NoSuchOption(before)
     turn_id = await lookup.find_turn(client, thread.id, before)
     turn = "its last turn" if before == "-1" else f"turn {before}"
     what = f"Rewind {mention(thread.info)} to before {turn}"
@@ -93,26 +95,30 @@ async def rewind_thread(
 @_optional_thread
 @click.option("--operation", metavar="N", help="A number or an id from `threadfork operations`.")
 @going_back_options
+@moved_option
 @json_option("the outcome")
 @served
 async def undo(client: Client, /, given: str | None, operation: str | None, **how: Any) -> None:
     """Undo the last rewind, revert, restore, merge or update.
 
     It shows what will change and asks first. Edits that you have made since stay, and later turns
-    are kept as a fork. To take back a turn, use `threadfork rewind`. THREAD defaults to the last
-    one in this folder.
+    are kept as a fork. To take back a turn, use `threadfork rewind`. Without THREAD, it is the
+    last operation in this folder.
     """
-    await undo_in(await _thread(client, given), operation, **how)
+    await undo_in(
+        await _thread(client, given, is_redo=None if operation else False), operation, **how
+    )
 
 
 @click.command()
 @_optional_thread
 @going_back_options
+@moved_option
 @json_option("the outcome")
 @served
 async def redo(client: Client, /, given: str | None, **how: Any) -> None:
     """Do again what the last undo took back."""
-    await undo_in(await _thread(client, given), None, is_redo=True, **how)
+    await undo_in(await _thread(client, given, is_redo=True), None, is_redo=True, **how)
 
 
 async def undo_in(
@@ -161,6 +167,8 @@ async def _go_back(
     elif isinstance(result, ThreadOperationUndoResponse):
         kept = result.kept_thread_id
         note(f"Done. The later turns are kept as the fork {shown_id(kept)}." if kept else "Done.")
+    elif not result.operation_id:
+        note("There is nothing to take back.")
     else:
         note("Done.")
         hint("`undo` takes this back.")
@@ -212,7 +220,23 @@ async def list_operations(thread: ThreadHandle) -> None:
         note("No operations yet.")
 
 
-async def _thread(client: Client, given: str | None) -> ThreadHandle:
-    thread = await chosen_thread(client, given, last=given is None)
+async def _thread(
+    client: Client, given: str | None, *, is_redo: bool | None = None
+) -> ThreadHandle:
+    """Find a thread. For an undo or a redo, the default is this folder's with the latest one."""
+    thread = await lookup.chosen_thread(client, given, last=given is None)
     assert thread
+    if given is None and is_redo is not None:
+        latest = ""
+        for info in await client.threads(cwd=thread.info.cwd, limit=limits.CLI_CANDIDATES):
+            other = await client.thread(info.id)
+            found = await (other.next_redo() if is_redo else other.next_undo())
+            if found and found.id > latest:  # ids sort by time
+                thread, latest = other, found.id
+    return await follow_move(thread)
+
+
+async def follow_move(thread: ThreadHandle) -> ThreadHandle:
+    if (cwd := settings().get("cwd")) and cwd != thread.info.cwd:
+        await thread.resume(cwd=cwd)
     return thread

@@ -1,0 +1,132 @@
+"""Reads from a turn's records which files its patches and its commands may have written."""
+
+import os
+import re
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from threadfork.history.items import CommandRun, ExternalCall, FileChange, FileEdit
+from threadfork.history.records import FilesSeen, ItemDone, Record
+
+# Programs that change no file, and programs that change just the files that they are given.
+_READS = re.compile(
+    r"(cat|cd|cut|diff|echo|file|grep|head|ls|nl|printf|pwd|rg|sleep|stat|tail|test|true|wc|which"
+    r"|sed(?!.* -\w*i)|find(?!.* -(delete|exec|ok|fprint))"
+    r"|git (blame|diff|grep|log|ls-files|rev-parse|show|status))( |$)"
+)
+_WRITES = re.compile(r"(chmod|cp|ln|mkdir|mv|rm|rmdir|sed|tee|touch|truncate|git (mv|rm))( |$)")
+_UNCLEAR = re.compile(r"`|[$<>]\(|\(\s*cd |sed .*-i[^\s]")  # it may write what it does not name
+_SEPARATORS = ";&|\n()"
+
+
+class TurnActions:
+    """What one turn did that can change files. Paths are relative to one of the project's `roots`.
+
+    This only decides what a rewind leaves alone or warns of. No safety rests on it.
+    """
+
+    def __init__(self, records: Sequence[Record], roots: Sequence[str]) -> None:
+        self.snapshots: dict[str, FilesSeen] = {}  # by the moment
+        self.patches: defaultdict[str, list[FileEdit]] = defaultdict(list)
+        self.moves: dict[str, str] = {}  # by a patch, from each new path to the old
+        self.outside: set[str] = set()  # patched, and in none of the roots
+        self.git_commands: set[str] = set()  # such as `commit`; none that only reads
+        self.may_write_any = False
+        self.began_ms = records[0].at_ms if records else 0
+        self.ended_ms = records[-1].at_ms if records else 0
+        self._roots, self._named = sorted(roots, key=len, reverse=True), set[str]()
+        for record in records:
+            match record.body:
+                case FilesSeen() as seen:
+                    self.snapshots[seen.moment] = seen
+                case ItemDone(item=FileChange(status="completed", edits=edits)):
+                    for edit in edits:
+                        self._add_patch(edit)
+                case ItemDone(item=CommandRun() as run) if run.status != "declined":
+                    self._add_command(run)
+                case ItemDone(item=ExternalCall() as call) if call.status != "declined":
+                    self.may_write_any = True
+
+    @property
+    def commands_write(self) -> bool:
+        return self.may_write_any or bool(self._named)
+
+    def names(self, path: str) -> bool:
+        """Whether a command was told to write this file, or a folder around it."""
+        return path in self._named or any(
+            fnmatchcase(f"{path}/", f"{word}/*") for word in self._named
+        )
+
+    def explains(self, path: str, old: bytes, new: bytes) -> bool:
+        """Whether a file has gained and lost just the lines that its patches have."""
+        if path in self.moves or path in self.moves.values():
+            return True
+        left = Counter(_lines(new.decode(errors="replace")))
+        left.subtract(_lines(old.decode(errors="replace")))
+        for patch in self.patches[path]:
+            mark = {"add": "+", "delete": "-", "update": ""}[patch.kind]
+            for line in (mark + line for line in _lines(patch.diff)):
+                left[line[1:]] -= {"+": 1, "-": -1}.get(line[:1], 0)
+        return not any(left.values())
+
+    def _add_patch(self, edit: FileEdit) -> None:
+        old, new = self._inside(edit.path), self._inside(edit.moved_to or edit.path)
+        for path in filter(None, {old, new}):
+            self.patches[path].append(edit)
+        if new and edit.moved_to:
+            self.moves[new] = self.moves.get(old or "", old or edit.path)
+        if not (old and new):
+            self.outside.add(edit.moved_to if old and edit.moved_to else edit.path)
+
+    def _add_command(self, run: CommandRun) -> None:
+        cwd = run.cwd
+        self.may_write_any |= run.is_follow_up or bool(_UNCLEAR.search(run.command))
+        for words, targets in _commands_in(run.command):
+            line = " ".join(words)
+            if words[:1] == ["cd"]:
+                cwd = os.path.join(cwd, *words[1:2])
+            elif line and not _READS.match(line):
+                self.git_commands.update(words[1:] if words[0] == "git" else ())
+                self.may_write_any |= not _WRITES.match(line)
+                targets += words[1:] if _WRITES.match(line) else ()
+            for word in set(targets) - {"/dev/null"}:
+                place = os.path.normpath(os.path.join(cwd, word.replace("\0", "")))
+                paths = set(filter(None, map(self._inside, (place, os.path.realpath(place)))))
+                self._named |= paths
+                self.may_write_any |= not paths or bool(re.search(r"[${~]", word))
+
+    def _inside(self, path: str) -> str | None:
+        for spelling in (path, os.path.realpath(path.replace("\0", ""))):
+            for root in self._roots:
+                if spelling.startswith(f"{root}/"):
+                    return spelling[len(root) + 1 :]
+        return None
+
+
+def _commands_in(line: str) -> Iterator[tuple[list[str], list[str]]]:
+    """Yield each command's words, and where its output goes. An odd line is one unknown command."""
+    words: list[str] = []
+    targets: list[str] = []
+    with suppress(ValueError):
+        match shlex.split(line):
+            case [_, "-c" | "-lc", script]:
+                line = script
+        lexer = shlex.shlex(f"{line};", posix=True, punctuation_chars=f"{_SEPARATORS}<>")
+        lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
+        for word in lexer:
+            if word and not word.strip(_SEPARATORS):
+                yield words, targets
+                words, targets = [], []
+            elif ">" in word and not word.strip("<>&|"):
+                targets += [each for each in [next(lexer, "")] if not each.isdecimal()]
+            else:
+                words.append(word)
+        return
+    yield ["?"], []
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip("\r\ufeff") for line in text.removesuffix("\n").split("\n")] if text else []
