@@ -264,6 +264,19 @@ def test_a_home_with_a_snapshot_store_forks_merges_and_has_what_it_kept(site):
     assert subprocess.check_output(show) == b"work\n"
 
 
+def test_stored_operations_are_undone(site):
+    ids, server = unpack_site(site, "operations"), site.spawn()
+
+    for kind in ("rewind", "merge"):
+        server.call("thread/operation/undo", threadId=ids["parent"], operationId=ids[kind])
+
+    files = files_in(site.project)
+    assert (files["b.txt"], "fork.txt" in files) == (b"agent\n", False)
+    assert server.turns(ids["parent"])[-1]["id"] == ids["turn"]
+    unmerged = server.call("thread/workspace/diff", threadId=ids["fork"])["files"]
+    assert unmerged == [{"path": "fork.txt", "status": "added"}]
+
+
 def test_turns_of_0_1_0_are_rewound_after_a_preview(site, stored):
     parent, server = stored["threads"]["parent"], site.spawn()
     asked = {"threadId": parent["id"], "beforeTurnId": parent["turns"][1]["id"]}

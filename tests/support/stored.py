@@ -10,6 +10,7 @@ STORED = Path(__file__).parents[1] / "stored"
 _WRITTEN_IN = b"/home/user"
 _FILES_WITH_PATHS = (
     "codex/threadfork/workspaces/*.json",
+    "codex/threadfork/operations/*/*",
     "project/.git/worktrees/*/gitdir",
     ".local/share/threadfork/workspaces/*/*/.git",
 )
