@@ -87,8 +87,8 @@ class McpServerStatus(WireModel):
     name: str
     """The name of its table under `[mcp_servers]` in the config."""
     auth_status: McpAuthStatus
-    """`bearerToken` if it is sent a token, `notLoggedIn` if it needs one that is lacking, and
-    otherwise `unsupported`. There is no OAuth."""
+    """`notLoggedIn` if it failed for want of a valid token, else `bearerToken` if it is sent one,
+    else `unsupported`. There is no OAuth."""
     runtime_status: McpServerConnectionStatus | None = None
     """Whether it can be used now. `authenticationRequired` is a failure for want of a token, and
     `disabled` is the config's doing."""

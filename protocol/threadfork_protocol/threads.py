@@ -17,7 +17,7 @@ class ThreadStatus(WireModel):
     """`notLoaded` until it is resumed here, `idle` between turns, and `active` during one.
     `systemError` means that the last turn failed; it takes new ones."""
     active_flags: list[str] | None = None
-    """Comes only with `active`. It holds `waitingOnApproval` while a question is open, and is
+    """Comes only with `active`. It holds `waitingOnApproval` while an approval is open, and is
     otherwise empty."""
 
 
@@ -29,7 +29,7 @@ class WorkspaceFork(WireModel):
     provider: str
     """What made the copy: `git-worktree`, `copy` or a plugin's id."""
     name: str | None
-    """The `name` that the fork was asked for with, or null."""
+    """The workspace's short name, made from the fork's: `Try: A/B` becomes `try-a-b`."""
     path: str
     """The absolute path of the copy's root. `thread/workspace/remove` takes it as `confirmPath`."""
     source_path: str

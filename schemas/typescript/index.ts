@@ -1917,8 +1917,8 @@ export interface McpServerStatus {
   /** The name of its table under `[mcp_servers]` in the config. */
   name: string;
   /**
-   * `bearerToken` if it is sent a token, `notLoggedIn` if it needs one that is lacking, and
-   * otherwise `unsupported`. There is no OAuth.
+   * `notLoggedIn` if it failed for want of a valid token, else `bearerToken` if it is sent one,
+   * else `unsupported`. There is no OAuth.
    */
   authStatus: McpAuthStatus;
   /**
@@ -3665,7 +3665,7 @@ export interface ThreadStatus {
    */
   type: "notLoaded" | "idle" | "active" | "systemError";
   /**
-   * Comes only with `active`. It holds `waitingOnApproval` while a question is open, and is
+   * Comes only with `active`. It holds `waitingOnApproval` while an approval is open, and is
    * otherwise empty.
    */
   activeFlags?: string[] | null;
@@ -4334,7 +4334,7 @@ export interface WorkspaceFork {
   id: string;
   /** What made the copy: `git-worktree`, `copy` or a plugin's id. */
   provider: string;
-  /** The `name` that the fork was asked for with, or null. */
+  /** The workspace's short name, made from the fork's: `Try: A/B` becomes `try-a-b`. */
   name: string | null;
   /** The absolute path of the copy's root. `thread/workspace/remove` takes it as `confirmPath`. */
   path: string;

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from tests.support.model import completed, says
 from tests.support.needs import needs_bubblewrap
+from tests.support.shapes import OUR_BUNDLE, OurBundle
 from tests.support.tooling import results, will_call
+from threadfork_protocol import methods
 
 PAGE = Path(__file__).parents[2] / "docs/protocol.md"
 PLACEHOLDER = re.compile(r"[A-Z]{3,}\d?")
@@ -29,6 +31,14 @@ def fits(shown, real, names):
     return shown == real
 
 
+def schema_of(sent, received):
+    """Where the bundle has the schema of a request, or of the result in a reply."""
+    if "method" in sent:
+        return "/$defs/ClientRequest"
+    (asked,) = (each for each in received if "method" in each and each.get("id") == sent["id"])
+    return f"/$defs/{methods.SERVER_REQUESTS[asked['method']].result.__name__}"
+
+
 @needs_bubblewrap
 def test_the_server_says_what_the_page_shows_in_that_order(site, model, project):
     model.script(*says("Hello!"), completed())
@@ -37,10 +47,12 @@ def test_the_server_says_what_the_page_shows_in_that_order(site, model, project)
     will_call(model, "ticket", {"number": 7}, "c2")
     model.script(*says("It says that the parser is slow."), completed())
     server, names = site.spawn(initialize=False), {"FOLDER": str(project)}
+    bundle = OurBundle(OUR_BUNDLE)
 
     for direction, text in messages():
         if direction == ">":
             sent = json.loads(PLACEHOLDER.sub(lambda found: names[found[0]], text))
+            bundle.check(schema_of(sent, server.log), sent.get("result", sent), "the page")
             server.write(json.dumps(sent).encode())
             continue
         shown = json.loads(text)
