@@ -15,7 +15,7 @@ NEWEST := .cache/newest
 ON_NEWEST := VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python
 
 .PHONY: demo test conformance test-faults test-clients test-interop test-vscode test-live soak fuzz
-.PHONY: test-newest prepare-newest lint format schemas catalogue vsix check-wheel bench clean
+.PHONY: test-newest prepare-newest lint format schemas catalogue recording vsix check-wheel bench clean
 
 demo: $(RUNNABLE)  ## Forks of a conversation and of its files, in a scratch home
 	@$(BIN)/python clients/python/examples/demo.py
@@ -73,6 +73,9 @@ catalogue: $(INSTALLED)  ## Refresh the models' limits and prices from LiteLLM's
 	rm -rf .cache/litellm
 	$(BIN)/pip download -q --no-deps --only-binary :all: -d .cache/litellm litellm
 	$(BIN)/python scripts/write_catalogue.py .cache/litellm/*.whl
+
+recording: $(INSTALLED)  ## Record the README's animation of the chat
+	$(BIN)/python -m scripts.record_chat
 
 vsix:  ## Build dist/threadfork.vsix; needs Node
 	$(MAKE) -C clients/vscode vsix

@@ -80,6 +80,8 @@ class FileChangeItem(TimedItem):
     approval."""
     status: ActionStatus
     """Files have changed only if this is `completed`: a patch applies whole or not at all."""
+    error: str | None = None
+    """Why the change was not made, unless the user declined it."""
 
 
 class ToolCallItem(TimedItem):

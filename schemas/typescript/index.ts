@@ -1348,6 +1348,8 @@ export interface FileChangeItem {
   changes: FileUpdateChange[];
   /** Files have changed only if this is `completed`: a patch applies whole or not at all. */
   status: ActionStatus;
+  /** Why the change was not made, unless the user declined it. */
+  error?: string | null;
 }
 
 export interface FileChangeRequestApprovalParams {

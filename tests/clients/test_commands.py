@@ -13,7 +13,6 @@ from tests.support.needs import needs_git
 from tests.support.tooling import call, will_call
 from threadfork.cli.commands.run import model_settings
 from threadfork.cli.main import main
-from threadfork.cli.ui.screen import Wrapper
 from threadfork_client import spawn
 
 HOSTILE = "[bold]a\x1b[2Jb\x1b]0;c\x07d\re\x9bf\u202eg"
@@ -448,15 +447,3 @@ def test_the_shell_is_offered_commands_ids_and_names(cli, shared):
     assert offered("tree", thread[:30]) == {thread}
     assert offered("unarchive", "") == {fork[-8:], "plan-b"}
     assert "_THREADFORK_COMPLETE=zsh_complete" in cli("completion zsh").stdout
-
-
-@pytest.mark.parametrize("size", [1, 3, 1000])
-def test_prose_wraps_between_words_and_code_does_not(size):
-    code = "```\nsome code that is much wider than the screen\n```"
-    text, wrapper, lines = f"some words that are wider than the screen\n{code}", Wrapper(), []
-    written = "".join(wrapper.feed(text[at : at + size], 21) for at in range(0, len(text), size))
-    for line in written.split("\n"):
-        before, *erased = line.split("\b")
-        lines.append(before[: len(before) - len(erased)].rstrip())
-
-    assert lines == ["some words that are", "wider than the", "screen", *code.split("\n")]

@@ -1,30 +1,24 @@
 """The real `threadfork` process: its flags, pipes, signals and terminal."""
 
-import fcntl
 import os
-import pty
 import re
-import select
 import signal
-import struct
 import subprocess
 import sys
-import termios
 from contextlib import contextmanager
 from functools import partial
 
 from click.testing import CliRunner
 
 from tests.support import mcp_plain
-from tests.support.model import PATIENCE, closes, completed, delta, opens, says
+from tests.support.model import PATIENCE, closes, completed, delta, opens
 from tests.support.servers import THREADFORK
-from tests.support.tooling import call, results, will_call
+from tests.support.terminal import Terminal
+from tests.support.tooling import results, will_call
 from threadfork.cli.main import main
 from threadfork_client import spawn
 
 ASKING = ["-a", "untrusted", "-s", "danger-full-access"]
-# A session's first terminal becomes its controlling one, whose Ctrl-C is a signal.
-ON_ITS_TERMINAL = ["sh", "-c", 'exec "$@" <>"$0" >&0 2>&0']
 
 
 @contextmanager
@@ -37,122 +31,6 @@ def piped(site, *args):
             yield process
         finally:
             process.kill()
-
-
-class Terminal:
-    def __init__(self, site, *args):
-        self._near, self._far = pty.openpty()
-        fcntl.ioctl(self._far, termios.TIOCSWINSZ, struct.pack("4H", 40, 200, 0, 0))
-        self._unread = self.everything = b""
-        self.process = subprocess.Popen(
-            [*ON_ITS_TERMINAL, os.ttyname(self._far), THREADFORK, *args],
-            env=site.env | {"TERM": "xterm", "LANG": "C.UTF-8"},
-            cwd=site.project,
-            start_new_session=True,
-        )
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
-        os.close(self._near)
-        os.close(self._far)
-
-    @property
-    def echoes(self):
-        return bool(termios.tcgetattr(self._near)[3] & termios.ECHO)
-
-    def type(self, keys):
-        os.write(self._near, keys.encode(errors="surrogateescape"))
-
-    def shows(self, pattern):
-        """Wait for this, after what was last waited for. Colours are passed over."""
-        while True:
-            self._unread = re.sub(rb"\x1b\[[0-9;?]*[A-Za-z]", b"", self._unread)
-            if found := re.search(pattern.encode(), self._unread):
-                self._unread = self._unread[found.end() :]
-                return found[0].decode()
-            assert select.select([self._near], [], [], PATIENCE)[0], self.everything.decode()
-            data = os.read(self._near, 65536)
-            self._unread += data
-            self.everything += data
-
-
-def test_a_chat_on_a_terminal(site, model):
-    ran = site.project / "ran"
-    with Terminal(site, "chat", *ASKING) as terminal:
-        terminal.shows(r"\n> ")
-        terminal.type("\x1b[200~two\rlines" + " and more" * 200 + "\x1b[201~\r")
-        terminal.shows(r"re: two\r\nlines[^>]*> ")
-
-        gate = model.gate()
-        model.reply("Shall I?", cut=-1, then=[gate, *calling("touch ran")])
-        terminal.type("make it\r")
-        terminal.shows("Shall I?")
-        terminal.type("y\r")  # too early to be an answer
-        gate.set()
-        terminal.shows(r"'touch ran'\s+┃ Allow\?.*: ")
-        terminal.type("n\r")
-        terminal.shows(r"declined[^>]*> ")
-        assert not ran.exists()
-
-        for keys, outcome in [("\x03", "Interrupted"), ("y\r", "re: again")]:
-            will_call(model, "exec_command", {"cmd": "touch ran"})
-            terminal.type("again\r")
-            terminal.shows(r"Allow\?.*: ")
-            terminal.type(keys)
-            terminal.shows(rf"{outcome}[^>]*> ")
-            assert ran.exists() == (keys != "\x03")
-
-        model.stall("so far\x1b]0;title\x07")
-        terminal.type("slow\r")
-        terminal.shows("so far")
-        terminal.type("\x03")
-        terminal.shows(r"Interrupted[^>]*> ")
-
-        terminal.type("!echo mine\r")
-        terminal.shows(r"│ mine[^>]*> ")
-        terminal.type("/fo\tplan-b\r")
-        terminal.shows("plan-b> ")
-        terminal.type("/tree\r")
-        fork = terminal.shows(r"(?<=\* └─ )[0-9a-f]{8}(?=  plan-b  6 turns)")
-        model.script(*says("the summary"), completed())
-        terminal.shows("plan-b> ")
-        terminal.type("/compact\r")
-        terminal.shows(r"Compacted from[^>]*> ")
-        terminal.type("\x04")
-        terminal.shows(f"threadfork chat -t {fork}")
-
-        assert terminal.process.wait(PATIENCE) == 0
-        assert terminal.echoes
-        assert re.search(rb"\x1b\[(0;)?36m", terminal.everything)
-        assert b"\x1b]" not in terminal.everything
-
-
-def test_the_prompt_clears_continues_recalls_and_completes_lines(site, model):
-    with Terminal(site, "chat", "--name", "home") as terminal:
-        terminal.shows("home> ")
-        terminal.type("never mind\x03")
-        terminal.shows(r"/quit leaves[^>]*> ")
-        terminal.type("one\\\rtwo\r")
-        terminal.shows(r"re: one\r\ntwo[^>]*> ")
-        terminal.type("\x1b[A more\r")
-        terminal.shows(r"re: two more[^>]*> ")
-        terminal.type("/fork away\r")
-        terminal.shows("away> ")
-        terminal.type("/sw\tho\t\r")
-        terminal.shows("home> ")
-    assert len(model.requests) == 2
-
-
-def test_typed_bytes_that_are_not_text_reach_no_model(site, model):
-    with Terminal(site, "chat") as terminal:
-        terminal.shows(r"\n> ")
-        terminal.type("caf\udcff au lait\r")
-        terminal.shows("not UTF-8")
-    assert not model.requests
 
 
 def test_a_piped_chat_answers_each_line_as_it_comes(site):
@@ -174,10 +52,6 @@ def test_a_piped_line_past_the_limit_ends_the_chat_before_the_line_does(site, mo
     assert not model.requests
 
 
-def calling(command):
-    return [call("exec_command", {"cmd": command}, "c1"), completed()]
-
-
 def test_try_asks_for_each_fork_and_ctrl_c_stops_them_all(site, model):
     for _ in range(2):
         will_call(model, "exec_command", {"cmd": "touch ran"})
@@ -197,9 +71,9 @@ def test_an_mcp_call_is_asked_about_on_a_terminal_and_declined_without_one(site,
     for tool in ("reply", "reply", "about"):
         will_call(model, f"mcp__plain__{tool}", arguments)
     with Terminal(site, "run", "-a", "on-request", "go") as terminal:
-        terminal.shows(r'call `reply` of the MCP server `plain`:[\s\S]*"pong"[\s\S]*lways.*: ')
+        terminal.shows(r'call `reply` of the MCP server `plain`:[\s\S]*"pong"[\s\S]*lways.*\n.*: ')
         terminal.type("a\r")
-        terminal.shows(r"call `about`[\s\S]*Allow\? \[y\]es, \[N\]o: ")
+        terminal.shows(r"call `about`[\s\S]*Allow\? \[y\]es, \[N\]o\r\n.*: ")
         terminal.type("n\r")
         terminal.shows("re: go")
     assert not re.search("\x1b\\[2J|\x9b|\u202e", terminal.everything.decode())

@@ -63,7 +63,7 @@ def test_no_table_of_codex_has_more_keys_than_ours(codex):
         "ShellEnvironmentPolicyTomlRaw": CONFIG["shell_environment_policy"],
         "PermissionProfileToml": profile,
         "NetworkToml": profile["network"],
-        "ProjectConfig": CONFIG["projects"]["*"],
+        "ProjectConfig": CONFIG["projects"]["*"].keys() - {"chat_may_write"},
         "ToolsToml": CONFIG["tools"].keys() - {"view_image"},
     }
     with (

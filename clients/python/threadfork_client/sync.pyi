@@ -27,6 +27,9 @@ from threadfork_protocol.operations import (
     ThreadRewindResponse,
 )
 from threadfork_protocol.threads import Thread
+from threadfork_protocol.tools import (
+    ReviewTarget,
+)
 from threadfork_protocol.workspaces import ThreadWorkspace
 
 class TurnHandle:
@@ -64,6 +67,7 @@ class ThreadHandle:
         timeout: float | None = limits.EXEC_SECONDS,
     ) -> CommandExecResponse: ...
     def compact(self) -> TurnHandle: ...
+    def review(self, target: ReviewTarget | None = None) -> TurnHandle: ...
     def fork(
         self,
         name: str | None = None,

@@ -44,7 +44,12 @@ from threadfork_protocol.operations import (
 )
 from threadfork_protocol.policies import AskForApproval, SandboxMode
 from threadfork_protocol.starting import TurnLimits, TurnStartParams
-from threadfork_protocol.tools import ThreadShellCommandParams
+from threadfork_protocol.tools import (
+    ReviewStartParams,
+    ReviewTarget,
+    ThreadShellCommandParams,
+    UncommittedChangesTarget,
+)
 from threadfork_protocol.turns import TurnInterruptParams
 
 
@@ -198,6 +203,11 @@ class ThreadHandle:
         """Start a turn that replaces the model's context with a summary, and is a checkpoint."""
         state = await self._request_turn(methods.THREAD_COMPACT_START, self._scope)
         return await self._started(state)
+
+    async def review(self, target: ReviewTarget | None = None) -> TurnHandle:
+        """Start a read-only turn that reviews a change, by default the uncommitted one."""
+        params = ReviewStartParams(thread_id=self.id, target=target or UncommittedChangesTarget())
+        return await self._started(await self._request_turn(methods.REVIEW_START, params))
 
     async def fork(
         self,

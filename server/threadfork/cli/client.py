@@ -43,6 +43,7 @@ _ADVICE = {
     "unmerged-changes": "see `threadfork merge` and --force",
 }
 _LAST_WORDS_BYTES = 4096
+_CLIENT = "threadfork.client"
 
 
 def served(body: Callable[Concatenate[Client, A], Awaitable[None]]) -> Callable[A, None]:
@@ -65,6 +66,7 @@ def with_server(body: Callable[[Client], Awaitable[T]]) -> T:
 
     async def session(log: IO[bytes]) -> T:
         async with start(stderr=None if os.environ.get("THREADFORK_DEBUG") else log) as client:
+            click.get_current_context().meta[_CLIENT] = client
             return await body(client)
 
     # The server's log repeats what its replies and warnings say, so only its end is of use.
@@ -75,6 +77,12 @@ def with_server(body: Callable[[Client], Awaitable[T]]) -> T:
             raise Failure(": ".join([str(error), *_last_line(log)])) from None
         except ThreadforkError as error:
             raise failure_of(error) from None
+
+
+def current_client() -> Client:
+    """The client that `with_server` has given to this run of the command."""
+    client: Client = click.get_current_context().meta[_CLIENT]
+    return client
 
 
 def failure_of(error: ThreadforkError) -> Failure:

@@ -28,7 +28,12 @@ _SECTIONS = {
         "import_": ["import"],
         "export": ["export"],
     },
-    "Set up": {"app_server": ["app-server"], "doctor": ["doctor"], "completion": ["completion"]},
+    "Set up": {
+        "init": ["init", "models"],
+        "app_server": ["app-server"],
+        "doctor": ["doctor"],
+        "completion": ["completion"],
+    },
 }
 _COMMANDS = {n: file for part in _SECTIONS.values() for file, names in part.items() for n in names}
 
@@ -99,6 +104,7 @@ class _LazyGroup(click.Group):
 
 @click.group(
     cls=_LazyGroup,
+    invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Name a THREAD by its name, by its id, or by the start or the short form of its id.",
 )
@@ -106,5 +112,13 @@ class _LazyGroup(click.Group):
 @home_options
 @agent_flags
 @feature_flags
-def main() -> None:
-    """Git for agent conversations: a Codex-compatible app server with instant forks."""
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Git for agent conversations: a Codex-compatible app server with instant forks.
+
+    On a terminal, `threadfork` alone opens the chat.
+    """
+    if context.invoked_subcommand is None:
+        if not (sys.stdin and sys.stdin.isatty()):
+            raise click.exceptions.NoArgsIsHelpError(context)
+        context.invoke(import_module("threadfork.cli.commands.chat").chat_)

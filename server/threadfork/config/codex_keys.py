@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any, Literal
 
 from threadfork.config.providers import ModelConfig, ProviderConfig
@@ -166,7 +167,7 @@ _HONOURED = """
     include_collaboration_mode_instructions
 """
 _OUR_OWN = "fallback_models max_turn_steps model_context_windows readable_credentials strict_config"
-_READ_BY_CLIENTS = "tui desktop notice plan_mode_reasoning_effort"
+_READ_BY_CLIENTS = "desktop plan_mode_reasoning_effort"
 _LIMITS_WHAT_WE_LACK = """
     include_environment_context_time include_apps_instructions rollout_trace goals orchestrator
     cli_auth_credentials_store mcp_oauth_credentials_store check_for_update_on_startup windows
@@ -180,20 +181,24 @@ _ADDS = """
     sqlite_home log_dir background_terminal_max_timeout auto_review browser_use computer_use
     mcp_enterprise_managed_auth mcp_oauth_callback_port mcp_oauth_callback_url chatgpt_base_url
     apps apps_mcp_product_sku cloud web_search tool_suggest code_mode agents memories plugins
-    marketplaces analytics feedback audio realtime experimental_realtime_ws_base_url
+    marketplaces audio realtime experimental_realtime_ws_base_url
     experimental_realtime_webrtc_call_base_url experimental_realtime_ws_model ghost_snapshot
     experimental_realtime_ws_backend_prompt experimental_realtime_ws_startup_context file_opener
     experimental_realtime_start_instructions js_repl_node_path js_repl_node_module_dirs
     hide_agent_reasoning show_raw_agent_reasoning disable_paste_burst
 """
+_OFTEN_APPENDED = _each("model model_provider sandbox_mode approval_policy", "unknown")
 CONFIG: dict[str, Treatment] = {
     **_each(f"{_HONOURED} {_OUR_OWN} {_READ_BY_CLIENTS} {_LIMITS_WHAT_WE_LACK}", "held"),
     **_each(_ADDS, _adds),
+    # These hold any name, but for the keys that are often added at the end of the file.
+    **_each("tui notice", {"*": "held", **_OFTEN_APPENDED}),
+    **_each("analytics feedback", {"enabled": _adds, "*": "held", **_OFTEN_APPENDED}),
     "forced_login_method": _restricts_unless("api"),
     "forced_chatgpt_workspace_id": _restricts,
     "experimental_thread_store": _restricts_unless({"type": "local"}),
     "experimental_thread_store_endpoint": _restricts,
-    "history": _each("persistence max_bytes", "ignored"),  # Codex's file of prompts; threads stay
+    "history": {"persistence": "held", "max_bytes": "ignored"},  # the chat's file of prompts
     "profiles": "held",  # the chosen one is a layer of its own
     "hooks": HOOKS,
     "features": _FEATURES,
@@ -201,7 +206,7 @@ CONFIG: dict[str, Treatment] = {
     "models": {"*": _fields(ModelConfig)},
     "mcp_servers": {"*": _MCP_SERVER},
     "permissions": {"*": _PERMISSION_PROFILE},
-    "projects": {"*": {"trust_level": "held"}},
+    "projects": {"*": _each("trust_level chat_may_write", "held")},
     "shell_environment_policy": {**_fields(EnvironmentPolicy), "experimental_use_profile": _adds},
     "sandbox_workspace_write": _each(
         "writable_roots network_access exclude_slash_tmp exclude_tmpdir_env_var", "held"
@@ -253,3 +258,21 @@ def not_held(value: object, treatment: Treatment, key: Key = ()) -> Iterator[tup
             )
     elif (outcome := treatment(value) if callable(treatment) else treatment) != "held":
         yield key, outcome
+
+
+def likely_meant(key: Key) -> str | None:
+    """Say what an unknown key of the config was probably meant to be, if anything is close."""
+    *tables, name = key
+    known: Treatment = CONFIG
+    for table in tables:
+        assert isinstance(known, Mapping)
+        known = known.get(table) or known["*"]
+    assert isinstance(known, Mapping)
+    move = "above the first [table] of the file"
+    if tables and name in CONFIG:
+        return f"`{name}` belongs {move}."
+    beside = [each for each in known if known[each] != "unknown"]
+    for names, place in ((beside, ""), (list(CONFIG), f", {move}")):
+        if close := get_close_matches(name.lower(), names, 1, cutoff=0.75):
+            return f"Did you mean `{close[0]}`{place}?"
+    return None

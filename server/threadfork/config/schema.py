@@ -213,6 +213,7 @@ class SkillOptions(Table):
 
 class Project(Table):
     trust_level: Literal["trusted", "untrusted"] | None = None
+    chat_may_write: bool | None = None  # the answer that the terminal's chat was given
 
 
 class Authority(Table):
@@ -232,6 +233,7 @@ class ConfigContext:
     saved: Authority  # by the files alone, without flags or a request
     is_untrusted: bool  # the user has said so of the thread's project
     warnings: tuple[str, ...]
+    mistyped: tuple[str, ...]  # those of the warnings that are about a likely typo
     unmet: Mapping[tuple[str, ...], str]  # restrictions that we cannot honour, and where each is
     user_folders: tuple[Path, ...]  # of the user's own settings: the home, then Codex's if shared
     private_paths: tuple[Path, ...]  # the server's home and its token

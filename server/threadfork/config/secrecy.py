@@ -186,7 +186,8 @@ _SETTINGS: dict[str, Rule] = {
             "enabled": _FLAG,
         }
     },
-    "projects": {"*": {"trust_level": _TEXT}},
+    "projects": {"*": {"trust_level": _TEXT, "chat_may_write": _FLAG}},
+    "history": {"persistence": _matching("none|save-all")},
     "analytics": {"enabled": _FLAG},
     "features": {"*": _FLAG},
     "desktop": lambda value: _flags_and_numbers(value) if isinstance(value, dict) else None,

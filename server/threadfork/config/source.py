@@ -65,6 +65,7 @@ class ConfigSource:
         shared = [layer.path.parent for layer in layers.of("codex") if layer.path]
         folders = [home.SYSTEM_FOLDER, self.home, *shared, *project.trusted]
         warnings, unmet = list(project.warnings), dict[Key, str]()
+        mistyped = []
         for key, outcome, layer in (*_keys_not_held(layers), *_hooks_not_held(folders)):
             name = f"`{'.'.join(key)}` in {layer.source}"
             if (
@@ -77,6 +78,8 @@ class ConfigSource:
                 raise layer.fault(key, "unknown configuration field, which --strict-config forbids")
             if outcome == "unmet" or _is_misspelt_address(key, layer):
                 unmet[key] = name
+            elif outcome == "unknown" and (advice := codex_keys.likely_meant(key)):
+                mistyped.append(f"{name} is ignored: no such key is known. {advice}")
             else:
                 why = "no such key is known" if outcome == "unknown" else "threadfork lacks it"
                 warnings.append(f"{name} is ignored: {why}.")
@@ -87,7 +90,8 @@ class ConfigSource:
             read_rules([folder / "rules" for folder in folders]) + required,
             _saved(layers),
             project.is_untrusted,
-            tuple(warnings),
+            (*mistyped, *warnings),
+            tuple(mistyped),
             unmet | dict(_remote_environments(shared)),
             (self.home, *shared),
             (self.home, *filter(None, [self.token_file])),

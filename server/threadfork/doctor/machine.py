@@ -49,7 +49,10 @@ def check_config(source: ConfigSource) -> tuple[Verdict, Config | None]:
         finding = Finding("problem", error.detail, "Correct it: until then no thread can start.")
         return Verdict("cannot be loaded", [finding]), None
     context = config.context
-    findings = [Finding("note", warning) for warning in context.warnings]
+    findings = [
+        Finding("problem" if warning in context.mistyped else "note", warning)
+        for warning in context.warnings
+    ]
     if len(context.user_folders) == 1 and os.path.isfile(codex_home() / "config.toml"):
         message = f"the config and rules in {codex_home()} are not used, and so restrict nothing"
         advice = f'To share them, set codex.home = "{codex_home()}" in {source.path}.'
@@ -139,7 +142,7 @@ def check_provider(config: Config | None, config_path: Path, *, offline: bool) -
         return Verdict("none", [Finding("problem", unknown_vendor(config.model))])
     if not config.has_model:
         message = "no model is configured, so the offline `echo` provider answers"
-        advice = f"Set `model` and `model_provider` in {config_path}."
+        advice = f"Run `threadfork init`, or set `model` and `model_provider` in {config_path}."
         return Verdict(ECHO, [Finding("note", message, advice)])
     provider_id = config.default_provider
     if provider_id == ECHO or (provider := config.provider(provider_id)) is None:

@@ -10,7 +10,7 @@ from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from threadfork import jsontext
-from threadfork.history.items import Entry, FileEdit, Item, Part
+from threadfork.history.items import Entry, FailedChange, FileChange, FileEdit, Item, Part
 from threadfork.history.records import (
     FORMAT_VERSION,
     Body,
@@ -129,7 +129,7 @@ def _content(value: JsonObject) -> object:
     """An item, an entry or a part, by its `type`."""
     if (kind := _CONTENT.get(value["type"])) is None:
         raise _LaterType
-    return from_json(kind, value)
+    return from_json(FailedChange if kind is FileChange and "error" in value else kind, value)
 
 
 _DIGEST_CHARS = 32

@@ -99,6 +99,13 @@ class FileChange:
 
 
 @dataclass(frozen=True, slots=True)
+class FailedChange(FileChange):
+    """A change that was not made, with the reason. Only these store the extra key."""
+
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class ExternalCall:
     """A call to an MCP server's tool, or to one of the client's. `parts` is what came back."""
 

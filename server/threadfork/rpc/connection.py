@@ -156,7 +156,7 @@ def _config_warnings(source: ConfigSource, warned: set[str]) -> Iterator[JsonObj
     yield {
         "summary": (
             "No model is configured, so the offline `echo` provider answers. It is not a language "
-            f"model. Set `model` and `model_provider` in {source.path}."
+            f"model. Run `threadfork init`, or set `model` and `model_provider` in {source.path}."
         ),
         "details": (
             'With OPENAI_API_KEY or ANTHROPIC_API_KEY set, `model = "NAME"` is enough. For a local '

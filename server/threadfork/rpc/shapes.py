@@ -54,6 +54,7 @@ class FileChangeItem(TimedItem):
     type: Literal["fileChange"]
     changes: list[JsonObject]
     status: ActionStatus
+    error: str | None
 
 
 class ToolCallItem(TimedItem):

@@ -15,6 +15,7 @@ from threadfork.history.items import (
     CommandRun,
     Compaction,
     ExternalCall,
+    FailedChange,
     FileChange,
     FileEdit,
     Image,
@@ -332,8 +333,13 @@ def _action(value: Action, timed: shapes.TimedItem, duration_ms: int | None) -> 
                 **timed,
             }
         case FileChange():
-            changes, progress = [_edit(edit) for edit in value.edits], _progress(value.status)
-            return {"type": "fileChange", "changes": changes, "status": progress, **timed}
+            return {
+                "type": "fileChange",
+                "changes": [_edit(edit) for edit in value.edits],
+                "status": _progress(value.status),
+                "error": value.error if isinstance(value, FailedChange) else None,
+                **timed,
+            }
         case ExternalCall():
             shared: shapes.ToolCallItem = {
                 "tool": value.tool,

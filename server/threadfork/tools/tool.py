@@ -19,6 +19,10 @@ class ToolError(Exception):
     """The call did not work. The model is told the message, and the turn goes on."""
 
 
+class Declined(ToolError):
+    """The user answered an approval with no."""
+
+
 class TurnCancelled(Exception):
     """The user answered an approval by stopping the turn."""
 
@@ -109,7 +113,7 @@ class Invocation:
             self.approved.update(keys)
         elif decision != "accept" and not _accepts_with_a_rule(decision):
             self.decline()
-            raise TurnCancelled if decision == "cancel" else ToolError("The user declined this.")
+            raise TurnCancelled if decision == "cancel" else Declined("The user declined this.")
 
     def decline(self) -> None:
         self.item = self.item and with_status(self.item, "declined")

@@ -1,11 +1,8 @@
-"""`threadfork chat`: its loop, its state and its slash commands."""
+"""`threadfork chat`: its loop and its state. `slash.py` has its commands."""
 
 import re
 import sys
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
-from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import partial
 from typing import Unpack
 
@@ -13,35 +10,26 @@ import click
 from pydantic.alias_generators import to_snake
 
 from threadfork import limits
-from threadfork.cli import lookup
-from threadfork.cli.client import failure_of, served, settings
-from threadfork.cli.commands.diff import show_diff
-from threadfork.cli.commands.fork import fork_options, list_checkpoints, make_fork, restore_thread
-from threadfork.cli.commands.merge import find_workspace, merge_back, review, update_workspace
+from threadfork.cli import lookup, permissions
+from threadfork.cli.client import failure_of, fresh_settings, served, settings
+from threadfork.cli.commands.init import set_up
 from threadfork.cli.commands.run import (
-    model_settings,
     open_thread,
-    picked_folder,
     thread_options,
     with_images,
 )
 from threadfork.cli.commands.show import show_turns
-from threadfork.cli.commands.undo import (
-    going_back_options,
-    list_operations,
-    rewind_thread,
-    scope_options,
-    undo_in,
-)
-from threadfork.cli.errors import FAILED, Failure
-from threadfork.cli.options import agent_flags
+from threadfork.cli.commands.slash import COMMANDS, run_slash_command
+from threadfork.cli.errors import FAILED
+from threadfork.cli.options import agent_flags, given_home
 from threadfork.cli.text import one_line
-from threadfork.cli.ui import transcript
 from threadfork.cli.ui.progress import TurnView, follow
-from threadfork.cli.ui.prompts import Approver, echoing, piped_lines
+from threadfork.cli.ui.prompts import piped_lines
 from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.terminal import (
+    ask,
     can_ask,
+    can_draw,
     clip,
     ctrl_c_raises,
     hint,
@@ -50,9 +38,11 @@ from threadfork.cli.ui.terminal import (
     own_name,
     paint,
     path_for_people,
-    say,
     short_id,
+    yes_or_no,
 )
+from threadfork.config.home import find_home
+from threadfork.jsontext import JsonObject
 from threadfork_client import (
     Client,
     RequestError,
@@ -62,8 +52,10 @@ from threadfork_client import (
     ThreadHandle,
     TurnFailed,
     TurnHandle,
-    WorkspaceChanged,
 )
+from threadfork_protocol import methods
+from threadfork_protocol.config import ConfigReadParams, ConfigReadResponse
+from threadfork_protocol.files import FuzzyFileSearchParams
 
 _COMMAND = re.compile(r"/([a-z?]+)(?:\s+(.*))?", re.DOTALL)  # not a path, such as /etc/hosts
 _SHELL = re.compile(r"!(?!\[).+")  # one line, and not an image in Markdown
@@ -73,11 +65,14 @@ _LABEL_CELLS = 24
 class Chat:
     """The state of a chat: the thread that it is in."""
 
-    def __init__(self, client: Client, thread: ThreadHandle) -> None:
+    def __init__(self, client: Client, thread: ThreadHandle, sandbox: JsonObject) -> None:
         self.client = client
         self.thread = thread
+        self.sandbox = sandbox  # the config that the user has chosen in place of the flags'
+        self.models: list[str] = []  # as /model last listed them
         self.over = False
         self.reviewed: dict[str, str | None] = {}  # by thread: the token of what was last shown
+        self._unstored: Settings = {}  # what /model has changed in a thread that has no file
         self._has_turns = False
         self._first = True
 
@@ -88,10 +83,22 @@ class Chat:
         return clip(own_name(info.name) or unnamed, _LABEL_CELLS)
 
     @property
+    def has_turns(self) -> bool:
+        return self._has_turns or bool(self.thread.info.preview)
+
+    @property
     def stored(self) -> bool:
         """Whether the thread has a file. A new one has none until it has a turn or a name."""
-        info = self.thread.info
-        return self._has_turns or bool(info.preview or info.name or info.forked_from_id)
+        return self.has_turns or bool(self.thread.info.name or self.thread.info.forked_from_id)
+
+    @property
+    def facts(self) -> str:
+        """The model, the sandbox, the folder and the context's size."""
+        info, opened = self.thread.info, self.thread.opened
+        facts = [one_line(info.model or "no model")]
+        facts += [to_snake(opened.sandbox.type).replace("_", "-")] if opened else []
+        facts += ["unconfined"] if info.unconfined else []
+        return " · ".join([*facts, path_for_people(info.cwd), *filter(None, [self.context])])
 
     @property
     def context(self) -> str | None:
@@ -111,52 +118,97 @@ class Chat:
         return sorted({*filter(None, names), *(short_id(node.id) for node in family)})
 
     async def introduce(self, *, recap: bool = False) -> None:
-        info, opened = self.thread.info, self.thread.opened
         if recap:
             await show_turns(self.client, self.thread, limits.CLI_RECAP_TURNS)
             note("")
-        facts = [one_line(info.model or "no model")]
-        facts += [to_snake(opened.sandbox.type).replace("_", "-")] if opened else []
-        facts += [paint("unconfined", "red")] if info.unconfined else []
-        facts += [path_for_people(info.cwd), *([self.context] if self.context else [])]
-        note(f"{mention(info)} · {' · '.join(facts)}")
+        info = self.thread.info
+        note(f"{mention(info)} · {paint(self.facts, 'red' if info.unconfined else '')}")
+
+    async def find_files(self, query: str) -> list[str]:
+        """The paths in the thread's folder that fit what was typed after `@`, the best first."""
+        params = FuzzyFileSearchParams(query=query, roots=[self.thread.info.cwd])
+        try:
+            found = (await self.client.request(methods.FUZZY_FILE_SEARCH, params)).files
+        except ThreadforkError:
+            return []
+        return [each.path + "/" * (each.match_type == "directory") for each in found]
 
     async def move_to(self, thread: ThreadHandle) -> None:
         """Continue in another thread. The old one is released, so that an editor can open it."""
         if thread.id != self.thread.id:
             await self.thread.release()
-            self._has_turns = False
+            self._has_turns, self._unstored = False, {}
         self.thread = thread
+
+    async def start_anew(self, name: str | None, **more: Unpack[Settings]) -> None:
+        self.sandbox = self.sandbox or await _sandbox_for_new_thread(self.client)
+        chosen = more | _over_flags(more.get("config") or self.sandbox)
+        await self.move_to(await open_thread(self.client, None, name, **chosen))
 
     async def change(self, **settings: Unpack[Settings]) -> None:
         if self.stored:
             await self.thread.resume(**settings)
         else:  # which cannot be resumed, and has nothing to lose
-            await self.move_to(await open_thread(self.client, None, **settings))
+            chosen = self._unstored | settings
+            await self.start_anew(None, **chosen)
+            self._unstored = chosen
 
     async def send(self, text: str) -> None:
         prompt, self._first = with_images(text) if self._first else text, False
-        await self._take_turn(partial(self.thread.send, prompt))
+        await self.take_turn(partial(self.thread.send, prompt), can_steer=True)
 
     async def shell(self, command: str) -> None:
-        await self._take_turn(partial(self.thread.shell, command))
+        await self.take_turn(partial(self.thread.shell, command))
 
     async def compact(self) -> None:
-        await self._take_turn(self.thread.compact)
+        await self.take_turn(self.thread.compact)
         if taken := await self.thread.checkpoints():
             note(f"Compacted from {taken[0].tokens_before:,} to {taken[0].tokens_after:,} tokens.")
             hint(f"`/fork --checkpoint {len(taken)}` branches from just before this.")
 
-    async def _take_turn(self, begin: Callable[[], Awaitable[TurnHandle]]) -> None:
+    async def take_turn(
+        self, begin: Callable[[], Awaitable[TurnHandle]], *, can_steer: bool = False
+    ) -> None:
+        async def begun() -> TurnHandle:
+            turn = await begin()
+            self._has_turns = True  # also if the user gives up on it
+            return turn
+
         view = TurnView(self.thread.info.cwd)
-        with echoing(False) if can_ask() else nullcontext():  # keys wait for the next prompt
-            turn = await follow(self.thread, begin, view)
-        self._has_turns = True
+        turn = await follow(self.thread, begun, view, _steer if can_steer else None)
         if turn.status == "failed":
             raise TurnFailed(turn)
         if turn.status == "interrupted":
             note(paint("Interrupted.", "yellow"))
             raise click.Abort
+
+
+async def _steer(turn: TurnHandle) -> None:
+    """Give a turn the messages that are typed while it runs. Commands wait for its end."""
+
+    async def send(line: str) -> bool:
+        if _COMMAND.fullmatch(line) or _SHELL.fullmatch(line):
+            return False
+        try:
+            await turn.steer(line)
+        except ThreadforkError:  # it has just ended
+            return False
+        return True
+
+    if editor := screen().editor:
+        await editor.steer(send)
+
+
+async def _sandbox_for_new_thread(client: Client) -> JsonObject:
+    cwd = str(fresh_settings()["cwd"])
+    return await permissions.for_new_thread(client, cwd) if can_ask() else {}
+
+
+def _over_flags(sandbox: JsonObject) -> Settings:
+    """The flags' config, with another sandbox if one is given."""
+    flags = (settings()["config"] or {}).items()
+    kept = {key: value for key, value in flags if key not in permissions.SANDBOX_KEYS}
+    return {"config": kept | sandbox} if sandbox else {}
 
 
 @click.command("chat")
@@ -170,17 +222,22 @@ async def chat_(
 ) -> None:
     """Talk with the agent, and fork the talk as you go.
 
-    PROMPT is the first message. Ctrl-C stops a turn, and Ctrl-D leaves. /help lists the commands,
-    among them /fork, /tree and /compact. Without a terminal, each line of input is a message.
+    PROMPT is the first message. Typing during a turn steers it, Esc stops it, and Ctrl-D leaves.
+    /help lists the commands, among them /fork, /try and /rewind. Without a terminal, each line of
+    input is a message.
     """
     stored = await lookup.chosen_thread(client, given, last)
-    chat = Chat(client, await open_thread(client, stored, name))
     interactive = bool(sys.stdin) and sys.stdin.isatty()
+    config = await _read_config(client) if interactive else None
+    if config and can_ask() and (not stored or stored.info.model_provider == "echo"):
+        await _offer_init(config)
+    sandbox = {} if stored else await _sandbox_for_new_thread(client)
+    chat = Chat(client, await open_thread(client, stored, name, **_over_flags(sandbox)), sandbox)
     if interactive:
         await chat.introduce(recap=bool(stored))
-        hint("/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.")
+        hint("/help lists the commands, and @ finds a file. Ctrl-D leaves.")
 
-    read = _read_typed(chat) if interactive else _read_piped()
+    read = _read_typed(chat, config.config) if config else _read_piped()
     failed = False
     while not chat.over:
         line, prompt = prompt or await read(), None
@@ -195,16 +252,59 @@ async def chat_(
         raise click.exceptions.Exit(FAILED)
 
 
-def _read_typed(chat: Chat) -> Callable[[], Awaitable[str | None]]:
+async def _read_config(client: Client) -> ConfigReadResponse:
+    return await client.request(methods.CONFIG_READ, ConfigReadParams())
+
+
+async def _offer_init(read: ConfigReadResponse) -> None:
+    """If the config has no model, offer to choose one. The stand-in answers otherwise."""
+    wants_echo = "model_provider" in read.origins and read.config["model_provider"] == "echo"
+    if read.config.get("model") or wants_echo:
+        return
+    warnings = screen().config_warnings
+    warnings[:] = [each for each in warnings if not each.startswith("No model")]
+    screen().warn_of_config()  # a mistyped key may be the cause
+    if yes_or_no("No model is set up yet. Choose one now?"):
+        await set_up()
+    else:
+        screen().warn("The stand-in `echo` answers until `threadfork init` has set up a model.")
+
+
+def _read_typed(chat: Chat, config: JsonObject) -> Callable[[], Awaitable[str | None]]:
+    if not (can_draw(sys.stdout) or can_draw(sys.stderr)):
+        return partial(_read_unedited, chat)
+
     from threadfork.cli.ui.line_editor import LineEditor
 
-    editor = LineEditor()
+    is_kept = config.get("history", {}).get("persistence") != "none"
+    history = find_home(given_home()) / "chat-history" if is_kept else None
+    editor = screen().editor = LineEditor(
+        history, chat.find_files, lambda: (chat.label, chat.facts)
+    )
 
     async def read() -> str | None:
-        switches = [f"/switch {word}" for word in await chat.relatives()]
-        return await editor.read(chat.label, [*(f"/{name} " for name in COMMANDS), *switches])
+        arguments = {
+            "switch": await chat.relatives(),
+            "model": map(one_line, chat.models),
+            "permissions": permissions.MODES,
+        }
+        editor.completer.lines = {f"/{name} ": each.summary for name, each in COMMANDS.items()} | {
+            f"/{name} {word}": "" for name, words in arguments.items() for word in words
+        }
+        return await editor.read()
 
     return read
+
+
+async def _read_unedited(chat: Chat) -> str | None:
+    """Read a message on a terminal that cannot move its cursor."""
+    try:
+        line = ask(f"\n{chat.label}>")
+        while line and line.endswith("\\"):
+            line = f"{line[:-1]}\n{ask('…') or ''}"
+    except click.Abort:
+        return ""
+    return line
 
 
 def _read_piped() -> Callable[[], Awaitable[str | None]]:
@@ -221,7 +321,7 @@ async def _handle_line(chat: Chat, line: str) -> bool:
     """Run one line of input, and say whether it worked. Only the server's end stops the chat."""
     try:
         if command := _COMMAND.fullmatch(line):
-            await _run_slash_command(chat, command[1], command[2] or "")
+            await run_slash_command(chat, command[1], command[2] or "")
         elif _SHELL.fullmatch(line) and sys.stdin.isatty():  # a piped file must run nothing
             await chat.shell(line[1:])
         else:
@@ -236,209 +336,3 @@ async def _handle_line(chat: Chat, line: str) -> bool:
         note(f"{paint('Error:', 'red')} {one_line(failure.format_message())}")
         return False
     return True
-
-
-Action = Callable[[Chat, str], Awaitable[None]]
-
-
-@dataclass(frozen=True)
-class _Command:
-    usage: str  # in brackets if it may be left out
-    summary: str
-    action: Action
-
-
-COMMANDS: dict[str, _Command] = {}
-_ALIASES = {"exit": "quit", "q": "quit", "?": "help"}
-_A_THREADS_OWN = ("model", "model_provider")
-_KEYS = {
-    "!COMMAND": "Run a command yourself, unconfined. The agent is told its output.",
-    "\\ at a line's end": "Continue on the next line.",
-    "Ctrl-C": "Stop the turn, or clear the line.",
-}
-
-
-async def _run_slash_command(chat: Chat, name: str, rest: str) -> None:
-    if not (command := COMMANDS.get(_ALIASES.get(name, name))):
-        close = get_close_matches(name, COMMANDS, 1)
-        advice = f"did you mean /{close[0]}?" if close else "/help lists the commands"
-        raise Failure(f"there is no /{name}; {advice}")
-    if bool(rest) != bool(command.usage) and not command.usage.startswith("["):
-        raise Failure(f"/{name} takes {command.usage or 'nothing more'}")
-    await command.action(chat, rest)
-
-
-def _command(name: str, usage: str, summary: str) -> Callable[[Action], Action]:
-    def register(action: Action) -> Action:
-        COMMANDS[name] = _Command(usage, summary, action)
-        return action
-
-    return register
-
-
-@click.command(add_help_option=False)
-@click.argument("words", nargs=-1)
-@fork_options
-def _fork_line() -> None:
-    """Parses the options of `/fork`."""
-
-
-@_command("fork", "[NAME] [--at N] [-w]", "Continue in a fork; with -w, one that has a workspace.")
-async def _fork(chat: Chat, rest: str) -> None:
-    how = _fork_line.make_context("/fork", rest.split()).params
-    name, parent = " ".join(how.pop("words")) or None, chat.thread
-    can_return = chat.stored
-    await chat.move_to(await make_fork(chat.client, parent, name, flagged=False, **how))
-    await chat.introduce()
-    if can_return:
-        hint(f"You are in the fork. `/switch {short_id(parent.id)}` goes back.")
-
-
-@_command("tree", "", "Show this thread's family of forks.")
-async def _tree(chat: Chat, _: str) -> None:
-    say(*transcript.tree_lines(await chat.thread.tree(), chat.thread.id))
-
-
-@_command("switch", "THREAD", "Continue in another thread, by name or id.")
-async def _switch(chat: Chat, rest: str) -> None:
-    found = await lookup.find_thread(chat.client, rest)
-    thread = await chat.client.thread(found.id, on_approval=Approver().ask)
-    # The flags' limits hold for the whole chat, but each thread keeps its own model and folder.
-    flags = settings()["config"] or {}
-    flags = {k: v for k, v in flags.items() if k not in _A_THREADS_OWN}
-    await thread.resume(**picked_folder(thread) | {"config": flags})
-    await chat.move_to(thread)
-    await chat.introduce(recap=True)
-
-
-@_command("new", "[NAME]", "Start a new thread.")
-async def _new(chat: Chat, rest: str) -> None:
-    await chat.move_to(await open_thread(chat.client, None, rest or None))
-    await chat.introduce()
-
-
-@_command("name", "NAME", "Name this thread.")
-async def _name(chat: Chat, rest: str) -> None:
-    await chat.thread.rename(rest)
-
-
-@_command("show", "[N]", "Show the numbered turns, or the last N.")
-async def _show(chat: Chat, rest: str) -> None:
-    if rest and not (rest.isdecimal() and int(rest)):
-        raise Failure("/show takes a number of turns")
-    if chat.stored:
-        await show_turns(chat.client, chat.thread, int(rest) if rest else None)
-    else:
-        note("No turns yet.")
-
-
-@_command("diff", "[N]", "Show what this thread or its workspace changed, or turn N.")
-async def _diff(chat: Chat, rest: str) -> None:
-    thread = chat.thread
-    if rest:
-        show_diff(await thread.changes(await lookup.find_turn(chat.client, thread.id, rest)))
-    elif thread.info.workspace_fork:
-        changes, chat.reviewed[thread.id] = await review(thread)
-        show_diff(changes)
-    else:
-        show_diff(await thread.changes())
-
-
-@click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
-@click.argument("before", default="-1")  # which looks like an option
-@scope_options
-@going_back_options
-def _rewind_line() -> None:
-    """Parses the options of `/rewind`."""
-
-
-@click.command(add_help_option=False)
-@click.argument("which", required=False)
-@going_back_options
-def _undo_line() -> None:
-    """Parses the options of `/undo` and `/redo`."""
-
-
-@_command(
-    "rewind", "[N] [--files]", "Take back the last turn and its changes, or all from turn N on."
-)
-async def _rewind(chat: Chat, rest: str) -> None:
-    if not chat.stored:
-        raise Failure("there is no turn to take back yet")
-    how = _rewind_line.make_context("/rewind", rest.split()).params
-    await rewind_thread(chat.client, chat.thread, **how)
-
-
-@_command("undo", "[N]", "Undo the last rewind, restore, merge or update, or operation N.")
-async def _undo(chat: Chat, rest: str) -> None:
-    await undo_in(chat.thread, **_undo_line.make_context("/undo", rest.split()).params)
-
-
-@_command("redo", "[N]", "Do again what the last undo took back, or undo N.")
-async def _redo(chat: Chat, rest: str) -> None:
-    await undo_in(
-        chat.thread, is_redo=True, **_undo_line.make_context("/redo", rest.split()).params
-    )
-
-
-@_command("operations", "", "List what can be undone.")
-async def _operations(chat: Chat, _: str) -> None:
-    await list_operations(chat.thread)
-
-
-@_command("update", "[THREAD]", "Bring the source's present files into this fork, or another.")
-async def _update(chat: Chat, rest: str) -> None:
-    await update_workspace(chat.client, await find_workspace(chat.client, rest or chat.thread.id))
-
-
-@_command("merge", "[THREAD]", "Merge this fork's workspace back, or another's.")
-async def _merge(chat: Chat, rest: str) -> None:
-    owner = await find_workspace(chat.client, rest or chat.thread.id)
-    try:
-        await merge_back(chat.client, owner, expected=chat.reviewed.get(owner.thread_id))
-    except WorkspaceChanged:
-        chat.reviewed[owner.thread_id] = await merge_back(chat.client, owner, dry_run=True)
-        raise Failure(
-            "nothing was merged, because the files changed after you saw them "
-            "(repeat the /merge to take those listed above)"
-        ) from None
-    chat.reviewed.pop(owner.thread_id, None)
-
-
-@_command("compact", "", "Replace the model's context with a summary.")
-async def _compact(chat: Chat, _: str) -> None:
-    await chat.compact()
-
-
-@_command("checkpoints", "", "List the compactions. `/fork --checkpoint N` branches there.")
-async def _checkpoints(chat: Chat, _: str) -> None:
-    list_checkpoints(await chat.thread.checkpoints() if chat.stored else [])
-
-
-@_command("restore", "N", "Go back to just before a compaction.")
-async def _restore(chat: Chat, rest: str) -> None:
-    await restore_thread(chat.thread, rest, yes=False, as_json=False)
-
-
-@_command("model", "[PROVIDER:]NAME", "Use another model from the next turn on.")
-async def _model(chat: Chat, rest: str) -> None:
-    if rest:
-        await chat.change(**await model_settings(chat.client, chat.thread.info, rest))
-    await chat.introduce()
-
-
-@_command("status", "", "Show the model, the sandbox, the folder and the context's size.")
-async def _status(chat: Chat, _: str) -> None:
-    await chat.introduce()
-
-
-@_command("help", "", "Show this.")
-async def _help(chat: Chat, _: str) -> None:
-    rows = {f"/{name} {each.usage}": each.summary for name, each in COMMANDS.items()} | _KEYS
-    size = max(map(len, rows))
-    note(*(f"{paint(usage.ljust(size), 'cyan')}  {summary}" for usage, summary in rows.items()))
-
-
-@_command("quit", "", "Leave, as Ctrl-D does.")
-async def _quit(chat: Chat, _: str) -> None:
-    chat.over = True

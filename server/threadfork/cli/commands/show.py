@@ -184,7 +184,7 @@ def _turn_lines(turn: Turn, number: int, cwd: str, full: bool) -> list[str]:
     facts += {"completed": [], "inProgress": ["running"]}.get(turn.status, [turn.status])
     facts += usage_facts(turn.usage)
     lines = [paint(f"── {' · '.join(facts)}", "dim")]
-    lines += [line for item in turn.items for line in transcript.item_lines(item, cwd, full=full)]
+    lines += transcript.turn_lines(turn.items, cwd, full=full)
     if turn.error:
         lines.append(paint(f"Failed: {one_line(turn.error.message)}", "red"))
     return lines

@@ -126,29 +126,15 @@ async def try_(
     threadfork try "Make the parser faster" -t parser -n 3
     threadfork try "Add a --verbose flag" -m openai:gpt-5 -m ollama:qwen3
     """
-    forks = forks or (len(models) if len(models) > 1 else _USUAL_FORKS)
-    if forks < len(models):
-        raise click.UsageError(f"{count(forks, 'fork')} cannot try {len(models)} models")
+    forks = how_many(forks, models)
     began = anyio.current_time()
     parent = await lookup.chosen_thread(client, given, last)
     if parent is None:
         parent = await client.start(clip(prompt, limits.CLI_TITLE_CELLS), **fresh_settings())
         screen().hushed = parent.id  # its forks are meant to start empty
-    choices = [await model_settings(client, parent.info, model) for model in models] or [{}]
-    labels: dict[str, str] = {}
-    parent = await client.thread(parent.id, on_approval=Approver(labels).ask)
-    if not models:
-        screen().warn_of_config()
-
-    attempts = []
-    for place, label in enumerate(await lookup.free_names(client, name, forks)):
-        chosen = settings() | choices[place % len(choices)]
-        screen().status(f"Making {label}")
-        attempts.append(Attempt(label, fork := await _fork(parent, label, copy, chosen)))
-        labels[fork.id] = clip(label, limits.CLI_TITLE_CELLS)
-
+    attempts = await make_attempts(client, parent, forks, models, settings(), name, copy)
     left = max_seconds and max(max_seconds - (anyio.current_time() - began), _NO_TIME)
-    await _run_all(attempts, with_images(prompt), turn_limits(max_tokens, max_cost, left, forks))
+    await run_all(attempts, with_images(prompt), turn_limits(max_tokens, max_cost, left, forks))
     if as_json:
         print_json(
             [
@@ -157,7 +143,7 @@ async def try_(
             ]
         )
     else:
-        _compare(attempts)
+        compare(attempts)
         _next_steps(attempts)
     ends = Counter(attempt.status for attempt in attempts)
     if ends["interrupted"]:
@@ -167,6 +153,38 @@ async def try_(
 
 
 try_.params = [each for each in try_.params if each.name != "model"]  # `models` has its flags
+
+
+def how_many(forks: int | None, models: Sequence[str]) -> int:
+    forks = forks or (len(models) if len(models) > 1 else _USUAL_FORKS)
+    if forks < len(models):
+        raise click.UsageError(f"{count(forks, 'fork')} cannot try {len(models)} models")
+    return forks
+
+
+async def make_attempts(
+    client: Client,
+    parent: ThreadHandle,
+    forks: int,
+    models: Sequence[str],
+    flags: Settings,
+    name: str = "try",
+    copy: bool = False,
+) -> list[Attempt]:
+    """Make the forks, each with a workspace and one of the models."""
+    choices = [await model_settings(client, parent.info, model) for model in models] or [{}]
+    labels: dict[str, str] = {}
+    parent = await client.thread(parent.id, on_approval=Approver(labels).ask)
+    if not models:
+        screen().warn_of_config()
+
+    attempts = []
+    for place, label in enumerate(await lookup.free_names(client, name, forks)):
+        chosen = flags | choices[place % len(choices)]
+        screen().status(f"Making {label}")
+        attempts.append(Attempt(label, fork := await _fork(parent, label, copy, chosen)))
+        labels[fork.id] = clip(label, limits.CLI_TITLE_CELLS)
+    return attempts
 
 
 async def _fork(parent: ThreadHandle, label: str, copy: bool, chosen: Settings) -> ThreadHandle:
@@ -186,7 +204,7 @@ async def _fork(parent: ThreadHandle, label: str, copy: bool, chosen: Settings) 
     return fork
 
 
-async def _run_all(attempts: list[Attempt], prompt: Prompt, allowed: TurnLimits) -> None:
+async def run_all(attempts: list[Attempt], prompt: Prompt, allowed: TurnLimits) -> None:
     def activity() -> str:
         return ", ".join(f"{attempt.label} {attempt.status}" for attempt in attempts)
 
@@ -224,7 +242,7 @@ def _next_steps(attempts: list[Attempt]) -> None:
     note("", *(f"{command:{size}}  # {does}" for command, does in commands.items()))
 
 
-def _compare(attempts: Sequence[Attempt]) -> None:
+def compare(attempts: Sequence[Attempt]) -> None:
     cells = shutil.get_terminal_size((_PIPE_CELLS, 0)).columns
     coloured = sys.stdout.isatty() and wants_colour()
     console = Console(

@@ -1,8 +1,8 @@
-"""Shows a turn as it runs, and lets Ctrl-C stop it."""
+"""Shows a turn as it runs, and lets the user stop or steer it."""
 
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 import anyio
 import click
@@ -29,12 +29,13 @@ class TurnView:
         self._answers = answers
         self._steps = steps
         self._streamed: set[str] = set()
-        self._last_command = ""
+        self._above: items.ThreadItem | None = None  # the item that was last shown
 
     def show(self, event: TurnEvent) -> None:
         match event:
             case items.AgentMessageDeltaNotification() if self._answers:
                 self._streamed.add(event.item_id)
+                self._above = None
                 screen().stream(event.delta)
             case items.ItemStartedNotification():
                 self._begin(event.item)
@@ -59,51 +60,68 @@ class TurnView:
                 self._step([paint("Compacting the context…", "dim")])
             case actions.CommandExecutionItem():
                 self.activity = "Running"
-                if item.source != "userShell":
+                if item.source == "agent":
                     self._step(transcript.command_lines(item))
-                self._last_command = item.id
+                if item.source != "unifiedExecInteraction":
+                    self._above = item
 
     def _end(self, item: items.ThreadItem) -> None:
         match item:
             case items.AgentMessageItem() if self._answers:
                 if item.id not in self._streamed:
                     screen().stream(item.text)
-                screen().end_line()
+                screen().end_answer()
             case items.ReasoningItem():  # current Claude says here what it is about to do
                 said = transcript.lines_of("\n".join(item.summary).strip().rpartition("\n\n")[2])
                 self._step([paint(line, "dim") for line in said[-limits.CLI_OUTPUT_LINES :]])
-            case actions.CommandExecutionItem() if item.id == self._last_command:
+            case actions.CommandExecutionItem() if self._above and item.id == self._above.id:
                 self._step(transcript.outcome_lines(item, full=item.source == "userShell"))
+                self._above = item
+            case items.UserMessageItem(content=[items.TextInput(text=text)]):
+                if editor := screen().editor:
+                    editor.note_delivery(text)
             case actions.FileChangeItem() if item.id in screen().asked:
-                self._step(transcript.ending(item.status))
+                self._step(transcript.change_ending(item))
             case (
                 items.AgentMessageItem() | items.UserMessageItem() | actions.ContextCompactionItem()
             ):
                 pass
             case _:
-                self._step(transcript.item_lines(item, self._cwd))
+                self._step(transcript.item_lines(item, self._cwd, self._above), item)
 
-    def _step(self, lines: list[str]) -> None:
+    def _step(self, lines: list[str], item: items.ThreadItem | None = None) -> None:
         if lines and self._steps:
-            self._last_command = ""
+            self._above = item
             screen().lines(*lines)
 
 
 async def follow(
-    thread: ThreadHandle, begin: Callable[[], Awaitable[TurnHandle]], view: TurnView
+    thread: ThreadHandle,
+    begin: Callable[[], Awaitable[TurnHandle]],
+    view: TurnView,
+    meanwhile: Callable[[TurnHandle], Coroutine[None, None, None]] | None = None,
 ) -> EndedTurn:
-    async with show_progress([thread], lambda: view.activity):
+    """Begin a turn, and show it to its end."""
+    async with show_progress([thread], lambda: view.activity), task_group() as tasks:
         turn = await begin()
+        if meanwhile:
+            tasks.start_soon(meanwhile, turn)
         async for event in turn:
             view.show(event)
-        return await turn.wait(check=False)
+        tasks.cancel_scope.cancel()
+    return await turn.wait(check=False)
 
 
 @asynccontextmanager
 async def show_progress(
     threads: Sequence[ThreadHandle], activity: Callable[[], str]
 ) -> AsyncIterator[None]:
-    """Keep a status line going. Ctrl-C interrupts these threads; a second one gives up on them."""
+    """Keep a status line going. Ctrl-C interrupts these threads; a second one gives up on them.
+
+    In a chat the prompt stays below, and Esc interrupts too.
+    """
+    editor = screen().editor
+    key = "Esc" if editor else "Ctrl-C"
 
     async def interrupt(thread: ThreadHandle) -> None:
         with suppress(ThreadforkError):
@@ -119,19 +137,24 @@ async def show_progress(
     async def tick() -> None:
         began = anyio.current_time()
         while True:
-            await anyio.sleep(limits.CLI_STATUS_SECONDS)
             elapsed = anyio.current_time() - began
             frame = _SPINNER[int(elapsed / limits.CLI_STATUS_SECONDS) % len(_SPINNER)]
-            screen().status(f"{frame} {activity()} ({int(elapsed)}s, Ctrl-C stops)")
+            screen().status(f"{frame} {activity()} ({int(elapsed)}s, {key} stops)")
+            await anyio.sleep(limits.CLI_STATUS_SECONDS)
 
     before = signal.getsignal(signal.SIGINT)
+    screen().status("")  # the prompt would draw over it
     try:
         with anyio.open_signal_receiver(signal.SIGINT) as signals:
-            async with task_group() as tasks:
+            async with (
+                editor.shown(is_busy=True) if editor else nullcontext(),
+                task_group() as tasks,
+            ):
                 tasks.start_soon(watch, signals)
                 tasks.start_soon(tick)
                 yield
                 tasks.cancel_scope.cancel()
     finally:
         signal.signal(signal.SIGINT, before)
-        screen().end_line()
+        screen().status("")
+        screen().end_answer()

@@ -3,10 +3,10 @@
 import io
 import json
 import os
+import re
 import sys
 import termios
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
 from typing import cast
 
 import anyio
@@ -14,7 +14,9 @@ import click
 import webencodings
 
 from threadfork import limits
+from threadfork.cli.client import current_client
 from threadfork.cli.errors import Failure
+from threadfork.cli.permissions import are_in_folder
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.screen import screen
@@ -25,8 +27,11 @@ from threadfork.cli.ui.terminal import (
     paint,
     path_for_people,
 )
-from threadfork_client import Approval, McpCall
+from threadfork_client import Approval, McpCall, RequestError
+from threadfork_protocol import methods
+from threadfork_protocol.items import TextInput
 from threadfork_protocol.tools import ApprovalDecision
+from threadfork_protocol.turns import TurnSteerParams
 
 _CHUNK_BYTES = 65536
 
@@ -73,14 +78,12 @@ def piped_lines() -> Iterator[str]:
     yield line.decode()
 
 
-_QUESTION = "Allow? [y]es, [a]lways in this session, [N]o: "
-_ANSWERS: dict[str, ApprovalDecision] = {
-    **dict.fromkeys(("y", "yes"), "accept"),
-    **dict.fromkeys(("a", "always"), "acceptForSession"),
-    **dict.fromkeys(("", "n", "no"), "decline"),
+_CHOICES = {
+    "yes": "[y]es",
+    "always": "[a]lways in this session",
+    "edits": "all [e]dits in this folder",
+    "no": "[N]o",
 }
-_ONCE_QUESTION = "Allow? [y]es, [N]o: "
-_ONCE_ANSWERS = {typed: each for typed, each in _ANSWERS.items() if each != "acceptForSession"}
 _LINE_BYTES = 4096
 
 
@@ -96,30 +99,31 @@ class Approver:
         if not can_ask():
             screen().warn(_declined(who, approval))
             return "decline"
+        choices, cwd = dict(_CHOICES), (await current_client().thread(approval.thread_id)).info.cwd
+        if approval.mcp_call and not approval.mcp_call.offers_session:
+            del choices["always"]
+        if not (approval.changes and await are_in_folder(approval.changes, cwd)):
+            del choices["edits"]
+        elif approval.thread_id in screen().edits_allowed:
+            return "accept"
         async with self._one_at_a_time:
-            screen().lines(*_request_lines(who, approval))
+            if editor := screen().editor:
+                await editor.pause_in_typing()
+            screen().lines(*_request_lines(who, approval, cwd))
+            click.echo("\a", nl=False, err=True)
             screen().asked.add(approval.item_id)
             screen().asking = True
             try:
-                if approval.mcp_call and not approval.mcp_call.offers_session:
-                    return await _decision(_ONCE_QUESTION, _ONCE_ANSWERS)
-                return await _decision(_QUESTION, _ANSWERS)
+                choice, reason = await _choice(choices)
             finally:
                 screen().asking = False
-
-
-@contextmanager
-def echoing(on: bool) -> Iterator[None]:
-    """Turn the terminal's echo of typed keys on or off for a while."""
-    before = termios.tcgetattr(0)
-    now = list(before)
-    now[3] = before[3] | termios.ECHO if on else before[3] & ~termios.ECHO
-    termios.tcsetattr(0, termios.TCSANOW, now)
-    try:
-        yield
-    finally:
-        with suppress(termios.error):  # the terminal has gone
-            termios.tcsetattr(0, termios.TCSANOW, before)
+        if choice == "edits":
+            screen().edits_allowed.add(approval.thread_id)
+        if reason:
+            await _tell(approval, reason)
+        return (
+            "decline" if choice == "no" else "acceptForSession" if choice == "always" else "accept"
+        )
 
 
 def _declined(who: str, approval: Approval) -> str:
@@ -141,14 +145,14 @@ def _tool_of(call: McpCall) -> str:
     return one_line(f"`{call.tool}` of the MCP server `{call.server}`")
 
 
-def _request_lines(who: str, approval: Approval) -> list[str]:
+def _request_lines(who: str, approval: Approval, cwd: str) -> list[str]:
     if call := approval.mcp_call:
         heading = f"{who} asks to call {_tool_of(call)}:"
         arguments = json.dumps(call.arguments, ensure_ascii=False, indent=2)
         body = [paint(line, "bold") for line in transcript.lines_of(arguments)]
     elif approval.command is None:
         heading = f"{who} asks to change files:"
-        body = transcript.change_lines(approval.changes, approval.cwd or os.getcwd(), full=True)
+        body = transcript.change_lines(approval.changes, cwd, full=True)
     else:
         heading = f"{who} asks to run, in {path_for_people(approval.cwd or '')}:"
         body = [paint(line, "bold") for line in transcript.lines_of(approval.command)]
@@ -157,17 +161,43 @@ def _request_lines(who: str, approval: Approval) -> list[str]:
     return [f"{bar} {line}" for line in (paint(heading, "yellow"), *body, *why)]
 
 
-async def _decision(question: str, answers: Mapping[str, ApprovalDecision]) -> ApprovalDecision:
-    termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
-    with echoing(True):
-        while True:
-            click.echo(f"{paint('┃', 'yellow')} {question}", nl=False, err=True)
-            typed = b""
-            try:
-                await anyio.wait_readable(0)
-                typed = os.read(0, _LINE_BYTES)
-            finally:
-                if not typed.endswith(b"\n"):  # Ctrl-D, or the question was withdrawn
-                    click.echo(err=True)
-            if decision := answers.get(typed.decode(errors="replace").strip().lower()):
-                return decision
+async def _choice(choices: Mapping[str, str]) -> tuple[str, str]:
+    """Ask until one of the choices is made. Several words are a no, and its reason."""
+    bar = paint("┃", "yellow")
+    screen().lines(f"{bar} Allow? {', '.join(choices.values())}")
+    question = f"{bar} Answer, or say why not: "
+    editor = screen().editor
+    if not editor:  # what was typed before the question is no answer to it
+        termios.tcflush(0, termios.TCIFLUSH)
+    while True:
+        typed = (await (editor.answer_to if editor else _answer_to)(question)).strip() or "n"
+        if len(typed.split()) > 1:
+            return "no", re.sub(r"^[nN][\s,:]+", "", typed)
+        for choice in choices:
+            if typed.lower() in (choice, choice[0]):
+                return choice, ""
+
+
+async def _answer_to(question: str) -> str:
+    typed = b""
+    click.echo(question, nl=False, err=True)
+    try:
+        await anyio.wait_readable(0)
+        typed = os.read(0, _LINE_BYTES)
+    finally:
+        if not typed.endswith(b"\n"):  # Ctrl-D, or the question was withdrawn
+            click.echo(err=True)
+    return typed.decode(errors="replace")
+
+
+async def _tell(approval: Approval, reason: str) -> None:
+    """Steer the turn with the reason for a no. The model reads it right after the refusal."""
+    params = TurnSteerParams(
+        thread_id=approval.thread_id,
+        expected_turn_id=approval.turn_id,
+        input=[TextInput(text=reason)],
+    )
+    try:
+        await current_client().request(methods.TURN_STEER, params)
+    except RequestError as error:
+        screen().warn(f"The agent was not told your reason: {error.message}")

@@ -1,18 +1,21 @@
-"""The output of running turns: streamed words, whole lines, and a status line below them."""
+"""The output of running turns: streamed answers, whole lines, and a status line below them."""
 
-import os
-import re
+import shutil
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
-from rich.cells import cell_len
 
 from threadfork.cli.text import one_line, plain
-from threadfork.cli.ui.terminal import clip, dollars, paint, width
+from threadfork.cli.ui.terminal import can_draw, clip, dollars, paint, width
 from threadfork_protocol.turns import ThreadTokenUsage
 
-_PIECES = re.compile(r"\n| |[^\n ]+")
+if TYPE_CHECKING:  # these are slow to load
+    from threadfork.cli.ui.line_editor import LineEditor
+    from threadfork.cli.ui.markdown import Stream
+
+_ROWS_BELOW_ANSWER = 8  # for the status line and the chat's prompt
 
 
 class Screen:
@@ -24,10 +27,15 @@ class Screen:
         self.asking = False
         self.asked: set[str] = set()  # items that an approval has shown in full
         self.usage: dict[str, ThreadTokenUsage] = {}  # by thread
-        self._wrapper = Wrapper()
+        self.edits_allowed: set[str] = set()  # threads that may edit their folder unasked
+        self.editor: LineEditor | None = None  # the chat's prompt, which draws `live` if shown
+        self.live: list[str] = []  # the answer's unsettled end, and the status line
+        self._status = ""
+        self._rows_drawn = 0
+        self._answer: Stream | None = None
+        self._is_answering = self._wants_gap = False
         self._warned: set[str] = set()
         self._mid_line = False
-        self._status = ""
         self._held = ""
         self._uses_model = False
 
@@ -39,30 +47,39 @@ class Screen:
         return dollars(usage.cost_usd)
 
     def stream(self, text: str) -> None:
-        """Print more of an answer. A CRLF may be split between two pieces."""
+        """Take more of an answer. A CRLF may be split between two pieces."""
         text = self._held + text
         self._held = "\r" if text.endswith("\r") else ""
-        if shown := plain(text.removesuffix("\r")):
+        if not (shown := plain(text.removesuffix("\r"))):
+            return
+        if can_draw(sys.stdout):
+            from threadfork.cli.ui.markdown import Stream
+
+            self._answer = self._answer or Stream()
+            self._answer.add(shown)  # the next status shows it
+        else:
             self.status("")
-            click.echo(
-                self._wrapper.feed(shown, width()) if sys.stdout.isatty() else shown, nl=False
-            )
+            click.echo(shown, nl=False)
             self._mid_line = not shown.endswith("\n")
 
-    def end_line(self) -> None:
-        self.status("")
+    def end_answer(self) -> None:
+        if answer := self._answer:
+            self._print_answer(answer.take_settled(is_whole=True))
+        self._held, self._answer, self._is_answering = "", None, False
+        self.status(self._status)
         if self._mid_line:
             self._mid_line = False
             click.echo()
-        self._held, self._wrapper = "", Wrapper()
 
-    def lines(self, *lines: str) -> None:
+    def lines(self, *lines: str, then_gap: bool = False) -> None:
         """Print lines that are safe already on stderr, without breaking a redirected answer."""
-        if sys.stdout.isatty():
-            self.end_line()
-        self.status("")
+        if self._mid_line and sys.stdout.isatty():
+            self.end_answer()
+        self._erase()
         if lines:
-            click.echo("\n".join(lines), err=True)
+            gap = "\n" if self._wants_gap and self.editor and lines[0] else ""
+            click.echo(gap + "\n".join(lines), err=True)
+            self._wants_gap = then_gap
 
     def warn(self, message: str) -> None:
         """Print a warning once, though it may come both in a reply and as a notification."""
@@ -83,51 +100,45 @@ class Screen:
             self.warn_of_config()
 
     def status(self, text: str) -> None:
-        if self._mid_line or self.asking or os.environ.get("TERM") == "dumb":
-            text = ""
-        if text != self._status and sys.stderr.isatty():
-            self._status = text
-            shown = paint(clip(text, width() - 1), "dim") if text else ""
-            click.echo(f"\r\x1b[K{shown}", nl=False, err=True)
+        """Bring the streamed answer up to date, and show a status line below it."""
+        live, self._status = [], text
+        if self._answer:
+            self._print_answer(self._answer.take_settled())
+            rows = max(1, shutil.get_terminal_size().lines - _ROWS_BELOW_ANSWER)
+            live = [*[""] * self._is_spaced, *self._answer.preview(rows)]
+        live += [*[""] * bool(self.editor), paint(clip(text, width() - 1), "dim")] if text else []
+        live = [] if self._mid_line or self.asking else live
+        if live == self.live and (self._rows_drawn or self.editor):
+            return
+        self.live = live
+        if self.editor and self.editor.is_shown:
+            self.editor.redraw()
+            return
+        self._erase()
+        if live and can_draw(sys.stderr):  # without wrapping, so that the rows can be counted
+            click.echo("\x1b[?7l" + "\n".join(live) + "\x1b[?7h", nl=False, err=True)
+            self._rows_drawn = len(live)
+
+    @property
+    def _is_spaced(self) -> bool:
+        return self._is_answering or bool(self.editor)
+
+    def _print_answer(self, lines: list[str]) -> None:
+        if lines:
+            self._erase()
+            click.echo("\n" * self._is_spaced + "\n".join(lines))
+            self._is_answering = self._wants_gap = True
+
+    def _erase(self) -> None:
+        """Clear what stands below the transcript, until it is next drawn."""
+        if self.editor and self.editor.is_shown:
+            self.editor.redraw(erase=True)
+        elif self._rows_drawn:
+            click.echo("\x1b[A" * (self._rows_drawn - 1) + "\r\x1b[J", nl=False, err=True)
+            self._rows_drawn = 0
 
 
 def screen() -> Screen:
     """The one screen of this run of the command."""
     found: Screen = click.get_current_context().meta.setdefault("threadfork.screen", Screen())
     return found
-
-
-class Wrapper:
-    """Breaks streamed prose between words. A word is shown at once, and moved if it grows too long.
-
-    Code is left for the terminal to wrap, so that a copy of it has no added line breaks.
-    """
-
-    def __init__(self) -> None:
-        self._fenced = False
-        self._opening = ""  # of the line, enough to tell prose from code
-        self._column = 0
-        self._word = ""
-
-    def feed(self, text: str, columns: int) -> str:
-        return "".join(self._place(piece, columns - 1) for piece in _PIECES.findall(text))
-
-    def _place(self, piece: str, room: int) -> str:
-        if piece == "\n":
-            self._fenced ^= self._opening.lstrip().startswith("```")
-            self._opening, self._column, self._word = "", 0, ""
-            return piece
-        self._opening = (self._opening + piece)[:12]
-        if self._fenced or self._opening.startswith(("    ", "\t", "|")):
-            return piece
-        if piece == " ":
-            full, self._word = self._column >= room, ""
-            self._column = 0 if full else self._column + 1
-            return "\n" if full else piece
-        shown, size = cell_len(self._word), cell_len(piece)
-        self._word = (self._word + piece)[-2 * room :]
-        if self._column + size > room and shown + size <= room // 2 and shown <= self._column:
-            self._column = shown + size
-            return "\b" * shown + " " * shown + f"\n{self._word}"
-        self._column = (self._column + size) % (room + 1)
-        return piece

@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import Any, TextIO
 
 import click
 from rich.cells import cell_len, set_cell_size
@@ -29,6 +29,11 @@ from threadfork_protocol.turns import TurnUsage
 
 def wants_colour() -> bool:
     return not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def can_draw(stream: TextIO) -> bool:
+    """Whether a stream is a terminal that can move its cursor."""
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def paint(text: str, style: str) -> str:
@@ -112,15 +117,42 @@ def confirm(question: str, yes: bool) -> None:
     """Ask on a terminal, and fail unless the answer is yes. Without a terminal, go ahead."""
     if yes or not (sys.stdin and sys.stdin.isatty()):
         return
+    if (ask(f"{question} [y/N]") or "").lower() not in ("y", "yes"):
+        raise Failure("not confirmed, so nothing was changed")
+
+
+def ask(question: str) -> str | None:
+    """Read a line from the terminal, or None after Ctrl-D."""
     try:
         with ctrl_c_raises():
-            click.echo(f"{question} [y/N] ", nl=False, err=True)
-            answer = sys.stdin.readline()
+            click.echo(f"{question} ", nl=False, err=True)
+            answer = os.read(0, 4096)
     except KeyboardInterrupt:
         note("")
         raise click.Abort from None
-    if answer.strip().lower() not in ("y", "yes"):
-        raise Failure("not confirmed, so nothing was changed")
+    if not answer:
+        note("")
+    return answer.decode(errors="replace").strip() if answer else None
+
+
+def yes_or_no(question: str) -> bool:
+    """Ask until the answer is one of the two."""
+    while (answer := ask(f"{question} [y/n]")) is not None:
+        if answer.lower() in ("y", "yes", "n", "no"):
+            return answer.lower().startswith("y")
+    raise click.Abort
+
+
+def pick(question: str, choices: Sequence[str], *, or_other: bool = False) -> str:
+    """Ask for one of the choices, which have been shown numbered, by its number or by itself."""
+    numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
+    only = choices[0] if len(choices) == 1 else ""
+    while (answer := ask(f"{question} [1]" if only else question)) is not None:
+        if answer in numbered or answer in choices or (only and not answer):
+            return numbered.get(answer, answer or only)
+        if or_other and answer and not answer.isdecimal():
+            return answer
+    raise click.Abort
 
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))

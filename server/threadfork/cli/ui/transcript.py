@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from threadfork import limits
 from threadfork.cli.text import one_line, plain
-from threadfork.cli.ui.screen import Wrapper
-from threadfork.cli.ui.terminal import clip, count, own_name, paint, shown_id, width
+from threadfork.cli.ui.terminal import can_draw, clip, count, own_name, paint, shown_id
 from threadfork_protocol import actions, items
 from threadfork_protocol.threads import ThreadTreeNode
 from threadfork_protocol.workspaces import ChangedFile, ConflictDetail
@@ -33,22 +32,41 @@ def lines_of(text: str) -> list[str]:
     return plain(text).rstrip("\n").split("\n") if text else []
 
 
-def item_lines(item: items.ThreadItem, cwd: str, *, full: bool = False) -> list[str]:
-    """An item as lines. Without `full`, reasoning is left out and long output is cut."""
+def turn_lines(shown: Sequence[items.ThreadItem], cwd: str, *, full: bool) -> Iterator[str]:
+    above = None
+    for item in shown:
+        if lines := item_lines(item, cwd, above, full=full):
+            above = item
+            yield from lines
+
+
+def item_lines(
+    item: items.ThreadItem, cwd: str, above: items.ThreadItem | None = None, *, full: bool = False
+) -> list[str]:
+    """An item as lines. Without `full`, reasoning is left out and long output is cut.
+
+    `above` is the item that was last shown.
+    """
     match item:
         case items.UserMessageItem():
             said = lines_of("\n".join(map(_input_text, item.content)))
             return [paint(f"> {line}", "cyan") for line in said]
+        case items.AgentMessageItem() if can_draw(sys.stdout):
+            from threadfork.cli.ui.markdown import rendered
+
+            return rendered(item.text)
         case items.AgentMessageItem():
-            return lines_of(_wrapped(plain(item.text)) if sys.stdout.isatty() else item.text)
+            return lines_of(item.text)
         case items.ReasoningItem():
             thought = "\n".join(item.summary or item.content) if full else ""
             return [paint(line, "dim") for line in lines_of(thought)]
+        case actions.CommandExecutionItem(source="unifiedExecInteraction"):
+            return poll_lines(item, above, full=full)
         case actions.CommandExecutionItem():
             return [*command_lines(item), *outcome_lines(item, full=full)]
         case actions.FileChangeItem():
             shown = change_lines(item.changes, cwd, full=full)
-            return shown if item.status == "completed" else [*shown, *ending(item.status)]
+            return shown if item.status == "completed" else [*shown, *change_ending(item)]
         case actions.McpToolCallItem() | actions.DynamicToolCallItem():
             arguments = json.dumps(item.arguments, ensure_ascii=False)
             call = f"{one_line(item.tool)} {one_line(arguments) if full else clip(arguments, 200)}"
@@ -78,6 +96,18 @@ def command_lines(item: actions.CommandExecutionItem) -> list[str]:
     return [f"{paint('$', 'magenta')} {paint(first, 'bold')}", *(f"  {line}" for line in rest)]
 
 
+def poll_lines(
+    item: actions.CommandExecutionItem, above: items.ThreadItem | None, *, full: bool
+) -> list[str]:
+    """What a later look at a running command found. It is named only after other lines."""
+    news = outcome_lines(item, full=full)
+    if not news and item.exit_code is not None:
+        news = [paint("  finished", "dim")]
+    if not news or getattr(above, "process_id", None) == item.process_id:
+        return news
+    return [paint(f"… {clip(as_typed(item.command), limits.CLI_TITLE_CELLS)}", "dim"), *news]
+
+
 def output_lines(output: str) -> list[str]:
     """A command's output without colours. Each state of a progress bar gets its own line."""
     return lines_of(re.sub(r"\r+\n?", "\n", _COLOURS.sub("", output)))
@@ -101,6 +131,13 @@ def change_lines(changes: Sequence[actions.FileUpdateChange], cwd: str, *, full:
         if len(kept) < len(diff):
             shown.append(paint(f"  … {count(len(diff) - len(kept), 'more line')}", "dim"))
     return shown
+
+
+def change_ending(item: actions.FileChangeItem) -> list[str]:
+    """How a patch ended, and why if it was not applied."""
+    why, *more = lines_of(item.error or "") or [""]
+    status = f"{item.status}: {why}" if why else item.status
+    return [*ending(status), *_gutter(more[: 2 * limits.CLI_OUTPUT_LINES], full=True)]
 
 
 def diff_style(line: str) -> str:
@@ -153,10 +190,6 @@ def _node_text(node: ThreadTreeNode, parent: ThreadTreeNode | None) -> str:
         clip(title, limits.CLI_TITLE_CELLS) * (not node.deleted),
     ]
     return "  ".join(filter(None, [*parts, paint(", ".join(facts), "dim")]))
-
-
-def _wrapped(text: str) -> str:
-    return Wrapper().feed(text, width())
 
 
 def _input_text(part: items.UserInput) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated
 from anyio import to_thread
 from pydantic import AfterValidator, AliasChoices, Field
 
-from threadfork.history.items import FileChange, FileEdit, Part, Text
+from threadfork.history.items import FailedChange, FileChange, FileEdit, Part, Text
 from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import DiffUpdated, PatchApproval
@@ -26,7 +26,8 @@ from threadfork.tools.patch.planning import (
 )
 from threadfork.tools.patch.syntax import Operation, Replace, Write, names_a_file, parse
 from threadfork.tools.patch.writing import ApplyAll, read_entry, write_all
-from threadfork.tools.tool import Arguments, Invocation, ToolError
+from threadfork.tools.results import clip
+from threadfork.tools.tool import Arguments, Declined, Invocation, ToolError
 
 _CHANGED = "The files changed while the patch waited, so nothing was written. Read them again."
 
@@ -82,6 +83,16 @@ class Patcher:
         self, call: Invocation, operations: Sequence[Operation], cwd: str
     ) -> Sequence[Part]:
         """Make the changes as the call's item. `cwd` only says where their paths start."""
+        try:
+            return await self._change(call, operations, cwd)
+        except ToolError as error:
+            if isinstance(item := call.item, FileChange) and not isinstance(error, Declined):
+                call.track(FailedChange(item.id, item.edits, item.status, error=clip(str(error))))
+            raise
+
+    async def _change(
+        self, call: Invocation, operations: Sequence[Operation], cwd: str
+    ) -> Sequence[Part]:
         steps = await to_thread.run_sync(_steps_of, operations, cwd)
         outside, hidden, denied = await to_thread.run_sync(self._survey, steps)
         planned = None
