@@ -56,6 +56,13 @@ class ThreadSearchParams(PageParams):
     source_kinds: list[str] | None = None
     """Every thread's source is `vscode`, so a list that lacks it finds nothing. An empty list is no
     filter."""
+    distinct: bool | None = None
+    """Give a turn or a name that forks share only once: in the thread that it came from, or else in
+    the oldest fork that passes the filters. A threadfork extension."""
+    cwd: str | list[str] | None = None
+    """Only threads that work in exactly this folder, or one of these. A threadfork extension."""
+    updated_since: int | None = None
+    """Only threads that changed at or after this time, in Unix seconds. A threadfork extension."""
 
 
 class ThreadSearchResult(ThreadHolder):

@@ -41,6 +41,20 @@ class WorkspaceListParams(PageParams):
     source_path: str | None = None
     """Only the workspaces that were copied from this folder, or from the nearest source above it.
     """
+    details: bool | None = None
+    """Give each row its `details`. That reads the workspace and its source, so it is slower."""
+
+
+class WorkspaceDetails(WireModel):
+    """What helps to decide whether a workspace can go."""
+
+    created_at: int
+    """When the workspace was made, in Unix seconds."""
+    size_bytes: int
+    """The sum of its files' sizes, with ignored ones. Files that share disk space count in full."""
+    work: Literal["merged", "unmerged", "unchanged"] | None
+    """`merged` if the source has all of the fork's work now, and `unchanged` if the fork has done
+    none. Null if they cannot be compared, as when either folder is gone."""
 
 
 class ThreadWorkspace(ThreadScoped):
@@ -48,6 +62,8 @@ class ThreadWorkspace(ThreadScoped):
     """The fork that the workspace was made for. It may be archived or deleted by now."""
     workspace_fork: WorkspaceFork
     """Where the files are, where they came from, and whether they still exist."""
+    details: WorkspaceDetails | None = None
+    """Its age, size and whether it is merged. Only present if the request set `details`."""
 
 
 class WorkspaceListResponse(WireModel):

@@ -3456,6 +3456,15 @@ export interface ThreadSearchParams {
    * filter.
    */
   sourceKinds?: string[] | null;
+  /**
+   * Give a turn or a name that forks share only once: in the thread that it came from, or else in
+   * the oldest fork that passes the filters. A threadfork extension.
+   */
+  distinct?: boolean | null;
+  /** Only threads that work in exactly this folder, or one of these. A threadfork extension. */
+  cwd?: string | string[] | null;
+  /** Only threads that changed at or after this time, in Unix seconds. A threadfork extension. */
+  updatedSince?: number | null;
 }
 
 export interface ThreadSearchResponse {
@@ -3787,6 +3796,8 @@ export interface ThreadWorkspace {
   threadId: string;
   /** Where the files are, where they came from, and whether they still exist. */
   workspaceFork: WorkspaceFork;
+  /** Its age, size and whether it is merged. Only present if the request set `details`. */
+  details?: WorkspaceDetails | null;
 }
 
 export interface ThreadWorkspaceBaseParams {
@@ -4330,6 +4341,19 @@ export interface WarningNotification {
   threadId?: string | null;
 }
 
+/** What helps to decide whether a workspace can go. */
+export interface WorkspaceDetails {
+  /** When the workspace was made, in Unix seconds. */
+  createdAt: number;
+  /** The sum of its files' sizes, with ignored ones. Files that share disk space count in full. */
+  sizeBytes: number;
+  /**
+   * `merged` if the source has all of the fork's work now, and `unchanged` if the fork has done
+   * none. Null if they cannot be compared, as when either folder is gone.
+   */
+  work: "merged" | "unmerged" | "unchanged" | null;
+}
+
 /** A fork's own copy of the files. */
 export interface WorkspaceFork {
   /** The id of the fork that the workspace was made for. */
@@ -4364,6 +4388,8 @@ export interface WorkspaceListParams {
   limit?: number | null;
   /** Only the workspaces that were copied from this folder, or from the nearest source above it. */
   sourcePath?: string | null;
+  /** Give each row its `details`. That reads the workspace and its source, so it is slower. */
+  details?: boolean | null;
 }
 
 export interface WorkspaceListResponse {

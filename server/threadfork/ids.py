@@ -18,5 +18,10 @@ def new_id() -> str:
     return str(uuid7())
 
 
+def made_at_ms(uuid: str) -> int:
+    """Read the time from an id that `new_id` made."""
+    return int(uuid.replace("-", "")[:12], 16)
+
+
 def is_uuid(text: str) -> bool:
     return _UUID.fullmatch(text) is not None

@@ -224,7 +224,7 @@ def test_threads_move_between_the_lists(cli, shared):
     thread = shared.wire.start("one")
 
     def listed(flags=""):
-        return [line.split("\t")[0::2] for line in cli(f"list {flags}").stdout.splitlines()]
+        return [line.split("\t")[0:3:2] for line in cli(f"list {flags}").stdout.splitlines()]
 
     cli(f"archive {thread}")
     assert (listed(), listed("--archived")) == ([], [[thread, "thread,archived"]])

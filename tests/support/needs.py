@@ -10,6 +10,7 @@ def _needs(program):
 
 
 needs_bubblewrap = _needs("bwrap")
+needs_fish = _needs("fish")
 needs_git = _needs("git")
 needs_git_crypt = _needs("git-crypt")
 needs_git_lfs = _needs("git-lfs")

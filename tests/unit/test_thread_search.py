@@ -110,7 +110,10 @@ def test_a_thread_is_found_by_exactly_what_a_reader_sees(store, monkeypatch, see
         if step % 10 == 0:
             seen = {each: texts(store, each) for each in threads}
             for word in words:
-                assert found(store, word) == {each for each in threads if word in seen[each]}
+                holders = {each for each in threads if word in seen[each]}
+                assert found(store, word) == holders
+                once = found(store, word, distinct=True)
+                assert (once <= holders, len(once)) == (True, min(1, len(holders)))
 
 
 @pytest.mark.parametrize("descending", [False, True])
@@ -134,6 +137,20 @@ def test_a_fork_in_mid_turn_is_not_found_by_the_rest_of_that_turn(store):
     record(store, parent, turn_id, answer("solution"))
     assert found(store, "question") == {parent, child}
     assert found(store, "solution") == found(store, "solution question") == {parent}
+
+
+def test_a_shared_hit_is_in_its_own_thread_or_else_in_the_oldest_fork(store):
+    parent = start(store, "needle")
+    older, newer, repeating, named = (fork(store, parent) for _ in range(4))
+    add_turn(store, repeating, "needle again")
+    store.note(named, Named("needle"))
+    store.note(fork(store, named), Named("needle (fork: b)"))
+    assert found(store, "needle", distinct=True) == {parent, repeating, named}
+    store.move(parent, archived=True)
+    assert found(store, "needle", distinct=True) == {older, repeating, named}
+    assert found(store, "needle", distinct=True, archived=None) == {parent, repeating, named}
+    past_older = (store.info(older).summary.header.created_at_ms, older)
+    assert newer not in found(store, "needle", distinct=True, descending=False, after=past_older)
 
 
 def test_a_name_is_not_inherited_and_only_the_last_counts(store):

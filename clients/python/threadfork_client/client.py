@@ -17,6 +17,7 @@ from threadfork_client.errors import CannotConnect
 from threadfork_client.session import OnNotice, Session
 from threadfork_client.threads import Settings, ThreadHandle, as_params
 from threadfork_protocol import methods
+from threadfork_protocol.library import ThreadSearchParams, ThreadSearchResult
 from threadfork_protocol.session import ClientInfo, InitializeCapabilities, InitializeParams
 from threadfork_protocol.starting import ThreadStartParams
 from threadfork_protocol.threads import Thread, ThreadListParams, ThreadReadParams
@@ -88,9 +89,33 @@ class Client:
                 break
         return found[:limit]
 
-    async def workspaces(self) -> list[ThreadWorkspace]:
-        """The workspaces of forks, also of archived and deleted ones."""
-        pages = self.pages(methods.WORKSPACE_LIST, WorkspaceListParams(limit=limits.PAGE))
+    async def search(
+        self,
+        words: str,
+        *,
+        archived: bool = False,
+        cwd: str | os.PathLike[str] | None = None,
+        since: int | None = None,
+        distinct: bool = True,
+    ) -> list[ThreadSearchResult]:
+        """The threads that hold all the words, the last changed first. `since` is a Unix time."""
+        params = ThreadSearchParams(
+            search_term=words,
+            archived=archived,
+            updated_since=since,
+            distinct=distinct,
+            sort_key="updated_at",
+            limit=limits.PAGE,
+            **as_params({"cwd": cwd}),
+        )
+        return [
+            hit async for page in self.pages(methods.THREAD_SEARCH, params) for hit in page.data
+        ]
+
+    async def workspaces(self, *, details: bool = False) -> list[ThreadWorkspace]:
+        """The workspaces of forks, also of archived and deleted ones. `details` are slow to get."""
+        params = WorkspaceListParams(limit=limits.PAGE, details=details)
+        pages = self.pages(methods.WORKSPACE_LIST, params)
         return [workspace async for page in pages for workspace in page.data]
 
     async def request(self, method: methods.Request[P, R], params: P) -> R:

@@ -20,6 +20,7 @@ from threadfork_protocol.checkpoints import (
 from threadfork_protocol.commands import (
     CommandExecResponse,
 )
+from threadfork_protocol.library import ThreadSearchResult
 from threadfork_protocol.operations import (
     Operation,
     ThreadDiffResponse,
@@ -156,7 +157,16 @@ class Client:
         search: str | None = None,
         limit: int | None = None,
     ) -> list[Thread]: ...
-    def workspaces(self) -> list[ThreadWorkspace]: ...
+    def search(
+        self,
+        words: str,
+        *,
+        archived: bool = False,
+        cwd: str | os.PathLike[str] | None = None,
+        since: int | None = None,
+        distinct: bool = True,
+    ) -> list[ThreadSearchResult]: ...
+    def workspaces(self, *, details: bool = False) -> list[ThreadWorkspace]: ...
     def request(self, method: methods.Request[P, R], params: P) -> R: ...
     def pages(self, method: methods.Request[P, R], params: P) -> Iterator[R]: ...
 

@@ -83,6 +83,12 @@ async def find_thread(client: Client, given: str) -> ThreadHandle:
     return await client.thread(choose(given, await stored_threads(client)))
 
 
+async def find_threads(client: Client, given: Iterable[str]) -> list[ThreadHandle]:
+    """Find several threads, each once. It fails if any is not found."""
+    found = [await find_thread(client, each) for each in given]
+    return list({each.id: each for each in found}.values())
+
+
 async def chosen_thread(client: Client, given: str | None, last: bool) -> ThreadHandle | None:
     """The thread that `--thread` or `--last` means.
 
@@ -174,6 +180,12 @@ def _fits(part: str, full_id: str) -> bool:
 
 def thread_argument(command: F) -> F:
     return click.argument("given", metavar="THREAD", shell_complete=complete_thread)(command)
+
+
+def threads_argument(command: F) -> F:
+    return click.argument(
+        "given", metavar="THREAD...", nargs=-1, required=True, shell_complete=complete_thread
+    )(command)
 
 
 def complete_thread(context: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:

@@ -12,6 +12,7 @@ import click
 from threadfork import __version__
 from threadfork.cli import errors
 from threadfork.cli.options import agent_flags, feature_flags, home_options
+from threadfork.cli.path_completion import offering_paths
 from threadfork.cli.text import one_line
 
 # Under each heading of --help: the files of `commands/`, and the commands in each.
@@ -47,7 +48,7 @@ class _LazyGroup(click.Group):
             return None
         module = import_module(f".{_COMMANDS[cmd_name]}", "threadfork.cli.commands")
         found = (each for each in vars(module).values() if isinstance(each, click.Command))
-        return next(command for command in found if command.name == cmd_name)
+        return offering_paths(next(command for command in found if command.name == cmd_name))
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -102,6 +103,7 @@ class _LazyGroup(click.Group):
             ) from None
 
 
+@offering_paths
 @click.group(
     cls=_LazyGroup,
     invoke_without_command=True,

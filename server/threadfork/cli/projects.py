@@ -64,6 +64,10 @@ class Projects:
         self._sources = sources  # by the workspace's path
         self.top = cache(self._top)
 
+    def name(self, folder: str) -> str:
+        top = self.top(folder)
+        return "~" if top == os.path.expanduser("~") else os.path.basename(top) or top or "-"
+
     def around(self, here: str) -> Callable[[str], bool]:
         """A test of whether a thread's folder is in the project that the user stands in."""
         tops = way_up(self._in_source(os.path.realpath(here)))

@@ -26,7 +26,7 @@ from threadfork.workspaces import background, commits, merge
 from threadfork.workspaces.comparison import Comparison
 from threadfork.workspaces.providers import checkout, plugins
 from threadfork.workspaces.registry import Registration, Registry
-from threadfork.workspaces.workspace import Removed, naming
+from threadfork.workspaces.workspace import Removed, Work, naming
 
 KEPT = "kept"
 _DISPOSABLE = "disposable"
@@ -138,6 +138,16 @@ def _save(registry: Registry, journal: Journal, entry: Registration, *, force: b
             disposable.add(path)
     disk.create(state / _DISPOSABLE, [_mark(path, seen[path]) for path in disposable & seen.keys()])
     return said
+
+
+def work_in(comparison: Comparison) -> Work:
+    """Say whether the source has a workspace's work, by the test that a removal makes."""
+    fork, own = comparison.fork, repository_at(comparison.entry.path)
+    if _lacking(comparison)[0] or fork.unread:
+        return "unmerged"
+    has_commits = own and comparison.entry.head not in (None, own.git.resolve("HEAD"))
+    is_same = fork.tree == comparison.origin.tree and comparison.has_origin
+    return "unchanged" if is_same and not has_commits else "merged"
 
 
 def _lacking(comparison: Comparison) -> tuple[set[str], bool]:

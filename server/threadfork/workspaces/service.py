@@ -14,6 +14,7 @@ from threadfork.snapshots.journal import Replacement
 from threadfork.snapshots.service import Snapshots
 from threadfork.snapshots.store import SnapshotStore, open_store, unlocked_store
 from threadfork.store.operations import OperationLog
+from threadfork.system import copying
 from threadfork.system.locks import Lock
 from threadfork.workspaces import bases, comparison, create, merge, migrate, moves, remove
 from threadfork.workspaces.comparison import Comparison
@@ -24,7 +25,7 @@ from threadfork.workspaces.providers import plugins
 from threadfork.workspaces.providers.plugins import Offer
 from threadfork.workspaces.registry import Job, Registration, Registry
 from threadfork.workspaces.update import Update, update
-from threadfork.workspaces.workspace import Merge, MergeOptions, Removed, Workspace
+from threadfork.workspaces.workspace import Details, Merge, MergeOptions, Removed, Workspace
 
 __all__ = ["Change", "Made", "Merge", "MergeOptions", "Removed", "Request", "Workspaces"]
 
@@ -146,6 +147,19 @@ class Workspaces:
             self._journal.reading(compared.entry.path),
         ):
             return comparison.diff(compared, options)
+
+    def details(self, workspace: Workspace) -> Details:
+        """Measure a workspace, and compare it with its source. It reads both folders."""
+        work = None
+        if workspace.status == "active":
+            with (
+                suppress(Refusal),
+                self._compared(workspace.id, "compare") as compared,
+                self._journal.reading(compared.entry.source),
+            ):
+                work = remove.work_in(compared)
+        is_there = workspace.status != "removed"  # or a newer one may have its path
+        return Details(copying.size_of(Path(workspace.path)) if is_there else 0, work)
 
     def base(self, workspace_id: str, path: str) -> bytes | None:
         with self._compared(workspace_id, "compare") as compared:

@@ -14,6 +14,7 @@ from threadfork.history.operations import Change
 from threadfork.snapshots.conflicts import Conflict
 
 Status = Literal["active", "removed", "missing"]
+Work = Literal["merged", "unmerged", "unchanged"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,12 @@ class Workspace:
             if spelling.is_relative_to(self.source_path):
                 return str(self.path / spelling.relative_to(self.source_path))
         return path
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    size: int  # of the files, in bytes
+    work: Work | None  # None if it cannot be compared with its source
 
 
 @dataclass(frozen=True, slots=True)

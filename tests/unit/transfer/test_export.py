@@ -1,6 +1,7 @@
 """`threadfork export`, and the import of what it writes."""
 
 import json
+import re
 from contextlib import closing
 
 import pytest
@@ -8,8 +9,9 @@ from markdown_it import MarkdownIt
 
 from tests.support import stores
 from tests.support.imports import PNG, SAMPLES, command, expected, imported, prompts, told, turns
-from threadfork.history.items import Message, Text
-from threadfork.history.records import Context, Named
+from threadfork.history.items import CommandRun, Message, Text
+from threadfork.history.records import Context, ItemDone, Named
+from threadfork.ids import new_id
 from threadfork.store.store import Store
 
 
@@ -93,15 +95,50 @@ def test_a_gap_is_reported_on_both_sides(store, other):
     assert parent_id in imported(other, exported(store, fork_id))[0]["warnings"][0]
 
 
-def test_stored_text_stays_text_in_markdown(store):
-    hostile = "````\n# <script>x</script> ![i](http://host/i) \x1b[2J\n~~~"
-    thread_id = stores.start(store, hostile)
+def rendered(store, thread_id, form, *more):
+    page = command(store.home, "export", thread_id, "-f", form, *more).stdout
+    return page.partition("<body>")[2] if form == "html" else MarkdownIt().render(page)
+
+
+@pytest.mark.parametrize("form", ["markdown", "html"])
+@pytest.mark.parametrize(
+    "hostile",
+    [
+        "````\n# <script>x</script> ![i](http://host/i) \x1b[2J\n~~~",
+        "<script>x</script> \\\\<img src=x> ![i](http://host/i) [j](javascript:x)\r<!--",
+        "![i]\n\n[i]: http://host/i\n\n</details><img\nsrc=x>",
+        "- ` a\n- <img src=x> `\n\n" + ">" * 60 + " deep",
+    ],
+)
+def test_stored_text_stays_text(store, form, hostile):
+    thread_id = stores.start(store, f"\n\n{hostile}", "**next**")
     store.note(thread_id, Named("`</h1><img src=x>"))
-    page = command(store.home, "export", thread_id).stdout
-    html = MarkdownIt().render(page)
-    assert not any(markup in html for markup in ("<script", "<img", "\x1b"))
-    fences = [token.content for token in MarkdownIt().parse(page) if token.type == "fence"]
-    assert fences == [f"{start}{hostile}\n".replace("\x1b", "\ufffd") for start in ("", "re: ")]
+    html = rendered(store, thread_id, form)
+    markup = ("<script", "<img", "<!--", "</details", 'href="javascript', "\x1b")
+    assert [each for each in markup if each in html] == []
+    assert html.count("deep") == 2 * hostile.count("deep")
+    assert ("**next**" in html, "re: <strong>next</strong>" in html) == (True, True)
+
+
+@pytest.mark.parametrize("form", ["markdown", "html"])
+def test_an_answer_renders_and_only_long_output_is_folded(store, form):
+    thread_id = stores.start(store, "`a<b>` and List<str> **hold**")
+    for output in ("short", "line\n" * 40):
+        run = CommandRun(new_id(), "ls", "/", "completed", Text(output), 0)
+        stores.record(store, thread_id, new_id(), [*stores.opening("go"), ItemDone(run, 0)])
+    html = rendered(store, thread_id, form)
+    assert "<code>a&lt;b&gt;</code> and List&lt;str&gt; <strong>hold</strong>" in html
+    assert re.findall("<summary>(.*)</summary>", html) == ["Output (40 lines)"]
+
+
+def test_a_range_of_turns_keeps_their_numbers(store):
+    thread_id = stores.start(store, *"abcd")
+    for given, numbers in {"2": "2", "2..3": "23", "2-3": "23", "..2": "12", "-2..": "34"}.items():
+        html = rendered(store, thread_id, "html", "--turns", given)
+        assert re.findall(r"Turn (\d)", html) == list(numbers)
+    for wrong in (["3..2"], ["1..9"], [".."], ["1", "-f", "jsonl"]):
+        result = command(store.home, "export", thread_id, "--turns", *wrong)
+        assert (result.exit_code > 0, result.stdout, result.stderr.count("\n")) == (True, "", 1)
 
 
 def test_markdown_shows_inherited_turns_commands_and_images(store):

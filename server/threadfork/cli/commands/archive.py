@@ -2,11 +2,20 @@
 
 import click
 
+from threadfork.cli.batch import confirm_all, for_each
 from threadfork.cli.client import served
-from threadfork.cli.lookup import find_thread, thread_argument
+from threadfork.cli.lookup import find_thread, find_threads, thread_argument, threads_argument
 from threadfork.cli.options import json_option, yes_option
 from threadfork.cli.text import one_line
-from threadfork.cli.ui.terminal import confirm, hint, mention, note, print_json, say, short_id
+from threadfork.cli.ui.terminal import (
+    confirm,
+    mention,
+    note,
+    path_for_people,
+    print_json,
+    say,
+    shown_id,
+)
 from threadfork_client import Client, ThreadHandle
 from threadfork_protocol.threads import ThreadScoped
 
@@ -24,45 +33,56 @@ async def rename(client: Client, given: str, name: str, as_json: bool) -> None:
 
 
 @click.command()
-@thread_argument
-@json_option("the thread")
+@threads_argument
+@json_option("each thread")
 @served
-async def archive(client: Client, given: str, as_json: bool) -> None:
-    """Put a thread away. Its forks and its workspace stay as they are."""
-    thread = await find_thread(client, given)
-    await thread.archive()
-    await _report(thread, "Archived", as_json)
+async def archive(client: Client, given: tuple[str, ...], as_json: bool) -> None:
+    """Put threads away. Their forks and their workspaces stay as they are."""
+
+    async def one(thread: ThreadHandle) -> None:
+        await thread.archive()
+        await _report(thread, "Archived", as_json)
+
+    await for_each(await find_threads(client, given), one, _name)
 
 
 @click.command()
-@thread_argument
-@json_option("the thread")
+@threads_argument
+@json_option("each thread")
 @served
-async def unarchive(client: Client, given: str, as_json: bool) -> None:
-    """Bring a thread back from the archive."""
-    thread = await find_thread(client, given)
-    await thread.unarchive()
-    await _report(thread, "Unarchived", as_json)
+async def unarchive(client: Client, given: tuple[str, ...], as_json: bool) -> None:
+    """Bring threads back from the archive."""
+
+    async def one(thread: ThreadHandle) -> None:
+        await thread.unarchive()
+        await _report(thread, "Unarchived", as_json)
+
+    await for_each(await find_threads(client, given), one, _name)
 
 
 @click.command()
-@thread_argument
+@threads_argument
 @yes_option
-@json_option("the thread's id")
+@json_option("each thread's id")
 @served
-async def delete(client: Client, given: str, yes: bool, as_json: bool) -> None:
-    """Erase a thread for good. Its forks keep their history."""
-    thread = await find_thread(client, given)
-    confirm(f"Delete {mention(thread.info)} for good?", yes)
-    await thread.delete()
-    if as_json:
-        print_json(ThreadScoped(thread_id=thread.id))
-        return
-    say(f"Deleted {mention(thread.info)}.")
-    if (workspace := thread.info.workspace_fork) and workspace.status == "active":
-        hint(
-            f"Its workspace stays. To remove it: threadfork workspace remove {short_id(thread.id)}"
-        )
+async def delete(client: Client, given: tuple[str, ...], yes: bool, as_json: bool) -> None:
+    """Erase threads for good. Their forks keep their history, and their workspaces stay."""
+
+    async def one(thread: ThreadHandle) -> None:
+        await thread.delete()
+        if as_json:
+            print_json(ThreadScoped(thread_id=thread.id))
+        else:
+            say(f"Deleted {mention(thread.info)}.")
+        if (workspace := thread.info.workspace_fork) and workspace.status == "active":
+            note(
+                f"Its workspace stays, at {path_for_people(workspace.path)}. "
+                f"To remove it: threadfork workspace remove {shown_id(thread.id)}"
+            )
+
+    threads = await find_threads(client, given)
+    confirm_all("Delete {} for good?", list(map(_name, threads)), "thread", yes)
+    await for_each(threads, one, _name)
 
 
 @click.command()
@@ -83,6 +103,10 @@ async def repair(client: Client, given: str, yes: bool, as_json: bool) -> None:
     confirm(f"Let {mention(thread.info)} continue without it?", yes)
     await thread.repair()
     await _report(thread, "Repaired", as_json)
+
+
+def _name(thread: ThreadHandle) -> str:
+    return mention(thread.info)
 
 
 async def _report(thread: ThreadHandle, done: str, as_json: bool) -> None:

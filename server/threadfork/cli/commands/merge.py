@@ -1,19 +1,25 @@
 """`threadfork merge` and `workspace`."""
 
+import sys
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import click
+from rich.filesize import decimal
 
 from threadfork.cli import lookup
+from threadfork.cli.batch import confirm_all, for_each
 from threadfork.cli.client import served
 from threadfork.cli.errors import Conflict, Failure
-from threadfork.cli.lookup import thread_argument
+from threadfork.cli.lookup import thread_argument, threads_argument
 from threadfork.cli.options import home_options, json_option, yes_option
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.terminal import (
-    confirm,
     count,
     hint,
     note,
@@ -23,6 +29,7 @@ from threadfork.cli.ui.terminal import (
     short_id,
     shown_id,
     table,
+    time_for_people,
 )
 from threadfork_client import (
     Client,
@@ -130,23 +137,33 @@ def workspace() -> None:
 @json_option("an array of workspaces")
 @served
 async def list_workspaces(client: Client, removed: bool, as_json: bool) -> None:
-    """List workspaces, also those of archived and deleted threads."""
+    """List workspaces, also those of archived and deleted threads.
+
+    WORK is `merged` if the source has all of the fork's work now, and `unchanged` if there is
+    none. Without a terminal, the path comes before the time, the bytes and the work.
+    """
     found = [
         each
-        for each in await client.workspaces()
+        for each in await client.workspaces(details=True)
         if removed or each.workspace_fork.status != "removed"
-    ]
-    rows = [
-        (shown_id(each.thread_id), own.status, own.name or "-", path_for_people(own.path))
-        for each in found
-        for own in [each.workspace_fork]
     ]
     if as_json:
         print_json(found)
-    elif rows:
-        table(("THREAD", "STATUS", "NAME", "PATH"), rows, whole=True)
+    elif found:
+        headings = ("THREAD", "STATUS", "NAME", "MADE", "SIZE", "WORK", "PATH")
+        table(headings, list(map(_row, found)), whole=True)
     else:
         hint("No workspaces. `threadfork fork --worktree` makes one.")
+
+
+def _row(owner: ThreadWorkspace) -> Sequence[str]:
+    own, details = owner.workspace_fork, owner.details
+    assert details
+    start = (shown_id(owner.thread_id), own.status, own.name or "-")
+    made, work = time_for_people(details.created_at), details.work or "-"
+    if sys.stdout.isatty():
+        return (*start, made, decimal(details.size_bytes), work, path_for_people(own.path))
+    return (*start, own.path, made, str(details.size_bytes), work)
 
 
 @workspace.command()
@@ -187,7 +204,7 @@ async def update_workspace(
 
 
 @workspace.command()
-@thread_argument
+@threads_argument
 @click.option(
     "-f",
     "--force",
@@ -195,16 +212,71 @@ async def update_workspace(
     help="Set unmerged work aside, stop background commands there, and override git's lock.",
 )
 @yes_option
-@json_option("the workspace")
+@json_option("each workspace")
 @served
-async def remove(client: Client, given: str, force: bool, yes: bool, as_json: bool) -> None:
-    """Remove a fork's workspace. The thread stays readable.
+async def remove(
+    client: Client, given: tuple[str, ...], force: bool, yes: bool, as_json: bool
+) -> None:
+    """Remove forks' workspaces. The threads stay readable.
 
     Ignored files are set aside, except installed dependencies and caches.
     """
-    owner = await find_workspace(client, given)
+    found = [await find_workspace(client, each) for each in given]
+    await _remove_all(client, found, force=force, yes=yes, as_json=as_json)
+
+
+@workspace.command()
+@click.option("--unchanged", is_flag=True, help="Also remove those in which nothing was changed.")
+@click.option("-n", "--dry-run", is_flag=True, help="Only say what would be removed.")
+@yes_option
+@json_option("each workspace")
+@served
+async def prune(client: Client, unchanged: bool, dry_run: bool, yes: bool, as_json: bool) -> None:
+    """Remove every workspace whose work is merged.
+
+    Each is checked again as it is removed, and nothing is forced. The one that you stand in stays.
+    """
+    chosen, staying = [], Counter[str]()
+    for each in await client.workspaces(details=True):
+        work = each.details and each.details.work
+        if work != "merged" and not (work == "unchanged" and unchanged):
+            staying[work or "not comparable"] += each.workspace_fork.status != "removed"
+        elif _holds_this_folder(each.workspace_fork.path):
+            staying["that you stand in"] += 1
+        else:
+            chosen.append(each)
+    if kinds := [f"{number:,} {kind}" for kind, number in staying.items() if number]:
+        note(f"Keeping {', '.join(kinds)}.")
+    if not chosen:
+        note("Nothing to prune.")
+    elif not dry_run:
+        await _remove_all(client, chosen, force=False, yes=yes, as_json=as_json)
+    for each in chosen if dry_run else ():
+        if as_json:
+            print_json(each)
+        else:
+            say(f"Would remove {path_for_people(each.workspace_fork.path)}.")
+
+
+def _holds_this_folder(path: str) -> bool:
+    with suppress(OSError):
+        return Path.cwd().is_relative_to(path)
+    return False
+
+
+async def _remove_all(
+    client: Client, owners: Sequence[ThreadWorkspace], *, force: bool, yes: bool, as_json: bool
+) -> None:
+    """Ask once, and remove the newest first, since a fork may depend on an older workspace."""
+    ordered = [each for _, each in sorted({o.thread_id: o for o in owners}.items(), reverse=True)]
+    paths = [path_for_people(each.workspace_fork.path) for each in ordered]
+    confirm_all(f"Remove {{}}{', with any unmerged work' * force}?", paths, "workspace", yes)
+    act = partial(_remove, client, force=force, as_json=as_json)
+    await for_each(ordered, act, lambda each: one_line(each.workspace_fork.name or each.thread_id))
+
+
+async def _remove(client: Client, owner: ThreadWorkspace, *, force: bool, as_json: bool) -> None:
     thread_id, path = owner.thread_id, owner.workspace_fork.path
-    confirm(f"Remove {path_for_people(path)}{', with any unmerged work' * force}?", yes)
     params = ThreadWorkspaceRemoveParams(thread_id=thread_id, confirm_path=path, force=force)
     try:
         result = await client.request(methods.THREAD_WORKSPACE_REMOVE, params)

@@ -4,12 +4,16 @@ import json
 import os
 import sys
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 
 import click
 
+from threadfork.cli.client import this_folder
+from threadfork.cli.filters import filter_options
 from threadfork.cli.options import config_source, home_options
+from threadfork.cli.projects import Projects
 from threadfork.cli.text import one_line
 from threadfork.limits import PAGE_DEFAULT
 from threadfork.refusal import Refusal
@@ -39,6 +43,8 @@ class _BriefErrors(click.Command):
 @click.argument("words", nargs=-1, required=True)
 @click.option("--archived", is_flag=True, help="Search archived threads instead.")
 @click.option("-a", "--all", "both", is_flag=True, help="Search archived threads too.")
+@filter_options
+@click.option("--forks", is_flag=True, help="Also show each fork that only inherits a match.")
 @click.option(
     "-n",
     "--limit",
@@ -49,31 +55,51 @@ class _BriefErrors(click.Command):
 )
 @click.option("--json", "as_json", is_flag=True, help="Print an array of thread/search's results.")
 @home_options
-def search(words: tuple[str, ...], archived: bool, both: bool, limit: int, as_json: bool) -> None:
+def search(
+    words: tuple[str, ...],
+    archived: bool,
+    both: bool,
+    here: bool,
+    since: int,
+    forks: bool,
+    limit: int,
+    as_json: bool,
+) -> None:
     """Find the threads in which one turn, or the name, holds all of WORDS.
 
-    A word may be part of a longer one. Case and accents are ignored, and nothing is an operator.
-    The most recently active thread comes first.
+    It looks at messages, commands and the names of edited files. A word may be part of a longer
+    one. Case and accents are ignored, and nothing is an operator. The most recently active thread
+    comes first.
     """
-    query = SearchQuery(" ".join(words), limit + 1, None if both else archived, "updated_at")
+    query = SearchQuery(
+        " ".join(words),
+        limit + 1,
+        None if both else archived,
+        "updated_at",
+        distinct=not forks,
+        since_ms=since * 1000,
+    )
     if not query.term.strip():
         raise click.ClickException("give a word to search for")
-    found, threads = _find(query)
+    found, threads, projects = _find(query, this_folder() if here else None)
     hits = found[:limit]
     if as_json:
         _print_json(hits, threads)
         return
     for hit in hits:
         if thread := threads.get(hit.thread_id):
-            click.echo(f"{_heading(thread.info)}\n    {_marked(hit.snippet, query.term)}")
+            click.echo(f"{_heading(thread.info, projects)}\n    {_marked(hit.snippet, query.term)}")
     if not hits:
         hint = "" if both or archived else " Add --all to search archived threads too."
-        click.echo(f"No thread matches.{hint}", err=True)
+        place = " of this project" * here + " that changed since then" * bool(since)
+        click.echo(f"No thread{place} matches.{hint}", err=True)
     elif len(found) > limit:
         click.echo("More threads match. Raise --limit to see them.", err=True)
 
 
-def _find(query: SearchQuery) -> tuple[list[Hit], dict[str, ThreadView]]:
+def _find(
+    query: SearchQuery, here: str | None
+) -> tuple[list[Hit], dict[str, ThreadView], Projects]:
     @cache  # so that it is said once
     def waiting() -> None:
         if sys.stderr.isatty():
@@ -84,10 +110,13 @@ def _find(query: SearchQuery) -> tuple[list[Hit], dict[str, ThreadView]]:
         if not home.is_dir():
             raise click.ClickException(one_line(f"there are no threads: {home} is not a folder"))
         with closing(Store(home)) as store:
-            hits = store.search.find(query, waiting)
             workspaces = Workspaces(home, store.has_file, store.old_snapshots)
+            projects = Projects({each.path: each.source_path for each in workspaces.all()})
+            in_folder = projects.around(here) if here else None
+            hits = store.search.find(replace(query, in_folder=in_folder), waiting)
             infos = store.infos([hit.thread_id for hit in hits])
-            return hits, {i.id: ThreadView(i, "unloaded", owned_by(i, workspaces)) for i in infos}
+            views = {i.id: ThreadView(i, "unloaded", owned_by(i, workspaces)) for i in infos}
+            return hits, views, projects
     except (Refusal, OSError) as error:
         raise click.ClickException(one_line(str(error))) from None
 
@@ -97,13 +126,14 @@ def _print_json(hits: list[Hit], threads: dict[str, ThreadView]) -> None:
     click.echo(json.dumps(results, indent=2))  # ASCII: safe on a terminal
 
 
-def _heading(info: ThreadInfo) -> str:
+def _heading(info: ThreadInfo, projects: Projects) -> str:
     title = one_line(info.summary.name or info.preview)
     if len(title) > _TITLE_CHARS:
         title = f"{title[: _TITLE_CHARS - 3]}..."
     day = f"{datetime.fromtimestamp(info.summary.updated_at_ms // 1000).astimezone():%Y-%m-%d}"
     marks = " (fork)" * bool(info.summary.header.forked_from_id) + " (archived)" * info.archived
-    return f"{_styled(info.id, 'yellow')}  {day}  {title}{marks}"
+    project = _styled(one_line(projects.name(info.brief_settings.cwd)), "cyan")
+    return f"{_styled(info.id, 'yellow')}  {day}  {project}  {title}{marks}"
 
 
 def _marked(snippet: str, term: str) -> str:

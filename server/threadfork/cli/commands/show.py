@@ -1,5 +1,6 @@
 """`threadfork list`, `show` and `tree`."""
 
+import sys
 from collections.abc import AsyncIterator, Sequence
 
 import click
@@ -7,8 +8,10 @@ import click
 from threadfork import limits
 from threadfork.cli import lookup
 from threadfork.cli.client import served, this_folder
+from threadfork.cli.filters import filter_options
 from threadfork.cli.lookup import thread_argument
 from threadfork.cli.options import json_option
+from threadfork.cli.projects import Projects
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.screen import screen
@@ -27,53 +30,75 @@ from threadfork.cli.ui.terminal import (
 from threadfork_client import Client, ThreadHandle
 from threadfork_protocol import methods
 from threadfork_protocol.history import ThreadTurnsListParams, ThreadTurnsListResponse
-from threadfork_protocol.threads import Thread
+from threadfork_protocol.threads import Thread, ThreadListParams
 from threadfork_protocol.turns import Turn
+
+_PROJECT_CELLS = 24
 
 
 @click.command("list")
 @click.option("--archived", is_flag=True, help="List archived threads instead.")
 @click.option("-a", "--all", "both", is_flag=True, help="List archived threads too.")
-@click.option("--here", is_flag=True, help="Only threads that work in this folder.")
+@filter_options
 @click.option("-n", "--limit", metavar="N", type=click.IntRange(1), help="Only the latest N.")
 @json_option("an array of threads")
 @served
 async def list_(
-    client: Client, archived: bool, both: bool, here: bool, limit: int | None, as_json: bool
+    client: Client,
+    archived: bool,
+    both: bool,
+    here: bool,
+    since: int,
+    limit: int | None,
+    as_json: bool,
 ) -> None:
     """List threads, the last changed first.
 
-    A terminal gets short ids. Elsewhere a row is the whole id, the time, the kind and the title,
-    with tabs between them.
+    A terminal gets short ids. Elsewhere a row is the whole id, the time, the kind, the title and
+    the project's folder, with tabs between them.
     """
+    owned = (each.workspace_fork for each in await client.workspaces())
+    projects = Projects({each.path: each.source_path for each in owned})
+    in_folder = projects.around(this_folder()) if here else None
+
+    async def latest(archived: bool) -> list[Thread]:
+        size = min(limit, limits.PAGE_MAX) if limit and not here else limits.PAGE_MAX
+        params = ThreadListParams(archived=archived, sort_key="updated_at", limit=size)
+        found: list[Thread] = []
+        async for page in client.pages(methods.THREAD_LIST, params):
+            recent = [each for each in page.data if each.updated_at >= since]
+            found += (each for each in recent if not in_folder or in_folder(each.cwd))
+            if len(recent) < len(page.data) or (limit and len(found) >= limit):
+                break
+        return found
+
     found = [
         (thread, is_archived)
         for is_archived in ((False, True) if both else (archived,))
-        for thread in await client.threads(
-            archived=is_archived, cwd=this_folder() if here else None, limit=limit
-        )
+        for thread in await latest(is_archived)
     ]
     found = sorted(found, key=lambda each: -each[0].updated_at)[:limit]
     if as_json:
         print_json([thread for thread, _ in found])
     elif found:
-        table(("ID", "CHANGED", "KIND", "TITLE"), [_row(*each) for each in found])
+        headings = ("ID", "CHANGED", "KIND", "PROJECT", "TITLE")
+        table(headings, [_row(*each, projects) for each in found])
+    elif here or since:
+        hint(f"No threads{' of this project' * here}{' changed since then' * bool(since)}.")
     else:
         hint("No archived threads." if archived else "No threads. `threadfork chat` starts one.")
 
 
-def _row(thread: Thread, archived: bool) -> Sequence[str]:
+def _row(thread: Thread, archived: bool, projects: Projects) -> Sequence[str]:
     kind = "fork" if thread.forked_from_id else "thread"
     if (workspace := thread.workspace_fork) and workspace.status == "active":
         kind = "fork+files"
-    kind += ",unconfined" * thread.unconfined
+    kind += ",unconfined" * thread.unconfined + ",archived" * archived
     title = " · ".join(filter(None, (thread.name, clip(thread.preview, limits.CLI_PREVIEW_CELLS))))
-    return (
-        shown_id(thread.id),
-        time_for_people(thread.updated_at),
-        kind + ",archived" * archived,
-        title,
-    )
+    start = (shown_id(thread.id), time_for_people(thread.updated_at), kind)
+    if sys.stdout.isatty():
+        return (*start, clip(projects.name(thread.cwd), _PROJECT_CELLS), title)
+    return (*start, title, projects.top(thread.cwd))
 
 
 @click.command()

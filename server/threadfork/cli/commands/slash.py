@@ -43,6 +43,7 @@ from threadfork.cli.ui.terminal import (
     short_id,
     table,
 )
+from threadfork.history.commands import as_typed
 from threadfork_client import TurnLimits, WorkspaceChanged
 from threadfork_protocol import methods, tools
 
@@ -198,7 +199,7 @@ async def _review(chat: "Chat", rest: str) -> None:
 async def _ps(chat: "Chat", rest: str) -> None:
     params = tools.ThreadBackgroundTerminalsListParams(thread_id=chat.thread.id)
     pages = chat.client.pages(methods.THREAD_BACKGROUND_TERMINALS_LIST, params)
-    running = {e.process_id: transcript.as_typed(e.command) async for p in pages for e in p.data}
+    running = {e.process_id: as_typed(e.command) async for p in pages for e in p.data}
     match rest.split():
         case [] | ["stop", "all"] if not running:
             note("No command runs in the background.")

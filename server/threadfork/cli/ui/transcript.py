@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from threadfork import limits
 from threadfork.cli.text import one_line, plain
 from threadfork.cli.ui.terminal import can_draw, clip, count, own_name, paint, shown_id
+from threadfork.history.commands import as_typed
 from threadfork_protocol import actions, items
 from threadfork_protocol.threads import ThreadTreeNode
 from threadfork_protocol.workspaces import ChangedFile, ConflictDetail
@@ -79,16 +79,6 @@ def item_lines(
         case actions.EnteredReviewModeItem():
             return [paint(f"Review: {one_line(item.review)}", "dim")]
     return []
-
-
-def as_typed(command: str) -> str:
-    """A command without the shell that runs it."""
-    if re.match(r"\S*/(ba|z|da)?sh -l?c ", command):
-        try:
-            _, _, command = shlex.split(command)
-        except ValueError:
-            return command
-    return command
 
 
 def command_lines(item: actions.CommandExecutionItem) -> list[str]:

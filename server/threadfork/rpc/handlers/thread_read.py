@@ -207,7 +207,6 @@ def _list_query(params: ThreadListParams, limit: int) -> ThreadQuery:
     after, inclusive = (
         inputs.list_anchor(params.cursor, sort_key) if params.cursor else (None, False)
     )
-    cwds = [params.cwd] if isinstance(params.cwd, str) else params.cwd
     return ThreadQuery(
         limit=limit,
         archived=bool(params.archived),
@@ -215,7 +214,7 @@ def _list_query(params: ThreadListParams, limit: int) -> ThreadQuery:
         descending=params.sort_direction != "asc",
         after=after,
         inclusive=inclusive,
-        cwds=None if cwds is None else [path for cwd in cwds for path in _spellings(cwd)],
+        cwds=_folders(params.cwd),
         providers=params.model_providers or None,
         included_ids=_ids(params.included_thread_ids),
         excluded_ids=_ids(params.excluded_thread_ids),
@@ -223,9 +222,12 @@ def _list_query(params: ThreadListParams, limit: int) -> ThreadQuery:
     )
 
 
-def _spellings(cwd: str) -> set[str]:
-    path = absolute("cwd", cwd)
-    return {path, os.path.realpath(path)}
+def _folders(cwd: str | list[str] | None) -> list[str] | None:
+    """The folders of a `cwd` filter, as given and with links resolved."""
+    if cwd is None:
+        return None
+    paths = [absolute("cwd", each) for each in ([cwd] if isinstance(cwd, str) else cwd)]
+    return [*paths, *map(os.path.realpath, paths)]
 
 
 def _ids(given: list[str] | None) -> list[str] | None:
@@ -249,6 +251,7 @@ def _search_query(params: ThreadSearchParams, limit: int) -> SearchQuery:
     after, inclusive = (
         inputs.list_anchor(params.cursor, sort_key) if params.cursor else (None, False)
     )
+    folders = _folders(params.cwd)
     return SearchQuery(
         term=params.search_term,
         limit=limit,
@@ -257,4 +260,7 @@ def _search_query(params: ThreadSearchParams, limit: int) -> SearchQuery:
         descending=params.sort_direction != "asc",
         after=after,
         inclusive=inclusive,
+        distinct=bool(params.distinct),
+        since_ms=(params.updated_since or 0) * 1000,
+        in_folder=None if folders is None else set(folders).__contains__,
     )

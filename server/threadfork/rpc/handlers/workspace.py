@@ -1,6 +1,7 @@
 """The `workspace/*` and `thread/workspace/*` methods, for forks that have their own files."""
 
 from threadfork.files.access import absolute
+from threadfork.ids import made_at_ms
 from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
@@ -27,10 +28,16 @@ async def list_workspaces(
 ) -> wire.WorkspaceListResponse:
     source = absolute("sourcePath", params.source_path) if params.source_path else None
     found = await blocking(call.manager.workspaces.all, source)
-    rows = [
-        wire.ThreadWorkspace(thread_id=w.id, workspace_fork=views.workspace_fork(w)) for w in found
-    ]
-    data, cursor = inputs.page_of(rows, params, lambda row: row.thread_id)
+    page, cursor = inputs.page_of(found, params, lambda each: each.id)
+    data = []
+    for each in page:
+        row = wire.ThreadWorkspace(thread_id=each.id, workspace_fork=views.workspace_fork(each))
+        if params.details:
+            seen = await blocking(call.manager.workspaces.details, each)
+            row.details = wire.WorkspaceDetails(
+                created_at=made_at_ms(each.id) // 1000, size_bytes=seen.size, work=seen.work
+            )
+        data.append(row)
     return wire.WorkspaceListResponse(data=data, next_cursor=cursor)
 
 

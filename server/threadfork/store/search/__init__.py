@@ -13,7 +13,7 @@ from threadfork.store.disk.backend import FileBackend
 from threadfork.store.gil import yielding
 from threadfork.store.index import SortKey
 from threadfork.store.search import tables
-from threadfork.store.search.entries import FileStamp, IndexBatch, read_next_batch
+from threadfork.store.search.entries import FileStamp, IndexBatch, SearchEntry, read_next_batch
 from threadfork.store.search.matching import Matcher, Mirror, Place
 from threadfork.store.search.tables import SearchFile
 from threadfork.store.search.words import snippet, words_in
@@ -28,6 +28,17 @@ class SearchQuery:
     descending: bool = True
     after: Place | None = None
     inclusive: bool = False
+    distinct: bool = False  # a turn that forks share is found in one thread only
+    since_ms: int = 0  # of a thread's last change
+    in_folder: Callable[[str], bool] | None = None  # a test of a thread's cwd
+
+    def wants(self, entry: SearchEntry) -> bool:
+        return (
+            not entry.deleted
+            and self.archived in (None, entry.archived)
+            and entry.updated_at >= self.since_ms
+            and (self.in_folder is None or self.in_folder(entry.cwd))
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +68,7 @@ class Search:
             mirror.save(connection)
             if not caught_up:
                 return None
-            matcher = Matcher(self._backend, connection, mirror, words)
+            matcher = Matcher(self._backend, connection, mirror, words, query.wants)
             return list(islice(_hits(matcher, mirror, query, words), query.limit))
 
         stamps = self._stamps()
@@ -128,17 +139,17 @@ class Search:
         if rollout is None:
             return None
         try:
-            return read_next_batch(rollout, stamps[thread_id], mirror.entries.get(thread_id))
+            cwd = self._backend.blobs.brief_settings(rollout.summary.settings).cwd
+            return read_next_batch(rollout, stamps[thread_id], cwd, mirror.entries.get(thread_id))
         except PermissionError:
             return None
 
 
 def _hits(matcher: Matcher, mirror: Mirror, query: SearchQuery, words: list[str]) -> Iterator[Hit]:
     places = mirror.in_order(query.sort_key)
+    match_of = matcher.distinct_match if query.distinct else matcher.match
     for value, thread_id in matcher.suspects(_past_cursor(places, query)):
-        entry = mirror.entries[thread_id]
-        is_listed = not entry.deleted and query.archived in (None, entry.archived)
-        if is_listed and (match := matcher.match(entry)):
+        if match := match_of(mirror.entries[thread_id]):
             text = snippet([message.text for message in match.messages], words)
             yield Hit(thread_id, value, text, match.turn_id)
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from threadfork import limits
-from threadfork.history.items import AgentMessage, UserMessage, text_of
+from threadfork.history.commands import as_typed
+from threadfork.history.items import AgentMessage, CommandRun, FileChange, UserMessage, text_of
 from threadfork.history.records import ItemDone, Point, Record
 from threadfork.store import layout
 from threadfork.store.rollout import Rollout
@@ -34,6 +35,8 @@ class SearchEntry:
     last_seq: int
     digest: str  # of the record at `last_seq`
     name: str | None
+    parent_id: str | None
+    cwd: str
     archived: bool
     deleted: bool
     created_at: int
@@ -65,7 +68,9 @@ class IndexBatch(NamedTuple):
     turns: list[TurnText]
 
 
-def read_next_batch(rollout: Rollout, stamp: FileStamp, known: SearchEntry | None) -> IndexBatch:
+def read_next_batch(
+    rollout: Rollout, stamp: FileStamp, cwd: str, known: SearchEntry | None
+) -> IndexBatch:
     """The next batch of the rollout. `stamp` was taken before the rollout was looked up."""
     summary, indexed = rollout.summary, rollout.indexed
     first, last_seq, digest, links = 1, 0, "", list[Link]()
@@ -83,7 +88,7 @@ def read_next_batch(rollout: Rollout, stamp: FileStamp, known: SearchEntry | Non
                 (reference.target, *reference.fallbacks) if reference and reference.target else ()
             )
             links.append(Link(seq, span.started_at_ms, points))
-        elif messages := tuple(filter(None, map(_message, rollout.records(span)))):
+        elif messages := tuple(filter(None, (_message(r, cwd) for r in rollout.records(span)))):
             turns.append(TurnText(span.first, span.turn_id, messages))
         last_seq, digest, size = span.last, span.digest, size + span.end - span.start
         if size > limits.FIND_BATCH_BYTES:
@@ -96,6 +101,8 @@ def read_next_batch(rollout: Rollout, stamp: FileStamp, known: SearchEntry | Non
         last_seq,
         digest,
         summary.name,
+        summary.header.forked_from_id,
+        cwd,
         layout.is_archived(indexed.stamp.path),
         summary.header.deleted,
         indexed.sort_value("created_at"),
@@ -114,10 +121,17 @@ def _goes_on_from(rollout: Rollout, known: SearchEntry) -> bool:
     return known.scan == rollout.indexed.scan and holds(rollout, end)
 
 
-def _message(record: Record) -> Message | None:
+def _message(record: Record, cwd: str) -> Message | None:
+    """What is searched of a record. Paths start at `cwd`, or its name would match every edit."""
     match record.body:
         case ItemDone(item=UserMessage(parts=parts)):
             return Message(record.seq, record.at_ms, text_of(parts))
         case ItemDone(item=AgentMessage(text=text)):
             return Message(record.seq, record.at_ms, text)
+        case ItemDone(item=CommandRun(command=command, is_follow_up=False)):
+            return Message(record.seq, record.at_ms, as_typed(command))
+        case ItemDone(item=FileChange(edits=edits, status="completed")):
+            paths = (path for edit in edits for path in (edit.path, edit.moved_to) if path)
+            names = " ".join(path.removeprefix(f"{cwd}/") for path in paths)
+            return Message(record.seq, record.at_ms, names)
     return None

@@ -6,7 +6,7 @@ The index's entries are mirrored in memory for as long as no other process chang
 import sqlite3
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
@@ -126,6 +126,8 @@ _SEQ = attrgetter("seq")
 
 
 class Match(NamedTuple):
+    holder: str  # the thread whose rollout has the turn
+    row: int
     turn_id: str | None
     messages: Sequence[Message]  # of the turn, up to the one by which it holds every word
 
@@ -137,14 +139,17 @@ class Matcher:
         connection: sqlite3.Connection,
         mirror: Mirror,
         words: Sequence[str],
+        is_wanted: Callable[[SearchEntry], bool],
     ) -> None:
         self._backend = backend
         self._connection = connection
         self._mirror = mirror
         self._words = words
+        self._is_wanted = is_wanted
         self._rows = tables.candidates(connection, words)
         self._own: dict[_Stretch, Match | None] = {}
         self._inherited: dict[_Stretch, Match | None] = {}
+        self._first_with: dict[int, str] = {}  # by row
 
     def suspects(self, places: Sequence[Place]) -> Iterator[Place]:
         """The threads that may match, in the same order."""
@@ -158,9 +163,37 @@ class Matcher:
         yield from (place for place in places[unsifted:] if place[1] in reached)
 
     def match(self, entry: SearchEntry) -> Match | None:
-        return self._in_history(entry) or self._first_between(entry, NAME_SEQ, NAME_SEQ)
+        return self._in_history(entry) or self._in_name(entry)
+
+    def distinct_match(self, entry: SearchEntry) -> Match | None:
+        """As `match`, but None if another thread stands for the same turn or the same name."""
+        if (match := self._in_history(entry)) and self._stands_for(match) == entry.thread_id:
+            return match
+        match, parent = self._in_name(entry), self._mirror.entries.get(entry.parent_id or "")
+        return None if match and parent and self._in_name(parent) else match
+
+    def _stands_for(self, match: Match) -> str:
+        """The thread that shows a turn: its own, or else the oldest fork that is found by it."""
+
+        def has_it(entry: SearchEntry | None) -> bool:
+            found = self._in_history(entry) if entry else None
+            return found is not None and found.row == match.row
+
+        if match.row not in self._first_with:
+            entries, first = self._mirror.entries, match.holder
+            if not has_it(entries[first]):
+                heirs = filter(has_it, map(entries.get, self._mirror.reached_from([match.row])))
+                first = min((heir.created_at, heir.thread_id) for heir in heirs if heir)[1]
+            self._first_with[match.row] = first
+        return self._first_with[match.row]
+
+    def _in_name(self, entry: SearchEntry) -> Match | None:
+        match = self._first_between(entry, NAME_SEQ, NAME_SEQ)
+        return match if match and self._is_wanted(entry) else None
 
     def _in_history(self, entry: SearchEntry) -> Match | None:
+        if not self._is_wanted(entry):
+            return None
         links = len(entry.links)
         match = self._in_stretch(entry, links, entry.last_seq)
         passed: list[_Stretch] = []
@@ -218,5 +251,5 @@ class Matcher:
             turn, missing = tables.turn_at(self._connection, row), self._words
             for count, message in enumerate(turn.messages, 1):
                 if not (missing := lacking(message.text, missing)):
-                    return Match(turn.turn_id, turn.messages[:count])
+                    return Match(entry.thread_id, row, turn.turn_id, turn.messages[:count])
         return None

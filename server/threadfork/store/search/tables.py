@@ -162,7 +162,7 @@ def _words(turn: TurnText) -> str:
 T = TypeVar("T")
 
 # Raise the number whenever the tables or the folding change. Folding follows Python's Unicode.
-_VERSION = f"4 {unicodedata.unidata_version}"
+_VERSION = f"5 {unicodedata.unidata_version}"
 _TABLES = """
 CREATE TABLE entries (thread_id TEXT PRIMARY KEY, entry BLOB);
 CREATE TABLE state AS SELECT randomblob(16) AS revision, 0 AS has_traces;

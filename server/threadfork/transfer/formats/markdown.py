@@ -1,122 +1,77 @@
-"""A thread as a page to read. All stored text stands in code spans or fences, so none is markup."""
+"""A thread as Markdown. Answers render, but hold no HTML, image or script, and stay in a quote."""
 
 import re
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
 
-from threadfork import jsontext
-from threadfork.history.items import (
-    AgentMessage,
-    CommandRun,
-    ExternalCall,
-    FileChange,
-    Image,
-    ImageView,
-    Item,
-    Part,
-    Reasoning,
-    ReviewMark,
-    Text,
-    UserMessage,
+from markdown_it import MarkdownIt
+
+from threadfork.transfer.document import Block, backticks_around
+
+# The web, mail, a path, or a file and a line.
+_SAFE_LINK = re.compile(r"(?i)https?:|mailto:|(?![a-z][a-z0-9+.-]*:)|[^:]*\.\w+:[0-9:-]+$")
+_RISKS = re.compile(
+    r"(?P<kept>\\.|(?P<ticks>`++)(?:.|\n(?!>\n))+?(?<!`)(?P=ticks)(?!`)|`+|<https?://[^\s<>]*>)"
+    r"|<(?=[A-Za-z/!?])"  # a tag
+    r"|!(?=\[)"  # an image
+    r"|(?<=\]):"  # a link's definition, which would hold in the other answers too
+    r"|(?<=\])\((?!https?://|[^:&)]{0,300}(?::[0-9:-]+)?\))"  # a link that may run something
 )
-from threadfork.history.records import Body, Compacted, ItemDone, Record, TurnEnded
-from threadfork.history.turns import in_delivery_order
-from threadfork.store.pages import StoredHistory
-from threadfork.store.queries import ThreadInfo
-
-_BACKTICKS = re.compile("`+")
-_BASE64 = re.compile("[A-Za-z0-9+/=]+")
-_MEDIA_TYPE = re.compile("image/[a-z]+")
 
 
-def blocks(info: ThreadInfo, history: StoredHistory) -> Iterator[str]:
-    """Blank lines go between them."""
-    header = info.summary.header
-    yield f"# {_span(info.summary.name) if info.summary.name else 'Thread'}"
-    facts = [f"Id: {_span(info.id)}", f"Started: {_time(header.created_at_ms)}"]
-    facts.append(f"Folder: {_span(info.brief_settings.cwd)}")
-    if header.forked_from_id:
-        facts.append(f"Forked from: {_span(header.forked_from_id)}")
-    yield "\n".join(f"- {fact}" for fact in facts)
-    for number, turn in enumerate((turn for turn in history if turn.id), 1):
-        yield f"## Turn {number} ({_time(turn.records[0].at_ms or 0)})"
-        records = (Record(0, "", "", 0, turn.id, new.body, 0) for new in turn.records)
-        for record in in_delivery_order(records):
-            yield from _body(record.body)
-    for gap in history.gaps:
-        yield f"**Some of the history is missing:** {_span(gap.message)}"
+class _Reader(MarkdownIt):
+    """Reads as the most trusting viewer would."""
+
+    def validateLink(self, url: str) -> bool:  # noqa: N802
+        return True
 
 
-def _body(body: Body) -> Iterator[str]:
-    match body:
-        case ItemDone(item):
-            yield from _item(item)
-        case Compacted():
-            yield from ("**Compacted to this summary**", _fence(body.summary))
-        case TurnEnded(outcome, failure) if outcome != "completed":
-            reason = f": {_span(failure.message)}" if failure else "."
-            yield f"**{'Failed' if outcome == 'failed' else 'Interrupted'}**{reason}"
+def page(blocks: Iterable[Block]) -> Iterator[str]:
+    reader = _Reader().enable("table")
+    for number, block in enumerate(blocks):
+        if block.kind == "answer":
+            text = _answer(reader, block.text)
+        else:
+            text = block.text if block.kind == "line" else _fence(block.text, block.language)
+        if block.fold:
+            text = f"<details>\n<summary>{block.fold}</summary>\n\n{text}\n\n</details>"
+        yield "\n" * bool(number) + text + "\n"
 
 
-def _item(item: Item) -> Iterator[str]:
-    match item:
-        case UserMessage():
-            yield from ("**User**", *_parts(item.parts))
-        case AgentMessage():
-            yield from ("**Agent**", _fence(item.text, "markdown"))
-        case Reasoning() if item.summary or item.content:
-            yield from ("**Reasoning**", _fence("\n\n".join(item.summary or item.content)))
-        case CommandRun():
-            outcome = item.status if item.exit_code is None else f"exit code {item.exit_code}"
-            yield f"**{'User' if item.by_user else 'Agent'} ran** ({outcome})"
-            yield _fence(item.command, "sh")
-            yield from _parts([item.output] if item.output and item.output.text else [])
-        case FileChange():
-            for edit in item.edits:
-                moved = f" to {_span(edit.moved_to)}" if edit.moved_to else ""
-                yield f"**File change** ({item.status}): {edit.kind} {_span(edit.path)}{moved}"
-                yield _fence(edit.diff, "diff" if edit.kind == "update" else "text")
-        case ExternalCall():
-            name = "/".join(filter(None, (item.owner, item.tool)))
-            yield f"**Tool** {_span(name)} ({item.status})"
-            yield from (
-                _fence(jsontext.dumps(item.arguments).decode(), "json"),
-                *_parts(item.parts),
-            )
-        case ImageView():
-            yield f"**Viewed** {_span(item.path)}"
-        case ReviewMark():
-            yield from (f"**Review {item.edge}**", _fence(item.text))
+def _answer(reader: MarkdownIt, text: str) -> str:
+    """Quote an answer, so that nothing left open reaches the next. What is risky is escaped.
+
+    If a parser still finds markup that could do harm, the whole answer is shown as code.
+    """
+    quoted = "\n".join(f"> {line}" if line else ">" for line in text.strip("\n").split("\n"))
+    quoted = _escaped(quoted)
+    return quoted if _is_harmless(reader, quoted) else _fence(text, "markdown")
 
 
-def _parts(parts: Sequence[Part]) -> Iterator[str]:
-    for part in parts:
-        match part:
-            case Text():
-                yield _fence(part.text)
-            case Image(str(kind), str(data)) if _MEDIA_TYPE.fullmatch(kind) and _BASE64.fullmatch(
-                data
-            ):
-                yield f"![An image]({part.as_url})"
-            case Image():  # a remote one is only named, so that opening the page fetches nothing
-                yield f"An image: {_span(part.url or part.path or 'lost')}"
-            case _:
-                yield f"{part.type.capitalize()}: {_span(part.name)} at {_span(part.path)}"
+def _escaped(text: str) -> str:
+    tokens = MarkdownIt(options_update={"html": False}).parse(text)
+    code = {n for t in tokens if t.map and t.type in ("fence", "code_block") for n in range(*t.map)}
+    runs = []
+    for is_code, lines in groupby(enumerate(text.split("\n")), lambda each: each[0] in code):
+        run = "\n".join(line for _, line in lines)
+        runs.append(run if is_code else _RISKS.sub(lambda at: at["kept"] or f"\\{at[0]}", run))
+    return "\n".join(runs)
 
 
-def _fence(text: str, language: str = "text") -> str:
-    fence, lines = _longer_than_any(text, 3), text.removesuffix("\n")
+def _is_harmless(reader: MarkdownIt, text: str) -> bool:
+    found: dict[str, Any] = {}
+    for block in reader.parse(text, found):
+        if block.level >= reader.options["maxNesting"] - 1:  # the reader skips what lies deeper
+            return False
+        for token in (block, *(block.children or ())):
+            if token.type in ("html_block", "html_inline", "image"):
+                return False
+            if not _SAFE_LINK.match(str(token.attrs.get("href", ""))):
+                return False
+    return not found.get("references")
+
+
+def _fence(text: str, language: str) -> str:
+    fence, lines = backticks_around(text, 3), text.removesuffix("\n")
     return f"{fence}{language}\n{lines}\n{fence}"
-
-
-def _span(text: str) -> str:
-    line, ticks = " ".join(text.split()), _longer_than_any(text, 1)
-    return f"{ticks} {line} {ticks}" if "`" in line or not line else f"`{line}`"
-
-
-def _longer_than_any(text: str, least: int) -> str:
-    return "`" * max(least, max(map(len, _BACKTICKS.findall(text)), default=0) + 1)
-
-
-def _time(at_ms: int) -> str:
-    return f"{datetime.fromtimestamp(at_ms // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"

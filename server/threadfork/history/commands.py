@@ -1,0 +1,14 @@
+"""Stored commands, as people read them."""
+
+import re
+import shlex
+
+
+def as_typed(command: str) -> str:
+    """A command without the shell that runs it."""
+    if re.match(r"\S*/(ba|z|da)?sh -l?c ", command):
+        try:
+            _, _, command = shlex.split(command)
+        except ValueError:
+            return command
+    return command
