@@ -126,7 +126,7 @@ async def run(
     if turn.status == "interrupted":
         note("Interrupted.")
     if is_for_people and not quiet:
-        if turn.usage:
+        if turn.usage and turn.usage.cost_usd is not None:
             hint(" · ".join(usage_facts(turn.usage)))
         if not ephemeral:
             hint(f"To continue: threadfork run -t {short_id(thread.id)} PROMPT")
