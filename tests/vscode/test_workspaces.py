@@ -41,7 +41,8 @@ def test_a_fork_with_workspace_is_compared_merged_opened_and_removed(site, serve
 
     fork = window.open("trial")
     fork.button("Merge back").click()
-    expect(window.toasts).to_contain_text("Nothing was merged. These conflict: kept")
+    expect(window.dialog).to_contain_text("cannot be merged back yet")
+    window.confirm("Cancel")
     (site.project / "kept").write_text("at the turn\n")
     window.choose("trial", "Merge Back…")
     expect(window.dialog).to_contain_text("deleted: dropped")
@@ -49,7 +50,7 @@ def test_a_fork_with_workspace_is_compared_merged_opened_and_removed(site, serve
     (files / "unseen").write_text("late\n")
     window.confirm("Merge")
     expect(window.dialog).to_contain_text("added: unseen")
-    expect(window.dialog).to_contain_text("changed after you saw them")
+    expect(window.dialog).to_contain_text("changed after you saw it")
     assert not (site.project / "added").exists()
     window.confirm("Merge")
     expect(window.toasts).to_contain_text("Merged 4 files")

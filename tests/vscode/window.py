@@ -50,6 +50,7 @@ class Window:
         self.rows = self.side_bar.get_by_role("treeitem")
         self.toasts = page.locator(".notifications-toasts")
         self.dialog = page.locator(".monaco-dialog-box")
+        self.merge_editor = page.locator(".merge-editor")
         self.tabs = page.locator(".tabs-container").get_by_role("tab")
 
     def show_threads(self):
@@ -113,6 +114,14 @@ class Window:
 
     def confirm(self, button):
         self.dialog.get_by_role("button", name=button, exact=True).click()
+
+    def accept(self, button, message=""):
+        """Press a message's button, in the list that keeps it once its toast has faded."""
+        messages = self.page.locator(".notifications-center")
+        if not messages.is_visible():
+            self.page.locator("#status\\.notifications").click()
+        row = messages.locator(".monaco-list-row", has_text=message)
+        row.get_by_role("button", name=button, exact=True).click()
 
     def until(self, holds):
         """For what happens outside the page: look again after each frame."""

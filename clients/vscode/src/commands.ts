@@ -2,23 +2,22 @@
 
 import * as vscode from "vscode";
 import type { Thread } from "@protocol";
+import { showTurns } from "./changes/diffs";
+import { pickOperation, redoLast, undoLast } from "./changes/undo";
 import type { Chats } from "./chat/chats";
 import { quoteSelection } from "./chat/quoting";
 import { complain } from "./dialogs";
-import { isRefusal } from "./server/connection";
 import type { Server } from "./server/server";
 import type { Catalog } from "./threads/catalog";
 import { erase, rename, repair } from "./threads/editing";
 import { fork } from "./threads/forking";
 import { type Entry, readEntry } from "./threads/listing";
 import { pickFolder, pickThread } from "./threads/picking";
-import { merge, openFolder, removeWorkspace, showChanges } from "./workspaces/actions";
+import { merge, openFolder, removeWorkspace, showChanges, update } from "./workspaces/actions";
 
 /** A row of the tree or a thread's id. The palette gives none, and a stale row is undefined. */
 type Target = Entry | string | undefined;
 type Command = (...targets: Target[]) => unknown;
-
-const HELD = "Another window or program has this thread open. Close it there first.";
 
 const any = () => true;
 const isCurrent = (entry: Entry) => !entry.archived;
@@ -71,8 +70,13 @@ export function registerCommands(
     archive: onThread(isCurrent, ({ id }) => call("thread/archive", { threadId: id })),
     unarchive: onThread(isArchived, ({ id }) => call("thread/unarchive", { threadId: id })),
     delete: onThread(any, (thread) => erase(call, thread)),
+    showDiff: onThread(any, (thread) => showTurns(call, thread)),
+    undo: onThread(isCurrent, (thread) => undoLast(call, thread)),
+    redo: onThread(isCurrent, (thread) => redoLast(call, thread)),
+    operations: onThread(isCurrent, (thread) => pickOperation(call, thread)),
     showChanges: onThread(hasFiles, (thread) => showChanges(call, thread)),
     merge: onThread(hasFiles, (thread) => merge(call, thread)),
+    update: onThread(hasFiles, (thread) => update(call, thread)),
     openFolder: onThread(hasFiles, openFolder),
     removeWorkspace: onThread(hadFiles, (thread) => removeWorkspace(call, thread)),
     restartServer: () => server.restart(),
@@ -86,7 +90,7 @@ export function registerCommands(
       try {
         await command(...targets);
       } catch (error) {
-        complain(isRefusal(error, "thread-has-writer") ? HELD : error);
+        complain(error);
       }
     }),
   );

@@ -1,12 +1,18 @@
 /** Messages to the user. VS Code finds links and icons in them, which stored text must not make. */
 
 import * as vscode from "vscode";
+import { isRefusal } from "./server/connection";
+
+const HELD = "Another window or program has this thread open. Close it there first.";
+const RUNNING = "A turn is still running in this thread. Stop it, or wait for its end.";
 
 export function plain(text: string): string {
   return text.replaceAll("](", "]\u200b(").replaceAll("$(", "$\u200b(");
 }
 
 export function messageOf(error: unknown): string {
+  if (isRefusal(error, "thread-has-writer")) return HELD;
+  if (isRefusal(error, "turn-active")) return RUNNING;
   return error instanceof Error ? error.message : String(error);
 }
 
@@ -20,6 +26,16 @@ export function warn(text: string, ...choices: string[]): Thenable<string | unde
 
 export function complain(error: unknown): void {
   void vscode.window.showErrorMessage(plain(messageOf(error)));
+}
+
+/** The buttons of a message, and what each does. One that is false is left out. */
+export type Offers = Record<string, false | (() => unknown)>;
+
+export function offer(text: string, actions: Offers): void {
+  const labels = Object.keys(actions).filter((label) => actions[label]);
+  Promise.resolve(inform(text, ...labels))
+    .then((label) => label && actions[label] && actions[label]())
+    .catch(complain);
 }
 
 export function choose(

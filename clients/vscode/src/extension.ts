@@ -3,13 +3,13 @@
 import { existsSync } from "node:fs";
 import * as vscode from "vscode";
 import type { ConfigWarningNotification } from "@protocol";
+import { VERSION_SCHEME, versions } from "./changes/versions";
 import { CHAT_VIEW, Chats } from "./chat/chats";
 import { registerCommands } from "./commands";
 import { warn } from "./dialogs";
 import { Server } from "./server/server";
 import { Catalog } from "./threads/catalog";
 import { ThreadTree } from "./threads/tree";
-import { BASE_SCHEME, baseFiles } from "./workspaces/base";
 
 let running: Server | undefined;
 
@@ -30,7 +30,7 @@ export function activate(context: vscode.ExtensionContext): void {
       (event) => event.method === "configWarning" && showConfigWarning(event.params),
     ),
     window.registerWebviewPanelSerializer(CHAT_VIEW, chats),
-    workspace.registerFileSystemProvider(BASE_SCHEME, baseFiles(server.call), {
+    workspace.registerFileSystemProvider(VERSION_SCHEME, versions(server.call), {
       isReadonly: true,
       isCaseSensitive: true,
     }),

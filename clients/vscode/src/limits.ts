@@ -10,6 +10,9 @@ export const THREADS_PER_PAGE = 200;
 export const RELOAD_DELAY_MS = 50;
 export const TITLE_CHARS = 60;
 export const FILES_IN_DIALOG = 12;
+export const HUNK_LINES_IN_DIALOG = 15;
+/** Of the versions of files that open diffs and merges show. */
+export const HELD_BYTES = 128 * 2 ** 20;
 export const REMEMBERED_USAGES = 500;
 
 export const TURNS_PER_PAGE = 20;

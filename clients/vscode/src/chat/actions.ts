@@ -2,9 +2,13 @@
 
 import { resolve } from "node:path";
 import * as vscode from "vscode";
+import type { Thread } from "@protocol";
+import { showTurns } from "../changes/diffs";
+import { rewind } from "../changes/undo";
 import { TURNS_PER_PAGE } from "../limits";
 import { type Call, isRefusal } from "../server/connection";
 import { fork } from "../threads/forking";
+import { readEntry } from "../threads/listing";
 import { type Actions, PAGE_COMMANDS } from "./bridge";
 import type { Session } from "./session";
 import type { Usages } from "./usages";
@@ -19,6 +23,10 @@ export function actionsFor(session: Session, { call, usages, open }: Surrounding
   function threadId(): string {
     if (session.threadId) return session.threadId;
     throw new Error("Send a message first.");
+  }
+
+  async function thread(): Promise<Thread> {
+    return (await readEntry(call, threadId())).thread;
   }
 
   async function sendIn(target: Session, text: string): Promise<boolean> {
@@ -37,6 +45,8 @@ export function actionsFor(session: Session, { call, usages, open }: Surrounding
     dismiss: () => session.set({ notice: null }),
     answer: (id, decision) => session.answer(id, decision),
     send: (text) => sendIn(session, text),
+    showDiff: async (turnId) => showTurns(call, await thread(), turnId),
+    rewind: async (turnId) => rewind(call, await thread(), turnId),
 
     async turns(sortDirection, cursor) {
       const params = { threadId: threadId(), sortDirection, cursor, limit: TURNS_PER_PAGE };

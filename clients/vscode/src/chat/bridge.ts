@@ -30,8 +30,11 @@ export const PAGE_COMMANDS = [
   "unarchive",
   "compact",
   "repair",
+  "showDiff",
+  "operations",
   "showChanges",
   "merge",
+  "update",
   "openFolder",
   "removeWorkspace",
 ] as const;
@@ -73,6 +76,9 @@ export interface Actions {
   /** Null asks the user for a name. */
   chooseModel(name: string | null): Promise<void>;
   fork(choice: ForkChoice): Promise<void>;
+  showDiff(turnId: string): Promise<void>;
+  /** True if the turn has left the conversation. */
+  rewind(turnId: string): Promise<boolean>;
   run(command: PageCommand): Promise<void>;
   openParent(): Promise<void>;
   openFile(path: string): Promise<void>;

@@ -14,5 +14,5 @@ export async function quoteSelection(chats: Chats): Promise<void> {
   const place = `${vscode.workspace.asRelativePath(document.uri, false)}:${selection.start.line + 1}`;
   const cwd = chats.nearest ? undefined : await pickFolder();
   const chat = cwd ? chats.create({ cwd }, vscode.ViewColumn.Beside) : chats.nearest;
-  chat?.quote(`${place}\n${fence}${document.languageId}\n${text}\n${fence}`);
+  chat?.quote(`${place}\n${fence}${document.languageId}\n${text}\n${fence}\n`);
 }

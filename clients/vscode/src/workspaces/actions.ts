@@ -1,21 +1,20 @@
 /** What can be done with a fork's own files. */
 
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
-import type {
-  Thread,
-  ThreadWorkspaceMergeParams,
-  ThreadWorkspaceMergeResponse,
-  WorkspaceFork,
-} from "@protocol";
-import { choose, confirm, inform, messageOf, warn, whileShowing } from "../dialogs";
-import { FILES_IN_DIALOG } from "../limits";
+import type { Thread, WorkspaceFork } from "@protocol";
+import { openUpdated, RESOLVE, resolve, unresolved } from "../changes/conflicts";
+import { showDiff } from "../changes/diffs";
+import { count, preview, saveFirst, some, STALE } from "../changes/preview";
+import { undo } from "../changes/undo";
+import { baseUri } from "../changes/versions";
+import { confirm, inform, messageOf, offer, type Offers, warn, whileShowing } from "../dialogs";
 import { type Call, isRefusal } from "../server/connection";
-import { within } from "../threads/listing";
 import { titleOf } from "../threads/titles";
-import { baseUri } from "./base";
 
 const BRING_BACK = "Bring Back Dropped Work";
+const UPDATE = "Update from Source";
 const FORCE = "Remove Anyway";
 
 /** For each fork whose changes were opened, the token that merges just those. */
@@ -29,15 +28,10 @@ export async function showChanges(call: Call, thread: Thread): Promise<void> {
     reviewed.set(threadId, (await dryRun.catch(() => undefined))?.token);
     return call("thread/workspace/diff", { threadId });
   }
-  const { files, warnings } = await whileShowing("Comparing", compare());
-  warnings.forEach((warning) => void warn(warning));
-  if (!files.length) return void inform(`"${titleOf(thread)}" has no changes to show.`);
-  const sides = files.map(({ path, oldPath, status }) => {
-    const now = vscode.Uri.file(join(root, path));
-    const before = status === "added" ? undefined : baseUri(thread.id, root, oldPath ?? path);
-    return [now, before, status === "deleted" ? undefined : now];
-  });
-  await vscode.commands.executeCommand("vscode.changes", `Changes in ${titleOf(thread)}`, sides);
+  const diff = await whileShowing("Comparing", compare());
+  await showDiff(`"${titleOf(thread)}"`, root, diff, (path, when) =>
+    when === "before" ? baseUri(threadId, root, path) : vscode.Uri.file(join(root, path)),
+  );
 }
 
 /** Lists what a merge would change, asks, and merges exactly that. */
@@ -45,55 +39,108 @@ export async function merge(call: Call, thread: Thread): Promise<void> {
   const { path, sourcePath } = workspaceOf(thread);
   const title = `"${titleOf(thread)}"`;
 
-  function attempt(params: Omit<ThreadWorkspaceMergeParams, "threadId">) {
-    refuseUnsaved(path, sourcePath);
+  async function attempt(params: { dryRun?: boolean; expected?: string; again: boolean }) {
     const merging = call("thread/workspace/merge", { threadId: thread.id, ...params });
-    return whileShowing("Merging", merging);
+    const result = await whileShowing("Merging", merging);
+    const warnings = result.warnings.map((text) => text.replace("`again`", `"${BRING_BACK}"`));
+    return { ...result, warnings };
   }
 
-  async function offer(again: boolean, seen: string | undefined): Promise<void> {
+  async function ask(again: boolean, seen: string | undefined): Promise<void> {
+    if (!(await saveFirst([path, sourcePath]))) return;
     const listed = await attempt({ dryRun: true, again });
-    const { status, files, dropped, token, warnings } = listed;
+    const { files, dropped, token } = listed;
+    const wording = {
+      question: `Merge ${title} back?`,
+      notes: [!!seen && seen !== token && STALE],
+      files: `These change in ${sourcePath}, and nothing is committed:`,
+      conflicts: `These conflict. "${UPDATE}" lets you resolve them in the fork:`,
+    };
+    if (listed.status === "conflict") {
+      const refused = { ...wording, question: `${title} cannot be merged back yet.`, notes: [] };
+      if (await preview(refused, { ...listed, files: [] }, [UPDATE])) await update(call, thread);
+      return;
+    }
     const choices = [...(files.length ? ["Merge"] : []), ...(dropped.length ? [BRING_BACK] : [])];
-    if (status === "conflict" || !choices.length) return report(title, listed, []);
-    const detail = [
-      seen && seen !== token && "Nothing is merged yet: the files changed after you saw them.",
-      files.length && `These change in ${sourcePath}, and nothing is committed.`,
-      some(files.map((file) => `${file.status}: ${file.path}`)).join("\n"),
-      ...warnings.map(asWarning),
-    ];
-    const question = `Merge ${title} back?`;
-    const choice = await choose(question, detail.filter(Boolean).join("\n\n"), ...choices);
+    if (!choices.length) return report(`${title} has nothing to merge.`, listed.warnings, []);
+    const choice = await preview(wording, listed, choices);
     if (!choice) return;
-    if (choice === BRING_BACK) return offer(true, undefined);
+    if (choice === BRING_BACK) return ask(true, undefined);
     try {
-      report(title, await attempt({ expected: token, again }), warnings);
+      const done = await attempt({ expected: token, again });
+      if (done.status === "conflict") return ask(again, token);
       reviewed.delete(thread.id);
+      const text = `Merged ${count(done.files.length, "file")} from ${title}.`;
+      report(text, done.warnings, listed.warnings, undoing(call, thread, done.operationId));
     } catch (error) {
       if (!isRefusal(error, "workspace-changed")) throw error;
-      return offer(again, token);
+      return ask(again, token);
     }
   }
 
-  await offer(false, reviewed.get(thread.id));
+  await ask(false, reviewed.get(thread.id)).catch((error) => leadToConflicts(call, thread, error));
 }
 
-/** Says how a merge ended, with each warning that is not among those `shown` already. */
-function report(title: string, result: ThreadWorkspaceMergeResponse, shown: string[]): void {
-  const count = result.files.length;
-  for (const warning of result.warnings)
-    if (!shown.includes(warning)) void warn(asWarning(warning));
-  if (result.status === "conflict") {
-    void warn(`Nothing was merged. These conflict: ${some(result.conflicts).join(", ")}`);
-  } else if (count) {
-    void inform(`Merged ${count} ${count === 1 ? "file" : "files"} from ${title}.`);
-  } else {
-    void inform(`${title} has nothing to merge.`);
+/** Lists what the source's present files would change in the fork, asks, and brings them in. */
+export async function update(call: Call, thread: Thread): Promise<void> {
+  const workspace = workspaceOf(thread);
+  const title = `"${titleOf(thread)}"`;
+  const attempt = (dryRun: boolean) =>
+    whileShowing("Updating", call("thread/workspace/update", { threadId: thread.id, dryRun }));
+
+  async function ask(isStale: boolean): Promise<void> {
+    if (!(await saveFirst([workspace.path, workspace.sourcePath]))) return;
+    const listed = await attempt(true);
+    if (!listed.files.length && !listed.conflicts.length) {
+      return report(`${title} has all that its source has.`, listed.warnings, []);
+    }
+    const wording = {
+      question: `Update ${title} from its source?`,
+      notes: [isStale && STALE],
+      files: `These change in the fork, and ${workspace.sourcePath} stays as it is:`,
+      conflicts: "These conflict. The fork gets both sides, for you or its agent to resolve:",
+    };
+    if (!(await preview(wording, listed, ["Update"]))) return;
+    // An update takes no token, so only another dry run can tell that the files have changed.
+    if (!isDeepStrictEqual(await attempt(true), listed)) return ask(true);
+    const { files, conflicts, conflictDetails, operationId, warnings } = await attempt(false);
+    reviewed.delete(thread.id);
+    const open = (path: string) => openUpdated(thread, workspace, path, conflictDetails);
+    const left = conflicts.length ? `, with ${count(conflicts.length, "file")} to resolve` : "";
+    report(
+      `Updated ${count(files.length, "file")} in ${title}${left}.`,
+      warnings,
+      listed.warnings,
+      {
+        [RESOLVE]: conflicts.length > 0 && (() => resolve(conflicts, open)),
+        ...undoing(call, thread, operationId),
+      },
+    );
   }
+
+  await ask(false).catch((error) => leadToConflicts(call, thread, error));
 }
 
-function asWarning(text: string): string {
-  return `Warning: ${text.replace("`again`", `"${BRING_BACK}"`)}`;
+/** Offers the files that an earlier update left unresolved, if that is why the server refused. */
+async function leadToConflicts(call: Call, thread: Thread, error: unknown): Promise<void> {
+  if (!isRefusal(error, "unresolved-conflicts")) throw error;
+  const workspace = workspaceOf(thread);
+  const paths = await unresolved(call, thread.id, workspace.path);
+  if (!paths.length) throw error;
+  const question = `"${titleOf(thread)}" still has conflicts from an update.`;
+  const detail = ["Resolve these first, or ask its agent to:", ...some(paths)].join("\n");
+  if (!(await confirm(question, detail, RESOLVE))) return;
+  await resolve(paths, (path) => openUpdated(thread, workspace, path));
+}
+
+/** Says how a merge or an update ended, with each warning that was not `shown` already. */
+function report(text: string, warnings: string[], shown: string[], offers: Offers = {}): void {
+  for (const warning of warnings) if (!shown.includes(warning)) void warn(`Warning: ${warning}`);
+  offer(text, offers);
+}
+
+function undoing(call: Call, thread: Thread, operationId: string | null): Offers {
+  return { Undo: !!operationId && (() => undo(call, thread, operationId)) };
 }
 
 export async function openFolder(thread: Thread): Promise<void> {
@@ -131,17 +178,4 @@ export async function removeWorkspace(call: Call, thread: Thread): Promise<void>
 function workspaceOf(thread: Thread): WorkspaceFork {
   if (thread.workspaceFork) return thread.workspaceFork;
   throw new Error(`"${titleOf(thread)}" has no files of its own.`);
-}
-
-/** The server merges what is on disk, so an unsaved edit would be left out or overwritten. */
-function refuseUnsaved(...folders: string[]): void {
-  const unsaved = vscode.workspace.textDocuments
-    .filter((document) => document.isDirty && document.uri.scheme === "file")
-    .flatMap(({ uri }) => folders.flatMap((folder) => within(folder, uri.fsPath) ?? []));
-  if (unsaved.length) throw new Error(`Save ${some(unsaved).join(", ")} before merging.`);
-}
-
-function some(lines: string[]): string[] {
-  const rest = lines.length - FILES_IN_DIALOG;
-  return rest > 0 ? [...lines.slice(0, FILES_IN_DIALOG), `and ${rest} more`] : lines;
 }

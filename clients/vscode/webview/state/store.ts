@@ -14,7 +14,7 @@ export class Store {
   chat: ChatState | null = null;
   live: Live | null = null;
   loaded = false;
-  /** From the editor, for the composer to take. */
+  /** From the editor or a rewound turn, for the composer to take. */
   readonly quotes: string[] = [];
   /** A new object asks the view to scroll there. */
   jump: { to: "start" | "end" } = { to: "end" };
@@ -63,6 +63,13 @@ export class Store {
       void (message.change === "grown" ? this.catchUp() : this.goTo("end"));
     }
     this.changed();
+  }
+
+  /** Rewinds to before a turn, and gives its prompt back to the composer. */
+  async rewind({ id, items }: Turn): Promise<void> {
+    const prompt = items.find((item) => item.type === "userMessage")?.content ?? [];
+    const text = prompt.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
+    if ((await ask("rewind", id)) && text) this.hear({ type: "quote", text });
   }
 
   goTo(to: "start" | "end"): Promise<unknown> {

@@ -26,7 +26,7 @@ export function Composer({ chat, quotes, onSent }: Props) {
   }, []);
   useLayoutEffect(() => save({ draft: text }), [text]);
   useLayoutEffect(() => {
-    for (const quote of quotes.splice(0)) setText((now) => `${now && now + "\n"}${quote}\n`);
+    for (const quote of quotes.splice(0)) setText((now) => `${now && now + "\n"}${quote}`);
   });
 
   /** The text stays until the server has it, and so does whatever is typed meanwhile. */

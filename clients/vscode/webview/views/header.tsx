@@ -1,4 +1,4 @@
-/** The thread's name, whether it is unconfined, and what can be done with its own files. */
+/** The thread's name, whether it is unconfined, and what can be done with it and its files. */
 
 import type { ChatState, PageCommand } from "../../src/chat/bridge";
 import { ask } from "../host";
@@ -31,10 +31,13 @@ export function Header({ chat }: { chat: ChatState }) {
           <>
             {tool("showChanges", "diff-multiple", "Changes")}
             {tool("merge", "git-merge", "Merge back")}
+            {tool("update", "repo-pull", "Update from source", true)}
             {tool("openFolder", "folder-opened", "Open its folder", true)}
             {tool("removeWorkspace", "trash", "Remove its files", true)}
           </>
         )}
+        {tool("showDiff", "diff", "Diff of all turns", true)}
+        {tool("operations", "history", "Undo or redo", true)}
         {tool("rename", "edit", "Rename", true)}
       </nav>
     </header>

@@ -58,6 +58,7 @@ export function Transcript({ store, chat }: { store: Store; chat: ChatState }) {
                 cwd={thread?.cwd ?? ""}
                 inherited={index < inherited}
                 elsewhere={active && !chat.subscribed && index === turns.length - 1}
+                onRewind={() => store.rewind(turn)}
               />
               {isForkPoint(index) && <ForkPoint parent={chat.parentTitle} />}
             </Fragment>

@@ -1,4 +1,4 @@
-/** One turn, with the ways to fork at it. */
+/** One turn, with the ways to fork at it, to see its changes and to take it back. */
 
 import type { Turn } from "@protocol";
 import { ask } from "../host";
@@ -11,9 +11,10 @@ interface Props {
   inherited: boolean;
   /** A turn that another server is running reads as interrupted until it ends. */
   elsewhere: boolean;
+  onRewind(): void;
 }
 
-export function TurnView({ turn, cwd, inherited, elsewhere }: Props) {
+export function TurnView({ turn, cwd, inherited, elsewhere, onRewind }: Props) {
   const live = turn.status === "inProgress";
   const answer = turn.items.findLast((item) => item.type === "agentMessage")?.text;
   const fork = (withFiles: boolean) => ask("fork", { lastTurnId: turn.id, withFiles });
@@ -45,6 +46,22 @@ export function TurnView({ turn, cwd, inherited, elsewhere }: Props) {
           hint="Go on from this turn in a new thread, with its own copy of the files as they were then"
           onClick={() => fork(true)}
         />
+        {!live && !elsewhere && (
+          <>
+            <Tool
+              icon="diff"
+              label="Diff"
+              hint="Show what this turn changed in the files"
+              onClick={() => ask("showDiff", turn.id)}
+            />
+            <Tool
+              icon="discard"
+              label="Rewind"
+              hint="Take the files, the conversation or both back to before this turn"
+              onClick={onRewind}
+            />
+          </>
+        )}
         {answer && <CopyButton text={answer} label="Copy answer" />}
         {inherited && <span class="tag">inherited</span>}
       </footer>
