@@ -39,7 +39,7 @@ def test_an_answer_renders_as_it_streams_and_keys_steer_and_stop_it(site, model)
         row = chat.screen.buffer[chat.text.split("\n").index("def f():")]
         assert row[0].fg != row[7].fg
         chat.type("and tests\r/name typed\r")
-        chat.has("↳ and tests\n↳ /name typed")
+        chat.has("↳ and tests\n↳ next: /name typed")
         gate.set()
         chat.rests(r"    pass\n[\s\S]*> and tests\n\nre: and tests\n[\s\S]*(?=\n\ntyped>)")
         assert chat.text.count("def f():") == 1
@@ -185,7 +185,9 @@ def test_polls_failed_patches_background_commands_reviews_and_tries(site, model)
 
 
 def test_a_piped_chat_cannot_lift_its_sandbox(cli):
-    assert "needs a terminal" in cli("chat", 1, input="/permissions danger-full-access").stderr
+    said = cli("chat", 1, input="/permissions danger-full-access\n/try go").stderr
+
+    assert said.count("needs a terminal") == 2
 
 
 def test_markdown_loses_nothing_and_is_the_same_however_it_is_cut(monkeypatch):

@@ -153,6 +153,8 @@ def _try_line() -> None:
 
 @_command("try", "[-n N] [-m MODEL] PROMPT", "Run a prompt in several forks, and compare them.")
 async def _try(chat: "Chat", rest: str) -> None:
+    if not can_ask():  # its forks may write, which a piped file must not bring about
+        raise Failure("/try needs a terminal; use `threadfork try` instead")
     how = _try_line.make_context("/try", rest.split()).params
     prompt = rest.split(None, len(rest.split()) - len(how["words"]))[-1]
     forks = try_.how_many(how["forks"], how["models"])

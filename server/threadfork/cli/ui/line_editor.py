@@ -9,7 +9,7 @@ import signal
 import sys
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
@@ -126,7 +126,8 @@ class LineEditor:
                 yield
             finally:
                 self._is_busy = False
-                self._steering.clear()
+                while self._steering:  # the thread has them all the same
+                    self._echo(self._steering.pop(0))
                 if self._app.is_running and not self._app.is_done:
                     self._app.exit()
 
@@ -139,14 +140,12 @@ class LineEditor:
             await self._until(lambda: bool(self._entered))
             if (line := self._entered[0]) is None or self._is_stopping:
                 return
-            self._steering.append(line)
-            self._entered.popleft()
             with anyio.CancelScope(shield=True):
                 if not await send(line):
-                    with suppress(ValueError):
-                        self._steering.remove(line)
-                    self._entered.appendleft(line)
                     return
+            self._entered.popleft()
+            self._steering.append(line)
+            self.redraw()
 
     def note_delivery(self, text: str) -> None:
         """Move a steering message into the transcript, now that the turn has read it."""
@@ -184,10 +183,11 @@ class LineEditor:
             await self._changed.wait()
 
     def _prompt(self) -> ANSI:
-        waiting = (line for line in (*self._steering, *self._entered) if line)
-        above = [*screen().live, *(paint(f"↳ {clip(w, width() - 4)}", "dim") for w in waiting)]
         if self._question:
             return ANSI(self._question)
+        waiting = [f"↳ {line}" for line in self._steering]
+        waiting += [f"↳ next: {line}" for line in self._entered if line]
+        above = [*screen().live, *(paint(clip(line, width() - 1), "dim") for line in waiting)]
         return ANSI("\n".join([*above, "", paint(f"{self._captions()[0]}> ", "cyan")]))
 
     def _echo(self, line: str) -> None:
