@@ -96,13 +96,13 @@ def _whole(ours: bytes, base: bytes, theirs: bytes, labels: tuple[str, str]) -> 
 
 
 def _hunks(text: str) -> str:
-    lines, shown, start = text.split("\n"), "", 0
+    lines, shown, start, depth = text.split("\n"), "", 0, 0
     for number, line in enumerate(lines):
         if line.startswith("<<<<<<<"):
-            start = number
-        elif line.startswith(">>>>>>>"):
+            start, depth = start if depth else number, depth + 1  # a side may hold markers too
+        elif line.startswith(">>>>>>>") and not (depth := max(0, depth - 1)):
             hunk = lines[max(0, start - _CONTEXT_LINES) : number + 1 + _CONTEXT_LINES]
             shown += f"@@ line {start + 1} @@\n" + "\n".join(hunk).rstrip("\n") + "\n"
         if len(shown) > limits.CONFLICT_CHARS:
             return shown[: limits.CONFLICT_CHARS] + "\n[cut short]\n"
-    return shown
+    return shown or text[: limits.CONFLICT_CHARS]  # its markers do not pair up

@@ -9,7 +9,7 @@ export function tokens(count: number): string {
   return compact.format(count).replace("K", "k");
 }
 
-function cost({ costUsd }: ThreadTokenUsage): string {
+export function cost({ costUsd }: { costUsd?: number | null }): string {
   return costUsd == null ? "" : ` · $${costUsd.toFixed(costUsd >= 0.1 ? 2 : 4)}`;
 }
 

@@ -4,6 +4,7 @@ import type { Turn } from "@protocol";
 import { ask } from "../host";
 import { CopyButton, Icon, Tool } from "./buttons";
 import { Item } from "./items";
+import { cost, tokens } from "./meter";
 
 interface Props {
   turn: Turn;
@@ -63,6 +64,11 @@ export function TurnView({ turn, cwd, inherited, elsewhere, onRewind }: Props) {
           </>
         )}
         {answer && <CopyButton text={answer} label="Copy answer" />}
+        {turn.usage && (
+          <span class="meter" title="What this turn has used">
+            {tokens(turn.usage.totalTokens)} tokens{cost(turn.usage)}
+          </span>
+        )}
         {inherited && <span class="tag">inherited</span>}
       </footer>
     </article>
