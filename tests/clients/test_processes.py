@@ -28,6 +28,8 @@ def piped(site, *args):
         [THREADFORK, *args], env=site.env, cwd=site.project, start_new_session=True, **pipes
     ) as process:
         try:
+            if "run" in args:
+                process.stdin.close()
             yield process
         finally:
             process.kill()
@@ -99,7 +101,7 @@ def test_flags_reach_the_server_and_ctrl_c_stores_the_turn(site, model, tmp_path
     site.config.write_text(site.config.read_text().partition("\n")[2])  # with no model, it warns
     model.stall()
     home, flags = tmp_path / "other", ["-m", "4.1", "-c", "instructions=Be brief."]
-    with piped(site, *flags, "run", "--home", home, "go") as process:  # its stdin stays open
+    with piped(site, *flags, "run", "--home", home, "go") as process:
         assert process.stdout.read(6) == b"so far"
         os.killpg(process.pid, signal.SIGINT)
 
