@@ -115,7 +115,7 @@ def bring(
     in_place = {source / name for name in installed.folders}
     editable = {
         prefix: paths
-        for prefix in (*_installations(), *installed.mixed)
+        for prefix in dict.fromkeys([*_installations(), *installed.mixed])
         if prefix not in in_place and (paths := _import_paths(prefix, Relocation(moves)))
     }
     for prefix in editable:
