@@ -11,42 +11,44 @@ from pathlib import Path
 
 _FICLONE = 0x40049409
 
-
-def copy_file(source: str | Path, destination: str | Path) -> None:
-    """Copy a file to a new path, with its mode and its time, which build tools read."""
-    status = _copy_bytes(source, destination)
-    os.chmod(destination, status.st_mode & 0o777)
-    os.utime(destination, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
 if sys.platform == "darwin":
 
-    def _copy_bytes(source: str | Path, destination: str | Path) -> os.stat_result:
+    def copy_file(source: str | Path, destination: str | Path) -> None:
+        """Copy a file to a new path, as a clone if it can be."""
         import ctypes
 
         if ctypes.CDLL(None).clonefile(os.fsencode(source), os.fsencode(destination), 0):
             shutil.copyfile(source, destination)
-        return os.stat(source)
+        _copy_status(os.stat(source), destination)
 
 else:
 
-    def _copy_bytes(source: str | Path, destination: str | Path) -> os.stat_result:
-        """Make a reflink, or else let the kernel copy. Returns the source's status."""
+    def copy_file(source: str | Path, destination: str | Path) -> None:
+        """Copy a file to a new path, as a reflink if it can be."""
         reader = os.open(source, os.O_RDONLY | os.O_NONBLOCK)
         try:
             status = os.fstat(reader)
             writer = os.open(destination, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
             try:
-                fcntl.ioctl(writer, _FICLONE, reader)
-            except OSError:
-                left = status.st_size
-                while left and (sent := os.sendfile(writer, reader, None, left)):
-                    left -= sent
+                _copy_bytes(reader, writer, status.st_size)
+                _copy_status(status, writer)
             finally:
                 os.close(writer)
         finally:
             os.close(reader)
-        return status
+
+    def _copy_bytes(reader: int, writer: int, size: int) -> None:
+        try:
+            fcntl.ioctl(writer, _FICLONE, reader)
+        except OSError:
+            while size and (sent := os.sendfile(writer, reader, None, size)):
+                size -= sent
+
+
+def _copy_status(status: os.stat_result, file: int | str | Path) -> None:
+    """Give a copy its original's mode and time, which build tools read."""
+    os.chmod(file, status.st_mode & 0o777)
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 class Folders:
