@@ -58,9 +58,9 @@ def usage_of(records: Iterable[Record]) -> Usage | None:
     found, counted = None, None
     for record in records:
         if type(body := record.body) is Compacted:  # the count that follows it is an estimate
-            spent, counted = body.spent, body.tokens
-        elif type(body) is TokensUsed and body != counted:
-            spent, counted = body.last, body
+            spent, counted = body.spent, body.tokens.total
+        elif type(body) is TokensUsed and body.total != counted:
+            spent, counted = body.last, body.total
         else:
             continue
         found = found + spent if found and spent else found or spent

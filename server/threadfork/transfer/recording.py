@@ -163,18 +163,6 @@ class Recording:
         return ExternalCall(self.item_id(), "client", None, name, arguments, status, parts)
 
 
-def lasting_counts(steps: Sequence[str], count: str, compaction: str) -> set[int]:
-    """Where the token counts are that a fork can see: the last, and each before a compaction."""
-    lasting, is_superseded = set(), False
-    for index in reversed(range(len(steps))):
-        if steps[index] == compaction:
-            is_superseded = False
-        elif steps[index] == count and not is_superseded:
-            lasting.add(index)
-            is_superseded = True
-    return lasting
-
-
 def as_json(value: object) -> str:
     return value if isinstance(value, str) else jsontext.dumps(value).decode()
 

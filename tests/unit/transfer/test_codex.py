@@ -255,3 +255,17 @@ def test_a_reference_without_a_count_says_so(store, home, nth):
     child = Rollout(home, 2, Rollout(home, 1).turns("a"), nth).turns("b")
     assert "has no count" in imported(store, child.path)[0]["warnings"][0]
     assert prompts(store, child.id) == ["b"]
+
+
+def test_a_turns_usage_has_each_of_its_responses_and_no_repeated_count(store, tmp_path):
+    rollout = Rollout(tmp_path / "codex", 1)
+    for counts in ([(10, 10), (20, 30), (20, 30)], [(20, 30), (40, 70), (5, 70)]):
+        rollout.begin("go").answer("done")
+        for last, total in counts:  # one that adds nothing is a repeat, or an estimate
+            info = {"last_token_usage": {"total_tokens": last}}
+            rollout.event("token_count", info=info | {"total_token_usage": {"total_tokens": total}})
+        rollout.event("task_complete")
+
+    imported(store, rollout.path)
+
+    assert [turn.usage.total for turn in turns(store, rollout.id)] == [30, 40]

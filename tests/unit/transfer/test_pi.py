@@ -153,3 +153,13 @@ def test_a_compaction_keeps_only_from_an_entry_on_its_path(store, folder, first,
     session.say("assistant", "re: b").entry("compaction", summary="S", firstKeptEntryId=ids[first])
     imported(store, folder)
     assert told(store, session.id)[1:] == kept
+
+
+def test_a_turns_usage_has_each_of_its_responses(store, tmp_path):
+    session = Session(tmp_path / "pi", 1).say("user", "go")
+    for given in (10, 20):
+        session.say("assistant", "more", usage={"input": given, "output": 1})
+
+    imported(store, session.path)
+
+    assert [turn.usage.total for turn in turns(store, session.id)] == [32]

@@ -38,7 +38,6 @@ from threadfork.transfer.recording import (
     NO_TOKENS,
     Recording,
     command_line,
-    lasting_counts,
     parts_of,
     words_of,
 )
@@ -175,7 +174,8 @@ class CodexTurn(SourceTurn):
         recording = Recording(self.id, began, self.cwd)
         if "action" in kinds:
             recording.shown_calls = {call_id(*e[1]) for e in events if e[0] == "action"}
-        tokens = self._tokens_before() if "compacted" in kinds else NO_TOKENS
+        # Codex repeats the last count when a turn begins, and that is no response of this turn.
+        tokens = self._tokens_before() if "compacted" in kinds or "tokens" in kinds else NO_TOKENS
         return _Translation(recording, reader, events, kinds, tokens).records(is_cut=self.is_cut)
 
     def _tokens_before(self) -> TokensUsed:
@@ -226,10 +226,7 @@ class _Translation:
 
     def records(self, *, is_cut: bool) -> list[NewRecord]:
         out, ending = self._out, TurnEnded("interrupted" if is_cut else "completed")
-        counts = lasting_counts(self._kinds, "tokens", "compacted")
-        for index, (kind, value, at_ms, _, _, _) in enumerate(self._events):
-            if kind == "tokens" and index not in counts:
-                continue
+        for kind, value, at_ms, _, _, _ in self._events:
             if at_ms > out.at_ms:
                 out.at_ms = at_ms
             if kind == "ended":

@@ -21,7 +21,7 @@ from threadfork.history.records import Context, Failure, NewRecord, Retold, Turn
 from threadfork.jsontext import JsonObject
 from threadfork.transfer.formats.pi.tree import Node, Tree, body_of
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.recording import Recording, as_json, lasting_counts, parts_of
+from threadfork.transfer.recording import Recording, as_json, parts_of
 from threadfork.transfer.source import Conversation, Source, SourceTurn
 from threadfork.transfer.values import (
     bad_source,
@@ -55,9 +55,7 @@ class PiTurn(SourceTurn):
         edits = _edits(nodes, bodies)
         out = Recording(self.id, nodes[0].at_ms, self.cwd)
         last_said: JsonObject = {}
-        steps = ["count" if node.has_count else node.kind for node in nodes]
-        counts = lasting_counts(steps, "count", "errand")
-        for index, node in enumerate(nodes):
+        for node in nodes:
             body = bodies[node.number]
             if node.at_ms > out.at_ms:
                 out.at_ms = node.at_ms
@@ -68,7 +66,7 @@ class PiTurn(SourceTurn):
                 case "assistant":
                     _reply(out, node, body)
                     last_said = body
-                    if index in counts:
+                    if node.has_count:
                         out.add(node.tokens)
                 case "toolResult":
                     result = _result(body, reader)
