@@ -144,7 +144,12 @@ def test_a_project_is_asked_about_once_and_edits_can_be_allowed_in_it(site, mode
         chat.rests("· workspace-write ·")
         chat.type(f"{UP} more\r")
         chat.rests("re: one\ntwo more")
-    assert "trust_level" not in (site.home / "config.toml").read_text()
+    assert "trust_level" not in (saved := (site.home / "config.toml").read_text())
+
+    distrusted = saved.replace("chat_may_write", 'trust_level = "untrusted"\nchat_may_write')
+    (site.home / "config.toml").write_text(distrusted)
+    with Terminal(site) as chat:
+        chat.rests(r"marked as untrusted[\s\S]*· read-only ·")
 
 
 @needs_git
@@ -271,6 +276,7 @@ def test_init_saves_only_a_model_that_has_answered_and_never_a_key(site, model, 
     for args, env, words in [
         (["init"], {}, "without a terminal"),
         (["init", "qwen3"], {}, "OPENAI_API_KEY"),
+        (["init", "ollama:"], {}, "name is missing"),
         (["init", f"ollama:{KEY}"], {}, "looks like a key"),
         (["init", "gpt-5"], {"OPENAI_API_KEY": KEY}, "nothing was saved"),
     ]:

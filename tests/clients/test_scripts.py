@@ -1,6 +1,7 @@
 """`run` and `try` in scripts: piped input, schemas, streamed JSON, cost and limits."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -52,8 +53,10 @@ def test_an_answer_that_breaks_the_schema_fails(cli, shared, tmp_path):
     broken = ask('{"n": "one"}', 1)
     assert (broken.stdout, "at $.n" in broken.stderr) == ("", True)
     assert "not JSON" in ask("one", 1).stderr
-    schema.write_text('{"type": "thing"}')
-    assert "no JSON Schema" in cli(f"run count --output-schema {schema}", 2).stderr
+    assert "holds 1e999" in ask('{"n": 1, "m": 1e999}', 1).stderr
+    for bad in ({"type": "thing"}, {"$schema": 5}, {"name": "wrapped", "schema": SCHEMA}):
+        schema.write_text(json.dumps(bad))
+        assert "no JSON Schema" in cli(f"run count --output-schema {schema}", 2).stderr
 
 
 def test_an_ephemeral_run_stores_nothing_also_when_it_goes_on_from_a_thread(cli, shared):
@@ -130,4 +133,43 @@ def test_the_limits_of_a_try_cover_all_its_forks(cli, shared, project):
     assert [each["turn"]["usage"]["totalTokens"] for each in attempts] == [12, 12]
 
     shared.model.stall()
-    assert "its time was up" in cli("try go -n 1 --timeout 0.2s", 1).stderr
+    assert "its time was up" in cli("run go --timeout 0.2s", 1).stderr
+
+
+@pytest.mark.parametrize("more", [[], ["-c", 'workspaces.setup="sleep 600"']])
+def test_the_time_of_a_try_covers_its_setup_and_its_turns(site, model, more):
+    model.stall()
+    line = [site.executable, "try", "go", "-n", "1", "--timeout", "1", *more]
+    ended = subprocess.run(
+        line, env=site.env, cwd=site.project, input=b"", capture_output=True, timeout=PATIENCE
+    )
+    assert b"its time was up" in ended.stderr
+
+
+@pytest.mark.parametrize("redirect", ["0>/dev/null", "<&- >&-"])  # the first is as under `nohup`
+def test_a_stream_that_is_closed_fails_no_run(site, model, redirect):
+    line = ["sh", "-c", f'"$0" run hi {redirect}', site.executable]
+    subprocess.run(line, env=site.env, check=True, timeout=PATIENCE)
+    assert model.requests[-1].conversation == ["hi"]
+
+
+def test_a_slow_pipe_is_read_to_its_end_even_if_it_does_not_block(site, model):
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    os.write(writer, b"first ")
+    line = [site.executable, "run", "hi"]
+    with subprocess.Popen(line, env=site.env, stdin=reader, stderr=subprocess.PIPE) as running:
+        said = running.stderr.readline()
+        os.write(writer, b"second")
+        os.close(writer)
+        running.communicate(timeout=PATIENCE)
+    os.close(reader)
+    assert b"Waiting for the end" in said
+    assert "first second" in model.requests[-1].conversation[0]
+
+
+@pytest.mark.parametrize(
+    "flag", ["--timeout 1.2.3", f"--timeout {'9' * 400}", "--max-cost nan", "--max-tokens 0"]
+)
+def test_a_limit_that_is_no_amount_is_refused_with_an_example(cli, flag):
+    assert "such as" in cli(f"run hi {flag}", 2).stderr

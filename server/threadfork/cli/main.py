@@ -1,8 +1,10 @@
 """The command's entry point. A subcommand is imported only when it is needed."""
 
+import fcntl
 import io
 import os
 import sys
+from contextlib import suppress
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -78,9 +80,7 @@ class _LazyGroup(click.Group):
             raise errors.brief(error) from None
 
     def invoke(self, ctx: click.Context) -> Any:
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
-                stream.reconfigure(errors="replace")
+        _mend_streams()
         try:
             return super().invoke(ctx)
         except click.exceptions.Exit:
@@ -103,6 +103,22 @@ class _LazyGroup(click.Group):
             ) from None
 
 
+def _mend_streams() -> None:
+    """Make the standard streams usable. One that is closed becomes the null device."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:
+            setattr(sys, name, open(os.devnull, "w", errors="replace"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+            stream.reconfigure(errors="replace")
+    if not sys.stdin:
+        sys.stdin = open(os.devnull)  # noqa: SIM115
+    with suppress(io.UnsupportedOperation):  # a stream in memory
+        if fcntl.fcntl(sys.stdin, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY:  # as under `nohup`
+            sys.stdin = open(os.devnull)  # noqa: SIM115
+        elif not sys.stdin.isatty():  # or a read would end at the writer's first pause
+            os.set_blocking(sys.stdin.fileno(), True)
+
+
 @offering_paths
 @click.group(
     cls=_LazyGroup,
@@ -121,6 +137,6 @@ def main(context: click.Context) -> None:
     On a terminal, `threadfork` alone opens the chat.
     """
     if context.invoked_subcommand is None:
-        if not (sys.stdin and sys.stdin.isatty()):
+        if not sys.stdin.isatty():
             raise click.exceptions.NoArgsIsHelpError(context)
         context.invoke(import_module("threadfork.cli.commands.chat").chat_)

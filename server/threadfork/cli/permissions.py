@@ -46,6 +46,14 @@ async def for_new_thread(client: Client, cwd: str) -> JsonObject:
         hint("The agent's commands run in a sandbox. If you say no, it asks before a change.")
         may_write = yes_or_no(f"May the agent change files in {path_for_people(project)}?")
         await remember(client, cwd, may_write)
+    elif may_write and entry.get("trust_level") == "untrusted":
+        screen().warn("The project is marked as untrusted, so its `chat_may_write` is ignored.")
+        return {}
+    elif may_write and "default_permissions" in config:
+        screen().warn(
+            "This project's `chat_may_write` takes the place of your `default_permissions`. "
+            "Remove it from the config to use that profile here."
+        )
     return {"sandbox_mode": "workspace-write" if may_write else "read-only"}
 
 

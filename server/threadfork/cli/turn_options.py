@@ -6,8 +6,11 @@ import math
 import re
 import select
 import sys
+import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,11 +19,9 @@ from threadfork.cli.errors import Failure
 from threadfork.cli.options import F
 from threadfork.cli.ui.prompts import read_stdin
 from threadfork.cli.ui.screen import screen
-from threadfork.cli.ui.terminal import ctrl_c_raises
+from threadfork.cli.ui.terminal import ctrl_c_raises, note
 from threadfork.jsontext import JsonObject
 from threadfork_client import TurnLimits
-
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 
 def prompt_argument(command: F) -> F:
@@ -35,7 +36,7 @@ def _with_stdin(context: click.Context, _: click.Parameter, words: tuple[str, ..
     prompt, *extra = words[: len(words) - waits] or [None]
     if extra:
         raise click.BadParameter("it is one argument, so put it in quotes")
-    piped = read_stdin() if waits or _has_input() else ""
+    piped = read_stdin() if waits else _read_unasked() if _has_input() else ""
     if prompt is None and not (waits or piped):
         raise click.MissingParameter(param_hint="'PROMPT'")
     if not (piped if prompt is None else prompt).strip():
@@ -47,7 +48,7 @@ def _with_stdin(context: click.Context, _: click.Parameter, words: tuple[str, ..
 
 def _has_input() -> bool:
     """Whether standard input can be read. A caller may leave a pipe open, and never write to it."""
-    if not sys.stdin or sys.stdin.isatty():
+    if sys.stdin.isatty():
         return False
     with suppress(io.UnsupportedOperation), ctrl_c_raises():  # a stream in memory never blocks
         if not select.select([sys.stdin], [], [], limits.CLI_SILENT_PIPE_SECONDS)[0]:
@@ -59,40 +60,46 @@ def _has_input() -> bool:
     return True
 
 
+def _read_unasked() -> str:
+    """Read standard input to its end, and say so if that is slow to come, as from `tail -f`."""
+    waiting = "Waiting for the end of standard input. `</dev/null` leaves it out."
+    timer = threading.Timer(limits.CLI_SILENT_PIPE_SECONDS, note, [waiting])
+    timer.start()
+    try:
+        return read_stdin()
+    finally:
+        timer.cancel()
+
+
 def limit_options(command: F) -> F:
-    options = (
-        (
-            "--timeout",
-            "max_seconds",
-            "TIME",
-            _seconds,
-            "Stop after this long, such as 90, 90s or 10m.",
-        ),
-        ("--max-cost", "max_cost", "USD", _dollars, "Stop once this many dollars are spent."),
-        (
-            "--max-tokens",
-            "max_tokens",
-            "N",
-            click.IntRange(1),
-            "Stop once this many tokens are used.",
-        ),
-    )
-    for flag, name, metavar, kind, about in options:
-        command = click.option(flag, name, metavar=metavar, type=kind, help=about)(command)
+    for flag, name, metavar, kind, about in (
+        ("--timeout", "max_seconds", "TIME", _seconds, "after this long, such as 90, 90s or 10m"),
+        ("--max-cost", "max_cost", "USD", _dollars, "once this many dollars are spent"),
+        ("--max-tokens", "max_tokens", "N", _tokens, "once this many tokens are used"),
+    ):
+        option = click.option(flag, name, metavar=metavar, type=kind, help=f"Stop {about}.")
+        command = option(command)
     return command
 
 
-def _seconds(given: str) -> float:
-    found = re.fullmatch(r"([0-9.]+)([smh]?)", given)
+def _amount(given: str, units: Mapping[str, int], wanted: str) -> float:
+    """A number above 0, times the unit that may follow it."""
+    found = re.fullmatch(rf"(\d{{1,12}}(?:\.\d*)?|\.\d+)({'|'.join(units)})?", given.lower())
     if not (found and float(found[1])):
-        raise ValueError(f"{given!r} is no time such as 90, 90s or 10m")
-    return float(found[1]) * _SECONDS[found[2]]
+        raise ValueError(f"{given!r} is no {wanted}")
+    return float(found[1]) * units.get(found[2], 1)
+
+
+def _seconds(given: str) -> float:
+    return _amount(given, {"s": 1, "m": 60, "h": 3600}, "time such as 90, 90s or 10m")
 
 
 def _dollars(given: str) -> float:
-    if not 0 < (amount := float(given.removeprefix("$"))) < math.inf:
-        raise ValueError(f"{given!r} is no amount above 0")
-    return amount
+    return _amount(given.removeprefix("$"), {}, "amount such as 5 or 0.25")
+
+
+def _tokens(given: str) -> int:
+    return max(1, round(_amount(given, {"k": 10**3, "m": 10**6}, "count such as 50000 or 50k")))
 
 
 def turn_limits(
@@ -112,9 +119,13 @@ def read_schema(_: click.Context, __: click.Parameter, file: Path | None) -> Jso
     from jsonschema import SchemaError, validators  # slow to load
 
     try:
-        schema = json.loads(file.read_bytes())
+        schema = _parsed(file.read_bytes())
         if not isinstance(schema, dict):
             raise SchemaError("it is not an object")
+        if not isinstance(schema.get("$schema", ""), str):
+            raise SchemaError("its `$schema` is not a string")
+        if "type" not in schema and (wrapped := schema.keys() & {"schema", "json_schema"}):
+            raise SchemaError(f"any answer would fit it. Give only what is in its `{min(wrapped)}`")
         validators.validator_for(schema).check_schema(schema)
     except (ValueError, RecursionError) as error:
         raise click.BadParameter(f"{file.name} is not JSON: {error}") from None
@@ -123,21 +134,33 @@ def read_schema(_: click.Context, __: click.Parameter, file: Path | None) -> Jso
     return schema
 
 
+def _parsed(text: str | bytes) -> Any:
+    """Parse JSON that can be written as JSON again, so with no NaN and no infinity."""
+
+    def finite(number: str) -> float:
+        if not math.isfinite(value := float(number)):
+            raise ValueError(f"it holds {number}")
+        return value
+
+    return json.loads(text, parse_constant=finite, parse_float=finite)
+
+
 def check_answer(answer: str, schema: JsonObject) -> None:
     """Raise Failure unless an answer is JSON that fits a schema. No `$ref` is fetched."""
     from jsonschema import exceptions, validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
-    def refuse(constant: str) -> None:
-        raise ValueError(f"it holds {constant}")
-
     validator = validators.validator_for(schema)(schema, registry=Registry())
     try:
-        value = json.loads(answer, parse_constant=refuse)
-        if error := exceptions.best_match(validator.iter_errors(value)):
-            raise Failure(f"the answer breaks the schema at {error.json_path}: {error.message}")
+        value = _parsed(answer)
     except (ValueError, RecursionError) as error:
         raise Failure(f"the answer is not JSON: {error}") from None
+    try:
+        breach = exceptions.best_match(validator.iter_errors(value))
     except Unresolvable as error:
         raise Failure(f"the answer cannot be checked: the schema lacks {error.ref}") from None
+    except (RecursionError, OverflowError) as error:
+        raise Failure(f"the answer cannot be checked against the schema: {error}") from None
+    if breach:
+        raise Failure(f"the answer breaks the schema at {breach.json_path}: {breach.message}")

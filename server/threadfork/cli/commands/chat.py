@@ -227,7 +227,7 @@ async def chat_(
     input is a message.
     """
     stored = await lookup.chosen_thread(client, given, last)
-    interactive = bool(sys.stdin) and sys.stdin.isatty()
+    interactive = sys.stdin.isatty()
     config = await _read_config(client) if interactive else None
     if config and can_ask() and (not stored or stored.info.model_provider == "echo"):
         await _offer_init(config)

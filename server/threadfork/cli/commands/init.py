@@ -102,6 +102,8 @@ async def set_up(given: str | None = None) -> None:
     for warning in config.context.mistyped:
         screen().warn(warning)
     chosen, model = split_model(given, providers(config)) if given else await _choose(config)
+    if not model.rpartition(":")[2].strip():
+        raise Failure("the model's name is missing; `threadfork models` lists the choices")
     if looks_secret("", model):
         raise Failure("that looks like a key, which belongs in the environment; name a model")
     if not (provider := chosen or config.provider_for(model)):

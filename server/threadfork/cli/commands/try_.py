@@ -127,13 +127,19 @@ async def try_(
     threadfork try "Add a --verbose flag" -m openai:gpt-5 -m ollama:qwen3
     """
     forks = how_many(forks, models)
-    began = anyio.current_time()
     parent = await lookup.chosen_thread(client, given, last)
     if parent is None:
         parent = await client.start(clip(prompt, limits.CLI_TITLE_CELLS), **fresh_settings())
         screen().hushed = parent.id  # its forks are meant to start empty
-    attempts = await make_attempts(client, parent, forks, models, settings(), name, copy)
-    left = max_seconds and max(max_seconds - (anyio.current_time() - began), _NO_TIME)
+    with anyio.move_on_after(max_seconds) as timer:  # `workspaces.setup` can take minutes
+        attempts = await make_attempts(client, parent, forks, models, settings(), name, copy)
+    if timer.cancelled_caught:
+        screen().status("")
+        raise Failure(
+            "the try was stopped: its time was up before the forks were ready, so none was given "
+            "the prompt. `threadfork workspace list` shows those that were made"
+        )
+    left = max_seconds and max(timer.deadline - anyio.current_time(), _NO_TIME)
     await run_all(attempts, with_images(prompt), turn_limits(max_tokens, max_cost, left, forks))
     if as_json:
         print_json(

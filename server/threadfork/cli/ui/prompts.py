@@ -38,8 +38,12 @@ _CHUNK_BYTES = 65536
 
 def read_stdin() -> str:
     """All of standard input as one prompt, with LF line endings."""
-    with ctrl_c_raises():
-        data = sys.stdin.buffer.read(limits.CLI_PROMPT_BYTES + 1) if sys.stdin else b""
+    try:
+        with ctrl_c_raises():
+            data = sys.stdin.buffer.read(limits.CLI_PROMPT_BYTES + 1)
+    except OSError as error:
+        problem = f"standard input cannot be read: {error.strerror}"
+        raise Failure(f"{problem}. `</dev/null` leaves it out") from None
     if len(data) > limits.CLI_PROMPT_BYTES:
         raise click.BadParameter(f"standard input is over {limits.CLI_PROMPT_BYTES >> 20} MiB")
     try:
@@ -54,12 +58,13 @@ def _decode(chunks: Iterable[bytes]) -> Iterator[str]:
     try:
         yield from webencodings.iter_decode(chunks, webencodings.UTF8, errors="strict")[0]
     except UnicodeDecodeError as error:
-        raise Failure(f"standard input is not valid {error.encoding.upper()}") from None
+        problem = f"standard input is not valid {error.encoding.upper()}"
+        raise Failure(f"{problem}; convert it, as `iconv -c -t UTF-8` does") from None
 
 
 def _piped_chunks() -> Iterator[bytes]:
     """Bytes as they arrive. They are cut at lines, so that a bad one spoils none before it."""
-    while sys.stdin and (data := cast(io.BufferedReader, sys.stdin.buffer).read1(_CHUNK_BYTES)):
+    while data := cast(io.BufferedReader, sys.stdin.buffer).read1(_CHUNK_BYTES):
         yield from data.splitlines(keepends=True)
 
 

@@ -95,7 +95,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, whole: bool
 
 def can_ask() -> bool:
     """Whether a person can answer. A background job has a terminal, but may not read from it."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
         return False
     try:
         return os.tcgetpgrp(0) == os.getpgrp()
@@ -115,7 +115,7 @@ def ctrl_c_raises() -> Iterator[None]:
 
 def confirm(question: str, yes: bool) -> None:
     """Ask on a terminal, and fail unless the answer is yes. Without a terminal, go ahead."""
-    if yes or not (sys.stdin and sys.stdin.isatty()):
+    if yes or not sys.stdin.isatty():
         return
     if (ask(f"{question} [y/N]") or "").lower() not in ("y", "yes"):
         raise Failure("not confirmed, so nothing was changed")
