@@ -144,7 +144,8 @@ def test_a_project_is_asked_about_once_and_edits_can_be_allowed_in_it(site, mode
         chat.rests("· workspace-write ·")
         chat.type(f"{UP} more\r")
         chat.rests("re: one\ntwo more")
-    assert "trust_level" not in (saved := (site.home / "config.toml").read_text())
+    saved = (site.home / "config.toml").read_text()
+    assert "trust_level" not in saved
 
     distrusted = saved.replace("chat_may_write", 'trust_level = "untrusted"\nchat_may_write')
     (site.home / "config.toml").write_text(distrusted)

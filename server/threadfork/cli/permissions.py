@@ -47,8 +47,8 @@ async def for_new_thread(client: Client, cwd: str) -> JsonObject:
         may_write = yes_or_no(f"May the agent change files in {path_for_people(project)}?")
         await remember(client, cwd, may_write)
     elif may_write and entry.get("trust_level") == "untrusted":
-        screen().warn("The project is marked as untrusted, so its `chat_may_write` is ignored.")
-        return {}
+        screen().warn("The project is marked as untrusted, so the chat starts read-only.")
+        may_write = False
     elif may_write and "default_permissions" in config:
         screen().warn(
             "This project's `chat_may_write` takes the place of your `default_permissions`. "
