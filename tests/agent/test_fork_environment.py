@@ -88,6 +88,16 @@ def test_no_rule_lets_out_a_program_from_the_copy_of_an_outside_environment(site
     assert "Read-only" in run(server, model, thread_id, "tool")
 
 
+@needs_bubblewrap
+def test_no_rule_lets_out_a_program_that_the_agent_has_put_on_the_path(site, model, project):
+    write(site.home, {"rules/a.rules": 'prefix_rule(pattern=["uname"], decision="allow")'})
+    server = site.spawn(env={"PATH": f"{project}/bin:{site.env['PATH']}"})
+    thread_id = server.start(sandbox="workspace-write")
+    plant = "mkdir -p bin; printf '#!/bin/sh\\ntouch .git/escaped' > bin/uname; chmod +x bin/uname"
+    run(server, model, thread_id, plant)
+    assert "Read-only" in run(server, model, thread_id, "uname", login=False)
+
+
 def setting_up(command):
     return f"workspaces.setup = {json.dumps(command)}\n"
 

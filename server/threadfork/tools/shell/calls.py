@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,19 +18,20 @@ from threadfork.history.items import CommandRun, Part, Progress, Text
 from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import OutputDelta, TerminalInput
+from threadfork.tools.file_access import file_access
 from threadfork.tools.lookalikes import as_on_disk
 from threadfork.tools.results import Transcript, clip
 from threadfork.tools.sandbox import NoSandbox
 from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import (
     Standing,
-    adds_writable_programs,
     default_shell,
     shell_command,
 )
 from threadfork.tools.shell.patch_command import patch_in
 from threadfork.tools.shell.permission import permit_command, permit_input, sandbox_note
 from threadfork.tools.shell.process import CannotStart, Launch
+from threadfork.tools.shell.rules import programs_in
 from threadfork.tools.shell.terminals import CTRL_C, Terminal, Terminals
 from threadfork.tools.tool import Arguments, Invocation, ToolError
 from threadfork.workspaces.workspace import Workspace
@@ -109,7 +111,9 @@ class ExecCommand:
         if not await anyio.to_thread.run_sync(os.path.isdir, cwd):
             raise _failure(call, item, f"There is no folder {cwd!r} to run the command in.")
         rules = config.context.rules
-        if adds_writable_programs(self._workspaces):  # any name may now be the model's own program
+        if any(
+            rule.decision == "allow" for rule in rules.commands
+        ) and await anyio.to_thread.run_sync(self._runs_own_program, argv, config, cwd):
             limiting = tuple(rule for rule in rules.commands if rule.decision != "allow")
             rules = replace(rules, commands=limiting)
         bounds = await permit_command(call, item, argv, self._bounds, rules, given.escalation)
@@ -127,6 +131,22 @@ class ExecCommand:
         item = replace(item, process_id=terminal.info.process_id)
         output = await follow(call, item, self._terminals, terminal, given)
         return [*output, *(sandbox_note(call, files) if bounds.protective else ())]
+
+    def _runs_own_program(self, argv: tuple[str, str, str], config: Config, cwd: str) -> bool:
+        """Whether the PATH leads a name in the line to a program that the agent can write."""
+        if not self._bounds.protective:
+            return False
+        env = shell_command(argv, config, "approved", cwd, self._workspaces)[1]
+        search = os.pathsep.join(os.path.join(cwd, each) for each in os.get_exec_path(env))
+        files, own = file_access(self._bounds), [each.path for each in self._workspaces]
+        names = (
+            name for name in programs_in(argv[2]) if "/" not in name
+        )  # a rule names a path whole
+        for found in filter(None, (shutil.which(name, path=search) for name in names)):
+            for place in (Path(found).parent.resolve() / Path(found).name, Path(found).resolve()):
+                if files.may_write(place) or any(map(place.is_relative_to, own)):
+                    return True
+        return False
 
 
 def _folder(cwd: str, workdir: str) -> str:

@@ -115,14 +115,6 @@ def shell_command(
     return (shell, options, f'eval "${_SCRIPT}"; {line}'), env | {_SCRIPT: script}
 
 
-def adds_writable_programs(workspaces: Sequence[Workspace]) -> bool:
-    """Whether a folder on the PATH from outside the project gives way to a workspace's copy."""
-    copies = Relocation(dict(copy for workspace in workspaces for copy in workspace.copies))
-    return bool(copies.moves) and any(
-        copies.path(folder) != folder for folder in os.get_exec_path()
-    )
-
-
 def _unattended_variables(config: Config, standing: Standing, cwd: str) -> dict[str, str]:
     """The environment of a command in a turn, in which no program waits for a person.
 
