@@ -96,7 +96,8 @@ _BY_WORDS = (
     ),
     ("no_tools", r"not support (tools|tool.(use|call)|function call)|that support tool use"),
     ("bad_answer", r"tool_use_failed|error parsing tool call|malformed_function_call"),
-    ("image", r"\b(\w+_image|image_(too|file|parse))\w*"),
+    ("image", r"\b(\w+_image|image_(too|file|parse))|image: unknown format"),
+    ("image", r"(load|process|decode) (the )?image"),
 )
 # These count only where the status blames the request.
 _BY_HINT = (
@@ -149,6 +150,8 @@ def http_error(
     words = _words(error)
     if words.lstrip().startswith(("<!doctype", "<html")):  # a gateway's page, not the provider's
         kind = "bad_request" if status == 403 else _of_status(status)  # a firewall read the text
+        title = re.search(r"(?i)<title>([^<]+)", str(error))
+        error = title[1] if title else "a web page"
     else:
         kind = _kind(words, status)
     refusal = _refusal(endpoint, kind, f"answered HTTP {status}", _said(error), "request", status)

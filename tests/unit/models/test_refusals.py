@@ -67,7 +67,11 @@ WORDINGS = {
     "unauthorized": "Incorrect API key provided",
     "not_found": "foo is not a valid model ID",
     "tool": "Invalid schema for function 'get_rate_limit': array schema missing items",
-    "image": "image_too_large\nfailed_to_download_image\ndoes not support image format webp",
+    "image": """
+        image_too_large
+        failed_to_download_image
+        Failed to load image or audio file
+        does not support image format webp""",
     "bad_request": """
         data_residency_mismatch
         Jinja Exception: Conversation roles must alternate
@@ -154,3 +158,9 @@ def test_an_overflow_may_name_the_window():
     ]
 
     assert [window_named(refused(400, each)) for each in said] == [8192, 8192]
+
+
+def test_a_web_page_is_shown_by_its_title():
+    refusal = refused(403, "<html><title>Blocked</title><p>Why?</p>")
+
+    assert refusal.failure.message.endswith("HTTP 403: Blocked.")
