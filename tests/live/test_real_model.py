@@ -102,11 +102,13 @@ def test_the_model_edits_a_file_and_runs_a_command_and_a_fork_goes_on(live):
         baseInstructions="When asked to call a tool, call it. After its result, say only: Done.",
         config={"include_environment_context": False, "include_permissions_instructions": False},
     )
+    # Without the tag, a small model makes up the tool's result.
+    run = 'Make a <tool_call> to exec_command with the cmd "cat cat.txt".'
 
     answer(server, thread_id, f"Call the tool write_file with path cat.txt and content {SECRET}.")
-    answer(server, thread_id, "Now call the tool exec_command with the cmd `cat cat.txt`.")
+    answer(server, thread_id, run)
     fork = server.fork(thread_id)["id"]
-    answer(server, fork, "Call the tool exec_command once more, with the same cmd.")
+    answer(server, fork, run)
 
     edit, *commands = (turn["items"] for turn in server.turns(fork))
     assert any(item["type"] == "fileChange" for item in edit), edit
