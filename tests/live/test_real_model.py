@@ -85,9 +85,12 @@ def test_the_model_calls_a_tool_and_reads_its_result(live):
     result = {"success": True, "contentItems": [{"type": "inputText", "text": SECRET}]}
 
     server.begin(thread_id, f"Call the tool get_cat_name. {QUESTION}")
-    while "id" in (got := server.take(is_a_call_or_the_end)):
-        server.write(json.dumps({"id": got["id"], "result": result}).encode())
+    call = server.take(is_a_call_or_the_end)
+    assert "id" in call, "the model made no call"
+    server.write(json.dumps({"id": call["id"], "result": result}).encode())
 
+    got = server.take(is_a_call_or_the_end)
+    assert "id" not in got, "the model called again, as a small one may for ever"
     turn = got["params"]["turn"]
     assert turn["status"] == "completed", turn["error"]
     assert SECRET.lower() in server.streamed(turn["id"]).lower()
