@@ -14,7 +14,7 @@ FORK_TESTS := --transport=stdio tests/conformance/test_forks.py
 NEWEST := .cache/newest
 ON_NEWEST := VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python
 
-.PHONY: demo test conformance test-faults test-clients test-interop test-vscode test-live soak fuzz
+.PHONY: demo test test-files conformance test-faults test-clients test-interop test-vscode test-live soak fuzz
 .PHONY: test-newest prepare-newest lint format schemas catalogue recording vsix check-wheel bench clean
 
 demo: $(RUNNABLE)  ## Forks of a conversation and of its files, in a scratch home
@@ -23,9 +23,12 @@ demo: $(RUNNABLE)  ## Forks of a conversation and of its files, in a scratch hom
 test: $(INSTALLED)  ## Units, the agent and forks; the slower suites have targets of their own
 	$(BIN)/pytest -q -n auto tests/unit tests/agent $(FORK_TESTS)
 
+test-files: $(INSTALLED)  ## Snapshots, workspaces, merges and undo, on real git
+	$(BIN)/pytest -q -n auto tests/files
+
 test-newest: $(NEWEST)/python/bin/python  ## `make test` on conda-forge's newest Python and git; needs micromamba
 	@$< --version
-	PATH=$(CURDIR)/$(NEWEST)/python/bin:$$PATH $(MAKE) $(ON_NEWEST) test
+	PATH=$(CURDIR)/$(NEWEST)/python/bin:$$PATH $(MAKE) $(ON_NEWEST) test FORK_TESTS=tests/files/test_repositories.py
 
 conformance: $(INSTALLED)  ## All on stdio and a few on each socket: [TRANSPORTS='ws unix'] [SERVER=EXE]
 	$(if $(SERVER),$(LOOPBACK_ONLY)) $(BIN)/pytest -q -n auto tests/conformance \

@@ -72,6 +72,7 @@ METHODS = {
     "thread/backgroundTerminals/list": ({}, LOADED),
     "thread/backgroundTerminals/terminate": ({"processId": "1"}, LOADED),
     "thread/backgroundTerminals/clean": ({}, LOADED),
+    "command/exec": ({"command": ["true"]}, ANY),
     "mcpServerStatus/list": ({}, LOADED),
     "thread/workspace/diff": ({}, PLAIN),
     "thread/workspace/base": ({"path": "a"}, PLAIN),

@@ -5,6 +5,7 @@ import gc
 import random
 import shutil
 from base64 import b64decode, b64encode
+from collections import defaultdict
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -69,6 +70,7 @@ class Family:
     def __init__(self, store, seed):
         self.store, self.random = store, random.Random(seed)
         self.written = {stores.start(store): set()}  # by living thread
+        self.undoable = defaultdict(set)  # what each thread showed before its reverts
         self.ephemeral = set()
         self.count = 0
 
@@ -117,6 +119,7 @@ class Family:
 
     def revert(self, thread_id):
         if at := self.cut(thread_id):
+            self.undoable[thread_id] |= self.shown(thread_id)
             self.store.revert(thread_id, at)
 
     def delete(self, thread_id):
@@ -126,6 +129,7 @@ class Family:
         self.store.release(thread_id)
         self.store.collect_garbage(family_id)
         del self.written[thread_id]
+        self.undoable.pop(thread_id, None)
 
     def shown(self, thread_id):
         items = (timed.item for turn in turns_of(self.store, thread_id) for timed in turn.items)
@@ -152,6 +156,7 @@ def test_deletes_in_any_order_change_no_fork_and_leave_no_other_word(store, seed
 
         assert {thread_id: everything_about(store, thread_id) for thread_id in before} == before
         needed = set().union(*map(family.shown, before), *family.written.values())
+        needed = needed.union(*family.undoable.values())
         assert words_in(store.home, r"word\d\d\d") <= needed
         if family.written and family.random.random() < 0.5:
             family.step()

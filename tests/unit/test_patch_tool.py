@@ -10,9 +10,9 @@ from pathlib import Path
 import anyio
 import pytest
 
+from tests.files.projects import Desk
 from tests.support.fake_host import FakeHost
 from tests.support.needs import needs_git
-from tests.unit.workspaces.projects import Desk
 from threadfork import limits
 from threadfork.history.items import FileEdit
 from threadfork.tools.bounds import Bounds

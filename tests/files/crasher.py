@@ -8,8 +8,8 @@ import os
 import sys
 from pathlib import Path
 
+from tests.files.projects import Desk
 from tests.support.workspaces import create  # noqa: F401 (once, for all the forks)
-from tests.unit.workspaces.projects import Desk
 
 STEPS = (
     "subprocess.Popen",

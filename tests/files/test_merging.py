@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.workspaces import Change, DiffOptions, limits, nofollow
-from tests.unit.workspaces.projects import (
+from tests.files.projects import (
     LARGE,
     LINES,
     PROVIDERS,
@@ -20,6 +19,7 @@ from tests.unit.workspaces.projects import (
     refusal,
     write,
 )
+from tests.support.workspaces import Change, DiffOptions, limits, nofollow
 
 ODD_NAMES = ["line\nbreak", "-rf", "*.py", "[a].txt", ":(top)x", "a\tb", 'q"\\', "caf\udce9", "é "]
 

@@ -4,9 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.permissions import bound_by_permissions
-from tests.support.workspaces import new_id, remove
-from tests.unit.workspaces.projects import (
+from tests.files.projects import (
     LARGE,
     LINES,
     PROVIDERS,
@@ -17,6 +15,8 @@ from tests.unit.workspaces.projects import (
     refusal,
     write,
 )
+from tests.support.permissions import bound_by_permissions
+from tests.support.workspaces import new_id, remove
 
 
 def recovered(recovery, folder):

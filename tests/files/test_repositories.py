@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.needs import needs_git_crypt, needs_git_lfs
-from tests.unit.workspaces.projects import (
+from tests.files.projects import (
     LINES,
     PROVIDERS,
     changed,
@@ -18,6 +17,7 @@ from tests.unit.workspaces.projects import (
     repository,
     write,
 )
+from tests.support.needs import needs_git_crypt, needs_git_lfs
 
 each_provider = pytest.mark.parametrize("provider", PROVIDERS)
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.workspaces import Snapshot
-from tests.unit.workspaces.projects import (
+from tests.files.projects import (
     LARGE,
     PROVIDERS,
     changed,
@@ -18,6 +17,7 @@ from tests.unit.workspaces.projects import (
     repository,
     write,
 )
+from tests.support.workspaces import Snapshot
 
 each_provider = pytest.mark.parametrize("provider", PROVIDERS)
 

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.environments import WHERE, environment, output, site_packages
-from tests.unit.workspaces.projects import (
+from tests.files.projects import (
     PROVIDERS,
     changed,
     commit,
@@ -20,6 +19,7 @@ from tests.unit.workspaces.projects import (
     repository,
     write,
 )
+from tests.support.environments import WHERE, environment, output, site_packages
 
 SHOP = "src/shop/__init__.py"
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.unit.workspaces.projects import (
+from tests.files.projects import (
     PROVIDERS,
     changed,
     commit,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.unit.workspaces.projects import (
+from tests.files.projects import (
     LINES,
     PROVIDERS,
     Desk,
@@ -29,8 +29,8 @@ def crashes(tmp_path):
         assert status in ("0", "9")
         return status == "9"
 
-    argv, pipe = [sys.executable, "-m", "tests.unit.workspaces.crasher"], subprocess.PIPE
-    top = Path(__file__).parents[3]
+    argv, pipe = [sys.executable, "-m", "tests.files.crasher"], subprocess.PIPE
+    top = Path(__file__).parents[2]
     with subprocess.Popen(argv, cwd=top, stdin=pipe, stdout=pipe, text=True) as process:
         yield run
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.unit.workspaces.projects import (
+from tests.files.projects import (
     LINES,
     PROVIDERS,
     changed,

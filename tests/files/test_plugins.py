@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.unit.workspaces.projects import changed, contents, refusal, write
+from tests.files.projects import changed, contents, refusal, write
 
-MANUAL = Path(__file__).parents[3] / "docs" / "forks.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "forks.md"
 POINTS = """[threadfork.workspace_providers]
 archive = my_provider:ArchiveProvider
 failing = faulty_providers:Failing

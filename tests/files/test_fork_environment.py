@@ -9,11 +9,11 @@ from pathlib import Path
 import anyio
 import pytest
 
+from tests.files.projects import Desk, commit, git, write
 from tests.support.environments import WHERE, environment
 from tests.support.needs import needs_bubblewrap, needs_git
 from tests.support.tooling import items_of, run
 from tests.support.workspaces import ConfigSource, Settings, limits, set_up
-from tests.unit.workspaces.projects import Desk, commit, git, write
 
 pytestmark = needs_git
 SHOP = "src/shop/__init__.py"

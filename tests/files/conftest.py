@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.unit.workspaces.projects import LINES, Desk, repository
+from tests.files.projects import LINES, Desk, repository
 
 
 @pytest.fixture(autouse=True)

@@ -6,9 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.needs import needs_strace
-from tests.support.workspaces import limits, new_id
-from tests.unit.workspaces.projects import (
+from tests.files.projects import (
     LARGE,
     THREAD,
     Desk,
@@ -20,6 +18,8 @@ from tests.unit.workspaces.projects import (
     repository,
     write,
 )
+from tests.support.needs import needs_strace
+from tests.support.workspaces import limits, new_id
 
 
 def what_git_would_commit(folder, scratch):
