@@ -58,7 +58,7 @@ def test_try_asks_for_each_fork_and_ctrl_c_stops_them_all(site, model):
     for _ in range(2):
         will_call(model, "exec_command", {"cmd": "touch ran"})
     with Terminal(site, "try", "go", "-n", "2", *ASKING) as terminal:
-        terminal.shows(r"try-[12] asks to run")
+        terminal.shows(r"try-[12] asks to run[\s\S]*why not: ")
         terminal.type("\x03")
         terminal.shows(r"interrupted.*interrupted")
 
