@@ -7,6 +7,7 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.files.access import refusing
+from threadfork.history.records import FilesSeen
 from threadfork.refusal import Refusal
 from threadfork.snapshots import filters
 from threadfork.snapshots.capture import capture
@@ -23,6 +24,10 @@ from threadfork.snapshots.store import (
 from threadfork.system import git
 from threadfork.system.copying import size_of
 
+WHEN_TAKEN = (
+    "each turn of a stored thread takes one, unless they are off or its folder is `~` or `/`"
+)
+
 _PRUNE_SECONDS = 2.0  # that a delete waits for the store's other users
 
 
@@ -34,6 +39,10 @@ class Snapshot:
     tree: str
     left_out: tuple[str, ...] = ()  # the first few of the large or unreadable files
     store: str | None = None  # None marks a tree of filtered bytes, which release 0.1.0 took
+
+    @staticmethod
+    def of(seen: FilesSeen) -> "Snapshot":
+        return Snapshot(seen.repository, seen.tree, seen.left_out, seen.store)
 
 
 class Snapshots:

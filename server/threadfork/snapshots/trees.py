@@ -169,7 +169,7 @@ def three_way(
     mine = blobs(store.git, ours)
     # Where a file meets a folder, git moves the file to `<path>~<commit>`.
     conflicts = {path.removesuffix(f"~{sides[0]}").removesuffix(f"~{sides[1]}") for path in paths}
-    plain = conflicts if has_drivers or not rules else _without_driver(git, conflicts)
+    plain = conflicts if has_drivers or not rules else without_driver(git, conflicts)
     mended = _merge_as_text(store, git, sides, plain, mine) if rules else {}
     unchanged = {path: mine.get(path) for path in paths | conflicts}
     merged = edited(store, tree, unchanged | mended)
@@ -190,7 +190,8 @@ def _merge_tree(git: Git, sides: list[str], *, renormalize: bool) -> tuple[str, 
     return tree, set(filter(None, paths))
 
 
-def _without_driver(git: Git, paths: set[str]) -> set[str]:
+def without_driver(git: Git, paths: set[str]) -> set[str]:
+    """Choose the paths that have no `merge` attribute."""
     said = git.fields("check-attr", "-z", "--stdin", "merge", stdin=joined(paths))
     return {
         path for path, value in zip(said[::3], said[2::3], strict=True) if value == "unspecified"

@@ -13,7 +13,7 @@ from threadfork.snapshots import trees
 from threadfork.snapshots.capture import capture
 from threadfork.snapshots.folder import Folder
 from threadfork.snapshots.reversal import reverse
-from threadfork.snapshots.service import Snapshot
+from threadfork.snapshots.service import WHEN_TAKEN, Snapshot
 from threadfork.snapshots.store import SnapshotStore, open_store
 from threadfork.store.fork_points import AtTurn
 from threadfork.store.queries import no_rollout
@@ -89,9 +89,8 @@ def read_turns(
 
 
 def no_snapshot(thread_id: str, advice: str = "") -> Refusal:
-    why = "each turn of a stored thread takes one, unless they are off or its folder is `~` or `/`"
     return Refusal(
-        "no-snapshot", f"thread {thread_id} has no snapshot of those files ({why}){advice}"
+        "no-snapshot", f"thread {thread_id} has no snapshot of those files ({WHEN_TAKEN}){advice}"
     )
 
 
@@ -152,6 +151,6 @@ def _last_snapshot(services: Services, thread_id: str, store: SnapshotStore, fol
     seen, _ = services.store.files(thread_id, None)
     with suppress(Refusal):
         if seen:
-            snapshot = Snapshot(seen.repository, seen.tree, seen.left_out, seen.store)
+            snapshot = Snapshot.of(seen)
             return services.workspaces.snapshots.load(snapshot, store, folder)
     raise no_snapshot(thread_id)

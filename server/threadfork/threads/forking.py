@@ -25,7 +25,7 @@ from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.snapshots.folder import not_a_repository, repository_around
-from threadfork.snapshots.service import Snapshot
+from threadfork.snapshots.service import WHEN_TAKEN, Snapshot
 from threadfork.store.fork_points import ForkTarget
 from threadfork.store.queries import ForkOrigin, ThreadInfo
 from threadfork.store.store import Store
@@ -304,7 +304,7 @@ def files_at(
         raise _no_snapshot(parent_id, asked.provider or plugins.DEFAULT, cwd)
     if not is_exact:
         warnings.append(_MID_TURN)
-    return Snapshot(seen.repository, seen.tree, seen.left_out, seen.store)
+    return Snapshot.of(seen)
 
 
 def _no_snapshot(parent_id: str, provider: str, cwd: str) -> Refusal:
@@ -312,6 +312,5 @@ def _no_snapshot(parent_id: str, provider: str, cwd: str) -> Refusal:
     plugins.load(provider)
     if provider == plugins.DEFAULT and not repository_around(cwd):
         return not_a_repository(cwd, "; use the provider `copy`")
-    why = "each turn of a stored thread takes one, unless they are off or its folder is `~` or `/`"
     fact = f"thread {parent_id} has no snapshot of the files at that point"
-    return Refusal("no-snapshot", f'{fact} ({why}); ask for `files: "current"` instead')
+    return Refusal("no-snapshot", f'{fact} ({WHEN_TAKEN}); ask for `files: "current"` instead')

@@ -98,7 +98,7 @@ class TurnChanges:
         if not is_ours and os.path.isdir(seen.repository):
             return None
         try:
-            snapshot = Snapshot(seen.repository, seen.tree, seen.left_out, seen.store)
+            snapshot = Snapshot.of(seen)
             if seen.tree not in self._loaded:
                 self._loaded[seen.tree] = self._snapshots.load(snapshot, self._store, folder)
             return self._loaded[seen.tree]

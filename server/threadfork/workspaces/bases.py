@@ -12,14 +12,16 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from threadfork.history.operations import BaseMove
+from threadfork.history.operations import BaseMove, Operation
 from threadfork.refusal import Refusal
-from threadfork.snapshots import filters, trees
+from threadfork.snapshots import filters, trees, writing
 from threadfork.snapshots.capture import Capture
 from threadfork.snapshots.folder import Repository, repository_at
+from threadfork.snapshots.journal import Journal
 from threadfork.snapshots.listing import GITLINK, list_work
 from threadfork.snapshots.store import SnapshotStore
 from threadfork.snapshots.trees import Blob
+from threadfork.snapshots.writing import Plan
 from threadfork.workspaces import commits
 from threadfork.workspaces.registry import Registration
 
@@ -61,6 +63,25 @@ def stage(
         moves.append(BaseMove(name, before, base.store_as(store, workspace_id, f"next-{name}")))
         renames.append((store.ref_path(f"{refs}/next-{name}"), store.ref_path(f"{refs}/{name}")))
     return tuple(moves), renames
+
+
+def write_with_files(
+    journal: Journal,
+    store: SnapshotStore,
+    plan: Plan,
+    operation: Operation,
+    new: Mapping[str, Base],
+    like: Path,
+) -> str | None:
+    """Write a merge's or an update's files, and its new bases in the same step.
+
+    The operation is logged, and its id returned, only if a file changes.
+    """
+    assert operation.workspace_id
+    moves, renames = stage(store, operation.workspace_id, new)
+    logged = replace(operation, bases=moves) if operation.changes else None
+    writing.write(journal, store, plan, logged, renames=renames, like=like)
+    return logged.id if logged else None
 
 
 def moved_back(

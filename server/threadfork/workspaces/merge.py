@@ -181,10 +181,7 @@ def _apply(
     """Write the files and move the base. Returns the operation's id, if any file has changed."""
     entry, store = comparison.entry, comparison.store
     merged = Base(comparison.fork.tree, comparison.base.commit)
-    moves, renames = bases.stage(store, entry.workspace.id, {"merged": merged})
     operation = Operation(
-        "merge", thread_ids, changes=tuple(files), workspace_id=entry.workspace.id, bases=moves
+        "merge", thread_ids, changes=tuple(files), workspace_id=entry.workspace.id
     )
-    logged = operation if files else None
-    writing.write(journal, store, plan, logged, renames=renames, like=entry.path)
-    return operation.id if files else None
+    return bases.write_with_files(journal, store, plan, operation, {"merged": merged}, entry.path)

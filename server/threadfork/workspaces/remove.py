@@ -20,7 +20,7 @@ from threadfork.snapshots.journal import Journal
 from threadfork.snapshots.listing import repositories_in, walk_work
 from threadfork.snapshots.store import REFS, SnapshotStore, open_store, unlocked_store
 from threadfork.system import copying, disk, git
-from threadfork.system.git import Git, joined
+from threadfork.system.git import Git
 from threadfork.system.locks import one_at_a_time
 from threadfork.workspaces import background, commits, merge
 from threadfork.workspaces.comparison import Comparison
@@ -170,10 +170,7 @@ def _lacking(comparison: Comparison) -> tuple[set[str], bool]:
         return paths, False
     both = own.intersection(edit.path for edit in different)
     if both and comparison.project:  # a merge driver may have chosen the source's side
-        said = comparison.project.git.fields(
-            "check-attr", "-z", "--stdin", "merge", stdin=joined(both)
-        )
-        return paths, set(said[2::3]) <= {"unspecified"}
+        return paths, trees.without_driver(comparison.project.git, both) == both
     return paths, True
 
 

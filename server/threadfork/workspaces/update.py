@@ -135,10 +135,7 @@ def _apply(
         )
         for name, base in comparison.stored_bases.items()
     }
-    moves, renames = bases.stage(store, workspace_id, moved)
     operation = Operation(
-        "update", (workspace_id,), changes=tuple(files), workspace_id=workspace_id, bases=moves
+        "update", (workspace_id,), changes=tuple(files), workspace_id=workspace_id
     )
-    logged = operation if files else None
-    writing.write(journal, store, plan, logged, renames=renames, like=comparison.entry.source)
-    return operation.id if files else None
+    return bases.write_with_files(journal, store, plan, operation, moved, comparison.entry.source)
