@@ -22,6 +22,15 @@ if __name__ == "__main__":
     with context.Pool(2) as pool, context.Manager() as manager:
         print(manager.list(pool.map(abs, [-1, -2])))
 """
+TWO_CLIENTS = """
+server, first, second = socket(AF_UNIX), socket(AF_UNIX), socket(AF_UNIX)
+server.bind(address)
+server.listen()
+first.connect(address)
+accepted = server._accept()
+second.connect(address)
+print("served")
+"""
 DATAGRAMS = """
 import os
 server, client = socket(AF_UNIX, SOCK_DGRAM), socket(AF_UNIX, SOCK_DGRAM)
@@ -89,6 +98,13 @@ async def test_the_next_command_reaches_a_unix_socket(shell, tmp_path, network, 
     async with open_shell(tmp_path / "other") as other:
         other.sandbox, other.cwd = shell.sandbox, shell.cwd
         assert await succeeding(other, attempt) == []
+
+
+@either_network
+@pytest.mark.parametrize("address", ["own", "\0own-of-many"])
+async def test_a_server_is_reached_while_it_serves_another_client(shell, network, address):
+    shell.sandbox = replace(WORKSPACE, network=network)
+    assert (await shell.run(sockets(f"address = {address!r}{TWO_CLIENTS}"))).output == "served\n"
 
 
 @either_network

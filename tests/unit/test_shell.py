@@ -1,14 +1,17 @@
 import os
+import threading
 import tracemalloc
 
 import anyio
 import pytest
 
+from tests.support.model import PATIENCE
 from tests.support.needs import needs_bubblewrap, needs_git, needs_ssh, needs_vim
 from tests.support.shells import FULL_ACCESS, WORKSPACE, lifeline, open_shell, python
 from threadfork import limits
 from threadfork.tools.events import TerminalInput
 from threadfork.tools.results import Excerpt, clip
+from threadfork.tools.sandbox import broker
 
 pytestmark = pytest.mark.anyio
 
@@ -187,11 +190,19 @@ async def test_a_command_inherits_no_key_and_no_descriptor(either, monkeypatch):
 
 
 async def test_a_finished_command_leaves_no_descriptor_open(either):
+    earlier = set(threading.enumerate())
+
+    def descriptors():
+        for thread in set(threading.enumerate()) - earlier:
+            if thread.name == broker.THREAD_NAME:  # it closes its own after the command's end
+                thread.join(PATIENCE)
+        return len(os.listdir("/dev/fd"))
+
     await either.run("true")
-    before = os.listdir("/dev/fd")
+    before = descriptors()
     await either.run("true", tty=True)
     await either.run("a\0b")
-    assert os.listdir("/dev/fd") == before
+    assert descriptors() <= before
 
 
 async def test_the_number_of_terminals_is_bounded(shell, monkeypatch):

@@ -22,10 +22,13 @@ from pathlib import Path
 from threadfork import limits
 from threadfork.tools.sandbox.seccomp import NUMBERS, Buffer, syscall
 
+THREAD_NAME = "socket broker"
+
 # For sock_diag(7), which tells a thread's Unix sockets from the host's.
 _AF_NETLINK, _NETLINK_SOCK_DIAG = 16, 4
 _HEADER = struct.Struct("=IH10x")  # of a netlink message: its size and kind
-_SOCKET = struct.Struct("=4xI8x")  # struct unix_diag_msg: the socket's inode
+_SOCKET = struct.Struct("=xBBxI8x")  # struct unix_diag_msg: the socket's type, state and inode
+_CONNECTED = 1  # TCP_ESTABLISHED
 _ATTRIBUTE = struct.Struct("=HH")
 _BY_FAMILY, _DUMP, _ALL_STATES, _SHOW_NAME_AND_FILE = 20, 0x301, 0xFFFFFFFF, 0x3
 _LIST_ALL = struct.pack(
@@ -107,15 +110,20 @@ def _identity(file: int, pid: int) -> bytes:
 
 
 def _sockets_with(attribute: tuple[int, bytes], directory: socket.socket) -> list[int]:
-    """The inodes of the sockets that have this name or file."""
+    """The inodes of the sockets that can be reached by this name or file.
+
+    An accepted connection is listed under its listener's address, though nobody can connect to it.
+    """
     directory.send(_LIST_ALL)
     inodes: list[int] = []
     while True:
         for kind, body in _records(directory.recv(_REPLY_BYTES), _HEADER):
             if kind != _BY_FAMILY:  # the end, or an error
                 return inodes
-            if attribute in _records(body[_SOCKET.size :], _ATTRIBUTE):
-                inodes.append(_SOCKET.unpack_from(body)[0])
+            type_, state, inode = _SOCKET.unpack_from(body)
+            reachable = type_ == socket.SOCK_DGRAM or state != _CONNECTED
+            if reachable and attribute in _records(body[_SOCKET.size :], _ATTRIBUTE):
+                inodes.append(inode)
 
 
 def _records(data: bytes, header: struct.Struct) -> Iterator[tuple[int, bytes]]:
@@ -141,7 +149,8 @@ def serving(sockets: UnixSockets, *, network: bool) -> Iterator[socket.socket]:
     """Start a broker for one command. Yields the channel for that command's `hand_over`."""
     ours, theirs = socket.socketpair()
     with theirs:
-        threading.Thread(target=_serve, args=(ours, sockets, network), daemon=True).start()
+        work = (ours, sockets, network)
+        threading.Thread(target=_serve, name=THREAD_NAME, args=work, daemon=True).start()
         yield theirs
 
 
