@@ -54,8 +54,8 @@ class ThreadSearchParams(PageParams):
     sort_direction: SortDirection | None = None
     """`desc`, the default, puts the newest hit first."""
     source_kinds: list[str] | None = None
-    """Every thread's source is `vscode`, so a list that lacks it finds nothing. An empty list is no
-    filter."""
+    """`subAgent` or `subAgentThreadSpawn` finds sub-agents, and `vscode`, the default, all other
+    threads."""
     distinct: bool | None = None
     """Give a turn or a name that forks share only once: in the thread that it came from, or else in
     the oldest fork that passes the filters. A threadfork extension."""

@@ -1,6 +1,6 @@
 """Threads: reading, listing and changing them."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -91,9 +91,14 @@ class Thread(WireModel):
     """What `thread/start` was given, for it or its first ancestor. It changes nothing here."""
     cli_version: str
     """The version of Codex's protocol that this server speaks. It is not threadfork's version."""
-    source: str
-    """Always `vscode`, because Codex's clients list only such threads. See `originator` for the
-    real client."""
+    source: str | dict[str, Any]
+    """`vscode`, because Codex's clients list only such threads; see `originator` for the real
+    client. A sub-agent has `{subAgent: {thread_spawn: {parent_thread_id, depth, agent_nickname}}}`.
+    """
+    parent_thread_id: str | None = None
+    """The thread whose model started this one. Null unless it is a sub-agent."""
+    agent_nickname: str | None = None
+    """The name that a sub-agent was started with. Null for any other thread."""
     originator: str | None = None
     """The `clientInfo.name` of the client that started or forked it, if that is known."""
     thread_source: str | None = None
@@ -159,18 +164,16 @@ class ThreadListParams(PageParams):
     model_providers: list[str] | None = None
     """Only threads on one of these providers. Null or `[]` lists those of all."""
     source_kinds: list[str] | None = None
-    """Every thread's source is `vscode`, so a list that lacks it matches nothing. An empty list is
-    no filter."""
+    """`subAgent` or `subAgentThreadSpawn` matches sub-agents, and `vscode` all other threads. With
+    none, sub-agents are listed only by `parentThreadId` or `ancestorThreadId`."""
     included_thread_ids: list[str] | None = None
     """Only threads with these ids, if they pass the other filters too."""
     excluded_thread_ids: list[str] | None = None
     """Leave out the threads with these ids, such as those that you show already."""
     parent_thread_id: str | None = None
-    """Matches nothing, as it asks for sub-agents, which the server lacks. `thread/tree` lists
-    forks."""
+    """Only the sub-agents that this thread started. `thread/tree` lists forks too."""
     ancestor_thread_id: str | None = None
-    """Matches nothing, as it asks for sub-agents at any depth. `thread/tree` lists a family of
-    forks."""
+    """Only the sub-agents below this thread, at any depth. It excludes `parentThreadId`."""
     attached_to_thread_id: str | None = None
     """Matches nothing: no thread here is attached to another."""
     project_id: str | None = None
@@ -248,7 +251,10 @@ class ThreadTreeNode(WireModel):
     id: str
     """The member's thread id, for `thread/read` or `thread/resume`."""
     forked_from_id: str | None
-    """The node to draw this one under. Null for the family's root."""
+    """The node to draw this one under. Null for the family's root, and for a sub-agent that
+    inherited no turns."""
+    parent_thread_id: str | None = None
+    """For a sub-agent, the node whose model started it, and to draw it under."""
     forked_at_turn_id: str | None
     """The last turn that it shares with its parent. Null for the root, and for a fork that began
     empty."""

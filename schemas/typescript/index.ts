@@ -2500,10 +2500,14 @@ export interface Thread {
   /** The version of Codex's protocol that this server speaks. It is not threadfork's version. */
   cliVersion: string;
   /**
-   * Always `vscode`, because Codex's clients list only such threads. See `originator` for the real
-   * client.
+   * `vscode`, because Codex's clients list only such threads; see `originator` for the real client.
+   * A sub-agent has `{subAgent: {thread_spawn: {parent_thread_id, depth, agent_nickname}}}`.
    */
-  source: string;
+  source: string | { [key: string]: unknown };
+  /** The thread whose model started this one. Null unless it is a sub-agent. */
+  parentThreadId?: string | null;
+  /** The name that a sub-agent was started with. Null for any other thread. */
+  agentNickname?: string | null;
   /** The `clientInfo.name` of the client that started or forked it, if that is known. */
   originator?: string | null;
   /** The label that was passed as `threadSource` when it was made, or null. */
@@ -3030,21 +3034,17 @@ export interface ThreadListParams {
   /** Only threads on one of these providers. Null or `[]` lists those of all. */
   modelProviders?: string[] | null;
   /**
-   * Every thread's source is `vscode`, so a list that lacks it matches nothing. An empty list is no
-   * filter.
+   * `subAgent` or `subAgentThreadSpawn` matches sub-agents, and `vscode` all other threads. With
+   * none, sub-agents are listed only by `parentThreadId` or `ancestorThreadId`.
    */
   sourceKinds?: string[] | null;
   /** Only threads with these ids, if they pass the other filters too. */
   includedThreadIds?: string[] | null;
   /** Leave out the threads with these ids, such as those that you show already. */
   excludedThreadIds?: string[] | null;
-  /**
-   * Matches nothing, as it asks for sub-agents, which the server lacks. `thread/tree` lists forks.
-   */
+  /** Only the sub-agents that this thread started. `thread/tree` lists forks too. */
   parentThreadId?: string | null;
-  /**
-   * Matches nothing, as it asks for sub-agents at any depth. `thread/tree` lists a family of forks.
-   */
+  /** Only the sub-agents below this thread, at any depth. It excludes `parentThreadId`. */
   ancestorThreadId?: string | null;
   /** Matches nothing: no thread here is attached to another. */
   attachedToThreadId?: string | null;
@@ -3452,8 +3452,8 @@ export interface ThreadSearchParams {
   /** `desc`, the default, puts the newest hit first. */
   sortDirection?: SortDirection | null;
   /**
-   * Every thread's source is `vscode`, so a list that lacks it finds nothing. An empty list is no
-   * filter.
+   * `subAgent` or `subAgentThreadSpawn` finds sub-agents, and `vscode`, the default, all other
+   * threads.
    */
   sourceKinds?: string[] | null;
   /**
@@ -3718,8 +3718,13 @@ export interface ThreadTokenUsageUpdatedNotification {
 export interface ThreadTreeNode {
   /** The member's thread id, for `thread/read` or `thread/resume`. */
   id: string;
-  /** The node to draw this one under. Null for the family's root. */
+  /**
+   * The node to draw this one under. Null for the family's root, and for a sub-agent that inherited
+   * no turns.
+   */
   forkedFromId: string | null;
+  /** For a sub-agent, the node whose model started it, and to draw it under. */
+  parentThreadId?: string | null;
   /**
    * The last turn that it shares with its parent. Null for the root, and for a fork that began
    * empty.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from datetime import UTC, datetime
 from functools import cache, partial
 from hashlib import sha256
@@ -62,6 +62,7 @@ _CONTENT: dict[str, type] = {
 }
 _BODIES = {name: kind for kind, name in TYPES.items() if kind in get_args(Body)}
 _NOTES = {name: kind for kind, name in TYPES.items() if kind in get_args(Note)}
+_OF_SUB_AGENTS = ("parent_thread_id", "depth")  # in no other thread's header
 
 T = TypeVar("T")
 _Converter = Callable[[Any], object]
@@ -78,9 +79,12 @@ def to_payload(value: Body | Note) -> tuple[str, object]:
         return value.kind, payload
     if isinstance(value, FilesSeen | Compacted):
         # An export's keys cover these bytes, so a field that came later stays out while it is None.
-        fields = asdict(value)
-        kept = {k: v for k, v in fields.items() if v is not None or k not in ("store", "spent")}
+        values = asdict(value)
+        kept = {k: v for k, v in values.items() if v is not None or k not in ("store", "spent")}
         return TYPES[type(value)], kept
+    if isinstance(value, Header) and not value.parent_thread_id:
+        names = (each.name for each in fields(value) if each.name not in _OF_SUB_AGENTS)
+        return TYPES[Header], {name: getattr(value, name) for name in names}
     return TYPES[type(value)], value
 
 

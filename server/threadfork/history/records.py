@@ -232,6 +232,8 @@ class Header:
     history_mode: str = "paginated"
     deleted: bool = False  # a tombstone: the file holds only what forks still need
     format_version: int = FORMAT_VERSION
+    parent_thread_id: str | None = None  # of a sub-agent: the thread whose model started it
+    depth: int = 1  # of a sub-agent: how many such parents are above it
 
 
 @dataclass(frozen=True, slots=True)

@@ -159,7 +159,9 @@ class Thread(TypedDict):
     recencyAt: int
     historyMode: str
     cliVersion: str
-    source: str
+    source: str | JsonObject
+    parentThreadId: str | None
+    agentNickname: str | None
     originator: str | None
     threadSource: str | None
     gitInfo: JsonObject | None

@@ -31,7 +31,7 @@ from threadfork.history.items import (
     UserMessage,
     text_of,
 )
-from threadfork.history.records import Failure, Gap, GitInfo, PricedUsage, TokensUsed, Usage
+from threadfork.history.records import Failure, Gap, GitInfo, Header, PricedUsage, TokensUsed, Usage
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import TimedItem, Turn
 from threadfork.jsontext import JsonObject
@@ -101,7 +101,9 @@ def thread(view: ThreadView, history_gaps: Sequence[Gap] = ()) -> shapes.Thread:
         "recencyAt": summary.last_turn_at_ms // 1000,
         "historyMode": header.history_mode,
         "cliVersion": PROTOCOL_VERSION,
-        "source": SOURCE,
+        "source": _source(header),
+        "parentThreadId": header.parent_thread_id,
+        "agentNickname": header.name if header.parent_thread_id else None,
         "originator": header.originator,
         "threadSource": header.thread_source,
         "gitInfo": _git_info(git) if git else None,
@@ -113,6 +115,13 @@ def thread(view: ThreadView, history_gaps: Sequence[Gap] = ()) -> shapes.Thread:
         "turns": [],
         "historyGaps": gaps(history_gaps),
     }
+
+
+def _source(header: Header) -> str | JsonObject:
+    if not header.parent_thread_id:
+        return SOURCE
+    spawn = {"parent_thread_id": header.parent_thread_id, "depth": header.depth}
+    return {"subAgent": {"thread_spawn": spawn | {"agent_nickname": header.name}}}
 
 
 def workspace_fork(value: Workspace) -> WorkspaceFork:

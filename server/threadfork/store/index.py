@@ -60,13 +60,14 @@ def _checksum(span: Span) -> int:
     return zlib.crc32(repr(tuple(span)).encode())
 
 
-_VERSION = 5  # raise it whenever a table or a stored value changes
+_VERSION = 6  # raise it whenever a table or a stored value changes
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS threads (
     id TEXT PRIMARY KEY, scan INTEGER UNIQUE, path TEXT, size INTEGER, mtime_ns INTEGER,
     archived INTEGER, deleted INTEGER, in_turn INTEGER, family_id TEXT, created_at INTEGER,
     updated_at INTEGER, recency_at INTEGER, cwd TEXT, provider TEXT, name BLOB,
-    prompt_thread_id TEXT, prompt_seq INTEGER, summary BLOB);
+    prompt_thread_id TEXT, prompt_seq INTEGER, parent_id TEXT, summary BLOB);
+CREATE INDEX IF NOT EXISTS by_parent ON threads (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX IF NOT EXISTS by_family ON threads (family_id, deleted);
 CREATE INDEX IF NOT EXISTS running ON threads (id) WHERE in_turn;
 CREATE INDEX IF NOT EXISTS by_created_at ON threads (archived, created_at, id);
@@ -88,6 +89,8 @@ _SPANS = """SELECT first, last, start, "end", records, digest, turn_id, is_refer
     linked, checksum FROM spans"""
 _THREADS = "SELECT t.scan, t.path, t.size, t.mtime_ns, t.summary FROM threads t"
 _STAMPS = "SELECT id, path, size, mtime_ns FROM threads"
+_BELOW = """t.id IN (WITH RECURSIVE below (id) AS (SELECT id FROM threads WHERE parent_id = ?
+    UNION SELECT c.id FROM threads c JOIN below ON c.parent_id = below.id) SELECT id FROM below)"""
 _USERS_AT_A_TIME = 16
 
 SortKey = Literal["created_at", "updated_at", "recency_at"]
@@ -132,6 +135,9 @@ class ThreadQuery:
     included_ids: list[str] | None = None
     excluded_ids: list[str] | None = None
     search_term: str | None = None
+    sub_agents: bool | None = None  # only those, or only other threads; None: both
+    parent_id: str | None = None  # only its sub-agents
+    ancestor_id: str | None = None  # only its sub-agents, and theirs
 
 
 class StaleIndex(Exception):
@@ -181,6 +187,14 @@ class Index:
             if members is not None:
                 conditions.append(f"{test} (SELECT value FROM json_each(?))")
                 values.append(jsontext.dumps(members).decode())
+        for test, value in (
+            ("(t.parent_id IS NOT NULL) = ?", query.sub_agents),
+            ("t.parent_id = ?", query.parent_id),
+            (_BELOW, query.ancestor_id),
+        ):
+            if value is not None:
+                conditions.append(test)
+                values.append(value)
         if query.after:
             comparison = ("<" if query.descending else ">") + ("=" if query.inclusive else "")
             conditions.append(f"(t.{query.sort_key}, t.id) {comparison} (?, ?)")
@@ -319,6 +333,7 @@ def _thread_columns(indexed: Indexed, settings: Settings) -> dict[str, object]:
         "name": with_checksum(summary.name),
         "prompt_thread_id": prompt and prompt.thread_id,
         "prompt_seq": prompt and prompt.seq,
+        "parent_id": header.parent_thread_id,
         "summary": summary_column(summary),
     }
 

@@ -399,7 +399,8 @@ def parents_first(members: Sequence[ThreadInfo]) -> list[ThreadInfo]:
     ids = {info.id for info in members}
     children: defaultdict[str | None, list[ThreadInfo]] = defaultdict(list)
     for info in by_age:
-        parent_id = info.summary.header.forked_from_id
+        header = info.summary.header
+        parent_id = header.forked_from_id or header.parent_thread_id
         children[parent_id if parent_id in ids else None].append(info)
     ordered: dict[str, ThreadInfo] = {}
     waiting = [*children[None], *by_age][::-1]  # the rest only counts if parents form a cycle

@@ -211,6 +211,7 @@ class Store(Queries):
                 forked_from_id=thread_id,
                 forked_at_turn_id=origin.last_turn_id,
                 name=fork_name(origin.parent.name, name),
+                parent_thread_id=None,
             )
             is_ephemeral = bool(self._memory.find(thread_id))
             self.fork(header, origin, ephemeral=is_ephemeral)

@@ -39,6 +39,8 @@ from threadfork_protocol.threads import (
 )
 from threadfork_protocol.turns import TurnItemsView
 
+_SUB_AGENT_KINDS = frozenset({"subAgent", "subAgentThreadSpawn"})
+
 
 @serves_json(methods.THREAD_READ)
 async def read(call: Call, params: ThreadReadParams) -> JsonObject:
@@ -120,7 +122,7 @@ async def search_threads(call: Call, params: ThreadSearchParams) -> JsonObject:
             raise Refusal("storage-failed", "the server is stopping")
 
     found, threads = await call.manager.search(query, give_up_if_stopping)
-    if params.source_kinds and views.SOURCE not in params.source_kinds:
+    if _names_no_source(params.source_kinds):
         found = []
     page = found[:size]
 
@@ -189,6 +191,7 @@ def _node(view: ThreadView) -> ThreadTreeNode:
     info, header = view.info, view.info.summary.header
     return ThreadTreeNode(
         id=info.id,
+        parent_thread_id=header.parent_thread_id,
         forked_from_id=header.forked_from_id,
         forked_at_turn_id=header.forked_at_turn_id,
         name=info.summary.name,
@@ -207,6 +210,10 @@ def _list_query(params: ThreadListParams, limit: int) -> ThreadQuery:
     after, inclusive = (
         inputs.list_anchor(params.cursor, sort_key) if params.cursor else (None, False)
     )
+    parent, ancestor = params.parent_thread_id, params.ancestor_thread_id
+    if parent and ancestor:
+        message = "parentThreadId and ancestorThreadId are mutually exclusive"
+        raise Refusal("conflicting-params", message)
     return ThreadQuery(
         limit=limit,
         archived=bool(params.archived),
@@ -219,7 +226,23 @@ def _list_query(params: ThreadListParams, limit: int) -> ThreadQuery:
         included_ids=_ids(params.included_thread_ids),
         excluded_ids=_ids(params.excluded_thread_ids),
         search_term=params.search_term,
+        sub_agents=_sub_agents(params.source_kinds, default=bool(parent or ancestor)),
+        parent_id=inputs.thread_id(parent, "parent thread") if parent else None,
+        ancestor_id=inputs.thread_id(ancestor, "ancestor thread") if ancestor else None,
     )
+
+
+def _sub_agents(source_kinds: list[str] | None, *, default: bool = False) -> bool | None:
+    """Whether `sourceKinds` asks for sub-agents or for other threads. None if for both."""
+    if not source_kinds:
+        return default
+    if _SUB_AGENT_KINDS.isdisjoint(source_kinds):
+        return False
+    return None if views.SOURCE in source_kinds else True
+
+
+def _names_no_source(source_kinds: list[str] | None) -> bool:
+    return bool(source_kinds and {views.SOURCE, *_SUB_AGENT_KINDS}.isdisjoint(source_kinds))
 
 
 def _folders(cwd: str | list[str] | None) -> list[str] | None:
@@ -235,11 +258,9 @@ def _ids(given: list[str] | None) -> list[str] | None:
 
 
 def _matches_nothing(params: ThreadListParams) -> bool:
-    """Whether the filter asks for what no thread here has, such as a parent or a project."""
+    """Whether the filter asks for what no thread here has, such as a project."""
     return bool(
-        (params.source_kinds and views.SOURCE not in params.source_kinds)
-        or params.parent_thread_id
-        or params.ancestor_thread_id
+        _names_no_source(params.source_kinds)
         or params.attached_to_thread_id
         or params.project_id
         or params.section_id
@@ -263,4 +284,5 @@ def _search_query(params: ThreadSearchParams, limit: int) -> SearchQuery:
         distinct=bool(params.distinct),
         since_ms=(params.updated_since or 0) * 1000,
         in_folder=None if folders is None else set(folders).__contains__,
+        sub_agents=_sub_agents(params.source_kinds),
     )

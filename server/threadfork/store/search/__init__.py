@@ -31,11 +31,13 @@ class SearchQuery:
     distinct: bool = False  # a turn that forks share is found in one thread only
     since_ms: int = 0  # of a thread's last change
     in_folder: Callable[[str], bool] | None = None  # a test of a thread's cwd
+    sub_agents: bool | None = None  # only those, or only other threads; None: both
 
     def wants(self, entry: SearchEntry) -> bool:
         return (
             not entry.deleted
             and self.archived in (None, entry.archived)
+            and self.sub_agents in (None, entry.is_sub_agent)
             and entry.updated_at >= self.since_ms
             and (self.in_folder is None or self.in_folder(entry.cwd))
         )

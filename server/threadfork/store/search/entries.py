@@ -42,6 +42,7 @@ class SearchEntry:
     created_at: int
     updated_at: int
     recency_at: int
+    is_sub_agent: bool = False
     firsts: Sequence[int] = ()  # the first record of each turn that has text, in order
     rows: Sequence[int] = ()  # where the index keeps each of those turns
 
@@ -108,6 +109,7 @@ def read_next_batch(
         indexed.sort_value("created_at"),
         indexed.sort_value("updated_at"),
         indexed.sort_value("recency_at"),
+        bool(summary.header.parent_thread_id),
     )
     return IndexBatch(entry, first, turns)
 
