@@ -43,6 +43,9 @@ TURN_STEPS = 500  # responses of the model in one turn, by default
 SAME_FAILING_CALLS = 6  # with no call between them that worked, and the turn is stopped
 CLI_SILENT_PIPE_SECONDS = 3
 MERGED_FILES_LISTED = 200
+SUMMARY_BYTES = 256 * KIB  # of a turn that sums up others
+SUMMARY_EXCERPT_BYTES = 8 * KIB  # of their prompts or answers that such a turn quotes
+SUMMARY_SECONDS = 600
 FORK_TOKENS = 100_000  # the size guard's limit when the window is unknown
 
 # The store

@@ -61,12 +61,18 @@ class Failed:
 TurnEvent = ItemStarted | Delta | SummaryPartAdded | ItemCompleted | Failed | ToolEvent
 
 
-class Channel(Protocol):
-    budget: Budget
+class Listener(Protocol):
+    """As much of a channel as a summary needs."""
 
     @property
     def history(self) -> Sequence[Record]:
         """Everything up to now, this turn's records included."""
+
+    def emit(self, event: TurnEvent) -> None: ...
+
+
+class Channel(Listener, Protocol):
+    budget: Budget
 
     def context(self, origin: str) -> list[Entry]:
         """`model_context` of the history."""
@@ -89,8 +95,6 @@ class Channel(Protocol):
 
     async def ask(self, question: Question) -> JsonObject | str:
         """A client's result, or the message of its error."""
-
-    def emit(self, event: TurnEvent) -> None: ...
 
     def warn_once(self, message: str) -> None: ...
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 from threadfork import limits
-from threadfork.agent.channel import Channel, ItemStarted, TurnConfig
+from threadfork.agent.channel import Channel, ItemStarted, Listener, TurnConfig
 from threadfork.agent.instructions import preamble
 from threadfork.agent.response import with_retries
 from threadfork.history.context import (
@@ -226,8 +226,15 @@ class Summarizer:
     The transcript is plain text, so any model can read what any other one did.
     """
 
-    def __init__(self, model: Model, turn_config: TurnConfig, channel: Channel) -> None:
+    def __init__(
+        self,
+        model: Model,
+        turn_config: TurnConfig,
+        channel: Listener,
+        instructions: str = _INSTRUCTIONS,
+    ) -> None:
         self.spent = Usage()
+        self._instructions = instructions
         self._model = model
         self._turn_config = turn_config
         self._channel = channel
@@ -269,7 +276,7 @@ class Summarizer:
             f"The summary of the conversation until this point:\n{summary}\n\n" if summary else ""
         )
         prompt = f"{earlier}The conversation:\n{piece}\n\nNow write the summary of all of it."
-        settings = replace(self._turn_config.settings, base_instructions=_INSTRUCTIONS)
+        settings = replace(self._turn_config.settings, base_instructions=self._instructions)
         request = ModelRequest(
             settings,
             [Message("user", (Text(prompt),))],

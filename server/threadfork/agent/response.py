@@ -15,6 +15,7 @@ from threadfork.agent.channel import (
     Failed,
     ItemCompleted,
     ItemStarted,
+    Listener,
     SummaryPartAdded,
     TurnConfig,
 )
@@ -224,7 +225,7 @@ T = TypeVar("T")
 
 
 async def with_retries(
-    model: Model, turn_config: TurnConfig, channel: Channel, attempt: Callable[[], Awaitable[T]]
+    model: Model, turn_config: TurnConfig, channel: Listener, attempt: Callable[[], Awaitable[T]]
 ) -> T:
     failures: Counter[Stage] = Counter()
     while True:

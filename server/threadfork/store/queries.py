@@ -269,8 +269,10 @@ class Queries:
 
         return self._read(thread_id, read)
 
-    def turn_records(self, thread_id: str, turn_ids: Sequence[str]) -> dict[str, list[Record]]:
-        """Read what these turns of the history did to files: their snapshots and their actions."""
+    def turn_records(
+        self, thread_id: str, turn_ids: Sequence[str], keep: Callable[[Record], bool] | None = None
+    ) -> dict[str, list[Record]]:
+        """Read some records of these turns: by default, their snapshots and their actions."""
 
         def read(rollout: Rollout) -> dict[str, list[Record]]:
             lineage = Lineage(self.backend, rollout)
@@ -280,7 +282,7 @@ class Queries:
                 if not left:
                     break
                 if (turn_id := span_ref.span.turn_id) and turn_id in found:
-                    found[turn_id] = list(filter(_is_about_files, lineage.load(span_ref)))
+                    found[turn_id] = list(filter(keep or _is_about_files, lineage.load(span_ref)))
                     left -= 1
             return found
 
