@@ -8,6 +8,7 @@ PROTOCOL_VERSION = "0.177.3"
 """The version of `codex app-server` whose protocol this is."""
 
 if TYPE_CHECKING:
+    from threadfork_protocol import blame as blame
     from threadfork_protocol import catalog as catalog
     from threadfork_protocol import checkpoints as checkpoints
     from threadfork_protocol import commands as commands

@@ -238,6 +238,20 @@ THREAD_DIFF = Request(
     "What a turn or a whole thread changed in the files, or how two threads' files differ.",
     extension=True,
 )
+THREAD_BLAME = Request(
+    "thread/blame",
+    lambda: wire.blame.ThreadBlameParams,
+    lambda: wire.blame.ThreadBlameResponse,
+    "Which turn of which thread wrote each line of a file.",
+    extension=True,
+)
+THREAD_WHY = Request(
+    "thread/why",
+    lambda: wire.blame.ThreadWhyParams,
+    lambda: wire.blame.ThreadWhyResponse,
+    "Fork the turn that wrote a line, read-only and with its files, to ask about that line.",
+    extension=True,
+)
 THREAD_REWIND = Request(
     "thread/rewind",
     lambda: wire.operations.ThreadRewindParams,

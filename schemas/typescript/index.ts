@@ -78,6 +78,8 @@ export interface ClientRequestParams {
   "thread/backgroundTerminals/list": ThreadBackgroundTerminalsListParams;
   /** End one background terminal. */
   "thread/backgroundTerminals/terminate": ThreadBackgroundTerminalsTerminateParams;
+  /** Which turn of which thread wrote each line of a file. A threadfork extension. */
+  "thread/blame": ThreadBlameParams;
   /**
    * A page of a thread's compactions, newest first, inherited ones included. A threadfork
    * extension.
@@ -153,6 +155,11 @@ export interface ClientRequestParams {
   "thread/unarchive": ThreadScoped;
   /** Stop hearing a thread. With no subscriber left, it is unloaded once idle. */
   "thread/unsubscribe": ThreadScoped;
+  /**
+   * Fork the turn that wrote a line, read-only and with its files, to ask about that line. A
+   * threadfork extension.
+   */
+  "thread/why": ThreadWhyParams;
   /** A fork's file as it was when the fork was made or last merged. A threadfork extension. */
   "thread/workspace/base": ThreadWorkspaceBaseParams;
   /** What changed in a fork's files since it was made or last merged. A threadfork extension. */
@@ -258,6 +265,8 @@ export interface ClientRequestResults {
   "thread/backgroundTerminals/list": ThreadBackgroundTerminalsListResponse;
   /** End one background terminal. */
   "thread/backgroundTerminals/terminate": ThreadBackgroundTerminalsTerminateResponse;
+  /** Which turn of which thread wrote each line of a file. A threadfork extension. */
+  "thread/blame": ThreadBlameResponse;
   /**
    * A page of a thread's compactions, newest first, inherited ones included. A threadfork
    * extension.
@@ -333,6 +342,11 @@ export interface ClientRequestResults {
   "thread/unarchive": ThreadHolder;
   /** Stop hearing a thread. With no subscriber left, it is unloaded once idle. */
   "thread/unsubscribe": ThreadUnsubscribeResponse;
+  /**
+   * Fork the turn that wrote a line, read-only and with its files, to ask about that line. A
+   * threadfork extension.
+   */
+  "thread/why": ThreadWhyResponse;
   /** A fork's file as it was when the fork was made or last merged. A threadfork extension. */
   "thread/workspace/base": ThreadWorkspaceBaseResponse;
   /** What changed in a fork's files since it was made or last merged. A threadfork extension. */
@@ -613,6 +627,26 @@ export interface BaseBranchTarget {
    * that it exists.
    */
   branch: string;
+}
+
+/** A run of lines that one turn wrote. */
+export interface BlameRange {
+  /** The first of the lines in the file as it is now, counted from 1. */
+  startLine: number;
+  /** The last of them. */
+  endLine: number;
+  /** The thread that ran the turn. If that is deleted, a fork that has kept the turn. */
+  threadId: string;
+  /** The turn. */
+  turnId: string;
+  /** The start of the user's message in that turn. */
+  prompt: string;
+  /** The model that answered. */
+  model: string;
+  /** The id of that model's provider, in the config of whoever ran the turn. */
+  modelProvider: string;
+  /** When the turn began, in Unix seconds. */
+  createdAt: number;
 }
 
 export interface ByteRange {
@@ -2599,6 +2633,20 @@ export interface ThreadBackgroundTerminalsTerminateResponse {
   terminated: boolean;
 }
 
+export interface ThreadBlameParams {
+  /** The absolute path of a text file, in a project or in a workspace. */
+  path: string;
+  /** Answer for this line alone, counted from 1. */
+  line?: number | null;
+}
+
+export interface ThreadBlameResponse {
+  /** The lines that a turn wrote, in order. Any other line is left out. */
+  data: BlameRange[];
+  /** The top folder of the project or workspace that holds the file. */
+  root: string;
+}
+
 export interface ThreadCheckpointListParams {
   /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
@@ -3794,6 +3842,69 @@ export interface ThreadUnsubscribeResponse {
    * if this server has not loaded the thread.
    */
   status: "unsubscribed" | "notSubscribed" | "notLoaded";
+}
+
+export interface ThreadWhyParams {
+  /** The absolute path of a text file, in a project or in a workspace. */
+  path: string;
+  /** The line to ask about, counted from 1. If no turn wrote it, the refusal is `no-author`. */
+  line: number;
+  /** What to ask about the line. By default, why it is there. */
+  question?: string | null;
+}
+
+/** A read-only fork at the turn that wrote the line, with that turn's files. It has no turns. */
+export interface ThreadWhyResponse {
+  /**
+   * The thread that you are now subscribed to. A resume or a fork fills its `turns`, unless
+   * `excludeTurns` is set.
+   */
+  thread: Thread;
+  /**
+   * The model that the next turn will ask. It is `echo`, an offline stand-in, if none is
+   * configured.
+   */
+  model: string;
+  /** The id of the provider that serves that model. */
+  modelProvider: string;
+  /**
+   * The absolute path of the folder that the agent works in. For a fork with a workspace, it lies
+   * in there.
+   */
+  cwd: string;
+  /** When the user will be asked. It differs from the request's if the administrator bars that. */
+  approvalPolicy: AskForApproval;
+  /** The reviewer that the thread has stored. Approvals go to the client whatever it is. */
+  approvalsReviewer: ApprovalsReviewer;
+  /**
+   * What commands and patches may do. For a permission profile of the config's, this is only a
+   * summary.
+   */
+  sandbox: SandboxPolicy;
+  /**
+   * The profile in force, or the built-in one that equals the sandbox. Null if there is neither.
+   */
+  activePermissionProfile?: ActivePermissionProfile | null;
+  /** The paths of the `AGENTS.md` files and their kin that the model is given. */
+  instructionSources: string[];
+  /** How hard the model is asked to think. Null leaves that to the provider. */
+  reasoningEffort?: string | null;
+  /** The provider's tier of speed and price that the thread asks for. Null for the default. */
+  serviceTier?: string | null;
+  /**
+   * Whether the inherited context fitted the fork's limit, and what was done if not. A threadfork
+   * extension.
+   */
+  decision: ForkDecision;
+  /**
+   * What the user should know, such as which files stayed behind. Each also comes as a `warning`
+   * notification.
+   */
+  warnings: string[];
+  /** The question, with the line as that turn knew it. Send it with `turn/start`. */
+  prompt: string;
+  /** The turn that was forked. */
+  author: BlameRange;
 }
 
 export interface ThreadWorkspace {

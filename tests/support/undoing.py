@@ -55,9 +55,10 @@ class Work:
     def refusal(self, method, **params):
         return self.server.refusal(f"thread/{method}", threadId=self.id, **params)
 
-    def run(self, command):
+    def run(self, command, meanwhile=None):
         """A turn in which the agent runs a command. Returns the turn's id."""
         will_call(self.model, "exec_command", {"cmd": command, "login": False})
+        self._before_answer(meanwhile)
         turn = self.server.turn(self.id, command)
         assert turn["status"] == "completed"
         return turn["id"]
@@ -65,9 +66,12 @@ class Work:
     def patch(self, body, meanwhile=None):
         """A turn that applies a patch. `meanwhile` is called before the model's last answer."""
         will_call(self.model, "apply_patch", {"input": f"*** Begin Patch\n{body}\n*** End Patch"})
-        if meanwhile:
-            self.model._scripts.append(lambda _: meanwhile() or [*says("done"), completed()])
+        self._before_answer(meanwhile)
         return self.server.turn(self.id, "patch")["id"]
+
+    def _before_answer(self, action):
+        if action:
+            self.model._scripts.append(lambda _: action() or [*says("done"), completed()])
 
     def fork(self, **params):
         fork = self.server.fork(self.id, **{"workspace": {}} | params)

@@ -17,6 +17,12 @@ from threadfork_client.errors import CannotConnect
 from threadfork_client.session import OnNotice, Session
 from threadfork_client.threads import Settings, ThreadHandle, as_params
 from threadfork_protocol import methods
+from threadfork_protocol.blame import (
+    ThreadBlameParams,
+    ThreadBlameResponse,
+    ThreadWhyParams,
+    ThreadWhyResponse,
+)
 from threadfork_protocol.library import ThreadSearchParams, ThreadSearchResult
 from threadfork_protocol.session import ClientInfo, InitializeCapabilities, InitializeParams
 from threadfork_protocol.starting import ThreadStartParams
@@ -111,6 +117,29 @@ class Client:
         return [
             hit async for page in self.pages(methods.THREAD_SEARCH, params) for hit in page.data
         ]
+
+    async def blame(
+        self, path: str | os.PathLike[str], line: int | None = None
+    ) -> ThreadBlameResponse:
+        """The turns that wrote a file's lines, or one of them. People's lines have none."""
+        params = ThreadBlameParams(path=_absolute(path), line=line)
+        return await self.request(methods.THREAD_BLAME, params)
+
+    async def fork_author(
+        self, path: str | os.PathLike[str], line: int, question: str | None = None
+    ) -> ThreadHandle:
+        """Fork the turn that wrote a line. The fork's `opened` has its `author` and a `prompt`."""
+        params = ThreadWhyParams(path=_absolute(path), line=line, question=question)
+        opened = await self.request(methods.THREAD_WHY, params)
+        return ThreadHandle(self._session, opened.thread, opened)
+
+    async def why(
+        self, path: str | os.PathLike[str], line: int, question: str | None = None
+    ) -> str:
+        """Ask the agent that wrote a line about it, in a read-only fork, and return its answer."""
+        fork = await self.fork_author(path, line, question)
+        assert isinstance(fork.opened, ThreadWhyResponse)
+        return (await fork.run(fork.opened.prompt)).text
 
     async def workspaces(self, *, details: bool = False) -> list[ThreadWorkspace]:
         """The workspaces of forks, also of archived and deleted ones. `details` are slow to get."""
@@ -211,6 +240,10 @@ async def connect(
         except (OSError, anyio.BrokenResourceError, anyio.EndOfStream) as error:
             raise CannotConnect(f"cannot connect to {url}: {_why(error)}") from None
         yield client
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    return os.path.join(os.getcwd(), path)  # `abspath` would cut a link out of `link/..`
 
 
 async def _initialize(session: Session) -> Client:

@@ -20,7 +20,12 @@ from threadfork.cli.text import one_line
 # Under each heading of --help: the files of `commands/`, and the commands in each.
 _SECTIONS = {
     "Talk": {"chat": ["chat"], "run": ["run"], "try_": ["try"]},
-    "Look": {"show": ["list", "show", "tree"], "diff": ["diff"], "search": ["search"]},
+    "Look": {
+        "show": ["list", "show", "tree"],
+        "diff": ["diff"],
+        "search": ["search"],
+        "blame": ["blame", "why"],
+    },
     "Branch and merge": {
         "fork": ["fork", "checkpoints", "restore"],
         "merge": ["merge", "workspace"],

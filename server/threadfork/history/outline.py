@@ -14,6 +14,7 @@ from threadfork.history.items import UserMessage, text_of
 from threadfork.history.records import (
     Compacted,
     Context,
+    FilesSeen,
     GitInfo,
     Header,
     InputDelivered,
@@ -118,7 +119,7 @@ class Span(NamedTuple):
 class IndexedFact(NamedTuple):
     """A fact that holds from one record on, until the next one of its kind."""
 
-    kind: Literal["settings", "reference", "preview", "checkpoint"]
+    kind: Literal["settings", "reference", "preview", "checkpoint", "files"]
     seq: int
     value: object
 
@@ -265,6 +266,9 @@ class Outliner:
                 self.uses.update(p.thread_id for p in (body.target, *body.fallbacks) if p)
             case Compacted():
                 self.facts.append(IndexedFact("checkpoint", record.seq, body.id))
+            case FilesSeen() if turn_id:
+                seen = (turn_id, record.at_ms, body.moment, body.tree, body.store, body.repository)
+                self.facts.append(IndexedFact("files", record.seq, seen))
             case SettingsChanged():
                 self._whole = replace(self._whole, settings=body.settings)
                 self.facts.append(IndexedFact("settings", record.seq, body.settings))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from threadfork.history.codec import decode
 from threadfork.history.items import Action
@@ -79,6 +79,25 @@ class ThreadInfo:
     @property
     def ephemeral(self) -> bool:
         return self.path is None
+
+
+class Sighting(NamedTuple):
+    """One of a turn's two snapshots, with where and under which settings it was taken."""
+
+    thread_id: str
+    seq: int
+    turn_id: str
+    at_ms: int
+    is_start: bool
+    tree: str
+    store: str | None
+    repository: str
+    cwd: str
+    workspace_id: str | None
+    provider: str
+    model: str
+    inherited_turn_id: str | None  # at which its thread was forked
+    is_deleted: bool  # its thread, of which forks keep a part
 
 
 T = TypeVar("T")
@@ -288,6 +307,31 @@ class Queries:
 
         return self._read(thread_id, read)
 
+    def sightings(self, thread_ids: Sequence[str]) -> list[Sighting]:
+        """List the snapshots of these threads' own turns, from the index."""
+
+        def read() -> list[Sighting]:
+            rollouts = filter(None, map(self._find_readable, thread_ids))
+            return [each for rollout in rollouts for each in self._sightings(rollout)]
+
+        return self.backend.reading(read)
+
+    def records_around(self, seen: Sighting) -> Sequence[Record]:
+        """Read the turn that a snapshot belongs to, even if it was reverted."""
+
+        def read() -> Sequence[Record]:
+            rollout = self._find_readable(seen.thread_id)
+            is_there = rollout and seen.seq <= rollout.last_seq
+            return rollout.records(rollout.span_at(seen.seq)) if rollout and is_there else ()
+
+        return self.backend.reading(read)
+
+    def relatives(self, thread_id: str) -> list[str]:
+        """The ids of a stored thread's family, also if that thread is deleted."""
+        found = self.find_readable(thread_id)
+        family_id = found.summary.header.family_id if found else thread_id
+        return self.backend.reading(lambda: [each.id for each in self.backend.family(family_id)])
+
     def stored_history(self, thread_id: str) -> StoredHistory:
         """The whole history, a turn at a time, for an export."""
 
@@ -358,6 +402,18 @@ class Queries:
             return read(rollout)
 
         return self.backend.reading(attempt)
+
+    def _sightings(self, rollout: Rollout) -> Iterator[Sighting]:
+        header = rollout.summary.header
+        changes = [(0, header.settings), *rollout.facts("settings")][::-1]
+        for seq, (turn_id, at_ms, moment, *snapshot) in rollout.facts("files"):
+            while changes and changes[-1][0] < seq:
+                now = self.blobs.brief_settings(changes.pop()[1])
+            tree, store, repository = snapshot
+            turn = (header.id, seq, turn_id, at_ms, moment == "start", tree, store, repository)
+            place = (now.cwd, now.workspaces[-1] if now.workspaces else None)
+            thread = (now.provider, now.model, header.forked_at_turn_id, header.deleted)
+            yield Sighting(*turn, *place, *thread)
 
     def _infos(self, rollouts: Sequence[Rollout]) -> list[ThreadInfo]:
         known: dict[str, Rollout | None] = {rollout.id: rollout for rollout in rollouts}

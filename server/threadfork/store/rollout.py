@@ -128,6 +128,10 @@ class Rollout:
         """The number and the id of each compaction in first..last, newest first."""
         return self._index.facts(self.indexed.scan, "checkpoint", first, last)
 
+    def facts(self, kind: str) -> list[tuple[int, Any]]:
+        """The number and the value of each indexed fact of a kind, oldest first."""
+        return self._index.facts(self.indexed.scan, kind, 1, self.last_seq)[::-1]
+
     def last_checkpoint(self, seq: int) -> int:
         fact = self._fact("checkpoint", seq)
         return fact[0] if fact else 0

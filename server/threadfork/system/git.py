@@ -116,10 +116,12 @@ class Git:
     def with_variables(self, variables: dict[str, str]) -> "Git":
         return replace(self, variables=(*self.variables, *variables.items()))
 
-    def also_reading(self, objects: Path) -> "Git":
-        """Let git read the objects of another repository too. It writes none there."""
-        quoted = "".join(f"\\{byte:03o}" for byte in bytes(objects))  # a colon would split it
-        return self.with_variables({"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'})
+    def also_reading(self, *objects: Path) -> "Git":
+        """Let git read the objects of other repositories too. It writes none there."""
+        # Each path is quoted, because a colon would split it.
+        paths = ("".join(f"\\{byte:03o}" for byte in bytes(each)) for each in objects)
+        quoted = ":".join(f'"{path}"' for path in paths)
+        return self.with_variables({"GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted})
 
     def without_filters(self) -> "Git":
         """Switch off all filters. A sandboxed command may have written a nested repo's config."""

@@ -62,6 +62,7 @@ from threadfork.workspaces.service import Merge, MergeOptions, Removed, Workspac
 from threadfork.workspaces.update import Update
 
 if TYPE_CHECKING:
+    from threadfork.threads.blame import Blame, Credit
     from threadfork.transfer.plan import Result
 
 
@@ -189,6 +190,20 @@ class ThreadManager:
     ) -> tuple[Diff, str | None]:
         await self._check("inspect", thread_id)
         return await blocking(diffs.between, self._services, thread_id, other_id, options)
+
+    async def blame(self, path: str, line: int | None) -> "Blame":
+        from threadfork.threads.blame import blame
+
+        return await blocking(blame, self._services, path, line)
+
+    async def why(
+        self, caller: Caller, path: str, line: int, question: str | None
+    ) -> "tuple[tuple[Opened, Decision], Credit, str]":
+        """Fork the turn that wrote a line. Returns the fork, that turn, and what to ask."""
+        from threadfork.threads.blame import question_for
+
+        request, prompt = question_for(found := await self.blame(path, line), line, question)
+        return await self.fork(caller, request), found.credits[0], prompt
 
     def id_at(self, path: str) -> str | None:
         """The thread that a path in the home names, even if its file has moved since."""

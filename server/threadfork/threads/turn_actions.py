@@ -20,12 +20,14 @@ _READS = re.compile(
 _WRITES = re.compile(r"(chmod|cp|ln|mkdir|mv|rm|rmdir|sed|tee|touch|truncate|git (mv|rm))( |$)")
 _UNCLEAR = re.compile(r"`|[$<>]\(|\(\s*cd |sed .*-i[^\s]")  # it may write what it does not name
 _SEPARATORS = ";&|\n()"
+_BLANK = "\ufeff \t\r"
+_BY_CHANCE = 3  # so many letters of a line may stand in any command
 
 
 class TurnActions:
     """What one turn did that can change files. Paths are relative to one of the project's `roots`.
 
-    This only decides what a rewind leaves alone or warns of. No safety rests on it.
+    This decides what a rewind leaves alone, and what blame credits. No safety rests on it.
     """
 
     def __init__(self, records: Sequence[Record], roots: Sequence[str]) -> None:
@@ -37,6 +39,7 @@ class TurnActions:
         self.may_write_any = False
         self.began_ms = records[0].at_ms if records else 0
         self.ended_ms = records[-1].at_ms if records else 0
+        self._scripts: set[str] = set()  # the commands that may write
         self._roots, self._named = sorted(roots, key=len, reverse=True), set[str]()
         for record in records:
             match record.body:
@@ -59,6 +62,20 @@ class TurnActions:
         return path in self._named or any(
             fnmatchcase(f"{path}/", f"{word}/*") for word in self._named
         )
+
+    def written(self, path: str, lines: set[str]) -> set[str]:
+        """Choose, of the lines that a file gained in the turn, those that the turn itself wrote.
+
+        The others may be the user's. A command that spells some lines out wrote only those.
+        """
+        added = set(_added_by(self.patches.get(path, ())))
+        patched = {line for line in lines if line.strip(_BLANK) in added}
+        name = os.path.basename(path)
+        scripts = " ".join(_letters(script) for script in self._scripts if name in script)
+        spelled = {line for line in lines - patched if _letters(line) in scripts}
+        if any(len(_letters(line)) > _BY_CHANCE for line in spelled):
+            return patched | spelled
+        return lines if self.names(path) else patched | set(filter(_letters, spelled))
 
     def explains(self, path: str, old: bytes, new: bytes) -> bool:
         """Whether a file has gained and lost just the lines that its patches have."""
@@ -92,6 +109,8 @@ class TurnActions:
                 self.git_commands.update(words[1:] if words[0] == "git" else ())
                 self.may_write_any |= not _WRITES.match(line)
                 targets += words[1:] if _WRITES.match(line) else ()
+            if set(targets) - {"/dev/null"} or (line and not _READS.match(line)):
+                self._scripts.add(run.command)
             for word in set(targets) - {"/dev/null"}:
                 place = os.path.normpath(os.path.join(cwd, word.replace("\0", "")))
                 paths = set(filter(None, map(self._inside, (place, os.path.realpath(place)))))
@@ -126,6 +145,18 @@ def _commands_in(line: str) -> Iterator[tuple[list[str], list[str]]]:
                 words.append(word)
         return
     yield ["?"], []
+
+
+def _letters(text: str) -> str:
+    """Leave out all but letters and digits, so that a command's quoting does not matter."""
+    return re.sub(r"\W", "", text)
+
+
+def _added_by(patches: Sequence[FileEdit]) -> Iterator[str]:
+    for patch in patches:
+        mark = {"add": "+", "delete": "-", "update": ""}[patch.kind]
+        lines = (mark + line for line in _lines(patch.diff))
+        yield from (line[1:].strip(_BLANK) for line in lines if line.startswith("+"))
 
 
 def _lines(text: str) -> list[str]:

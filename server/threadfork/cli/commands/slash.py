@@ -1,5 +1,6 @@
 """The slash commands of the chat."""
 
+import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -13,6 +14,7 @@ from threadfork import limits
 from threadfork.cli import lookup, permissions
 from threadfork.cli.client import settings
 from threadfork.cli.commands import try_
+from threadfork.cli.commands.blame import ask_author, place_in, show_blame
 from threadfork.cli.commands.diff import show_diff
 from threadfork.cli.commands.fork import fork_options, list_checkpoints, make_fork, restore_thread
 from threadfork.cli.commands.init import list_models
@@ -244,6 +246,18 @@ async def _diff(chat: "Chat", rest: str) -> None:
         show_diff(changes)
     else:
         show_diff(await thread.changes())
+
+
+@_command("blame", "FILE[:LINE]", "Show which turn wrote each line of a file.")
+async def _blame(chat: "Chat", rest: str) -> None:
+    await show_blame(chat.client, *place_in(os.path.join(chat.thread.info.cwd, rest)))
+
+
+@_command("why", "FILE:LINE [QUESTION]", "Ask the agent that wrote a line about it.")
+async def _why(chat: "Chat", rest: str) -> None:
+    place, _, question = rest.partition(" ")
+    fork = await ask_author(chat.client, os.path.join(chat.thread.info.cwd, place), question)
+    hint(f"`/switch {short_id(fork.id)}` asks more.")
 
 
 @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})

@@ -78,7 +78,13 @@ async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
     at = _fork_target(params)
     request = ForkRequest(await _named_thread(call, params), at, new, guard, files, by_user=True)
     opened, decision = await call.manager.fork(call, request)
-    result = await _result(call, opened, with_turns=not params.exclude_turns)
+    return await fork_result(call, opened, decision, with_turns=not params.exclude_turns)
+
+
+async def fork_result(
+    call: Call, opened: Opened, decision: Decision, *, with_turns: bool
+) -> JsonObject:
+    result = await _result(call, opened, with_turns=with_turns)
     return result | {"decision": _decision(decision), "warnings": opened.warnings}
 
 
