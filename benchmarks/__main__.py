@@ -23,7 +23,13 @@ from benchmarks.suites import CODEX, LENGTHS, OURS, SUITES, Run
 from benchmarks.tables import Printer, Row
 
 ROOT = Path(__file__).resolve().parent.parent
-SCRIPTS = ("workspaces", "rewinding", "importing", "searching")  # each judges its own figures
+SCRIPTS = (
+    "workspaces",
+    "rewinding",
+    "blaming",
+    "importing",
+    "searching",
+)  # each judges its own figures
 PLOT = ROOT / "docs" / "images" / "history-cost.svg"
 
 

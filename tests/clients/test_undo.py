@@ -104,3 +104,23 @@ async def test_python_rewinds_undoes_and_redoes(client, project):
 
     assert raised.value.conflicts == ["a.txt"]
     assert [each.kind for each in await thread.operations()] == ["undo", "rewind"]
+
+
+def test_blame_lists_turns_and_why_asks_one(cli, shared, project, agent):
+    (project / "a.txt").write_text("\x1b[2Jmine\ntwo\n")
+    agent("echo three >> a.txt")
+    *listing, turn, prompt = cli("blame a.txt").stdout.splitlines()
+    assert ("\x1b" not in listing[0], prompt) == (True, "  go")
+    assert listing[2] == f"{turn.split()[0]} 3  three"
+
+    trace = json.loads(cli("blame a.txt:3 --format agent-trace").stdout)
+    [file] = trace["files"]
+    [conversation] = file["conversations"]
+    assert (file["path"], "vcs" in trace) == ("a.txt", False)
+    assert conversation["contributor"] == {"type": "ai", "model_id": "mock/mock-model"}
+    assert conversation["ranges"] == [{"start_line": 3, "end_line": 3}]
+
+    assert "Why three?" in cli("why a.txt:2 Why three?").stdout
+    assert shared.model.requests[-1].conversation.count("go") == 1  # and not the later turn
+    assert "no stored turn wrote line 1" in cli("why a.txt:1", 1).stderr
+    assert "name a file and a line" in cli("why a.txt", 2).stderr

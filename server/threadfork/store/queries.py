@@ -84,7 +84,8 @@ class ThreadInfo:
 class Sighting(NamedTuple):
     """One of a turn's two snapshots, with where and under which settings it was taken."""
 
-    thread_id: str
+    header: Header  # of its thread
+    settings: Settings  # as a list shows them
     seq: int
     turn_id: str
     at_ms: int
@@ -92,12 +93,6 @@ class Sighting(NamedTuple):
     tree: str
     store: str | None
     repository: str
-    cwd: str
-    workspace_id: str | None
-    provider: str
-    model: str
-    inherited_turn_id: str | None  # at which its thread was forked
-    is_deleted: bool  # its thread, of which forks keep a part
 
 
 T = TypeVar("T")
@@ -320,7 +315,7 @@ class Queries:
         """Read the turn that a snapshot belongs to, even if it was reverted."""
 
         def read() -> Sequence[Record]:
-            rollout = self._find_readable(seen.thread_id)
+            rollout = self._find_readable(seen.header.id)
             is_there = rollout and seen.seq <= rollout.last_seq
             return rollout.records(rollout.span_at(seen.seq)) if rollout and is_there else ()
 
@@ -406,14 +401,11 @@ class Queries:
     def _sightings(self, rollout: Rollout) -> Iterator[Sighting]:
         header = rollout.summary.header
         changes = [(0, header.settings), *rollout.facts("settings")][::-1]
-        for seq, (turn_id, at_ms, moment, *snapshot) in rollout.facts("files"):
+        for seq, (turn_id, at_ms, moment, tree, store, repository) in rollout.facts("files"):
             while changes and changes[-1][0] < seq:
                 now = self.blobs.brief_settings(changes.pop()[1])
-            tree, store, repository = snapshot
-            turn = (header.id, seq, turn_id, at_ms, moment == "start", tree, store, repository)
-            place = (now.cwd, now.workspaces[-1] if now.workspaces else None)
-            thread = (now.provider, now.model, header.forked_at_turn_id, header.deleted)
-            yield Sighting(*turn, *place, *thread)
+            is_start = moment == "start"
+            yield Sighting(header, now, seq, turn_id, at_ms, is_start, tree, store, repository)
 
     def _infos(self, rollouts: Sequence[Rollout]) -> list[ThreadInfo]:
         known: dict[str, Rollout | None] = {rollout.id: rollout for rollout in rollouts}

@@ -239,18 +239,18 @@ class _Search:
         is_users = any(isinstance(item, CommandRun) and item.by_user for item in items)
         prompt = next((text_of(item.parts) for item in items if isinstance(item, UserMessage)), "")
         actions = TurnActions(records, [root, turn.repository.removesuffix("/.git")])
-        thread_id = self._find_holder(turn) if turn.is_deleted else turn.thread_id
+        thread_id = self._find_holder(turn) if turn.header.deleted else turn.header.id
         if is_users or not thread_id:
             return None, actions
         prompt = prompt.strip()[: limits.PREVIEW_CHARS]
         return Author(
-            thread_id, turn.turn_id, prompt, turn.provider, turn.model, turn.at_ms
+            thread_id, turn.turn_id, prompt, turn.settings.provider, turn.settings.model, turn.at_ms
         ), actions
 
     def _find_holder(self, turn: Sighting) -> str | None:
         """Find a fork that has kept a turn of a deleted thread."""
         store = self._services.store
-        for info in parents_first(store.infos(store.relatives(turn.thread_id))):
+        for info in parents_first(store.infos(store.relatives(turn.header.id))):
             with suppress(Refusal):
                 store.check_fork_point(info.id, AtTurn("after", turn.turn_id))
                 return info.id

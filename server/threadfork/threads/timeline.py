@@ -71,24 +71,25 @@ class Timeline:
             yield from (each.version for seen in held[: limits.BLAME_FOLDERS] for each in seen)
 
     def root_of(self, sighting: Sighting) -> str:
-        if workspace := self._workspaces.get(sighting.workspace_id or ""):
+        chain = sighting.settings.workspaces
+        if chain and (workspace := self._workspaces.get(chain[-1])):
             return workspace.path
-        return self._root_at(sighting.cwd, sighting.repository)
+        return self._root_at(sighting.settings.cwd, sighting.repository)
 
     def _add_sighting(self, seen: Sighting) -> None:
         root, parents = self.root_of(seen), []
         running = self._open[root]
         if seen.is_start:
-            running.pop(seen.thread_id, None)  # a turn that was killed has no last snapshot
-            before = self._last_turns.get(seen.thread_id, seen.inherited_turn_id)
+            running.pop(seen.header.id, None)  # a turn that was killed has no last snapshot
+            before = self._last_turns.get(seen.header.id, seen.header.forked_at_turn_id)
             parents = self._from_elsewhere(root, before)
         if (version := self._add(root, seen.tree, seen.at_ms, parents)) is not None:
             self._ends[seen.turn_id] = root, version
-        self._last_turns[seen.thread_id] = seen.turn_id
+        self._last_turns[seen.header.id] = seen.turn_id
         if seen.is_start:
-            running[seen.thread_id] = seen
+            running[seen.header.id] = seen
         else:
-            running.pop(seen.thread_id, None)
+            running.pop(seen.header.id, None)
 
     def _add_operation(self, operation: Operation) -> None:
         assert operation.files

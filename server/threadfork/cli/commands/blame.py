@@ -90,9 +90,8 @@ def _listing(found: ThreadBlameResponse, file: Path, only: int | None) -> list[s
             turn = short_id(turns[number].turn_id) if number in turns else ""
             mark = paint(turn.ljust(limits.CLI_SHORT_ID_CHARS), "yellow")
             shown.append(f"{mark} {paint(f'{number:>{digits}}', 'dim')}  {plain(line.rstrip())}")
-    by_age = sorted(
-        {each.turn_id: each for each in found.data}.values(), key=lambda e: e.created_at
-    )
+    authors = {(each.created_at, each.turn_id): each for each in found.data}
+    by_age = [authors[key] for key in sorted(authors)]
     return shown + [line for each in by_age for line in ("", *_about(each))]
 
 
