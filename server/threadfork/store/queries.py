@@ -16,6 +16,7 @@ from threadfork.history.outline import Summary
 from threadfork.history.records import (
     FilesSeen,
     Gap,
+    Header,
     ItemDone,
     NewRecord,
     Origin,
