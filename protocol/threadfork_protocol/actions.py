@@ -18,6 +18,12 @@ class TimedItem(WireModel):
     """When the item took its final form, in Unix milliseconds. Null in `item/started`."""
 
 
+class ActionItem(TimedItem):
+    interruption: Literal["stopped", "cutOff"] | None = None
+    """Show this in place of `failed`. `stopped` if its turn was stopped during it, and `cutOff` if
+    the server was killed or a fork began there. A threadfork extension."""
+
+
 class CommandAction(WireModel):
     type: Literal["unknown"] = "unknown"
     """Always `unknown`: the server does not sort commands into reads, searches and the like."""
@@ -25,7 +31,7 @@ class CommandAction(WireModel):
     """The whole command line again, not split at its pipes."""
 
 
-class CommandExecutionItem(TimedItem):
+class CommandExecutionItem(ActionItem):
     """A command that the agent or the user ran, or a later look at one that still runs."""
 
     type: Literal["commandExecution"] = "commandExecution"
@@ -72,7 +78,7 @@ class FileUpdateChange(WireModel):
     text."""
 
 
-class FileChangeItem(TimedItem):
+class FileChangeItem(ActionItem):
     type: Literal["fileChange"] = "fileChange"
     """Marks an item as an edit by `apply_patch`, `edit_file` or `write_file`."""
     changes: list[FileUpdateChange]
@@ -84,7 +90,7 @@ class FileChangeItem(TimedItem):
     """Why the change was not made, unless the user declined it."""
 
 
-class ToolCallItem(TimedItem):
+class ToolCallItem(ActionItem):
     tool: str
     """The tool's own name, without its server or namespace."""
     arguments: Any

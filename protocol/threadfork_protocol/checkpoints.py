@@ -49,9 +49,36 @@ class ThreadCheckpointParams(ThreadScoped):
     `checkpoint-not-found`."""
 
 
+class ThreadCheckpointReadParams(ThreadCheckpointParams):
+    model: str | None = None
+    """The model to judge `fit` with. By default, the thread's."""
+
+
+class LargerModel(WireModel):
+    model: str
+    """A model of the thread's provider. Pass it as `model` in the fork or in the next turn."""
+    context_window: int
+    """How many tokens it can take at once."""
+
+
+class CheckpointFit(WireModel):
+    """Whether a branch or a restore from a checkpoint would get its whole context."""
+
+    fits: bool
+    """False if the context is known to be too large, so that the first turn would compact it."""
+    model: str
+    """The model that this was judged with."""
+    context_window: int | None
+    """How many tokens that model can take at once. Null if that is not known."""
+    larger_models: list[LargerModel]
+    """If it does not fit: the provider's models that could take it, smallest window first."""
+
+
 class ThreadCheckpointReadResponse(WireModel):
     checkpoint: Checkpoint
     """The compaction that was asked for, with its whole summary."""
+    fit: CheckpointFit
+    """Whether its `tokensBefore` fit the model's window."""
 
 
 class ThreadCheckpointRestoreResponse(ThreadHolder):

@@ -170,9 +170,9 @@ THREAD_CHECKPOINT_LIST = Request(
 )
 THREAD_CHECKPOINT_READ = Request(
     "thread/checkpoint/read",
-    lambda: wire.checkpoints.ThreadCheckpointParams,
+    lambda: wire.checkpoints.ThreadCheckpointReadParams,
     lambda: wire.checkpoints.ThreadCheckpointReadResponse,
-    "One compaction, with its summary.",
+    "One compaction, with its summary, and whether the context before it fits a model.",
     extension=True,
 )
 THREAD_CHECKPOINT_RESTORE = Request(
@@ -222,6 +222,20 @@ THREAD_WORKSPACE_UPDATE = Request(
     lambda: wire.workspaces.ThreadWorkspaceUpdateParams,
     lambda: wire.workspaces.ThreadWorkspaceUpdateResponse,
     "Bring the source's present files into a fork; a conflict lands there, with git's markers.",
+    extension=True,
+)
+THREAD_WORKSPACE_STATUS = Request(
+    "thread/workspace/status",
+    lambda: wire.threads.ThreadScoped,
+    lambda: wire.workspaces.ThreadWorkspaceStatusResponse,
+    "What exists only in a workspace, and what depends on it.",
+    extension=True,
+)
+THREAD_WORKSPACE_LEAVE = Request(
+    "thread/workspace/leave",
+    lambda: wire.threads.ThreadScoped,
+    lambda: wire.threads.ThreadHolder,
+    "Let a thread whose workspace is gone go on in the folder that it came from.",
     extension=True,
 )
 THREAD_WORKSPACE_REMOVE = Request(
@@ -278,6 +292,13 @@ THREAD_METADATA_UPDATE = Request(
     lambda: wire.threads.ThreadMetadataUpdateParams,
     lambda: wire.threads.ThreadHolder,
     "Change a thread's git information.",
+)
+THREAD_SUBSCRIBE = Request(
+    "thread/subscribe",
+    lambda: wire.threads.ThreadScoped,
+    lambda: wire.threads.ThreadHolder,
+    "Hear a thread's turns without loading it, whichever server runs them.",
+    extension=True,
 )
 THREAD_UNSUBSCRIBE = Request(
     "thread/unsubscribe",

@@ -33,7 +33,8 @@ class WorkspaceFork(WireModel):
     path: str
     """The absolute path of the copy's root. `thread/workspace/remove` takes it as `confirmPath`."""
     source_path: str
-    """The folder that it was copied from, and that a merge writes to."""
+    """The folder that a merge writes to: the one that it was copied from, or the next source up if
+    that was a workspace and is removed."""
     branch: str | None
     """The git branch that was made for it, such as `threadfork/cache`. Null if its provider makes
     none."""
@@ -114,8 +115,10 @@ class Thread(WireModel):
     """The last turn that it inherited. Null if it is no fork, or inherited none. A threadfork
     extension."""
     workspace_fork: WorkspaceFork | None = None
-    """The workspace that was made for it. Null if it has none of its own, even if it shares its
-    parent's. A threadfork extension."""
+    """The workspace that was made for it. Null if it has none of its own, or has left it. A
+    threadfork extension."""
+    shared_workspace: WorkspaceFork | None = None
+    """The workspace that it works in, if that was made for an ancestor. A threadfork extension."""
     unconfined: bool = False
     """True if its commands run outside threadfork's sandbox, which is worth showing. A threadfork
     extension."""

@@ -23,6 +23,9 @@ class TurnError(WireModel):
     `other`, or an object such as `{"httpConnectionFailed": {"httpStatusCode": 404}}`."""
     additional_details: str | None = None
     """Always null: `message` holds all that is known."""
+    missing_env_var: str | None = None
+    """The environment variable that should hold the provider's API key, if the turn failed for want
+    of it. A threadfork extension."""
 
 
 class TokenUsageBreakdown(WireModel):
@@ -67,7 +70,10 @@ class Turn(WireModel):
     """How much `items` holds: nothing (`notLoaded`), the first prompt and last answer (`summary`),
     or all (`full`). In `turn/completed`, a summary is the answer alone."""
     error: TurnError | None = None
-    """Why the turn failed, or null if it has not."""
+    """Why the turn failed, or that the server ended during it. Otherwise null."""
+    interrupted_by: Literal["client", "server", "fork"] | None = None
+    """For an `interrupted` turn: a `client` stopped it, the `server` exited or was killed, or a
+    `fork` or a restore kept only its first part. A threadfork extension."""
     root_turn_id: str | None = None
     """Always the same as `id`: no turn here runs on behalf of another."""
     started_at: int | None = None

@@ -10,8 +10,8 @@ class WorkspaceParams(WireModel):
     """How to make a fork's own copy of the files."""
 
     provider: str | None = None
-    """An `id` from `workspace/providers/list`. The default, `git-worktree`, needs a repository;
-    `copy` takes any folder."""
+    """An `id` from `workspace/providers/list`. The default is `git-worktree` in a repository, and
+    `copy` in any other folder."""
     files: Literal["turn", "current", "head"] | None = None
     """What it starts with: the files at the fork point (`turn`), as they are now (`current`), or
     the last commit (`head`). The default is `turn` if you name a fork point, and else `current`."""
@@ -83,6 +83,8 @@ class ChangedFile(WireModel):
     """What the change does to the file. A `renamed` one may be edited too."""
     old_path: str | None = None
     """Where a `renamed` file was before. Absent otherwise."""
+    binary: bool | None = None
+    """In a diff, true if the file is binary or too large to show as lines. Absent otherwise."""
 
 
 class ConflictDetail(WireModel):
@@ -123,7 +125,7 @@ class DiffResponse(WireModel):
 
 class ThreadWorkspaceDiffParams(DiffOptions):
     thread_id: str
-    """The fork whose unmerged work to show. One with no workspace is refused with
+    """The fork whose unmerged work to show. One that works in no workspace is refused with
     `not-a-workspace-fork`."""
 
 
@@ -190,6 +192,9 @@ class ThreadWorkspaceUpdateParams(ThreadScoped):
     """The fork that gets its source's present files. No turn may be running in it."""
     dry_run: bool | None = None
     """Say what would change and conflict, and leave the fork as it is."""
+    expected: str | None = None
+    """A dry run's `token`. If the update would now differ from what that listed, it is refused with
+    `workspace-changed`."""
 
 
 class ThreadWorkspaceUpdateResponse(WireModel):
@@ -209,6 +214,8 @@ class ThreadWorkspaceUpdateResponse(WireModel):
     as after a dry run."""
     warnings: list[str]
     """Which files stayed in the source, and which were put beside the fork's as `NAME~source`."""
+    token: str
+    """Stands for exactly this update. Pass a dry run's as `expected`."""
 
 
 class ThreadWorkspaceMergedNotification(ThreadScoped):
@@ -218,9 +225,28 @@ class ThreadWorkspaceMergedNotification(ThreadScoped):
     """What the merge changed in the source, so that an editor can reload those files."""
 
 
+class ThreadWorkspaceStatusResponse(WireModel):
+    """What a user should know before they remove a workspace, or delete its thread."""
+
+    workspace_fork: WorkspaceFork
+    """The workspace that the thread owns or shares."""
+    unmerged: list[str] | None
+    """The paths whose work the source lacks, up to 10,000. Null if the two cannot be compared. If
+    it is not empty, a removal needs `force`."""
+    ignored: list[str]
+    """The ignored files that the source lacks, up to 10,000. No merge brings them, and a removal
+    sets them aside."""
+    shared_by: list[str]
+    """The ids of the other threads that work in it. After a removal they have to leave it."""
+    forks: list[WorkspaceFork]
+    """The workspaces that were forked from it. After a removal they merge into its source."""
+    busy: str | None
+    """Why a removal would now be refused with `workspace-busy`, or null."""
+
+
 class ThreadWorkspaceRemoveParams(ThreadScoped):
     thread_id: str
-    """The fork whose files to remove. It stays readable, and takes no more turns."""
+    """The fork whose files to remove. It takes turns again after `thread/workspace/leave`."""
     confirm_path: str
     """The workspace's `path`, as a guard against removing the wrong one. Any other is refused with
     `path-mismatch`."""

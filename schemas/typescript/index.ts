@@ -85,8 +85,11 @@ export interface ClientRequestParams {
    * extension.
    */
   "thread/checkpoint/list": ThreadCheckpointListParams;
-  /** One compaction, with its summary. A threadfork extension. */
-  "thread/checkpoint/read": ThreadCheckpointParams;
+  /**
+   * One compaction, with its summary, and whether the context before it fits a model. A threadfork
+   * extension.
+   */
+  "thread/checkpoint/read": ThreadCheckpointReadParams;
   /**
    * Go back to just before a compaction, and keep what came later as a fork. A threadfork
    * extension.
@@ -147,6 +150,10 @@ export interface ClientRequestParams {
   "thread/shellCommand": ThreadShellCommandParams;
   /** Start a thread and subscribe to it. */
   "thread/start": ThreadStartParams;
+  /**
+   * Hear a thread's turns without loading it, whichever server runs them. A threadfork extension.
+   */
+  "thread/subscribe": ThreadScoped;
   /** The thread's whole family of forks, parents first. A threadfork extension. */
   "thread/tree": ThreadScoped;
   /** A page of turns, inherited ones included; newest first by default. */
@@ -165,12 +172,19 @@ export interface ClientRequestParams {
   /** What changed in a fork's files since it was made or last merged. A threadfork extension. */
   "thread/workspace/diff": ThreadWorkspaceDiffParams;
   /**
+   * Let a thread whose workspace is gone go on in the folder that it came from. A threadfork
+   * extension.
+   */
+  "thread/workspace/leave": ThreadScoped;
+  /**
    * Merge a fork's work into its source's working files; on a conflict, change nothing. A
    * threadfork extension.
    */
   "thread/workspace/merge": ThreadWorkspaceMergeParams;
   /** Remove a fork's files. The thread stays readable. A threadfork extension. */
   "thread/workspace/remove": ThreadWorkspaceRemoveParams;
+  /** What exists only in a workspace, and what depends on it. A threadfork extension. */
+  "thread/workspace/status": ThreadScoped;
   /**
    * Bring the source's present files into a fork; a conflict lands there, with git's markers. A
    * threadfork extension.
@@ -272,7 +286,10 @@ export interface ClientRequestResults {
    * extension.
    */
   "thread/checkpoint/list": ThreadCheckpointListResponse;
-  /** One compaction, with its summary. A threadfork extension. */
+  /**
+   * One compaction, with its summary, and whether the context before it fits a model. A threadfork
+   * extension.
+   */
   "thread/checkpoint/read": ThreadCheckpointReadResponse;
   /**
    * Go back to just before a compaction, and keep what came later as a fork. A threadfork
@@ -334,6 +351,10 @@ export interface ClientRequestResults {
   "thread/shellCommand": Empty;
   /** Start a thread and subscribe to it. */
   "thread/start": ThreadStartResponse;
+  /**
+   * Hear a thread's turns without loading it, whichever server runs them. A threadfork extension.
+   */
+  "thread/subscribe": ThreadHolder;
   /** The thread's whole family of forks, parents first. A threadfork extension. */
   "thread/tree": ThreadTreeResponse;
   /** A page of turns, inherited ones included; newest first by default. */
@@ -352,12 +373,19 @@ export interface ClientRequestResults {
   /** What changed in a fork's files since it was made or last merged. A threadfork extension. */
   "thread/workspace/diff": ThreadWorkspaceDiffResponse;
   /**
+   * Let a thread whose workspace is gone go on in the folder that it came from. A threadfork
+   * extension.
+   */
+  "thread/workspace/leave": ThreadHolder;
+  /**
    * Merge a fork's work into its source's working files; on a conflict, change nothing. A
    * threadfork extension.
    */
   "thread/workspace/merge": ThreadWorkspaceMergeResponse;
   /** Remove a fork's files. The thread stays readable. A threadfork extension. */
   "thread/workspace/remove": ThreadWorkspaceRemoveResponse;
+  /** What exists only in a workspace, and what depends on it. A threadfork extension. */
+  "thread/workspace/status": ThreadWorkspaceStatusResponse;
   /**
    * Bring the source's present files into a fork; a conflict lands there, with git's markers. A
    * threadfork extension.
@@ -664,6 +692,8 @@ export interface ChangedFile {
   status: "added" | "modified" | "deleted" | "renamed";
   /** Where a `renamed` file was before. Absent otherwise. */
   oldPath?: string | null;
+  /** In a diff, true if the file is binary or too large to show as lines. Absent otherwise. */
+  binary?: boolean | null;
 }
 
 /** The point just before a compaction, to fork from or go back to. */
@@ -687,6 +717,18 @@ export interface Checkpoint {
   tokensAfter: number;
   /** The plain text that the model gets in place of all earlier turns. */
   summary: string;
+}
+
+/** Whether a branch or a restore from a checkpoint would get its whole context. */
+export interface CheckpointFit {
+  /** False if the context is known to be too large, so that the first turn would compact it. */
+  fits: boolean;
+  /** The model that this was judged with. */
+  model: string;
+  /** How many tokens that model can take at once. Null if that is not known. */
+  contextWindow: number | null;
+  /** If it does not fit: the provider's models that could take it, smallest window first. */
+  largerModels: LargerModel[];
 }
 
 export interface ClientInfo {
@@ -877,6 +919,11 @@ export interface CommandExecutionItem {
   startedAtMs?: number | null;
   /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /**
+   * Show this in place of `failed`. `stopped` if its turn was stopped during it, and `cutOff` if
+   * the server was killed or a fork began there. A threadfork extension.
+   */
+  interruption?: "stopped" | "cutOff" | null;
   /** Marks an item as a shell command. */
   type: "commandExecution";
   /** The line as it was run. The agent's includes the shell, as in `/bin/bash -c 'ls'`. */
@@ -1178,6 +1225,11 @@ export interface DynamicToolCallItem {
   startedAtMs?: number | null;
   /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /**
+   * Show this in place of `failed`. `stopped` if its turn was stopped during it, and `cutOff` if
+   * the server was killed or a fork began there. A threadfork extension.
+   */
+  interruption?: "stopped" | "cutOff" | null;
   /** The tool's own name, without its server or namespace. */
   tool: string;
   /**
@@ -1374,6 +1426,11 @@ export interface FileChangeItem {
   startedAtMs?: number | null;
   /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /**
+   * Show this in place of `failed`. `stopped` if its turn was stopped during it, and `cutOff` if
+   * the server was killed or a fork began there. A threadfork extension.
+   */
+  interruption?: "stopped" | "cutOff" | null;
   /** Marks an item as an edit by `apply_patch`, `edit_file` or `write_file`. */
   type: "fileChange";
   /**
@@ -1810,6 +1867,13 @@ export interface ItemStartedNotification {
   startedAtMs: number;
 }
 
+export interface LargerModel {
+  /** A model of the thread's provider. Pass it as `model` in the fork or in the next turn. */
+  model: string;
+  /** How many tokens it can take at once. */
+  contextWindow: number;
+}
+
 export interface ListMcpServerStatusParams {
   /** The `nextCursor` of the page before. Leave it out for the first page. */
   cursor?: string | null;
@@ -2040,6 +2104,11 @@ export interface McpToolCallItem {
   startedAtMs?: number | null;
   /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /**
+   * Show this in place of `failed`. `stopped` if its turn was stopped during it, and `cutOff` if
+   * the server was killed or a fork began there. A threadfork extension.
+   */
+  interruption?: "stopped" | "cutOff" | null;
   /** The tool's own name, without its server or namespace. */
   tool: string;
   /**
@@ -2561,10 +2630,12 @@ export interface Thread {
    */
   forkedAtTurnId?: string | null;
   /**
-   * The workspace that was made for it. Null if it has none of its own, even if it shares its
-   * parent's. A threadfork extension.
+   * The workspace that was made for it. Null if it has none of its own, or has left it. A
+   * threadfork extension.
    */
   workspaceFork?: WorkspaceFork | null;
+  /** The workspace that it works in, if that was made for an ancestor. A threadfork extension. */
+  sharedWorkspace?: WorkspaceFork | null;
   /**
    * True if its commands run outside threadfork's sandbox, which is worth showing. A threadfork
    * extension.
@@ -2678,9 +2749,23 @@ export interface ThreadCheckpointParams {
   checkpointId: string;
 }
 
+export interface ThreadCheckpointReadParams {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
+  threadId: string;
+  /**
+   * An `id` from this thread's `thread/checkpoint/list`. Any other is refused with
+   * `checkpoint-not-found`.
+   */
+  checkpointId: string;
+  /** The model to judge `fit` with. By default, the thread's. */
+  model?: string | null;
+}
+
 export interface ThreadCheckpointReadResponse {
   /** The compaction that was asked for, with its whole summary. */
   checkpoint: Checkpoint;
+  /** Whether its `tokensBefore` fit the model's window. */
+  fit: CheckpointFit;
 }
 
 export interface ThreadCheckpointRestoreResponse {
@@ -3934,7 +4019,7 @@ export interface ThreadWorkspaceBaseResponse {
 
 export interface ThreadWorkspaceDiffParams {
   /**
-   * The fork whose unmerged work to show. One with no workspace is refused with
+   * The fork whose unmerged work to show. One that works in no workspace is refused with
    * `not-a-workspace-fork`.
    */
   threadId: string;
@@ -4010,7 +4095,7 @@ export interface ThreadWorkspaceMergedNotification {
 }
 
 export interface ThreadWorkspaceRemoveParams {
-  /** The fork whose files to remove. It stays readable, and takes no more turns. */
+  /** The fork whose files to remove. It takes turns again after `thread/workspace/leave`. */
   threadId: string;
   /**
    * The workspace's `path`, as a guard against removing the wrong one. Any other is refused with
@@ -4032,11 +4117,38 @@ export interface ThreadWorkspaceRemoveResponse {
   recovery?: string | null;
 }
 
+/** What a user should know before they remove a workspace, or delete its thread. */
+export interface ThreadWorkspaceStatusResponse {
+  /** The workspace that the thread owns or shares. */
+  workspaceFork: WorkspaceFork;
+  /**
+   * The paths whose work the source lacks, up to 10,000. Null if the two cannot be compared. If it
+   * is not empty, a removal needs `force`.
+   */
+  unmerged: string[] | null;
+  /**
+   * The ignored files that the source lacks, up to 10,000. No merge brings them, and a removal sets
+   * them aside.
+   */
+  ignored: string[];
+  /** The ids of the other threads that work in it. After a removal they have to leave it. */
+  sharedBy: string[];
+  /** The workspaces that were forked from it. After a removal they merge into its source. */
+  forks: WorkspaceFork[];
+  /** Why a removal would now be refused with `workspace-busy`, or null. */
+  busy: string | null;
+}
+
 export interface ThreadWorkspaceUpdateParams {
   /** The fork that gets its source's present files. No turn may be running in it. */
   threadId: string;
   /** Say what would change and conflict, and leave the fork as it is. */
   dryRun?: boolean | null;
+  /**
+   * A dry run's `token`. If the update would now differ from what that listed, it is refused with
+   * `workspace-changed`.
+   */
+  expected?: string | null;
 }
 
 /** What an update has done, or would do. */
@@ -4059,6 +4171,8 @@ export interface ThreadWorkspaceUpdateResponse {
   operationId: string | null;
   /** Which files stayed in the source, and which were put beside the fork's as `NAME~source`. */
   warnings: string[];
+  /** Stands for exactly this update. Pass a dry run's as `expected`. */
+  token: string;
 }
 
 export interface TokenUsageBreakdown {
@@ -4100,8 +4214,13 @@ export interface Turn {
    * all (`full`). In `turn/completed`, a summary is the answer alone.
    */
   itemsView: TurnItemsView;
-  /** Why the turn failed, or null if it has not. */
+  /** Why the turn failed, or that the server ended during it. Otherwise null. */
   error?: TurnError | null;
+  /**
+   * For an `interrupted` turn: a `client` stopped it, the `server` exited or was killed, or a
+   * `fork` or a restore kept only its first part. A threadfork extension.
+   */
+  interruptedBy?: "client" | "server" | "fork" | null;
   /** Always the same as `id`: no turn here runs on behalf of another. */
   rootTurnId?: string | null;
   /** When the turn began, in Unix seconds. */
@@ -4149,6 +4268,11 @@ export interface TurnError {
   codexErrorInfo?: string | { [key: string]: unknown } | null;
   /** Always null: `message` holds all that is known. */
   additionalDetails?: string | null;
+  /**
+   * The environment variable that should hold the provider's API key, if the turn failed for want
+   * of it. A threadfork extension.
+   */
+  missingEnvVar?: string | null;
 }
 
 /** Names the turn to stop. */
@@ -4480,7 +4604,10 @@ export interface WorkspaceFork {
   name: string | null;
   /** The absolute path of the copy's root. `thread/workspace/remove` takes it as `confirmPath`. */
   path: string;
-  /** The folder that it was copied from, and that a merge writes to. */
+  /**
+   * The folder that a merge writes to: the one that it was copied from, or the next source up if
+   * that was a workspace and is removed.
+   */
   sourcePath: string;
   /**
    * The git branch that was made for it, such as `threadfork/cache`. Null if its provider makes
@@ -4518,8 +4645,8 @@ export interface WorkspaceListResponse {
 /** How to make a fork's own copy of the files. */
 export interface WorkspaceParams {
   /**
-   * An `id` from `workspace/providers/list`. The default, `git-worktree`, needs a repository;
-   * `copy` takes any folder.
+   * An `id` from `workspace/providers/list`. The default is `git-worktree` in a repository, and
+   * `copy` in any other folder.
    */
   provider?: string | null;
   /**

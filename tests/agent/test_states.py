@@ -33,6 +33,7 @@ METHODS = {
     "thread/checkpoint/read": ({"checkpointId": CHECKPOINT}, ANY | NO_CHECKPOINT),
     "thread/resume": ({}, ANY | {"new": GONE, "archived": ARCHIVED}),
     "thread/fork": ({}, ANY),
+    "thread/subscribe": ({}, ANY),
     "thread/unsubscribe": ({}, {}),
     "thread/name/set": ({"name": "a"}, ANY),
     "thread/metadata/update": ({"gitInfo": {"branch": "a"}}, ANY),
@@ -78,6 +79,8 @@ METHODS = {
     "thread/workspace/base": ({"path": "a"}, PLAIN),
     "thread/workspace/merge": ({}, PLAIN),
     "thread/workspace/update": ({}, PLAIN),
+    "thread/workspace/status": ({}, PLAIN),
+    "thread/workspace/leave": ({}, ANY),
     "thread/workspace/remove": ({"confirmPath": "/a"}, PLAIN),
 }
 

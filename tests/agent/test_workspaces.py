@@ -167,7 +167,7 @@ def test_a_refused_fork_leaves_nothing_behind(site, model, project):
     unseen = start(server, project, config={"workspaces.snapshots": False})
     unseen_turn = counted_turn(server, model, unseen, "one", 500)["id"]
     plain = start(server, elsewhere)
-    plain_turn = server.turn(plain, "one")["id"]
+    plain_turn, worktree = server.turn(plain, "one")["id"], {"provider": "git-worktree"}
 
     for reason, thread_id, params in (
         ("no-snapshot", unseen, {"lastTurnId": unseen_turn}),
@@ -175,8 +175,8 @@ def test_a_refused_fork_leaves_nothing_behind(site, model, project):
         ("turn-not-found", unseen, {"lastTurnId": "x"}),
         ("parent-too-large", unseen, {"maxTokens": 1, "onTooLarge": "refuse"}),
         ("conflicting-params", unseen, {"ephemeral": True}),
-        ("not-a-git-repository", plain, {}),
-        ("not-a-git-repository", plain, {"lastTurnId": plain_turn}),
+        ("not-a-git-repository", plain, {"workspace": worktree}),
+        ("not-a-git-repository", plain, {"lastTurnId": plain_turn, "workspace": worktree}),
     ):
         refusal = server.refusal("thread/fork", threadId=thread_id, **{"workspace": {}, **params})
         assert refusal.reason == reason
@@ -317,8 +317,8 @@ def test_a_repository_of_dotfiles_takes_in_none_of_the_home_folder(server, site)
     parent = start(server, site.project)
     server.turn(parent, "one")
 
-    refused = server.refusal("thread/fork", threadId=parent, workspace={})
-    fork = server.fork(parent, workspace={"provider": "copy"})
+    refused = server.refusal("thread/fork", threadId=parent, workspace={"provider": "git-worktree"})
+    fork = server.fork(parent, workspace={})
 
     assert refused.reason == "not-a-git-repository"
     assert fork["workspaceFork"]["sourcePath"] == str(site.project)

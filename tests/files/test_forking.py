@@ -243,15 +243,15 @@ def test_a_copy_can_go_back_to_a_turn_of_its_original(desk, source):
 
 def test_a_folder_that_its_repository_ignores_is_a_plain_folder(desk, source):
     write(source, {"notes.log/a": "a"})
-    refusal("not-a-git-repository", desk.make, source / "notes.log")
-    assert contents(desk.fork(source / "notes.log", "copy")[1]).keys() == {"a"}
+    refusal("not-a-git-repository", desk.make, source / "notes.log", "git-worktree")
+    assert contents(desk.fork(source / "notes.log")[1]).keys() == {"a"}
 
 
 def test_a_bad_request_makes_nothing(desk, source, tmp_path):
     (plain := tmp_path / "plain").mkdir()
     lost = Snapshot(str(source / ".git"), "1" * 40, ())
     assert "git-worktree, copy" in refusal("provider-not-found", desk.make, source, "zfs")
-    assert "`copy`" in refusal("not-a-git-repository", desk.make, plain)
+    assert "`copy`" in refusal("not-a-git-repository", desk.make, plain, "git-worktree")
     refusal("not-a-git-repository", desk.make, plain, "copy", "head")
     refusal("no-snapshot", desk.make, source, files=lost)
     refusal("source-missing", desk.make, tmp_path / "gone")

@@ -399,14 +399,22 @@ def test_the_projects_merge_drivers_are_used(desk, source):
     assert (source / "b.txt").read_text() == "b\nuser\nfork\n"
 
 
-def test_a_source_that_is_gone_is_named(desk, source):
+def test_the_fork_of_a_removed_workspace_brings_what_the_next_source_lacks(desk, source):
     child_id, child = desk.fork(source)
+    write(child, {"merged": "1\n", "inherited": "1\n"})
     fork_id, fork = desk.fork(child)
-    desk.remove(child_id, str(child))
-    write(fork, {"new": "new"})
-    assert changed(desk.diff(fork_id)) == {"new": "added"}
-    assert str(child) in refusal("source-missing", desk.merge, fork_id)
+    write(child, {"merged": "2\n"})
+    (child / "inherited").unlink()
+    desk.merge(child_id)
+    write(child, {"inherited": "2\n", "discarded": "1\n"})
+    write(fork, {"own": "1\n"})
+    desk.merge(fork_id)
+
+    desk.remove(child_id, str(child), force=True)
+
     refusal("unmerged-changes", desk.remove, fork_id, str(fork))
+    assert changed(desk.merge(fork_id)) == {"inherited": "added", "own": "added"}
+    assert [(source / name).read_text() for name in ("merged", "inherited")] == ["2\n", "1\n"]
 
 
 def test_a_new_private_file_arrives_private(desk, source, provider):

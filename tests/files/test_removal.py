@@ -184,9 +184,9 @@ def test_the_fork_of_a_removed_workspace_never_merges_into_a_namesake(desk, sour
 
     _, namesake = desk.fork(source, name="a")
 
-    refusal("source-missing", desk.merge, second)
-    assert not (namesake / "new").exists()
     assert "+work" in desk.diff(second).diff
+    desk.merge(second)
+    assert ((source / "new").exists(), (namesake / "new").exists()) == (True, False)
 
 
 def test_a_detached_commit_that_the_fork_moved_away_from_is_kept(desk, source):

@@ -38,6 +38,7 @@ from threadfork_client.errors import (
     UnresolvedConflicts,
     WorkspaceBusy,
     WorkspaceChanged,
+    WorkspaceRemoved,
 )
 from threadfork_client.threads import Settings, ThreadHandle, TurnOptions
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent, TurnHandle
@@ -86,6 +87,7 @@ __all__ = [
     "UnresolvedConflicts",
     "WorkspaceBusy",
     "WorkspaceChanged",
+    "WorkspaceRemoved",
     "connect",
     "spawn",
 ]

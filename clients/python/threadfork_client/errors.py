@@ -1,6 +1,7 @@
 """What the client raises."""
 
 import re
+from collections.abc import Sequence
 
 from threadfork_protocol.base import JsonObject
 from threadfork_protocol.operations import GoBackResponse
@@ -57,13 +58,19 @@ class RewindConflict(ThreadforkError):
 
 
 class RequestError(ThreadforkError):
-    """The server answered with an error. `reason` is stable, such as `thread-not-found`."""
+    """The server answered with an error. `reason` is stable, such as `thread-not-found`.
 
-    def __init__(self, code: int, message: str, reason: str | None) -> None:
+    `paths` are the files that it is about, if it names any.
+    """
+
+    def __init__(
+        self, code: int, message: str, reason: str | None, paths: Sequence[str] = ()
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         self.reason = reason
+        self.paths = paths
 
 
 class Refused(RequestError):
@@ -122,6 +129,10 @@ class NotAWorkspaceFork(Refused):
     """The thread has no files of its own."""
 
 
+class WorkspaceRemoved(Refused):
+    """The thread's workspace was removed. After `leave_workspace` it goes on in the project."""
+
+
 class UnmergedChanges(Refused):
     """Merge the workspace first, or remove it with `force`."""
 
@@ -152,7 +163,7 @@ _REFUSALS: dict[str | None, type[Refused]] = {  # ThreadNotFound is `thread-not-
 
 
 def from_reply(error: JsonObject) -> RequestError:
-    data = error.get("data")
-    reason = data.get("reason") if isinstance(data, dict) else None
+    data = error["data"] if isinstance(error.get("data"), dict) else {}
+    reason = data.get("reason")
     kind = _REFUSALS.get(reason, Refused) if error["code"] == _REFUSED else RequestError
-    return kind(error["code"], error["message"], reason)
+    return kind(error["code"], error["message"], reason, data.get("paths", ()))

@@ -23,8 +23,10 @@ from threadfork_protocol import methods, opening, threads, workspaces
 from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.checkpoints import (
     Checkpoint,
+    CheckpointFit,
     ThreadCheckpointListParams,
     ThreadCheckpointParams,
+    ThreadCheckpointReadParams,
     ThreadCheckpointRestoreResponse,
 )
 from threadfork_protocol.commands import (
@@ -279,11 +281,25 @@ class ThreadHandle:
         return result
 
     async def update_workspace(
-        self, *, dry_run: bool = False
+        self, *, dry_run: bool = False, expected: str | None = None
     ) -> workspaces.ThreadWorkspaceUpdateResponse:
-        """Bring the source's present files into this fork. Its `conflicts` get git's markers."""
-        params = workspaces.ThreadWorkspaceUpdateParams(thread_id=self.id, dry_run=dry_run)
+        """Bring the source's present files into this fork. Its `conflicts` get git's markers.
+
+        `expected` is as for `merge`.
+        """
+        params = workspaces.ThreadWorkspaceUpdateParams(
+            thread_id=self.id, dry_run=dry_run, expected=expected
+        )
         return await self._connection.request(methods.THREAD_WORKSPACE_UPDATE, params)
+
+    async def workspace_status(self) -> workspaces.ThreadWorkspaceStatusResponse:
+        """What exists only in its workspace, and which threads and forks depend on that."""
+        return await self._connection.request(methods.THREAD_WORKSPACE_STATUS, self._scope)
+
+    async def leave_workspace(self) -> None:
+        """Go on in the folder that its workspace came from, once that workspace is gone."""
+        left = await self._connection.request(methods.THREAD_WORKSPACE_LEAVE, self._scope)
+        self.info = left.thread
 
     async def remove_workspace(
         self, *, force: bool = False
@@ -387,6 +403,13 @@ class ThreadHandle:
         pages = self._connection.pages(methods.THREAD_CHECKPOINT_LIST, params)
         return [checkpoint async for page in pages for checkpoint in page.data]
 
+    async def checkpoint_fit(self, checkpoint: str, model: str | None = None) -> CheckpointFit:
+        """Whether a fork or a restore there gets the whole context, and with which models."""
+        params = ThreadCheckpointReadParams(
+            thread_id=self.id, checkpoint_id=checkpoint, model=model
+        )
+        return (await self._connection.request(methods.THREAD_CHECKPOINT_READ, params)).fit
+
     async def restore(self, checkpoint: str) -> ThreadCheckpointRestoreResponse:
         """Go back to just before a compaction. What came later is kept as `kept_thread_id`."""
         params = ThreadCheckpointParams(thread_id=self.id, checkpoint_id=checkpoint)
@@ -441,6 +464,10 @@ class ThreadHandle:
         self.info = self.opened.thread
         if tools is not None:
             self._session.callbacks[self.id] = callbacks
+
+    async def subscribe(self) -> None:
+        """Get the notices of its turns, whichever server runs them. This does not load it."""
+        self.info = (await self._connection.request(methods.THREAD_SUBSCRIBE, self._scope)).thread
 
     async def release(self) -> None:
         """Stop following the thread, so that another server can load it.

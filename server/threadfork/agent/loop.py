@@ -206,7 +206,8 @@ async def run_call(
         result = clip_parts(_cut_off(item) if parts is None else parts, toolbox.output_bytes)
         bodies: list[Body] = [Context(ToolResult(call.call_id, result))]
         if item:
-            bodies.append(ItemDone(with_status(item, "failed"), host.started_at_ms))
+            item = with_status(item, "stopped" if parts is None else "failed")
+            bodies.append(ItemDone(item, host.started_at_ms))
         with anyio.CancelScope(shield=True):
             await channel.record(*bodies)
 

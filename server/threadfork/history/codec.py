@@ -16,11 +16,13 @@ from threadfork.history.records import (
     Body,
     Compacted,
     Context,
+    Failure,
     FilesSeen,
     GitInfo,
     Header,
     InputDelivered,
     ItemDone,
+    MissingKey,
     Named,
     Note,
     Origin,
@@ -126,6 +128,8 @@ def _converter(hint: Any) -> _Converter | None:
         return _content
     if kind is Usage:
         return lambda value: from_json(PricedUsage if "nanodollars" in value else Usage, value)
+    if kind is Failure:
+        return lambda value: from_json(MissingKey if "variable" in value else Failure, value)
     return partial(from_json, kind) if isinstance(kind, type) and is_dataclass(kind) else None
 
 

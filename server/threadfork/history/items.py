@@ -60,7 +60,7 @@ def text_of(parts: Sequence[Part]) -> str:
     return "\n".join(part.text for part in parts if isinstance(part, Text))
 
 
-Progress = Literal["running", "completed", "failed", "declined"]
+Progress = Literal["running", "completed", "failed", "declined", "stopped", "cut off"]
 
 
 @dataclass(frozen=True, slots=True)

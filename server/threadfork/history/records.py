@@ -160,6 +160,15 @@ class Failure:
     http_status: int | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class MissingKey(Failure):
+    """A failure for want of an API key. Only these store the extra key."""
+
+    variable: str = ""
+
+
+SERVER_ENDED = Failure("The server stopped during this turn.", "server_ended")
+
 Outcome = Literal["completed", "interrupted", "failed"]
 
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from threadfork.history.items import Item
 from threadfork.history.records import (
+    SERVER_ENDED,
     Compacted,
     Context,
     Failure,
@@ -34,6 +35,13 @@ class Turn:
     ended_at_ms: int | None = None
     failure: Failure | None = None
     usage: Usage | None = None  # its own
+    is_part: bool = False  # the history leaves it before its end, as a fork's may
+
+    @property
+    def interrupted_by(self) -> Literal["client", "server", "fork"] | None:
+        if self.status != "interrupted":
+            return None
+        return "fork" if self.is_part else "server" if self.failure == SERVER_ENDED else "client"
 
 
 def turn_from(turn_id: str, records: Sequence[Record], *, running: bool = False) -> Turn:

@@ -8,7 +8,7 @@ from urllib.parse import quote_plus, unquote, urlencode, urlsplit
 from threadfork import __version__
 from threadfork.config.providers import ProviderConfig, no_address
 from threadfork.config.secrecy import VARIABLE_NAME, quoted
-from threadfork.history.records import Failure
+from threadfork.history.records import Failure, MissingKey
 from threadfork.models.model import ModelError
 from threadfork.models.proxies import password_of, proxy_for, without_login
 
@@ -97,4 +97,6 @@ def _api_key(provider_id: str, config: ProviderConfig) -> str | None:
         f"provider `{provider_id}` needs an API key: set the environment variable {variable} "
         f"and restart the server. {config.env_key_instructions or ''}"
     )
+    if is_name:
+        raise ModelError(MissingKey(message.strip(), "unauthorized", variable=variable))
     raise ModelError(Failure(message.strip(), "unauthorized"))

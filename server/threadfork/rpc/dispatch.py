@@ -30,14 +30,6 @@ HANDLERS: dict[str, Any] = {}
 OUT_OF_MEMORY = "The server has too little memory for this; ask for less, such as one page"
 
 
-class DetailedRefusal(Refusal):
-    """A refusal with more members of `error.data`, for the clients that read Codex's."""
-
-    def __init__(self, refusal: Refusal, data: JsonObject) -> None:
-        super().__init__(refusal.reason, refusal.message)
-        self.data = data
-
-
 def serves(method: methods.Request[P, R]) -> Callable[[Handler[P, R]], Handler[P, R]]:
     """Register the handler of a method. It takes the method's params and returns its result."""
 
@@ -97,8 +89,8 @@ async def _run(
     try:
         return Success(await handler(call, params))
     except Refusal as refusal:
-        data = refusal.data if isinstance(refusal, DetailedRefusal) else {}
-        return Error(envelope.INVALID_REQUEST, refusal.message, {"reason": refusal.reason, **data})
+        data = {"reason": refusal.reason, **refusal.data}
+        return Error(envelope.INVALID_REQUEST, refusal.message, data)
     except MemoryError:
         return Error(envelope.INVALID_REQUEST, OUT_OF_MEMORY, {"reason": "out-of-memory"})
     except Exception:

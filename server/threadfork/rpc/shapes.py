@@ -37,7 +37,11 @@ class ReasoningItem(TimedItem):
     content: Sequence[str]
 
 
-class CommandExecutionItem(TimedItem):
+class ActionItem(TimedItem):
+    interruption: Literal["stopped", "cutOff"] | None
+
+
+class CommandExecutionItem(ActionItem):
     type: Literal["commandExecution"]
     command: str
     cwd: str
@@ -50,14 +54,14 @@ class CommandExecutionItem(TimedItem):
     durationMs: int | None
 
 
-class FileChangeItem(TimedItem):
+class FileChangeItem(ActionItem):
     type: Literal["fileChange"]
     changes: list[JsonObject]
     status: ActionStatus
     error: str | None
 
 
-class ToolCallItem(TimedItem):
+class ToolCallItem(ActionItem):
     tool: str
     arguments: Any
     durationMs: int | None
@@ -116,6 +120,7 @@ class TurnError(TypedDict):
     message: str
     codexErrorInfo: str | JsonObject
     additionalDetails: None
+    missingEnvVar: str | None
 
 
 class Turn(TypedDict):
@@ -125,6 +130,7 @@ class Turn(TypedDict):
     items: list[ThreadItem]
     itemsView: TurnItemsView
     error: TurnError | None
+    interruptedBy: Literal["client", "server", "fork"] | None
     startedAt: int
     completedAt: int | None
     durationMs: int | None
@@ -169,6 +175,7 @@ class Thread(TypedDict):
     forkedFromId: str | None
     forkedAtTurnId: str | None
     workspaceFork: JsonObject | None
+    sharedWorkspace: JsonObject | None
     unconfined: bool
     turns: list[Turn]
     historyGaps: list[HistoryGap]

@@ -5,8 +5,8 @@ them all against the schema.
 """
 
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
-from typing import Final
+from collections.abc import Collection, Iterable, Sequence
+from typing import Final, Literal
 
 from threadfork.config.permissions import BUILT_IN_PROFILES
 from threadfork.history.items import (
@@ -31,7 +31,16 @@ from threadfork.history.items import (
     UserMessage,
     text_of,
 )
-from threadfork.history.records import Failure, Gap, GitInfo, Header, PricedUsage, TokensUsed, Usage
+from threadfork.history.records import (
+    Failure,
+    Gap,
+    GitInfo,
+    Header,
+    MissingKey,
+    PricedUsage,
+    TokensUsed,
+    Usage,
+)
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.history.turns import TimedItem, Turn
 from threadfork.jsontext import JsonObject
@@ -57,6 +66,10 @@ _STATUSES: dict[Status, shapes.ThreadStatus] = {
     "active": {"type": "active", "activeFlags": []},
     "waiting": {"type": "active", "activeFlags": ["waitingOnApproval"]},
     "failed": {"type": "systemError"},
+}
+_INTERRUPTIONS: dict[Progress, Literal["stopped", "cutOff"]] = {
+    "stopped": "stopped",
+    "cut off": "cutOff",
 }
 _ERROR_NAMES = {
     "context_window": "contextWindowExceeded",
@@ -111,6 +124,7 @@ def thread(view: ThreadView, history_gaps: Sequence[Gap] = ()) -> shapes.Thread:
         "forkedFromId": header.forked_from_id,
         "forkedAtTurnId": header.forked_at_turn_id,
         "workspaceFork": workspace(view.workspace),
+        "sharedWorkspace": workspace(view.shared_workspace),
         "unconfined": not settings.sandbox.is_confined,
         "turns": [],
         "historyGaps": gaps(history_gaps),
@@ -150,13 +164,17 @@ def conflict_details(conflicts: Sequence[Conflict]) -> list[ConflictDetail]:
     ]
 
 
-def changed_files(changes: Sequence[Change]) -> list[ChangedFile]:
-    return [
+def changed_files(changes: Sequence[Change], binary: Collection[str] = ()) -> list[ChangedFile]:
+    files = [
         ChangedFile(path=change.path, status=change.status, old_path=change.old_path)
         if change.old_path
         else ChangedFile(path=change.path, status=change.status)
         for change in changes
     ]
+    for file in files:
+        if file.path in binary:
+            file.binary = True
+    return files
 
 
 def opened(value: Opened) -> JsonObject:
@@ -191,6 +209,7 @@ def turn(value: Turn, items_view: TurnItemsView) -> shapes.Turn:
         "items": [item(*timed) for timed in _shown_items(value.items, items_view)],
         "itemsView": items_view,
         "error": error(value.failure) if value.failure else None,
+        "interruptedBy": value.interrupted_by,
         "startedAt": value.started_at_ms // 1000,
         "completedAt": ended and ended // 1000,
         "durationMs": ended and max(0, ended - value.started_at_ms),
@@ -220,7 +239,12 @@ def error(failure: Failure) -> shapes.TurnError:
     info: str | JsonObject = _ERROR_NAMES.get(failure.kind, "other")
     if failure.kind in _HTTP_ERROR_NAMES:
         info = {_HTTP_ERROR_NAMES[failure.kind]: {"httpStatusCode": failure.http_status}}
-    return {"message": failure.message, "codexErrorInfo": info, "additionalDetails": None}
+    return {
+        "message": failure.message,
+        "codexErrorInfo": info,
+        "additionalDetails": None,
+        "missingEnvVar": failure.variable if isinstance(failure, MissingKey) else None,
+    }
 
 
 def token_usage(tokens: TokensUsed, window: int | None) -> JsonObject:
@@ -334,6 +358,7 @@ def _action(value: Action, timed: shapes.TimedItem, duration_ms: int | None) -> 
                 "cwd": value.cwd,
                 "commandActions": command_actions(value.command),
                 "status": _progress(value.status),
+                "interruption": _INTERRUPTIONS.get(value.status),
                 "aggregatedOutput": value.output.text if value.output else None,
                 "exitCode": value.exit_code,
                 "processId": value.process_id,
@@ -346,6 +371,7 @@ def _action(value: Action, timed: shapes.TimedItem, duration_ms: int | None) -> 
                 "type": "fileChange",
                 "changes": [_edit(edit) for edit in value.edits],
                 "status": _progress(value.status),
+                "interruption": _INTERRUPTIONS.get(value.status),
                 "error": value.error if isinstance(value, FailedChange) else None,
                 **timed,
             }
@@ -355,6 +381,7 @@ def _action(value: Action, timed: shapes.TimedItem, duration_ms: int | None) -> 
                 "arguments": value.arguments,
                 "durationMs": duration_ms,
                 "status": _progress(value.status),
+                "interruption": _INTERRUPTIONS.get(value.status),
                 **timed,
             }
             return _mcp_call(value, shared) if value.via == "mcp" else _client_call(value, shared)
@@ -373,7 +400,12 @@ def command_actions(command: str) -> list[JsonObject]:
 
 
 def _progress(progress: Progress) -> ActionStatus:
-    return "inProgress" if progress == "running" else progress
+    match progress:
+        case "running":
+            return "inProgress"
+        case "stopped" | "cut off":
+            return "failed"  # Codex has no word for them
+    return progress
 
 
 def _edit(edit: FileEdit) -> JsonObject:
@@ -389,7 +421,7 @@ def _mcp_call(call: ExternalCall, shared: shapes.ToolCallItem) -> shapes.McpTool
         "type": "mcpToolCall",
         "server": call.owner,
         "result": {"content": _mcp_content(call.parts)} if call.status == "completed" else None,
-        "error": failed if call.status == "failed" else None,
+        "error": failed if shared["status"] == "failed" else None,
         **shared,
     }
 

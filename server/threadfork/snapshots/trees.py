@@ -117,6 +117,15 @@ def patch(
     return found
 
 
+def binary_files(git: Git, old: str, new: str, paths: Sequence[str]) -> set[str]:
+    """Return the changed files that `patch` does not show as lines."""
+    git = git.with_settings({"core.bigFileThreshold": str(limits.WORKSPACE_DIFF_BYTES)})
+    counts = git.fields(
+        "diff-tree", "-r", "-z", "--numstat", "--no-renames", old, new, "--", *paths
+    )
+    return {each.removeprefix("-\t-\t") for each in counts if each.startswith("-\t-\t")}
+
+
 class BlobReader:
     """Reads blobs, one after another, through one git process."""
 

@@ -21,6 +21,7 @@ class ThreadView:
     info: ThreadInfo
     status: Status
     workspace: Workspace | None = None  # the one that it owns
+    shared_workspace: Workspace | None = None  # an ancestor's, which it works in
 
 
 @dataclass(frozen=True, slots=True)

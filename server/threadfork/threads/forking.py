@@ -38,7 +38,13 @@ from threadfork.threads.settings import Configured
 from threadfork.threads.size_guard import Decision, Guard, decide
 from threadfork.threads.subscriptions import Caller
 from threadfork.threads.tool_session import ToolSession
-from threadfork.threads.workspace_paths import moved_into, settled, source_folder
+from threadfork.threads.workspace_paths import (
+    chain_of,
+    moved_into,
+    moved_out,
+    settled,
+    source_folder,
+)
 from threadfork.workspaces.providers import plugins
 from threadfork.workspaces.service import Request, Workspaces
 
@@ -173,7 +179,7 @@ def _plan(
     store, new = services.store, request.new
     origin = store.fork_origin(request.parent_id, request.at)
     now = store.blobs.brief_settings(origin.parent.settings)
-    base = origin.settings
+    base = moved_out(origin.settings, services.workspaces, chain_of(now, services.workspaces))
     no_environment = base.no_environment or now.no_environment
     base = replace(base, workspaces=now.workspaces, no_environment=no_environment)
     found = services.configurer.configure(own_config, base, new.overrides)
@@ -301,15 +307,15 @@ def files_at(
         return files
     seen, is_exact = store.files(parent_id, at)
     if seen is None:
-        raise _no_snapshot(parent_id, asked.provider or plugins.DEFAULT, cwd)
+        raise _no_snapshot(parent_id, asked.provider, cwd)
     if not is_exact:
         warnings.append(_MID_TURN)
     return Snapshot.of(seen)
 
 
-def _no_snapshot(parent_id: str, provider: str, cwd: str) -> Refusal:
+def _no_snapshot(parent_id: str, provider: str | None, cwd: str) -> Refusal:
     """The refusal for a missing snapshot, or for a more basic fault that lies behind it."""
-    plugins.load(provider)
+    plugins.load(provider or plugins.DEFAULT)
     if provider == plugins.DEFAULT and not repository_around(cwd):
         return not_a_repository(cwd, "; use the provider `copy`")
     fact = f"thread {parent_id} has no snapshot of the files at that point"

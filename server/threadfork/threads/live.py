@@ -21,7 +21,7 @@ from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.settings import Configured, Configurer, Overrides
 from threadfork.threads.subscriptions import Subscriptions
 from threadfork.threads.tool_session import ToolSession
-from threadfork.threads.workspace_paths import owned_by, settled
+from threadfork.threads.workspace_paths import settled, works_in
 
 
 class ActiveTurn(Protocol):
@@ -149,7 +149,10 @@ class LiveThreads:
     def view(self, info: ThreadInfo) -> ThreadView:
         live = self._threads.get(info.id)
         status = live.status if live else "active" if info.runs_elsewhere else "unloaded"
-        return ThreadView(info, status, owned_by(info, self._workspaces))
+        workspace = works_in(info, self._workspaces)
+        if workspace and workspace.id != info.id:
+            return ThreadView(info, status, shared_workspace=workspace)
+        return ThreadView(info, status, workspace)
 
     def configure(self, live: LiveThread, overrides: Overrides) -> Configured:
         """A loaded thread's config, and its settings under a request's."""

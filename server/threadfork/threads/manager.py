@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -38,6 +39,7 @@ from threadfork.threads import (
     state,
     turns,
     workspace_merge,
+    workspace_removal,
 )
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import ThreadView
@@ -49,7 +51,7 @@ from threadfork.threads.operations import Options, Outcome, Scope
 from threadfork.threads.peers import PeerWatcher
 from threadfork.threads.services import Services, ThreadLocks
 from threadfork.threads.settings import Configurer, Overrides
-from threadfork.threads.size_guard import Decision
+from threadfork.threads.size_guard import Decision, Fit, fit_of
 from threadfork.threads.special_turns import Review
 from threadfork.threads.state import Action
 from threadfork.threads.subscriptions import Caller, Client, ClientRequests, Subscriptions
@@ -60,6 +62,7 @@ from threadfork.tools.shell import TerminalInfo
 from threadfork.workspaces.diffs import Diff, DiffOptions
 from threadfork.workspaces.service import Merge, MergeOptions, Removed, Workspaces
 from threadfork.workspaces.update import Update
+from threadfork.workspaces.workspace import Standing
 
 if TYPE_CHECKING:
     from threadfork.threads.blame import Blame, Credit
@@ -125,6 +128,10 @@ class ThreadManager:
             caller.client.send_event(request.parent_id, None, failed)
             raise
 
+    async def subscribe(self, caller: Caller, thread_id: str) -> ThreadView:
+        async with self._lock_and_check("inspect", thread_id):
+            return await opening.subscribe(self._services, caller, thread_id)
+
     async def unsubscribe(
         self, client: Client, thread_id: str
     ) -> Literal["unsubscribed", "notSubscribed", "notLoaded"]:
@@ -173,9 +180,12 @@ class ThreadManager:
         await self._check("inspect", thread_id)
         return await blocking(self._store.checkpoints, thread_id, after, limit)
 
-    async def checkpoint(self, thread_id: str, checkpoint_id: str) -> Checkpoint:
+    async def checkpoint(
+        self, thread_id: str, checkpoint_id: str, model: str | None
+    ) -> tuple[Checkpoint, Fit]:
         await self._check("inspect", thread_id)
-        return await blocking(self._store.checkpoint, thread_id, checkpoint_id)
+        found = await blocking(self._store.checkpoint, thread_id, checkpoint_id)
+        return found, await fit_of(self._services, thread_id, found.compacted.tokens_before, model)
 
     async def list_operations(self, thread_id: str) -> Sequence[Operation]:
         await self._check("inspect", thread_id)
@@ -366,25 +376,35 @@ class ThreadManager:
     # A fork's own files, which have locks of their own that other servers see too
 
     async def diff(self, thread_id: str, options: DiffOptions) -> Diff:
-        await self._check_owner(thread_id)
-        return await blocking(self.workspaces.diff, thread_id, options)
+        return await blocking(self.workspaces.diff, await self._owner(thread_id), options)
 
     async def base_file(self, thread_id: str, path: str) -> bytes | None:
-        await self._check_owner(thread_id)
-        return await blocking(self.workspaces.base, thread_id, path)
+        return await blocking(self.workspaces.base, await self._owner(thread_id), path)
 
     async def merge(self, caller: Caller, thread_id: str, options: MergeOptions) -> Merge:
-        await self._check_owner(thread_id)
-        return await workspace_merge.merge(self._services, caller, thread_id, options)
+        if (owner := await self._owner(thread_id)) != thread_id:
+            options = replace(options, thread_id=thread_id)
+        return await workspace_merge.merge(self._services, caller, owner, options)
 
-    async def update_workspace(self, caller: Caller, thread_id: str, *, dry_run: bool) -> Update:
-        await self._check_owner(thread_id)
-        return await workspace_merge.update(self._services, caller, thread_id, dry_run=dry_run)
+    async def update_workspace(
+        self, caller: Caller, thread_id: str, options: MergeOptions
+    ) -> Update:
+        if (owner := await self._owner(thread_id)) != thread_id:
+            options = replace(options, thread_id=thread_id)
+        return await workspace_merge.update(self._services, caller, owner, options)
+
+    async def workspace_standing(self, thread_id: str) -> tuple[Standing, Sequence[str]]:
+        owner = await self._owner(thread_id)
+        return await workspace_removal.standing(self._services, thread_id, owner)
+
+    async def leave_workspace(self, caller: Caller, thread_id: str) -> ThreadView:
+        async with self._lock_and_check("annotate", thread_id):
+            return await workspace_removal.leave(self._services, caller, thread_id)
 
     async def remove_workspace(
         self, caller: Caller, thread_id: str, path: str, *, force: bool
     ) -> Removed:
-        await self._check_owner(thread_id)
+        await self._owner(thread_id)  # only its owner may remove it
         return await workspace_merge.remove(self._services, caller, thread_id, path, force=force)
 
     # The server's own life
@@ -452,10 +472,13 @@ class ThreadManager:
             now = "unloaded"
         state.check(action, now, thread_id)
 
-    async def _check_owner(self, thread_id: str) -> None:
-        """A deleted thread still owns its workspace. One that never existed is refused as such."""
-        if await blocking(self.workspaces.get, thread_id) is None:
+    async def _owner(self, thread_id: str) -> str:
+        """The thread that owns the workspace which this one works in. It may be deleted."""
+        info = await blocking(self._store.info, thread_id)
+        if info is None and await blocking(self.workspaces.get, thread_id) is None:
             await self._check("inspect", thread_id)
+        chain = info.brief_settings.workspaces if info else None
+        return chain[-1] if chain else thread_id
 
     async def _turns(self, thread_id: str, query: PageQuery) -> Page[Turn]:
         """Read turns under the lock, or a turn that is just beginning would look interrupted."""

@@ -78,6 +78,14 @@ async def resume(
     return _opened(services, caller, live, await services.threads.info(thread_id), found, warnings)
 
 
+async def subscribe(services: Services, caller: Caller, thread_id: str) -> events.ThreadView:
+    caller.hold(thread_id)
+    if live := services.threads.get(thread_id):
+        _subscribe(services, caller, live)
+    services.subscriptions.subscribe(caller.client, thread_id)
+    return services.threads.view(await services.threads.info(thread_id))
+
+
 def open_new(
     services: Services,
     caller: Caller,

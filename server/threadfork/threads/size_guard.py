@@ -1,13 +1,18 @@
 """The size guard: what becomes of a fork whose context is too large for its model."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from threadfork import limits
+from threadfork.config.models import named_models
 from threadfork.config.schema import Config
 from threadfork.history.outline import counted_at
 from threadfork.history.records import Totals
+from threadfork.models.model import ModelError
 from threadfork.refusal import Refusal
+from threadfork.threads.blocking import blocking
+from threadfork.threads.services import Services
 
 TOO_LARGE = "parent-too-large"
 
@@ -26,6 +31,36 @@ class Decision:
     max_tokens: int
     parent_tokens: int | None
     message: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """Whether a context fits a model's window, and which of the provider's models it would fit."""
+
+    fits: bool
+    model: str
+    window: int | None
+    larger: list[tuple[int, str]]  # each model's window and name, smallest first
+
+
+async def fit_of(services: Services, thread_id: str, tokens: int, model: str | None) -> Fit:
+    """Judge a context of this size with a model, by default the thread's."""
+    settings = await blocking(services.store.settings, await services.threads.info(thread_id))
+    own, known = services.threads.config_of(thread_id), services.providers
+    provider, model = settings.provider, model or settings.model
+    try:
+        config = services.configurer.config(own, settings)
+        named = [each.name for each in named_models(services.configurer.source.layers(), provider)]
+    except Refusal:  # the summary can be read all the same, and a turn reports the config
+        return Fit(True, model, None, [])
+    with suppress(ModelError):  # a local server knows its own window
+        await known.facts(config, provider, model, own, may_load=False)
+    window = known.known_facts(config, provider, model, own).window
+    if window is None or tokens < window:
+        return Fit(True, model, window, [])
+    names = {*named, *config.model_context_windows, *await known.offered(config, provider)}
+    sized = ((known.known_facts(config, provider, each, own).window or 0, each) for each in names)
+    return Fit(False, model, window, sorted(each for each in sized if each[0] > tokens))
 
 
 def decide(totals: Totals, guard: Guard, config: Config, window: int | None) -> Decision:

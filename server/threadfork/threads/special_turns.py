@@ -16,6 +16,7 @@ from threadfork.history.items import (
     AgentMessage,
     CommandRun,
     Message,
+    Progress,
     ReviewMark,
     Text,
     UserMessage,
@@ -95,17 +96,18 @@ async def _run_user_command(
     launch = Launch(argv, cwd, env, None, timeout_ms)
     channel.emit(ItemStarted(item, began))
     code = None
+    status: Progress = "stopped"
     try:
         async with spawn(launch) as process:
             code = await process.run(send_event)
         await send_event("stdout", b"")
+        status = "completed" if code == 0 else "failed"
     except CannotStart as error:
+        status = "failed"
         transcript.add(f"The command could not start: {error}")
     finally:
         output = Text(transcript.excerpt.text(limits.TOOL_OUTPUT_BYTES))
-        item = replace(
-            item, status="completed" if code == 0 else "failed", output=output, exit_code=code
-        )
+        item = replace(item, status=status, output=output, exit_code=code)
         ending = "did not finish" if code is None else f"exited with code {code}"
         report = Message(
             "user", (Text(f"<I ran `{command}`, which {ending}. Its output:>\n"), output)

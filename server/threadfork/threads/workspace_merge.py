@@ -38,14 +38,17 @@ async def merge(services: Services, caller: Caller, thread_id: str, options: Mer
     return merge
 
 
-async def update(services: Services, caller: Caller, thread_id: str, *, dry_run: bool) -> Update:
+async def update(
+    services: Services, caller: Caller, thread_id: str, options: MergeOptions
+) -> Update:
     caller.hold(thread_id)
-    busy = await _busy_folders(services)
-    done = await blocking(services.workspaces.update, thread_id, busy, dry_run=dry_run)
-    if (done.files or done.conflicts) and not dry_run:
+    busy = await busy_folders(services)
+    done = await blocking(services.workspaces.update, thread_id, options, busy)
+    if (done.files or done.conflicts) and not options.dry_run:
         news = [_UPDATED, *naming(_CONFLICTS, done.conflicts), *done.warnings, "What changed:"]
         try:
-            await blocking(tell_model, services, thread_id, "\n".join(news), done.files)
+            for told in filter(None, (thread_id, options.thread_id)):
+                await blocking(tell_model, services, told, "\n".join(news), done.files)
         except Refusal as refusal:
             untold = f"The files are updated, but the fork's model is not told: {refusal}"
             done = replace(done, warnings=[*done.warnings, untold])
@@ -56,14 +59,14 @@ async def remove(
     services: Services, caller: Caller, thread_id: str, path: str, *, force: bool
 ) -> Removed:
     caller.hold(thread_id)
-    busy = await _busy_folders(services)
+    busy = await busy_folders(services)
     removed = await blocking(services.workspaces.remove, thread_id, path, force, busy)
     services.store.change_log.post("removed", thread_id)
     services.subscriptions.broadcast(thread_id, WorkspaceRemoved(removed.workspace))
     return removed
 
 
-async def _busy_folders(services: Services) -> list[str]:
+async def busy_folders(services: Services) -> list[str]:
     query = ThreadQuery(limits.REMOVAL_RECENT_THREADS, sort_key="updated_at")
     recent = await blocking(services.store.select, query)
     elsewhere = (info.brief_settings.cwd for info in recent if info.runs_elsewhere)

@@ -1,6 +1,6 @@
 """Keeps a thread in its workspace. Many clients repeat their own folder in every request."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +10,14 @@ from threadfork.workspaces.service import Workspaces
 from threadfork.workspaces.workspace import Workspace
 
 
-def owned_by(info: ThreadInfo, workspaces: Workspaces) -> Workspace | None:
+def works_in(info: ThreadInfo, workspaces: Workspaces) -> Workspace | None:
     chain = info.brief_settings.workspaces
-    return workspaces.get(info.id) if chain and chain[-1] == info.id else None
+    return workspaces.get(chain[-1]) if chain else None
+
+
+def owned_by(info: ThreadInfo, workspaces: Workspaces) -> Workspace | None:
+    workspace = works_in(info, workspaces)
+    return workspace if workspace and workspace.id == info.id else None
 
 
 def settled(settings: Settings, workspaces: Workspaces) -> Settings:
@@ -23,19 +28,36 @@ def settled(settings: Settings, workspaces: Workspaces) -> Settings:
 
 
 def moved_into(settings: Settings, workspace: Workspace) -> Settings:
+    return _with_paths(settings, workspace.inside)
+
+
+def moved_out(settings: Settings, workspaces: Workspaces, staying: Sequence[Workspace]) -> Settings:
+    """Move the settings' paths back to the source of each workspace that is not `staying`."""
+    chain, left = chain_of(settings, workspaces), list[Workspace]()
+    while chain and chain[-1] not in staying:
+        left.insert(0, chain.pop())
+    settings = replace(settings, workspaces=[each.id for each in staying] or None)
+    return _with_paths(settings, lambda path: source_folder(path, left)) if left else settings
+
+
+def _with_paths(settings: Settings, move: Callable[[str], str]) -> Settings:
     def moved(sandbox: Sandbox) -> Sandbox:
-        roots = tuple(dict.fromkeys(map(workspace.inside, sandbox.writable_roots)))
-        more = tuple(map(workspace.inside, sandbox.workspace_roots))
+        roots = tuple(dict.fromkeys(map(move, sandbox.writable_roots)))
+        more = tuple(map(move, sandbox.workspace_roots))
         return replace(sandbox, writable_roots=roots, workspace_roots=more)
 
     lasting = settings.after_run and (moved(settings.after_run[0]), settings.after_run[1])
-    cwd = workspace.inside(settings.cwd)
+    cwd = move(settings.cwd)
     return replace(settings, cwd=cwd, sandbox=moved(settings.sandbox), after_run=lasting)
 
 
 def chain_of(settings: Settings, workspaces: Workspaces) -> list[Workspace]:
     """The workspace that the thread works in, after those that it was forked from."""
-    return list(filter(None, map(workspaces.get, settings.workspaces or ())))
+    chain: list[Workspace] = []
+    for each in filter(None, map(workspaces.get, reversed(settings.workspaces or ()))):
+        if not (chain and each.status == "removed" and chain[0].source_path != each.path):
+            chain.insert(0, each)  # unless its forks have passed to the next source up
+    return chain
 
 
 def source_folder(cwd: str, chain: Sequence[Workspace]) -> str:

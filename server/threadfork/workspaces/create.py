@@ -74,7 +74,8 @@ class Order:
 
 
 def _order(request: Request, source: Folder) -> Order:
-    provider_id = request.provider or plugins.DEFAULT
+    is_plain = source.is_project and source.repository is None
+    provider_id = request.provider or ("copy" if is_plain else plugins.DEFAULT)
     provider = plugins.load(provider_id)
     with plugins.blaming(provider_id):
         if not provider.available():

@@ -1,6 +1,6 @@
 """Describes the difference between two trees for a client, within the limits of one reply."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from threadfork import limits
@@ -25,6 +25,7 @@ class Diff:
     warnings: list[str]
     patch: bytes | None = None  # whole and exact, if it was asked for
     contents: dict[str, list[bytes | None]] | None = None  # each file before and after, likewise
+    binary: Collection[str] = ()  # the files whose lines the diff does not show
 
 
 def diff_of(git: Git, old: str, new: str, options: DiffOptions, warnings: list[str]) -> Diff:
@@ -47,7 +48,8 @@ def diff_of(git: Git, old: str, new: str, options: DiffOptions, warnings: list[s
     elif text.encode() != shown:
         warnings.append("bytes that are not UTF-8 show as U+FFFD; a merge and a patch keep them")
     contents = _contents(git, trees.edits(git, *sides)) if options.with_contents else None
-    return Diff(files[: limits.WORKSPACE_CHANGES], text, warnings, patch, contents)
+    binary = trees.binary_files(git, *sides) if is_cut or "\nBinary files " in text else ()
+    return Diff(files[: limits.WORKSPACE_CHANGES], text, warnings, patch, contents, binary)
 
 
 def _contents(git: Git, edits: list[trees.Edit]) -> dict[str, list[bytes | None]]:

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.history.operations import Change, Operation
-from threadfork.refusal import Refusal
 from threadfork.snapshots import conflicts, trees, writing
 from threadfork.snapshots.journal import Journal
 from threadfork.snapshots.listing import repositories_in, walk_work
@@ -56,9 +55,7 @@ def merge(
     with (journal.reading if options.dry_run else journal.writing)(entry.source):
         outcome = work_out(comparison, again=options.again)
         plan = outcome.plan
-        if options.expected not in (None, plan.token):
-            message = "the files have changed since that dry run, so nothing was merged"
-            raise Refusal("workspace-changed", f"{message}; review the merge again")
+        update.require_expected(plan, options, "merge")
         if plan.conflicts:
             files = trees.changes(store.git, comparison.base.tree, fork.tree)
         else:
@@ -142,17 +139,22 @@ def _lines_lost(lines: list[bytes], other: list[bytes]) -> set[int]:
     return set(range(len(lines))).difference(kept)
 
 
-def _left_behind(comparison: Comparison, state: Path) -> list[str]:
-    """Return warnings that name the work which no merge brings."""
+def ignored_files(comparison: Comparison) -> list[str]:
+    """Return the workspace's ignored files that its source lacks, or has in another version."""
     entry, fork = comparison.entry, comparison.fork
     stored = trees.blobs(comparison.store.git, fork.tree).keys() | fork.unread
-    ignored = [
+    return [
         path
         for path, _ in walk_work(entry.path)
         if not (
             path in stored or path.endswith("/") or is_in_source(entry.path, entry.source, path)
         )
     ]
+
+
+def _left_behind(comparison: Comparison, state: Path) -> list[str]:
+    """Return warnings that name the work which no merge brings."""
+    entry, fork, ignored = comparison.entry, comparison.fork, ignored_files(comparison)
     nested = [folder for folder in repositories_in(entry.path, fork.listing) if folder]
     changed = commits.with_new_commits(entry, state, nested)
     roots = [str(repository.root.relative_to(entry.path)) for repository in changed]

@@ -22,11 +22,11 @@ from threadfork.snapshots.store import REFS, SnapshotStore, open_store, unlocked
 from threadfork.system import copying, disk, git
 from threadfork.system.git import Git
 from threadfork.system.locks import one_at_a_time
-from threadfork.workspaces import background, commits, merge
+from threadfork.workspaces import background, commits, merge, orphans
 from threadfork.workspaces.comparison import Comparison
 from threadfork.workspaces.providers import checkout, plugins
 from threadfork.workspaces.registry import Registration, Registry
-from threadfork.workspaces.workspace import Removed, Work, naming
+from threadfork.workspaces.workspace import Removed, Work, naming, refusal_naming
 
 KEPT = "kept"
 _DISPOSABLE = "disposable"
@@ -49,7 +49,7 @@ def _reserve(path: Path, size: int) -> None:
 
 def remove(registry: Registry, journal: Journal, entry: Registration, *, force: bool) -> Removed:
     """Remove a workspace. Unmerged work is refused, or with `force` is saved first."""
-    _refuse_if_needed(registry, entry, force=force)
+    background.stop(refuse_if_needed(registry, entry, force=force))
     state = registry.state(entry.workspace.id)
     to_compare = state / _TO_COMPARE
     room = to_compare.stat().st_size if to_compare.exists() else 0
@@ -71,8 +71,8 @@ def remove(registry: Registry, journal: Journal, entry: Registration, *, force: 
     return Removed(entry.workspace, "; ".join(kept) or None)
 
 
-def _refuse_if_needed(registry: Registry, entry: Registration, *, force: bool) -> None:
-    """Refuse a workspace that something depends on. With `force`, stop the commands in it."""
+def refuse_if_needed(registry: Registry, entry: Registration, *, force: bool) -> list[Path]:
+    """Refuse a workspace that something depends on. Returns the commands that `force` must stop."""
     for other in registry.entries():
         is_alive = other.workspace.status != "removed" and other.path.exists()
         needs = (Path(other.repository or other.path.parent), other.path.parent)
@@ -86,7 +86,7 @@ def _refuse_if_needed(registry: Registry, entry: Registration, *, force: bool) -
     if running and not force:
         message = f"a thread has a background command running in {entry.path}; stop it"
         raise Refusal("workspace-busy", f"{message}, or remove with `force`, which does so")
-    background.stop(running)
+    return running
 
 
 def _unmerged(entry: Registration, error: Exception) -> Refusal:
@@ -100,7 +100,7 @@ def _save(registry: Registry, journal: Journal, entry: Registration, *, force: b
     """Save the work that git can hold, and note which files may go. Says where it was saved."""
     state, said = registry.state(entry.workspace.id), []
     seen = dict(walk_work(entry.path))
-    is_safe, has_staged, disposable = True, False, set[str]()
+    is_safe, has_staged, has_unmerged, disposable = True, False, False, set[str]()
     if entry.now().status == "active" or seen:
         with open_store(registry.home, entry.store, is_read_only=True) as store:
             comparison = Comparison(registry, entry, store)
@@ -114,8 +114,8 @@ def _save(registry: Registry, journal: Journal, entry: Registration, *, force: b
                     else "its source is gone; remove"
                 )
                 what = f"{first} with `force`, which keeps a copy. Not in the source"
-                raise Refusal("unmerged-changes", *naming(what, lacking | fork.unread))
-            files = trees.blobs(store.git, fork.tree)
+                raise refusal_naming("unmerged-changes", what, lacking | fork.unread)
+            files, has_unmerged = trees.blobs(store.git, fork.tree), bool(lacking)
         has_staged = bool(own and project and commits.staged_only(own, project, files))
         repositories = repositories_in(entry.path, fork.listing)
         said = commits.bundle(entry, state, repositories, state / KEPT)
@@ -126,12 +126,10 @@ def _save(registry: Registry, journal: Journal, entry: Registration, *, force: b
     detached = commits.detached(entry)
     if detached or has_staged or not is_safe:
         with open_store(registry.home, entry.store) as store:
-            _store_work(
-                Comparison(registry, entry, store),
-                detached,
-                has_files=bool(seen),
-                has_staged=has_staged,
-            )
+            comparison = Comparison(registry, entry, store)
+            _store_work(comparison, detached, has_files=bool(seen), has_staged=has_staged)
+            if has_unmerged:
+                orphans.leave_work(registry, comparison)
             said.insert(0, how_to_recover(store, entry.workspace.id))
     for path in seen.keys() - disposable:
         if merge.is_in_source(entry.path, entry.source, path):
@@ -143,11 +141,16 @@ def _save(registry: Registry, journal: Journal, entry: Registration, *, force: b
 def work_in(comparison: Comparison) -> Work:
     """Say whether the source has a workspace's work, by the test that a removal makes."""
     fork, own = comparison.fork, repository_at(comparison.entry.path)
-    if _lacking(comparison)[0] or fork.unread:
+    if unmerged_paths(comparison):
         return "unmerged"
     has_commits = own and comparison.entry.head not in (None, own.git.resolve("HEAD"))
     is_same = fork.tree == comparison.origin.tree and comparison.has_origin
     return "unchanged" if is_same and not has_commits else "merged"
+
+
+def unmerged_paths(comparison: Comparison) -> set[str]:
+    """Return the paths for which a removal needs `force`."""
+    return _lacking(comparison)[0] | comparison.fork.unread
 
 
 def _lacking(comparison: Comparison) -> tuple[set[str], bool]:

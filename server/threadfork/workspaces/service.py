@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from threadfork import limits
 from threadfork.files.access import refusing
 from threadfork.history.operations import Change
 from threadfork.refusal import Refusal
@@ -16,7 +17,7 @@ from threadfork.snapshots.store import SnapshotStore, open_store, unlocked_store
 from threadfork.store.operations import OperationLog
 from threadfork.system import copying
 from threadfork.system.locks import Lock
-from threadfork.workspaces import bases, comparison, create, merge, migrate, moves, remove
+from threadfork.workspaces import bases, comparison, create, merge, migrate, moves, orphans, remove
 from threadfork.workspaces.comparison import Comparison
 from threadfork.workspaces.create import Made, Request
 from threadfork.workspaces.diffs import Diff, DiffOptions
@@ -25,7 +26,14 @@ from threadfork.workspaces.providers import plugins
 from threadfork.workspaces.providers.plugins import Offer
 from threadfork.workspaces.registry import Job, Registration, Registry
 from threadfork.workspaces.update import Update, update
-from threadfork.workspaces.workspace import Details, Merge, MergeOptions, Removed, Workspace
+from threadfork.workspaces.workspace import (
+    Details,
+    Merge,
+    MergeOptions,
+    Removed,
+    Standing,
+    Workspace,
+)
 
 __all__ = ["Change", "Made", "Merge", "MergeOptions", "Removed", "Request", "Workspaces"]
 
@@ -161,6 +169,25 @@ class Workspaces:
         is_there = workspace.status != "removed"  # or a newer one may have its path
         return Details(copying.size_of(Path(workspace.path)) if is_there else 0, work)
 
+    def standing(self, workspace_id: str, busy: Iterable[str]) -> Standing:
+        """Say what a removal would meet, and change nothing. `busy` is as for `remove`."""
+        unmerged, ignored, why, most = None, [], None, limits.WORKSPACE_CHANGES
+        with suppress(Refusal), self._compared(workspace_id, "compare") as compared:
+            with self._journal.reading(compared.entry.path):
+                ignored = sorted(merge.ignored_files(compared))[:most]
+            with self._journal.reading(compared.entry.source):
+                unmerged = sorted(remove.unmerged_paths(compared))[:most]
+        with self._job(workspace_id, "compare") as entry:
+            if entry.workspace.status == "removed":  # a newer one may have its path
+                return Standing(entry.workspace, [], [], [], None)
+            try:
+                self._without_turns(entry, busy).close()
+                remove.refuse_if_needed(self._registry, entry, force=False)
+            except Refusal as refusal:
+                why = refusal.message
+        forks = [each.now() for each in orphans.forks_of(self._registry, entry)]
+        return Standing(entry.now(), unmerged, ignored, forks, why)
+
     def base(self, workspace_id: str, path: str) -> bytes | None:
         with self._compared(workspace_id, "compare") as compared:
             return comparison.base_file(compared, path)
@@ -168,17 +195,18 @@ class Workspaces:
     def merge(self, workspace_id: str, options: MergeOptions) -> Merge:
         with self._compared(workspace_id, "merge", is_read_only=options.dry_run) as compared:
             parent_id = compared.entry.workspace.source_thread_id
-            thread_ids = (workspace_id, *filter(self._thread_exists, [parent_id]))
+            thread_ids = (workspace_id, *self._stored(options.thread_id, parent_id))
             state = self._registry.state(workspace_id)
             return merge.merge(compared, self._journal, state, options, thread_ids)
 
-    def update(self, workspace_id: str, busy: Iterable[str] = (), *, dry_run: bool) -> Update:
+    def update(self, workspace_id: str, options: MergeOptions, busy: Iterable[str] = ()) -> Update:
         """Update a workspace, unless a turn is running in it. `busy` is as for `remove`."""
         with (
-            self._compared(workspace_id, "update", is_read_only=dry_run) as compared,
+            self._compared(workspace_id, "update", is_read_only=options.dry_run) as compared,
             closing(self._without_turns(compared.entry, busy)),
         ):
-            return update(compared, self._journal, dry_run=dry_run)
+            thread_ids = (workspace_id, *self._stored(options.thread_id))
+            return update(compared, self._journal, options, thread_ids)
 
     @contextmanager
     def undoing(self, workspace_id: str, root: str) -> Iterator[Folder]:
@@ -191,6 +219,9 @@ class Workspaces:
                 _require_files(entry)
                 yield self._registry.folder(entry, entry.path)
             else:
+                others = (each.workspace.path for each in self._registry.entries())
+                if root != entry.workspace.source_path and root in others:
+                    raise Refusal("source-missing", f"{root}, which it merged into, was removed")
                 comparison.require_source(entry)
                 yield self._registry.folder(entry, entry.source)
 
@@ -219,6 +250,9 @@ class Workspaces:
                 raise Refusal("path-mismatch", message)
             with closing(self._without_turns(entry, busy)):
                 removed = remove.remove(self._registry, self._journal, entry, force=force)
+        for fork in orphans.forks_of(self._registry, entry):
+            with suppress(Refusal), self._job(fork.workspace.id, "find the source of"):
+                pass  # each job begins by doing so
         if not self._thread_exists(workspace_id):
             OperationLog(self.home).forget(workspace_id)
             self.snapshots.forget_operations([workspace_id])
@@ -267,6 +301,9 @@ class Workspaces:
             return entry
         raise Refusal("not-a-workspace-fork", f"thread {workspace_id} has no workspace of its own")
 
+    def _stored(self, *thread_ids: str | None) -> list[str]:
+        return [each for each in thread_ids if each and self._thread_exists(each)]
+
     def _without_turns(self, entry: Registration, busy: Iterable[str]) -> Lock:
         """Keep turns out of a workspace, or raise Refusal if one is running."""
         with suppress(BlockingIOError):
@@ -280,8 +317,8 @@ class Workspaces:
             self._follow_source(workspace_id)
 
     def _follow_source(self, workspace_id: str) -> Registration:
-        """Update an entry whose project has moved. The caller holds the `job` lock."""
-        known = self._entry(workspace_id)
+        """Update an entry whose source has moved or is removed. The caller holds the `job` lock."""
+        known = orphans.adopted(self._registry, self._entry(workspace_id))
         if known.repository and not os.path.isdir(known.repository):
             for parent in self._registry.entries():  # a fork of a fork finds it by its parent
                 if parent.path == known.source and parent.workspace.status != "removed":
@@ -342,10 +379,10 @@ class Workspaces:
 def _require_files(entry: Registration) -> None:
     workspace = entry.now()
     about = f"the workspace of thread {workspace.id}, {workspace.path},"
-    onward = f"fork the thread with a `cwd`, such as {workspace.source_path}, to go on"
+    onward = f"`thread/workspace/leave` lets the thread go on in {workspace.source_path}"
     if workspace.status == "removed":
         raise Refusal("workspace-removed", f"{about} was removed; {onward}")
     if workspace.status == "missing":
         fault = "has lost its git repository" if os.path.isdir(entry.path) else "is missing"
-        message = f"{about} {fault}; put it back, or remove the workspace and {onward}"
+        message = f"{about} {fault}; put it back, or else {onward}"
         raise Refusal("workspace-missing", message)

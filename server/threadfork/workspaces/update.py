@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 from threadfork import limits
 from threadfork.history.operations import Change, Operation
@@ -16,7 +17,7 @@ from threadfork.snapshots.writing import Plan
 from threadfork.workspaces import bases
 from threadfork.workspaces.bases import Base
 from threadfork.workspaces.comparison import Comparison
-from threadfork.workspaces.workspace import naming, too_many
+from threadfork.workspaces.workspace import MergeOptions, naming, refusal_naming, too_many
 
 FORK, SOURCE = "this fork", "its source"  # in the markers
 BESIDE = "~source"  # ends the name of the source's version of a file that can hold no markers
@@ -39,14 +40,17 @@ class Update:
     details: list[Conflict]
     warnings: list[str]
     operation_id: str | None
+    token: str  # as a merge's
 
 
-def update(comparison: Comparison, journal: Journal, *, dry_run: bool) -> Update:
-    """Update, or say what that would do. For a dry run, the store is open read-only."""
+def update(
+    comparison: Comparison, journal: Journal, options: MergeOptions, thread_ids: tuple[str, ...]
+) -> Update:
+    """Update, and log it for these threads. For a dry run, the store is open read-only."""
     entry, store = comparison.entry, comparison.store
     with journal.reading(entry.source):
         source = comparison.read_source(())
-    with (journal.reading if dry_run else journal.writing)(entry.path):
+    with (journal.reading if options.dry_run else journal.writing)(entry.path):
         fork, base = comparison.fork, comparison.base.tree
         require_resolved(comparison)
         # The fork keeps merged work that the source has dropped: it may be the last copy.
@@ -72,14 +76,21 @@ def update(comparison: Comparison, journal: Journal, *, dry_run: bool) -> Update
         edits = [edit for edit in edits if edit.path not in stuck and edit.path not in absent]
         plan, operation_id = Plan(entry.path, fork.tree, tree, edits, clashes), None
         files = trees.changes(store.git, fork.tree, tree)
-        if not dry_run:
-            operation_id = _apply(comparison, journal, plan, files, brought)
+        require_expected(plan, options, "update")
+        if not options.dry_run:
+            operation_id = _apply(comparison, journal, plan, files, brought, thread_ids)
     warnings = naming(_LEFT, source.unread | source.large) + naming(_BESIDE, beside)
     warnings += naming(_DROPPED, dropped) + naming(_UNMERGED, source.listing.unmerged)
     warnings += naming(_STUCK, stuck)
     warnings += too_many(files, "changed files") + too_many(clashes, "conflicts")
     details, most = conflicts.described(store, clashes, (FORK, SOURCE)), limits.WORKSPACE_CHANGES
-    return Update(files[:most], sorted(clashes)[:most], details, warnings, operation_id)
+    return Update(files[:most], sorted(clashes)[:most], details, warnings, operation_id, plan.token)
+
+
+def require_expected(plan: Plan, options: MergeOptions, verb: Literal["merge", "update"]) -> None:
+    if options.expected not in (None, plan.token):
+        message = f"the files have changed since that dry run, so nothing was {verb}d"
+        raise Refusal("workspace-changed", f"{message}; review the {verb} again")
 
 
 def require_resolved(comparison: Comparison) -> None:
@@ -97,7 +108,7 @@ def require_resolved(comparison: Comparison) -> None:
                 left.update([edit.path] * bool(re.search(_MARKER.encode(), text, re.MULTILINE)))
     if left:
         what = "resolve the conflicts that an update left in the fork, or ask its agent to"
-        raise Refusal("unresolved-conflicts", *naming(what, left))
+        raise refusal_naming("unresolved-conflicts", what, left)
 
 
 def _marked(store: SnapshotStore, merge: ThreeWay) -> tuple[dict[str, Blob], dict[str, Blob]]:
@@ -124,7 +135,12 @@ def _marked(store: SnapshotStore, merge: ThreeWay) -> tuple[dict[str, Blob], dic
 
 
 def _apply(
-    comparison: Comparison, journal: Journal, plan: Plan, files: list[Change], source: str
+    comparison: Comparison,
+    journal: Journal,
+    plan: Plan,
+    files: list[Change],
+    source: str,
+    thread_ids: tuple[str, ...],
 ) -> str | None:
     """Write the files. Each base takes what the source has changed, so none of it is the fork's."""
     store, workspace_id, last = comparison.store, comparison.entry.workspace.id, comparison.base
@@ -135,7 +151,5 @@ def _apply(
         )
         for name, base in comparison.stored_bases.items()
     }
-    operation = Operation(
-        "update", (workspace_id,), changes=tuple(files), workspace_id=workspace_id
-    )
+    operation = Operation("update", thread_ids, changes=tuple(files), workspace_id=workspace_id)
     return bases.write_with_files(journal, store, plan, operation, moved, comparison.entry.source)

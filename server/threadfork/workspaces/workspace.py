@@ -11,6 +11,7 @@ from typing import Literal
 
 from threadfork import limits
 from threadfork.history.operations import Change
+from threadfork.refusal import Refusal
 from threadfork.snapshots.conflicts import Conflict
 
 Status = Literal["active", "removed", "missing"]
@@ -52,10 +53,22 @@ class Details:
 
 
 @dataclass(frozen=True, slots=True)
+class Standing:
+    """What exists only in a workspace, and what depends on it."""
+
+    workspace: Workspace
+    unmerged: list[str] | None  # None if it cannot be compared with its source
+    ignored: list[str]
+    forks: list[Workspace]
+    busy: str | None  # why a removal would be refused
+
+
+@dataclass(frozen=True, slots=True)
 class MergeOptions:
     dry_run: bool = False
     expected: str | None = None  # a dry run's token
     again: bool = False  # also bring back earlier work that the source has dropped
+    thread_id: str | None = None  # of a plain fork that shares the workspace, and may undo this
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +92,11 @@ class Merge:
 class Removed:
     workspace: Workspace
     recovery: str | None
+
+
+def refusal_naming(reason: str, what: str, paths: Collection[str]) -> Refusal:
+    """Return a refusal that names these paths, in its message and as data."""
+    return Refusal(reason, *naming(what, paths), paths=sorted(paths)[: limits.WORKSPACE_CHANGES])
 
 
 def naming(what: str, paths: Collection[str]) -> list[str]:

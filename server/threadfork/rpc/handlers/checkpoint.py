@@ -28,10 +28,17 @@ async def list_checkpoints(
 
 @serves(methods.THREAD_CHECKPOINT_READ)
 async def read(
-    call: Call, params: wire.ThreadCheckpointParams
+    call: Call, params: wire.ThreadCheckpointReadParams
 ) -> wire.ThreadCheckpointReadResponse:
-    found = await call.manager.checkpoint(inputs.thread_id(params.thread_id), params.checkpoint_id)
-    return wire.ThreadCheckpointReadResponse(checkpoint=_view(found))
+    thread_id = inputs.thread_id(params.thread_id)
+    found, fit = await call.manager.checkpoint(thread_id, params.checkpoint_id, params.model)
+    larger = [wire.LargerModel(model=name, context_window=size) for size, name in fit.larger]
+    return wire.ThreadCheckpointReadResponse(
+        checkpoint=_view(found),
+        fit=wire.CheckpointFit(
+            fits=fit.fits, model=fit.model, context_window=fit.window, larger_models=larger
+        ),
+    )
 
 
 @serves_json(methods.THREAD_CHECKPOINT_RESTORE)

@@ -14,7 +14,7 @@ from threadfork.config.writing import parse_edit
 from threadfork.files.access import absolute
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.rpc.dispatch import DetailedRefusal, serves, serves_json
+from threadfork.rpc.dispatch import serves, serves_json
 from threadfork.rpc.peer import Call
 from threadfork_protocol import config as wire
 from threadfork_protocol import methods
@@ -84,7 +84,7 @@ async def _write(
             )
     except Refusal as refusal:
         if code := _WRITE_ERROR_CODES.get(refusal.reason):
-            raise DetailedRefusal(refusal, {"config_write_error_code": code}) from None
+            raise Refusal(refusal.reason, refusal.message, config_write_error_code=code) from None
         raise
     overridden = None
     if hidden := origins.overriding(layers, edits):

@@ -31,7 +31,7 @@ async def diff(call: Call, params: wire.ThreadDiffParams) -> wire.ThreadDiffResp
         for path, (old, new) in (found.contents or {}).items()
     ]
     return wire.ThreadDiffResponse(
-        files=views.changed_files(found.files),
+        files=views.changed_files(found.files, found.binary),
         diff=found.diff,
         warnings=found.warnings,
         patch_base64=views.base64(found.patch),

@@ -88,6 +88,12 @@ async def fork_result(
     return result | {"decision": _decision(decision), "warnings": opened.warnings}
 
 
+@serves_json(methods.THREAD_SUBSCRIBE)
+async def subscribe(call: Call, params: ThreadScoped) -> JsonObject:
+    view = await call.manager.subscribe(call, inputs.thread_id(params.thread_id))
+    return {"thread": views.thread(view)}
+
+
 @serves(methods.THREAD_UNSUBSCRIBE)
 async def unsubscribe(call: Call, params: ThreadScoped) -> ThreadUnsubscribeResponse:
     thread_id = inputs.thread_id(params.thread_id)

@@ -2,8 +2,9 @@
 
 from threadfork.files.access import absolute
 from threadfork.ids import made_at_ms
+from threadfork.jsontext import JsonObject
 from threadfork.rpc import inputs, views
-from threadfork.rpc.dispatch import serves
+from threadfork.rpc.dispatch import serves, serves_json
 from threadfork.rpc.peer import Call
 from threadfork.threads.blocking import blocking
 from threadfork.workspaces.diffs import DiffOptions
@@ -11,6 +12,7 @@ from threadfork.workspaces.service import MergeOptions
 from threadfork_protocol import methods
 from threadfork_protocol import workspaces as wire
 from threadfork_protocol.base import Empty
+from threadfork_protocol.threads import ThreadScoped
 
 
 @serves(methods.WORKSPACE_PROVIDERS_LIST)
@@ -47,7 +49,7 @@ async def diff(
 ) -> wire.ThreadWorkspaceDiffResponse:
     options = DiffOptions(params.paths or (), bool(params.patch))
     found = await call.manager.diff(inputs.thread_id(params.thread_id), options)
-    files = views.changed_files(found.files)
+    files = views.changed_files(found.files, found.binary)
     return wire.ThreadWorkspaceDiffResponse(
         files=files,
         diff=found.diff,
@@ -89,7 +91,8 @@ async def update(
     call: Call, params: wire.ThreadWorkspaceUpdateParams
 ) -> wire.ThreadWorkspaceUpdateResponse:
     thread_id = inputs.thread_id(params.thread_id)
-    done = await call.manager.update_workspace(call, thread_id, dry_run=bool(params.dry_run))
+    options = MergeOptions(bool(params.dry_run), params.expected)
+    done = await call.manager.update_workspace(call, thread_id, options)
     return wire.ThreadWorkspaceUpdateResponse(
         status="conflict" if done.conflicts else "updated",
         files=views.changed_files(done.files),
@@ -97,7 +100,27 @@ async def update(
         conflict_details=views.conflict_details(done.details),
         operation_id=done.operation_id,
         warnings=done.warnings,
+        token=done.token,
     )
+
+
+@serves(methods.THREAD_WORKSPACE_STATUS)
+async def status(call: Call, params: ThreadScoped) -> wire.ThreadWorkspaceStatusResponse:
+    found, shared_by = await call.manager.workspace_standing(inputs.thread_id(params.thread_id))
+    return wire.ThreadWorkspaceStatusResponse(
+        workspace_fork=views.workspace_fork(found.workspace),
+        unmerged=found.unmerged,
+        ignored=found.ignored,
+        shared_by=list(shared_by),
+        forks=list(map(views.workspace_fork, found.forks)),
+        busy=found.busy,
+    )
+
+
+@serves_json(methods.THREAD_WORKSPACE_LEAVE)
+async def leave(call: Call, params: ThreadScoped) -> JsonObject:
+    view = await call.manager.leave_workspace(call, inputs.thread_id(params.thread_id))
+    return {"thread": views.thread(view)}
 
 
 @serves(methods.THREAD_WORKSPACE_REMOVE)
