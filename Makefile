@@ -71,6 +71,7 @@ format: $(INSTALLED)
 schemas: $(INSTALLED)  ## Refresh schemas/ and the generated parts of docs/
 	$(BIN)/python -m threadfork_protocol.schemas
 	$(BIN)/python docs/write_commands.py
+	$(BIN)/python docs/write_codex_methods.py $(wildcard .cache/codex-schema)
 
 catalogue: $(INSTALLED)  ## Refresh the models' limits and prices from LiteLLM's newest release
 	rm -rf .cache/litellm

@@ -8,11 +8,13 @@ PROTOCOL_VERSION = "0.177.3"
 """The version of `codex app-server` whose protocol this is."""
 
 if TYPE_CHECKING:
+    from threadfork_protocol import account as account
     from threadfork_protocol import blame as blame
     from threadfork_protocol import catalog as catalog
     from threadfork_protocol import checkpoints as checkpoints
     from threadfork_protocol import commands as commands
     from threadfork_protocol import config as config
+    from threadfork_protocol import features as features
     from threadfork_protocol import files as files
     from threadfork_protocol import history as history
     from threadfork_protocol import items as items

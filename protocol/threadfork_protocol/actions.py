@@ -25,14 +25,20 @@ class ActionItem(TimedItem):
 
 
 class CommandAction(WireModel):
-    type: Literal["unknown"] = "unknown"
-    """Always `unknown`: the server does not sort commands into reads, searches and the like."""
+    type: Literal["read", "listFiles", "search", "unknown"] = "unknown"
+    """What this part of the line does. A line that may do more than these is one `unknown`."""
     command: str
-    """The whole command line again, not split at its pipes."""
+    """This part of the line, without the shell that runs it."""
+    name: str | None = None
+    """The name of the file that a `read` reads."""
+    path: str | None = None
+    """The absolute path of that file, or the name of the folder that is listed or searched."""
+    query: str | None = None
+    """What a `search` looks for."""
 
 
 class CommandExecutionItem(ActionItem):
-    """A command that the agent or the user ran, or a later look at one that still runs."""
+    """A command that the agent or the user ran, which stays open until its process ends."""
 
     type: Literal["commandExecution"] = "commandExecution"
     """Marks an item as a shell command."""
@@ -41,19 +47,19 @@ class CommandExecutionItem(ActionItem):
     cwd: str
     """The absolute path of the folder that the command starts in."""
     command_actions: list[CommandAction]
-    """Always one entry, which repeats `command`."""
+    """What the line reads, lists or searches, for a label such as "Read a.txt". Never empty."""
     status: ActionStatus
     """`failed` if it could not start, was stopped or exited with a code other than 0. `declined` if
     the user, a rule or the approval policy kept it from running."""
     source: Literal["agent", "userShell", "unifiedExecInteraction"]
     """Who ran it: the `agent`, or the user through `thread/shellCommand`. `unifiedExecInteraction`
-    is the agent typing into, or waiting for, a command that it started earlier."""
+    is input to a running command, which has an item only if it needs approval."""
     aggregated_output: str | None = None
     """Its stdout and stderr together, with the middle cut out past 64 KiB. Null until the item
     completes."""
     exit_code: int | None = None
-    """Null until the process exits. On a completed item, null means that it goes on as a background
-    terminal."""
+    """Null until the process exits. In a stored turn, null with `completed` means that no end is
+    on record: it still runs, or was ended with its thread."""
     process_id: str | None = None
     """Names the process in `thread/backgroundTerminals/*`. It is the server's own id, not the
     system's."""

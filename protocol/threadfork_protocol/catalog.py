@@ -3,7 +3,7 @@
 from typing import Literal
 
 from threadfork_protocol.base import PageParams, WireModel
-from threadfork_protocol.files import PathText
+from threadfork_protocol.files import AbsolutePath, PathText
 
 
 class ModelListParams(PageParams):
@@ -16,7 +16,7 @@ class ReasoningEffortOption(WireModel):
     reasoning_effort: str
     """A value for `effort` in `turn/start`, such as `low` or `high`."""
     description: str
-    """A generated label for a picker. It says no more than the value does."""
+    """A line for a picker."""
 
 
 class Model(WireModel):
@@ -36,8 +36,8 @@ class Model(WireModel):
     default_reasoning_effort: str
     """The effort to preselect: the config's, else the model's usual one, else `medium`."""
     supported_reasoning_efforts: list[ReasoningEffortOption]
-    """The efforts that the model is known to take. If none is known, only the one that the config
-    sets."""
+    """The efforts that the model is known to take. For an unknown model they are `low`, `medium`,
+    `high` and the config's."""
     input_modalities: list[Literal["text", "image"]] | None = None
     """Includes `image` unless the model is known not to see images."""
 
@@ -85,23 +85,6 @@ class ModelProviderListResponse(WireModel):
     configured."""
     can_change_default: bool
     """Always false. Write `model_provider` with `config/value/write` instead."""
-
-
-class GetAccountResponse(WireModel):
-    account: None = None
-    """Always null: threadfork has no accounts, and takes keys from the config and the environment.
-    """
-    requires_openai_auth: bool
-    """Always false, so a client can skip its login screen."""
-
-
-class GetAuthStatusResponse(WireModel):
-    auth_method: None = None
-    """Always null: nobody logs in to threadfork."""
-    auth_token: None = None
-    """Always null: the server hands out no credentials."""
-    requires_openai_auth: bool
-    """Always false, so an older client can skip its login screen."""
 
 
 class PermissionProfileListParams(PageParams):
@@ -170,3 +153,23 @@ class SkillsListEntry(WireModel):
 class SkillsListResponse(WireModel):
     data: list[SkillsListEntry]
     """One entry for each of `cwds`, in their order."""
+
+
+class SkillsExtraRootsSetParams(WireModel):
+    extra_roots: list[AbsolutePath]
+    """Folders to find skills in for every thread, in place of those set before. They last until
+    the server ends."""
+
+
+class SkillsConfigWriteParams(WireModel):
+    path: AbsolutePath | None = None
+    """The skill's `SKILL.md`. Give this or `name`."""
+    name: str | None = None
+    """The name of the skill, wherever it lies."""
+    enabled: bool
+    """Whether the model is to be told of it."""
+
+
+class SkillsConfigWriteResponse(WireModel):
+    effective_enabled: bool
+    """Whether it is on now. A flag or a profile can override what was saved."""

@@ -345,15 +345,76 @@ MODEL_PROVIDER_LIST = Request(
 GET_AUTH_STATUS = Request(
     "getAuthStatus",
     lambda: Empty,
-    lambda: wire.catalog.GetAuthStatusResponse,
+    lambda: wire.account.GetAuthStatusResponse,
     "The older form of `account/read`, which Codex serves outside its schema.",
     extension=True,
 )
 ACCOUNT_READ = Request(
     "account/read",
     lambda: Empty,
-    lambda: wire.catalog.GetAccountResponse,
-    "Says that there is no account, and that none is needed.",
+    lambda: wire.account.GetAccountResponse,
+    "Whether the user is logged in, and whether the provider needs that.",
+)
+ACCOUNT_LOGIN_START = Request(
+    "account/login/start",
+    lambda: wire.account.LoginAccountParams,
+    lambda: wire.account.Account,
+    "Store an OpenAI API key.",
+)
+ACCOUNT_LOGIN_CANCEL = Request(
+    "account/login/cancel",
+    lambda: Empty,
+    lambda: wire.account.CancelLoginAccountResponse,
+    "Says that no login is pending.",
+)
+ACCOUNT_LOGOUT = Request("account/logout", lambda: Empty, lambda: Empty, "Remove the stored key.")
+FEATURE_LIST = Request(
+    "experimentalFeature/list",
+    lambda: wire.features.ExperimentalFeatureListParams,
+    lambda: wire.features.ExperimentalFeatureListResponse,
+    "Codex's features, and which of them are on here.",
+)
+FEATURE_ENABLEMENT_SET = Request(
+    "experimentalFeature/enablement/set",
+    lambda: wire.features.FeatureEnablement,
+    lambda: wire.features.FeatureEnablement,
+    "Confirms that features which threadfork lacks are off. The others are set in the config.",
+)
+PLUGIN_LIST = Request(
+    "plugin/list",
+    lambda: Empty,
+    lambda: wire.features.PluginListResponse,
+    "The plugins on offer: none.",
+)
+PLUGIN_INSTALLED = Request(
+    "plugin/installed",
+    lambda: Empty,
+    lambda: wire.features.PluginListResponse,
+    "The plugins in use: none.",
+)
+APP_LIST = Request(
+    "app/list",
+    lambda: Empty,
+    lambda: wire.features.AppsListResponse,
+    "The hosted apps on offer: none.",
+)
+APP_INSTALLED = Request(
+    "app/installed",
+    lambda: Empty,
+    lambda: wire.features.AppsInstalledResponse,
+    "The hosted apps in use: none.",
+)
+SKILLS_EXTRA_ROOTS_SET = Request(
+    "skills/extraRoots/set",
+    lambda: wire.catalog.SkillsExtraRootsSetParams,
+    lambda: Empty,
+    "Name more folders to find skills in.",
+)
+SKILLS_CONFIG_WRITE = Request(
+    "skills/config/write",
+    lambda: wire.catalog.SkillsConfigWriteParams,
+    lambda: wire.catalog.SkillsConfigWriteResponse,
+    "Switch a skill on or off in config.toml.",
 )
 PERMISSION_PROFILE_LIST = Request(
     "permissionProfile/list",
@@ -684,7 +745,7 @@ COMMAND_EXEC_OUTPUT_DELTA = Notification(
 TERMINAL_INTERACTION = Notification(
     "item/commandExecution/terminalInteraction",
     lambda: wire.tools.TerminalInteractionNotification,
-    "The agent typed into a running command.",
+    "The agent typed into a running command, or waits for it.",
 )
 TURN_DIFF_UPDATED = Notification(
     "turn/diff/updated",
@@ -710,6 +771,17 @@ CONFIG_WARNING = Notification(
     lambda: wire.session.ConfigWarningNotification,
     "The config is invalid or names no model.",
 )
+ACCOUNT_LOGIN_COMPLETED = Notification(
+    "account/login/completed",
+    lambda: wire.account.AccountLoginCompletedNotification,
+    "This client's login has succeeded.",
+)
+ACCOUNT_UPDATED = Notification(
+    "account/updated", lambda: wire.account.AccountUpdatedNotification, "A client logged in or out."
+)
+SKILLS_CHANGED = Notification(
+    "skills/changed", lambda: Empty, "A client changed the folders of skills, or switched a skill."
+)
 FS_CHANGED = Notification(
     "fs/changed", lambda: wire.files.FsChangedNotification, "A watched path changed."
 )
@@ -726,7 +798,7 @@ SEARCH_SESSION_COMPLETED = Notification(
 
 # What only Codex's vendor can provide, by the prefix of its methods. One in REQUESTS is served.
 VENDOR_SERVICES = {
-    "account/": "login, billing and usage",
+    "account/": "ChatGPT accounts, billing and usage",
     "accountSession/": "account switching",
     "app/": "hosted apps",
     "feedback/": "feedback reports",

@@ -105,8 +105,8 @@ class Thread(WireModel):
     thread_source: str | None = None
     """The label that was passed as `threadSource` when it was made, or null."""
     git_info: GitInfo | None = None
-    """What `thread/metadata/update` or an import has noted, or null. It is never read from the
-    repository."""
+    """The repository's state when the thread was started or forked, unless
+    `thread/metadata/update` has changed it. Null outside git, and for an ephemeral thread."""
     project_id: str | None
     """Always null: the server has no projects. Group threads by `cwd`."""
     forked_from_id: str | None = None

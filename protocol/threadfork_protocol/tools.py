@@ -35,7 +35,7 @@ class CommandExecutionRequestApprovalParams(FileChangeRequestApprovalParams):
     cwd: str
     """The absolute path of the folder that it would run in."""
     command_actions: list[CommandAction]
-    """Always one entry that repeats `command`, so there is nothing more to show."""
+    """As in the item."""
     available_decisions: list[ApprovalDecision]
     """The answers to offer the user; always all four."""
 
@@ -94,11 +94,11 @@ class CommandExecutionOutputDeltaNotification(TurnScoped):
 
 class TerminalInteractionNotification(TurnScoped):
     item_id: str
-    """The `commandExecution` item of this input, not the one that started the command."""
+    """The `commandExecution` item that started the command."""
     process_id: str
     """The running command that gets the input, as `thread/backgroundTerminals/list` names it."""
     stdin: str
-    """What the agent typed, with any control characters."""
+    """What the agent typed, with any control characters. Empty if it only waits."""
 
 
 class TurnDiffUpdatedNotification(TurnScoped):

@@ -3,8 +3,18 @@
 
 /** The params of each ClientRequest, by method. */
 export interface ClientRequestParams {
-  /** Says that there is no account, and that none is needed. */
+  /** Says that no login is pending. */
+  "account/login/cancel": Empty;
+  /** Store an OpenAI API key. */
+  "account/login/start": LoginAccountParams;
+  /** Remove the stored key. */
+  "account/logout": Empty;
+  /** Whether the user is logged in, and whether the provider needs that. */
   "account/read": Empty;
+  /** The hosted apps in use: none. */
+  "app/installed": Empty;
+  /** The hosted apps on offer: none. */
+  "app/list": Empty;
   /** Default and plan mode. */
   "collaborationMode/list": Empty;
   /** Run a command in the sandbox, outside any turn. The reply comes when it exits. */
@@ -23,6 +33,10 @@ export interface ClientRequestParams {
   "config/value/write": ConfigValueWriteParams;
   /** What the administrator's requirements allow, or null. */
   "configRequirements/read": Empty;
+  /** Confirms that features which threadfork lacks are off. The others are set in the config. */
+  "experimentalFeature/enablement/set": FeatureEnablement;
+  /** Codex's features, and which of them are on here. */
+  "experimentalFeature/list": ExperimentalFeatureListParams;
   /** Copy a file, a link or a directory. */
   "fs/copy": FsCopyParams;
   /** Create a directory, by default with its parents. */
@@ -66,8 +80,16 @@ export interface ClientRequestParams {
   "modelProvider/list": Empty;
   /** The profiles that `permissions` accepts. */
   "permissionProfile/list": PermissionProfileListParams;
+  /** The plugins in use: none. */
+  "plugin/installed": Empty;
+  /** The plugins on offer: none. */
+  "plugin/list": Empty;
   /** Start a turn that reviews a change, in a read-only sandbox. */
   "review/start": ReviewStartParams;
+  /** Switch a skill on or off in config.toml. */
+  "skills/config/write": SkillsConfigWriteParams;
+  /** Name more folders to find skills in. */
+  "skills/extraRoots/set": SkillsExtraRootsSetParams;
   /** The repository's and the user's skills, and those that cannot be read. */
   "skills/list": SkillsListParams;
   /** Stop, unload and archive a thread. Its forks are not affected. */
@@ -204,8 +226,18 @@ export interface ClientRequestParams {
 
 /** The results of each ClientRequest, by method. */
 export interface ClientRequestResults {
-  /** Says that there is no account, and that none is needed. */
+  /** Says that no login is pending. */
+  "account/login/cancel": CancelLoginAccountResponse;
+  /** Store an OpenAI API key. */
+  "account/login/start": Account;
+  /** Remove the stored key. */
+  "account/logout": Empty;
+  /** Whether the user is logged in, and whether the provider needs that. */
   "account/read": GetAccountResponse;
+  /** The hosted apps in use: none. */
+  "app/installed": AppsInstalledResponse;
+  /** The hosted apps on offer: none. */
+  "app/list": AppsListResponse;
   /** Default and plan mode. */
   "collaborationMode/list": CollaborationModeListResponse;
   /** Run a command in the sandbox, outside any turn. The reply comes when it exits. */
@@ -224,6 +256,10 @@ export interface ClientRequestResults {
   "config/value/write": ConfigWriteResponse;
   /** What the administrator's requirements allow, or null. */
   "configRequirements/read": ConfigRequirementsReadResponse;
+  /** Confirms that features which threadfork lacks are off. The others are set in the config. */
+  "experimentalFeature/enablement/set": FeatureEnablement;
+  /** Codex's features, and which of them are on here. */
+  "experimentalFeature/list": ExperimentalFeatureListResponse;
   /** Copy a file, a link or a directory. */
   "fs/copy": Empty;
   /** Create a directory, by default with its parents. */
@@ -267,8 +303,16 @@ export interface ClientRequestResults {
   "modelProvider/list": ModelProviderListResponse;
   /** The profiles that `permissions` accepts. */
   "permissionProfile/list": PermissionProfileListResponse;
+  /** The plugins in use: none. */
+  "plugin/installed": PluginListResponse;
+  /** The plugins on offer: none. */
+  "plugin/list": PluginListResponse;
   /** Start a turn that reviews a change, in a read-only sandbox. */
   "review/start": ReviewStartResponse;
+  /** Switch a skill on or off in config.toml. */
+  "skills/config/write": SkillsConfigWriteResponse;
+  /** Name more folders to find skills in. */
+  "skills/extraRoots/set": Empty;
   /** The repository's and the user's skills, and those that cannot be read. */
   "skills/list": SkillsListResponse;
   /** Stop, unload and archive a thread. Its forks are not affected. */
@@ -439,6 +483,10 @@ export type ClientRequestReply<M extends ClientRequestMethod = ClientRequestMeth
 
 /** The params of each ServerNotification, by method. */
 export interface ServerNotificationParams {
+  /** This client's login has succeeded. */
+  "account/login/completed": AccountLoginCompletedNotification;
+  /** A client logged in or out. */
+  "account/updated": AccountUpdatedNotification;
   /** More output of a `command/exec` that streams. */
   "command/exec/outputDelta": CommandExecOutputDeltaNotification;
   /** The config is invalid or names no model. */
@@ -455,7 +503,7 @@ export interface ServerNotificationParams {
   "item/agentMessage/delta": AgentMessageDeltaNotification;
   /** More of a command's output. */
   "item/commandExecution/outputDelta": CommandExecutionOutputDeltaNotification;
-  /** The agent typed into a running command. */
+  /** The agent typed into a running command, or waits for it. */
   "item/commandExecution/terminalInteraction": TerminalInteractionNotification;
   /** An item in its final form. */
   "item/completed": ItemCompletedNotification;
@@ -469,6 +517,8 @@ export interface ServerNotificationParams {
   "item/started": ItemStartedNotification;
   /** A request from the server was answered or withdrawn. */
   "serverRequest/resolved": ServerRequestResolvedNotification;
+  /** A client changed the folders of skills, or switched a skill. */
+  "skills/changed": Empty;
   /** A thread was archived. */
   "thread/archived": ThreadScoped;
   /** A thread was unloaded for want of subscribers. */
@@ -583,6 +633,27 @@ export type ServerRequestReply<M extends ServerRequestMethod = ServerRequestMeth
     }
   | ErrorResponse;
 
+export interface Account {
+  /** The user has logged in with an API key. */
+  type: "apiKey";
+}
+
+export interface AccountLoginCompletedNotification {
+  /** Always null, as a login with a key has no id. */
+  loginId?: null;
+  /** Always true. A login that fails gets an error reply instead. */
+  success: boolean;
+  /** Always null. */
+  error?: null;
+}
+
+export interface AccountUpdatedNotification {
+  /** `apikey` after a login, and null after a logout. */
+  authMode?: "apikey" | null;
+  /** Always null: a key has no subscription. */
+  planType?: null;
+}
+
 export type ActionStatus = "inProgress" | "completed" | "failed" | "declined";
 
 export interface ActivePermissionProfile {
@@ -645,6 +716,18 @@ export interface ApprovalResponse {
 
 export type ApprovalsReviewer = "user" | "auto_review" | "guardian_subagent";
 
+export interface AppsInstalledResponse {
+  /** Always empty: hosted apps need a ChatGPT account. */
+  apps: { [key: string]: unknown }[];
+}
+
+export interface AppsListResponse {
+  /** Always empty: hosted apps need a ChatGPT account. */
+  data: { [key: string]: unknown }[];
+  /** Always null. */
+  nextCursor?: null;
+}
+
 export type AskForApproval = "untrusted" | "on-request" | "never" | GranularApprovalPolicy;
 
 export interface BaseBranchTarget {
@@ -682,6 +765,11 @@ export interface ByteRange {
   start: number;
   /** The offset just past the span's last byte. It is stored unchecked. */
   end: number;
+}
+
+export interface CancelLoginAccountResponse {
+  /** Always `notFound`: a login with a key ends at once, so none is ever pending. */
+  status: "notFound";
 }
 
 /** One file in a diff or an operation. */
@@ -781,10 +869,16 @@ export interface CollaborationSettings {
 }
 
 export interface CommandAction {
-  /** Always `unknown`: the server does not sort commands into reads, searches and the like. */
-  type: "unknown";
-  /** The whole command line again, not split at its pipes. */
+  /** What this part of the line does. A line that may do more than these is one `unknown`. */
+  type?: "read" | "listFiles" | "search" | "unknown";
+  /** This part of the line, without the shell that runs it. */
   command: string;
+  /** The name of the file that a `read` reads. */
+  name?: string | null;
+  /** The absolute path of that file, or the name of the folder that is listed or searched. */
+  path?: string | null;
+  /** What a `search` looks for. */
+  query?: string | null;
 }
 
 export interface CommandExecOutputDeltaNotification {
@@ -911,7 +1005,7 @@ export interface CommandExecWriteParams {
   closeStdin?: boolean | null;
 }
 
-/** A command that the agent or the user ran, or a later look at one that still runs. */
+/** A command that the agent or the user ran, which stays open until its process ends. */
 export interface CommandExecutionItem {
   /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
@@ -930,7 +1024,7 @@ export interface CommandExecutionItem {
   command: string;
   /** The absolute path of the folder that the command starts in. */
   cwd: string;
-  /** Always one entry, which repeats `command`. */
+  /** What the line reads, lists or searches, for a label such as "Read a.txt". Never empty. */
   commandActions: CommandAction[];
   /**
    * `failed` if it could not start, was stopped or exited with a code other than 0. `declined` if
@@ -939,7 +1033,7 @@ export interface CommandExecutionItem {
   status: ActionStatus;
   /**
    * Who ran it: the `agent`, or the user through `thread/shellCommand`. `unifiedExecInteraction` is
-   * the agent typing into, or waiting for, a command that it started earlier.
+   * input to a running command, which has an item only if it needs approval.
    */
   source: "agent" | "userShell" | "unifiedExecInteraction";
   /**
@@ -948,8 +1042,8 @@ export interface CommandExecutionItem {
    */
   aggregatedOutput?: string | null;
   /**
-   * Null until the process exits. On a completed item, null means that it goes on as a background
-   * terminal.
+   * Null until the process exits. In a stored turn, null with `completed` means that no end is on
+   * record: it still runs, or was ended with its thread.
    */
   exitCode?: number | null;
   /**
@@ -998,7 +1092,7 @@ export interface CommandExecutionRequestApprovalParams {
   command: string;
   /** The absolute path of the folder that it would run in. */
   cwd: string;
-  /** Always one entry that repeats `command`, so there is nothing more to show. */
+  /** As in the item. */
   commandActions: CommandAction[];
   /** The answers to offer the user; always all four. */
   availableDecisions: ApprovalDecision[];
@@ -1407,6 +1501,36 @@ export interface ExitedReviewModeItem {
   review: string;
 }
 
+export interface ExperimentalFeature {
+  /** Its key under `[features]` in the config. */
+  name: string;
+  /** `removed` for a feature of Codex's that threadfork lacks. */
+  stage: "stable" | "removed";
+  /** Whether it is on. One that threadfork lacks is off, whatever the config says. */
+  enabled: boolean;
+  /** Whether it is on if the config does not name it. */
+  defaultEnabled: boolean;
+}
+
+export interface ExperimentalFeatureListParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
+  cursor?: string | null;
+  /**
+   * The most rows in the page, up to 1,000. By default, lists of threads and of checkpoints give
+   * 25, and the others give all.
+   */
+  limit?: number | null;
+  /** A thread, whose own config and project's config then count too. */
+  threadId?: string | null;
+}
+
+export interface ExperimentalFeatureListResponse {
+  /** Every feature that Codex knows, by name. */
+  data: ExperimentalFeature[];
+  /** Pass it as `cursor` for more features. Null on the last page. */
+  nextCursor?: string | null;
+}
+
 export interface ExternalSandboxPolicy {
   /**
    * Says that you confine the whole server, as in a container, so it adds no sandbox of its own.
@@ -1417,6 +1541,11 @@ export interface ExternalSandboxPolicy {
    * not enforce it.
    */
   networkAccess?: "restricted" | "enabled" | null;
+}
+
+export interface FeatureEnablement {
+  /** Whether each feature is to be on. The result keeps only the entries that hold. */
+  enablement: { [key: string]: boolean };
 }
 
 export interface FileChangeItem {
@@ -1692,20 +1821,21 @@ export interface GatewayAuth {
 }
 
 export interface GetAccountResponse {
+  /** Null if nobody is logged in, or if the config's provider has no use for the login. */
+  account?: Account | null;
   /**
-   * Always null: threadfork has no accounts, and takes keys from the config and the environment.
+   * Whether the config's provider depends on the login. If so and `account` is null, ask the user
+   * for a key.
    */
-  account?: null;
-  /** Always false, so a client can skip its login screen. */
   requiresOpenaiAuth: boolean;
 }
 
 export interface GetAuthStatusResponse {
-  /** Always null: nobody logs in to threadfork. */
-  authMethod?: null;
+  /** `apikey` if `account/read` would give an account. */
+  authMethod?: "apikey" | null;
   /** Always null: the server hands out no credentials. */
   authToken?: null;
-  /** Always false, so an older client can skip its login screen. */
+  /** As in `account/read`. */
   requiresOpenaiAuth: boolean;
 }
 
@@ -1914,6 +2044,13 @@ export interface LocalImageInput {
   path: string;
   /** How closely the model should look at the file. Only OpenAI's two APIs are told. */
   detail?: ImageDetail | null;
+}
+
+export interface LoginAccountParams {
+  /** `apiKey`. Any other way to log in is refused. */
+  type: string;
+  /** An OpenAI API key. It is stored as it is, and first tried by the next turn. */
+  apiKey?: string | null;
 }
 
 export type McpAuthStatus = "unsupported" | "notLoggedIn" | "bearerToken";
@@ -2170,8 +2307,8 @@ export interface Model {
   /** The effort to preselect: the config's, else the model's usual one, else `medium`. */
   defaultReasoningEffort: string;
   /**
-   * The efforts that the model is known to take. If none is known, only the one that the config
-   * sets.
+   * The efforts that the model is known to take. For an unknown model they are `low`, `medium`,
+   * `high` and the config's.
    */
   supportedReasoningEfforts: ReasoningEffortOption[];
   /** Includes `image` unless the model is known not to see images. */
@@ -2315,6 +2452,13 @@ export interface PermissionProfileSummary {
   description?: string | null;
 }
 
+export interface PluginListResponse {
+  /** Always empty: threadfork runs no plugins. */
+  marketplaces: { [key: string]: unknown }[];
+  /** Always empty, as no marketplace is loaded. */
+  marketplaceLoadErrors: { [key: string]: unknown }[];
+}
+
 export interface ProviderSettings {
   /** `openai` for the built-in OpenAI provider, and `customGateway` for every other. */
   type: "openai" | "customGateway";
@@ -2332,7 +2476,7 @@ export interface ReadOnlyPolicy {
 export interface ReasoningEffortOption {
   /** A value for `effort` in `turn/start`, such as `low` or `high`. */
   reasoningEffort: string;
-  /** A generated label for a picker. It says no more than the value does. */
+  /** A line for a picker. */
   description: string;
 }
 
@@ -2492,6 +2636,28 @@ export interface SkillMetadata {
   enabled: boolean;
 }
 
+export interface SkillsConfigWriteParams {
+  /** The skill's `SKILL.md`. Give this or `name`. */
+  path?: string | null;
+  /** The name of the skill, wherever it lies. */
+  name?: string | null;
+  /** Whether the model is to be told of it. */
+  enabled: boolean;
+}
+
+export interface SkillsConfigWriteResponse {
+  /** Whether it is on now. A flag or a profile can override what was saved. */
+  effectiveEnabled: boolean;
+}
+
+export interface SkillsExtraRootsSetParams {
+  /**
+   * Folders to find skills in for every thread, in place of those set before. They last until the
+   * server ends.
+   */
+  extraRoots: string[];
+}
+
 export interface SkillsListEntry {
   /** The folder as the request spelled it. */
   cwd: string;
@@ -2521,11 +2687,11 @@ export interface TerminalInteractionNotification {
   threadId: string;
   /** The turn that this belongs to, as in `turn/started`. */
   turnId: string;
-  /** The `commandExecution` item of this input, not the one that started the command. */
+  /** The `commandExecution` item that started the command. */
   itemId: string;
   /** The running command that gets the input, as `thread/backgroundTerminals/list` names it. */
   processId: string;
-  /** What the agent typed, with any control characters. */
+  /** What the agent typed, with any control characters. Empty if it only waits. */
   stdin: string;
 }
 
@@ -2616,8 +2782,8 @@ export interface Thread {
   /** The label that was passed as `threadSource` when it was made, or null. */
   threadSource?: string | null;
   /**
-   * What `thread/metadata/update` or an import has noted, or null. It is never read from the
-   * repository.
+   * The repository's state when the thread was started or forked, unless `thread/metadata/update`
+   * has changed it. Null outside git, and for an ephemeral thread.
    */
   gitInfo?: GitInfo | null;
   /** Always null: the server has no projects. Group threads by `cwd`. */

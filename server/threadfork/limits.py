@@ -77,6 +77,7 @@ TOOLS_SELECTED = 64  # the oldest selection makes room; APIs take about 128 tool
 USER_COMMAND_TIMEOUT_MS = 3_600_000
 TERMINALS = 32  # of one thread
 CLIENT_COMMANDS = 64  # run by `command/exec` on one connection
+COMMAND_LABELLED_CHARS = 4096  # a longer line is not sorted into reads and searches
 COMMAND_YIELD_MS = 10_000  # before a command goes on in the background
 COMMAND_INPUT_YIELD_MS = 250
 COMMAND_YIELD_MAX_MS = 300_000
@@ -127,6 +128,9 @@ MCP_STDERR_BYTES = 16 * KIB  # the tail that is kept
 MCP_STDERR_SHOWN_CHARS = 500
 
 # Config
+GIT_INFO_CHARS = 256  # of a branch or a URL that is read for a thread
+API_KEY_BYTES = 4096
+SKILL_ROOTS = 256  # that a client may add
 CONFIG_BYTES = 4 * MIB
 CONFIG_LOCK_SECONDS = 10.0
 CONFIG_KEY_DEPTH = 32

@@ -29,6 +29,7 @@ METHODS = {
     "thread/turns/list": ({}, ANY | {"new": "thread-not-materialized"}),
     "thread/items/list": ({}, ANY | {"new": "thread-not-materialized"}),
     "thread/tree": ({}, ANY),
+    "experimentalFeature/list": ({}, ANY),
     "thread/checkpoint/list": ({}, ANY),
     "thread/checkpoint/read": ({"checkpointId": CHECKPOINT}, ANY | NO_CHECKPOINT),
     "thread/resume": ({}, ANY | {"new": GONE, "archived": ARCHIVED}),

@@ -17,7 +17,9 @@ def test_a_client_can_start_without_a_login(server):
     assert (account["account"], account["requiresOpenaiAuth"]) == (None, False)
     assert server.call("configRequirements/read")["requirements"] is None
     assert server.call("modelProvider/list")["defaultProviderId"] == "mock"
-    assert [model["isDefault"] for model in server.call("model/list")["data"]].count(True) == 1
+    (default,) = (model for model in server.call("model/list")["data"] if model["isDefault"])
+    efforts = {each["reasoningEffort"] for each in default["supportedReasoningEfforts"]}
+    assert efforts >= {"low", "high", default["defaultReasoningEffort"]}
     assert "invalid cursor" in server.refusal("model/list", cursor="nonsense").message
     assert profiles == [":read-only", ":workspace", ":danger-full-access"]
     for profile in profiles:
@@ -44,7 +46,7 @@ def test_the_models_are_those_that_the_config_names_or_else_the_stand_in(site, s
 
 @pytest.mark.extension
 def test_the_vendors_services_are_refused_as_such(server):
-    for method in ("account/login/start", "plugin/list", "thread/realtime/start"):
+    for method in ("account/rateLimits/read", "plugin/install", "thread/realtime/start"):
         refusal = server.refusal(method)
         assert (refusal.code, refusal.reason) == (-32601, "vendor-service")
         assert "does not offer" in refusal.message
@@ -75,3 +77,32 @@ def test_skills_come_from_the_repository_and_the_user_and_bad_ones_are_named(sit
     (error,) = entry["errors"]
     assert error["path"] == bad
     assert "`description`" in error["message"]
+
+
+def test_a_client_adds_a_folder_of_skills_and_switches_one_off(server, site, model):
+    def enabled():
+        (entry,) = server.call("skills/list", forceReload=True)["data"]
+        return [skill["enabled"] for skill in entry["skills"] if skill["name"] == "far"]
+
+    path = write_skill(site.root / "second/far", "name: far\ndescription: From elsewhere")
+    server.call("skills/extraRoots/set", extraRoots=[str(site.root / "second")])
+    server.notice("skills/changed")
+    server.start("one")
+    assert "far/SKILL.md" in str(model.requests[-1].body)
+
+    for wanted in (False, True):
+        result = server.call("skills/config/write", path=path, enabled=wanted)
+        assert (result["effectiveEnabled"], enabled()) == (wanted, [wanted])
+    server.call("skills/extraRoots/set", extraRoots=[])
+    assert enabled() == []
+
+
+def test_a_settings_page_is_told_what_is_on_and_what_is_installed(site):
+    server = site.spawn("--disable", "view_image")
+    pages = server.pages("experimentalFeature/list", limit=100)
+    features = {each["name"]: each["enabled"] for page in pages for each in page}
+
+    assert [features[name] for name in ("shell_tool", "view_image", "apps")] == [True, False, False]
+    assert server.call("plugin/list")["marketplaces"] == []
+    assert server.call("plugin/installed")["marketplaces"] == []
+    assert server.call("app/list")["data"] == server.call("app/installed")["apps"] == []

@@ -22,6 +22,8 @@ ONLY_ADD = """
     responsesapiClientMetadata responsesapiClientMetadataPatch rootTurnId turnTrigger includeHidden
     reloadUserConfig refreshToken
 """
+# These lists are empty, and no login is ever pending, whatever the params say.
+EMPTY_OR_DONE = ("plugin/", "app/", "account/login/cancel")
 LIMIT_WHAT_WE_LACK = "disabledPluginIds currentAccountOnly"
 
 
@@ -88,6 +90,7 @@ def test_every_param_of_a_method_that_we_serve_is_read_or_restricts_nothing(code
             theirs = {
                 key for name in names for key in schema["definitions"][name].get("properties", ())
             }
-            unread |= theirs - {field.alias for field in ours.params.model_fields.values()}
+            if not ours.name.startswith(EMPTY_OR_DONE):
+                unread |= theirs - {field.alias for field in ours.params.model_fields.values()}
 
     assert unread == set(f"{ONLY_ADD} {LIMIT_WHAT_WE_LACK}".split())

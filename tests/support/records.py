@@ -26,6 +26,7 @@ from threadfork.history.items import (
 )
 from threadfork.history.records import (
     Body,
+    CommandUpdated,
     Compacted,
     Context,
     Failure,

@@ -18,6 +18,7 @@ CODEX_BUNDLE = "codex_app_server_protocol.schemas.json"
 
 # Codex's schema ties no result to its method. But for these, `XParams` goes with `XResponse`.
 CODEX_RESULTS = {
+    "account/logout": "LogoutAccountResponse",
     "config/batchWrite": "ConfigWriteResponse",
     "config/mcpServer/reload": "McpServerRefreshResponse",
     "config/value/write": "ConfigWriteResponse",

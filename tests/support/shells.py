@@ -70,7 +70,12 @@ class Outcome:
 
     @property
     def output(self):
-        return self.item.output.text
+        return self.item.output.text if self.item and self.item.output else self.told[1]
+
+    @property
+    def exit_code(self):
+        """As the model is told it."""
+        return int(re.search(r"^Process exited with code (\d+)$", self.told[0], re.M)[1])
 
     @property
     def session(self):
@@ -119,9 +124,11 @@ class Shell:
     async def background(self, cmd, until="", **arguments):
         """The session of a command that has printed `until`."""
         outcome = await self.run(cmd, yield_time_ms=0, **arguments)
+        printed = outcome.output
         with anyio.fail_after(PATIENCE):
-            while until not in "".join(self.user.deltas):
+            while until not in printed:
                 outcome = await self.type(outcome.session, "", yield_time_ms=10)
+                printed += outcome.output
         return outcome.session
 
 

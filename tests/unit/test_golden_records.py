@@ -132,6 +132,9 @@ IN_A_TURN = {
     "turn completed": r.TurnEnded("completed"),
     "turn interrupted": r.TurnEnded("interrupted"),
     "turn failed": r.TurnEnded("failed", r.Failure("too many requests", "http", 429)),
+    "command updated": r.CommandUpdated(
+        r.CommandRun("c3", "make", "/project", "failed", r.Text("no rule"), 2, "9")
+    ),
 }
 RECORDS = BETWEEN_TURNS | IN_A_TURN
 GOLDEN = dict(zip(NOTES | RECORDS, LINES, strict=True))

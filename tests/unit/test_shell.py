@@ -67,8 +67,9 @@ async def test_a_character_split_between_reads_stays_whole(shell):
     session = await shell.background(
         r"stty -echo; printf 'a\342\202'; read; printf '\254 \377 \342'", "a", tty=True
     )
+    terminal = shell.terminals.find(str(session))
     await shell.type(session, "\n")
-    assert "".join(shell.user.deltas) == "a€ \ufffd \ufffd"
+    assert terminal.as_item().output.text == "a€ \ufffd \ufffd"
 
 
 async def test_a_background_terminal_is_listed_and_takes_input(either):
@@ -76,9 +77,9 @@ async def test_a_background_terminal_is_listed_and_takes_input(either):
     (info,) = either.terminals.list()
     assert (info.process_id, info.item_id) == (str(session), "call0")
     done = await either.type(session, "you\n")
-    assert (done.item.exit_code, done.item.is_follow_up) == (0, True)
+    assert (done.exit_code, done.item) == (0, None)
     assert done.output.endswith("hello you\r\n")
-    assert TerminalInput(done.item.id, str(session), "you\n") in either.user.events
+    assert TerminalInput("call0", str(session), "you\n") in either.user.events
     assert "no session" in (await either.type(session, "")).told[0]
 
 
@@ -86,13 +87,13 @@ async def test_ctrl_c_reaches_a_program_that_catches_it(either):
     code = "try:\n print('ready')\n while 1: pass\nexcept KeyboardInterrupt: print('caught')"
     session = await either.background(python(code), "ready", tty=True)
     done = await either.type(session, "\x03")
-    assert (done.item.exit_code, "caught" in done.output) == (0, True)
+    assert (done.exit_code, "caught" in done.output) == (0, True)
 
 
 async def test_a_command_without_a_terminal_takes_only_ctrl_c(either):
     session = await either.background("echo ready; exec sleep 1000", "ready")
     assert "takes no input" in (await either.type(session, "x")).told[0]
-    assert (await either.type(session, "\x03")).item.exit_code == 130
+    assert (await either.type(session, "\x03")).exit_code == 130
 
 
 async def test_input_that_is_not_read_does_not_hold_the_call(shell):
@@ -119,12 +120,16 @@ async def test_an_interrupt_ends_the_children_and_keeps_the_output(either, line)
 
 async def test_an_interrupted_follow_up_leaves_the_process_running(shell):
     session = await shell.background("read; echo $((6 * 7)); read; exit 3", tty=True)
-    async with anyio.create_task_group() as turn:
+    terminal = shell.terminals.find(str(session))
+    async with (
+        terminal.streaming(shell.user.emit, shell.user.room),
+        anyio.create_task_group() as turn,
+    ):
         turn.start_soon(shell.type, session, "\n")
         await shell.user.sees("42")
         turn.cancel_scope.cancel()
-    assert "42" in shell.last_call.item.output.text
-    assert (await shell.type(session, "\n")).item.exit_code == 3
+    done = await shell.type(session, "\n")
+    assert (done.exit_code, "42" in done.output) == (3, True)
 
 
 async def test_a_timeout_ends_the_command(either):
@@ -138,7 +143,7 @@ async def test_terminating_ends_jobs_in_groups_of_their_own(either, line):
     assert await either.terminals.terminate(str(session))
     assert await line.cut()
     assert not await either.terminals.terminate(str(session))
-    assert (await either.type(session, "")).item.exit_code == 137
+    assert (await either.type(session, "")).exit_code == 137
 
 
 async def test_closing_ends_only_what_the_given_items_started(shell):
@@ -176,7 +181,7 @@ async def test_a_flood_of_binary_output_stays_bounded(shell):
 async def test_other_commands_run_beside_endless_output(shell):
     await shell.background("yes", "y")
     done = await shell.run("seq 1000", max_output_tokens=20)
-    assert len(done.output.encode()) <= 80
+    assert len(done.told[1].encode()) <= 80
     assert done.output.endswith("1000\n")
 
 

@@ -84,7 +84,10 @@ async def test_input_to_a_looser_terminal_needs_approval(shell, then, now, argum
     await shell.type(session, "a", yield_time_ms=0)
     shell.policy = "never"
     done = await shell.type(session, "b", yield_time_ms=0)
-    assert (len(shell.user.questions), done.item.status == "declined") == (looser, looser)
+    assert (len(shell.user.questions), getattr(done.item, "status", "") == "declined") == (
+        looser,
+        looser,
+    )
 
 
 @pytest.fixture

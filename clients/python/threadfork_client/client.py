@@ -17,6 +17,8 @@ from threadfork_client.errors import CannotConnect
 from threadfork_client.session import OnNotice, Session
 from threadfork_client.threads import Settings, ThreadHandle, as_params
 from threadfork_protocol import methods
+from threadfork_protocol.account import LoginAccountParams
+from threadfork_protocol.base import Empty
 from threadfork_protocol.blame import (
     ThreadBlameParams,
     ThreadBlameResponse,
@@ -43,12 +45,15 @@ class Client:
         on_approval: OnApproval | None = None,
         tools: Tools = (),
         ephemeral: bool = False,
+        source: str | None = None,
         **settings: Unpack[Settings],
     ) -> ThreadHandle:
-        """A new thread. Its forks inherit its callbacks."""
+        """A new thread. Its forks inherit its callbacks. `source` labels who made it."""
         callbacks = Callbacks().changed(list(tools) or None, on_approval)
         specs = callbacks.specs
-        params = ThreadStartParams(dynamic_tools=specs, ephemeral=ephemeral, **as_params(settings))
+        params = ThreadStartParams(
+            dynamic_tools=specs, ephemeral=ephemeral, thread_source=source, **as_params(settings)
+        )
         opened = await self.request(methods.THREAD_START, params)
         thread = ThreadHandle(self._session, opened.thread, opened)
         self._session.callbacks[thread.id] = callbacks
@@ -146,6 +151,15 @@ class Client:
         params = WorkspaceListParams(limit=limits.PAGE, details=details)
         pages = self.pages(methods.WORKSPACE_LIST, params)
         return [workspace async for page in pages for workspace in page.data]
+
+    async def login(self, api_key: str) -> None:
+        """Store an OpenAI API key in the server's home, for the turns of OpenAI's models."""
+        params = LoginAccountParams(type="apiKey", api_key=api_key)
+        await self.request(methods.ACCOUNT_LOGIN_START, params)
+
+    async def logout(self) -> None:
+        """Remove the stored key."""
+        await self.request(methods.ACCOUNT_LOGOUT, Empty())
 
     async def request(self, method: methods.Request[P, R], params: P) -> R:
         """Call any method in `threadfork_protocol.methods`."""

@@ -13,7 +13,9 @@ from threadfork_client.session import OnNotice
 from threadfork_client.threads import Settings, TurnOptions
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent
 from threadfork_protocol import methods, opening, threads, turns, workspaces
-from threadfork_protocol.blame import ThreadBlameResponse
+from threadfork_protocol.blame import (
+    ThreadBlameResponse,
+)
 from threadfork_protocol.checkpoints import (
     Checkpoint,
     CheckpointFit,
@@ -150,6 +152,7 @@ class Client:
         on_approval: OnApproval | None = None,
         tools: Tools = (),
         ephemeral: bool = False,
+        source: str | None = None,
         **settings: Unpack[Settings],
     ) -> ThreadHandle: ...
     def thread(
@@ -180,6 +183,8 @@ class Client:
     ) -> ThreadHandle: ...
     def why(self, path: str | os.PathLike[str], line: int, question: str | None = None) -> str: ...
     def workspaces(self, *, details: bool = False) -> list[ThreadWorkspace]: ...
+    def login(self, api_key: str) -> None: ...
+    def logout(self) -> None: ...
     def request(self, method: methods.Request[P, R], params: P) -> R: ...
     def pages(self, method: methods.Request[P, R], params: P) -> Iterator[R]: ...
 

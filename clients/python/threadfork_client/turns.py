@@ -52,6 +52,7 @@ class TurnState:
         self.joined = False  # the prompt steered a turn that was running already
         self.events = NoticeQueue()
         self.items: list[JsonObject] = []
+        self._unfinished: dict[str, JsonObject] = {}  # a command may outlive its turn
         self.result: JsonObject = {}
         self.usage: JsonObject | None = None
         self.error: Exception | None = None
@@ -75,9 +76,13 @@ class TurnState:
             self.start(params["turn"]["id"], joined=False)
         elif notice.method == methods.TURN_COMPLETED.name and params["turn"]["id"] == self.id:
             self.result = params["turn"]
+            self.items += self._unfinished.values()
             self.end()
         elif notice.method in _EVENTS and params["turnId"] == self.id:
-            if notice.method == methods.ITEM_COMPLETED.name:
+            if notice.method == methods.ITEM_STARTED.name:
+                self._unfinished[params["item"]["id"]] = params["item"]
+            elif notice.method == methods.ITEM_COMPLETED.name:
+                self._unfinished.pop(params["item"]["id"], None)
                 self.items.append(params["item"])
             elif notice.method == methods.THREAD_TOKEN_USAGE_UPDATED.name:
                 self.usage = params["tokenUsage"]

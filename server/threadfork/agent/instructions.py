@@ -110,7 +110,7 @@ def skill_catalogue(
     """
     if not config.skills.include_instructions:
         return None
-    found, faults = find_skills(folders, (codex_home(),))
+    found, faults = find_skills(folders, (codex_home(),), config.context.skill_roots)
     for fault in faults:
         if is_enabled(config.skills.config, fault.path.parent.name, fault.path):
             warn(f"{fault.path} was left out of the skills: {fault.message}.")

@@ -15,6 +15,7 @@ from anyio.abc import TaskGroup
 from threadfork.cli.errors import Conflict, Failure
 from threadfork.cli.options import config_flags, flag, given_home, home_options, server_overrides
 from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.transcript import poll_lines
 from threadfork.config.home import find_home
 from threadfork_client import (
     Client,
@@ -28,6 +29,8 @@ from threadfork_client import (
     spawn,
 )
 from threadfork_protocol import methods
+from threadfork_protocol.actions import CommandExecutionItem
+from threadfork_protocol.items import ThreadItem
 
 A = ParamSpec("A")
 T = TypeVar("T")
@@ -139,6 +142,14 @@ def _on_notice(notice: Notice) -> None:
         screen().add_config_warning(problem.summary)
     elif tokens := notice.read(methods.THREAD_TOKEN_USAGE_UPDATED):
         screen().usage[tokens.thread_id] = tokens.token_usage
+    elif screen().left_running and (done := notice.read(methods.ITEM_COMPLETED)):
+        _show_late_end(done.item)
+
+
+def _show_late_end(item: ThreadItem) -> None:
+    if item.id in screen().left_running and isinstance(item, CommandExecutionItem):
+        screen().left_running.remove(item.id)
+        screen().lines(*poll_lines(item, None, full=False))
 
 
 def _last_line(log: IO[bytes]) -> list[str]:

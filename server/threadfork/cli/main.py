@@ -16,10 +16,11 @@ from threadfork.cli import errors
 from threadfork.cli.options import agent_flags, feature_flags, home_options
 from threadfork.cli.path_completion import offering_paths
 from threadfork.cli.text import one_line
+from threadfork_protocol import PROTOCOL_VERSION
 
 # Under each heading of --help: the files of `commands/`, and the commands in each.
 _SECTIONS = {
-    "Talk": {"chat": ["chat"], "run": ["run"], "try_": ["try"]},
+    "Talk": {"chat": ["chat"], "run": ["run"], "exec": ["exec"], "try_": ["try"]},
     "Look": {
         "show": ["list", "show", "tree"],
         "diff": ["diff"],
@@ -38,7 +39,10 @@ _SECTIONS = {
     },
     "Set up": {
         "init": ["init", "models"],
+        "login": ["login", "logout"],
+        "mcp": ["mcp"],
         "app_server": ["app-server"],
+        "link": ["link"],
         "doctor": ["doctor"],
         "completion": ["completion"],
     },
@@ -124,6 +128,13 @@ def _mend_streams() -> None:
             os.set_blocking(sys.stdin.fileno(), True)
 
 
+def _version_line() -> str:
+    """What `--version` prints. Clients that run us as `codex` read the first version in it."""
+    if os.path.basename(sys.argv[0]) == "codex":
+        return f"codex-cli {PROTOCOL_VERSION} (threadfork {__version__})"
+    return f"threadfork {__version__}"
+
+
 @offering_paths
 @click.group(
     cls=_LazyGroup,
@@ -131,7 +142,7 @@ def _mend_streams() -> None:
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Name a THREAD by its name, by its id, or by the start or the short form of its id.",
 )
-@click.version_option(__version__, "-V", "--version", message="threadfork %(version)s")
+@click.version_option(__version__, "-V", "--version", message=_version_line())
 @home_options
 @agent_flags
 @feature_flags

@@ -7,7 +7,7 @@ import re
 import select
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,24 +23,28 @@ from threadfork.cli.ui.terminal import ctrl_c_raises, note
 from threadfork.jsontext import JsonObject
 from threadfork_client import TurnLimits
 
+_PROMPT = "'PROMPT'"
+
 
 def prompt_argument(command: F) -> F:
     return click.argument("prompt", metavar="PROMPT [-]", nargs=-1, callback=_with_stdin)(command)
 
 
 def _with_stdin(context: click.Context, _: click.Parameter, words: tuple[str, ...]) -> str:
+    return "" if context.resilient_parsing else read_prompt(words)
+
+
+def read_prompt(words: tuple[str, ...]) -> str:
     """Join the prompt and whatever is piped in. `-` waits for that, however long it takes."""
-    if context.resilient_parsing:
-        return ""
     waits = words[-1:] == ("-",)
     prompt, *extra = words[: len(words) - waits] or [None]
     if extra:
-        raise click.BadParameter("it is one argument, so put it in quotes")
+        raise click.BadParameter("it is one argument, so put it in quotes", param_hint=_PROMPT)
     piped = read_stdin() if waits else _read_unasked() if _has_input() else ""
     if prompt is None and not (waits or piped):
-        raise click.MissingParameter(param_hint="'PROMPT'")
+        raise click.MissingParameter(param_hint=_PROMPT)
     if not (piped if prompt is None else prompt).strip():
-        raise click.BadParameter("it is empty")
+        raise click.BadParameter("it is empty", param_hint=_PROMPT)
     if prompt and piped.strip():
         return f"{prompt}\n\n<stdin>\n{piped}\n</stdin>"
     return prompt or piped
@@ -110,6 +114,13 @@ def turn_limits(
         max_tokens=tokens and max(1, tokens // turns),
         max_cost_usd=dollars and dollars / turns,
         max_seconds=seconds,
+    )
+
+
+def schema_option(about: str) -> Callable[[F], F]:
+    kind = click.Path(exists=True, dir_okay=False, path_type=Path)
+    return click.option(
+        "--output-schema", "schema", metavar="FILE", type=kind, callback=read_schema, help=about
     )
 
 

@@ -123,7 +123,7 @@ HOOKS: dict[str, Treatment] = {
     **_each("SessionStart SessionEnd PreCompact PostCompact Stop Interrupt", _adds),
     **_each("SubagentStart SubagentStop state managed_dir windows_managed_dir", "held"),
 }
-_FEATURES: dict[str, Treatment] = {
+FEATURES: dict[str, Treatment] = {
     **_each(ABSENT_FEATURES, _adds),
     **_each("shell_tool view_image unified_exec_tty hooks network_proxy", "held"),
     **_each("fast_mode ultrafast_mode unified_exec write_stdin_approval", "held"),
@@ -133,7 +133,7 @@ _FEATURES: dict[str, Treatment] = {
 PROVIDER: dict[str, Treatment] = {
     **_fields(ProviderConfig),
     **_each("auth aws gateway_oauth project_id location credential_file", _restricts),
-    **_each("requires_openai_auth model_catalog_url usage_url capabilities", _adds),
+    **_each("model_catalog_url usage_url capabilities", _adds),
     **_each("supports_websockets supports_standalone_web_search", _adds),
     "websocket_connect_timeout_ms": "held",
 }
@@ -164,13 +164,13 @@ _HONOURED = """
     approval_policy approvals_reviewer sandbox_mode default_permissions allow_login_shell profile
     include_environment_context include_permissions_instructions tool_output_token_limit
     project_doc_max_bytes project_root_markers thread_unload_delay_secs
-    include_collaboration_mode_instructions
+    include_collaboration_mode_instructions cli_auth_credentials_store
 """
 _OUR_OWN = "fallback_models max_turn_steps model_context_windows readable_credentials strict_config"
 _READ_BY_CLIENTS = "desktop plan_mode_reasoning_effort"
 _LIMITS_WHAT_WE_LACK = """
     include_environment_context_time include_apps_instructions rollout_trace goals orchestrator
-    cli_auth_credentials_store mcp_oauth_credentials_store check_for_update_on_startup windows
+    mcp_oauth_credentials_store check_for_update_on_startup windows
     suppress_unstable_features_warning experimental_use_unified_exec_tool
 """
 _ADDS = """
@@ -201,7 +201,7 @@ CONFIG: dict[str, Treatment] = {
     "history": {"persistence": "held", "max_bytes": "ignored"},  # the chat's file of prompts
     "profiles": "held",  # the chosen one is a layer of its own
     "hooks": HOOKS,
-    "features": _FEATURES,
+    "features": FEATURES,
     "model_providers": {"*": PROVIDER},
     "models": {"*": _fields(ModelConfig)},
     "mcp_servers": {"*": _MCP_SERVER},
@@ -236,9 +236,7 @@ REQUIREMENTS: dict[str, Treatment] = {
     **_each("models model_catalog_json", _adds),
     **_each("gateway config_server auto_review enforce_residency otel", _restricts),
     **_each("allowed_chatgpt_workspaces sqlite_home log_dir", _restricts),
-    **_each(
-        "features feature_requirements", {**_FEATURES, "unified_exec": _restricts_unless(True)}
-    ),
+    **_each("features feature_requirements", {**FEATURES, "unified_exec": _restricts_unless(True)}),
     "allow_local": _restricts_unless(True),
     "allowed_login_methods": _restricts_without("api"),
     "allowed_approvals_reviewers": _restricts_without("user"),

@@ -74,6 +74,7 @@ class ProviderConfig(Table):
     wire_api: Literal["responses", "chat", "messages"] = "responses"
     env_key: str | None = None
     env_key_instructions: str | None = None
+    requires_openai_auth: bool = False
     experimental_bearer_token: str | None = Field(None, repr=False)
     http_headers: dict[str, str] = Field({}, repr=False)
     env_http_headers: dict[str, str] = {}

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from threadfork import limits
+from threadfork.config.login import KEY_VARIABLE, takes_login
 from threadfork.config.permissions import ProfileTable, find_profile
 from threadfork.config.providers import (
     ANTHROPIC,
@@ -238,6 +239,7 @@ class ConfigContext:
     user_folders: tuple[Path, ...]  # of the user's own settings: the home, then Codex's if shared
     private_paths: tuple[Path, ...]  # the server's home and its token
     secret_variables: set[str] = field(repr=False)  # of every config that the server has loaded
+    skill_roots: tuple[str, ...]  # more folders of skills, which a client has named
 
     @property
     def config_files(self) -> tuple[Path, ...]:
@@ -251,6 +253,7 @@ class Config(Authority):
     model_provider: str | None = None
     model_providers: dict[str, ProviderConfig] = {}
     openai_base_url: Url = OPENAI_URL
+    cli_auth_credentials_store: str = "file"
     model_context_window: Positive | None = None
     model_context_windows: dict[str, Positive] = {}
     models: dict[str, ModelConfig] = {}
@@ -288,13 +291,18 @@ class Config(Authority):
     strict_config: bool = False
 
     _context: ConfigContext = PrivateAttr()
+    _login_key: str | None = PrivateAttr(None)
 
     @property
     def context(self) -> ConfigContext:
         return self._context
 
-    def with_context(self, context: ConfigContext) -> "Config":
-        self._context = context
+    @property
+    def login_key(self) -> str | None:
+        return self._login_key
+
+    def with_context(self, context: ConfigContext, login_key: str | None = None) -> "Config":
+        self._context, self._login_key = context, login_key
         return self
 
     @property
@@ -327,6 +335,14 @@ class Config(Authority):
         return next((each for each in (OPENAI, ANTHROPIC) if not self.is_at_vendor(each)), vendor)
 
     def provider(self, provider_id: str) -> ProviderConfig | None:
+        """A provider as a turn uses it: with the key of the login, if it takes that."""
+        provider = self.provider_without_login(provider_id)
+        if provider and self._login_key and takes_login(provider_id, provider):
+            key = {"env_key": None, "experimental_bearer_token": self._login_key}
+            return provider.model_copy(update=key)
+        return provider
+
+    def provider_without_login(self, provider_id: str) -> ProviderConfig | None:
         table = self.model_providers.get(provider_id)
         if provider_id in BUILT_IN:
             return built_in_provider(provider_id, table, self.openai_base_url)
@@ -349,7 +365,7 @@ class Config(Authority):
 
     def provider_variables(self) -> set[str]:
         """The environment variables that hold a provider's key."""
-        names = {keys.get("env_key") for keys in BUILT_IN.values()}
+        names = {keys.get("env_key") for keys in BUILT_IN.values()} | {KEY_VARIABLE}
         for table in self.model_providers.values():
             names |= {table.env_key, *table.env_http_headers.values()}
         return {name for name in names if name}

@@ -15,6 +15,7 @@ from threadfork import jsontext
 from threadfork.config import codex_keys, home, toml_file
 from threadfork.config.codex_keys import Key, Outcome, not_held
 from threadfork.config.layers import Kind, Layer, Layers, at, merge
+from threadfork.config.login import Login
 from threadfork.config.overrides import split_key, without_key
 from threadfork.config.requirements import Requirements
 from threadfork.config.rules import Rules, read_rules, rules_from_requirements
@@ -47,7 +48,9 @@ class ConfigSource:
     home: Path
     flags: JsonObject
     token_file: Path | None = None
+    skill_roots: list[str] = field(default_factory=list)  # as a client has set them
     _secret_variables: set[str] = field(default_factory=set)
+    _login: Login = field(default_factory=Login)
 
     @property
     def path(self) -> Path:
@@ -96,8 +99,15 @@ class ConfigSource:
             (self.home, *shared),
             (self.home, *filter(None, [self.token_file])),
             self._secret_variables,
+            tuple(self.skill_roots),
         )
-        return config.with_context(context)
+        return config.with_context(context, self._login.key(self.home, _key_store(layers)))
+
+    def log_in(self, api_key: str) -> None:
+        self._login.save(self.home, _key_store(self.layers()), api_key)
+
+    def log_out(self) -> None:
+        self._login.forget(self.home, _key_store(self.layers()))
 
     def requirements(self) -> Requirements:
         """Read the administrator's requirements, even if a file of the user's is broken."""
@@ -163,6 +173,13 @@ def _codex_layer(own: Layer) -> list[Layer]:
     for key in ignored:
         layer = replace(layer, values=without_key(layer.values, split_key(key)))
     return [layer]
+
+
+def _key_store(layers: Layers) -> str:
+    """Where the login is kept. That is the server's affair, so no project or request has a say."""
+    stack = (layers.required, *reversed(layers.without("project", "request").stack()))
+    stores = (layer.values.get("cli_auth_credentials_store") for layer in stack)
+    return str(next(filter(None, stores), "file"))
 
 
 def _saved(layers: Layers) -> Authority:

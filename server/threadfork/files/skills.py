@@ -36,12 +36,17 @@ class Fault:
     message: str
 
 
-def find_skills(folders: Sequence[str], homes: Sequence[Path]) -> tuple[list[Skill], list[Fault]]:
-    """The skills of the project's `folders`, then the user's, each by name. Blocks."""
+def find_skills(
+    folders: Sequence[str], homes: Sequence[Path], extra_roots: Sequence[str] = ()
+) -> tuple[list[Skill], list[Fault]]:
+    """The skills of the project's `folders`, then the user's, each by name. Blocks.
+
+    Those in `extra_roots` count as the user's.
+    """
     skills: list[Skill] = []
     faults: list[Fault] = []
     seen: set[Path] = set()
-    for root, scope in _roots(folders, homes):
+    for root, scope in _roots(folders, homes, extra_roots):
         for path in _skill_files(Path(root), seen, faults) if os.path.isdir(root) else ():
             try:
                 skills.append(_read(path, scope))
@@ -50,13 +55,17 @@ def find_skills(folders: Sequence[str], homes: Sequence[Path]) -> tuple[list[Ski
     return sorted(skills, key=lambda skill: (skill.scope, skill.name, skill.path)), faults
 
 
-def _roots(folders: Sequence[str], homes: Sequence[Path]) -> Iterator[tuple[str, Scope]]:
+def _roots(
+    folders: Sequence[str], homes: Sequence[Path], extra_roots: Sequence[str]
+) -> Iterator[tuple[str, Scope]]:
     # The user's come first so that they stay the user's when the cwd is the user's own folder.
     for home in (*homes, os.path.expanduser("~/.agents")):
         yield f"{home}/skills", "user"
     for folder in folders:
         yield f"{folder}/.agents/skills", "repo"
         yield f"{folder}/.codex/skills", "repo"
+    for root in extra_roots:
+        yield root, "user"
 
 
 def _skill_files(root: Path, seen: set[Path], faults: list[Fault]) -> Iterator[Path]:

@@ -14,6 +14,7 @@ from threadfork.history.items import Entry, FailedChange, FileChange, FileEdit, 
 from threadfork.history.records import (
     FORMAT_VERSION,
     Body,
+    CommandUpdated,
     Compacted,
     Context,
     Failure,
@@ -49,6 +50,7 @@ TYPES: dict[type, str] = {
     SettingsChanged: "settings",
     TurnStarted: "turn_started",
     ItemDone: "item",
+    CommandUpdated: "command_updated",
     InputDelivered: "input_delivered",
     Context: "context",
     Compacted: "compacted",
@@ -84,8 +86,10 @@ def to_payload(value: Body | Note) -> tuple[str, object]:
         values = asdict(value)
         kept = {k: v for k, v in values.items() if v is not None or k not in ("store", "spent")}
         return TYPES[type(value)], kept
-    if isinstance(value, Header) and not value.parent_thread_id:
-        names = (each.name for each in fields(value) if each.name not in _OF_SUB_AGENTS)
+    if isinstance(value, Header):
+        unset = [*(() if value.parent_thread_id else _OF_SUB_AGENTS)]
+        unset += () if value.git_info else ["git_info"]
+        names = (each.name for each in fields(value) if each.name not in unset)
         return TYPES[Header], {name: getattr(value, name) for name in names}
     return TYPES[type(value)], value
 

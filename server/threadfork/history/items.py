@@ -65,7 +65,7 @@ Progress = Literal["running", "completed", "failed", "declined", "stopped", "cut
 
 @dataclass(frozen=True, slots=True)
 class CommandRun:
-    """One call's look at a process. With no exit code, the process outlived the call."""
+    """A process, as a call left it. A `CommandUpdated` record may tell more."""
 
     id: str
     command: str
@@ -77,6 +77,16 @@ class CommandRun:
     is_follow_up: bool = False  # a later call to a process that was already running
     by_user: bool = False
     type: Literal["command_run"] = "command_run"
+
+    @property
+    def is_left_running(self) -> bool:
+        is_open = self.status == "completed" and self.exit_code is None
+        return is_open and bool(self.process_id) and not self.is_follow_up
+
+    @property
+    def key(self) -> str:
+        """Names the process in its thread, where a model may use a call's id twice."""
+        return f"{self.id} {self.process_id}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from threadfork.history.codec import Changed, Foreign, blobs_in, decode
 from threadfork.history.context import context_bytes
 from threadfork.history.items import UserMessage, text_of
 from threadfork.history.records import (
+    CommandUpdated,
     Compacted,
     Context,
     FilesSeen,
@@ -119,7 +120,7 @@ class Span(NamedTuple):
 class IndexedFact(NamedTuple):
     """A fact that holds from one record on, until the next one of its kind."""
 
-    kind: Literal["settings", "reference", "preview", "checkpoint", "files"]
+    kind: Literal["settings", "reference", "preview", "checkpoint", "files", "command"]
     seq: int
     value: object
 
@@ -223,6 +224,7 @@ class Outliner:
             header=header,
             header_intact=True,
             name=header.name,
+            git_info=header.git_info,
             settings=header.settings,
         )
         self._updated_at_ms = self._last_turn_at_ms = header.created_at_ms
@@ -269,6 +271,8 @@ class Outliner:
             case FilesSeen() if turn_id:
                 seen = (turn_id, record.at_ms, body.moment, body.tree, body.store, body.repository)
                 self.facts.append(IndexedFact("files", record.seq, seen))
+            case CommandUpdated():
+                self.facts.append(IndexedFact("command", record.seq, body.item.key))
             case SettingsChanged():
                 self._whole = replace(self._whole, settings=body.settings)
                 self.facts.append(IndexedFact("settings", record.seq, body.settings))

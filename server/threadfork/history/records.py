@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from threadfork.history.items import Entry, Item, Part
+from threadfork.history.items import CommandRun, Entry, Item, Part
 from threadfork.jsontext import JsonObject
 
 FORMAT_VERSION = 1
@@ -99,6 +99,13 @@ class ItemDone:
 
 
 @dataclass(frozen=True, slots=True)
+class CommandUpdated:
+    """Readers see `item` in place of the earlier one, whose process outlived its call."""
+
+    item: CommandRun
+
+
+@dataclass(frozen=True, slots=True)
 class InputDelivered:
     pass
 
@@ -188,6 +195,7 @@ Body = (
     | SettingsChanged
     | TurnStarted
     | ItemDone
+    | CommandUpdated
     | InputDelivered
     | Context
     | Compacted
@@ -224,6 +232,13 @@ class Record:
 
 
 @dataclass(frozen=True, slots=True)
+class GitInfo:
+    sha: str | None = None
+    branch: str | None = None
+    origin_url: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Header:
     """The first line of a rollout."""
 
@@ -241,6 +256,7 @@ class Header:
     history_mode: str = "paginated"
     deleted: bool = False  # a tombstone: the file holds only what forks still need
     format_version: int = FORMAT_VERSION
+    git_info: GitInfo | None = None  # as the thread began; a later note replaces it
     parent_thread_id: str | None = None  # of a sub-agent: the thread whose model started it
     depth: int = 1  # of a sub-agent: how many such parents are above it
 
@@ -248,13 +264,6 @@ class Header:
 @dataclass(frozen=True, slots=True)
 class Named:
     name: str
-
-
-@dataclass(frozen=True, slots=True)
-class GitInfo:
-    sha: str | None = None
-    branch: str | None = None
-    origin_url: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

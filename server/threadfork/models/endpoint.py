@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import quote_plus, unquote, urlencode, urlsplit
 
 from threadfork import __version__
+from threadfork.config.login import takes_login
 from threadfork.config.providers import ProviderConfig, no_address
 from threadfork.config.secrecy import VARIABLE_NAME, quoted
 from threadfork.history.records import Failure, MissingKey
@@ -93,9 +94,10 @@ def _api_key(provider_id: str, config: ProviderConfig) -> str | None:
         return key
     is_name = re.fullmatch(VARIABLE_NAME, config.env_key)
     variable = config.env_key if is_name else "that `env_key` names"
+    login = ", or run `threadfork login`" if takes_login(provider_id, config) else ""
     message = (
         f"provider `{provider_id}` needs an API key: set the environment variable {variable} "
-        f"and restart the server. {config.env_key_instructions or ''}"
+        f"and restart the server{login}. {config.env_key_instructions or ''}"
     )
     if is_name:
         raise ModelError(MissingKey(message.strip(), "unauthorized", variable=variable))

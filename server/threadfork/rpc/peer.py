@@ -73,6 +73,11 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
             return methods.TURN_PLAN_UPDATED, {**of_turn, "plan": plan, "explanation": explanation}
         case events.ConfigWarned(warnings):
             return methods.CONFIG_WARNING, ignored_keys(warnings)
+        case events.LoginChanged(is_logged_in):
+            mode = "apikey" if is_logged_in else None
+            return methods.ACCOUNT_UPDATED, {"authMode": mode, "planType": None}
+        case events.SkillsChanged():
+            return methods.SKILLS_CHANGED, {}
         case events.Asked():
             return _question(event, of_turn)
         case events.Resolved(request_id):
@@ -147,7 +152,7 @@ def _question(asked: events.Asked, params: JsonObject) -> Shaped:
     return methods.COMMAND_APPROVAL, params | {
         "command": question.command,
         "cwd": question.cwd,
-        "commandActions": views.command_actions(question.command),
+        "commandActions": views.command_actions(question.command, question.cwd),
         "availableDecisions": get_args(wire.tools.ApprovalDecision),
     }
 
@@ -258,3 +263,8 @@ class Call:
 
     def notify(self, method: str, params: JsonObject) -> None:
         self.client.notify(method, params, self.held)
+
+    def tell_everyone(self, event: Event) -> None:
+        """Tell all clients of something that concerns no thread."""
+        self.hold("")
+        self.manager.subscriptions.broadcast("", event)

@@ -6,6 +6,7 @@ them all against the schema.
 
 from base64 import b64encode
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import PurePath
 from typing import Final, Literal
 
 from threadfork.config.permissions import BUILT_IN_PROFILES
@@ -50,6 +51,7 @@ from threadfork.snapshots.conflicts import Conflict
 from threadfork.store.search import Hit
 from threadfork.threads.events import Status, ThreadView
 from threadfork.threads.opening import Opened
+from threadfork.tools.shell.actions import CommandAction, actions_of
 from threadfork.workspaces.service import Change
 from threadfork.workspaces.workspace import Workspace
 from threadfork_protocol import PROTOCOL_VERSION
@@ -356,7 +358,7 @@ def _action(value: Action, timed: shapes.TimedItem, duration_ms: int | None) -> 
                 "type": "commandExecution",
                 "command": value.command,
                 "cwd": value.cwd,
-                "commandActions": command_actions(value.command),
+                "commandActions": command_actions(value.command, value.cwd),
                 "status": _progress(value.status),
                 "interruption": _INTERRUPTIONS.get(value.status),
                 "aggregatedOutput": value.output.text if value.output else None,
@@ -395,8 +397,20 @@ def _action(value: Action, timed: shapes.TimedItem, duration_ms: int | None) -> 
             return {"type": "exitedReviewMode", "review": value.text, **timed}
 
 
-def command_actions(command: str) -> list[JsonObject]:
-    return [{"type": "unknown", "command": command}]
+def command_actions(command: str, cwd: str) -> list[JsonObject]:
+    return [_command_action(each) for each in actions_of(command, cwd)]
+
+
+def _command_action(action: CommandAction) -> JsonObject:
+    command, name = action.command, action.path and (PurePath(action.path).name or action.path)
+    match action.kind:
+        case "read":
+            return {"type": "read", "command": command, "name": name, "path": action.path}
+        case "list":
+            return {"type": "listFiles", "command": command, "path": name}
+        case "search":
+            return {"type": "search", "command": command, "query": action.query, "path": name}
+    return {"type": "unknown", "command": command}
 
 
 def _progress(progress: Progress) -> ActionStatus:

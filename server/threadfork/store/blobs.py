@@ -23,6 +23,7 @@ from threadfork.history.items import (
 )
 from threadfork.history.records import (
     Body,
+    CommandUpdated,
     Compacted,
     Context,
     Gap,
@@ -166,7 +167,10 @@ def with_parts(body: Body, change: Callable[[Part], Part]) -> Body:
         case ItemDone(item=UserMessage() | ExternalCall() as item):
             if (parts := tuple(map(change, item.parts))) != item.parts:
                 return replace(body, item=replace(item, parts=parts))
-        case ItemDone(item=CommandRun(output=Text() as output) as run):
+        case (
+            ItemDone(item=CommandRun(output=Text() as output) as run)
+            | CommandUpdated(item=CommandRun(output=Text() as output) as run)
+        ):
             if (changed := cast(Text, change(output))) is not output:
                 return replace(body, item=replace(run, output=changed))
         case Compacted():

@@ -4,6 +4,7 @@ Each value has a checksum: SQLite does not notice a changed byte, and what is re
 new records.
 """
 
+import os
 import sqlite3
 import sys
 import zlib
@@ -130,7 +131,7 @@ class ThreadQuery:
     descending: bool = True
     after: tuple[int, str] | None = None  # a sort value and an id
     inclusive: bool = False
-    cwds: list[str] | None = None
+    cwds: list[str] | None = None  # real paths
     providers: list[str] | None = None
     included_ids: list[str] | None = None
     excluded_ids: list[str] | None = None
@@ -179,7 +180,7 @@ class Index:
         conditions: list[str] = ["t.archived = ?", "NOT t.deleted"]
         values: list[object] = [query.archived]
         for test, members in (
-            ("t.cwd IN", query.cwds),
+            ("t.cwd IN", query.cwds and self._spellings(query.cwds)),
             ("t.provider IN", query.providers),
             ("t.id IN", query.included_ids),
             ("t.id NOT IN", query.excluded_ids),
@@ -308,6 +309,11 @@ class Index:
         with self.database.transaction() as connection:
             _drop(connection, thread_id)
 
+    def _spellings(self, folders: list[str]) -> list[str]:
+        """Each path by which a thread names one of these folders, as through a link."""
+        rows, wanted = self.database.rows("SELECT DISTINCT cwd FROM threads"), set(folders)
+        return [row["cwd"] for row in rows if is_one_of(wanted, row["cwd"])]
+
     def _of_scan(self, sql: str, scan: int, *values: object) -> Any:
         rows = self.database.rows(sql, scan, *values)
         if not rows and not self.database.rows("SELECT 1 FROM threads WHERE scan = ?", scan):
@@ -356,6 +362,13 @@ def _is_as_recent(one: Indexed, other: Indexed) -> bool:
 def _mentions(text_json: bytes | None, term: bytes) -> bool:
     text = checked_value(text_json) if text_json else None
     return text is not None and term.decode() in text.casefold()
+
+
+def is_one_of(real_folders: set[str], cwd: str) -> bool:
+    """Whether a thread's `cwd` leads to one of these. An imported one may be no path at all."""
+    if cwd in real_folders:
+        return True
+    return cwd.startswith("/") and "\0" not in cwd and os.path.realpath(cwd) in real_folders
 
 
 def _drop(connection: sqlite3.Connection, thread_id: str) -> None:

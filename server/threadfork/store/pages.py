@@ -9,14 +9,17 @@ from functools import partial
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
+from threadfork.history.items import CommandRun
 from threadfork.history.records import (
     Body,
+    CommandUpdated,
     Compacted,
     Context,
     Gap,
     InputDelivered,
     ItemDone,
     NewRecord,
+    Record,
     Retold,
     TokensUsed,
     TurnEnded,
@@ -114,7 +117,20 @@ def _turn(lineage: Lineage, span_ref: SpanRef, running_turn_id: str | None) -> T
     turn_id, records = span_ref.span.turn_id, lineage.load(span_ref)
     if turn_id is None or not records:
         return None
-    return turn_from(turn_id, records, running=turn_id == running_turn_id)
+    turn = turn_from(turn_id, records, running=turn_id == running_turn_id)
+    return replace(turn, items=[_updated(lineage, span_ref, each) for each in turn.items])
+
+
+def _updated(lineage: Lineage, span_ref: SpanRef, timed: TimedItem) -> TimedItem:
+    """An item as a later record has it. A fork sees only those from before its fork point."""
+    if not (isinstance(timed.item, CommandRun) and timed.item.is_left_running):
+        return timed
+    rollout = span_ref.segment.rollout
+    last = rollout.last_seq if rollout.id == lineage.rollout.id else span_ref.segment.last
+    match rollout.command_update(timed.item.key, span_ref.span.first, last):
+        case Record(body=CommandUpdated(item), at_ms=at_ms):
+            return TimedItem(item, timed.started_at_ms, at_ms)
+    return timed
 
 
 def _items_from_anchor(turn: Turn, query: PageQuery) -> Sequence[TimedItem]:
@@ -132,6 +148,7 @@ def _items_from_anchor(turn: Turn, query: PageQuery) -> Sequence[TimedItem]:
 PORTABLE = (
     TurnStarted,
     ItemDone,
+    CommandUpdated,
     InputDelivered,
     Context,
     Compacted,

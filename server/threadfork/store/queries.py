@@ -14,6 +14,7 @@ from threadfork.history.codec import decode
 from threadfork.history.items import Action
 from threadfork.history.outline import Summary
 from threadfork.history.records import (
+    Context,
     FilesSeen,
     Gap,
     Header,
@@ -441,6 +442,7 @@ def no_rollout(thread_id: str) -> Refusal:
 def _is_about_files(record: Record) -> bool:
     body = record.body
     is_action = isinstance(body, ItemDone) and isinstance(body.item, Action)
+    is_action |= isinstance(body, Context) and getattr(body.entry, "name", None) == "write_stdin"
     return is_action or isinstance(body, TurnStarted | FilesSeen | TurnEnded)
 
 

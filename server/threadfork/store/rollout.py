@@ -132,6 +132,13 @@ class Rollout:
         """The number and the value of each indexed fact of a kind, oldest first."""
         return self._index.facts(self.indexed.scan, kind, 1, self.last_seq)[::-1]
 
+    def command_update(self, key: str, first: int, last: int) -> Record | None:
+        """The last `CommandUpdated` record in first..last about one command."""
+        for seq, about in self._index.facts(self.indexed.scan, "command", first, last):
+            if about == key:
+                return next((r for r in self.records(self.span_at(seq)) if r.seq == seq), None)
+        return None
+
     def last_checkpoint(self, seq: int) -> int:
         fact = self._fact("checkpoint", seq)
         return fact[0] if fact else 0

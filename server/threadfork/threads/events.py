@@ -99,6 +99,16 @@ class ConfigWarned:
 
 
 @dataclass(frozen=True, slots=True)
+class LoginChanged:
+    is_logged_in: bool
+
+
+@dataclass(frozen=True, slots=True)
+class SkillsChanged:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
 class Asked:
     request_id: int
     question: Question
@@ -126,6 +136,8 @@ Event = (
     | WorkspaceMerged
     | WorkspaceRemoved
     | ConfigWarned
+    | LoginChanged
+    | SkillsChanged
     | Asked
     | Resolved
 )

@@ -32,6 +32,7 @@ from threadfork.store.store import Store
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking, within_blocking
 from threadfork.threads.garbage import collect_garbage
+from threadfork.threads.git_info import git_info_of
 from threadfork.threads.opening import NewThread, Opened, new_header, open_new, settings_lost
 from threadfork.threads.services import Services
 from threadfork.threads.settings import Configured
@@ -144,7 +145,9 @@ async def _fork_with_workspace(
         with store.no_deletes():
             # The parent's file may have been moved or cut down since, so the pin stands in for it.
             origin = replace(plan.origin, point=store.fork_origin(pin_id, None).point)
-            header = replace(plan.header, settings=settings_to_json(moved))
+            header = replace(
+                plan.header, git_info=git_info_of(moved.cwd), settings=settings_to_json(moved)
+            )
             return store.fork(header, origin, ephemeral=False)
 
     async def unpin() -> None:

@@ -157,6 +157,11 @@ class ThreadManager:
         infos = await blocking(self._store.infos, [hit.thread_id for hit in hits])
         return hits, [self._threads.view(info) for info in infos]
 
+    async def config_of(self, thread_id: str) -> Config:
+        """The config that a thread's next turn would have."""
+        cwd = (await self.read(thread_id)).info.brief_settings.cwd
+        return await blocking(self.config.load, self._threads.config_of(thread_id), cwd)
+
     def loaded_ids(self) -> Sequence[str]:
         return sorted(live.id for live in self._threads.loaded())
 

@@ -17,6 +17,7 @@ from threadfork.ids import new_id, now_ms
 from threadfork.store.queries import ThreadInfo, mark_imported_cwd
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking
+from threadfork.threads.git_info import git_info_of
 from threadfork.threads.live import LiveThread
 from threadfork.threads.services import Services
 from threadfork.threads.settings import Configured, Overrides
@@ -205,6 +206,7 @@ def new_header(caller: Caller, new: NewThread, settings: Settings) -> Header:
         created_at_ms=now_ms(),
         settings=settings_to_json(settings),
         server_version=__version__,
+        git_info=None if new.ephemeral else git_info_of(settings.cwd),
         originator=_label(caller.client.name),
         thread_source=_label(new.thread_source),
         history_mode=new.history_mode or "paginated",

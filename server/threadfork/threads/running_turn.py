@@ -17,6 +17,7 @@ from threadfork.history.items import Entry
 from threadfork.history.outline import latest_tokens
 from threadfork.history.records import (
     Body,
+    CommandUpdated,
     Compacted,
     Context,
     Failure,
@@ -36,6 +37,7 @@ from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import ModelError
 from threadfork.refusal import Refusal
+from threadfork.threads.background_commands import keep_open
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Event, TokensUpdated, TurnBegan, TurnFinished
 from threadfork.threads.live import LiveThread
@@ -66,6 +68,7 @@ class RunningTurn:
         self.window: int | None = None
         self.budget = Budget(allowed, lambda: usage_of(self.history[self._first :]))
         self.open_items: dict[str, ItemStarted] = {}
+        self._services = services
         self._live = live
         self._starter = starter
         self._threads = services.threads
@@ -126,17 +129,23 @@ class RunningTurn:
         finally:
             is_exiting = anyio.current_effective_deadline() == -math.inf
             with anyio.CancelScope(shield=True):
-                if end.outcome == "interrupted" or timer.cancelled_caught:
+                is_cut = end.outcome == "interrupted" or timer.cancelled_caught
+                if is_cut:
                     self._hurry_snapshots()
-                    await self._live.tool_session.terminals.close(
-                        {t.item.id for t in self.so_far().items}
-                    )
+                await self._leave_commands(stop_own=is_cut)
                 if self._turn_snapshots:
                     await self._turn_snapshots.has_begun.wait()
                     if not is_exiting:  # clients give a server little time to exit
                         await self._turn_snapshots.end()
                 self._held.close()
                 await self._finish(end)
+
+    async def _leave_commands(self, *, stop_own: bool) -> None:
+        """Store what the model has seen of the commands that go on after this turn."""
+        own = {timed.item.id for timed in self.so_far().items} if stop_own else ()
+        if polled := await self._live.tool_session.terminals.end_turn(own):
+            with suppress(Refusal):  # the turn's last record reports it
+                await self.record(*map(CommandUpdated, polled))
 
     def context(self, origin: str) -> list[Entry]:
         before = (
@@ -271,7 +280,10 @@ class RunningTurn:
 
     def _announce(self, record: Record) -> None:
         if isinstance(body := record.body, ItemDone):
-            self.emit(ItemCompleted(TimedItem(body.item, body.started_at_ms, record.at_ms)))
+            if keep_open(self._services, self._live, self.id, body):
+                self.open_items.pop(body.item.id, None)
+            else:
+                self.emit(ItemCompleted(TimedItem(body.item, body.started_at_ms, record.at_ms)))
         elif isinstance(body, TokensUsed):
             self._tell(TokensUpdated(body, self.window))
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from threadfork.history.items import CommandRun, ExternalCall, FileChange, FileEdit
-from threadfork.history.records import FilesSeen, ItemDone, Record
+from threadfork.history.items import CommandRun, ExternalCall, FileChange, FileEdit, ToolCall
+from threadfork.history.records import Context, FilesSeen, ItemDone, Record
 
 # Programs that change no file, and programs that change just the files that they are given.
 _READS = re.compile(
@@ -50,6 +50,8 @@ class TurnActions:
                         self._add_patch(edit)
                 case ItemDone(item=CommandRun() as run) if run.status != "declined":
                     self._add_command(run)
+                case Context(entry=ToolCall(name="write_stdin")):
+                    self.may_write_any = True
                 case ItemDone(item=ExternalCall() as call) if call.status != "declined":
                     self.may_write_any = True
 
@@ -100,7 +102,7 @@ class TurnActions:
 
     def _add_command(self, run: CommandRun) -> None:
         cwd = run.cwd
-        self.may_write_any |= run.is_follow_up or bool(_UNCLEAR.search(run.command))
+        self.may_write_any |= bool(_UNCLEAR.search(run.command))
         for words, targets in _commands_in(run.command):
             line = " ".join(words)
             if words[:1] == ["cd"]:

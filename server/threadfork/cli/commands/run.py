@@ -18,7 +18,7 @@ from threadfork.cli.turn_options import (
     check_answer,
     limit_options,
     prompt_argument,
-    read_schema,
+    schema_option,
     turn_limits,
 )
 from threadfork.cli.ui.progress import TurnView, follow
@@ -29,6 +29,7 @@ from threadfork.jsontext import JsonObject
 from threadfork_client import (
     Approval,
     Client,
+    EndedTurn,
     Notice,
     Prompt,
     RequestError,
@@ -56,20 +57,18 @@ def thread_options(command: F) -> F:
     return thread(last(command))
 
 
+def ephemeral_option(command: F) -> F:
+    about = "Store nothing. A given thread stays as it is."
+    return click.option("--ephemeral", is_flag=True, help=about)(command)
+
+
 @click.command()
 @prompt_argument
 @thread_options
 @click.option("--name", help="Give the thread this name.")
-@click.option("--ephemeral", is_flag=True, help="Store nothing. A given thread stays as it is.")
+@ephemeral_option
 @click.option("-q", "--quiet", is_flag=True, help="Do not show commands and patches.")
-@click.option(
-    "--output-schema",
-    "schema",
-    metavar="FILE",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    callback=read_schema,
-    help="Ask for JSON that fits this JSON Schema, and fail unless it does.",
-)
+@schema_option("Ask for JSON that fits this JSON Schema, and fail unless it does.")
 @click.option("--fail-on-decline", is_flag=True, help="Fail if any approval was declined.")
 @limit_options
 @json_option("the thread's id and the ended turn")
@@ -112,8 +111,6 @@ async def run(
     is_for_people, declined = not (as_json or jsonl), list[Approval]()
     async with _printing_events(client) if jsonl else nullcontext():
         stored = await chosen_thread(client, given, last)
-        if ephemeral and stored:
-            stored = await stored.fork(ephemeral=True, on_too_large="compact")
         thread = await open_thread(client, stored, name, ephemeral=ephemeral)
         if fail_on_decline:
             await client.thread(thread.id, on_approval=partial(_noting, Approver(), declined))
@@ -130,16 +127,21 @@ async def run(
             hint(" · ".join(usage_facts(turn.usage)))
         if not ephemeral:
             hint(f"To continue: threadfork run -t {short_id(thread.id)} PROMPT")
-    if turn.status == "failed":
-        raise TurnFailed(turn)
-    if turn.status == "interrupted":
-        raise click.Abort
+    check_ending(turn)
     if schema is not None:
         check_answer(turn.text, schema)
         if is_for_people:
             say(json.dumps(json.loads(turn.text)))  # ASCII: safe on a terminal
     if fail_on_decline and (declined or any(_is_declined(item) for item in turn.items)):
         raise Failure("the agent was refused something that it asked to do")
+
+
+def check_ending(turn: EndedTurn) -> None:
+    """End the command with the exit code of a turn that failed or was interrupted."""
+    if turn.status == "failed":
+        raise TurnFailed(turn)
+    if turn.status == "interrupted":
+        raise click.Abort
 
 
 def _is_declined(item: object) -> bool:
@@ -179,9 +181,12 @@ async def open_thread(
     name: str | None = None,
     *,
     ephemeral: bool = False,
+    source: str | None = None,
     **more: Unpack[Settings],
 ) -> ThreadHandle:
     """Load a thread, or start one, under the flags and with approvals going to the terminal."""
+    if stored and ephemeral:
+        stored = await stored.fork(ephemeral=True, on_too_large="compact")
     if stored:
         thread = await client.thread(stored.id, on_approval=Approver().ask)
         if flag("model") and "model_provider" not in (given := settings()["config"] or {}):
@@ -189,7 +194,10 @@ async def open_thread(
         await thread.resume(**picked_folder(thread) | settings() | more)
     else:
         thread = await client.start(
-            on_approval=Approver().ask, ephemeral=ephemeral, **fresh_settings() | more
+            on_approval=Approver().ask,
+            ephemeral=ephemeral,
+            source=source,
+            **fresh_settings() | more,
         )
     if name is not None:
         await thread.rename(name)

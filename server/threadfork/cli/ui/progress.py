@@ -109,7 +109,10 @@ async def follow(
         async for event in turn:
             view.show(event)
         tasks.cancel_scope.cancel()
-    return await turn.wait(check=False)
+    ended = await turn.wait(check=False)
+    running = (each for each in ended.items if getattr(each, "status", None) == "inProgress")
+    screen().left_running.update(each.id for each in running)
+    return ended
 
 
 @asynccontextmanager

@@ -26,6 +26,7 @@ class Screen:
         self.hushed: str | None = None  # a thread that no warning is shown about
         self.asking = False
         self.asked: set[str] = set()  # items that an approval has shown in full
+        self.left_running: set[str] = set()  # items of commands that outlived their turn
         self.usage: dict[str, ThreadTokenUsage] = {}  # by thread
         self.edits_allowed: set[str] = set()  # threads that may edit their folder unasked
         self.editor: LineEditor | None = None  # the chat's prompt, which draws `live` if shown

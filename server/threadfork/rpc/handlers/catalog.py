@@ -1,28 +1,32 @@
-"""The methods that list what a client can choose: models, profiles, skills and MCP servers.
-
-The account methods are here too. They say that no account is needed.
-"""
+"""The methods about what a client can choose: models, profiles, skills and MCP servers."""
 
 import os
+from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from threadfork import limits
 from threadfork.config.home import codex_home
+from threadfork.config.layers import at, merge
 from threadfork.config.models import NamedModel, named_models, provider_in_use, providers
 from threadfork.config.providers import ECHO, OPENAI, ProviderConfig
 from threadfork.config.schema import Config
 from threadfork.config.secrecy import public
 from threadfork.config.source import ConfigSource
 from threadfork.config.toml_file import ConfigError
+from threadfork.config.writing import Edit, write
 from threadfork.files.access import absolute
 from threadfork.files.repository import up_to_project_root
 from threadfork.files.skills import Fault, Skill, find_skills, is_enabled
 from threadfork.jsontext import JsonObject
 from threadfork.models.catalogue import Facts, nearest_effort
+from threadfork.refusal import Refusal
 from threadfork.rpc import inputs
 from threadfork.rpc.dispatch import serves, serves_json
+from threadfork.rpc.handlers.config import IN_ORDER
 from threadfork.rpc.peer import Call
 from threadfork.threads.authority import is_profile_allowed
+from threadfork.threads.events import SkillsChanged
 from threadfork.tools.mcp import McpStatus
 from threadfork_protocol import catalog as wire
 from threadfork_protocol import mcp, methods
@@ -31,6 +35,16 @@ from threadfork_protocol.mcp import ListMcpServerStatusParams
 from threadfork_protocol.turns import CollaborationModeListResponse, CollaborationModeMask
 
 _STAND_IN = "An offline stand-in that repeats your prompts. It is not a language model."
+_USUAL_EFFORTS = ("low", "medium", "high")
+_EFFORTS = {
+    "none": "Answers without thinking first.",
+    "minimal": "Hardly thinks: the quickest and cheapest.",
+    "low": "Thinks briefly, for simple tasks.",
+    "medium": "Thinks enough for most tasks.",
+    "high": "Thinks long, for hard tasks.",
+    "xhigh": "Thinks very long, at a higher cost.",
+    "max": "Thinks as long as it can.",
+}
 _PERMISSION_PROFILES = {
     ":read-only": "Read files, and change none.",
     ":workspace": "Change files in the workspace only.",
@@ -41,7 +55,8 @@ _PERMISSION_PROFILES = {
 @serves(methods.MODEL_LIST)
 async def list_models(call: Call, params: wire.ModelListParams) -> wire.ModelListResponse:
     layers, known = await run_sync(call.manager.config.layers), call.manager.providers
-    config, named = layers.config(), named_models(layers, params.model_provider)
+    config = await run_sync(call.manager.config.load)  # which has the login
+    named = named_models(layers, params.model_provider)
     provider = params.model_provider or named[0].provider
     offered = await known.offered(config, provider)
     is_borrowed = named[0].provider != provider or (
@@ -80,16 +95,6 @@ async def list_providers(call: Call, params: Empty) -> wire.ModelProviderListRes
     )
 
 
-@serves(methods.GET_AUTH_STATUS)
-async def read_auth_status(call: Call, params: Empty) -> wire.GetAuthStatusResponse:
-    return wire.GetAuthStatusResponse(auth_method=None, auth_token=None, requires_openai_auth=False)
-
-
-@serves(methods.ACCOUNT_READ)
-async def read_account(call: Call, params: Empty) -> wire.GetAccountResponse:
-    return wire.GetAccountResponse(account=None, requires_openai_auth=False)
-
-
 @serves(methods.PERMISSION_PROFILE_LIST)
 async def list_permission_profiles(
     call: Call, params: wire.PermissionProfileListParams
@@ -122,17 +127,50 @@ async def list_skills(call: Call, params: wire.SkillsListParams) -> wire.SkillsL
     )
 
 
+@serves(methods.SKILLS_EXTRA_ROOTS_SET)
+async def set_skill_roots(call: Call, params: wire.SkillsExtraRootsSetParams) -> Empty:
+    if len(params.extra_roots) > limits.SKILL_ROOTS:
+        raise Refusal("too-many", f"`extraRoots` can hold at most {limits.SKILL_ROOTS} folders")
+    call.manager.config.skill_roots[:] = params.extra_roots
+    call.tell_everyone(SkillsChanged())
+    return Empty()
+
+
+@serves(methods.SKILLS_CONFIG_WRITE)
+async def switch_skill(
+    call: Call, params: wire.SkillsConfigWriteParams
+) -> wire.SkillsConfigWriteResponse:
+    if bool(params.path) == bool(params.name):
+        raise Refusal("invalid-input", "give exactly one of `path` and `name`")
+    async with IN_ORDER:
+        tables = await run_sync(_save_skill_switch, call.manager.config, params)
+    call.tell_everyone(SkillsChanged())
+    is_on = is_enabled(tables, params.name or "", Path(params.path or os.devnull))
+    return wire.SkillsConfigWriteResponse(effective_enabled=is_on)
+
+
+def _save_skill_switch(source: ConfigSource, params: wire.SkillsConfigWriteParams) -> object:
+    """Put a table last in `skills.config`, where it decides. Returns the tables in force."""
+    key, value = ("path", params.path) if params.path else ("name", params.name)
+    layers = source.layers()
+    saved = at(merge(layers.of("codex", "own")), ("skills", "config"))
+    tables = saved if isinstance(saved, list) else []
+    others = [each for each in tables if at(each, (key,)) != value]
+    edit = Edit(("skills", "config"), [*others, {key: value, "enabled": params.enabled}], False)
+    return write(source, [edit], None, layers.version).config().skills.config
+
+
 def _model(model: NamedModel, facts: Facts, *, is_default: bool) -> wire.Model:
     origin = f"the profile `{model.profile}`" if model.profile else "the config"
     description = f"Named by {origin}, on" if model.is_named else "On"
     description += f" the provider `{model.provider}`."
     description += f" Takes {facts.window:,} tokens." if facts.window else ""
-    efforts = facts.efforts if facts.efforts is not None else [model.effort or ""]
     effort = model.effort or facts.default_effort or "medium"
     effort = nearest_effort(effort, facts.efforts) or effort
+    efforts = dict.fromkeys((*_USUAL_EFFORTS, effort)) if facts.efforts is None else facts.efforts
     options = [
-        wire.ReasoningEffortOption(reasoning_effort=each, description=f"Reasoning effort: {each}.")
-        for each in filter(None, efforts)
+        wire.ReasoningEffortOption(reasoning_effort=each, description=_EFFORTS.get(each, each))
+        for each in (() if model.provider == ECHO else efforts)
     ]
     return wire.Model(
         id=model.name,
@@ -191,7 +229,7 @@ def _find_skills(source: ConfigSource, folder: str) -> tuple[list[tuple[Skill, b
     except ConfigError as error:
         config, broken = Config(), [Fault(error.path or source.path, error.message)]
     folders = up_to_project_root(folder, config.project_root_markers)
-    skills, faults = find_skills(folders, (source.home, codex_home()))
+    skills, faults = find_skills(folders, (source.home, codex_home()), source.skill_roots)
     return [(s, is_enabled(config.skills.config, s.name, s.path)) for s in skills], faults + broken
 
 

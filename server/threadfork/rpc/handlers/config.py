@@ -21,7 +21,7 @@ from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
 
 # Requests that are sent without waiting for replies take effect in their order.
-_IN_ORDER = Lock(fast_acquire=True)
+IN_ORDER = Lock(fast_acquire=True)
 _WRITE_ERROR_CODES = {
     "invalid-config": "configValidationError",
     "config-version-conflict": "configVersionConflict",
@@ -32,7 +32,7 @@ _WRITE_ERROR_CODES = {
 @serves(methods.CONFIG_READ)
 async def read(call: Call, params: wire.ConfigReadParams) -> wire.ConfigReadResponse:
     cwd = absolute("cwd", params.cwd) if params.cwd else None
-    async with _IN_ORDER:
+    async with IN_ORDER:
         layers = await run_sync(call.manager.config.layers, None, cwd)
     stack = [
         wire.ConfigLayer(
@@ -78,7 +78,7 @@ async def _write(
 ) -> wire.ConfigWriteResponse:
     try:
         edits = [parse_edit(e.key_path, e.value, merge=e.merge_strategy == "upsert") for e in asked]
-        async with _IN_ORDER:
+        async with IN_ORDER:
             layers = await run_sync(
                 writing.write, call.manager.config, edits, params.file_path, params.expected_version
             )

@@ -1,6 +1,5 @@
 """The `thread/*` methods that open or change a thread. `thread_read.py` has those that read."""
 
-import re
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +13,7 @@ from threadfork.rpc.peer import Call
 from threadfork.store.fork_points import AtCheckpoint, AtTurn, ForkTarget
 from threadfork.threads.blocking import blocking
 from threadfork.threads.forking import ForkRequest, WorkspaceOptions
+from threadfork.threads.git_info import without_login
 from threadfork.threads.opening import NewThread, Opened
 from threadfork.threads.size_guard import TOO_LARGE, Decision, Guard
 from threadfork_protocol import methods
@@ -30,8 +30,6 @@ from threadfork_protocol.threads import (
     ThreadUnsubscribeResponse,
 )
 from threadfork_protocol.turns import ThreadInjectItemsParams
-
-_URL_CREDENTIALS = re.compile(r"(?i)(?<=^https://)[^/]*@|(?<=://)[^/:]*:[^/]*@|(?<=^http://)[^/]*@")
 
 
 @serves_json(methods.THREAD_START)
@@ -125,7 +123,7 @@ async def update_metadata(call: Call, params: ThreadMetadataUpdateParams) -> Jso
     if any(value is not None and not value.strip() for value in patch.values()):
         raise Refusal("invalid-input", "a gitInfo field must not be empty; a null clears it")
     if url := patch.get("origin_url"):
-        patch["origin_url"] = _URL_CREDENTIALS.sub("", url)
+        patch["origin_url"] = without_login(url)
     view = await call.manager.set_git_info(inputs.thread_id(params.thread_id), patch)
     return {"thread": views.thread(view)}
 

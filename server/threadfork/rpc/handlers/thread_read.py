@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 from anyio.from_thread import check_cancelled
 
@@ -16,7 +16,7 @@ from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves, serves_json
 from threadfork.rpc.envelope import Bulk
 from threadfork.rpc.peer import Call
-from threadfork.store.index import SortKey, ThreadQuery
+from threadfork.store.index import SortKey, ThreadQuery, is_one_of
 from threadfork.store.pages import Anchor, PageQuery
 from threadfork.store.queries import ThreadInfo
 from threadfork.store.search import Hit, SearchQuery
@@ -246,11 +246,11 @@ def _names_no_source(source_kinds: list[str] | None) -> bool:
 
 
 def _folders(cwd: str | list[str] | None) -> list[str] | None:
-    """The folders of a `cwd` filter, as given and with links resolved."""
+    """The folders of a `cwd` filter, with links resolved."""
     if cwd is None:
         return None
     paths = [absolute("cwd", each) for each in ([cwd] if isinstance(cwd, str) else cwd)]
-    return [*paths, *map(os.path.realpath, paths)]
+    return list(map(os.path.realpath, paths))
 
 
 def _ids(given: list[str] | None) -> list[str] | None:
@@ -283,6 +283,6 @@ def _search_query(params: ThreadSearchParams, limit: int) -> SearchQuery:
         inclusive=inclusive,
         distinct=bool(params.distinct),
         since_ms=(params.updated_since or 0) * 1000,
-        in_folder=None if folders is None else set(folders).__contains__,
+        in_folder=None if folders is None else cache(partial(is_one_of, set(folders))),
         sub_agents=_sub_agents(params.source_kinds),
     )

@@ -258,6 +258,7 @@ def _tombstone(header: Header, kept: set[int], lines: Iterable[bytes]) -> Iterat
         header,
         deleted=True,
         name=None,
+        git_info=None,
         settings=header.settings if kept else {},
         inherits=header.inherits if 1 in kept else None,
     )

@@ -14,13 +14,13 @@ from pydantic import Field
 from threadfork import limits
 from threadfork.config.rules import Rules
 from threadfork.config.schema import Config
-from threadfork.history.items import CommandRun, Part, Progress, Text
+from threadfork.history.items import CommandRun, Part, Text
 from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
-from threadfork.tools.events import OutputDelta, TerminalInput
+from threadfork.tools.events import TerminalInput
 from threadfork.tools.file_access import file_access
 from threadfork.tools.lookalikes import as_on_disk
-from threadfork.tools.results import Transcript, clip
+from threadfork.tools.results import clip
 from threadfork.tools.sandbox import NoSandbox
 from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import (
@@ -50,8 +50,7 @@ class Patience(Arguments):
 
     @property
     def output_bytes(self) -> int:
-        most = limits.TOOL_OUTPUT_BYTES - limits.COMMAND_HEADER_BYTES
-        return min(most, limits.BYTES_PER_TOKEN * (self.max_output_tokens or most))
+        return limits.BYTES_PER_TOKEN * (self.max_output_tokens or limits.TOOL_OUTPUT_BYTES)
 
 
 class _Request(Patience):
@@ -128,8 +127,14 @@ class ExecCommand:
             terminal = await self._terminals.start(item, launch, bounds)
         except (CannotStart, NoSandbox) as error:
             raise _failure(call, item, f"The command could not start: {error}") from None
-        item = replace(item, process_id=terminal.info.process_id)
-        output = await follow(call, item, self._terminals, terminal, given)
+        try:
+            async with terminal.streaming(call.host.emit, call.host.room):
+                output = await _wait(self._terminals, terminal, given)
+                call.track(terminal.as_item())
+        except BaseException:
+            await self._terminals.close([item.id])
+            call.track(replace(terminal.as_item(), status="running", exit_code=None))
+            raise
         return [*output, *(sandbox_note(call, files) if bounds.protective else ())]
 
     def _runs_own_program(self, argv: tuple[str, str, str], config: Config, cwd: str) -> bool:
@@ -181,29 +186,18 @@ class WriteStdin:
         running = not terminal.ended.is_set()
         if running and not terminal.tty and typed not in (b"", CTRL_C):
             raise ToolError("That command takes no input. Run it again with `tty` set to true.")
-        item = CommandRun(
-            call.id, info.command, info.cwd, process_id=info.process_id, is_follow_up=True
-        )
-        call.track(item)
         if typed and running:
-            await permit_input(call, item, self._bounds, self._rules, terminal, given.chars)
-            call.host.emit(TerminalInput(call.id, info.process_id, given.chars))
-        return await follow(call, item, self._terminals, terminal, given, typed)
+            await permit_input(call, self._bounds, self._rules, terminal, given.chars)
+        if running:
+            call.host.emit(TerminalInput(info.item_id, info.process_id, given.chars))
+        terminal.was_polled = True
+        return await _wait(self._terminals, terminal, given, typed)
 
 
-async def follow(
-    call: Invocation,
-    item: CommandRun,
-    terminals: Terminals,
-    terminal: Terminal,
-    patience: Patience,
-    typed: bytes = b"",
+async def _wait(
+    terminals: Terminals, terminal: Terminal, patience: Patience, typed: bytes = b""
 ) -> Sequence[Part]:
-    """Stream a process's output until it ends or the yield time is over, then give the result.
-
-    Cancelling ends the process only if this call started it: a later call may be watching a server
-    that an earlier turn left running.
-    """
+    """Wait until a process ends or the yield time is over, and give what the model is told."""
     began = anyio.current_time()
     default_ms = limits.COMMAND_INPUT_YIELD_MS if typed else limits.COMMAND_YIELD_MS
     delivered = not typed
@@ -212,47 +206,17 @@ async def follow(
         nonlocal delivered
         delivered = await terminal.type(typed)
 
-    try:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_stream, call, terminal.transcript)
-            if typed:
-                tasks.start_soon(deliver)
-            with anyio.move_on_after(patience.seconds(default_ms)):
-                await terminal.ended.wait()
-            tasks.cancel_scope.cancel()
-    except BaseException:
-        if not item.is_follow_up:
-            await terminals.close([terminal.info.item_id])
-        call.track(replace(item, output=_take_output(call, terminal, patience)))
-        raise
-
-    output = _take_output(call, terminal, patience)
-    ended = terminal.ended.is_set()
-    code = terminal.exit_code if ended else None
-    status: Progress = "failed" if ended and code != 0 else "completed"
-    call.track(replace(item, status=status, output=output, exit_code=code))
-    if ended:
+    async with anyio.create_task_group() as tasks:
+        if typed:
+            tasks.start_soon(deliver)
+        with anyio.move_on_after(patience.seconds(default_ms)):
+            await terminal.ended.wait()
+        tasks.cancel_scope.cancel()
+    if terminal.ended.is_set():
+        await terminal.settled()
         terminals.forget(terminal)
-    return [Text(_header(terminal, anyio.current_time() - began, delivered)), output]
-
-
-async def _stream(call: Invocation, transcript: Transcript) -> None:
-    while True:
-        await transcript.grown()
-        await call.host.room()
-        _emit(call, transcript)
-        await anyio.sleep(limits.COMMAND_DELTA_SECONDS)
-
-
-def _emit(call: Invocation, transcript: Transcript) -> None:
-    for text in transcript.take_deltas():
-        call.host.emit(OutputDelta(call.id, text))
-
-
-def _take_output(call: Invocation, terminal: Terminal, patience: Patience) -> Text:
-    transcript, terminal.transcript = terminal.transcript, Transcript()
-    _emit(call, transcript)
-    return Text(transcript.excerpt.text(patience.output_bytes))
+    header = _header(terminal, anyio.current_time() - began, delivered)
+    return [Text(header), terminal.take_output(patience.output_bytes)]
 
 
 def _header(terminal: Terminal, seconds: float, delivered: bool) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -68,12 +69,32 @@ async def permit_command(
 
 
 async def permit_input(
-    call: Invocation, item: CommandRun, bounds: Bounds, rules: Rules, terminal: Terminal, text: str
+    call: Invocation, bounds: Bounds, rules: Rules, terminal: Terminal, text: str
 ) -> None:
     """Get any approval that input to a process needs.
 
-    Input to a shell or an interpreter is a command, and runs in that process's bounds.
+    Input to a shell or an interpreter is a command, and runs in that process's bounds. It
+    gets an item of its own only if it is refused or asked about.
     """
+    info = terminal.info
+    item = CommandRun(
+        call.id, info.command, info.cwd, process_id=info.process_id, is_follow_up=True
+    )
+    try:
+        if reason := await _reason_to_ask(call, bounds, rules, terminal, text):
+            call.track(item)
+            question = CommandApproval(item.id, item.command, item.cwd, reason)
+            await call.approve(question, ("input", info.item_id, text))
+            call.track(replace(item, status="completed"))
+    except ToolError:
+        call.track(call.item or item)
+        call.decline()
+        raise
+
+
+async def _reason_to_ask(
+    call: Invocation, bounds: Bounds, rules: Rules, terminal: Terminal, text: str
+) -> str | None:
     verdict = await _ruling(call, rules, (default_shell(), "-c", terminal.unfinished_line + text))
     reason = f"Type into this running command: {text!r}"
     if not terminal.bounds.is_within(bounds):
@@ -82,9 +103,8 @@ async def permit_input(
             _refuse(call, f"That process runs {where}, so input needs approval", "Start another.")
         reason = f"Type into this command, which runs {where}: {text!r}"
     elif call.policy != "untrusted" and not (verdict and verdict.decision == "prompt"):
-        return
-    key = ("input", terminal.info.item_id, text)
-    await call.approve(CommandApproval(item.id, item.command, item.cwd, reason), key)
+        return None
+    return reason
 
 
 def sandbox_note(call: Invocation, files: FileAccess) -> list[Part]:

@@ -70,7 +70,7 @@ def judge(rules: Rules, argv: Sequence[str]) -> Verdict | None:
     if not rules.commands:
         return None
     script = argv[2] if len(argv) == 3 and argv[1] in ("-c", "-lc") else ""
-    plain = _plain_commands(script) if script and _is_system_shell(argv[0]) else []
+    plain = plain_commands(script) if script and is_system_shell(argv[0]) else []
     if restrictions := [rule for rule in rules.commands if rule.decision != "allow"]:
         # As in Codex, a rule about the shell itself spares a plain line, or nothing could run.
         start: list[_Command | str] = [*map(_Command, plain)] if plain else [_Command(argv), script]
@@ -121,13 +121,13 @@ def _is_allowed(rules: Rules, words: Sequence[str]) -> bool:
     return any(rule.matches(spelling) for rule in allowing for spelling in spellings)
 
 
-def _is_system_shell(program: str) -> bool:
+def is_system_shell(program: str) -> bool:
     path = program if "/" in program else shutil.which(program) or ""
     folder, name = os.path.split(path)
     return path == default_shell() or (folder in _SYSTEM_FOLDERS and name in _SHELLS)
 
 
-def _plain_commands(script: str) -> list[list[str]]:
+def plain_commands(script: str) -> list[list[str]]:
     """The commands of a list or pipeline of literal words. Empty for any other line."""
     if not re.fullmatch(_PLAIN_LINE, script.strip(" \t\n")):
         return []
