@@ -157,6 +157,38 @@ class DynamicToolCallItem(ToolCallItem):
     """True if `status` is `completed`, false if the call failed, and null while it runs."""
 
 
+class CollabAgentState(WireModel):
+    status: Literal["running", "completed", "interrupted", "errored", "notFound"]
+    """How the sub-agent's last turn stood. `notFound` if the sender has no such sub-agent."""
+    message: str | None = None
+    """Its last answer, or with `errored` why it failed. Null if there is none."""
+
+
+class CollabAgentToolCallItem(TimedItem):
+    """A call with which the model starts, steers, awaits or closes sub-agents."""
+
+    type: Literal["collabAgentToolCall"] = "collabAgentToolCall"
+    """Marks an item as a call about sub-agents. A merge of one's files is a `fileChange`."""
+    tool: Literal["spawnAgent", "sendInput", "wait", "closeAgent"]
+    """Which of the model's tools was called."""
+    status: Literal["inProgress", "completed", "failed"]
+    """How the call itself went. For the sub-agents' own turns, see `agentsStates`."""
+    sender_thread_id: str
+    """The thread that made the call, which is the sub-agents' parent."""
+    receiver_thread_ids: list[str]
+    """The sub-agents that the call names. A spawn has the new thread's id once it has completed."""
+    prompt: str | None = None
+    """The message that a spawn or `sendInput` gives the sub-agent. Otherwise null."""
+    model: str | None = None
+    """The model of the sub-agent that a spawn has started. Otherwise null."""
+    reasoning_effort: str | None = None
+    """The effort of the sub-agent that a spawn has started. Null if the provider decides."""
+    agents_states: dict[str, CollabAgentState]
+    """How the sub-agents stood, by thread id. A wait has only those that had ended."""
+    error: str | None = None
+    """Why the call was refused, as when a limit is reached. A threadfork extension."""
+
+
 class ImageViewItem(TimedItem):
     type: Literal["imageView"] = "imageView"
     """Marks an item as the agent looking at a local image with `view_image`."""

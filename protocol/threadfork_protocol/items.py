@@ -52,6 +52,7 @@ ThreadItem = Annotated[
     | actions.FileChangeItem
     | actions.McpToolCallItem
     | actions.DynamicToolCallItem
+    | actions.CollabAgentToolCallItem
     | actions.ImageViewItem
     | actions.ContextCompactionItem
     | actions.EnteredReviewModeItem

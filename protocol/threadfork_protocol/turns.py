@@ -188,7 +188,8 @@ class ErrorNotification(TurnScoped):
 
 class ThreadTokenUsage(WireModel):
     total: TokenUsageBreakdown
-    """The sum over all responses in the thread's history, including those that a fork inherited."""
+    """The sum over all responses in the thread's history, including those that a fork inherited,
+    and over those of its sub-agents."""
     last: TokenUsageBreakdown
     """The count of the latest response alone. Set it against `modelContextWindow` to show how full
     the context is."""
@@ -197,6 +198,9 @@ class ThreadTokenUsage(WireModel):
     cost_usd: float | None = None
     """An estimate of what `total` cost, in US dollars, over the responses whose price is known.
     Absent if none is. A threadfork extension."""
+    sub_agents: TurnUsage | None = None
+    """The part of `total` and `costUsd` that its sub-agents used, at any depth. Absent if they used
+    nothing. A threadfork extension."""
 
 
 class ThreadTokenUsageUpdatedNotification(TurnScoped):

@@ -830,6 +830,43 @@ export interface ClientInfo {
   title?: string | null;
 }
 
+export interface CollabAgentState {
+  /** How the sub-agent's last turn stood. `notFound` if the sender has no such sub-agent. */
+  status: "running" | "completed" | "interrupted" | "errored" | "notFound";
+  /** Its last answer, or with `errored` why it failed. Null if there is none. */
+  message?: string | null;
+}
+
+/** A call with which the model starts, steers, awaits or closes sub-agents. */
+export interface CollabAgentToolCallItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
+  id: string;
+  /** When the item began, in Unix milliseconds. */
+  startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
+  completedAtMs?: number | null;
+  /** Marks an item as a call about sub-agents. A merge of one's files is a `fileChange`. */
+  type: "collabAgentToolCall";
+  /** Which of the model's tools was called. */
+  tool: "spawnAgent" | "sendInput" | "wait" | "closeAgent";
+  /** How the call itself went. For the sub-agents' own turns, see `agentsStates`. */
+  status: "inProgress" | "completed" | "failed";
+  /** The thread that made the call, which is the sub-agents' parent. */
+  senderThreadId: string;
+  /** The sub-agents that the call names. A spawn has the new thread's id once it has completed. */
+  receiverThreadIds: string[];
+  /** The message that a spawn or `sendInput` gives the sub-agent. Otherwise null. */
+  prompt?: string | null;
+  /** The model of the sub-agent that a spawn has started. Otherwise null. */
+  model?: string | null;
+  /** The effort of the sub-agent that a spawn has started. Null if the provider decides. */
+  reasoningEffort?: string | null;
+  /** How the sub-agents stood, by thread id. A wait has only those that had ended. */
+  agentsStates: { [key: string]: CollabAgentState };
+  /** Why the call was refused, as when a limit is reached. A threadfork extension. */
+  error?: string | null;
+}
+
 /** Whether the agent plans or acts, with the settings for that. */
 export interface CollaborationMode {
   /**
@@ -3252,6 +3289,7 @@ export type ThreadItem =
   | FileChangeItem
   | McpToolCallItem
   | DynamicToolCallItem
+  | CollabAgentToolCallItem
   | ImageViewItem
   | ContextCompactionItem
   | EnteredReviewModeItem
@@ -3989,7 +4027,10 @@ export interface ThreadStatusChangedNotification {
 }
 
 export interface ThreadTokenUsage {
-  /** The sum over all responses in the thread's history, including those that a fork inherited. */
+  /**
+   * The sum over all responses in the thread's history, including those that a fork inherited, and
+   * over those of its sub-agents.
+   */
   total: TokenUsageBreakdown;
   /**
    * The count of the latest response alone. Set it against `modelContextWindow` to show how full
@@ -4003,6 +4044,11 @@ export interface ThreadTokenUsage {
    * Absent if none is. A threadfork extension.
    */
   costUsd?: number | null;
+  /**
+   * The part of `total` and `costUsd` that its sub-agents used, at any depth. Absent if they used
+   * nothing. A threadfork extension.
+   */
+  subAgents?: TurnUsage | null;
 }
 
 export interface ThreadTokenUsageUpdatedNotification {

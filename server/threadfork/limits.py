@@ -24,6 +24,15 @@ PIPE_BYTES = 1 * MIB  # a long history leaves sooner through a wide pipe
 PAGE_DEFAULT = 25
 PAGE_MAX = 1000
 
+# Sub-agents
+AGENTS_RUNNING = 50  # below one thread at any depth, by default
+AGENT_DEPTH = 2  # by default
+AGENTS_OPEN = 200  # loaded below one thread, running or not
+AGENTS_LISTED = 50  # the latest, of which a model is told as its turn begins
+AGENT_NAME_CHARS = 48
+AGENT_WAIT_MS = 300_000  # by default
+AGENT_WAIT_MAX_MS = 3_600_000
+
 # Threads
 NAME_BYTES = 1024  # as JSON, so that a fork's file stays under 4 KiB
 LABEL_CHARS = 64  # a client's name or a thread's source, as stored

@@ -5,6 +5,7 @@ from base64 import b64decode
 from tests.conformance.test_input import PIXEL, PIXEL_URL
 from tests.support.model import completed
 from tests.support.needs import needs_bubblewrap
+from tests.support.sub_agents import AGENT_TOOLS
 from tests.support.tooling import (
     answer,
     asked,
@@ -17,7 +18,7 @@ from tests.support.tooling import (
 )
 
 EDITING = ["apply_patch", "edit_file", "write_file"]
-BUILT_IN = ["exec_command", "write_stdin", *EDITING, "update_plan", "view_image"]
+BUILT_IN = ["exec_command", "write_stdin", *EDITING, "update_plan", "view_image", *AGENT_TOOLS]
 UNCONFINED = {"sandbox": "danger-full-access"}
 
 
@@ -242,7 +243,10 @@ def test_input_during_a_review_is_answered_after_it_with_the_threads_own_sandbox
 
 def test_codexs_switches_take_tools_away_for_good(server, site, model):
     thread_id = server.start(
-        "one", config={"features.shell_tool": False, "tools.view_image": False}
+        "one",
+        config=dict.fromkeys(
+            ("features.shell_tool", "tools.view_image", "features.multi_agent"), False
+        ),
     )
     server = site.restart(server)
 

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from tests.support import mcp_plain
 from tests.support.needs import needs_bubblewrap, needs_git
+from tests.support.sub_agents import AGENT_TOOLS
 from tests.support.tooling import offered, run, tell
 from tests.support.wire import text_input
 from threadfork.cli.main import main
@@ -418,7 +419,7 @@ def test_an_administrators_limits_replace_defaults_and_refuse_requests(site, mod
     assert "allowed_approval_policies" in server.notice("warning")["message"]
     assert "hush" not in run(server, model, thread_id, "cat ~/vault/a", "accept", **ESCALATED)
     assert "forbid" in run(server, model, thread_id, "curl -V")
-    assert offered(model.requests[-1]) == [
+    assert [name for name in offered(model.requests[-1]) if name not in AGENT_TOOLS] == [
         "exec_command",
         "write_stdin",
         "apply_patch",

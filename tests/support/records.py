@@ -4,7 +4,9 @@
 
 from threadfork.history import codec
 from threadfork.history.items import (
+    AgentCall,
     AgentMessage,
+    AgentState,
     CommandRun,
     Compaction,
     Entry,

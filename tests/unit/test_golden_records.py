@@ -135,6 +135,16 @@ IN_A_TURN = {
     "command updated": r.CommandUpdated(
         r.CommandRun("c3", "make", "/project", "failed", r.Text("no rule"), 2, "9")
     ),
+    "agent call": item(
+        r.AgentCall(
+            "w",
+            "wait",
+            PARENT,
+            (THREAD,),
+            "completed",
+            states=(r.AgentState(THREAD, "errored", "x"),),
+        )
+    ),
 }
 RECORDS = BETWEEN_TURNS | IN_A_TURN
 GOLDEN = dict(zip(NOTES | RECORDS, LINES, strict=True))

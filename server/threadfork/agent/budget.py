@@ -1,8 +1,9 @@
 """Stops a turn that has used up its steps, tokens or money, or that goes in circles."""
 
-from collections import Counter
+import time
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from threadfork import limits
 from threadfork.config.providers import OPENROUTER
@@ -28,17 +29,37 @@ def stopped(why: str) -> Failure:
 
 
 class Budget:
-    """What is left of one turn's limits. `spent` gives the turn's usage so far."""
+    """What is left of one turn's limits. `spent` gives the turn's usage so far.
 
-    def __init__(self, allowed: TurnLimits, spent: Callable[[], Usage | None]) -> None:
+    A sub-agent's turn has a `payer`: the turn that started it, whose tokens and money it spends.
+    """
+
+    def __init__(
+        self, allowed: TurnLimits, spent: Callable[[], Usage | None], payer: "Budget | None" = None
+    ) -> None:
         self.allowed = allowed
         self._spent = spent
         self._steps = 0
-        self._failed = Counter[tuple[str, str]]()  # the calls since the last one that worked
+        self._payer: Budget | None = payer and (payer._payer or payer)
+        self._by_agents = Usage()
+        self._began = time.monotonic()
+        # The steps in which each call has failed, since the last call that worked.
+        self._failed = defaultdict[tuple[str, str], set[int]](set)
+
+    def left(self) -> TurnLimits:
+        """The limits for a sub-agent's turn that begins now."""
+        if (seconds := self.allowed.seconds) is None:
+            return self.allowed
+        return replace(self.allowed, seconds=seconds - (time.monotonic() - self._began))
+
+    def charge(self, usage: Usage) -> None:
+        """Count a sub-agent's response against its payer."""
+        if self._payer:
+            self._payer._by_agents += usage
 
     def note_call(self, call: ToolCall, *, has_failed: bool) -> None:
         if has_failed:
-            self._failed[call.name, call.arguments] += 1
+            self._failed[call.name, call.arguments].add(self._steps)
         else:
             self._failed.clear()
 
@@ -50,14 +71,15 @@ class Budget:
 
     def _why_stop(self, settings: Settings, facts: Facts) -> str | None:
         allowed = self.allowed
-        for (name, _), times in self._failed.most_common(1):
-            if times >= limits.SAME_FAILING_CALLS:
+        for (name, _), steps in self._failed.items():
+            if (times := len(steps)) >= limits.SAME_FAILING_CALLS:
                 return f"the model made the same failing call of `{name}` {times} times"
         if allowed.steps is not None and self._steps >= allowed.steps:
             return f"it reached its limit of {allowed.steps:,} steps (`max_turn_steps`)"
         if allowed.tokens is None and allowed.cost_usd is None:
             return None
-        spent = priced(self._spent() or Usage(), facts, settings.service_tier)
+        payer = self._payer or self
+        spent = priced((payer._spent() or Usage()) + payer._by_agents, facts, settings.service_tier)
         if allowed.tokens is not None and spent.total >= allowed.tokens:
             return f"it used {spent.total:,} tokens, and its limit is {allowed.tokens:,}"
         if allowed.cost_usd is None:

@@ -48,7 +48,7 @@ ABSENT_FEATURES = """
     local_thread_store_shared_compression login_shell_package_path mcp_2026_07_28
     mcp_connection_sharing mcp_lazy_stdio_startup mcp_oauth_refresh_coordination
     mcp_refresh_reason_telemetry mcp_shared_repl_cwd mcp_tool_list_changed memories mentions_v2
-    model_catalog_in_context model_catalog_lookup multi_agent multi_agent_mode multi_agent_v2
+    model_catalog_in_context model_catalog_lookup multi_agent_mode multi_agent_v2
     multi_agent_v2_dynamic_tools multi_env_copy_file multi_environment_mcp
     non_prefixed_mcp_tool_names nonfatal_clock_read_errors omit_app_server_notification_media
     omit_skill_descriptions omit_tool_namespace_descriptions output_token_replay
@@ -127,6 +127,7 @@ FEATURES: dict[str, Treatment] = {
     **_each(ABSENT_FEATURES, _adds),
     **_each("shell_tool view_image unified_exec_tty hooks network_proxy", "held"),
     **_each("fast_mode ultrafast_mode unified_exec write_stdin_approval", "held"),
+    "multi_agent": "held",
     "credential_masking": _restricts,
     "rollout_budget": _restricts,
 }
@@ -180,7 +181,7 @@ _ADDS = """
     oss_provider model_post_turn_compact_threshold_percent model_auto_compact_token_limit_scope
     sqlite_home log_dir background_terminal_max_timeout auto_review browser_use computer_use
     mcp_enterprise_managed_auth mcp_oauth_callback_port mcp_oauth_callback_url chatgpt_base_url
-    apps apps_mcp_product_sku cloud web_search tool_suggest code_mode agents memories plugins
+    apps apps_mcp_product_sku cloud web_search tool_suggest code_mode memories plugins
     marketplaces audio realtime experimental_realtime_ws_base_url
     experimental_realtime_webrtc_call_base_url experimental_realtime_ws_model ghost_snapshot
     experimental_realtime_ws_backend_prompt experimental_realtime_ws_startup_context file_opener
@@ -216,6 +217,11 @@ CONFIG: dict[str, Treatment] = {
         **_each("web_search experimental_request_user_input", _adds),
     },
     "skills": _each("config include_instructions max_context_tokens bundled", "held"),
+    "agents": {
+        **_each("enabled max_depth max_concurrent_threads_per_session max_threads", "held"),
+        **_each("job_max_runtime_seconds interrupt_message", "held"),
+        "*": _adds,  # default models, and roles
+    },
     "fork": _each("max_parent_tokens on_too_large", "held"),
     "workspaces": _each("root snapshots dependencies setup", "held"),
     "codex": _each("home ignore", "held"),

@@ -39,6 +39,7 @@ from threadfork.config.table import Count, Positive, Table
 
 _CORE = "PATH SHELL TMPDIR TEMP TMP HOME LANG LC_ALL LC_CTYPE LOGNAME USER"
 _DEFAULT_EXCLUDES = ("*KEY*", "*SECRET*", "*TOKEN*")
+_AGENT_TOOLS = ("spawn_agent", "wait_agent", "send_input", "close_agent", "merge_agent")
 
 _SOUNDS_SECRET = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 
@@ -199,6 +200,18 @@ class ForkGuard(Table):
     on_too_large: Literal["compact", "isolate", "refuse"] = "compact"
 
 
+class AgentOptions(Table):
+    enabled: bool = True
+    max_depth: Count = limits.AGENT_DEPTH
+    max_concurrent_threads_per_session: Positive | None = None
+    max_threads: Positive | None = None  # its older name
+
+    @property
+    def most_running(self) -> int:
+        given = filter(None, (self.max_concurrent_threads_per_session, self.max_threads))
+        return min(given, default=limits.AGENTS_RUNNING)
+
+
 class WorkspaceOptions(Table):
     root: str | None = None
     snapshots: bool = True
@@ -286,6 +299,7 @@ class Config(Authority):
     )
     thread_unload_delay_secs: Count = 0
     fork: ForkGuard = Field(default_factory=ForkGuard)
+    agents: AgentOptions = Field(default_factory=AgentOptions)
     workspaces: WorkspaceOptions = Field(default_factory=WorkspaceOptions)
     profiles: Any = Field(None, repr=False)
     strict_config: bool = False
@@ -316,7 +330,9 @@ class Config(Authority):
 
     @property
     def disabled_tools(self) -> list[str]:
+        agents = [self.features.get("multi_agent"), self.agents.enabled, self.agents.max_depth > 0]
         switches = {
+            **dict.fromkeys(_AGENT_TOOLS, agents),
             "exec_command": [self.features.get("shell_tool")],
             "write_stdin": [self.features.get("shell_tool")],
             "view_image": [self.features.get("view_image"), self.tools.get("view_image")],

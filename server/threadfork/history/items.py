@@ -130,6 +130,32 @@ class ExternalCall:
 
 
 @dataclass(frozen=True, slots=True)
+class AgentState:
+    """How a sub-agent's last turn stands, with its last answer or its error."""
+
+    thread_id: str
+    status: Literal["running", "completed", "interrupted", "errored", "not_found"]
+    message: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AgentCall:
+    """A call by the thread `sender_id` that starts, steers, awaits or closes sub-agents."""
+
+    id: str
+    tool: Literal["spawn", "send", "wait", "close"]
+    sender_id: str
+    targets: tuple[str, ...] = ()
+    status: Progress = "running"
+    prompt: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    states: tuple[AgentState, ...] = ()
+    error: str | None = None
+    type: Literal["agent_call"] = "agent_call"
+
+
+@dataclass(frozen=True, slots=True)
 class ImageView:
     id: str
     path: str
@@ -150,12 +176,15 @@ class Compaction:
     type: Literal["compaction"] = "compaction"
 
 
-Action = Compaction | CommandRun | FileChange | ExternalCall | ImageView | ReviewMark
+Action = Compaction | CommandRun | FileChange | ExternalCall | AgentCall | ImageView | ReviewMark
 
 
 def with_status(action: Action, status: Progress) -> Action:
     """Set the status of an action that is still running. Any other is returned as it is."""
-    if isinstance(action, CommandRun | FileChange | ExternalCall) and action.status == "running":
+    if (
+        isinstance(action, CommandRun | FileChange | ExternalCall | AgentCall)
+        and action.status == "running"
+    ):
         return replace(action, status=status)
     return action
 

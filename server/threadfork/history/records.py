@@ -32,6 +32,12 @@ class Usage:
         costs = [each.nanodollars for each in (self, other) if isinstance(each, PricedUsage)]
         return counts.costing(sum(costs)) if costs else counts
 
+    def __sub__(self, earlier: "Usage") -> "Usage":
+        """What was used since an earlier running sum."""
+        counts = Usage(*(a - b for a, b in zip(self._counts, earlier._counts, strict=True)))
+        paid = earlier.nanodollars if isinstance(earlier, PricedUsage) else 0
+        return counts.costing(self.nanodollars - paid) if isinstance(self, PricedUsage) else counts
+
     def costing(self, nanodollars: int) -> "PricedUsage":
         return PricedUsage(*self._counts, nanodollars)
 

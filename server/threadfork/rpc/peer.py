@@ -88,8 +88,8 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
             answer = views.last_answer(turn.items)
             shape = views.turn(replace(turn, items=answer), "summary" if answer else "notLoaded")
             return methods.TURN_COMPLETED, {**of_thread, "turn": shape}
-        case events.TokensUpdated(tokens, window):
-            shape = views.token_usage(tokens, window)
+        case events.TokensUpdated(tokens, window, by_agents):
+            shape = views.token_usage(tokens, window, by_agents)
             return methods.THREAD_TOKEN_USAGE_UPDATED, {**of_turn, "tokenUsage": shape}
         case events.Started(view):
             return methods.THREAD_STARTED, {"thread": views.thread(view)}

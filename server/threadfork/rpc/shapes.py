@@ -82,6 +82,19 @@ class DynamicToolCallItem(ToolCallItem):
     success: bool | None
 
 
+class CollabAgentToolCallItem(TimedItem):
+    type: Literal["collabAgentToolCall"]
+    tool: str
+    status: ActionStatus
+    senderThreadId: str
+    receiverThreadIds: Sequence[str]
+    prompt: str | None
+    model: str | None
+    reasoningEffort: str | None
+    agentsStates: JsonObject
+    error: str | None
+
+
 class ContextCompactionItem(TimedItem):
     type: Literal["contextCompaction"]
 
@@ -109,6 +122,7 @@ ThreadItem = (
     | FileChangeItem
     | McpToolCallItem
     | DynamicToolCallItem
+    | CollabAgentToolCallItem
     | ContextCompactionItem
     | ImageViewItem
     | EnteredReviewModeItem

@@ -9,9 +9,12 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePath
 from typing import Final, Literal
 
+from pydantic.alias_generators import to_camel
+
 from threadfork.config.permissions import BUILT_IN_PROFILES
 from threadfork.history.items import (
     Action,
+    AgentCall,
     AgentMessage,
     CommandRun,
     Compaction,
@@ -73,6 +76,7 @@ _INTERRUPTIONS: dict[Progress, Literal["stopped", "cutOff"]] = {
     "stopped": "stopped",
     "cut off": "cutOff",
 }
+_AGENT_TOOLS = {"spawn": "spawnAgent", "send": "sendInput", "wait": "wait", "close": "closeAgent"}
 _ERROR_NAMES = {
     "context_window": "contextWindowExceeded",
     "quota": "usageLimitExceeded",
@@ -249,9 +253,11 @@ def error(failure: Failure) -> shapes.TurnError:
     }
 
 
-def token_usage(tokens: TokensUsed, window: int | None) -> JsonObject:
-    total = tokens.total
+def token_usage(tokens: TokensUsed, window: int | None, by_agents: Usage | None) -> JsonObject:
+    total = tokens.total + by_agents if by_agents else tokens.total
     shape = {"total": usage(total), "last": usage(tokens.last), "modelContextWindow": window}
+    if by_agents:
+        shape["subAgents"] = usage(by_agents) | _cost(by_agents)
     return shape | _cost(total)
 
 
@@ -387,6 +393,8 @@ def _action(value: Action, timed: shapes.TimedItem, duration_ms: int | None) -> 
                 **timed,
             }
             return _mcp_call(value, shared) if value.via == "mcp" else _client_call(value, shared)
+        case AgentCall():
+            return _agent_call(value, timed)
         case Compaction():
             return {"type": "contextCompaction", **timed}
         case ImageView():
@@ -427,6 +435,25 @@ def _edit(edit: FileEdit) -> JsonObject:
     if edit.kind == "update":
         kind["move_path"] = edit.moved_to
     return {"path": edit.path, "kind": kind, "diff": edit.diff}
+
+
+def _agent_call(call: AgentCall, timed: shapes.TimedItem) -> shapes.CollabAgentToolCallItem:
+    return {
+        "type": "collabAgentToolCall",
+        "tool": _AGENT_TOOLS[call.tool],
+        "status": _progress(call.status),
+        "senderThreadId": call.sender_id,
+        "receiverThreadIds": call.targets,
+        "prompt": call.prompt,
+        "model": call.model,
+        "reasoningEffort": call.effort,
+        "agentsStates": {
+            each.thread_id: {"status": to_camel(each.status), "message": each.message}
+            for each in call.states
+        },
+        "error": call.error,
+        **timed,
+    }
 
 
 def _mcp_call(call: ExternalCall, shared: shapes.ToolCallItem) -> shapes.McpToolCallItem:

@@ -176,6 +176,11 @@ class Index:
         rows = self.database.rows(f"{_THREADS} WHERE family_id = ?", family_id)
         return [_indexed(row) for row in rows]
 
+    def below(self, thread_id: str) -> list[str]:
+        """The ids of a thread's sub-agents, at any depth."""
+        rows = self.database.rows(f"SELECT id FROM threads t WHERE {_BELOW}", thread_id)
+        return [row["id"] for row in rows]
+
     def select(self, query: ThreadQuery) -> list[Indexed]:
         conditions: list[str] = ["t.archived = ?", "NOT t.deleted"]
         values: list[object] = [query.archived]

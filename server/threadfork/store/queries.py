@@ -25,6 +25,7 @@ from threadfork.history.records import (
     Totals,
     TurnEnded,
     TurnStarted,
+    Usage,
 )
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
@@ -192,6 +193,20 @@ class Queries:
             return self._infos(list({member.id: member for member in members}.values()))
 
         return self._read(thread_id, read)
+
+    def used_by_sub_agents(self, thread_id: str) -> Usage | None:
+        """Add up what a thread's sub-agents have used, at any depth, less what they inherited."""
+
+        def read() -> Usage | None:
+            used = []
+            for rollout in self.backend.below(thread_id):
+                start = rollout.last_reference(1)[1]
+                before = start.tally.tokens.total if start and start.tally.tokens else Usage()
+                if (now := rollout.summary.tally.tokens) and now.total.total > before.total:
+                    used.append(now.total - before)
+            return sum(used, Usage()) if used else None
+
+        return self.backend.reading(read)
 
     def settings(self, info: ThreadInfo) -> Settings:
         return self.blobs.settings(info.id, info.summary.settings)

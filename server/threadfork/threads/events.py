@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from threadfork.agent.channel import TurnEvent
-from threadfork.history.records import TokensUsed
+from threadfork.history.records import TokensUsed, Usage
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.store.queries import ThreadInfo
@@ -63,6 +63,7 @@ class TurnFinished:
 class TokensUpdated:
     tokens: TokensUsed
     window: int | None
+    by_agents: Usage | None = None  # what its sub-agents have used, besides `tokens.total`
 
 
 @dataclass(frozen=True, slots=True)

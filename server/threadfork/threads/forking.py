@@ -15,11 +15,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+import anyio
+
 from threadfork.config.overrides import merged
 from threadfork.config.schema import Config
 from threadfork.files.access import absolute
 from threadfork.history.names import fork_name
-from threadfork.history.records import Header
+from threadfork.history.records import Header, Totals
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
@@ -58,6 +60,15 @@ class WorkspaceOptions:
 
 
 @dataclass(frozen=True, slots=True)
+class Child:
+    """What makes a fork a sub-agent of its parent."""
+
+    settings: Settings  # those that the parent's turn runs under
+    depth: int
+    inherits: bool  # the parent's history
+
+
+@dataclass(frozen=True, slots=True)
 class ForkRequest:
     parent_id: str
     at: ForkTarget
@@ -65,6 +76,7 @@ class ForkRequest:
     guard: Guard = field(default_factory=Guard)
     workspace: WorkspaceOptions | None = None
     by_user: bool = False  # and not by a model; only then has `workspaces.setup` the network
+    child: Child | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +112,11 @@ async def fork(
                     _fork_sharing_files, services, caller, request, own_config
                 )
         live = threads.add(info.summary.header, plan.configured.settings, own_config, tool_session)
+        if request.child:  # its parent's subscribers hear it
+            live.ephemeral = info.ephemeral
+            opened = Opened(threads.view(info), live.settings, (), plan.warnings)
+            services.subscriptions.broadcast(live.id, events.Started(opened.view))
+            return opened, plan.decision
         announce_request(caller, request)
         opened = open_new(services, caller, live, info, plan.configured, plan.warnings)
         services.subscriptions.broadcast(parent_id, events.Forked(opened.view))
@@ -167,7 +184,8 @@ async def _fork_with_workspace(
         if plan.project and plan.project.workspaces.setup:
             from threadfork.threads.workspace_setup import set_up
 
-            leaving, network = caller.client.leaving, request.by_user
+            network = request.by_user
+            leaving = anyio.Event() if request.child else caller.client.leaving
             plan.warnings.extend(
                 await set_up(workspaces, moved, plan.project, leaving, network=network)
             )
@@ -185,17 +203,25 @@ def _plan(
     base = moved_out(origin.settings, services.workspaces, chain_of(now, services.workspaces))
     no_environment = base.no_environment or now.no_environment
     base = replace(base, workspaces=now.workspaces, no_environment=no_environment)
+    totals = origin.tally
+    if child := request.child:
+        base = replace(child.settings, selected_tools=base.selected_tools)
+        totals = origin.parent.tally if child.inherits else Totals()  # with the latest count
     found = services.configurer.configure(own_config, base, new.overrides)
+    if child:  # the config could give back what the parent's turn lacks, as in a review
+        found = replace(found, settings=replace(base, **new.overrides.values))
     provider, model = found.settings.provider, found.settings.model
     window = services.providers.known_facts(found.config, provider, model, own_config).window
-    decision = decide(origin.tally, request.guard, found.config, window)
+    decision = decide(totals, request.guard, found.config, window)
     warnings = _warnings(request, origin, decision)
-    if decision.status == "skip":
+    if decision.status == "skip" or (child and not child.inherits):
         origin = origin.emptied()
     settings = replace(found.settings, compact_first=decision.status == "compact" or None)
     has_cwd = "cwd" in new.overrides.values
     settings = in_parents_workspace(services.workspaces, settings, warnings, has_cwd=has_cwd)
     header, workspace, project = _header(caller, new, origin, settings), None, None
+    if child:
+        header = _as_child(header, child, new.name)
     if asked := request.workspace:
         files = files_at(store, request.parent_id, request.at, asked, settings.cwd, warnings)
         project = _project_config(services, own_config, settings)
@@ -254,6 +280,12 @@ def _header(caller: Caller, new: NewThread, origin: ForkOrigin, settings: Settin
         history_mode=parent.header.history_mode,
         name=fork_name(parent.name, new.name),
     )
+
+
+def _as_child(header: Header, child: Child, name: str | None) -> Header:
+    parent_id = header.forked_from_id
+    header = replace(header, parent_thread_id=parent_id, depth=child.depth, name=name)
+    return header if child.inherits else replace(header, forked_from_id=None)
 
 
 def _warnings(request: ForkRequest, origin: ForkOrigin, decision: Decision) -> list[str]:

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from threadfork.agent.budget import TurnLimits
+from threadfork.agent.budget import Budget, TurnLimits
 from threadfork.agent.channel import TurnConfig
 from threadfork.agent.instructions import Topics, news, topics_of
 from threadfork.agent.loop import run_turn
@@ -28,6 +28,9 @@ from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Caller
 from threadfork.threads.turn_inputs import load_turn_inputs
 from threadfork.tools.events import Warned
+
+if TYPE_CHECKING:
+    from threadfork.tools.agents import Agents
 
 T = TypeVar("T")
 
@@ -83,6 +86,7 @@ class TurnRequest:
     # Done in place of answering. Input that comes meanwhile is answered after it.
     errand: Callable[[RunningTurn, TurnModel], Awaitable[None]] | None = None
     limits: TurnLimits = field(default_factory=TurnLimits)
+    payer: Budget | None = None  # for a sub-agent: that of the turn which gave it this task
 
 
 async def launch(services: Services, caller: Caller, live: LiveThread, task: TurnRequest) -> Turn:
@@ -90,7 +94,7 @@ async def launch(services: Services, caller: Caller, live: LiveThread, task: Tur
     settings = replace(task.settings, **task.passing)
     found = await blocking(load_turn_inputs, services, live, task.config, settings)
     allowed = replace(task.limits, steps=task.limits.steps or task.config.max_turn_steps)
-    running = RunningTurn(services, live, caller.client, found, allowed)
+    running = RunningTurn(services, live, caller.client, found, allowed, task.payer)
     running.output_schema = task.output_schema
     told = news(found.model_context.standing, {**found.topics, **task.topics})
     told += (Context(Message("developer", (Text(text),))) for text in found.letters.values())
@@ -146,7 +150,9 @@ async def _prepare(
     services: Services, live: LiveThread, running: RunningTurn, config: Config, settings: Settings
 ) -> tuple[Model, TurnConfig]:
     model = await services.providers.model(config, settings.provider)
-    toolbox, warnings = await live.tool_session.toolbox(config, settings, running.select_tools)
+    agents = partial(_sub_agents, services, live, running, config)
+    tool_session = live.tool_session
+    toolbox, warnings = await tool_session.toolbox(config, settings, running.select_tools, agents)
     for warning in warnings:
         running.emit(Warned(warning))
     facts = await services.providers.facts(config, settings.provider, settings.model, live.config)
@@ -162,6 +168,14 @@ async def _prepare(
         facts,
         compact_at(facts.window, config),
     )
+
+
+def _sub_agents(
+    services: Services, live: LiveThread, running: RunningTurn, config: Config
+) -> "Agents":
+    from threadfork.threads.sub_agents import SubAgents  # which launches turns in its turn
+
+    return SubAgents(services, live, running, config)
 
 
 def _as_asked(settings: Settings) -> Settings:

@@ -5,10 +5,12 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+import anyio
+
 from threadfork import limits
 from threadfork.agent.channel import ItemStarted
 from threadfork.config.schema import Config
-from threadfork.history.records import Body, Header, NewRecord, Record
+from threadfork.history.records import Body, Header, NewRecord, Record, Usage
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
@@ -16,7 +18,7 @@ from threadfork.refusal import Refusal
 from threadfork.store.queries import ThreadInfo, no_rollout
 from threadfork.store.store import Store
 from threadfork.threads.blocking import blocking
-from threadfork.threads.events import Status, StatusChanged, ThreadView
+from threadfork.threads.events import Status, StatusChanged, ThreadView, TokensUpdated
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.settings import Configured, Configurer, Overrides
 from threadfork.threads.subscriptions import Subscriptions
@@ -56,10 +58,35 @@ class LiveThread:
     status: Status = "idle"
     turn: ActiveTurn | None = None
     warned: set[str] = field(default_factory=set)
+    parent_id: str | None = None  # of a sub-agent
+    depth: int = 0  # how many parents are above it
+    parent: "LiveThread | None" = None  # while that is loaded too
+    children: "list[LiveThread]" = field(default_factory=list)  # its loaded sub-agents
+    starting: int = 0  # sub-agents below it whose turn is about to begin
+    used_by_agents: Usage | None = None  # by its sub-agents, at any depth
+    last_tokens: tuple[str, TokensUpdated] | None = None  # as last announced, with the turn's id
+
+    def ancestors(self) -> "list[LiveThread]":
+        return [self.parent, *self.parent.ancestors()] if self.parent else []
+
+    def descendants(self) -> "list[LiveThread]":
+        return [each for child in self.children for each in (child, *child.descendants())]
+
+    def running_turns(self) -> list[ActiveTurn]:
+        """Its own turn, and those of its sub-agents."""
+        return [each.turn for each in (self, *self.descendants()) if each.turn]
 
     async def stop_turn(self) -> None:
+        """Stop its turn and its sub-agents."""
         if self.turn:
             await self.turn.interrupt()
+        await self.stop_sub_agents()
+
+    async def stop_sub_agents(self) -> None:
+        if self.children:
+            async with anyio.create_task_group() as tasks:
+                for child in self.children:
+                    tasks.start_soon(child.stop_turn)
 
 
 class LiveThreads:
@@ -69,7 +96,10 @@ class LiveThreads:
         configurer: Configurer,
         subscriptions: Subscriptions,
         new_tool_session: Callable[[], ToolSession],
+        on_orphaned: Callable[[str], None],
     ) -> None:
+        """`on_orphaned` is given each loaded sub-agent whose parent is unloaded."""
+        self._on_orphaned = on_orphaned
         self.configurer = configurer
         self._workspaces = configurer.workspaces
         self._new_tool_session = new_tool_session
@@ -113,8 +143,25 @@ class LiveThreads:
         live = LiveThread(
             header.id, header.family_id, settings, config, tool_session or self._new_tool_session()
         )
+        if header.parent_thread_id:
+            live.parent_id, live.depth = header.parent_thread_id, header.depth
+        for other in self._threads.values():
+            for parent, child in ((other, live), (live, other)):
+                if child.parent_id == parent.id and child.depth > parent.depth:
+                    child.parent = parent
+                    parent.children.append(child)
+                    self._subscriptions.follow(child.id, parent.id)
         self._threads[live.id] = live
         return live
+
+    def charge_parents(self, live: LiveThread, usage: Usage) -> None:
+        """Add what a sub-agent has used to the totals of the threads above it."""
+        for parent in live.ancestors():
+            parent.used_by_agents = (parent.used_by_agents or Usage()) + usage
+            if parent.last_tokens:
+                turn_id, last = parent.last_tokens
+                update = replace(last, by_agents=parent.used_by_agents)
+                self._subscriptions.tell_subscribers(parent.id, turn_id, update)
 
     async def unload(self, live: LiveThread) -> None:
         await live.stop_turn()
@@ -126,6 +173,12 @@ class LiveThreads:
         self._store.release(live.id)
         self.set_status(live, "unloaded")
         self._subscriptions.dismiss(live.id)
+        if live.parent:
+            live.parent.children.remove(live)
+        for child in live.children:
+            child.parent = None
+            self._subscriptions.follow(child.id, None)
+            self._on_orphaned(child.id)
         await live.tool_session.close()
         await self._collect_garbage(live)
 

@@ -41,6 +41,7 @@ from threadfork.threads import (
     workspace_merge,
     workspace_removal,
 )
+from threadfork.threads.agent_family import stop_those_with_more
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import ThreadView
 from threadfork.threads.forking import ForkRequest
@@ -89,7 +90,11 @@ class ThreadManager:
         self._mcp = pool.lease()  # for questions that name no thread
         self._store = store
         self._threads = LiveThreads(
-            store, configurer, subscriptions, lambda: ToolSession(workspaces, tasks, pool)
+            store,
+            configurer,
+            subscriptions,
+            lambda: ToolSession(workspaces, tasks, pool),
+            lambda child: opening.unload_if_abandoned(self._services, child, by_choice=True),
         )
         self._services = Services(
             store,
@@ -235,7 +240,9 @@ class ThreadManager:
         self, caller: Caller, thread_id: str, given: Input, overrides: Overrides
     ) -> Turn:
         async with self._lock_loaded("use", thread_id) as live:
-            return await turns.start(self._services, caller, live, given, overrides)
+            turn = await turns.start(self._services, caller, live, given, overrides)
+            await stop_those_with_more(self._services, live)
+            return turn
 
     async def steer(self, caller: Caller, thread_id: str, turn_id: str, given: Input) -> None:
         async with self._lock_loaded("use", thread_id) as live:
@@ -251,6 +258,7 @@ class ThreadManager:
     async def configure(self, caller: Caller, thread_id: str, overrides: Overrides) -> None:
         async with self._lock_loaded("use", thread_id) as live:
             await turns.configure(self._services, caller, live, overrides)
+            await stop_those_with_more(self._services, live)
 
     async def review(self, caller: Caller, thread_id: str, asked: Review) -> Turn:
         async with self._lock_loaded("run_alone", thread_id) as live:

@@ -16,6 +16,7 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
 from threadfork.store.queries import ThreadInfo, mark_imported_cwd
 from threadfork.threads import events
+from threadfork.threads.agent_family import NARROWED, stop_those_with_more, within_parents
 from threadfork.threads.blocking import blocking
 from threadfork.threads.git_info import git_info_of
 from threadfork.threads.live import LiveThread
@@ -64,7 +65,10 @@ async def resume(
         before = live.settings if live else await blocking(services.store.settings, info)
         configurer = services.configurer
         found = configurer.configure(own_config, mark_imported_cwd(before, info.summary), overrides)
-        settings = settled(found.settings, configurer.workspaces)
+        asked = settled(found.settings, configurer.workspaces)
+        parent_id = info.summary.header.parent_thread_id
+        settings = await within_parents(services, parent_id, asked, found.config)
+        used = None if live else await blocking(services.store.used_by_sub_agents, thread_id)
         if live is None:
             equipping = services.threads.equipping(found.config, settings.cwd)
             tool_session = await stack.enter_async_context(equipping)
@@ -72,10 +76,12 @@ async def resume(
             await services.threads.append(thread_id, [SettingsChanged(settings_to_json(settings))])
     if live is None:
         live = services.threads.add(info.summary.header, settings, own_config, tool_session)
+        live.used_by_agents = used
         services.threads.set_status(live, "idle")
     live.settings, live.config = settings, own_config
     _subscribe(services, caller, live)
-    warnings = _resume_warnings(info, before, settings)
+    await stop_those_with_more(services, live)
+    warnings = _resume_warnings(info, before, settings) + [NARROWED] * (settings != asked)
     return _opened(services, caller, live, await services.threads.info(thread_id), found, warnings)
 
 
@@ -104,11 +110,15 @@ def open_new(
 
 def _subscribe(services: Services, caller: Caller, live: LiveThread) -> None:
     """Subscribe the caller, and tell it what it has missed."""
-    if live.turn and caller.client not in services.subscriptions.subscribers(live.id):
-        for started in live.turn.open_items.values():  # an approval means nothing without it
-            caller.client.send_event(live.id, live.turn.id, started)
+    for each in (live, *live.descendants()):
+        is_new = caller.client not in services.subscriptions.subscribers(each.id)
+        caller.hold(each.id)
+        if each.turn and is_new:
+            for started in each.turn.open_items.values():  # an approval means nothing without it
+                caller.client.send_event(each.id, each.turn.id, started)
+        if is_new or each is live:
+            services.client_requests.repeat_for(caller.client, each.id)
     services.subscriptions.subscribe(caller.client, live.id)
-    services.client_requests.repeat_for(caller.client, live.id)
 
 
 def _opened(
@@ -124,7 +134,8 @@ def _opened(
     if totals.tokens and totals.last_turn_id:
         provider, model = live.settings.provider, live.settings.model
         facts = services.providers.known_facts(found.config, provider, model, live.config)
-        update = events.TokensUpdated(totals.tokens, facts.window)
+        update = events.TokensUpdated(totals.tokens, facts.window, live.used_by_agents)
+        live.last_tokens = totals.last_turn_id, update
         caller.client.send_event(live.id, totals.last_turn_id, update)
     for warning in warnings:
         caller.client.send_event(live.id, None, Warned(warning))
@@ -176,8 +187,8 @@ def unload_if_abandoned(services: Services, thread_id: str, *, by_choice: bool) 
 
 async def _unload_when_idle(services: Services, live: LiveThread, grace: int) -> None:
     while True:
-        if live.turn:
-            await live.turn.finished()
+        while running := live.running_turns():
+            await running[0].finished()
         if delay := max(grace, _unload_delay(services, live)):
             await anyio.sleep(delay)
         async with services.locks.holding(live.id):
@@ -185,7 +196,7 @@ async def _unload_when_idle(services: Services, live: LiveThread, grace: int) ->
                 live.id
             ):
                 return
-            if live.turn is None:
+            if not live.running_turns():
                 await services.threads.unload(live)
                 services.subscriptions.broadcast(live.id, events.Changed("closed"))
                 return

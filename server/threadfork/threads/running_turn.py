@@ -61,16 +61,17 @@ class RunningTurn:
         starter: Client,
         inputs: TurnInputs,
         allowed: TurnLimits,
+        payer: Budget | None = None,
     ) -> None:
         self.id = new_id()
         self.history = inputs.history
         self.output_schema: JsonObject | None = None
         self.window: int | None = None
-        self.budget = Budget(allowed, lambda: usage_of(self.history[self._first :]))
+        self.budget = Budget(allowed, lambda: usage_of(self.history[self._first :]), payer)
         self.open_items: dict[str, ItemStarted] = {}
         self._services = services
         self._live = live
-        self._starter = starter
+        self.starter = starter
         self._threads = services.threads
         self._store = services.store
         self._workspaces = services.workspaces
@@ -83,6 +84,7 @@ class RunningTurn:
         self._scope = anyio.CancelScope()
         self._writing = anyio.Lock(fast_acquire=True)
         self._queued: list[Record] = []
+        self._steered = anyio.Event()
         self._over = False
         self._finished = anyio.Event()
 
@@ -129,6 +131,8 @@ class RunningTurn:
         finally:
             is_exiting = anyio.current_effective_deadline() == -math.inf
             with anyio.CancelScope(shield=True):
+                if end.outcome == "interrupted" or (end.failure and end.failure.kind == "limit"):
+                    await self._live.stop_sub_agents()
                 is_cut = end.outcome == "interrupted" or timer.cancelled_caught
                 if is_cut:
                     self._hurry_snapshots()
@@ -174,6 +178,8 @@ class RunningTurn:
                 queued = [replace(b, queued=True) if isinstance(b, Context) else b for b in bodies]
                 records = await self._append(queued, durable=True)
                 self._queued += (r for r in records if isinstance(r.body, ItemDone | Context))
+                if any(isinstance(record.body, ItemDone) for record in records):
+                    self._steered.set()
                 return self._as_begun()
         await self.finished()
         return None
@@ -181,6 +187,11 @@ class RunningTurn:
     @property
     def has_news(self) -> bool:
         return bool(self._queued)
+
+    async def steered(self) -> None:
+        """Wait for input that the model has not been given. Each input ends one such wait."""
+        await self._steered.wait()
+        self._steered = anyio.Event()
 
     async def take_input(self, *, or_end: bool) -> bool:
         """Deliver what came meanwhile. With `or_end` and no input, the turn takes no more."""
@@ -191,7 +202,7 @@ class RunningTurn:
                 return False
             await self._append([InputDelivered()], durable=False)
             self._announce_whole(self._queued)
-            self._queued = []
+            self._queued, self._steered = [], anyio.Event()
             return True
 
     async def record(self, *bodies: Body) -> None:
@@ -199,6 +210,9 @@ class RunningTurn:
             records = await self._append(bodies, durable=False)
         for record in records:
             self._announce(record)
+        if self._live.parent_id and (used := usage_of(records)):
+            self.budget.charge(used)
+            self._threads.charge_parents(self._live, used)
         if self.must_compact and any(isinstance(body, Compacted) for body in bodies):
             with anyio.CancelScope(shield=True):
                 await self._amend(compact_first=None)
@@ -222,7 +236,7 @@ class RunningTurn:
         if is_approval:
             self._threads.set_status(self._live, "waiting")
         try:
-            return await self._client_requests.ask(self._live.id, self.id, question, self._starter)
+            return await self._client_requests.ask(self._live.id, self.id, question, self.starter)
         finally:
             if is_approval:
                 self._threads.set_status(self._live, "active")
@@ -285,7 +299,9 @@ class RunningTurn:
             else:
                 self.emit(ItemCompleted(TimedItem(body.item, body.started_at_ms, record.at_ms)))
         elif isinstance(body, TokensUsed):
-            self._tell(TokensUpdated(body, self.window))
+            update = TokensUpdated(body, self.window, self._live.used_by_agents)
+            self._live.last_tokens = self.id, update
+            self._tell(update)
 
     def _tell(self, event: Event) -> None:
         self._subscriptions.tell_subscribers(self._live.id, self.id, event)

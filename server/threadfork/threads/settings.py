@@ -44,8 +44,13 @@ _CONFIG_KEYS = {
     "approvals_reviewer": "approvals_reviewer",
 }
 
-_LASTING_KEYS = ("permissions", "shell_environment_policy", "allow_login_shell")
-_TOOL_SWITCHES = (("features", "shell_tool"), ("features", "view_image"), ("tools",))
+_LASTING_KEYS = ("permissions", "shell_environment_policy", "allow_login_shell", "agents")
+_TOOL_SWITCHES = (
+    ("features", "shell_tool"),
+    ("features", "view_image"),
+    ("features", "multi_agent"),
+    ("tools",),
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,6 +51,7 @@ class Subscriptions:
     def __init__(self) -> None:
         self._clients: set[Client] = set()
         self._subscribers: defaultdict[str, set[Client]] = defaultdict(set)
+        self._parents: dict[str, str] = {}  # of loaded sub-agents
 
     def join(self, client: Client) -> None:
         self._clients.add(client)
@@ -71,17 +72,29 @@ class Subscriptions:
         return was_subscribed
 
     def subscribers(self, thread_id: str) -> list[Client]:
-        return list(self._subscribers.get(thread_id, ()))
+        """A thread's own subscribers, and for a sub-agent those of its parent."""
+        own = self._subscribers.get(thread_id, ())
+        if parent_id := self._parents.get(thread_id):
+            return list({*own, *self.subscribers(parent_id)})
+        return list(own)
+
+    def follow(self, thread_id: str, parent_id: str | None) -> None:
+        """Have the subscribers of a sub-agent's parent hear it too, or with None no longer."""
+        if parent_id:
+            self._parents[thread_id] = parent_id
+        else:
+            self._parents.pop(thread_id, None)
 
     def dismiss(self, thread_id: str) -> None:
         self._subscribers.pop(thread_id, None)
+        self._parents.pop(thread_id, None)
 
     def broadcast(self, thread_id: str, event: Event) -> None:
         for client in self._clients:
             client.send_event(thread_id, None, event)
 
     def tell_subscribers(self, thread_id: str, turn_id: str | None, event: Event) -> None:
-        for client in self._subscribers.get(thread_id, ()):
+        for client in self.subscribers(thread_id):
             client.send_event(thread_id, turn_id, event)
 
     async def room(self, thread_id: str) -> None:

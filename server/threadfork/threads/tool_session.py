@@ -21,10 +21,17 @@ from threadfork.workspaces import background
 from threadfork.workspaces.service import Workspaces
 
 if TYPE_CHECKING:
+    from threadfork.tools.agents import Agents
     from threadfork.tools.patch.diffs import TurnDiff
     from threadfork.tools.shell import TerminalInfo, Terminals
 
-_NEED_ENVIRONMENT = ("exec_command", "write_stdin", "view_image", *specs.EDITING)
+_NEED_ENVIRONMENT = (
+    "exec_command",
+    "write_stdin",
+    "view_image",
+    *specs.EDITING,
+    *(spec.name for spec in specs.FOR_AGENTS),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,12 +68,14 @@ class ToolSession:
         config: Config,
         settings: Settings,
         store_selection: Callable[[list[str]], Awaitable[None]],
+        agents: "Callable[[], Agents]",
     ) -> tuple[Toolbox, list[str]]:
         """One turn's tools, and warnings about those that are missing."""
-        tools = cache(partial(self._built_in, config, settings))
+        tools = cache(partial(self._built_in, config, settings, agents))
         disabled = {*config.disabled_tools, *(settings.disabled_tools or ())}
         disabled.update(_NEED_ENVIRONMENT if settings.no_environment else ())
-        built_in = [_Offer(spec, tools) for spec in specs.BUILT_IN if spec.name not in disabled]
+        offered = (*specs.BUILT_IN, *specs.FOR_AGENTS)
+        built_in = [_Offer(spec, tools) for spec in offered if spec.name not in disabled]
         self.mcp.connect(config.mcp_servers, settings.cwd)
         await self.mcp.start_required()
         from_mcp, warnings = await self.mcp.tools()
@@ -85,7 +94,9 @@ class ToolSession:
             await self._terminals.close()
             self._terminals.sandbox.close()
 
-    def _built_in(self, config: Config, settings: Settings) -> dict[str, Tool]:
+    def _built_in(
+        self, config: Config, settings: Settings, agents: "Callable[[], Agents]"
+    ) -> dict[str, Tool]:
         from threadfork.tools.bounds import bounds_for
         from threadfork.tools.built_in import built_in_tools
         from threadfork.tools.patch.diffs import TurnDiff
@@ -97,7 +108,7 @@ class ToolSession:
             self._workspaces.change_files, settings.cwd, chain[-1].id if chain else None
         )
         self._diff = self._diff or TurnDiff()
-        return built_in_tools(self.terminals, bounds, config, apply, self._diff, chain)
+        return built_in_tools(self.terminals, bounds, config, apply, self._diff, chain, agents())
 
     def _note_command(self, command: "TerminalInfo") -> AbstractContextManager[None]:
         return background.running(self._workspaces.home, command.os_pid, (command.cwd, self._cwd))

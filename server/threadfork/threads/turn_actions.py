@@ -8,7 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from threadfork.history.items import CommandRun, ExternalCall, FileChange, FileEdit, ToolCall
+from threadfork.history.items import (
+    AgentCall,
+    CommandRun,
+    ExternalCall,
+    FileChange,
+    FileEdit,
+    ToolCall,
+)
 from threadfork.history.records import Context, FilesSeen, ItemDone, Record
 
 # Programs that change no file, and programs that change just the files that they are given.
@@ -53,6 +60,8 @@ class TurnActions:
                 case Context(entry=ToolCall(name="write_stdin")):
                     self.may_write_any = True
                 case ItemDone(item=ExternalCall() as call) if call.status != "declined":
+                    self.may_write_any = True
+                case ItemDone(item=AgentCall()):  # a sub-agent may share the files
                     self.may_write_any = True
 
     @property

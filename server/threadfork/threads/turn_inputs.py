@@ -13,6 +13,7 @@ from threadfork.history.context import ModelContext, origin_of
 from threadfork.history.records import Record
 from threadfork.history.settings import Settings
 from threadfork.refusal import Refusal
+from threadfork.threads import agent_family
 from threadfork.threads.live import LiveThread
 from threadfork.threads.services import Services
 
@@ -53,6 +54,7 @@ def load_turn_inputs(
             "workspace": workspace_notice(workspace) if workspace else None,
             **topics_of(settings, config),
             instructions.TOPIC: docs.message,
+            agent_family.TOPIC: agent_family.overview(services, live, history, model_context),
             "list of skills": skill_catalogue(
                 instructions.project_folders(settings, config), config, warnings.append
             ),

@@ -21,6 +21,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.models.responses import from_item
 from threadfork.refusal import Refusal
 from threadfork.system.text import plain_text
+from threadfork.threads.agent_family import NARROWED, within_parents
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Reconfigured
 from threadfork.threads.launch_turn import TurnRequest, launch
@@ -29,6 +30,7 @@ from threadfork.threads.opening import announce
 from threadfork.threads.services import Services
 from threadfork.threads.settings import Overrides
 from threadfork.threads.subscriptions import Caller
+from threadfork.tools.events import Warned
 from threadfork.tools.lookalikes import as_on_disk
 
 
@@ -50,13 +52,15 @@ async def start(
 ) -> Turn:
     """Start a turn. If one is running the input joins it, and the overrides hold from then."""
     found, basis = services.threads.configure(live, overrides), live.settings
-    config, settings = found.config, found.settings
+    config = found.config
+    settings = await _within_parents(services, caller, live, found.settings, config)
     given = replace(given, message=await with_attachments(given.message, settings, config))
     announce(caller, live, found)
     if turn := await _join(services, caller, live, given, settings):
         return turn
     if live.settings is not basis:  # the last turn has changed them
         settings = services.threads.configure(live, overrides).settings
+        settings = await _within_parents(services, caller, live, settings, config)
     changed, said = _settings_change(live, settings), _said(given, queued=False)
     passing = {"service_tier": given.service_tier} if given.service_tier else {}
     task = TurnRequest(config, settings, said, changed, given.topics, given.output_schema, passing)
@@ -70,12 +74,22 @@ async def configure(
     services: Services, caller: Caller, live: LiveThread, overrides: Overrides
 ) -> None:
     found = services.threads.configure(live, overrides)
-    settings = found.settings
+    settings = await _within_parents(services, caller, live, found.settings, found.config)
     announce(caller, live, found)
     if changed := _settings_change(live, settings):
         await services.threads.append(live.id, changed)
         live.settings = settings
     services.subscriptions.tell_subscribers(live.id, None, Reconfigured(settings))
+
+
+async def _within_parents(
+    services: Services, caller: Caller, live: LiveThread, asked: Settings, config: Config
+) -> Settings:
+    """Hold a sub-agent to what its parent may do, and say so if that cuts anything."""
+    settings = await within_parents(services, live.parent_id, asked, config)
+    if settings != asked:
+        caller.client.send_event(live.id, None, Warned(NARROWED))
+    return settings
 
 
 async def steer(

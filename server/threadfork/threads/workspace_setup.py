@@ -65,6 +65,8 @@ async def _run(
     # We cannot filter the network, so a config that asks for that gets none.
     sandbox = replace(sandbox, network=network and not unmet_for_commands(sandbox, config))
     sandbox = settled(replace(settings, sandbox=sandbox), workspaces).sandbox
+    if not network and settings.sandbox.is_confined:  # a model's fork gets no more than it has
+        sandbox = replace(settings.sandbox_in_effect, network=False)
     chain, output = chain_of(settings, workspaces), Excerpt()
     top, seconds = chain[-1].path, limits.WORKSPACE_SETUP_SECONDS
     asked = (default_shell(), "-c", config.workspaces.setup or "")

@@ -15,6 +15,7 @@ from threadfork.history.images import image_from_file
 from threadfork.history.items import ImageView, Part, Text
 from threadfork.refusal import Refusal
 from threadfork.tools import specs
+from threadfork.tools.agents import Agents, AgentTools
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import PlanUpdated
 from threadfork.tools.file_access import file_access
@@ -34,10 +35,12 @@ def built_in_tools(
     apply: ApplyAll,
     diff: TurnDiff,
     workspaces: Sequence[Workspace],
+    agents: Agents,
 ) -> dict[str, Tool]:
     patcher = Patcher(bounds, apply, diff)
     tools = shell_tools(terminals, bounds, config, patcher.patch, workspaces)
     tools += (patcher, EditFile(patcher), WriteFile(patcher), UpdatePlan(), ViewImage(bounds))
+    tools += AgentTools(agents, patcher).all()
     return {tool.spec.name: tool for tool in tools}
 
 

@@ -143,6 +143,38 @@ VIEW_IMAGE = ToolSpec(
     {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
 )
 
+_MESSAGE = {"type": "string"}
+_TARGET = {"type": "string", "description": "Its agent_id."}
+_ONE_AGENT = {"type": "object", "properties": {"target": _TARGET}, "required": ["target"]}
+_SPAWN = {
+    "message": _MESSAGE,
+    "fork_context": {"type": "boolean", "description": "It gets this conversation so far."},
+    "workspace": {"type": "boolean", "description": "It edits its own copy of the files."},
+    "model": {"type": "string", "description": "By default, yours."},
+    "reasoning_effort": {"type": "string"},
+}
+SPAWN_AGENT = ToolSpec(
+    "spawn_agent",
+    "Start a sub-agent on the task in `message`, and get its id at once. Use it when the user asks "
+    "for sub-agents, or for large tasks that can run in parallel.",
+    {"type": "object", "properties": _SPAWN, "required": ["message"]},
+)
+_WAIT = {"targets": {"type": "array", "items": _MESSAGE}, "timeout_ms": {"type": "integer"}}
+WAIT_AGENT = ToolSpec(
+    "wait_agent",
+    "Wait until one of these sub-agents has ended, and get its answer and changed files.",
+    {"type": "object", "properties": _WAIT, "required": ["targets"]},
+)
+_SEND = {"target": _TARGET, "message": _MESSAGE, "interrupt": {"type": "boolean"}}
+SEND_INPUT = ToolSpec(
+    "send_input",
+    "Steer a running sub-agent, or give one another task.",
+    {"type": "object", "properties": _SEND, "required": ["target", "message"]},
+)
+CLOSE_AGENT = ToolSpec("close_agent", "Stop a sub-agent. Unmerged work is kept.", _ONE_AGENT)
+MERGE_AGENT = ToolSpec("merge_agent", "Merge a sub-agent's workspace into your files.", _ONE_AGENT)
+FOR_AGENTS = (SPAWN_AGENT, WAIT_AGENT, SEND_INPUT, CLOSE_AGENT, MERGE_AGENT)
+
 BUILT_IN = (EXEC_COMMAND, WRITE_STDIN, APPLY_PATCH, EDIT_FILE, WRITE_FILE, UPDATE_PLAN, VIEW_IMAGE)
 EDITING = frozenset(spec.name for spec in (APPLY_PATCH, EDIT_FILE, WRITE_FILE))
 SEARCH = "tool_search"  # its description depends on the tools that it finds

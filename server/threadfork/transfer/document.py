@@ -9,6 +9,7 @@ from typing import Literal
 from threadfork import jsontext
 from threadfork.history.commands import as_typed
 from threadfork.history.items import (
+    AgentCall,
     AgentMessage,
     CommandRun,
     ExternalCall,
@@ -113,6 +114,12 @@ def _item(item: Item) -> Iterator[Block]:
             yield Block(f"**Tool** {_span(name)} ({item.status})")
             yield Block(jsontext.dumps(item.arguments).decode(), "code", "json", "Arguments")
             yield from _parts(item.parts)
+        case AgentCall():
+            yield Block(
+                f"**Sub-agents** ({item.status}): {item.tool} {_span(' '.join(item.targets))}"
+            )
+            said = (item.prompt, *(state.message for state in item.states), item.error)
+            yield from _parts([Text(text) for text in said if text])
         case ImageView():
             yield Block(f"**Viewed** {_span(item.path)}")
         case ReviewMark():

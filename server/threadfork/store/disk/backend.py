@@ -102,6 +102,10 @@ class FileBackend:
     def select(self, query: ThreadQuery) -> list[Rollout]:
         return self._listed(partial(self._index.select, query))
 
+    def below(self, thread_id: str) -> list[Rollout]:
+        """A thread's sub-agents at any depth, as far as they are indexed. It lists no folder."""
+        return list(filter(None, map(self.find_readable, self._index.below(thread_id))))
+
     def family(self, family_id: str) -> list[Rollout]:
         return self._listed(partial(self._index.family, family_id))
 

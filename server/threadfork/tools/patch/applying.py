@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 from anyio import to_thread
 from pydantic import AfterValidator, AliasChoices, Field
@@ -24,7 +24,7 @@ from threadfork.tools.patch.planning import (
     resolve,
     sketch,
 )
-from threadfork.tools.patch.syntax import Operation, Replace, Write, names_a_file, parse
+from threadfork.tools.patch.syntax import Add, Operation, Replace, Write, names_a_file, parse
 from threadfork.tools.patch.writing import ApplyAll, read_entry, write_all
 from threadfork.tools.results import clip
 from threadfork.tools.tool import Arguments, Declined, Invocation, ToolError
@@ -98,8 +98,7 @@ class Patcher:
         planned = None
         if denied:
             call.track(FileChange(call.id, sketch(steps)))
-            call.decline()
-            raise ToolError(f"The user's config denies access to {denied[0]}. No file was changed.")
+            _deny(call, denied[0])
         if outside and (call.policy == "never" or hidden):
             call.track(FileChange(call.id, sketch(steps)))
         else:
@@ -114,6 +113,16 @@ class Patcher:
         if diff is not None:
             call.host.emit(DiffUpdated(diff))
         return [Text("\n".join(["The patch was applied.", *map(_summary, planned.edits)]))]
+
+    async def permit(self, call: Invocation, edits: Sequence[FileEdit]) -> None:
+        """Return if a patch could make these edits, which are the call's item. Asks if need be."""
+        paths = filter(None, (path for edit in edits for path in (edit.path, edit.moved_to)))
+        steps = await to_thread.run_sync(resolve, [Add(path, "") for path in paths], "/")
+        outside, _, denied = await to_thread.run_sync(self._survey, steps)
+        if denied:
+            _deny(call, denied[0])
+        if outside or call.policy == "untrusted":
+            await _ask(call, steps, outside)
 
     def _survey(self, steps: Sequence[Step]) -> tuple[list[Path], list[Path], list[Path]]:
         """The paths that need approval, those not to read before it, and those it cannot open."""
@@ -166,6 +175,11 @@ async def _show_plan(call: Invocation, steps: Sequence[Step]) -> Plan:
         raise ToolError(f"{error} No file was changed.") from None
     call.track(FileChange(call.id, planned.edits))
     return planned
+
+
+def _deny(call: Invocation, path: Path) -> NoReturn:
+    call.decline()
+    raise ToolError(f"The user's config denies access to {path}. No file was changed.")
 
 
 async def _ask(call: Invocation, steps: Sequence[Step], outside: Sequence[Path]) -> None:
