@@ -29,7 +29,7 @@ def test_branch_and_restore_work_through_a_chain_with_the_owner_archived(server,
     (taken,) = checkpoints(server, thread_id)
     at = {"threadId": thread_id, "checkpointId": taken["id"]}
     assert (taken["threadId"], taken["summary"], taken["reason"]) == (owner, "THE GIST", "manual")
-    assert server.call("thread/checkpoint/read", **at) == {"checkpoint": taken}
+    assert server.call("thread/checkpoint/read", **at)["checkpoint"] == taken
     assert server.turns(thread_id)[2]["items"][0]["id"] == taken["id"]
 
     branch = server.fork(thread_id, checkpointId=taken["id"])["id"]
@@ -163,3 +163,34 @@ def test_a_fork_that_is_too_large_is_compacted_isolated_or_refused(server, site,
     server.call("thread/resume", threadId=child)
     assert context_of(server, model, child)[0] == dialogue("probe")
     assert (len(checkpoints(server, child)), checkpoints(server, parent)) == (1, [])
+
+
+def test_a_checkpoint_gives_its_whole_context_to_any_model_that_it_fits(server, site, model):
+    site.configure("[model_context_windows]\nmock-model = 24000\nlarge = 50000\nsmall = 9000")
+    thread_id = server.start()
+    counted_turn(server, model, thread_id, "one", 19_400)
+    guarded = server.fork(thread_id)["id"]
+    counted_turn(server, model, thread_id, "two", 23_000)
+    compact(server, model, thread_id, "THE GIST")
+    at = {"threadId": thread_id, "checkpointId": checkpoints(server, thread_id)[0]["id"]}
+
+    assert server.call("thread/checkpoint/read", **at)["fit"]["fits"]
+    fit = server.call("thread/checkpoint/read", **at, model="small")["fit"]
+    assert (fit["fits"], fit["contextWindow"]) == (False, 9000)
+    assert [each["model"] for each in fit["largerModels"]] == ["mock-model", "large"]
+    branch = server.fork(thread_id, checkpointId=at["checkpointId"])["id"]
+    server.call("thread/settings/update", threadId=thread_id, model="small")
+    tight = server.call("thread/fork", **at)
+    assert (tight["model"], tight["decision"]["status"]) == ("small", "compact")
+    server.call("thread/checkpoint/restore", **at)
+
+    for each, name in ((tight["thread"]["id"], "large"), (thread_id, "mock-model"), (branch, None)):
+        model.script(*says("re: three"), completed(23_500))
+        server.turn(each, "three", model=name)
+        assert model.requests[-1].conversation == [*dialogue("one", "two"), "three"]
+    counted_turn(server, model, branch, "four", 24_000)
+    assert checkpoints(server, branch) == []
+    model.script(*says("THE GIST"), completed())
+    assert context_of(server, model, branch)[0] == []
+    server.turn(guarded, "three", model="large")
+    assert model.requests[-1].conversation == [*dialogue("one"), "three"]

@@ -323,3 +323,46 @@ def test_a_repository_of_dotfiles_takes_in_none_of_the_home_folder(server, site)
     assert refused.reason == "not-a-git-repository"
     assert fork["workspaceFork"]["sourcePath"] == str(site.project)
     assert git(site.env["HOME"], "count-objects").startswith("0 objects")
+
+
+def test_threads_and_forks_that_depend_on_a_workspace_outlive_it(server, model, project):
+    def ask(verb, thread, **params):
+        return server.call(f"thread/workspace/{verb}", threadId=thread["id"], **params)
+
+    (project / ".gitignore").write_text("*.log\n")
+    owner = server.fork(start(server, project / "sub"), workspace={})
+    space = owner["workspaceFork"]
+    turn_id = run(server, model, owner["id"], r"printf '\0' > bin; echo x > x.log")
+    plain, child = server.fork(owner["id"]), server.fork(owner["id"], workspace={})
+    assert (plain["workspaceFork"], plain["sharedWorkspace"]) == (None, space)
+    assert ask("diff", plain)["files"] == [{"path": "sub/bin", "status": "added", "binary": True}]
+    merged = ask("merge", plain)["operationId"]
+    server.call("thread/operation/undo", threadId=plain["id"], operationId=merged)
+
+    (project / "new").write_text("1")
+    token = ask("update", plain, dryRun=True)["token"]
+    (project / "new").write_text("2")
+    stale = server.refusal("thread/workspace/update", threadId=plain["id"], expected=token)
+    assert stale.reason == "workspace-changed"
+    ask("update", plain, expected=ask("update", plain, dryRun=True)["token"])
+
+    status = ask("status", owner)
+    assert (status["unmerged"], status["ignored"]) == (["sub/bin"], ["sub/x.log"])
+    assert (status["sharedBy"], status["forks"]) == ([plain["id"]], [child["workspaceFork"]])
+    assert (
+        server.refusal("thread/workspace/leave", threadId=plain["id"]).reason == "workspace-exists"
+    )
+    asked = server.send("thread/workspace/remove", threadId=owner["id"], confirmPath=space["path"])
+    assert server.reply(asked)["error"]["data"]["paths"] == ["sub/bin"]
+    ask("remove", owner, confirmPath=space["path"], force=True)
+
+    assert ask("merge", child)["files"] == [{"path": "sub/bin", "status": "added"}]
+    run(server, model, child["id"], "touch own", cwd=str(project / "sub"))
+    assert (Path(child["cwd"]) / "own").exists()
+    assert server.fork(child["id"], lastTurnId=turn_id)["cwd"] == child["cwd"]
+    for thread in (owner, plain):
+        left = ask("leave", thread)["thread"]
+        assert (left["workspaceFork"], left["sharedWorkspace"]) == (None, None)
+        run(server, model, thread["id"], f"touch {thread['id']}")
+        assert (project / "sub" / thread["id"]).exists()
+    assert server.fork(owner["id"], lastTurnId=turn_id)["cwd"] == str(project / "sub")

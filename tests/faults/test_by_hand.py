@@ -70,7 +70,7 @@ def test_a_moved_home_and_a_link_to_it_are_one_home(server, site):
 
     path = direct.read(fork)["path"]
     assert linked.call("thread/resume", threadId=fork, path=path)["thread"]["turns"] == expected
-    assert direct.refusal("thread/resume", threadId=fork).reason == "thread-has-writer"
+    assert direct.refusal("thread/delete", threadId=fork).reason == "thread-has-writer"
     linked.turn(fork, "own")
     linked.call("thread/archive", threadId=parent)
     direct.notice("thread/archived", threadId=parent)

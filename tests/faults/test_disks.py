@@ -125,7 +125,7 @@ def test_a_read_only_home_is_read_and_written_to_again_once_it_can_be(site, disk
     server.turn(fork, "own")
     second = disk.spawn(site)
     assert second.texts(fork) == dialogue("one", "own")
-    assert second.refusal("thread/resume", threadId=fork).reason == "thread-has-writer"
+    assert second.refusal("thread/delete", threadId=fork).reason == "thread-has-writer"
     assert second.stop() == 0
     for thread_id in (fork, parent):
         server.call("thread/delete", threadId=thread_id)

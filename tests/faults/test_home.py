@@ -139,4 +139,4 @@ def test_reading_the_lock_file_drops_no_lock(server, site):
     lock_file = [{"type": "localImage", "path": str(site.home / "locks")}]
     server.refusal("turn/start", threadId=thread_id, input=lock_file)
 
-    assert site.spawn().refusal("thread/resume", threadId=thread_id).reason == "thread-has-writer"
+    assert site.spawn().refusal("thread/delete", threadId=thread_id).reason == "thread-has-writer"

@@ -5,10 +5,14 @@ import signal
 
 import pytest
 
+from tests.support.model import closes, completed, delta, opens
 from tests.support.operations import with_image
-from tests.support.tooling import will_call
+from tests.support.tooling import assert_every_item_is_completed, call, items_of, run, will_call
 from tests.support.traces import files_with
 from tests.support.wire import dialogue
+
+BUSY = "thread-has-writer"
+ENDLESS = "while kill -0 $PPID; do sleep 1; done"  # but for the end of its server
 
 
 @pytest.fixture
@@ -92,17 +96,56 @@ def test_a_client_that_heard_of_a_turn_hears_that_its_server_died(server, second
     second.notice("thread/status/changed", threadId=thread_id, status={"type": "notLoaded"})
 
 
-def test_a_thread_passes_back_and_forth_when_it_is_unloaded(server, second, model):
-    thread_id, prompts = server.start("one"), ["one"]
+def test_an_idle_thread_passes_back_and_forth_and_both_sides_hear_its_turns(server, second, model):
+    thread_id, prompts = server.start("one", sandbox="danger-full-access"), ["one"]
+    second.call("thread/resume", threadId=thread_id)
     for holder, taker in [(server, second), (second, server)] * 2:
-        holder.call("thread/unsubscribe", threadId=thread_id)
-        holder.notice("thread/closed", threadId=thread_id)
-        taker.call("thread/resume", threadId=thread_id)
-        taker.turn(thread_id, prompt := f"turn {len(prompts)}")
+        turn = taker.turn(thread_id, prompt := f"turn {len(prompts)}")
 
         assert model.requests[-1].conversation == [*dialogue(*prompts), prompt]
         prompts.append(prompt)
-        assert holder.refusal("thread/resume", threadId=thread_id).reason == "thread-has-writer"
+        assert holder.end_of(turn["id"]) == turn
+        assert holder.call("thread/loaded/list")["data"] == []
+    assert_every_item_is_completed(second)
+
+    run(server, model, thread_id, ENDLESS, yield_time_ms=1)
+    assert second.refusal("thread/resume", threadId=thread_id).reason == "thread-has-writer"
+    assert len(server.call("thread/backgroundTerminals/list", threadId=thread_id)["data"]) == 1
+
+
+def test_another_servers_turn_streams_from_its_start_and_ends_with_that_server(
+    server, second, site, model
+):
+    thread_id, more = server.start("one", sandbox="danger-full-access"), model.gate()
+    command = call("exec_command", {"cmd": f"echo begun; {ENDLESS}", "yield_time_ms": 10**6}, "c")
+    model.script(opens(), delta("SEC"), more, delta("RET"), closes("SECRET"), command, completed(7))
+    turn_id = server.begin_streaming(thread_id, "two")
+
+    second.call("thread/subscribe", threadId=thread_id)
+
+    assert second.notice("thread/tokenUsage/updated")["tokenUsage"]["modelContextWindow"]
+    second.notice("item/agentMessage/delta", delta="SEC")
+    more.set()
+    second.notice("item/commandExecution/outputDelta", delta="begun\n")
+    assert second.streamed(turn_id) == "SECRET"
+    counted = second.notice("thread/tokenUsage/updated", turnId=turn_id)
+    assert counted["tokenUsage"]["last"]["inputTokens"] == 7
+    assert items_of(second, thread_id, "commandExecution")[0]["status"] == "inProgress"
+    assert second.refusal("turn/interrupt", threadId=thread_id, turnId="").reason == BUSY
+
+    server.stop(signal.SIGKILL)
+
+    assert second.end_of(turn_id)["interruptedBy"] == "server"
+    assert_every_item_is_completed(second)
+    crashed = second.turns(thread_id)
+    assert (crashed[-1]["items"][-1]["id"], crashed[-1]["items"][-1]["interruption"]) == (
+        "c",
+        "cutOff",
+    )
+    assert second.turn(thread_id, "three")["status"] == "completed"
+    assert second.turns(thread_id)[:2] == crashed
+    second.call("thread/delete", threadId=thread_id)
+    assert files_with(site.home, "SECRET") == []
 
 
 def test_a_command_that_outlives_its_server_holds_no_lock(server, second, site, model):

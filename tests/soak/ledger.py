@@ -53,6 +53,7 @@ class Ledger:
     turn_ids: set = field(default_factory=set)
     unanswered_forks: list = field(default_factory=list)
     faults: list = field(default_factory=list)
+    shrinking: dict = field(default_factory=dict)  # a lock for each thread, held to shorten it
     _clock: count = field(default_factory=count)
 
     def begin(self, thread_id, label):

@@ -1,7 +1,8 @@
 """One client's random requests to one server, each entered in the ledger."""
 
 import base64
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, nullcontext
 from itertools import count
 
 from tests.soak import steps
@@ -50,7 +51,11 @@ class Window:
                 self.delete(thread_id)
         else:
             among = threads[-CONTENDED:] if self.random.random() < 0.8 else threads
-            getattr(self, kind)(thread_id := self.random.choice(among))
+            thread_id = self.random.choice(among)
+            # An idle thread passes between servers, and a compaction needs something to sum up.
+            alone = self.ledger.shrinking.setdefault(thread_id, threading.Lock())
+            with alone if kind in ("compact", "revert", "restore") else nullcontext():
+                getattr(self, kind)(thread_id)
             if self.random.random() < 0.5:  # before a later change can cover a loss
                 self.read(thread_id)
 
@@ -66,8 +71,7 @@ class Window:
             self._leave(thread_id)
 
     def compact(self, thread_id):
-        if self.resume(thread_id):
-            self._say(thread_id)  # so that there is something to sum up
+        if self.resume(thread_id) and self._say(thread_id):  # so that there is something to sum up
             self._run(thread_id, "compact", None, lambda: begin_compaction(self.server, thread_id))
             self._leave(thread_id)
 
@@ -153,16 +157,20 @@ class Window:
             image = b"GIF89a" + bytes([self.random.randrange(IMAGES)]) * 6
             said.append(f"data:image/gif;base64,{base64.b64encode(image).decode()}")
             content.append({"type": "image", "url": said[1]})
-        self._run(thread_id, f"turn {said[0]}", said, lambda: self.server.begin(thread_id, content))
+        return self._run(
+            thread_id, f"turn {said[0]}", said, lambda: self.server.begin(thread_id, content)
+        )
 
     def _run(self, thread_id, label, said, begin):
-        with self._asking(thread_id, label, steps.turn(None, said), None) as operation:
+        with self._asking(thread_id, label, steps.turn(None, said), is_open) as operation:
             turn_id = begin()
             operation.steps, operation.promised = steps.turn(turn_id, said), 2 if said else 1
             self.ledger.turn_ids.add(turn_id)
             ended = self.server.end_of(turn_id)
             if ended["status"] != "completed":
                 self.ledger.faults.append(f"`{label}` in thread {thread_id} ended as {ended}")
+            return True
+        return False
 
     def _adopt(self, fork, thread):
         self.ledger.origins[thread["id"]] = steps.forked([fork], thread["name"])
@@ -174,7 +182,7 @@ class Window:
         self._leave(thread_id)
 
     def _leave(self, thread_id):
-        """Now and then it stays loaded, and the other servers are refused."""
+        """Now and then it stays loaded, and the other servers have to ask for it."""
         if self.random.random() < 0.9:
             self.server.call("thread/unsubscribe", threadId=thread_id)
 

@@ -7,11 +7,13 @@ OVERFLOW = Status(400, {"error": {"code": "context_length_exceeded"}})
 
 def begin_compaction(server, thread_id):
     server.call("thread/compact/start", threadId=thread_id)
+    earlier = {notice["turn"]["id"] for notice in server.notices("turn/completed")}
     return server.take(
         lambda m: (
             m.get("method") == "item/started"
             and m["params"]["threadId"] == thread_id
             and m["params"]["item"]["type"] == "contextCompaction"
+            and m["params"]["turnId"] not in earlier
         )
     )["params"]["turnId"]
 

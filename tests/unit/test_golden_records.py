@@ -145,6 +145,8 @@ IN_A_TURN = {
             states=(r.AgentState(THREAD, "errored", "x"),),
         )
     ),
+    "item begun": r.ItemBegun(r.CommandRun("c", "make", "/project")),
+    "missing key": r.TurnEnded("failed", r.MissingKey("no key", "unauthorized", variable="KEY")),
 }
 RECORDS = BETWEEN_TURNS | IN_A_TURN
 GOLDEN = dict(zip(NOTES | RECORDS, LINES, strict=True))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from threadfork.history.items import CommandRun, Entry, Item, Part
+from threadfork.history.items import Action, CommandRun, Entry, Item, Part
 from threadfork.jsontext import JsonObject
 
 FORMAT_VERSION = 1
@@ -93,6 +93,13 @@ class SettingsChanged:
 @dataclass(frozen=True, slots=True)
 class TurnStarted:
     pass
+
+
+@dataclass(frozen=True, slots=True)
+class ItemBegun:
+    """An action that is about to run. It is shown only for as long as its `ItemDone` is lacking."""
+
+    item: Action
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,6 +207,7 @@ Body = (
     Reference
     | SettingsChanged
     | TurnStarted
+    | ItemBegun
     | ItemDone
     | CommandUpdated
     | InputDelivered

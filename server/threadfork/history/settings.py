@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
@@ -36,6 +36,7 @@ class Settings:
     model: str = ""
     provider: str = ""
     placeholder: bool = True  # no model was configured; the first one that is takes over
+    model_chosen: bool | None = None  # by a request, so a correction of the config leaves it
     cwd: str = "/"
     approval_policy: str | JsonObject = "on-request"
     approvals_reviewer: str = "user"
@@ -53,6 +54,8 @@ class Settings:
     selected_tools: list[str] | None = None  # those that the model has found by searching
     workspaces: list[str] | None = None  # it works in the last; each was forked from the one before
     compact_first: bool | None = None  # it was forked too large, and is not compacted yet
+    # When an inherited context is compacted: at the size guard's limit, or if it does not fit.
+    size_rule: Literal["guarded", "whole"] | None = None
     config: JsonObject | None = None  # the limits on commands that requests' configs have set
     no_environment: bool | None = None  # it has no shell and no files
     cwd_from_file: bool | None = None  # an imported file named the cwd, and the user has not

@@ -1,16 +1,17 @@
 """What a reader sees: turns of items."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from threadfork.history.items import Item
+from threadfork.history.items import Action, Item, Progress, with_status
 from threadfork.history.records import (
     SERVER_ENDED,
     Compacted,
     Context,
     Failure,
     InputDelivered,
+    ItemBegun,
     ItemDone,
     Outcome,
     Record,
@@ -23,7 +24,7 @@ from threadfork.history.records import (
 class TimedItem(NamedTuple):
     item: Item
     started_at_ms: int
-    completed_at_ms: int
+    completed_at_ms: int | None  # None while it runs
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +45,15 @@ class Turn:
         return "fork" if self.is_part else "server" if self.failure == SERVER_ENDED else "client"
 
 
-def turn_from(turn_id: str, records: Sequence[Record], *, running: bool = False) -> Turn:
-    """The turn that these records make. Without an end, it was cut by a fork or a crash."""
+def turn_from(
+    turn_id: str, records: Sequence[Record], *, running: bool = False, is_part: bool = False
+) -> Turn:
+    """The turn that these records make. Without an end it runs, is a part, or met a crash."""
+    is_open = running and not isinstance(records[-1].body, TurnEnded)
+    unfinished = _unfinished(records) if is_open else ()
     items = [
-        TimedItem(body.item, body.started_at_ms, record.at_ms)
-        for record in in_delivery_order(records)
+        TimedItem(body.item, body.started_at_ms, None if record.seq in unfinished else record.at_ms)
+        for record in in_delivery_order(with_begun(records, "running" if is_open else "cut off"))
         if type(body := record.body) is ItemDone
     ]
     started, last, usage = records[0].at_ms, records[-1], usage_of(records)
@@ -58,7 +63,32 @@ def turn_from(turn_id: str, records: Sequence[Record], *, running: bool = False)
         )
     if running:
         return Turn(turn_id, "running", items, started, usage=usage)
-    return Turn(turn_id, "interrupted", items, started, last.at_ms, usage=usage)
+    failure = None if is_part else SERVER_ENDED
+    return Turn(turn_id, "interrupted", items, started, last.at_ms, failure, usage, is_part)
+
+
+def with_begun(records: Sequence[Record], status: Progress) -> Sequence[Record]:
+    """A turn's records, with an item of this status for each action that it left unfinished."""
+    end = records[-1].body if records else None
+    if isinstance(end, TurnEnded) and end.failure != SERVER_ENDED:
+        return records
+    unfinished = _unfinished(records)
+    return [
+        replace(record, body=ItemDone(with_status(action, status), record.at_ms))
+        if (action := unfinished.get(record.seq))
+        else record
+        for record in records
+    ]
+
+
+def _unfinished(records: Sequence[Record]) -> dict[int, Action]:
+    """The actions that have begun and are not done, by the number of their record."""
+    done = {record.body.item.id for record in records if type(record.body) is ItemDone}
+    return {
+        record.seq: body.item
+        for record in records
+        if type(body := record.body) is ItemBegun and body.item.id not in done
+    }
 
 
 def usage_of(records: Iterable[Record]) -> Usage | None:

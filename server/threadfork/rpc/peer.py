@@ -48,8 +48,8 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
             shape = views.item(item, at_ms, None)
             return methods.ITEM_STARTED, {**of_turn, "item": shape, "startedAtMs": at_ms}
         case channel.ItemCompleted(timed):
-            shape, at_ms = views.item(*timed), timed.completed_at_ms
-            return methods.ITEM_COMPLETED, {**of_turn, "item": shape, "completedAtMs": at_ms}
+            params = {**of_turn, "item": views.item(*timed), "completedAtMs": timed.completed_at_ms}
+            return methods.ITEM_COMPLETED, params
         case channel.SummaryPartAdded(item_id, index):
             params = {**of_turn, "itemId": item_id, "summaryIndex": index}
             return methods.REASONING_SUMMARY_PART_ADDED, params

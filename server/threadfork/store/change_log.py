@@ -11,7 +11,17 @@ from threadfork import limits
 from threadfork.ids import UUID_PATTERN, now_ms
 
 Kind = Literal[
-    "started", "renamed", "archived", "unarchived", "reverted", "deleted", "status", "removed"
+    "started",
+    "renamed",
+    "archived",
+    "unarchived",
+    "reverted",
+    "deleted",
+    "status",
+    "removed",
+    "followed",  # its writer is asked for a feed of the running turn
+    "wanted",  # its writer is asked to give it up
+    "kept",  # and answers that it is in use
 ]
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
 _POST = rf"([0-9]{{1,16}}) (\w+) (\w+) ({UUID_PATTERN})"

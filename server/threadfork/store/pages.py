@@ -11,6 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from threadfork.history.items import CommandRun
 from threadfork.history.records import (
+    SERVER_ENDED,
     Body,
     CommandUpdated,
     Compacted,
@@ -25,7 +26,7 @@ from threadfork.history.records import (
     TurnEnded,
     TurnStarted,
 )
-from threadfork.history.turns import TimedItem, Turn, turn_from
+from threadfork.history.turns import TimedItem, Turn, turn_from, with_begun
 from threadfork.refusal import Refusal
 from threadfork.store.disk.backend import FileBackend
 from threadfork.store.fork_points import Checkpoint, checkpoints_newest_first
@@ -73,10 +74,12 @@ def turns_page(lineage: Lineage, query: PageQuery, running_turn_id: str | None) 
     return Page(turns, False, lineage.gaps)
 
 
-def items_page(lineage: Lineage, query: PageQuery, only_turn_id: str | None) -> Page[TurnItem]:
+def items_page(
+    lineage: Lineage, query: PageQuery, only_turn_id: str | None, running_turn_id: str | None
+) -> Page[TurnItem]:
     items: list[TurnItem] = []
     for span_ref in yielding(_refs_of_turn(lineage, query, only_turn_id)):
-        if turn := _turn(lineage, span_ref, None):
+        if turn := _turn(lineage, span_ref, running_turn_id):
             for timed in _items_from_anchor(turn, query):
                 if len(items) == query.limit:
                     return Page(items, True, lineage.gaps)
@@ -117,7 +120,8 @@ def _turn(lineage: Lineage, span_ref: SpanRef, running_turn_id: str | None) -> T
     turn_id, records = span_ref.span.turn_id, lineage.load(span_ref)
     if turn_id is None or not records:
         return None
-    turn = turn_from(turn_id, records, running=turn_id == running_turn_id)
+    is_part = _is_part(lineage, span_ref)
+    turn = turn_from(turn_id, records, running=turn_id == running_turn_id, is_part=is_part)
     return replace(turn, items=[_updated(lineage, span_ref, each) for each in turn.items])
 
 
@@ -131,6 +135,12 @@ def _updated(lineage: Lineage, span_ref: SpanRef, timed: TimedItem) -> TimedItem
         case Record(body=CommandUpdated(item), at_ms=at_ms):
             return TimedItem(item, timed.started_at_ms, at_ms)
     return timed
+
+
+def _is_part(lineage: Lineage, span_ref: SpanRef) -> bool:
+    """Whether a turn with no end was left by a reference. If not, its server ended."""
+    segment, span = span_ref
+    return segment.rollout.id != lineage.rollout.id or segment.last < span.last
 
 
 def _items_from_anchor(turn: Turn, query: PageQuery) -> Sequence[TimedItem]:
@@ -190,14 +200,15 @@ class StoredHistory:
         seq = min(span_ref.span.last, span_ref.segment.last)
         new_records = [
             NewRecord(_unchained(r.body), turn_id, r.at_ms)
-            for r in lineage.load(span_ref)
+            for r in with_begun(lineage.load(span_ref), "cut off")
             if isinstance(r.body, PORTABLE)
         ]
         if new_records and turn_id:  # a fork, a crash or damage may have cut off either end
             if not isinstance(new_records[0].body, TurnStarted):
                 new_records.insert(0, replace(new_records[0], body=TurnStarted()))
             if not isinstance(new_records[-1].body, TurnEnded):
-                new_records.append(replace(new_records[-1], body=TurnEnded("interrupted")))
+                cause = None if _is_part(lineage, span_ref) else SERVER_ENDED
+                new_records.append(replace(new_records[-1], body=TurnEnded("interrupted", cause)))
         settings = holder.settings_at(seq)
         tools = settings.get("selected_tools")
         if "selected_tools" in settings.get("blobs", ()):

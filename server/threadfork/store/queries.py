@@ -215,19 +215,25 @@ class Queries:
         """`running_turn_id` is this process's; another's is known by its lock."""
 
         def read(rollout: Rollout) -> Page[Turn]:
-            running, open_turn_id = running_turn_id, rollout.summary.open_turn_id
-            if open_turn_id and not running and self.locks.claimed_elsewhere(thread_id):
-                running = open_turn_id
+            running = running_turn_id or self._turn_elsewhere(rollout)
             return turns_page(
                 Lineage(self.backend, rollout, whole=query == PageQuery()), query, running
             )
 
         return self._read(thread_id, read)
 
-    def items(self, thread_id: str, query: PageQuery, turn_id: str | None) -> Page[TurnItem]:
-        return self._read(
-            thread_id, lambda rollout: items_page(Lineage(self.backend, rollout), query, turn_id)
-        )
+    def items(
+        self,
+        thread_id: str,
+        query: PageQuery,
+        turn_id: str | None,
+        running_turn_id: str | None = None,
+    ) -> Page[TurnItem]:
+        def read(rollout: Rollout) -> Page[TurnItem]:
+            running = running_turn_id or self._turn_elsewhere(rollout)
+            return items_page(Lineage(self.backend, rollout), query, turn_id, running)
+
+        return self._read(thread_id, read)
 
     def history(self, thread_id: str) -> tuple[list[Record], list[Gap]]:
         """What the model's context is made from, and the gaps in it that are not accepted."""
@@ -399,6 +405,10 @@ class Queries:
             return rollout.state_at(seq)[1].entries != rollout.summary.tally.entries
 
         return self.backend.reading(read)
+
+    def _turn_elsewhere(self, rollout: Rollout) -> str | None:
+        turn_id = rollout.summary.open_turn_id
+        return turn_id if turn_id and self.locks.claimed_elsewhere(rollout.id) else None
 
     def _find(self, thread_id: str) -> Rollout | None:
         return self._memory.find(thread_id) or self.backend.find(thread_id)

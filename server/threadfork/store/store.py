@@ -9,6 +9,7 @@ from typing import TypeVar
 from threadfork.history.names import fork_name
 from threadfork.history.operations import Operation
 from threadfork.history.records import (
+    SERVER_ENDED,
     Header,
     NewRecord,
     Note,
@@ -24,6 +25,7 @@ from threadfork.store.backend import Backend, Writer
 from threadfork.store.cache import Cache
 from threadfork.store.disk.delete import DeleteJournal, Deleter, Erased
 from threadfork.store.disk.writer import Staging
+from threadfork.store.feeds import Feeds
 from threadfork.store.fork_points import AtCheckpoint, AtRecord, AtTurn, ForkTarget, find_fork_point
 from threadfork.store.index import Index, Indexed
 from threadfork.store.operations import OperationLog
@@ -45,6 +47,7 @@ class Store(Queries):
         self.search = Search(self.backend)
         self.change_log = self.backend.change_log
         self.pending_context = PendingContext(home)
+        self.feeds = Feeds(home)
         self.operations = OperationLog(home)
         self._writers: dict[str, Writer] = {}
 
@@ -107,8 +110,11 @@ class Store(Queries):
             self._finish_operation(thread_id, settle)
             summary = self._read(thread_id, lambda rollout: rollout.summary)
             if summary.open_turn_id:
+                self.feeds.discard(thread_id)
                 end = NewRecord(
-                    TurnEnded("interrupted"), summary.open_turn_id, summary.updated_at_ms
+                    TurnEnded("interrupted", SERVER_ENDED),
+                    summary.open_turn_id,
+                    summary.updated_at_ms,
                 )
                 writer.append([end], durable=True)
 
@@ -128,7 +134,8 @@ class Store(Queries):
     def revert(self, thread_id: str, at: ForkTarget) -> Settings:
         """Take a claimed thread back to a point, and return its settings.
 
-        They stay as they are now, but for the tools that the dropped turns selected.
+        They stay as they are now, but for the tools that the dropped turns selected, and for when
+        the context is next compacted.
         """
 
         def read(rollout: Rollout) -> tuple[Reference, Settings, Settings]:
@@ -143,7 +150,9 @@ class Store(Queries):
             )
 
         reference, then, now = self._read(thread_id, read)
-        settings = replace(now, selected_tools=then.selected_tools)
+        settings = replace(now, selected_tools=then.selected_tools, size_rule=then.size_rule)
+        if isinstance(at, AtCheckpoint):
+            settings = replace(settings, size_rule="whole", compact_first=None)
         change = [NewRecord(SettingsChanged(settings_to_json(settings)))] if settings != now else []
         self.append(thread_id, [NewRecord(reference), *change], durable=True)
         return settings
@@ -234,6 +243,7 @@ class Store(Queries):
             erased = self._erase(family_id, thread_id)
         if unclaimed:
             self.release(thread_id)
+        self.feeds.discard(thread_id)
         self.pending_context.discard(thread_id, self.pending_context.waiting(thread_id))
         if thread_id in erased.thread_ids:
             self.change_log.post("deleted", thread_id)

@@ -28,7 +28,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.snapshots.folder import not_a_repository, repository_around
 from threadfork.snapshots.service import WHEN_TAKEN, Snapshot
-from threadfork.store.fork_points import ForkTarget
+from threadfork.store.fork_points import AtCheckpoint, ForkTarget
 from threadfork.store.queries import ForkOrigin, ThreadInfo
 from threadfork.store.store import Store
 from threadfork.threads import events
@@ -37,8 +37,8 @@ from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.git_info import git_info_of
 from threadfork.threads.opening import NewThread, Opened, new_header, open_new, settings_lost
 from threadfork.threads.services import Services
-from threadfork.threads.settings import Configured
-from threadfork.threads.size_guard import Decision, Guard, decide
+from threadfork.threads.settings import Configured, with_model_of
+from threadfork.threads.size_guard import Decision, Guard, decide, decided
 from threadfork.threads.subscriptions import Caller
 from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.workspace_paths import (
@@ -207,16 +207,18 @@ def _plan(
     if child := request.child:
         base = replace(child.settings, selected_tools=base.selected_tools)
         totals = origin.parent.tally if child.inherits else Totals()  # with the latest count
+    if is_checkpoint := isinstance(request.at, AtCheckpoint):  # a larger one may be picked since
+        base = with_model_of(base, now)
     found = services.configurer.configure(own_config, base, new.overrides)
     if child:  # the config could give back what the parent's turn lacks, as in a review
         found = replace(found, settings=replace(base, **new.overrides.values))
     provider, model = found.settings.provider, found.settings.model
     window = services.providers.known_facts(found.config, provider, model, own_config).window
-    decision = decide(totals, request.guard, found.config, window)
+    decision = decide(totals, request.guard, found.config, window, is_checkpoint=is_checkpoint)
     warnings = _warnings(request, origin, decision)
     if decision.status == "skip" or (child and not child.inherits):
         origin = origin.emptied()
-    settings = replace(found.settings, compact_first=decision.status == "compact" or None)
+    settings = decided(found.settings, decision)
     has_cwd = "cwd" in new.overrides.values
     settings = in_parents_workspace(services.workspaces, settings, warnings, has_cwd=has_cwd)
     header, workspace, project = _header(caller, new, origin, settings), None, None

@@ -10,16 +10,18 @@ from threadfork.agent.budget import Budget, TurnLimits
 from threadfork.agent.channel import TurnConfig
 from threadfork.agent.instructions import Topics, news, topics_of
 from threadfork.agent.loop import run_turn
-from threadfork.config.models import compact_at, fallbacks
+from threadfork.config.models import fallbacks
 from threadfork.config.schema import Config
 from threadfork.history.context import standing_context
 from threadfork.history.items import Message, Text
+from threadfork.history.outline import counted_in
 from threadfork.history.records import Body, Context
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import Model, ModelError
 from threadfork.refusal import Refusal
+from threadfork.threads import size_guard
 from threadfork.threads.authority import check_can_run
 from threadfork.threads.blocking import blocking
 from threadfork.threads.live import LiveThread
@@ -132,6 +134,10 @@ async def _work(
             if told := news(standing_context(running.history), topics_of(settings, task.config)):
                 await running.record(*told)
         done = await model.run(run_turn)
+    if basis and live.settings.size_rule:
+        size = counted_in(running.history) or 0
+        if not size_guard.still_holds(live.settings, size, running.window, task.config):
+            await running.end_size_guard()
 
 
 def _fallbacks(settings: Settings, config: Config, running: RunningTurn) -> Iterator[Settings]:
@@ -166,7 +172,7 @@ async def _prepare(
         live.tool_session.approved,
         running.output_schema,
         facts,
-        compact_at(facts.window, config),
+        size_guard.threshold(settings, facts.window, config),
     )
 
 
@@ -180,4 +186,4 @@ def _sub_agents(
 
 def _as_asked(settings: Settings) -> Settings:
     """The settings without what a turn changes by itself."""
-    return replace(settings, selected_tools=None, compact_first=None)
+    return replace(settings, selected_tools=None, compact_first=None, size_rule=None)

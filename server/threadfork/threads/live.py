@@ -8,7 +8,6 @@ from typing import Protocol
 import anyio
 
 from threadfork import limits
-from threadfork.agent.channel import ItemStarted
 from threadfork.config.schema import Config
 from threadfork.history.records import Body, Header, NewRecord, Record, Usage
 from threadfork.history.settings import Settings
@@ -20,6 +19,7 @@ from threadfork.store.store import Store
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Status, StatusChanged, ThreadView, TokensUpdated
 from threadfork.threads.garbage import collect_garbage
+from threadfork.threads.open_items import OpenItems
 from threadfork.threads.settings import Configured, Configurer, Overrides
 from threadfork.threads.subscriptions import Subscriptions
 from threadfork.threads.tool_session import ToolSession
@@ -28,13 +28,18 @@ from threadfork.threads.workspace_paths import settled, works_in
 
 class ActiveTurn(Protocol):
     output_schema: JsonObject | None
-    open_items: dict[str, ItemStarted]
+    open_items: OpenItems
 
     @property
     def id(self) -> str: ...
 
     @property
     def history(self) -> Sequence[Record]: ...
+
+    def as_begun(self) -> Turn: ...
+
+    def start_feed(self) -> None:
+        """Let other servers follow the turn, from its start."""
 
     async def interrupt(self) -> None:
         """Stop the turn, and wait until its end is on disk."""
@@ -107,6 +112,7 @@ class LiveThreads:
         self._subscriptions = subscriptions
         self._threads: dict[str, LiveThread] = {}
         self._configs: dict[str, JsonObject] = {}  # of unloaded threads, oldest first
+        self._wanted: set[str] = set()  # of other servers, which have not refused them yet
 
     def get(self, thread_id: str) -> LiveThread | None:
         return self._threads.get(thread_id)
@@ -163,7 +169,7 @@ class LiveThreads:
                 update = replace(last, by_agents=parent.used_by_agents)
                 self._subscriptions.tell_subscribers(parent.id, turn_id, update)
 
-    async def unload(self, live: LiveThread) -> None:
+    async def unload(self, live: LiveThread, *, keeps_subscribers: bool = False) -> None:
         await live.stop_turn()
         del self._threads[live.id]
         if live.config:
@@ -172,7 +178,8 @@ class LiveThreads:
                 del self._configs[next(iter(self._configs))]
         self._store.release(live.id)
         self.set_status(live, "unloaded")
-        self._subscriptions.dismiss(live.id)
+        if not keeps_subscribers:
+            self._subscriptions.dismiss(live.id)
         if live.parent:
             live.parent.children.remove(live)
         for child in live.children:
@@ -231,7 +238,7 @@ class LiveThreads:
         if thread_id in self._threads:
             yield
             return
-        await blocking(self._store.claim, thread_id, self._workspaces.snapshots.journal.settle)
+        await self._claim(thread_id)
         kept = False
         try:
             yield
@@ -239,3 +246,29 @@ class LiveThreads:
         finally:
             if not kept:
                 self._store.release(thread_id)
+
+    def note_kept(self, thread_id: str) -> None:
+        """Stop waiting for a thread that its writer will not give up."""
+        self._wanted.discard(thread_id)
+
+    async def _claim(self, thread_id: str) -> None:
+        """Become the thread's writer. Another server that has it idle is asked to give it up."""
+        store, deadline = self._store, None
+        try:
+            while True:
+                try:
+                    return await blocking(
+                        store.claim, thread_id, self._workspaces.snapshots.journal.settle
+                    )
+                except Refusal as refusal:
+                    if refusal.reason != "thread-has-writer":
+                        raise
+                    if deadline is None and not (await self.info(thread_id)).runs_elsewhere:
+                        deadline = anyio.current_time() + limits.HAND_OVER_SECONDS
+                        self._wanted.add(thread_id)
+                        store.change_log.post("wanted", thread_id)
+                    elif thread_id not in self._wanted or anyio.current_time() > (deadline or 0):
+                        raise
+                await anyio.sleep(limits.PEER_POLL_SECONDS)
+        finally:
+            self._wanted.discard(thread_id)

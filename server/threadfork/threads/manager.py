@@ -44,6 +44,7 @@ from threadfork.threads import (
 from threadfork.threads.agent_family import stop_those_with_more
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import ThreadView
+from threadfork.threads.following import Following
 from threadfork.threads.forking import ForkRequest
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.live import LiveThread, LiveThreads
@@ -108,6 +109,7 @@ class ThreadManager:
             tasks,
             store.new_cache(limits.CONTEXT_CACHE_BYTES),
         )
+        self._following = Following(self._services)
 
     # Opening
 
@@ -116,7 +118,9 @@ class ThreadManager:
 
     async def resume(self, caller: Caller, thread_id: str, overrides: Overrides) -> Opened:
         async with self._lock_and_check("resume", thread_id):
-            return await opening.resume(self._services, caller, thread_id, overrides)
+            opened = await opening.resume(self._services, caller, thread_id, overrides)
+            await self._following.catch_up(thread_id)
+            return opened
 
     async def fork(self, caller: Caller, request: ForkRequest) -> tuple[Opened, Decision]:
         async def unlock() -> None:
@@ -135,7 +139,12 @@ class ThreadManager:
 
     async def subscribe(self, caller: Caller, thread_id: str) -> ThreadView:
         async with self._lock_and_check("inspect", thread_id):
-            return await opening.subscribe(self._services, caller, thread_id)
+            caller.hold(thread_id)
+            if live := self._threads.get(thread_id):
+                await opening.subscribe(self._services, caller, live)
+            else:
+                await self._following.join(caller.client, thread_id)
+            return await self.read(thread_id)
 
     async def unsubscribe(
         self, client: Client, thread_id: str
@@ -184,7 +193,9 @@ class ThreadManager:
 
     async def items(self, thread_id: str, query: PageQuery, turn_id: str | None) -> Page[TurnItem]:
         await self._check("page", thread_id)
-        return await blocking(self._store.items, thread_id, query, turn_id)
+        live = self._threads.get(thread_id)
+        running_id = live.turn.id if live and live.turn else None
+        return await blocking(self._store.items, thread_id, query, turn_id, running_id)
 
     async def checkpoints(self, thread_id: str, after: str | None, limit: int) -> Page[Checkpoint]:
         await self._check("inspect", thread_id)
@@ -249,6 +260,9 @@ class ThreadManager:
             await turns.steer(self._services, caller, live, turn_id, given)
 
     async def interrupt(self, caller: Caller, thread_id: str, turn_id: str) -> None:
+        if self._is_followed(thread_id):
+            async with self._lock_loaded("use", thread_id):
+                pass  # it is refused if another server runs the turn
         await turns.interrupt(caller, self._loaded("use", thread_id), turn_id)
 
     async def inject(self, thread_id: str, items: Sequence[JsonObject]) -> None:
@@ -307,13 +321,16 @@ class ThreadManager:
             yield self.configurer.for_command(self._threads.config_of(thread_id), base, overrides)
 
     def terminals(self, thread_id: str) -> Sequence[TerminalInfo]:
+        if self._is_followed(thread_id):
+            return ()
         return self._loaded("use", thread_id).tool_session.terminals.list()
 
     async def end_terminal(self, thread_id: str, process_id: str) -> bool:
         return await self._loaded("use", thread_id).tool_session.terminals.terminate(process_id)
 
     async def end_terminals(self, thread_id: str) -> None:
-        await self._loaded("use", thread_id).tool_session.terminals.close()
+        if not self._is_followed(thread_id):
+            await self._loaded("use", thread_id).tool_session.terminals.close()
 
     async def mcp_servers(
         self, thread_id: str | None, *, with_resources: bool
@@ -434,7 +451,7 @@ class ThreadManager:
 
     async def attend(self) -> None:
         """Follow other servers and tidy the home, until cancelled. No request waits for this."""
-        peers = PeerWatcher(self._store, self.workspaces, self.subscriptions, self._threads)
+        peers = PeerWatcher(self._services, self._following)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(peers.follow)
             for chore in (
@@ -457,7 +474,18 @@ class ThreadManager:
     @asynccontextmanager
     async def _lock_loaded(self, action: Action, thread_id: str) -> AsyncIterator[LiveThread]:
         async with self._services.locks.holding(thread_id):
+            if self._is_followed(thread_id):
+                await self._check("resume", thread_id)
+                live, _, _ = await opening.load(self._services, thread_id, Overrides())
+                await self._following.catch_up(thread_id)
+                self.subscriptions.tell_subscribers(
+                    thread_id, None, events.Reconfigured(live.settings)
+                )
             yield self._loaded(action, thread_id)
+
+    def _is_followed(self, thread_id: str) -> bool:
+        """Whether it has subscribers and is not loaded, as when it has passed to another server."""
+        return not self._threads.get(thread_id) and bool(self.subscriptions.subscribers(thread_id))
 
     def _loaded(self, action: Action, thread_id: str) -> LiveThread:
         live = self._threads.get(thread_id)

@@ -1,7 +1,7 @@
 """Starting, resuming and unloading a thread, and what a client is told when it opens one."""
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +14,7 @@ from threadfork.config.toml_file import ConfigError
 from threadfork.history.records import Header, SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
+from threadfork.refusal import Refusal
 from threadfork.store.queries import ThreadInfo, mark_imported_cwd
 from threadfork.threads import events
 from threadfork.threads.agent_family import NARROWED, stop_those_with_more, within_parents
@@ -58,6 +59,16 @@ async def resume(
     services: Services, caller: Caller, thread_id: str, overrides: Overrides
 ) -> Opened:
     caller.hold(thread_id)
+    live, found, warnings = await load(services, thread_id, overrides)
+    _subscribe(services, caller, live)
+    await stop_those_with_more(services, live)
+    return _opened(services, caller, live, await services.threads.info(thread_id), found, warnings)
+
+
+async def load(
+    services: Services, thread_id: str, overrides: Overrides
+) -> tuple[LiveThread, Configured, list[str]]:
+    """Load a thread, unless it is loaded, and apply the overrides. Also returns warnings."""
     live = services.threads.get(thread_id)
     own_config = merged(services.threads.config_of(thread_id), overrides.config)
     async with services.threads.writing(thread_id, keep=True), AsyncExitStack() as stack:
@@ -79,18 +90,32 @@ async def resume(
         live.used_by_agents = used
         services.threads.set_status(live, "idle")
     live.settings, live.config = settings, own_config
+    return live, found, _resume_warnings(info, before, settings) + [NARROWED] * (settings != asked)
+
+
+async def subscribe(services: Services, caller: Caller, live: LiveThread) -> None:
+    """Subscribe the caller to a loaded thread, and tell it all that it may not know."""
+    info = await services.threads.info(live.id)
+    if tokens := tokens_of(services, info):
+        caller.client.send_event(live.id, info.summary.tally.last_turn_id, tokens)
+    if live.turn:
+        caller.client.send_event(live.id, live.turn.id, events.TurnBegan(live.turn.as_begun()))
+    services.subscriptions.unsubscribe(caller.client, live.id)
     _subscribe(services, caller, live)
-    await stop_those_with_more(services, live)
-    warnings = _resume_warnings(info, before, settings) + [NARROWED] * (settings != asked)
-    return _opened(services, caller, live, await services.threads.info(thread_id), found, warnings)
 
 
-async def subscribe(services: Services, caller: Caller, thread_id: str) -> events.ThreadView:
-    caller.hold(thread_id)
-    if live := services.threads.get(thread_id):
-        _subscribe(services, caller, live)
-    services.subscriptions.subscribe(caller.client, thread_id)
-    return services.threads.view(await services.threads.info(thread_id))
+def tokens_of(services: Services, info: ThreadInfo) -> events.TokensUpdated | None:
+    """A thread's token usage as it is stored, if it has any."""
+    totals, settings, window = info.summary.tally, info.brief_settings, None
+    if not (totals.tokens and totals.last_turn_id):
+        return None
+    with suppress(Refusal):  # a turn reports a bad config
+        own = services.threads.config_of(info.id)
+        config = services.configurer.config(own, settings)
+        window = services.providers.known_facts(
+            config, settings.provider, settings.model, own
+        ).window
+    return events.TokensUpdated(totals.tokens, window)
 
 
 def open_new(
@@ -114,8 +139,8 @@ def _subscribe(services: Services, caller: Caller, live: LiveThread) -> None:
         is_new = caller.client not in services.subscriptions.subscribers(each.id)
         caller.hold(each.id)
         if each.turn and is_new:
-            for started in each.turn.open_items.values():  # an approval means nothing without it
-                caller.client.send_event(each.id, each.turn.id, started)
+            for event in each.turn.open_items.replay():
+                caller.client.send_event(each.id, each.turn.id, event)
         if is_new or each is live:
             services.client_requests.repeat_for(caller.client, each.id)
     services.subscriptions.subscribe(caller.client, live.id)
@@ -165,10 +190,8 @@ def announce(caller: Caller, live: LiveThread, found: Configured) -> None:
 def unsubscribe(
     services: Services, client: Client, thread_id: str
 ) -> Literal["unsubscribed", "notSubscribed", "notLoaded"]:
-    if services.threads.get(thread_id) is None:
-        return "notLoaded"
     if not services.subscriptions.unsubscribe(client, thread_id):
-        return "notSubscribed"
+        return "notSubscribed" if services.threads.get(thread_id) else "notLoaded"
     unload_if_abandoned(services, thread_id, by_choice=True)
     return "unsubscribed"
 

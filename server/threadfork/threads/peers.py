@@ -1,4 +1,7 @@
-"""Tells this server's clients what other servers do to the threads of the same home."""
+"""Tells this server's clients what other servers do to the threads of the same home.
+
+It also answers those servers, when one wants a thread or follows a turn.
+"""
 
 import logging
 import threading
@@ -10,28 +13,21 @@ import anyio
 from threadfork import limits
 from threadfork.refusal import Refusal
 from threadfork.store.change_log import Kind
-from threadfork.store.store import Store
 from threadfork.threads import events
 from threadfork.threads.blocking import blocking
-from threadfork.threads.live import LiveThreads
-from threadfork.threads.subscriptions import Subscriptions
-from threadfork.workspaces.service import Workspaces
+from threadfork.threads.following import Following
+from threadfork.threads.services import Services
 
 log = logging.getLogger(__name__)
 
 
 class PeerWatcher:
-    def __init__(
-        self,
-        store: Store,
-        workspaces: Workspaces,
-        subscriptions: Subscriptions,
-        threads: LiveThreads,
-    ) -> None:
-        self._workspaces = workspaces
-        self._store = store
-        self._subscriptions = subscriptions
-        self._threads = threads
+    def __init__(self, services: Services, following: Following) -> None:
+        self._services = services
+        self._following = following
+        self._store = services.store
+        self._subscriptions = services.subscriptions
+        self._threads = services.threads
         self._in_order = anyio.Lock(fast_acquire=True)
         self._active: set[str] = set()  # the threads that clients were told are running elsewhere
 
@@ -74,7 +70,31 @@ class PeerWatcher:
     async def _relay(self) -> None:
         async with self._in_order:
             for kind, thread_id in self._store.change_log.news():
-                await self._broadcast(kind, thread_id)
+                if kind == "wanted":
+                    self._services.tasks.start_soon(self._hand_over, thread_id)
+                elif kind == "kept":
+                    self._threads.note_kept(thread_id)
+                elif kind == "followed":
+                    self._services.tasks.start_soon(self._start_feed, thread_id)
+                else:
+                    await self._broadcast(kind, thread_id)
+
+    async def _hand_over(self, thread_id: str) -> None:
+        """Give up a thread if it is idle. Its subscribers go on hearing it."""
+        async with self._services.locks.holding(thread_id):
+            if (live := self._threads.get(thread_id)) is None:
+                return
+            family = (live, *live.ancestors(), *live.descendants())  # of sub-agents
+            if any(each.turn or each.tool_session.has_commands for each in family):
+                self._store.change_log.post("kept", thread_id)
+            else:
+                self._following.begin(thread_id)
+                await self._threads.unload(live, keeps_subscribers=True)
+
+    async def _start_feed(self, thread_id: str) -> None:
+        async with self._services.locks.holding(thread_id):  # a turn may be just beginning
+            if (live := self._threads.get(thread_id)) and live.turn:
+                live.turn.start_feed()
 
     async def _broadcast(self, kind: Kind, thread_id: str) -> None:
         if kind == "status":
@@ -84,13 +104,14 @@ class PeerWatcher:
         with suppress(Refusal):  # it is gone again, and a later post says so
             if event := await self._event(kind, thread_id):
                 self._subscriptions.broadcast(thread_id, event)
+        self._following.look_soon(thread_id)
 
     async def _event(self, kind: Kind, thread_id: str) -> events.Event | None:
         match kind:
             case "archived" | "unarchived" | "reverted" | "deleted":
                 return events.Changed(kind)
             case "removed":
-                workspace = await blocking(self._workspaces.get, thread_id)
+                workspace = await blocking(self._services.workspaces.get, thread_id)
                 return events.WorkspaceRemoved(workspace) if workspace else None
         view = self._threads.view(await self._threads.info(thread_id))
         if view.info.runs_elsewhere:
@@ -102,3 +123,4 @@ class PeerWatcher:
                 return events.Renamed(name) if (name := view.info.summary.name) else None
             case "status":
                 return None if self._threads.get(thread_id) else events.StatusChanged(view.status)
+        return None

@@ -5,7 +5,7 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import anyio
 from anyio.abc import TaskGroup
@@ -13,15 +13,17 @@ from anyio.abc import TaskGroup
 from threadfork.agent.budget import Budget, TurnLimits, stopped
 from threadfork.agent.channel import Failed, ItemCompleted, ItemStarted, TurnEvent
 from threadfork.history.context import ModelContext
-from threadfork.history.items import Entry
+from threadfork.history.items import Action, Entry
 from threadfork.history.outline import latest_tokens
 from threadfork.history.records import (
+    SERVER_ENDED,
     Body,
     CommandUpdated,
     Compacted,
     Context,
     Failure,
     InputDelivered,
+    ItemBegun,
     ItemDone,
     NewRecord,
     Record,
@@ -37,10 +39,12 @@ from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import ModelError
 from threadfork.refusal import Refusal
+from threadfork.threads import feed_lines
 from threadfork.threads.background_commands import keep_open
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Event, TokensUpdated, TurnBegan, TurnFinished
 from threadfork.threads.live import LiveThread
+from threadfork.threads.open_items import OpenItems
 from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Client
 from threadfork.threads.turn_inputs import TurnInputs
@@ -68,8 +72,9 @@ class RunningTurn:
         self.output_schema: JsonObject | None = None
         self.window: int | None = None
         self.budget = Budget(allowed, lambda: usage_of(self.history[self._first :]), payer)
-        self.open_items: dict[str, ItemStarted] = {}
         self._services = services
+        self.open_items = OpenItems()
+        self._feed: BinaryIO | None = None
         self._live = live
         self.starter = starter
         self._threads = services.threads
@@ -91,7 +96,7 @@ class RunningTurn:
     async def begin(self, opening: Sequence[Body]) -> Turn:
         """Put the turn's first records on disk, and announce it."""
         records = await self._append([TurnStarted(), *opening], durable=True)
-        turn = self._as_begun()
+        turn = self.as_begun()
         self._live.turn = self
         self._threads.set_status(self._live, "active")
         self._tell(TurnBegan(turn))
@@ -130,6 +135,8 @@ class RunningTurn:
             end = TurnEnded("failed", Failure("internal error; see the server's log"))
         finally:
             is_exiting = anyio.current_effective_deadline() == -math.inf
+            if is_exiting and end.outcome == "interrupted" and not self._scope.cancel_called:
+                end = TurnEnded("interrupted", SERVER_ENDED)
             with anyio.CancelScope(shield=True):
                 if end.outcome == "interrupted" or (end.failure and end.failure.kind == "limit"):
                     await self._live.stop_sub_agents()
@@ -178,9 +185,10 @@ class RunningTurn:
                 queued = [replace(b, queued=True) if isinstance(b, Context) else b for b in bodies]
                 records = await self._append(queued, durable=True)
                 self._queued += (r for r in records if isinstance(r.body, ItemDone | Context))
-                if any(isinstance(record.body, ItemDone) for record in records):
+                for done in (r.body for r in records if isinstance(r.body, ItemDone)):
+                    self.emit(ItemStarted(done.item, done.started_at_ms))
                     self._steered.set()
-                return self._as_begun()
+                return self.as_begun()
         await self.finished()
         return None
 
@@ -213,9 +221,14 @@ class RunningTurn:
         if self._live.parent_id and (used := usage_of(records)):
             self.budget.charge(used)
             self._threads.charge_parents(self._live, used)
-        if self.must_compact and any(isinstance(body, Compacted) for body in bodies):
+        if any(isinstance(body, Compacted) for body in bodies):
+            await self.end_size_guard()
+
+    async def end_size_guard(self) -> None:
+        """Let the thread be compacted as any other is, from now on."""
+        if self.must_compact or self._live.settings.size_rule:
             with anyio.CancelScope(shield=True):
-                await self._amend(compact_first=None)
+                await self._amend(compact_first=None, size_rule=None)
 
     @property
     def must_compact(self) -> bool:
@@ -245,11 +258,27 @@ class RunningTurn:
         await self.record(TokensUsed(usage, latest_tokens(self.history).total + usage))
 
     def emit(self, event: TurnEvent) -> None:
-        if isinstance(event, ItemStarted):
-            self.open_items[event.item.id] = event
-        elif isinstance(event, ItemCompleted):
-            self.open_items.pop(event.timed.item.id, None)
-        self._subscriptions.tell_subscribers(self._live.id, self.id, event)
+        if isinstance(event, ItemStarted) and getattr(event.item, "status", None) == "running":
+            # Not in a worker thread: the action must not begin before its record is written.
+            begun = NewRecord(ItemBegun(cast(Action, event.item)), self.id, event.at_ms)
+            with suppress(OSError, Refusal):  # the action's own record reports it
+                self._store.append(self._live.id, [begun], durable=False)
+        self.open_items.take(event)
+        self._tell(event)
+
+    def start_feed(self) -> None:
+        if self._feed is None:
+            self._feed = self._store.feeds.create(self._live.id)
+            done = (timed for timed in self.so_far().items if timed.item.id not in self.open_items)
+            counted = [r.body for r in self.history[self._first :] if type(r.body) is TokensUsed]
+            tokens = (TokensUpdated(each, self.window) for each in counted[-1:])
+            for event in (*map(ItemCompleted, done), *tokens, *self.open_items.replay()):
+                self._write_feed(event)
+
+    def _write_feed(self, event: Event) -> None:
+        if self._feed:
+            with suppress(OSError):
+                self._feed.write(feed_lines.encode(self.id, event))
 
     async def room(self) -> None:
         await self._subscriptions.room(self._live.id)
@@ -270,9 +299,13 @@ class RunningTurn:
             self._announce_whole(self._queued)  # undelivered, it stands at the turn's end
             if (diff := self._live.tool_session.end_turn()) is not None:
                 self.emit(DiffUpdated(diff))
+            if feed := self._feed:
+                self._feed = None
+                feed.close()
+                self._store.feeds.discard(self._live.id)
             self._live.turn = None
-            self._threads.set_status(self._live, "failed" if end.failure else "idle")
-            if end.failure:
+            self._threads.set_status(self._live, "failed" if end.outcome == "failed" else "idle")
+            if end.outcome == "failed" and end.failure:
                 self.emit(Failed(end.failure, will_retry=False))
             self._tell(TurnFinished(turn))
             self._finished.set()
@@ -283,13 +316,14 @@ class RunningTurn:
         self.history += records
         return records
 
-    def _as_begun(self) -> Turn:
+    def as_begun(self) -> Turn:
         return Turn(self.id, "running", (), self.history[self._first].at_ms)
 
     def _announce_whole(self, records: Sequence[Record]) -> None:
         for record in records:
             if isinstance(record.body, ItemDone):
-                self.emit(ItemStarted(record.body.item, record.body.started_at_ms))
+                if record.body.item.id not in self.open_items:
+                    self.emit(ItemStarted(record.body.item, record.body.started_at_ms))
                 self._announce(record)
 
     def _announce(self, record: Record) -> None:
@@ -304,4 +338,5 @@ class RunningTurn:
             self._tell(update)
 
     def _tell(self, event: Event) -> None:
+        self._write_feed(event)
         self._subscriptions.tell_subscribers(self._live.id, self.id, event)

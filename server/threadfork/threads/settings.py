@@ -83,6 +83,8 @@ def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Sett
     is_guessed = "model" in values and "provider" not in values and not was_chosen
     if "cwd" in values and base and base.cwd_from_file:
         values["cwd_from_file"] = False
+    if _chooses_model(base, values, overrides, config):
+        values = {"model_chosen": True} | values
     if base is None or not base.provider:
         base, defaults = _new_settings(config, is_damaged=base is not None)
         values = defaults | values
@@ -102,6 +104,26 @@ def resolve(base: Settings | None, overrides: Overrides, config: Config) -> Sett
         settings,
         placeholder=settings.provider == ECHO and not config.has_model,
         after_run=_after_run(base, settings, overrides),
+    )
+
+
+def _chooses_model(
+    base: Settings | None, values: JsonObject, overrides: Overrides, config: Config
+) -> bool:
+    """Whether a request picks a model. Many clients only repeat the thread's, or the config's."""
+    if base is None or base.placeholder:
+        if overrides.config.keys() & {"model", "model_provider", "profile"}:
+            return True
+        had = (config.model, config.default_provider)
+    else:
+        had = (base.model, base.provider)
+    return (values.get("model", had[0]), values.get("provider", had[1])) != had
+
+
+def with_model_of(settings: Settings, other: Settings) -> Settings:
+    names = ("model", "provider", "effort", "placeholder", "model_chosen")
+    return (
+        replace(settings, **{n: getattr(other, n) for n in names}) if other.provider else settings
     )
 
 

@@ -63,6 +63,10 @@ class ToolSession:
             self._terminals = Terminals(self._tasks, self._note_command)
         return self._terminals
 
+    @property
+    def has_commands(self) -> bool:
+        return bool(self._terminals and self._terminals.list())
+
     async def toolbox(
         self,
         config: Config,

@@ -23,6 +23,7 @@ from threadfork.refusal import Refusal
 from threadfork.system.text import plain_text
 from threadfork.threads.agent_family import NARROWED, within_parents
 from threadfork.threads.blocking import blocking
+from threadfork.threads.corrected_model import configure_turn
 from threadfork.threads.events import Reconfigured
 from threadfork.threads.launch_turn import TurnRequest, launch
 from threadfork.threads.live import LiveThread
@@ -51,7 +52,8 @@ async def start(
     overrides: Overrides,
 ) -> Turn:
     """Start a turn. If one is running the input joins it, and the overrides hold from then."""
-    found, basis = services.threads.configure(live, overrides), live.settings
+    basis = live.settings
+    found = await configure_turn(services, live, overrides)
     config = found.config
     settings = await _within_parents(services, caller, live, found.settings, config)
     given = replace(given, message=await with_attachments(given.message, settings, config))
@@ -59,7 +61,7 @@ async def start(
     if turn := await _join(services, caller, live, given, settings):
         return turn
     if live.settings is not basis:  # the last turn has changed them
-        settings = services.threads.configure(live, overrides).settings
+        settings = (await configure_turn(services, live, overrides)).settings
         settings = await _within_parents(services, caller, live, settings, config)
     changed, said = _settings_change(live, settings), _said(given, queued=False)
     passing = {"service_tier": given.service_tier} if given.service_tier else {}

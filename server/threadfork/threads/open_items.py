@@ -1,0 +1,55 @@
+"""What a turn has shown and not finished, for a client that joins in the middle of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from threadfork import limits
+from threadfork.agent.channel import Delta, ItemCompleted, ItemStarted, SummaryPartAdded
+from threadfork.threads.events import Event
+from threadfork.tools.events import DiffUpdated, OutputDelta, PlanUpdated
+
+
+@dataclass(slots=True)
+class _Open:
+    started: ItemStarted
+    parts: dict[Delta, list[str]] = field(default_factory=dict)  # by their delta with no text
+    output: str = ""  # its end
+
+
+class OpenItems:
+    """Collects a turn's events, and gives them again in few."""
+
+    def __init__(self) -> None:
+        self._items: dict[str, _Open] = {}
+        self._latest: dict[type, Event] = {}
+
+    def __contains__(self, item_id: str) -> bool:
+        return item_id in self._items
+
+    def take(self, event: Event) -> None:
+        match event:
+            case Delta(item_id, channel, index, text) if item := self._items.get(item_id):
+                item.parts.setdefault(Delta(item_id, channel, index, ""), []).append(text)
+            case OutputDelta(item_id, text) if item := self._items.get(item_id):
+                item.output = (item.output + text)[-limits.TOOL_OUTPUT_BYTES :]
+            case ItemStarted():
+                self._items[event.item.id] = _Open(event)
+            case ItemCompleted():
+                self._items.pop(event.timed.item.id, None)
+            case PlanUpdated() | DiffUpdated():
+                self._latest[type(event)] = event
+
+    def started(self) -> list[ItemStarted]:
+        return [item.started for item in self._items.values()]
+
+    def replay(self) -> Iterator[Event]:
+        """The plan and the diff, then each open item with all its text so far."""
+        yield from self._latest.values()
+        for item_id, item in self._items.items():
+            yield item.started
+            for part, texts in item.parts.items():
+                if part.channel == "summary":
+                    yield SummaryPartAdded(item_id, part.index)
+                yield replace(part, text="".join(texts))
+            if item.output:
+                yield OutputDelta(item_id, item.output)
