@@ -20,7 +20,7 @@ class TimedItem(WireModel):
 
 class ActionItem(TimedItem):
     interruption: Literal["stopped", "cutOff"] | None = None
-    """Show this in place of `failed`. `stopped` if its turn was stopped during it, and `cutOff` if
+    """Show this in place of `failed`. `stopped` if it or its turn was stopped, and `cutOff` if
     the server was killed or a fork began there. A threadfork extension."""
 
 

@@ -1051,8 +1051,8 @@ export interface CommandExecutionItem {
   /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
   /**
-   * Show this in place of `failed`. `stopped` if its turn was stopped during it, and `cutOff` if
-   * the server was killed or a fork began there. A threadfork extension.
+   * Show this in place of `failed`. `stopped` if it or its turn was stopped, and `cutOff` if the
+   * server was killed or a fork began there. A threadfork extension.
    */
   interruption?: "stopped" | "cutOff" | null;
   /** Marks an item as a shell command. */
@@ -1357,8 +1357,8 @@ export interface DynamicToolCallItem {
   /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
   /**
-   * Show this in place of `failed`. `stopped` if its turn was stopped during it, and `cutOff` if
-   * the server was killed or a fork began there. A threadfork extension.
+   * Show this in place of `failed`. `stopped` if it or its turn was stopped, and `cutOff` if the
+   * server was killed or a fork began there. A threadfork extension.
    */
   interruption?: "stopped" | "cutOff" | null;
   /** The tool's own name, without its server or namespace. */
@@ -1593,8 +1593,8 @@ export interface FileChangeItem {
   /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
   /**
-   * Show this in place of `failed`. `stopped` if its turn was stopped during it, and `cutOff` if
-   * the server was killed or a fork began there. A threadfork extension.
+   * Show this in place of `failed`. `stopped` if it or its turn was stopped, and `cutOff` if the
+   * server was killed or a fork began there. A threadfork extension.
    */
   interruption?: "stopped" | "cutOff" | null;
   /** Marks an item as an edit by `apply_patch`, `edit_file` or `write_file`. */
@@ -2279,8 +2279,8 @@ export interface McpToolCallItem {
   /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
   /**
-   * Show this in place of `failed`. `stopped` if its turn was stopped during it, and `cutOff` if
-   * the server was killed or a fork began there. A threadfork extension.
+   * Show this in place of `failed`. `stopped` if it or its turn was stopped, and `cutOff` if the
+   * server was killed or a fork began there. A threadfork extension.
    */
   interruption?: "stopped" | "cutOff" | null;
   /** The tool's own name, without its server or namespace. */

@@ -117,8 +117,11 @@ def test_another_servers_turn_streams_from_its_start_and_ends_with_that_server(
     server, second, site, model
 ):
     thread_id, more = server.start("one", sandbox="danger-full-access"), model.gate()
+    left = call("exec_command", {"cmd": ENDLESS, "yield_time_ms": 1}, "left")
     command = call("exec_command", {"cmd": f"echo begun; {ENDLESS}", "yield_time_ms": 10**6}, "c")
-    model.script(opens(), delta("SEC"), more, delta("RET"), closes("SECRET"), command, completed(7))
+    model.script(
+        opens(), delta("SEC"), more, delta("RET"), closes("SECRET"), left, command, completed(7)
+    )
     turn_id = server.begin_streaming(thread_id, "two")
 
     second.call("thread/subscribe", threadId=thread_id)
@@ -130,7 +133,8 @@ def test_another_servers_turn_streams_from_its_start_and_ends_with_that_server(
     assert second.streamed(turn_id) == "SECRET"
     counted = second.notice("thread/tokenUsage/updated", turnId=turn_id)
     assert counted["tokenUsage"]["last"]["inputTokens"] == 7
-    assert items_of(second, thread_id, "commandExecution")[0]["status"] == "inProgress"
+    running = items_of(second, thread_id, "commandExecution")
+    assert [item["status"] for item in running] == ["inProgress"] * 2
     assert second.refusal("turn/interrupt", threadId=thread_id, turnId="").reason == BUSY
 
     server.stop(signal.SIGKILL)
@@ -138,10 +142,7 @@ def test_another_servers_turn_streams_from_its_start_and_ends_with_that_server(
     assert second.end_of(turn_id)["interruptedBy"] == "server"
     assert_every_item_is_completed(second)
     crashed = second.turns(thread_id)
-    assert (crashed[-1]["items"][-1]["id"], crashed[-1]["items"][-1]["interruption"]) == (
-        "c",
-        "cutOff",
-    )
+    assert [item["interruption"] for item in crashed[-1]["items"][-2:]] == ["cutOff"] * 2
     assert second.turn(thread_id, "three")["status"] == "completed"
     assert second.turns(thread_id)[:2] == crashed
     second.call("thread/delete", threadId=thread_id)

@@ -122,7 +122,19 @@ def _turn(lineage: Lineage, span_ref: SpanRef, running_turn_id: str | None) -> T
         return None
     is_part = _is_part(lineage, span_ref)
     turn = turn_from(turn_id, records, running=turn_id == running_turn_id, is_part=is_part)
-    return replace(turn, items=[_updated(lineage, span_ref, each) for each in turn.items])
+    return replace(
+        turn, items=[_left_by(turn, _updated(lineage, span_ref, each)) for each in turn.items]
+    )
+
+
+def _left_by(turn: Turn, timed: TimedItem) -> TimedItem:
+    """A command with no end on record runs for as long as its turn, and dies with its server."""
+    if isinstance(item := timed.item, CommandRun) and item.is_left_running:
+        if turn.status == "running":
+            return TimedItem(replace(item, status="running"), timed.started_at_ms, None)
+        if turn.interrupted_by == "server":
+            return timed._replace(item=replace(item, status="cut off"))
+    return timed
 
 
 def _updated(lineage: Lineage, span_ref: SpanRef, timed: TimedItem) -> TimedItem:

@@ -9,7 +9,7 @@ from functools import partial
 
 import anyio
 
-from threadfork.agent.channel import ItemCompleted
+from threadfork.agent.channel import ItemCompleted, TurnEvent
 from threadfork.history.items import CommandRun
 from threadfork.history.records import CommandUpdated, ItemDone
 from threadfork.history.turns import TimedItem
@@ -33,7 +33,12 @@ def keep_open(services: Services, live: LiveThread, turn_id: str, done: ItemDone
 async def _follow(
     services: Services, live: LiveThread, turn_id: str, terminal: Terminal, started_at_ms: int
 ) -> None:
-    tell = partial(services.subscriptions.tell_subscribers, live.id, turn_id)
+    def tell(event: TurnEvent) -> None:
+        if live.turn and live.turn.id == turn_id:
+            live.turn.emit(event)
+        else:
+            services.subscriptions.tell_subscribers(live.id, turn_id, event)
+
     try:
         async with terminal.streaming(tell, partial(services.subscriptions.room, live.id)):
             await terminal.ended.wait()

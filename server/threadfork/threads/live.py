@@ -8,6 +8,7 @@ from typing import Protocol
 import anyio
 
 from threadfork import limits
+from threadfork.agent.channel import TurnEvent
 from threadfork.config.schema import Config
 from threadfork.history.records import Body, Header, NewRecord, Record, Usage
 from threadfork.history.settings import Settings
@@ -37,6 +38,8 @@ class ActiveTurn(Protocol):
     def history(self) -> Sequence[Record]: ...
 
     def as_begun(self) -> Turn: ...
+
+    def emit(self, event: TurnEvent) -> None: ...
 
     def start_feed(self) -> None:
         """Let other servers follow the turn, from its start."""

@@ -328,9 +328,7 @@ class RunningTurn:
 
     def _announce(self, record: Record) -> None:
         if isinstance(body := record.body, ItemDone):
-            if keep_open(self._services, self._live, self.id, body):
-                self.open_items.pop(body.item.id, None)
-            else:
+            if not keep_open(self._services, self._live, self.id, body):
                 self.emit(ItemCompleted(TimedItem(body.item, body.started_at_ms, record.at_ms)))
         elif isinstance(body, TokensUsed):
             update = TokensUpdated(body, self.window, self._live.used_by_agents)

@@ -11,7 +11,7 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from threadfork import limits
-from threadfork.history.items import CommandRun, Text
+from threadfork.history.items import CommandRun, Progress, Text
 from threadfork.tools.bounds import Bounds
 from threadfork.tools.events import OutputDelta
 from threadfork.tools.results import Excerpt, Transcript
@@ -45,6 +45,7 @@ class Terminal:
         self.tty = tty
         self.unfinished_line = ""  # typed, but not yet entered
         self.was_polled = False  # since its item was last stored
+        self.was_stopped = False  # by us
         self.reported: anyio.Event | None = None  # if its item is left open: set once completed
         self._item = item
         self._transcript = Transcript()
@@ -60,9 +61,10 @@ class Terminal:
     def as_item(self) -> CommandRun:
         """Its item with all the output so far. With no exit code, the process still runs."""
         has_failed = self.ended.is_set() and self.exit_code != 0
+        failure: Progress = "stopped" if self.was_stopped else "failed"
         return replace(
             self._item,
-            status="failed" if has_failed else "completed",
+            status=failure if has_failed else "completed",
             output=Text(self._transcript.excerpt.text(_OUTPUT_BYTES)),
             exit_code=self.exit_code if self.ended.is_set() else None,
         )
@@ -209,6 +211,7 @@ class Terminals:
 
     async def _end(self, terminals: Collection[Terminal]) -> None:
         for terminal in terminals:
+            terminal.was_stopped |= not terminal.ended.is_set()
             terminal.process.kill()
         with anyio.move_on_after(limits.COMMAND_REAP_SECONDS, shield=True):
             for terminal in terminals:
