@@ -91,3 +91,17 @@ def test_a_command_runs_only_if_the_editor_approves(launch, site, model, choice,
 
     assert (site.project / "made").exists() == runs
     editor.call("session/close", sessionId=session)
+
+
+def test_a_read_has_its_label_and_a_second_folder_its_skills(launch, site, model):
+    (skill := site.root / "second/.agents/skills/far/SKILL.md").parent.mkdir(parents=True)
+    skill.write_text("---\nname: far\ndescription: From elsewhere\n---\n")
+    (site.project / "a.txt").write_text("one\n")
+    will_call(model, "exec_command", {"cmd": "cat a.txt"}, "c1")
+    editor = launch()
+    session = editor.open("session/new", additionalDirectories=[str(site.root / "second")])
+
+    assert editor.prompt(session["sessionId"], "one") == "end_turn"
+
+    editor.await_update(sessionUpdate="tool_call", kind="read")
+    assert "far/SKILL.md" in json.dumps(model.requests[-1].body)
