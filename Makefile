@@ -11,11 +11,12 @@ SOCKET_FAULTS := tests/faults/test_sockets.py
 LOOPBACK_ONLY := tests/support/loopback_only.sh
 # `make conformance` has these too, so a run of both can leave them out: make test FORK_TESTS=
 FORK_TESTS := --transport=stdio tests/conformance/test_forks.py
+NPM_INSTALL := npm install --omit=optional --ignore-scripts --no-audit --no-fund
 NEWEST := .cache/newest
 ON_NEWEST := VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python
 
 .PHONY: demo test test-files conformance test-faults test-clients test-interop test-vscode test-live soak fuzz
-.PHONY: test-newest prepare-newest lint format schemas catalogue recording vsix check-wheel bench clean
+.PHONY: test-apps test-newest prepare-newest lint format schemas catalogue recording vsix check-wheel bench clean
 
 demo: $(RUNNABLE)  ## Forks of a conversation and of its files, in a scratch home
 	@$(BIN)/python clients/python/examples/demo.py
@@ -54,6 +55,12 @@ fuzz: $(INSTALLED)  ## Our parsers, under atheris
 test-interop: $(CLIENTS)  ## Real clients; needs Linux, Node and tmux
 	PYTHONPATH=.cache/interop/python $(LOOPBACK_ONLY) $(BIN)/pytest -q tests/interop \
 	  $(if $(SERVER),--server=$(SERVER))
+
+test-apps: $(INSTALLED)  ## Happy and OpenClaw, which are too large for CI; needs Linux and Node 24
+	$(NPM_INSTALL) --prefix .cache/apps/happy happy@1.2.5
+	$(NPM_INSTALL) --prefix .cache/apps/openclaw openclaw@2026.9.5 @openclaw/codex@2026.9.5
+	npm cache add @openai/codex@0.154.0-linux-$$(node -p process.arch)
+	$(LOOPBACK_ONLY) $(BIN)/pytest -q tests/apps $(if $(SERVER),--server=$(SERVER))
 
 test-live: $(INSTALLED)  ## Against a real model: LIVE_URL=http://host/v1 LIVE_MODEL=name [LIVE_WIRE_API=chat] [LIVE_TOOLS=1]
 	$(BIN)/pytest -q tests/live $(if $(LIVE_TOOLS),,-m 'not live_tools')

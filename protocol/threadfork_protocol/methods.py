@@ -318,6 +318,12 @@ TURN_START = Request(
     lambda: wire.turns.TurnStartResponse,
     "Send input and start a turn.",
 )
+THREAD_SAMPLE = Request(
+    "thread/sample",
+    lambda: wire.turns.ThreadSampleParams,
+    lambda: wire.turns.ThreadSampleResponse,
+    "Ask an idle thread's model one question. Nothing is stored, and no tool runs.",
+)
 TURN_STEER = Request(
     "turn/steer",
     lambda: wire.turns.TurnSteerParams,

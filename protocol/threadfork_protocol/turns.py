@@ -208,3 +208,33 @@ class ThreadTokenUsageUpdatedNotification(TurnScoped):
     """The turn that got the response. After a resume or a fork, the last turn of the history."""
     token_usage: ThreadTokenUsage
     """The thread's counts so far, which replace earlier ones."""
+
+
+class ThreadSampleParams(WireModel):
+    thread_id: str
+    """A loaded thread that is idle."""
+    expected_turn_id: str
+    """The thread's last turn, which must have ended."""
+    prompt: str
+    """What to ask the model, after the whole conversation."""
+    model: str | None = None
+    """Another model of the thread's provider, for this question alone."""
+    stream: bool | None = None
+    """Refused with `not-supported` if it is true."""
+    allow_in_progress_turn: bool | None = None
+    """Refused with `not-supported` if it is true."""
+
+
+class ThreadSampleResponse(WireModel):
+    source_turn_id: str
+    """The turn that the answer follows."""
+    response_id: str
+    """An id for this answer. It is the server's own, not the provider's."""
+    text: str | None = None
+    """The answer. Null if the model said nothing, or tried to call a tool."""
+    input_tokens: int | None = None
+    """The size of the request, if the provider says."""
+    cached_input_tokens: int | None = None
+    """The part of it that the provider's cache served."""
+    output_tokens: int | None = None
+    """The size of the answer."""

@@ -164,6 +164,8 @@ export interface ClientRequestParams {
    * threadfork extension.
    */
   "thread/rewind": ThreadRewindParams;
+  /** Ask an idle thread's model one question. Nothing is stored, and no tool runs. */
+  "thread/sample": ThreadSampleParams;
   /** A page of the threads that hold some words, each with a snippet. */
   "thread/search": ThreadSearchParams;
   /** Change the settings of later turns. */
@@ -387,6 +389,8 @@ export interface ClientRequestResults {
    * threadfork extension.
    */
   "thread/rewind": ThreadRewindResponse;
+  /** Ask an idle thread's model one question. Nothing is stored, and no tool runs. */
+  "thread/sample": ThreadSampleResponse;
   /** A page of the threads that hold some words, each with a snippet. */
   "thread/search": ThreadSearchResponse;
   /** Change the settings of later turns. */
@@ -3759,6 +3763,36 @@ export interface ThreadRewindResponse {
    * status that a real one would.
    */
   status: "rewound" | "conflict";
+}
+
+export interface ThreadSampleParams {
+  /** A loaded thread that is idle. */
+  threadId: string;
+  /** The thread's last turn, which must have ended. */
+  expectedTurnId: string;
+  /** What to ask the model, after the whole conversation. */
+  prompt: string;
+  /** Another model of the thread's provider, for this question alone. */
+  model?: string | null;
+  /** Refused with `not-supported` if it is true. */
+  stream?: boolean | null;
+  /** Refused with `not-supported` if it is true. */
+  allowInProgressTurn?: boolean | null;
+}
+
+export interface ThreadSampleResponse {
+  /** The turn that the answer follows. */
+  sourceTurnId: string;
+  /** An id for this answer. It is the server's own, not the provider's. */
+  responseId: string;
+  /** The answer. Null if the model said nothing, or tried to call a tool. */
+  text?: string | null;
+  /** The size of the request, if the provider says. */
+  inputTokens?: number | null;
+  /** The part of it that the provider's cache served. */
+  cachedInputTokens?: number | null;
+  /** The size of the answer. */
+  outputTokens?: number | null;
 }
 
 export interface ThreadScoped {

@@ -62,6 +62,10 @@ METHODS = {
     "thread/delete": ({}, ANY),
     "turn/start": ({"input": text_input("a")}, LOADED),
     "turn/steer": ({"input": text_input("a"), "expectedTurnId": TURN}, LOADED | NO_TURN),
+    "thread/sample": (
+        {"prompt": "a", "expectedTurnId": "a"},
+        dict.fromkeys(STATES, "turn-not-found") | LOADED | {"running": BUSY},
+    ),
     "turn/interrupt": ({"turnId": TURN}, LOADED | NO_TURN),
     "thread/inject_items": (
         {"items": [{"type": "message", "role": "user", "content": "a"}]},

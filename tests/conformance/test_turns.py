@@ -205,3 +205,18 @@ def test_workspace_roots_are_writable_and_a_linked_cwd_finds_its_threads(server,
 
     assert started["sandbox"]["writableRoots"] == roots[1:]
     assert server.listed(cwd=str(link)) == [started["thread"]["id"]]
+
+
+def test_a_sample_follows_the_last_turn_and_is_not_kept(server, model):
+    thread_id = server.start()
+    asked = {"threadId": thread_id, "prompt": "next?"}
+    turn_id = server.turn(thread_id, "one")["id"]
+
+    sample = server.call("thread/sample", expectedTurnId=turn_id, **asked)
+
+    assert (sample["text"], sample["sourceTurnId"]) == ("re: next?", turn_id)
+    turn, sampled = model.requests
+    assert sampled.conversation == ["one", "re: one", "next?"]
+    assert sampled.body["tools"] == turn.body["tools"]
+    assert server.texts(thread_id) == ["one", "re: one"]
+    assert "latest" in server.refusal("thread/sample", expectedTurnId=thread_id, **asked).message

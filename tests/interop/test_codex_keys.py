@@ -20,7 +20,7 @@ ONLY_ADD = """
     selectedCapabilityRoots sessionStartSource deferGoalContinuation experimentalPredictionMode
     includeAttachedThreads useStateDbOnly deferOutput forceReload cyberAccessProgram parentTurnId
     responsesapiClientMetadata responsesapiClientMetadataPatch rootTurnId turnTrigger includeHidden
-    reloadUserConfig refreshToken
+    reloadUserConfig refreshToken effort disableMcp interruptOnCancel threadSource
 """
 # These lists are empty, and no login is ever pending, whatever the params say.
 EMPTY_OR_DONE = ("plugin/", "app/", "account/login/cancel")

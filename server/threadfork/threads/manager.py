@@ -35,6 +35,7 @@ from threadfork.threads import (
     forking,
     opening,
     operations,
+    sampling,
     special_turns,
     state,
     turns,
@@ -254,6 +255,13 @@ class ThreadManager:
             turn = await turns.start(self._services, caller, live, given, overrides)
             await stop_those_with_more(self._services, live)
             return turn
+
+    async def sample(
+        self, thread_id: str, turn_id: str, prompt: str, model: str | None
+    ) -> sampling.Sample:
+        async with self._lock_loaded("use", thread_id) as live:
+            asked = await sampling.request_for(self._services, live, turn_id, prompt, model)
+        return await sampling.sample(self._services, *asked)
 
     async def steer(self, caller: Caller, thread_id: str, turn_id: str, given: Input) -> None:
         async with self._lock_loaded("use", thread_id) as live:

@@ -49,6 +49,7 @@ class ToolSession:
     def __init__(self, workspaces: Workspaces, tasks: TaskGroup, pool: McpPool) -> None:
         self.mcp = pool.lease()
         self.approved: set[Hashable] = set()
+        self.last_toolbox: Toolbox | None = None
         self._workspaces = workspaces
         self._tasks = tasks
         self._cwd = "/"  # of the last turn that had tools
@@ -83,9 +84,10 @@ class ToolSession:
         self.mcp.connect(config.mcp_servers, settings.cwd)
         await self.mcp.start_required()
         from_mcp, warnings = await self.mcp.tools()
-        return Toolbox(
+        self.last_toolbox = Toolbox(
             settings, built_in, from_mcp, store_selection, config.tool_output_token_limit
-        ), warnings
+        )
+        return self.last_toolbox, warnings
 
     def end_turn(self) -> str | None:
         """Forget the turn's diff, and return it if the clients lack its last state."""

@@ -44,7 +44,7 @@ def load_turn_inputs(
                 f"the thread's folder {settings.cwd} does not exist. If it has moved, name the new "
                 "one: `cwd` in `turn/start` or `thread/resume`, or `-C DIR` in the terminal",
             )
-        history = _whole_history(services, live.id)
+        history = whole_history(services, live.id)
         model_context = _model_context(services, live.family_id, history, origin_of(settings))
         with suppress(OSError, Refusal):  # the turn's snapshot reports it
             services.workspaces.snapshots.journal.settle(settings.cwd)
@@ -79,7 +79,7 @@ def _model_context(
     return model_context
 
 
-def _whole_history(services: Services, thread_id: str) -> list[Record]:
+def whole_history(services: Services, thread_id: str) -> list[Record]:
     history, gaps = services.store.history(thread_id)
     if gaps:
         causes = "; ".join(gap.message for gap in gaps)
