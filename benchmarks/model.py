@@ -1,10 +1,12 @@
 """A Responses API on loopback, in a process of its own, that costs next to nothing.
 
 It finds the last prompt without parsing the request, and has its long answers encoded beforehand.
-`GET /last` gives the last request, for checking once the clock has stopped.
+`GET /last` gives the last request, for checking once the clock has stopped. A child's request is
+not answered until `GET /release`, and `GET /children` waits for all of them.
 """
 
 import json
+import queue
 import socket
 import subprocess
 import sys
@@ -15,10 +17,12 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from io import BufferedReader
 from pathlib import Path
+from typing import Any
 
 from benchmarks import work
 
 _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n"
+_PATIENCE = 600  # seconds
 _MARK = work.PROMPT_MARK.encode()
 
 
@@ -27,11 +31,14 @@ class Model:
         self.url = f"http://127.0.0.1:{port}/v1"
         self._port = port
 
+    def get(self, path: str) -> Any:
+        with closing(HTTPConnection("127.0.0.1", self._port, timeout=_PATIENCE)) as connection:
+            connection.request("GET", path)
+            return json.load(connection.getresponse())
+
     def last_dialogue(self) -> list[str]:
         """The prompts and answers in the last request, without what a server adds of its own."""
-        with closing(HTTPConnection("127.0.0.1", self._port)) as connection:
-            connection.request("GET", "/last")
-            body = json.load(connection.getresponse())
+        body = self.get("/last")
         messages = [item for item in body["input"] if item.get("role") in ("user", "assistant")]
         texts = ["".join(part["text"] for part in message["content"]) for message in messages]
         return [text for text in texts if text.startswith((work.PROMPT_MARK, work.ANSWER_MARK))]
@@ -61,6 +68,18 @@ def _events(tag: str) -> list[bytes]:
     return [_event(f"response.{kind}", fields) for kind, fields in events]
 
 
+def _spawns() -> bytes:
+    """A response that starts all the children, each as a fork."""
+    events = []
+    for tag in work.tags("child", work.CHILDREN):
+        arguments = json.dumps({"message": work.prompt(tag), "fork_context": True})
+        item = {"type": "function_call", "call_id": tag, "name": "spawn_agent"}
+        events.append(
+            _event("response.output_item.done", {"item": item | {"arguments": arguments}})
+        )
+    return _whole(b"".join([*events, _events(work.SPAWNING)[-1]]))
+
+
 def _event(kind: str, fields: dict[str, object]) -> bytes:
     return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
 
@@ -84,6 +103,8 @@ class _Api:
         self._streams = {stream: _response(name) for name, stream in work.STREAMS.items()}
         self._last = memoryview(b"")
         self._spare: list[bytearray] = []  # fresh memory would cost a page fault for every 4 KB
+        self._children: queue.Queue[tuple[float, int]] = queue.Queue()  # each one's time and size
+        self._released = threading.Event()
 
     def listen(self, listener: socket.socket) -> None:
         while True:
@@ -96,9 +117,16 @@ class _Api:
             while line := reader.readline():
                 length = _content_length(reader)
                 if line.startswith(b"POST /v1/responses "):
-                    self._answer(connection, self._tag_in_body(reader, length))
+                    self._answer(connection, self._tag_in_body(reader, length), length)
                 elif line.startswith(b"GET /last "):
                     connection.sendall(_whole(bytes(self._last)))
+                elif line.startswith(b"GET /children "):
+                    came = [self._children.get() for _ in range(work.CHILDREN)]
+                    connection.sendall(_whole(json.dumps(came).encode()))
+                elif line.startswith(b"GET /release "):
+                    self._released.set()
+                    self._released = threading.Event()
+                    connection.sendall(_whole(b"null"))
                 else:
                     connection.sendall(b"HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n")
                     return
@@ -114,10 +142,19 @@ class _Api:
         reader.readinto(self._last)
         start = buffer.rindex(_MARK, 0, length) + len(_MARK)
         tag = buffer[start : buffer.index(b" ", start)].decode()
+        if buffer.find(b'"function_call_output"', start, length) >= 0:
+            tag = "spawned"  # the parent again, whose last prompt mark is in a call
         self._spare.append(buffer)
         return tag
 
-    def _answer(self, connection: socket.socket, tag: str) -> None:
+    def _answer(self, connection: socket.socket, tag: str, length: int) -> None:
+        if tag == work.SPAWNING:
+            connection.sendall(_spawns())
+            return
+        if tag.startswith("child-"):
+            released = self._released
+            self._children.put((time.perf_counter(), length))
+            released.wait()
         stream = work.streaming(tag)
         for piece in self._streams[stream] if stream else _response(tag):
             connection.sendall(piece)

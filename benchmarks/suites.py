@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 
-from benchmarks import load, trials
+from benchmarks import children, load, trials
 from benchmarks.building import Plan
 from benchmarks.homes import STANDARD, TEN_TIMES, Home, Side
 from benchmarks.tables import Row
@@ -167,6 +167,21 @@ def latency(run: Run) -> Iterator[Row]:
                 )
 
 
+def agents(run: Run) -> Iterator[Row]:
+    """50 sub-agents of the long thread, against 50 forks of it with a turn each in Codex"""
+    for name, title, unit, trial, against, most in (
+        ("children", "Until all have sent their first request", "ms", children.timed, CODEX, 0.1),
+        ("children-disk", "What they add to the home by then", "bytes", children.size, None, 1e6),
+    ):
+        if run.wants(name):
+            step = cold(trial)
+            sides = (
+                run.on_each_side(step, STANDARD) if against else {OURS: step(run.ours(STANDARD))}
+            )
+            samples = run.interleave(sides, STEADY if against else 1)
+            yield Row(name, title, unit, samples, OURS, against, most)
+
+
 def cycles(run: Run) -> Iterator[Row]:
     """Memory over many threads"""
     if run.wants("cycles"):
@@ -196,5 +211,5 @@ def _by_size(run: Run, plans: Mapping[str, Plan], targets: Targets) -> Iterator[
 
 SUITES: dict[str, Callable[[Run], Iterator[Row]]] = {
     suite.__name__: suite
-    for suite in (versus, startup, scale, forks, compaction, latency, cycles, history)
+    for suite in (versus, startup, scale, forks, compaction, latency, agents, cycles, history)
 }

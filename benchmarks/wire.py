@@ -72,6 +72,10 @@ class Server:
             finally:
                 self._process.kill()
 
+    @property
+    def cpu_ms(self) -> float:
+        return cpu_ms(self._process.pid)
+
     def megabytes(self, field: str) -> float:
         """`VmHWM` is the peak of resident memory, and `VmRSS` its present size."""
         status = Path(f"/proc/{self._process.pid}/status").read_text()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 PROMPT_BYTES, ANSWER_BYTES = 200, 4096
 PROMPT_MARK, ANSWER_MARK = "prompt#", "answer#"
+CHILDREN, SPAWNING = 50, "spawn"  # the prompt with this tag is answered by starting so many
 
 _PROSE = 'The fork shares its parent\'s turns, so `read()` returns "the same" history.\n' * 60
 

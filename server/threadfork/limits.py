@@ -286,6 +286,7 @@ CLI_RECAP_TURNS = 3  # shown when a chat goes on in a thread
 CLI_SHORT_ID_CHARS = 8
 CLI_SHOWN_PAGE = 100  # turns; the first are on the screen while the rest are read
 CLI_STATUS_SECONDS = 0.1  # between updates of a streamed answer and the status line
+CLI_AGENT_NAME_CELLS = 24
 CLI_TITLE_CELLS = 50
 CLI_TREE_DEPTH = 24  # levels of indentation
 CLI_TRY_FORKS = 16

@@ -35,8 +35,8 @@ def shared(_shared):
     """With no thread or workspace that an earlier test left."""
     wire = _shared.wire
     for archived in (False, True):
-        for thread in wire.call("thread/list", archived=archived, limit=1000)["data"]:
-            wire.call("thread/delete", threadId=thread["id"])
+        for each in wire.listed(archived=archived, sourceKinds=["vscode", "subAgent"], limit=1000):
+            wire.call("thread/delete", threadId=each)
     for owner in wire.call("workspace/list", limit=1000)["data"]:
         if (own := owner["workspaceFork"])["status"] != "removed":
             named = {"threadId": owner["threadId"], "confirmPath": own["path"]}

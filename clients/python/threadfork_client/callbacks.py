@@ -34,7 +34,8 @@ class McpCall:
 class Approval:
     """The agent's request to run `command` in `cwd`, to make `changes`, or to make `mcp_call`.
 
-    Only one of the three is set. `reason` may be the model's own words.
+    Only one of the three is set. `reason` may be the model's own words. If a sub-agent asks,
+    `thread_id` is its own, and `parent_thread_id` and `agent_name` are set.
     """
 
     thread_id: str
@@ -45,6 +46,8 @@ class Approval:
     cwd: str | None = None
     changes: list[FileUpdateChange] = field(default_factory=list)
     mcp_call: McpCall | None = None
+    parent_thread_id: str | None = None
+    agent_name: str | None = None
 
 
 OnApproval = Callable[[Approval], ApprovalDecision | bool | Awaitable[ApprovalDecision | bool]]
@@ -116,7 +119,7 @@ Tools = Iterable[Tool | Callable[..., Any]]
 
 @dataclass(frozen=True)
 class Callbacks:
-    """The approval callback and the tools of one thread. Its forks inherit them.
+    """The approval callback and the tools of one thread. Its forks and sub-agents inherit them.
 
     With None for `tools`, this client has not said which they are, so the stored ones stand.
     """

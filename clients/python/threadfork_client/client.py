@@ -84,11 +84,16 @@ class Client:
         cwd: str | os.PathLike[str] | None = None,
         search: str | None = None,
         limit: int | None = None,
+        sub_agents: bool = False,
     ) -> list[Thread]:
-        """Stored threads, the last changed first. `search` looks in names and previews."""
+        """Stored threads, the last changed first. `search` looks in names and previews.
+
+        Sub-agents are among them only with `sub_agents`.
+        """
         params = ThreadListParams(
             archived=archived,
             search_term=search,
+            source_kinds=["vscode", "subAgent"] if sub_agents else None,
             sort_key="updated_at",
             limit=min(limit or limits.PAGE, limits.PAGE),
             **as_params({"cwd": cwd}),
@@ -115,6 +120,7 @@ class Client:
             archived=archived,
             updated_since=since,
             distinct=distinct,
+            source_kinds=["vscode", "subAgent"],
             sort_key="updated_at",
             limit=limits.PAGE,
             **as_params({"cwd": cwd}),

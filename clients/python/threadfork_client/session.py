@@ -3,8 +3,10 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
+import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
 
 from threadfork_client.callbacks import (
@@ -67,9 +69,42 @@ class Session:
         self._turns: dict[str, list[TurnState]] = {}
         self._running: dict[str, str] = {}  # a thread's turn; "" if it began before we subscribed
         self._patches: dict[str, dict[str, list[JsonObject]]] = {}  # their approvals hold no diff
+        self._parents: dict[str, str] = {}  # of sub-agents
+        self._agent_names: dict[str, str | None] = {}
+        self._turn_ended = anyio.Event()
 
     def callbacks_of(self, thread_id: str) -> Callbacks:
-        return self.callbacks.get(thread_id, Callbacks())
+        """A thread's own callbacks. A sub-agent has its parent's in place of those it lacks."""
+        line = [self.callbacks.get(each, Callbacks()) for each in self._upwards(thread_id)]
+        on_approval = next((each.on_approval for each in line if each.on_approval), None)
+        return Callbacks(on_approval, next((c.tools for c in line if c.tools is not None), None))
+
+    async def wait_for_sub_agents(self, thread_id: str) -> None:
+        while any(thread_id in self._upwards(each)[1:] for each in self._running):
+            if self.connection.closed:
+                raise ServerClosed("the server closed while sub-agents ran")
+            if self._turn_ended.is_set():
+                self._turn_ended = anyio.Event()
+            await self._turn_ended.wait()
+
+    def _upwards(self, thread_id: str) -> list[str]:
+        """A thread, and the known parents above it."""
+        line = [thread_id]
+        while (parent := self._parents.get(line[-1])) and parent not in line:
+            line.append(parent)
+        return line
+
+    async def _find_parents(self, thread_id: str) -> None:
+        """Ask whose sub-agent a thread is, if it is heard without a subscription of its own."""
+        while thread_id not in self.subscribed:
+            if thread_id not in self._agent_names:
+                params = ThreadReadParams(thread_id=thread_id)
+                thread = (await self.connection.request(methods.THREAD_READ, params)).thread
+                if not thread.parent_thread_id:
+                    return
+                self._parents[thread_id] = thread.parent_thread_id
+                self._agent_names[thread_id] = thread.name
+            thread_id = self._parents[thread_id]
 
     async def request_turn(self, method: str, params: WireModel, thread_id: str) -> TurnState:
         """Send a request that starts a turn. Its reply, or its refusal, goes to the result."""
@@ -90,7 +125,9 @@ class Session:
 
     def _abandon(self, thread_id: str, error: ThreadforkError) -> None:
         self.subscribed.discard(thread_id)
-        self._running.pop(thread_id, None)
+        for each in [each for each in self._running if thread_id in self._upwards(each)]:
+            del self._running[each]
+        self._turn_ended.set()
         self._patches.pop(thread_id, None)
         for turn in self._turns.pop(thread_id, ()):
             turn.end(error)
@@ -114,6 +151,13 @@ class Session:
             case methods.TURN_COMPLETED.name, _:
                 self._running.pop(thread_id, None)
                 self._patches.pop(thread_id, None)
+                self._turn_ended.set()
+            case methods.THREAD_STARTED.name, {"thread": {"parentThreadId": str(parent)} as new}:
+                self._parents[new["id"]], self._agent_names[new["id"]] = parent, new["name"]
+            case methods.ITEM_COMPLETED.name, {
+                "item": {"tool": "sendInput", "status": "completed", "receiverThreadIds": [child]}
+            }:
+                self._parents[child] = thread_id
             case methods.ITEM_STARTED.name, {"item": {"type": "fileChange"} as item}:
                 self._patches.setdefault(thread_id, {})[item["id"]] = item["changes"]
             case method, _ if method in _UNLOADING:
@@ -131,13 +175,17 @@ class Session:
                 log.exception("on_notice failed")
 
     def on_close(self, why: str) -> None:
+        self._turn_ended.set()
         for thread_id in list(self._turns):
             self._abandon(thread_id, ServerClosed(f"{why} during the turn"))
         for reader in self.readers:
             reader.close()
 
     async def answer(self, method: str, params: JsonObject) -> WireModel | None:
-        callbacks = self.callbacks_of(params.get("threadId", ""))
+        if thread_id := params.get("threadId", ""):
+            with suppress(ThreadforkError):
+                await self._find_parents(thread_id)
+        callbacks = self.callbacks_of(thread_id)
         if method == methods.TOOL_CALL.name:
             call = DynamicToolCallParams.model_validate(params)
             tool = None if call.namespace else (callbacks.tools or {}).get(call.tool)
@@ -176,6 +224,9 @@ class Session:
         return McpServerElicitationRequestResponse(action=decision)
 
     async def _decide(self, on_approval: OnApproval, approval: Approval) -> ApprovalDecision:
+        if parent := self._parents.get(approval.thread_id):
+            name = self._agent_names.get(approval.thread_id)
+            approval = replace(approval, parent_thread_id=parent, agent_name=name)
         try:
             return await decide(on_approval, approval)
         except Exception as error:

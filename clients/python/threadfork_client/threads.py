@@ -155,7 +155,7 @@ class ThreadHandle:
             yield text
 
     async def interrupt(self) -> None:
-        """Stop whichever turn is running."""
+        """Stop whichever turn is running, and the thread's sub-agents."""
         params = TurnInterruptParams(thread_id=self.id, turn_id="")
         await self._connection.request(methods.TURN_INTERRUPT, params)
 
@@ -253,8 +253,20 @@ class ThreadHandle:
         return ThreadHandle(self._session, opened.thread, opened)
 
     async def tree(self) -> list[threads.ThreadTreeNode]:
-        """The whole family of forks, parents first."""
+        """The whole family of forks and sub-agents, parents first."""
         return (await self._connection.request(methods.THREAD_TREE, self._scope)).data
+
+    async def sub_agents(self) -> list[threads.Thread]:
+        """The stored sub-agents that its model has started, and theirs, oldest first."""
+        params = threads.ThreadListParams(
+            ancestor_thread_id=self.id, sort_direction="asc", limit=limits.PAGE
+        )
+        pages = self._connection.pages(methods.THREAD_LIST, params)
+        return [thread async for page in pages for thread in page.data]
+
+    async def wait_for_sub_agents(self) -> None:
+        """Wait for the sub-agents that this client saw begin. They may outlast a turn."""
+        await self._session.wait_for_sub_agents(self.id)
 
     async def diff(self, *, patch: bool = False) -> workspaces.ThreadWorkspaceDiffResponse:
         """What changed in this fork's own files since it was made or last merged.

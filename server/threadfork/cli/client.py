@@ -15,6 +15,7 @@ from anyio.abc import TaskGroup
 from threadfork.cli.errors import Conflict, Failure
 from threadfork.cli.options import config_flags, flag, given_home, home_options, server_overrides
 from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.sub_agents import sub_agents
 from threadfork.cli.ui.transcript import poll_lines
 from threadfork.config.home import find_home
 from threadfork_client import (
@@ -136,6 +137,7 @@ def _folder(path: str, option: str) -> str:
 
 
 def _on_notice(notice: Notice) -> None:
+    sub_agents().take(notice)
     if warning := notice.read(methods.WARNING):
         screen().warn(warning.message)
     elif problem := notice.read(methods.CONFIG_WARNING):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import click
 from click.shell_completion import CompletionItem
@@ -60,8 +61,8 @@ def _is_namesake(thread: Thread) -> bool:
 
 
 async def stored_threads(client: Client, search: str | None = None) -> list[Candidate]:
-    archived = candidates_of(await client.threads(archived=True, search=search), ", archived")
-    return candidates_of(await client.threads(search=search)) + archived
+    find = partial(client.threads, search=search, sub_agents=True)
+    return candidates_of(await find()) + candidates_of(await find(archived=True), ", archived")
 
 
 async def free_names(client: Client, stem: str, wanted: int) -> list[str]:
@@ -191,7 +192,7 @@ def threads_argument(command: F) -> F:
 def complete_thread(context: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:
     async def candidates(client: Client) -> list[Candidate]:
         if context.command.name == "unarchive":
-            return candidates_of(await client.threads(archived=True))
+            return candidates_of(await client.threads(archived=True, sub_agents=True))
         return await stored_threads(client)
 
     try:

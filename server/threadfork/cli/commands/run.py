@@ -24,6 +24,7 @@ from threadfork.cli.turn_options import (
 from threadfork.cli.ui.progress import TurnView, follow
 from threadfork.cli.ui.prompts import Approver
 from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.sub_agents import sub_agents, summed
 from threadfork.cli.ui.terminal import hint, note, print_json, say, short_id, usage_facts
 from threadfork.jsontext import JsonObject
 from threadfork_client import (
@@ -119,12 +120,14 @@ async def run(
         send = partial(thread.send, with_images(prompt), output_schema=schema, limits=allowed)
         turn = await follow(thread, send, view)
     if as_json:
-        print_json({"threadId": thread.id, "turn": turn})
+        more = {"subAgentUsage": used} if (used := summed(sub_agents().used)) else {}
+        print_json({"threadId": thread.id, "turn": turn, **more})
     if turn.status == "interrupted":
         note("Interrupted.")
     if is_for_people and not quiet:
-        if turn.usage and turn.usage.cost_usd is not None:
-            hint(" · ".join(usage_facts(turn.usage)))
+        used = summed([*filter(None, [turn.usage]), *sub_agents().used])
+        if used and used.cost_usd is not None:
+            hint(" · ".join(usage_facts(used)) + ", with sub-agents" * bool(sub_agents().used))
         if not ephemeral:
             hint(f"To continue: threadfork run -t {short_id(thread.id)} PROMPT")
     check_ending(turn)
@@ -132,7 +135,8 @@ async def run(
         check_answer(turn.text, schema)
         if is_for_people:
             say(json.dumps(json.loads(turn.text)))  # ASCII: safe on a terminal
-    if fail_on_decline and (declined or any(_is_declined(item) for item in turn.items)):
+    was_declined = declined or sub_agents().was_declined or any(map(_is_declined, turn.items))
+    if fail_on_decline and was_declined:
         raise Failure("the agent was refused something that it asked to do")
 
 
@@ -160,14 +164,19 @@ async def _noting(
 
 @asynccontextmanager
 async def _printing_events(client: Client) -> AsyncIterator[None]:
-    """Print each notification as a line of JSON, up to the end of a turn."""
+    """Print each notification as a line of JSON, up to the end of a turn and its sub-agents."""
 
     async def relay(notices: AsyncIterator[Notice]) -> None:
+        running = 0
         async for notice in notices:
             screen().status("")
             say(json.dumps({"method": notice.method, "params": notice.params}))
-            if notice.method == methods.TURN_COMPLETED.name:
-                return
+            running += notice.method == methods.TURN_STARTED.name
+            if ended := notice.read(methods.TURN_COMPLETED):
+                running -= 1
+                is_own = ended.thread_id == sub_agents().parent_id
+                if running <= 0 or (is_own and ended.turn.status != "completed"):
+                    return
 
     with client.notifications() as notices:
         async with task_group() as tasks:

@@ -1,6 +1,7 @@
 """`threadfork list`, `show` and `tree`."""
 
 import sys
+from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 
 import click
@@ -34,6 +35,7 @@ from threadfork_protocol.threads import Thread, ThreadListParams
 from threadfork_protocol.turns import Turn
 
 _PROJECT_CELLS = 24
+_Listed = tuple[Thread, bool]  # and whether it is archived
 
 
 @click.command("list")
@@ -52,7 +54,7 @@ async def list_(
     limit: int | None,
     as_json: bool,
 ) -> None:
-    """List threads, the last changed first.
+    """List threads, the last changed first, each with its sub-agents below it.
 
     A terminal gets short ids. Elsewhere a row is the whole id, the time, the kind, the title and
     the project's folder, with tabs between them.
@@ -61,9 +63,11 @@ async def list_(
     projects = Projects({each.path: each.source_path for each in owned})
     in_folder = projects.around(this_folder()) if here else None
 
-    async def latest(archived: bool) -> list[Thread]:
+    async def latest(archived: bool, kind: str, limit: int | None) -> list[Thread]:
         size = min(limit, limits.PAGE_MAX) if limit and not here else limits.PAGE_MAX
-        params = ThreadListParams(archived=archived, sort_key="updated_at", limit=size)
+        params = ThreadListParams(
+            archived=archived, sort_key="updated_at", limit=size, source_kinds=[kind]
+        )
         found: list[Thread] = []
         async for page in client.pages(methods.THREAD_LIST, params):
             recent = [each for each in page.data if each.updated_at >= since]
@@ -72,12 +76,15 @@ async def list_(
                 break
         return found
 
-    found = [
-        (thread, is_archived)
-        for is_archived in ((False, True) if both else (archived,))
-        for thread in await latest(is_archived)
-    ]
-    found = sorted(found, key=lambda each: -each[0].updated_at)[:limit]
+    async def of_kind(kind: str, limit: int | None) -> list[_Listed]:
+        found = [
+            (thread, is_archived)
+            for is_archived in ((False, True) if both else (archived,))
+            for thread in await latest(is_archived, kind, limit)
+        ]
+        return sorted(found, key=lambda each: -each[0].updated_at)[:limit]
+
+    found = _with_sub_agents(await of_kind("vscode", limit), await of_kind("subAgent", None), limit)
     if as_json:
         print_json([thread for thread, _ in found])
     elif found:
@@ -89,12 +96,32 @@ async def list_(
         hint("No archived threads." if archived else "No threads. `threadfork chat` starts one.")
 
 
+def _with_sub_agents(
+    threads: list[_Listed], agents: list[_Listed], limit: int | None
+) -> list[_Listed]:
+    """Put each sub-agent after its parent. One whose parent is not listed stands for itself."""
+    ids = {thread.id for thread, _ in (*threads, *agents)}
+    below = defaultdict[str | None, list[_Listed]](list)
+    for each in sorted(agents, key=lambda each: each[0].id, reverse=True):
+        below[each[0].parent_thread_id if each[0].parent_thread_id in ids else None].append(each)
+    tops = sorted([*threads, *below[None]], key=lambda each: -each[0].updated_at)[:limit]
+    found, waiting = [], tops[::-1]
+    while waiting:
+        found.append(each := waiting.pop())
+        waiting += below[each[0].id]
+    return found
+
+
 def _row(thread: Thread, archived: bool, projects: Projects) -> Sequence[str]:
     kind = "fork" if thread.forked_from_id else "thread"
     if (workspace := thread.workspace_fork) and workspace.status == "active":
         kind = "fork+files"
+    if thread.parent_thread_id:
+        kind = "sub-agent" + "+files" * kind.endswith("+files")
     kind += ",unconfined" * thread.unconfined + ",archived" * archived
     title = " · ".join(filter(None, (thread.name, clip(thread.preview, limits.CLI_PREVIEW_CELLS))))
+    if thread.parent_thread_id:  # its preview may be its parent's
+        title = "└ " * sys.stdout.isatty() + (thread.name or title)
     start = (shown_id(thread.id), time_for_people(thread.updated_at), kind)
     if sys.stdout.isatty():
         return (*start, clip(projects.name(thread.cwd), _PROJECT_CELLS), title)
@@ -130,7 +157,7 @@ async def show(client: Client, given: str, last: int | None, full: bool, as_json
 @json_option("an array of the family's threads")
 @served
 async def tree(client: Client, given: str, as_json: bool) -> None:
-    """Show a thread's whole family of forks."""
+    """Show a thread's whole family of forks and sub-agents."""
     thread = await lookup.find_thread(client, given)
     if as_json:
         print_json(await thread.tree())
@@ -192,6 +219,8 @@ def _heading(thread: Thread) -> list[str]:
         "Model": one_line(f"{thread.model or 'none'} ({thread.model_provider})"),
         "Folder": path_for_people(thread.cwd),
         "Sandbox": "none: it is unconfined, with full access" if thread.unconfined else None,
+        "Parent": thread.parent_thread_id
+        and f"{shown_id(thread.parent_thread_id)}, whose sub-agent it is",
         "Fork of": thread.forked_from_id and shown_id(thread.forked_from_id),
     }
     if workspace := thread.workspace_fork:

@@ -39,6 +39,7 @@ from threadfork.cli.ui.terminal import (
     can_ask,
     clip,
     hint,
+    mention,
     note,
     paint,
     say,
@@ -116,6 +117,19 @@ async def _fork(chat: "Chat", rest: str) -> None:
 @_command("tree", "", "Show this thread's family of forks.")
 async def _tree(chat: "Chat", _: str) -> None:
     say(*transcript.tree_lines(await chat.thread.tree(), chat.thread.id))
+
+
+@_command("agents", "[stop]", "List this thread's sub-agents, or stop those that still run.")
+async def _agents(chat: "Chat", rest: str) -> None:
+    if rest not in ("", "stop"):
+        raise Failure("/agents takes `stop` or nothing")
+    if rest:
+        await chat.thread.interrupt()
+    if not (found := await chat.thread.sub_agents()):
+        note("This thread has no sub-agents. Ask the agent to start some.")
+    for each in found:
+        is_running = each.status.type == "active"
+        say(f"{mention(each)}{paint(' running', 'green') * is_running}")
 
 
 @_command("switch", "THREAD", "Continue in another thread, by name or id.")

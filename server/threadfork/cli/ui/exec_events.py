@@ -93,6 +93,15 @@ def _shape(item: items.ThreadItem) -> JsonObject | None:
             }
             fields = {name: sent[name] for name in ("server", "tool", "arguments", "error")}
             fields |= {"result": result, "status": status}
+        case "collabAgentToolCall":
+            states = {
+                thread_id: state | {"status": to_snake(state["status"])}
+                for thread_id, state in sent["agentsStates"].items()
+            }
+            names = ("senderThreadId", "receiverThreadIds", "prompt")
+            fields = {to_snake(name): sent[name] for name in names}
+            fields |= {"tool": to_snake(sent["tool"]), "agents_states": states, "status": status}
+            return {"type": "collab_tool_call", **fields}
         case "webSearch":
             fields = {"query": sent["query"]}
         case _:

@@ -12,11 +12,13 @@ from threadfork.cli.client import task_group
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.screen import screen
+from threadfork.cli.ui.sub_agents import sub_agents
 from threadfork.cli.ui.terminal import clip, paint
 from threadfork_client import EndedTurn, ThreadforkError, ThreadHandle, TurnEvent, TurnHandle
 from threadfork_protocol import actions, items, tools, turns
 
 _STEP_MARKS = {"completed": "[x]", "inProgress": "[>]", "pending": "[ ]"}
+_WAITING = "Waiting for sub-agents"
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
@@ -27,7 +29,7 @@ class TurnView:
         self.activity = "Working"
         self._cwd = cwd
         self._answers = answers
-        self._steps = steps
+        self._steps = sub_agents().shows_steps = steps
         self._streamed: set[str] = set()
         self._above: items.ThreadItem | None = None  # the item that was last shown
 
@@ -55,6 +57,8 @@ class TurnView:
         match item:
             case items.ReasoningItem():
                 self.activity = "Thinking"
+            case actions.CollabAgentToolCallItem(tool="wait"):
+                self.activity = _WAITING
             case actions.ContextCompactionItem():
                 self.activity = "Compacting"
                 self._step([paint("Compacting the context…", "dim")])
@@ -101,13 +105,20 @@ async def follow(
     view: TurnView,
     meanwhile: Callable[[TurnHandle], Coroutine[None, None, None]] | None = None,
 ) -> EndedTurn:
-    """Begin a turn, and show it to its end."""
+    """Begin a turn, and show it to its end.
+
+    Sub-agents that outlast it are waited for too, unless a chat's prompt keeps them going.
+    """
+    sub_agents().parent_id = thread.id
     async with show_progress([thread], lambda: view.activity), task_group() as tasks:
         turn = await begin()
         if meanwhile:
             tasks.start_soon(meanwhile, turn)
         async for event in turn:
             view.show(event)
+        if not screen().editor and (await turn.wait(check=False)).status == "completed":
+            view.activity = _WAITING
+            await thread.wait_for_sub_agents()
         tasks.cancel_scope.cancel()
     ended = await turn.wait(check=False)
     running = (each for each in ended.items if getattr(each, "status", None) == "inProgress")

@@ -26,6 +26,7 @@ from threadfork.cli.ui.terminal import (
     ctrl_c_raises,
     paint,
     path_for_people,
+    short_id,
 )
 from threadfork_client import Approval, McpCall, RequestError
 from threadfork_protocol import methods
@@ -101,6 +102,9 @@ class Approver:
 
     async def ask(self, approval: Approval) -> ApprovalDecision:
         who = self._askers.get(approval.thread_id, "The agent")
+        if approval.parent_thread_id:
+            name = clip(approval.agent_name or "", limits.CLI_TITLE_CELLS)
+            who = f'The sub-agent {short_id(approval.thread_id)} "{name}"'
         if not can_ask():
             screen().warn(_declined(who, approval))
             return "decline"

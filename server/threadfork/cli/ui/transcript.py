@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from threadfork import limits
 from threadfork.cli.text import one_line, plain
-from threadfork.cli.ui.terminal import can_draw, clip, count, own_name, paint, shown_id
+from threadfork.cli.ui.terminal import can_draw, clip, count, own_name, paint, short_id, shown_id
 from threadfork.history.commands import as_typed
 from threadfork_protocol import actions, items
 from threadfork_protocol.threads import ThreadTreeNode
@@ -25,6 +25,7 @@ _DIFF_STYLES = {
     "-": "red",
 }
 _STATUS_STYLES = {"added": "green", "deleted": "red", "modified": "yellow", "renamed": "cyan"}
+_AGENT_VERBS = {"spawnAgent": "Spawn", "sendInput": "Tell", "wait": "Wait", "closeAgent": "Close"}
 _VERBS = {"add": "Add", "update": "Edit", "delete": "Delete"}
 
 
@@ -72,6 +73,8 @@ def item_lines(
             call = f"{one_line(item.tool)} {one_line(arguments) if full else clip(arguments, 200)}"
             result = _gutter(lines_of(_result_text(item)), full)
             return [f"{paint('Call', 'magenta')} {call}", *result, *ending(item.status)]
+        case actions.CollabAgentToolCallItem():
+            return _agent_call_lines(item, full)
         case actions.ImageViewItem():
             return [f"{paint('View', 'magenta')} {_relative(item.path, cwd)}"]
         case actions.ContextCompactionItem():
@@ -79,6 +82,21 @@ def item_lines(
         case actions.EnteredReviewModeItem():
             return [paint(f"Review: {one_line(item.review)}", "dim")]
     return []
+
+
+def _agent_call_lines(item: actions.CollabAgentToolCallItem, full: bool) -> list[str]:
+    """A call about sub-agents, with the answers that a wait brought."""
+    named = ", ".join(one_line(short_id(each)) for each in item.receiver_thread_ids)
+    prompt = item.prompt or ""
+    said = one_line(prompt) if full else clip(prompt, 200)
+    lines = [" ".join(filter(None, (paint(_AGENT_VERBS[item.tool], "magenta"), named, said)))]
+    for thread_id, state in item.agents_states.items() if item.tool == "wait" else ():
+        lines.append(paint(f"  {one_line(short_id(thread_id))} {state.status}", "dim"))
+        lines += _gutter(lines_of(state.message or ""), full)
+    return [
+        *lines,
+        *ending(f"{item.status}: {one_line(item.error)}" if item.error else item.status),
+    ]
 
 
 def command_lines(item: actions.CommandExecutionItem) -> list[str]:
@@ -154,7 +172,8 @@ def tree_lines(family: Sequence[ThreadTreeNode], current: str) -> Iterator[str]:
     nodes = {node.id: node for node in family}
     children = defaultdict(list)
     for node in family:
-        children[node.forked_from_id if node.forked_from_id in nodes else None].append(node)
+        above = node.forked_from_id or node.parent_thread_id
+        children[above if above in nodes else None].append(node)
     stack = [(root, "", "") for root in reversed(children[None])]
     while stack:
         node, lead, indent = stack.pop()
@@ -172,6 +191,7 @@ def _node_text(node: ThreadTreeNode, parent: ThreadTreeNode | None) -> str:
     if parent:
         title = (own_name(node.name) if node.name != parent.name else None) or "(unnamed)"
     facts = ["deleted"] if node.deleted else [count(node.turn_count, "turn")]
+    facts += ["sub-agent"] * bool(node.parent_thread_id)
     facts += ["archived"] * (node.archived and not node.deleted)
     if workspace := node.workspace_fork:
         facts.append("own files" + f" {workspace.status}" * (workspace.status != "active"))
