@@ -143,6 +143,16 @@ def forks(run: Run) -> Iterator[Row]:
     return _by_size(run, {"10 turns": Plan(10), "10,000 turns": TEN_TIMES}, targets)
 
 
+def rewrite(run: Run) -> Iterator[Row]:
+    """A rewrite against a fork, of 1,000 turns"""
+    if run.wants("drop"):
+        steps, home = {"Fork": trials.fork, "Rewrite": trials.drop_a_late_turn}, run.ours(STANDARD)
+        with trials.settled(home) as server:
+            columns = {name: trials.repeated(step, server, home) for name, step in steps.items()}
+            samples = run.interleave(columns, CLOSE)
+        yield Row("drop", "Drop the tenth turn from the end", "ms", samples, "Rewrite", "Fork", 5)
+
+
 def compaction(run: Run) -> Iterator[Row]:
     """A thread of 10,000 turns that was compacted 10 turns ago"""
     homes = {"10 turns": Plan(10), "Compacted": Plan(10_000, turns_since_compaction=10)}
@@ -211,5 +221,16 @@ def _by_size(run: Run, plans: Mapping[str, Plan], targets: Targets) -> Iterator[
 
 SUITES: dict[str, Callable[[Run], Iterator[Row]]] = {
     suite.__name__: suite
-    for suite in (versus, startup, scale, forks, compaction, latency, agents, cycles, history)
+    for suite in (
+        versus,
+        startup,
+        scale,
+        forks,
+        rewrite,
+        compaction,
+        latency,
+        agents,
+        cycles,
+        history,
+    )
 }

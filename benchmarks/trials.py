@@ -64,11 +64,16 @@ def cold(step: Step) -> Trial:
 def warm(step: Step) -> Trial:
     def trial(home: Home) -> Samples:
         with settled(home) as server:
-            step(server, home)
-            while True:
-                yield step(server, home)
+            yield from repeated(step, server, home)
 
     return trial
+
+
+def repeated(step: Step, server: Server, home: Home) -> Samples:
+    """Every run of a step but the first."""
+    step(server, home)
+    while True:
+        yield step(server, home)
 
 
 def peak_memory(step: Step) -> Trial:
@@ -90,6 +95,16 @@ def fork_in_the_middle(server: Server, home: Home) -> Sample:
     kept = home.plan.turns // 2
     timed = _fork(server, home, lastTurnId=home.contents.long_turn_ids[kept - 1])
     _check_end(server, timed, kept)
+    server.unload(_id(timed))
+    return _sample(timed)
+
+
+def drop_a_late_turn(server: Server, home: Home) -> Sample:
+    """The tenth turn from the end, which leaves the most to copy."""
+    ids, tags = home.contents.long_turn_ids, work.tags("long", home.plan.turns)
+    timed = server.call("thread/rewrite", threadId=home.contents.long_id, drop=[ids[-10]])
+    page = server.call("thread/turns/list", threadId=_id(timed), limit=10, itemsView="full")
+    check_turns(page.result["data"][::-1], [tags[-11], *tags[-9:]])
     server.unload(_id(timed))
     return _sample(timed)
 

@@ -273,6 +273,13 @@ THREAD_REWIND = Request(
     "Take the files, the conversation or both back to before a turn. The user's edits stay.",
     extension=True,
 )
+THREAD_REWRITE = Request(
+    "thread/rewrite",
+    lambda: wire.rewriting.ThreadRewriteParams,
+    lambda: wire.rewriting.ThreadRewriteResponse,
+    "Make a new thread with turns dropped, squashed or picked, or with secrets redacted.",
+    extension=True,
+)
 THREAD_OPERATION_LIST = Request(
     "thread/operation/list",
     lambda: wire.operations.ThreadOperationListParams,

@@ -164,6 +164,11 @@ export interface ClientRequestParams {
    * threadfork extension.
    */
   "thread/rewind": ThreadRewindParams;
+  /**
+   * Make a new thread with turns dropped, squashed or picked, or with secrets redacted. A
+   * threadfork extension.
+   */
+  "thread/rewrite": ThreadRewriteParams;
   /** Ask an idle thread's model one question. Nothing is stored, and no tool runs. */
   "thread/sample": ThreadSampleParams;
   /** A page of the threads that hold some words, each with a snippet. */
@@ -389,6 +394,11 @@ export interface ClientRequestResults {
    * threadfork extension.
    */
   "thread/rewind": ThreadRewindResponse;
+  /**
+   * Make a new thread with turns dropped, squashed or picked, or with secrets redacted. A
+   * threadfork extension.
+   */
+  "thread/rewrite": ThreadRewriteResponse;
   /** Ask an idle thread's model one question. Nothing is stored, and no tool runs. */
   "thread/sample": ThreadSampleResponse;
   /** A page of the threads that hold some words, each with a snippet. */
@@ -1917,6 +1927,14 @@ export interface GranularApprovals {
   skill_approval?: boolean;
 }
 
+/** One thread's snapshots that have a secret in them. */
+export interface HeldSnapshots {
+  /** The thread that holds them, or whose workspace does. */
+  threadId: string;
+  /** The first 20 files that have it, from the project's root. */
+  paths: string[];
+}
+
 /** History that a read needed and did not find. */
 export interface HistoryGap {
   /** The thread whose file is at fault, which may be an ancestor of the one that was read. */
@@ -2493,6 +2511,14 @@ export interface PermissionProfileSummary {
   description?: string | null;
 }
 
+/** A turn to add at the end. */
+export interface PickedTurn {
+  /** Any thread that has the turn, or inherits it. It may be the original itself. */
+  threadId: string;
+  /** The turn. It keeps its id, unless the new thread has that turn already. */
+  turnId: string;
+}
+
 export interface PluginListResponse {
   /** Always empty: threadfork runs no plugins. */
   marketplaces: { [key: string]: unknown }[];
@@ -2630,6 +2656,16 @@ export interface SearchSessionScoped {
   sessionId: string;
 }
 
+/** Where the home still holds a redacted string. */
+export interface SecretRemains {
+  /** The threads that hold or inherit it, besides the original. Rewrite or delete each. */
+  threadIds: string[];
+  /** The snapshots that hold it, the original's included. They go with their thread. */
+  snapshots: HeldSnapshots[];
+  /** The home's other files that hold it, such as `config.toml`, as absolute paths. */
+  paths: string[];
+}
+
 export interface ServerRequestResolvedNotification {
   /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
   threadId: string;
@@ -2722,6 +2758,19 @@ export interface SkillsListResponse {
 }
 
 export type SortDirection = "asc" | "desc";
+
+/** Turns that become one turn, which holds a summary of them. */
+export interface SquashRange {
+  /** Where the range begins: its oldest turn, as `thread/read` names it. */
+  firstTurnId: string;
+  /** The newest, which may be the same. Ranges must not overlap. */
+  lastTurnId: string;
+  /**
+   * What the turn says. Without it the thread's model writes one, or the request is refused with
+   * `no-summary`.
+   */
+  summary?: string | null;
+}
 
 export interface TerminalInteractionNotification {
   /** The thread that the turn runs in. One connection may hear many threads. */
@@ -3765,6 +3814,60 @@ export interface ThreadRewindResponse {
   status: "rewound" | "conflict";
 }
 
+/** The edits from which a new thread is made. At least one is needed. */
+export interface ThreadRewriteParams {
+  /** The original, which does not change. It must have no running turn. */
+  threadId: string;
+  /** The ids of the turns to leave out. To move a turn to the end, drop it and pick it. */
+  drop?: string[] | null;
+  /** Ranges of turns to replace by summaries. Their changes to files stay. */
+  squash?: SquashRange[] | null;
+  /** Turns that follow at the end, in this order. */
+  pick?: PickedTurn[] | null;
+  /** Up to 100 strings that are to read `[redacted]`, wherever they stood. No reply holds them. */
+  redact?: string[] | null;
+  /**
+   * Give the new thread a workspace: the original's present files, less the dropped turns' changes,
+   * plus the picked ones'. By default it shares the original's files.
+   */
+  files?: boolean | null;
+  /**
+   * The new thread's name. By default it has the original's, unless that may come from a dropped
+   * turn.
+   */
+  name?: string | null;
+  /**
+   * Give the same answer with no thread. No model is asked, so `tokensAfter` leaves out the
+   * summaries that it would write.
+   */
+  dryRun?: boolean | null;
+}
+
+/** What a rewrite has made, or would make. */
+export interface ThreadRewriteResponse {
+  /** `conflict` means that nothing was made. A dry run gives the status that a real one would. */
+  status: "rewritten" | "conflict";
+  /**
+   * The new thread, without its turns. It is loaded, and the caller is subscribed to it. Null after
+   * a dry run or a conflict.
+   */
+  thread: Thread | null;
+  /** How its files differ from the original's. Empty unless the request set `files`. */
+  files: ChangedFile[];
+  /** The paths that cannot be merged, mostly because a later turn or the user edited them too. */
+  conflicts: string[];
+  /** For each of those paths, the turn and the clashing lines. */
+  conflictDetails: TurnConflict[];
+  /** The size of the original's context. */
+  tokensBefore: number;
+  /** An estimate of the new thread's. It is larger if a compaction had to be left out. */
+  tokensAfter: number;
+  /** What the user should know, such as which files no longer match the turns. */
+  warnings: string[];
+  /** With `redact`, where else the strings still are. Otherwise, or on a conflict, null. */
+  remains: SecretRemains | null;
+}
+
 export interface ThreadSampleParams {
   /** A loaded thread that is idle. */
   threadId: string;
@@ -4477,6 +4580,26 @@ export interface Turn {
   durationMs?: number | null;
   /** Its own tokens and cost, or null if it asked no model. An extension. */
   usage?: TurnUsage | null;
+}
+
+/** Why one file conflicts, and for which turn. */
+export interface TurnConflict {
+  /** The file, as the reply's `conflicts` names it. */
+  path: string;
+  /**
+   * Its clashing lines with git's markers, for reading. If it has none to show, as with a binary
+   * file, a sentence says why.
+   */
+  hunks: string;
+  /**
+   * The whole file with those markers, for a merge editor. Null if it is large or is not UTF-8
+   * text.
+   */
+  markedText: string | null;
+  /**
+   * The dropped turn whose change cannot be taken out, or the picked one's that cannot be put in.
+   */
+  turnId: string;
 }
 
 export interface TurnDiffUpdatedNotification {

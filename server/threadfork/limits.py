@@ -270,6 +270,13 @@ FIND_STEP_SECONDS = 0.5  # of indexing, after which it is saved and a caller may
 FIND_BATCH_BYTES = 4 * MIB  # of one rollout, read at a time
 FIND_LOCK_SECONDS = 60.0
 
+# Rewriting a history, and the model's recall of it
+REDACT_SECRETS = 100  # in one rewrite
+REDACT_CHARS = 64 * KIB  # of them all
+RECALL_HITS = 10  # turns in the result of one search
+RECALL_EXCERPT_CHARS = 400  # of each
+RECALL_CHARS = 8000  # of a turn, read in one call
+
 # The command line
 CLI_CANDIDATES = 8  # threads named in the error for an ambiguous name
 CLI_COLUMN_CELLS = 36  # the narrowest column of `try`; more attempts go on in another row
@@ -283,6 +290,9 @@ CLI_OUTPUT_LINES = 6  # of a command's output or a patch, unless all is asked fo
 CLI_PREVIEW_CELLS = 160
 CLI_PROMPT_BYTES = 32 * MIB  # from standard input
 CLI_RECAP_TURNS = 3  # shown when a chat goes on in a thread
+CLI_REWRITE_DIFFS = (
+    100  # the last turns, for which the list of a rewrite asks what commands changed
+)
 CLI_SHORT_ID_CHARS = 8
 CLI_SHOWN_PAGE = 100  # turns; the first are on the screen while the rest are read
 CLI_STATUS_SECONDS = 0.1  # between updates of a streamed answer and the status line

@@ -48,7 +48,7 @@ def test_a_wrong_call_is_explained_to_the_model_and_the_turn_goes_on(server, mod
     words = ["There is no tool", "not valid JSON", "a JSON object", "plan: ", "too deeply"]
     told = results(model.requests[-1])
     assert [word in text for word, text in zip(words, told, strict=True)] == [True] * 5
-    assert offered(model.requests[0]) == BUILT_IN
+    assert offered(model.requests[0]) == [*BUILT_IN, "recall"]
     items = items_of(server, thread_id, "dynamicToolCall")
     assert [(i["status"], i["contentItems"][0]["text"]) for i in items] == [
         ("failed", text) for text in told
@@ -125,7 +125,7 @@ def test_a_selection_of_tools_is_restored_on_resume_and_inherited_as_at_the_cut(
 
     def selected(thread_id):
         server.turn(thread_id, "again")
-        return offered(model.requests[-1])[len(BUILT_IN) + 1 :]
+        return offered(model.requests[-1])[len(BUILT_IN) + 2 :]
 
     forks = [server.fork(thread_id, lastTurnId=turn_id)["id"] for turn_id in turn_ids]
     both = ["readTickets", "send_mail"]
@@ -245,7 +245,8 @@ def test_codexs_switches_take_tools_away_for_good(server, site, model):
     thread_id = server.start(
         "one",
         config=dict.fromkeys(
-            ("features.shell_tool", "tools.view_image", "features.multi_agent"), False
+            ("features.shell_tool", "tools.view_image", "tools.recall", "features.multi_agent"),
+            False,
         ),
     )
     server = site.restart(server)

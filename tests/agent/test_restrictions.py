@@ -426,6 +426,7 @@ def test_an_administrators_limits_replace_defaults_and_refuse_requests(site, mod
         "edit_file",
         "write_file",
         "update_plan",
+        "recall",
     ]
     assert "By order." in told(model)
     full = {"sandboxPolicy": {"type": "dangerFullAccess"}}

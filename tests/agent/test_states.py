@@ -21,7 +21,7 @@ LOADED = dict.fromkeys(("missing", "archived", "unloaded"), GONE)
 PLAIN = dict.fromkeys(STATES, "not-a-workspace-fork") | ANY
 NO_TURN = dict.fromkeys(("new", "ephemeral", "loaded"), "no-active-turn")
 NO_CHECKPOINT = {"new": "checkpoint-not-found"}
-TURN, CHECKPOINT = object(), object()
+TURN, TURNS, CHECKPOINT = object(), object(), object()
 
 # A method's other params, and the reason for each state in which it is refused.
 METHODS = {
@@ -53,6 +53,7 @@ METHODS = {
         {"beforeTurnId": TURN, "scope": "conversation"},
         ANY | {"archived": ARCHIVED, "new": "turn-not-found", "running": BUSY},
     ),
+    "thread/rewrite": ({"drop": TURNS}, ANY | {"new": "turn-not-found", "running": BUSY}),
     "thread/operation/list": ({}, ANY),
     "thread/operation/undo": (
         {"operationId": "a"},
@@ -135,6 +136,7 @@ def test_each_method_is_served_or_refused_as_the_table_says(shared, state):
     for method, (given, _) in METHODS.items():
         thread_id, turn_id = thread_in(state, *shared)
         ids = {id(TURN): turn_id, id(CHECKPOINT): checkpoint_id}
+        ids[id(TURNS)] = [turn_id]
         params = {name: ids.get(id(value), value) for name, value in given.items()}
         try:
             server.call(method, threadId=thread_id, **params)

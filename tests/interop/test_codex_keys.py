@@ -66,7 +66,7 @@ def test_no_table_of_codex_has_more_keys_than_ours(codex):
         "PermissionProfileToml": profile,
         "NetworkToml": profile["network"],
         "ProjectConfig": CONFIG["projects"]["*"].keys() - {"chat_may_write"},
-        "ToolsToml": CONFIG["tools"].keys() - {"view_image"},
+        "ToolsToml": CONFIG["tools"].keys() - {"view_image", "recall"},
     }
     with (
         open(codex.executable, "rb") as file,

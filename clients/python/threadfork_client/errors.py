@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from threadfork_protocol.base import JsonObject
 from threadfork_protocol.operations import GoBackResponse
+from threadfork_protocol.rewriting import ThreadRewriteResponse
 from threadfork_protocol.turns import Turn
 from threadfork_protocol.workspaces import ThreadWorkspaceMergeResponse
 
@@ -53,6 +54,19 @@ class RewindConflict(ThreadforkError):
 
     def __init__(self, result: GoBackResponse) -> None:
         super().__init__(f"nothing was changed, for conflicts in {', '.join(result.conflicts)}")
+        self.conflicts = result.conflicts
+        self.result = result
+
+
+class RewriteConflict(ThreadforkError):
+    """A dropped or picked turn's changes clash with the files in `conflicts`, so nothing is made.
+
+    `result.conflict_details` has the turn of each.
+    """
+
+    def __init__(self, result: ThreadRewriteResponse) -> None:
+        named = ", ".join(f"{each.path} (turn {each.turn_id})" for each in result.conflict_details)
+        super().__init__(f"nothing was made, for conflicts in {named}")
         self.conflicts = result.conflicts
         self.result = result
 
@@ -143,6 +157,10 @@ class UnresolvedConflicts(Refused):
 
 class OperationNotFound(Refused):
     """The thread has no such operation, or none to undo or redo."""
+
+
+class NothingToRewrite(Refused):
+    """No edit was given, or the text to redact is not in the thread."""
 
 
 class WorkspaceBusy(Refused):

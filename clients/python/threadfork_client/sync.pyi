@@ -12,7 +12,14 @@ from threadfork_client.connection import P, R
 from threadfork_client.session import OnNotice
 from threadfork_client.threads import Settings, TurnOptions
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent
-from threadfork_protocol import methods, opening, threads, turns, workspaces
+from threadfork_protocol import (
+    methods,
+    opening,
+    rewriting,
+    threads,
+    turns,
+    workspaces,
+)
 from threadfork_protocol.blame import (
     ThreadBlameResponse,
 )
@@ -120,6 +127,17 @@ class ThreadHandle:
         on_conflict: Literal["refuse", "keep"] = "refuse",
         expected: str | None = None,
     ) -> ThreadRewindResponse: ...
+    def rewrite(
+        self,
+        *,
+        drop: Sequence[str] = (),
+        squash: Sequence[tuple[str, str] | tuple[str, str, str | None]] = (),
+        pick: Sequence[tuple[str, str]] = (),
+        redact: Sequence[str] = (),
+        files: bool = False,
+        name: str | None = None,
+        dry_run: bool = False,
+    ) -> rewriting.ThreadRewriteResponse: ...
     def operations(self) -> list[Operation]: ...
     def next_undo(self) -> Operation | None: ...
     def next_redo(self) -> Operation | None: ...

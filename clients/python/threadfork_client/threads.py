@@ -15,11 +15,12 @@ from threadfork_client.errors import (
     NotAWorkspaceFork,
     OperationNotFound,
     RewindConflict,
+    RewriteConflict,
     ThreadforkError,
 )
 from threadfork_client.session import Session
 from threadfork_client.turns import EndedTurn, Prompt, TurnHandle, TurnState, as_input
-from threadfork_protocol import methods, opening, threads, workspaces
+from threadfork_protocol import methods, opening, rewriting, threads, workspaces
 from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.checkpoints import (
     Checkpoint,
@@ -366,6 +367,45 @@ class ThreadHandle:
         result = await self._connection.request(methods.THREAD_REWIND, params)
         if result.status == "conflict":
             raise RewindConflict(result)
+        return result
+
+    async def rewrite(
+        self,
+        *,
+        drop: Sequence[str] = (),
+        squash: Sequence[tuple[str, str] | tuple[str, str, str | None]] = (),
+        pick: Sequence[tuple[str, str]] = (),
+        redact: Sequence[str] = (),
+        files: bool = False,
+        name: str | None = None,
+        dry_run: bool = False,
+    ) -> rewriting.ThreadRewriteResponse:
+        """Make a new `thread` from this one, or raise RewriteConflict and make nothing.
+
+        A squash is a first turn, a last turn and maybe a summary. A pick is a thread and a turn.
+        With `files`, the new thread has a workspace whose files match its turns.
+        """
+        if isinstance(drop, str) or isinstance(redact, str):  # each letter would count by itself
+            raise TypeError("drop and redact are lists of strings")
+        ranges = [
+            rewriting.SquashRange(first_turn_id=first, last_turn_id=last, summary=(*more, None)[0])
+            for first, last, *more in squash
+        ]
+        params = rewriting.ThreadRewriteParams(
+            thread_id=self.id,
+            drop=list(drop),
+            squash=ranges,
+            pick=[rewriting.PickedTurn(thread_id=other, turn_id=turn) for other, turn in pick],
+            redact=list(redact),
+            files=files,
+            name=name,
+            dry_run=dry_run,
+        )
+        result = await self._connection.request(methods.THREAD_REWRITE, params)
+        if result.status == "conflict":
+            raise RewriteConflict(result)
+        if result.thread:
+            self._session.callbacks[result.thread.id] = self._session.callbacks_of(self.id)
         return result
 
     async def operations(self) -> list[Operation]:

@@ -9,6 +9,7 @@ from threadfork.agent.channel import Channel, ItemStarted, Listener, TurnConfig
 from threadfork.agent.instructions import preamble
 from threadfork.agent.response import with_retries
 from threadfork.history.context import (
+    RECALL,
     entry_bytes,
     entry_of,
     last_request,
@@ -131,8 +132,9 @@ async def _compacted(
     after, total = size_with(summary), latest_tokens(history).total + summarizer.spent
     tokens = TokensUsed(Usage(input=after, total=after), total)
     request, point = last_request(history), history[-1].digest
+    can_recall = any(spec.name == RECALL for spec in turn_config.toolbox.specs()) or None
     compacted = Compacted(
-        item_id, reason, summary, request, before, tokens, point, summarizer.spent
+        item_id, reason, summary, request, before, tokens, point, summarizer.spent, can_recall
     )
     standing = standing_context(channel.history).values()
     return [compacted, *(Context(each.entry, each.topic) for each in standing), tokens]

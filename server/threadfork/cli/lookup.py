@@ -75,6 +75,12 @@ async def free_names(client: Client, stem: str, wanted: int) -> list[str]:
     return [f"{stem}-{used + number}" for number in range(1, wanted + 1)]
 
 
+async def next_name(client: Client, taken: str) -> str:
+    """An unused name for a thread that is made from the one named `taken`."""
+    stem = re.sub(r"-[0-9]+$", "", taken)[: limits.CLI_TITLE_CELLS]
+    return (await free_names(client, stem, 1))[0]
+
+
 async def find_thread(client: Client, given: str) -> ThreadHandle:
     if is_uuid(given.lower()):
         try:
@@ -147,11 +153,15 @@ def choose(given: str, candidates: Sequence[Candidate]) -> str:
 
 
 async def find_turn(client: Client, thread_id: str, given: str) -> str:
+    return numbered("turn", given, await turn_ids(client, thread_id))
+
+
+async def turn_ids(client: Client, thread_id: str) -> list[str]:
     params = ThreadTurnsListParams(
         thread_id=thread_id, limit=limits.PAGE_MAX, sort_direction="asc", items_view="notLoaded"
     )
     pages = client.pages(methods.THREAD_TURNS_LIST, params)
-    return numbered("turn", given, [turn.id async for page in pages for turn in page.data])
+    return [turn.id async for page in pages for turn in page.data]
 
 
 async def find_checkpoint(thread: ThreadHandle, given: str) -> Checkpoint:

@@ -31,7 +31,7 @@ _SECTIONS = {
         "fork": ["fork", "checkpoints", "restore"],
         "merge": ["merge", "workspace"],
     },
-    "Go back": {"undo": ["rewind", "undo", "redo", "operations"]},
+    "Go back": {"undo": ["rewind", "undo", "redo", "operations"], "rewrite": ["rewrite"]},
     "Keep": {
         "archive": ["rename", "archive", "unarchive", "delete", "repair"],
         "import_": ["import"],

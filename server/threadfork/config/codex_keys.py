@@ -213,7 +213,7 @@ CONFIG: dict[str, Treatment] = {
         "writable_roots network_access exclude_slash_tmp exclude_tmpdir_env_var", "held"
     ),
     "tools": {
-        **_each("view_image update_plan", "held"),
+        **_each("view_image update_plan recall", "held"),
         **_each("web_search experimental_request_user_input", _adds),
     },
     "skills": _each("config include_instructions max_context_tokens bundled", "held"),

@@ -337,6 +337,7 @@ class Config(Authority):
             "write_stdin": [self.features.get("shell_tool")],
             "view_image": [self.features.get("view_image"), self.tools.get("view_image")],
             "update_plan": [self.tools.get("update_plan")],
+            "recall": [self.tools.get("recall")],
         }
         off = (False, {"enabled": False})
         return [name for name, values in switches.items() if any(v in off for v in values)]

@@ -68,6 +68,7 @@ _CONTENT: dict[str, type] = {
 }
 _BODIES = {name: kind for kind, name in TYPES.items() if kind in get_args(Body)}
 _NOTES = {name: kind for kind, name in TYPES.items() if kind in get_args(Note)}
+_LATER_FIELDS = ("store", "spent", "can_recall", "agent_only")
 _OF_SUB_AGENTS = ("parent_thread_id", "depth")  # in no other thread's header
 
 T = TypeVar("T")
@@ -86,7 +87,7 @@ def to_payload(value: Body | Note) -> tuple[str, object]:
     if isinstance(value, FilesSeen | Compacted):
         # An export's keys cover these bytes, so a field that came later stays out while it is None.
         values = asdict(value)
-        kept = {k: v for k, v in values.items() if v is not None or k not in ("store", "spent")}
+        kept = {k: v for k, v in values.items() if v is not None or k not in _LATER_FIELDS}
         return TYPES[type(value)], kept
     if isinstance(value, Header):
         unset = [*(() if value.parent_thread_id else _OF_SUB_AGENTS)]

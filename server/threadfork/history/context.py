@@ -161,6 +161,8 @@ class Pairing:
         self._due = []
 
 
+RECALL = "recall"  # the tool that reads what a summary stands for
+_RECALL_HINT = f"For details, the `{RECALL}` tool searches and reads the turns that it replaces."
 _GO_ON = "Go on from there with the user's latest request, which stands above."
 
 
@@ -264,6 +266,7 @@ def _entries(records: Sequence[Record]) -> list[Entry]:
             entries.append(entry)
         elif isinstance(body, Compacted):
             advice = "" if body.reason == "manual" else f"\n\n{_GO_ON}"
+            advice = f"\n\n{_RECALL_HINT}{advice}" if body.can_recall else advice
             summary = Text(f"A summary of the conversation so far:\n\n{body.summary}{advice}")
             entries = [for_model(Message("user", body.request)), Message("developer", (summary,))]
             places = {}

@@ -254,11 +254,13 @@ class Outliner:
             )
         )
         self._open_turn_id = None if isinstance(body, TurnEnded) else record.turn_id
+        header = self._whole.header  # the turns that a fork has copied are older than it is
+        at_ms = max(record.at_ms, header.created_at_ms if header.forked_from_id else 0)
         if record.turn_id is not None or is_reference:
-            self._updated_at_ms = record.at_ms
+            self._updated_at_ms = at_ms
         match body:
             case TurnStarted():
-                self._last_turn_at_ms = record.at_ms
+                self._last_turn_at_ms = at_ms
             case ItemDone(item=item):
                 if before.first_prompt is None and isinstance(item, UserMessage):
                     preview = text_of(item.parts).strip()[: limits.PREVIEW_CHARS]

@@ -145,6 +145,7 @@ class Compacted:
     tokens: TokensUsed  # `last` is an estimate of the new context
     before: str | None = None  # the digest of the last record that the summary covers
     spent: Usage | None = None  # on the summary
+    can_recall: bool | None = None  # the model had the tool that reads the turns, and is told so
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,6 +165,7 @@ class FilesSeen:
     tree: str
     left_out: tuple[str, ...] = ()
     store: str | None = None  # None marks a tree of filtered bytes, which release 0.1.0 took
+    agent_only: bool | None = None  # a rewrite made this pair differ by the agent's work alone
 
 
 @dataclass(frozen=True, slots=True)

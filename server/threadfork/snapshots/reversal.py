@@ -33,6 +33,19 @@ def reverse(
     return tree, conflicts
 
 
+def start_of(
+    store: SnapshotStore, folder: Folder, tree: str, newest_first: Sequence[Step]
+) -> tuple[str, set[str]]:
+    """Return a tree as it would be without these changes, and the paths that conflict.
+
+    Those are as before the oldest change, so they also lack the edits between the changes.
+    """
+    first, conflicts = reverse(store, folder.repository, tree, newest_first)
+    oldest = {e.path: e.before for step in newest_first for e in reversed(step.edits)}
+    files = {path: oldest[path] for path in conflicts.keys() & oldest.keys()}
+    return trees.edited(store, first, files), set(conflicts)
+
+
 def plan_reversal(store: SnapshotStore, folder: Folder, newest_first: Sequence[Step]) -> Plan:
     """Work out how a folder's files lose these changes. A file that conflicts stays as it is.
 

@@ -72,7 +72,14 @@ class AtRecord(NamedTuple):
     seq: int
 
 
-ForkTarget = AtTurn | AtCheckpoint | AtRecord | None  # None: at the end
+class AtInherited(NamedTuple):
+    """Just after a record of the history, in the stored thread that holds it."""
+
+    holder_id: str
+    seq: int
+
+
+ForkTarget = AtTurn | AtCheckpoint | AtRecord | AtInherited | None  # None: at the end
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +109,10 @@ class ForkPoint:
 def find_fork_point(backend: Backend, rollout: Rollout, at: ForkTarget) -> ForkPoint:
     if at is None:
         return ForkPoint(rollout, rollout.last_seq)
+    if isinstance(at, AtInherited):
+        if (holder := backend.find(at.holder_id)) is None:
+            raise Refusal("history-damaged", f"the rollout of thread {at.holder_id} is gone")
+        rollout, at = holder, AtRecord(at.seq)
     if isinstance(at, AtRecord):
         if at.seq > rollout.last_seq:
             raise Refusal("history-damaged", f"thread {rollout.id} has lost record {at.seq}")

@@ -9,6 +9,7 @@ from threadfork.ids import UUID_PATTERN
 
 LIVE = "sessions"
 ARCHIVE = "archived_sessions"
+CHAT_HISTORY = "chat-history"
 _NAME = re.compile(rf"/(rollout-[^/\n]*+(?<=({UUID_PATTERN})\.jsonl))(?=/)")
 
 

@@ -12,7 +12,6 @@ from typing import Generic, NamedTuple, TypeVar
 from threadfork.history.items import CommandRun
 from threadfork.history.records import (
     SERVER_ENDED,
-    Body,
     CommandUpdated,
     Compacted,
     Context,
@@ -26,6 +25,7 @@ from threadfork.history.records import (
     TurnEnded,
     TurnStarted,
 )
+from threadfork.history.rewriting import unchained, whole_turn
 from threadfork.history.turns import TimedItem, Turn, turn_from, with_begun
 from threadfork.refusal import Refusal
 from threadfork.store.disk.backend import FileBackend
@@ -211,23 +211,15 @@ class StoredHistory:
         holder, turn_id = span_ref.segment.rollout, span_ref.span.turn_id
         seq = min(span_ref.span.last, span_ref.segment.last)
         new_records = [
-            NewRecord(_unchained(r.body), turn_id, r.at_ms)
+            NewRecord(unchained(r.body), turn_id, r.at_ms)
             for r in with_begun(lineage.load(span_ref), "cut off")
             if isinstance(r.body, PORTABLE)
         ]
-        if new_records and turn_id:  # a fork, a crash or damage may have cut off either end
-            if not isinstance(new_records[0].body, TurnStarted):
-                new_records.insert(0, replace(new_records[0], body=TurnStarted()))
-            if not isinstance(new_records[-1].body, TurnEnded):
-                cause = None if _is_part(lineage, span_ref) else SERVER_ENDED
-                new_records.append(replace(new_records[-1], body=TurnEnded("interrupted", cause)))
+        if turn_id:
+            cause = None if _is_part(lineage, span_ref) else SERVER_ENDED
+            new_records = whole_turn(new_records, cause)
         settings = holder.settings_at(seq)
         tools = settings.get("selected_tools")
         if "selected_tools" in settings.get("blobs", ()):
             tools = self._backend.blobs.settings(holder.id, settings).selected_tools
         return StoredTurn(turn_id, new_records, holder.id, seq, tools)
-
-
-def _unchained(body: Body) -> Body:
-    """Drop a compaction's digest, which names a record only in the chain that it came from."""
-    return replace(body, before=None) if isinstance(body, Compacted) else body

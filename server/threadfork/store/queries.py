@@ -27,10 +27,12 @@ from threadfork.history.records import (
     TurnStarted,
     Usage,
 )
+from threadfork.history.redaction import Redaction
+from threadfork.history.rewriting import Stretch
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.refusal import Refusal
-from threadfork.store import layout
+from threadfork.store import layout, stretches
 from threadfork.store.disk.backend import FileBackend
 from threadfork.store.fork_points import (
     AtTurn,
@@ -326,11 +328,24 @@ class Queries:
         return self._read(thread_id, read)
 
     def sightings(self, thread_ids: Sequence[str]) -> list[Sighting]:
-        """List the snapshots of these threads' own turns, from the index."""
+        """List the snapshots of these threads' own turns, from the index.
+
+        One that a rewrite has copied keeps its time, and counts only once the first is gone.
+        """
 
         def read() -> list[Sighting]:
             rollouts = filter(None, map(self._find_readable, thread_ids))
-            return [each for rollout in rollouts for each in self._sightings(rollout)]
+            found = [each for rollout in rollouts for each in self._sightings(rollout)]
+            first = {
+                (each.at_ms, each.is_start): each
+                for each in sorted(found, key=lambda each: -each.header.created_at_ms)
+            }
+            return [
+                each
+                for each in found
+                if each.at_ms >= each.header.created_at_ms
+                or first[each.at_ms, each.is_start].header is each.header
+            ]
 
         return self.backend.reading(read)
 
@@ -349,6 +364,25 @@ class Queries:
         found = self.find_readable(thread_id)
         family_id = found.summary.header.family_id if found else thread_id
         return self.backend.reading(lambda: [each.id for each in self.backend.family(family_id)])
+
+    def tail(self, thread_id: str, turn_ids: Collection[str], *, whole: bool) -> list[Stretch]:
+        """Read a history from just before the first of these turns, or with `whole` all of it."""
+        return self._read(
+            thread_id,
+            lambda r: stretches.read_tail(Lineage(self.backend, r), self.blobs, turn_ids, whole),
+        )
+
+    def stretch(self, thread_id: str, turn_id: str) -> Stretch:
+        return self._read(
+            thread_id, lambda r: stretches.read_turn(Lineage(self.backend, r), self.blobs, turn_id)
+        )
+
+    def threads_holding(self, redaction: Redaction) -> list[str]:
+        """List the threads that hold or inherit a secret. It reads every rollout and blob."""
+        return self.backend.reading(lambda: stretches.threads_holding(self.backend, redaction))
+
+    def files_holding(self, redaction: Redaction) -> list[str]:
+        return stretches.files_holding(self.home, redaction)
 
     def stored_history(self, thread_id: str) -> StoredHistory:
         """The whole history, a turn at a time, for an export."""

@@ -18,9 +18,11 @@ from threadfork.history.records import (
     SettingsChanged,
     TurnEnded,
 )
+from threadfork.history.redaction import Redaction
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import now_ms
 from threadfork.refusal import Refusal
+from threadfork.store import stretches
 from threadfork.store.backend import Backend, Writer
 from threadfork.store.cache import Cache
 from threadfork.store.disk.delete import DeleteJournal, Deleter, Erased
@@ -86,8 +88,18 @@ class Store(Queries):
         made = memory.create(header, ()) if ephemeral else memory.create_unsaved(header)
         return self._created(*made, on_disk=False)
 
-    def fork(self, header: Header, origin: ForkOrigin, *, ephemeral: bool) -> ThreadInfo:
-        """Make a fork: a header, and one reference to where its parent's history stops."""
+    def fork(
+        self,
+        header: Header,
+        origin: ForkOrigin,
+        *,
+        ephemeral: bool,
+        copies: Sequence[NewRecord] = (),
+    ) -> ThreadInfo:
+        """Make a fork: a header, and one reference to where its parent's history stops.
+
+        A rewrite goes on from there with its `copies`.
+        """
         new_records = list(origin.drafts)
         references = [new.body.target for new in new_records if isinstance(new.body, Reference)]
         header = replace(header, inherits=references[0] if references else None)
@@ -95,6 +107,7 @@ class Store(Queries):
             # Copied turns keep the settings that they ran under, for forks that cut there.
             new_records.append(NewRecord(SettingsChanged(header.settings)))
             header = replace(header, settings=origin.holder.summary.header.settings)
+        new_records += copies
         self.backend.sync(origin.holder)
         backend: Backend = self._memory if ephemeral else self.backend
         return self._created(*backend.create(header, new_records), on_disk=not ephemeral)
@@ -226,6 +239,9 @@ class Store(Queries):
             self.fork(header, origin, ephemeral=is_ephemeral)
         if not is_ephemeral:
             self.release(kept_id)
+
+    def redact_chat_history(self, redaction: Redaction) -> None:
+        stretches.redact_chat_history(self.home, redaction)
 
     def move(self, thread_id: str, *, archived: bool) -> None:
         self._writers[thread_id].set_archived(archived)

@@ -9,10 +9,9 @@ from pathlib import Path
 from threadfork.history.operations import undone
 from threadfork.history.records import FilesSeen
 from threadfork.refusal import Refusal
-from threadfork.snapshots import trees
 from threadfork.snapshots.capture import capture
 from threadfork.snapshots.folder import Folder
-from threadfork.snapshots.reversal import reverse
+from threadfork.snapshots.reversal import start_of
 from threadfork.snapshots.service import WHEN_TAKEN, Snapshot
 from threadfork.snapshots.store import SnapshotStore, open_store
 from threadfork.store.fork_points import AtTurn
@@ -113,9 +112,7 @@ def of_turns(services: Services, thread_id: str, turn_id: str | None, options: D
         if turns.actions and not changes.has_snapshot:
             raise no_snapshot(thread_id)
         last = changes.steps[0].after if changes.steps else store.git.empty_tree()
-        first, conflicts = reverse(store, folder.repository, last, changes.steps)
-        oldest = {e.path: e.before for step in changes.steps for e in reversed(step.edits)}
-        first = trees.edited(store, first, {p: oldest[p] for p in conflicts.keys() & oldest.keys()})
+        first, conflicts = start_of(store, folder, last, changes.steps)
         warnings = changes.warnings + naming(_MIXED, conflicts)
         return diff_of(store.at(folder.root), first, last, options, warnings)
 

@@ -226,22 +226,39 @@ def _plan(
         header = _as_child(header, child, new.name)
     if asked := request.workspace:
         files = files_at(store, request.parent_id, request.at, asked, settings.cwd, warnings)
-        project = _project_config(services, own_config, settings)
-        workspace = Request(
-            header.id,
-            request.parent_id,
-            settings.cwd,
-            new.name,
-            asked.provider,
-            files,
-            asked.config,
-            project.workspaces.root,
-            project.workspaces.dependencies,
-            partial(_is_hidden, settings, project),
+        workspace, project = workspace_request(
+            services, own_config, header, settings, new.name, asked, files
         )
     return ForkPlan(
         header, origin, replace(found, settings=settings), decision, warnings, workspace, project
     )
+
+
+def workspace_request(
+    services: Services,
+    own_config: JsonObject,
+    header: Header,
+    settings: Settings,
+    name: str | None,
+    asked: WorkspaceOptions,
+    files: Literal["current", "head"] | Snapshot,
+) -> tuple[Request, Config]:
+    """Describe the workspace of the fork with this header. Also returns its project's config."""
+    assert header.forked_from_id
+    project = _project_config(services, own_config, settings)
+    request = Request(
+        header.id,
+        header.forked_from_id,
+        settings.cwd,
+        name,
+        asked.provider,
+        files,
+        asked.config,
+        project.workspaces.root,
+        project.workspaces.dependencies,
+        partial(_is_hidden, settings, project),
+    )
+    return request, project
 
 
 def _project_config(services: Services, own_config: JsonObject, settings: Settings) -> Config:

@@ -30,6 +30,7 @@ from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Caller
 from threadfork.threads.turn_inputs import load_turn_inputs
 from threadfork.tools.events import Warned
+from threadfork.tools.recall import Recall
 
 if TYPE_CHECKING:
     from threadfork.tools.agents import Agents
@@ -157,8 +158,10 @@ async def _prepare(
 ) -> tuple[Model, TurnConfig]:
     model = await services.providers.model(config, settings.provider)
     agents = partial(_sub_agents, services, live, running, config)
-    tool_session = live.tool_session
-    toolbox, warnings = await tool_session.toolbox(config, settings, running.select_tools, agents)
+    recall = Recall(partial(services.store.stored_history, live.id))
+    toolbox, warnings = await live.tool_session.toolbox(
+        config, settings, running.select_tools, agents, recall
+    )
     for warning in warnings:
         running.emit(Warned(warning))
     facts = await services.providers.facts(config, settings.provider, settings.model, live.config)

@@ -69,6 +69,8 @@ from threadfork.workspaces.workspace import Standing
 
 if TYPE_CHECKING:
     from threadfork.threads.blame import Blame, Credit
+    from threadfork.threads.rewrite import Outcome as RewriteOutcome
+    from threadfork.threads.rewrite import RewriteRequest
     from threadfork.transfer.plan import Result
 
 
@@ -146,6 +148,13 @@ class ThreadManager:
             else:
                 await self._following.join(caller.client, thread_id)
             return await self.read(thread_id)
+
+    async def rewrite(self, caller: Caller, request: "RewriteRequest") -> "RewriteOutcome":
+        from threadfork.threads.rewrite import rewrite  # most servers never need it
+
+        async with AsyncExitStack() as lock:
+            await lock.enter_async_context(self._lock_and_check("fork", request.thread_id))
+            return await rewrite(self._services, caller, request, lock.aclose)
 
     async def unsubscribe(
         self, client: Client, thread_id: str

@@ -18,7 +18,7 @@ Action = Literal[
     "page",
     "inspect",  # its family, checkpoints, operations, changes or workspace
     "resume",
-    "fork",
+    "fork",  # or rewrite it
     "annotate",  # rename it, set its git information, or repair it
     "archive",
     "unarchive",

@@ -74,13 +74,14 @@ class ToolSession:
         settings: Settings,
         store_selection: Callable[[list[str]], Awaitable[None]],
         agents: "Callable[[], Agents]",
+        recall: Tool,
     ) -> tuple[Toolbox, list[str]]:
         """One turn's tools, and warnings about those that are missing."""
         tools = cache(partial(self._built_in, config, settings, agents))
         disabled = {*config.disabled_tools, *(settings.disabled_tools or ())}
         disabled.update(_NEED_ENVIRONMENT if settings.no_environment else ())
-        offered = (*specs.BUILT_IN, *specs.FOR_AGENTS)
-        built_in = [_Offer(spec, tools) for spec in offered if spec.name not in disabled]
+        offered = (*(_Offer(spec, tools) for spec in (*specs.BUILT_IN, *specs.FOR_AGENTS)), recall)
+        built_in = [tool for tool in offered if tool.spec.name not in disabled]
         self.mcp.connect(config.mcp_servers, settings.cwd)
         await self.mcp.start_required()
         from_mcp, warnings = await self.mcp.tools()

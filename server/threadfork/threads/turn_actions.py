@@ -64,6 +64,9 @@ class TurnActions:
                 case ItemDone(item=AgentCall()):  # a sub-agent may share the files
                     self.may_write_any = True
 
+        if any(seen.agent_only for seen in self.snapshots.values()):
+            self._named, self.outside = {"*"}, set()
+
     @property
     def commands_write(self) -> bool:
         return self.may_write_any or bool(self._named)

@@ -3,6 +3,7 @@
 import re
 
 from threadfork import limits
+from threadfork.history import context
 from threadfork.models.model import ToolSpec
 
 _MAX_OUTPUT_TOKENS = {
@@ -174,6 +175,17 @@ SEND_INPUT = ToolSpec(
 CLOSE_AGENT = ToolSpec("close_agent", "Stop a sub-agent. Unmerged work is kept.", _ONE_AGENT)
 MERGE_AGENT = ToolSpec("merge_agent", "Merge a sub-agent's workspace into your files.", _ONE_AGENT)
 FOR_AGENTS = (SPAWN_AGENT, WAIT_AGENT, SEND_INPUT, CLOSE_AGENT, MERGE_AGENT)
+
+_RECALL = {
+    "query": {"type": "string", "description": "Words to search for."},
+    "turn": {"type": "integer", "description": "The turn to read; the first is 1."},
+    "offset": {"type": "integer", "description": "Where to go on."},
+}
+RECALL = ToolSpec(
+    context.RECALL,
+    "Search or read this conversation's earlier turns, also those that a summary has replaced.",
+    {"type": "object", "properties": _RECALL},
+)
 
 BUILT_IN = (EXEC_COMMAND, WRITE_STDIN, APPLY_PATCH, EDIT_FILE, WRITE_FILE, UPDATE_PLAN, VIEW_IMAGE)
 EDITING = frozenset(spec.name for spec in (APPLY_PATCH, EDIT_FILE, WRITE_FILE))

@@ -43,6 +43,7 @@ from threadfork.cli.ui.terminal import (
 )
 from threadfork.config.home import find_home
 from threadfork.jsontext import JsonObject
+from threadfork.store.layout import CHAT_HISTORY
 from threadfork_client import (
     Client,
     RequestError,
@@ -277,7 +278,7 @@ def _read_typed(chat: Chat, config: JsonObject) -> Callable[[], Awaitable[str | 
     from threadfork.cli.ui.line_editor import LineEditor
 
     is_kept = config.get("history", {}).get("persistence") != "none"
-    history = find_home(given_home()) / "chat-history" if is_kept else None
+    history = find_home(given_home()) / CHAT_HISTORY if is_kept else None
     editor = screen().editor = LineEditor(
         history, chat.find_files, lambda: (chat.label, chat.facts)
     )

@@ -1,11 +1,9 @@
 """`threadfork fork`, `checkpoints` and `restore`."""
 
-import re
 from typing import Any, Literal
 
 import click
 
-from threadfork import limits
 from threadfork.cli import lookup
 from threadfork.cli.client import served, settings
 from threadfork.cli.commands.run import warn_if_unconfined
@@ -101,8 +99,7 @@ async def make_fork(
         raise click.UsageError("--worktree cannot be combined with --copy")
     name = (name or "").strip() or None
     if name is None and (taken := own_name(parent.info.name)):  # or two would share it
-        stem = re.sub(r"-[0-9]+$", "", taken)[: limits.CLI_TITLE_CELLS]
-        (name,) = await lookup.free_names(client, stem, 1)
+        name = await lookup.next_name(client, taken)
     child = await parent.fork(
         name,
         at=None if at is None else await lookup.find_turn(client, parent.id, at),

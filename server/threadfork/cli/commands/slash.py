@@ -9,6 +9,7 @@ from inspect import unwrap
 from typing import TYPE_CHECKING
 
 import click
+from click.shell_completion import split_arg_string
 
 from threadfork import limits
 from threadfork.cli import lookup, permissions
@@ -19,6 +20,7 @@ from threadfork.cli.commands.diff import show_diff
 from threadfork.cli.commands.fork import fork_options, list_checkpoints, make_fork, restore_thread
 from threadfork.cli.commands.init import list_models
 from threadfork.cli.commands.merge import find_workspace, merge_back, review, update_workspace
+from threadfork.cli.commands.rewrite import rewrite_options, rewrite_thread
 from threadfork.cli.commands.run import (
     model_settings,
     picked_folder,
@@ -297,6 +299,26 @@ async def _rewind(chat: "Chat", rest: str) -> None:
         raise Failure("there is no turn to take back yet")
     how = _rewind_line.make_context("/rewind", rest.split()).params
     await rewind_thread(chat.client, chat.thread, **how)
+
+
+@click.command(add_help_option=False)
+@rewrite_options
+def _rewrite_line() -> None:
+    """Parses the options of `/rewrite`."""
+
+
+@_command("rewrite", "[--drop N]", "Drop, squash or pick turns, or redact; continue in the result.")
+async def _rewrite(chat: "Chat", rest: str) -> None:
+    if not chat.stored:
+        raise Failure("there is no turn to rewrite yet")
+    words = split_arg_string(rest)
+    how, original = _rewrite_line.make_context("/rewrite", words).params, chat.thread
+    if how["redact"] and not can_ask():
+        raise Failure("--redact needs a terminal here; use `threadfork rewrite`")
+    if made := await rewrite_thread(chat.client, original, **how):
+        await chat.move_to(await chat.client.thread(made.id, on_approval=Approver().ask))
+        await chat.introduce()
+        hint(f"You are in the new thread. `/switch {short_id(original.id)}` goes back.")
 
 
 @_command("undo", "[N]", "Undo the last rewind, restore, merge or update, or operation N.")
