@@ -164,7 +164,7 @@ class CollabAgentState(WireModel):
     """Its last answer, or with `errored` why it failed. Null if there is none."""
 
 
-class CollabAgentToolCallItem(TimedItem):
+class CollabAgentToolCallItem(ActionItem):
     """A call with which the model starts, steers, awaits or closes sub-agents."""
 
     type: Literal["collabAgentToolCall"] = "collabAgentToolCall"

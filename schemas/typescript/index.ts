@@ -859,6 +859,11 @@ export interface CollabAgentToolCallItem {
   startedAtMs?: number | null;
   /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
   completedAtMs?: number | null;
+  /**
+   * Show this in place of `failed`. `stopped` if it or its turn was stopped, and `cutOff` if the
+   * server was killed or a fork began there. A threadfork extension.
+   */
+  interruption?: "stopped" | "cutOff" | null;
   /** Marks an item as a call about sub-agents. A merge of one's files is a `fileChange`. */
   type: "collabAgentToolCall";
   /** Which of the model's tools was called. */

@@ -161,10 +161,12 @@ def test_a_fork_takes_settings_and_so_outlives_its_removed_files(cli, shared, pr
     cli("fork p -w -n gone")
     cli("workspace remove gone")
 
-    assert "fork THREAD -C DIR" in error_of(cli("run -t gone two", 1))
+    assert "threadfork workspace leave" in error_of(cli("run -t gone two", 1))
     onward = made(cli(f"fork gone -C {project} -m other --json"))
     assert cli(f"run -t {onward['id']} two").stdout == "re: two\n"
     assert (onward["cwd"], shared.model.requests[-1].body["model"]) == (str(project), "other")
+    assert made(cli("workspace leave gone --json"))["cwd"] == str(project)
+    assert cli("run -t gone three").stdout == "re: three\n"
 
 
 def test_without_a_terminal_ids_are_whole(cli, tmp_path):

@@ -38,12 +38,10 @@ T = TypeVar("T")
 
 _ADVICE = {
     "thread-archived": "see `threadfork unarchive`",
-    "thread-has-writer": "close it there, or continue in a `threadfork fork` of it",
+    "thread-has-writer": "stop its work there, or continue in a `threadfork fork` of it",
     "history-damaged": "`threadfork repair` accepts the loss",
     "not-a-git-repository": "that is --copy",
     "not-a-workspace-fork": "`threadfork fork --worktree` makes a fork that has one",
-    "workspace-missing": "that is `threadfork fork THREAD -C DIR`",
-    "workspace-removed": "that is `threadfork fork THREAD -C DIR`",
     "unmerged-changes": "see `threadfork merge` and --force",
 }
 _LAST_WORDS_BYTES = 4096
@@ -94,7 +92,8 @@ def failure_of(error: ThreadforkError) -> Failure:
         return Conflict(str(error))
     if isinstance(error, RequestError) and (advice := _ADVICE.get(error.reason or "")):
         return Failure(f"{error.message} ({advice})")
-    return Failure(str(error).replace('the scope "conversation"', "--conversation"))
+    message = str(error).replace("`thread/workspace/leave`", "`threadfork workspace leave THREAD`")
+    return Failure(message.replace('the scope "conversation"', "--conversation"))
 
 
 def settings() -> Settings:

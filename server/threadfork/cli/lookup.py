@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -117,16 +118,19 @@ async def chosen_thread(client: Client, given: str | None, last: bool) -> Thread
 
 
 async def find_owner(client: Client, given: str) -> tuple[str, ThreadWorkspace | None]:
-    """Find a thread's id, and its workspace if it has one. That may have outlived the thread."""
+    """Find a thread's id, and the workspace that it owns or shares. It may outlive the thread."""
     owned = {each.thread_id: each for each in await client.workspaces()}
-    if given in owned:
+    if given in owned and owned[given].workspace_fork.status != "removed":
         return given, owned[given]
     candidates = {
         thread_id: Candidate(thread_id, each.workspace_fork.name, "", ", deleted")
         for thread_id, each in owned.items()
         if each.workspace_fork.status != "removed"
     } | {each.id: each for each in await stored_threads(client)}
-    thread_id = choose(given, list(candidates.values()))
+    thread_id = given if given in owned else choose(given, list(candidates.values()))
+    with suppress(ThreadNotFound):
+        if shared := (await client.thread(thread_id)).info.shared_workspace:
+            return thread_id, ThreadWorkspace(thread_id=thread_id, workspace_fork=shared)
     return thread_id, owned.get(thread_id)
 
 

@@ -82,7 +82,7 @@ class DynamicToolCallItem(ToolCallItem):
     success: bool | None
 
 
-class CollabAgentToolCallItem(TimedItem):
+class CollabAgentToolCallItem(ActionItem):
     type: Literal["collabAgentToolCall"]
     tool: str
     status: ActionStatus

@@ -442,6 +442,7 @@ def _agent_call(call: AgentCall, timed: shapes.TimedItem) -> shapes.CollabAgentT
         "type": "collabAgentToolCall",
         "tool": _AGENT_TOOLS[call.tool],
         "status": _progress(call.status),
+        "interruption": _INTERRUPTIONS.get(call.status),
         "senderThreadId": call.sender_id,
         "receiverThreadIds": call.targets,
         "prompt": call.prompt,

@@ -24,7 +24,7 @@ from threadfork.threads.open_items import OpenItems
 from threadfork.threads.settings import Configured, Configurer, Overrides
 from threadfork.threads.subscriptions import Subscriptions
 from threadfork.threads.tool_session import ToolSession
-from threadfork.threads.workspace_paths import settled, works_in
+from threadfork.threads.workspace_paths import settled, view_of
 
 
 class ActiveTurn(Protocol):
@@ -212,10 +212,7 @@ class LiveThreads:
     def view(self, info: ThreadInfo) -> ThreadView:
         live = self._threads.get(info.id)
         status = live.status if live else "active" if info.runs_elsewhere else "unloaded"
-        workspace = works_in(info, self._workspaces)
-        if workspace and workspace.id != info.id:
-            return ThreadView(info, status, shared_workspace=workspace)
-        return ThreadView(info, status, workspace)
+        return view_of(info, status, self._workspaces)
 
     def configure(self, live: LiveThread, overrides: Overrides) -> Configured:
         """A loaded thread's config, and its settings under a request's."""

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.store.queries import ThreadInfo
+from threadfork.threads.events import Status, ThreadView
 from threadfork.workspaces.service import Workspaces
 from threadfork.workspaces.workspace import Workspace
 
 
-def works_in(info: ThreadInfo, workspaces: Workspaces) -> Workspace | None:
+def view_of(info: ThreadInfo, status: Status, workspaces: Workspaces) -> ThreadView:
+    """A thread with the workspace that it works in, as its own or as a shared one."""
     chain = info.brief_settings.workspaces
-    return workspaces.get(chain[-1]) if chain else None
-
-
-def owned_by(info: ThreadInfo, workspaces: Workspaces) -> Workspace | None:
-    workspace = works_in(info, workspaces)
-    return workspace if workspace and workspace.id == info.id else None
+    workspace = workspaces.get(chain[-1]) if chain else None
+    if workspace and workspace.id != info.id:
+        return ThreadView(info, status, shared_workspace=workspace)
+    return ThreadView(info, status, workspace)
 
 
 def settled(settings: Settings, workspaces: Workspaces) -> Settings:

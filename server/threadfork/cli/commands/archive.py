@@ -1,9 +1,12 @@
 """`threadfork rename`, `archive`, `unarchive`, `delete` and `repair`."""
 
+import sys
+
 import click
 
 from threadfork.cli.batch import confirm_all, for_each
 from threadfork.cli.client import served
+from threadfork.cli.commands.removal import tell_what_depends
 from threadfork.cli.lookup import find_thread, find_threads, thread_argument, threads_argument
 from threadfork.cli.options import json_option, yes_option
 from threadfork.cli.text import one_line
@@ -16,7 +19,7 @@ from threadfork.cli.ui.terminal import (
     say,
     shown_id,
 )
-from threadfork_client import Client, ThreadHandle
+from threadfork_client import Client, ThreadHandle, ThreadHasWriter
 from threadfork_protocol.threads import ThreadScoped
 
 
@@ -69,7 +72,11 @@ async def delete(client: Client, given: tuple[str, ...], yes: bool, as_json: boo
     """Erase threads for good. Their forks keep their history, and their workspaces stay."""
 
     async def one(thread: ThreadHandle) -> None:
-        await thread.delete()
+        try:
+            await thread.delete()
+        except ThreadHasWriter:  # another server gives it up if it is idle
+            await thread.resume()
+            await thread.delete()
         if as_json:
             print_json(ThreadScoped(thread_id=thread.id))
         else:
@@ -81,6 +88,9 @@ async def delete(client: Client, given: tuple[str, ...], yes: bool, as_json: boo
             )
 
     threads = await find_threads(client, given)
+    for thread in threads if sys.stdin.isatty() and not yes else ():
+        if thread.info.workspace_fork:
+            await tell_what_depends(client, thread.id)
     confirm_all("Delete {} for good?", list(map(_name, threads)), "thread", yes)
     await for_each(threads, one, _name)
 

@@ -13,6 +13,7 @@ from threadfork import limits
 from threadfork.cli import lookup, permissions
 from threadfork.cli.client import failure_of, fresh_settings, served, settings
 from threadfork.cli.commands.init import set_up
+from threadfork.cli.commands.removal import offer_to_leave
 from threadfork.cli.commands.run import (
     open_thread,
     thread_options,
@@ -46,6 +47,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.store.layout import CHAT_HISTORY
 from threadfork_client import (
     Client,
+    Refused,
     RequestError,
     ServerClosed,
     Settings,
@@ -176,7 +178,16 @@ class Chat:
             return turn
 
         view = TurnView(self.thread.info.cwd)
-        turn = await follow(self.thread, begun, view, _steer if can_steer else None)
+        try:
+            turn = await follow(self.thread, begun, view, _steer if can_steer else None)
+        except Refused as refusal:
+            if refusal.reason not in ("workspace-removed", "workspace-missing"):
+                raise
+            await self.thread.read(turns=False)
+            if not await offer_to_leave(self.thread):
+                raise
+            await self.take_turn(begin, can_steer=can_steer)
+            return
         if turn.status == "failed":
             raise TurnFailed(turn)
         if turn.status == "interrupted":

@@ -57,7 +57,7 @@ async def diff(
 ) -> None:
     """Show what a thread changed in the files.
 
-    For a fork with a workspace, that is all that it has not merged. For any other thread, it is
+    For a thread in a workspace, that is all that is not merged. For any other thread, it is
     what its own turns changed. With the thread OTHER, it is how that one's files differ.
     """
     if raw and sys.stdout.isatty():

@@ -4,20 +4,24 @@ from typing import Any, Literal
 
 import click
 
+from threadfork import limits
 from threadfork.cli import lookup
 from threadfork.cli.client import served, settings
 from threadfork.cli.commands.run import warn_if_unconfined
 from threadfork.cli.lookup import thread_argument
 from threadfork.cli.options import F, agent_flags, json_option, yes_option
+from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.terminal import (
+    can_ask,
     confirm,
     hint,
     mention,
     note,
     own_name,
     path_for_people,
+    pick,
     print_json,
     say,
     short_id,
@@ -25,7 +29,7 @@ from threadfork.cli.ui.terminal import (
     table,
     time_for_people,
 )
-from threadfork_client import Client, ThreadHandle
+from threadfork_client import Client, Settings, ThreadHandle
 from threadfork_protocol.checkpoints import Checkpoint
 
 
@@ -42,7 +46,12 @@ def fork_options(command: F) -> F:
             help="Which files it gets [default: those of the turn if one is named, else current].",
         ),
         click.option("--copy", is_flag=True, help="Give it a workspace, as a plain copy."),
-        click.option("-w", "--worktree", is_flag=True, help="Give it a workspace, with git."),
+        click.option(
+            "-w",
+            "--worktree",
+            is_flag=True,
+            help="Give it a workspace: a worktree, or outside git a copy.",
+        ),
         click.option("--checkpoint", metavar="N", help="Fork just before this compaction."),
         click.option("--before", metavar="TURN", help="The first turn not to inherit."),
         click.option("--at", metavar="TURN", help="The last turn to inherit [default: the last]."),
@@ -100,21 +109,43 @@ async def make_fork(
     name = (name or "").strip() or None
     if name is None and (taken := own_name(parent.info.name)):  # or two would share it
         name = await lookup.next_name(client, taken)
+    chosen: Settings = settings() if flagged else {}
+    point = None if checkpoint is None else await lookup.find_checkpoint(parent, checkpoint)
+    if point and not (on_too_large or "model" in (chosen.get("config") or {})):
+        chosen["model"] = await _larger_model(parent, point)
     child = await parent.fork(
         name,
         at=None if at is None else await lookup.find_turn(client, parent.id, at),
         before=None if before is None else await lookup.find_turn(client, parent.id, before),
-        checkpoint=(
-            None if checkpoint is None else (await lookup.find_checkpoint(parent, checkpoint)).id
-        ),
+        checkpoint=point.id if point else None,
         workspace="copy" if copy else worktree,
         files=files,
         on_too_large=on_too_large,
-        **(settings() if flagged else {}),
+        **chosen,
     )
     for warning in child.warnings:
         screen().warn(warning)
     return child
+
+
+async def _larger_model(
+    thread: ThreadHandle, checkpoint: Checkpoint, *, asks: bool = True
+) -> str | None:
+    """If the context at a checkpoint does not fit, say so, and offer models that it fits."""
+    fit = await thread.checkpoint_fit(checkpoint.id)
+    if fit.fits:
+        return None
+    screen().warn(
+        f"The context there is {checkpoint.tokens_before:,} tokens, and `{fit.model}` takes "
+        f"{fit.context_window:,}. Without a larger model it is compacted again."
+    )
+    names = [each.model for each in fit.larger_models[: limits.CLI_CANDIDATES]]
+    if not (names and asks and can_ask()):
+        note(*(f"It fits {one_line(name)}." for name in names))
+        return None
+    choices = [*names, fit.model]
+    note(*(f"  {number}. {one_line(name)}" for number, name in enumerate(choices, 1)))
+    return pick("Go on with which model?", choices)
 
 
 @click.command()
@@ -179,8 +210,11 @@ async def restore(client: Client, given: str, which: str, yes: bool, as_json: bo
 
 async def restore_thread(thread: ThreadHandle, which: str, yes: bool, as_json: bool) -> None:
     checkpoint, named = await lookup.find_checkpoint(thread, which), mention(thread.info)
+    model = await _larger_model(thread, checkpoint, asks=not yes)
     confirm(f"Take {named} back, and keep its later turns as a fork?", yes)
     result = await thread.restore(checkpoint.id)
+    if model:
+        await thread.resume(model=model)
     if as_json:
         print_json(result)
     else:

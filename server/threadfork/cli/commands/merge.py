@@ -13,6 +13,7 @@ from rich.filesize import decimal
 from threadfork.cli import lookup
 from threadfork.cli.batch import confirm_all, for_each
 from threadfork.cli.client import served
+from threadfork.cli.commands.removal import leave, tell_what_depends
 from threadfork.cli.errors import Conflict, Failure
 from threadfork.cli.lookup import thread_argument, threads_argument
 from threadfork.cli.options import home_options, json_option, yes_option
@@ -132,6 +133,9 @@ def workspace() -> None:
     """List, update and remove the files that forks own."""
 
 
+workspace.add_command(leave)
+
+
 @workspace.command("list")
 @click.option("-a", "--all", "removed", is_flag=True, help="List removed workspaces too.")
 @json_option("an array of workspaces")
@@ -168,24 +172,38 @@ def _row(owner: ThreadWorkspace) -> Sequence[str]:
 
 @workspace.command()
 @thread_argument
-@click.option("-n", "--dry-run", is_flag=True, help="Only say what would happen.")
+@click.option("-n", "--dry-run", is_flag=True, help="Only say what would happen, and give a token.")
+@click.option("--expected", metavar="TOKEN", help="Bring in what that dry run listed, or nothing.")
 @json_option("the outcome")
 @served
-async def update(client: Client, given: str, dry_run: bool, as_json: bool) -> None:
+async def update(
+    client: Client, given: str, dry_run: bool, expected: str | None, as_json: bool
+) -> None:
     """Bring the source's present files into a fork's workspace.
 
     A conflict is written into the fork's files with git's markers, its agent is told, and the exit
     code is 3. The source is not changed, and `threadfork undo THREAD` takes the update back.
     """
     await update_workspace(
-        client, await find_workspace(client, given), dry_run=dry_run, as_json=as_json
+        client,
+        await find_workspace(client, given),
+        dry_run=dry_run,
+        expected=expected,
+        as_json=as_json,
     )
 
 
 async def update_workspace(
-    client: Client, owner: ThreadWorkspace, *, dry_run: bool = False, as_json: bool = False
+    client: Client,
+    owner: ThreadWorkspace,
+    *,
+    dry_run: bool = False,
+    expected: str | None = None,
+    as_json: bool = False,
 ) -> None:
-    params = ThreadWorkspaceUpdateParams(thread_id=owner.thread_id, dry_run=dry_run)
+    params = ThreadWorkspaceUpdateParams(
+        thread_id=owner.thread_id, dry_run=dry_run, expected=expected
+    )
     result = await client.request(methods.THREAD_WORKSPACE_UPDATE, params)
     for warning in result.warnings:
         screen().warn(warning)
@@ -197,6 +215,8 @@ async def update_workspace(
         done = f"{'Would update' if dry_run else 'Updated'} {count(len(result.files), 'file')}"
         where = path_for_people(owner.workspace_fork.path)
         note(f"{done} in {where}." if result.files else "Nothing to bring in.")
+        if dry_run and result.files:
+            hint(f"To bring in exactly this, pass --expected {one_line(result.token)}")
     if result.conflicts:
         ask = f'threadfork run -t {shown_id(owner.thread_id)} "resolve the conflicts"'
         left = f"{'would conflict' if dry_run else 'conflicts'}: {', '.join(result.conflicts)}"
@@ -217,11 +237,15 @@ async def update_workspace(
 async def remove(
     client: Client, given: tuple[str, ...], force: bool, yes: bool, as_json: bool
 ) -> None:
-    """Remove forks' workspaces. The threads stay readable.
+    """Remove forks' workspaces. Their threads can go on after a `workspace leave`.
 
     Ignored files are set aside, except installed dependencies and caches.
     """
     found = [await find_workspace(client, each) for each in given]
+    for each in found:
+        if (owner_id := each.workspace_fork.id) != each.thread_id:
+            shares = f"thread {short_id(each.thread_id)} only shares the workspace"
+            raise Failure(f"{shares} of thread {short_id(owner_id)}; name that one to remove it")
     await _remove_all(client, found, force=force, yes=yes, as_json=as_json)
 
 
@@ -270,6 +294,8 @@ async def _remove_all(
     """Ask once, and remove the newest first, since a fork may depend on an older workspace."""
     ordered = [each for _, each in sorted({o.thread_id: o for o in owners}.items(), reverse=True)]
     paths = [path_for_people(each.workspace_fork.path) for each in ordered]
+    for each in ordered if sys.stdin.isatty() and not yes else ():
+        await tell_what_depends(client, each.thread_id)
     confirm_all(f"Remove {{}}{', with any unmerged work' * force}?", paths, "workspace", yes)
     act = partial(_remove, client, force=force, as_json=as_json)
     await for_each(ordered, act, lambda each: one_line(each.workspace_fork.name or each.thread_id))

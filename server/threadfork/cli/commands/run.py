@@ -11,6 +11,7 @@ from typing import Unpack
 import click
 
 from threadfork.cli.client import fresh_settings, served, settings, task_group
+from threadfork.cli.commands.removal import offer_to_leave
 from threadfork.cli.errors import Failure
 from threadfork.cli.lookup import chosen_thread, complete_thread
 from threadfork.cli.options import F, agent_flags, flag, json_option
@@ -200,6 +201,7 @@ async def open_thread(
         thread = await client.thread(stored.id, on_approval=Approver().ask)
         if flag("model") and "model_provider" not in (given := settings()["config"] or {}):
             more = await model_settings(client, thread.info, str(given["model"])) | more
+        await offer_to_leave(thread)
         await thread.resume(**picked_folder(thread) | settings() | more)
     else:
         thread = await client.start(

@@ -23,7 +23,7 @@ from threadfork.store.search import Hit, SearchQuery
 from threadfork.store.search.words import places, words_in
 from threadfork.store.store import Store
 from threadfork.threads.events import ThreadView
-from threadfork.threads.workspace_paths import owned_by
+from threadfork.threads.workspace_paths import view_of
 from threadfork.workspaces.service import Workspaces
 
 _TITLE_CHARS = 60
@@ -115,7 +115,7 @@ def _find(
             in_folder = projects.around(here) if here else None
             hits = store.search.find(replace(query, in_folder=in_folder), waiting)
             infos = store.infos([hit.thread_id for hit in hits])
-            views = {i.id: ThreadView(i, "unloaded", owned_by(i, workspaces)) for i in infos}
+            views = {i.id: view_of(i, "unloaded", workspaces) for i in infos}
             return hits, views, projects
     except (Refusal, OSError) as error:
         raise click.ClickException(one_line(str(error))) from None

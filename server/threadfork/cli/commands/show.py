@@ -116,6 +116,8 @@ def _row(thread: Thread, archived: bool, projects: Projects) -> Sequence[str]:
     kind = "fork" if thread.forked_from_id else "thread"
     if (workspace := thread.workspace_fork) and workspace.status == "active":
         kind = "fork+files"
+    elif (shared := thread.shared_workspace) and shared.status == "active":
+        kind = "fork+shared"
     if thread.parent_thread_id:
         kind = "sub-agent" + "+files" * kind.endswith("+files")
     kind += ",unconfined" * thread.unconfined + ",archived" * archived
@@ -228,6 +230,8 @@ def _heading(thread: Thread) -> list[str]:
         facts["Files"] = (
             f"its own ({one_line(workspace.provider)}, {workspace.status}), from {source}"
         )
+    elif shared := thread.shared_workspace:
+        facts["Files"] = f"those of {shown_id(shared.id)} ({shared.status})"
     lines = [f"{label + ':':9}{text}" for label, text in facts.items() if text]
     return [paint(f"Thread   {thread.id}", "yellow"), *lines]
 
@@ -235,10 +239,12 @@ def _heading(thread: Thread) -> list[str]:
 def _turn_lines(turn: Turn, number: int, cwd: str, full: bool) -> list[str]:
     facts = [f"Turn {number}", shown_id(turn.id)]
     facts += [time_for_people(turn.started_at)] if turn.started_at else []
-    facts += {"completed": [], "inProgress": ["running"]}.get(turn.status, [turn.status])
+    status = "cut off" if turn.interrupted_by == "server" else turn.status
+    facts += {"completed": [], "inProgress": ["running"]}.get(status, [status])
     facts += usage_facts(turn.usage)
     lines = [paint(f"── {' · '.join(facts)}", "dim")]
     lines += transcript.turn_lines(turn.items, cwd, full=full)
     if turn.error:
-        lines.append(paint(f"Failed: {one_line(turn.error.message)}", "red"))
+        failed = "Failed: " * (turn.status == "failed")
+        lines.append(paint(f"{failed}{one_line(turn.error.message)}", "red"))
     return lines

@@ -257,7 +257,7 @@ async def _diff(chat: "Chat", rest: str) -> None:
     thread = chat.thread
     if rest:
         show_diff(await thread.changes(await lookup.find_turn(chat.client, thread.id, rest)))
-    elif thread.info.workspace_fork:
+    elif thread.info.workspace_fork or thread.info.shared_workspace:
         changes, chat.reviewed[thread.id] = await review(thread)
         show_diff(changes)
     else:
@@ -394,7 +394,9 @@ async def _permissions(chat: "Chat", rest: str) -> None:
     chat.sandbox = chosen
     screen().edits_allowed.clear()
     mode, info = chosen.get("sandbox_mode"), chat.thread.info
-    if mode in ("read-only", "workspace-write") and not info.workspace_fork:
+    if mode in ("read-only", "workspace-write") and not (
+        info.workspace_fork or info.shared_workspace
+    ):
         await permissions.remember(chat.client, info.cwd, mode == "workspace-write")
     await chat.introduce()
 

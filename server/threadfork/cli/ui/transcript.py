@@ -72,7 +72,7 @@ def item_lines(
             arguments = json.dumps(item.arguments, ensure_ascii=False)
             call = f"{one_line(item.tool)} {one_line(arguments) if full else clip(arguments, 200)}"
             result = _gutter(lines_of(_result_text(item)), full)
-            return [f"{paint('Call', 'magenta')} {call}", *result, *ending(item.status)]
+            return [f"{paint('Call', 'magenta')} {call}", *result, *ending(_status(item))]
         case actions.CollabAgentToolCallItem():
             return _agent_call_lines(item, full)
         case actions.ImageViewItem():
@@ -95,7 +95,7 @@ def _agent_call_lines(item: actions.CollabAgentToolCallItem, full: bool) -> list
         lines += _gutter(lines_of(state.message or ""), full)
     return [
         *lines,
-        *ending(f"{item.status}: {one_line(item.error)}" if item.error else item.status),
+        *ending(f"{item.status}: {one_line(item.error)}" if item.error else _status(item)),
     ]
 
 
@@ -123,7 +123,14 @@ def output_lines(output: str) -> list[str]:
 
 def outcome_lines(item: actions.CommandExecutionItem, *, full: bool) -> list[str]:
     shown = _gutter(output_lines(item.aggregated_output or ""), full)
-    return [*shown, *ending(f"exit code {item.exit_code}" if item.exit_code else item.status)]
+    return [
+        *shown,
+        *ending(
+            f"exit code {item.exit_code}"
+            if item.exit_code and not item.interruption
+            else _status(item)
+        ),
+    ]
 
 
 def change_lines(changes: Sequence[actions.FileUpdateChange], cwd: str, *, full: bool) -> list[str]:
@@ -144,7 +151,7 @@ def change_lines(changes: Sequence[actions.FileUpdateChange], cwd: str, *, full:
 def change_ending(item: actions.FileChangeItem) -> list[str]:
     """How a patch ended, and why if it was not applied."""
     why, *more = lines_of(item.error or "") or [""]
-    status = f"{item.status}: {why}" if why else item.status
+    status = f"{item.status}: {why}" if why else _status(item)
     return [*ending(status), *_gutter(more[: 2 * limits.CLI_OUTPUT_LINES], full=True)]
 
 
@@ -226,6 +233,15 @@ def _gutter(lines: list[str], full: bool) -> list[str]:
         lines = [f"… {count(hidden, 'earlier line')}", *lines[hidden:]]
     cut = (line if full or len(line) <= 400 else f"{line[:400]}…" for line in lines)
     return [paint(f"  │ {line}", "dim") for line in cut]
+
+
+def _status(
+    item: actions.CommandExecutionItem
+    | actions.FileChangeItem
+    | actions.ToolCallItem
+    | actions.CollabAgentToolCallItem,
+) -> str:
+    return "cut off" if item.interruption == "cutOff" else item.interruption or item.status
 
 
 def ending(status: str) -> list[str]:
