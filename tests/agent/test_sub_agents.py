@@ -86,6 +86,20 @@ def test_the_size_guard_judges_a_forked_child_and_no_other(site, model):
     assert last_request(model, "task").conversation == ["task"]
 
 
+def test_an_ephemeral_parents_child_is_ephemeral_and_may_have_another_model(site, server, model):
+    other = spawn("task", fork_context=True, model="small", reasoning_effort="low")
+    play(model, go=[[spawn("files", workspace=True), other], wait()])
+    server.start("before", "go", ephemeral=True)
+
+    refused, _, waited = outputs(last_request(model, "go"))
+    seen = last_request(model, "task")
+    assert "ephemeral" in refused["error"]
+    assert list(waited["status"].values()) == [{"completed": "re: task"}]
+    assert seen.conversation == ["before", "re: before", "go", "task"]
+    assert (seen.body["model"], seen.body["reasoning"]["effort"]) == ("small", "low")
+    assert site.rollouts() == []
+
+
 def test_children_edit_their_own_files_and_a_merge_is_a_patch(server, model, project):
     both = [spawn("left", workspace=True), spawn("right", workspace=True)]
     merges = [to_agent("merge_agent", 0), to_agent("merge_agent", 1)]
@@ -252,7 +266,7 @@ def test_after_a_kill_the_parent_is_told_and_the_work_is_there(site, server, mod
     server.call("thread/resume", threadId=parent)
     server.turn(parent, "on")
     told = last_request(model, "on").texts("developer")[-1]
-    assert f"- {child} (task): interrupted before it finished" in told
+    assert f"- {child} (task), turn 1: interrupted before it finished" in told
     assert (project / "b.txt").read_text() == "new\n"
 
 

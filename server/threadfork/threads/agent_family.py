@@ -150,7 +150,8 @@ def overview(
         if outcome := _OUTCOMES.get(state_of(services, live.id, info.id).status):
             own = services.workspaces.get(info.id)
             files = f" Its own files are in {own.path}" if own and own.status == "active" else ""
-            lines.append(f"- {info.id} ({info.summary.name}): {outcome}.{files}")
+            turns = info.summary.tally.turns  # so that the same end of a later turn is news too
+            lines.append(f"- {info.id} ({info.summary.name}), turn {turns}: {outcome}.{files}")
     return Message("developer", (Text("\n".join(["Your sub-agents:", *lines])),)) if lines else None
 
 

@@ -185,6 +185,7 @@ class LiveThreads:
             self._subscriptions.dismiss(live.id)
         if live.parent:
             live.parent.children.remove(live)
+            self._subscriptions.follow(live.id, None)
         for child in live.children:
             child.parent = None
             self._subscriptions.follow(child.id, None)

@@ -31,7 +31,7 @@ from threadfork.refusal import Refusal
 from threadfork.store.fork_points import AtRecord
 from threadfork.store.queries import mark_imported_cwd
 from threadfork.threads import diffs, events, forking, state, workspace_merge, workspace_removal
-from threadfork.threads.agent_family import narrowed, state_of
+from threadfork.threads.agent_family import narrowed, state_of, within_parents
 from threadfork.threads.blocking import blocking
 from threadfork.threads.forking import Child, ForkRequest, WorkspaceOptions
 from threadfork.threads.launch_turn import TurnRequest, launch
@@ -163,7 +163,7 @@ class SubAgents:
         workspaces = self._services.workspaces
         if (await self._state(target)).status == "running":
             raise Refusal("turn-active", "it is still running; call wait_agent first")
-        if not (workspace := workspaces.get(target)):
+        if not (workspace := workspaces.get(target)) or workspace.status == "removed":
             raise Refusal("not-a-workspace-fork", "it shares your files, so nothing is to merge")
         merge = await blocking(workspaces.merge, target, MergeOptions(dry_run=True))
         if len(merge.files) >= limits.WORKSPACE_CHANGES:  # the rest could not be checked
@@ -208,6 +208,8 @@ class SubAgents:
         self, child: LiveThread, settings: Settings, message: str, before: Sequence[Body]
     ) -> str:
         """Start a turn that spends from the same budget as the caller's."""
+        # The user may have given the parent less since its turn began.
+        settings = await within_parents(self._services, self.thread_id, settings, self._config)
         changed = (
             [] if settings == child.settings else [SettingsChanged(settings_to_json(settings))]
         )

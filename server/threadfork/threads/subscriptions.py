@@ -87,7 +87,6 @@ class Subscriptions:
 
     def dismiss(self, thread_id: str) -> None:
         self._subscribers.pop(thread_id, None)
-        self._parents.pop(thread_id, None)
 
     def broadcast(self, thread_id: str, event: Event) -> None:
         for client in self._clients:
