@@ -244,11 +244,12 @@ def workspace_request(
     files: Literal["current", "head"] | Snapshot,
 ) -> tuple[Request, Config]:
     """Describe the workspace of the fork with this header. Also returns its project's config."""
-    assert header.forked_from_id
+    source_id = header.forked_from_id or header.parent_thread_id
+    assert source_id
     project = _project_config(services, own_config, settings)
     request = Request(
         header.id,
-        header.forked_from_id,
+        source_id,
         settings.cwd,
         name,
         asked.provider,
