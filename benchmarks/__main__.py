@@ -27,6 +27,7 @@ SCRIPTS = (
     "workspaces",
     "rewinding",
     "blaming",
+    "pushing",
     "importing",
     "searching",
 )  # each judges its own figures

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from threadfork_protocol import mcp as mcp
     from threadfork_protocol import opening as opening
     from threadfork_protocol import operations as operations
+    from threadfork_protocol import remotes as remotes
     from threadfork_protocol import rewriting as rewriting
     from threadfork_protocol import session as session
     from threadfork_protocol import starting as starting

@@ -252,6 +252,34 @@ THREAD_DIFF = Request(
     "What a turn or a whole thread changed in the files, or how two threads' files differ.",
     extension=True,
 )
+THREAD_PUSH = Request(
+    "thread/push",
+    lambda: wire.remotes.ThreadPushParams,
+    lambda: wire.remotes.ThreadPushResponse,
+    "Send a thread, the history that it inherits and its turns' files to a git remote.",
+    extension=True,
+)
+THREAD_PULL = Request(
+    "thread/pull",
+    lambda: wire.remotes.ThreadPullParams,
+    lambda: wire.remotes.ThreadPullResponse,
+    "Fetch a thread from a git remote, to go on with it in a local clone.",
+    extension=True,
+)
+REMOTE_THREAD_LIST = Request(
+    "remote/thread/list",
+    lambda: wire.remotes.RemoteThreadListParams,
+    lambda: wire.remotes.RemoteThreadListResponse,
+    "The threads on a git remote.",
+    extension=True,
+)
+REMOTE_THREAD_DELETE = Request(
+    "remote/thread/delete",
+    lambda: wire.remotes.RemoteThreadDeleteParams,
+    lambda: Empty,
+    "Take a thread off a git remote.",
+    extension=True,
+)
 THREAD_BLAME = Request(
     "thread/blame",
     lambda: wire.blame.ThreadBlameParams,

@@ -84,6 +84,10 @@ export interface ClientRequestParams {
   "plugin/installed": Empty;
   /** The plugins on offer: none. */
   "plugin/list": Empty;
+  /** Take a thread off a git remote. A threadfork extension. */
+  "remote/thread/delete": RemoteThreadDeleteParams;
+  /** The threads on a git remote. A threadfork extension. */
+  "remote/thread/list": RemoteThreadListParams;
   /** Start a turn that reviews a change, in a read-only sandbox. */
   "review/start": ReviewStartParams;
   /** Switch a skill on or off in config.toml. */
@@ -149,6 +153,15 @@ export interface ClientRequestParams {
   "thread/operation/list": ThreadOperationListParams;
   /** Take an operation back. To redo it, undo the undo. A threadfork extension. */
   "thread/operation/undo": ThreadOperationUndoParams;
+  /**
+   * Fetch a thread from a git remote, to go on with it in a local clone. A threadfork extension.
+   */
+  "thread/pull": ThreadPullParams;
+  /**
+   * Send a thread, the history that it inherits and its turns' files to a git remote. A threadfork
+   * extension.
+   */
+  "thread/push": ThreadPushParams;
   /** A thread, with its turns if asked, without loading it. */
   "thread/read": ThreadReadParams;
   /**
@@ -314,6 +327,10 @@ export interface ClientRequestResults {
   "plugin/installed": PluginListResponse;
   /** The plugins on offer: none. */
   "plugin/list": PluginListResponse;
+  /** Take a thread off a git remote. A threadfork extension. */
+  "remote/thread/delete": Empty;
+  /** The threads on a git remote. A threadfork extension. */
+  "remote/thread/list": RemoteThreadListResponse;
   /** Start a turn that reviews a change, in a read-only sandbox. */
   "review/start": ReviewStartResponse;
   /** Switch a skill on or off in config.toml. */
@@ -379,6 +396,15 @@ export interface ClientRequestResults {
   "thread/operation/list": ThreadOperationListResponse;
   /** Take an operation back. To redo it, undo the undo. A threadfork extension. */
   "thread/operation/undo": ThreadOperationUndoResponse;
+  /**
+   * Fetch a thread from a git remote, to go on with it in a local clone. A threadfork extension.
+   */
+  "thread/pull": ThreadPullResponse;
+  /**
+   * Send a thread, the history that it inherits and its turns' files to a git remote. A threadfork
+   * extension.
+   */
+  "thread/push": ThreadPushResponse;
   /** A thread, with its turns if asked, without loading it. */
   "thread/read": ThreadHolder;
   /**
@@ -2606,6 +2632,53 @@ export interface ReasoningTextDeltaNotification {
   delta: string;
 }
 
+/** A thread as it was last pushed. */
+export interface RemoteThread {
+  /** Its id, for `thread/pull`. */
+  id: string;
+  /** Its name, if it has one. */
+  name: string | null;
+  /** The start of its first message. */
+  preview: string;
+  /** Its parent, which need not be on the remote. */
+  forkedFromId: string | null;
+  /** Its turns, inherited ones included. */
+  turnCount: number;
+  /** When it last changed before that push, in Unix seconds. */
+  updatedAt: number;
+}
+
+export interface RemoteThreadDeleteParams {
+  /**
+   * A git URL, a path, or the name of one of the project's remotes. By default, `remote.default` of
+   * the user's own config.
+   */
+  remote?: string | null;
+  /** A folder in the project whose remotes and logins count. By default, the server's. */
+  cwd?: string | null;
+  /** The thread to take off the remote. Its forks there keep the turns that they inherit. */
+  threadId: string;
+}
+
+export interface RemoteThreadListParams {
+  /**
+   * A git URL, a path, or the name of one of the project's remotes. By default, `remote.default` of
+   * the user's own config.
+   */
+  remote?: string | null;
+  /** A folder in the project whose remotes and logins count. By default, the server's. */
+  cwd?: string | null;
+}
+
+export interface RemoteThreadListResponse {
+  /** All of the remote's threads, the last changed first. */
+  data: RemoteThread[];
+  /** Always null. */
+  nextCursor: string | null;
+  /** Which threads are left out, and why. */
+  warnings: string[];
+}
+
 export type RequestId = string | number;
 
 export interface ResponseError {
@@ -3568,6 +3641,69 @@ export interface ThreadOperationUndoResponse {
    * A new fork that keeps the turns which came after the operation. Null if none had to be dropped.
    */
   keptThreadId: string | null;
+}
+
+export interface ThreadPullParams {
+  /**
+   * A git URL, a path, or the name of one of the project's remotes. By default, `remote.default` of
+   * the user's own config.
+   */
+  remote?: string | null;
+  /** The thread's id on the remote. */
+  threadId: string;
+  /** A folder in the local clone. Its files are never changed. */
+  cwd: string;
+}
+
+/** The local thread, which is stored and not loaded. */
+export interface ThreadPullResponse {
+  /**
+   * The thread as it is now. Its `turns` are empty, except after `thread/read` with `includeTurns`.
+   */
+  thread: Thread;
+  /** `diverged`: this home's thread has other turns, so the remote's are in a fork of it. */
+  status: "pulled" | "updated" | "unchanged" | "diverged";
+  /** What the user should know, such as which files are left out. */
+  warnings: string[];
+}
+
+export interface ThreadPushParams {
+  /**
+   * A git URL, a path, or the name of one of the project's remotes. By default, `remote.default` of
+   * the user's own config.
+   */
+  remote?: string | null;
+  /** The thread to push, with all the history that it inherits. */
+  threadId: string;
+  /** False leaves out the snapshots of its turns. */
+  files?: boolean | null;
+  /** Push even if something seems to be a secret. Otherwise the refusal is `secret-found`. */
+  allowSecrets?: boolean | null;
+  /** If something seems to be a secret, make a rewrite in which it is redacted, and push that. */
+  redact?: boolean | null;
+  /** Push it as a branch, for a host that takes no other refs. */
+  branch?: boolean | null;
+  /** Give the same answer, and send nothing. */
+  dryRun?: boolean | null;
+}
+
+export interface ThreadPushResponse {
+  /** `diverged`: the remote's thread has other turns, so this one went as a fork of it. */
+  status: "pushed" | "unchanged" | "diverged";
+  /** The thread's id on the remote: its own, its fork's, or its redacted copy's. */
+  threadId: string;
+  /** Where the remote is, without any login. */
+  url: string;
+  /** Whether this home had not pushed there before. Then show a dry run, and ask. */
+  firstPush: boolean;
+  /** How many of the turns were new to the remote. */
+  turnCount: number;
+  /** The files of which a version was new to the remote, up to 10,000. */
+  paths: string[];
+  /** Those of them that the project's git does not track. */
+  untracked: string[];
+  /** What the user should know, such as which files stayed behind. */
+  warnings: string[];
 }
 
 export interface ThreadReadParams {

@@ -246,6 +246,13 @@ DOCTOR_NAMED_AT_MOST = 5  # of the threads, lines or files in one message
 DOCTOR_DRAFT_SECONDS = 3600  # after which a draft that no lock covers is taken for a leftover
 
 # Import
+REMOTE_BYTES = 2_000_000_000  # of one fetch, and of a pulled thread's turns
+REMOTE_FILE_BYTES = 10_000_000_000  # of all the versions of its files
+REMOTE_LISTING_BYTES = 64 * MIB  # of the list of those: about 400,000
+REMOTE_COMMITS = 200_000  # its turns, or its snapshots
+REMOTE_HEAD_BYTES = 64 * KIB
+REMOTE_RELATIVES = 8  # in which a push or a pull looks for shared history
+REMOTE_SILENCE_SECONDS = 60  # of an HTTP host
 IMPORT_LINE_BYTES = 256 * MIB
 IMPORT_UNPACKED_BYTES = 16 * KIB * MIB  # of a compressed file
 IMPORT_HEAD_BYTES = 64 * KIB  # in which a conversation's first line must begin

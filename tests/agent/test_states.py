@@ -60,6 +60,9 @@ METHODS = {
         dict.fromkeys(STATES, "operation-not-found") | ANY | {"archived": ARCHIVED},
     ),
     "thread/diff": ({"turnId": "a"}, dict.fromkeys(STATES, "turn-not-found") | ANY),
+    "thread/push": ({}, dict.fromkeys(STATES, "invalid-input") | ANY),  # it names no remote
+    "thread/pull": ({"cwd": "/"}, dict.fromkeys(STATES, "invalid-input")),
+    "remote/thread/delete": ({}, dict.fromkeys(STATES, "invalid-input")),
     "thread/delete": ({}, ANY),
     "turn/start": ({"input": text_input("a")}, LOADED),
     "turn/steer": ({"input": text_input("a"), "expectedTurnId": TURN}, LOADED | NO_TURN),

@@ -1,6 +1,8 @@
 """Diffs, rewinds, updates and undos, in the terminal and from Python."""
 
 import json
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -124,3 +126,19 @@ def test_blame_lists_turns_and_why_asks_one(cli, shared, project, agent):
     assert shared.model.requests[-1].conversation.count("go") == 1  # and not the later turn
     assert "no stored turn wrote line 1" in cli("why a.txt:1", 1).stderr
     assert "name a file and a line" in cli("why a.txt", 2).stderr
+
+
+def test_the_first_push_needs_a_yes_and_pull_lists_and_fetches(cli, project, agent, tmp_path):
+    subprocess.run(["git", "init", "-q", "--bare", remote := tmp_path / "r.git"], check=True)
+    push = f"push p {remote} --allow-secrets"
+    listing = f"To {remote}: 1 turn and 1 file\n  a.txt (untracked)\n"
+    assert cli(f"{push} --dry-run").stdout == listing
+    assert re.match(f"(?s){re.escape(listing)}.*needs --yes", cli(push, 1).stderr)
+    assert cli(f"{push} --yes").stdout.startswith("Pushed 1 turn")
+    agent("true")
+    assert cli(push).stdout.startswith("Pushed 1 turn")
+    assert cli(f"pull {remote}").stdout.endswith("\t2\tp\n")
+    cli("delete p")
+    assert json.loads(cli(f"pull {remote} p --json").stdout)["status"] == "pulled"
+    cli(f"push p {remote} --delete")
+    assert "has no thread like 'p'" in cli(f"pull {remote} p", 1).stderr

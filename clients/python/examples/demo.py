@@ -1,4 +1,4 @@
-"""Fork a conversation and outlive its parent; then fork files, merge one way back, and undo.
+"""Fork a conversation and outlive its parent; then fork files, merge, undo and push.
 
 It works in a scratch folder, with the model of your own config.toml if you have one.
 """
@@ -18,7 +18,7 @@ from pathlib import Path
 from threadfork_client import MergeConflict, ThreadforkError
 from threadfork_client.sync import Client, ThreadHandle, spawn
 
-Server = Callable[[], AbstractContextManager[Client]]
+Server = Callable[..., AbstractContextManager[Client]]
 
 
 def own_config() -> Path | None:
@@ -122,6 +122,23 @@ def fork_files(client: Client, project: Path) -> None:
     print(f"   undo the rewind: main has {menu_in(main)}")
 
 
+def share(client: Client, other: Client, project: Path) -> None:
+    """`other` has a home of its own, as on another machine."""
+    remote, clone = project.with_name("remote.git"), project.with_name("clone")
+    subprocess.run(["git", "init", "-q", "--bare", remote], check=True)
+    subprocess.run(["git", "init", "-q", clone], check=True)
+    print("\n13. Push a thread to a git remote, and pull it into another home and clone")
+    thread = client.start(cwd=project)
+    edit(thread, "here", "echo sardines >> menu.txt")
+    pushed = thread.push(str(remote))
+    print(f"   pushed {pushed.turn_count} turn, with {', '.join(pushed.paths)}")
+    there = other.thread(other.pull(thread.id, str(remote), clone).thread.id)
+    edit(there, "there", "echo cream >> menu.txt")
+    there.push(str(remote))
+    back = client.thread(client.pull(thread.id, str(remote), project).thread.id)
+    print(f"   pulled back, it has {len(back.read().turns)} turns, and {menu_in(back)}")
+
+
 def demo(scratch: Path) -> None:
     home, project = scratch / "home", scratch / "project"
     home.mkdir()
@@ -139,6 +156,8 @@ def demo(scratch: Path) -> None:
     subprocess.run(["git", "init", "-q", project], check=True)
     with server() as client:
         fork_files(client, project)
+        with server(home=scratch / "other home") as other:
+            share(client, other, project)
 
 
 def main() -> None:

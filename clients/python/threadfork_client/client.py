@@ -16,7 +16,7 @@ from threadfork_client.connection import Notice, NoticeQueue, P, R
 from threadfork_client.errors import CannotConnect
 from threadfork_client.session import OnNotice, Session
 from threadfork_client.threads import Settings, ThreadHandle, as_params
-from threadfork_protocol import methods
+from threadfork_protocol import methods, remotes
 from threadfork_protocol.account import LoginAccountParams
 from threadfork_protocol.base import Empty
 from threadfork_protocol.blame import (
@@ -151,6 +151,29 @@ class Client:
         fork = await self.fork_author(path, line, question)
         assert isinstance(fork.opened, ThreadWhyResponse)
         return (await fork.run(fork.opened.prompt)).text
+
+    async def remote_threads(
+        self, remote: str | None = None, cwd: str | os.PathLike[str] = "."
+    ) -> remotes.RemoteThreadListResponse:
+        """The threads on a git remote. `cwd` is in the project whose remotes and logins count."""
+        params = remotes.RemoteThreadListParams(remote=remote, cwd=_absolute(cwd))
+        return await self.request(methods.REMOTE_THREAD_LIST, params)
+
+    async def pull(
+        self, thread_id: str, remote: str | None = None, cwd: str | os.PathLike[str] = "."
+    ) -> remotes.ThreadPullResponse:
+        """Fetch a thread into the clone at `cwd`, whose own files do not change."""
+        params = remotes.ThreadPullParams(remote=remote, thread_id=thread_id, cwd=_absolute(cwd))
+        return await self.request(methods.THREAD_PULL, params)
+
+    async def delete_remote_thread(
+        self, thread_id: str, remote: str | None = None, cwd: str | os.PathLike[str] = "."
+    ) -> None:
+        """Take a thread off a git remote."""
+        params = remotes.RemoteThreadDeleteParams(
+            remote=remote, thread_id=thread_id, cwd=_absolute(cwd)
+        )
+        await self.request(methods.REMOTE_THREAD_DELETE, params)
 
     async def workspaces(self, *, details: bool = False) -> list[ThreadWorkspace]:
         """The workspaces of forks, also of archived and deleted ones. `details` are slow to get."""

@@ -20,7 +20,7 @@ from threadfork_client.errors import (
 )
 from threadfork_client.session import Session
 from threadfork_client.turns import EndedTurn, Prompt, TurnHandle, TurnState, as_input
-from threadfork_protocol import methods, opening, rewriting, threads, workspaces
+from threadfork_protocol import methods, opening, remotes, rewriting, threads, workspaces
 from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.checkpoints import (
     Checkpoint,
@@ -252,6 +252,28 @@ class ThreadHandle:
         opened = await self._connection.request(methods.THREAD_FORK, params)
         self._session.callbacks[opened.thread.id] = callbacks
         return ThreadHandle(self._session, opened.thread, opened)
+
+    async def push(
+        self,
+        remote: str | None = None,
+        *,
+        files: bool = True,
+        allow_secrets: bool = False,
+        redact: bool = False,
+        branch: bool = False,
+        dry_run: bool = False,
+    ) -> remotes.ThreadPushResponse:
+        """Send the thread to a git remote, where whoever can read that can read it."""
+        params = remotes.ThreadPushParams(
+            thread_id=self.id,
+            remote=remote,
+            files=files,
+            allow_secrets=allow_secrets,
+            redact=redact,
+            branch=branch,
+            dry_run=dry_run,
+        )
+        return await self._connection.request(methods.THREAD_PUSH, params)
 
     async def tree(self) -> list[threads.ThreadTreeNode]:
         """The whole family of forks and sub-agents, parents first."""

@@ -32,6 +32,7 @@ _SECTIONS = {
         "merge": ["merge", "workspace"],
     },
     "Go back": {"undo": ["rewind", "undo", "redo", "operations"], "rewrite": ["rewrite"]},
+    "Share": {"push": ["push", "pull"]},
     "Keep": {
         "archive": ["rename", "archive", "unarchive", "delete", "repair"],
         "import_": ["import"],

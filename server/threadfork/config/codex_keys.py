@@ -222,6 +222,7 @@ CONFIG: dict[str, Treatment] = {
         **_each("job_max_runtime_seconds interrupt_message", "held"),
         "*": _adds,  # default models, and roles
     },
+    "remote": _each("default", "held"),
     "fork": _each("max_parent_tokens on_too_large", "held"),
     "workspaces": _each("root snapshots dependencies setup", "held"),
     "codex": _each("home ignore", "held"),

@@ -219,6 +219,10 @@ class WorkspaceOptions(Table):
     setup: str | None = None
 
 
+class RemoteOptions(Table):
+    default: str | None = None
+
+
 class SkillOptions(Table):
     config: Any = None
     include_instructions: bool = True
@@ -298,6 +302,7 @@ class Config(Authority):
         32 * limits.KIB
     )
     thread_unload_delay_secs: Count = 0
+    remote: RemoteOptions = Field(default_factory=RemoteOptions)
     fork: ForkGuard = Field(default_factory=ForkGuard)
     agents: AgentOptions = Field(default_factory=AgentOptions)
     workspaces: WorkspaceOptions = Field(default_factory=WorkspaceOptions)

@@ -25,13 +25,13 @@ SECRET_NAME = (  # searched for in a name in upper case
 NOT_SECRET_NAME = "^(GIT_CONFIG_KEY_[0-9]+|SSH_AUTH_SOCK|npm_config_auth_type|.*(BY|COM)PASS)$"
 _TAIL = "[A-Za-z0-9_-]" * 15 + "[A-Za-z0-9_.-]+"
 _LITERAL = "[^ ;&|()`\"'$]+"
-_KEY_PREFIX = "gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_live_|xox[a-z]-|AKIA|AIza|eyJ"
+KEY_PREFIX = "gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_live_|xox[a-z]-|AKIA|AIza|eyJ"
 SECRET_VALUE = "|".join(
     [
         "://[^/@: ]*:[^/ ]+@",  # a URL's password
         f"([Pp]assword|PASSWORD|Pwd|[?&](token|key|api_key|sig))={_LITERAL}",
         f"(Bearer|([Aa]uthorization|AUTHORIZATION): [A-Za-z]+) {_LITERAL}",
-        f"(^|[^A-Za-z0-9_/.-]|://)({_KEY_PREFIX}){_TAIL}",
+        f"(^|[^A-Za-z0-9_/.-]|://)({KEY_PREFIX}){_TAIL}",
         "PRIVATE KEY-----",
     ]
 )

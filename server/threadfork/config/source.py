@@ -30,7 +30,7 @@ _parse = lru_cache(maxsize=8)(toml_file.parse)
 _USER_ONLY = """
     model_provider model_providers openai_base_url chatgpt_base_url profile profiles projects
     project_root_markers readable_credentials codex notify otel fallback_models
-    workspaces.root workspaces.snapshots
+    workspaces.root workspaces.snapshots remote
 """
 
 

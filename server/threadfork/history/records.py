@@ -166,6 +166,7 @@ class FilesSeen:
     left_out: tuple[str, ...] = ()
     store: str | None = None  # None marks a tree of filtered bytes, which release 0.1.0 took
     agent_only: bool | None = None  # a rewrite made this pair differ by the agent's work alone
+    pulled: str | None = None  # the turn came from a remote; this is its `provider/model`
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """Finds secrets in the trees of a snapshot store, and makes trees without them."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,12 +8,9 @@ from pathlib import Path
 from threadfork.history.redaction import Redaction
 from threadfork.refusal import Refusal
 from threadfork.snapshots import trees
-from threadfork.snapshots.folder import SHA256_SUFFIX
 from threadfork.snapshots.listing import GITLINK
 from threadfork.snapshots.store import SnapshotStore, open_store, stores_in
 from threadfork.snapshots.trees import Blob, BlobReader
-
-_FOLDER = "40000"
 
 
 class SecretFinder:
@@ -22,8 +18,6 @@ class SecretFinder:
 
     def __init__(self, store: SnapshotStore, reader: BlobReader, redaction: Redaction) -> None:
         self._store, self._reader, self._redaction = store, reader, redaction
-        id_bytes = 32 if store.path.name.endswith(SHA256_SUFFIX) else 20
-        self._entry = re.compile(rb"(\d+) ([^\0]+)\0(.{%d})" % id_bytes, re.DOTALL)
         self._files: dict[str, dict[str, Blob]] = {}
         self._has_secret: dict[str, bool] = {}
         self._clean: dict[str, str] = {}  # trees and blobs, by the ones that they stand for
@@ -49,10 +43,9 @@ class SecretFinder:
 
     def _look_through(self, tree: str) -> Iterator[tuple[str, Blob]]:
         listing = b"".join(self._pieces(f"{tree}^{{tree}}"))
-        for mode, name, raw_id in self._entry.findall(listing):
-            blob, path = Blob(mode.decode(), raw_id.hex()), os.fsdecode(name)
-            is_named = self._redaction.is_in(name)
-            if blob.mode == _FOLDER:
+        for path, blob in trees.entries_of(listing, tree):
+            is_named = self._redaction.is_in(os.fsencode(path))
+            if blob.mode == trees.FOLDER:
                 inner = (
                     trees.blobs(self._store.git, blob.id) if is_named else self.files_in(blob.id)
                 )

@@ -41,7 +41,7 @@ _CONFIG = """\
 """
 _SHA256_CONFIG = "[extensions]\n\tobjectFormat = sha256\n"
 _EXACT_BYTES = "* -text -filter -ident -working-tree-encoding\n"
-_NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _DURABLE = {"core.fsync": "committed,index,pack-metadata", "core.fsyncMethod": "batch"}
 _PASSING = {"core.fsync": "none", "core.compression": "0"}
 
@@ -71,7 +71,7 @@ class SnapshotStore:
         return self._own(Git(folder, self.path, index or self.spare_path()))
 
     def _own(self, git: Git) -> Git:
-        return self.written_by(git).with_variables(_NO_USER_CONFIG)
+        return self.written_by(git).with_variables(NO_USER_CONFIG)
 
     def written_by(self, git: Git) -> Git:
         """Have a project's git use the store's objects in place of its own."""

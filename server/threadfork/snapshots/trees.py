@@ -1,5 +1,7 @@
 """Reads, edits, compares and merges the trees in a snapshot store. No working file is touched."""
 
+import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +14,7 @@ from threadfork.snapshots.folder import Repository
 from threadfork.snapshots.store import SnapshotStore
 from threadfork.system.git import Git, joined, split
 
-LINK, EXECUTABLE = "120000", "100755"
+LINK, EXECUTABLE, FOLDER = "120000", "100755", "40000"
 _STATUSES: dict[str, ChangeStatus] = {"A": "added", "D": "deleted"}
 _PATCH = ("diff-tree", "-r", "--patch", "--find-renames", "--no-ext-diff", "--no-textconv")
 _USAGE = 129  # git's exit status for an option that it does not know
@@ -52,6 +54,14 @@ def blobs(git: Git, tree: str, paths: Sequence[str] = ()) -> dict[str, Blob]:
         mode, _, name = about.split()
         found[path] = Blob(mode, name)
     return found
+
+
+def entries_of(listing: bytes, tree: str) -> Iterator[tuple[str, Blob]]:
+    """Parse the bytes of a tree object, whose id tells how long ids are."""
+    for mode, name, raw_id in re.findall(
+        rb"(?s)(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), listing
+    ):
+        yield os.fsdecode(name), Blob(mode.decode(), raw_id.hex())
 
 
 def edits(git: Git, old: str, new: str, paths: Sequence[str] = ()) -> list[Edit]:

@@ -98,6 +98,12 @@ class Sighting(NamedTuple):
     tree: str
     store: str | None
     repository: str
+    pulled: str | None  # as in `FilesSeen`
+
+    @property
+    def model(self) -> str:
+        """The turn's model, as `provider/model`."""
+        return self.pulled or f"{self.settings.provider}/{self.settings.model}"
 
 
 T = TypeVar("T")
@@ -328,24 +334,11 @@ class Queries:
         return self._read(thread_id, read)
 
     def sightings(self, thread_ids: Sequence[str]) -> list[Sighting]:
-        """List the snapshots of these threads' own turns, from the index.
-
-        One that a rewrite has copied keeps its time, and counts only once the first is gone.
-        """
+        """List the snapshots of these threads' own turns, from the index."""
 
         def read() -> list[Sighting]:
             rollouts = filter(None, map(self._find_readable, thread_ids))
-            found = [each for rollout in rollouts for each in self._sightings(rollout)]
-            first = {
-                (each.at_ms, each.is_start): each
-                for each in sorted(found, key=lambda each: -each.header.created_at_ms)
-            }
-            return [
-                each
-                for each in found
-                if each.at_ms >= each.header.created_at_ms
-                or first[each.at_ms, each.is_start].header is each.header
-            ]
+            return [each for rollout in rollouts for each in self._sightings(rollout)]
 
         return self.backend.reading(read)
 
@@ -359,11 +352,10 @@ class Queries:
 
         return self.backend.reading(read)
 
-    def relatives(self, thread_id: str) -> list[str]:
-        """The ids of a stored thread's family, also if that thread is deleted."""
-        found = self.find_readable(thread_id)
-        family_id = found.summary.header.family_id if found else thread_id
-        return self.backend.reading(lambda: [each.id for each in self.backend.family(family_id)])
+    def family_ids(self, family_id: str) -> list[str]:
+        """The ids of a family's stored threads, deleted ones too, the newest first."""
+        members = self.backend.reading(lambda: self.backend.family(family_id))
+        return [each.id for each in sorted(members, key=lambda r: -r.summary.header.created_at_ms)]
 
     def tail(self, thread_id: str, turn_ids: Collection[str], *, whole: bool) -> list[Stretch]:
         """Read a history from just before the first of these turns, or with `whole` all of it."""
@@ -462,11 +454,10 @@ class Queries:
     def _sightings(self, rollout: Rollout) -> Iterator[Sighting]:
         header = rollout.summary.header
         changes = [(0, header.settings), *rollout.facts("settings")][::-1]
-        for seq, (turn_id, at_ms, moment, tree, store, repository) in rollout.facts("files"):
+        for seq, (turn_id, at_ms, moment, *snapshot) in rollout.facts("files"):
             while changes and changes[-1][0] < seq:
                 now = self.blobs.brief_settings(changes.pop()[1])
-            is_start = moment == "start"
-            yield Sighting(header, now, seq, turn_id, at_ms, is_start, tree, store, repository)
+            yield Sighting(header, now, seq, turn_id, at_ms, moment == "start", *snapshot)
 
     def _infos(self, rollouts: Sequence[Rollout]) -> list[ThreadInfo]:
         known: dict[str, Rollout | None] = {rollout.id: rollout for rollout in rollouts}

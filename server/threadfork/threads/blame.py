@@ -243,14 +243,13 @@ class _Search:
         if is_users or not thread_id:
             return None, actions
         prompt = prompt.strip()[: limits.PREVIEW_CHARS]
-        return Author(
-            thread_id, turn.turn_id, prompt, turn.settings.provider, turn.settings.model, turn.at_ms
-        ), actions
+        provider, _, model = turn.model.partition("/")
+        return Author(thread_id, turn.turn_id, prompt, provider, model, turn.at_ms), actions
 
     def _find_holder(self, turn: Sighting) -> str | None:
         """Find a fork that has kept a turn of a deleted thread."""
         store = self._services.store
-        for info in parents_first(store.infos(store.relatives(turn.header.id))):
+        for info in parents_first(store.infos(store.family_ids(turn.header.family_id))):
             with suppress(Refusal):
                 store.check_fork_point(info.id, AtTurn("after", turn.turn_id))
                 return info.id

@@ -69,9 +69,12 @@ from threadfork.workspaces.workspace import Standing
 
 if TYPE_CHECKING:
     from threadfork.threads.blame import Blame, Credit
+    from threadfork.threads.pull import Pulled
+    from threadfork.threads.push import Pushed, PushRequest
     from threadfork.threads.rewrite import Outcome as RewriteOutcome
     from threadfork.threads.rewrite import RewriteRequest
     from threadfork.transfer.plan import Result
+    from threadfork.transfer.remotes.layout import Head
 
 
 class ThreadManager:
@@ -419,6 +422,45 @@ class ThreadManager:
         from threadfork.threads.importing import import_path  # the importers are slow to load
 
         return await import_path(self._services, caller, path, dry_run=dry_run)
+
+    # Remotes. The network is slow, so only a pull's last step takes a lock
+
+    async def push(self, caller: Caller, request: "PushRequest") -> "Pushed":
+        from threadfork.threads.push import push
+        from threadfork.threads.rewrite import RewriteRequest
+        from threadfork.transfer.remotes.secrets import SecretsFound
+
+        await self._check("inspect", request.thread_id)
+        await caller.begin_slow_work()
+        try:
+            return await blocking(push, self._services, request)
+        except SecretsFound as found:
+            if not request.redact:
+                raise
+            copy = RewriteRequest(request.thread_id, redact=found.values)
+        if request.dry_run:  # the copy would have the same turns and paths
+            return await blocking(push, self._services, replace(request, allow_secrets=True))
+        view = (await self.rewrite(caller, copy)).view
+        assert view
+        return await blocking(push, self._services, replace(request, thread_id=view.info.id))
+
+    async def pull(self, caller: Caller, remote: str | None, thread_id: str, cwd: str) -> "Pulled":
+        from threadfork.threads.pull import pull
+
+        await caller.begin_slow_work()
+        return await pull(self._services, caller, remote, thread_id, cwd)
+
+    async def list_remote(
+        self, remote: str | None, cwd: str
+    ) -> "tuple[Mapping[str, Head], Sequence[str]]":
+        from threadfork.threads.remotes import list_threads
+
+        return await blocking(list_threads, self._services, remote, cwd)
+
+    async def delete_remote(self, remote: str | None, thread_id: str, cwd: str) -> None:
+        from threadfork.threads.remotes import delete_thread
+
+        await blocking(delete_thread, self._services, remote, thread_id, cwd)
 
     # A fork's own files, which have locks of their own that other servers see too
 

@@ -45,7 +45,9 @@ class Timeline:
         self._ends: dict[str | None, tuple[str, int]] = {}  # of turns, and before operations
         self._last_turns: dict[str, str] = {}  # of threads
         self._root_at = cache(_root_at)
-        events: list[tuple[int, Sighting | Operation]] = [(s.at_ms, s) for s in sightings]
+        events: list[tuple[int, Sighting | Operation]] = [
+            (s.at_ms, s) for s in _originals(sightings)
+        ]
         events += [(operation.created_at_ms, operation) for operation in operations]
         for _, event in sorted(events, key=lambda pair: pair[0]):
             if isinstance(event, Sighting):
@@ -77,7 +79,8 @@ class Timeline:
         return self._root_at(sighting.settings.cwd, sighting.repository)
 
     def _add_sighting(self, seen: Sighting) -> None:
-        root, parents = self.root_of(seen), []
+        # A pulled turn ran in a folder of another machine.
+        root, parents = seen.header.id if seen.pulled else self.root_of(seen), []
         running = self._open[root]
         if seen.is_start:
             running.pop(seen.header.id, None)  # a turn that was killed has no last snapshot
@@ -140,6 +143,15 @@ class Timeline:
             _Seen(max(began, chain[-1].since_ms) if chain else began, len(self.versions) - 1)
         )
         return chain[-1].version
+
+
+def _originals(sightings: Sequence[Sighting]) -> Iterator[Sighting]:
+    """Leave out a rewrite's copy of a snapshot, which keeps its time, while the first is there."""
+    newest_first = sorted(sightings, key=lambda each: -each.header.created_at_ms)
+    first = {(each.at_ms, each.is_start): each for each in newest_first}
+    for each in sightings:
+        if each.at_ms >= each.header.created_at_ms or first[each.at_ms, each.is_start] is each:
+            yield each
 
 
 def _root_at(cwd: str, repository: str) -> str:

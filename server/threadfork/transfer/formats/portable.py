@@ -113,19 +113,21 @@ class _ExportedTurn(SourceTurn):
         lines = reader.lines(self.path, found.start, found.end)
         records = [record for _, _, line in lines for record in tables(line.get("records"))]
         try:
-            return [self._draft(record) for record in records]
+            return [checked_record(record, self.id) for record in records]
         except (LookupError, TypeError, ValueError, AttributeError, Refusal) as error:
             cause = " ".join(str(error).split())[:200]
             raise bad_source(f"a record of turn {self.id} is not valid ({cause})") from None
 
-    def _draft(self, record: JsonObject) -> NewRecord:
-        body = body_from(record["type"], record["payload"])
-        if not isinstance(body, PORTABLE):
-            raise ValueError("its type is unknown; upgrade threadfork")
-        _validators()[type(body)].validate_json(jsontext.dumps(body), strict=True)
-        if isinstance(body, Context):
-            body = replace(body, blob_bytes=0)
-        return NewRecord(with_parts(body, _checked), self.id, time_ms(record["at_ms"], 0))
+
+def checked_record(record: JsonObject, turn_id: str | None) -> NewRecord:
+    """Make a record from a stranger's JSON. It raises one of many errors if that is not valid."""
+    body = body_from(record["type"], record["payload"])
+    if not isinstance(body, PORTABLE):
+        raise ValueError("its type is unknown; upgrade threadfork")
+    _validators()[type(body)].validate_json(jsontext.dumps(body), strict=True)
+    if isinstance(body, Context):
+        body = replace(body, blob_bytes=0)
+    return NewRecord(with_parts(body, _checked), turn_id, time_ms(record["at_ms"], 0))
 
 
 def _turn_at(number: int, turns: ScratchList[_Found], path: Path, cwd: str | None) -> SourceTurn:

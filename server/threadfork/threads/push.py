@@ -1,0 +1,250 @@
+"""Pushes a thread to a git remote: its history, its snapshots, and nothing else. Blocking."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice, takewhile
+from pathlib import Path
+from typing import Literal
+
+from threadfork import limits
+from threadfork.refusal import Refusal
+from threadfork.snapshots import trees
+from threadfork.snapshots.blame import trees_of
+from threadfork.snapshots.folder import Folder, path_key
+from threadfork.snapshots.listing import list_work
+from threadfork.snapshots.store import SnapshotStore
+from threadfork.store.queries import no_rollout
+from threadfork.system import copying, disk
+from threadfork.system.git import joined, split
+from threadfork.threads.diffs import folder_of
+from threadfork.threads.remotes import Local, begins, connected, ids_for, project_at, read_local
+from threadfork.threads.services import Services
+from threadfork.transfer.remotes import layout
+from threadfork.transfer.remotes.connection import BRANCHES, HIDDEN, Remote
+from threadfork.transfer.remotes.layout import Change, Head
+from threadfork.transfer.remotes.secrets import Secret, SecretsFound, secrets_in, words_of
+from threadfork.workspaces.workspace import naming, too_many
+
+_WITHHELD = "these stay here, since git ignores or filters them, or they are in a nested repository"
+
+
+@dataclass(frozen=True, slots=True)
+class PushRequest:
+    thread_id: str
+    remote: str | None
+    files: bool = True
+    allow_secrets: bool = False
+    redact: bool = False
+    branch: bool = False
+    dry_run: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Pushed:
+    """What went to the remote, or would go."""
+
+    status: Literal["pushed", "unchanged", "diverged"]
+    thread_id: str  # on the remote
+    url: str
+    is_first: bool  # of this home's pushes to that remote
+    warnings: list[str]
+    turns: int = 0
+    files: Sequence[str] = ()
+    untracked: Sequence[str] = ()
+
+
+def push(services: Services, request: PushRequest) -> Pushed:
+    if (info := services.store.info(request.thread_id)) is None:
+        raise no_rollout(request.thread_id)
+    try:
+        folder, has_folder = folder_of(services, info.id).folder, True
+    except Refusal:  # as for a thread that was imported from another machine
+        folder, has_folder = project_at(services, os.getcwd()), False
+    wants_files = request.files and has_folder
+    link = connected(services, request.remote, folder, with_files=wants_files, is_push=True)
+    with link as (remote, store):
+        local = read_local(services, remote, info, folder.root if has_folder else None)
+        if not any(link.turn_id for link in local.links):
+            raise Refusal("thread-not-materialized", f"thread {info.id} has no ended turn to push")
+        if request.files and not has_folder:
+            local.warnings.append("The thread's folder is gone, so no files go with it.")
+        return _Push(services, request, remote, store, folder, local).run()
+
+
+class _Push:
+    """One push, from the first look at the remote's threads to the moving of the ref."""
+
+    def __init__(
+        self,
+        services: Services,
+        request: PushRequest,
+        remote: Remote,
+        store: SnapshotStore,
+        folder: Folder,
+        local: Local,
+    ) -> None:
+        self._services, self._request, self._remote, self._local = services, request, remote, local
+        self._git, self._folder = remote.git, folder
+        self._marker = services.workspaces.home / "remotes" / path_key(Path(remote.shown))
+        self._project_git = folder.repository.git if folder.repository else store.at(folder.root)
+        self._tracked, self._withheld = self._sort_files() if local.shots else (set(), set())
+
+    def run(self) -> Pushed:
+        local, remote = self._local, self._remote
+        layout.commit_files(self._git, local.shots, self._withheld)  # so that no fetch brings them
+        heads = remote.fetch(self._related_ids())
+        target, old, theirs = self._target(heads)
+        warnings = [*local.warnings, *naming(_WITHHELD, self._withheld)]
+        result = Pushed("unchanged", target, remote.shown, not self._marker.exists(), warnings)
+        if len(theirs) > len(local.commits):
+            warnings.append("The remote has later turns of this thread; pull it to get them.")
+            return result
+        head = self._head(target, old)
+        if old and (old.turns, old.files, old.name) == (head.turns, head.files, head.name):
+            return result
+        result = self._checked(result, head, heads.values())
+        if not self._request.dry_run:
+            ref = (
+                remote.threads.get(target)
+                or f"{BRANCHES if self._request.branch else HIDDEN}{target}"
+            )
+            remote.push(layout.commit_head(self._git, head, heads.get(target)), ref)
+            with suppress(OSError):
+                disk.create(self._marker, b"")
+        return replace(result, status="pushed" if target == local.info.id else "diverged")
+
+    def _sort_files(self) -> tuple[set[str], set[str]]:
+        """Return the project's tracked files, and those in the snapshots that must stay here.
+
+        A snapshot has a filtered file, such as git-crypt's, as plain text. It also has a file that
+        came to be ignored only later.
+        """
+        git, root, shots = self._project_git, self._folder.root, self._local.shots
+        changes = layout.changes_in(self._git, shots.values())
+        work = list_work(root, None if self._folder.repository else git, self._folder.skip)
+        nested = (*filter(None, work.repositories), *(f"{path}/" for path in work.hollow))
+        paths = {change.path for change in changes}
+        withheld = {prefix[:-1] for prefix in nested if any(p.startswith(prefix) for p in paths)}
+        paths = {path for path in paths if not path.startswith(nested)}
+        said = git.fields("check-attr", "-z", "--stdin", "filter", stdin=joined(paths))
+        filters = zip(said[::3], said[2::3], strict=True)
+        withheld.update(path for path, name in filters if name not in ("unspecified", "unset"))
+        folders = copying.Folders(root)
+        asked = joined(f"./{path}" for path in paths if not _is_behind_link(folders, root, path))
+        ignored = git.run("check-ignore", "-z", "--stdin", stdin=asked, accept=(0, 1)).stdout
+        withheld.update(path.removeprefix("./") for path in split(ignored))
+        return work.files - work.untracked, withheld
+
+    def _related_ids(self) -> list[str]:
+        """The remote's copies of the thread, and its nearest relatives, whose turns it shares."""
+        info, there = self._local.info, self._remote.threads
+        header = info.summary.header
+        copies = list(takewhile(there.__contains__, ids_for(info.id, "pushed")))
+        family = (header.forked_from_id, *self._services.store.family_ids(header.family_id))
+        others = dict.fromkeys(
+            each for each in family if each and each in there and each not in copies
+        )
+        return [*copies, *islice(others, limits.REMOTE_RELATIVES)]
+
+    def _target(self, heads: dict[str, str]) -> tuple[str, Head | None, list[str]]:
+        """Find the remote thread that ours goes on from or is part of, or else a free id."""
+        ours = self._local.commits
+        for thread_id in ids_for(self._local.info.id, "pushed"):
+            if thread_id not in heads:
+                break
+            head = layout.read_head(self._git, heads[thread_id])
+            theirs = layout.turn_commits(self._git, head)
+            if begins(theirs, ours) or begins(ours, theirs):
+                return thread_id, head, theirs
+        return thread_id, None, []
+
+    def _head(self, target: str, old: Head | None) -> Head:
+        local, info, root = self._local, self._local.info, self._folder.root
+        header, cwd = info.summary.header, Path(os.path.realpath(info.brief_settings.cwd))
+        files = old.files if old else None
+        there = {(shot.turn, shot.moment) for shot in layout.read_shots(self._git, files)}
+        shots = {s: tree for s, tree in local.shots.items() if (s.turn, s.moment) not in there}
+        return Head(
+            turns=local.commits[-1],
+            files=layout.commit_files(self._git, shots, self._withheld, files),
+            name=info.summary.name or (old.name if old else None),
+            preview=info.preview,
+            turn_count=sum(bool(link.turn_id) for link in local.links),
+            forked_from_id=header.forked_from_id if target == info.id else info.id,
+            family_id=header.family_id,
+            created_at_ms=header.created_at_ms,
+            updated_at_ms=info.summary.updated_at_ms,
+            cwd=str(cwd.relative_to(root)) if cwd.is_relative_to(root) else ".",
+        )
+
+    def _checked(self, result: Pushed, head: Head, known: Collection[str]) -> Pushed:
+        """Add what is new to the remote to the result, and refuse it if that holds a secret."""
+        local = self._local
+        new = set(self._git.line("rev-list", head.turns, "--not", *known, "--").split())
+        tips = (head.files, *(layout.read_head(self._git, each).files for each in known))
+        ours, *theirs = (layout.read_shots(self._git, tip).values() for tip in tips)
+        changes = layout.changes_in(self._git, ours, chain.from_iterable(theirs))
+        if not self._request.allow_secrets:
+            _refuse_secrets([*self._secrets_in_turns(new, head), *self._secrets_in_files(changes)])
+        paths = sorted({change.path for change in changes})
+        pairs = zip(local.links, local.commits, strict=True)
+        return replace(
+            result,
+            turns=sum(bool(link.turn_id) for link, commit in pairs if commit in new),
+            files=paths[: limits.WORKSPACE_CHANGES],
+            untracked=[p for p in paths if p not in self._tracked][: limits.WORKSPACE_CHANGES],
+            warnings=result.warnings + too_many(paths, "files"),
+        )
+
+    def _secrets_in_turns(self, new: set[str], head: Head) -> Iterator[tuple[str, Secret]]:
+        yield from (("the thread's name", each) for each in secrets_in((head.name or "").encode()))
+        number = 0
+        for link, commit in zip(self._local.links, self._local.commits, strict=True):
+            number += bool(link.turn_id)
+            place = f"turn {number} ({link.turn_id})" if link.turn_id else f"after turn {number}"
+            yield from (
+                (place, s) for s in (secrets_in(words_of(link.data)) if commit in new else ())
+            )
+
+    def _secrets_in_files(self, changes: Sequence[Change]) -> Iterator[tuple[str, Secret]]:
+        public = self._public_blobs() if changes else set()
+        with trees.blob_reader(self._git) as reader:
+            for change in {
+                each.blob.id: each for each in changes if each.blob.id not in public
+            }.values():
+                for secret in secrets_in(b"".join(reader.read(change.blob))):
+                    yield f"{change.path}:{secret.line}", secret
+
+    def _public_blobs(self) -> set[str]:
+        """The files on the remote's own branches. To push one of those again leaks nothing."""
+        if not self._folder.repository:
+            return set()
+        git = self._project_git
+        tips = {tip for ref, tip in self._remote.refs.items() if ref.startswith("refs/heads/")}
+        tops = "".join(f"{tree}\n" for tree in trees_of(git, tips).values()).encode()
+        flags = ("--objects", "--no-object-names", "--missing=allow-any", "--stdin")
+        return set(git.line("rev-list", *flags, stdin=tops).split())
+
+
+def _is_behind_link(folders: copying.Folders, root: Path, path: str) -> bool:
+    """Whether one of a path's folders has become a link, which git refuses to look behind."""
+    return not folders.lead_to(path) and any((root / p).is_symlink() for p in copying.parents(path))
+
+
+def _refuse_secrets(found: Sequence[tuple[str, Secret]]) -> None:
+    if not found:
+        return
+    values = list(dict.fromkeys(secret.value for _, secret in found))
+    places = list(dict.fromkeys(f"{place}: {secret.kind}" for place, secret in found))
+    listed = places[: limits.WORKSPACE_PATHS_NAMED]
+    listed += [f"and {len(places) - len(listed):,} more"] * (len(places) > len(listed))
+    message = "\n  ".join(["nothing was pushed, because these seem to be secrets:", *listed])
+    for value in values:  # a file's name may hold one too
+        message = message.replace(value, "[redacted]")
+    advice = (
+        "`--redact` (`redact`) pushes a copy of the thread in which they are redacted. A file that "
+        "git ignores stays here. If they are no secrets, pass `--allow-secrets` (`allowSecrets`)"
+    )
+    raise SecretsFound(f"{message}\n{advice}", values)

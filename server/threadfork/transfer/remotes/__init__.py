@@ -1,0 +1,1 @@
+"""Threads on a git remote: the connection, the layout of their commits, and finding secrets."""

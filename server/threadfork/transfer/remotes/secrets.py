@@ -1,0 +1,88 @@
+"""Finds secrets in what is about to be pushed, offline, with Kingfisher's rules."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING
+
+from threadfork import jsontext
+from threadfork.config.secrecy import KEY_PREFIX, looks_secret
+from threadfork.refusal import Refusal
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
+# The rules pass over a key without its other half, or one that is not random enough.
+_BARE_KEY = re.compile(
+    rf"(?<![\w/.+-])(?!eyJ|sk-)({KEY_PREFIX})[A-Za-z0-9_-]{{16,}}|\bsk-[\w-]{{32,}}".encode()
+)
+_LEAST_CHARS = 16  # of a variable's value: a shorter one may be an ordinary word
+_NOT_WORDS = ("data", "opaque")  # an image, and a provider's encrypted reasoning
+
+
+@dataclass(frozen=True, slots=True)
+class Secret:
+    kind: str
+    line: int
+    value: str = field(repr=False)
+
+
+class SecretsFound(Refusal):
+    """Names each secret by its place. The values stay in the server, for a redaction."""
+
+    def __init__(self, message: str, values: list[str]) -> None:
+        super().__init__("secret-found", message)
+        self.values = values
+
+
+def secrets_in(data: bytes) -> list[Secret]:
+    """Find what the rules match, and the values of this server's own secret variables."""
+    found = {
+        match[0].decode(): "a key"
+        for match in _BARE_KEY.finditer(data)
+        if re.search(rb"\d", match[0])
+    }
+    found |= {value: f"the value of {name}" for name, value in _own() if os.fsencode(value) in data}
+    for each in _scanner().scan(data):
+        if each.visible or "secret" in each.rule_id:  # the others are only a secret's other half
+            found[each.secret] = each.rule_name
+    return [
+        Secret(kind, data.count(b"\n", 0, max(data.find(os.fsencode(value)), 0)) + 1, value)
+        for value, kind in found.items()
+    ]
+
+
+def words_of(turn: bytes) -> bytes:
+    """Return the text in a turn's JSON, without the escapes that would hide where a key begins."""
+    return "\n".join(_strings(jsontext.loads(turn))).encode(errors="replace")
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value.replace("\\n", "\n").replace('\\"', '"')  # a call's arguments are JSON again
+    elif isinstance(value, dict):
+        is_binary = value.get("type") in ("image", "reasoning")
+        for key, each in value.items():
+            if not (is_binary and key in _NOT_WORDS):
+                yield from (f"{key}: {text}" for text in _strings(each))
+    elif isinstance(value, list):
+        for each in value:
+            yield from _strings(each)
+
+
+@cache
+def _own() -> list[tuple[str, str]]:
+    return [
+        (name, value)
+        for name, value in os.environ.items()
+        if len(value) >= _LEAST_CHARS and not value.startswith("/") and looks_secret(name, value)
+    ]
+
+
+@cache
+def _scanner() -> "Scanner":
+    from kingfisher_sdk import Scanner
+
+    return Scanner()
