@@ -1,7 +1,8 @@
 """A stdio MCP server with no SDK behind it: quick to start, and as sloppy as real ones are.
 
 If the file that GATE names exists it is read first, so a FIFO holds the start; "fail" fails it.
-HINTS holds the annotations of every tool, and META the `_meta` of some by name, as JSON.
+HINTS holds the annotations of every tool, and META the `_meta` of some by name, as JSON. NOTE is
+the text of its one resource. Given `elicit`, the tool `reply` asks that, and returns the answer.
 """
 
 import base64
@@ -15,6 +16,8 @@ from pathlib import Path
 PNG = base64.b64encode(b"\x89PNG pixels").decode()
 NAMES = ["reply", "about", "grow", "hang", "die", "refuse", "spawn", "odd.name"]
 TOML = f"[mcp_servers.plain]\ncommand = '{sys.executable}'\nargs = ['-IS', '{__file__}']\n"
+NOTE = {"uri": "note://one", "mimeType": "text/plain"}
+RESOURCES = {"resources": {}} if "NOTE" in os.environ else {}
 cancelled = []
 
 
@@ -33,6 +36,10 @@ def text(value):
 
 def call(name, arguments):
     match name:
+        case "reply" if "elicit" in arguments:
+            send(id="asked", method="elicitation/create", params=arguments["elicit"])
+            answers = (each for each in map(json.loads, sys.stdin) if each.get("id") == "asked")
+            return text(next(answers).get("result"))
         case "reply":
             return arguments
         case "about":
@@ -58,7 +65,7 @@ def answer(method, params):
         case "initialize":
             return {
                 "protocolVersion": "2025-06-18",
-                "capabilities": {"tools": {"listChanged": True}},
+                "capabilities": {"tools": {"listChanged": True}} | RESOURCES,
                 "serverInfo": {"name": "plain", "version": "1"},
                 "instructions": os.environ.get("INSTRUCTIONS", ""),
             }
@@ -72,6 +79,12 @@ def answer(method, params):
             return page | ({"nextCursor": str(at + 3)} if NAMES[at + 3 :] else {})
         case "tools/call":
             return call(params["name"], params.get("arguments"))
+        case "resources/list" if RESOURCES:
+            return {"resources": [NOTE | {"name": "one"}]}
+        case "resources/templates/list" if RESOURCES:
+            return {"resourceTemplates": []}
+        case "resources/read" if params["uri"] == NOTE["uri"]:
+            return {"contents": [NOTE | {"text": os.environ["NOTE"]}]}
         case "notifications/cancelled":
             cancelled.append(params)
         case _ if not method.startswith("notifications/"):  # Codex would wait 10 s for silence

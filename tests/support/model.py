@@ -193,6 +193,8 @@ class MockModel:
                     require(item["call_id"] not in called, "duplicate call_id")
                     called.add(item["call_id"])
                     due.add(item["call_id"])
+                case "function_call_output" if "name" in item and "call_id" not in item:
+                    pass  # Codex tells the model of a goal so
                 case "function_call_output" | "custom_tool_call_output":
                     require(item["call_id"] in due, "no tool call found for an output")
                     due.remove(item["call_id"])
