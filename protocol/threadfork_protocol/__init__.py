@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from threadfork_protocol import config as config
     from threadfork_protocol import features as features
     from threadfork_protocol import files as files
+    from threadfork_protocol import goals as goals
     from threadfork_protocol import history as history
     from threadfork_protocol import items as items
     from threadfork_protocol import library as library
     from threadfork_protocol import mcp as mcp
     from threadfork_protocol import opening as opening
     from threadfork_protocol import operations as operations
+    from threadfork_protocol import questions as questions
     from threadfork_protocol import remotes as remotes
     from threadfork_protocol import rewriting as rewriting
     from threadfork_protocol import session as session

@@ -35,6 +35,14 @@ class AgentMessageItem(TimedItem):
     Responses API says which."""
 
 
+class PlanItem(TimedItem):
+    type: Literal["plan"] = "plan"
+    """Marks an item as the plan that the model proposes in plan mode."""
+    text: str
+    """The whole plan, in Markdown. It is empty in `item/started`, and grows by `item/plan/delta`.
+    """
+
+
 class ReasoningItem(TimedItem):
     type: Literal["reasoning"] = "reasoning"
     """Marks an item as the model's thinking, as far as its provider shows it."""
@@ -47,6 +55,7 @@ class ReasoningItem(TimedItem):
 ThreadItem = Annotated[
     UserMessageItem
     | AgentMessageItem
+    | PlanItem
     | ReasoningItem
     | actions.CommandExecutionItem
     | actions.FileChangeItem
@@ -85,6 +94,13 @@ class ItemCompletedNotification(TurnScoped):
 class AgentMessageDeltaNotification(TurnScoped):
     item_id: str
     """The `agentMessage` item that is being written."""
+    delta: str
+    """Text to append to that item's `text`."""
+
+
+class PlanDeltaNotification(TurnScoped):
+    item_id: str
+    """The `plan` item that is being written."""
     delta: str
     """Text to append to that item's `text`."""
 

@@ -583,6 +583,24 @@ COLLABORATION_MODE_LIST = Request(
     lambda: wire.turns.CollaborationModeListResponse,
     "Default and plan mode.",
 )
+THREAD_GOAL_SET = Request(
+    "thread/goal/set",
+    lambda: wire.goals.ThreadGoalSetParams,
+    lambda: wire.goals.ThreadGoalSetResponse,
+    "Set, change, pause or resume the objective that a thread works towards by itself.",
+)
+THREAD_GOAL_GET = Request(
+    "thread/goal/get",
+    lambda: wire.threads.ThreadScoped,
+    lambda: wire.goals.ThreadGoalGetResponse,
+    "A thread's goal, or null.",
+)
+THREAD_GOAL_CLEAR = Request(
+    "thread/goal/clear",
+    lambda: wire.threads.ThreadScoped,
+    lambda: wire.goals.ThreadGoalClearResponse,
+    "Remove a thread's goal. A running turn goes on to its end.",
+)
 THREAD_COMPACT_START = Request(
     "thread/compact/start",
     lambda: wire.threads.ThreadScoped,
@@ -667,6 +685,12 @@ MCP_ELICITATION = ServerRequest(
     lambda: wire.mcp.McpServerElicitationRequestParams,
     lambda: wire.mcp.McpServerElicitationRequestResponse,
     "May this MCP tool be called?",
+)
+REQUEST_USER_INPUT = ServerRequest(
+    "item/tool/requestUserInput",
+    lambda: wire.questions.ToolRequestUserInputParams,
+    lambda: wire.questions.ToolRequestUserInputResponse,
+    "Put the model's questions to the user.",
 )
 TOOL_CALL = ServerRequest(
     "item/tool/call",
@@ -757,6 +781,27 @@ AGENT_MESSAGE_DELTA = Notification(
     "item/agentMessage/delta",
     lambda: wire.items.AgentMessageDeltaNotification,
     "More of an answer.",
+)
+PLAN_DELTA = Notification(
+    "item/plan/delta", lambda: wire.items.PlanDeltaNotification, "More of a proposed plan."
+)
+RAW_RESPONSE_ITEM_COMPLETED = Notification(
+    "rawResponseItem/completed",
+    lambda: wire.turns.RawResponseItemCompletedNotification,
+    "With `experimentalRawEvents`: the model's context gained an item.",
+)
+RAW_RESPONSE_COMPLETED = Notification(
+    "rawResponse/completed",
+    lambda: wire.turns.RawResponseCompletedNotification,
+    "With `experimentalRawEvents`: one response of the model ended.",
+)
+THREAD_GOAL_UPDATED = Notification(
+    "thread/goal/updated",
+    lambda: wire.goals.ThreadGoalUpdatedNotification,
+    "A thread's goal, after a change or a resume.",
+)
+THREAD_GOAL_CLEARED = Notification(
+    "thread/goal/cleared", lambda: wire.threads.ThreadScoped, "A thread's goal was removed."
 )
 REASONING_SUMMARY_PART_ADDED = Notification(
     "item/reasoning/summaryPartAdded",

@@ -63,6 +63,9 @@ class ThreadForkParams(StoredThreadParams):
     last_turn_id: str | None = None
     """The last turn to inherit, which the parent may have inherited itself. Give at most one fork
     point."""
+    defer_goal_continuation: bool | None = None
+    """Give the fork the parent's goal, which it pursues after its first turn. By default it has
+    none."""
     from_turn_id: str | None = None
     """Another name for `lastTurnId`. A threadfork extension."""
     before_turn_id: str | None = None

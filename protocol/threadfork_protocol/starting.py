@@ -78,6 +78,9 @@ class ThreadStartParams(ThreadSettingsParams):
     thread_source: str | None = None
     """A label of your own for what started the thread. Up to 64 characters come back in
     `thread.threadSource`."""
+    experimental_raw_events: bool | None = None
+    """Also send `rawResponseItem/completed` and `rawResponse/completed`, for as long as the thread
+    stays loaded."""
 
 
 class AdditionalContextEntry(WireModel):
@@ -119,8 +122,8 @@ class CollaborationMode(WireModel):
     """Whether the agent plans or acts, with the settings for that."""
 
     mode: Literal["plan", "default"]
-    """`plan` tells the model to work out a plan and change nothing. That is only an instruction:
-    the sandbox stays as it is."""
+    """`plan` tells the model to ask what it needs to know, propose a `plan` item and change
+    nothing. That is only an instruction: the sandbox stays as it is."""
     settings: CollaborationSettings
     """The model, effort and instructions that go with the mode."""
 

@@ -17,8 +17,8 @@ class ThreadStatus(WireModel):
     """`notLoaded` until it is resumed here, `idle` between turns, and `active` during one.
     `systemError` means that the last turn failed; it takes new ones."""
     active_flags: list[str] | None = None
-    """Comes only with `active`. It holds `waitingOnApproval` while an approval is open, and is
-    otherwise empty."""
+    """Comes only with `active`. It holds `waitingOnApproval` while an approval is open, or
+    `waitingOnUserInput` while the model's question is, and is otherwise empty."""
 
 
 class WorkspaceFork(WireModel):

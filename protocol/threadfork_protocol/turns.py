@@ -238,3 +238,16 @@ class ThreadSampleResponse(WireModel):
     """The part of it that the provider's cache served."""
     output_tokens: int | None = None
     """The size of the answer."""
+
+
+class RawResponseItemCompletedNotification(TurnScoped):
+    item: JsonObject
+    """Something that the model is told or has said, as an item of the Responses API, whatever the
+    provider."""
+
+
+class RawResponseCompletedNotification(TurnScoped):
+    response_id: str
+    """The provider's id for the response, or a new one if it gave none."""
+    usage: TokenUsageBreakdown | None = None
+    """The tokens of this response alone. They are estimated if the provider did not count them."""

@@ -132,6 +132,12 @@ export interface ClientRequestParams {
   "thread/diff": ThreadDiffParams;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
   "thread/fork": ThreadForkParams;
+  /** Remove a thread's goal. A running turn goes on to its end. */
+  "thread/goal/clear": ThreadScoped;
+  /** A thread's goal, or null. */
+  "thread/goal/get": ThreadScoped;
+  /** Set, change, pause or resume the objective that a thread works towards by itself. */
+  "thread/goal/set": ThreadGoalSetParams;
   /** Import the conversations in a file or a folder. A threadfork extension. */
   "thread/import": ThreadImportParams;
   /** Add to what the model is told, without a turn. */
@@ -375,6 +381,12 @@ export interface ClientRequestResults {
   "thread/diff": ThreadDiffResponse;
   /** Branch a thread at its end or at a turn, and subscribe to the fork. */
   "thread/fork": ThreadForkResponse;
+  /** Remove a thread's goal. A running turn goes on to its end. */
+  "thread/goal/clear": ThreadGoalClearResponse;
+  /** A thread's goal, or null. */
+  "thread/goal/get": ThreadGoalGetResponse;
+  /** Set, change, pause or resume the objective that a thread works towards by itself. */
+  "thread/goal/set": ThreadGoalSetResponse;
   /** Import the conversations in a file or a folder. A threadfork extension. */
   "thread/import": ThreadImportResponse;
   /** Add to what the model is told, without a turn. */
@@ -547,6 +559,8 @@ export interface ServerNotificationParams {
   "item/commandExecution/terminalInteraction": TerminalInteractionNotification;
   /** An item in its final form. */
   "item/completed": ItemCompletedNotification;
+  /** More of a proposed plan. */
+  "item/plan/delta": PlanDeltaNotification;
   /** A new part of a reasoning summary began. */
   "item/reasoning/summaryPartAdded": ReasoningSummaryPartAddedNotification;
   /** More of a reasoning summary. */
@@ -555,6 +569,10 @@ export interface ServerNotificationParams {
   "item/reasoning/textDelta": ReasoningTextDeltaNotification;
   /** An item began. */
   "item/started": ItemStartedNotification;
+  /** With `experimentalRawEvents`: one response of the model ended. */
+  "rawResponse/completed": RawResponseCompletedNotification;
+  /** With `experimentalRawEvents`: the model's context gained an item. */
+  "rawResponseItem/completed": RawResponseItemCompletedNotification;
   /** A request from the server was answered or withdrawn. */
   "serverRequest/resolved": ServerRequestResolvedNotification;
   /** A client changed the folders of skills, or switched a skill. */
@@ -571,6 +589,10 @@ export interface ServerNotificationParams {
   "thread/fork/requested": ThreadForkRequestedNotification;
   /** A fork was made. A threadfork extension. */
   "thread/forked": ThreadForkedNotification;
+  /** A thread's goal was removed. */
+  "thread/goal/cleared": ThreadScoped;
+  /** A thread's goal, after a change or a resume. */
+  "thread/goal/updated": ThreadGoalUpdatedNotification;
   /** A thread was named. */
   "thread/name/updated": ThreadNameUpdatedNotification;
   /** A thread was reverted. */
@@ -623,6 +645,8 @@ export interface ServerRequestParams {
   "item/fileChange/requestApproval": FileChangeRequestApprovalParams;
   /** Run one of the thread's `dynamicTools`. */
   "item/tool/call": DynamicToolCallParams;
+  /** Put the model's questions to the user. */
+  "item/tool/requestUserInput": ToolRequestUserInputParams;
   /** May this MCP tool be called? */
   "mcpServer/elicitation/request": McpServerElicitationRequestParams;
 }
@@ -635,6 +659,8 @@ export interface ServerRequestResults {
   "item/fileChange/requestApproval": ApprovalResponse;
   /** Run one of the thread's `dynamicTools`. */
   "item/tool/call": DynamicToolCallResponse;
+  /** Put the model's questions to the user. */
+  "item/tool/requestUserInput": ToolRequestUserInputResponse;
   /** May this MCP tool be called? */
   "mcpServer/elicitation/request": McpServerElicitationRequestResponse;
 }
@@ -915,8 +941,8 @@ export interface CollabAgentToolCallItem {
 /** Whether the agent plans or acts, with the settings for that. */
 export interface CollaborationMode {
   /**
-   * `plan` tells the model to work out a plan and change nothing. That is only an instruction: the
-   * sandbox stays as it is.
+   * `plan` tells the model to ask what it needs to know, propose a `plan` item and change nothing.
+   * That is only an instruction: the sandbox stays as it is.
    */
   mode: "plan" | "default";
   /** The model, effort and instructions that go with the mode. */
@@ -2550,6 +2576,30 @@ export interface PickedTurn {
   turnId: string;
 }
 
+export interface PlanDeltaNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
+  threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
+  turnId: string;
+  /** The `plan` item that is being written. */
+  itemId: string;
+  /** Text to append to that item's `text`. */
+  delta: string;
+}
+
+export interface PlanItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
+  id: string;
+  /** When the item began, in Unix milliseconds. */
+  startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
+  completedAtMs?: number | null;
+  /** Marks an item as the plan that the model proposes in plan mode. */
+  type: "plan";
+  /** The whole plan, in Markdown. It is empty in `item/started`, and grows by `item/plan/delta`. */
+  text: string;
+}
+
 export interface PluginListResponse {
   /** Always empty: threadfork runs no plugins. */
   marketplaces: { [key: string]: unknown }[];
@@ -2562,6 +2612,29 @@ export interface ProviderSettings {
   type: "openai" | "customGateway";
   /** Where a `customGateway` gets its credentials. Absent for `openai`. */
   auth?: GatewayAuth | null;
+}
+
+export interface RawResponseCompletedNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
+  threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
+  turnId: string;
+  /** The provider's id for the response, or a new one if it gave none. */
+  responseId: string;
+  /** The tokens of this response alone. They are estimated if the provider did not count them. */
+  usage?: TokenUsageBreakdown | null;
+}
+
+export interface RawResponseItemCompletedNotification {
+  /** The thread that the turn runs in. One connection may hear many threads. */
+  threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
+  turnId: string;
+  /**
+   * Something that the model is told or has said, as an item of the Responses API, whatever the
+   * provider.
+   */
+  item: { [key: string]: unknown };
 }
 
 export interface ReadOnlyPolicy {
@@ -3256,6 +3329,10 @@ export type ThreadForkParams = {
    * point.
    */
   lastTurnId?: string | null;
+  /**
+   * Give the fork the parent's goal, which it pursues after its first turn. By default it has none.
+   */
+  deferGoalContinuation?: boolean | null;
   /** Another name for `lastTurnId`. A threadfork extension. */
   fromTurnId?: string | null;
   /** The first turn not to inherit, as when a prompt is to be asked in another way. */
@@ -3377,6 +3454,75 @@ export interface ThreadForkedNotification {
   workspaceFork: WorkspaceFork | null;
 }
 
+export interface ThreadGoal {
+  /** The thread that has the goal. A thread has at most one. */
+  threadId: string;
+  /** What is to be achieved, in the user's words. */
+  objective: string;
+  /**
+   * Only an `active` goal starts turns. The model sets `complete` or `blocked`. A failed turn sets
+   * `blocked`, or `usageLimited` if the provider's quota ran out.
+   */
+  status: ThreadGoalStatus;
+  /** The `tokensUsed` at which the goal becomes `budgetLimited`. Null for no limit. */
+  tokenBudget?: number | null;
+  /** The output and the uncached input of the responses that came while it was active. */
+  tokensUsed: number;
+  /** How long turns have run while it was active. */
+  timeUsedSeconds: number;
+  /** When it was first set, in Unix seconds. */
+  createdAt: number;
+  /** When any of its fields last changed, in Unix seconds. */
+  updatedAt: number;
+}
+
+export interface ThreadGoalClearResponse {
+  /** False if the thread had no goal, which is no error. */
+  cleared: boolean;
+}
+
+export interface ThreadGoalGetResponse {
+  /** The thread's goal, in whatever status. Null if it has none. */
+  goal?: ThreadGoal | null;
+}
+
+/** Creates the goal, or changes the fields that are given. */
+export interface ThreadGoalSetParams {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
+  threadId: string;
+  /** What is to be achieved, in up to 4,000 characters. A new goal needs one. */
+  objective?: string | null;
+  /**
+   * `paused` stops the goal after the running turn, and `active` takes it up again. A new goal is
+   * `active` by default.
+   */
+  status?: ThreadGoalStatus | null;
+  /** The most tokens to spend on it, with those that are spent already. A null lifts the limit. */
+  tokenBudget?: number | null;
+}
+
+export interface ThreadGoalSetResponse {
+  /** The goal as it is now stored. If it is active, a loaded thread that is idle starts a turn. */
+  goal: ThreadGoal;
+}
+
+export type ThreadGoalStatus =
+  | "active"
+  | "paused"
+  | "blocked"
+  | "usageLimited"
+  | "budgetLimited"
+  | "complete";
+
+export interface ThreadGoalUpdatedNotification {
+  /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
+  threadId: string;
+  /** The turn that brought the change. Null if a client made it. */
+  turnId?: string | null;
+  /** The whole goal, which replaces what you knew of it. */
+  goal: ThreadGoal;
+}
+
 export interface ThreadHolder {
   /**
    * The thread as it is now. Its `turns` are empty, except after `thread/read` with `includeTurns`.
@@ -3415,6 +3561,7 @@ export interface ThreadInjectItemsParams {
 export type ThreadItem =
   | UserMessageItem
   | AgentMessageItem
+  | PlanItem
   | ReasoningItem
   | CommandExecutionItem
   | FileChangeItem
@@ -4242,6 +4389,11 @@ export interface ThreadStartParams {
    * `thread.threadSource`.
    */
   threadSource?: string | null;
+  /**
+   * Also send `rawResponseItem/completed` and `rawResponse/completed`, for as long as the thread
+   * stays loaded.
+   */
+  experimentalRawEvents?: boolean | null;
 }
 
 export interface ThreadStartResponse {
@@ -4291,8 +4443,8 @@ export interface ThreadStatus {
    */
   type: "notLoaded" | "idle" | "active" | "systemError";
   /**
-   * Comes only with `active`. It holds `waitingOnApproval` while an approval is open, and is
-   * otherwise empty.
+   * Comes only with `active`. It holds `waitingOnApproval` while an approval is open, or
+   * `waitingOnUserInput` while the model's question is, and is otherwise empty.
    */
   activeFlags?: string[] | null;
 }
@@ -4683,6 +4835,52 @@ export interface TokenUsageBreakdown {
   outputTokens: number;
   /** The part of `outputTokens` that was thinking; 0 if the provider does not say. */
   reasoningOutputTokens: number;
+}
+
+export interface ToolRequestUserInputAnswer {
+  /** The label that the user picked, or the user's own words, or both. */
+  answers: string[];
+}
+
+export interface ToolRequestUserInputOption {
+  /** A few words to show for this choice, and to send back if the user picks it. */
+  label: string;
+  /** What picking it would mean, in the model's words. */
+  description: string;
+}
+
+export interface ToolRequestUserInputParams {
+  /** The thread that the turn runs in. One connection may hear many threads. */
+  threadId: string;
+  /** The turn that this belongs to, as in `turn/started`. */
+  turnId: string;
+  /** The id of the model's call. No item is announced for it. */
+  itemId: string;
+  /** What the model wants to know, in the order in which to ask. */
+  questions: ToolRequestUserInputQuestion[];
+  /** Always true: the turn waits for the answer, with no time limit. */
+  isBlocking: boolean;
+}
+
+export interface ToolRequestUserInputQuestion {
+  /** The key under which the answer goes back. */
+  id: string;
+  /** A short title, as for a tab. */
+  header: string;
+  /** The text to put to the user, as the model wrote it. */
+  question: string;
+  /** Whether the user may write an answer that is none of the options; always true. */
+  isOther?: boolean;
+  /** Always false: the model gets the answer, and it is stored. */
+  isSecret?: boolean;
+  /** The answers that the model suggests, its favourite first. Null if it suggests none. */
+  options?: ToolRequestUserInputOption[] | null;
+}
+
+/** The user's answers. After an error reply, the model is told that nobody answered. */
+export interface ToolRequestUserInputResponse {
+  /** The answers by the `id` of their question. Leave out those that the user skipped. */
+  answers: { [key: string]: ToolRequestUserInputAnswer };
 }
 
 /** One request of the user's, and all that the agent did about it. */

@@ -56,6 +56,9 @@ SUMMARY_BYTES = 256 * KIB  # of a turn that sums up others
 SUMMARY_EXCERPT_BYTES = 8 * KIB  # of their prompts or answers that such a turn quotes
 SUMMARY_SECONDS = 600
 FORK_TOKENS = 100_000  # the size guard's limit when the window is unknown
+GOAL_CHARS = 4000
+GOAL_TURNS = 100  # that a goal starts in a row, before it pauses for the user
+QUESTIONS_ASKED = 10  # by the model, at once
 
 # The store
 INLINE_SETTINGS_BYTES = 1024  # past this, the largest settings move to blobs

@@ -18,7 +18,16 @@ from tests.support.tooling import (
 )
 
 EDITING = ["apply_patch", "edit_file", "write_file"]
-BUILT_IN = ["exec_command", "write_stdin", *EDITING, "update_plan", "view_image", *AGENT_TOOLS]
+STEERING = ["request_user_input", "update_goal"]
+BUILT_IN = [
+    "exec_command",
+    "write_stdin",
+    *EDITING,
+    "update_plan",
+    "view_image",
+    *STEERING,
+    *AGENT_TOOLS,
+]
 UNCONFINED = {"sandbox": "danger-full-access"}
 
 
@@ -253,7 +262,7 @@ def test_codexs_switches_take_tools_away_for_good(server, site, model):
 
     server.turn(server.fork(thread_id)["id"], "two")
 
-    assert [offered(seen) for seen in model.requests] == [[*EDITING, "update_plan"]] * 2
+    assert [offered(seen) for seen in model.requests] == [[*EDITING, "update_plan", *STEERING]] * 2
 
 
 def test_no_threads_key_and_no_excluded_variable_reaches_a_command(site, model):

@@ -314,15 +314,13 @@ def test_a_model_of_no_known_vendor_does_not_follow_another_to_its_vendor(site):
 
 
 def test_each_key_that_is_ignored_gets_one_warning(site, model):
-    site.configure('notify = ["beep"]\nmodle = "x"\nweb_search = "disabled"\nfeatures.goals = true')
+    site.configure('notify = ["beep"]\nmodle = "x"\nweb_search = "disabled"\nfeatures.pets = true')
     server = site.spawn()
     for _ in range(2):
         server.start("one", "two", config={"personality": "friendly"})
 
     said = config_warnings(server)
-    counts = [
-        said.count(f"`{key}`") for key in ("notify", "modle", "features.goals", "personality")
-    ]
+    counts = [said.count(f"`{key}`") for key in ("notify", "modle", "features.pets", "personality")]
     assert (counts, len(said.splitlines())) == ([1, 1, 1, 1], 4)
 
 
@@ -368,7 +366,10 @@ def test_no_environment_takes_the_shell_and_the_files_away_for_good(site, server
     server = site.restart(server)
     fork = server.fork(thread_id, cwd=str(site.project))["id"]
     server.turn(fork, "again")
-    assert (offered(model.requests[-1]), "Obey." in told(model)) == (["update_plan"], False)
+    assert (offered(model.requests[-1]), "Obey." in told(model)) == (
+        ["update_plan", "request_user_input", "update_goal"],
+        False,
+    )
 
     server.turn(fork, "back", environments=[{"environmentId": "local", "cwd": str(site.project)}])
     assert ("exec_command" in offered(model.requests[-1]), "Obey." in told(model)) == (True, True)
@@ -426,6 +427,8 @@ def test_an_administrators_limits_replace_defaults_and_refuse_requests(site, mod
         "edit_file",
         "write_file",
         "update_plan",
+        "request_user_input",
+        "update_goal",
         "recall",
     ]
     assert "By order." in told(model)

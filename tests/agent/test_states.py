@@ -22,6 +22,7 @@ PLAIN = dict.fromkeys(STATES, "not-a-workspace-fork") | ANY
 NO_TURN = dict.fromkeys(("new", "ephemeral", "loaded"), "no-active-turn")
 NO_CHECKPOINT = {"new": "checkpoint-not-found"}
 TURN, TURNS, CHECKPOINT = object(), object(), object()
+NO_GOAL = {"archived": ARCHIVED, "ephemeral": "not-supported"}
 
 # A method's other params, and the reason for each state in which it is refused.
 METHODS = {
@@ -39,6 +40,9 @@ METHODS = {
     "thread/name/set": ({"name": "a"}, ANY),
     "thread/metadata/update": ({"gitInfo": {"branch": "a"}}, ANY),
     "thread/repair": ({}, ANY),
+    "thread/goal/get": ({}, ANY),
+    "thread/goal/set": ({"objective": "a", "status": "paused"}, ANY | NO_GOAL),
+    "thread/goal/clear": ({}, ANY | NO_GOAL),
     "thread/archive": ({}, ANY | {"archived": GONE, "ephemeral": GONE}),
     "thread/unarchive": ({}, {state: GONE for state in STATES if state != "archived"}),
     "thread/revert": (

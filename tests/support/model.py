@@ -175,7 +175,7 @@ class MockModel:
 
     def history(self, seen):
         """The part of a request that a prompt cache compares, in order."""
-        return [seen.body.get("tools"), seen.body["instructions"], *seen.body["input"]]
+        return [seen.body.get("tools"), seen.body.get("instructions"), *seen.body["input"]]
 
     def check(self, seen):
         body, called, due = seen.body, set(), set()

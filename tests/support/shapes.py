@@ -24,6 +24,8 @@ CODEX_RESULTS = {
     "config/value/write": "ConfigWriteResponse",
     "configRequirements/read": "ConfigRequirementsReadResponse",
 }
+# Codex defines the params of these, but leaves them out of its list of notifications.
+CODEX_UNLISTED = ("rawResponse/completed", "rawResponseItem/completed")
 
 
 def check_message(message, answered_method):
@@ -35,6 +37,10 @@ def check_message(message, answered_method):
         ]
         entry.params.model_validate(message["params"], extra="forbid", by_name=False)
         for schema in _schemas(entry.extension):
+            if isinstance(schema, CodexBundle) and entry.name in CODEX_UNLISTED:
+                pointer = f"/definitions/v2/{entry.params.__name__}"
+                schema.check(pointer, message["params"], entry.name)
+                continue
             schema.check(
                 schema.sent("ServerRequest" if is_request else "ServerNotification", entry.name),
                 message,

@@ -15,6 +15,14 @@ def will_call(model, name, arguments, call_id=""):
     model.script(call(name, arguments, call_id), completed())
 
 
+def will_call_in(model, namespace, name, arguments):
+    """Script a call to a tool that Codex offers in a namespace, and threadfork by its name."""
+    step = call(name, arguments, f"call{len(model.requests)}")
+    if namespace in (each.get("name") for each in model.requests[-1].body["tools"]):
+        step["item"] |= {"namespace": namespace, "name": name.removeprefix(f"{namespace}__")}
+    model.script(step, completed())
+
+
 def results(seen):
     """What the model was told that its calls gave."""
     return [e["output"] for e in seen.body["input"] if e.get("type") == "function_call_output"]

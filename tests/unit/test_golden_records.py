@@ -88,6 +88,7 @@ NOTES = {
     "name": r.Named(AWKWARD),
     "git info": r.GitInfo("d" * 40, "main", "https://example.com/project.git"),
     "origin": r.Origin({"format": "pi", "z": [1, 0.5, 2**53 + 1], "a": None}),
+    "goal": r.Goal("Port it", "paused", 5000, 120, 9000, AT_MS - 9, AT_MS),
 }
 BETWEEN_TURNS = {
     "fork reference": r.Reference(
@@ -147,9 +148,11 @@ IN_A_TURN = {
     ),
     "item begun": r.ItemBegun(r.CommandRun("c", "make", "/project")),
     "missing key": r.TurnEnded("failed", r.MissingKey("no key", "unauthorized", variable="KEY")),
+    "plan": item(r.Plan("p", "# Plan\n")),
 }
 RECORDS = BETWEEN_TURNS | IN_A_TURN
-GOLDEN = dict(zip(NOTES | RECORDS, LINES, strict=True))
+NOTES_FIRST = sorted(LINES, key=lambda line: "seq" in json.loads(line))
+GOLDEN = dict(zip(NOTES | RECORDS, NOTES_FIRST, strict=True))
 
 
 @pytest.mark.parametrize("name", NOTES)

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 from threadfork.agent.budget import Budget
 from threadfork.history.items import Entry, Item
-from threadfork.history.records import Body, Failure, Record, Usage
+from threadfork.history.records import Body, Failure, GoalStatus, Record, Usage
 from threadfork.history.settings import Settings
 from threadfork.history.turns import TimedItem
 from threadfork.jsontext import JsonObject
@@ -36,7 +36,7 @@ class ItemStarted:
 @dataclass(frozen=True, slots=True)
 class Delta:
     item_id: str
-    channel: Literal["text", "summary", "content"]
+    channel: Literal["text", "plan", "summary", "content"]
     index: int
     text: str
 
@@ -58,7 +58,15 @@ class Failed:
     will_retry: bool
 
 
-TurnEvent = ItemStarted | Delta | SummaryPartAdded | ItemCompleted | Failed | ToolEvent
+@dataclass(frozen=True, slots=True)
+class Responded:
+    """One response of the model has ended."""
+
+    response_id: str
+    usage: Usage
+
+
+TurnEvent = ItemStarted | Responded | Delta | SummaryPartAdded | ItemCompleted | Failed | ToolEvent
 
 
 class Listener(Protocol):
@@ -95,6 +103,9 @@ class Channel(Listener, Protocol):
 
     async def ask(self, question: Question) -> JsonObject | str:
         """A client's result, or the message of its error."""
+
+    async def end_goal(self, status: GoalStatus) -> bool:
+        """Give the thread's goal its last status. False if it has none to end."""
 
     def warn_once(self, message: str) -> None: ...
 

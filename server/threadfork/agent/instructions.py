@@ -16,7 +16,7 @@ from threadfork.config.schema import Config
 from threadfork.files.access import read_bounded
 from threadfork.files.repository import up_to_project_root
 from threadfork.files.skills import find_skills, is_enabled
-from threadfork.history.items import Message, Text
+from threadfork.history.items import PLAN_CLOSES, PLAN_OPENS, Message, Text
 from threadfork.history.records import Context
 from threadfork.history.settings import Sandbox, Settings
 from threadfork.refusal import Refusal
@@ -135,7 +135,11 @@ BASE_INSTRUCTIONS = (
     "For a question, just answer. Keep the user's other changes, and commit only when asked. "
     "Be brief, and never claim what you have not done or seen."
 )
-_PLAN_MODE = "Plan mode is on: work out a plan with the user, and change nothing yet."
+_PLAN_MODE = (
+    "Plan mode is on: work out a plan with the user, and change nothing yet. Read the code first. "
+    "Put the choices that only the user can make to them with request_user_input. Then write the "
+    f"whole plan in Markdown, between a line {PLAN_OPENS} and a line {PLAN_CLOSES}."
+)
 
 Topics = Mapping[str, Message | None]
 """What the model should know, by topic. None withdraws what it was told."""

@@ -7,7 +7,7 @@ from functools import partial
 import anyio
 
 from threadfork import jsontext, limits
-from threadfork.agent.channel import Channel, ItemStarted, TurnConfig
+from threadfork.agent.channel import Channel, ItemStarted, Responded, TurnConfig
 from threadfork.agent.compaction import (
     compact,
     estimated_size,
@@ -28,7 +28,7 @@ from threadfork.history.items import (
     ToolResult,
     with_status,
 )
-from threadfork.history.records import Body, Context, ItemDone, Record, Retold, Usage
+from threadfork.history.records import Body, Context, GoalStatus, ItemDone, Record, Retold, Usage
 from threadfork.history.settings import Settings
 from threadfork.ids import new_id, now_ms
 from threadfork.jsontext import JsonObject
@@ -57,7 +57,9 @@ async def run_turn(
         calls = with_unique_ids(answer.calls, channel.history)
         if calls:
             await channel.record(*map(Context, calls))
-        await channel.count(answer.usage or _estimated_usage(turn_config, channel, answer))
+        usage = answer.usage or _estimated_usage(turn_config, channel, answer)
+        channel.emit(Responded(answer.response_id or new_id(), usage))
+        await channel.count(usage)
         if calls:
             await channel.ready_for_changes()
         for call in calls:  # in order, since one may depend on what another changes
@@ -127,7 +129,7 @@ async def _respond(
     """
     settings, tools = turn_config.settings, turn_config.toolbox.specs()
     origin, known = origin_of(settings), len(channel.history)
-    answer = Answer(channel, origin)
+    answer = Answer(channel, origin, may_plan=settings.mode == "plan")
 
     async def attempt() -> Answer:
         answer.begin_attempt()
@@ -143,6 +145,7 @@ async def _respond(
             partial(size_of, turn_config, channel.history),
             is_last_resort=lambda: is_compacted or not has_room_to_gain(channel.history),
             may_guess=lambda: not notes and was_refused(channel.history),
+            note_id=answer.note_id,
         )
         try:
             await model.respond(request, answer.take)
@@ -229,6 +232,9 @@ class _Host:
 
     async def ask(self, question: Question) -> JsonObject | str:
         return await self._channel.ask(question)
+
+    async def end_goal(self, status: GoalStatus) -> bool:
+        return await self._channel.end_goal(status)
 
 
 def _arguments(text: str) -> JsonObject:

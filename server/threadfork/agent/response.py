@@ -19,7 +19,8 @@ from threadfork.agent.channel import (
     SummaryPartAdded,
     TurnConfig,
 )
-from threadfork.history.items import AgentMessage, Item, Reasoning, ToolCall
+from threadfork.agent.speech import Speech
+from threadfork.history.items import Reasoning, ToolCall
 from threadfork.history.records import Failure, ItemDone, Usage
 from threadfork.history.turns import TimedItem
 from threadfork.ids import new_id, now_ms
@@ -41,7 +42,7 @@ from threadfork.tools.events import Warned
 
 @dataclass(slots=True, eq=False, repr=False)
 class _Open:
-    """An item that was announced and is not complete. Its text is kept in pieces, by part."""
+    """A thought that was announced and is not complete. Its text is kept in pieces, by part."""
 
     id: str = field(default_factory=new_id)
     at_ms: int = field(default_factory=now_ms)
@@ -49,10 +50,6 @@ class _Open:
 
     def texts(self, channel: str) -> tuple[str, ...]:
         return tuple("".join(self.parts[key]) for key in sorted(self.parts) if key[0] == channel)
-
-    @property
-    def text(self) -> str:
-        return "".join(self.texts("text"))
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -71,12 +68,14 @@ class _Replay:
 
 
 class Answer:
-    def __init__(self, channel: Channel, origin: str) -> None:
+    def __init__(self, channel: Channel, origin: str, *, may_plan: bool) -> None:
         self.calls: list[ToolCall] = []  # of the present attempt; none has run
         self.usage: Usage | None = None
+        self.response_id = ""
         self._channel = channel
         self._origin = origin
-        self._message: _Open | None = None
+        self._may_plan = may_plan
+        self._message: Speech | None = None
         self._thought: _Open | None = None
         self._finished: list[str] = []
         self._replay: _Replay | None = None
@@ -115,11 +114,15 @@ class Answer:
             raise ModelError(Failure(f"the model's answer passed {limits.ANSWER_CHARS} characters"))
         await self._channel.room()
 
+    def note_id(self, response_id: str) -> None:
+        self.response_id = response_id
+
     def begin_attempt(self) -> None:
         """A later attempt may say again what an earlier one did."""
         self.calls, self.usage, self._has_spoken, self._cut_by = [], None, False, None
         if self._thought:
-            self._withdraw(self._thought, Reasoning(self._thought.id))
+            empty = TimedItem(Reasoning(self._thought.id), self._thought.at_ms, now_ms())
+            self._channel.emit(ItemCompleted(empty))
             self._thought = None
         self._expect_replay()
 
@@ -141,7 +144,7 @@ class Answer:
 
     def _discard(self) -> None:
         if self._message:
-            self._withdraw(self._message, AgentMessage(self._message.id, ""))
+            self._message.withdraw()
             self._message = None
         self.begin_attempt()
 
@@ -156,12 +159,9 @@ class Answer:
     def _say(self, text: str) -> None:
         if not text:
             return
-        if self._message is None:
-            self._message = _Open()
-            self._channel.emit(ItemStarted(AgentMessage(self._message.id, ""), self._message.at_ms))
-        self._message.parts["text", 0].append(text)
+        self._message = self._message or Speech(self._channel, may_plan=self._may_plan)
+        self._message.add(text)
         self._chars += len(text)
-        self._channel.emit(Delta(self._message.id, "text", 0, text))
 
     def _think(self, delta: ThoughtDelta) -> None:
         thought = self._open_thought()
@@ -184,7 +184,7 @@ class Answer:
     def _end_replay(self, text: str) -> None:
         self._replay = None
         if self._message and not text.startswith(self._message.text):
-            self._withdraw(self._message, AgentMessage(self._message.id, ""))
+            self._message.withdraw()
             self._message = None
         self._catch_up(text)
 
@@ -194,9 +194,6 @@ class Answer:
         if text.startswith(shown):
             self._say(text[len(shown) :])
 
-    def _withdraw(self, opened: _Open, empty: Item) -> None:
-        self._channel.emit(ItemCompleted(TimedItem(empty, opened.at_ms, now_ms())))
-
     async def _finish_message(self, done: MessageDone) -> None:
         if self._replay and done.text in self._finished:
             self._expect_replay()
@@ -205,9 +202,8 @@ class Answer:
             self._end_replay(done.text or "".join(self._replay.held))
         self._catch_up(done.text)
         if message := self._message:
-            item = AgentMessage(message.id, done.text or message.text, done.phase)
-            await self._channel.record(ItemDone(item, message.at_ms))
-            self._finished.append(item.text)
+            await message.finish(whole := done.text or message.text, done.phase)
+            self._finished.append(whole)
             self._message = None
 
     async def _finish_thought(self, done: ThoughtDone) -> None:

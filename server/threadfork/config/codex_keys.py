@@ -23,17 +23,17 @@ ABSENT_FEATURES = """
     code_mode_host code_mode_host_grpc code_mode_host_output_truncation code_mode_interrupt
     code_mode_mcp_result_dedup code_mode_only code_mode_only_strict_3p_tools code_mode_prewarm
     code_mode_schema_composition code_mode_tool_description_first code_mode_tool_search
-    codex_apps_mcp_2026_07_28 codex_git_commit collaboration_modes command_sessions_world_state
+    codex_apps_mcp_2026_07_28 codex_git_commit command_sessions_world_state
     compact_filesystem_context compaction_image_budget compress_skill_paths computer_use
     concurrent_reasoning_summaries config_tools connector_tool_result_passthrough content_item_kinds
     context_management critical_path_timing current_time_reminder cwd_relative_turn_diffs
-    daemon_auto_start daemon_updates daybreak_program_propagation default_mode_request_user_input
+    daemon_auto_start daemon_updates daybreak_program_propagation
     defer_async_user_messaging defer_current_time_tool defer_environment_context defer_goal_tools
     defer_image_generation defer_mailbox_preemption deferred_executor deferred_tool_world_state
     elevated_windows_sandbox enable_fanout enable_mcp_apps enable_request_compression
     exec_permission_approvals executed_tool_call_metadata executor_capability_discovery
     executor_capability_discovery_v2 experimental_windows_sandbox external_agent_memory_import
-    external_migration file_backed_tool_audio gateway_setup_wizard gcp_setup_wizard goals
+    external_migration file_backed_tool_audio gateway_setup_wizard gcp_setup_wizard
     guardian_approval guardian_audio_transcription guardian_conversation_history_tools
     guardian_denial_reconsideration guardian_enhanced_node_repl_transcripts guardian_ext
     guardian_include_additional_context guardian_native_action_framing
@@ -128,6 +128,7 @@ FEATURES: dict[str, Treatment] = {
     **_each("shell_tool view_image unified_exec_tty hooks network_proxy", "held"),
     **_each("fast_mode ultrafast_mode unified_exec write_stdin_approval", "held"),
     "multi_agent": "held",
+    **_each("goals collaboration_modes default_mode_request_user_input", "held"),
     "credential_masking": _restricts,
     "rollout_budget": _restricts,
 }
@@ -170,7 +171,7 @@ _HONOURED = """
 _OUR_OWN = "fallback_models max_turn_steps model_context_windows readable_credentials strict_config"
 _READ_BY_CLIENTS = "desktop plan_mode_reasoning_effort"
 _LIMITS_WHAT_WE_LACK = """
-    include_environment_context_time include_apps_instructions rollout_trace goals orchestrator
+    include_environment_context_time include_apps_instructions rollout_trace orchestrator
     mcp_oauth_credentials_store check_for_update_on_startup windows
     suppress_unstable_features_warning experimental_use_unified_exec_tool
 """
@@ -213,8 +214,8 @@ CONFIG: dict[str, Treatment] = {
         "writable_roots network_access exclude_slash_tmp exclude_tmpdir_env_var", "held"
     ),
     "tools": {
-        **_each("view_image update_plan recall", "held"),
-        **_each("web_search experimental_request_user_input", _adds),
+        **_each("view_image update_plan recall experimental_request_user_input", "held"),
+        "web_search": _adds,
     },
     "skills": _each("config include_instructions max_context_tokens bundled", "held"),
     "agents": {
@@ -223,6 +224,7 @@ CONFIG: dict[str, Treatment] = {
         "*": _adds,  # default models, and roles
     },
     "remote": _each("default", "held"),
+    "goals": {"max_goal_token_budget": "held"},
     "fork": _each("max_parent_tokens on_too_large", "held"),
     "workspaces": _each("root snapshots dependencies setup", "held"),
     "codex": _each("home ignore", "held"),

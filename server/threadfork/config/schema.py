@@ -223,6 +223,10 @@ class RemoteOptions(Table):
     default: str | None = None
 
 
+class GoalOptions(Table):
+    max_goal_token_budget: Positive | None = None
+
+
 class SkillOptions(Table):
     config: Any = None
     include_instructions: bool = True
@@ -303,6 +307,7 @@ class Config(Authority):
     )
     thread_unload_delay_secs: Count = 0
     remote: RemoteOptions = Field(default_factory=RemoteOptions)
+    goals: GoalOptions = Field(default_factory=GoalOptions)
     fork: ForkGuard = Field(default_factory=ForkGuard)
     agents: AgentOptions = Field(default_factory=AgentOptions)
     workspaces: WorkspaceOptions = Field(default_factory=WorkspaceOptions)
@@ -343,6 +348,8 @@ class Config(Authority):
             "view_image": [self.features.get("view_image"), self.tools.get("view_image")],
             "update_plan": [self.tools.get("update_plan")],
             "recall": [self.tools.get("recall")],
+            "request_user_input": [self.tools.get("experimental_request_user_input")],
+            "update_goal": [self.features.get("goals")],
         }
         off = (False, {"enabled": False})
         return [name for name, values in switches.items() if any(v in off for v in values)]

@@ -16,6 +16,7 @@ from threadfork.history.items import (
     Mention,
     Message,
     Part,
+    Plan,
     Reasoning,
     Skill,
     Text,
@@ -35,6 +36,8 @@ def entry_of(record: Record) -> Entry | None:
             return for_model(Message("user", parts))
         case ItemDone(item=AgentMessage(text=text, phase=phase)):
             return for_model(Message("assistant", (Text(text),), phase))
+        case ItemDone(item=Plan() as plan):
+            return Message("assistant", (Text(plan.as_written),))
         case Context(entry=Message() as message):
             return for_model(message)
         case ItemDone(item=Reasoning() as entry) | Context(entry=entry):
@@ -55,7 +58,7 @@ def context_bytes(record: Record) -> int:
     if isinstance(body, Context):
         return entry_bytes(body.entry) + body.blob_bytes
     if isinstance(body, ItemDone):
-        if isinstance(body.item, AgentMessage):
+        if isinstance(body.item, AgentMessage | Plan):
             return limits.ENTRY_BYTES + text_bytes(body.item.text)
         if isinstance(body.item, UserMessage):
             return limits.ENTRY_BYTES + sum(map(_part_bytes, body.item.parts))
@@ -248,7 +251,7 @@ def unanswered(records: Sequence[Record]) -> list[str]:
         match record.body:
             case ItemDone(item=UserMessage(id=target)) | Context(entry=ToolResult(call_id=target)):
                 found.append(target)
-            case ItemDone(item=AgentMessage()) | Context(entry=ToolCall()) | Compacted():
+            case ItemDone(item=AgentMessage() | Plan()) | Context(entry=ToolCall()) | Compacted():
                 break
     return found
 

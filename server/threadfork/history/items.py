@@ -205,6 +205,22 @@ class AgentMessage:
     type: Literal["agent_message"] = "agent_message"
 
 
+PLAN_OPENS, PLAN_CLOSES = "<proposed_plan>", "</proposed_plan>"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What the model wrote between those two tags, in plan mode."""
+
+    id: str
+    text: str
+    type: Literal["plan"] = "plan"
+
+    @property
+    def as_written(self) -> str:
+        return "\n".join((PLAN_OPENS, self.text.rstrip(), PLAN_CLOSES))
+
+
 @dataclass(frozen=True, slots=True)
 class Reasoning:
     """`opaque` is the provider's own state, which only the model named by `origin` can read."""
@@ -217,7 +233,7 @@ class Reasoning:
     type: Literal["reasoning"] = "reasoning"
 
 
-Item = UserMessage | AgentMessage | Reasoning | Action
+Item = UserMessage | AgentMessage | Plan | Reasoning | Action
 """Something that a reader sees in a turn."""
 
 Role = Literal["developer", "user", "assistant"]

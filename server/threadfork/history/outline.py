@@ -17,6 +17,7 @@ from threadfork.history.records import (
     Context,
     FilesSeen,
     GitInfo,
+    Goal,
     Header,
     InputDelivered,
     ItemDone,
@@ -133,6 +134,7 @@ class Summary:
     header_intact: bool = False
     name: str | None = None
     git_info: GitInfo | None = None
+    goal: Goal | None = None
     origin: JsonObject | None = None
     settings: JsonObject = field(default_factory=dict)  # as stored
     tally: Totals = field(default_factory=Totals)
@@ -206,6 +208,8 @@ class Outliner:
                 self._whole = replace(self._whole, name=value.name)
             case GitInfo():
                 self._whole = replace(self._whole, git_info=None if value == GitInfo() else value)
+            case Goal():
+                self._whole = replace(self._whole, goal=value if value.objective else None)
             case Origin():
                 self._whole = replace(self._whole, origin=value.state)
             case Header() | Foreign() if not self._whole.header_intact and self._span is None:

@@ -38,6 +38,11 @@ class Usage:
         paid = earlier.nanodollars if isinstance(earlier, PricedUsage) else 0
         return counts.costing(self.nanodollars - paid) if isinstance(self, PricedUsage) else counts
 
+    @property
+    def uncached(self) -> int:
+        """The output, and the input that no cache held."""
+        return max(0, self.input - self.cached_input) + self.output
+
     def costing(self, nanodollars: int) -> "PricedUsage":
         return PricedUsage(*self._counts, nanodollars)
 
@@ -290,7 +295,23 @@ class Origin:
     state: JsonObject
 
 
-Note = Header | Named | GitInfo | Origin
+GoalStatus = Literal["active", "paused", "blocked", "usage_limited", "budget_limited", "complete"]
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    """What the thread works towards by itself. One with no objective clears the last."""
+
+    objective: str = ""
+    status: GoalStatus = "active"
+    token_budget: int | None = None
+    tokens_used: int = 0
+    ms_used: int = 0
+    created_at_ms: int = 0
+    updated_at_ms: int = 0
+
+
+Note = Header | Named | GitInfo | Origin | Goal
 """A fact about the thread rather than its history. It stands outside the chain."""
 
 

@@ -32,6 +32,7 @@ class ModelRequest:
     may_cut: bool = True  # whether parts of it may be left out if it is too long
     is_last_resort: Callable[[], bool] = bool  # whether no compaction could shorten it
     may_guess: Callable[[], bool] = bool  # whether to guess the cause of an unexplained refusal
+    note_id: Callable[[str], object] = str  # is given the provider's id for the response
     # These are set by `recovery.fitted`.
     refused: frozenset[str] = frozenset()
     output_room: int | None = None

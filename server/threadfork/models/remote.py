@@ -69,6 +69,7 @@ class Remote:
             body = {key: value for key, value in body.items() if key not in mends.refused}
             try:
                 await self._http.stream(endpoint, body, _passing_on(sent, reader, on_events))
+                request.note_id(reader.response_id)
                 break
             except ModelError as error:
                 lessons.note_refusal(error, window_named(error))

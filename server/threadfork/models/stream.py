@@ -67,6 +67,7 @@ class Reader(ABC):
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.complete = False
+        self.response_id = ""
         self.error: ModelError | None = None
         self._endpoint = endpoint
         self._events: list[ModelEvent] = []
@@ -81,6 +82,7 @@ class Reader(ABC):
                     self._fail(event)
                 else:
                     self._translate(event)
+                    self.response_id = self.response_id or _response_id(event)
             except (LookupError, TypeError, AttributeError, ValueError):
                 what = f"sent a malformed {self._endpoint.quote(str(kind or 'stream'))} event"
                 self.error = ModelError(self._endpoint.failure(what, "other"))
@@ -109,6 +111,16 @@ class Reader(ABC):
         if usage.total:
             self._events.append(usage)
         self.complete = True
+
+
+def _response_id(event: JsonObject) -> str:
+    """Find the provider's id for the response, where any of the three APIs has it."""
+    match event:
+        case (
+            {"response": {"id": str(found)}} | {"message": {"id": str(found)}} | {"id": str(found)}
+        ):
+            return found
+    return ""
 
 
 def text(value: Any) -> str:

@@ -14,6 +14,7 @@ from pydantic.alias_generators import to_camel
 import threadfork_protocol as wire
 from threadfork.agent import channel
 from threadfork.jsontext import JsonObject
+from threadfork.models.responses import to_item
 from threadfork.rpc import shapes, views
 from threadfork.rpc.connection import ignored_keys, opted_out
 from threadfork.rpc.envelope import Bulk, encode, to_json
@@ -59,6 +60,16 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
                 "error": views.error(failure),
                 "willRetry": will_retry,
             }
+        case channel.Responded(response_id, usage):
+            params = {**of_turn, "responseId": response_id, "usage": views.usage(usage)}
+            return methods.RAW_RESPONSE_COMPLETED, params
+        case events.ContextGrew(entry):
+            shape = to_item(entry) or {"type": "reasoning", "summary": []}  # sealed by another API
+            return methods.RAW_RESPONSE_ITEM_COMPLETED, {**of_turn, "item": shape}
+        case events.GoalChanged(goal):
+            if goal is None:
+                return methods.THREAD_GOAL_CLEARED, of_thread
+            return methods.THREAD_GOAL_UPDATED, {**of_turn, "goal": views.goal(thread_id, goal)}
         case tool_events.Warned(message):
             return methods.WARNING, {**of_thread, "message": message}
         case tool_events.OutputDelta(item_id, text):
@@ -131,6 +142,8 @@ def _delta(thread_id: str, turn_id: str | None, delta: channel.Delta) -> Shaped:
     match delta.channel:
         case "text":
             return methods.AGENT_MESSAGE_DELTA, text
+        case "plan":
+            return methods.PLAN_DELTA, text
         case "summary":
             summary = shapes.ReasoningSummaryTextDeltaNotification(**text, summaryIndex=delta.index)
             return methods.REASONING_SUMMARY_TEXT_DELTA, summary
@@ -144,6 +157,10 @@ def _question(asked: events.Asked, params: JsonObject) -> Shaped:
     if isinstance(question, tool_events.ClientToolCall):
         params |= {"callId": question.call_id, "namespace": question.namespace}
         return methods.TOOL_CALL, params | {"tool": question.tool, "arguments": question.arguments}
+    if isinstance(question, tool_events.UserQuestions):
+        questions = [each | {"isOther": True, "isSecret": False} for each in question.questions]
+        params |= {"itemId": question.item_id, "questions": questions, "isBlocking": True}
+        return methods.REQUEST_USER_INPUT, params
     if isinstance(question, tool_events.McpApproval):
         return methods.MCP_ELICITATION, params | _mcp_approval(question)
     params |= {"itemId": question.item_id, "reason": question.reason, "startedAtMs": asked.at_ms}

@@ -31,6 +31,11 @@ class AgentMessageItem(TimedItem):
     phase: str | None
 
 
+class PlanItem(TimedItem):
+    type: Literal["plan"]
+    text: str
+
+
 class ReasoningItem(TimedItem):
     type: Literal["reasoning"]
     summary: Sequence[str]
@@ -117,6 +122,7 @@ class ExitedReviewModeItem(TimedItem):
 ThreadItem = (
     UserMessageItem
     | AgentMessageItem
+    | PlanItem
     | ReasoningItem
     | CommandExecutionItem
     | FileChangeItem

@@ -27,6 +27,7 @@ from threadfork.history.items import (
     Item,
     Mention,
     Part,
+    Plan,
     Progress,
     Reasoning,
     ReviewMark,
@@ -39,6 +40,7 @@ from threadfork.history.records import (
     Failure,
     Gap,
     GitInfo,
+    Goal,
     Header,
     MissingKey,
     PricedUsage,
@@ -70,6 +72,7 @@ _STATUSES: dict[Status, shapes.ThreadStatus] = {
     "idle": {"type": "idle"},
     "active": {"type": "active", "activeFlags": []},
     "waiting": {"type": "active", "activeFlags": ["waitingOnApproval"]},
+    "asking": {"type": "active", "activeFlags": ["waitingOnUserInput"]},
     "failed": {"type": "systemError"},
 }
 _INTERRUPTIONS: dict[Progress, Literal["stopped", "cutOff"]] = {
@@ -235,6 +238,8 @@ def item(value: Item, started_at_ms: int, completed_at_ms: int | None) -> shapes
         case UserMessage():
             parts = [_part(part) for part in value.parts]
             return {"type": "userMessage", "content": parts, "clientId": value.client_id, **timed}
+        case Plan():
+            return {"type": "plan", "text": value.text, **timed}
         case Reasoning():
             summary, content = value.summary, value.content
             return {"type": "reasoning", "summary": summary, "content": content, **timed}
@@ -273,6 +278,19 @@ def usage(value: Usage) -> JsonObject:
         "cacheWriteInputTokens": value.cache_write_input,
         "outputTokens": value.output,
         "reasoningOutputTokens": value.reasoning_output,
+    }
+
+
+def goal(thread_id: str, value: Goal) -> JsonObject:
+    return {
+        "threadId": thread_id,
+        "objective": value.objective,
+        "status": to_camel(value.status),
+        "tokenBudget": value.token_budget,
+        "tokensUsed": value.tokens_used,
+        "timeUsedSeconds": value.ms_used // 1000,
+        "createdAt": value.created_at_ms // 1000,
+        "updatedAt": value.updated_at_ms // 1000,
     }
 
 

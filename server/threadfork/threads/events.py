@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from threadfork.agent.channel import TurnEvent
-from threadfork.history.records import TokensUsed, Usage
+from threadfork.history.items import Entry
+from threadfork.history.records import Goal, TokensUsed, Usage
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.store.queries import ThreadInfo
@@ -13,7 +14,7 @@ from threadfork.tools.events import Question
 from threadfork.workspaces.service import Change
 from threadfork.workspaces.workspace import Workspace
 
-Status = Literal["unloaded", "idle", "active", "waiting", "failed"]
+Status = Literal["unloaded", "idle", "active", "waiting", "asking", "failed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +111,18 @@ class SkillsChanged:
 
 
 @dataclass(frozen=True, slots=True)
+class GoalChanged:
+    goal: Goal | None
+
+
+@dataclass(frozen=True, slots=True)
+class ContextGrew:
+    """The model's context has gained an entry. Only a thread with raw events tells of it."""
+
+    entry: Entry
+
+
+@dataclass(frozen=True, slots=True)
 class Asked:
     request_id: int
     question: Question
@@ -139,6 +152,8 @@ Event = (
     | ConfigWarned
     | LoginChanged
     | SkillsChanged
+    | GoalChanged
+    | ContextGrew
     | Asked
     | Resolved
 )

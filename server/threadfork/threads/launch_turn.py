@@ -111,11 +111,23 @@ async def launch(services: Services, caller: Caller, live: LiveThread, task: Tur
         running.warn_once(warning)
     if found.takes_snapshots and not live.ephemeral:
         running.watch_files(settings, task.config.workspaces.root, services.tasks)
-    services.tasks.start_soon(running.run, partial(_work, services, live, running, task))
+    services.tasks.start_soon(_run, services, live, running, task)
     if found.letters:
         with suppress(Refusal):  # at worst they are told again
             await blocking(services.store.pending_context.discard, live.id, found.letters)
     return turn
+
+
+async def _run(
+    services: Services, live: LiveThread, running: RunningTurn, task: TurnRequest
+) -> None:
+    """Run the turn, and then the goal's next. That one would escape this one's limits."""
+    await running.run(partial(_work, services, live, running, task))
+    is_plain = task.errand is None and task.limits == TurnLimits()
+    if live.goal.is_active and is_plain and running.so_far().status == "completed":
+        from threadfork.threads.goals import pursue  # which launches turns in its turn
+
+        await pursue(services, live)
 
 
 async def _work(

@@ -9,7 +9,9 @@ import anyio
 
 from threadfork import limits
 from threadfork.agent.channel import TurnEvent
+from threadfork.agent.instructions import news
 from threadfork.config.schema import Config
+from threadfork.history.context import standing_context
 from threadfork.history.records import Body, Header, NewRecord, Record, Usage
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
@@ -20,6 +22,7 @@ from threadfork.store.store import Store
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Status, StatusChanged, ThreadView, TokensUpdated
 from threadfork.threads.garbage import collect_garbage
+from threadfork.threads.goal_keeper import GoalKeeper
 from threadfork.threads.open_items import OpenItems
 from threadfork.threads.settings import Configured, Configurer, Overrides
 from threadfork.threads.subscriptions import Subscriptions
@@ -62,7 +65,9 @@ class LiveThread:
     settings: Settings
     config: JsonObject  # a request's overrides, which are never stored
     tool_session: ToolSession
+    goal: GoalKeeper
     ephemeral: bool = False
+    raw_events: bool = False
     status: Status = "idle"
     turn: ActiveTurn | None = None
     warned: set[str] = field(default_factory=set)
@@ -83,6 +88,20 @@ class LiveThread:
     def running_turns(self) -> list[ActiveTurn]:
         """Its own turn, and those of its sub-agents."""
         return [each.turn for each in (self, *self.descendants()) if each.turn]
+
+    async def charge_goals(self, usage: Usage) -> None:
+        """Count a response against this thread's goal, and those of the threads that spawned it."""
+        if self.goal.is_active:
+            await self.goal.charge(self.turn.id if self.turn else None, usage)
+            if not self.goal.is_active:  # its budget is spent
+                await self.tell_goal()
+        if self.parent:
+            await self.parent.charge_goals(usage)
+
+    async def tell_goal(self) -> None:
+        """Tell a running turn's model what has changed about the goal."""
+        if self.turn and (told := news(standing_context(self.turn.history), self.goal.topics)):
+            await self.turn.add(told)
 
     async def stop_turn(self) -> None:
         """Stop its turn and its sub-agents."""
@@ -149,9 +168,9 @@ class LiveThreads:
         tool_session: ToolSession | None = None,
     ) -> LiveThread:
         """Load a thread that is claimed in the store already."""
-        live = LiveThread(
-            header.id, header.family_id, settings, config, tool_session or self._new_tool_session()
-        )
+        tool_session = tool_session or self._new_tool_session()
+        goal = GoalKeeper(self._store, self._subscriptions, header.id, None)
+        live = LiveThread(header.id, header.family_id, settings, config, tool_session, goal)
         if header.parent_thread_id:
             live.parent_id, live.depth = header.parent_thread_id, header.depth
         for other in self._threads.values():

@@ -15,7 +15,7 @@ from threadfork import limits
 from threadfork.config.schema import Config
 from threadfork.config.source import ConfigSource
 from threadfork.history.operations import Operation
-from threadfork.history.records import Gap
+from threadfork.history.records import Gap, Goal
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.jsontext import JsonObject
@@ -33,6 +33,7 @@ from threadfork.threads import (
     editing,
     events,
     forking,
+    goals,
     opening,
     operations,
     sampling,
@@ -293,6 +294,18 @@ class ThreadManager:
         async with self._lock_loaded("use", thread_id) as live:
             await turns.configure(self._services, caller, live, overrides)
             await stop_those_with_more(self._services, live)
+
+    async def set_goal(self, caller: Caller, thread_id: str, changes: JsonObject) -> Goal:
+        async with self._lock_and_check("set_goal", thread_id):
+            return await goals.set_goal(self._services, caller, thread_id, changes)
+
+    async def clear_goal(self, caller: Caller, thread_id: str) -> bool:
+        async with self._lock_and_check("set_goal", thread_id):
+            return await goals.clear_goal(self._services, caller, thread_id)
+
+    async def copy_goal(self, caller: Caller, parent_id: str, fork_id: str) -> None:
+        async with self._lock_and_check("set_goal", fork_id):
+            await goals.copy_goal(self._services, caller, parent_id, fork_id)
 
     async def review(self, caller: Caller, thread_id: str, asked: Review) -> Turn:
         async with self._lock_loaded("run_alone", thread_id) as live:

@@ -35,6 +35,7 @@ class NewThread:
     thread_source: str | None = None
     history_mode: str | None = None
     name: str | None = None
+    raw_events: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +53,7 @@ async def start(services: Services, caller: Caller, new: NewThread) -> Opened:
     async with services.threads.equipping(found.config, settings.cwd) as tool_session:
         info = await blocking(services.store.start, header, ephemeral=new.ephemeral)
     live = services.threads.add(header, settings, new.overrides.config, tool_session)
+    live.raw_events = new.raw_events
     return open_new(services, caller, live, info, found, [])
 
 
@@ -88,6 +90,7 @@ async def load(
     if live is None:
         live = services.threads.add(info.summary.header, settings, own_config, tool_session)
         live.used_by_agents = used
+        live.goal.goal = info.summary.goal
         services.threads.set_status(live, "idle")
     live.settings, live.config = settings, own_config
     return live, found, _resume_warnings(info, before, settings) + [NARROWED] * (settings != asked)
@@ -162,6 +165,8 @@ def _opened(
         update = events.TokensUpdated(totals.tokens, facts.window, live.used_by_agents)
         live.last_tokens = totals.last_turn_id, update
         caller.client.send_event(live.id, totals.last_turn_id, update)
+    if live.goal.goal:
+        caller.client.send_event(live.id, None, events.GoalChanged(live.goal.goal))
     for warning in warnings:
         caller.client.send_event(live.id, None, Warned(warning))
     announce(caller, live, found)

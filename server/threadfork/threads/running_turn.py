@@ -11,8 +11,8 @@ import anyio
 from anyio.abc import TaskGroup
 
 from threadfork.agent.budget import Budget, TurnLimits, stopped
-from threadfork.agent.channel import Failed, ItemCompleted, ItemStarted, TurnEvent
-from threadfork.history.context import ModelContext
+from threadfork.agent.channel import Failed, ItemCompleted, ItemStarted, Responded, TurnEvent
+from threadfork.history.context import ModelContext, entry_of
 from threadfork.history.items import Action, Entry
 from threadfork.history.outline import latest_tokens
 from threadfork.history.records import (
@@ -22,6 +22,7 @@ from threadfork.history.records import (
     Compacted,
     Context,
     Failure,
+    GoalStatus,
     InputDelivered,
     ItemBegun,
     ItemDone,
@@ -42,14 +43,14 @@ from threadfork.refusal import Refusal
 from threadfork.threads import feed_lines
 from threadfork.threads.background_commands import keep_open
 from threadfork.threads.blocking import blocking
-from threadfork.threads.events import Event, TokensUpdated, TurnBegan, TurnFinished
+from threadfork.threads.events import ContextGrew, Event, TokensUpdated, TurnBegan, TurnFinished
 from threadfork.threads.live import LiveThread
 from threadfork.threads.open_items import OpenItems
 from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Client
 from threadfork.threads.turn_inputs import TurnInputs
 from threadfork.threads.turn_snapshots import TurnSnapshots
-from threadfork.tools.events import ClientToolCall, DiffUpdated, Question, Warned
+from threadfork.tools.events import ClientToolCall, DiffUpdated, Question, UserQuestions, Warned
 from threadfork.tools.tool import TurnCancelled
 
 log = logging.getLogger(__name__)
@@ -98,6 +99,7 @@ class RunningTurn:
         records = await self._append([TurnStarted(), *opening], durable=True)
         turn = self.as_begun()
         self._live.turn = self
+        self._live.goal.start_clock()
         self._threads.set_status(self._live, "active")
         self._tell(TurnBegan(turn))
         self._announce_whole(records)
@@ -149,6 +151,8 @@ class RunningTurn:
                     if not is_exiting:  # clients give a server little time to exit
                         await self._turn_snapshots.end()
                 self._held.close()
+                with suppress(Refusal):  # `_finish` meets the same trouble, and reports it
+                    await self._live.goal.end_turn(self.id, end.failure)
                 await self._finish(end)
 
     async def _leave_commands(self, *, stop_own: bool) -> None:
@@ -247,7 +251,8 @@ class RunningTurn:
     async def ask(self, question: Question) -> JsonObject | str:
         is_approval = not isinstance(question, ClientToolCall)
         if is_approval:
-            self._threads.set_status(self._live, "waiting")
+            is_models = isinstance(question, UserQuestions)
+            self._threads.set_status(self._live, "asking" if is_models else "waiting")
         try:
             return await self._client_requests.ask(self._live.id, self.id, question, self.starter)
         finally:
@@ -256,8 +261,14 @@ class RunningTurn:
 
     async def count(self, usage: Usage) -> None:
         await self.record(TokensUsed(usage, latest_tokens(self.history).total + usage))
+        await self._live.charge_goals(usage)
+
+    async def end_goal(self, status: GoalStatus) -> bool:
+        return await self._live.goal.end(self.id, status)
 
     def emit(self, event: TurnEvent) -> None:
+        if isinstance(event, Responded) and not self._live.raw_events:
+            return
         if isinstance(event, ItemStarted) and getattr(event.item, "status", None) == "running":
             # Not in a worker thread: the action must not begin before its record is written.
             begun = NewRecord(ItemBegun(cast(Action, event.item)), self.id, event.at_ms)
@@ -321,10 +332,9 @@ class RunningTurn:
 
     def _announce_whole(self, records: Sequence[Record]) -> None:
         for record in records:
-            if isinstance(record.body, ItemDone):
-                if record.body.item.id not in self.open_items:
-                    self.emit(ItemStarted(record.body.item, record.body.started_at_ms))
-                self._announce(record)
+            if isinstance(record.body, ItemDone) and record.body.item.id not in self.open_items:
+                self.emit(ItemStarted(record.body.item, record.body.started_at_ms))
+            self._announce(record)
 
     def _announce(self, record: Record) -> None:
         if isinstance(body := record.body, ItemDone):
@@ -334,6 +344,8 @@ class RunningTurn:
             update = TokensUpdated(body, self.window, self._live.used_by_agents)
             self._live.last_tokens = self.id, update
             self._tell(update)
+        if self._live.raw_events and (entry := entry_of(record)):
+            self._tell(ContextGrew(entry))
 
     def _tell(self, event: Event) -> None:
         self._write_feed(event)

@@ -49,6 +49,7 @@ _TOOL_SWITCHES = (
     ("features", "shell_tool"),
     ("features", "view_image"),
     ("features", "multi_agent"),
+    ("features", "goals"),
     ("tools",),
 )
 

@@ -135,14 +135,14 @@ async def start_review(services: Services, caller: Caller, live: LiveThread, ask
             with anyio.CancelScope(shield=True):
                 await running.record(ItemDone(verdict, began))
 
-    config, settings = _configure(services, live)
+    config, settings = as_in_force(services, live)
     passing = {"sandbox": _review_sandbox(settings)}
     task = TurnRequest(config, settings, opening, passing=passing, errand=work)
     return await launch(services, caller, live, task)
 
 
 async def start_compaction(services: Services, caller: Caller, live: LiveThread) -> None:
-    config, settings = _configure(services, live)
+    config, settings = as_in_force(services, live)
 
     async def work(running: RunningTurn, model: TurnModel) -> None:
         await model.run(partial(compact, reason="manual"))
@@ -153,7 +153,7 @@ async def start_compaction(services: Services, caller: Caller, live: LiveThread)
 async def start_command(
     services: Services, caller: Caller, live: LiveThread, command: str, timeout_ms: int
 ) -> None:
-    config, settings = _configure(services, live)
+    config, settings = as_in_force(services, live)
     if settings.no_environment:
         raise Refusal("no-environment", "the thread has no shell: its `environments` is empty")
 
@@ -165,7 +165,7 @@ async def start_command(
     await launch(services, caller, live, TurnRequest(config, settings, (), errand=work))
 
 
-def _configure(services: Services, live: LiveThread) -> tuple[Config, Settings]:
+def as_in_force(services: Services, live: LiveThread) -> tuple[Config, Settings]:
     """An errand stores no settings, so of those in force it takes only the limits."""
     found = services.threads.configure(live, Overrides())
     limits = {name: getattr(found.settings, name) for name in _LIMITS}

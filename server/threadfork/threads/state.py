@@ -20,6 +20,7 @@ Action = Literal[
     "resume",
     "fork",  # or rewrite it
     "annotate",  # rename it, set its git information, or repair it
+    "set_goal",  # or clear it
     "archive",
     "unarchive",
     "go_back",  # revert or rewind it, restore a checkpoint, or undo an operation
@@ -42,6 +43,7 @@ _NO_TURNS = (
     "thread-not-materialized",
     "thread {id} is not materialized yet; send it a message first",
 )
+_NO_GOALS = "not-supported", "ephemeral thread does not support goals: {id}"
 _BUSY = "turn-active", "a turn is still running in thread {id}"
 
 # An action is allowed in each state that its row does not name.
@@ -52,6 +54,7 @@ REFUSALS: dict[Action, dict[State, tuple[str, str]]] = {
     "resume": {"missing": _NO_ROLLOUT, "new": _NO_ROLLOUT, "archived": _ARCHIVED},
     "fork": {"missing": _NO_ROLLOUT},
     "annotate": {"missing": _NO_ROLLOUT},
+    "set_goal": {"missing": _NOT_LOADED, "archived": _ARCHIVED, "ephemeral": _NO_GOALS},
     "archive": {"missing": _NO_ROLLOUT, "archived": _ARCHIVED_ALREADY, "ephemeral": _NOT_STORED},
     "unarchive": dict.fromkeys(
         ("missing", "unloaded", "new", "ephemeral", "loaded"), _NOT_ARCHIVED

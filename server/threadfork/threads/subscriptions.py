@@ -88,9 +88,9 @@ class Subscriptions:
     def dismiss(self, thread_id: str) -> None:
         self._subscribers.pop(thread_id, None)
 
-    def broadcast(self, thread_id: str, event: Event) -> None:
+    def broadcast(self, thread_id: str, event: Event, turn_id: str | None = None) -> None:
         for client in self._clients:
-            client.send_event(thread_id, None, event)
+            client.send_event(thread_id, turn_id, event)
 
     def tell_subscribers(self, thread_id: str, turn_id: str | None, event: Event) -> None:
         for client in self.subscribers(thread_id):

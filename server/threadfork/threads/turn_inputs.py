@@ -53,6 +53,7 @@ def load_turn_inputs(
         topics = {
             "workspace": workspace_notice(workspace) if workspace else None,
             **topics_of(settings, config),
+            **live.goal.topics,
             instructions.TOPIC: docs.message,
             agent_family.TOPIC: agent_family.overview(services, live, history, model_context),
             "list of skills": skill_catalogue(

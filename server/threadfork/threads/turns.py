@@ -63,6 +63,7 @@ async def start(
     if live.settings is not basis:  # the last turn has changed them
         settings = (await configure_turn(services, live, overrides)).settings
         settings = await _within_parents(services, caller, live, settings, config)
+    live.goal.turns_in_a_row = 0
     changed, said = _settings_change(live, settings), _said(given, queued=False)
     passing = {"service_tier": given.service_tier} if given.service_tier else {}
     task = TurnRequest(config, settings, said, changed, given.topics, given.output_schema, passing)

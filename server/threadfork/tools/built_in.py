@@ -24,6 +24,7 @@ from threadfork.tools.patch.applying import EditFile, Patcher, WriteFile
 from threadfork.tools.patch.diffs import TurnDiff
 from threadfork.tools.patch.writing import ApplyAll
 from threadfork.tools.shell import Terminals, shell_tools
+from threadfork.tools.steering import RequestUserInput, UpdateGoal
 from threadfork.tools.tool import Arguments, Invocation, Policy, Tool, ToolError
 from threadfork.workspaces.workspace import Workspace
 
@@ -41,6 +42,8 @@ def built_in_tools(
     tools = shell_tools(terminals, bounds, config, patcher.patch, workspaces)
     tools += (patcher, EditFile(patcher), WriteFile(patcher), UpdatePlan(), ViewImage(bounds))
     tools += AgentTools(agents, patcher).all()
+    in_any_mode = config.features.get("default_mode_request_user_input") is True
+    tools += (RequestUserInput(in_any_mode=in_any_mode), UpdateGoal())
     return {tool.spec.name: tool for tool in tools}
 
 

@@ -71,4 +71,10 @@ class ClientToolCall:
     arguments: JsonObject
 
 
-Question = CommandApproval | PatchApproval | McpApproval | ClientToolCall
+@dataclass(frozen=True, slots=True)
+class UserQuestions:
+    item_id: str
+    questions: tuple[JsonObject, ...]  # each has an `id`, a `header`, a `question` and `options`
+
+
+Question = UserQuestions | CommandApproval | PatchApproval | McpApproval | ClientToolCall

@@ -187,7 +187,53 @@ RECALL = ToolSpec(
     {"type": "object", "properties": _RECALL},
 )
 
-BUILT_IN = (EXEC_COMMAND, WRITE_STDIN, APPLY_PATCH, EDIT_FILE, WRITE_FILE, UPDATE_PLAN, VIEW_IMAGE)
+_TEXT = {"type": "string"}
+_OPTION = {
+    "type": "object",
+    "properties": {"label": _TEXT, "description": _TEXT},
+    "required": ["label", "description"],
+}
+_QUESTION = {
+    "type": "object",
+    "properties": {
+        "id": _TEXT,
+        "header": {"type": "string", "description": "A title of a word or two."},
+        "question": _TEXT,
+        "options": {"type": "array", "items": _OPTION, "description": "Your favourite first."},
+    },
+    "required": ["id", "header", "question", "options"],
+}
+# These two are always offered, so that a change of mode or goal leaves the prefix as it is.
+REQUEST_USER_INPUT = ToolSpec(
+    "request_user_input",
+    "Only in plan mode: ask the user a few questions, and wait for the answers.",
+    {
+        "type": "object",
+        "properties": {"questions": {"type": "array", "items": _QUESTION}},
+        "required": ["questions"],
+    },
+)
+UPDATE_GOAL = ToolSpec(
+    "update_goal",
+    "Only if you were told of a goal: end it, as achieved or as needing the user.",
+    {
+        "type": "object",
+        "properties": {"status": {"type": "string", "enum": ["complete", "blocked"]}},
+        "required": ["status"],
+    },
+)
+
+BUILT_IN = (
+    EXEC_COMMAND,
+    WRITE_STDIN,
+    APPLY_PATCH,
+    EDIT_FILE,
+    WRITE_FILE,
+    UPDATE_PLAN,
+    VIEW_IMAGE,
+    REQUEST_USER_INPUT,
+    UPDATE_GOAL,
+)
 EDITING = frozenset(spec.name for spec in (APPLY_PATCH, EDIT_FILE, WRITE_FILE))
 SEARCH = "tool_search"  # its description depends on the tools that it finds
 

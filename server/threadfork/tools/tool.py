@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from threadfork import limits
 from threadfork.history.items import Action, ExternalCall, Part, with_status
+from threadfork.history.records import GoalStatus
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import ToolSpec
@@ -59,6 +60,9 @@ class Host(Protocol):
 
     async def ask(self, question: Question) -> JsonObject | str:
         """A client's result, or the message of its error."""
+
+    async def end_goal(self, status: GoalStatus) -> bool:
+        """Give the thread's goal its last status. False if it has none to end."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -18,6 +18,7 @@ from threadfork.history.items import (
     ImageView,
     Item,
     Part,
+    Plan,
     Reasoning,
     ReviewMark,
     Text,
@@ -94,6 +95,8 @@ def _item(item: Item) -> Iterator[Block]:
             yield from (Block("**User**"), *_parts(item.parts, is_output=False))
         case AgentMessage():
             yield from (Block("**Agent**"), Block(item.text, "answer"))
+        case Plan():
+            yield from (Block("**Plan**"), Block(item.text, "answer"))
         case Reasoning() if item.summary or item.content:
             yield Block("**Reasoning**")
             yield Block("\n\n".join(item.summary or item.content), "answer", noun="Reasoning")

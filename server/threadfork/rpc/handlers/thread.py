@@ -1,5 +1,6 @@
 """The `thread/*` methods that open or change a thread. `thread_read.py` has those that read."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -36,7 +37,9 @@ from threadfork_protocol.turns import ThreadInjectItemsParams
 async def start(call: Call, params: ThreadStartParams) -> JsonObject:
     overrides = inputs.thread_overrides(params)
     new = NewThread(overrides, bool(params.ephemeral), params.thread_source, params.history_mode)
-    opened = await call.manager.start(call, new)
+    opened = await call.manager.start(
+        call, replace(new, raw_events=bool(params.experimental_raw_events))
+    )
     return {"thread": views.thread(opened.view), **views.opened(opened)}
 
 
@@ -76,6 +79,8 @@ async def fork(call: Call, params: ThreadForkParams) -> JsonObject:
     at = _fork_target(params)
     request = ForkRequest(await _named_thread(call, params), at, new, guard, files, by_user=True)
     opened, decision = await call.manager.fork(call, request)
+    if params.defer_goal_continuation and not params.ephemeral:
+        await call.manager.copy_goal(call, request.parent_id, opened.view.info.id)
     return await fork_result(call, opened, decision, with_turns=not params.exclude_turns)
 
 

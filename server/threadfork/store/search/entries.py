@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from threadfork import limits
 from threadfork.history.commands import as_typed
-from threadfork.history.items import AgentMessage, CommandRun, FileChange, UserMessage, text_of
+from threadfork.history.items import (
+    AgentMessage,
+    CommandRun,
+    FileChange,
+    Plan,
+    UserMessage,
+    text_of,
+)
 from threadfork.history.records import ItemDone, Point, Record
 from threadfork.store import layout
 from threadfork.store.rollout import Rollout
@@ -128,7 +135,7 @@ def _message(record: Record, cwd: str) -> Message | None:
     match record.body:
         case ItemDone(item=UserMessage(parts=parts)):
             return Message(record.seq, record.at_ms, text_of(parts))
-        case ItemDone(item=AgentMessage(text=text)):
+        case ItemDone(item=AgentMessage(text=text) | Plan(text=text)):
             return Message(record.seq, record.at_ms, text)
         case ItemDone(item=CommandRun(command=command, is_follow_up=False)):
             return Message(record.seq, record.at_ms, as_typed(command))
