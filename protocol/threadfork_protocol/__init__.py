@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from threadfork_protocol import starting as starting
     from threadfork_protocol import threads as threads
     from threadfork_protocol import tools as tools
+    from threadfork_protocol import tries as tries
     from threadfork_protocol import turns as turns
     from threadfork_protocol import workspaces as workspaces
 else:

@@ -217,6 +217,41 @@ THREAD_WORKSPACE_MERGE = Request(
     "Merge a fork's work into its source's working files; on a conflict, change nothing.",
     extension=True,
 )
+THREAD_MERGE = Request(
+    "thread/merge",
+    lambda: wire.workspaces.ThreadMergeParams,
+    lambda: wire.workspaces.ThreadMergeResponse,
+    "Add a summary of a fork's turns to its parent, and merge its files, as one operation.",
+    extension=True,
+)
+THREAD_TRY = Request(
+    "thread/try",
+    lambda: wire.tries.ThreadTryParams,
+    lambda: wire.tries.ComparisonHolder,
+    "Run one prompt in several forks, check and rank them, and reply when all have ended.",
+    extension=True,
+)
+TRY_STOP = Request(
+    "try/stop",
+    lambda: wire.tries.ComparisonScoped,
+    lambda: Empty,
+    "Stop the tries of a comparison, if this server is still running it.",
+    extension=True,
+)
+TRY_READ = Request(
+    "try/read",
+    lambda: wire.tries.ComparisonScoped,
+    lambda: wire.tries.ComparisonHolder,
+    "A stored comparison, with each try's answer, diff and check.",
+    extension=True,
+)
+TRY_LIST = Request(
+    "try/list",
+    lambda: wire.tries.TryListParams,
+    lambda: wire.tries.TryListResponse,
+    "A page of stored comparisons, newest first.",
+    extension=True,
+)
 THREAD_WORKSPACE_UPDATE = Request(
     "thread/workspace/update",
     lambda: wire.workspaces.ThreadWorkspaceUpdateParams,
@@ -759,6 +794,12 @@ THREAD_WORKSPACE_MERGED = Notification(
     "thread/workspace/merged",
     lambda: wire.workspaces.ThreadWorkspaceMergedNotification,
     "A fork's work was merged into its source.",
+    extension=True,
+)
+TRY_UPDATED = Notification(
+    "try/updated",
+    lambda: wire.tries.ComparisonHolder,
+    "A running comparison has changed, or has ended.",
     extension=True,
 )
 THREAD_WORKSPACE_REMOVED = Notification(

@@ -187,6 +187,37 @@ class ThreadWorkspaceMergeResponse(WireModel):
     """Pass it to `thread/operation/undo` to take the merge back. Null if no file was changed."""
 
 
+class ThreadMergeParams(ThreadWorkspaceMergeParams):
+    """Brings a fork home: a summary of its turns, and its files if it has a workspace."""
+
+    thread_id: str
+    """The fork. The summary covers its own turns that no earlier merge has covered."""
+    into_thread_id: str | None = None
+    """The thread that gets the summary, by default the fork's parent. Any other gets no files."""
+    summary: str | None = None
+    """The summary, up to 256 KiB. By default the fork's model writes it. An empty one merges only
+    the files."""
+    files: bool | None = None
+    """False leaves the fork's files unmerged."""
+    dry_run: bool | None = None
+    """Change nothing, and return a `token` and a draft of the `summary` for the user to edit."""
+
+
+class ThreadMergeResponse(ThreadWorkspaceMergeResponse):
+    """What a fork has brought home, or would bring."""
+
+    status: Literal["merged", "conflict"]
+    """`conflict` means that neither the files nor the summary were merged."""
+    summary: str | None
+    """The summary, which is one new turn of `intoThreadId`. Null on a conflict, or if the fork has
+    no new turns. If no model answers, it quotes the fork's answers, and a warning says so."""
+    into_thread_id: str | None
+    """The thread to go on in. Null if the fork's parent is deleted."""
+    operation_id: str | None
+    """Pass it to `thread/operation/undo` to take the summary and the files back. Null if there was
+    neither."""
+
+
 class ThreadWorkspaceUpdateParams(ThreadScoped):
     thread_id: str
     """The fork that gets its source's present files. No turn may be running in it."""

@@ -148,6 +148,11 @@ export interface ClientRequestParams {
   "thread/list": ThreadListParams;
   /** The ids of the threads that this server has loaded. */
   "thread/loaded/list": PageParams;
+  /**
+   * Add a summary of a fork's turns to its parent, and merge its files, as one operation. A
+   * threadfork extension.
+   */
+  "thread/merge": ThreadMergeParams;
   /** Change a thread's git information. */
   "thread/metadata/update": ThreadMetadataUpdateParams;
   /** Name a thread. */
@@ -204,6 +209,11 @@ export interface ClientRequestParams {
   "thread/subscribe": ThreadScoped;
   /** The thread's whole family of forks, parents first. A threadfork extension. */
   "thread/tree": ThreadScoped;
+  /**
+   * Run one prompt in several forks, check and rank them, and reply when all have ended. A
+   * threadfork extension.
+   */
+  "thread/try": ThreadTryParams;
   /** A page of turns, inherited ones included; newest first by default. */
   "thread/turns/list": ThreadTurnsListParams;
   /** Bring a thread back from the archive. */
@@ -238,6 +248,12 @@ export interface ClientRequestParams {
    * threadfork extension.
    */
   "thread/workspace/update": ThreadWorkspaceUpdateParams;
+  /** A page of stored comparisons, newest first. A threadfork extension. */
+  "try/list": TryListParams;
+  /** A stored comparison, with each try's answer, diff and check. A threadfork extension. */
+  "try/read": ComparisonScoped;
+  /** Stop the tries of a comparison, if this server is still running it. A threadfork extension. */
+  "try/stop": ComparisonScoped;
   /** Stop the running turn. */
   "turn/interrupt": TurnInterruptParams;
   /** Send input and start a turn. */
@@ -397,6 +413,11 @@ export interface ClientRequestResults {
   "thread/list": ThreadListResponse;
   /** The ids of the threads that this server has loaded. */
   "thread/loaded/list": ThreadLoadedListResponse;
+  /**
+   * Add a summary of a fork's turns to its parent, and merge its files, as one operation. A
+   * threadfork extension.
+   */
+  "thread/merge": ThreadMergeResponse;
   /** Change a thread's git information. */
   "thread/metadata/update": ThreadHolder;
   /** Name a thread. */
@@ -453,6 +474,11 @@ export interface ClientRequestResults {
   "thread/subscribe": ThreadHolder;
   /** The thread's whole family of forks, parents first. A threadfork extension. */
   "thread/tree": ThreadTreeResponse;
+  /**
+   * Run one prompt in several forks, check and rank them, and reply when all have ended. A
+   * threadfork extension.
+   */
+  "thread/try": ComparisonHolder;
   /** A page of turns, inherited ones included; newest first by default. */
   "thread/turns/list": ThreadTurnsListResponse;
   /** Bring a thread back from the archive. */
@@ -487,6 +513,12 @@ export interface ClientRequestResults {
    * threadfork extension.
    */
   "thread/workspace/update": ThreadWorkspaceUpdateResponse;
+  /** A page of stored comparisons, newest first. A threadfork extension. */
+  "try/list": TryListResponse;
+  /** A stored comparison, with each try's answer, diff and check. A threadfork extension. */
+  "try/read": ComparisonHolder;
+  /** Stop the tries of a comparison, if this server is still running it. A threadfork extension. */
+  "try/stop": Empty;
   /** Stop the running turn. */
   "turn/interrupt": Empty;
   /** Send input and start a turn. */
@@ -611,6 +643,8 @@ export interface ServerNotificationParams {
   "thread/workspace/merged": ThreadWorkspaceMergedNotification;
   /** A fork's files were removed. A threadfork extension. */
   "thread/workspace/removed": ThreadWorkspace;
+  /** A running comparison has changed, or has ended. A threadfork extension. */
+  "try/updated": ComparisonHolder;
   /** A turn ended, and is on disk. */
   "turn/completed": TurnNotification;
   /** All that the turn's patches changed. */
@@ -1213,6 +1247,44 @@ export interface CommitTarget {
   sha: string;
   /** The commit's subject, which is added to the review's label and prompt. */
   title?: string | null;
+}
+
+/** The tries of one prompt, and how they did. */
+export interface Comparison {
+  /** Pass it as `comparisonId`. */
+  id: string;
+  /** The parent, from which every try was forked. */
+  threadId: string;
+  /** What the tries were asked, cut off after 1,000 characters. */
+  prompt: string;
+  /** When it began, in Unix seconds. */
+  createdAt: number;
+  /** The check's command line. With none, there is no winner. */
+  check: string | null;
+  /** The most turns that each try may take. */
+  rounds: number;
+  /** `stopped` if the user stopped it, or its connection or its server ended first. */
+  status: "running" | "completed" | "stopped";
+  /** In the order of their making. One whose thread is deleted is left out. */
+  tries: Try[];
+  /** The thread of the best try that passed and has no `editedChecks`, once all have ended. */
+  winnerId: string | null;
+  /** How the winner's merge went, or null if none was made. Only `merged` has changed anything. */
+  merge: "merged" | "conflict" | "failed" | null;
+  /** Pass it to `thread/operation/undo` to take that merge back. */
+  operationId: string | null;
+  /** What that merge left behind, or what stopped it. */
+  warnings: string[];
+}
+
+export interface ComparisonHolder {
+  /** The comparison as it stands now. */
+  comparison: Comparison;
+}
+
+export interface ComparisonScoped {
+  /** As in the reply to `thread/try`, in `try/updated` or in `try/list`. */
+  comparisonId: string;
 }
 
 export interface ConfigBatchWriteParams {
@@ -3695,6 +3767,66 @@ export interface ThreadLoadedListResponse {
   nextCursor?: string | null;
 }
 
+/** Brings a fork home: a summary of its turns, and its files if it has a workspace. */
+export interface ThreadMergeParams {
+  /** The fork. The summary covers its own turns that no earlier merge has covered. */
+  threadId: string;
+  /** Change nothing, and return a `token` and a draft of the `summary` for the user to edit. */
+  dryRun?: boolean | null;
+  /**
+   * A dry run's `token`. If the merge would now differ from what that listed, it is refused with
+   * `workspace-changed`.
+   */
+  expected?: string | null;
+  /** Also bring back work that was merged earlier, and that the source has since dropped. */
+  again?: boolean | null;
+  /** The thread that gets the summary, by default the fork's parent. Any other gets no files. */
+  intoThreadId?: string | null;
+  /**
+   * The summary, up to 256 KiB. By default the fork's model writes it. An empty one merges only the
+   * files.
+   */
+  summary?: string | null;
+  /** False leaves the fork's files unmerged. */
+  files?: boolean | null;
+}
+
+/** What a fork has brought home, or would bring. */
+export interface ThreadMergeResponse {
+  /** `conflict` means that neither the files nor the summary were merged. */
+  status: "merged" | "conflict";
+  /**
+   * What changes in the source, up to 10,000 files. On a conflict, all that the fork has changed.
+   */
+  files: ChangedFile[];
+  /**
+   * The paths that block the merge. Resolve them in the fork, after a `thread/workspace/update`.
+   */
+  conflicts: string[];
+  /** What the merge leaves behind, such as ignored files, and what it discards of the user's. */
+  warnings: string[];
+  /**
+   * Stands for exactly this merge. Pass a dry run's as `expected`, once the user has approved it.
+   */
+  token: string;
+  /** The paths that only a merge with `again` would bring back. */
+  dropped: string[];
+  /** How the source and the fork clash, for the first 100 conflicts. */
+  conflictDetails: ConflictDetail[];
+  /**
+   * Pass it to `thread/operation/undo` to take the summary and the files back. Null if there was
+   * neither.
+   */
+  operationId: string | null;
+  /**
+   * The summary, which is one new turn of `intoThreadId`. Null on a conflict, or if the fork has no
+   * new turns. If no model answers, it quotes the fork's answers, and a warning says so.
+   */
+  summary: string | null;
+  /** The thread to go on in. Null if the fork's parent is deleted. */
+  intoThreadId: string | null;
+}
+
 /** Notes to keep with a thread. */
 export interface ThreadMetadataUpdateParams {
   /** The thread that the message is about, by the `id` that a start, a fork or a list gave. */
@@ -4526,6 +4658,125 @@ export interface ThreadTreeResponse {
   nextCursor?: string | null;
 }
 
+/**
+ * Each try is a fork with these settings and a workspace. Unless the request names a sandbox, or
+ * the thread has a permission profile of the user's, it has `workspace-write`.
+ */
+export interface ThreadTryParams {
+  /**
+   * The model for this and later turns, by its provider's name for it. Left out, a thread keeps its
+   * own, and a new one gets the config's.
+   */
+  model?: string | null;
+  /**
+   * The folder that the agent works in from now on. A relative path starts at the server's folder,
+   * which is also a new thread's default.
+   */
+  cwd?: string | null;
+  /**
+   * When to ask the user: `untrusted` for every command and patch, `on-request` only to go beyond
+   * the sandbox, or `never`. `on-failure` is read as `on-request`.
+   */
+  approvalPolicy?: AskForApproval | "on-failure" | null;
+  /** Stored and reported, with no other effect: approvals always go to the thread's subscribers. */
+  approvalsReviewer?: ApprovalsReviewer | null;
+  /**
+   * Confine the thread by this `id` from `permissionProfile/list`. It cannot be combined with
+   * `sandbox` or `sandboxPolicy`.
+   */
+  permissions?: string | null;
+  /**
+   * `[]` takes away the shell and the files, also from forks. One `local` entry brings them back.
+   */
+  environments?: TurnEnvironmentParams[] | null;
+  /**
+   * More project folders, which the sandbox treats as it does `cwd`. They open nothing in a
+   * read-only sandbox.
+   */
+  runtimeWorkspaceRoots?: string[] | null;
+  /**
+   * The tier of speed and price to ask OpenAI's APIs for, such as `flex` or `fast`. Unlike in other
+   * settings, a null clears it.
+   */
+  serviceTier?: string | null;
+  /**
+   * The provider that serves the model, by an `id` from `modelProvider/list`. An unknown one is
+   * refused with `invalid-config`.
+   */
+  modelProvider?: string | null;
+  /**
+   * What commands and patches may change, with the details from the config. A new thread gets the
+   * config's mode, or else `read-only`.
+   */
+  sandbox?: SandboxMode | null;
+  /** Replaces threadfork's own system prompt. To add to it, use `developerInstructions`. */
+  baseInstructions?: string | null;
+  /** Standing instructions that the model gets besides the system prompt. Forks inherit them. */
+  developerInstructions?: string | null;
+  /**
+   * Tools that the client runs itself. They are stored, and forks inherit them. On a resume or a
+   * fork, a list replaces the thread's, and `[]` removes them.
+   */
+  dynamicTools?: DynamicToolSpec[] | null;
+  /**
+   * The only tools that the model may use, built-in, MCP or the client's, by the names that it
+   * sees. `[]` allows none. Forks inherit it.
+   */
+  toolAllowlist?: string[] | null;
+  /**
+   * Overrides of `config.toml` for this thread; keys may be dotted. Only the settings and limits
+   * that they lead to are stored, so send the rest again after a restart.
+   */
+  config?: { [key: string]: unknown } | null;
+  /** The thread to fork. It need not be loaded, and changes only if the winner is merged. */
+  threadId: string;
+  /** The parts of one message from the user, in order: text, images, mentions and skills. */
+  input: UserInput[];
+  /**
+   * An id of your own, which comes back as the `userMessage` item's `clientId`. Sending it twice
+   * does not prevent a second message.
+   */
+  clientUserMessageId?: string | null;
+  /**
+   * Background for the model, by topics that you name. It makes no item, and a topic is told again
+   * only when it changes.
+   */
+  additionalContext?: { [key: string]: AdditionalContextEntry } | null;
+  /** A new UUID of your own, by which to know its `try/updated` and to send `try/stop`. */
+  comparisonId?: string | null;
+  /** How many tries, up to 16. By default one for each of several `models`, and else 3. */
+  forks?: number | null;
+  /** The models to compare. The tries take them in turn. */
+  models?: TryModel[] | null;
+  /**
+   * The forks are named NAME-1, NAME-2 and so on, after the highest in use. It defaults to `try`.
+   */
+  name?: string | null;
+  /** An `id` from `workspace/providers/list`. By default a worktree, or outside git a copy. */
+  workspaceProvider?: string | null;
+  /**
+   * A command line that runs in each try's folder and sandbox after its turn. The try passes if it
+   * exits with 0.
+   */
+  check?: string | null;
+  /** How long one run of the check may take before it fails, by default 600. */
+  checkTimeoutSeconds?: number | null;
+  /**
+   * The most turns for each try, up to 20. One that fails the check gets its output as the next
+   * prompt. It defaults to 1.
+   */
+  rounds?: number | null;
+  /** Stop the other tries as soon as one can win. */
+  first?: boolean | null;
+  /** Merge the winner as `thread/merge` does, and then clear the other tries away. */
+  merge?: boolean | null;
+  /**
+   * Bounds for all the tries together, which have equal shares of the tokens and the cost. The time
+   * includes the making of workspaces and the checks. `maxSteps` holds for each turn.
+   */
+  limits?: TurnLimits | null;
+}
+
 export interface ThreadTurnsListParams {
   /** The most turns in the page: 25 by default, and up to 1,000. */
   limit?: number | null;
@@ -4881,6 +5132,100 @@ export interface ToolRequestUserInputQuestion {
 export interface ToolRequestUserInputResponse {
   /** The answers by the `id` of their question. Leave out those that the user skipped. */
   answers: { [key: string]: ToolRequestUserInputAnswer };
+}
+
+/** One fork of a comparison. */
+export interface Try {
+  /** The fork. It is an ordinary thread. */
+  threadId: string;
+  /** The fork's own name, such as `try-2`. */
+  name: string;
+  /** The model that it runs on. */
+  model: string;
+  /**
+   * Its place, from 1. Passing counts first, and then fewer changed lines, tokens, dollars and
+   * time. A try that changed nothing comes after those that did.
+   */
+  rank: number;
+  /**
+   * `waiting` is for an approval. The last three say how its turns ended, whatever the check found.
+   */
+  status: "running" | "waiting" | "checking" | "completed" | "failed" | "interrupted";
+  /** The number of its present or last turn, from 1. */
+  round: number;
+  /** The command that its agent is running now, if any. */
+  activity: string | null;
+  /** Its last turn that has ended. Null before that. */
+  turnId: string | null;
+  /** Why it has `failed`. */
+  error: string | null;
+  /** Whether the check passed. Null if it has not run to its end in this round. */
+  passed: boolean | null;
+  /** The check's exit code, which is 124 if it ran out of time. */
+  exitCode: number | null;
+  /**
+   * Its changed files that the check runs: scripts, settings and tests that were there before. A
+   * try that has any cannot win.
+   */
+  editedChecks: string[];
+  /** How many files it has changed, as of its last ended turn. */
+  filesChanged: number;
+  /** The lines that its diff adds. */
+  linesAdded: number;
+  /** The lines that its diff removes. */
+  linesRemoved: number;
+  /** The tokens and the cost of all its turns so far. Null before the first response. */
+  usage: TurnUsage | null;
+  /** How long its ended turns took, without the checks. */
+  durationMs: number;
+  /** Pass it as `expected` to `thread/merge`, to merge just what is shown here. */
+  token: string | null;
+  /** Whether it has lost, so that its workspace was removed and its thread archived. */
+  cleared: boolean;
+  /** Tells the user where the files of a cleared try are kept. */
+  recovery: string | null;
+  /** What its diff lacks, or why it could not be cleared away. */
+  warnings: string[];
+  /** Null in `try/list` and `try/updated`; `try/read` has them. */
+  details: TryDetails | null;
+}
+
+/** The long parts of a try, as they were when its last turn ended. */
+export interface TryDetails {
+  /** The agent's last message, up to 64 KiB. */
+  answer: string;
+  /** What it changed, up to 10,000 files. */
+  files: ChangedFile[];
+  /** Those changes as a unified diff for reading, cut off at 4 MiB. */
+  diff: string;
+  /** Both ends of what the check printed, up to 16 KiB. Null if it has not run. */
+  checkOutput: string | null;
+}
+
+export interface TryListParams {
+  /** The `nextCursor` of the page before. Leave it out for the first page. */
+  cursor?: string | null;
+  /** The most rows in the page: 25 by default, and up to 1,000. */
+  limit?: number | null;
+  /** Only the comparisons in which this thread is the parent or a try. */
+  threadId?: string | null;
+  /** Only those of the project that this folder lies in. */
+  cwd?: string | null;
+}
+
+export interface TryListResponse {
+  /** The stored comparisons, newest first. */
+  data: Comparison[];
+  /** Pass it as `cursor` for older ones. Null on the last page. */
+  nextCursor?: string | null;
+}
+
+/** A model for some of the tries. */
+export interface TryModel {
+  /** A name that the provider knows, as `model/list` gives it. */
+  model: string;
+  /** Its provider, by default the thread's. */
+  modelProvider?: string | null;
 }
 
 /** One request of the user's, and all that the agent did about it. */

@@ -60,6 +60,14 @@ GOAL_CHARS = 4000
 GOAL_TURNS = 100  # that a goal starts in a row, before it pauses for the user
 QUESTIONS_ASKED = 10  # by the model, at once
 
+# Tries
+TRY_FORKS = 16
+TRY_USUAL_FORKS = 3
+TRY_ROUNDS = 20
+TRY_CHECK_SECONDS = 600
+TRY_CHECK_OUTPUT_BYTES = 16 * KIB
+TRY_PROGRESS_SECONDS = 0.25  # between looks at what the running turns are doing
+
 # The store
 INLINE_SETTINGS_BYTES = 1024  # past this, the largest settings move to blobs
 REFERENCE_FALLBACKS = 3  # further ancestors that a reference names, in case its parent is lost
@@ -309,5 +317,4 @@ CLI_STATUS_SECONDS = 0.1  # between updates of a streamed answer and the status 
 CLI_AGENT_NAME_CELLS = 24
 CLI_TITLE_CELLS = 50
 CLI_TREE_DEPTH = 24  # levels of indentation
-CLI_TRY_FORKS = 16
 CLI_TYPING_PAUSE_SECONDS = 1  # an approval waits for this much rest in the middle of a message

@@ -91,6 +91,12 @@ METHODS = {
     "thread/workspace/diff": ({}, PLAIN),
     "thread/workspace/base": ({"path": "a"}, PLAIN),
     "thread/workspace/merge": ({}, PLAIN),
+    "thread/merge": ({"summary": "a", "dryRun": True}, ANY | {"new": "not-a-fork"}),
+    "thread/try": (
+        {"input": text_input("a"), "merge": True},
+        dict.fromkeys(STATES, "conflicting-params") | ANY,
+    ),
+    "try/list": ({}, {}),
     "thread/workspace/update": ({}, PLAIN),
     "thread/workspace/status": ({}, PLAIN),
     "thread/workspace/leave": ({}, ANY),

@@ -1,4 +1,4 @@
-"""A kill at each step of a rewind, an update and an undo leaves all of it or none."""
+"""A kill at each step of a rewind, an update, a merge and an undo leaves all of it or none."""
 
 import sys
 from contextlib import suppress
@@ -31,14 +31,21 @@ def update(work):
     return fork, "workspace/update", {}
 
 
-def undo_of_a_merge(work):
+def merge_with_a_summary(work):
     work.run("true")
     fork = work.fork()
     fork.run("echo fork > a.txt; rm b.txt")
-    return fork, "operation/undo", {"operationId": fork.call("workspace/merge")["operationId"]}
+    return fork, "merge", {"summary": "It changed two files."}
 
 
-@pytest.mark.parametrize("prepare", [rewind, undo_with_later_turns, update, undo_of_a_merge])
+def undo_of_a_summary(work):
+    fork, method, params = merge_with_a_summary(work)
+    return fork, "operation/undo", {"operationId": fork.call(method, **params)["operationId"]}
+
+
+@pytest.mark.parametrize(
+    "prepare", [rewind, undo_with_later_turns, update, merge_with_a_summary, undo_of_a_summary]
+)
 def test_a_kill_at_any_step_leaves_all_or_nothing(site, model, prepare):
     server = SteppedServer(site)
     main = Work.start(server, model, site.project)
@@ -47,7 +54,7 @@ def test_a_kill_at_any_step_leaves_all_or_nothing(site, model, prepare):
     def state():
         own = work.call("workspace/diff")["files"] if work is not main else None
         family = len(work.call("tree")["data"])
-        return main.files(), work.files(), work.turn_ids(), own, main.log(), work.log(), family
+        return main.files(), work.files(), main.turn_ids(), own, main.log(), work.log(), family
 
     def kill_at(step):
         steps = count(1)
@@ -70,6 +77,6 @@ def test_a_kill_at_any_step_leaves_all_or_nothing(site, model, prepare):
     assert work.undo({"operationId": latest["id"]})["status"] == "undone"
     assert state()[:4] == before[:4]
     assert after[:2] != before[:2]
-    assert (after[2] != before[2]) == (work is main)
+    assert (after[2] != before[2]) == (prepare is not update)
     assert after[-1] - before[-1] == (prepare is undo_with_later_turns)
     assert not work.server.stop()

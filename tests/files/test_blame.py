@@ -110,7 +110,7 @@ def test_lines_come_home_with_a_merge_and_not_from_a_fork_that_stayed_out(work):
     insert(loser, 10, "same")
     insert(loser, 15, "}", "typed by both")
     meanwhile = insert(work, 5, "meanwhile")
-    winner.call("workspace/merge")
+    winner.call("merge", summary="It added a line.")
     winner.call("workspace/remove", confirmPath=str(winner.folder))
     work.edit("a.txt", "line 15\n", "line 15\n}\ntyped by both\n")
     expected = [("before", before), ("meanwhile", meanwhile), ("same", won)]

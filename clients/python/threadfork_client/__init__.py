@@ -18,6 +18,7 @@ from threadfork_client.errors import (
     MergeConflict,
     NoActiveTurn,
     NoSnapshot,
+    NotAFork,
     NotAGitRepository,
     NotAWorkspaceFork,
     NothingToRewrite,
@@ -45,12 +46,14 @@ from threadfork_client.errors import (
 from threadfork_client.threads import Settings, ThreadHandle, TurnOptions
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent, TurnHandle
 from threadfork_protocol.starting import TurnLimits
+from threadfork_protocol.tries import Comparison, Try, TryModel
 
 __all__ = [
     "Approval",
     "CannotConnect",
     "CheckpointNotFound",
     "Client",
+    "Comparison",
     "EndedTurn",
     "EventsLost",
     "HistoryDamaged",
@@ -59,6 +62,7 @@ __all__ = [
     "MergeConflict",
     "NoActiveTurn",
     "NoSnapshot",
+    "NotAFork",
     "NotAGitRepository",
     "NotAWorkspaceFork",
     "NothingToRewrite",
@@ -80,6 +84,8 @@ __all__ = [
     "ThreadforkError",
     "Tool",
     "ToolCall",
+    "Try",
+    "TryModel",
     "TurnActive",
     "TurnEvent",
     "TurnFailed",

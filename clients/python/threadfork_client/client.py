@@ -29,6 +29,7 @@ from threadfork_protocol.library import ThreadSearchParams, ThreadSearchResult
 from threadfork_protocol.session import ClientInfo, InitializeCapabilities, InitializeParams
 from threadfork_protocol.starting import ThreadStartParams
 from threadfork_protocol.threads import Thread, ThreadListParams, ThreadReadParams
+from threadfork_protocol.tries import Comparison, ComparisonScoped, TryListParams
 from threadfork_protocol.workspaces import ThreadWorkspace, WorkspaceListParams
 
 
@@ -189,6 +190,28 @@ class Client:
     async def logout(self) -> None:
         """Remove the stored key."""
         await self.request(methods.ACCOUNT_LOGOUT, Empty())
+
+    async def comparisons(
+        self,
+        *,
+        thread: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        limit: int | None = None,
+    ) -> list[Comparison]:
+        """The stored results of `try_`, newest first, without their tries' `details`."""
+        size = min(limit or limits.PAGE, limits.PAGE)
+        params = TryListParams(thread_id=thread, limit=size, **as_params({"cwd": cwd}))
+        found: list[Comparison] = []
+        async for page in self.pages(methods.TRY_LIST, params):
+            found += page.data
+            if limit is not None and len(found) >= limit:
+                break
+        return found[:limit]
+
+    async def comparison(self, comparison_id: str) -> Comparison:
+        """One stored result of `try_`, whole."""
+        params = ComparisonScoped(comparison_id=comparison_id)
+        return (await self.request(methods.TRY_READ, params)).comparison
 
     async def request(self, method: methods.Request[P, R], params: P) -> R:
         """Call any method in `threadfork_protocol.methods`."""

@@ -139,6 +139,10 @@ class NoSnapshot(Refused):
     """The files of that turn were not recorded."""
 
 
+class NotAFork(Refused):
+    """The thread has no parent to merge into."""
+
+
 class NotAWorkspaceFork(Refused):
     """The thread has no files of its own."""
 

@@ -9,6 +9,7 @@ from functools import partial
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
 
+from threadfork_client import limits
 from threadfork_client.callbacks import (
     Approval,
     Callbacks,
@@ -30,11 +31,13 @@ from threadfork_protocol.mcp import (
 )
 from threadfork_protocol.threads import ThreadReadParams
 from threadfork_protocol.tools import ApprovalDecision, ApprovalResponse, DynamicToolCallParams
+from threadfork_protocol.tries import Comparison, ComparisonScoped, ThreadTryParams
 from threadfork_protocol.turns import TurnInterruptParams
 
 log = logging.getLogger(__name__)
 
 OnNotice = Callable[[Notice], object]
+OnUpdate = Callable[[Comparison], object]
 
 _SUBSCRIBING = {methods.THREAD_START.name, methods.THREAD_RESUME.name, methods.THREAD_FORK.name}
 _UNLOADING = {  # requests and notifications after which a thread has no subscribers
@@ -66,6 +69,7 @@ class Session:
         self.readers: set[NoticeQueue] = set()  # of all notifications
         self._on_approval = on_approval
         self._on_notice = on_notice
+        self._comparisons: dict[str, tuple[Callbacks, OnUpdate | None]] = {}  # that we have begun
         self._turns: dict[str, list[TurnState]] = {}
         self._running: dict[str, str] = {}  # a thread's turn; "" if it began before we subscribed
         self._patches: dict[str, dict[str, list[JsonObject]]] = {}  # their approvals hold no diff
@@ -111,6 +115,34 @@ class Session:
         turn = TurnState(thread_id)
         await self.connection.send(method, params, partial(self._follow, turn))
         return turn
+
+    async def run_tries(
+        self, params: ThreadTryParams, callbacks: Callbacks, on_update: OnUpdate | None
+    ) -> Comparison:
+        """Run a comparison to its end. Its forks get these callbacks as soon as they are known."""
+        scope = ComparisonScoped(comparison_id=params.comparison_id or "")
+        self._comparisons[scope.comparison_id] = callbacks, on_update
+        try:
+            return (await self.connection.request(methods.THREAD_TRY, params)).comparison
+        except anyio.get_cancelled_exc_class():
+            with (
+                anyio.move_on_after(limits.INTERRUPT_SECONDS, shield=True),
+                suppress(ThreadforkError),
+            ):
+                await self.connection.request(methods.TRY_STOP, scope)
+            raise
+        finally:
+            del self._comparisons[scope.comparison_id]
+
+    def _follow_tries(self, shape: JsonObject) -> None:
+        callbacks, on_update = self._comparisons[shape["id"]]
+        for each in shape["tries"]:
+            self.callbacks.setdefault(each["threadId"], callbacks)
+        if on_update:
+            try:
+                on_update(Comparison.model_validate(shape))
+            except Exception:
+                log.exception("on_update failed")
 
     def _follow(self, turn: TurnState, reply: JsonObject | ThreadforkError) -> None:
         if isinstance(reply, ThreadforkError):
@@ -160,6 +192,8 @@ class Session:
                 self._parents[child] = thread_id
             case methods.ITEM_STARTED.name, {"item": {"type": "fileChange"} as item}:
                 self._patches.setdefault(thread_id, {})[item["id"]] = item["changes"]
+            case methods.TRY_UPDATED.name, {"comparison": now} if now["id"] in self._comparisons:
+                self._follow_tries(now)
             case method, _ if method in _UNLOADING:
                 self.subscribed.discard(thread_id)
         for turn in self._turns.get(thread_id, ()):

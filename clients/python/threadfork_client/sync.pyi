@@ -1,6 +1,6 @@
 # Written by clients/python/write_stub.py. Do not edit.
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import (
     AbstractContextManager,
 )
@@ -18,6 +18,7 @@ from threadfork_protocol import (
     remotes,
     rewriting,
     threads,
+    tries,
     turns,
     workspaces,
 )
@@ -39,10 +40,12 @@ from threadfork_protocol.operations import (
     ThreadOperationUndoResponse,
     ThreadRewindResponse,
 )
+from threadfork_protocol.starting import TurnLimits
 from threadfork_protocol.threads import Thread
 from threadfork_protocol.tools import (
     ReviewTarget,
 )
+from threadfork_protocol.tries import Comparison
 from threadfork_protocol.workspaces import ThreadWorkspace
 
 class TurnHandle:
@@ -106,13 +109,38 @@ class ThreadHandle:
         branch: bool = False,
         dry_run: bool = False,
     ) -> remotes.ThreadPushResponse: ...
+    def try_(
+        self,
+        prompt: Prompt,
+        forks: int | None = None,
+        *,
+        check: str | None = None,
+        check_timeout: float | None = None,
+        rounds: int | None = None,
+        first: bool = False,
+        merge: bool = False,
+        models: Sequence[str | tries.TryModel] = (),
+        name: str | None = None,
+        workspace: str | None = None,
+        limits: TurnLimits | None = None,
+        on_approval: OnApproval | None = None,
+        on_update: Callable[[tries.Comparison], object] | None = None,
+        **settings: Unpack[Settings],
+    ) -> tries.Comparison: ...
     def tree(self) -> list[threads.ThreadTreeNode]: ...
     def sub_agents(self) -> list[threads.Thread]: ...
     def wait_for_sub_agents(self) -> None: ...
     def diff(self, *, patch: bool = False) -> workspaces.ThreadWorkspaceDiffResponse: ...
     def merge(
-        self, *, dry_run: bool = False, expected: str | None = None, again: bool = False
-    ) -> workspaces.ThreadWorkspaceMergeResponse: ...
+        self,
+        *,
+        summary: str | None = None,
+        into: str | None = None,
+        files: bool | None = None,
+        dry_run: bool = False,
+        expected: str | None = None,
+        again: bool = False,
+    ) -> workspaces.ThreadMergeResponse: ...
     def update_workspace(
         self, *, dry_run: bool = False, expected: str | None = None
     ) -> workspaces.ThreadWorkspaceUpdateResponse: ...
@@ -226,6 +254,14 @@ class Client:
     def workspaces(self, *, details: bool = False) -> list[ThreadWorkspace]: ...
     def login(self, api_key: str) -> None: ...
     def logout(self) -> None: ...
+    def comparisons(
+        self,
+        *,
+        thread: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        limit: int | None = None,
+    ) -> list[Comparison]: ...
+    def comparison(self, comparison_id: str) -> Comparison: ...
     def request(self, method: methods.Request[P, R], params: P) -> R: ...
     def pages(self, method: methods.Request[P, R], params: P) -> Iterator[R]: ...
 

@@ -2,14 +2,14 @@
 
 import os
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, TypedDict, Unpack
 
 import anyio
 
 from threadfork_client import limits
-from threadfork_client.callbacks import Tools
+from threadfork_client.callbacks import OnApproval, Tools
 from threadfork_client.errors import (
     MergeConflict,
     NotAWorkspaceFork,
@@ -20,7 +20,7 @@ from threadfork_client.errors import (
 )
 from threadfork_client.session import Session
 from threadfork_client.turns import EndedTurn, Prompt, TurnHandle, TurnState, as_input
-from threadfork_protocol import methods, opening, remotes, rewriting, threads, workspaces
+from threadfork_protocol import methods, opening, remotes, rewriting, threads, tries, workspaces
 from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.checkpoints import (
     Checkpoint,
@@ -275,6 +275,48 @@ class ThreadHandle:
         )
         return await self._connection.request(methods.THREAD_PUSH, params)
 
+    async def try_(
+        self,
+        prompt: Prompt,
+        forks: int | None = None,
+        *,
+        check: str | None = None,
+        check_timeout: float | None = None,
+        rounds: int | None = None,
+        first: bool = False,
+        merge: bool = False,
+        models: Sequence[str | tries.TryModel] = (),
+        name: str | None = None,
+        workspace: str | None = None,
+        limits: TurnLimits | None = None,
+        on_approval: OnApproval | None = None,
+        on_update: Callable[[tries.Comparison], object] | None = None,
+        **settings: Unpack[Settings],
+    ) -> tries.Comparison:
+        """Run a prompt in several forks, run the `check` in each, and return their comparison.
+
+        `on_update` gets each change meanwhile, and must not block. Cancelling stops the tries.
+        """
+        params = tries.ThreadTryParams(
+            thread_id=self.id,
+            comparison_id=str(uuid.uuid4()),
+            input=as_input(prompt),
+            forks=forks,
+            check=check,
+            check_timeout_seconds=check_timeout,
+            rounds=rounds,
+            first=first,
+            merge=merge,
+            models=[tries.TryModel(model=m) if isinstance(m, str) else m for m in models],
+            name=name,
+            workspace_provider=workspace,
+            limits=limits,
+            **as_params(settings),
+        )
+        callbacks = self._session.callbacks_of(self.id).changed(None, on_approval)
+        params.dynamic_tools = callbacks.specs
+        return await self._session.run_tries(params, callbacks, on_update)
+
     async def tree(self) -> list[threads.ThreadTreeNode]:
         """The whole family of forks and sub-agents, parents first."""
         return (await self._connection.request(methods.THREAD_TREE, self._scope)).data
@@ -300,17 +342,31 @@ class ThreadHandle:
         return await self._connection.request(methods.THREAD_WORKSPACE_DIFF, params)
 
     async def merge(
-        self, *, dry_run: bool = False, expected: str | None = None, again: bool = False
-    ) -> workspaces.ThreadWorkspaceMergeResponse:
-        """Merge this fork's files into their source, or raise MergeConflict and change nothing.
+        self,
+        *,
+        summary: str | None = None,
+        into: str | None = None,
+        files: bool | None = None,
+        dry_run: bool = False,
+        expected: str | None = None,
+        again: bool = False,
+    ) -> workspaces.ThreadMergeResponse:
+        """Give the parent this fork's files and a summary, or raise MergeConflict and give neither.
 
-        With a dry run's `token` as `expected`, merge what it listed, or raise WorkspaceChanged.
-        `again` also brings back merged work that the source has since dropped.
+        The fork's model writes the `summary` unless you do; "" means none. `into` sends it alone to
+        another thread. With a dry run's `token` as `expected`, merge the files that it listed, or
+        raise WorkspaceChanged. `again` also brings back merged work that was since dropped.
         """
-        params = workspaces.ThreadWorkspaceMergeParams(
-            thread_id=self.id, dry_run=dry_run, expected=expected, again=again
+        params = workspaces.ThreadMergeParams(
+            thread_id=self.id,
+            into_thread_id=into,
+            summary=summary,
+            files=files,
+            dry_run=dry_run,
+            expected=expected,
+            again=again,
         )
-        result = await self._connection.request(methods.THREAD_WORKSPACE_MERGE, params)
+        result = await self._connection.request(methods.THREAD_MERGE, params)
         if result.status == "conflict":
             raise MergeConflict(result)
         return result

@@ -17,6 +17,10 @@ class Conflict(Failure):
     exit_code = 3
 
 
+class NoWinner(Failure):
+    exit_code = 4
+
+
 def brief(error: click.ClickException) -> click.ClickException:
     """The same error as one safe line, without click's usage text."""
     if isinstance(error, click.exceptions.NoArgsIsHelpError):

@@ -20,7 +20,7 @@ from threadfork_protocol import PROTOCOL_VERSION
 
 # Under each heading of --help: the files of `commands/`, and the commands in each.
 _SECTIONS = {
-    "Talk": {"chat": ["chat"], "run": ["run"], "exec": ["exec"], "try_": ["try"]},
+    "Talk": {"chat": ["chat"], "run": ["run"], "exec": ["exec"], "try_": ["try", "compare"]},
     "Look": {
         "show": ["list", "show", "tree"],
         "diff": ["diff"],

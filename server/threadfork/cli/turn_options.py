@@ -77,7 +77,7 @@ def _read_unasked() -> str:
 
 def limit_options(command: F) -> F:
     for flag, name, metavar, kind, about in (
-        ("--timeout", "max_seconds", "TIME", _seconds, "after this long, such as 90, 90s or 10m"),
+        ("--timeout", "max_seconds", "TIME", as_seconds, "after this long, such as 90, 90s or 10m"),
         ("--max-cost", "max_cost", "USD", _dollars, "once this many dollars are spent"),
         ("--max-tokens", "max_tokens", "N", _tokens, "once this many tokens are used"),
     ):
@@ -94,7 +94,7 @@ def _amount(given: str, units: Mapping[str, int], wanted: str) -> float:
     return float(found[1]) * units.get(found[2], 1)
 
 
-def _seconds(given: str) -> float:
+def as_seconds(given: str) -> float:
     return _amount(given, {"s": 1, "m": 60, "h": 3600}, "time such as 90, 90s or 10m")
 
 
@@ -106,15 +106,8 @@ def _tokens(given: str) -> int:
     return max(1, round(_amount(given, {"k": 10**3, "m": 10**6}, "count such as 50000 or 50k")))
 
 
-def turn_limits(
-    tokens: int | None, dollars: float | None, seconds: float | None, turns: int = 1
-) -> TurnLimits:
-    """The limits of each of some turns that run at once, and share the tokens and the dollars."""
-    return TurnLimits(
-        max_tokens=tokens and max(1, tokens // turns),
-        max_cost_usd=dollars and dollars / turns,
-        max_seconds=seconds,
-    )
+def turn_limits(tokens: int | None, dollars: float | None, seconds: float | None) -> TurnLimits:
+    return TurnLimits(max_tokens=tokens, max_cost_usd=dollars, max_seconds=seconds)
 
 
 def schema_option(about: str) -> Callable[[F], F]:

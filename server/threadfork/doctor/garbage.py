@@ -71,7 +71,15 @@ def _drafts(store: Store) -> Iterator[Path]:
     """
     yield from store.backend.rollout_paths.drafts()
     yield from store.blobs.drafts()
-    for folder in (".", "inbox/*", "operations/*", "workspaces", "workspaces/pending", "journal"):
+    for folder in (
+        ".",
+        "inbox/*",
+        "operations/*",
+        "tries",
+        "workspaces",
+        "workspaces/pending",
+        "journal",
+    ):
         for path in store.home.glob(f"{folder}/{disk.DRAFTS}"):
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > limits.DOCTOR_DRAFT_SECONDS:

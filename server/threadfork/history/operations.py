@@ -4,9 +4,12 @@ Field names here are part of the stored format.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from threadfork import limits
+from threadfork.history.records import FilesSeen, NewRecord, Totals
+from threadfork.history.summaries import SummaryTurn
 from threadfork.ids import new_id, now_ms
 
 ChangeStatus = Literal["added", "modified", "deleted", "renamed"]
@@ -58,7 +61,7 @@ class Operation:
     """One entry in the log. It never changes: an undo is another entry."""
 
     kind: Kind
-    thread_ids: tuple[str, ...]  # in whose logs it stands; `history` is the first one's
+    thread_ids: tuple[str, ...]  # in whose logs it stands: for a merge, the fork and then the other
     history: HistoryMove | None = None
     files: FilesMove | None = None
     changes: tuple[Change, ...] = ()
@@ -66,8 +69,40 @@ class Operation:
     bases: tuple[BaseMove, ...] = ()
     rewound_turn_ids: tuple[str, ...] = ()  # all that these changed in the files was taken back
     undoes: str | None = None
+    summary: SummaryTurn | None = None  # that a merge adds; the log keeps only its id
+    merged_turn_ids: tuple[str, ...] = ()  # the fork's turns that the summary covers
     id: str = field(default_factory=new_id)
     created_at_ms: int = field(default_factory=now_ms)
+
+    @property
+    def thread_id(self) -> str:
+        """The thread whose history it moves, and which works in the folder that it changes."""
+        return self.thread_ids[-1]
+
+
+def summary_records(merge: Operation, before: Totals) -> list[NewRecord]:
+    """The turn that a merge adds. It names the merged files, and has their snapshots."""
+    assert merge.summary
+    if not (files := merge.files):
+        return merge.summary.records(before)
+    listed = listing(f"Its work was merged into {files.root}, without a commit:", merge.changes)
+    return replace(merge.summary, heading=f"{merge.summary.heading}\n\n{listed}").records(
+        before,
+        FilesSeen("start", files.root, files.before, store=files.store),
+        FilesSeen("end", files.root, files.after, store=files.store),
+    )
+
+
+def listing(head: str, files: Sequence[Change]) -> str:
+    """Changed files under a heading, as a model is told of them."""
+    lines = [
+        f"- {change.status}: {change.path}"
+        + (f" (was {change.old_path})" if change.old_path else "")
+        for change in files[: limits.MERGED_FILES_LISTED]
+    ]
+    if more := len(files) - len(lines):
+        lines.append(f"- and {more} more")
+    return "\n".join([head, *lines])
 
 
 def undone(newest_first: Sequence[Operation]) -> set[str]:

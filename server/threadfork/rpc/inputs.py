@@ -23,7 +23,7 @@ from threadfork.store.pages import Anchor
 from threadfork.threads.settings import Overrides
 from threadfork.threads.turns import Input
 from threadfork.tools.toolbox import full_name
-from threadfork_protocol import inputs, policies
+from threadfork_protocol import inputs, policies, starting
 from threadfork_protocol.base import PageParams
 from threadfork_protocol.starting import (
     InputParams,
@@ -69,12 +69,14 @@ def turn_input(params: InputParams) -> Input:
         return Input(message, topics)
     if params.tool_output is not None:
         raise Refusal("not-supported", "`toolOutput` is not supported; use thread/inject_items")
-    allowed = None
-    if asked := params.limits:
-        allowed = TurnLimits(
-            asked.max_steps, asked.max_tokens, asked.max_cost_usd, asked.max_seconds
-        )
+    allowed = turn_limits(params.limits)
     return Input(message, topics, params.output_schema, params.service_tier_for_turn, allowed)
+
+
+def turn_limits(asked: starting.TurnLimits | None) -> TurnLimits | None:
+    if asked is None:
+        return None
+    return TurnLimits(asked.max_steps, asked.max_tokens, asked.max_cost_usd, asked.max_seconds)
 
 
 def thread_overrides(params: ThreadSettingsParams) -> Overrides:

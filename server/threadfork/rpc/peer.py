@@ -128,6 +128,10 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
         case events.WorkspaceRemoved(workspace):
             params = {**of_thread, "workspaceFork": views.workspace(workspace)}
             return methods.THREAD_WORKSPACE_REMOVED, params
+        case events.ComparisonUpdated(now):
+            from threadfork.rpc.comparisons import comparison  # its models are slow to load
+
+            return methods.TRY_UPDATED, {"comparison": to_json(comparison(now, is_whole=False))}
         case events.ForkFailed(name, message):
             return methods.THREAD_FORK_FAILED, {**of_thread, "name": name, "message": message}
 

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _WARM_UP_DELAY_SECONDS = 0.2  # a client that starts a turn at once, or leaves, goes first
 _BACKGROUND_DEADLINE_SECONDS = 0.6  # watching other servers waits no longer than this for that turn
 _TAKE_A_PATH = (methods.THREAD_FORK.name, methods.THREAD_RESUME.name)
-_CHANGE_NO_THREAD = (methods.COMMAND_EXEC.name, methods.THREAD_SAMPLE.name)
+_RUN_BESIDE = (methods.COMMAND_EXEC.name, methods.THREAD_SAMPLE.name, methods.THREAD_TRY.name)
 _NEVER_WAIT_LONG = (methods.TURN_INTERRUPT.name, methods.THREAD_DELETE.name)
 
 
@@ -152,7 +152,7 @@ class Session:
 
 def _thread_named_in(request: Request) -> str | None:
     """Find the id of the thread that a request is about, without waiting for anything."""
-    if request.method in _CHANGE_NO_THREAD:  # and may run long
+    if request.method in _RUN_BESIDE:  # it may run long, and the thread need not wait for it
         return None
     match request.params:
         case {"path": str(path)} if path and request.method in _TAKE_A_PATH:

@@ -222,7 +222,7 @@ def turn(value: Turn, items_view: TurnItemsView) -> shapes.Turn:
         "startedAt": value.started_at_ms // 1000,
         "completedAt": ended and ended // 1000,
         "durationMs": ended and max(0, ended - value.started_at_ms),
-        "usage": usage(value.usage) | _cost(value.usage) if value.usage else None,
+        "usage": turn_usage(value.usage) if value.usage else None,
     }
 
 
@@ -268,6 +268,10 @@ def token_usage(tokens: TokensUsed, window: int | None, by_agents: Usage | None)
 
 def _cost(value: Usage) -> JsonObject:
     return {"costUsd": value.nanodollars / 1e9} if isinstance(value, PricedUsage) else {}
+
+
+def turn_usage(value: Usage) -> JsonObject:
+    return usage(value) | _cost(value)
 
 
 def usage(value: Usage) -> JsonObject:

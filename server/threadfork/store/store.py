@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from threadfork.history.names import fork_name
-from threadfork.history.operations import Operation
+from threadfork.history.operations import Operation, summary_records
 from threadfork.history.records import (
     SERVER_ENDED,
     Header,
@@ -20,11 +21,13 @@ from threadfork.history.records import (
 )
 from threadfork.history.redaction import Redaction
 from threadfork.history.settings import Settings, settings_to_json
+from threadfork.history.turns import Turn, turn_from
 from threadfork.ids import now_ms
 from threadfork.refusal import Refusal
 from threadfork.store import stretches
 from threadfork.store.backend import Backend, Writer
 from threadfork.store.cache import Cache
+from threadfork.store.comparisons import Comparisons
 from threadfork.store.disk.delete import DeleteJournal, Deleter, Erased
 from threadfork.store.disk.writer import Staging
 from threadfork.store.feeds import Feeds
@@ -51,6 +54,7 @@ class Store(Queries):
         self.pending_context = PendingContext(home)
         self.feeds = Feeds(home)
         self.operations = OperationLog(home)
+        self.comparisons = Comparisons(home)
         self._writers: dict[str, Writer] = {}
 
     def close(self) -> None:
@@ -122,7 +126,8 @@ class Store(Queries):
         with self._claiming(thread_id) as writer:
             self._finish_operation(thread_id, settle)
             summary = self._read(thread_id, lambda rollout: rollout.summary)
-            if summary.open_turn_id:
+            due = [each.summary.id for each in self.operations.waiting(thread_id) if each.summary]
+            if summary.open_turn_id and summary.open_turn_id not in due:
                 self.feeds.discard(thread_id)
                 end = NewRecord(
                     TurnEnded("interrupted", SERVER_ENDED),
@@ -130,6 +135,8 @@ class Store(Queries):
                     summary.updated_at_ms,
                 )
                 writer.append([end], durable=True)
+            if due:
+                self.add_summaries(thread_id)
 
     def release(self, thread_id: str) -> None:
         """Give up the claim. A thread that is only in memory is gone."""
@@ -175,7 +182,7 @@ class Store(Queries):
 
         With `has_files`, the operation was decided when its files were written.
         """
-        thread_id = operation.thread_ids[0]
+        thread_id = operation.thread_id
         if self._memory.find(thread_id):
             settings = self._move_history(operation)
             self.operations.of_ephemeral.setdefault(thread_id, []).append(operation)
@@ -192,6 +199,16 @@ class Store(Queries):
         with suppress(OSError):  # the next claim does it
             self.operations.finish(operation)
         return settings
+
+    def add_summaries(self, thread_id: str) -> list[Turn]:
+        """Append to a claimed, idle thread the turns of the merges that wait for it."""
+        added = []
+        for merge in self.operations.waiting(thread_id):
+            if lacking := self._read(thread_id, partial(_records_to_add, merge)):
+                records = self.append(thread_id, lacking, durable=True)
+                added.append(turn_from(str(records[0].turn_id), records))
+            self.operations.stop_waiting(merge)
+        return added
 
     def finish_operations(self) -> None:
         """Finish the operations of servers that have died. Call it before any thread is claimed."""
@@ -210,7 +227,7 @@ class Store(Queries):
             self.operations.finish(operation)
 
     def _move_history(self, operation: Operation) -> Settings:
-        thread_id, move = operation.thread_ids[0], operation.history
+        thread_id, move = operation.thread_id, operation.history
         assert move
         at: ForkTarget = AtRecord(move.seq)
         if move.turn_id is not None:
@@ -284,6 +301,7 @@ class Store(Queries):
             self.backend.clear_caches()
             for each in deleter.erased.thread_ids:
                 self.operations.forget(each)
+                self.comparisons.forget(each)
             self.search.forget(deleter.erased.thread_ids)
             self.backend.reading(self.backend.scrub)
         with self.locks.deleting():
@@ -303,3 +321,13 @@ class Store(Queries):
         except BaseException:
             self.release(thread_id)
             raise
+
+
+def _records_to_add(merge: Operation, rollout: Rollout) -> list[NewRecord]:
+    """The records of a merge's turn that a rollout lacks. A crash may have left the first ones."""
+    assert merge.summary
+    if (span := rollout.turn_span(merge.summary.id, 1, rollout.last_seq)) is None:
+        return summary_records(merge, rollout.summary.tally)
+    if rollout.summary.open_turn_id != span.turn_id:
+        return []
+    return summary_records(merge, rollout.state_at(span.first - 1)[1])[span.records :]

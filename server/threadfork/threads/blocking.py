@@ -46,3 +46,29 @@ async def within_blocking(context: AbstractContextManager[T]) -> AsyncIterator[T
     finally:
         with anyio.CancelScope(shield=True):
             await blocking(context.__exit__, type(raised) if raised else None, raised, None)
+
+
+@asynccontextmanager
+async def unless_set(
+    event: anyio.Event, instead: Callable[[], None] | None = None
+) -> AsyncIterator[anyio.CancelScope]:
+    """Cancel the block if the event is set first, or call `instead` if that is given.
+
+    The scope's `cancelled_caught` says whether the block was cut short.
+    """
+
+    async def cancel() -> None:
+        await event.wait()
+        (instead or scope.cancel)()
+
+    scope, raised = anyio.CancelScope(), None
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(cancel)
+        try:
+            with scope:
+                yield scope
+        except Exception as error:  # or it would come out in an exception group
+            raised = error
+        tasks.cancel_scope.cancel()
+    if raised:
+        raise raised

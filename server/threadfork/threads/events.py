@@ -9,6 +9,7 @@ from threadfork.history.items import Entry
 from threadfork.history.records import Goal, TokensUsed, Usage
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
+from threadfork.store.comparisons import Comparison
 from threadfork.store.queries import ThreadInfo
 from threadfork.tools.events import Question
 from threadfork.workspaces.service import Change
@@ -94,6 +95,11 @@ class WorkspaceRemoved:
 
 
 @dataclass(frozen=True, slots=True)
+class ComparisonUpdated:
+    comparison: Comparison
+
+
+@dataclass(frozen=True, slots=True)
 class ConfigWarned:
     """All that is ignored in the thread's config. A client is told each once."""
 
@@ -149,6 +155,7 @@ Event = (
     | ForkFailed
     | WorkspaceMerged
     | WorkspaceRemoved
+    | ComparisonUpdated
     | ConfigWarned
     | LoginChanged
     | SkillsChanged

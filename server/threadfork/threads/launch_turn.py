@@ -24,6 +24,7 @@ from threadfork.refusal import Refusal
 from threadfork.threads import size_guard
 from threadfork.threads.authority import check_can_run
 from threadfork.threads.blocking import blocking
+from threadfork.threads.events import Changed
 from threadfork.threads.live import LiveThread
 from threadfork.threads.running_turn import RunningTurn
 from threadfork.threads.services import Services
@@ -94,6 +95,10 @@ class TurnRequest:
 
 async def launch(services: Services, caller: Caller, live: LiveThread, task: TurnRequest) -> Turn:
     caller.hold(live.id)
+    is_due = bool(services.store.operations.waiting(live.id))
+    added = await blocking(services.store.add_summaries, live.id) if is_due else []
+    if added:  # not told as turns, which the caller would take for the one that it asked for
+        services.subscriptions.broadcast(live.id, Changed("reverted"))
     settings = replace(task.settings, **task.passing)
     found = await blocking(load_turn_inputs, services, live, task.config, settings)
     allowed = replace(task.limits, steps=task.limits.steps or task.config.max_turn_steps)

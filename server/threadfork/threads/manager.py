@@ -22,6 +22,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.models.registry import Providers
 from threadfork.refusal import Refusal
 from threadfork.store import layout
+from threadfork.store.comparisons import Comparison
 from threadfork.store.fork_points import Checkpoint
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import Page, PageQuery, TurnItem
@@ -34,6 +35,7 @@ from threadfork.threads import (
     events,
     forking,
     goals,
+    merging,
     opening,
     operations,
     sampling,
@@ -50,6 +52,7 @@ from threadfork.threads.following import Following
 from threadfork.threads.forking import ForkRequest
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.live import LiveThread, LiveThreads
+from threadfork.threads.merging import Merged, MergeRequest
 from threadfork.threads.opening import NewThread, Opened
 from threadfork.threads.operations import Options, Outcome, Scope
 from threadfork.threads.peers import PeerWatcher
@@ -74,6 +77,7 @@ if TYPE_CHECKING:
     from threadfork.threads.push import Pushed, PushRequest
     from threadfork.threads.rewrite import Outcome as RewriteOutcome
     from threadfork.threads.rewrite import RewriteRequest
+    from threadfork.threads.tries import Contest, TryRequest
     from threadfork.transfer.plan import Result
     from threadfork.transfer.remotes.layout import Head
 
@@ -97,6 +101,7 @@ class ThreadManager:
         pool = McpPool(tasks)
         self._mcp = pool.lease()  # for questions that name no thread
         self._store = store
+        self._contests: dict[str, Contest] = {}
         self._threads = LiveThreads(
             store,
             configurer,
@@ -424,8 +429,15 @@ class ThreadManager:
     async def undo(
         self, caller: Caller, thread_id: str, operation_id: str, options: Options
     ) -> Outcome:
-        async with self._lock_and_check("go_back", thread_id):
-            return await operations.undo(self._services, caller, thread_id, operation_id, options)
+        await self._check("go_back", thread_id)
+        past = await blocking(operations.find, self._store, thread_id, operation_id)
+        async with self._services.locks.holding(thread_id, past.thread_id):
+            await self._check("go_back", thread_id)
+            return await operations.undo(self._services, caller, thread_id, past, options)
+
+    async def merge_thread(self, caller: Caller, request: MergeRequest) -> Merged:
+        await self._owner(request.thread_id)  # a workspace may have outlived its thread
+        return await merging.merge(self._services, caller, request)
 
     async def delete(self, caller: Caller, thread_id: str) -> None:
         async with self._lock_and_check("delete", thread_id):
@@ -508,6 +520,34 @@ class ThreadManager:
     ) -> Removed:
         await self._owner(thread_id)  # only its owner may remove it
         return await workspace_merge.remove(self._services, caller, thread_id, path, force=force)
+
+    # Tries of one prompt
+
+    async def try_prompt(self, caller: Caller, request: "TryRequest") -> Comparison:
+        """Run the tries to their end. All clients hear `ComparisonUpdated` meanwhile."""
+        from threadfork.threads.tries import Contest  # slow to load, and seldom needed
+
+        if request.id in self._contests or next(self._store.comparisons.find(request.id), None):
+            raise Refusal("invalid-input", f"the id {request.id} is in use; make a new one")
+        contest = self._contests[request.id] = Contest(self, self._services, caller, request)
+        try:
+            await self._check("fork", request.parent_id)
+            return await contest.run()
+        finally:
+            del self._contests[request.id]
+
+    def stop_tries(self, comparison_id: str) -> None:
+        """Stop a comparison, if this server is still running it."""
+        if contest := self._contests.get(comparison_id):
+            contest.stop()
+
+    async def comparisons(
+        self, any_id: str | None, cwd: str | None, most: int | None
+    ) -> Sequence[Comparison]:
+        """Those with this id, parent or try, and of the project around `cwd`, newest first."""
+        from threadfork.threads.tries import stored
+
+        return await blocking(stored, self._services, self._contests, any_id, cwd, most)
 
     # The server's own life
 

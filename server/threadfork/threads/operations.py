@@ -23,6 +23,7 @@ from threadfork.history.operations import HistoryMove, Operation, undone
 from threadfork.ids import new_id
 from threadfork.refusal import Refusal
 from threadfork.snapshots import conflicts, trees, writing
+from threadfork.snapshots.capture import capture
 from threadfork.snapshots.conflicts import Conflict
 from threadfork.snapshots.folder import Folder
 from threadfork.snapshots.reversal import Step, plan_reversal
@@ -34,6 +35,7 @@ from threadfork.threads import events, state
 from threadfork.threads.blocking import blocking
 from threadfork.threads.diffs import ThreadFolder, folder_of, no_snapshot, read_turns
 from threadfork.threads.events import ThreadView
+from threadfork.threads.merging import add_summaries
 from threadfork.threads.opening import open_new
 from threadfork.threads.services import Services
 from threadfork.threads.settings import Configured
@@ -100,18 +102,27 @@ async def rewind(
     )
 
 
-async def undo(
-    services: Services, caller: Caller, thread_id: str, operation_id: str, options: Options
-) -> Outcome:
-    log = await blocking(services.store.operations.of, thread_id)
-    past = next((each for each in log if each.id == operation_id), None)
+def find(store: Store, thread_id: str, operation_id: str) -> Operation:
+    """Return an operation of a thread's log, less what it did to a thread that is deleted."""
+    past = next((each for each in store.operations.of(thread_id) if each.id == operation_id), None)
     if past is None:
         message = f"thread {thread_id} has no operation {operation_id}; list its operations"
         raise Refusal("operation-not-found", message)
+    if past.thread_id != thread_id and not store.info(past.thread_id):
+        return replace(past, history=None, summary=None)
+    return past
+
+
+async def undo(
+    services: Services, caller: Caller, thread_id: str, past: Operation, options: Options
+) -> Outcome:
+    moves_history = bool(past.history or past.summary)
+    if past.summary:
+        with suppress(Refusal):  # the undo itself reports it
+            await add_summaries(services, past.thread_id)
     work = partial(_undo, services, thread_id, past, options)
-    return await _go_back(
-        services, caller, thread_id, work, options, moves_history=bool(past.history)
-    )
+    mover_id = past.thread_id if moves_history else thread_id
+    return await _go_back(services, caller, mover_id, work, options, moves_history=moves_history)
 
 
 @asynccontextmanager
@@ -155,19 +166,18 @@ async def _go_back(
         elif not outcome.is_done:
             await blocking(services.store.operations.decide, operation)
     if operation.changes and (outcome.conflicts or not operation.history):
-        # The last thread is the one that works in the folder: for a merge, the fork's parent.
         head = (
             f"By a rewind, an undo or a redo, the user has changed these files in {outcome.root}:"
         )
         with suppress(Refusal):  # the model sees the files all the same
-            await blocking(tell_model, services, operation.thread_ids[-1], head, operation.changes)
+            await blocking(tell_model, services, operation.thread_id, head, operation.changes)
     return replace(outcome, is_done=True)
 
 
 async def _move_history(
     services: Services, caller: Caller, operation: Operation, *, has_files: bool = False
 ) -> None:
-    thread_id, threads = operation.thread_ids[0], services.threads
+    thread_id, threads = operation.thread_id, services.threads
     live, kept_id = threads.get(thread_id), operation.history and operation.history.kept_id
     own_config, before = threads.config_of(thread_id), live.settings if live else None
     # An ephemeral fork stays loaded. A config that has gone bad must be refused before it is made.
@@ -230,6 +240,8 @@ def _undo(services: Services, thread_id: str, past: Operation, options: Options)
     workspaces, files = services.workspaces, past.files
     thread_ids = tuple(each for each in past.thread_ids if services.store.info(each))
     outcome = Outcome(Operation("undo", thread_ids, undoes=past.id, workspace_id=past.workspace_id))
+    if past.summary and (first := services.store.turn_places(past.thread_id).get(past.summary.id)):
+        past = replace(past, history=HistoryMove(first - 1))
     if past.history:
         outcome = _with_history_back(services.store, past, outcome)
     if not files:
@@ -269,7 +281,7 @@ def _require_holding(store: Store, thread_id: str, past: Operation) -> None:
 def _with_history_back(store: Store, past: Operation, outcome: Outcome) -> Outcome:
     """Plan the history's way back. Turns that `past` did not bring are kept as a fork."""
     assert past.history
-    thread_id, seq = past.thread_ids[0], past.history.last_seq
+    thread_id, seq = past.thread_id, past.history.last_seq
     last_seq = store.last_seq(thread_id)
     then, after, now = (
         store.turn_places(thread_id, AtRecord(each))
@@ -319,6 +331,26 @@ def _opened(services: Services, folder: Folder, options: Options) -> Iterator[Sn
         (journal.reading if options.dry_run else journal.writing)(folder.root),
     ):
         yield store
+
+
+@contextmanager
+def putting_back(services: Services, thread_id: str) -> Iterator[None]:
+    """Take back what changes in a thread's folder during the block, as a rewind of files."""
+    journal, home = services.workspaces.snapshots.journal, services.workspaces.home
+    with _own_folder(services, thread_id) as place, open_store(home, place.folder.store) as store:
+        folder = place.folder
+        with journal.reading(folder.root):
+            before = capture(store, folder).tree
+        yield
+        with journal.writing(folder.root):
+            after = capture(store, folder).tree
+            if edits := trees.edits(store.git, before, after):
+                steps, outcome = (
+                    [Step(before, after, edits)],
+                    Outcome(Operation("rewind", (thread_id,))),
+                )
+                options = Options(keeps_conflicts=True)
+                _take_back(services, store, folder, place.cwd, steps, outcome, options)
 
 
 def _take_back(

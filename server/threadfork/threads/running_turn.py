@@ -5,6 +5,7 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, BinaryIO, cast
 
 import anyio
@@ -254,7 +255,8 @@ class RunningTurn:
             is_models = isinstance(question, UserQuestions)
             self._threads.set_status(self._live, "asking" if is_models else "waiting")
         try:
-            return await self._client_requests.ask(self._live.id, self.id, question, self.starter)
+            put = partial(self._client_requests.ask, self._live.id, self.id, question, self.starter)
+            return await (self._live.answering(question, put) if self._live.answering else put())
         finally:
             if is_approval:
                 self._threads.set_status(self._live, "active")

@@ -115,7 +115,7 @@ class TurnActions:
     def _add_command(self, run: CommandRun) -> None:
         cwd = run.cwd
         self.may_write_any |= bool(_UNCLEAR.search(run.command))
-        for words, targets in _commands_in(run.command):
+        for words, targets in commands_in(run.command):
             line = " ".join(words)
             if words[:1] == ["cd"]:
                 cwd = os.path.join(cwd, *words[1:2])
@@ -139,7 +139,7 @@ class TurnActions:
         return None
 
 
-def _commands_in(line: str) -> Iterator[tuple[list[str], list[str]]]:
+def commands_in(line: str) -> Iterator[tuple[list[str], list[str]]]:
     """Yield each command's words, and where its output goes. An odd line is one unknown command."""
     words: list[str] = []
     targets: list[str] = []

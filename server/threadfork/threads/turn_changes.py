@@ -69,10 +69,14 @@ class TurnChanges:
         self._loaded: dict[str, str] = {}
         self._notes: defaultdict[str, set[str]] = defaultdict(set)
         self.has_snapshot, following = False, None
+        merges = {each.summary.id for each in turns.operations if each.summary}
         for turn_id, actions in turns.actions.items():
             if start := self._tree(actions.snapshots.get("start")):
                 self.has_snapshot = True
-                self._add(actions, start, following)
+                if turn_id in merges and (end := self._tree(actions.snapshots.get("end"))):
+                    self.steps.append(Step(start, end, trees.edits(store.git, start, end)))
+                else:
+                    self._add(actions, start, following)
             elif actions.patches or actions.outside or actions.commands_write:
                 self._notes[_NO_SNAPSHOT].add(turn_id)
             following = start or following

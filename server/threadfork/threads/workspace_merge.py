@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from threadfork import limits
+from threadfork.history.operations import listing
 from threadfork.refusal import Refusal
 from threadfork.store.index import ThreadQuery
 from threadfork.threads.blocking import blocking
@@ -26,7 +27,7 @@ async def merge(services: Services, caller: Caller, thread_id: str, options: Mer
     caller.hold(thread_id)
     merge = await blocking(services.workspaces.merge, thread_id, options)
     if merge.status == "merged" and not options.dry_run:
-        if merge.files:
+        if merge.files and not options.operation:  # whose summary names them
             try:
                 await blocking(_tell_parent, services, thread_id, merge.files)
             except Refusal as refusal:
@@ -82,12 +83,5 @@ def _tell_parent(services: Services, thread_id: str, files: Sequence[Change]) ->
 
 def tell_model(services: Services, thread_id: str, head: str, files: Sequence[Change]) -> None:
     """Leave a thread news of files for its next turn, since another window may be its writer."""
-    lines = [
-        f"- {change.status}: {change.path}"
-        + (f" (was {change.old_path})" if change.old_path else "")
-        for change in files[: limits.MERGED_FILES_LISTED]
-    ]
-    if more := len(files) - len(lines):
-        lines.append(f"- and {more} more")
     if services.store.info(thread_id):
-        services.store.pending_context.put(thread_id, "\n".join([head, *lines]))
+        services.store.pending_context.put(thread_id, listing(head, files))

@@ -1,5 +1,6 @@
 """What tools announce to a thread's clients, and what they ask of them."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,12 +47,14 @@ class CommandApproval:
     command: str
     cwd: str
     reason: str | None
+    keys: tuple[Hashable, ...] = ()  # what an approval for the session would allow
 
 
 @dataclass(frozen=True, slots=True)
 class PatchApproval:
     item_id: str
     reason: str | None
+    keys: tuple[Hashable, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

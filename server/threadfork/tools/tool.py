@@ -111,7 +111,7 @@ class Invocation:
         """
         if keys and self.approved.issuperset(keys):
             return
-        answer = await self.host.ask(question)
+        answer = await self.host.ask(replace(question, keys=keys))
         decision = answer.get("decision") if isinstance(answer, dict) else None
         if decision == "acceptForSession":
             self.approved.update(keys)

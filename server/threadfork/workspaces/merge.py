@@ -61,7 +61,8 @@ def merge(
         else:
             files = trees.changes(store.git, plan.before, plan.after)
         if not (options.dry_run or plan.conflicts):
-            operation_id = _apply(comparison, journal, plan, files, thread_ids)
+            operation = options.operation or Operation("merge", thread_ids)
+            operation_id = _apply(comparison, journal, plan, files, operation)
     if comparison.project and not plan.conflicts:
         warnings += naming(_DISCARDED, comparison.uncommitted_and_undone(plan.edits))
     paths, dropped = sorted(plan.conflicts), sorted(outcome.dropped)
@@ -178,12 +179,10 @@ def _apply(
     journal: Journal,
     plan: Plan,
     files: list[Change],
-    thread_ids: tuple[str, ...],
+    operation: Operation,
 ) -> str | None:
     """Write the files and move the base. Returns the operation's id, if any file has changed."""
     entry, store = comparison.entry, comparison.store
     merged = Base(comparison.fork.tree, comparison.base.commit)
-    operation = Operation(
-        "merge", thread_ids, changes=tuple(files), workspace_id=entry.workspace.id
-    )
+    operation = replace(operation, changes=tuple(files), workspace_id=entry.workspace.id)
     return bases.write_with_files(journal, store, plan, operation, {"merged": merged}, entry.path)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from threadfork import limits
-from threadfork.history.operations import Change
+from threadfork.history.operations import Change, Operation
 from threadfork.refusal import Refusal
 from threadfork.snapshots.conflicts import Conflict
 
@@ -69,6 +69,7 @@ class MergeOptions:
     expected: str | None = None  # a dry run's token
     again: bool = False  # also bring back earlier work that the source has dropped
     thread_id: str | None = None  # of a plain fork that shares the workspace, and may undo this
+    operation: Operation | None = None  # to log with the files, in place of a plain merge
 
 
 @dataclass(frozen=True, slots=True)

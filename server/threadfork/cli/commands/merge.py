@@ -23,6 +23,7 @@ from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.terminal import (
     count,
     hint,
+    mention,
     note,
     path_for_people,
     print_json,
@@ -42,9 +43,10 @@ from threadfork_client import (
 )
 from threadfork_protocol import methods
 from threadfork_protocol.workspaces import (
+    ThreadMergeParams,
+    ThreadMergeResponse,
     ThreadWorkspace,
     ThreadWorkspaceDiffResponse,
-    ThreadWorkspaceMergeParams,
     ThreadWorkspaceRemoveParams,
     ThreadWorkspaceUpdateParams,
 )
@@ -58,7 +60,7 @@ async def review(fork: ThreadHandle) -> tuple[ThreadWorkspaceDiffResponse, str |
     token = None
     with suppress(RequestError):
         try:
-            token = (await fork.merge(dry_run=True)).token
+            token = (await fork.merge(summary="", dry_run=True)).token
         except MergeConflict as conflict:
             token = conflict.result.token
     return await fork.diff(), token
@@ -66,65 +68,103 @@ async def review(fork: ThreadHandle) -> tuple[ThreadWorkspaceDiffResponse, str |
 
 @click.command()
 @thread_argument
+@click.option("--summary", metavar="TEXT", help="Use this summary, and ask no model for one.")
+@click.option("--no-summary", is_flag=True, help="Merge only the files.")
+@click.option("--no-files", is_flag=True, help="Merge only the summary.")
+@click.option("--into", metavar="THREAD", help="Send the summary alone to this thread.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only say what would happen, and give a token.")
 @click.option("--expected", metavar="TOKEN", help="Merge what that dry run listed, or nothing.")
 @click.option("--again", is_flag=True, help="Also bring back merged work that was since dropped.")
 @json_option("the outcome")
 @served
 async def merge(
-    client: Client, given: str, dry_run: bool, expected: str | None, again: bool, as_json: bool
+    client: Client,
+    given: str,
+    summary: str | None,
+    no_summary: bool,
+    no_files: bool,
+    into: str | None,
+    dry_run: bool,
+    expected: str | None,
+    again: bool,
+    as_json: bool,
 ) -> None:
-    """Merge a fork's workspace back into the folder that it came from.
+    """Bring a fork home: its files, and a summary of what it learned.
 
-    Your edits since the fork are kept, and no commit is made. On a conflict nothing is changed,
-    and the exit code is 3.
+    The fork's model writes the summary, which becomes a turn of the parent. If the fork has a
+    workspace, that is merged into the folder that it came from. Your edits since the fork are
+    kept, and no commit is made. On a conflict nothing is changed, and the exit code is 3.
     """
-    owner = await find_workspace(client, given)
-    command = f"threadfork merge {shown_id(owner.thread_id)}{' --again' * again}"
-    try:
-        token = await merge_back(
-            client, owner, dry_run=dry_run, expected=expected, again=again, as_json=as_json
+    if no_summary and (summary is not None or no_files or into):
+        raise click.UsageError(
+            "--no-summary cannot be combined with --summary, --no-files or --into"
         )
+    params = ThreadMergeParams(
+        thread_id=(await lookup.find_owner(client, given))[0],
+        into_thread_id=None if into is None else (await lookup.find_thread(client, into)).id,
+        summary="" if no_summary else summary,
+        files=False if no_files else None,
+        dry_run=dry_run,
+        expected=expected,
+        again=again,
+    )
+    flags = " --again" * again + " --no-summary" * no_summary
+    command = f"threadfork merge {shown_id(params.thread_id)}{flags}"
+    try:
+        result = await merge_back(client, params, as_json=as_json)
     except WorkspaceChanged:
         raise Failure(
             "nothing was merged, because the files changed after that token was given "
             f"(`{command} --dry-run` lists them as they are now)"
         ) from None
-    if dry_run and not as_json:
-        note(f"To merge exactly this: {command} --expected {one_line(token)}")
+    if dry_run and result.token and not as_json:
+        note(f"To merge exactly this: {command} --expected {one_line(result.token)}")
+    elif result.summary and result.into_thread_id and not (dry_run or as_json):
+        hint(f"To continue: threadfork run -t {shown_id(result.into_thread_id)} PROMPT")
 
 
 async def merge_back(
-    client: Client,
-    owner: ThreadWorkspace,
-    *,
-    dry_run: bool = False,
-    expected: str | None = None,
-    again: bool = False,
-    as_json: bool = False,
-) -> str:
-    """Merge a workspace, print the outcome, and return its token."""
-    params = ThreadWorkspaceMergeParams(
-        thread_id=owner.thread_id, dry_run=dry_run, expected=expected, again=again
-    )
-    result = await client.request(methods.THREAD_WORKSPACE_MERGE, params)
-    command = f"`threadfork merge {shown_id(owner.thread_id)} --again`"
+    client: Client, params: ThreadMergeParams, *, as_json: bool = False
+) -> ThreadMergeResponse:
+    """Merge a fork, and print the outcome."""
+    fork = shown_id(params.thread_id)
+    screen().status("Merging…")
+    try:
+        result = await client.request(methods.THREAD_MERGE, params)
+    except Refused as refusal:
+        message = refusal.message.replace("`intoThreadId`", "`threadfork merge --into`")
+        raise type(refusal)(refusal.code, message, refusal.reason) from None
+    finally:
+        screen().status("")
     for warning in result.warnings:
-        screen().warn(warning.replace("`again`", command, 1))
+        screen().warn(warning.replace("`again`", f"`threadfork merge {fork} --again`", 1))
     if as_json:
         print_json(result)
     if result.status == "conflict":
         note(*transcript.conflict_lines(result.conflicts, result.conflict_details))
-        way_out = f"`threadfork workspace update {shown_id(owner.thread_id)}`"
+        way_out = f"`threadfork workspace update {fork}`"
         raise Conflict(f"{MergeConflict(result)} ({way_out} brings them into the fork to resolve)")
     if not as_json:
-        say(*map(transcript.file_line, result.files))
-        into = path_for_people(owner.workspace_fork.source_path)
-        done = f"{'Would merge' if dry_run else 'Merged'} {count(len(result.files), 'file')}"
-        note(f"{done} into {into}." if result.files else "Nothing to merge.")
-        if result.operation_id:
-            hint(f"`threadfork undo {shown_id(owner.thread_id)}` takes this back.")
-    return result.token
+        await _describe(client, params, result)
+    return result
+
+
+async def _describe(client: Client, params: ThreadMergeParams, result: ThreadMergeResponse) -> None:
+    say(*map(transcript.file_line, result.files))
+    if result.files:
+        into = (await find_workspace(client, params.thread_id)).workspace_fork.source_path
+        done = f"{'Would merge' if params.dry_run else 'Merged'} {count(len(result.files), 'file')}"
+        note(f"{done} into {path_for_people(into)}.")
+    if result.summary and result.into_thread_id:
+        parent = mention((await client.thread(result.into_thread_id)).info)
+        if params.dry_run:
+            note(f"Would add this summary to {parent}:", *transcript.lines_of(result.summary))
+        else:
+            note(f"Added a summary of the fork's turns to {parent}.")
+    elif not result.files:
+        note("Nothing to merge.")
+    if result.operation_id:
+        hint(f"`threadfork undo {shown_id(params.thread_id)}` takes this back.")
 
 
 @click.group()

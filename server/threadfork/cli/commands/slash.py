@@ -1,12 +1,13 @@
 """The slash commands of the chat."""
 
 import os
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from inspect import unwrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.shell_completion import split_arg_string
@@ -49,8 +50,9 @@ from threadfork.cli.ui.terminal import (
     table,
 )
 from threadfork.history.commands import as_typed
-from threadfork_client import TurnLimits, WorkspaceChanged
+from threadfork_client import WorkspaceChanged
 from threadfork_protocol import methods, tools
+from threadfork_protocol.workspaces import ThreadMergeParams
 
 if TYPE_CHECKING:
     from threadfork.cli.commands.chat import Chat
@@ -163,35 +165,50 @@ async def _list(chat: "Chat", rest: str) -> None:
 
 @click.command(add_help_option=False, context_settings={"allow_interspersed_args": False})
 @click.argument("words", nargs=-1, required=True, metavar="PROMPT")
-@click.option("-n", "--forks", type=click.IntRange(1, limits.CLI_TRY_FORKS))
-@click.option("-m", "--model", "models", multiple=True)
+@try_.try_options
 def _try_line() -> None:
     """Parses the options of `/try`."""
 
 
-@_command("try", "[-n N] [-m MODEL] PROMPT", "Run a prompt in several forks, and compare them.")
+def _parse_try(rest: str) -> tuple[str, dict[str, Any]]:
+    """Split `/try` into its prompt and its options. Quotes count only in an option's value."""
+    found = list(re.finditer(r"""(?:--[\w-]+=)?(?:"[^"]*"|'[^']*')(?!\S)|\S+""", rest))
+    words = [re.sub(r"""(?s)^(--[\w-]+=)?(["'])(.*)\2$""", r"\1\3", each[0]) for each in found]
+    how = _try_line.make_context("/try", words).params
+    return rest[found[-len(how.pop("words"))].start() :], how
+
+
+@_command(
+    "try",
+    "[-n N] [-m MODEL] [--check 'COMMAND'] PROMPT",
+    "Run a prompt in several forks, and compare them.",
+)
 async def _try(chat: "Chat", rest: str) -> None:
     if not can_ask():  # its forks may write, which a piped file must not bring about
         raise Failure("/try needs a terminal; use `threadfork try` instead")
-    how = _try_line.make_context("/try", rest.split()).params
-    prompt = rest.split(None, len(rest.split()) - len(how["words"]))[-1]
-    forks = try_.how_many(how["forks"], how["models"])
+    prompt, how = _parse_try(rest)
+    try_.check_usage(how)
     if not chat.stored:  # so that the forks have a parent to come back to
         await chat.thread.rename(clip(prompt, limits.CLI_TITLE_CELLS))
     if not chat.has_turns:
         screen().hushed = chat.thread.id  # its forks are meant to start empty
-    attempts = await try_.make_attempts(chat.client, chat.thread, forks, how["models"], {})
-    await try_.run_all(attempts, prompt, TurnLimits())
-    try_.compare(attempts)
-    for attempt in attempts:
-        chat.reviewed[attempt.fork.id] = attempt.token
-        await attempt.fork.release()
-    changed = [each.label for each in attempts if each.changes and each.changes.files]
-    example = changed[0] if changed else attempts[0].label
-    merge = f"`/merge {example}` takes its changes. " * bool(changed)
-    hint(f"{merge}`/switch {example}` goes on in it.")
-    if all(attempt.status == "failed" for attempt in attempts):
-        raise Failure(f"every fork failed; the first with: {attempts[0].problem}")
+    comparison = await try_.run_tries(chat.client, chat.thread, prompt, **how)
+    try_.show(comparison)
+    chat.reviewed |= {each.thread_id: each.token for each in comparison.tries}
+    if comparison.merge == "merged":
+        chat.reviewed.pop(comparison.winner_id or "")
+        await chat.thread.read(turns=False)
+        hint("This thread now knows what the winner did. `/undo` takes the merge back.")
+    elif comparison.tries:
+        best = min(comparison.tries, key=lambda each: each.rank)
+        merge = f"`/merge {best.name}` takes its changes. " * bool(best.files_changed)
+        hint(f"{merge}`/switch {best.name}` goes on in it.")
+    try_.require_success(comparison)
+
+
+@_command("compare", "", "Show this thread's last /try again.")
+async def _compare(chat: "Chat", _: str) -> None:
+    try_.show_again(await try_.latest_comparison(chat.client, chat.thread.id, None))
 
 
 @_command(
@@ -343,18 +360,25 @@ async def _update(chat: "Chat", rest: str) -> None:
     await update_workspace(chat.client, await find_workspace(chat.client, rest or chat.thread.id))
 
 
-@_command("merge", "[THREAD]", "Merge this fork's workspace back, or another's.")
+@_command("merge", "[THREAD]", "Bring this fork home, or another: its files and a summary.")
 async def _merge(chat: "Chat", rest: str) -> None:
-    owner = await find_workspace(chat.client, rest or chat.thread.id)
+    fork_id = (await lookup.find_owner(chat.client, rest))[0] if rest else chat.thread.id
+    asked = partial(ThreadMergeParams, thread_id=fork_id)
     try:
-        await merge_back(chat.client, owner, expected=chat.reviewed.get(owner.thread_id))
+        result = await merge_back(chat.client, asked(expected=chat.reviewed.get(fork_id)))
     except WorkspaceChanged:
-        chat.reviewed[owner.thread_id] = await merge_back(chat.client, owner, dry_run=True)
+        chat.reviewed[fork_id] = (
+            await merge_back(chat.client, asked(summary="", dry_run=True))
+        ).token
         raise Failure(
             "nothing was merged, because the files changed after you saw them "
             "(repeat the /merge to take those listed above)"
         ) from None
-    chat.reviewed.pop(owner.thread_id, None)
+    chat.reviewed.pop(fork_id, None)
+    if result.into_thread_id == chat.thread.id:
+        await chat.thread.read(turns=False)  # it may have had no turn before
+    elif result.into_thread_id:
+        hint(f"`/switch {short_id(result.into_thread_id)}` goes on in its parent.")
 
 
 @_command("compact", "", "Replace the model's context with a summary.")

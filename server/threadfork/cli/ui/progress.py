@@ -3,6 +3,7 @@
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
+from typing import Protocol
 
 import anyio
 import click
@@ -126,18 +127,24 @@ async def follow(
     return ended
 
 
+class Interruptible(Protocol):
+    async def interrupt(self) -> None: ...
+
+
 @asynccontextmanager
 async def show_progress(
-    threads: Sequence[ThreadHandle], activity: Callable[[], str]
+    threads: Sequence[Interruptible],
+    activity: Callable[[], str],
+    rows: Callable[[], Sequence[str]] = tuple,
 ) -> AsyncIterator[None]:
     """Keep a status line going. Ctrl-C interrupts these threads; a second one gives up on them.
 
-    In a chat the prompt stays below, and Esc interrupts too.
+    `rows` stand above that line. In a chat the prompt stays below, and Esc interrupts too.
     """
     editor = screen().editor
     key = "Esc" if editor else "Ctrl-C"
 
-    async def interrupt(thread: ThreadHandle) -> None:
+    async def interrupt(thread: Interruptible) -> None:
         with suppress(ThreadforkError):
             await thread.interrupt()
 
@@ -153,7 +160,7 @@ async def show_progress(
         while True:
             elapsed = anyio.current_time() - began
             frame = _SPINNER[int(elapsed / limits.CLI_STATUS_SECONDS) % len(_SPINNER)]
-            screen().status(f"{frame} {activity()} ({int(elapsed)}s, {key} stops)")
+            screen().status(f"{frame} {activity()} ({int(elapsed)}s, {key} stops)", rows())
             await anyio.sleep(limits.CLI_STATUS_SECONDS)
 
     before = signal.getsignal(signal.SIGINT)

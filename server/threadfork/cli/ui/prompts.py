@@ -96,7 +96,8 @@ _LINE_BYTES = 4096
 class Approver:
     """Asks one question at a time. `askers` names the threads, where several run at once."""
 
-    def __init__(self, askers: Mapping[str, str] | None = None) -> None:
+    def __init__(self, askers: Mapping[str, str] | None = None, *, are_tries: bool = False) -> None:
+        self._are_tries = are_tries
         self._askers = {} if askers is None else askers
         self._one_at_a_time = anyio.Lock()
 
@@ -109,13 +110,16 @@ class Approver:
             screen().warn(_declined(who, approval))
             return "decline"
         choices, cwd = dict(_CHOICES), (await current_client().thread(approval.thread_id)).info.cwd
+        is_a_try = self._are_tries and approval.thread_id in self._askers
+        if is_a_try:
+            choices["always"] = "[a]lways, for all the tries"
         if approval.mcp_call and not approval.mcp_call.offers_session:
             del choices["always"]
         if not (approval.changes and await are_in_folder(approval.changes, cwd)):
             del choices["edits"]
-        elif approval.thread_id in screen().edits_allowed:
-            return "accept"
         async with self._one_at_a_time:
+            if "edits" in choices and approval.thread_id in screen().edits_allowed:
+                return "accept"
             if editor := screen().editor:
                 await editor.pause_in_typing()
             screen().lines(*_request_lines(who, approval, cwd))
@@ -126,8 +130,8 @@ class Approver:
                 choice, reason = await _choice(choices)
             finally:
                 screen().asking = False
-        if choice == "edits":
-            screen().edits_allowed.add(approval.thread_id)
+            if choice == "edits":
+                screen().edits_allowed.update(self._askers if is_a_try else [approval.thread_id])
         if reason:
             await _tell(approval, reason)
         return (

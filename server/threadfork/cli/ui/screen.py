@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -100,14 +101,17 @@ class Screen:
         if self._uses_model:
             self.warn_of_config()
 
-    def status(self, text: str) -> None:
-        """Bring the streamed answer up to date, and show a status line below it."""
+    def status(self, text: str, above: Sequence[str] = ()) -> None:
+        """Bring the streamed answer up to date, and below it show some rows and a status line."""
         live, self._status = [], text
         if self._answer:
             self._print_answer(self._answer.take_settled())
             rows = max(1, shutil.get_terminal_size().lines - _ROWS_BELOW_ANSWER)
             live = [*[""] * self._is_spaced, *self._answer.preview(rows)]
-        live += [*[""] * bool(self.editor), paint(clip(text, width() - 1), "dim")] if text else []
+        if text:
+            most = max(1, shutil.get_terminal_size().lines - _ROWS_BELOW_ANSWER)
+            live += [*[""] * bool(self.editor), *(clip(row, width() - 1) for row in above[:most])]
+            live.append(paint(clip(text, width() - 1), "dim"))
         live = [] if self._mid_line or self.asking else live
         if live == self.live and (self._rows_drawn or self.editor):
             return

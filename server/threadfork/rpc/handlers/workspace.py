@@ -1,4 +1,6 @@
-"""The `workspace/*` and `thread/workspace/*` methods, for forks that have their own files."""
+"""`thread/merge`, and the `workspace/*` and `thread/workspace/*` methods for forks' own files."""
+
+from typing import Any
 
 from threadfork.files.access import absolute
 from threadfork.ids import made_at_ms
@@ -7,8 +9,9 @@ from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves, serves_json
 from threadfork.rpc.peer import Call
 from threadfork.threads.blocking import blocking
+from threadfork.threads.merging import MergeRequest
 from threadfork.workspaces.diffs import DiffOptions
-from threadfork.workspaces.service import MergeOptions
+from threadfork.workspaces.service import Merge, MergeOptions
 from threadfork_protocol import methods
 from threadfork_protocol import workspaces as wire
 from threadfork_protocol.base import Empty
@@ -71,19 +74,38 @@ async def merge(
     call: Call, params: wire.ThreadWorkspaceMergeParams
 ) -> wire.ThreadWorkspaceMergeResponse:
     thread_id = inputs.thread_id(params.thread_id)
-    options = MergeOptions(bool(params.dry_run), params.expected, bool(params.again))
-    done = await call.manager.merge(call, thread_id, options)
-    files = views.changed_files(done.files)
-    return wire.ThreadWorkspaceMergeResponse(
-        status=done.status,
-        files=files,
-        conflicts=done.conflicts,
-        warnings=done.warnings,
-        token=done.token,
-        dropped=done.dropped,
-        conflict_details=views.conflict_details(done.details),
-        operation_id=done.operation_id,
+    done = await call.manager.merge(call, thread_id, _merge_options(params))
+    return wire.ThreadWorkspaceMergeResponse(**_merge_fields(done))
+
+
+@serves(methods.THREAD_MERGE)
+async def merge_thread(call: Call, params: wire.ThreadMergeParams) -> wire.ThreadMergeResponse:
+    thread_id, into = inputs.thread_id(params.thread_id), params.into_thread_id
+    into_id = None if into is None else inputs.thread_id(into)
+    request = MergeRequest(thread_id, into_id, params.summary, params.files, _merge_options(params))
+    done = await call.manager.merge_thread(call, request)
+    return wire.ThreadMergeResponse(
+        summary=done.turn.text if done.turn else None,
+        into_thread_id=done.into_id,
+        **_merge_fields(done.files),
     )
+
+
+def _merge_options(params: wire.ThreadWorkspaceMergeParams) -> MergeOptions:
+    return MergeOptions(bool(params.dry_run), params.expected, bool(params.again))
+
+
+def _merge_fields(done: Merge) -> dict[str, Any]:
+    return {
+        "status": done.status,
+        "files": views.changed_files(done.files),
+        "conflicts": done.conflicts,
+        "warnings": done.warnings,
+        "token": done.token,
+        "dropped": done.dropped,
+        "conflict_details": views.conflict_details(done.details),
+        "operation_id": done.operation_id,
+    }
 
 
 @serves(methods.THREAD_WORKSPACE_UPDATE)
