@@ -121,7 +121,8 @@ HOOKS: dict[str, Treatment] = {
     **_each("PreToolUse PostToolUse PermissionRequest UserPromptSubmit", _restricts),
     **_each("PreModelRequest PostModelRequest", _restricts),
     **_each("SessionStart SessionEnd PreCompact PostCompact Stop Interrupt", _adds),
-    **_each("SubagentStart SubagentStop state managed_dir windows_managed_dir", "held"),
+    **_each("SubagentStart SubagentStop", _adds),
+    **_each("state managed_dir windows_managed_dir", "held"),
 }
 FEATURES: dict[str, Treatment] = {
     **_each(ABSENT_FEATURES, _adds),
