@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, is_dataclass, replace
 from itertools import accumulate
 from typing import Any, AnyStr, TypeVar, cast
+from unicodedata import normalize
 from urllib.parse import quote, quote_plus
 
 from threadfork import jsontext, limits
@@ -164,13 +165,21 @@ class Redaction:
         """Find what is left of a secret on either side of the place where an output was cut."""
         for cut in _OMISSION.finditer(text):
             for form, secret in self._forms.items():
-                for size in range(_LEAST_PIECE, len(form)):
-                    if text.endswith(form[:size], 0, cut.start()):
-                        self.found.add(secret)
-                        yield cut.start() - size, cut.start()
-                    if text.startswith(form[-size:], cut.end()):
-                        self.found.add(secret)
-                        yield cut.end(), cut.end() + size
+                head = text[max(0, cut.start() - len(form)) : cut.start()]
+                tail = text[cut.end() : cut.end() + len(form)]
+                before, after = _overlap(head, form), _overlap(form, tail)
+                self.found.update([secret] * bool(before or after))
+                yield from [(cut.start() - before, cut.start())] * bool(before)
+                yield from [(cut.end(), cut.end() + after)] * bool(after)
+
+
+def _overlap(left: str, right: str) -> int:
+    """The length of the longest end of `left` that `right` begins with, or 0 if that is short."""
+    at = -1
+    while len(right) >= _LEAST_PIECE and (at := left.find(right[:_LEAST_PIECE], at + 1)) >= 0:
+        if right.startswith(left[at:]):
+            return len(left) - at
+    return 0
 
 
 def _check(secrets: Sequence[str]) -> None:
@@ -191,6 +200,7 @@ def _forms(secret: str) -> set[str]:
     """
     lines = (line.strip() for line in secret.splitlines())
     forms = {secret, secret.replace("\n", "\n+"), *(x for x in lines if len(x) >= _LEAST_LINE)}
+    forms |= {normalize(kind, form) for form in forms for kind in ("NFC", "NFD")}
     for _ in range(3):
         forms |= {escape(form) for form in forms for escape in _ESCAPES}
     forms |= {quote(secret), quote(secret, safe=""), quote_plus(secret)}

@@ -20,7 +20,6 @@ from threadfork.history.records import (
     CommandUpdated,
     Compacted,
     Context,
-    Failure,
     FilesSeen,
     ItemBegun,
     ItemDone,
@@ -35,6 +34,7 @@ from threadfork.history.records import (
     Unknown,
 )
 from threadfork.history.redaction import Redaction
+from threadfork.history.turns import unchained, whole_turn
 from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
@@ -245,20 +245,6 @@ def _copied(
         turn_id, old = None, [r for r in old if _outlives_its_turn(r.body) or _is_standing(r.body)]
     new = [NewRecord(unchained(record.body), turn_id, record.at_ms) for record in old]
     return whole_turn(new) if turn_id else new
-
-
-def whole_turn(records: list[NewRecord], cause: Failure | None = None) -> list[NewRecord]:
-    """Give a turn both of its ends. A fork, a crash or damage may have cut off either."""
-    if records and not isinstance(records[0].body, TurnStarted):
-        records = [replace(records[0], body=TurnStarted()), *records]
-    if records and not isinstance(records[-1].body, TurnEnded):
-        records = [*records, replace(records[-1], body=TurnEnded("interrupted", cause))]
-    return records
-
-
-def unchained(body: Body) -> Body:
-    """Drop a compaction's digest, which names a record only in the chain that it came from."""
-    return replace(body, before=None) if isinstance(body, Compacted) else body
 
 
 def with_settings(

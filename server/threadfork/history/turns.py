@@ -7,16 +7,19 @@ from typing import Literal, NamedTuple
 from threadfork.history.items import Action, Item, Progress, with_status
 from threadfork.history.records import (
     SERVER_ENDED,
+    Body,
     Compacted,
     Context,
     Failure,
     InputDelivered,
     ItemBegun,
     ItemDone,
+    NewRecord,
     Outcome,
     Record,
     TokensUsed,
     TurnEnded,
+    TurnStarted,
     Usage,
 )
 
@@ -89,6 +92,20 @@ def _unfinished(records: Sequence[Record]) -> dict[int, Action]:
         for record in records
         if type(body := record.body) is ItemBegun and body.item.id not in done
     }
+
+
+def whole_turn(records: list[NewRecord], cause: Failure | None = None) -> list[NewRecord]:
+    """Give a turn both of its ends. A fork, a crash or damage may have cut off either."""
+    if records and not isinstance(records[0].body, TurnStarted):
+        records = [replace(records[0], body=TurnStarted()), *records]
+    if records and not isinstance(records[-1].body, TurnEnded):
+        records = [*records, replace(records[-1], body=TurnEnded("interrupted", cause))]
+    return records
+
+
+def unchained(body: Body) -> Body:
+    """Drop a compaction's digest, which names a record only in the chain that it came from."""
+    return replace(body, before=None) if isinstance(body, Compacted) else body
 
 
 def usage_of(records: Iterable[Record]) -> Usage | None:

@@ -25,8 +25,7 @@ from threadfork.history.records import (
     TurnEnded,
     TurnStarted,
 )
-from threadfork.history.rewriting import unchained, whole_turn
-from threadfork.history.turns import TimedItem, Turn, turn_from, with_begun
+from threadfork.history.turns import TimedItem, Turn, turn_from, unchained, whole_turn, with_begun
 from threadfork.refusal import Refusal
 from threadfork.store.disk.backend import FileBackend
 from threadfork.store.fork_points import Checkpoint, checkpoints_newest_first

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from threadfork.history.codec import decode
 from threadfork.history.items import Action
@@ -27,12 +28,10 @@ from threadfork.history.records import (
     TurnStarted,
     Usage,
 )
-from threadfork.history.redaction import Redaction
-from threadfork.history.rewriting import Stretch
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.refusal import Refusal
-from threadfork.store import layout, stretches
+from threadfork.store import layout
 from threadfork.store.disk.backend import FileBackend
 from threadfork.store.fork_points import (
     AtTurn,
@@ -58,6 +57,9 @@ from threadfork.store.pages import (
     turns_page,
 )
 from threadfork.store.rollout import Rollout
+
+if TYPE_CHECKING:
+    from threadfork.store.stretches import Stretches
 
 
 @dataclass(frozen=True, slots=True)
@@ -357,24 +359,11 @@ class Queries:
         members = self.backend.reading(lambda: self.backend.family(family_id))
         return [each.id for each in sorted(members, key=lambda r: -r.summary.header.created_at_ms)]
 
-    def tail(self, thread_id: str, turn_ids: Collection[str], *, whole: bool) -> list[Stretch]:
-        """Read a history from just before the first of these turns, or with `whole` all of it."""
-        return self._read(
-            thread_id,
-            lambda r: stretches.read_tail(Lineage(self.backend, r), self.blobs, turn_ids, whole),
-        )
+    @cached_property
+    def stretches(self) -> "Stretches":
+        from threadfork.store.stretches import Stretches  # most servers never rewrite
 
-    def stretch(self, thread_id: str, turn_id: str) -> Stretch:
-        return self._read(
-            thread_id, lambda r: stretches.read_turn(Lineage(self.backend, r), self.blobs, turn_id)
-        )
-
-    def threads_holding(self, redaction: Redaction) -> list[str]:
-        """List the threads that hold or inherit a secret. It reads every rollout and blob."""
-        return self.backend.reading(lambda: stretches.threads_holding(self.backend, redaction))
-
-    def files_holding(self, redaction: Redaction) -> list[str]:
-        return stretches.files_holding(self.home, redaction)
+        return Stretches(self.backend, self._read, self._memory.all)
 
     def stored_history(self, thread_id: str) -> StoredHistory:
         """The whole history, a turn at a time, for an export."""

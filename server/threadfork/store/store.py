@@ -19,12 +19,10 @@ from threadfork.history.records import (
     SettingsChanged,
     TurnEnded,
 )
-from threadfork.history.redaction import Redaction
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.history.turns import Turn, turn_from
 from threadfork.ids import now_ms
 from threadfork.refusal import Refusal
-from threadfork.store import stretches
 from threadfork.store.backend import Backend, Writer
 from threadfork.store.cache import Cache
 from threadfork.store.comparisons import Comparisons
@@ -256,9 +254,6 @@ class Store(Queries):
             self.fork(header, origin, ephemeral=is_ephemeral)
         if not is_ephemeral:
             self.release(kept_id)
-
-    def redact_chat_history(self, redaction: Redaction) -> None:
-        stretches.redact_chat_history(self.home, redaction)
 
     def move(self, thread_id: str, *, archived: bool) -> None:
         self._writers[thread_id].set_archived(archived)

@@ -2,11 +2,12 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from threadfork import limits
 from threadfork.history.codec import blobs_in, decode
@@ -30,7 +31,49 @@ from threadfork.system import disk
 _NOT_PLAIN = (layout.LIVE, layout.ARCHIVE, "blobs", "snapshots", "index.sqlite", "search.sqlite")
 
 
-def read_tail(
+class Stretches:
+    """The part of `Store` that only a rewrite needs."""
+
+    def __init__(
+        self,
+        backend: FileBackend,
+        read: Callable[[str, Callable[[Rollout], Any]], Any],
+        in_memory: Callable[[], list[Rollout]],
+    ) -> None:
+        self._backend, self._read, self._in_memory = backend, read, in_memory
+
+    def tail(self, thread_id: str, turn_ids: Collection[str], *, whole: bool) -> list[Stretch]:
+        """Read a history from just before the first of these turns, or with `whole` all of it."""
+        backend = self._backend
+        tail: list[Stretch] = self._read(
+            thread_id, lambda r: _read_tail(Lineage(backend, r), backend.blobs, turn_ids, whole)
+        )
+        return tail
+
+    def turn(self, thread_id: str, turn_id: str) -> Stretch:
+        backend = self._backend
+        turn: Stretch = self._read(
+            thread_id, lambda r: _read_turn(Lineage(backend, r), backend.blobs, turn_id)
+        )
+        return turn
+
+    def threads_holding(self, redaction: Redaction) -> list[str]:
+        """List the threads that hold or inherit a secret. It reads every rollout and blob."""
+        backend = self._backend
+        return backend.reading(lambda: _threads_holding(backend, self._in_memory(), redaction))
+
+    def files_holding(self, redaction: Redaction) -> list[str]:
+        """List the home's other files that hold a secret, such as its config."""
+        return sorted(str(each) for each in _files(self._backend.home) if _holds(each, redaction))
+
+    def redact_chat_history(self, redaction: Redaction) -> None:
+        """Take secrets out of what the chat's arrow keys bring back, which no delete touches."""
+        path = self._backend.home / layout.CHAT_HISTORY
+        if _holds(path, redaction):
+            disk.create(path, redaction.data(path.read_bytes()))
+
+
+def _read_tail(
     lineage: Lineage, blobs: Blobs, turn_ids: Collection[str], is_whole: bool
 ) -> list[Stretch]:
     """Read back past these turns, to a stretch that a reference can name."""
@@ -46,7 +89,7 @@ def read_tail(
     return tail[::-1]
 
 
-def read_turn(lineage: Lineage, blobs: Blobs, turn_id: str) -> Stretch:
+def _read_turn(lineage: Lineage, blobs: Blobs, turn_id: str) -> Stretch:
     if (span_ref := lineage.find_turn(turn_id)) is None:
         raise _not_found(lineage, turn_id)
     stretch = _stretch(lineage, blobs, span_ref)
@@ -111,8 +154,9 @@ class _Hits:
         return self.in_header or any(inside)
 
 
-def threads_holding(backend: FileBackend, redaction: Redaction) -> list[str]:
-    """List the threads whose own file holds a secret, and those that inherit one."""
+def _threads_holding(
+    backend: FileBackend, in_memory: Collection[Rollout], redaction: Redaction
+) -> list[str]:
     blobs = backend.blobs
     tainted = {name for name in blobs.names() if redaction.is_in(blobs.get(name) or b"")}
     rollouts = list(filter(None, map(backend.find_readable, yielding(sorted(backend.paths())))))
@@ -126,7 +170,7 @@ def threads_holding(backend: FileBackend, redaction: Redaction) -> list[str]:
 
     return [
         each.id
-        for each in rollouts
+        for each in (*rollouts, *in_memory)
         if each.summary.header.family_id in families and not each.summary.header.deleted
         if each.id in hits or inherits(each)
     ]
@@ -152,25 +196,18 @@ def _is_in_settings(header: Header, redaction: Redaction, blobs: set[str]) -> bo
     return redaction.value(header.settings) != header.settings or not blobs.isdisjoint(named)
 
 
-def files_holding(home: Path, redaction: Redaction) -> list[str]:
-    """List the home's other files that hold a secret, such as its config."""
-    found = []
+def _files(home: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(home):
         if folder == str(home):
             folders[:] = [name for name in folders if name not in _NOT_PLAIN]
             names = [name for name in names if not name.startswith(_NOT_PLAIN)]
-        for path in (Path(folder, name) for name in names):
-            with suppress(OSError):
-                status = path.lstat()
-                if stat.S_ISREG(status.st_mode) and status.st_size:  # a lock's file is empty
-                    with path.open("rb") as file:
-                        pieces = iter(partial(file.read, limits.MIB), b"")
-                        found += [str(path)] * redaction.is_in_stream(pieces)
-    return sorted(found)
+        yield from (Path(folder, name) for name in names)
 
 
-def redact_chat_history(home: Path, redaction: Redaction) -> None:
-    """Take secrets out of what the chat's arrow keys bring back, which no delete touches."""
-    with suppress(FileNotFoundError):
-        if redaction.is_in(data := (home / layout.CHAT_HISTORY).read_bytes()):
-            disk.create(home / layout.CHAT_HISTORY, redaction.data(data))
+def _holds(path: Path, redaction: Redaction) -> bool:
+    with suppress(OSError):
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode) and status.st_size:  # a lock's file is empty
+            with path.open("rb") as file:
+                return redaction.is_in_stream(iter(partial(file.read, limits.MIB), b""))
+    return False

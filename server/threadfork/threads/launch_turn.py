@@ -175,7 +175,7 @@ async def _prepare(
 ) -> tuple[Model, TurnConfig]:
     model = await services.providers.model(config, settings.provider)
     agents = partial(_sub_agents, services, live, running, config)
-    recall = Recall(partial(services.store.stored_history, live.id))
+    recall = Recall(partial(services.store.stored_history, live.id), running.id)
     toolbox, warnings = await live.tool_session.toolbox(
         config, settings, running.select_tools, agents, recall
     )

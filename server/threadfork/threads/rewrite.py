@@ -8,6 +8,7 @@ from functools import partial
 
 from threadfork import limits
 from threadfork.agent.compaction import transcript_of
+from threadfork.config.schema import Config
 from threadfork.history import rewriting
 from threadfork.history.context import model_context
 from threadfork.history.items import Message, Text
@@ -30,6 +31,7 @@ from threadfork.history.settings import Settings, settings_from_json, settings_t
 from threadfork.history.summaries import SummaryTurn
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
+from threadfork.snapshots.folder import Folder
 from threadfork.snapshots.secrets import snapshots_holding
 from threadfork.store.fork_points import AtInherited
 from threadfork.store.queries import ForkOrigin, ThreadInfo, no_rollout
@@ -149,12 +151,12 @@ def _read(services: Services, request: RewriteRequest) -> _Source:
     named = {*request.drop, *ends}
     end = store.fork_origin(thread_id, None)
     _require_ended(services, thread_id, end.last_turn_id)
-    tail = store.tail(thread_id, named, whole=bool(request.redact))
+    tail = store.stretches.tail(thread_id, named, whole=bool(request.redact))
     lines = rewriting.lines_for(thread_id, tail, set(request.drop), request.squash)
     taken = set(store.turn_places(thread_id) if request.pick else ()).difference(request.drop)
     folders = []
     for other_id, turn_id in request.pick:
-        stretch = store.stretch(other_id, turn_id)
+        stretch = store.stretches.turn(other_id, turn_id)
         cwd = _require_ended(services, other_id, turn_id).brief_settings.cwd
         picked = rewriting.as_picked(stretch, is_repeat=turn_id in taken)
         lines.append(Line("pick", picked, other_id, (turn_id,)))
@@ -226,23 +228,34 @@ def _planned(
             return
         header, setting_up = _header(caller, source.end, settings, name), None
         if request.files:
-            provider = None if files.folder.repository else "copy"
-            asked = forking.WorkspaceOptions(provider, "current", {})
-            workspace, project = forking.workspace_request(
-                services, own_config, header, settings, name, asked, "current"
-            )
-            making = forking.in_new_workspace(services.workspaces, workspace, settings, warnings)
-            settings = held.enter_context(making)
-            root = project.workspaces.root
-            files.write(
-                draft.files, services.workspaces.folder_around(settings.cwd, root, header.id)
-            )
+            making = _workspace(services, own_config, header, settings, files.folder, warnings)
+            settings, project, folder = held.enter_context(making)
+            files.write(draft.files, folder)
             if project.workspaces.setup:
                 leaving, workspaces = caller.client.leaving, services.workspaces
                 setting_up = partial(set_up, workspaces, settings, project, leaving, network=True)
         store = partial(_store, services, request, header, settings, draft, files, redaction)
         configured = replace(found, settings=settings)
         yield _Plan(redaction.value(outcome), configured, own_config, store, setting_up)
+
+
+@contextmanager
+def _workspace(
+    services: Services,
+    own_config: JsonObject,
+    header: Header,
+    settings: Settings,
+    source: Folder,
+    warnings: list[str],
+) -> Iterator[tuple[Settings, Config, Folder]]:
+    """Make a workspace with the original's present files, which are then its base."""
+    workspaces = services.workspaces
+    asked = forking.WorkspaceOptions(None if source.repository else "copy", "current", {})
+    request, project = forking.workspace_request(
+        services, own_config, header, settings, header.name, asked, "current"
+    )
+    with forking.in_new_workspace(workspaces, request, settings, warnings) as moved:
+        yield moved, project, workspaces.folder_around(moved.cwd, request.root, header.id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -341,7 +354,7 @@ def _unfound(request: RewriteRequest, redaction: Redaction) -> list[str]:
 
 def _require_secret(services: Services, thread_id: str, redaction: Redaction) -> None:
     """Refuse a redaction that finds nothing, unless a turn that was taken back holds the secret."""
-    if thread_id not in (holders := services.store.threads_holding(redaction)):
+    if thread_id not in (holders := services.store.stretches.threads_holding(redaction)):
         others = "".join(f"; {each}" for each in naming("these threads have it", holders))
         raise Refusal("nothing-to-rewrite", f"the text to redact is not in the thread{others}")
 
@@ -369,7 +382,7 @@ def _store(
     """Write the thread, unless one that it is made from was deleted meanwhile."""
     store, stored = services.store, settings_to_json(settings)
     if redaction:
-        store.redact_chat_history(redaction)
+        store.stretches.redact_chat_history(redaction)
     with store.no_deletes():
         for other_id, _ in request.pick:
             store.check_fork_point(other_id, None)
@@ -389,8 +402,10 @@ def _store(
 
 
 def _remains(services: Services, request: RewriteRequest, redaction: Redaction) -> Remains:
-    others = [x for x in services.store.threads_holding(redaction) if x != request.thread_id]
+    others = [
+        x for x in services.store.stretches.threads_holding(redaction) if x != request.thread_id
+    ]
     held = sorted(snapshots_holding(services.workspaces.home, redaction).items())
     snapshots = {each: sorted(paths)[: limits.WORKSPACE_PATHS_NAMED] for each, paths in held}
-    paths = services.store.files_holding(redaction)
+    paths = services.store.stretches.files_holding(redaction)
     return Remains(others, redaction.value(snapshots), redaction.value(paths))

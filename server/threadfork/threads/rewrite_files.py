@@ -106,6 +106,8 @@ class RewriteFiles:
 
         The other turns' snapshots follow, so that a fork at one of them agrees with its history.
         """
+        if not self.folder.is_project:
+            raise no_snapshot(self._thread_id, "; leave out `files`")
         store, folder = self._store(self.folder.store), self.folder
         steps = {at: self._step(line) for at, line in enumerate(lines) if line.verb in _LABELS}
         paths = {edit.path for step in steps.values() if step for edit in step.edits}

@@ -37,8 +37,9 @@ class Recall:
 
     spec = specs.RECALL
 
-    def __init__(self, history: Callable[[], StoredHistory]) -> None:
+    def __init__(self, history: Callable[[], StoredHistory], turn_id: str) -> None:
         self._history = history
+        self._turn_id = turn_id  # of the running turn
 
     async def run(self, call: Invocation) -> Sequence[Part]:
         asked = call.parse(_Request)
@@ -47,13 +48,13 @@ class Recall:
         if len(asked.query) > limits.FIND_QUERY_CHARS:
             raise ToolError(f"The query is longer than {limits.FIND_QUERY_CHARS} characters.")
         try:
-            return [Text(await anyio.to_thread.run_sync(self._answer, asked, call.id))]
+            return [Text(await anyio.to_thread.run_sync(self._answer, asked))]
         except (OSError, Refusal) as error:
             raise ToolError(f"The history cannot be read: {error}") from None
 
-    def _answer(self, asked: _Request, call_id: str) -> str:
+    def _answer(self, asked: _Request) -> str:
         history, offset = self._history(), max(0, asked.offset)
-        texts = _texts(history, call_id)
+        texts = _texts(history, self._turn_id)
         if asked.query.strip():
             chosen = (each for each in texts if asked.turn in (0, each[0]))
             answer = _search(chosen, asked.query, offset)
@@ -62,7 +63,7 @@ class Recall:
         return f"{answer}\n{_GAPS}" if history.gaps else answer
 
 
-def _texts(history: StoredHistory, call_id: str) -> Iterator[tuple[int, str]]:
+def _texts(history: StoredHistory, running_id: str) -> Iterator[tuple[int, str]]:
     """Yield each turn's number and its text, as the model was last told it."""
     turns: list[list[_Said]] = [[]]
     retold: dict[str | None, str] = {}
@@ -70,7 +71,7 @@ def _texts(history: StoredHistory, call_id: str) -> Iterator[tuple[int, str]]:
         records = [Record(0, "", "", 0, new.turn_id, new.body, 0) for new in stored.records]
         calls = [e for e in map(entry_of, records) if isinstance(e, ToolCall)]
         recalls = {call.call_id for call in calls if call.name == specs.RECALL.name}
-        if call_id in recalls:  # of this very turn, the model has all since its last compaction
+        if stored.id == running_id:  # the model still has all of it since its last compaction
             cuts = [at for at, each in enumerate(records) if isinstance(each.body, Compacted)]
             records = records[: max(cuts, default=0)]
         for record in in_delivery_order(records):

@@ -162,9 +162,9 @@ def _read_secrets() -> list[str]:
             lines = data.decode("utf-8-sig").splitlines()
         except UnicodeDecodeError:
             raise Failure("the text to redact is not UTF-8") from None
-    if not (secrets := list(filter(None, map(str.strip, lines)))):
+    if not (given := list(dict.fromkeys(filter(None, map(str.strip, lines))))):
         raise Failure("--redact found no text on standard input")
-    return secrets
+    return [line for line in given if any(map(str.isalnum, line))] or given  # no file's `{`
 
 
 async def _from_options(
