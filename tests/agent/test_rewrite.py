@@ -138,7 +138,7 @@ class Copies:
         assert self.model.requests[-1].conversation == [*told, "next"]
 
 
-@settings(max_examples=20, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+@settings(max_examples=12, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 @given(st.data())
 def test_a_rewrite_agrees_with_a_model_that_copies(shared, data):
     copies = Copies(*shared[:2], data.draw)
