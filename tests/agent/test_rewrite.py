@@ -275,6 +275,22 @@ def test_bad_requests_are_refused_and_make_nothing(shared):
     assert len(server.call("thread/tree", threadId=thread_id)["data"]) == 1
 
 
+def test_damage_behind_a_compaction_is_reported_and_keeps_no_secret_in(shared):
+    server, model, site = shared
+    thread_id = server.start("before", f"lost sk-damaged{PADDING}")
+    compact(server, model, thread_id, "short")
+    server.call("thread/archive", threadId=thread_id)
+    file = site.rollout(thread_id)
+    file.write_bytes(file.read_bytes().replace(b"re: lost", b"re: changed"))
+
+    done = rewrite(server, thread_id, redact=["sk-damaged"])
+
+    assert "lacks what is lost" in done["warnings"][0]
+    server.call("thread/delete", threadId=thread_id)
+    assert files_with(site.home, "sk-damaged") == []
+    assert server.turn(done["thread"]["id"], "next")["status"] == "completed"
+
+
 def test_a_pick_brings_no_settings_and_an_ephemeral_thread_is_copied(shared):
     server, model, _ = shared
     other = server.start(developerInstructions="theirs")

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from threadfork import limits
 from threadfork.history.codec import blobs_in, decode
-from threadfork.history.records import Header, Record, SettingsChanged
+from threadfork.history.records import Gap, Header, Record, SettingsChanged
 from threadfork.history.redaction import Redaction
 from threadfork.history.rewriting import Stretch
 from threadfork.history.settings import settings_to_json
@@ -31,31 +31,30 @@ from threadfork.system import disk
 _NOT_PLAIN = (layout.LIVE, layout.ARCHIVE, "blobs", "snapshots", "index.sqlite", "search.sqlite")
 
 
+class Found(NamedTuple):
+    """Stretches, oldest first, and the losses among them that the user has not accepted."""
+
+    stretches: list[Stretch]
+    gaps: list[Gap]
+
+
 class Stretches:
     """The part of `Store` that only a rewrite needs."""
 
     def __init__(
         self,
         backend: FileBackend,
-        read: Callable[[str, Callable[[Rollout], Any]], Any],
+        read: Callable[[str, Callable[[Rollout], Found]], Found],
         in_memory: Callable[[], list[Rollout]],
     ) -> None:
         self._backend, self._read, self._in_memory = backend, read, in_memory
 
-    def tail(self, thread_id: str, turn_ids: Collection[str], *, whole: bool) -> list[Stretch]:
+    def tail(self, thread_id: str, turn_ids: Collection[str], *, whole: bool) -> Found:
         """Read a history from just before the first of these turns, or with `whole` all of it."""
-        backend = self._backend
-        tail: list[Stretch] = self._read(
-            thread_id, lambda r: _read_tail(Lineage(backend, r), backend.blobs, turn_ids, whole)
-        )
-        return tail
+        return self._find(thread_id, partial(_read_tail, turn_ids=turn_ids, is_whole=whole))
 
-    def turn(self, thread_id: str, turn_id: str) -> Stretch:
-        backend = self._backend
-        turn: Stretch = self._read(
-            thread_id, lambda r: _read_turn(Lineage(backend, r), backend.blobs, turn_id)
-        )
-        return turn
+    def turn(self, thread_id: str, turn_id: str) -> Found:
+        return self._find(thread_id, partial(_read_turn, turn_id=turn_id))
 
     def threads_holding(self, redaction: Redaction) -> list[str]:
         """List the threads that hold or inherit a secret. It reads every rollout and blob."""
@@ -72,6 +71,20 @@ class Stretches:
         if _holds(path, redaction):
             disk.create(path, redaction.data(path.read_bytes()))
 
+    def _find(self, thread_id: str, read: Callable[[Lineage, Blobs], list[Stretch]]) -> Found:
+        """Read stretches. Damage is refused only where it also keeps the thread from its turns."""
+
+        def find(rollout: Rollout) -> Found:
+            lineage, present = Lineage(self._backend, rollout), Lineage(self._backend, rollout)
+            stretches = read(lineage, self._backend.blobs)
+            if lineage.gaps and (gaps := present.unrepaired(present.records())):
+                causes = "; ".join(gap.message for gap in gaps)
+                advice = "Put the file back as it was, or accept the loss with `thread/repair`"
+                raise Refusal("history-damaged", f"a copy would hide a loss: {causes}. {advice}")
+            return Found(stretches, lineage.unrepaired([r for s in stretches for r in s.records]))
+
+        return self._read(thread_id, find)
+
 
 def _read_tail(
     lineage: Lineage, blobs: Blobs, turn_ids: Collection[str], is_whole: bool
@@ -83,18 +96,15 @@ def _read_tail(
         if stretch.is_shareable and not (left or is_whole):
             break
         left.discard(stretch.turn_id or "")
-    _require_whole(lineage, [record for stretch in tail for record in stretch.records])
     if left:
         raise _not_found(lineage, min(left))
     return tail[::-1]
 
 
-def _read_turn(lineage: Lineage, blobs: Blobs, turn_id: str) -> Stretch:
+def _read_turn(lineage: Lineage, blobs: Blobs, turn_id: str) -> list[Stretch]:
     if (span_ref := lineage.find_turn(turn_id)) is None:
         raise _not_found(lineage, turn_id)
-    stretch = _stretch(lineage, blobs, span_ref)
-    _require_whole(lineage, lineage.records() if lineage.gaps else ())
-    return stretch
+    return [_stretch(lineage, blobs, span_ref)]
 
 
 def _newest_first(lineage: Lineage, blobs: Blobs) -> Iterator[Stretch]:
@@ -129,15 +139,10 @@ def _settings(blobs: Blobs, rollout: Rollout, stored: JsonObject) -> SettingsCha
     return SettingsChanged(settings_to_json(blobs.surviving_settings(rollout.id, stored)[0]))
 
 
-def _require_whole(lineage: Lineage, records: Collection[Record]) -> None:
-    if gaps := lineage.unrepaired(list(records)):
-        causes = "; ".join(gap.message for gap in gaps)
-        advice = "Put the file back as it was, or accept the loss with `thread/repair`"
-        raise Refusal("history-damaged", f"a copy would hide a loss: {causes}. {advice}")
-
-
 def _not_found(lineage: Lineage, turn_id: str) -> Refusal:
-    return Refusal("turn-not-found", f"turn not found in thread {lineage.rollout.id}: {turn_id}")
+    causes = "".join(f"; {gap.message}" for gap in lineage.gaps)
+    message = f"turn not found in thread {lineage.rollout.id}: {turn_id}{causes}"
+    return Refusal("turn-not-found", message)
 
 
 @dataclass(frozen=True, slots=True)

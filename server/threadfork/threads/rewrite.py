@@ -19,6 +19,7 @@ from threadfork.history.records import (
     Body,
     Context,
     FilesSeen,
+    Gap,
     Header,
     NewRecord,
     TokensUsed,
@@ -37,6 +38,7 @@ from threadfork.store.fork_points import AtInherited
 from threadfork.store.queries import ForkOrigin, ThreadInfo, no_rollout
 from threadfork.threads import events, forking, state, summaries
 from threadfork.threads.blocking import blocking, within_blocking
+from threadfork.threads.editing import acceptance
 from threadfork.threads.events import ThreadView
 from threadfork.threads.opening import NewThread, new_header, open_new
 from threadfork.threads.rewrite_files import NewFiles, RewriteFiles, TurnConflict
@@ -104,6 +106,7 @@ class _Source:
     lines: Sequence[Line]
     letters: Sequence[str]  # news that waits for its model
     folders: Sequence[str]  # where picked turns ran, if that is elsewhere
+    gaps: Sequence[Gap]  # from before a compaction, so they kept the original from no turn
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,19 +154,20 @@ def _read(services: Services, request: RewriteRequest) -> _Source:
     named = {*request.drop, *ends}
     end = store.fork_origin(thread_id, None)
     _require_ended(services, thread_id, end.last_turn_id)
-    tail = store.stretches.tail(thread_id, named, whole=bool(request.redact))
+    tail, gaps = store.stretches.tail(thread_id, named, whole=bool(request.redact))
     lines = rewriting.lines_for(thread_id, tail, set(request.drop), request.squash)
     taken = set(store.turn_places(thread_id) if request.pick else ()).difference(request.drop)
     folders = []
     for other_id, turn_id in request.pick:
-        stretch = store.stretches.turn(other_id, turn_id)
+        [stretch], its_gaps = store.stretches.turn(other_id, turn_id)
+        gaps += its_gaps
         cwd = _require_ended(services, other_id, turn_id).brief_settings.cwd
         picked = rewriting.as_picked(stretch, is_repeat=turn_id in taken)
         lines.append(Line("pick", picked, other_id, (turn_id,)))
         folders += [cwd] * (cwd != end.settings.cwd and cwd not in folders)
         taken.add(turn_id)
     letters = list(store.pending_context.waiting(thread_id).values())
-    return _Source(end, tail, lines, letters, folders)
+    return _Source(end, tail, lines, letters, folders, gaps)
 
 
 def _require_ended(services: Services, thread_id: str, turn_id: str | None) -> ThreadInfo:
@@ -290,6 +294,8 @@ def _draft(
     told = [*source.letters, *told, *map(_ELSEWHERE.format, source.folders)]
     news = (Context(Message("developer", (Text(redaction.text(each)),))) for each in told)
     records = [*history.records, *map(NewRecord, news)]
+    records += map(NewRecord, acceptance(source.gaps) if source.gaps else ())
+    warnings += (f"the new thread lacks what is lost: {gap.message}" for gap in source.gaps)
     last = source.tail[history.shared - 1] if history.shared else None
     cut = AtInherited(last.holder_id, last.seq) if last else None
     shared = services.store.fork_origin(request.thread_id, cut).tally if cut else Totals()

@@ -20,7 +20,7 @@ from threadfork import jsontext, limits
 from threadfork.history.codec import TYPES
 from threadfork.history.items import CommandRun, FileChange, ImageView
 from threadfork.history.records import Body, Context, ItemDone, NewRecord
-from threadfork.history.rewriting import whole_turn
+from threadfork.history.turns import whole_turn
 from threadfork.ids import UUID_PATTERN
 from threadfork.refusal import Refusal
 from threadfork.snapshots import trees
