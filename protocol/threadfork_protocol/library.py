@@ -8,8 +8,8 @@ from threadfork_protocol.threads import Thread, ThreadHolder
 
 class ThreadImportParams(WireModel):
     path: str
-    """A file, or a folder to search, with conversations of Codex, pi or OpenClaw, or threadfork's
-    exports. They are only read."""
+    """A file, a database or a folder to search, with conversations of Claude Code, Codex, opencode,
+    pi or OpenClaw, or threadfork's exports. They are only read."""
     dry_run: bool | None = None
     """Report what would be imported, and store nothing."""
 
@@ -21,7 +21,7 @@ class ImportedThread(WireModel):
     """The conversation's id in the program that wrote it. Null if it could not be read."""
     thread_id: str | None
     """Its id here: the same if that is a UUID, and else one derived from it. It may be null after a
-    failure."""
+    failure, and is null if the thread was deleted and its forks keep it so."""
     branch_thread_ids: list[str]
     """The forks that hold the conversation's other branches."""
     status: Literal["imported", "updated", "unchanged", "failed"]
@@ -31,6 +31,8 @@ class ImportedThread(WireModel):
     """The file that the conversation was read from."""
     warnings: list[str]
     """What was left out or could not be found, to show to the user."""
+    passed_over: dict[str, int]
+    """How many records of each kind were not imported, by the kind's name."""
     error: str | None
     """Why this conversation failed, or null. One failure does not stop the others."""
 

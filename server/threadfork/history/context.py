@@ -23,6 +23,7 @@ from threadfork.history.items import (
     ToolCall,
     ToolResult,
     UserMessage,
+    text_of,
 )
 from threadfork.history.records import Compacted, Context, InputDelivered, ItemDone, Record, Retold
 from threadfork.history.settings import Settings
@@ -256,6 +257,12 @@ def unanswered(records: Sequence[Record]) -> list[str]:
     return found
 
 
+CALL, BEFORE_CALL = "call:", "before-call:"
+"""With a call's id, the targets of a `Retold` for its arguments, and for words that precede it."""
+
+_NOTHING_SAID = Message("assistant", ())
+
+
 def _entries(records: Sequence[Record]) -> list[Entry]:
     entries: list[Entry | None] = []
     places: dict[str, tuple[int, Entry]] = {}  # of the last entry with each id, for a `Retold`
@@ -264,6 +271,10 @@ def _entries(records: Sequence[Record]) -> list[Entry]:
         if entry := entry_of(record):
             if isinstance(entry, ToolResult):
                 places[entry.call_id] = len(entries), entry
+            elif isinstance(entry, ToolCall):
+                places[BEFORE_CALL + entry.call_id] = len(entries), _NOTHING_SAID
+                entries.append(None)
+                places[CALL + entry.call_id] = len(entries), entry
             elif isinstance(body, ItemDone):
                 places[body.item.id] = len(entries), entry
             entries.append(entry)
@@ -279,4 +290,6 @@ def _entries(records: Sequence[Record]) -> list[Entry]:
                 entries[place] = for_model(replace(old, parts=body.parts))
             elif isinstance(old, ToolResult):
                 entries[place] = replace(old, parts=body.parts)
+            elif isinstance(old, ToolCall):
+                entries[place] = replace(old, arguments=text_of(body.parts)) if body.parts else None
     return [entry for entry in entries if entry]

@@ -398,13 +398,16 @@ class Queries:
                             case Record(body=FilesSeen(store=None) as seen):
                                 yield thread_id, seen.repository, seen.tree
 
-    def point_in_turn(self, thread_id: str, seq: int, turn_id: str | None) -> ForkPoint | None:
-        """The point at a record, if that belongs to this turn and its thread is not deleted."""
+    def point_at(self, thread_id: str, seq: int) -> ForkPoint | None:
+        """The point at a record, unless that is lost or its thread is deleted."""
         rollout = self.find_readable(thread_id)
         if not rollout or rollout.summary.header.deleted or not 0 < seq <= rollout.last_seq:
             return None
-        span = self.backend.reading(lambda: rollout.span_at(seq))
-        return ForkPoint(rollout, seq) if span.turn_id == turn_id else None
+        return ForkPoint(rollout, seq)
+
+    def records_around(self, rollout: Rollout, seq: int) -> Sequence[Record]:
+        """All the records of the turn that holds this one."""
+        return self.backend.reading(lambda: rollout.records(rollout.span_at(seq)))
 
     def has_grown(self, rollout: Rollout, seq: int) -> bool:
         """Whether the history has changed since that record. Settings do not count."""

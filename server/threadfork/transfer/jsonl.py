@@ -4,23 +4,21 @@ Whatever else stands among them is passed over.
 """
 
 import codecs
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import orjson
-from cachetools import LRUCache
 
 from threadfork import jsontext, limits
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.transfer.scratch import Scratch
-from threadfork.transfer.values import bad_source
+from threadfork.transfer.values import bad_source, text
 
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _PACKED_BYTES = 512  # at a time: they may unpack to 32,768 times as much
@@ -32,7 +30,7 @@ _MARKS = {
 }
 
 
-def is_plain(head: bytes) -> bool:
+def _is_plain(head: bytes) -> bool:
     return not (head.startswith(_ZSTD) or _encoding(head) or _ends_lines_with_cr(head))
 
 
@@ -45,26 +43,26 @@ def unpacked(file: BinaryIO) -> Iterator[bytes]:
         head = next(chunks, b"")
     chunks = chain([head], chunks)
     if encoding := _encoding(head):
-        return (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
+        return (piece.encode() for piece in codecs.iterdecode(chunks, encoding, "replace"))
     if _ends_lines_with_cr(head):
         return (chunk.replace(b"\r", b"\n") for chunk in chunks)
     return chunks
 
 
-def split(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _split(chunks: Iterable[bytes]) -> Iterator[bytes]:
     unfinished = bytearray()
     for chunk in chunks:
         *lines, rest = chunk.split(b"\n")
         for line in lines:
-            yield bytes(unfinished) + line
+            yield b"%b%b\n" % (unfinished, line)
             unfinished.clear()
         unfinished += rest
         if len(unfinished) > limits.IMPORT_LINE_BYTES:
-            raise line_too_long()
+            raise _line_too_long()
     yield bytes(unfinished)
 
 
-def line_too_long() -> Refusal:
+def _line_too_long() -> Refusal:
     return bad_source(f"it has a line of over {limits.IMPORT_LINE_BYTES // limits.MIB} MiB")
 
 
@@ -101,107 +99,124 @@ def _decompressed(file: BinaryIO) -> Iterator[bytes]:
         raise bad_source("its zstd compression is cut short")
 
 
-Line = tuple[int, int, JsonObject]
-"""Where a line starts and ends in the unpacked text, and its object."""
+Line = tuple[int, JsonObject]
+"""Where a line ends in the unpacked text, and its object."""
 
+DAMAGED, _NOT_UTF8 = "damaged record", "bytes that are not UTF-8"
+_DAMAGE = {
+    DAMAGED: "Skipped {} of {}: torn, or not a JSON object.",
+    _NOT_UTF8: "Found bytes that are not UTF-8 in {} of {}, and replaced them with U+FFFD.",
+}
 _PADDING = b" \t\r\n\0\x1a"
 
 
 class Reader:
-    """The reading of one family of threads. One file's lines are read at a time."""
+    """The reading of one family of threads: its files, its progress, and what was left out."""
 
     def __init__(self, on_read: Callable[[int], None]) -> None:
-        self.scans: dict[Path, Any] = {}  # a format's first readings, which forks share
         self.scratch = Scratch()
+        self.notes: dict[Path, Any] = {}  # a format's own, on files that forks inherit from
         self.warnings: dict[str, None] = {}
-        self.on_read = on_read
+        self.passed_over = Counter[str]()
+        self._on_read = on_read
         self._unreported = 0
-        self._files = LRUCache[Path, BinaryIO](limits.IMPORT_OPEN_FILES)
 
     def warn(self, message: str) -> None:
         self.warnings[message] = None
 
-    def lines(
-        self, path: Path, start: int = 0, end: int | None = None, damage: Counter[str] | None = None
-    ) -> Iterator[Line]:
-        file = self._open(path)
-        while end is None or start < end:
-            file.seek(start)  # the caller may have read elsewhere in the meantime
-            if not (line := file.readline(limits.IMPORT_LINE_BYTES)):
-                return
-            if len(line) == limits.IMPORT_LINE_BYTES and not line.endswith(b"\n"):
-                raise line_too_long()
-            self._report(len(line))
-            try:
-                value = orjson.loads(line)
-            except ValueError:
-                value = None
-            if type(value) is dict or (value := _salvaged(line, damage)) is not None:
-                yield start, start + len(line), value
-            start += len(line)
+    def pass_over(self, kind: str, warning: str = "") -> None:
+        """Count a record that is not imported. Warn if the user might miss it."""
+        if kind not in self.passed_over and len(self.passed_over) >= limits.IMPORT_KINDS:
+            kind, warning = "other", ""
+        self.passed_over[kind] += 1
+        if warning:
+            self.warn(warning)
+
+    def pass_over_kind(self, kind: object, known: Container[str]) -> None:
+        """Count a record of a kind that has no event, with a warning unless it is a known one."""
+        name = text(kind)[:64] or "untyped"
+        warning = f"Left out entries of the unknown kind `{name}`."
+        self.pass_over(name, "" if name in known else warning)
+
+    def lines(self, path: Path) -> Iterator[Line]:
+        with path.open("rb") as file:
+            yield from self.lines_in(file, path.name)
+
+    def lines_in(self, file: BinaryIO, name: str) -> Iterator[Line]:
+        end, before = 0, self.passed_over.copy()
+        for line in _lines(file):
+            end += len(line)
+            if (value := self.parse(line)) is not None:
+                yield end, value
+        for kind, count in (self.passed_over - before).items():
+            if kind in _DAMAGE:
+                self.warn(_DAMAGE[kind].format(f"{count} line{'s' * (count != 1)}", name))
+
+    def parse(self, data: bytes) -> JsonObject | None:
+        """The object in a line or a row. Damage is counted."""
+        self.report(len(data))
+        try:
+            value = orjson.loads(data)
+        except ValueError:
+            value = None
+        return value if type(value) is dict else _salvaged(data, self.passed_over)
+
+    def report(self, size: int) -> None:
+        """Count bytes that were read or written, for the progress and for a chance to stop."""
+        self._unreported += size
+        if self._unreported > limits.IMPORT_PROGRESS_BYTES:
+            self._on_read(self._unreported)
+            self._unreported = 0
 
     def close(self) -> None:
         self.scratch.close()
-        while self._files:
-            self._files.popitem()[1].close()
-
-    def _report(self, size: int) -> None:
-        self._unreported += size
-        if self._unreported > limits.IMPORT_PROGRESS_BYTES:
-            self.on_read(self._unreported)
-            self._unreported = 0
-
-    def _open(self, path: Path) -> BinaryIO:
-        if path not in self._files:
-            if len(self._files) == self._files.maxsize:
-                self._files.popitem()[1].close()
-            self._files[path] = _seekable(path)
-        return self._files[path]
 
 
 def opening(file: BinaryIO) -> Iterator[JsonObject]:
-    """The objects of a file's first lines. Little is read of a file that has none."""
-    chunks = unpacked(file)
-    head = next(chunks, b"")
+    """The objects of a file's lines, to know it by. Little is read of a file that has none."""
+    head = next(unpacked(file), b"")
     if b'"type"' in head or b'"timestamp"' in head:
-        lines = (line for line in split(chain([head], chunks)) if line.strip(_PADDING))
-        for line in islice(lines, limits.IMPORT_HEAD_LINES):
+        others = 0
+        for line in _lines(file):
             if (value := _salvaged(line, None)) is not None:
                 yield value
+            elif line.strip(_PADDING) and (others := others + 1) > limits.IMPORT_HEAD_LINES:
+                return
 
 
-def damage_warnings(path: Path, damage: Counter[str]) -> list[str]:
-    outcomes = {
-        "skipped": "Skipped {} of {}: torn, or not a JSON object.",
-        "mended": "Found bytes that are not UTF-8 in {} of {}, and replaced them with U+FFFD.",
-    }
-    return [
-        outcomes[kind].format(f"{count} line{'s' * (count != 1)}", path.name)
-        for kind, count in damage.items()
-    ]
+def document(path: Path) -> JsonObject:
+    """The object in a small JSON file beside a source. It is empty if there is none."""
+    with suppress(OSError, ValueError, Refusal):
+        return _salvaged(whole_text(path), None) or {}
+    return {}
+
+
+def whole_text(path: Path) -> bytes:
+    if not path.is_file() or path.stat().st_size > limits.IMPORT_LINE_BYTES:
+        raise bad_source(f"{path.name} is too large, or is not a regular file")
+    with path.open("rb") as file:
+        return b"".join(unpacked(file))
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    """With their ends."""
+    file.seek(0)
+    is_plain = _is_plain(file.read(limits.IMPORT_HEAD_BYTES))
+    file.seek(0)
+    if not is_plain:
+        yield from _split(unpacked(file))
+        return
+    while line := file.readline(limits.IMPORT_LINE_BYTES):
+        if len(line) == limits.IMPORT_LINE_BYTES and not line.endswith(b"\n"):
+            raise _line_too_long()
+        yield line
 
 
 def _salvaged(line: bytes, damage: Counter[str] | None) -> JsonObject | None:
     line = line.removeprefix(codecs.BOM_UTF8).strip(_PADDING)
-    mended, value = line.decode(errors="replace").encode(), None
+    mended, value = line if line.isascii() else line.decode(errors="replace").encode(), None
     with suppress(ValueError):
         value = jsontext.loads(mended)
     if line and damage is not None and not (isinstance(value, dict) and mended == line):
-        damage["mended" if isinstance(value, dict) else "skipped"] += 1
+        damage[_NOT_UTF8 if isinstance(value, dict) else DAMAGED] += 1
     return value if isinstance(value, dict) else None
-
-
-def _seekable(path: Path) -> BinaryIO:
-    """The file itself, or its unpacked text in a temporary file that has no name."""
-    with ExitStack() as on_failure:
-        file = on_failure.enter_context(path.open("rb"))
-        if is_plain(file.read(limits.IMPORT_HEAD_BYTES)):
-            on_failure.pop_all()
-            return file
-        file.seek(0)
-        copy = on_failure.enter_context(tempfile.TemporaryFile())
-        copy.writelines(unpacked(file))
-        copy.flush()
-        file.close()
-        on_failure.pop_all()
-        return copy

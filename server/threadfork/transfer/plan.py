@@ -3,25 +3,30 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
-from threadfork.config.home import codex_home
+from threadfork import limits
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.transfer.formats import portable
-from threadfork.transfer.formats.codex import library as codex_files
-from threadfork.transfer.formats.codex.library import ARCHIVE, LIVE, CodexFile, Library, home_of
-from threadfork.transfer.formats.pi import sessions as pi_sessions
+from threadfork.transfer.formats.claude_code.files import Sessions
+from threadfork.transfer.formats.codex.library import Library
+from threadfork.transfer.formats.opencode.storage import Storage
+from threadfork.transfer.formats.pi.files import SessionFiles
+from threadfork.transfer.formats.pi.openclaw import Stores
+from threadfork.transfer.formats.portable import Exports
 from threadfork.transfer.jsonl import opening
 from threadfork.transfer.reconcile import Status
-from threadfork.transfer.source import Source
-from threadfork.transfer.values import bad_source, file_name, ids_in_name, table
+from threadfork.transfer.source import File, Finder, Source
+from threadfork.transfer.values import bad_source
+
+FINDERS: Sequence[type[Finder]] = (Library, SessionFiles, Stores, Sessions, Storage, Exports)
 
 _PASSED_OVER = {".git", "node_modules"}
-_NOT_A_CONVERSATION = "it is not JSON lines that begin with a header of Codex, pi or an export"
+_NOT_A_CONVERSATION = "it has no header or table of a conversation in a format that can be imported"
+_SIGNATURE_BYTES = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +37,7 @@ class Unreadable:
 
 def usual_places() -> list[Path]:
     """Those that exist."""
-    pi = Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
-    openclaw = Path(os.environ.get("OPENCLAW_STATE_DIR") or "~/.openclaw").expanduser()
-    places = [codex_home() / LIVE, codex_home() / ARCHIVE, pi / "sessions"]
-    places += sorted(openclaw.glob("agents/*/sessions"))
-    return [place for place in places if os.path.isdir(place)]
+    return [place for finder in FINDERS for place in finder.usual_places() if os.path.exists(place)]
 
 
 def discover(paths: Sequence[Path], home: Path) -> tuple[list[Source], list[Unreadable]]:
@@ -60,17 +61,18 @@ class _Search:
     def __init__(self, home: Path) -> None:
         self.unreadable: list[Unreadable] = []
         self._home = os.path.realpath(home)
-        self._codex = Library(self._rollouts_near, _rollout_at)
-        self._others: list[Source] = []
-        self._taken: set[Path] = set()
-        self._by_id: dict[Path, dict[str, list[Path]]] = {}  # the files of each Codex home
+        self._finders = [kind() for kind in FINDERS]
 
     def sources(self) -> list[Source]:
-        rollouts = self._codex.sources()
-        by_id: defaultdict[str, dict[Path, Source]] = defaultdict(dict)
-        for source in (*rollouts, *self._others):
-            by_id[source.thread_id][source.path] = source
-        return [_largest(list(files.values())) for files in by_id.values()]
+        found = [source for finder in self._finders for source in finder.sources()]
+        primary = {i: s for s in found if s.is_primary for i in (*s.former_ids, s.thread_id)}
+        copies: defaultdict[object, dict[object, Source]] = defaultdict(dict)
+        for source in found:
+            main = primary.get(source.thread_id, source)
+            is_apart = source.id_recurs and main.id_recurs and source.thread_id == main.thread_id
+            begun = (source if is_apart else main).created_at_ms if main.id_recurs else None
+            copies[main.thread_id, begun][source.path, source.id] = source
+        return [_fullest(list(each.values())) for each in copies.values()]
 
     def files_under(self, root: Path) -> Iterator[Path]:
         visited = {self._home}  # links may loop
@@ -87,87 +89,33 @@ class _Search:
             yield from (Path(folder, name) for name in sorted(names))
 
     def take(self, path: Path, *, was_named: bool) -> None:
-        self._taken.add(path)
-        is_rollout = path.name.startswith("rollout-") and ".jsonl" in path.name
+        is_expected = was_named or any(finder.expects(path) for finder in self._finders)
         try:
-            found = _recognise(path)
-            if found is None and (was_named or is_rollout):
+            if not self._is_taken(path) and is_expected:
                 raise bad_source(_NOT_A_CONVERSATION if path.stat().st_size else "it is empty")
         except (Refusal, OSError) as error:
-            if was_named or ".jsonl" in path.name:
+            if is_expected or ".jsonl" in path.name:
                 self.unreadable.append(Unreadable(path, cause_of(error)))
-            return
-        if isinstance(found, CodexFile):
-            self._codex.add(found)
-        elif found:
-            self._others.append(found)
 
-    def _rollouts_near(self, rollout: Path, wanted_id: str) -> Iterator[CodexFile]:
-        if (home := home_of(rollout)) not in self._by_id:
-            by_id = self._by_id[home] = defaultdict(list)
-            for path in _rollouts_in(home):
-                for each in ids_in_name(path.name):
-                    by_id[each].append(path)
-        for path in self._by_id[home].pop(wanted_id, ()):
-            if path not in self._taken and (found := _rollout_at(path)):
-                yield found
-
-
-def _rollout_at(path: Path) -> CodexFile | None:
-    with suppress(Refusal, OSError, ValueError):  # whoever needs it is warned that it is missing
-        if isinstance(found := _recognise(path), CodexFile):
-            return found
-    return None
+    def _is_taken(self, path: Path) -> bool:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise bad_source("it is not a regular file")
+        file = File(path, status.st_size, max(0, status.st_mtime_ns // 1_000_000))
+        with path.open("rb") as opened:
+            head = opened.read(_SIGNATURE_BYTES)
+            if any(finder.take_file(file, head) for finder in self._finders):
+                return True
+            opened.seek(0)
+            for line in islice(lines := opening(opened), limits.IMPORT_HEAD_LINES):
+                if any(finder.take_line(file, line, lines) for finder in self._finders):
+                    return True
+        return False
 
 
-def _largest(sources: list[Source]) -> Source:
-    chosen = max(sources, key=lambda source: source.size)
-    return replace(chosen, duplicates=tuple(each.path for each in sources if each is not chosen))
-
-
-def _rollouts_in(home: Path) -> Iterable[Path]:
-    patterns = (f"{LIVE}/**/rollout-*", f"{ARCHIVE}/**/rollout-*", "rollout-*")
-    return [path for pattern in patterns for path in sorted(home.glob(pattern))]
-
-
-def _recognise(path: Path) -> CodexFile | Source | None:
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):
-        raise bad_source("it is not a regular file")
-    facts = path, status.st_size, max(0, status.st_mtime_ns // 1_000_000)
-    with path.open("rb") as file:
-        for line in (lines := opening(file)):
-            if portable.is_header(line):
-                return portable.source(*facts, line)
-            if pi_sessions.is_header(line):
-                return pi_sessions.session(*facts, line, _pi_parent(path, line))
-            if "format_version" in table(line.get("payload")):
-                raise bad_source(
-                    "it is a rollout of another threadfork home; run `threadfork export "
-                    "--format jsonl` there, and import the result"
-                )
-            if codex_files.is_header(line):
-                return codex_files.codex_file(*facts, line, lines)
-            if line.get("type") in ("response_item", "event_msg") or (
-                line.get("type") == "message" and "parentId" in line
-            ):
-                raise bad_source("its first line, which names the conversation, is lost or torn")
-    return None
-
-
-def _pi_parent(path: Path, header: JsonObject) -> str | None:
-    """The id is in the parent's header. Its file name often has it too, and may be all there is."""
-    if not (given := pi_sessions.parent_path(header)):
-        return None
-    name = file_name(given)
-    folder = file_name(given.removesuffix(name).rstrip("/\\"))
-    for place in (path.parent / name, path.parent.parent / folder / name, Path(given)):
-        with suppress(Refusal, OSError, ValueError):
-            if place != path and place.is_file():
-                with place.open("rb") as file:
-                    if parent := next(filter(pi_sessions.is_header, opening(file)), None):
-                        return pi_sessions.thread_id_of(parent)
-    return next(iter(ids_in_name(given)), None)
+def _fullest(copies: list[Source]) -> Source:
+    chosen = max(copies, key=lambda source: (source.is_primary, source.size))
+    return replace(chosen, duplicates=tuple(each.path for each in copies if each is not chosen))
 
 
 @dataclass(slots=True)
@@ -180,6 +128,8 @@ class Result:
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
     name: str | None = None
+    passed_over: dict[str, int] = field(default_factory=dict)
+    is_copy: bool = False  # of another source, whose row names it
 
     def as_row(self) -> JsonObject:
         return {
@@ -189,6 +139,7 @@ class Result:
             "status": self.status,
             "path": str(self.path),
             "warnings": self.warnings,
+            "passedOver": self.passed_over,
             "error": self.error,
         }
 
@@ -199,13 +150,13 @@ class Plan:
     def __init__(self, paths: Sequence[Path], home: Path) -> None:
         found, unreadable = discover(paths, home)
         self.roots, self.sources = _by_family(found)
-        self.by_id = {source.thread_id: Result(source.path, source.id) for source in found}
+        self.by_source = {source: Result(source.path, source.id) for source in found}
         self._unreadable = [Result(u.path, error=f"{u.path}: {u.cause}") for u in unreadable]
 
     @property
     def results(self) -> list[Result]:
         """Those of the paths that were given stand before those of their ancestors."""
-        return [*self.by_id.values(), *self._unreadable]
+        return [*(each for each in self.by_source.values() if not each.is_copy), *self._unreadable]
 
 
 def _by_family(sources: Sequence[Source]) -> tuple[dict[str, str], list[Source]]:
@@ -213,8 +164,9 @@ def _by_family(sources: Sequence[Source]) -> tuple[dict[str, str], list[Source]]
 
     A fork may inherit from a thread that is not on the line of its parents, if one of them is gone.
     """
-    ids = {source.thread_id for source in sources}
-    older = {s.thread_id: [i for i in (s.parent_id, *s.needs) if i and i in ids] for s in sources}
+    created = {source.thread_id: source.created_at_ms for source in sources}
+    ids = created.keys()
+    older = {s.thread_id: [i for i in s.older_ids if i in ids] for s in sources}
     linked = {thread_id: list(links) for thread_id, links in older.items()}
     for thread_id, links in older.items():
         for link in links:
@@ -226,9 +178,14 @@ def _by_family(sources: Sequence[Source]) -> tuple[dict[str, str], list[Source]]
             if (thread_id := waiting.pop()) not in roots:
                 roots[thread_id] = root
                 waiting += linked[thread_id]
-    return roots, sorted(
-        sources, key=lambda s: (roots[s.thread_id], depths[s.thread_id], s.created_at_ms)
-    )
+
+    def order(source: Source) -> tuple[object, ...]:
+        """Of those that share an id, the one that is in use comes first, and gets it."""
+        thread_id = source.thread_id
+        place = roots[thread_id], depths[thread_id], created[thread_id], thread_id
+        return *place, source.archived, -source.size
+
+    return roots, sorted(sources, key=order)
 
 
 def _depths(older: dict[str, list[str]]) -> dict[str, int]:

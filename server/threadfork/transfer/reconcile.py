@@ -11,16 +11,21 @@ from threadfork.history.settings import Settings
 from threadfork.store import layout
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
+from threadfork.transfer import mending
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.source import Conversation, Source, backwards
+from threadfork.transfer.source import Source
+from threadfork.transfer.turns import Conversation
 from threadfork.transfer.values import derived_id
 from threadfork.transfer.writer import (
+    READING,
     ImportState,
     ImportWriter,
     KnownTurns,
     import_state_of,
     usable_cwd,
 )
+
+_MISREAD = "misread"  # in place of the key of a thread whose turns the source does not have
 
 Status = Literal["imported", "updated", "unchanged", "failed"]
 
@@ -56,25 +61,73 @@ class Merger:
 
     def merge(
         self, source: Source, conversation: Conversation, writing: Collection[str], hold: Hold
-    ) -> tuple[str, Status]:
-        tip = conversation.tip
-        new = ImportState(
-            tip.key if tip else "",
-            0,
-            conversation.updated_at_ms,
-            conversation.name,
-            source.archived,
-        )
+    ) -> tuple[str | None, Status]:
+        """The thread that holds the source, which is none if the user has deleted it."""
+        facts = conversation.updated_at_ms, conversation.name, source.archived
+        new = ImportState(conversation.key, 0, *facts, READING, READING)
         copies, free_id = self._copies(source, hold)
-        for rollout in reversed(copies):
-            old = import_state_of(rollout)
-            if old and old.key == new.key:
-                return rollout.id, self._update(rollout, old, new, None, writing)
+        if not copies and free_id != source.thread_id:
+            self.reader.warn(
+                f"Thread {source.thread_id} was deleted here, and stays so while it has forks."
+            )
+            return None, "unchanged"
         if not copies:
             self._create(free_id, source, conversation, new)
             return free_id, "imported"
-        rollout = copies[-1]
-        old = self._last_shared(rollout, source, conversation, new)
+        held = [self._reread(each, source, conversation, new, writing) for each in copies]
+        same = [(rollout, old) for rollout, old, _ in held if old and old.key == new.key]
+        if same:
+            thread_id, status = same[-1][0].id, self._update(*same[-1], new, None, writing)
+        else:
+            thread_id, status = self._follow(
+                *held[-1][:2], source, conversation, new, writing, free_id
+            )
+        return thread_id, "updated" if any(was_mended for *_, was_mended in held) else status
+
+    def thread_id_of(self, source: Source, conversation: Conversation, *, is_taken: bool) -> str:
+        """The id under which a source was imported, or is to be. It may have had another.
+
+        `is_taken` says that a source with the same id has come in before it, which a dry run
+        cannot see.
+        """
+        for thread_id in source.former_ids:
+            if not self.find(source.thread_id, None) and self.find(thread_id, None):
+                return thread_id
+        if not source.id_recurs:
+            return source.thread_id
+        own_id = derived_id(source.thread_id, "begun", source.created_at_ms)
+        if self.find(own_id, source.created_at_ms):
+            return own_id
+        if (first := self.find(source.thread_id, source.created_at_ms)) is None:
+            return own_id if is_taken else source.thread_id
+        state = import_state_of(first)
+        if first.summary.header.created_at_ms == source.created_at_ms or not conversation.tip:
+            return source.thread_id
+        if state and state.reading < READING and not source.is_export:
+            was = mending.compare(self.store, first, state.seq, conversation, self.places)
+            return source.thread_id if was.is_same else own_id
+        self.places.learn(first)
+        is_copy = self.places.place_of(conversation.tip) or (state and conversation.has(state.key))
+        return source.thread_id if is_copy else own_id
+
+    def archive(self, rollout: Rollout, writing: Collection[str]) -> Status:
+        """Put a thread away, unless the user has gone on with it or brought it back."""
+        if not (old := import_state_of(rollout)) or self.store.has_grown(rollout, old.seq):
+            return "unchanged"
+        return self._update(rollout, old, replace(old, archived=True), None, writing)
+
+    def _follow(
+        self,
+        rollout: Rollout,
+        state: ImportState | None,
+        source: Source,
+        conversation: Conversation,
+        new: ImportState,
+        writing: Collection[str],
+        free_id: str,
+    ) -> tuple[str, Status]:
+        """Bring in a source that has changed."""
+        old = self._last_shared(rollout, state or ImportState(seq=-1), source, conversation, new)
         if old is None:
             return rollout.id, "unchanged"
         if not self.store.has_grown(rollout, old.seq):
@@ -98,22 +151,66 @@ class Merger:
             thread_id = derived_id(source.thread_id, "again", number)
         return copies, thread_id
 
+    def _reread(
+        self,
+        rollout: Rollout,
+        source: Source,
+        conversation: Conversation,
+        new: ImportState,
+        writing: Collection[str],
+    ) -> tuple[Rollout, ImportState | None, bool]:
+        """A thread with its state in today's keys, and whether it had to be mended for that.
+
+        One that the user has not gone on with needs no mending, since it follows its source.
+        """
+        old = import_state_of(rollout)
+        if old is None or old.reading >= READING or source.is_export:
+            return rollout, old, False
+        was = mending.compare(self.store, rollout, old.seq, conversation, self.places)
+        has_grown = self.store.has_grown(rollout, old.seq)
+        is_misread = not was.is_same and has_grown and was.is_covered and conversation.whole
+        key = (was.last.key if was.last else "") if was.is_same or is_misread else _MISREAD
+        if was.was_reverted and new.updated_at_ms <= old.updated_at_ms:
+            key = new.key  # what the thread lacks, the user has dropped
+        state = replace(old, key=key)
+        lacks_parent = source.agent_of and not rollout.summary.header.parent_thread_id
+        if (is_misread or lacks_parent) and not self.dry_run:
+            if rollout.id not in writing:
+                raise WriterNeeded(rollout.id)
+            with self.store.no_deletes():
+                if lacks_parent:
+                    header = self._with_agent_of(rollout.summary.header, source)
+                    self.store.staging().replace_header(rollout, header)
+                    rollout = self.store.find(rollout.id) or rollout
+                if is_misread:
+                    rollout = self._mend(rollout, state, replace(conversation, tip=was.last))
+                    state = import_state_of(rollout) or state
+            self.changes.append(Change(rollout.id, "extended"))
+        return rollout, state, bool(is_misread or lacks_parent)
+
+    def _mend(self, rollout: Rollout, old: ImportState, right: Conversation) -> Rollout:
+        """Put the right turns in place of the misread ones, before the user's own."""
+        writer = ImportWriter(self.store, self.places, self.reader, right)
+        own = mending.own_turns(self.store, rollout, old.seq)
+        writer.extend(rollout, old, replace(old, reading=READING), own)
+        return self.store.find(rollout.id) or rollout
+
     def _last_shared(
-        self, rollout: Rollout, source: Source, conversation: Conversation, new: ImportState
+        self,
+        rollout: Rollout,
+        old: ImportState,
+        source: Source,
+        conversation: Conversation,
+        new: ImportState,
     ) -> ImportState | None:
         """When the thread and the source were last alike. None if the source has nothing new."""
-        old = import_state_of(rollout) or ImportState(seq=-1)
-
-        def has(key: str) -> bool:
-            return not key or any(turn.key == key for turn in backwards(conversation.tip))
-
         if source.is_export:  # its turns may have been made in this very thread
             own = self.places.learn_history(rollout.id)
             if new.key in own:
                 return None
-            if has(own[-1]):
+            if conversation.has(own[-1]):
                 return replace(old, key=own[-1], seq=rollout.last_seq)
-        if has(old.key):
+        if conversation.has(old.key):
             return old
         if not conversation.whole:
             self.reader.warn("It was imported before with other turns, which are kept as they are.")
@@ -147,11 +244,20 @@ class Merger:
             originator=_label(source.originator),
             thread_source=_label(source.thread_source),
         )
+        header = self._with_agent_of(header, source)
         settings = replace(self.settings, cwd=usable_cwd(source.cwd) or self.settings.cwd)
         with self.store.no_deletes():
-            writer = ImportWriter(self.store, self.places, self.reader, conversation.tip)
+            writer = ImportWriter(self.store, self.places, self.reader, conversation)
             writer.create(header, settings, state, [source.git_info] if source.git_info else [])
         self.started.append(thread_id)
+
+    def _with_agent_of(self, header: Header, source: Source) -> Header:
+        if not source.agent_of or source.agent_of == header.id:
+            return header
+        parent = self.find(source.agent_of, None)
+        above = parent.summary.header if parent else None
+        depth = above.depth + 1 if above and above.parent_thread_id else 1
+        return replace(header, parent_thread_id=source.agent_of, depth=depth)
 
     def _update(
         self,
@@ -174,8 +280,9 @@ class Merger:
         if grown:
             self.places.learn(rollout)
             with self.store.no_deletes():
-                writer = ImportWriter(self.store, self.places, self.reader, grown.tip)
-                writer.extend(rollout, old.key, replace(new, name=old.name, archived=old.archived))
+                writer = ImportWriter(self.store, self.places, self.reader, grown)
+                now = replace(old, key=new.key, updated_at_ms=new.updated_at_ms, reading=READING)
+                writer.extend(rollout, old, now)
             self.changes.append(Change(rollout.id, "extended"))
         if renamed:
             self.store.note(rollout.id, Named(renamed))

@@ -1,189 +1,238 @@
-"""Collects the records of one turn, with its text and images, whatever format it comes from."""
+"""Makes the records of one turn from its events."""
 
-import shlex
-from collections.abc import Sequence
+from dataclasses import replace
+from operator import add
 
-from threadfork import jsontext, limits
-from threadfork.history.context import entry_bytes
-from threadfork.history.images import image_from_url
+from threadfork import limits
+from threadfork.history.context import BEFORE_CALL, CALL, entry_bytes
 from threadfork.history.items import (
     Action,
+    AgentMessage,
     CommandRun,
     Compaction,
     Entry,
     ExternalCall,
-    Image,
+    FailedChange,
+    FileChange,
     Item,
     Message,
-    Part,
     Progress,
+    Reasoning,
     Text,
     ToolCall,
     ToolResult,
+    UserMessage,
     text_of,
 )
 from threadfork.history.records import (
     Body,
     Compacted,
     Context,
+    Failure,
     ItemDone,
     NewRecord,
+    Retold,
     TokensUsed,
     TurnEnded,
     TurnStarted,
     Usage,
 )
-from threadfork.jsontext import JsonObject
-from threadfork.models.fitting import parsed
-from threadfork.refusal import Refusal
+from threadfork.transfer import events as e
+from threadfork.transfer.content import arguments_in
+from threadfork.transfer.events import Event, Timed
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.values import tables, text, texts
+from threadfork.transfer.turns import Turn
 
-_DETAILS = ("low", "high", "original")
-
-
-def parts_of(content: object, reader: Reader) -> tuple[Part, ...]:
-    if isinstance(content, str):
-        return (Text(content),)
-    parts: list[Part] = []
-    for block in tables(content):
-        if type(words := block.get("text")) is str:  # the usual case, and `match` is slow
-            parts.append(Text(words))
-        elif picture := _image_in(block, reader):
-            parts.append(picture)
-    return tuple(parts)
+_ENCRYPTED = (
+    "The summary that was made here is encrypted, and only the program that made it can read it. "
+    "The latest prompts and answers before it follow in its place."
+)
+_COMPLETED, _INTERRUPTED = TurnEnded("completed"), TurnEnded("interrupted")
 
 
-def words_of(content: object) -> list[str]:
-    if isinstance(content, str):
-        return [content]
-    return [block["text"] for block in tables(content) if type(block.get("text")) is str]
+def records_of(turn: Turn, events: list[Timed], reader: Reader) -> list[NewRecord]:
+    if isinstance(whole := events[0][1], e.Stored):
+        return whole.records
+    return _Recording(turn, events, reader).records()
 
 
-def _image_in(block: JsonObject, reader: Reader) -> Image | None:
-    match block:
-        case {"image_url": str(url)}:
-            return _image(url, block.get("detail"), reader)
-        case {"type": "image", "data": str(data)}:  # the bytes tell their own type
-            return _image(f"data:application/octet-stream;base64,{data}", None, reader)
-    reader.warn(f"Left out content of the type `{text(block.get('type'))[:64]}`.")
-    return None
+class _Recording:
+    """An item's id is made of its event's index, by which an edit in a later turn names it."""
 
+    def __init__(self, turn: Turn, events: list[Timed], reader: Reader) -> None:
+        self._turn, self._events, self._reader = turn, events, reader
+        self._at_ms = turn.started_at_ms
+        self._records = [NewRecord(TurnStarted(), turn.id, self._at_ms)] if turn.id else []
+        self._counts = turn.counts_before
+        self._calls: dict[str, tuple[e.Call, str, int]] = {}  # with an item's id, and the time
+        self._shown = {each.action.id for _, each in events if isinstance(each, e.Shown)}
+        self._edits = {
+            each.index: each.now
+            for _, each in events
+            if isinstance(each, e.Edited) and not each.turn_id
+        }
+        self._cue: e.Parts = ()
+        self._request: e.Parts = ()
 
-def _image(url: str, detail: object, reader: Reader) -> Image | None:
-    try:
-        return image_from_url(url, detail if detail in _DETAILS else None)
-    except Refusal as refusal:
-        reader.warn(f"Left out an image: {refusal.message}.")
-        return None
-
-
-NO_TOKENS = TokensUsed(Usage(), Usage())
-
-_SHELLS = {"bash", "container.exec", "exec", "exec_command", "shell", "shell_command"}
-
-
-class Recording:
-    def __init__(self, turn_id: str | None, at_ms: int, cwd: str | None) -> None:
-        self.at_ms = at_ms
-        self.cwd = cwd or "/"
-        self.shown_calls: set[str] = set()  # those for which the source has an item of its own
-        self._turn_id = turn_id
-        self._drafts = [NewRecord(TurnStarted(), turn_id, at_ms)] if turn_id else []
-        self._items = 0
-        self._calls: dict[str, tuple[ToolCall, int]] = {}
-
-    def item_id(self) -> str:
-        """A source's own ids may be missing, or recur."""
-        self._items += 1
-        return f"{self._turn_id}-{self._items}"
-
-    def add(self, body: Body) -> None:
-        self._drafts.append(NewRecord(body, self._turn_id, self.at_ms))
-
-    def show(self, item: Item, started_at_ms: int | None = None) -> None:
-        done = ItemDone(item, started_at_ms or self.at_ms)
-        self._drafts.append(NewRecord(done, self._turn_id, self.at_ms))
-
-    def call(self, call: ToolCall) -> None:
-        self._calls[call.call_id] = call, self.at_ms
-        self.add(Context(call))
-
-    def show_result(
-        self, result: ToolResult, *, failed: bool, shell: tuple[str, int | None] | None = None
-    ) -> None:
-        """`shell` is the output and the exit code, where the result says more than those."""
-        if result.call_id in self._calls:
-            self._show_call(result, "failed" if failed else "completed", shell)
-
-    def compacted(
-        self,
-        summary: str,
-        request: tuple[Part, ...],
-        kept: Sequence[Entry],
-        before: TokensUsed,
-        *,
-        by_itself: bool,
-    ) -> None:
-        size = entry_bytes(Message("user", (Text(summary), *request))) // limits.BYTES_PER_TOKEN
-        tokens = TokensUsed(Usage(input=size, total=size), before.total)
-        item_id, reason = self.item_id(), "auto-threshold" if by_itself else "manual"
-        self.add(Compacted(item_id, reason, summary, request, before.last.total, tokens))
-        for entry in kept:
-            self.add(Context(entry))
-        self.show(Compaction(item_id))
-
-    def end(self, ending: TurnEnded) -> list[NewRecord]:
+    def records(self) -> list[NewRecord]:
+        ending, is_started = _COMPLETED, False
+        for index, (at_ms, event) in enumerate(self._events):
+            self._at_ms = max(self._at_ms, at_ms)
+            if isinstance(event, e.Ended):
+                failure = Failure(event.message or "The turn failed.")
+                ending = TurnEnded(event.outcome, failure if event.outcome == "failed" else None)
+            elif isinstance(event, e.Started):
+                ending, is_started = _INTERRUPTED, True
+            else:
+                self._take(event, index)
+                if not is_started and isinstance(event, e.Prompt | e.Answer | e.Call):
+                    ending = _COMPLETED if isinstance(event, e.Answer) else _INTERRUPTED
         for call_id in list(self._calls):
-            self._show_call(ToolResult(call_id, ()), "failed", None)
-        if self._turn_id:
-            self.add(ending)
-        return self._drafts
+            self._show_call(e.Result(call_id, (), "failed"))
+        if self._turn.id:
+            self._add(ending)
+        return self._records
 
-    def _show_call(
-        self, result: ToolResult, status: Progress, shell: tuple[str, int | None] | None
-    ) -> None:
-        call, began = self._calls.pop(result.call_id)
-        if call.call_id in self.shown_calls:
-            return
-        arguments, action = _arguments(call), None
-        if call.name in _SHELLS and (command := _command(arguments)):
-            output, exit_code = shell or (text_of(result.parts), None)
-            cwd = text(arguments.get("workdir"))
-            cwd = cwd if cwd.startswith("/") else self.cwd
-            action = CommandRun(self.item_id(), command, cwd, status, Text(output), exit_code)
-        self.show(action or self._external(call.name, arguments, status, result.parts), began)
+    def _take(self, event: Event, index: int) -> None:
+        item_id = f"{self._turn.id}-{index}"
+        if self._cue and isinstance(event, e.Answer | e.Thought | e.Call | e.Prompt):
+            self._tell(None if isinstance(event, e.Prompt) else e.Told(self._cue))
+            self._cue = ()
+        match event:
+            case e.Tokens():
+                self._count(event)
+            case e.Call():
+                self._calls[event.id] = event, item_id, self._at_ms
+                self._tell(event)
+            case e.Result():
+                self._show_call(event)
+                self._tell(event)
+            case e.Answer():
+                self._show(AgentMessage(item_id, event.text, event.phase))
+            case e.Thought():
+                self._show(Reasoning(item_id, event.summary, event.content))
+            case e.Prompt():
+                self._request = event.parts + event.attached
+                self._show(UserMessage(item_id, self._request))
+            case e.Shown():
+                self._show(self._own(event.action, item_id))
+            case e.Told():
+                self._tell(self._edits.get(index, event))
+            case e.Cue():
+                self._cue = event.parts or self._cue
+            case e.UserCommand():
+                self._show(self._user_command(event, item_id))
+                self._tell(self._edits.get(index, event))
+            case e.Compacted():
+                self._compacted(event, item_id)
+            case e.Edited():
+                self._retell(event)
 
-    def _external(
-        self, name: str, arguments: JsonObject, status: Progress, parts: tuple[Part, ...]
-    ) -> Action:
-        match name.split("__", 2):
+    def _add(self, body: Body) -> None:
+        self._records.append(NewRecord(body, self._turn.id, self._at_ms))
+
+    def _show(self, item: Item, started_at_ms: int | None = None) -> None:
+        self._add(ItemDone(item, started_at_ms or self._at_ms))
+
+    def _tell(self, event: Event | None) -> None:
+        if entry := _entry(event):
+            self._add(Context(entry))
+
+    def _count(self, tokens: e.Tokens) -> None:
+        """A count that says nothing new is a repeat."""
+        counts = tokens.last, tokens.total or tuple(map(add, self._counts[1], tokens.last))
+        if counts != self._counts:
+            self._counts = counts
+            self._add(TokensUsed(Usage(*counts[0]), Usage(*counts[1])))
+
+    def _own(self, action: Action, item_id: str) -> Action:
+        if isinstance(action, CommandRun):
+            return replace(action, id=item_id, cwd=self._folder(action.cwd))
+        return replace(action, id=item_id)
+
+    def _folder(self, given: str) -> str:
+        return given if given.startswith("/") else self._turn.cwd or given or "/"
+
+    def _user_command(self, event: e.UserCommand, item_id: str) -> CommandRun:
+        status: Progress = "failed" if event.failed else "completed"
+        cwd, output = self._folder(""), Text(event.output)
+        return CommandRun(
+            item_id, event.command, cwd, status, output, event.exit_code, by_user=True
+        )
+
+    def _show_call(self, result: e.Result) -> None:
+        if (waiting := self._calls.pop(result.id, None)) and result.id not in self._shown:
+            call, item_id, began = waiting
+            self._show(self._action(call, result, item_id), began)
+
+    def _action(self, call: e.Call, result: e.Result, item_id: str) -> Action:
+        status = result.status
+        output = text_of(result.parts) if result.output is None else result.output
+        if edits := result.edits or call.edits:
+            if status == "failed":
+                return FailedChange(item_id, edits, status, error=output)
+            return FileChange(item_id, edits, status)
+        if call.command:
+            cwd = self._folder(call.cwd)
+            return CommandRun(item_id, call.command, cwd, status, Text(output), result.exit_code)
+        arguments = arguments_in(call.arguments)
+        parts = result.parts if result.output is None else (Text(output),)
+        match call.name.split("__", 2):
             case ["mcp", server, tool]:
-                return ExternalCall(self.item_id(), "mcp", server, tool, arguments, status, parts)
-        return ExternalCall(self.item_id(), "client", None, name, arguments, status, parts)
+                return ExternalCall(item_id, "mcp", server, tool, arguments, status, parts)
+        return ExternalCall(item_id, "client", None, call.name, arguments, status, parts)
+
+    def _compacted(self, event: e.Compacted, item_id: str) -> None:
+        summary = _ENCRYPTED if event.summary is None else event.summary
+        kept = list(filter(None, map(_entry, event.kept)))
+        asked = {part.text for each in kept for part in _words_of_user(each)}
+        request = event.request or (self._request if event.automatic else ())
+        request = tuple(p for p in request if not (isinstance(p, Text) and p.text in asked))
+        size = entry_bytes(Message("user", (Text(summary), *request))) // limits.BYTES_PER_TOKEN
+        tokens = TokensUsed(Usage(input=size, total=size), Usage(*self._counts[1]))
+        reason = "auto-threshold" if event.automatic else "manual"
+        before = event.tokens_before or self._counts[0][-1]
+        self._add(Compacted(item_id, reason, summary, request, before, tokens))
+        for entry in kept:
+            self._add(Context(entry))
+        self._show(Compaction(item_id))
+
+    def _retell(self, change: e.Edited) -> None:
+        now = _entry(change.now)
+        parts = now.parts if isinstance(now, Message | ToolResult) else ()
+        match change.was:
+            case e.Prompt() | e.Answer():
+                self._add(Retold(f"{change.turn_id or self._turn.id}-{change.index}", parts))
+            case e.Result(id=call_id):
+                self._add(Retold(call_id, parts))
+            case e.Call(id=call_id) if isinstance(now, Message):
+                self._add(Retold(BEFORE_CALL + call_id, parts))
+            case e.Call(id=call_id):
+                arguments = (Text(now.arguments),) if isinstance(now, ToolCall) else ()
+                self._add(Retold(CALL + call_id, arguments))
+            case _ if change.turn_id:
+                self._reader.warn("An edit of an earlier turn's extension message is not applied.")
 
 
-def as_json(value: object) -> str:
-    return value if isinstance(value, str) else jsontext.dumps(value).decode()
+def _words_of_user(entry: Entry) -> list[Text]:
+    is_users = isinstance(entry, Message) and entry.role == "user"
+    return [part for part in getattr(entry, "parts", ()) if is_users and isinstance(part, Text)]
 
 
-def command_line(command: object) -> str:
-    if isinstance(command, str):
-        return command
-    match texts(command):
-        case [_, "-c" | "-lc", script]:
-            return script
-        case argv:
-            return shlex.join(argv)
-
-
-def _command(arguments: JsonObject) -> str:
-    return command_line(arguments.get("cmd") or arguments.get("command"))
-
-
-def _arguments(call: ToolCall) -> JsonObject:
-    value, most = parsed(call.arguments), limits.JSON_DEPTH // 2
-    may_be_deep = call.arguments.count("{") + call.arguments.count("[") > most
-    if isinstance(value, dict) and not (may_be_deep and jsontext.is_deeper_than(value, most)):
-        return value
-    return {"input": call.arguments}
+def _entry(event: Event | None) -> Entry | None:
+    """What the model is told of an event."""
+    match event:
+        case e.Call():
+            return ToolCall(event.id, event.name, event.arguments)
+        case e.Result():
+            return ToolResult(event.id, event.parts)
+        case e.Told() if event.parts:
+            return Message("assistant" if event.by_model else "user", event.parts)
+        case e.Prompt():
+            return Message("user", event.parts + event.attached)
+        case e.Answer():
+            return Message("assistant", (Text(event.text),))
+        case e.UserCommand() if event.is_told:
+            words = f"The user ran `{event.command}`, which printed:\n{event.output}"
+            return Message("user", (Text(words),))
+    return None

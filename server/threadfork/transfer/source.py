@@ -1,53 +1,19 @@
-"""What every format is read into.
+"""What a format gives the import: a finder of its conversations, and a reader for each."""
 
-A source is taken in two steps. The first finds its turns and a key for each. The second makes
-records, one turn at a time, of only those that the home lacks.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
-from threadfork.history.records import GitInfo, NewRecord
+from threadfork.history.records import GitInfo
+from threadfork.jsontext import JsonObject
+from threadfork.transfer.events import Reading
 from threadfork.transfer.jsonl import Reader
-from threadfork.transfer.scratch import Scratch, ScratchList
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class SourceTurn:
-    """A link in a history. Histories that begin alike share their first keys, in any file."""
-
-    key: str  # a digest of its content and of the key before it
-    id: str | None  # None: what the model was told between two turns
-    cwd: str | None
-    selected_tools: list[str] | None
-    number: int  # by which `numbered` finds it
-
-    def before(self) -> "SourceTurn | None":
-        """Made anew at each call: a history may be too long to hold."""
-        raise NotImplementedError
-
-    def numbered(self, number: int) -> "SourceTurn":
-        """Any turn of its history."""
-        raise NotImplementedError
-
-    def records(self, reader: Reader) -> list[NewRecord]:
-        raise NotImplementedError
-
-
-@dataclass(frozen=True, slots=True)
-class Conversation:
-    tip: SourceTurn | None
-    updated_at_ms: int
-    name: str | None
-    branches: Sequence[tuple[str, SourceTurn]] = ()  # each with a lasting label
-    whole: bool = True  # no file that it inherits from is missing
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Source:
-    """One thread of another program, as far as the first lines of its file tell."""
+    """One conversation of another program, as far as its first lines or its row tell."""
 
     id: str
     thread_id: str
@@ -55,38 +21,57 @@ class Source:
     size: int
     created_at_ms: int
     cwd: str | None
-    parent_id: str | None = None  # a thread id, as in `needs`
-    needs: tuple[str, ...] = ()  # the threads whose files hold some of its history
+    parent_id: str | None = None  # the thread that it is a fork of
+    agent_of: str | None = None  # the thread whose sub-agent it is
+    needs: tuple[str, ...] = ()  # other threads that hold some of its history
+    former_ids: tuple[str, ...] = ()  # the thread ids that it had before, newest first
+    id_recurs: bool = False  # a conversation that began at another time may have this id too
+    is_primary: bool = False  # files with its id, or a former one, are left-over copies
     archived: bool = False
     originator: str | None = None
     thread_source: str | None = None
     git_info: GitInfo | None = None
     is_export: bool = False
     duplicates: tuple[Path, ...] = ()  # other files with its id, which are not read
-    read: Callable[[Reader], Conversation]
+    read: Callable[[Reader], Iterable[Reading]]
+
+    @property
+    def older_ids(self) -> list[str]:
+        """The threads that must be imported before it."""
+        return [each for each in (*self.needs, self.parent_id, self.agent_of) if each]
 
 
-def backwards(tip: SourceTurn | None) -> Iterator[SourceTurn]:
-    while tip:
-        yield tip
-        tip = tip.before()
+class File(NamedTuple):
+    path: Path
+    size: int
+    mtime_ms: int
 
 
-class Stretch:
-    """The turns that lead to `tip`, after the last one that is known, which is `base`."""
+class Finder:
+    """Finds one format's conversations among files. Each `take` says whether the file is its own.
 
-    def __init__(
-        self, tip: SourceTurn | None, known: Callable[[SourceTurn], object], scratch: Scratch
-    ) -> None:
-        self.first: SourceTurn | None = None
-        self._numbers = ScratchList[tuple[int]](scratch, tuple)
-        for turn in takewhile(lambda each: not known(each), backwards(tip)):
-            self._numbers.append((turn.number,))
-            self.first = turn
-        self.base = self.first.before() if self.first else tip
+    A `take` raises `Refusal` for a file of its own that cannot be imported.
+    """
 
-    def __iter__(self) -> Iterator[SourceTurn]:
-        """Oldest first."""
-        if self.first:
-            for index in reversed(range(len(self._numbers))):
-                yield self.first.numbered(self._numbers[index][0])
+    def __init__(self) -> None:
+        self.found: list[Source] = []
+
+    @staticmethod
+    def usual_places() -> Iterable[Path]:
+        return ()
+
+    def expects(self, path: Path) -> bool:
+        """Whether a file of this name ought to hold a conversation."""
+        return False
+
+    def take_file(self, file: File, head: bytes) -> bool:
+        """Judge any file by its name and its first bytes."""
+        return False
+
+    def take_line(self, file: File, line: JsonObject, rest: Iterator[JsonObject]) -> bool:
+        """Judge a file of JSON lines by one of its first. Only the owner may read `rest`."""
+        return False
+
+    def sources(self) -> list[Source]:
+        """Those of the files that it took, and then any others that belong with them."""
+        return self.found

@@ -1,9 +1,11 @@
 """Ids, times and other plain values from files that may hold anything in any field."""
 
+import os
 import re
 import uuid
 from datetime import UTC, datetime
 from hashlib import sha256
+from pathlib import Path
 
 from threadfork import jsontext
 from threadfork.ids import UUID_PATTERN, is_uuid
@@ -35,17 +37,17 @@ def ids_in_name(path: str) -> list[str]:
     return _UUID.findall(file_name(path).lower())
 
 
+def folder_from(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser()
+
+
 def file_name(path: str) -> str:
     """Of a path that was written on any system."""
     return path.replace("\\", "/").rpartition("/")[2]
 
 
 def key_after(before: str, content: object) -> str:
-    return key_after_json(before, jsontext.dumps(content))
-
-
-def key_after_json(before: str, content: bytes) -> str:
-    return sha256(before.encode() + content).hexdigest()[:_KEY_CHARS]
+    return sha256(before.encode() + jsontext.dumps(content)).hexdigest()[:_KEY_CHARS]
 
 
 def id_from_key(key: str) -> str:

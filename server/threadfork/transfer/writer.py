@@ -7,7 +7,7 @@ An import ends each write with `origin` notes: the keys of the turns that it wro
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 from threadfork import limits
 from threadfork.history.codec import encode_note
@@ -19,8 +19,12 @@ from threadfork.store.rollout import Rollout
 from threadfork.store.store import Staging, Store
 from threadfork.transfer.formats.portable import key_of_stored
 from threadfork.transfer.jsonl import Reader
+from threadfork.transfer.recording import records_of
 from threadfork.transfer.scratch import Scratch, ScratchDict, ScratchList
-from threadfork.transfer.source import SourceTurn, Stretch
+from threadfork.transfer.turns import Conversation, Stretch, Turn
+
+READING = 2
+"""Goes up when the same source gives other keys. A thread of an older reading is then mended."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +36,8 @@ class ImportState:
     updated_at_ms: int = 0
     name: str | None = None
     archived: bool = False
+    reading: int = 1  # that made `key`
+    first_reading: int = 1  # that made the thread, and the ids of its branches
 
     def as_note(self) -> Origin:
         return Origin(asdict(self))
@@ -57,8 +63,11 @@ class KnownTurns:
     def add(self, thread_id: str, seqs: Iterable[tuple[str, int]]) -> None:
         """Note that this thread holds these turns, each a key and the number of its last record."""
         self._learned.add(thread_id)
-        for key, seq in seqs:
-            self._places[key] = thread_id, seq
+        self.adopt((key, (thread_id, seq)) for key, seq in seqs)
+
+    def adopt(self, places: Iterable[tuple[str, tuple[str, int]]]) -> None:
+        """Note some turns' places, each a thread id and the number of a record."""
+        self._places.update(places)
 
     def learn(self, rollout: Rollout) -> None:
         """Read the notes of this thread, and of those that it inherits from."""
@@ -79,12 +88,12 @@ class KnownTurns:
             self._places[keys[-1]] = turn.holder_id, turn.seq
         return keys
 
-    def cut_after(self, turn: SourceTurn) -> ForkPoint | None:
+    def place_of(self, turn: Turn) -> tuple[str, int] | None:
+        return self._places.get(turn.key)
+
+    def cut_after(self, turn: Turn) -> ForkPoint | None:
         """None unless the turn is stored, and its thread has not been deleted since."""
-        if (place := self._places.get(turn.key)) is None:
-            return None
-        thread_id, seq = place
-        return self._store.point_in_turn(thread_id, seq, turn.id)
+        return self._store.point_at(*place) if (place := self.place_of(turn)) else None
 
     def _noted(self, rollout: Rollout) -> Iterator[tuple[str, int]]:
         for note in self._store.origin_notes(rollout):
@@ -98,16 +107,17 @@ class ImportWriter:
     """
 
     def __init__(
-        self, store: Store, places: KnownTurns, reader: Reader, tip: SourceTurn | None
+        self, store: Store, places: KnownTurns, reader: Reader, conversation: Conversation
     ) -> None:
         self._store = store
         self._places = places
         self._reader = reader
-        self._turns = Stretch(tip, places.cut_after, reader.scratch)
+        self._turns = Stretch(conversation, places.cut_after)
+        self._all_turns = conversation.turns
         self._base = self._turns.base
         self._base_tools = self._base.selected_tools if self._base else None
         self._cut = places.cut_after(self._base) if self._base else None
-        self._seqs = ScratchList[tuple[str, int]](reader.scratch, tuple)
+        self._seqs = ScratchList[tuple[str, int]](reader.scratch)
 
     def create(
         self, header: Header, settings: Settings, state: ImportState, notes: Sequence[Note]
@@ -130,15 +140,32 @@ class ImportWriter:
         staging.create(header, notes, lines, archived=state.archived)
         self._places.add(header.id, self._seqs)
 
-    def extend(self, rollout: Rollout, end_key: str, state: ImportState) -> None:
-        """`end_key` is that of the thread's last turn. The caller is the thread's writer."""
+    def extend(
+        self,
+        rollout: Rollout,
+        old: ImportState,
+        state: ImportState,
+        own_turns: Iterable[list[NewRecord]] | None = None,
+    ) -> None:
+        """Go on from where `old` ended. The caller is the thread's writer.
+
+        With `own_turns`, the user has added those since, and they follow the source's again.
+        """
         staging = self._store.staging(rollout)
         opening: list[NewRecord] = []
-        if (self._base.key if self._base else "") != end_key:
+        if own_turns is not None or (self._base.key if self._base else "") != old.key:
             reference = staging.reference_to(self._cut or ForkPoint(rollout, 0), "revert")
-            opening = [NewRecord(reference, None, state.updated_at_ms)]
+            at_ms = state.updated_at_ms if own_turns is None else rollout.summary.updated_at_ms
+            opening = [NewRecord(reference, None, at_ms)]
+        if old.reading < READING:  # its notes have the keys of that reading
+            for turn in self._all_turns.backwards(self._base):
+                if (place := self._places.place_of(turn)) and place[0] == rollout.id:
+                    self._seqs.append((turn.key, place[1]))
         start = self._store.blobs.settings(rollout.id, rollout.summary.settings)
         lines = self._lines(staging, opening, start, state, keep_cwd=True)
+        if own_turns is not None:
+            settings = [NewRecord(SettingsChanged(settings_to_json(start)))]
+            lines = chain(lines, map(staging.lines, chain([settings], own_turns)))
         staging.extend(rollout, lines, reverts=bool(opening))
         self._places.add(rollout.id, self._seqs)
 
@@ -153,12 +180,13 @@ class ImportWriter:
     ) -> Iterator[bytes]:
         yield staging.lines(opening)
         for turn in self._turns:
-            new_records = turn.records(self._reader)
+            new_records = records_of(turn, self._all_turns.events(turn), self._reader)
             then = _settings_with(settings, None if keep_cwd else turn.cwd, turn.selected_tools)
             if new_records and then is not settings:
                 change = SettingsChanged(settings_to_json(settings := then))
                 new_records.insert(-1, replace(new_records[-1], body=change))
-            yield staging.lines(new_records)
+            yield (lines := staging.lines(new_records))
+            self._reader.report(len(lines))
             self._seqs.append((turn.key, staging.seq))
         then = _settings_with(settings, None, self._base_tools)
         if not self._turns.first and then != settings:

@@ -20,7 +20,7 @@ from tests.support.imports import (
 from tests.support.servers import THREADFORK, clean_environment
 from threadfork.history.records import Named, NewRecord, SettingsChanged
 from threadfork.store.fork_points import AtTurn
-from threadfork.transfer.formats.codex.turns import CodexTurn
+from threadfork.transfer import writer
 
 
 @pytest.fixture
@@ -123,26 +123,27 @@ def test_a_thread_that_another_process_holds_waits_for_the_next_import(store, so
     assert status(store, source) == "updated"
 
 
-def test_a_tombstone_is_left_for_its_forks(store, source):
+def test_a_deleted_parent_stays_deleted_while_it_has_forks(store, source):
     fork_id = stores.fork(store, source.id)
     store.delete(source.id)
     (row,) = imported(store, source.path)
-    assert (row["status"], store.info(source.id)) == ("imported", None)
-    assert prompts(store, row["threadId"]) == prompts(store, fork_id) == ["a", "b"]
-    assert status(store, source) == "unchanged"
+    assert (row["status"], row["threadId"], len(files_in(store.home))) == ("unchanged", None, 2)
+    assert ("deleted" in row["warnings"][0], prompts(store, fork_id)) == (True, ["a", "b"])
+    store.delete(fork_id)
+    assert (status(store, source), prompts(store, source.id)) == ("imported", ["a", "b"])
 
 
 def test_an_interrupted_import_leaves_nothing_and_can_be_run_again(store, source, monkeypatch):
-    real, before = CodexTurn.records, files_in(store.home)
+    real, before = writer.records_of, files_in(store.home)
     source.begin("c" * 100_000).call("1", "tool", "{}", "x" * 100_000).turns("d")
 
-    def records(turn, reader):
+    def records(turn, *more):
         if turn.prompts == 4:
             raise KeyboardInterrupt
-        return real(turn, reader)
+        return real(turn, *more)
 
     with monkeypatch.context() as patch:
-        patch.setattr(CodexTurn, "records", records)
+        patch.setattr(writer, "records_of", records)
         assert command(store.home, "import", source.path).exit_code
     assert (files_in(store.home), list(store.home.rglob("*.tmp"))) == (before, [])
     assert status(store, source) == "updated"
@@ -164,11 +165,16 @@ def test_with_no_path_the_usual_folders_are_searched(tmp_path, monkeypatch):
         (tmp_path / folder).mkdir(parents=True)
         target = SAMPLES / found / "sessions" if found == "pi" else SAMPLES / found
         (tmp_path / folder / "sessions").symlink_to(target)
-    for name in ("CODEX_HOME", "PI_CODING_AGENT_DIR", "OPENCLAW_STATE_DIR"):
+    (tmp_path / ".local/share").mkdir(parents=True)
+    (tmp_path / ".local/share/opencode").symlink_to(SAMPLES / "opencode")
+    (tmp_path / ".claude").symlink_to(SAMPLES / "claude-code")
+    (tmp_path / ".openclaw/agents/notes").symlink_to(SAMPLES / "openclaw-sqlite/agents/notes")
+    variables = "CODEX_HOME PI_CODING_AGENT_DIR OPENCLAW_STATE_DIR CLAUDE_CONFIG_DIR XDG_DATA_HOME"
+    for name in variables.split():
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     result = command(tmp_path / "new", "import", "--dry-run")
-    assert result.stdout.endswith("nothing was written: 8 imported.\n")
+    assert result.stdout.endswith("nothing was written: 24 imported.\n")
     assert not (tmp_path / "new").exists()
     missing = command(tmp_path / "new", "import", tmp_path / "nowhere")
     assert (missing.exit_code, missing.stderr.count("\n")) == (1, 1)

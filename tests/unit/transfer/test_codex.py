@@ -137,12 +137,16 @@ def test_a_compaction_is_a_checkpoint_and_the_model_goes_on_from_it(store, name,
     assert rest == ["Just one island.", "Crete."]
 
 
-def test_an_encrypted_compaction_leaves_the_model_its_history(store, home):
+def test_an_encrypted_compaction_is_a_checkpoint_that_says_so_and_keeps_the_latest_messages(
+    store, home
+):
     rollout = Rollout(home, 1).turns("a")
     sealed = {"type": "compaction", "encrypted_content": "x"}
     rollout.line("compacted", message="", replacement_history=[sealed]).turns("b")
     assert "encrypted" in imported(store, home)[0]["warnings"][0]
-    assert told(store, rollout.id) == ["a", "re: a", "b", "re: b"]
+    (checkpoint,) = store.checkpoints(rollout.id, None, 25).entries
+    assert "encrypted" in checkpoint.compacted.summary
+    assert told(store, rollout.id)[1:] == ["a", "re: a", "b", "re: b"]
 
 
 def test_older_releases_mark_no_turns_and_the_oldest_have_no_envelope(store, home):

@@ -9,7 +9,7 @@ import pytest
 from tests.support.imports import PNG, Rollout, Session, command, imported, prompts, uid
 from threadfork import limits
 from threadfork.store.store import Store
-from threadfork.transfer.formats.codex.turns import CodexTurn
+from threadfork.transfer import writer
 
 
 def awkward(folder):
@@ -53,14 +53,14 @@ def is_whole(store, sources):
 
 
 def fail_at_the_fifth_turn(monkeypatch, error):
-    real = CodexTurn.records
+    real = writer.records_of
 
-    def records(turn, reader):
+    def records(turn, *more):
         if turn.prompts == 5:
             raise error
-        return real(turn, reader)
+        return real(turn, *more)
 
-    monkeypatch.setattr(CodexTurn, "records", records)
+    monkeypatch.setattr(writer, "records_of", records)
     monkeypatch.setattr(limits, "STAGED_SMALL_BYTES", 1)
 
 

@@ -17,7 +17,7 @@ from tests.support.imports import (
     turns,
 )
 
-FOLDERS = sorted(path.parent.name for path in SAMPLES.glob("*/expected.json"))
+FOLDERS = ["pi", *sorted(path.name for path in SAMPLES.glob("codex-*"))]
 SAVED = {
     "bom-crlf": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
     "utf-16": lambda text: text.encode("utf-16"),

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -27,9 +27,9 @@ from threadfork.transfer.source import Source
 @click.option("--json", "as_json", is_flag=True, help="Print thread/import's result.")
 @home_options
 def import_(paths: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
-    """Bring in conversations from Codex, pi, OpenClaw or `threadfork export`.
+    """Bring in conversations from Claude Code, Codex, opencode, pi, OpenClaw or an export.
 
-    PATH is a file or a folder. Without one, the usual folders of those programs are searched.
+    PATH is a file, a database or a folder. Without one, those programs' usual places are searched.
     Sources are only read, and a second import adds only what is new.
     """
     places = [Path(os.path.abspath(os.path.expanduser(path))) for path in paths] or usual_places()
@@ -43,7 +43,7 @@ def import_(paths: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     elif results:
         _report(results, dry_run=dry_run)
     else:
-        where = ", ".join(map(str, places)) or "the usual folders of Codex, pi and OpenClaw"
+        where = ", ".join(map(str, places)) or "the usual places of the programs that it knows"
         click.echo(one_line(f"Found no conversations in {where}."))
     for result in results:
         if result.error:
@@ -72,7 +72,7 @@ _Show = Callable[[str, int, int], None]
 
 
 class _Bar:
-    """Counts the sources' bytes. Each is read twice, so a byte that is read counts half."""
+    """Counts the sources' bytes: half as they are read, and half as their turns are written."""
 
     def __init__(self, show: _Show, sources: Sequence[Source]) -> None:
         self._show = show
@@ -110,6 +110,22 @@ def _progress() -> Iterator[_Show]:
         )
 
 
+def _report_losses(results: Sequence[Result]) -> None:
+    """Each warning once, and the count of each kind of record that was passed over."""
+    warned = defaultdict[str, list[Path]](list)
+    passed_over = Counter[str]()
+    for result in results:
+        passed_over.update(result.passed_over)
+        for warning in result.warnings:
+            warned[warning].append(result.path)
+    for warning, (path, *others) in warned.items():
+        where = f"{path} and {len(others):,} more" if others else path
+        click.echo(one_line(f"Warning: {where}: {warning}"), err=True)
+    if passed_over:
+        counts = ", ".join(f"{kind} ({count:,})" for kind, count in passed_over.most_common())
+        click.echo(one_line(f"Passed over: {counts}."))
+
+
 def _report(results: Sequence[Result], *, dry_run: bool) -> None:
     for result in results:
         if result.status in ("imported", "updated"):
@@ -117,8 +133,7 @@ def _report(results: Sequence[Result], *, dry_run: bool) -> None:
             branches = f" (and {count} side branch{'es' * (count != 1)})" * bool(count)
             title = one_line(result.name or result.path.name)
             click.echo(f"{result.status:8}  {result.thread_id}  {title}{branches}")
-        for warning in result.warnings:
-            click.echo(one_line(f"Warning: {result.path}: {warning}"), err=True)
+    _report_losses(results)
     counts = Counter[str](result.status for result in results)
     statuses = ("imported", "updated", "unchanged", "failed")
     summary = ", ".join(f"{counts[status]:,} {status}" for status in statuses if counts[status])

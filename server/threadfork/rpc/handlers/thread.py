@@ -199,9 +199,11 @@ async def _import_file(call: Call, path: str) -> str:
     file = _path(path)
     if await blocking(file.is_dir):
         raise Refusal("import-failed", f"{file} is a folder; use thread/import")
-    result = (await call.manager.import_path(call, file, dry_run=False))[0]
-    if result.thread_id is None or result.error:
-        raise Refusal("import-failed", result.error or f"{file} holds no conversation")
+    results = await call.manager.import_path(call, file, dry_run=False)
+    result = results[0] if results else None
+    if result is None or result.thread_id is None or result.error:
+        cause = result and (result.error or " ".join(result.warnings))
+        raise Refusal("import-failed", cause or f"{file} holds no conversation")
     return result.thread_id
 
 

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -192,6 +192,12 @@ class Staging:
         self._write(rollout.id, rollout.indexed.stamp.path, chain(old, lines))
         self._backend.update(rollout.id)  # a delete must learn of a new reference
         self._backend.change_log.post("reverted" if reverts else "status", rollout.id)
+
+    def replace_header(self, rollout: Rollout, header: Header) -> None:
+        """Write the file again with another first line, which is no part of the chain."""
+        rest = islice(self._backend.lines(rollout), 1, None)
+        self._backend.rewrite(rollout, chain([encode_note(header, header.created_at_ms)], rest))
+        self._backend.change_log.post("status", rollout.id)
 
     def _write(self, thread_id: str, path: str, pieces: Iterable[bytes]) -> None:
         """Write the file. A short one is indexed now, and a long one on its first use."""

@@ -1,11 +1,10 @@
 """threadfork's own portable JSONL: a header, a line for each turn, and a line that ends it."""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from threadfork import jsontext
 from threadfork.history.codec import body_from, to_payload
@@ -17,9 +16,9 @@ from threadfork.refusal import Refusal
 from threadfork.store.blobs import with_parts
 from threadfork.store.pages import PORTABLE, StoredHistory, StoredTurn
 from threadfork.store.queries import ThreadInfo
-from threadfork.transfer.jsonl import Reader, damage_warnings
-from threadfork.transfer.scratch import ScratchList
-from threadfork.transfer.source import Conversation, Source, SourceTurn
+from threadfork.transfer.events import Incomplete, Reading, Stored, Title, step
+from threadfork.transfer.jsonl import Reader
+from threadfork.transfer.source import File, Finder, Source
 from threadfork.transfer.values import (
     bad_source,
     key_after,
@@ -62,11 +61,14 @@ def key_of_stored(before: str, turn: StoredTurn) -> str:
     return key_after(before, (turn.id, _of(turn)))
 
 
-def is_header(line: JsonObject) -> bool:
-    return line.get("type") == _HEADER
+class Exports(Finder):
+    def take_line(self, file: File, line: JsonObject, rest: Iterator[JsonObject]) -> bool:
+        if is_header := line.get("type") == _HEADER:
+            self.found.append(_source(*file, line))
+        return is_header
 
 
-def source(path: Path, size: int, mtime_ms: int, header: JsonObject) -> Source:
+def _source(path: Path, size: int, mtime_ms: int, header: JsonObject) -> Source:
     if header.get("version") != VERSION:
         version = repr(header.get("version"))[:64]
         raise bad_source(f"it is an export of version {version}; upgrade threadfork")
@@ -89,34 +91,35 @@ def source(path: Path, size: int, mtime_ms: int, header: JsonObject) -> Source:
     )
 
 
-class _Found(NamedTuple):
-    key: str
-    id: str | None
-    selected_tools: list[str] | None
-    start: int
-    end: int
+def _read(path: Path, header: JsonObject, reader: Reader) -> Iterator[Reading]:
+    key, turns, ending = "", 0, None
+    updated_at_ms = time_ms(header.get("updated_at_ms"), 0)
+    for _, line in reader.lines(path):
+        if line.get("type") == "end":
+            ending = line
+        elif line.get("type") == "turn":
+            turn_id, tools = text(line.get("id")) or None, line.get("selected_tools")
+            key, turns = key_after(key, (turn_id, line.get("records"))), turns + 1
+            records = _records(turn_id, tables(line.get("records")))
+            whole = Stored(key, turn_id, None if tools is None else texts(tools), records)
+            yield step(updated_at_ms, [whole])
+        elif line.get("type") != _HEADER:
+            reader.pass_over_kind(line.get("type"), ())
+    if ending is None:
+        raise bad_source("it is cut short: its last line is missing")
+    if ending.get("turns") != turns:
+        raise bad_source(f"it holds {turns} readable turns, and its last line counts others")
+    yield from (Incomplete(f"It was exported with a gap: {g}") for g in texts(ending.get("gaps")))
+    yield step(updated_at_ms, [])
+    yield Title(text(header.get("name")))
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class _ExportedTurn(SourceTurn):
-    path: Path
-    turns: ScratchList[_Found]
-
-    def before(self) -> SourceTurn | None:
-        return self.numbered(self.number - 1) if self.number else None
-
-    def numbered(self, number: int) -> SourceTurn:
-        return _turn_at(number, self.turns, self.path, self.cwd)
-
-    def records(self, reader: Reader) -> list[NewRecord]:
-        found = self.turns[self.number]
-        lines = reader.lines(self.path, found.start, found.end)
-        records = [record for _, _, line in lines for record in tables(line.get("records"))]
-        try:
-            return [checked_record(record, self.id) for record in records]
-        except (LookupError, TypeError, ValueError, AttributeError, Refusal) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise bad_source(f"a record of turn {self.id} is not valid ({cause})") from None
+def _records(turn_id: str | None, records: list[JsonObject]) -> list[NewRecord]:
+    try:
+        return [checked_record(record, turn_id) for record in records]
+    except (LookupError, TypeError, ValueError, AttributeError, Refusal) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise bad_source(f"a record of turn {turn_id} is not valid ({cause})") from None
 
 
 def checked_record(record: JsonObject, turn_id: str | None) -> NewRecord:
@@ -128,33 +131,6 @@ def checked_record(record: JsonObject, turn_id: str | None) -> NewRecord:
     if isinstance(body, Context):
         body = replace(body, blob_bytes=0)
     return NewRecord(with_parts(body, _checked), turn_id, time_ms(record["at_ms"], 0))
-
-
-def _turn_at(number: int, turns: ScratchList[_Found], path: Path, cwd: str | None) -> SourceTurn:
-    found = turns[number]
-    return _ExportedTurn(found.key, found.id, cwd, found.selected_tools, number, path, turns)
-
-
-def _read(path: Path, header: JsonObject, reader: Reader) -> Conversation:
-    damage: Counter[str] = Counter()
-    key, ending, turns = "", None, ScratchList(reader.scratch, _Found._make)
-    for start, end, line in reader.lines(path, damage=damage):
-        if line.get("type") == "end":
-            ending = line
-        elif line.get("type") == "turn":
-            turn_id, tools = text(line.get("id")) or None, line.get("selected_tools")
-            key = key_after(key, (turn_id, line.get("records")))
-            turns.append(_Found(key, turn_id, None if tools is None else texts(tools), start, end))
-    if ending is None:
-        raise bad_source("it is cut short: its last line is missing")
-    if ending.get("turns") != len(turns):
-        raise bad_source(f"it holds {len(turns)} readable turns, and its last line counts others")
-    gaps = [f"It was exported with a gap: {gap}" for gap in texts(ending.get("gaps"))]
-    for warning in (*damage_warnings(path, damage), *gaps):
-        reader.warn(warning)
-    updated_at_ms = time_ms(header.get("updated_at_ms"), 0)
-    tip = _turn_at(len(turns) - 1, turns, path, text(header.get("cwd"))) if turns else None
-    return Conversation(tip, updated_at_ms, text(header.get("name")), whole=not gaps)
 
 
 def _checked(part: Part) -> Part:

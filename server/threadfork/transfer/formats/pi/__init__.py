@@ -1,1 +1,1 @@
-"""The session files of pi and OpenClaw."""
+"""The sessions of pi, and those of OpenClaw, which has the same entries."""

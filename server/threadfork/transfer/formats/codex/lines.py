@@ -1,18 +1,17 @@
-"""The lines of a rollout as events, in one shape for every release and history mode.
+"""What the lines of a rollout say, in one shape for every release and history mode.
 
 Codex writes each message twice, for the model and for the client. Here it stands once.
 """
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from threadfork.jsontext import JsonObject
-from threadfork.transfer.jsonl import Line
-from threadfork.transfer.recording import as_json, words_of
+from threadfork.transfer.content import as_json, blocks_of, words_of
+from threadfork.transfer.jsonl import Line, Reader
 from threadfork.transfer.values import table, tables, text, texts, time_ms
 
-# These names are hashed into the stored keys of imported turns, so they must not change.
 Kind = Literal[
     "started",  # a turn id
     "ended",  # an outcome and an error's message
@@ -36,6 +35,10 @@ _SURROUNDINGS = ("# AGENTS.md instructions", "<environment_context>", "<user_ins
 _TAG = re.compile(r"\s*<([a-z_]+)[\s>]")
 _ACTIONS = {
     "CommandExecution": "command",
+    "exec_command_end": "command_end",
+    "WebSearch": "searched",
+    "web_search_end": "searched",
+    "view_image_tool_call": "image",
     "FileChange": "patch",
     "patch_apply_end": "patch",
     "ImageView": "image",
@@ -46,47 +49,76 @@ _ACTIONS = {
     "ExitedReviewMode": "exited",
     "exited_review_mode": "exited",
 }
-
+# They keep Codex's books, or repeat what another line says.
+_BOOKKEEPING = {
+    *("session_meta", "fork_reference", "world_state", "token_usage_record", "untyped"),
+    *("token_count", "agent_reasoning", "agent_reasoning_raw_content", "context_compacted"),
+    *("item_started", "thread_settings_applied", "thread_name_updated", "turn_diff"),
+    *("Reasoning", "ContextCompaction", "DynamicToolCall", "CollabAgentToolCall"),
+    *("ghost_snapshot", "developer message", "system message", "user_message"),
+    *("dynamic_tool_call_request", "dynamic_tool_call_response", "collab_agent_spawn_end"),
+    *("collab_waiting_end", "collab_close_end", "collab_agent_interaction_end"),
+}
 
 Said = tuple[Kind, Any]
-Event = tuple[Kind, Any, int, int, int, int]
-"""Its kind, value and time, and its line's start, end and ordinal, or -1 for none.
-
-Plain tuples, since each is made, passed on, set aside and fetched again.
-"""
 
 
-def events_in(lines: Iterable[Line], at_ms: int, *, has_events: bool) -> Iterator[Event]:
+class Saying(NamedTuple):
+    kind: Kind
+    value: Any
+    at_ms: int
+    end: int  # of its line
+    ordinal: int  # of its line, or -1
+
+
+def sayings_in(
+    lines: Iterable[Line], at_ms: int, reader: Reader, *, has_events: bool
+) -> Iterator[Saying]:
     """Without `has_events`, the file holds only what the model saw, and prompts must be guessed."""
-    held: Event | None = None  # a user-role message, which the next event may call a prompt
+    held: Saying | None = None  # a user-role message, which the next line may call a prompt
     last: Said | None = None
-    for start, end, line in lines:
+    for end, line in lines:
         if (said := _said(line, has_events)) is None:
+            reader.pass_over_kind(_kind_of(line), _BOOKKEEPING)
             continue
         kind, value = said
         at_ms = time_ms(line.get("timestamp"), at_ms)
         if type(ordinal := line.get("ordinal")) is not int:
             ordinal = -1
         if held:
-            if kind == "prompt" and _could_be_one(value[0], held[1]):
-                value, start = (value[0], held[1]), held[3]
+            if kind == "prompt" and _could_be_one(value[0], held.value):
+                value = value[0], held.value
             else:
-                yield from _news_in(held)
+                yield from _news_in(held, reader)
             held = None
         if last and kind in ("told", "unshown") and _is_twin(last, said):
             last = None
         elif kind == "told":
-            held = kind, value, at_ms, start, end, ordinal
+            held = Saying(kind, value, at_ms, end, ordinal)
         else:
             last = kind, value
-            yield kind, value, at_ms, start, end, ordinal
+            yield Saying(kind, value, at_ms, end, ordinal)
     if held:
-        yield from _news_in(held)
+        yield from _news_in(held, reader)
+
+
+def names_a_prompt(line: JsonObject) -> bool:
+    payload = table(line.get("payload"))
+    kinds = payload.get("type"), table(payload.get("item")).get("type")
+    return line.get("type") == "event_msg" and ("user_message" in kinds or "UserMessage" in kinds)
 
 
 def without_surroundings(content: object) -> list[JsonObject]:
-    blocks = [{"text": content}] if isinstance(content, str) else tables(content)
+    blocks = blocks_of(content)
     return [block for block in blocks if not text(block.get("text")).startswith(_SURROUNDINGS)]
+
+
+def _kind_of(line: JsonObject) -> object:
+    is_wrapped = line.get("type") in ("event_msg", "response_item")
+    inner = table(line.get("payload")) if is_wrapped else line
+    if inner.get("type") == "item_completed":
+        inner = table(inner.get("item"))
+    return f"{inner.get('role')} message" if inner.get("type") == "message" else inner.get("type")
 
 
 def model_item(item: JsonObject) -> Said | None:
@@ -177,9 +209,11 @@ def _call(item: JsonObject, name: str, arguments: object) -> Said:
     return "call", (call_id, name or "tool", as_json(arguments))
 
 
-def _news_in(event: Event) -> list[Event]:
-    news = without_surroundings(event[1])
-    return [("told", news, *event[2:])] if news else []
+def _news_in(told: Saying, reader: Reader) -> list[Saying]:
+    if news := without_surroundings(told.value):
+        return [told._replace(value=news)]
+    reader.pass_over("instructions and environment")
+    return []
 
 
 def _could_be_one(shown: object, sent: object) -> bool:

@@ -1,0 +1,1 @@
+"""The sessions of opencode, in its database or in its older folders of JSON files."""
