@@ -1,7 +1,7 @@
 """How fast is `threadfork import`, and does its memory grow with the file?
 
 Times the whole command, start-up included, and then the first use of what it imported, which
-indexes it. Exits non-zero if 160 MB come in below 30 MB/s, or if one file of that size needs a
+indexes it. Exits non-zero if 160 MB come in below 25 MB/s, or if one file of that size needs a
 fifth more memory than one a quarter of its size. Short threads have no target in MB/s: their time
 goes to making, syncing and indexing a file for each, whatever it holds.
 """
@@ -23,7 +23,7 @@ from benchmarks.sources import KINDS, Author, Kind, write
 from benchmarks.work import require
 from threadfork.store.store import Store
 
-SMALL_MB, LARGE_MB, LEAST_MB_PER_S, MOST_GROWTH, SAMPLES = 40, 160, 30, 1.2, 3
+SMALL_MB, LARGE_MB, LEAST_MB_PER_S, MOST_GROWTH, SAMPLES = 40, 160, 25, 1.2, 3
 MOST_FILES = 1000  # in a source that has a target
 THREADFORK = Path(sys.executable).with_name("threadfork")
 

@@ -5,7 +5,7 @@ import shutil
 from contextlib import ExitStack
 
 from tests.support.apis import MOCKS
-from tests.support.imports import PNG, Rollout, Session, expected, sample
+from tests.support.imports import PNG, SAMPLES, Rollout, Session, expected, sample
 from tests.support.wire import dialogue
 
 
@@ -68,8 +68,11 @@ def test_foreign_calls_make_a_well_formed_request_on_every_api(site):
             for api, mock in mocks.items():
                 config.write(f'[model_providers.{api}]\nbase_url="{mock.url}"\nwire_api="{api}"\n')
         server = site.spawn()
-        server.call("thread/import", path=str(session.path))
+        paths = session.path, *(SAMPLES / n for n in ("claude-code", "opencode", "openclaw-sqlite"))
+        rows = [row for p in paths for row in server.call("thread/import", path=str(p))["data"]]
+        ids = [row["threadId"] for row in rows]
         for api, mock in mocks.items():
-            fork = server.fork(session.id, modelProvider=api, model="m")
-            assert (server.turn(fork["id"], "go")["status"], mock.rejected) == ("completed", [])
-            assert len(mock.requests) == 1
+            for thread_id in ids:
+                fork = server.fork(thread_id, modelProvider=api, model="m")
+                assert (server.turn(fork["id"], "go")["status"], mock.rejected) == ("completed", [])
+            assert len(mock.requests) == len(ids) == 23

@@ -149,7 +149,8 @@ class Import:
         writing: Collection[str],
         hold: Hold,
     ) -> None:
-        older_ids, strays = self._older_branches(source, conversation)
+        is_known = conversation.is_tree and result.status != "imported"
+        older_ids, strays = self._older_branches(source, conversation) if is_known else ({}, [])
         statuses = [self._merger.archive(rollout, writing) for rollout in strays]
         if "updated" in statuses:
             self._merger.reader.warn("A fork that an earlier import made in error is now archived.")
@@ -170,7 +171,7 @@ class Import:
         self, source: Source, conversation: Conversation
     ) -> tuple[dict[str, str], list[Rollout]]:
         """The forks that an older reading made of branches: by key, and those that are none."""
-        main = self._find(source.thread_id, None) if conversation.is_tree else None
+        main = self._find(source.thread_id, None)
         state = main and import_state_of(main)
         if not (main and state and state.first_reading < READING):
             return {}, []

@@ -255,7 +255,7 @@ class _Tree:
         return tuple(reversed(messages))
 
     def _since(self, step_id: str | None) -> tuple[int, list[Timed]]:
-        """The depth of a step and the events from there on, which are none if it is off the path."""
+        """A step's depth and the events from there on, which are none if it is off the path."""
         if not (step_id and (place := self._place_of(step_id))):
             return 0, []
         depths = range(self._depth(), max(place.start - 1, 0), -1)

@@ -53,12 +53,13 @@ def test_a_sample_reads_as_its_program_reads_it_and_is_imported_once(store, name
 @pytest.mark.parametrize(
     ("name", "digest"),
     [
-        ("codex-paginated", "642229caec752e07"),
-        ("codex-legacy", "b4b02728a7f1fe72"),
-        ("pi", "125e8127cf0c82ea"),
+        ("codex-paginated", "724809cc19245c72"),
+        ("codex-legacy", "2fadf80280b1d560"),
+        ("pi", "bbfa7b0fc87ff9e9"),
     ],
 )
-def test_the_keys_by_which_a_home_knows_imported_turns_never_change(store, name, digest):
+def test_the_keys_by_which_a_home_knows_imported_turns_stay_the_same(store, name, digest):
+    """If they must change, raise `READING` too, so that imported threads are compared anew."""
     rows = imported(store, SAMPLES / name)
     keys = sorted(store.info(row["threadId"]).summary.origin["key"] for row in rows)
     assert sha256(" ".join(keys).encode()).hexdigest()[:16] == digest

@@ -200,10 +200,10 @@ class FileBackend:
             writer.close()
             raise
 
-    def write_file(self, thread_id: str, path: str, data: bytes) -> FileVersion:
+    def write_file(self, thread_id: str, path: str, data: bytes | Iterable[bytes]) -> FileVersion:
         """Write a whole file. The index learns of it from `update`, or from its first reader."""
         disk.create(f"{self.home}/{path}", data)
-        stamp = self.rollout_paths.stamp(path) or FileVersion(path, len(data), 0)
+        stamp = self.rollout_paths.stamp(path) or FileVersion(path, 0, 0)
         self._synced.put(thread_id, stamp)
         return stamp
 

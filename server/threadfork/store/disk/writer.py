@@ -215,7 +215,7 @@ class Staging:
         try:
             start = next(rest := batches())
             if len(start) > limits.STAGED_SMALL_BYTES:
-                disk.create(self._backend.home / path, chain([start], rest))
+                self._backend.write_file(thread_id, path, chain([start], rest))
             else:
                 self._backend.write_file(thread_id, path, start)
                 self._backend.update(thread_id)

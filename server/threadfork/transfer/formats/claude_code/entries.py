@@ -117,7 +117,7 @@ class _Steps:
         yield from self._close()
 
     def _has_calls(self, events: list[Event]) -> bool:
-        """Whether results may yet come to the open step, which a line with no events leaves open."""
+        """Whether a line has no events, and results may yet come to the open step."""
         return not events and any(isinstance(event, e.Call) for _, event in self._events)
 
     def _close(self) -> Iterator[Step]:

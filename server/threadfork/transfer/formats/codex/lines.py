@@ -51,7 +51,7 @@ _ACTIONS = {
 }
 # They keep Codex's books, or repeat what another line says.
 _BOOKKEEPING = {
-    *("session_meta", "fork_reference", "world_state", "token_usage_record", "untyped"),
+    *("world_state", "token_usage_record", "untyped"),
     *("token_count", "agent_reasoning", "agent_reasoning_raw_content", "context_compacted"),
     *("item_started", "thread_settings_applied", "thread_name_updated", "turn_diff"),
     *("Reasoning", "ContextCompaction", "DynamicToolCall", "CollabAgentToolCall"),
@@ -79,7 +79,8 @@ def sayings_in(
     last: Said | None = None
     for end, line in lines:
         if (said := _said(line, has_events)) is None:
-            reader.pass_over_kind(_kind_of(line), _BOOKKEEPING)
+            if line.get("type") not in ("session_meta", "fork_reference"):  # the library's
+                reader.pass_over_kind(_kind_of(line), _BOOKKEEPING)
             continue
         kind, value = said
         at_ms = time_ms(line.get("timestamp"), at_ms)

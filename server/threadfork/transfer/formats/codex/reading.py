@@ -222,7 +222,7 @@ def _without_editor(parts: Parts) -> list[Event]:
 
 def _selection(parts: Parts) -> list[Event]:
     for part in parts:
-        if isinstance(part, Text) and _SELECTION in part.text:
-            if isinstance(names := table(parsed(part.text)).get(_SELECTION), list):
-                return [e.Selected(texts(names)[-limits.TOOLS_SELECTED :])]
+        found = parsed(part.text) if isinstance(part, Text) and _SELECTION in part.text else None
+        if isinstance(names := table(found).get(_SELECTION), list):
+            return [e.Selected(texts(names)[-limits.TOOLS_SELECTED :])]
     return []

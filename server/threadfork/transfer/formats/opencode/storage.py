@@ -95,7 +95,7 @@ class Storage(Finder):
             created_at_ms=time_ms(times.get("created"), file.mtime_ms),
             cwd=text(session.get("directory")),
             agent_of=thread_id_for(parent) if parent else None,
-            is_primary=not _is_session_file(file.path),
+            is_primary=file.path.suffix != ".json",
             archived=bool(times.get("archived")),
             originator="opencode",
             read=read,

@@ -23,7 +23,8 @@ _BEFORE = re.compile(
     | (?:(?:Untrusted\ c|C)ontext[^\n]*:\n)?
       <(active_memory_plugin|relevant-memories)>.*?</\1>
     | <<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>.*?<<<END_OPENCLAW_INTERNAL_CONTEXT>>>
-    | System(?:\ \(untrusted\))?:\ \[[^\]\n]*\d\d:\d\d[^\n]*(?:\nSystem(?:\ \(untrusted\))?:[^\n]*)*
+    | System(?:\ \(untrusted\))?:\ \[[^\]\n]*\d\d:\d\d[^\n]*
+      (?:\nSystem(?:\ \(untrusted\))?:[^\n]*)*
     | \[media\ attached[^\n]*\](?:\nTo\ send\ an\ image\ back[^\n]*)?
     | \[Queued\ (?:messages\ while\ agent\ was\ busy|user\ message[^\]\n]*)\](?:\s*---\nQueued\ \#1)?
     | \[(?:[A-Z][a-z]{{2}}|(?:{_CHANNELS.replace(" ", "[ ]")})[^\]\n]*?)\ {_DATE}[^\]\n]*\]
