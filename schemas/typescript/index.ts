@@ -2107,7 +2107,7 @@ export interface ImportedThread {
   sourceId: string | null;
   /**
    * Its id here: the same if that is a UUID, and else one derived from it. It may be null after a
-   * failure.
+   * failure, and is null if the thread was deleted and its forks keep it so.
    */
   threadId: string | null;
   /** The forks that hold the conversation's other branches. */
@@ -2121,6 +2121,8 @@ export interface ImportedThread {
   path: string;
   /** What was left out or could not be found, to show to the user. */
   warnings: string[];
+  /** How many records of each kind were not imported, by the kind's name. */
+  passedOver: { [key: string]: number };
   /** Why this conversation failed, or null. One failure does not stop the others. */
   error: string | null;
 }
@@ -3604,8 +3606,8 @@ export interface ThreadHolder {
 
 export interface ThreadImportParams {
   /**
-   * A file, or a folder to search, with conversations of Codex, pi or OpenClaw, or threadfork's
-   * exports. They are only read.
+   * A file, a database or a folder to search, with conversations of Claude Code, Codex, opencode,
+   * pi or OpenClaw, or threadfork's exports. They are only read.
    */
   path: string;
   /** Report what would be imported, and store nothing. */

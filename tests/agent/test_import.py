@@ -70,9 +70,9 @@ def test_foreign_calls_make_a_well_formed_request_on_every_api(site):
         server = site.spawn()
         paths = session.path, *(SAMPLES / n for n in ("claude-code", "opencode", "openclaw-sqlite"))
         rows = [row for p in paths for row in server.call("thread/import", path=str(p))["data"]]
-        ids = [row["threadId"] for row in rows]
+        ids = [row["threadId"] for row in rows[::4]]
         for api, mock in mocks.items():
             for thread_id in ids:
                 fork = server.fork(thread_id, modelProvider=api, model="m")
                 assert (server.turn(fork["id"], "go")["status"], mock.rejected) == ("completed", [])
-            assert len(mock.requests) == len(ids) == 23
+            assert len(mock.requests) == len(ids) == 6

@@ -405,7 +405,7 @@ class Queries:
             return None
         return ForkPoint(rollout, seq)
 
-    def records_around(self, rollout: Rollout, seq: int) -> Sequence[Record]:
+    def span_records(self, rollout: Rollout, seq: int) -> Sequence[Record]:
         """All the records of the turn that holds this one."""
         return self.backend.reading(lambda: rollout.records(rollout.span_at(seq)))
 

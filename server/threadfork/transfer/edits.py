@@ -43,4 +43,4 @@ def for_model(events: Sequence[Event], depth: int) -> tuple[Event, ...]:
         elif isinstance(event, e.Edited) and event.depth >= depth:
             goes_before = isinstance(event.was, e.Call) and isinstance(event.now, e.Answer)
             slots[event.depth, not goes_before] = event.now
-    return tuple(event for place in sorted(slots) if (event := slots[place]))
+    return tuple(filter(None, map(slots.get, sorted(slots))))

@@ -54,7 +54,7 @@ def _split(chunks: Iterable[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         *lines, rest = chunk.split(b"\n")
         for line in lines:
-            yield b"%b%b\n" % (unfinished, line)
+            yield b"".join((unfinished, line, b"\n"))
             unfinished.clear()
         unfinished += rest
         if len(unfinished) > limits.IMPORT_LINE_BYTES:

@@ -72,7 +72,7 @@ def own_turns(store: Store, rollout: Rollout, seq: int) -> Iterator[list[NewReco
         if _is_own(stored, rollout, seq):
             yield [
                 NewRecord(_unchained(record.body), record.turn_id, record.at_ms)
-                for record in store.records_around(rollout, stored.seq)
+                for record in store.span_records(rollout, stored.seq)
                 if record.seq > seq and not isinstance(record.body, SettingsChanged)
             ]
 
@@ -83,7 +83,7 @@ def branch_for(
     """The branch that a thread was made of: one that ends with the same turn, or at its time."""
     last = None
     for stored in store.stored_history(thread_id):
-        if stored.records[-1].at_ms in (branch.tip.ended_at_ms for branch in branches):
+        if any(stored.records[-1].at_ms == branch.tip.ended_at_ms for branch in branches):
             last = stored
     if last is None:
         return None

@@ -26,7 +26,8 @@ _BEFORE = re.compile(
     | System(?:\ \(untrusted\))?:\ \[[^\]\n]*\d\d:\d\d[^\n]*
       (?:\nSystem(?:\ \(untrusted\))?:[^\n]*)*
     | \[media\ attached[^\n]*\](?:\nTo\ send\ an\ image\ back[^\n]*)?
-    | \[Queued\ (?:messages\ while\ agent\ was\ busy|user\ message[^\]\n]*)\](?:\s*---\nQueued\ \#1)?
+    | \[Queued\ (?:messages\ while\ agent\ was\ busy|user\ message[^\]\n]*)\]
+      (?:\s*---\nQueued\ \#1)?
     | \[(?:[A-Z][a-z]{{2}}|(?:{_CHANNELS.replace(" ", "[ ]")})[^\]\n]*?)\ {_DATE}[^\]\n]*\]
     )\s*""",
     re.VERBOSE | re.DOTALL,
