@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 from threadfork.history.items import AgentMessage
 from threadfork.history.records import (
-    Body,
     Compacted,
     Context,
     ItemDone,
@@ -18,6 +17,7 @@ from threadfork.history.records import (
     SettingsChanged,
     TurnEnded,
 )
+from threadfork.history.rewriting import unchained
 from threadfork.store.pages import StoredTurn
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
@@ -71,7 +71,7 @@ def own_turns(store: Store, rollout: Rollout, seq: int) -> Iterator[list[NewReco
     for stored in store.stored_history(rollout.id):
         if _is_own(stored, rollout, seq):
             yield [
-                NewRecord(_unchained(record.body), record.turn_id, record.at_ms)
+                NewRecord(unchained(record.body), record.turn_id, record.at_ms)
                 for record in store.span_records(rollout, stored.seq)
                 if record.seq > seq and not isinstance(record.body, SettingsChanged)
             ]
@@ -124,7 +124,3 @@ def _gist(records: Sequence[NewRecord]) -> list[object]:
             case Context() | TurnEnded():
                 gist.append(record.body)
     return gist
-
-
-def _unchained(body: Body) -> Body:
-    return replace(body, before=None) if isinstance(body, Compacted) else body
