@@ -41,7 +41,7 @@ def test_memory_does_not_grow_with_the_turns(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(limits, "STAGED_SMALL_BYTES", 1000)
 
     def peak(length):
-        source = kind(tmp_path / "sources", length).turns(*"a" * length)
+        source = kind(tmp_path / "sources", length).turns(*["a" * 1000] * length)
         tracemalloc.start()
         try:
             assert command(tmp_path / f"home{length}", "import", source.path).exit_code == 0
@@ -50,7 +50,7 @@ def test_memory_does_not_grow_with_the_turns(tmp_path, monkeypatch, kind):
             tracemalloc.stop()
 
     peak(4)  # loads the modules
-    assert peak(400) - peak(150) < 250 * 200
+    assert peak(400) - peak(150) < 250 * 600  # the lists of free tuples in Python take up to 300
 
 
 def test_a_temporary_folder_that_is_full_is_named(store, tmp_path, monkeypatch):
