@@ -17,7 +17,7 @@ from threadfork.history.records import (
     SettingsChanged,
     TurnEnded,
 )
-from threadfork.history.rewriting import unchained
+from threadfork.history.turns import unchained
 from threadfork.store.pages import StoredTurn
 from threadfork.store.rollout import Rollout
 from threadfork.store.store import Store
