@@ -225,14 +225,18 @@ def test_after_a_redaction_and_a_delete_no_byte_of_the_home_has_the_secret(site,
     injected = {"type": "message", "role": "user", "content": b64encode(secret.encode()).decode()}
     server.call("thread/inject_items", threadId=thread_id, items=[injected])
     server.call("thread/name/set", threadId=thread_id, name=f"key {secret}")
+    server.call("thread/goal/set", threadId=thread_id, objective=f"use {secret}", status="paused")
     (site.home / "chat-history").write_text(f"\n# today\n+my key {secret}\n")
+    (site.home / "notes.txt").write_text(secret)
     heir, stranger = server.fork(thread_id, name="heir")["id"], server.start(secret)
     assert len(server.call("thread/search", searchTerm="9f3KQ7")["data"]) == 3
 
     done = rewrite(server, thread_id, redact=[secret, "not there"])
 
     made = done["thread"]
-    assert done["remains"] == {"threadIds": sorted([heir, stranger]), "snapshots": [], "paths": []}
+    others, paths = sorted([heir, stranger]), [str(site.home / "notes.txt")]
+    assert done["remains"] == {"threadIds": others, "snapshots": [], "paths": paths}
+    (site.home / "notes.txt").unlink()
     assert (made["name"], done["warnings"][0][-3:]) == ("key [redacted]", ": 2")
     assert len(checkpoints(server, made["id"])) == 1
     for each in (thread_id, heir, stranger):

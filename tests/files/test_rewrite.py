@@ -68,6 +68,18 @@ def test_the_files_follow_the_turns_and_the_copies_outlive_the_original(shared, 
     assert (new.rewind(later)["warnings"], new.text("a.txt")) == ([], lines_with(first=2, mine=10))
 
 
+def test_the_turn_of_a_merge_can_be_dropped_also_once_it_is_copied(shared, tmp_path):
+    work = Work.start(*shared, tmp_path / "project")
+    first, fork = work.run("true"), work.fork()
+    fork.run("echo x > merged.txt")
+    fork.call("merge", summary="Added a file.")
+
+    new = made_by(work, work.call("rewrite", drop=[first]))
+    done = new.call("rewrite", drop=new.turn_ids(), files=True)
+
+    assert changed(done) == {"merged.txt": "deleted"}
+
+
 def test_a_conflict_names_the_turn_and_the_file_and_makes_nothing(shared, tmp_path):
     work = Work.start(*shared, tmp_path / "project")
     wrong = work.patch(replace_line(2, "wrong"))

@@ -61,9 +61,15 @@ class Stretches:
         backend = self._backend
         return backend.reading(lambda: _threads_holding(backend, self._in_memory(), redaction))
 
-    def files_holding(self, redaction: Redaction) -> list[str]:
-        """List the home's other files that hold a secret, such as its config."""
-        return sorted(str(each) for each in _files(self._backend.home) if _holds(each, redaction))
+    def files_holding(self, redaction: Redaction, deleted_id: str) -> list[str]:
+        """List the home's other files that hold a secret, and that would outlive this thread."""
+        home = self._backend.home
+        lasting = (
+            path
+            for path in _files(home)
+            if f"/{deleted_id}" not in str(path) or path.is_relative_to(home / "workspaces")
+        )
+        return sorted(str(path) for path in lasting if _holds(path, redaction))
 
     def redact_chat_history(self, redaction: Redaction) -> None:
         """Take secrets out of what the chat's arrow keys bring back, which no delete touches."""

@@ -293,7 +293,7 @@ def _draft(
     )
     told = [*source.letters, *told, *map(_ELSEWHERE.format, source.folders)]
     news = (Context(Message("developer", (Text(redaction.text(each)),))) for each in told)
-    records = [*history.records, *map(NewRecord, news)]
+    records = [*_with_merges_marked(services, request, history.records), *map(NewRecord, news)]
     records += map(NewRecord, acceptance(source.gaps) if source.gaps else ())
     warnings += (f"the new thread lacks what is lost: {gap.message}" for gap in source.gaps)
     last = source.tail[history.shared - 1] if history.shared else None
@@ -313,6 +313,18 @@ def _draft(
         )
     holders = {each.holder_id for each in (*source.tail, *(line.stretch for line in lines))}
     return _Draft(cut, records, holders, new_files, (before, after), warnings)
+
+
+def _with_merges_marked(
+    services: Services, request: RewriteRequest, copies: Sequence[NewRecord]
+) -> Iterator[NewRecord]:
+    """Mark the snapshots of merges, which only the original's log of operations accounts for."""
+    log = services.store.operations.of(request.thread_id) if copies else ()
+    merges = {each.summary.id for each in log if each.summary}
+    for record in copies:
+        if record.turn_id in merges and isinstance(record.body, FilesSeen):
+            record = replace(record, body=replace(record.body, agent_only=True))
+        yield record
 
 
 def _unmatched_files(lines: Sequence[Line], files: RewriteFiles) -> tuple[list[str], list[str]]:
@@ -413,5 +425,5 @@ def _remains(services: Services, request: RewriteRequest, redaction: Redaction) 
     ]
     held = sorted(snapshots_holding(services.workspaces.home, redaction).items())
     snapshots = {each: sorted(paths)[: limits.WORKSPACE_PATHS_NAMED] for each, paths in held}
-    paths = services.store.stretches.files_holding(redaction)
+    paths = services.store.stretches.files_holding(redaction, request.thread_id)
     return Remains(others, redaction.value(snapshots), redaction.value(paths))

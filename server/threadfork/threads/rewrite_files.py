@@ -232,6 +232,7 @@ class RewriteFiles:
         old = {r.body.moment: r for r in line.stretch.records if isinstance(r.body, FilesSeen)}
         ending = [each for each in rest[-1:] if isinstance(each.body, TurnEnded)]
         seen = FilesSeen("start", str(folder.identity), start, (), folder.store, agent_only=True)
+        seen = replace(seen, pulled=next((each.pulled for each in line.stretch.snapshots), None))
         records = [
             first,
             replace(old.get("start", first), body=seen),
