@@ -79,7 +79,7 @@ class Try(WireModel):
     """Its place, from 1. Passing counts first, and then fewer changed lines, tokens, dollars and
     time. A try that changed nothing comes after those that did."""
     status: Literal["running", "waiting", "checking", "completed", "failed", "interrupted"]
-    """`waiting` is for an approval. The last three say how its turns ended, whatever the check
+    """`waiting` is for the user. The last three say how its turns ended, whatever the check
     found."""
     round: int
     """The number of its present or last turn, from 1."""

@@ -5150,7 +5150,7 @@ export interface Try {
    */
   rank: number;
   /**
-   * `waiting` is for an approval. The last three say how its turns ended, whatever the check found.
+   * `waiting` is for the user. The last three say how its turns ended, whatever the check found.
    */
   status: "running" | "waiting" | "checking" | "completed" | "failed" | "interrupted";
   /** The number of its present or last turn, from 1. */

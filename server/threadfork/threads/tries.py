@@ -374,7 +374,7 @@ class Contest:
         command = next((item.command for item in items if isinstance(item, CommandRun)), None)
         return replace(
             each,
-            status="waiting" if live.status == "waiting" else "running",
+            status="waiting" if live.status in ("waiting", "asking") else "running",
             activity=command and as_typed(command)[: limits.PREVIEW_CHARS],
             usage=_sum(each.usage, usage_of(reversed(own))),
         )

@@ -27,7 +27,7 @@ def ranked(comparison: Comparison) -> list[Try]:
 def result_of(each: Try) -> str:
     """The check's verdict if there is one, or else the try's status."""
     if each.passed is None:
-        return {"waiting": "waiting for approval"}.get(each.status, each.status)
+        return {"waiting": "waiting for you"}.get(each.status, each.status)
     return "pass" if each.passed else "fail"
 
 
