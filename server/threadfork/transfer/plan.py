@@ -47,13 +47,16 @@ def discover(paths: Sequence[Path], home: Path) -> tuple[list[Source], list[Unre
         try:
             is_folder = stat.S_ISDIR(path.stat().st_mode)
         except (OSError, ValueError) as error:
-            raise Refusal("path-not-found", f"cannot read {path}: {cause_of(error)}") from None
+            cause = getattr(error, "strerror", None) or error
+            raise Refusal("path-not-found", f"cannot read {path}: {cause}") from None
         for file in search.files_under(path) if is_folder else [path]:
             search.take(file, was_named=not is_folder)
     return search.sources(), search.unreadable
 
 
 def cause_of(error: Exception) -> str:
+    if not isinstance(error, Refusal | OSError):
+        return f"it holds something unexpected ({type(error).__name__}: {error})"
     return (error.strerror if isinstance(error, OSError) else None) or str(error)
 
 
@@ -93,7 +96,7 @@ class _Search:
         try:
             if not self._is_taken(path) and is_expected:
                 raise bad_source(_NOT_A_CONVERSATION if path.stat().st_size else "it is empty")
-        except (Refusal, OSError) as error:
+        except Exception as error:  # a file may hold anything, and fails alone
             if is_expected or ".jsonl" in path.name:
                 self.unreadable.append(Unreadable(path, cause_of(error)))
 

@@ -65,11 +65,9 @@ class Import:
                 self._merge(source, conversation, writing, hold)
         except WriterNeeded:
             raise
-        except (Refusal, OSError) as error:
-            self._fail(source, cause_of(error))
         except Exception as error:
             log.debug("the import of %s failed", source.path, exc_info=True)
-            self._fail(source, f"it holds something unexpected ({type(error).__name__}: {error})")
+            self._fail(source, cause_of(error))
         result.warnings = list(merger.reader.warnings)
         result.passed_over = dict(merger.reader.passed_over)
         changes, merger.changes = merger.changes, []

@@ -95,7 +95,9 @@ def test_claude_codes_parallel_results_make_no_branch_in_any_order(store, tmp_pa
     queued = {"type": "queued_command", "prompt": "faster"}
     script.write(type="attachment", uuid="q", parentUuid="rb", attachment=queued)
     line("assistant", "z", "q", {"type": "text", "text": "done"}, id="n")
-    (row,) = imported(store, script.path)
+    only_command = {"content": "<command-name>/exit</command-name>"}
+    Script(tmp_path / f"{uid(2)}.jsonl").write(type="user", uuid="e", message=only_command)
+    (row,) = imported(store, tmp_path)
     assert told(store, uid(1))[1:] == ["go", "a", "b", "of a", "of b", "faster", "done"]
     assert (row["branchThreadIds"], len(turns(store, uid(1)))) == ([], 1)
     assert prompts(store, uid(1)) == ["go", "faster"]

@@ -39,7 +39,15 @@ _AFTER_SUMMARY = re.compile(
 )
 
 
-def is_synthetic(line: JsonObject) -> bool:
+def is_message(line: JsonObject) -> bool:
+    """Whether the user or the model wrote it."""
+    if line.get("type") != "user":
+        return line.get("type") == "assistant" and not _is_synthetic(line)
+    words = "".join(content.words_of(table(line.get("message")).get("content")))
+    return not line.get("isMeta") and _tag_of(words) not in ("command-name", *_LOCAL)
+
+
+def _is_synthetic(line: JsonObject) -> bool:
     return table(line.get("message")).get("model") == "<synthetic>"
 
 
@@ -161,7 +169,7 @@ class _Steps:
 
     def _response_events(self, line: JsonObject, message: JsonObject) -> list[Event]:
         blocks, events = blocks_of(message.get("content")), list[Event]()
-        if is_synthetic(line):
+        if _is_synthetic(line):
             if line.get("isApiErrorMessage") is True:
                 return [e.Ended("failed", "".join(content.words_of(blocks)))]
             self._reader.pass_over("filler answer")

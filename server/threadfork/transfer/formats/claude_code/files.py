@@ -12,7 +12,7 @@ from threadfork.ids import is_uuid
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.transfer.events import Reading, Title
-from threadfork.transfer.formats.claude_code.entries import is_synthetic, readings_of
+from threadfork.transfer.formats.claude_code.entries import is_message, readings_of
 from threadfork.transfer.jsonl import Reader, document, opening
 from threadfork.transfer.source import File, Finder, Source
 from threadfork.transfer.values import (
@@ -58,8 +58,8 @@ class Sessions(Finder):
         return self.found
 
     def _add(self, file: File, lines: Iterator[JsonObject]) -> None:
-        """A file that holds only bookkeeping is no conversation."""
-        messages = (line for line in lines if line.get("type") in ("user", "assistant"))
+        """A file that holds only bookkeeping and slash commands is no conversation."""
+        messages = filter(is_message, lines)
         if not (first := next(messages, None)):
             return
         path, stem = file.path, file.path.name.partition(".")[0]
@@ -116,7 +116,7 @@ def _origin(
             if other := next(filter(None, others), None):
                 parent, last = other, line
                 break
-            if line.get("type") == "assistant" and not is_synthetic(line):
+            if line.get("type") == "assistant":
                 return (thread_id_for(parent) if parent else None), last
         else:
             return (thread_id_for(parent) if parent else None), last
