@@ -118,7 +118,8 @@ class _Search:
 
 def _fullest(copies: list[Source]) -> Source:
     chosen = max(copies, key=lambda source: (source.is_primary, source.size))
-    return replace(chosen, duplicates=tuple(each.path for each in copies if each is not chosen))
+    others = (each.path for each in copies if each is not chosen)
+    return replace(chosen, duplicates=(*chosen.duplicates, *others))
 
 
 @dataclass(slots=True)

@@ -107,7 +107,7 @@ class Import:
             reader = self._merger.reader
             reader.warnings, reader.passed_over = {}, Counter()
             for duplicate in source.duplicates:
-                warning = f"{duplicate} has the same id and is no larger, so it was not read."
+                warning = f"{duplicate} is another copy with the same id, and was not read."
                 reader.pass_over("copy of the conversation", "" if source.is_primary else warning)
             conversation = read_conversation(source, reader, self._turns)
             self._read = source, replace(conversation, name=_fitted(conversation.name))

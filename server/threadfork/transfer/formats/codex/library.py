@@ -152,6 +152,7 @@ class Library(Finder):
         self._named_bases: dict[Path, str] = {}  # file ids, where only a path finds the base
         self._files: dict[str, CodexFile] = {}
         self._taken: set[Path] = set()
+        self._copies: defaultdict[str, dict[Path, None]] = defaultdict(dict)  # by file id
         self._newest: dict[str, str] = {}  # each thread's present file
         self._cuts: defaultdict[Path, list[Cut]] = defaultdict(list)  # where others inherit
         self._listings: dict[Path, dict[str, list[Path]]] = {}  # of each home, by the ids in names
@@ -172,6 +173,7 @@ class Library(Finder):
     def _add(self, file: CodexFile) -> None:
         """Of two copies, one that is not compressed counts, and then the longer one."""
         self._taken.add(file.path)
+        self._copies[file.file_id][file.path] = None
         known = self._files.get(file.file_id)
         if known is None or _fullness(file) > _fullness(known):
             self._files[file.file_id] = file
@@ -244,6 +246,7 @@ class Library(Finder):
             originator=text(first.meta["originator"]),
             thread_source=text(first.meta["thread_source"]),
             git_info=GitInfo(*(each or None for each in git_info)) if any(git_info) else None,
+            duplicates=tuple(path for path in self._copies[file.file_id] if path != file.path),
             read=partial(self._read, file),
         )
 
