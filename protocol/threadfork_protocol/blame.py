@@ -23,15 +23,15 @@ class BlameRange(WireModel):
     start_line: int
     """The first of the lines in the file as it is now, counted from 1."""
     end_line: int
-    """The last of them."""
+    """The last of those lines, which is `startLine` for a single one."""
     thread_id: str
     """The thread that ran the turn. If that is deleted, a fork that has kept the turn."""
     turn_id: str
-    """The turn."""
+    """The turn that wrote them, for `lastTurnId` in a fork."""
     prompt: str
     """The start of the user's message in that turn."""
     model: str
-    """The model that answered."""
+    """The name of the model that answered in that turn."""
     model_provider: str
     """The id of that model's provider, in the config of whoever ran the turn."""
     created_at: int

@@ -282,6 +282,17 @@ def test_after_a_pull_a_reviewer_asks_the_author_of_a_committed_line(two):
     assert Path(asked["cwd"], "new.txt").read_text() == "from the agent\n"
 
 
+def test_a_thread_of_layout_version_1_is_pulled(two):
+    sample = Path(__file__).parents[1] / "stored/remote.bundle"
+    git(two.remote, "fetch", "-q", sample, "refs/*:refs/*")
+    [listed] = two.listed()
+    _, there = two.pull(listed["id"])
+    assert (listed["name"], len(there.turn_ids())) == ("shared", 5)
+    assert there.server.texts(there.id)[-2] == "echo later >> a.txt"
+    assert there.text("new.txt") == "from the agent\n"
+    assert two.push(there)["status"] == "unchanged"  # so this release makes the same commits
+
+
 def forge(two, turn=None, tree=None):
     """Replace the pushed thread's last turn, or its last snapshot by `mktree`'s lines."""
 

@@ -130,11 +130,11 @@ def share(client: Client, other: Client, project: Path) -> None:
     print("\n13. Push a thread to a git remote, and pull it into another home and clone")
     thread = client.start(cwd=project)
     edit(thread, "here", "echo sardines >> menu.txt")
-    pushed = thread.push(str(remote))
+    pushed = thread.push(str(remote), allow_secrets=True)  # the first scan takes some seconds
     print(f"   pushed {pushed.turn_count} turn, with {', '.join(pushed.paths)}")
     there = other.thread(other.pull(thread.id, str(remote), clone).thread.id)
     edit(there, "there", "echo cream >> menu.txt")
-    there.push(str(remote))
+    there.push(str(remote), allow_secrets=True)
     back = client.thread(client.pull(thread.id, str(remote), project).thread.id)
     print(f"   pulled back, it has {len(back.read().turns)} turns, and {menu_in(back)}")
 

@@ -455,7 +455,11 @@ class ThreadManager:
         from threadfork.threads.rewrite import RewriteRequest
         from threadfork.transfer.remotes.secrets import SecretsFound
 
-        await self._check("inspect", request.thread_id)
+        async with self._lock_and_check("inspect", request.thread_id):
+            info = await self._threads.info(request.thread_id)
+            if info.summary.open_turn_id and not info.runs_elsewhere:
+                async with self._threads.writing(info.id):
+                    pass  # which ends a turn that a crash left open
         await caller.begin_slow_work()
         try:
             return await blocking(push, self._services, request)
