@@ -844,15 +844,15 @@ export interface BaseBranchTarget {
 export interface BlameRange {
   /** The first of the lines in the file as it is now, counted from 1. */
   startLine: number;
-  /** The last of them. */
+  /** The last of those lines, which is `startLine` for a single one. */
   endLine: number;
   /** The thread that ran the turn. If that is deleted, a fork that has kept the turn. */
   threadId: string;
-  /** The turn. */
+  /** The turn that wrote them, for `lastTurnId` in a fork. */
   turnId: string;
   /** The start of the user's message in that turn. */
   prompt: string;
-  /** The model that answered. */
+  /** The name of the model that answered in that turn. */
   model: string;
   /** The id of that model's provider, in the config of whoever ran the turn. */
   modelProvider: string;
