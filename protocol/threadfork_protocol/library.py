@@ -63,6 +63,8 @@ class ThreadSearchParams(PageParams):
     the oldest fork that passes the filters. A threadfork extension."""
     cwd: str | list[str] | None = None
     """Only threads that work in exactly this folder, or one of these. A threadfork extension."""
+    subfolders: bool | None = None
+    """Let `cwd` also match the folders below it. A threadfork extension."""
     updated_since: int | None = None
     """Only threads that changed at or after this time, in Unix seconds. A threadfork extension."""
 

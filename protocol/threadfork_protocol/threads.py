@@ -154,8 +154,9 @@ class ThreadListParams(PageParams):
     archived: bool | None = None
     """List the archived threads instead of the others."""
     cwd: str | list[str] | None = None
-    """Only threads that work in exactly this folder, or in one of these. Subfolders do not count.
-    """
+    """Only threads that work in exactly this folder, or in one of these."""
+    subfolders: bool | None = None
+    """Let `cwd` also match the folders below it. A threadfork extension."""
     search_term: str | None = None
     """Only threads with this text in their name or preview, in any case. `thread/search` looks in
     the messages."""

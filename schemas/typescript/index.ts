@@ -3706,8 +3706,10 @@ export interface ThreadListParams {
   limit?: number | null;
   /** List the archived threads instead of the others. */
   archived?: boolean | null;
-  /** Only threads that work in exactly this folder, or in one of these. Subfolders do not count. */
+  /** Only threads that work in exactly this folder, or in one of these. */
   cwd?: string | string[] | null;
+  /** Let `cwd` also match the folders below it. A threadfork extension. */
+  subfolders?: boolean | null;
   /**
    * Only threads with this text in their name or preview, in any case. `thread/search` looks in the
    * messages.
@@ -4359,6 +4361,8 @@ export interface ThreadSearchParams {
   distinct?: boolean | null;
   /** Only threads that work in exactly this folder, or one of these. A threadfork extension. */
   cwd?: string | string[] | null;
+  /** Let `cwd` also match the folders below it. A threadfork extension. */
+  subfolders?: boolean | null;
   /** Only threads that changed at or after this time, in Unix seconds. A threadfork extension. */
   updatedSince?: number | null;
 }

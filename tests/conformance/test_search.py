@@ -74,3 +74,15 @@ def test_search_finds_forks_names_and_other_servers_turns(site, server):
     server.call("thread/delete", threadId=parent)
     assert b"afterwards" not in site.stored_bytes()
     assert (found(other, "afterwards"), found(other, "cafe")) == ([], [fork])
+
+
+@pytest.mark.extension
+def test_a_folder_filter_can_take_in_subfolders(server, site):
+    folders = [site.project, site.project / "lib" / "deep", site.root / "project-2"]
+    for folder in folders:
+        folder.mkdir(parents=True, exist_ok=True)
+    top, below, _ = (server.start("word", cwd=str(folder)) for folder in folders)
+
+    for subfolders, expected in ((False, {top}), (True, {top, below})):
+        where = {"cwd": str(site.project), "subfolders": subfolders}
+        assert set(server.listed(**where)) == set(found(server, "word", **where)) == expected

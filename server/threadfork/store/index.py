@@ -10,7 +10,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple
 
 from threadfork import jsontext, limits
@@ -132,6 +132,7 @@ class ThreadQuery:
     after: tuple[int, str] | None = None  # a sort value and an id
     inclusive: bool = False
     cwds: list[str] | None = None  # real paths
+    subfolders: bool = False  # of `cwds`
     providers: list[str] | None = None
     included_ids: list[str] | None = None
     excluded_ids: list[str] | None = None
@@ -185,7 +186,7 @@ class Index:
         conditions: list[str] = ["t.archived = ?", "NOT t.deleted"]
         values: list[object] = [query.archived]
         for test, members in (
-            ("t.cwd IN", query.cwds and self._spellings(query.cwds)),
+            ("t.cwd IN", query.cwds and self._spellings(query.cwds, query.subfolders)),
             ("t.provider IN", query.providers),
             ("t.id IN", query.included_ids),
             ("t.id NOT IN", query.excluded_ids),
@@ -314,10 +315,10 @@ class Index:
         with self.database.transaction() as connection:
             _drop(connection, thread_id)
 
-    def _spellings(self, folders: list[str]) -> list[str]:
+    def _spellings(self, folders: list[str], subfolders: bool) -> list[str]:
         """Each path by which a thread names one of these folders, as through a link."""
         rows, wanted = self.database.rows("SELECT DISTINCT cwd FROM threads"), set(folders)
-        return [row["cwd"] for row in rows if is_one_of(wanted, row["cwd"])]
+        return [row["cwd"] for row in rows if is_one_of(wanted, subfolders, row["cwd"])]
 
     def _of_scan(self, sql: str, scan: int, *values: object) -> Any:
         rows = self.database.rows(sql, scan, *values)
@@ -369,11 +370,14 @@ def _mentions(text_json: bytes | None, term: bytes) -> bool:
     return text is not None and term.decode() in text.casefold()
 
 
-def is_one_of(real_folders: set[str], cwd: str) -> bool:
+def is_one_of(real_folders: set[str], subfolders: bool, cwd: str) -> bool:
     """Whether a thread's `cwd` leads to one of these. An imported one may be no path at all."""
     if cwd in real_folders:
         return True
-    return cwd.startswith("/") and "\0" not in cwd and os.path.realpath(cwd) in real_folders
+    if not cwd.startswith("/") or "\0" in cwd:
+        return False
+    real = PurePath(os.path.realpath(cwd))
+    return any(str(each) in real_folders for each in (real, *(real.parents if subfolders else ())))
 
 
 def _drop(connection: sqlite3.Connection, thread_id: str) -> None:

@@ -222,6 +222,7 @@ def _list_query(params: ThreadListParams, limit: int) -> ThreadQuery:
         after=after,
         inclusive=inclusive,
         cwds=_folders(params.cwd),
+        subfolders=bool(params.subfolders),
         providers=params.model_providers or None,
         included_ids=_ids(params.included_thread_ids),
         excluded_ids=_ids(params.excluded_thread_ids),
@@ -273,6 +274,7 @@ def _search_query(params: ThreadSearchParams, limit: int) -> SearchQuery:
         inputs.list_anchor(params.cursor, sort_key) if params.cursor else (None, False)
     )
     folders = _folders(params.cwd)
+    in_folder = partial(is_one_of, set(folders or ()), bool(params.subfolders))
     return SearchQuery(
         term=params.search_term,
         limit=limit,
@@ -283,6 +285,6 @@ def _search_query(params: ThreadSearchParams, limit: int) -> SearchQuery:
         inclusive=inclusive,
         distinct=bool(params.distinct),
         since_ms=(params.updated_since or 0) * 1000,
-        in_folder=None if folders is None else cache(partial(is_one_of, set(folders))),
+        in_folder=None if folders is None else cache(in_folder),
         sub_agents=_sub_agents(params.source_kinds),
     )
