@@ -26,7 +26,9 @@ test: prepare lint unit vsix  ## In code-server; TESTS='-k name' chooses some
 	  PYTHONPATH=$(CACHE)/python tests/support/loopback_only.sh $(VENV)/pytest -q tests/vscode $(TESTS)
 
 unit: $(MODULES)  ## The *.test.ts files, which need no VS Code
-	$(BIN)/esbuild 'src/**/*.test.ts' --bundle --platform=node --log-level=warning --outdir=$(CACHE)/unit
+	@rm -rf $(CACHE)/unit
+	$(BIN)/esbuild 'src/**/*.test.ts' 'webview/**/*.test.ts' --bundle --platform=node \
+	  --log-level=warning --outdir=$(CACHE)/unit
 	node --test $$(find $(CACHE)/unit -name '*.test.js')
 
 lint: $(MODULES)

@@ -5,43 +5,97 @@ import type { Thread } from "@protocol";
 import { showTurns } from "./changes/diffs";
 import { pickOperation, redoLast, undoLast } from "./changes/undo";
 import type { Chats } from "./chat/chats";
-import { quoteSelection } from "./chat/quoting";
+import { mentionFiles, quoteSelection, type Selections, showNearest } from "./chat/quoting";
 import { complain } from "./dialogs";
-import type { Server } from "./server/server";
+import type { Keys } from "./server/keys";
+import type { Restarts } from "./server/restarting";
 import type { Catalog } from "./threads/catalog";
-import { erase, rename, repair } from "./threads/editing";
+import { archive, erase, rename, repair } from "./threads/editing";
+import { pickFolder } from "./threads/folders";
 import { fork } from "./threads/forking";
-import { type Entry, readEntry } from "./threads/listing";
-import { pickFolder, pickThread } from "./threads/picking";
-import { merge, openFolder, removeWorkspace, showChanges, update } from "./workspaces/actions";
+import type { Entry } from "./threads/listing";
+import { pickThread } from "./threads/picking";
+import { merge, openFolder, showChanges, update } from "./workspaces/actions";
+import { goOnInProject, removeWorkspace } from "./workspaces/removal";
+import { workspaceIn } from "./workspaces/workspace";
+
+/** What the commands work with. */
+export interface Parts {
+  catalog: Catalog;
+  chats: Chats;
+  selections: Selections;
+  keys: Keys;
+  restarts: Restarts;
+  log: vscode.OutputChannel;
+}
 
 /** A row of the tree or a thread's id. The palette gives none, and a stale row is undefined. */
 type Target = Entry | string | undefined;
-type Command = (...targets: Target[]) => unknown;
+type Command = (...args: never[]) => unknown;
 
 const any = () => true;
 const isCurrent = (entry: Entry) => !entry.archived;
 const isArchived = (entry: Entry) => entry.archived;
-const hasFiles = ({ thread }: Entry) => thread.workspaceFork?.status === "active";
-const hadFiles = (entry: Entry) =>
-  hasFiles(entry) || entry.thread.workspaceFork?.status === "missing";
+const hasFiles = ({ thread }: Entry) => workspaceIn(thread)?.status === "active";
+const lostFiles = (entry: Entry) => Boolean(workspaceIn(entry.thread)) && !hasFiles(entry);
+const ownsFiles = ({ thread }: Entry) => (thread.workspaceFork?.status ?? "removed") !== "removed";
 
-export function registerCommands(
-  server: Server,
-  catalog: Catalog,
-  chats: Chats,
-  log: vscode.OutputChannel,
-): vscode.Disposable[] {
-  const { call } = server;
+export function registerCommands(parts: Parts): vscode.Disposable[] {
+  const commands = { ...windowCommands(parts), ...threadCommands(parts) };
+  return Object.entries(commands).map(([name, command]) =>
+    vscode.commands.registerCommand(`threadfork.${name}`, async (...args: never[]) => {
+      try {
+        return await command(...args);
+      } catch (error) {
+        return complain(error);
+      }
+    }),
+  );
+}
 
-  function onThread(fits: (entry: Entry) => boolean, act: (thread: Thread) => unknown): Command {
-    return async (...targets) => {
+function windowCommands(parts: Parts): Record<string, Command> {
+  const { catalog, chats, selections, keys, restarts, log } = parts;
+  const { call } = catalog.server;
+  return {
+    async newThread() {
+      const cwd = await pickFolder();
+      if (cwd) chats.create({ cwd });
+    },
+    async open(target: Target) {
+      const id = typeof target === "string" ? target : await pickThread(catalog, any);
+      if (id) chats.open(id);
+    },
+    focusChat: async () => void (await showNearest(chats)),
+    quoteSelection: () => quoteSelection(chats, selections),
+    mentionFile: (one?: vscode.Uri, all?: unknown) =>
+      mentionFiles(chats, Array.isArray(all) ? all : one ? [one] : []),
+    refresh: () => catalog.reload(),
+    showMore: () => catalog.showMore(),
+    setKey: async (providerId?: string, variable?: string) =>
+      (await keys.ask(call, providerId, variable)) && restarts.whenIdle("The key"),
+    forgetKey: async () => (await keys.forget()) && restarts.whenIdle("That"),
+    restartServer: () => restarts.ask(),
+    showLog: () => log.show(),
+    locateServer: () =>
+      vscode.commands.executeCommand("workbench.action.openSettings", "threadfork.serverPath"),
+  };
+}
+
+/** Each acts on the thread that it is given, or on the active chat's, or on one that is picked. */
+function threadCommands({ catalog, chats }: Parts): Record<string, Command> {
+  const { call } = catalog.server;
+
+  function onThread(
+    fits: (entry: Entry) => boolean,
+    act: (connection: typeof call, thread: Thread) => unknown,
+  ): Command {
+    return async (...targets: Target[]) => {
       const [target] = targets;
       const given = typeof target === "string" ? target : target?.thread?.id;
       const active = !targets.length && catalog.families.members.get(chats.activeThreadId ?? "");
-      const id =
+      const threadId =
         given ?? (active && fits(active) ? active.thread.id : await pickThread(catalog, fits));
-      if (id) await act((await readEntry(call, id)).thread);
+      if (threadId) await act(call, (await call("thread/read", { threadId })).thread);
     };
   }
 
@@ -50,48 +104,28 @@ export function registerCommands(
     if (forkId) chats.open(forkId);
   }
 
-  const commands: Record<string, Command> = {
-    async newThread() {
-      const cwd = await pickFolder();
-      if (cwd) chats.create({ cwd });
-    },
-    async open(target) {
-      const id = typeof target === "string" ? target : await pickThread(catalog, any);
-      if (id) chats.open(id);
-    },
-    quoteSelection: () => quoteSelection(chats),
-    refresh: () => catalog.reload(),
-    showMore: () => catalog.showMore(),
-    fork: onThread(any, (thread) => forkAtEnd(thread, false)),
-    forkWithFiles: onThread(any, (thread) => forkAtEnd(thread, true)),
-    compact: onThread(isCurrent, ({ id }) => chats.open(id).compact()),
-    repair: onThread(isCurrent, (thread) => repair(call, thread)),
-    rename: onThread(any, (thread) => rename(call, thread)),
-    archive: onThread(isCurrent, ({ id }) => call("thread/archive", { threadId: id })),
-    unarchive: onThread(isArchived, ({ id }) => call("thread/unarchive", { threadId: id })),
-    delete: onThread(any, (thread) => erase(call, thread)),
-    showDiff: onThread(any, (thread) => showTurns(call, thread)),
-    undo: onThread(isCurrent, (thread) => undoLast(call, thread)),
-    redo: onThread(isCurrent, (thread) => redoLast(call, thread)),
-    operations: onThread(isCurrent, (thread) => pickOperation(call, thread)),
-    showChanges: onThread(hasFiles, (thread) => showChanges(call, thread)),
-    merge: onThread(hasFiles, (thread) => merge(call, thread)),
-    update: onThread(hasFiles, (thread) => update(call, thread)),
-    openFolder: onThread(hasFiles, openFolder),
-    removeWorkspace: onThread(hadFiles, (thread) => removeWorkspace(call, thread)),
-    restartServer: () => server.restart(),
-    showLog: () => log.show(),
-    locateServer: () =>
-      vscode.commands.executeCommand("workbench.action.openSettings", "threadfork.serverPath"),
-  };
-
-  return Object.entries(commands).map(([name, command]) =>
-    vscode.commands.registerCommand(`threadfork.${name}`, async (...targets: Target[]) => {
-      try {
-        await command(...targets);
-      } catch (error) {
-        complain(error);
-      }
+  return {
+    fork: onThread(any, (_, thread) => forkAtEnd(thread, false)),
+    forkWithFiles: onThread(any, (_, thread) => forkAtEnd(thread, true)),
+    compact: onThread(isCurrent, (_, { id }) => chats.open(id).compact()),
+    repair: onThread(isCurrent, repair),
+    rename: onThread(any, rename),
+    archive: onThread(isCurrent, archive),
+    unarchive: onThread(isArchived, (_, { id }) => call("thread/unarchive", { threadId: id })),
+    delete: onThread(any, erase),
+    showDiff: onThread(any, showTurns),
+    undo: onThread(isCurrent, undoLast),
+    redo: onThread(isCurrent, redoLast),
+    operations: onThread(isCurrent, pickOperation),
+    showChanges: onThread(hasFiles, showChanges),
+    merge: onThread(hasFiles, merge),
+    update: onThread(hasFiles, update),
+    openFolder: onThread(hasFiles, (_, thread) => openFolder(thread)),
+    removeWorkspace: onThread(ownsFiles, removeWorkspace),
+    goOnInProject: onThread(lostFiles, async (_, thread) => {
+      await goOnInProject(call, thread);
+      chats.open(thread.id).reread();
+      await catalog.reload();
     }),
-  );
+  };
 }

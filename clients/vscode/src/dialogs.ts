@@ -1,19 +1,10 @@
 /** Messages to the user. VS Code finds links and icons in them, which stored text must not make. */
 
 import * as vscode from "vscode";
-import { isRefusal } from "./server/connection";
-
-const HELD = "Another window or program has this thread open. Close it there first.";
-const RUNNING = "A turn is still running in this thread. Stop it, or wait for its end.";
+import { messageOf } from "./server/refusal";
 
 export function plain(text: string): string {
   return text.replaceAll("](", "]\u200b(").replaceAll("$(", "$\u200b(");
-}
-
-export function messageOf(error: unknown): string {
-  if (isRefusal(error, "thread-has-writer")) return HELD;
-  if (isRefusal(error, "turn-active")) return RUNNING;
-  return error instanceof Error ? error.message : String(error);
 }
 
 export function inform(text: string, ...choices: string[]): Thenable<string | undefined> {
@@ -38,6 +29,11 @@ export function offer(text: string, actions: Offers): void {
     .catch(complain);
 }
 
+/** Says something that stays on screen until the user has read it. */
+export function tell(text: string, detail: string): Thenable<unknown> {
+  return vscode.window.showInformationMessage(plain(text), { modal: true, detail: plain(detail) });
+}
+
 export function choose(
   question: string,
   detail: string,
@@ -51,7 +47,7 @@ export async function confirm(question: string, detail: string, action: string):
   return (await choose(question, detail, action)) === action;
 }
 
-export function whileShowing<T>(title: string, work: Promise<T>): Thenable<T> {
+export async function whileShowing<T>(title: string, work: Promise<T>): Promise<T> {
   const location = vscode.ProgressLocation.Window;
   return vscode.window.withProgress({ location, title }, () => work);
 }

@@ -5,8 +5,11 @@ import * as vscode from "vscode";
 import type { ConfigWarningNotification } from "@protocol";
 import { VERSION_SCHEME, versions } from "./changes/versions";
 import { CHAT_VIEW, Chats } from "./chat/chats";
+import { Selections } from "./chat/quoting";
 import { registerCommands } from "./commands";
 import { warn } from "./dialogs";
+import { Keys } from "./server/keys";
+import { Restarts } from "./server/restarting";
 import { Server } from "./server/server";
 import { Catalog } from "./threads/catalog";
 import { ThreadTree } from "./threads/tree";
@@ -15,15 +18,19 @@ let running: Server | undefined;
 
 export function activate(context: vscode.ExtensionContext): void {
   const log = vscode.window.createOutputChannel("threadfork");
-  const server = (running = new Server(log));
+  const keys = new Keys(context.secrets);
+  const server = (running = new Server(log, keys));
+  const restarts = new Restarts(server);
   const catalog = new Catalog(server);
   const tree = new ThreadTree(catalog);
-  const chats = new Chats(server, context);
+  const selections = new Selections();
+  const chats = new Chats(server, selections, context);
   const { commands, window, workspace } = vscode;
   context.subscriptions.push(
     log,
     tree,
-    ...registerCommands(server, catalog, chats, log),
+    ...selections.watch(),
+    ...registerCommands({ catalog, chats, selections, keys, restarts, log }),
     chats.onActivate((threadId) => tree.select(threadId)),
     server.onState((state) => commands.executeCommand("setContext", "threadfork.server", state)),
     server.onNotification(
@@ -36,7 +43,7 @@ export function activate(context: vscode.ExtensionContext): void {
     }),
     workspace.onDidChangeWorkspaceFolders(() => catalog.reload()),
     workspace.onDidChangeConfiguration(
-      (change) => change.affectsConfiguration("threadfork") && server.restart(),
+      (change) => change.affectsConfiguration("threadfork") && restarts.whenIdle("The new setting"),
     ),
   );
   void server.restart();

@@ -1,18 +1,23 @@
 /** Puts a chat's page together. */
 
 import { render } from "preact";
-import { ask, listen } from "./host";
+import { isRunning } from "../src/chat/state";
+import { ask, listen, tell } from "./host";
 import { Store } from "./state/store";
+import { Writing } from "./state/writing";
 import { ApprovalCard } from "./views/approval";
-import { Composer } from "./views/composer";
+import { Background } from "./views/background";
+import { Composer, focusComposer } from "./views/composer";
 import { Header } from "./views/header";
+import { Notices } from "./views/notices";
 import { Progress } from "./views/progress";
 import { Transcript } from "./views/transcript";
 
 let frame = 0;
 
+const writing = new Writing(ask, (changes) => tell({ type: "draft", changes }));
 // Deltas come far faster than frames.
-const store = new Store(() => {
+const store = new Store(ask, writing, () => {
   frame ||= requestAnimationFrame(() => {
     frame = 0;
     render(<Chat />, document.getElementById("chat")!);
@@ -22,36 +27,34 @@ const store = new Store(() => {
 function Chat() {
   const { chat, live } = store;
   if (!chat) return null;
+  const [approval] = chat.approvals;
   return (
     <>
       <Header chat={chat} />
       <Transcript store={store} chat={chat} />
-      <div class="dock column">
-        <Progress chat={chat} live={live} />
-        {chat.approvals.map((approval) => (
+      <div class={approval ? "dock column asking" : "dock column"}>
+        <Progress store={store} chat={chat} />
+        <Background commands={chat.background} />
+        <Notices store={store} chat={chat} />
+        {approval && (
           <ApprovalCard
             key={approval.id}
             approval={approval}
+            chat={chat}
             items={live?.turn.items ?? []}
-            cwd={chat.thread?.cwd ?? ""}
           />
-        ))}
-        <Composer chat={chat} quotes={store.quotes} onSent={() => store.follow()} />
+        )}
+        <Composer store={store} chat={chat} />
       </div>
     </>
   );
 }
 
-function focusComposer(): void {
-  document.querySelector("textarea")?.focus();
-}
-
 addEventListener("focus", () => document.activeElement === document.body && focusComposer());
 addEventListener("keydown", (event) => {
-  const running = store.chat?.subscribed && store.chat.thread?.status.type === "active";
-  if (event.key !== "Escape" || event.isComposing) return;
-  if (running) void ask("stop");
+  if (event.key !== "Escape" || event.isComposing || event.defaultPrevented) return;
+  if (store.chat && isRunning(store.chat)) void ask("stop");
   focusComposer();
 });
 listen((message) => (message.type === "focus" ? focusComposer() : store.hear(message)));
-void ask("ready");
+tell({ type: "ready" });

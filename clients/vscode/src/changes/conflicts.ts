@@ -1,13 +1,12 @@
 /** Leads to each file that conflicts, in VS Code's merge editor where that can show it. */
 
 import { copyFileSync, rmSync } from "node:fs";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import * as vscode from "vscode";
 import type { ConflictDetail, Thread, WorkspaceFork } from "@protocol";
 import { choose, inform, offer, plain } from "../dialogs";
-import type { Call } from "../server/connection";
 import { hasMarkers, isFile, lookAt, type Sides, sidesOf } from "./markers";
-import { count, NEITHER } from "./preview";
+import { count } from "./preview";
 import { heldUri, showText } from "./versions";
 
 export const RESOLVE = "Resolve Conflicts";
@@ -30,7 +29,8 @@ export async function resolve(paths: string[], open: (path: string) => unknown):
 export async function openKept(root: string, path: string, details: ConflictDetail[]) {
   const file = join(root, path);
   const sides = sidesOf(details.find((each) => each.path === path)?.markedText ?? "", "now");
-  if (!sides || !isFile(file)) return showHunks(root, path, details);
+  // The merge editor would start anew with a file that has markers, and drop the user's lines.
+  if (!sides || !isFile(file) || hasMarkers(file)) return showHunks(root, path, details);
   const document = await vscode.workspace.openTextDocument(file);
   await openMergeEditor(document, { ...sides, ours: document.getText() }, "Now", "Taken Back");
 }
@@ -47,19 +47,11 @@ export async function openUpdated(
   if (!hasMarkers(file)) return showHunks(workspace.path, path, details);
   const document = await vscode.workspace.openTextDocument(file);
   const sides = sidesOf(document.getText(), "this fork");
-  if (sides) await openMergeEditor(document, sides, "This Fork", "Its Source");
-  else await vscode.window.showTextDocument(document);
-}
-
-/** The files whose conflicts from an update are not resolved yet. */
-export async function unresolved(call: Call, threadId: string, root: string): Promise<string[]> {
-  const { files } = await call("thread/workspace/diff", { threadId });
-  const paths = files.flatMap(({ path, status }) => {
-    const end = `${path}/`.indexOf(`${BESIDE}/`);
-    if (end >= 0 && status !== "deleted") return path.slice(0, end);
-    return hasMarkers(join(root, path)) ? path : [];
-  });
-  return [...new Set(paths)];
+  if (!sides) return void (await vscode.window.showTextDocument(document));
+  // The merge editor puts the base's lines wherever a conflict is open. With the marked text as
+  // its base, a conflict that is saved unresolved keeps its markers, and so still blocks a merge.
+  const base = document.getText();
+  await openMergeEditor(document, { ...sides, base }, "This Fork", "Its Source");
 }
 
 async function openMergeEditor(
@@ -69,14 +61,6 @@ async function openMergeEditor(
   theirs: string,
 ): Promise<void> {
   const { uri } = document;
-  const autoSaves = vscode.workspace.getConfiguration("files", document).get("autoSave") !== "off";
-  if (autoSaves && /^<{7}/m.test(document.getText())) {
-    const detail = `The merge editor takes the markers out, and Auto Save writes that at once. ${NEITHER}`;
-    const question = `Open ${basename(uri.fsPath)} in the merge editor?`;
-    const choice = await choose(question, detail, "Merge Editor", "Text with Markers");
-    if (choice === "Text with Markers") await vscode.window.showTextDocument(document);
-    if (choice !== "Merge Editor") return;
-  }
   // VS Code has no public command for this. Its own git extension uses the same one.
   await vscode.commands.executeCommand("_open.mergeEditor", {
     base: heldUri(uri.fsPath, sides.base),

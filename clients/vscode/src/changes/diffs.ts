@@ -4,9 +4,11 @@ import { join } from "node:path";
 import * as vscode from "vscode";
 import type { ChangedFile, Thread } from "@protocol";
 import { inform, warn, whileShowing } from "../dialogs";
-import { type Call, isRefusal } from "../server/connection";
+import type { Call } from "../server/connection";
+import { isRefusal } from "../server/refusal";
 import { titleOf } from "../threads/titles";
-import { heldUri, showText } from "./versions";
+import { workspaceIn } from "../workspaces/workspace";
+import { comparable, heldUri, showText } from "./versions";
 
 export const NO_SNAPSHOT =
   "No snapshot of the files was kept: snapshots were off, the turns were imported, " +
@@ -19,7 +21,9 @@ export async function showDiff(
   { files, warnings }: { files: ChangedFile[]; warnings: string[] },
   version: (path: string, when: "before" | "after") => vscode.Uri,
 ): Promise<void> {
-  warnings.forEach((warning) => void warn(`Warning: ${warning}`));
+  // The others are about the diff as text, which is not shown.
+  const relevant = warnings.filter((each) => !/^(the diff is too|bytes that)/.test(each));
+  relevant.forEach((warning) => void warn(`Warning: ${warning}`));
   if (!files.length) return void inform(`There are no changes in ${subject}.`);
   const sides = files.map(({ path, oldPath, status }) => [
     vscode.Uri.file(join(root, path)),
@@ -32,19 +36,15 @@ export async function showDiff(
 /** Shows what the agent changed in one turn, or in all of the thread's own. */
 export async function showTurns(call: Call, thread: Thread, turnId?: string): Promise<void> {
   const subject = `${turnId ? "a turn" : "the turns"} of "${titleOf(thread)}"`;
-  const root = thread.workspaceFork?.path ?? thread.cwd;
+  const root = workspaceIn(thread)?.path ?? thread.cwd;
   const compare = (contents: boolean) =>
     whileShowing("Comparing", call("thread/diff", { threadId: thread.id, turnId, contents }));
   try {
     const diff = await compare(true);
     const contents = new Map(diff.contents?.map((each) => [each.path, each]));
-    // Those warnings are about the diff as text, which is not shown.
-    const warnings = diff.warnings.filter((each) => !/^(the diff is too|bytes that)/.test(each));
-    await showDiff(subject, root, { ...diff, warnings }, (path, when) => {
+    await showDiff(subject, root, diff, (path, when) => {
       const bytes = Buffer.from(contents.get(path)?.[`${when}Base64`] ?? "", "base64");
-      // The diff editor would leave a binary file out.
-      const shown = bytes.includes(0) ? `Binary file of ${bytes.length} bytes, ${when}` : bytes;
-      return heldUri(join(root, path), shown);
+      return heldUri(join(root, path), comparable(bytes));
     });
   } catch (error) {
     if (isRefusal(error, "no-snapshot")) throw new Error(NO_SNAPSHOT);

@@ -6,12 +6,9 @@ import type { ChangedFile, ConflictDetail } from "@protocol";
 import { choose, confirm, inform } from "../dialogs";
 import { FILES_IN_DIALOG, HUNK_LINES_IN_DIALOG } from "../limits";
 import { within } from "../threads/listing";
-import { hasMarkers } from "./markers";
 import { showText } from "./versions";
 
 export const STALE = "Nothing is changed yet: this changed after you saw it.";
-export const NEITHER =
-  "A conflict that you leave open in the merge editor is saved with the lines of neither side.";
 const SHOW_ALL = "Show All";
 
 /** What a dry run lists. */
@@ -74,7 +71,6 @@ export async function saveFirst(paths: string[]): Promise<boolean> {
   if (!unsaved.length) return true;
   const names = some(unsaved.map(({ uri }) => vscode.workspace.asRelativePath(uri)));
   const detail = ["These have unsaved edits, which count only once they are saved:", ...names];
-  if (unsaved.some(({ uri }) => hasMarkers(uri.fsPath))) detail.push("", NEITHER);
   if (!(await confirm("Save your edits first?", detail.join("\n"), "Save"))) return false;
   return (await Promise.all(unsaved.map((document) => document.save()))).every(Boolean);
 }

@@ -10,7 +10,8 @@ import type {
   ThreadRewindResponse,
 } from "@protocol";
 import { inform, offer, plain, whileShowing } from "../dialogs";
-import { type Call, isRefusal } from "../server/connection";
+import type { Call } from "../server/connection";
+import { isRefusal } from "../server/refusal";
 import { titleOf } from "../threads/titles";
 import { openKept, RESOLVE, resolve } from "./conflicts";
 import { NO_SNAPSHOT } from "./diffs";

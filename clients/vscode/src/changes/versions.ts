@@ -1,12 +1,17 @@
 /** Read-only versions of files, for the sides of a diff or a merge. */
 
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
+import { closeSync, openSync, readFileSync, readlinkSync, readSync } from "node:fs";
 import { join } from "node:path";
 import * as vscode from "vscode";
-import { HELD_BYTES } from "../limits";
+import { COMPARED_BYTES, HELD_BYTES } from "../limits";
 import type { Call } from "../server/connection";
+import { lookAt } from "./markers";
 
 export const VERSION_SCHEME = "threadfork-version";
+
+/** As much of a file's start as git looks at, to tell whether it is binary. */
+const SNIFFED_BYTES = 8000;
 
 const held = new Map<string, Buffer>();
 let heldBytes = 0;
@@ -36,6 +41,38 @@ export function heldUri(file: string, content: Buffer | string): vscode.Uri {
   return vscode.Uri.file(file).with({ scheme: VERSION_SCHEME, query: JSON.stringify({ key }) });
 }
 
+/** A file as it is now. It is the file itself, open to edits, if the diff editor can show that. */
+export function fileUri(file: string): vscode.Uri {
+  const found = lookAt(file);
+  if (found?.isSymbolicLink()) return heldUri(file, readlinkSync(file, "buffer"));
+  if (!found?.isFile()) return heldUri(file, "Not a regular file");
+  if (found.size > COMPARED_BYTES) return heldUri(file, `File of ${found.size} bytes`);
+  return isBinary(startOf(file))
+    ? heldUri(file, comparable(readFileSync(file)))
+    : vscode.Uri.file(file);
+}
+
+/** The bytes, or else a line about them: the diff editor would leave a binary file out. */
+export function comparable(bytes: Buffer): Buffer {
+  if (!isBinary(bytes) && bytes.length <= COMPARED_BYTES) return bytes;
+  const digest = createHash("sha256").update(bytes).digest("hex").slice(0, 12);
+  return Buffer.from(`Binary file of ${bytes.length} bytes, SHA-256 ${digest}…`);
+}
+
+function isBinary(bytes: Buffer): boolean {
+  const isUtf16 = ["fffe", "feff"].includes(bytes.toString("hex", 0, 2));
+  return !isUtf16 && bytes.subarray(0, SNIFFED_BYTES).includes(0);
+}
+
+function startOf(file: string): Buffer {
+  const [descriptor, bytes] = [openSync(file, "r"), Buffer.alloc(SNIFFED_BYTES)];
+  try {
+    return bytes.subarray(0, readSync(descriptor, bytes));
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
 export async function showText(name: string, text: string): Promise<void> {
   await vscode.window.showTextDocument(heldUri(name, text), { preview: false });
 }
@@ -52,7 +89,7 @@ export function versions(call: Call): vscode.FileSystemProvider {
       if (bytes) return bytes;
       if (key) throw new Error("This version is no longer held. Open it again from the chat.");
       const { dataBase64 } = await call("thread/workspace/base", { threadId, path });
-      return Buffer.from(dataBase64 ?? "", "base64");
+      return comparable(Buffer.from(dataBase64 ?? "", "base64"));
     },
     stat: () => ({ type: vscode.FileType.File, ctime: 0, mtime: 0, size: 0 }),
     watch: () => new vscode.Disposable(() => {}),

@@ -1,38 +1,40 @@
 /** Serves what a chat's page asks for. */
 
-import { resolve } from "node:path";
 import * as vscode from "vscode";
-import type { Thread } from "@protocol";
+import type { Thread, UserInput } from "@protocol";
 import { showTurns } from "../changes/diffs";
 import { rewind } from "../changes/undo";
 import { TURNS_PER_PAGE } from "../limits";
-import { type Call, isRefusal } from "../server/connection";
+import type { Call } from "../server/connection";
+import { isRefusal } from "../server/refusal";
 import { fork } from "../threads/forking";
-import { readEntry } from "../threads/listing";
+import { askModel } from "../threads/picking";
 import { type Actions, PAGE_COMMANDS } from "./bridge";
+import { findFiles, isFile, openFile } from "./files";
 import type { Session } from "./session";
-import type { Usages } from "./usages";
+import { triedAgain } from "./state";
 
 export interface Surroundings {
   call: Call;
-  usages: Usages;
   open(threadId: string): Session;
 }
 
-export function actionsFor(session: Session, { call, usages, open }: Surroundings): Actions {
+export function actionsFor(session: Session, { call, open }: Surroundings): Actions {
+  const cwd = () => session.cwd ?? "/";
+
   function threadId(): string {
     if (session.threadId) return session.threadId;
     throw new Error("Send a message first.");
   }
 
   async function thread(): Promise<Thread> {
-    return (await readEntry(call, threadId())).thread;
+    return (await call("thread/read", { threadId: threadId() })).thread;
   }
 
-  async function sendIn(target: Session, text: string): Promise<boolean> {
-    target.set({ notice: null });
+  async function sendIn(target: Session, input: UserInput[]): Promise<boolean> {
+    target.set(triedAgain(target.state));
     try {
-      await target.send(text);
+      await target.send(input);
       return true;
     } catch (error) {
       target.report(error);
@@ -41,20 +43,22 @@ export function actionsFor(session: Session, { call, usages, open }: Surrounding
   }
 
   return {
-    ready: () => session.repeat(),
-    dismiss: () => session.set({ notice: null }),
     answer: (id, decision) => session.answer(id, decision),
-    send: (text) => sendIn(session, text),
+    send: (input) => sendIn(session, input),
     showDiff: async (turnId) => showTurns(call, await thread(), turnId),
     rewind: async (turnId) => rewind(call, await thread(), turnId),
+    findFiles: (query) => findFiles(call, cwd(), query).catch(() => []),
+    isFile: (target) => isFile(cwd(), target),
+    openFile: (target) => openFile(cwd(), target),
+    complain: (text) => session.report(text),
+
+    dismiss(text) {
+      session.set({ notices: session.state.notices.filter((each) => each.text !== text) });
+    },
 
     async turns(sortDirection, cursor) {
       const params = { threadId: threadId(), sortDirection, cursor, limit: TURNS_PER_PAGE };
-      const page = await call("thread/turns/list", { ...params, itemsView: "full" });
-      if (sortDirection === "desc" && !cursor && !session.state.subscribed) {
-        session.set({ usage: usages.at(params.threadId, page.data[0]?.id) });
-      }
-      return page;
+      return call("thread/turns/list", { ...params, itemsView: "full" });
     },
 
     async checkpoint(checkpointId) {
@@ -69,45 +73,46 @@ export function actionsFor(session: Session, { call, usages, open }: Surrounding
 
     async stop() {
       await call("turn/interrupt", { threadId: threadId(), turnId: "" });
+      return true;
+    },
+
+    async stopBackground(processId) {
+      await call("thread/backgroundTerminals/terminate", { threadId: threadId(), processId });
+      await session.listBackground();
     },
 
     async chooseModel(name) {
-      const options = { title: "Model", prompt: "Name any model of this thread's provider." };
-      const chosen = name ?? (await vscode.window.showInputBox(options))?.trim();
+      const chosen = name ?? (await askModel());
       if (chosen) session.chooseModel(chosen);
     },
 
+    async setKey(variable) {
+      const provider = session.state.thread?.modelProvider;
+      return vscode.commands.executeCommand("threadfork.setKey", provider, variable ?? undefined);
+    },
+
     async fork(choice) {
-      const forkId = await fork(call, threadId(), choice);
+      const forkId = await fork(call, threadId(), { ...choice, model: session.chosenModel });
       if (forkId) open(forkId);
     },
 
-    async forkAndSend(text) {
-      const forkId = await fork(call, threadId(), {});
+    async forkAndSend(input) {
+      const forkId = await fork(call, threadId(), { model: session.chosenModel });
       if (!forkId) return false;
-      session.set({ notice: null });
+      session.set(triedAgain(session.state));
       const forked = open(forkId);
-      if (session.state.model) forked.chooseModel(session.state.model);
-      return !text || sendIn(forked, text);
+      return !input.length || sendIn(forked, input);
     },
 
     async run(command) {
       if (!PAGE_COMMANDS.includes(command)) throw new Error(`A chat cannot run ${command}.`);
-      await vscode.commands.executeCommand(`threadfork.${command}`, threadId());
+      session.set(triedAgain(session.state));
+      await vscode.commands.executeCommand(`threadfork.${command}`, session.threadId);
     },
 
     async openParent() {
       const parentId = session.state.thread?.forkedFromId;
       if (parentId) open(parentId);
-    },
-
-    async openFile(target) {
-      const [, path = target, number] = target.match(/^(.+?)(?::|#L)(\d+)(?:[:-]L?\d+)?$/) ?? [];
-      const line = Math.max(0, Number(number) - 1);
-      const selection = number ? new vscode.Range(line, 0, line, 0) : undefined;
-      const uri = vscode.Uri.file(resolve(session.state.thread?.cwd ?? "/", path));
-      const options = { selection, viewColumn: vscode.ViewColumn.Beside };
-      await vscode.commands.executeCommand("vscode.open", uri, options);
     },
   };
 }

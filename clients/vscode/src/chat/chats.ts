@@ -1,40 +1,53 @@
 /** The open chats, at most one for each thread, and the routing of the server's messages to them. */
 
+import { createHash } from "node:crypto";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
 import type { ServerNotification } from "@protocol";
-import { inform, warn } from "../dialogs";
+import { complain, offer, warn } from "../dialogs";
+import { POLL_MS } from "../limits";
+import { isRefusal } from "../server/refusal";
+import { runningIn } from "../server/restarting";
 import type { Server } from "../server/server";
+import { projectOf } from "../threads/folders";
+import { isWaiting } from "../threads/rows";
+import { titleOf } from "../threads/titles";
 import { actionsFor } from "./actions";
-import type { Approval, Saved } from "./bridge";
+import type { Saved } from "./bridge";
 import { Chat } from "./chat";
+import { Drafts, isNewKey, newKey } from "./drafts";
+import type { Selections } from "./quoting";
 import { type Origin, Session } from "./session";
-import { Usages } from "./usages";
 
 export const CHAT_VIEW = "threadfork.chat";
+const DELETED = "This thread was deleted. Your message is kept, and will start a new thread.";
 
 export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
   private readonly chats = new Set<Chat>();
   private readonly activations = new vscode.EventEmitter<string>();
-  private readonly usages: Usages;
+  private readonly drafts: Drafts;
   readonly onActivate = this.activations.event;
 
   constructor(
     private readonly server: Server,
+    private readonly selections: Selections,
     private readonly context: vscode.ExtensionContext,
   ) {
-    this.usages = new Usages(context.workspaceState);
+    this.drafts = new Drafts(draftFolder(context));
     server.onNotification((event) => this.route(event));
-    server.onApproval((approval) => this.ask(approval));
-    server.onState((state) => this.chats.forEach((chat) => chat.session.follow(state)));
+    server.onApproval((approval) => this.find(approval.params.threadId)?.session.ask(approval));
+    server.onState(() => this.chats.forEach((chat) => chat.session.follow()));
+    selections.onChange((selection) => this.chats.forEach((c) => c.session.set({ selection })));
   }
 
   get activeThreadId(): string | undefined {
     return [...this.chats].find((chat) => chat.panel.active)?.session.threadId;
   }
 
-  /** The chat that is on screen, or else the newest. */
+  /** The chat that was last used among those on screen, or else among all. */
   get nearest(): Chat | undefined {
-    return [...this.chats].find((chat) => chat.panel.visible) ?? [...this.chats].at(-1);
+    return [...this.chats].findLast((chat) => chat.panel.visible) ?? [...this.chats].at(-1);
   }
 
   readonly open = (threadId: string): Session => {
@@ -49,34 +62,79 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
     // A hidden chat keeps its place in the history, and the answer that is streaming into it.
     const options = { retainContextWhenHidden: true, enableFindWidget: true };
     const panel = vscode.window.createWebviewPanel(CHAT_VIEW, title, ofChats ?? column, options);
-    return this.adopt(panel, origin);
-  }
-
-  async deserializeWebviewPanel(panel: vscode.WebviewPanel, saved?: Saved): Promise<void> {
-    const threadId = saved?.threadId;
-    const cwd = vscode.workspace.workspaceFolders?.[0]?.uri.fsPath;
-    // VS Code restores a tab when it is first shown, by when its thread may have another.
-    if (threadId) this.find(threadId)?.panel.dispose();
-    if (threadId) this.adopt(panel, { threadId });
-    else if (cwd) this.adopt(panel, { cwd });
-    else panel.dispose();
-  }
-
-  private adopt(panel: vscode.WebviewPanel, origin: Origin): Chat {
-    const session = new Session(this.server, origin);
-    const actions = actionsFor(session, {
-      call: this.server.call,
-      usages: this.usages,
-      open: this.open,
-    });
-    const chat = new Chat(panel, session, actions, this.context.extensionUri);
-    const announce = () =>
-      panel.active && session.threadId && this.activations.fire(session.threadId);
-    this.chats.add(chat);
-    panel.onDidDispose(() => this.chats.delete(chat));
-    panel.onDidChangeViewState(announce);
-    announce();
+    const chat = this.adopt(panel, origin, "threadId" in origin ? origin.threadId : newKey());
+    if ("cwd" in origin) this.giveStrayDraft(chat).catch(complain);
     return chat;
+  }
+
+  async deserializeWebviewPanel(panel: vscode.WebviewPanel, saved: Saved = {}): Promise<void> {
+    const { threadId, cwd = projectOf(), key = threadId ?? newKey(), draft } = saved;
+    const origin = threadId ? { threadId } : cwd && { cwd };
+    if (!origin) return panel.dispose();
+    // VS Code restores a tab when it is first shown, by when its thread may have another.
+    this.withKey(key)?.panel.dispose();
+    const chat = this.adopt(panel, origin, key);
+    if (draft) chat.add({ text: draft, attachments: [] });
+  }
+
+  private adopt(panel: vscode.WebviewPanel, origin: Origin, key: string): Chat {
+    const { server, open } = this;
+    const session = new Session(server, origin);
+    const actions = actionsFor(session, { call: server.call, open });
+    const chat = new Chat(panel, session, actions, this.drafts, key, this.context.extensionUri);
+    const announce = () => {
+      if (!panel.active) return;
+      this.chats.delete(chat);
+      this.chats.add(chat);
+      if (session.threadId) this.activations.fire(session.threadId);
+    };
+    this.chats.add(chat);
+    panel.onDidDispose(() => {
+      this.chats.delete(chat);
+      const [waiting] = session.state.approvals;
+      if (waiting) this.prompt(waiting.params.threadId).catch(complain);
+      // A thread or a server that is gone holds nothing.
+      if (session.threadId) this.letGo(session.threadId).catch(() => {});
+    });
+    panel.onDidChangeViewState(announce);
+    session.onDeleted(() => {
+      const cwd = chat.hasDraft && projectOf(session.cwd);
+      if (cwd) chat.startOver(cwd, DELETED);
+      else panel.dispose();
+    });
+    announce();
+    session.set({ selection: this.selections.place });
+    session.follow();
+    return chat;
+  }
+
+  /** Gives a new chat a draft whose tab was closed before it had a thread, or whose thread is gone. */
+  private async giveStrayDraft(chat: Chat): Promise<void> {
+    const isGone = (threadId: string) =>
+      this.server.call("thread/read", { threadId }).then(
+        () => false,
+        (error) => isRefusal(error, "thread-not-found"),
+      );
+    for (const key of this.drafts.keys().filter((each) => !this.withKey(each))) {
+      if (!isNewKey(key) && !(await isGone(key))) continue;
+      if (!chat.hasDraft && !chat.session.threadId) chat.inherit(key);
+      return;
+    }
+  }
+
+  /** Stops listening to a closed chat's thread once nothing runs there. Unloading would end that. */
+  private async letGo(threadId: string): Promise<void> {
+    const { call } = this.server;
+    while (this.server.state === "running") {
+      const work = await runningIn(call, threadId);
+      if (this.find(threadId)) return;
+      if (!work.length) return void (await call("thread/unsubscribe", { threadId }));
+      await setTimeout(POLL_MS);
+    }
+  }
+
+  private withKey(key: string): Chat | undefined {
+    return [...this.chats].find((chat) => chat.key === key);
   }
 
   private find(threadId: string | null | undefined): Chat | undefined {
@@ -84,23 +142,39 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
   }
 
   private route(event: ServerNotification): void {
-    if (event.method === "thread/tokenUsage/updated") this.usages.remember(event.params);
-    const chat = this.find("threadId" in event.params ? event.params.threadId : undefined);
-    if (event.method === "thread/deleted") chat?.panel.dispose();
-    else if (chat) chat.session.hear(event);
-    else if (event.method === "warning") void warn(event.params.message);
-    if (event.method === "turn/started" && chat?.panel.active) {
-      this.activations.fire(event.params.threadId);
+    const { method, params } = event;
+    const chat = this.find("threadId" in params ? params.threadId : undefined);
+    chat?.session.hear(event);
+    switch (method) {
+      case "turn/started":
+        if (chat?.panel.active) this.activations.fire(params.threadId);
+        break;
+      case "thread/workspace/removed": // other threads may have worked in it, or merged into it
+        return this.chats.forEach((each) => each.session.reread());
+      case "warning":
+        if (!chat) void warn(params.message);
+        break;
+      case "thread/status/changed":
+        if (isWaiting(params) && !chat?.panel.visible) this.prompt(params.threadId).catch(complain);
+        break;
+      case "thread/deleted":
+        if (chat || !this.drafts.keys().includes(params.threadId)) break;
+        offer("A thread was deleted. The message that you had begun in it is kept.", {
+          "Open It": () => vscode.commands.executeCommand("threadfork.newThread"),
+        });
     }
   }
 
-  /** With its chat closed, an approval waits, and the server repeats it when the chat opens. */
-  private async ask(approval: Approval): Promise<void> {
-    const { threadId } = approval.params;
-    const chat = this.find(threadId);
-    chat?.session.ask(approval);
-    if (!chat || chat.panel.visible) return;
-    if (await inform(`"${chat.session.state.title}" needs your approval.`, "Show"))
-      this.open(threadId);
+  /** Every client hears that a thread waits. The server repeats the request when its chat opens. */
+  private async prompt(threadId: string): Promise<void> {
+    const { thread } = await this.server.call("thread/read", { threadId });
+    if (!isWaiting(thread) || this.find(threadId)?.panel.visible) return;
+    offer(`"${titleOf(thread)}" needs your approval.`, { Show: () => this.open(threadId) });
   }
+}
+
+/** One for each project. VS Code's own folder for a workspace may differ after a reload. */
+function draftFolder({ globalStorageUri }: vscode.ExtensionContext): string {
+  const project = createHash("sha256").update(projectOf() ?? "");
+  return join(globalStorageUri.fsPath, "drafts", project.digest("hex").slice(0, 16));
 }

@@ -11,6 +11,7 @@ export function pageHtml(webview: vscode.Webview, assets: vscode.Uri): string {
     `script-src 'nonce-${nonce}'`,
     `style-src ${webview.cspSource}`,
     `font-src ${webview.cspSource}`,
+    "img-src data:", // what the user attached; no address is ever fetched
     "base-uri 'none'",
     "form-action 'none'",
     "require-trusted-types-for 'script'", // so that no string can ever be parsed as HTML

@@ -1,6 +1,6 @@
 /**
- * One chat's dealings with the server. Only one server may load a thread, so a session reads
- * without loading until the user sends something, and lets go when its chat closes.
+ * One chat's dealings with the server. Only one server may load a thread, so a session only
+ * listens until the user sends something.
  */
 
 import * as vscode from "vscode";
@@ -10,49 +10,47 @@ import type {
   ServerNotification,
   Thread,
   ThreadStatus,
+  UserInput,
 } from "@protocol";
-import { messageOf } from "../dialogs";
-import { isRefusal } from "../server/connection";
-import type { Server, ServerState } from "../server/server";
-import { THREAD_CHANGES } from "../threads/catalog";
-import { readEntry } from "../threads/listing";
+import { POLL_MS } from "../limits";
+import { isRefusal } from "../server/refusal";
+import type { Server } from "../server/server";
+import { THREAD_EDITS } from "../threads/catalog";
+import { isArchived } from "../threads/listing";
 import { titleOf } from "../threads/titles";
 import type { Approval, ChatState, ToPage } from "./bridge";
-
-const HELD = "Another window or program has this thread open. You can go on in a fork of it.";
-const CUT_SHORT = "The server stopped during this turn. All that was finished is kept.";
+import { draftOf } from "./message";
+import * as change from "./state";
 
 /** A stored thread, or the folder in which the first message will start one. */
 export type Origin = { threadId: string } | { cwd: string };
 
 export class Session {
   private readonly messages = new vscode.EventEmitter<ToPage>();
-  private chosenModel: string | undefined;
+  private readonly deletions = new vscode.EventEmitter<void>();
   private closed = false;
   /** The last that was heard, which a slow read must not undo. */
   private status: ThreadStatus | undefined;
-  private openPatch: ServerNotification | undefined;
+  private poll: NodeJS.Timeout | undefined;
+  private folder: string | undefined;
 
   threadId: string | undefined;
+  /** The model that the user has picked, until a turn has taken it. */
+  chosenModel: string | undefined;
+  state = change.INITIAL;
   readonly onMessage = this.messages.event;
-  state: ChatState = {
-    thread: null,
-    title: "New thread",
-
-    archived: false,
-    subscribed: false,
-    models: [],
-    model: null,
-    usage: null,
-    approvals: [],
-    notice: null,
-  };
+  readonly onDeleted = this.deletions.event;
 
   constructor(
     private readonly server: Server,
-    private readonly origin: Origin,
+    origin: Origin,
   ) {
     if ("threadId" in origin) this.threadId = origin.threadId;
+    else this.folder = origin.cwd;
+  }
+
+  get cwd(): string | undefined {
+    return this.state.thread?.cwd ?? this.folder;
   }
 
   set(changes: Partial<ChatState>): void {
@@ -60,42 +58,60 @@ export class Session {
     this.messages.fire({ type: "state", state: this.state });
   }
 
-  /** For a page that was loaded again, as when its tab moves to another window. */
+  /** For a page that has just loaded. The server tells a subscriber all that is under way. */
   repeat(): void {
     this.set({});
-    if (this.openPatch) this.messages.fire({ type: "event", event: this.openPatch });
+    const { threadId } = this;
+    if (!threadId || !this.state.thread || this.server.state !== "running") return;
+    this.subscribe(threadId).catch(this.report);
   }
 
-  report(error: unknown): void {
-    const held = isRefusal(error, "thread-has-writer");
-    this.set({ notice: held ? { text: HELD, offersFork: true } : { text: messageOf(error) } });
+  /** The config may have been edited while the chat was hidden. */
+  setVisible(visible: boolean): void {
+    if (visible === this.state.visible) return;
+    this.set({ visible });
+    if (visible && this.server.state === "running") this.listModels().catch(this.report);
   }
 
-  async open(): Promise<void> {
-    const { call } = this.server;
-    if (this.threadId) {
-      await this.read();
-      // A new fork, or a turn that went on after its chat was closed.
-      const loaded = await call("thread/loaded/list", {});
-      if (loaded.data.includes(this.threadId)) await this.subscribe();
+  reread(): void {
+    this.read().catch(this.report);
+  }
+
+  readonly report = (error: unknown): void => this.set(change.refused(this.state, error));
+
+  /** Catches up with the server's state: at first, and whenever that changes. */
+  follow(): void {
+    const { state, problem } = this.server;
+    if (state === "running") {
+      this.set({ outage: null });
+      this.messages.fire({ type: "history", change: "replaced" });
+      return void this.open().catch(this.report);
     }
-    const { data } = await call("model/list", { modelProvider: this.state.thread?.modelProvider });
-    const model = this.state.model ?? data.find((each) => each.isDefault)?.model ?? null;
-    this.set({ models: data.map((each) => each.model), model });
+    this.status = undefined;
+    if (this.state.loaded) this.messages.fire({ type: "history", change: "cut" });
+    const outage = state === "starting" ? null : change.outageOf(state, problem);
+    this.set(change.serverLost(this.state, outage));
   }
 
   close(): void {
     this.closed = true;
-    if (this.threadId) this.release(this.threadId);
   }
 
-  /** During a turn, the text steers it. */
-  async send(text: string): Promise<void> {
+  /** Becomes a chat with no thread yet. */
+  startOver(cwd: string, why: string): void {
+    this.threadId = this.status = undefined;
+    this.folder = cwd;
+    const notices = [{ text: why, isRefusal: true }];
+    this.set({ ...change.NO_THREAD, model: this.chosenModel ?? null, notices });
+    this.open().catch(this.report);
+  }
+
+  /** During a turn, the input steers it. */
+  async send(input: UserInput[]): Promise<void> {
     const isNew = !this.threadId;
-    const thread = await this.subscribe();
+    const thread = await this.load();
     const threadId = thread.id;
     try {
-      const input = [{ type: "text" as const, text }];
       await this.server.call("turn/start", { threadId, input, model: this.chosenModel });
     } catch (error) {
       if (isNew) {
@@ -105,12 +121,15 @@ export class Session {
       throw error;
     }
     this.chosenModel = undefined;
-    if (isNew) this.set({ thread, title: titleOf({ ...thread, preview: text }) });
-    this.read().catch((error) => this.report(error));
+    if (isNew) this.set({ thread, title: titleOf({ ...thread, preview: draftOf(input).text }) });
+    this.reread();
   }
 
   async compact(): Promise<void> {
-    await this.server.call("thread/compact/start", { threadId: (await this.subscribe()).id });
+    const { id: threadId } = await this.load();
+    const model = this.chosenModel;
+    if (model) await this.server.call("thread/settings/update", { threadId, model });
+    await this.server.call("thread/compact/start", { threadId });
   }
 
   chooseModel(model: string): void {
@@ -119,90 +138,112 @@ export class Session {
   }
 
   ask(approval: Approval): void {
-    this.set({ approvals: [...this.approvalsBut(approval.id), approval] });
+    this.set(change.asked(this.state, approval));
   }
 
   answer(id: RequestId, decision: ApprovalDecision): void {
     const approval = this.state.approvals.find((each) => each.id === id);
     if (approval) this.server.answer(approval, decision);
-    this.set({ approvals: this.approvalsBut(id) });
+    this.set(change.settled(this.state, id));
   }
 
   hear(event: ServerNotification): void {
-    const { thread, subscribed } = this.state;
-    switch (event.method) {
-      case "item/started":
+    const { method, params } = event;
+    const changes = change.heard(this.state, event);
+    if (changes) this.set(changes);
+    else this.messages.fire({ type: "event", event });
+    if (THREAD_EDITS.has(method)) this.reread();
+    switch (method) {
       case "item/completed":
-        if (event.params.item.type !== "fileChange") break;
-        this.openPatch = event.method === "item/started" ? event : undefined;
+        if (params.item.type === "commandExecution") void this.listBackground();
         break;
       case "thread/status/changed":
-        this.status = event.params.status;
-        if (thread) this.set({ thread: { ...thread, status: event.params.status } });
-        if (subscribed) return;
+        this.status = params.status;
+        if (this.state.loaded) break;
         this.messages.fire({ type: "history", change: "grown" });
+        this.reread();
         break;
+      case "thread/unarchived": // archiving had ended the subscription
+        return this.repeat();
       case "thread/reverted":
-        this.messages.fire({ type: "history", change: "replaced" });
-        break;
-      case "thread/closed":
-      case "thread/archived":
-        this.set({ subscribed: false, approvals: [] });
-        break;
-      case "thread/tokenUsage/updated":
-        return this.set({ usage: event.params.tokenUsage });
-      case "serverRequest/resolved":
-        return this.set({ approvals: this.approvalsBut(event.params.requestId) });
-      case "warning":
-        return this.set({ notice: { text: event.params.message } });
+        return this.messages.fire({ type: "history", change: "replaced" });
+      case "thread/deleted":
+        return this.deletions.fire();
     }
-    if (THREAD_CHANGES.has(event.method)) this.read().catch((error) => this.report(error));
-    else this.messages.fire({ type: "event", event });
   }
 
-  follow(server: ServerState): void {
-    if (server === "starting") {
-      const wasRunning = this.state.subscribed && this.state.thread?.status.type === "active";
-      this.status = this.openPatch = undefined;
-      const notice = wasRunning ? { text: CUT_SHORT } : null;
-      return this.set({ subscribed: false, approvals: [], notice });
+  /** The server does not say when a background command ends, so it is asked while any runs. */
+  async listBackground(): Promise<void> {
+    const { threadId, closed, state } = this;
+    if (!threadId || closed || !state.loaded) return;
+    const listing = this.server.call("thread/backgroundTerminals/list", { threadId });
+    const background = (await listing.catch(() => null))?.data ?? [];
+    if (background.length || this.state.background.length) this.set({ background });
+    clearTimeout(this.poll);
+    if (background.length) this.poll = setTimeout(() => this.listBackground(), POLL_MS);
+  }
+
+  private async open(): Promise<void> {
+    const { call } = this.server;
+    if (this.threadId) {
+      this.set({ archived: await isArchived(call, this.threadId) });
+      await this.read();
+      if (this.threadId) await this.subscribe(this.threadId);
     }
-    this.open().catch((error) => this.report(error));
-    if (server === "running") this.messages.fire({ type: "history", change: "replaced" });
+    await this.listModels();
+  }
+
+  private async listModels(): Promise<void> {
+    const modelProvider = this.state.thread?.modelProvider;
+    const { data } = await this.server.call("model/list", { modelProvider });
+    const usual = data.find((each) => each.isDefault)?.model;
+    const model = this.chosenModel ?? this.state.thread?.model ?? usual ?? null;
+    this.set({ models: data.map((each) => each.model), model });
   }
 
   private async read(): Promise<void> {
-    if (!this.threadId) return;
+    const { threadId } = this;
+    if (!threadId) return;
     const { call } = this.server;
-    const { thread, archived } = await readEntry(call, this.threadId);
-    if (this.state.subscribed) thread.status = this.status ?? thread.status;
+    const found = await call("thread/read", { threadId }).catch((error) => {
+      if (!isRefusal(error, "thread-not-found")) throw error;
+    });
+    const loaded = (await call("thread/loaded/list", {})).data.includes(threadId);
+    if (threadId !== this.threadId) return;
+    if (!found) return this.deletions.fire();
+    const { thread } = found;
+    thread.status = this.status ?? thread.status;
     const model = this.chosenModel ?? thread.model ?? null;
-    this.set({ thread, archived, model, title: titleOf(thread) });
+    this.set({ thread, loaded, model, title: titleOf(thread) });
     if (!thread.forkedFromId) return;
     const parent = await call("thread/read", { threadId: thread.forkedFromId }).catch(() => null);
     this.set({ parentTitle: parent && titleOf(parent.thread) });
   }
 
-  private async subscribe(): Promise<Thread> {
+  private async subscribe(threadId: string): Promise<void> {
+    if (this.closed || this.state.archived) return;
+    await this.server.call("thread/subscribe", { threadId });
+    await this.listBackground();
+  }
+
+  /** Makes this window's server the thread's writer. */
+  private async load(): Promise<Thread> {
     const { call } = this.server;
     // An imported thread may write only in a folder that the user has picked, as by opening it.
     const folder = this.state.thread?.cwd;
     const cwd = folder && vscode.workspace.getWorkspaceFolder(vscode.Uri.file(folder)) && folder;
     const { thread } = this.threadId
       ? await call("thread/resume", { threadId: this.threadId, cwd, excludeTurns: true })
-      : await call("thread/start", { ...this.origin, model: this.chosenModel });
+      : await call("thread/start", { cwd: this.folder, model: this.chosenModel });
     this.threadId = thread.id;
-    this.set({ subscribed: true });
+    this.set({ loaded: true });
     if (this.closed) this.release(thread.id);
     return thread;
   }
 
   private release(threadId: string): void {
     // A server that cannot be asked holds nothing.
+    if (this.server.state !== "running") return;
     this.server.call("thread/unsubscribe", { threadId }).catch(() => {});
-  }
-
-  private approvalsBut(id: RequestId): Approval[] {
-    return this.state.approvals.filter((each) => each.id !== id);
   }
 }

@@ -9,28 +9,15 @@ import type {
   ClientRequestReply,
   ClientRequestResults,
   RequestId,
-  ResponseError,
   ServerNotification,
   ServerRequest,
 } from "@protocol";
+import { Refusal } from "./refusal";
 
 export type Call = <M extends ClientRequestMethod>(
   method: M,
   params: ClientRequestParams[M],
 ) => Promise<ClientRequestResults[M]>;
-
-export class Refusal extends Error {
-  readonly reason: string | undefined;
-
-  constructor(error: ResponseError) {
-    super(error.message);
-    this.reason = error.data?.reason;
-  }
-}
-
-export function isRefusal(error: unknown, reason: string): error is Refusal {
-  return error instanceof Refusal && error.reason === reason;
-}
 
 export interface Listener {
   notified(notification: ServerNotification): void;

@@ -18,10 +18,12 @@ export interface ServerProcess {
 export function launch(
   executable: string,
   args: string[],
+  keys: Record<string, string>,
   listener: Listener,
   log: (text: string) => void,
 ): ServerProcess {
-  const child = spawn(executable, ["app-server", ...args], { cwd: homedir() });
+  const env = { ...process.env, ...keys };
+  const child = spawn(executable, ["app-server", ...args], { cwd: homedir(), env });
   child.stderr.setEncoding("utf8").on("data", log);
   const connection = new Connection(child.stdout, child.stdin, listener);
   const ended = new Promise<string>((resolve) => {

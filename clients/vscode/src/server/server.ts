@@ -4,16 +4,14 @@ import * as vscode from "vscode";
 import type { ApprovalDecision, ServerNotification, ServerRequest } from "@protocol";
 import { resultOf } from "../chat/approvals";
 import type { Approval } from "../chat/bridge";
-import { CRASH_PERIOD_MS, MOST_CRASHES } from "../limits";
+import { CRASH_PERIOD_MS, MOST_CRASHES, POLL_MS } from "../limits";
 import type { Call } from "./connection";
-import { locate } from "./locate";
+import type { Keys } from "./keys";
+import { locate, whyMissing } from "./locate";
 import { launch, type ServerProcess } from "./process";
 
 export type ServerState = "starting" | "running" | "missing" | "failed";
 
-const MISSING =
-  "The threadfork server was not found. Run `pipx install .` in a clone of its repository, " +
-  "or give its path in the setting threadfork.serverPath.";
 const METHOD_NOT_FOUND = -32601;
 
 export class Server {
@@ -23,14 +21,20 @@ export class Server {
   private process: ServerProcess | undefined;
   private stopped: Promise<unknown> = Promise.resolve();
   private crashes: number[] = [];
-  private problem = "";
+  private secrets: Record<string, string> = {};
+  private looking: NodeJS.Timeout | undefined;
 
   state: ServerState = "starting";
+  /** Why there is no server. */
+  problem = "";
   readonly onState = this.states.event;
   readonly onNotification = this.notifications.event;
   readonly onApproval = this.approvals.event;
 
-  constructor(private readonly log: vscode.OutputChannel) {}
+  constructor(
+    private readonly log: vscode.OutputChannel,
+    private readonly keys: Keys,
+  ) {}
 
   /** Waits for a server that is starting. */
   readonly call: Call = async (method, params) => {
@@ -47,10 +51,15 @@ export class Server {
     this.crashes = [];
     this.enter("starting");
     await this.stop();
+    this.secrets = await this.keys.all().catch((error) => {
+      this.log.appendLine(`The secret storage cannot be read: ${error}`);
+      return {};
+    });
     if (!this.process) this.start();
   }
 
   stop(): Promise<unknown> {
+    clearInterval(this.looking);
     this.stopped = this.process?.stop() ?? this.stopped;
     this.process = undefined;
     this.problem = "The threadfork server has stopped.";
@@ -59,8 +68,13 @@ export class Server {
 
   private start(): void {
     const settings = vscode.workspace.getConfiguration("threadfork");
-    const executable = locate(settings.get("serverPath", ""));
-    if (!executable) return this.giveUp("missing", MISSING);
+    const path = settings.get("serverPath", "");
+    const executable = locate(path);
+    clearInterval(this.looking);
+    if (!executable) {
+      this.looking = setInterval(() => locate(path) && this.restart(), POLL_MS);
+      return this.giveUp("missing", whyMissing(path));
+    }
     this.enter("starting");
     this.log.appendLine(`Starting ${executable}`);
     const listener = {
@@ -69,7 +83,9 @@ export class Server {
       garbled: (line: string) => this.log.appendLine(`Unexpected output: ${line}`),
     };
     const args = settings.get<string[]>("serverArgs", []);
-    const started = launch(executable, args, listener, (text) => this.log.append(text));
+    const started = launch(executable, args, this.secrets, listener, (text) =>
+      this.log.append(text),
+    );
     this.process = started;
     started.ready.then(
       () => this.process === started && this.enter("running"),
@@ -84,8 +100,7 @@ export class Server {
     const now = Date.now();
     this.crashes = [...this.crashes.filter((at) => now - at < CRASH_PERIOD_MS), now];
     if (this.crashes.length < MOST_CRASHES) return this.start();
-    const advice = 'Run "threadfork: Show Server Log" to see why.';
-    this.giveUp("failed", `The threadfork server keeps stopping (${how}). ${advice}`);
+    this.giveUp("failed", `The threadfork server keeps stopping (${how}). Its log says why.`);
   }
 
   private asked(request: ServerRequest): void {

@@ -2,44 +2,48 @@
 
 import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
-import type { ServerNotificationMethod } from "@protocol";
-import { messageOf } from "../dialogs";
+import type { ServerNotification, ServerNotificationMethod } from "@protocol";
 import { RELOAD_DELAY_MS, THREADS_PER_PAGE } from "../limits";
+import { messageOf } from "../server/refusal";
 import type { Server } from "../server/server";
 import { arrange } from "./families";
-import { listThreads } from "./listing";
+import { type Listing, listThreads, NOTHING, withThread } from "./listing";
 
-export const THREAD_CHANGES = new Set<ServerNotificationMethod>([
-  "thread/started",
+/** These change one thread, and leave its place in the tree as it is. */
+export const THREAD_EDITS = new Set<ServerNotificationMethod>([
   "thread/name/updated",
+  "thread/reverted",
+  "thread/settings/updated",
+]);
+
+/** These change which threads the tree has. */
+const LIST_CHANGES = new Set<ServerNotificationMethod>([
   "thread/archived",
   "thread/unarchived",
   "thread/deleted",
-  "thread/reverted",
-  "thread/status/changed",
-  "thread/settings/updated",
   "thread/workspace/removed",
 ]);
 
 export class Catalog {
   private readonly changes = new vscode.EventEmitter<void>();
   private most = THREADS_PER_PAGE;
-  private stale = false;
+  private allStale = false;
+  private readonly stale = new Set<string>();
 
+  listing: Listing = NOTHING;
   families = arrange([]);
-  more = false;
   problem: string | undefined;
   loading: Promise<void> | undefined;
   readonly onChange = this.changes.event;
 
-  constructor(private readonly server: Server) {
+  constructor(readonly server: Server) {
     server.onState((state) => state !== "starting" && this.reload());
-    server.onNotification(({ method }) => THREAD_CHANGES.has(method) && this.reload());
+    server.onNotification((event) => this.hear(event));
   }
 
   /** Changes that come close together cost one listing. */
   reload(): Promise<void> {
-    this.stale = true;
+    this.allStale = true;
     return (this.loading ??= this.catchUp());
   }
 
@@ -48,13 +52,23 @@ export class Catalog {
     return this.reload();
   }
 
+  private hear({ method, params }: ServerNotification): void {
+    if (method === "thread/started" || LIST_CHANGES.has(method)) return void this.reload();
+    if (method !== "thread/status/changed" && !THREAD_EDITS.has(method)) return;
+    if ("threadId" in params && params.threadId) this.stale.add(params.threadId);
+    this.loading ??= this.catchUp();
+  }
+
   private async catchUp(): Promise<void> {
-    while (this.stale) {
+    do {
       await setTimeout(RELOAD_DELAY_MS);
-      this.stale = false;
-      await this.load();
+      const [all, ids] = [this.allStale, [...this.stale]];
+      this.allStale = false;
+      this.stale.clear();
+      await (all ? this.load() : this.reread(ids));
+      this.families = arrange(this.listing.entries);
       this.changes.fire();
-    }
+    } while (this.allStale || this.stale.size);
     this.loading = undefined;
   }
 
@@ -62,12 +76,17 @@ export class Catalog {
     const folders = (vscode.workspace.workspaceFolders ?? []).map((folder) => folder.uri.fsPath);
     this.problem = undefined;
     try {
-      const { entries, more } = await listThreads(this.server.call, folders, this.most);
-      [this.families, this.more] = [arrange(entries), more];
+      this.listing = await listThreads(this.server.call, folders, this.most);
     } catch (error) {
-      if (this.server.state === "running") this.problem = messageOf(error);
-      // An empty tree shows the welcome text, which says what to do about the server.
-      else if (this.server.state !== "starting") [this.families, this.more] = [arrange([]), false];
+      if (this.server.state !== "starting") this.problem = messageOf(error);
+      if (this.server.state === "missing" || this.server.state === "failed") this.listing = NOTHING;
+    }
+  }
+
+  private async reread(ids: string[]): Promise<void> {
+    for (const id of ids) {
+      // If the thread or the server is gone, an event says so.
+      this.listing = await withThread(this.server.call, this.listing, id).catch(() => this.listing);
     }
   }
 }

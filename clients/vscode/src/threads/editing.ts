@@ -1,9 +1,13 @@
-/** Renaming, repairing and deleting a thread. */
+/** Renaming, repairing, archiving and deleting a thread. */
 
 import * as vscode from "vscode";
 import type { Thread } from "@protocol";
-import { confirm, inform } from "../dialogs";
+import { some } from "../changes/preview";
+import { confirm, inform, whileShowing } from "../dialogs";
 import type { Call } from "../server/connection";
+import { isRefusal } from "../server/refusal";
+import { runningIn } from "../server/restarting";
+import { unmergedIn } from "../workspaces/removal";
 import { titleOf } from "./titles";
 
 export async function rename(call: Call, thread: Thread): Promise<void> {
@@ -25,11 +29,40 @@ export async function repair(call: Call, thread: Thread): Promise<void> {
   }
 }
 
-export async function erase(call: Call, thread: Thread): Promise<void> {
-  const workspace = thread.workspaceFork;
-  const files = workspace?.status === "active" ? ` Its files stay in ${workspace.path}.` : "";
-  const detail = `This cannot be undone. Its forks keep their history.${files}`;
-  if (await confirm(`Delete "${titleOf(thread)}"?`, detail, "Delete")) {
-    await call("thread/delete", { threadId: thread.id });
+export async function archive(call: Call, thread: Thread): Promise<void> {
+  const [stops] = await whatStops(call, thread);
+  if (!stops || (await confirm(`Archive "${titleOf(thread)}"?`, stops, "Stop and Archive"))) {
+    await call("thread/archive", { threadId: thread.id });
   }
+}
+
+export async function erase(call: Call, thread: Thread): Promise<void> {
+  const threadId = thread.id;
+  const detail = [
+    "This cannot be undone. Its forks keep their history.",
+    ...(await whatStops(call, thread)),
+    ...(await whatStays(call, thread)),
+  ];
+  if (!(await confirm(`Delete "${titleOf(thread)}"?`, detail.join("\n\n"), "Delete"))) return;
+  try {
+    await call("thread/delete", { threadId });
+  } catch (error) {
+    if (!isRefusal(error, "thread-has-writer")) throw error;
+    // A delete takes no thread from another window, even an idle one. A resume does.
+    await call("thread/resume", { threadId, excludeTurns: true });
+    await call("thread/delete", { threadId });
+  }
+}
+
+async function whatStops(call: Call, thread: Thread): Promise<string[]> {
+  const work = await runningIn(call, thread.id);
+  return work.length ? [["This stops:", ...some(work)].join("\n")] : [];
+}
+
+async function whatStays(call: Call, { id: threadId, workspaceFork }: Thread): Promise<string[]> {
+  if (workspaceFork?.status !== "active") return [];
+  const status = await whileShowing("Comparing", call("thread/workspace/status", { threadId }));
+  const unmerged = unmergedIn(status);
+  const later = unmerged.length ? ` To merge them later, run "threadfork merge ${threadId}".` : "";
+  return [...unmerged, `Its files stay in ${workspaceFork.path}.${later}`];
 }

@@ -3,15 +3,24 @@
 import * as vscode from "vscode";
 import type { ThreadForkParams } from "@protocol";
 import type { ForkChoice } from "../chat/bridge";
-import { confirm, whileShowing } from "../dialogs";
-import { type Call, isRefusal } from "../server/connection";
+import { choose, confirm, plain, whileShowing } from "../dialogs";
+import type { Call } from "../server/connection";
+import { isRefusal } from "../server/refusal";
+import { askModel } from "./picking";
 
-/** The fork's id, unless the user thought better of it. */
+const LARGER = "Choose a Larger Model";
+const SUMMED_UP = "Branch with a Summary";
+
+/** The fork's id, unless the user thought better of it. `model` is one that they have picked. */
 export async function fork(
   call: Call,
   threadId: string,
-  { lastTurnId, checkpointId, withFiles }: ForkChoice,
+  { withFiles, model, ...cut }: ForkChoice & { model?: string },
 ): Promise<string | undefined> {
+  if (cut.checkpointId) {
+    model = await modelForWholeContext(call, threadId, cut.checkpointId, model);
+    if (!model) return undefined;
+  }
   const family = await call("thread/tree", { threadId });
   const name = await vscode.window.showInputBox({
     title: withFiles ? "Fork with its own files" : "Fork",
@@ -22,7 +31,7 @@ export async function fork(
   if (name === undefined) return undefined;
 
   async function make(workspace: ThreadForkParams["workspace"]): Promise<string> {
-    const params = { threadId, name, lastTurnId, checkpointId, workspace, excludeTurns: true };
+    const params = { threadId, name, ...cut, model, workspace, excludeTurns: true };
     const { thread } = await whileShowing("Forking", call("thread/fork", params));
     if (thread.unconfined) await confineUnlessChosen(call, thread.id);
     return thread.id;
@@ -37,6 +46,40 @@ export async function fork(
       ? make({ files: "current" })
       : undefined;
   }
+}
+
+/** The model for a branch from a checkpoint. The user is asked if its context would not fit. */
+async function modelForWholeContext(
+  call: Call,
+  threadId: string,
+  checkpointId: string,
+  model: string | undefined,
+): Promise<string | undefined> {
+  const params = { threadId, checkpointId, model };
+  const { checkpoint, fit } = await call("thread/checkpoint/read", params);
+  if (fit.fits) return fit.model;
+  const detail =
+    `The context was ${checkpoint.tokensBefore.toLocaleString()} tokens, and this model takes ` +
+    `${fit.contextWindow?.toLocaleString()}. It would get a new summary in place of the turns.`;
+  const choice = await choose(
+    `The whole context does not fit ${fit.model}.`,
+    detail,
+    LARGER,
+    SUMMED_UP,
+  );
+  if (choice !== LARGER) return choice && fit.model;
+  const known = fit.largerModels.map(({ model, contextWindow }) => ({
+    model,
+    label: plain(model),
+    description: `${contextWindow.toLocaleString()} tokens`,
+  }));
+  const other = { model: undefined, label: "Other…" };
+  const options = { placeHolder: "Choose a model for the branch", ignoreFocusOut: true };
+  const picked = known.length
+    ? await vscode.window.showQuickPick([...known, other], options)
+    : other;
+  const larger = picked && (picked.model ?? (await askModel()));
+  return larger && modelForWholeContext(call, threadId, checkpointId, larger);
 }
 
 /**

@@ -1,33 +1,66 @@
-/** Finds the threads of some folders: their own, those of their workspace forks, and ancestors. */
+/** Finds the threads in and below some folders, those of their workspace forks, and ancestors. */
 
 import { realpath } from "node:fs/promises";
 import { isAbsolute, join, relative, sep } from "node:path";
 import type { Thread, ThreadListParams, ThreadWorkspace } from "@protocol";
+import { SEARCH_HITS } from "../limits";
 import type { Call } from "../server/connection";
 
 export interface Entry {
   thread: Thread;
   archived: boolean;
-  /** The nearest ancestor that has not been deleted. */
+  /** The thread that it stands under: its nearest ancestor that has not been deleted. */
   parentId: string | null;
 }
 
 export interface Listing {
   entries: Entry[];
   more: boolean;
+  /** The window's folders, and their copies in workspaces. */
+  places: string[];
 }
+
+export const NOTHING: Listing = { entries: [], more: false, places: [] };
 
 export async function listThreads(call: Call, folders: string[], most: number): Promise<Listing> {
-  if (!folders.length) return { entries: [], more: false };
-  const cwd = await withWorkspaces(call, folders);
-  const { entries, more } = await select(call, { cwd }, most);
-  return { entries: await withAncestors(call, entries), more };
+  if (!folders.length) return NOTHING;
+  const places = await withWorkspaces(call, folders);
+  const { entries, more } = await select(call, { cwd: places, subfolders: true }, most);
+  return { entries: await withAncestors(call, entries), more, places };
 }
 
-export async function readEntry(call: Call, threadId: string): Promise<Entry> {
-  const archive = await call("thread/list", { includedThreadIds: [threadId], archived: true });
+/** The listing with one thread read again. It is added if it is new, or was too old to be listed. */
+export async function withThread(call: Call, listing: Listing, threadId: string): Promise<Listing> {
   const { thread } = await call("thread/read", { threadId });
-  return { thread, archived: archive.data.length > 0, parentId: thread.forkedFromId ?? null };
+  const { entries, places } = listing;
+  const at = entries.findIndex((entry) => entry.thread.id === threadId);
+  if (at >= 0) return { ...listing, entries: entries.with(at, { ...entries[at]!, thread }) };
+  if (places.every((place) => within(place, thread.cwd) === undefined)) return listing;
+  // Only a list can tell whether it is archived, or has no file yet.
+  const added = (await select(call, { includedThreadIds: [threadId] }, 1)).entries;
+  return { ...listing, entries: await withAncestors(call, [...entries, ...added]) };
+}
+
+/** The threads of any age whose name or messages hold the words. Forks do not repeat a hit. */
+export async function searchThreads(
+  call: Call,
+  cwd: string[],
+  searchTerm: string,
+): Promise<(Entry & { snippet?: string })[]> {
+  const params = { searchTerm, cwd, subfolders: true, distinct: true, limit: SEARCH_HITS };
+  const pages = [false, true].map(async (archived) => {
+    const { data } = await call("thread/search", { ...params, archived, sortKey: "updated_at" });
+    return data.map(({ thread, snippet, turnId }) => ({
+      ...entryOf(thread, archived),
+      snippet: turnId ? snippet : undefined,
+    }));
+  });
+  return (await Promise.all(pages)).flat();
+}
+
+export async function isArchived(call: Call, threadId: string): Promise<boolean> {
+  const archive = await call("thread/list", { includedThreadIds: [threadId], archived: true });
+  return archive.data.length > 0;
 }
 
 /** The path from `folder` to `path`, if that lies in it. */
@@ -36,7 +69,11 @@ export function within(folder: string, path: string): string | undefined {
   return isAbsolute(rest) || rest.split(sep)[0] === ".." ? undefined : rest;
 }
 
-async function select(call: Call, filter: ThreadListParams, most: number): Promise<Listing> {
+function entryOf(thread: Thread, archived: boolean): Entry {
+  return { thread, archived, parentId: thread.forkedFromId ?? null };
+}
+
+async function select(call: Call, filter: ThreadListParams, most: number) {
   const found = new Map<string, Entry>();
   let more = false;
   for (const archived of [false, true]) {
@@ -45,9 +82,7 @@ async function select(call: Call, filter: ThreadListParams, most: number): Promi
     do {
       const params = { ...filter, archived, cursor, limit, sortKey: "updated_at" as const };
       const page = await call("thread/list", params);
-      for (const thread of page.data) {
-        found.set(thread.id, { thread, archived, parentId: thread.forkedFromId ?? null });
-      }
+      for (const thread of page.data) found.set(thread.id, entryOf(thread, archived));
       cursor = page.nextCursor;
       limit -= page.data.length;
     } while (cursor && limit > 0);
@@ -75,7 +110,8 @@ function copiesOf(folder: string, workspaces: ThreadWorkspace[]): string[] {
   const unused = new Set(workspaces.map((each) => each.workspaceFork));
   for (const place of places) {
     for (const workspace of unused) {
-      const rest = within(workspace.sourcePath, place);
+      const isBelow = within(place, workspace.sourcePath) !== undefined;
+      const rest = isBelow ? "" : within(workspace.sourcePath, place);
       if (rest === undefined) continue;
       places.push(join(workspace.path, rest));
       unused.delete(workspace);

@@ -1,25 +1,28 @@
 /** How a thread looks in the tree. */
 
 import * as vscode from "vscode";
+import type { ThreadStatus } from "@protocol";
+import { filesTag, workspaceIn } from "../workspaces/workspace";
 import type { Member } from "./families";
-import type { Entry } from "./listing";
+import { type Entry, within } from "./listing";
+import { projectOf } from "./folders";
 import { titleOf } from "./titles";
 
 export function threadRow(member: Member): vscode.TreeItem {
   const { thread, archived, forks } = member;
   const { Expanded, None } = vscode.TreeItemCollapsibleState;
   const row = new vscode.TreeItem(titleOf(thread), forks.length ? Expanded : None);
-  const workspace = thread.workspaceFork;
+  const files = workspaceIn(thread)?.status;
   // VS Code would keep a row closed when it gets its first fork, unless it is a new row.
   row.id = forks.length ? `${thread.id}+` : thread.id;
   row.iconPath = iconOf(member);
-  row.description = statesOf(member).join(" · ");
-  row.accessibilityInformation = { label: [titleOf(thread), ...statesOf(member)].join(", ") };
+  row.description = factsOf(member).join(" · ");
+  row.accessibilityInformation = { label: [titleOf(thread), ...factsOf(member)].join(", ") };
   row.contextValue = [
     "thread",
     archived ? "archived" : "current",
-    workspace?.status === "active" && "workspace",
-    workspace && workspace.status !== "removed" && "removable",
+    files && (files === "active" ? "workspace" : "filesGone"),
+    thread.workspaceFork && files !== "removed" && "removable",
   ]
     .filter(Boolean)
     .join(" ");
@@ -33,32 +36,34 @@ export function tooltipOf({ thread }: Entry): string {
     thread.name ?? thread.preview,
     thread.model,
     used,
-    thread.workspaceFork?.branch,
+    workspaceIn(thread)?.branch,
     thread.cwd,
   ];
   return lines.filter(Boolean).join("\n");
 }
 
-export function statesOf(entry: Entry): string[] {
-  const { status, workspaceFork } = entry.thread;
-  const files = { active: "own files", removed: "files removed", missing: "files missing" };
+/** The thread's states, and the subfolder that it works in. */
+export function factsOf(entry: Entry): string[] {
+  const { status, cwd } = entry.thread;
+  const subfolder = within(workspaceIn(entry.thread)?.path ?? projectOf(cwd) ?? cwd, cwd);
   return [
-    status.type === "active" && (isWaiting(entry) ? "needs approval" : "running"),
+    status.type === "active" && (isWaiting(entry.thread) ? "needs approval" : "running"),
     status.type === "systemError" && "failed",
     entry.archived && "archived",
-    workspaceFork && files[workspaceFork.status],
+    filesTag(entry.thread),
+    !!subfolder && `in ${subfolder}`,
   ].filter((state) => typeof state === "string");
 }
 
-export function isWaiting({ thread }: Entry): boolean {
-  return thread.status.activeFlags?.includes("waitingOnApproval") ?? false;
+export function isWaiting({ status }: { status: ThreadStatus }): boolean {
+  return status.activeFlags?.includes("waitingOnApproval") ?? false;
 }
 
 function iconOf(entry: Entry): vscode.ThemeIcon {
   const { status, workspaceFork, forkedFromId } = entry.thread;
   const icon = (name: string, colour?: string) =>
     new vscode.ThemeIcon(name, colour ? new vscode.ThemeColor(colour) : undefined);
-  if (isWaiting(entry)) return icon("bell-dot", "list.warningForeground");
+  if (isWaiting(entry.thread)) return icon("bell-dot", "list.warningForeground");
   if (status.type === "active") return icon("loading~spin");
   if (status.type === "systemError") return icon("error", "list.errorForeground");
   if (entry.archived) return icon("archive", "disabledForeground");

@@ -5,7 +5,16 @@ import type { Catalog } from "./catalog";
 import { arrange, type Member } from "./families";
 import { isWaiting, threadRow, tooltipOf } from "./rows";
 
-type Node = Member | "archive" | "more";
+/** The rows that run a command, by its name, with their labels and icons. */
+const ACTIONS = {
+  showMore: ["Show older threads", "more"],
+  locateServer: ["Set the server's path", "gear"],
+  restartServer: ["Try again", "refresh"],
+  showLog: ["Show the log", "output"],
+} as const;
+
+type Action = keyof typeof ACTIONS;
+type Node = Member | "archive" | Action;
 
 export class ThreadTree implements vscode.TreeDataProvider<Node> {
   private readonly view: vscode.TreeView<Node>;
@@ -35,11 +44,9 @@ export class ThreadTree implements vscode.TreeDataProvider<Node> {
   async getChildren(node?: Node): Promise<Node[]> {
     if (!node && !this.shown.members.size) await this.catalog.loading;
     const { current, archived } = this.shown;
-    if (node) return node === "archive" ? archived : node === "more" ? [] : node.forks;
-    const roots: Node[] = [...current];
-    if (archived.length) roots.push("archive");
-    if (this.catalog.more) roots.push("more");
-    return roots;
+    if (node === "archive") return archived;
+    if (node) return typeof node === "string" ? [] : node.forks;
+    return [...current, ...(archived.length ? ["archive" as const] : []), ...this.actions()];
   }
 
   getParent(node: Node): Node | undefined {
@@ -48,11 +55,12 @@ export class ThreadTree implements vscode.TreeDataProvider<Node> {
   }
 
   getTreeItem(node: Node): vscode.TreeItem {
-    if (node === "more") {
-      const command = { command: "threadfork.showMore", title: "Show older threads" };
-      return { id: node, label: command.title, iconPath: new vscode.ThemeIcon("more"), command };
+    if (typeof node !== "string") return threadRow(node);
+    if (node !== "archive") {
+      const [title, icon] = ACTIONS[node];
+      const command = { command: `threadfork.${node}`, title };
+      return { id: node, label: title, iconPath: new vscode.ThemeIcon(icon), command };
     }
-    if (node !== "archive") return threadRow(node);
     const collapsibleState = vscode.TreeItemCollapsibleState.Collapsed;
     return {
       id: node,
@@ -68,17 +76,26 @@ export class ThreadTree implements vscode.TreeDataProvider<Node> {
     return row;
   }
 
+  private actions(): Action[] {
+    const { server, listing } = this.catalog;
+    if (server.state === "missing") return ["locateServer"];
+    if (server.state === "failed") return ["restartServer", "showLog"];
+    return listing.more ? ["showMore"] : [];
+  }
+
   private update(): void {
-    const { families, more } = this.catalog;
+    const { families } = this.catalog;
     const rows = [...families.members.values()].map((each) => [each.parentId, threadRow(each)]);
     const order = [...families.current, ...families.archived].map((root) => root.thread.id);
-    const looks = JSON.stringify([rows, order, more]);
+    const looks = JSON.stringify([rows, order, this.actions()]);
     // VS Code drops a click that comes while it redraws, so it redraws only for a reason.
     if (looks !== this.looks) {
       [this.shown, this.looks] = [families, looks];
       this.changes.fire();
     }
-    const waiting = [...this.shown.members.values()].filter(isWaiting).length;
+    const waiting = [...this.shown.members.values()].filter(({ thread }) =>
+      isWaiting(thread),
+    ).length;
     this.view.badge = { value: waiting, tooltip: `${waiting} waiting for approval` };
     this.view.message = this.catalog.problem;
     this.select(this.toSelect);

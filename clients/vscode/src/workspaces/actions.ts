@@ -1,21 +1,22 @@
 /** What can be done with a fork's own files. */
 
 import { join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import type { Thread, WorkspaceFork } from "@protocol";
-import { openUpdated, RESOLVE, resolve, unresolved } from "../changes/conflicts";
+import { openUpdated, RESOLVE, resolve } from "../changes/conflicts";
 import { showDiff } from "../changes/diffs";
 import { count, preview, saveFirst, some, STALE } from "../changes/preview";
 import { undo } from "../changes/undo";
-import { baseUri } from "../changes/versions";
-import { confirm, inform, messageOf, offer, type Offers, warn, whileShowing } from "../dialogs";
-import { type Call, isRefusal } from "../server/connection";
+import { baseUri, fileUri } from "../changes/versions";
+import { confirm, offer, type Offers, warn, whileShowing } from "../dialogs";
+import type { Call } from "../server/connection";
+import { isRefusal } from "../server/refusal";
 import { titleOf } from "../threads/titles";
+import { workspaceIn } from "./workspace";
 
 const BRING_BACK = "Bring Back Dropped Work";
 const UPDATE = "Update from Source";
-const FORCE = "Remove Anyway";
+const RUNNING = "Its turn is still running, so its work may be half done.";
 
 /** For each fork whose changes were opened, the token that merges just those. */
 const reviewed = new Map<string, string | undefined>();
@@ -30,7 +31,7 @@ export async function showChanges(call: Call, thread: Thread): Promise<void> {
   }
   const diff = await whileShowing("Comparing", compare());
   await showDiff(`"${titleOf(thread)}"`, root, diff, (path, when) =>
-    when === "before" ? baseUri(threadId, root, path) : vscode.Uri.file(join(root, path)),
+    when === "before" ? baseUri(threadId, root, path) : fileUri(join(root, path)),
   );
 }
 
@@ -52,7 +53,7 @@ export async function merge(call: Call, thread: Thread): Promise<void> {
     const { files, dropped, token } = listed;
     const wording = {
       question: `Merge ${title} back?`,
-      notes: [!!seen && seen !== token && STALE],
+      notes: [!!seen && seen !== token && STALE, thread.status.type === "active" && RUNNING],
       files: `These change in ${sourcePath}, and nothing is committed:`,
       conflicts: `These conflict. "${UPDATE}" lets you resolve them in the fork:`,
     };
@@ -78,19 +79,19 @@ export async function merge(call: Call, thread: Thread): Promise<void> {
     }
   }
 
-  await ask(false, reviewed.get(thread.id)).catch((error) => leadToConflicts(call, thread, error));
+  await ask(false, reviewed.get(thread.id)).catch((error) => leadToConflicts(thread, error));
 }
 
 /** Lists what the source's present files would change in the fork, asks, and brings them in. */
 export async function update(call: Call, thread: Thread): Promise<void> {
   const workspace = workspaceOf(thread);
   const title = `"${titleOf(thread)}"`;
-  const attempt = (dryRun: boolean) =>
-    whileShowing("Updating", call("thread/workspace/update", { threadId: thread.id, dryRun }));
+  const attempt = (params: { dryRun?: boolean; expected?: string }) =>
+    whileShowing("Updating", call("thread/workspace/update", { threadId: thread.id, ...params }));
 
   async function ask(isStale: boolean): Promise<void> {
     if (!(await saveFirst([workspace.path, workspace.sourcePath]))) return;
-    const listed = await attempt(true);
+    const listed = await attempt({ dryRun: true });
     if (!listed.files.length && !listed.conflicts.length) {
       return report(`${title} has all that its source has.`, listed.warnings, []);
     }
@@ -101,9 +102,11 @@ export async function update(call: Call, thread: Thread): Promise<void> {
       conflicts: "These conflict. The fork gets both sides, for you or its agent to resolve:",
     };
     if (!(await preview(wording, listed, ["Update"]))) return;
-    // An update takes no token, so only another dry run can tell that the files have changed.
-    if (!isDeepStrictEqual(await attempt(true), listed)) return ask(true);
-    const { files, conflicts, conflictDetails, operationId, warnings } = await attempt(false);
+    const done = await attempt({ expected: listed.token }).catch((error) => {
+      if (!isRefusal(error, "workspace-changed")) throw error;
+    });
+    if (!done) return ask(true);
+    const { files, conflicts, conflictDetails, operationId, warnings } = done;
     reviewed.delete(thread.id);
     const open = (path: string) => openUpdated(thread, workspace, path, conflictDetails);
     const left = conflicts.length ? `, with ${count(conflicts.length, "file")} to resolve` : "";
@@ -118,14 +121,14 @@ export async function update(call: Call, thread: Thread): Promise<void> {
     );
   }
 
-  await ask(false).catch((error) => leadToConflicts(call, thread, error));
+  await ask(false).catch((error) => leadToConflicts(thread, error));
 }
 
 /** Offers the files that an earlier update left unresolved, if that is why the server refused. */
-async function leadToConflicts(call: Call, thread: Thread, error: unknown): Promise<void> {
+async function leadToConflicts(thread: Thread, error: unknown): Promise<void> {
   if (!isRefusal(error, "unresolved-conflicts")) throw error;
   const workspace = workspaceOf(thread);
-  const paths = await unresolved(call, thread.id, workspace.path);
+  const { paths } = error;
   if (!paths.length) throw error;
   const question = `"${titleOf(thread)}" still has conflicts from an update.`;
   const detail = ["Resolve these first, or ask its agent to:", ...some(paths)].join("\n");
@@ -148,34 +151,8 @@ export async function openFolder(thread: Thread): Promise<void> {
   await vscode.commands.executeCommand("vscode.openFolder", folder, { forceNewWindow: true });
 }
 
-export async function removeWorkspace(call: Call, thread: Thread): Promise<void> {
-  const { path } = workspaceOf(thread);
-  const title = `"${titleOf(thread)}"`;
-  const detail =
-    `This deletes ${path}. Ignored files are set aside, except installed dependencies and ` +
-    "caches. The conversation stays readable.";
-  if (!(await confirm(`Remove the files of ${title}?`, detail, "Remove"))) return;
-
-  async function attempt(force: boolean): Promise<void> {
-    const params = { threadId: thread.id, confirmPath: path, force };
-    const { recovery } = await whileShowing("Removing", call("thread/workspace/remove", params));
-    if (recovery) void inform(`Removed the files of ${title}; ${recovery}`);
-  }
-
-  try {
-    await attempt(false);
-  } catch (error) {
-    // Of the things that keep a workspace busy, the server names `force` for those that it ends.
-    const isBusy = isRefusal(error, "workspace-busy") && error.message.includes("`force`");
-    if (!isBusy && !isRefusal(error, "unmerged-changes")) throw error;
-    const problem = isBusy ? "is in use" : "has work that its source lacks";
-    const why = messageOf(error).replace("`force`", `"${FORCE}"`);
-    const effect = `"${FORCE}" sets unmerged work aside, and stops background commands there.`;
-    if (await confirm(`${title} ${problem}.`, `${why}\n\n${effect}`, FORCE)) await attempt(true);
-  }
-}
-
 function workspaceOf(thread: Thread): WorkspaceFork {
-  if (thread.workspaceFork) return thread.workspaceFork;
+  const workspace = workspaceIn(thread);
+  if (workspace) return workspace;
   throw new Error(`"${titleOf(thread)}" has no files of its own.`);
 }

@@ -3,14 +3,39 @@
 import type { ServerNotification, ThreadItem, Turn, TurnPlanStep } from "@protocol";
 import { OUTPUT_CHARS } from "../../src/limits";
 
+const JOINED_LATE_MS = 2_000;
+
 export interface Live {
   turn: Turn;
   plan: TurnPlanStep[];
   /** Why the model is being asked again. */
   retrying: string | null;
+  /** When it began, and when the last of it was heard, by this page's clock. */
+  beganAt: number;
+  heardAt: number;
 }
 
-export function advance(before: Live | null, { method, params }: ServerNotification): Live | null {
+export function advance(before: Live | null, event: ServerNotification, now: number): Live | null {
+  const live = apply(before, event);
+  if (!live || live === before) return before;
+  // The server's clock may differ from ours, so it counts only for a turn that we join late.
+  const startedAt = (live.turn.startedAt ?? Infinity) * 1000;
+  const beganAt = live.beganAt || (now - startedAt > JOINED_LATE_MS ? startedAt : now);
+  return { ...live, beganAt, heardAt: now };
+}
+
+/** The turn as its server's death leaves it. */
+export function cutOff(live: Live | null): Live | null {
+  if (live?.turn.status !== "inProgress") return live;
+  const items = live.turn.items.map((item) =>
+    "status" in item && item.status === "inProgress"
+      ? ({ ...item, status: "failed", interruption: "cutOff" } as ThreadItem)
+      : item,
+  );
+  return { ...live, turn: { ...live.turn, items, status: "interrupted", interruptedBy: "server" } };
+}
+
+function apply(before: Live | null, { method, params }: ServerNotification): Live | null {
   if (method === "turn/started" || method === "turn/completed") {
     const live = liveAs(before, params.turn.id);
     return {
@@ -74,6 +99,8 @@ function liveAs(live: Live | null, id: string): Live {
     turn: { id, status: "inProgress", items: [], itemsView: "full" },
     plan: [],
     retrying: null,
+    beganAt: 0,
+    heardAt: 0,
   };
 }
 

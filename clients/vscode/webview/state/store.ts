@@ -1,25 +1,29 @@
 /** All that the page shows, and how it changes. */
 
 import type { SortDirection, Turn } from "@protocol";
-import type { ChatState, ToPage } from "../../src/chat/bridge";
-import { ask, save } from "../host";
-import { advance, type Live } from "./live";
+import type { Ask, ChatState, ToPage } from "../../src/chat/bridge";
+import { draftOf } from "../../src/chat/message";
+import { advance, cutOff, type Live } from "./live";
 import * as paging from "./pages";
+import type { Writing } from "./writing";
 
 export class Store {
   private pages: paging.Page[] = [];
   private beforeFork = false;
+  private isRetrying = false;
   private queue: Promise<unknown> = Promise.resolve();
 
   chat: ChatState | null = null;
   live: Live | null = null;
   loaded = false;
-  /** From the editor or a rewound turn, for the composer to take. */
-  readonly quotes: string[] = [];
   /** A new object asks the view to scroll there. */
   jump: { to: "start" | "end" } = { to: "end" };
 
-  constructor(private readonly changed: () => void) {}
+  constructor(
+    private readonly ask: Ask,
+    readonly writing: Writing,
+    private readonly changed: () => void,
+  ) {}
 
   get turns(): Turn[] {
     return paging.turnsOf(this.live ? paging.withHeard(this.pages, this.live.turn) : this.pages);
@@ -42,34 +46,51 @@ export class Store {
   }
 
   hear(message: ToPage): void {
-    if (message.type === "state") {
-      const { thread } = message.state;
-      const isFirst = thread && !this.chat?.thread;
-      this.chat = message.state;
-      if (isFirst) {
-        save({ threadId: thread.id });
+    if (message.type === "state") this.enter(message.state);
+    else if (message.type === "add") this.writing.add(message.draft);
+    else if (message.type === "event") {
+      this.live = advance(this.live, message.event, Date.now());
+      // It stays live after its end, since a page that was read before then may yet arrive.
+      const ended = message.event.method === "turn/completed" && this.live;
+      if (ended) this.pages = paging.withHeard(this.pages, ended.turn);
+    } else if (message.type === "history" && this.chat?.thread) {
+      if (message.change === "grown") void this.catchUp();
+      else if (message.change === "cut") this.live = cutOff(this.live);
+      else {
+        this.live = null;
         void this.goTo("end");
       }
-    } else if (message.type === "event") {
-      this.live = advance(this.live, message.event);
-      if (this.live && message.event.method === "turn/completed") {
-        // It also stays live, since a page that was read before its end may yet arrive.
-        this.pages = paging.withHeard(this.pages, this.live.turn);
-      }
-    } else if (message.type === "quote") {
-      this.quotes.push(message.text);
-    } else if (message.type === "history" && this.chat?.thread) {
-      this.live = null;
-      void (message.change === "grown" ? this.catchUp() : this.goTo("end"));
     }
     this.changed();
+  }
+
+  async submit(action: "send" | "forkAndSend"): Promise<void> {
+    if (await this.writing.submit(action)) this.follow();
+  }
+
+  /** Tries again what the last turn failed at. No prompt is sent twice, and no work is lost. */
+  async retry(): Promise<void> {
+    const { turns } = this;
+    if (this.isRetrying || turns.at(-1)?.status === "completed") return;
+    this.isRetrying = true;
+    // Only a compaction and a retry leave a turn with no items.
+    const isBare = ({ items }: Turn) => items.every((item) => item.type === "contextCompaction");
+    const unanswered = turns.findLast((turn) => !isBare(turn) || turn.status === "completed");
+    if (unanswered?.status === "completed") await this.ask("run", "compact");
+    else await this.ask("send", []);
+    this.isRetrying = false;
+    this.follow();
+  }
+
+  /** Stops the running turn, and asks the model again. */
+  async restart(): Promise<void> {
+    if (!this.isRetrying && (await this.ask("stop"))) await this.retry();
   }
 
   /** Rewinds to before a turn, and gives its prompt back to the composer. */
   async rewind({ id, items }: Turn): Promise<void> {
     const prompt = items.find((item) => item.type === "userMessage")?.content ?? [];
-    const text = prompt.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
-    if ((await ask("rewind", id)) && text) this.hear({ type: "quote", text });
+    if (await this.ask("rewind", id)) this.writing.add(draftOf(prompt));
   }
 
   goTo(to: "start" | "end"): Promise<unknown> {
@@ -104,10 +125,20 @@ export class Store {
     });
   }
 
+  private enter(chat: ChatState): void {
+    const had = this.chat?.thread;
+    this.chat = chat;
+    if (chat.thread && !had) void this.goTo("end");
+    if (had && !chat.thread) [this.pages, this.live, this.loaded] = [[], null, false];
+  }
+
   private catchUp(): Promise<unknown> {
     return this.inTurn(async () => {
+      const heard = this.live;
       const page = !this.hasNewer && (await this.fetch("desc", null));
       if (!page) return;
+      // A turn that has ended is stored whole. If its server was killed, no event said so.
+      if (this.live === heard && this.chat?.thread?.status.type !== "active") this.live = null;
       const lastId = this.turns.at(-1)?.id;
       const joint = page.turns.findIndex((turn) => turn.id === lastId);
       const joined = paging.withTurns(this.pages, page.turns.slice(joint));
@@ -120,7 +151,7 @@ export class Store {
     direction: SortDirection,
     cursor: string | null,
   ): Promise<paging.Page | undefined> {
-    const reply = await ask("turns", direction, cursor);
+    const reply = await this.ask("turns", direction, cursor);
     return reply && paging.pageOf(reply, direction, !cursor);
   }
 

@@ -1,10 +1,11 @@
 /** A link from a model: to the web, to a file, or to nothing. */
 
 import type { ComponentChildren } from "preact";
+import { useEffect, useState } from "preact/hooks";
 import { ask } from "../host";
+import { fileOf } from "./paths";
 
 const WEB = /^(https?:\/\/|mailto:)/i;
-const FILE = /^(?![\\/]{2}|#)[^:]+(:\d+){0,2}$/;
 
 export function Link({ target, children }: { target: string; children: ComponentChildren }) {
   if (WEB.test(target))
@@ -13,8 +14,8 @@ export function Link({ target, children }: { target: string; children: Component
         {children}
       </a>
     );
-  const path = decoded(target);
-  return FILE.test(path) ? <FileLink path={path}>{children}</FileLink> : <span>{children}</span>;
+  const path = fileOf(target);
+  return path ? <FileLink path={path}>{children}</FileLink> : <span>{children}</span>;
 }
 
 export function FileLink({ path, children }: { path: string; children: ComponentChildren }) {
@@ -25,10 +26,9 @@ export function FileLink({ path, children }: { path: string; children: Component
   );
 }
 
-function decoded(target: string): string {
-  try {
-    return decodeURIComponent(target);
-  } catch {
-    return target;
-  }
+/** Text that looks like a path. It becomes a link if there is such a file. */
+export function MaybeFile({ path, children }: { path: string; children: ComponentChildren }) {
+  const [found, setFound] = useState<string>();
+  useEffect(() => void ask("isFile", path).then((is) => is && setFound(path)), [path]);
+  return found === path ? <FileLink path={path}>{children}</FileLink> : <>{children}</>;
 }

@@ -4,10 +4,15 @@ import MarkdownIt, { type Token } from "markdown-it";
 import { type ComponentChild, h } from "preact";
 import { useMemo } from "preact/hooks";
 import { CodeBlock } from "./code";
-import { Link } from "./link";
+import { Link, MaybeFile } from "./link";
+import { looksLikePath, piecesOf } from "./paths";
 
 const parser = new MarkdownIt({ html: false, linkify: true });
 parser.linkify.set({ fuzzyLink: false }); // or `setup.py` would be a site in Paraguay
+const isSafe = parser.validateLink;
+parser.validateLink = (address) => /^file:/i.test(address) || isSafe(address);
+
+const TASK = /^\[([ xX])\] /;
 
 export function Markdown({ text }: { text: string }) {
   return useMemo(() => <div class="markdown">{nodesOf(parser.parse(text, {}))}</div>, [text]);
@@ -16,8 +21,9 @@ export function Markdown({ text }: { text: string }) {
 function nodesOf(tokens: Token[]): ComponentChild[] {
   const outer: [Token, ComponentChild[]][] = [];
   let nodes: ComponentChild[] = [];
-  for (const token of tokens) {
+  for (const [index, token] of tokens.entries()) {
     if (token.hidden) continue;
+    if (tokens[index - 2]?.type === "list_item_open") nodes.push(takeCheckbox(token));
     if (token.nesting === 1) {
       outer.push([token, nodes]);
       nodes = [];
@@ -25,7 +31,13 @@ function nodesOf(tokens: Token[]): ComponentChild[] {
       const [opening, siblings] = outer.pop()!;
       siblings.push(container(opening, nodes));
       nodes = siblings;
-    } else nodes.push(leaf(token));
+    } else
+      nodes.push(
+        leaf(
+          token,
+          outer.some(([{ tag }]) => tag === "a"),
+        ),
+      );
   }
   return nodes;
 }
@@ -45,15 +57,42 @@ function container(token: Token, children: ComponentChild[]): ComponentChild {
   }
 }
 
-function leaf(token: Token): ComponentChild {
+/** Takes the `[ ]` or `[x]` from the first text of a list's item, and gives its box. */
+function takeCheckbox({ content, children }: Token): ComponentChild {
+  const mark = content.match(TASK)?.[1];
+  const first = children?.[0];
+  if (!mark || !first || !TASK.test(first.content)) return null;
+  first.content = first.content.replace(TASK, "");
+  return (
+    <input
+      type="checkbox"
+      checked={mark !== " "}
+      tabIndex={-1}
+      aria-readonly
+      onClick={(event) => event.preventDefault()}
+    />
+  );
+}
+
+/** A link to the file that `text` names, if it names one. */
+function linked(text: string, node: ComponentChild = text): ComponentChild {
+  return looksLikePath(text) ? <MaybeFile path={text}>{node}</MaybeFile> : node;
+}
+
+function leaf(token: Token, inLink: boolean): ComponentChild {
+  const { content } = token;
   switch (token.type) {
+    case "text": {
+      const pieces = inLink ? [] : piecesOf(content);
+      return pieces.some(looksLikePath) ? pieces.map((piece) => linked(piece)) : content;
+    }
     case "inline":
       return nodesOf(token.children ?? []);
     case "fence":
     case "code_block":
       return <CodeBlock code={token.content} language={token.info.trim().split(/\s/)[0] ?? ""} />;
     case "code_inline":
-      return <code>{token.content}</code>;
+      return inLink ? <code>{content}</code> : linked(content, <code>{content}</code>);
     case "softbreak":
     case "hardbreak":
       return <br />;

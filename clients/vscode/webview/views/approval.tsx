@@ -1,12 +1,15 @@
 /** Asks whether a command may run, a patch be applied, or an MCP tool be called. */
 
 import type { ApprovalDecision, ThreadItem } from "@protocol";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { offersSession } from "../../src/chat/approvals";
-import type { Approval } from "../../src/chat/bridge";
+import type { Approval, ChatState } from "../../src/chat/bridge";
+import { APPROVAL_DELAY_MS } from "../../src/limits";
 import { ask } from "../host";
 import { literal, script } from "../text/terminal";
 import { Icon } from "./buttons";
 import { FileChanges } from "./changes";
+import { focusComposer } from "./composer";
 
 const CHOICES: [ApprovalDecision, string][] = [
   ["accept", "Allow"],
@@ -22,36 +25,45 @@ const QUESTIONS: Record<Approval["method"], string> = {
 
 interface Props {
   approval: Approval;
+  chat: ChatState;
   items: ThreadItem[];
-  cwd: string;
 }
 
+/** One card shows at a time, so that no other ever slides under the pointer. */
 export function ApprovalCard(props: Props) {
-  const { id, method } = props.approval;
-  const question = QUESTIONS[method];
+  const { approval, chat } = props;
+  const question = QUESTIONS[approval.method];
   const choices = CHOICES.filter(
-    ([decision]) => decision !== "acceptForSession" || offersSession(props.approval),
+    ([each]) => each !== "acceptForSession" || offersSession(approval),
   );
+  const isSeen = useSeen(chat.visible);
+  const [details, hasMore] = useOverflow();
 
-  function answer(decision: ApprovalDecision): void {
-    void ask("answer", id, decision);
-    document.querySelector("textarea")?.focus();
+  function answer(decision: ApprovalDecision, { detail: clicks }: MouseEvent): void {
+    if (!isSeen || clicks > 1) return;
+    void ask("answer", approval.id, decision);
+    focusComposer();
   }
 
   // It never takes the focus: an Enter that was meant for a message must not approve anything.
   return (
     <section class="approval" aria-label={question}>
-      <div class="question" role="alert">
-        <Icon name="shield" /> {question}
+      <div class="question">
+        <Icon name="shield" /> <span role="alert">{question}</span>
+        {chat.approvals.length > 1 && <span class="tag">1 of {chat.approvals.length}</span>}
+        {hasMore && <span class="tag more-below">Scroll for the rest</span>}
       </div>
-      <div class="details">
-        <Details {...props} />
+      <div class="details" ref={details} tabIndex={0}>
+        <div>
+          <Details {...props} />
+        </div>
       </div>
       <div class="choices">
         {choices.map(([decision, label]) => (
           <button
             class={decision === "accept" ? "primary" : "secondary"}
-            onClick={() => answer(decision)}
+            aria-disabled={!isSeen}
+            onClick={(event) => answer(decision, event)}
           >
             {label}
           </button>
@@ -61,7 +73,34 @@ export function ApprovalCard(props: Props) {
   );
 }
 
-function Details({ approval: { params }, items, cwd }: Props) {
+/** Whether the card has been on screen long enough to be seen. */
+function useSeen(visible: boolean): boolean {
+  const [isSeen, setSeen] = useState(false);
+  useEffect(() => {
+    setSeen(false);
+    const timer = visible ? setTimeout(() => setSeen(true), APPROVAL_DELAY_MS) : undefined;
+    return () => clearTimeout(timer);
+  }, [visible]);
+  return isSeen && visible;
+}
+
+/** A box, and whether its one child is taller than it. */
+function useOverflow() {
+  const ref = useRef<HTMLDivElement>(null);
+  const [overflows, setOverflows] = useState(false);
+  useLayoutEffect(() => {
+    const box = ref.current!;
+    const observer = new ResizeObserver(() =>
+      setOverflows(box.scrollHeight > box.clientHeight + 1),
+    );
+    [box, ...box.children].forEach((element) => observer.observe(element));
+    return () => observer.disconnect();
+  }, []);
+  return [ref, overflows] as const;
+}
+
+function Details({ approval: { params }, items, chat }: Props) {
+  const cwd = chat.thread?.cwd ?? "";
   if ("serverName" in params) {
     return (
       <>
@@ -75,11 +114,12 @@ function Details({ approval: { params }, items, cwd }: Props) {
   }
   const isCommand = "command" in params;
   const item = items.find((each) => each.id === params.itemId);
+  // The model words the reason, which must not push what is to be approved out of sight.
   return (
     <>
-      {params.reason && <p>{literal(params.reason)}</p>}
-      {isCommand && <pre>{script(params.command)}</pre>}
       {isCommand && params.cwd !== cwd && <p>In {literal(params.cwd)}</p>}
+      {params.reason && <p class="reason">{literal(params.reason)}</p>}
+      {isCommand && <pre>{script(params.command)}</pre>}
       {item?.type === "fileChange" && <FileChanges item={item} cwd={cwd} open />}
     </>
   );

@@ -3,8 +3,10 @@
 import type { FileChangeItem, FileUpdateChange } from "@protocol";
 import { useMemo } from "preact/hooks";
 import { DIFF_LINES } from "../../src/limits";
+import { faultOf } from "../state/words";
 import { FileLink } from "../text/link";
 import { literal } from "../text/terminal";
+import { Icon } from "./buttons";
 import { Fold } from "./fold";
 
 const SHORT_DIFF_LINES = 16;
@@ -24,6 +26,11 @@ export function FileChanges(props: Props) {
       {props.item.changes.map((change) => (
         <FileChange {...props} change={change} />
       ))}
+      {props.item.error && !props.item.interruption && (
+        <div class="note failure">
+          <Icon name="error" /> <span class="why">{props.item.error}</span>
+        </div>
+      )}
     </>
   );
 }
@@ -42,7 +49,7 @@ function FileChange({ item, cwd, open, change }: Props & { change: FileUpdateCha
   const count = (mark: string) => lines.filter((line) => line.startsWith(mark)).length;
   const short = (path: string) =>
     literal(path.startsWith(`${cwd}/`) ? path.slice(cwd.length + 1) : path);
-  const failed = item.status === "failed" || item.status === "declined";
+  const fault = faultOf(item);
   const summary = (
     <>
       <span class="subject">
@@ -51,7 +58,7 @@ function FileChange({ item, cwd, open, change }: Props & { change: FileUpdateCha
       </span>
       <span class="plus">+{count("+")}</span>
       <span class="minus">−{count("-")}</span>
-      {failed && <span class="bad">{item.status}</span>}
+      {fault && <span class="bad">{fault}</span>}
     </>
   );
   const isShort = item.status === "completed" && lines.length <= SHORT_DIFF_LINES;

@@ -1,117 +1,152 @@
-/** Where the user writes, with the notice that may stand above it. */
+/** Where the user writes. */
 
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useReducer, useRef, useState } from "preact/hooks";
 import type { ChatState } from "../../src/chat/bridge";
-import { ask, save, saved } from "../host";
+import { type Draft, isEmpty } from "../../src/chat/message";
+import { isRunning } from "../../src/chat/state";
+import { ask } from "../host";
+import type { Store } from "../state/store";
+import { queryAt, type Writing } from "../state/writing";
+import { attach, AttachButton, Attached } from "./attachments";
 import { Icon, Tool } from "./buttons";
+import { useMentions } from "./mentions";
 import { Meter } from "./meter";
 import { focusTurn } from "./transcript";
 
 const OTHER_MODEL = "";
 
 interface Props {
+  store: Store;
   chat: ChatState;
-  quotes: string[];
-  onSent(): void;
 }
 
-export function Composer({ chat, quotes, onSent }: Props) {
+export function focusComposer(): void {
+  document.querySelector("textarea")?.focus();
+}
+
+/** The draft. The view that asks is drawn again whenever it changes. */
+export function useDraft(writing: Writing): Draft {
+  const [, redraw] = useReducer((count: number) => count + 1, 0);
+  useLayoutEffect(() => {
+    const watcher = () => redraw(undefined);
+    writing.watchers.add(watcher);
+    return () => void writing.watchers.delete(watcher);
+  }, []);
+  return writing.draft;
+}
+
+export function Composer({ store, chat }: Props) {
+  const { writing } = store;
+  const draft = useDraft(writing);
+  const running = isRunning(chat);
+
+  function onDrop(event: DragEvent): void {
+    if (!event.dataTransfer?.files.length) return;
+    event.preventDefault();
+    void attach(writing, event.dataTransfer.files);
+  }
+
+  return (
+    <div class="composer" hidden={chat.archived && isEmpty(draft)} onDrop={onDrop}>
+      <Attached writing={writing} />
+      <MessageBox store={store} chat={chat} />
+      <div class="controls">
+        <ModelPicker chat={chat} />
+        {chat.usage && <Meter usage={chat.usage} />}
+        {chat.thread && !running && (
+          <Tool
+            icon="fold"
+            label="Compact the context"
+            iconOnly
+            onClick={() => ask("run", "compact")}
+          />
+        )}
+        <span class="spacer" />
+        {chat.selection && (
+          <Tool
+            icon="add"
+            label={chat.selection}
+            hint="Add the selected text to the message"
+            onClick={() => ask("run", "quoteSelection")}
+          />
+        )}
+        <AttachButton writing={writing} />
+        {running && (
+          <Tool icon="debug-stop" label="Stop" hint="Stop (Esc)" onClick={() => ask("stop")} />
+        )}
+        <button
+          class="primary send"
+          aria-label="Send"
+          title="Send (Enter)"
+          disabled={writing.sending || isEmpty(draft)}
+          onClick={() => store.submit("send")}
+        >
+          <Icon name="arrow-up" />
+        </button>
+      </div>
+    </div>
+  );
+}
+
+function MessageBox({ store, chat }: Props) {
+  const { writing } = store;
+  const { text } = useDraft(writing);
   const box = useRef<HTMLTextAreaElement>(null);
-  const [text, setText] = useState(saved().draft ?? "");
-  const [sending, setSending] = useState(false);
-  const running = chat.subscribed && chat.thread?.status.type === "active";
+  /** Where the user has just typed. Moving the caret opens no list of files. */
+  const [caret, setCaret] = useState(0);
+  const mentions = useMentions(queryAt(text, caret), (path) => {
+    const after = writing.complete(caret, path);
+    box.current!.value = writing.draft.text;
+    box.current!.setSelectionRange(after, after);
+    setCaret(0);
+  });
 
   useLayoutEffect(() => {
     if (document.hasFocus()) box.current?.focus();
   }, []);
-  useLayoutEffect(() => save({ draft: text }), [text]);
-  useLayoutEffect(() => {
-    for (const quote of quotes.splice(0)) setText((now) => `${now && now + "\n"}${quote}`);
-  });
-
-  /** The text stays until the server has it, and so does whatever is typed meanwhile. */
-  async function submit(action: "send" | "forkAndSend"): Promise<void> {
-    const sent = box.current?.value ?? "";
-    if (sending || (action === "send" && !sent.trim())) return;
-    setSending(true);
-    const taken = await ask(action, sent.trim());
-    setSending(false);
-    if (!taken) return;
-    setText((now) => (now.startsWith(sent) ? now.slice(sent.length) : now));
-    onSent();
-  }
 
   function onKeyDown(event: KeyboardEvent): void {
     if (event.isComposing) return;
-    if (event.key === "Enter" && !event.shiftKey) void submit("send");
+    if (mentions.onKey(event)) return event.preventDefault();
+    // An Enter that is held down has just answered an approval, and is not meant for this box.
+    if (event.key === "Enter" && !event.shiftKey) void (event.repeat || store.submit("send"));
     else if (event.key === "ArrowUp" && event.altKey) focusTurn(-1);
     else return;
     event.preventDefault();
   }
 
+  /** Text that is copied from a document often comes with a picture of itself. */
+  function onPaste(event: ClipboardEvent): void {
+    const { files, types } = event.clipboardData ?? {};
+    if (!files?.length || (types?.includes("text/plain") && types.includes("text/html"))) return;
+    event.preventDefault();
+    void attach(writing, files);
+  }
+
   return (
     <>
-      {chat.notice && (
-        <div class="notice" role="alert">
-          <Icon name="warning" />
-          <p>{chat.notice.text}</p>
-          {chat.notice.offersFork && (
-            <button class="primary" onClick={() => submit("forkAndSend")}>
-              {text.trim() ? "Fork and send" : "Fork"}
-            </button>
-          )}
-          <Tool icon="close" label="Dismiss" iconOnly onClick={() => ask("dismiss")} />
-        </div>
-      )}
-      {chat.archived && (
-        <div class="notice archived">
-          <Icon name="archive" />
-          <p>This thread is archived.</p>
-          <button class="secondary" onClick={() => ask("run", "unarchive")}>
-            Unarchive
-          </button>
-        </div>
-      )}
-      <div class="composer" hidden={chat.archived}>
-        <textarea
-          ref={box}
-          rows={2}
-          value={text}
-          aria-label="Message"
-          placeholder={
-            running
-              ? "Add to the running turn, or press Esc to stop it"
-              : "Ask anything. Shift+Enter adds a line."
-          }
-          onInput={(event) => setText(event.currentTarget.value)}
-          onKeyDown={onKeyDown}
-        />
-        <div class="controls">
-          <ModelPicker chat={chat} />
-          {chat.usage && <Meter usage={chat.usage} />}
-          {chat.thread && !running && (
-            <Tool
-              icon="fold"
-              label="Compact the context"
-              iconOnly
-              onClick={() => ask("run", "compact")}
-            />
-          )}
-          <span class="spacer" />
-          {running && (
-            <Tool icon="debug-stop" label="Stop" hint="Stop (Esc)" onClick={() => ask("stop")} />
-          )}
-          <button
-            class="primary send"
-            aria-label="Send"
-            title="Send (Enter)"
-            disabled={sending || !text.trim()}
-            onClick={() => submit("send")}
-          >
-            <Icon name="arrow-up" />
-          </button>
-        </div>
-      </div>
+      {mentions.list}
+      <textarea
+        ref={box}
+        rows={2}
+        value={text}
+        aria-label="Message"
+        {...mentions.aria}
+        placeholder={
+          isRunning(chat)
+            ? "Add to the running turn, or press Esc to stop it"
+            : "Ask anything. @ names a file, and Shift+Enter adds a line."
+        }
+        onInput={({ currentTarget }) => {
+          writing.edit({ text: currentTarget.value });
+          setCaret(currentTarget.selectionStart);
+        }}
+        onKeyUp={({ currentTarget }) => currentTarget.selectionStart === caret || setCaret(0)}
+        onClick={() => setCaret(0)}
+        onBlur={() => setCaret(0)}
+        onKeyDown={onKeyDown}
+        onPaste={onPaste}
+      />
     </>
   );
 }

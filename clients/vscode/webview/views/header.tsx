@@ -1,12 +1,13 @@
 /** The thread's name, whether it is unconfined, and what can be done with it and its files. */
 
 import type { ChatState, PageCommand } from "../../src/chat/bridge";
+import { filesTag, workspaceIn } from "../../src/workspaces/workspace";
 import { ask } from "../host";
 import { Icon, Tool } from "./buttons";
 
 export function Header({ chat }: { chat: ChatState }) {
   if (!chat.thread) return null;
-  const workspace = chat.thread.workspaceFork;
+  const workspace = workspaceIn(chat.thread);
   const tool = (command: PageCommand, icon: string, label: string, iconOnly = false) => (
     <Tool icon={icon} label={label} iconOnly={iconOnly} onClick={() => ask("run", command)} />
   );
@@ -23,7 +24,7 @@ export function Header({ chat }: { chat: ChatState }) {
       )}
       {workspace && (
         <span class="tag" title={workspace.path}>
-          {workspace.status === "active" ? "own files" : `files ${workspace.status}`}
+          {filesTag(chat.thread)}
         </span>
       )}
       <nav aria-label="Thread">
@@ -33,7 +34,8 @@ export function Header({ chat }: { chat: ChatState }) {
             {tool("merge", "git-merge", "Merge back")}
             {tool("update", "repo-pull", "Update from source", true)}
             {tool("openFolder", "folder-opened", "Open its folder", true)}
-            {tool("removeWorkspace", "trash", "Remove its files", true)}
+            {chat.thread.workspaceFork &&
+              tool("removeWorkspace", "trash", "Remove its files", true)}
           </>
         )}
         {tool("showDiff", "diff", "Diff of all turns", true)}

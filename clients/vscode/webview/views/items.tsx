@@ -8,9 +8,11 @@ import type {
   UserInput,
 } from "@protocol";
 import { OUTPUT_CHARS } from "../../src/limits";
+import { faultOf } from "../state/words";
 import { FileLink } from "../text/link";
 import { Markdown } from "../text/markdown";
 import { readable, script } from "../text/terminal";
+import { Picture } from "./attachments";
 import { Icon } from "./buttons";
 import { FileChanges } from "./changes";
 import { Compaction } from "./compaction";
@@ -20,7 +22,7 @@ export function Item({ item, cwd, live }: { item: ThreadItem; cwd: string; live:
   const running = live && !item.completedAtMs;
   switch (item.type) {
     case "userMessage":
-      return <div class="prompt">{item.content.map(inputPart)}</div>;
+      return <Prompt parts={item.content} waits={running} />;
     case "agentMessage":
       return (
         <div class="answer">
@@ -55,15 +57,28 @@ export function Item({ item, cwd, live }: { item: ThreadItem; cwd: string; live:
   }
 }
 
+/** A message that is sent during a turn `waits` for the model's next step. */
+function Prompt({ parts, waits }: { parts: UserInput[]; waits: boolean }) {
+  return (
+    <>
+      <div class="prompt">{parts.map(inputPart)}</div>
+      {waits && (
+        <div class="note">
+          <Icon name="watch" /> The model gets this at its next step
+        </div>
+      )}
+    </>
+  );
+}
+
 function inputPart(part: UserInput) {
   if (part.type === "text") return <div>{part.text}</div>;
-  if (part.type === "image")
-    return (
-      <div class="note">
-        <Icon name="file-media" /> An image
-      </div>
-    );
-  return <FileLink path={part.path}>{"name" in part ? part.name : part.path}</FileLink>;
+  if (part.type === "image") return <Picture url={part.url} />;
+  return (
+    <FileLink path={part.path}>
+      <Icon name="file" /> {"name" in part ? part.name : part.path}
+    </FileLink>
+  );
 }
 
 function Reasoning({ text, running }: { text: string; running: boolean }) {
@@ -86,7 +101,7 @@ function Command({
   running: boolean;
   live: boolean;
 }) {
-  const fault = item.exitCode ? `exit ${item.exitCode}` : /failed|declined/.exec(item.status)?.[0];
+  const fault = faultOf(item);
   const inBackground = item.status === "completed" && item.exitCode == null;
   const summary = (
     <>
@@ -119,7 +134,7 @@ function ToolCall({
       <code class="subject">
         {[isMcp ? item.server : item.namespace, item.tool].filter(Boolean).join(".")}
       </code>
-      {item.status === "failed" && <span class="bad">failed</span>}
+      {faultOf(item) && <span class="bad">{faultOf(item)}</span>}
     </>
   );
   return (

@@ -10,6 +10,7 @@ export function useScrolling(jump: { to: "start" | "end" }, hasNewer: boolean) {
   const place = useRef({
     jump,
     following: true,
+    unfolding: false,
     top: 0,
     anchor: null as Element | null,
     offset: 0,
@@ -50,20 +51,21 @@ export function useScrolling(jump: { to: "start" | "end" }, hasNewer: boolean) {
       ref.current?.scrollTo(0, 0);
       setAtEnd(place.following);
     }
+    place.unfolding = false;
     settle();
   });
 
   useLayoutEffect(() => {
     const box = ref.current!;
     // The box shrinks for an approval, and its content grows when a summary arrives.
-    const observer = new ResizeObserver(() => place.following && settle());
+    const observer = new ResizeObserver(() => place.following && !place.unfolding && settle());
     [box, ...box.children].forEach((element) => observer.observe(element));
     return () => observer.disconnect();
   }, []);
 
-  /** What the user opens must not be scrolled away from under them. */
+  /** What the user opens stays where it is, until there is news to follow. */
   function onClick(event: MouseEvent): void {
-    if ((event.target as Element).closest("[aria-expanded]")) place.following = false;
+    if ((event.target as Element).closest("[aria-expanded]")) place.unfolding = true;
   }
 
   return { atEnd, props: { ref, onScroll, onClick } };

@@ -16,6 +16,7 @@ export function Transcript({ store, chat }: { store: Store; chat: ChatState }) {
   const inherited = store.inherited(turns);
   const active = thread?.status.type === "active";
   const startsEmpty = store.loaded && !hasOlder && !inherited && thread?.forkedFromId;
+  const canRetry = !active && !hasNewer && !chat.archived && !chat.outage;
   const isForkPoint = (index: number) =>
     index + 1 === inherited && (inherited < turns.length || !hasNewer);
 
@@ -57,7 +58,8 @@ export function Transcript({ store, chat }: { store: Store; chat: ChatState }) {
                 turn={turn}
                 cwd={thread?.cwd ?? ""}
                 inherited={index < inherited}
-                elsewhere={active && !chat.subscribed && index === turns.length - 1}
+                elsewhere={active && !chat.loaded && index === turns.length - 1}
+                onRetry={canRetry && index === turns.length - 1 ? () => store.retry() : undefined}
                 onRewind={() => store.rewind(turn)}
               />
               {isForkPoint(index) && <ForkPoint parent={chat.parentTitle} />}

@@ -2,6 +2,7 @@
 
 import type { Turn } from "@protocol";
 import { ask } from "../host";
+import { endOf } from "../state/words";
 import { CopyButton, Icon, Tool } from "./buttons";
 import { Item } from "./items";
 import { cost, tokens } from "./meter";
@@ -13,9 +14,11 @@ interface Props {
   /** A turn that another server is running reads as interrupted until it ends. */
   elsewhere: boolean;
   onRewind(): void;
+  /** Only the thread's last turn can be tried again. */
+  onRetry?(): void;
 }
 
-export function TurnView({ turn, cwd, inherited, elsewhere, onRewind }: Props) {
+export function TurnView({ turn, cwd, inherited, elsewhere, onRewind, onRetry }: Props) {
   const live = turn.status === "inProgress";
   const answer = turn.items.findLast((item) => item.type === "agentMessage")?.text;
   const fork = (withFiles: boolean) => ask("fork", { lastTurnId: turn.id, withFiles });
@@ -24,17 +27,8 @@ export function TurnView({ turn, cwd, inherited, elsewhere, onRewind }: Props) {
       {turn.items.map((item) => (
         <Item key={item.id} item={item} cwd={cwd} live={live} />
       ))}
-      {turn.error && (
-        <div class="note failure" role="alert">
-          <Icon name="error" /> {turn.error.message}
-        </div>
-      )}
-      {turn.status === "interrupted" && !elsewhere && (
-        <div class="note">
-          <Icon name="debug-stop" /> Stopped
-        </div>
-      )}
-      <footer>
+      {!elsewhere && <Ending turn={turn} onRetry={onRetry} />}
+      <footer hidden={live && !turn.items.length}>
         <Tool
           icon="repo-forked"
           label="Fork here"
@@ -72,5 +66,40 @@ export function TurnView({ turn, cwd, inherited, elsewhere, onRewind }: Props) {
         {inherited && <span class="tag">inherited</span>}
       </footer>
     </article>
+  );
+}
+
+/** Why the turn has no proper end, and the ways on from a failure. */
+function Ending({ turn, onRetry }: Pick<Props, "turn" | "onRetry">) {
+  const end = endOf(turn);
+  if (!end) return null;
+  if (!end.failure) {
+    return (
+      <div class="note">
+        <Icon name="debug-stop" /> {end.text}
+      </div>
+    );
+  }
+  const variable = turn.error?.missingEnvVar ?? null;
+  const needsKey = turn.error?.codexErrorInfo === "unauthorized";
+  const setKey = async () => (await ask("setKey", variable)) && onRetry?.();
+  return (
+    <>
+      <div class="note failure" role="alert">
+        <Icon name="error" /> {variable ? `The provider needs an API key (${variable}).` : end.text}
+      </div>
+      {onRetry && (
+        <div class="choices">
+          {needsKey && (
+            <button class="primary" onClick={setKey}>
+              Enter the key
+            </button>
+          )}
+          <button class="secondary" onClick={onRetry}>
+            Retry
+          </button>
+        </div>
+      )}
+    </>
   );
 }

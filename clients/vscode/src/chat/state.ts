@@ -1,0 +1,117 @@
+/** How a chat's state follows the server. Each function gives the changes to make. */
+
+import type { RequestId, ServerNotification } from "@protocol";
+import { MOST_NOTICES } from "../limits";
+import { isRefusal, messageOf } from "../server/refusal";
+import type { Approval, ChatState, Notice, Remedy } from "./bridge";
+
+type Changes = Partial<ChatState>;
+
+export const FILES_GONE: Notice = {
+  text: "The files that this thread worked on are gone.",
+  remedies: ["goOnInProject"],
+};
+
+/** Refusals whose own advice is for a program, in words and buttons for a person. */
+const WAYS_ON: Record<string, Notice> = {
+  "thread-has-writer": {
+    text: "Another window or program is using this thread. Try again later, or go on in a fork.",
+    remedies: ["forkAndSend"],
+  },
+  "workspace-removed": FILES_GONE,
+  "workspace-missing": FILES_GONE,
+  "cwd-missing": FILES_GONE,
+  "history-damaged": {
+    text: "A part of this thread's history is missing. Put its file back, or go on without it.",
+    remedies: ["repair"],
+  },
+};
+
+const UNLOADED = { loaded: false, approvals: [], background: [] } satisfies Changes;
+
+/** What a chat has that belongs to its thread. */
+export const NO_THREAD = {
+  thread: null,
+  title: "New thread",
+  archived: false,
+  usage: null,
+  ...UNLOADED,
+} satisfies Changes;
+
+export const INITIAL: ChatState = {
+  ...NO_THREAD,
+  visible: false,
+  models: [],
+  model: null,
+  notices: [],
+  outage: null,
+  selection: null,
+};
+
+/** Whether a turn is running in this window's server, which can then steer and stop it. */
+export function isRunning({ loaded, thread }: ChatState): boolean {
+  return loaded && thread?.status.type === "active";
+}
+
+export function heard(state: ChatState, { method, params }: ServerNotification): Changes | null {
+  switch (method) {
+    case "thread/status/changed":
+      return {
+        thread: state.thread && { ...state.thread, status: params.status },
+        ...(params.status.type === "notLoaded" && UNLOADED),
+      };
+    case "thread/archived":
+      return { ...UNLOADED, archived: true };
+    case "thread/unarchived":
+      return { archived: false };
+    case "thread/tokenUsage/updated":
+      return { usage: params.tokenUsage };
+    case "serverRequest/resolved":
+      return settled(state, params.requestId);
+    case "warning":
+      return noticed(state, { text: params.message });
+    default:
+      return null;
+  }
+}
+
+/** A request that the server repeats keeps its place in the queue. */
+export function asked({ approvals }: ChatState, approval: Approval): Changes {
+  const isKnown = approvals.some((each) => each.id === approval.id);
+  return { approvals: isKnown ? approvals : [...approvals, approval] };
+}
+
+export function settled({ approvals }: ChatState, id: RequestId): Changes {
+  return { approvals: approvals.filter((each) => each.id !== id) };
+}
+
+export function noticed(state: ChatState, notice: Notice): Changes {
+  const others = state.notices.filter((each) => each.text !== notice.text);
+  return { notices: [...others, notice].slice(-MOST_NOTICES) };
+}
+
+export function refused(state: ChatState, error: unknown): Changes {
+  if (state.outage) return {}; // which says all there is to say
+  const known = Object.entries(WAYS_ON).find(([reason]) => isRefusal(error, reason))?.[1];
+  return noticed(state, { text: messageOf(error), ...known, isRefusal: true });
+}
+
+export function triedAgain({ notices }: ChatState): Changes {
+  return { notices: notices.filter((each) => !each.isRefusal) };
+}
+
+/** Nothing runs or waits for an answer any more. `outage` is null while another server starts. */
+export function serverLost(state: ChatState, outage: Notice | null): Changes {
+  const { thread } = state;
+  return {
+    thread: thread && { ...thread, status: { type: "notLoaded" } },
+    ...UNLOADED,
+    ...triedAgain(state),
+    outage,
+  };
+}
+
+export function outageOf(kind: "missing" | "failed", text: string): Notice {
+  const remedies: Remedy[] = kind === "missing" ? ["locateServer"] : ["restartServer", "showLog"];
+  return { text, remedies };
+}

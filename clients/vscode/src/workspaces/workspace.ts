@@ -1,0 +1,15 @@
+/** The workspace that a thread works in. A chat's page uses this too. */
+
+import type { Thread, WorkspaceFork } from "@protocol";
+
+/** Its own, or the one that it shares with an ancestor. */
+export function workspaceIn(thread: Thread): WorkspaceFork | undefined {
+  return thread.workspaceFork ?? thread.sharedWorkspace ?? undefined;
+}
+
+/** Says whose files the thread works on, unless they are the project's. */
+export function filesTag(thread: Thread): string | undefined {
+  const status = workspaceIn(thread)?.status;
+  if (status !== "active") return status && `files ${status}`;
+  return thread.workspaceFork ? "own files" : "shared files";
+}
