@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import threading
@@ -28,7 +29,23 @@ SETTINGS = {
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
     "workbench.tips.enabled": False,
+    "workbench.tree.indent": 16,
+    "workbench.tree.renderIndentGuides": "always",
 }
+
+# One key does what would take a test several trips through the command palette.
+CLEARING = [
+    "workbench.action.files.saveAll",
+    "workbench.action.closeAllEditors",
+    "workbench.action.closePanel",
+    "notifications.clearAll",
+    "notifications.hideList",
+    "threadfork.restartServer",
+]
+KEYS = [
+    {"key": "f7", "command": "notifications.clearAll"},
+    {"key": "f9", "command": "runCommands", "args": {"commands": CLEARING}},
+]
 
 
 def _command(root):
@@ -45,12 +62,28 @@ def install(root):
     subprocess.run(argv, env=env, check=True, timeout=PATIENCE)
 
 
-def write_settings(root, settings):
+def server_path(root):
+    """Where the extension looks for its server."""
+    return root / "threadfork"
+
+
+def write_settings(root, server_args=()):
     """`Machine` holds what a remote's user may set and a workspace may not."""
-    for scope in ("User", "Machine"):
-        path = root / "data" / scope / "settings.json"
+    own = {"threadfork.serverPath": str(server_path(root)), "threadfork.serverArgs": server_args}
+    files = {"User/settings": SETTINGS, "User/keybindings": KEYS, "Machine/settings": own}
+    for name, value in files.items():
+        path = root / "data" / f"{name}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(SETTINGS | settings))
+        path.with_suffix(".new").write_text(json.dumps(value))
+        path.with_suffix(".new").replace(path)  # a window must not read half of it
+
+
+def drafts(root):
+    return root / "data" / "User" / "globalStorage" / "threadfork.threadfork" / "drafts"
+
+
+def forget_drafts(root):
+    shutil.rmtree(drafts(root), ignore_errors=True)
 
 
 @contextmanager

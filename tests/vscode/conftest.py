@@ -1,12 +1,13 @@
-"""All tests share one code-server. Each has its own window, browser profile, project and home.
+"""The tests share one code-server and one window, because loading a window takes longest.
 
-Run them with `make -C clients/vscode test`.
+Each test has its own server and home, and finds the window and its folder empty. Run them with
+`make -C clients/vscode test`.
 """
 
 import os
 import shlex
+import shutil
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -20,33 +21,64 @@ from tests.vscode.window import Window
 
 expect.set_options(timeout=PATIENCE * 1000)
 
+STILL = "* { animation: none !important; }"  # without a GPU, a spinner keeps a core busy
+
+
+class Windows:
+    """Lends the one window, and loads another only if a test has left it unfit for use."""
+
+    def __init__(self, browser, address, root):
+        self._browser, self._address, self._root, self._spare = browser, address, root, None
+
+    def take(self):
+        window, self._spare = self._spare, None
+        if not window:
+            context = self._browser.new_context()
+            context.set_default_timeout(PATIENCE * 1000)
+            window = Window(context.new_page(), self._root)
+            window.page.goto(f"{self._address}?folder={self._root / 'project'}")
+            window.page.add_style_tag(content=STILL)
+            window.show_threads()
+        return window
+
+    def give_back(self, window, *, is_fit):
+        if is_fit and window.clear():
+            self._spare = window
+        else:
+            window.close()
+
 
 @pytest.fixture(scope="session")
 def code_server_root():
     """Not under pytest's folder, whose path may be too long for a socket."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        (Path(folder) / "project").mkdir()
         yield Path(folder)
 
 
 @pytest.fixture(scope="session")
-def address(code_server_root):
+def windows(code_server_root):
     code_server.install(code_server_root)
-    with code_server.serving(code_server_root) as address:
-        yield address
-
-
-@pytest.fixture(scope="session")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=os.environ["CHROMIUM"], args=["--disable-gpu"]
-        )
+    code_server.write_settings(code_server_root)
+    with code_server.serving(code_server_root) as address, sync_playwright() as playwright:
+        chromium = {"executable_path": os.environ["CHROMIUM"], "args": ["--disable-gpu"]}
+        browser = playwright.chromium.launch(**chromium)
+        yield Windows(browser, address, code_server_root)
 
 
 @pytest.fixture(autouse=True)
 def patient_model(monkeypatch):
     """A stalled answer must outlast whatever a slow browser does meanwhile."""
     monkeypatch.setattr(mock, "PATIENCE", 5 * PATIENCE)
+
+
+@pytest.fixture
+def site(site, code_server_root):
+    """The site's project is the window's folder."""
+    site.project = code_server_root / "project"
+    for path in site.project.iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    return site
 
 
 @pytest.fixture
@@ -61,23 +93,22 @@ def executable(site):
 
 
 @pytest.fixture
-def open_window(request, site, executable, code_server_root, address, browser):
-    """Opens the site's project. How each window ended is kept as a screenshot."""
-    with ExitStack() as stack:
+def open_window(request, executable, code_server_root, windows):
+    """Gives the window, once it has found the test's server. Its end is kept as a screenshot."""
+    link, taken = code_server.server_path(code_server_root), []
+    failures = request.session.testsfailed
 
-        def open_one(settings=None, size=(1280, 800), **context_options):
-            given = {"threadfork.serverPath": str(executable), **(settings or {})}
-            code_server.write_settings(code_server_root, given)
-            viewport = {"width": size[0], "height": size[1]}
-            context = stack.enter_context(browser.new_context(viewport=viewport, **context_options))
-            context.set_default_timeout(PATIENCE * 1000)
-            page = context.new_page()
+    def open_one(size=(1280, 800)):
+        link.symlink_to(executable)
+        taken.append(window := windows.take())
+        window.page.set_viewport_size({"width": size[0], "height": size[1]})
+        if executable.exists():
+            expect(window.side_bar).not_to_contain_text("was not found")
+        return window
 
-            page.goto(f"{address}?folder={site.project}")
-            window = Window(page)
-            stack.callback(window.close)
-            stack.callback(window.photograph, request.node.name)
-            window.show_threads()
-            return window
-
-        yield open_one
+    yield open_one
+    link.unlink(missing_ok=True)
+    for window in taken:
+        window.photograph(request.node.name)
+        windows.give_back(window, is_fit=request.session.testsfailed == failures)
+    code_server.forget_drafts(code_server_root)

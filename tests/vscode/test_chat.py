@@ -3,17 +3,30 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.model import Status, closes, completed, delta, opens
-from tests.support.tooling import results, will_call
+from tests.support.model import Status, closes, completed, delta, opens, says
+from tests.support.tooling import call, results, will_call
 from tests.vscode.projects import configure
 
 FAILING = r"printf '\033[31m%s\033[0m' $((6 * 7)); exit 3"
 PATCH = "*** Begin Patch\n*** Update File: notes.txt\n@@\n-old\n+new\n*** End Patch"
+# Presses Allow in the first moment of the next card, as the second half of a double click may.
+PRESS_TOO_SOON = """dock => {
+    const old = dock.querySelector(".approval");
+    new MutationObserver((_, observer) => {
+        const card = dock.querySelector(".approval");
+        if (!card || card === old) return;
+        observer.disconnect();
+        card.querySelector(".primary").click();
+    }).observe(dock, { childList: true, subtree: true });
+}"""
 HOSTILE = """\
 <img src=x onerror="document.title='owned'"> <script>document.title='owned'</script>
 
 [script](javascript:alert(1)) [command](command:workbench.action.quit) [app](vscode://a.b/c)
 ![pixel](https://example.com/pixel.png) [web](https://example.com/a) [notes](notes.txt:2)
+
+- [x] Read `notes.txt:1`
+- [ ] Write absent.txt
 
 ```html
 <b onclick="x()">bold</b>
@@ -24,6 +37,7 @@ HOSTILE = """\
 def test_a_chat_streams_stops_and_changes_its_model(site, model, open_window):
     configure(site, {"100000000": "1000"})
     configure(site, {"[analytics]": '[profiles.big]\nmodel = "big-model"\n[analytics]'})
+    site.configure("[models.mock-model]\ninput_price = 1000\noutput_price = 2000\n")
     window = open_window()
     expect(window.side_bar).to_contain_text("This folder has no threads yet.")
     chat = window.new_chat()
@@ -37,11 +51,16 @@ def test_a_chat_streams_stops_and_changes_its_model(site, model, open_window):
     window.page.keyboard.press("Enter")
     expect(chat.answers.get_by_role("heading")).to_have_text("Plan")
     window.expect_tree("Hello there, running")
+    expect(chat.progress.locator("time")).to_have_text(re.compile(r"\d+:\d\d"))
+    window.close_tab("Hello there")
+    chat = window.open("Hello there")
+    expect(chat.answers).to_contain_text("Use **bold")
     gate.set()
     chat.finishes("Use bold and")
     expect(chat.answers.locator("strong")).to_have_text("bold")
     expect(chat.answers.get_by_role("cell")).to_have_text("1")
     expect(chat.frame.get_by_role("meter")).to_have_attribute("aria-valuenow", "25")
+    expect(chat.turns.locator("footer")).to_contain_text("250 tokens · $0.26")
     assert model.requests[0].conversation == ["Hello\nthere"]
     window.expect_tree("Hello there")
 
@@ -70,13 +89,21 @@ def test_a_chat_streams_stops_and_changes_its_model(site, model, open_window):
     chat.send("Fail")
     expect(chat.turns.last.get_by_role("alert")).to_contain_text("no such model")
     window.expect_tree("Hello there, failed")
+    gate, lines = model.gate(), "\n\n".join(map(str, range(60)))
+    model.reply(lines, thought="Once more", cut=6, then=[gate, *says(lines), completed()])
+    chat.button("Retry").click()
+    chat.button("Once more").click()
+    gate.set()
+    chat.finishes("59")
+    expect(chat.turns.last.locator("footer")).to_be_in_viewport()
+    assert model.requests[-1].conversation == model.requests[-2].conversation
 
     chat.box.fill("a draft")
     expect(chat.button("Send")).to_be_enabled()
     chat.box.press("Alt+ArrowUp")
     expect(chat.turns.last).to_be_focused()
     window.page.keyboard.press("Tab")
-    expect(chat.button("Fork here", chat.turns.last)).to_be_focused()
+    expect(chat.button("Once more")).to_be_focused()
 
 
 def test_commands_and_patches_wait_for_approval(site, model, open_window):
@@ -84,12 +111,15 @@ def test_commands_and_patches_wait_for_approval(site, model, open_window):
     configure(site, {'"read-only"': '"danger-full-access"'})
     notes = site.project / "notes.txt"
     notes.write_text("old\n")
-    window = open_window()
+    window = open_window(size=(1000, 560))
     chat = window.new_chat()
     approval = chat.frame.locator(".approval")
 
     will_call(model, "exec_command", {"cmd": FAILING})
     will_call(model, "exec_command", {"cmd": "touch never \u202e"})
+    next_step = model.gate()
+    misfit = {"input": PATCH.replace("-old", "-absent")}
+    model.script(next_step, call("apply_patch", misfit, "misfit"), completed())
     will_call(model, "update_plan", {"plan": [{"step": "Edit", "status": "in_progress"}]})
     will_call(model, "apply_patch", {"input": PATCH})
     gate = model.stall("Nearly")
@@ -98,32 +128,50 @@ def test_commands_and_patches_wait_for_approval(site, model, open_window):
     expect(approval.locator("pre")).to_have_text(FAILING)
     expect(chat.box).to_be_focused()
     window.expect_tree("Work, needs approval")
+    chat.frame.locator(".dock").evaluate(PRESS_TOO_SOON)
+    expect(chat.button("Allow")).to_be_enabled()
     chat.button("Allow").press("Enter")
     expect(chat.frame.locator(".command .output")).to_have_text("42")
     expect(chat.frame.locator(".command .bad")).to_have_text("exit 3")
 
     expect(approval).to_contain_text(r"touch never \u{202e}")
-    window.close_tab("Work")
-    chat = window.open("Work")
-    approval = chat.frame.locator(".approval")
     chat.button("Decline").click()
     expect(chat.frame.locator(".command .bad")).to_have_text(["exit 3", "declined"])
+    window.close_tab("Work")
+    next_step.set()
+    window.accept("Show", '"Work" needs your approval')
+    chat = window.chat("Work")
+    approval = chat.frame.locator(".approval")
+    expect(chat.turns.locator(".why")).to_contain_text("absent")
 
-    expect(approval.locator(".diff .added")).to_have_text("+new")
+    chat.box.fill("a long draft\n" * 30)
+    for part in (approval.get_by_text("+new"), chat.button("Allow"), chat.button("Decline")):
+        expect(part).to_be_in_viewport(ratio=0.99)
     assert notes.read_text() == "old\n"
     window.photograph("approval")
     chat.button("Allow").click()
     expect(chat.answers).to_have_text("Nearly")
     expect(chat.progress.locator(".step")).to_have_text("Edit")
     chat.send("And hurry")
+    expect(chat.prompts).to_have_text(["Work", "And hurry"])
+    window.photograph("steering")
     gate.set()
     chat.finishes("All done.")
-    expect(chat.turns.locator(".change .summary")).to_have_text("notes.txt+1−1")  # noqa: RUF001
+    expect(chat.turns.locator(".change .summary").last).to_have_text("notes.txt+1−1")  # noqa: RUF001
     expect(chat.turns).to_have_count(1)
     assert model.requests[-1].conversation[-1] == "And hurry"
     assert notes.read_text() == "new\n"
     assert [path.name for path in site.project.iterdir()] == ["notes.txt"]
     assert "42" in json.dumps(results(model.requests[-1])[0])
+
+    will_call(
+        model, "exec_command", {"cmd": "echo begun; tail -f /dev/null", "yield_time_ms": 10**6}
+    )
+    chat.send("Wait")
+    chat.button("Allow").click()
+    expect(chat.turns.last.locator(".output")).to_contain_text("begun")
+    chat.box.press("Escape")
+    expect(chat.turns.last.locator(".bad")).to_have_text("stopped")
 
 
 def test_stored_text_is_never_markup(site, model, server, open_window):
@@ -140,6 +188,8 @@ def test_stored_text_is_never_markup(site, model, server, open_window):
     expect(chat.frame.locator("#chat").locator("img, script, b, i, u")).to_have_count(0)
     links = chat.answers.locator("a").evaluate_all("all => all.map(a => a.href)")
     assert links == ["https://example.com/pixel.png", "https://example.com/a"]
+    assert [box.is_checked() for box in chat.answers.get_by_role("checkbox").all()] == [True, False]
+    expect(chat.answers.locator("li .link")).to_have_text(["notes.txt:1"])
 
     refused = chat.answers.evaluate("""answer => new Promise(resolve => {
         const broken = new Set();
@@ -154,5 +204,5 @@ def test_stored_text_is_never_markup(site, model, server, open_window):
     chat.button("notes").click()
     expect(window.page.locator(".statusbar")).to_contain_text(re.compile(r"Ln 2, Col 1"))
     window.page.keyboard.press("Shift+End")
-    window.run("threadfork: Add Selection to Chat")
+    chat.button("notes.txt:2").click()
     expect(chat.box).to_have_value("notes.txt:2\n```plaintext\ntwo\n```\n")

@@ -6,11 +6,12 @@ from tests.support.model import completed, says
 from tests.support.tooling import will_call
 from tests.vscode.projects import commit_files, configure
 
-THEMES = {"dark": "Dark Modern", "light": "Light Modern", "contrast": "Dark High Contrast"}
-LOOKS = {
-    "workbench.statusBar.visible": False,
-    "workbench.tree.indent": 16,
-    "workbench.tree.renderIndentGuides": "always",
+# The last is the one that the window had.
+THEMES = {
+    "light": "Light Modern",
+    "contrast": "Dark High Contrast",
+    "contrast-light": "Light High Contrast",
+    "dark": "Dark Modern",
 }
 SOURCE = "from functools import cache\n\n@cache\ndef price(sku):\n    return fetch(sku)\n"
 CHECK = (
@@ -58,7 +59,7 @@ def colour_of(element):
 
 def test_the_chat_follows_the_theme(site, model, open_window):
     prepare_threads(site, model)
-    window = open_window(LOOKS, size=(1200, 710))
+    window = open_window(size=(1200, 732))
     chat = window.open("Bounded LRU")
     will_call(model, "apply_patch", {"input": PATCH})
     will_call(model, "exec_command", {"cmd": "python3 -m unittest"})

@@ -71,8 +71,10 @@ def test_a_merge_conflict_is_resolved_through_an_update(site, server, model, ope
     window.confirm("Resolve Conflicts")
     expect(window.merge_editor.locator(".input")).to_contain_text(["forked", "sourced"])
     window.photograph("merge-editor")
+    # An open conflict keeps its markers, so saving now would not let a merge through.
+    expect(window.merge_editor.locator(".code-view.result")).to_contain_text("<<<<<<<")
     window.merge_editor.get_by_text("Accept This Fork", exact=True).click()
-    expect(window.merge_editor.locator(".code-view.result")).to_contain_text("forked")
+    expect(window.merge_editor.locator(".code-view.result")).not_to_contain_text("<<<<<<<")
 
     window.choose("trial", "Merge Back…")
     window.confirm("Save")

@@ -7,8 +7,9 @@ from playwright.sync_api import expect
 from tests.vscode.projects import commit_files
 
 
-def test_a_fork_with_workspace_is_compared_merged_opened_and_removed(site, server, open_window):
-    commit_files(site.project, kept="at the turn\n", dropped="dropped text\n")
+def test_a_fork_with_files_outside_git_is_compared_merged_and_removed(site, server, open_window):
+    (site.project / "kept").write_text("at the turn\n")
+    (site.project / "dropped").write_text("dropped text\n")
     window = open_window()
     chat = window.new_chat()
     chat.say("one")
@@ -25,6 +26,7 @@ def test_a_fork_with_workspace_is_compared_merged_opened_and_removed(site, serve
     (files / "kept").write_text("in the fork\n")
     (files / "added").write_text("added text\n")
     (files / "dropped").unlink()
+    (files / "a.bin").write_bytes(b"\0\1")
 
     fork.button("Changes").click()
     diff = window.page.locator(".multiDiffEditor")
@@ -32,6 +34,7 @@ def test_a_fork_with_workspace_is_compared_merged_opened_and_removed(site, serve
         ("original", "at the turn"),
         ("modified", "in the fork"),
         ("modified", "added text"),
+        ("modified", "Binary file of 2 bytes"),
         ("original", "dropped text"),
     ):
         expect(diff.locator(f".editor.{side} .view-line", has_text=text)).to_have_count(1)
@@ -39,6 +42,7 @@ def test_a_fork_with_workspace_is_compared_merged_opened_and_removed(site, serve
     expect(diff.locator(".status.renamed")).to_have_count(0)
     window.photograph("changes")
 
+    (files / "a.bin").unlink()
     fork = window.open("trial")
     fork.button("Merge back").click()
     expect(window.dialog).to_contain_text("cannot be merged back yet")
@@ -74,36 +78,50 @@ def test_a_fork_with_workspace_is_compared_merged_opened_and_removed(site, serve
 
     (files / "kept").write_text("never merged\n")
     window.choose("trial", "Remove Workspace…")
-    window.confirm("Remove")
-    expect(window.dialog).to_contain_text("has work that its source lacks")
+    expect(window.dialog).to_contain_text("work that is not merged")
     assert files.exists()
     window.confirm("Remove Anyway")
-    expect(window.toasts).to_contain_text("the work is kept as")
+    expect(window.dialog).to_contain_text("the work is kept as")
+    window.confirm("OK")
     window.expect_tree("one", "  trial, files removed")
     assert not files.exists()
-    expect(fork.prompts).to_have_text(["one"])
+    window.clear_messages()
+    fork.button("Go on in the project").click()
+    window.expect_tree("one", "  trial")
+    fork.say("three")
+    expect(fork.prompts).to_have_text(["one", "three"])
 
 
 def test_what_stays_behind_is_named_once_and_kept_by_a_removal(site, server, open_window):
     commit_files(site.project, **{".gitignore": "*.log\n"})
     parent = server.start("one")
-    files = Path(server.fork(parent, name="trial", workspace={})["cwd"])
+    trial = server.fork(parent, name="trial", workspace={})
+    files = Path(trial["cwd"])
+    server.fork(trial["id"], name="plain")
+    server.fork(trial["id"], name="nested", workspace={})
     server.stop()
     (files / "added").write_text("added text\n")
     (files / "night.log").write_text("results\n")
     subprocess.run(["git", "worktree", "lock", files], cwd=site.project, check=True)
     window = open_window()
 
-    window.choose("trial", "Merge Back…")
+    window.expect_tree(
+        "one", "  trial, own files", "    plain, shared files", "    nested, own files"
+    )
+    window.choose("trial", "Delete…")
+    expect(window.dialog).to_contain_text("work that is not merged")
+    window.confirm("Cancel")
+    window.open("plain").button("Merge back").click()
     expect(window.dialog).to_contain_text("night.log")
     window.confirm("Merge")
     expect(window.toasts).to_contain_text("Merged 1 file")
     expect(window.toasts).not_to_contain_text("night.log")
 
     window.choose("trial", "Remove Workspace…")
-    expect(window.dialog).to_contain_text("Ignored files are set aside")
-    window.confirm("Remove")
-    expect(window.dialog).to_contain_text("is in use")
+    for text in ("night.log", "plain", "nested", "is in use"):
+        expect(window.dialog).to_contain_text(text)
+    window.photograph("remove")
     window.confirm("Remove Anyway")
-    expect(window.toasts).to_contain_text("kept/files")
+    expect(window.dialog).to_contain_text("kept/files")
+    window.confirm("OK")
     assert not files.exists()

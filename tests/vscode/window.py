@@ -2,11 +2,12 @@
 
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.vscode.code_server import PATIENCE
+from tests.vscode.code_server import PATIENCE, drafts
 
 SCREENSHOTS = Path(__file__).parents[2] / ".cache" / "vscode" / "screenshots"
 
@@ -44,8 +45,8 @@ class Chat:
 
 
 class Window:
-    def __init__(self, page):
-        self.page = page
+    def __init__(self, page, root):
+        self.page, self._root = page, root
         self.side_bar = page.locator(".part.sidebar")
         self.rows = self.side_bar.get_by_role("treeitem")
         self.toasts = page.locator(".notifications-toasts")
@@ -55,6 +56,27 @@ class Window:
 
     def show_threads(self):
         self.page.locator(".activitybar").get_by_role("tab", name="threadfork").click()
+
+    def clear(self):
+        """Close all that is open, and let go of a server that has been taken away.
+
+        Returns False if VS Code asks first, which is quicker to leave than to answer.
+        """
+        if self.dialog.is_visible():
+            return False
+        self.page.keyboard.press("F9")
+        has_let_go = self.side_bar.get_by_text("was not found")
+        expect(has_let_go.or_(self.dialog).first).to_be_visible()
+        return not self.dialog.is_visible() and not self.tabs.count()
+
+    def clear_messages(self):
+        self.page.keyboard.press("F7")
+        expect(self.toasts.locator(".notification-toast")).to_have_count(0)
+
+    def has_kept(self, text):
+        """Whether a draft with this text has reached the disk."""
+        with suppress(FileNotFoundError):
+            return any(text in path.read_text() for path in drafts(self._root).glob("*/*.text"))
 
     def row(self, title):
         return self.rows.filter(has=self.page.get_by_text(title, exact=True))
@@ -148,6 +170,7 @@ class Window:
         """Leave the page, which ends its extension host. One that is just cut off would linger."""
         self.page.on("dialog", lambda dialog: dialog.accept())
         self.page.goto("about:blank")
+        self.page.context.close()
 
     def reload(self):
         with self.page.expect_event("load"):
