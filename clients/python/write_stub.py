@@ -19,6 +19,7 @@ WHAT_DIFFERS = {
     r"async def __anext__\(self\) -> TurnEvent": "def __iter__(self) -> Iterator[TurnEvent]",
     r"async def": "def",
     r"AsyncIterator": "Iterator",
+    r"AsyncGenerator\[(\w+), None\]": r"Iterator[\1]",
 }
 ATTRIBUTES = {
     "ThreadHandle": "id: str; info: threads.Thread; opened: opening.ThreadStartResponse | None"

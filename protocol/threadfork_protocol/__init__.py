@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from threadfork_protocol import files as files
     from threadfork_protocol import goals as goals
     from threadfork_protocol import history as history
+    from threadfork_protocol import hooks as hooks
     from threadfork_protocol import items as items
     from threadfork_protocol import library as library
     from threadfork_protocol import mcp as mcp

@@ -43,6 +43,42 @@ class PlanItem(TimedItem):
     """
 
 
+class HookPromptFragment(WireModel):
+    text: str
+    """The reason that the hook gave, which the model gets as a prompt."""
+    hook_run_id: str
+    """The `id` of that run, as in `hook/completed`."""
+
+
+class HookPromptItem(TimedItem):
+    type: Literal["hookPrompt"] = "hookPrompt"
+    """Marks an item as what a `Stop` hook said to keep the turn going."""
+    fragments: list[HookPromptFragment]
+    """Always one: each hook gets an item of its own."""
+
+
+class WebSearchAction(WireModel):
+    type: Literal["search", "openPage", "findInPage", "other"]
+    """What the provider did. `other` if it did not say."""
+    query: str | None = None
+    """The first of `queries`, for clients that show only one."""
+    queries: list[str] | None = None
+    """For `search`: what it searched for."""
+    url: str | None = None
+    """The page that it opened or looked in."""
+    pattern: str | None = None
+    """For `findInPage`: what it looked for."""
+
+
+class WebSearchItem(TimedItem):
+    type: Literal["webSearch"] = "webSearch"
+    """Marks an item as a step of the provider's own web search."""
+    query: str
+    """The queries or the page, as one line to show."""
+    action: WebSearchAction | None = None
+    """The same in parts. What was found goes only to the model."""
+
+
 class ReasoningItem(TimedItem):
     type: Literal["reasoning"] = "reasoning"
     """Marks an item as the model's thinking, as far as its provider shows it."""
@@ -56,6 +92,8 @@ ThreadItem = Annotated[
     UserMessageItem
     | AgentMessageItem
     | PlanItem
+    | HookPromptItem
+    | WebSearchItem
     | ReasoningItem
     | actions.CommandExecutionItem
     | actions.FileChangeItem

@@ -1,12 +1,12 @@
 """The configured MCP servers, what each offers, and the questions about them."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from threadfork_protocol.base import JsonObject, PageParams, WireModel
 
-McpAuthStatus = Literal["unsupported", "notLoggedIn", "bearerToken"]
+McpAuthStatus = Literal["unsupported", "notLoggedIn", "bearerToken", "oAuth"]
 McpServerConnectionStatus = Literal[
     "starting", "connected", "authenticationRequired", "failed", "disabled"
 ]
@@ -57,7 +57,7 @@ class McpResource(McpNamed):
     name: str
     """The MCP server's short name for the resource, such as a file's name."""
     uri: str
-    """The resource's address on its MCP server. threadfork lists resources, and reads none."""
+    """The resource's address on its MCP server. Pass it to `mcpServer/resource/read`."""
     mime_type: str | None = None
     """The format of the content, if the MCP server says."""
     size: int | None = None
@@ -87,8 +87,8 @@ class McpServerStatus(WireModel):
     name: str
     """The name of its table under `[mcp_servers]` in the config."""
     auth_status: McpAuthStatus
-    """`notLoggedIn` if it failed for want of a valid token, else `bearerToken` if it is sent one,
-    else `unsupported`. There is no OAuth."""
+    """`notLoggedIn` if it failed for want of a valid token, else `bearerToken` if the config gives
+    it one, `oAuth` if the user has logged in, or `unsupported`."""
     runtime_status: McpServerConnectionStatus | None = None
     """Whether it can be used now. `authenticationRequired` is a failure for want of a token, and
     `disabled` is the config's doing."""
@@ -165,32 +165,123 @@ class McpToolApproval(WireModel):
 
 
 class McpServerElicitationRequestParams(WireModel):
-    """Asks whether an MCP tool may be called, in the shape of a form with no fields."""
+    """Asks whether an MCP tool may be called, or passes on an MCP server's own question.
+
+    Only the first has `codex_approval_kind` in its `_meta`.
+    """
 
     thread_id: str
-    """The thread whose agent wants to make the call."""
+    """The thread whose agent makes the call."""
     turn_id: str | None = None
     """The turn that waits for the answer. It is never null here."""
     server_name: str
     """The MCP server that has the tool, by its name in the config."""
-    mode: Literal["form"]
-    """Always `form`: the user is never sent to a URL."""
+    mode: Literal["form", "url"]
+    """Whether the user is to fill in a form, or to visit `url`. An approval is an empty form."""
     message: str
-    """The question to show, which names the tool and its server."""
-    requested_schema: JsonObject
-    """Always the schema of an object with no properties, as there is nothing to fill in."""
-    meta: McpToolApproval = Field(alias="_meta")
-    """The call that is to be approved: its tool and its arguments."""
+    """The question to show. Unless this is an approval, they are the MCP server's words."""
+    requested_schema: JsonObject | None = None
+    """For a form: the JSON Schema of a flat object, whose properties are its fields."""
+    url: str | None = None
+    """The http or https page that the MCP server wants the user to visit. Show it before you open
+    it."""
+    elicitation_id: str | None = None
+    """With `url`: the MCP server's id for this visit."""
+    meta: McpToolApproval | JsonObject | None = Field(
+        None, alias="_meta", union_mode="left_to_right"
+    )
+    """The call that is to be approved. Or the MCP server's own data, without the keys that would
+    make its question look like an approval."""
 
 
 class McpServerElicitationRequestResponse(WireModel):
-    """Whether the MCP tool may be called. An error reply declines."""
+    """Whether the tool may be called, or the answer for the MCP server. An error reply declines."""
 
     action: Literal["accept", "decline", "cancel"]
     """Only `accept` runs the tool. After `decline` or `cancel` the model is told, and the turn goes
     on."""
     content: JsonObject | None = None
-    """Accepted and ignored, as the form has no fields."""
+    """With `accept`, the values of the form's fields. They go to the MCP server."""
     meta: JsonObject | None = Field(default=None, alias="_meta")
     """With `accept`, `{"persist": "session"}` allows the tool's later calls too, if the request
     offered that."""
+
+
+class McpServerStatusUpdatedNotification(WireModel):
+    thread_id: str | None = None
+    """The thread that has the server. It is never null here."""
+    name: str
+    """The MCP server, by its name in the config."""
+    status: Literal["starting", "ready", "failed"]
+    """Its new state. One that has failed is started again when a turn needs it."""
+    error: str | None = None
+    """With `failed`: why, in words for the user."""
+    failure_reason: Literal["reauthenticationRequired"] | None = None
+    """Set if it failed for want of a valid token, which a login may mend."""
+
+
+class McpResourceReadParams(WireModel):
+    thread_id: str | None = None
+    """Use the MCP servers of this loaded thread. By default, those of the server's folder."""
+    server: str
+    """The MCP server that has the resource, by its name in the config."""
+    uri: str
+    """The resource's address, as listed or as made from a template."""
+
+
+class McpResourceReadResponse(WireModel):
+    contents: list[JsonObject]
+    """MCP's own objects: each has a `uri`, and a `text` or a `blob` in base64."""
+
+
+class McpServerToolCallParams(WireModel):
+    thread_id: str
+    """The loaded thread whose MCP servers to use. Its model is told nothing of the call."""
+    server: str
+    """The MCP server that has the tool, by its name in the config."""
+    tool: str
+    """The MCP server's name for the tool. One that the config disables is refused."""
+    arguments: JsonObject | None = None
+    """What the tool gets; by default, an empty object."""
+
+
+class McpServerToolCallResponse(WireModel):
+    content: list[Any]
+    """The result, as MCP's content blocks."""
+    structured_content: Any = None
+    """The result as JSON, if the tool gives that too."""
+    is_error: bool | None = None
+    """True if the tool says that it failed."""
+    meta: Any = Field(default=None, alias="_meta")
+    """The MCP server's extra data about the result."""
+
+
+class McpServerOauthLoginParams(WireModel):
+    name: str
+    """The MCP server to log in to, by its name in the config. It must have a `url`."""
+    thread_id: str | None = None
+    """Look the name up in the config of this loaded thread. By default, the server's folder's."""
+    scopes: list[str] | None = None
+    """What to ask for. By default the table's `scopes`, or else those that the MCP server names."""
+    timeout_secs: Annotated[int, Field(gt=0, lt=2**31)] | None = None
+    """How long the user has; 300 seconds by default."""
+
+
+class McpServerOauthLoginResponse(WireModel):
+    authorization_url: str
+    """The page to open in a browser on the server's machine."""
+    login_id: str
+    """Comes back in `mcpServer/oauthLogin/completed`."""
+
+
+class McpServerOauthLoginCompletedNotification(WireModel):
+    name: str
+    """The MCP server that the login was for."""
+    login_id: str
+    """Tells this login from others, as in the reply that began it."""
+    thread_id: str | None = None
+    """The `threadId` of that request, or null."""
+    success: bool
+    """Whether the tokens are stored. The MCP server is then connected anew."""
+    error: str | None = None
+    """What kept the login from working, in words for the user. Null after a success."""

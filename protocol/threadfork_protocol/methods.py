@@ -654,6 +654,36 @@ MCP_SERVER_STATUS_LIST = Request(
     lambda: wire.mcp.ListMcpServerStatusResponse,
     "The configured MCP servers, with their tools or why they failed.",
 )
+MCP_RESOURCE_READ = Request(
+    "mcpServer/resource/read",
+    lambda: wire.mcp.McpResourceReadParams,
+    lambda: wire.mcp.McpResourceReadResponse,
+    "Read one resource of an MCP server.",
+)
+MCP_TOOL_CALL = Request(
+    "mcpServer/tool/call",
+    lambda: wire.mcp.McpServerToolCallParams,
+    lambda: wire.mcp.McpServerToolCallResponse,
+    "Call an MCP server's tool for the user, with no turn and no approval.",
+)
+MCP_OAUTH_LOGIN = Request(
+    "mcpServer/oauth/login",
+    lambda: wire.mcp.McpServerOauthLoginParams,
+    lambda: wire.mcp.McpServerOauthLoginResponse,
+    "Begin a login to a remote MCP server, and get the page to send the user to.",
+)
+MCP_RELOAD = Request(
+    "config/mcpServer/reload",
+    lambda: Empty,
+    lambda: Empty,
+    "Give loaded threads the MCP servers that the config has now, and retry those that failed.",
+)
+HOOKS_LIST = Request(
+    "hooks/list",
+    lambda: wire.hooks.HooksListParams,
+    lambda: wire.hooks.HooksListResponse,
+    "The hooks of a folder or a thread, and whether each is trusted.",
+)
 REVIEW_START = Request(
     "review/start",
     lambda: wire.tools.ReviewStartParams,
@@ -719,7 +749,7 @@ MCP_ELICITATION = ServerRequest(
     "mcpServer/elicitation/request",
     lambda: wire.mcp.McpServerElicitationRequestParams,
     lambda: wire.mcp.McpServerElicitationRequestResponse,
-    "May this MCP tool be called?",
+    "May this MCP tool be called? Or an MCP server's own question.",
 )
 REQUEST_USER_INPUT = ServerRequest(
     "item/tool/requestUserInput",
@@ -822,6 +852,20 @@ AGENT_MESSAGE_DELTA = Notification(
     "item/agentMessage/delta",
     lambda: wire.items.AgentMessageDeltaNotification,
     "More of an answer.",
+)
+HOOK_STARTED = Notification("hook/started", lambda: wire.hooks.HookNotification, "A hook began.")
+HOOK_COMPLETED = Notification(
+    "hook/completed", lambda: wire.hooks.HookNotification, "A hook ended, and this is what it said."
+)
+MCP_STARTUP_STATUS_UPDATED = Notification(
+    "mcpServer/startupStatus/updated",
+    lambda: wire.mcp.McpServerStatusUpdatedNotification,
+    "One of a thread's MCP servers is starting, is ready or has failed.",
+)
+MCP_OAUTH_LOGIN_COMPLETED = Notification(
+    "mcpServer/oauthLogin/completed",
+    lambda: wire.mcp.McpServerOauthLoginCompletedNotification,
+    "A login to an MCP server has ended.",
 )
 PLAN_DELTA = Notification(
     "item/plan/delta", lambda: wire.items.PlanDeltaNotification, "More of a proposed plan."

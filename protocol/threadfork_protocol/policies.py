@@ -11,7 +11,8 @@ class GranularApprovals(WireModel):
     model_config = ConfigDict(alias_generator=None)
 
     mcp_elicitations: bool
-    """Stored and ignored: under a granular policy, an MCP call that needs approval always asks."""
+    """Whether an MCP server's own questions are put to the user. If false, they are declined. A
+    call that needs approval asks either way."""
     rules: bool
     """Whether a command that matches a `prompt` rule is put to the user. If false, it is declined.
     """

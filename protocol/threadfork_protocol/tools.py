@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from threadfork_protocol.actions import CommandAction, DynamicToolImage, DynamicToolText
 from threadfork_protocol.base import PageParams, WireModel
@@ -11,6 +11,19 @@ from threadfork_protocol.threads import ThreadScoped
 from threadfork_protocol.turns import Turn, TurnStartResponse
 
 ApprovalDecision = Literal["accept", "acceptForSession", "decline", "cancel"]
+
+
+class ExecpolicyAmendment(WireModel):
+    model_config = ConfigDict(alias_generator=None)
+
+    execpolicy_amendment: list[str]
+    """The request's `proposedExecpolicyAmendment`. With other words the command runs once, and no
+    rule is saved."""
+
+
+class AcceptWithRule(WireModel):
+    accept_with_execpolicy_amendment: ExecpolicyAmendment
+    """Accepts the command, and saves a rule that lets all that begin so run outside the sandbox."""
 
 
 class FileChangeRequestApprovalParams(TurnScoped):
@@ -36,14 +49,17 @@ class CommandExecutionRequestApprovalParams(FileChangeRequestApprovalParams):
     """The absolute path of the folder that it would run in."""
     command_actions: list[CommandAction]
     """As in the item."""
-    available_decisions: list[ApprovalDecision]
-    """The answers to offer the user; always all four."""
+    available_decisions: list[ApprovalDecision | AcceptWithRule]
+    """The answers to offer the user: the four plain ones, and any rule that is proposed."""
+    proposed_execpolicy_amendment: list[str] | None = None
+    """The first words of the command, which the user may allow for good, in every project. Null
+    unless the command would leave the sandbox, and a rule for it would be narrow."""
 
 
 class ApprovalResponse(WireModel):
     """The user's answer to an approval. An error reply declines."""
 
-    decision: ApprovalDecision
+    decision: ApprovalDecision | AcceptWithRule
     """`acceptForSession` also covers the same command or files while the thread is loaded. After
     `decline` the turn goes on, and `cancel` interrupts it. An unknown value declines."""
 

@@ -27,6 +27,8 @@ export interface ClientRequestParams {
   "command/exec/write": CommandExecWriteParams;
   /** Make several edits to config.toml: all of them, or none. */
   "config/batchWrite": ConfigBatchWriteParams;
+  /** Give loaded threads the MCP servers that the config has now, and retry those that failed. */
+  "config/mcpServer/reload": Empty;
   /** The settings in force and their origins, without secrets. */
   "config/read": ConfigReadParams;
   /** Set or delete one key of config.toml, keeping its comments. */
@@ -70,8 +72,16 @@ export interface ClientRequestParams {
    * extension.
    */
   getAuthStatus: Empty;
+  /** The hooks of a folder or a thread, and whether each is trusted. */
+  "hooks/list": HooksListParams;
   /** The handshake; first on each connection. */
   initialize: InitializeParams;
+  /** Begin a login to a remote MCP server, and get the page to send the user to. */
+  "mcpServer/oauth/login": McpServerOauthLoginParams;
+  /** Read one resource of an MCP server. */
+  "mcpServer/resource/read": McpResourceReadParams;
+  /** Call an MCP server's tool for the user, with no turn and no approval. */
+  "mcpServer/tool/call": McpServerToolCallParams;
   /** The configured MCP servers, with their tools or why they failed. */
   "mcpServerStatus/list": ListMcpServerStatusParams;
   /** A provider's models: those that the config names, then the others; never empty. */
@@ -292,6 +302,8 @@ export interface ClientRequestResults {
   "command/exec/write": Empty;
   /** Make several edits to config.toml: all of them, or none. */
   "config/batchWrite": ConfigWriteResponse;
+  /** Give loaded threads the MCP servers that the config has now, and retry those that failed. */
+  "config/mcpServer/reload": Empty;
   /** The settings in force and their origins, without secrets. */
   "config/read": ConfigReadResponse;
   /** Set or delete one key of config.toml, keeping its comments. */
@@ -335,8 +347,16 @@ export interface ClientRequestResults {
    * extension.
    */
   getAuthStatus: GetAuthStatusResponse;
+  /** The hooks of a folder or a thread, and whether each is trusted. */
+  "hooks/list": HooksListResponse;
   /** The handshake; first on each connection. */
   initialize: InitializeResponse;
+  /** Begin a login to a remote MCP server, and get the page to send the user to. */
+  "mcpServer/oauth/login": McpServerOauthLoginResponse;
+  /** Read one resource of an MCP server. */
+  "mcpServer/resource/read": McpResourceReadResponse;
+  /** Call an MCP server's tool for the user, with no turn and no approval. */
+  "mcpServer/tool/call": McpServerToolCallResponse;
   /** The configured MCP servers, with their tools or why they failed. */
   "mcpServerStatus/list": ListMcpServerStatusResponse;
   /** A provider's models: those that the config names, then the others; never empty. */
@@ -583,6 +603,10 @@ export interface ServerNotificationParams {
   "fuzzyFileSearch/sessionCompleted": SearchSessionScoped;
   /** The matches for a session's latest query. */
   "fuzzyFileSearch/sessionUpdated": FuzzyFileSearchSessionUpdatedNotification;
+  /** A hook ended, and this is what it said. */
+  "hook/completed": HookNotification;
+  /** A hook began. */
+  "hook/started": HookNotification;
   /** More of an answer. */
   "item/agentMessage/delta": AgentMessageDeltaNotification;
   /** More of a command's output. */
@@ -601,6 +625,10 @@ export interface ServerNotificationParams {
   "item/reasoning/textDelta": ReasoningTextDeltaNotification;
   /** An item began. */
   "item/started": ItemStartedNotification;
+  /** A login to an MCP server has ended. */
+  "mcpServer/oauthLogin/completed": McpServerOauthLoginCompletedNotification;
+  /** One of a thread's MCP servers is starting, is ready or has failed. */
+  "mcpServer/startupStatus/updated": McpServerStatusUpdatedNotification;
   /** With `experimentalRawEvents`: one response of the model ended. */
   "rawResponse/completed": RawResponseCompletedNotification;
   /** With `experimentalRawEvents`: the model's context gained an item. */
@@ -681,7 +709,7 @@ export interface ServerRequestParams {
   "item/tool/call": DynamicToolCallParams;
   /** Put the model's questions to the user. */
   "item/tool/requestUserInput": ToolRequestUserInputParams;
-  /** May this MCP tool be called? */
+  /** May this MCP tool be called? Or an MCP server's own question. */
   "mcpServer/elicitation/request": McpServerElicitationRequestParams;
 }
 
@@ -695,7 +723,7 @@ export interface ServerRequestResults {
   "item/tool/call": DynamicToolCallResponse;
   /** Put the model's questions to the user. */
   "item/tool/requestUserInput": ToolRequestUserInputResponse;
-  /** May this MCP tool be called? */
+  /** May this MCP tool be called? Or an MCP server's own question. */
   "mcpServer/elicitation/request": McpServerElicitationRequestResponse;
 }
 
@@ -732,6 +760,11 @@ export type ServerRequestReply<M extends ServerRequestMethod = ServerRequestMeth
       result: ServerRequestResults[M];
     }
   | ErrorResponse;
+
+export interface AcceptWithRule {
+  /** Accepts the command, and saves a rule that lets all that begin so run outside the sandbox. */
+  acceptWithExecpolicyAmendment: ExecpolicyAmendment;
+}
 
 export interface Account {
   /** The user has logged in with an API key. */
@@ -811,7 +844,7 @@ export interface ApprovalResponse {
    * `acceptForSession` also covers the same command or files while the thread is loaded. After
    * `decline` the turn goes on, and `cancel` interrupts it. An unknown value declines.
    */
-  decision: ApprovalDecision;
+  decision: ApprovalDecision | AcceptWithRule;
 }
 
 export type ApprovalsReviewer = "user" | "auto_review" | "guardian_subagent";
@@ -1236,8 +1269,13 @@ export interface CommandExecutionRequestApprovalParams {
   cwd: string;
   /** As in the item. */
   commandActions: CommandAction[];
-  /** The answers to offer the user; always all four. */
-  availableDecisions: ApprovalDecision[];
+  /** The answers to offer the user: the four plain ones, and any rule that is proposed. */
+  availableDecisions: (ApprovalDecision | AcceptWithRule)[];
+  /**
+   * The first words of the command, which the user may allow for good, in every project. Null
+   * unless the command would leave the sandbox, and a rule for it would be narrow.
+   */
+  proposedExecpolicyAmendment?: string[] | null;
 }
 
 export interface CommitTarget {
@@ -1668,6 +1706,14 @@ export interface ErrorResponse {
   error: ResponseError;
 }
 
+export interface ExecpolicyAmendment {
+  /**
+   * The request's `proposedExecpolicyAmendment`. With other words the command runs once, and no
+   * rule is saved.
+   */
+  execpolicy_amendment: string[];
+}
+
 export interface ExitedReviewModeItem {
   /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
   id: string;
@@ -2039,7 +2085,10 @@ export interface GranularApprovalPolicy {
 }
 
 export interface GranularApprovals {
-  /** Stored and ignored: under a granular policy, an MCP call that needs approval always asks. */
+  /**
+   * Whether an MCP server's own questions are put to the user. If false, they are declined. A call
+   * that needs approval asks either way.
+   */
   mcp_elicitations: boolean;
   /**
    * Whether a command that matches a `prompt` rule is put to the user. If false, it is declined.
@@ -2075,6 +2124,155 @@ export interface HistoryGap {
 }
 
 export type HistoryMode = "legacy" | "paginated";
+
+export interface HookErrorInfo {
+  /** The config file that could not be read. */
+  path: string;
+  /** What is wrong with that file. */
+  message: string;
+}
+
+export type HookEventName =
+  | "preToolUse"
+  | "permissionRequest"
+  | "postToolUse"
+  | "preCompact"
+  | "postCompact"
+  | "sessionStart"
+  | "sessionEnd"
+  | "userPromptSubmit"
+  | "subagentStart"
+  | "subagentStop"
+  | "stop"
+  | "interrupt";
+
+export interface HookMetadata {
+  /** The point of a thread at which it runs. */
+  eventName: HookEventName;
+  /** Always `command`, the only kind that threadfork runs. */
+  handlerType: "command";
+  /** Whose it is. `sessionFlags` stands for `-c` and for a request's `config`. */
+  source: "system" | "user" | "project" | "sessionFlags";
+  /** The absolute path of the file that declares it. */
+  sourcePath: string;
+  /** Its place among all the hooks of this config, from 0. */
+  displayOrder: number;
+  /** What its author wants shown while it runs, or null. */
+  statusMessage?: string | null;
+  /** Its name under `hooks.state` in the config, which holds its `trusted_hash` and `enabled`. */
+  key: string;
+  /** The line that the shell runs, outside any sandbox. */
+  command: string;
+  /** Whether it runs in the background, and so can block nothing. */
+  async: boolean;
+  /** The names or the regular expression that choose what it runs for. Null for everything. */
+  matcher?: string | null;
+  /** After how many seconds it is killed, and counts as failed. */
+  timeoutSec: number;
+  /** How many tokens it may tell the model. Null for 2,500. */
+  additionalContextLimit?: number | null;
+  /** False if the user has switched it off. */
+  enabled: boolean;
+  /** Whether it is an administrator's, which needs no trust and cannot be switched off. */
+  isManaged: boolean;
+  /** The hash of its definition. Write it to `trusted_hash` once the user has reviewed that. */
+  currentHash: string;
+  /** Only a `managed` or `trusted` hook runs. A `modified` one has changed since it was trusted. */
+  trustStatus: "managed" | "untrusted" | "trusted" | "modified";
+}
+
+export interface HookNotification {
+  /** The thread that the hook runs for. */
+  threadId: string;
+  /** The turn that set it off. An `async` hook may end after that turn. */
+  turnId?: string | null;
+  /** The hook, and how this run of it stands. */
+  run: HookRunSummary;
+}
+
+export interface HookOutputEntry {
+  /**
+   * `feedback` and `stop` give the reason for an objection, `context` goes to the model, and the
+   * others are for the user alone.
+   */
+  kind: "warning" | "stop" | "feedback" | "context" | "error";
+  /** The hook's own words, or for an `error` the server's. */
+  text: string;
+}
+
+export interface HookPromptFragment {
+  /** The reason that the hook gave, which the model gets as a prompt. */
+  text: string;
+  /** The `id` of that run, as in `hook/completed`. */
+  hookRunId: string;
+}
+
+export interface HookPromptItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
+  id: string;
+  /** When the item began, in Unix milliseconds. */
+  startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
+  completedAtMs?: number | null;
+  /** Marks an item as what a `Stop` hook said to keep the turn going. */
+  type: "hookPrompt";
+  /** Always one: each hook gets an item of its own. */
+  fragments: HookPromptFragment[];
+}
+
+export interface HookRunSummary {
+  /** The point of a thread at which it runs. */
+  eventName: HookEventName;
+  /** Always `command`, the only kind that threadfork runs. */
+  handlerType: "command";
+  /** Whose it is. `sessionFlags` stands for `-c` and for a request's `config`. */
+  source: "system" | "user" | "project" | "sessionFlags";
+  /** The absolute path of the file that declares it. */
+  sourcePath: string;
+  /** Its place among all the hooks of this config, from 0. */
+  displayOrder: number;
+  /** What its author wants shown while it runs, or null. */
+  statusMessage?: string | null;
+  /** Pairs a `hook/completed` with its `hook/started`. A later run may have the same id. */
+  id: string;
+  /** Whether the turn waits for it. */
+  executionMode: "sync" | "async";
+  /** `thread` for the hooks of a thread's start. */
+  scope: "thread" | "turn";
+  /** `blocked` and `stopped` mean that it objected, or for `stopped` that it was interrupted. */
+  status: "running" | "completed" | "failed" | "blocked" | "stopped";
+  /** When it began, in Unix seconds. */
+  startedAt: number;
+  /** When it ended, in Unix seconds. Null while it runs. */
+  completedAt?: number | null;
+  /** How long it took. Null while it runs. */
+  durationMs?: number | null;
+  /** What it had to say. Empty while it runs. */
+  entries: HookOutputEntry[];
+}
+
+export interface HooksListEntry {
+  /** The folder whose hooks these are. */
+  cwd: string;
+  /** The hooks that a thread there has, trusted or not. An untrusted project's are left out. */
+  hooks: HookMetadata[];
+  /** Says which hooks do not run, and why. */
+  warnings: string[];
+  /** Why the config could not be read. `hooks` is then empty. */
+  errors: HookErrorInfo[];
+}
+
+export interface HooksListParams {
+  /** The folders to list the hooks of. By default, the server's own. */
+  cwds?: string[] | null;
+  /** List the hooks of this loaded thread, in place of `cwds`. */
+  threadId?: string | null;
+}
+
+export interface HooksListResponse {
+  /** One entry for each folder, in the order of the request. */
+  data: HooksListEntry[];
+}
 
 export type ImageDetail = "auto" | "low" | "high" | "original";
 
@@ -2243,7 +2441,7 @@ export interface LoginAccountParams {
   apiKey?: string | null;
 }
 
-export type McpAuthStatus = "unsupported" | "notLoggedIn" | "bearerToken";
+export type McpAuthStatus = "unsupported" | "notLoggedIn" | "bearerToken" | "oAuth";
 
 export interface McpResource {
   /** The MCP server's short name for the resource, such as a file's name. */
@@ -2252,7 +2450,7 @@ export interface McpResource {
   title?: string | null;
   /** The MCP server's own account of it. Treat it as untrusted text. */
   description?: string | null;
-  /** The resource's address on its MCP server. threadfork lists resources, and reads none. */
+  /** The resource's address on its MCP server. Pass it to `mcpServer/resource/read`. */
   uri: string;
   /** The format of the content, if the MCP server says. */
   mimeType?: string | null;
@@ -2264,6 +2462,20 @@ export interface McpResource {
   icons?: unknown[] | null;
   /** The MCP server's extra data about the resource, which threadfork does not read. */
   _meta?: unknown;
+}
+
+export interface McpResourceReadParams {
+  /** Use the MCP servers of this loaded thread. By default, those of the server's folder. */
+  threadId?: string | null;
+  /** The MCP server that has the resource, by its name in the config. */
+  server: string;
+  /** The resource's address, as listed or as made from a template. */
+  uri: string;
+}
+
+export interface McpResourceReadResponse {
+  /** MCP's own objects: each has a `uri`, and a `text` or a `blob` in base64. */
+  contents: { [key: string]: unknown }[];
 }
 
 export interface McpResourceTemplate {
@@ -2288,32 +2500,44 @@ export type McpServerConnectionStatus =
   | "failed"
   | "disabled";
 
-/** Asks whether an MCP tool may be called, in the shape of a form with no fields. */
+/**
+ * Asks whether an MCP tool may be called, or passes on an MCP server's own question. Only the first
+ * has `codex_approval_kind` in its `_meta`.
+ */
 export interface McpServerElicitationRequestParams {
-  /** The thread whose agent wants to make the call. */
+  /** The thread whose agent makes the call. */
   threadId: string;
   /** The turn that waits for the answer. It is never null here. */
   turnId?: string | null;
   /** The MCP server that has the tool, by its name in the config. */
   serverName: string;
-  /** Always `form`: the user is never sent to a URL. */
-  mode: "form";
-  /** The question to show, which names the tool and its server. */
+  /** Whether the user is to fill in a form, or to visit `url`. An approval is an empty form. */
+  mode: "form" | "url";
+  /** The question to show. Unless this is an approval, they are the MCP server's words. */
   message: string;
-  /** Always the schema of an object with no properties, as there is nothing to fill in. */
-  requestedSchema: { [key: string]: unknown };
-  /** The call that is to be approved: its tool and its arguments. */
-  _meta: McpToolApproval;
+  /** For a form: the JSON Schema of a flat object, whose properties are its fields. */
+  requestedSchema?: { [key: string]: unknown } | null;
+  /**
+   * The http or https page that the MCP server wants the user to visit. Show it before you open it.
+   */
+  url?: string | null;
+  /** With `url`: the MCP server's id for this visit. */
+  elicitationId?: string | null;
+  /**
+   * The call that is to be approved. Or the MCP server's own data, without the keys that would make
+   * its question look like an approval.
+   */
+  _meta?: McpToolApproval | { [key: string]: unknown } | null;
 }
 
-/** Whether the MCP tool may be called. An error reply declines. */
+/** Whether the tool may be called, or the answer for the MCP server. An error reply declines. */
 export interface McpServerElicitationRequestResponse {
   /**
    * Only `accept` runs the tool. After `decline` or `cancel` the model is told, and the turn goes
    * on.
    */
   action: "accept" | "decline" | "cancel";
-  /** Accepted and ignored, as the form has no fields. */
+  /** With `accept`, the values of the form's fields. They go to the MCP server. */
   content?: { [key: string]: unknown } | null;
   /**
    * With `accept`, `{"persist": "session"}` allows the tool's later calls too, if the request
@@ -2339,13 +2563,44 @@ export interface McpServerInfo {
   icons?: unknown[] | null;
 }
 
+export interface McpServerOauthLoginCompletedNotification {
+  /** The MCP server that the login was for. */
+  name: string;
+  /** Tells this login from others, as in the reply that began it. */
+  loginId: string;
+  /** The `threadId` of that request, or null. */
+  threadId?: string | null;
+  /** Whether the tokens are stored. The MCP server is then connected anew. */
+  success: boolean;
+  /** What kept the login from working, in words for the user. Null after a success. */
+  error?: string | null;
+}
+
+export interface McpServerOauthLoginParams {
+  /** The MCP server to log in to, by its name in the config. It must have a `url`. */
+  name: string;
+  /** Look the name up in the config of this loaded thread. By default, the server's folder's. */
+  threadId?: string | null;
+  /** What to ask for. By default the table's `scopes`, or else those that the MCP server names. */
+  scopes?: string[] | null;
+  /** How long the user has; 300 seconds by default. */
+  timeoutSecs?: number | null;
+}
+
+export interface McpServerOauthLoginResponse {
+  /** The page to open in a browser on the server's machine. */
+  authorizationUrl: string;
+  /** Comes back in `mcpServer/oauthLogin/completed`. */
+  loginId: string;
+}
+
 /** One configured MCP server, and what it offers. */
 export interface McpServerStatus {
   /** The name of its table under `[mcp_servers]` in the config. */
   name: string;
   /**
-   * `notLoggedIn` if it failed for want of a valid token, else `bearerToken` if it is sent one,
-   * else `unsupported`. There is no OAuth.
+   * `notLoggedIn` if it failed for want of a valid token, else `bearerToken` if the config gives it
+   * one, `oAuth` if the user has logged in, or `unsupported`.
    */
   authStatus: McpAuthStatus;
   /**
@@ -2368,6 +2623,41 @@ export interface McpServerStatus {
   resources: McpResource[];
   /** Its patterns for the addresses of more resources. Empty with `detail: "toolsAndAuthOnly"`. */
   resourceTemplates: McpResourceTemplate[];
+}
+
+export interface McpServerStatusUpdatedNotification {
+  /** The thread that has the server. It is never null here. */
+  threadId?: string | null;
+  /** The MCP server, by its name in the config. */
+  name: string;
+  /** Its new state. One that has failed is started again when a turn needs it. */
+  status: "starting" | "ready" | "failed";
+  /** With `failed`: why, in words for the user. */
+  error?: string | null;
+  /** Set if it failed for want of a valid token, which a login may mend. */
+  failureReason?: "reauthenticationRequired" | null;
+}
+
+export interface McpServerToolCallParams {
+  /** The loaded thread whose MCP servers to use. Its model is told nothing of the call. */
+  threadId: string;
+  /** The MCP server that has the tool, by its name in the config. */
+  server: string;
+  /** The MCP server's name for the tool. One that the config disables is refused. */
+  tool: string;
+  /** What the tool gets; by default, an empty object. */
+  arguments?: { [key: string]: unknown } | null;
+}
+
+export interface McpServerToolCallResponse {
+  /** The result, as MCP's content blocks. */
+  content: unknown[];
+  /** The result as JSON, if the tool gives that too. */
+  structuredContent?: unknown;
+  /** True if the tool says that it failed. */
+  isError?: boolean | null;
+  /** The MCP server's extra data about the result. */
+  _meta?: unknown;
 }
 
 export interface McpTool {
@@ -3636,6 +3926,8 @@ export type ThreadItem =
   | UserMessageItem
   | AgentMessageItem
   | PlanItem
+  | HookPromptItem
+  | WebSearchItem
   | ReasoningItem
   | CommandExecutionItem
   | FileChangeItem
@@ -5638,6 +5930,34 @@ export interface WarningNotification {
   message: string;
   /** The thread that it concerns. Null if it concerns none, as when a watch fails. */
   threadId?: string | null;
+}
+
+export interface WebSearchAction {
+  /** What the provider did. `other` if it did not say. */
+  type: "search" | "openPage" | "findInPage" | "other";
+  /** The first of `queries`, for clients that show only one. */
+  query?: string | null;
+  /** For `search`: what it searched for. */
+  queries?: string[] | null;
+  /** The page that it opened or looked in. */
+  url?: string | null;
+  /** For `findInPage`: what it looked for. */
+  pattern?: string | null;
+}
+
+export interface WebSearchItem {
+  /** Ties the item to its deltas and approvals, which carry it as `itemId`. */
+  id: string;
+  /** When the item began, in Unix milliseconds. */
+  startedAtMs?: number | null;
+  /** When the item took its final form, in Unix milliseconds. Null in `item/started`. */
+  completedAtMs?: number | null;
+  /** Marks an item as a step of the provider's own web search. */
+  type: "webSearch";
+  /** The queries or the page, as one line to show. */
+  query: string;
+  /** The same in parts. What was found goes only to the model. */
+  action?: WebSearchAction | null;
 }
 
 /** What helps to decide whether a workspace can go. */

@@ -128,6 +128,7 @@ BROKERED_CALLS = 256  # of one command, that wait to connect or to send; more wa
 BROKERED_MESSAGE_BYTES = 8 * MIB
 BROKERED_CONTROL_BYTES = 128 * KIB
 GIT_POINTER_BYTES = 8 * KIB
+SAVED_PREFIX_CHARS = 200  # a longer one is not offered as a rule, since a dialog may cut it
 
 # Patches and MCP
 PATCH_FILE_BYTES = 16 * MIB
@@ -142,6 +143,8 @@ MCP_RETRY_BASE_SECONDS = 5.0  # the first retry is free
 MCP_RETRY_MAX_SECONDS = 300.0
 MCP_STABLE_SECONDS = 60.0  # a server that stays up this long has its failures forgotten
 MCP_RELIST_SECONDS = 0.1  # between lists, however often a server announces a change
+MCP_LOGIN_SECONDS = 300  # for the user to log in, unless the request says
+MCP_CALLBACK_BYTES = 16 * KIB  # of the request that the browser comes back with
 MCP_MESSAGE_BYTES = 64 * MIB
 MCP_QUEUED_MESSAGES = 1024
 MCP_LIST_PAGES = 1000
@@ -149,6 +152,12 @@ MCP_LIST_ITEMS = 10_000
 MCP_DESCRIPTION_BYTES = 8 * KIB
 MCP_STDERR_BYTES = 16 * KIB  # the tail that is kept
 MCP_STDERR_SHOWN_CHARS = 500
+
+# Hooks
+HOOK_SECONDS = 600  # unless it has a `timeout`
+HOOK_HURRIED_SECONDS = 3  # the most for one that an interrupt or an exit waits for
+HOOK_OUTPUT_BYTES = MIB
+HOOK_CONTEXT_TOKENS = 2500  # of what one hook tells the model, unless it has a limit of its own
 
 # Config
 GIT_INFO_CHARS = 256  # of a branch or a URL that is read for a thread
@@ -211,6 +220,7 @@ ERROR_TEXT_CHARS = 1000
 MESSAGES_OUTPUT_TOKENS = 32_000  # that API requires a limit; every Claude since 4 allows this one
 MESSAGES_IMAGE_CHARS = 5 * MIB  # of base64
 MESSAGES_FEW_IMAGES = 20  # with more in a request, none may pass IMAGE_SCALED_SIDE
+WEB_SEARCHES = 5  # in one response of the Messages API, which would pause after ten
 
 # Sockets
 SOCKET_CLIENTS = 256

@@ -22,6 +22,7 @@ PLAIN = dict.fromkeys(STATES, "not-a-workspace-fork") | ANY
 NO_TURN = dict.fromkeys(("new", "ephemeral", "loaded"), "no-active-turn")
 NO_CHECKPOINT = {"new": "checkpoint-not-found"}
 TURN, TURNS, CHECKPOINT = object(), object(), object()
+NO_SERVER = dict.fromkeys(STATES, "invalid-input")
 NO_GOAL = {"archived": ARCHIVED, "ephemeral": "not-supported"}
 
 # A method's other params, and the reason for each state in which it is refused.
@@ -88,6 +89,10 @@ METHODS = {
     "thread/backgroundTerminals/clean": ({}, LOADED),
     "command/exec": ({"command": ["true"]}, ANY),
     "mcpServerStatus/list": ({}, LOADED),
+    "mcpServer/resource/read": ({"server": "a", "uri": "a"}, NO_SERVER | LOADED),
+    "mcpServer/tool/call": ({"server": "a", "tool": "a"}, NO_SERVER | LOADED),
+    "mcpServer/oauth/login": ({"name": "a"}, NO_SERVER | LOADED),
+    "hooks/list": ({}, LOADED),
     "thread/workspace/diff": ({}, PLAIN),
     "thread/workspace/base": ({"path": "a"}, PLAIN),
     "thread/workspace/merge": ({}, PLAIN),

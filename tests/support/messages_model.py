@@ -43,7 +43,8 @@ class MessagesModel(MockModel):
         require(body["max_tokens"] > 0, "max_tokens must be positive")
         require(json.dumps(body).count('"cache_control": {') <= 4, "too many cache breakpoints")
         require(all(each["text"].strip() for each in body.get("system", ())), "blank system text")
-        check_tools([(tool["name"], tool["input_schema"]) for tool in body.get("tools", ())])
+        own = [tool for tool in body.get("tools", ()) if tool.get("type") != "web_search_20250305"]
+        check_tools([(tool["name"], tool["input_schema"]) for tool in own])
         roles = [message["role"] for message in messages]
         require(roles == ["user", "assistant"] * (len(roles) // 2) + ["user"], f"roles: {roles}")
         called, due = set(), []

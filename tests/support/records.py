@@ -13,6 +13,7 @@ from threadfork.history.items import (
     ExternalCall,
     FileChange,
     FileEdit,
+    HookPrompt,
     Image,
     ImageView,
     Item,
@@ -26,6 +27,7 @@ from threadfork.history.items import (
     ToolCall,
     ToolResult,
     UserMessage,
+    WebSearch,
 )
 from threadfork.history.records import (
     Body,

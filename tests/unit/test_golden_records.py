@@ -149,6 +149,8 @@ IN_A_TURN = {
     "item begun": r.ItemBegun(r.CommandRun("c", "make", "/project")),
     "missing key": r.TurnEnded("failed", r.MissingKey("no key", "unauthorized", variable="KEY")),
     "plan": item(r.Plan("p", "# Plan\n")),
+    "hook prompt": item(r.HookPrompt("h", "Run the tests.", "stop:0:/hooks.json")),
+    "web search": item(r.WebSearch("w", ("query",), "https://example.com/", "word")),
 }
 RECORDS = BETWEEN_TURNS | IN_A_TURN
 NOTES_FIRST = sorted(LINES, key=lambda line: "seq" in json.loads(line))

@@ -20,7 +20,7 @@ from threadfork.config.schema import Config, McpServerConfig
 from threadfork.history.items import ExternalCall, Image, Text, text_of
 from threadfork.history.settings import Settings
 from threadfork.refusal import Refusal
-from threadfork.rpc.handlers.catalog import mcp_status
+from threadfork.rpc.handlers.mcp import mcp_status
 from threadfork.tools.mcp import McpPool
 from threadfork.tools.tool import ToolError
 from threadfork.tools.toolbox import Toolbox
@@ -77,9 +77,9 @@ def patient(monkeypatch):
 
 
 @pytest.fixture
-async def pool():
+async def pool(tmp_path):
     async with anyio.create_task_group() as tasks:
-        yield McpPool(tasks)
+        yield McpPool(tasks, tmp_path)
         tasks.cancel_scope.cancel()
 
 
@@ -254,7 +254,7 @@ async def test_threads_share_a_server_until_the_last_lets_go(pool, tmp_path):
 
 async def test_cancelling_the_pool_ends_a_server_that_ignores_sigterm(tmp_path):
     async with anyio.create_task_group() as tasks:
-        thread = Thread(McpPool(tasks), tmp_path, s=plain())
+        thread = Thread(McpPool(tasks, tmp_path), tmp_path, s=plain())
         pid = (await thread.about())["pid"]
         await thread.use("spawn", fifo=os.devnull)
         tasks.cancel_scope.cancel()

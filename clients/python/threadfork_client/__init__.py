@@ -6,7 +6,7 @@ async with spawn() as client:
     fork = await thread.fork("another way", workspace=True)
 """
 
-from threadfork_client.callbacks import Approval, McpCall, Tool, ToolCall
+from threadfork_client.callbacks import Approval, Decision, McpCall, Tool, ToolCall
 from threadfork_client.client import Client, connect, spawn
 from threadfork_client.connection import Notice
 from threadfork_client.errors import (
@@ -43,6 +43,7 @@ from threadfork_client.errors import (
     WorkspaceChanged,
     WorkspaceRemoved,
 )
+from threadfork_client.questions import Elicitation, Question
 from threadfork_client.threads import Settings, ThreadHandle, TurnOptions
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent, TurnHandle
 from threadfork_protocol.starting import TurnLimits
@@ -54,6 +55,8 @@ __all__ = [
     "CheckpointNotFound",
     "Client",
     "Comparison",
+    "Decision",
+    "Elicitation",
     "EndedTurn",
     "EventsLost",
     "HistoryDamaged",
@@ -70,6 +73,7 @@ __all__ = [
     "OperationNotFound",
     "ParentTooLarge",
     "Prompt",
+    "Question",
     "Refused",
     "RequestError",
     "RewindConflict",

@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 import anyio
 from pydantic import TypeAdapter, validate_call
@@ -48,9 +48,11 @@ class Approval:
     mcp_call: McpCall | None = None
     parent_thread_id: str | None = None
     agent_name: str | None = None
+    prefix: list[str] | None = None  # of the command, which "acceptAlways" saves as a rule
 
 
-OnApproval = Callable[[Approval], ApprovalDecision | bool | Awaitable[ApprovalDecision | bool]]
+Decision = Literal[ApprovalDecision, "acceptAlways"]
+OnApproval = Callable[[Approval], Decision | bool | Awaitable[Decision | bool]]
 
 
 @dataclass(frozen=True)
@@ -142,11 +144,11 @@ class Callbacks:
         return Callbacks(on_approval, named)
 
 
-async def decide(on_approval: OnApproval, approval: Approval) -> ApprovalDecision:
-    decision: ApprovalDecision | bool = await _call(partial(on_approval, approval))
+async def decide(on_approval: OnApproval, approval: Approval) -> Decision:
+    decision: Decision | bool = await run_callback(partial(on_approval, approval))
     if isinstance(decision, bool):
         return "accept" if decision else "decline"
-    if decision not in (known := get_args(ApprovalDecision)):
+    if decision not in (known := get_args(Decision)):
         raise TypeError(f"on_approval must return a bool or one of {known}, not {decision!r}")
     return decision
 
@@ -157,7 +159,7 @@ async def call_tool(
     """Run a tool. The model is told of a failure, so that it can try something else."""
     try:
         ours = {name: await caller() for name in _call_parameters(tool.function)}
-        result = await _call(partial(tool.function, **(arguments or {}) | ours))
+        result = await run_callback(partial(tool.function, **(arguments or {}) | ours))
         text = result if isinstance(result, str) else to_json(result).decode()
     except Exception as error:
         problem = f"{type(error).__name__}: {error}"
@@ -165,7 +167,7 @@ async def call_tool(
     return DynamicToolCallResponse(success=True, content_items=[DynamicToolText(text=text)])
 
 
-async def _call(function: Callable[[], Any]) -> Any:
+async def run_callback(function: Callable[[], Any]) -> Any:
     result = function() if inspect.iscoroutinefunction(function) else await _in_thread(function)
     return await result if inspect.isawaitable(result) else result
 

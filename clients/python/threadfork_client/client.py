@@ -14,6 +14,7 @@ from threadfork_client import limits
 from threadfork_client.callbacks import Callbacks, OnApproval, Tools
 from threadfork_client.connection import Notice, NoticeQueue, P, R
 from threadfork_client.errors import CannotConnect
+from threadfork_client.questions import OnElicitation, OnQuestion
 from threadfork_client.session import OnNotice, Session
 from threadfork_client.threads import Settings, ThreadHandle, as_params
 from threadfork_protocol import methods, remotes
@@ -245,6 +246,8 @@ async def spawn(
     stderr: IO[Any] | None = None,
     on_approval: OnApproval | None = None,
     on_notice: OnNotice | None = None,
+    on_question: OnQuestion | None = None,
+    on_elicitation: OnElicitation | None = None,
 ) -> AsyncIterator[Client]:
     """Run a server, and give a client that has made the handshake.
 
@@ -270,7 +273,9 @@ async def spawn(
         raise CannotConnect(f"cannot start {argv[0]}: {error.strerror}") from None
     assert process.stdin
     assert process.stdout
-    session = Session(process.stdout, process.stdin, on_approval, on_notice)
+    session = Session(
+        process.stdout, process.stdin, on_approval, on_notice, on_question, on_elicitation
+    )
     async with process, session.connection.running():
         try:
             yield await _initialize(session)
@@ -290,6 +295,8 @@ async def connect(
     token: str | None = None,
     on_approval: OnApproval | None = None,
     on_notice: OnNotice | None = None,
+    on_question: OnQuestion | None = None,
+    on_elicitation: OnElicitation | None = None,
 ) -> AsyncIterator[Client]:
     """Give a client of the server at `ws://HOST:PORT`, `wss://…` or `unix://PATH`.
 
@@ -299,7 +306,7 @@ async def connect(
         try:
             with anyio.fail_after(limits.CONNECT_SECONDS):
                 stream = await stack.enter_async_context(await _open_socket(url, token))
-            session = Session(stream, stream, on_approval, on_notice)
+            session = Session(stream, stream, on_approval, on_notice, on_question, on_elicitation)
             await stack.enter_async_context(session.connection.running())
             with anyio.fail_after(limits.CONNECT_SECONDS):
                 client = await _initialize(session)

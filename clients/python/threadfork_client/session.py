@@ -1,18 +1,21 @@
 """The state that all handles on one connection share: subscriptions, turns and callbacks."""
 
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
 from threadfork_client import limits
 from threadfork_client.callbacks import (
     Approval,
     Callbacks,
+    Decision,
     McpCall,
     OnApproval,
     ToolCall,
@@ -21,6 +24,12 @@ from threadfork_client.callbacks import (
 )
 from threadfork_client.connection import Connection, Notice, NoticeQueue
 from threadfork_client.errors import NoActiveTurn, ServerClosed, ThreadforkError, TurnNotFound
+from threadfork_client.questions import (
+    OnElicitation,
+    OnQuestion,
+    answer_elicitation,
+    answer_questions,
+)
 from threadfork_client.turns import TurnState
 from threadfork_protocol import methods
 from threadfork_protocol.actions import FileUpdateChange
@@ -28,9 +37,16 @@ from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.mcp import (
     McpServerElicitationRequestParams,
     McpServerElicitationRequestResponse,
+    McpToolApproval,
 )
+from threadfork_protocol.questions import ToolRequestUserInputParams
 from threadfork_protocol.threads import ThreadReadParams
-from threadfork_protocol.tools import ApprovalDecision, ApprovalResponse, DynamicToolCallParams
+from threadfork_protocol.tools import (
+    AcceptWithRule,
+    ApprovalResponse,
+    DynamicToolCallParams,
+    ExecpolicyAmendment,
+)
 from threadfork_protocol.tries import Comparison, ComparisonScoped, ThreadTryParams
 from threadfork_protocol.turns import TurnInterruptParams
 
@@ -62,6 +78,8 @@ class Session:
         send: ByteSendStream,
         on_approval: OnApproval | None,
         on_notice: OnNotice | None,
+        on_question: OnQuestion | None = None,
+        on_elicitation: OnElicitation | None = None,
     ) -> None:
         self.connection = Connection(receive, send, self)
         self.callbacks: dict[str, Callbacks] = {}
@@ -70,6 +88,9 @@ class Session:
         self._on_approval = on_approval
         self._on_notice = on_notice
         self._comparisons: dict[str, tuple[Callbacks, OnUpdate | None]] = {}  # that we have begun
+        self._on_question = on_question
+        self._on_elicitation = on_elicitation
+        self._pursuits: dict[str, MemoryObjectSendStream[TurnState]] = {}  # by thread
         self._turns: dict[str, list[TurnState]] = {}
         self._running: dict[str, str] = {}  # a thread's turn; "" if it began before we subscribed
         self._patches: dict[str, dict[str, list[JsonObject]]] = {}  # their approvals hold no diff
@@ -144,6 +165,36 @@ class Session:
             except Exception:
                 log.exception("on_update failed")
 
+    @contextmanager
+    def goal_turns(self, thread_id: str) -> Iterator[MemoryObjectReceiveStream[TurnState]]:
+        """Give each turn that the thread starts from now on, until its goal will start no more."""
+        self._end_pursuit(thread_id)
+        send, receive = anyio.create_memory_object_stream[TurnState](math.inf)
+        self._pursuits[thread_id] = send
+        with send, receive:
+            try:
+                yield receive
+            finally:
+                if self._pursuits.get(thread_id) is send:
+                    del self._pursuits[thread_id]
+
+    def _pursue(self, thread_id: str, notice: Notice) -> None:
+        match notice.method, notice.params:
+            case methods.TURN_STARTED.name, _:
+                self._turns.setdefault(thread_id, []).append(turn := TurnState(thread_id))
+                self._pursuits[thread_id].send_nowait(turn)
+            case (methods.TURN_COMPLETED.name, {"turn": {"status": status}}) | (
+                methods.THREAD_GOAL_UPDATED.name,
+                {"goal": {"status": status}},
+            ) if status not in ("completed", "active"):
+                self._end_pursuit(thread_id)
+            case method, _ if method in (methods.THREAD_GOAL_CLEARED.name, *_UNLOADING):
+                self._end_pursuit(thread_id)
+
+    def _end_pursuit(self, thread_id: str) -> None:
+        if send := self._pursuits.pop(thread_id, None):
+            send.close()
+
     def _follow(self, turn: TurnState, reply: JsonObject | ThreadforkError) -> None:
         if isinstance(reply, ThreadforkError):
             turn.end(reply)
@@ -157,6 +208,7 @@ class Session:
 
     def _abandon(self, thread_id: str, error: ThreadforkError) -> None:
         self.subscribed.discard(thread_id)
+        self._end_pursuit(thread_id)
         for each in [each for each in self._running if thread_id in self._upwards(each)]:
             del self._running[each]
         self._turn_ended.set()
@@ -196,6 +248,8 @@ class Session:
                 self._follow_tries(now)
             case method, _ if method in _UNLOADING:
                 self.subscribed.discard(thread_id)
+        if thread_id in self._pursuits:
+            self._pursue(thread_id, notice)
         for turn in self._turns.get(thread_id, ()):
             turn.update(notice, line)
         if running := [turn for turn in self._turns.pop(thread_id, ()) if not turn.ended.is_set()]:
@@ -210,7 +264,7 @@ class Session:
 
     def on_close(self, why: str) -> None:
         self._turn_ended.set()
-        for thread_id in list(self._turns):
+        for thread_id in {*self._turns, *self._pursuits}:
             self._abandon(thread_id, ServerClosed(f"{why} during the turn"))
         for reader in self.readers:
             reader.close()
@@ -225,16 +279,34 @@ class Session:
             tool = None if call.namespace else (callbacks.tools or {}).get(call.tool)
             caller = partial(self._caller, call)
             return await call_tool(tool, call.arguments, caller) if tool else None
+        if method == methods.REQUEST_USER_INPUT.name and self._on_question:
+            questions = ToolRequestUserInputParams.model_validate(params)
+            return await answer_questions(self._on_question, questions)
         on_approval = callbacks.on_approval or self._on_approval
-        if on_approval is None:
-            return None
-        if method in (methods.COMMAND_APPROVAL.name, methods.FILE_CHANGE_APPROVAL.name):
-            decision = await self._decide(on_approval, self._approval(params))
-            return ApprovalResponse(decision=decision)
         if method == methods.MCP_ELICITATION.name:
             asked = McpServerElicitationRequestParams.model_validate(params)
-            return await self._answer_mcp(on_approval, asked)
+            if isinstance(asked.meta, McpToolApproval):
+                return (
+                    await self._answer_mcp(on_approval, asked, asked.meta) if on_approval else None
+                )
+            on_elicitation = self._on_elicitation
+            return await answer_elicitation(on_elicitation, asked) if on_elicitation else None
+        if on_approval and method in (
+            methods.COMMAND_APPROVAL.name,
+            methods.FILE_CHANGE_APPROVAL.name,
+        ):
+            return await self._answer_approval(on_approval, self._approval(params))
         return None
+
+    async def _answer_approval(
+        self, on_approval: OnApproval, approval: Approval
+    ) -> ApprovalResponse:
+        if (decision := await self._decide(on_approval, approval)) != "acceptAlways":
+            return ApprovalResponse(decision=decision)
+        if not approval.prefix:
+            return ApprovalResponse(decision="accept")
+        rule = ExecpolicyAmendment(execpolicy_amendment=approval.prefix)
+        return ApprovalResponse(decision=AcceptWithRule(accept_with_execpolicy_amendment=rule))
 
     async def _caller(self, call: DynamicToolCallParams) -> ToolCall:
         params = ThreadReadParams(thread_id=call.thread_id)
@@ -242,9 +314,12 @@ class Session:
         return ToolCall(call.thread_id, call.turn_id, call.call_id, thread.cwd)
 
     async def _answer_mcp(
-        self, on_approval: OnApproval, asked: McpServerElicitationRequestParams
+        self,
+        on_approval: OnApproval,
+        asked: McpServerElicitationRequestParams,
+        meta: McpToolApproval,
     ) -> McpServerElicitationRequestResponse:
-        meta, turn_id = asked.meta, asked.turn_id or ""
+        turn_id = asked.turn_id or ""
         call = McpCall(asked.server_name, meta.tool_name, meta.tool_params, bool(meta.persist))
         approval = Approval(asked.thread_id, turn_id, meta.item_id, mcp_call=call)
         decision = await self._decide(on_approval, approval)
@@ -255,9 +330,11 @@ class Session:
             with suppress(NoActiveTurn, TurnNotFound):
                 stop = TurnInterruptParams(thread_id=asked.thread_id, turn_id=turn_id)
                 await self.connection.request(methods.TURN_INTERRUPT, stop)
-        return McpServerElicitationRequestResponse(action=decision)
+        return McpServerElicitationRequestResponse(
+            action="accept" if decision == "acceptAlways" else decision
+        )
 
-    async def _decide(self, on_approval: OnApproval, approval: Approval) -> ApprovalDecision:
+    async def _decide(self, on_approval: OnApproval, approval: Approval) -> Decision:
         if parent := self._parents.get(approval.thread_id):
             name = self._agent_names.get(approval.thread_id)
             approval = replace(approval, parent_thread_id=parent, agent_name=name)
@@ -281,4 +358,5 @@ class Session:
             params.get("command"),
             params.get("cwd"),
             [FileUpdateChange.model_validate(change) for change in changes],
+            prefix=params.get("proposedExecpolicyAmendment"),
         )

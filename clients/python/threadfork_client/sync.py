@@ -36,9 +36,7 @@ class _Blocking:
                 bound = partial(method, self._inner, *args, **kwargs)
                 if inspect.isasyncgenfunction(method):
                     return self._each(bound())
-                result = self._wait(bound)
-                wrapper = _WRAPPERS.get(type(result))
-                return wrapper(self._portal, result) if wrapper else result
+                return self._wrapped(self._wait(bound))
 
             return call
 
@@ -76,7 +74,11 @@ class _Blocking:
                 finished.wait(limits.INTERRUPT_SECONDS)
 
     def _each(self, source: AsyncIterator[Any]) -> Iterator[Any]:
-        return iter(partial(self._wait, lambda: anext(source, None)), None)
+        return map(self._wrapped, iter(partial(self._wait, lambda: anext(source, None)), None))
+
+    def _wrapped(self, value: Any) -> Any:
+        wrapper = _WRAPPERS.get(type(value))
+        return wrapper(self._portal, value) if wrapper else value
 
 
 class TurnHandle(_Blocking, of=api.TurnHandle):

@@ -9,6 +9,7 @@ from typing import IO, Any, Literal, Unpack
 from threadfork_client import limits
 from threadfork_client.callbacks import OnApproval, Tools
 from threadfork_client.connection import P, R
+from threadfork_client.questions import OnElicitation, OnQuestion
 from threadfork_client.session import OnNotice
 from threadfork_client.threads import Settings, TurnOptions
 from threadfork_client.turns import EndedTurn, Prompt, TurnEvent
@@ -33,6 +34,7 @@ from threadfork_protocol.checkpoints import (
 from threadfork_protocol.commands import (
     CommandExecResponse,
 )
+from threadfork_protocol.goals import ThreadGoal
 from threadfork_protocol.library import ThreadSearchResult
 from threadfork_protocol.operations import (
     Operation,
@@ -40,7 +42,9 @@ from threadfork_protocol.operations import (
     ThreadOperationUndoResponse,
     ThreadRewindResponse,
 )
-from threadfork_protocol.starting import TurnLimits
+from threadfork_protocol.starting import (
+    TurnLimits,
+)
 from threadfork_protocol.threads import Thread
 from threadfork_protocol.tools import (
     ReviewTarget,
@@ -72,6 +76,13 @@ class ThreadHandle:
     def run(self, prompt: Prompt, **options: Unpack[TurnOptions]) -> EndedTurn: ...
     def stream(self, prompt: Prompt, **options: Unpack[TurnOptions]) -> Iterator[str]: ...
     def interrupt(self) -> None: ...
+    def set_mode(self, mode: Literal["plan", "default"]) -> None: ...
+    def pursue(
+        self, objective: str | None = None, *, token_budget: int | None = None
+    ) -> Iterator[TurnHandle]: ...
+    def goal(self) -> ThreadGoal | None: ...
+    def pause_goal(self) -> None: ...
+    def clear_goal(self) -> None: ...
     def shell(self, command: str) -> TurnHandle: ...
     def exec(
         self,
@@ -274,6 +285,8 @@ def spawn(
     stderr: IO[Any] | None = None,
     on_approval: OnApproval | None = None,
     on_notice: OnNotice | None = None,
+    on_question: OnQuestion | None = None,
+    on_elicitation: OnElicitation | None = None,
 ) -> AbstractContextManager[Client]: ...
 def connect(
     url: str,
@@ -281,4 +294,6 @@ def connect(
     token: str | None = None,
     on_approval: OnApproval | None = None,
     on_notice: OnNotice | None = None,
+    on_question: OnQuestion | None = None,
+    on_elicitation: OnElicitation | None = None,
 ) -> AbstractContextManager[Client]: ...

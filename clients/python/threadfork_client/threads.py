@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -35,6 +35,7 @@ from threadfork_protocol.commands import (
     CommandExecResponse,
     CommandExecTerminateParams,
 )
+from threadfork_protocol.goals import ThreadGoal, ThreadGoalSetParams
 from threadfork_protocol.operations import (
     Operation,
     ThreadDiffParams,
@@ -46,7 +47,13 @@ from threadfork_protocol.operations import (
     ThreadRewindResponse,
 )
 from threadfork_protocol.policies import AskForApproval, SandboxMode
-from threadfork_protocol.starting import TurnLimits, TurnStartParams
+from threadfork_protocol.starting import (
+    CollaborationMode,
+    CollaborationSettings,
+    TurnLimits,
+    TurnSettingsParams,
+    TurnStartParams,
+)
 from threadfork_protocol.tools import (
     ReviewStartParams,
     ReviewTarget,
@@ -159,6 +166,48 @@ class ThreadHandle:
         """Stop whichever turn is running, and the thread's sub-agents."""
         params = TurnInterruptParams(thread_id=self.id, turn_id="")
         await self._connection.request(methods.TURN_INTERRUPT, params)
+
+    async def set_mode(self, mode: Literal["plan", "default"]) -> None:
+        """Enter or leave plan mode, in which the agent asks questions and proposes a plan."""
+        await self._load()
+        info = await self.read(turns=False)
+        kept = CollaborationSettings(model=info.model or "", reasoning_effort=info.reasoning_effort)
+        chosen = CollaborationMode(mode=mode, settings=kept)
+        params = TurnSettingsParams(thread_id=self.id, collaboration_mode=chosen)
+        await self._connection.request(methods.THREAD_SETTINGS_UPDATE, params)
+
+    async def pursue(
+        self, objective: str | None = None, *, token_budget: int | None = None
+    ) -> AsyncGenerator[TurnHandle, None]:
+        """Set a new goal, or take up the stored one, and give each turn that it starts.
+
+        This leaves plan mode. It ends when the goal is no longer active, or a turn is interrupted.
+        """
+        await self.set_mode("default")
+        params = ThreadGoalSetParams(thread_id=self.id, objective=objective, status="active")
+        if token_budget is not None:
+            params.token_budget = token_budget
+        if objective is not None and await self.goal():
+            # A bad objective is refused before the old goal is lost.
+            paused = params.model_copy(update={"status": "paused"})
+            await self._connection.request(methods.THREAD_GOAL_SET, paused)
+            await self.clear_goal()
+        await self.read(turns=False)  # whose reply follows the news of the old goal
+        with self._session.goal_turns(self.id) as turns:
+            await self._connection.request(methods.THREAD_GOAL_SET, params)
+            async for state in turns:
+                yield await self._started(state)
+
+    async def goal(self) -> ThreadGoal | None:
+        return (await self._connection.request(methods.THREAD_GOAL_GET, self._scope)).goal
+
+    async def pause_goal(self) -> None:
+        """Start no more turns for the goal. A running one goes on."""
+        params = ThreadGoalSetParams(thread_id=self.id, status="paused")
+        await self._connection.request(methods.THREAD_GOAL_SET, params)
+
+    async def clear_goal(self) -> None:
+        await self._connection.request(methods.THREAD_GOAL_CLEAR, self._scope)
 
     async def shell(self, command: str) -> TurnHandle:
         """Start your own command, unconfined, as a turn. The model is told its output."""
@@ -616,9 +665,12 @@ class ThreadHandle:
     async def _request_turn(
         self, method: methods.Request[Any, Any], params: WireModel
     ) -> TurnState:
+        await self._load()
+        return await self._session.request_turn(method.name, params, self.id)
+
+    async def _load(self) -> None:
         if self.opened is None or self.id not in self._session.subscribed:
             await self.resume()
-        return await self._session.request_turn(method.name, params, self.id)
 
     async def _started(self, state: TurnState) -> TurnHandle:
         await state.started.wait()

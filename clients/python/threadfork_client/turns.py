@@ -8,7 +8,7 @@ import anyio
 
 from threadfork_client.connection import Connection, Notice, NoticeQueue
 from threadfork_client.errors import NoActiveTurn, ThreadforkError, TurnFailed, TurnNotFound
-from threadfork_protocol import items, methods, tools, turns
+from threadfork_protocol import hooks, items, methods, tools, turns
 from threadfork_protocol.base import JsonObject
 
 Prompt = str | Sequence[str | items.UserInput]
@@ -19,6 +19,8 @@ TurnEvent = (
     | items.AgentMessageDeltaNotification
     | items.ReasoningSummaryTextDeltaNotification
     | items.ReasoningTextDeltaNotification
+    | items.PlanDeltaNotification
+    | hooks.HookNotification
     | tools.CommandExecutionOutputDeltaNotification
     | tools.TurnDiffUpdatedNotification
     | tools.TurnPlanUpdatedNotification
@@ -41,6 +43,11 @@ class EndedTurn(turns.Turn):
         """The agent's last message."""
         said = (item for item in reversed(self.items) if isinstance(item, items.AgentMessageItem))
         return next((item.text for item in said), "")
+
+    @property
+    def plan(self) -> str | None:
+        """The plan that the agent has proposed, in plan mode."""
+        return next((i.text for i in reversed(self.items) if isinstance(i, items.PlanItem)), None)
 
 
 class TurnState:

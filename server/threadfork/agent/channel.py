@@ -1,18 +1,23 @@
 """What the agent is given for a turn: its config, and a channel to its thread."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from threadfork.agent.budget import Budget
+from threadfork.config.hooks import Hook
+from threadfork.config.web_search import WebSearchOptions
 from threadfork.history.items import Entry, Item
-from threadfork.history.records import Body, Failure, GoalStatus, Record, Usage
+from threadfork.history.records import Body, Context, Failure, GoalStatus, Record, Usage
 from threadfork.history.settings import Settings
 from threadfork.history.turns import TimedItem
 from threadfork.jsontext import JsonObject
 from threadfork.models.catalogue import Facts
 from threadfork.tools.events import Question, ToolEvent
 from threadfork.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from threadfork.agent.hooks import TurnHooks
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +30,7 @@ class TurnConfig:
     facts: Facts = field(default_factory=Facts)
     compact_at: int | None = None  # tokens
     has_fallback: bool = False  # another model can take over, so this one is not waited for long
+    web_search: WebSearchOptions | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +72,38 @@ class Responded:
     usage: Usage
 
 
-TurnEvent = ItemStarted | Responded | Delta | SummaryPartAdded | ItemCompleted | Failed | ToolEvent
+@dataclass(frozen=True, slots=True)
+class HookRan:
+    """A hook has begun, or with an `end_ms` has ended."""
+
+    hook: Hook
+    run_id: str
+    start_ms: int
+    status: str = "running"
+    entries: tuple[tuple[str, str], ...] = ()  # each one's kind and text
+    end_ms: int | None = None
+
+
+@dataclass(slots=True)
+class HookSession:
+    """What a loaded thread's hooks keep between turns."""
+
+    identity: JsonObject  # how their input names the thread
+    start_source: str | None  # why SessionStart is due, if it is
+    untold: list[Context] = field(default_factory=list)  # from hooks that ran in the background
+    end: Callable[[], Awaitable[None]] | None = None
+
+
+TurnEvent = (
+    ItemStarted
+    | Responded
+    | HookRan
+    | Delta
+    | SummaryPartAdded
+    | ItemCompleted
+    | Failed
+    | ToolEvent
+)
 
 
 class Listener(Protocol):
@@ -81,6 +118,7 @@ class Listener(Protocol):
 
 class Channel(Listener, Protocol):
     budget: Budget
+    hooks: "TurnHooks | None"  # None if the config has none to run
 
     def context(self, origin: str) -> list[Entry]:
         """`model_context` of the history."""

@@ -99,10 +99,14 @@ async def compact(model: Model, turn_config: TurnConfig, channel: Channel, reaso
 
     Its item is then never completed, since clients take that to mean that it worked.
     """
+    if channel.hooks:
+        await channel.hooks.at_compaction("PreCompact", is_manual=reason == "manual")
     item, began = Compaction(new_id()), now_ms()
     channel.emit(ItemStarted(item, began))
     bodies = await _compacted(item.id, reason, model, turn_config, channel)
     await channel.record(*bodies, ItemDone(item, began))
+    if channel.hooks:
+        await channel.hooks.at_compaction("PostCompact", is_manual=reason == "manual")
 
 
 async def _compacted(

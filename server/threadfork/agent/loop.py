@@ -66,7 +66,10 @@ async def run_turn(
             await run_call(
                 call, turn_config.toolbox, turn_config.settings, turn_config.approved, channel
             )
-        if not calls or (pausing and channel.has_news):
+        if not calls and channel.hooks and not channel.has_news:
+            if await channel.hooks.lets_turn_end():
+                return True
+        elif not calls or (pausing and channel.has_news):
             return not calls
 
 
@@ -146,6 +149,7 @@ async def _respond(
             is_last_resort=lambda: is_compacted or not has_room_to_gain(channel.history),
             may_guess=lambda: not notes and was_refused(channel.history),
             note_id=answer.note_id,
+            web_search=turn_config.web_search,
         )
         try:
             await model.respond(request, answer.take)
@@ -198,7 +202,8 @@ async def run_call(
     has_failed = True
     try:
         invocation.arguments = _arguments(call.arguments)
-        parts = await toolbox.find(call.name).run(invocation)
+        tool, hooks = toolbox.find(call.name), channel.hooks
+        parts = await (hooks.run_tool(tool, invocation) if hooks else tool.run(invocation))
         has_failed = getattr(invocation.item, "status", None) in ("failed", "declined")
     except ToolError as error:
         parts = [Text(str(error))]
@@ -231,6 +236,8 @@ class _Host:
         await self._channel.room()
 
     async def ask(self, question: Question) -> JsonObject | str:
+        if self._channel.hooks and await self._channel.hooks.approves(question):
+            return {"decision": "accept", "action": "accept"}  # in the words of either kind
         return await self._channel.ask(question)
 
     async def end_goal(self, status: GoalStatus) -> bool:

@@ -20,7 +20,7 @@ from threadfork.agent.channel import (
     TurnConfig,
 )
 from threadfork.agent.speech import Speech
-from threadfork.history.items import Reasoning, ToolCall
+from threadfork.history.items import Reasoning, ToolCall, WebSearch
 from threadfork.history.records import Failure, ItemDone, Usage
 from threadfork.history.turns import TimedItem
 from threadfork.ids import new_id, now_ms
@@ -104,6 +104,9 @@ class Answer:
                 case ToolCall():
                     self.calls.append(event)
                     self._chars += len(event.arguments)
+                case WebSearch():
+                    self._channel.emit(ItemStarted(event, began := now_ms()))
+                    await self._channel.record(ItemDone(event, began))
                 case CutShort():
                     self._cut_by = event.cause
                 case Discarded():

@@ -61,10 +61,13 @@ def served(body: Callable[Concatenate[Client, A], Awaitable[None]]) -> Callable[
 
 def with_server(body: Callable[[Client], Awaitable[T]]) -> T:
     """Start a server, run `body` with a client of it, and turn its errors into failures."""
+    from threadfork.cli.ui.questions import ask_elicitation, ask_question  # which imports this
+
     home = given_home()
     if (folder := find_home(home)).exists() and not folder.is_dir():  # or it reads as empty
         raise Failure(f"the home {folder} is not a folder")
     start = partial(spawn, home=home, config=server_overrides(), on_notice=_on_notice)
+    start = partial(start, on_question=ask_question, on_elicitation=ask_elicitation)
 
     async def session(log: IO[bytes]) -> T:
         async with start(stderr=None if os.environ.get("THREADFORK_DEBUG") else log) as client:
@@ -141,6 +144,8 @@ def _on_notice(notice: Notice) -> None:
         screen().warn(warning.message)
     elif problem := notice.read(methods.CONFIG_WARNING):
         screen().add_config_warning(problem.summary)
+    elif (news := notice.read(methods.THREAD_GOAL_UPDATED)) and news.goal.status == "active":
+        screen().active_goals.add(news.thread_id)
     elif tokens := notice.read(methods.THREAD_TOKEN_USAGE_UPDATED):
         screen().usage[tokens.thread_id] = tokens.token_usage
     elif screen().left_running and (done := notice.read(methods.ITEM_COMPLETED)):

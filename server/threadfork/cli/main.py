@@ -42,6 +42,7 @@ _SECTIONS = {
         "init": ["init", "models"],
         "login": ["login", "logout"],
         "mcp": ["mcp"],
+        "hooks": ["hooks"],
         "app_server": ["app-server"],
         "link": ["link"],
         "doctor": ["doctor"],

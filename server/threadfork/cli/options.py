@@ -29,6 +29,7 @@ _VALUES = {
 }
 _SWITCHES: dict[str, JsonObject] = {
     "strict_config": {"strict_config": True},
+    "dangerously_bypass_hook_trust": {"bypass_hook_trust": True},
     "search": {"web_search": "live"},
     "yolo": {"sandbox_mode": "danger-full-access", "approval_policy": "never"},
     "approve_for_me": {

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any, Literal
 
+from threadfork.config.hooks import EVENTS
 from threadfork.config.providers import ModelConfig, ProviderConfig
 from threadfork.config.schema import EnvironmentPolicy, McpServerConfig, McpToolConfig
 from threadfork.config.table import Table
@@ -66,12 +67,12 @@ ABSENT_FEATURES = """
     stable_environment_tools standalone_web_search statsig_gates steer step_model_switching
     subagent_default_context_limits subagent_thread_environments suppress_model_change_announcements
     system_proxy_fallback terminal_resize_reflow terminal_visualization_instructions token_budget
-    tool_call_mcp_elicitation tool_registry tool_search tool_search_always_defer_mcp_tools
+    tool_registry tool_search tool_search_always_defer_mcp_tools
     tool_suggest transcript_v2 tui_app_server tui_dots tui_extensions_statusline tui_multi_backend
     tui_workspace unavailable_dummy_tools unbounded_connection_retries undo unified_exec_zsh_fork
     unified_image_budget untrusted_as_tool_output use_agent_identity use_legacy_landlock
-    use_linux_sandbox_bwrap use_xaa utc_environment_date wake_on_agent_messages web_search_cached
-    web_search_indexed_default web_search_request windows_sandbox_service workspace_dependencies
+    use_linux_sandbox_bwrap use_xaa utc_environment_date wake_on_agent_messages
+    web_search_indexed_default windows_sandbox_service workspace_dependencies
     workspace_owner_usage_nudge worktrees
 """
 
@@ -118,10 +119,8 @@ def _fields(table: type[Table] | type[McpServerConfig | McpToolConfig]) -> dict[
 
 
 HOOKS: dict[str, Treatment] = {
-    **_each("PreToolUse PostToolUse PermissionRequest UserPromptSubmit", _restricts),
+    **dict.fromkeys(EVENTS, "held"),  # `hooks.py` judges each hook
     **_each("PreModelRequest PostModelRequest", _restricts),
-    **_each("SessionStart SessionEnd PreCompact PostCompact Stop Interrupt", _adds),
-    **_each("SubagentStart SubagentStop", _adds),
     **_each("state managed_dir windows_managed_dir", "held"),
 }
 FEATURES: dict[str, Treatment] = {
@@ -130,6 +129,7 @@ FEATURES: dict[str, Treatment] = {
     **_each("fast_mode ultrafast_mode unified_exec write_stdin_approval", "held"),
     "multi_agent": "held",
     **_each("goals collaboration_modes default_mode_request_user_input", "held"),
+    **_each("web_search_cached web_search_request tool_call_mcp_elicitation", "held"),
     "credential_masking": _restricts,
     "rollout_budget": _restricts,
 }
@@ -142,11 +142,10 @@ PROVIDER: dict[str, Treatment] = {
 }
 _MCP_SERVER: Treatment = {
     **_fields(McpServerConfig),
-    **_each(
-        "auth oauth oauth_resource scopes http_headers_helper http_headers_helper_env_vars", _adds
-    ),
+    **_each("auth oauth_resource http_headers_helper http_headers_helper_env_vars", _adds),
     **_each("supports_parallel_tool_calls tool_input_schema_max_bytes bearer_token", _adds),
     **_each("name startup_readiness", "held"),
+    "oauth": {"client_id": "held", "*": _adds},
     "tools": {"*": {**_fields(McpToolConfig), "enabled": _restricts_unless(True)}},
 }
 _PERMISSION_PROFILE: Treatment = {
@@ -162,6 +161,8 @@ _PERMISSION_PROFILE: Treatment = {
 }
 
 _HONOURED = """
+    bypass_hook_trust web_search
+    mcp_oauth_credentials_store mcp_oauth_callback_port mcp_oauth_callback_url
     model model_provider openai_base_url model_context_window model_auto_compact_token_limit
     model_reasoning_effort model_reasoning_summary service_tier instructions developer_instructions
     approval_policy approvals_reviewer sandbox_mode default_permissions allow_login_shell profile
@@ -173,7 +174,7 @@ _OUR_OWN = "fallback_models max_turn_steps model_context_windows readable_creden
 _READ_BY_CLIENTS = "desktop plan_mode_reasoning_effort"
 _LIMITS_WHAT_WE_LACK = """
     include_environment_context_time include_apps_instructions rollout_trace orchestrator
-    mcp_oauth_credentials_store check_for_update_on_startup windows
+    check_for_update_on_startup windows
     suppress_unstable_features_warning experimental_use_unified_exec_tool
 """
 _ADDS = """
@@ -182,8 +183,8 @@ _ADDS = """
     responses_api_metadata mcp_optional_startup_grace_ms allow_symlinked_codex_home daybreak
     oss_provider model_post_turn_compact_threshold_percent model_auto_compact_token_limit_scope
     sqlite_home log_dir background_terminal_max_timeout auto_review browser_use computer_use
-    mcp_enterprise_managed_auth mcp_oauth_callback_port mcp_oauth_callback_url chatgpt_base_url
-    apps apps_mcp_product_sku cloud web_search tool_suggest code_mode memories plugins
+    mcp_enterprise_managed_auth chatgpt_base_url
+    apps apps_mcp_product_sku cloud tool_suggest code_mode memories plugins
     marketplaces audio realtime experimental_realtime_ws_base_url
     experimental_realtime_webrtc_call_base_url experimental_realtime_ws_model ghost_snapshot
     experimental_realtime_ws_backend_prompt experimental_realtime_ws_startup_context file_opener
@@ -216,7 +217,7 @@ CONFIG: dict[str, Treatment] = {
     ),
     "tools": {
         **_each("view_image update_plan recall experimental_request_user_input", "held"),
-        "web_search": _adds,
+        "web_search": _each("context_size allowed_domains location", "held"),
     },
     "skills": _each("config include_instructions max_context_tokens bundled", "held"),
     "agents": {

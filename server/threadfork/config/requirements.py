@@ -71,6 +71,7 @@ class Requirements(Table):
         {}, validation_alias=AliasChoices("features", "feature_requirements")
     )
     allow_local: bool = True
+    allowed_web_search_modes: list[str] | None = None
     allow_login_shell: bool | None = None
     additional_developer_instructions: str | None = None
     experimental_network: dict[str, Any] = Field(

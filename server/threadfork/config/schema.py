@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -36,6 +36,9 @@ from threadfork.config.providers import (
 from threadfork.config.requirements import ApprovalPolicy, Requirements, Reviewer
 from threadfork.config.rules import Rules
 from threadfork.config.table import Count, Positive, Table
+
+if TYPE_CHECKING:
+    from threadfork.config.hooks import Hooks
 
 _CORE = "PATH SHELL TMPDIR TEMP TMP HOME LANG LC_ALL LC_CTYPE LOGNAME USER"
 _DEFAULT_EXCLUDES = ("*KEY*", "*SECRET*", "*TOKEN*")
@@ -123,6 +126,8 @@ class McpServerConfig(BaseModel):
     bearer_token_env_var: str | None = Field(None, repr=False)
     http_headers: dict[str, str] = Field({}, repr=False)
     env_http_headers: dict[str, str] = {}
+    scopes: list[str] | None = None
+    oauth: dict[str, Any] = Field({}, repr=False)
 
     enabled: bool = True
     required: bool = False
@@ -223,6 +228,20 @@ class RemoteOptions(Table):
     default: str | None = None
 
 
+class WebSearchTable(Table):
+    context_size: Literal["low", "medium", "high"] | None = None
+    allowed_domains: list[str] | None = None
+    location: dict[Literal["city", "country", "region", "timezone"], str] | None = None
+
+
+class ToolOptions(Table):
+    view_image: Any = None
+    update_plan: Any = None
+    recall: Any = None
+    experimental_request_user_input: Any = None
+    web_search: WebSearchTable | bool | None = None
+
+
 class GoalOptions(Table):
     max_goal_token_budget: Positive | None = None
 
@@ -261,6 +280,7 @@ class ConfigContext:
     private_paths: tuple[Path, ...]  # the server's home and its token
     secret_variables: set[str] = field(repr=False)  # of every config that the server has loaded
     skill_roots: tuple[str, ...]  # more folders of skills, which a client has named
+    hooks: "Hooks"
 
     @property
     def config_files(self) -> tuple[Path, ...]:
@@ -297,9 +317,13 @@ class Config(Authority):
     max_turn_steps: Positive = limits.TURN_STEPS
     tool_output_token_limit: Count | None = None
     features: dict[str, Any] = {}
-    tools: dict[str, Any] = {}
+    tools: ToolOptions = Field(default_factory=ToolOptions)
+    web_search: Literal["disabled", "cached", "indexed", "live"] | None = None
     skills: SkillOptions = Field(default_factory=SkillOptions)
     mcp_servers: dict[str, Annotated[McpServerConfig, BeforeValidator(McpServerConfig.read)]] = {}
+    mcp_oauth_credentials_store: Literal["auto", "file", "keyring"] = "auto"
+    mcp_oauth_callback_port: Annotated[int, Field(gt=0, lt=2**16)] | None = None
+    mcp_oauth_callback_url: str | None = None
     projects: dict[str, Project] = {}
     project_root_markers: list[str] = [".git"]
     project_doc_max_bytes: Annotated[int, Field(ge=0, le=limits.PROJECT_DOC_BYTES)] = (
@@ -345,10 +369,11 @@ class Config(Authority):
             **dict.fromkeys(_AGENT_TOOLS, agents),
             "exec_command": [self.features.get("shell_tool")],
             "write_stdin": [self.features.get("shell_tool")],
-            "view_image": [self.features.get("view_image"), self.tools.get("view_image")],
-            "update_plan": [self.tools.get("update_plan")],
-            "recall": [self.tools.get("recall")],
-            "request_user_input": [self.tools.get("experimental_request_user_input")],
+            "view_image": [self.features.get("view_image"), self.tools.view_image],
+            "update_plan": [self.tools.update_plan],
+            "recall": [self.tools.recall],
+            "request_user_input": [self.tools.experimental_request_user_input],
+            "web_search": [self.web_search != "disabled"],
             "update_goal": [self.features.get("goals")],
         }
         off = (False, {"enabled": False})

@@ -14,6 +14,7 @@ from typing import Any
 from threadfork import jsontext
 from threadfork.config import codex_keys, home, toml_file
 from threadfork.config.codex_keys import Key, Outcome, not_held
+from threadfork.config.hooks import read_hooks
 from threadfork.config.layers import Kind, Layer, Layers, at, merge
 from threadfork.config.login import Login
 from threadfork.config.overrides import split_key, without_key
@@ -30,7 +31,7 @@ _parse = lru_cache(maxsize=8)(toml_file.parse)
 _USER_ONLY = """
     model_provider model_providers openai_base_url chatgpt_base_url profile profiles projects
     project_root_markers readable_credentials codex notify otel fallback_models
-    workspaces.root workspaces.snapshots remote
+    workspaces.root workspaces.snapshots mcp_oauth_callback_url remote
 """
 
 
@@ -67,9 +68,11 @@ class ConfigSource:
         self._secret_variables.update(config.provider_variables(), config.mcp_variables())
         shared = [layer.path.parent for layer in layers.of("codex") if layer.path]
         folders = [home.SYSTEM_FOLDER, self.home, *shared, *project.trusted]
-        warnings, unmet = list(project.warnings), dict[Key, str]()
+        hook_files = list(_hook_files(folders, project))
+        hooks = read_hooks(layers, hook_files, is_on=config.features.get("hooks") is not False)
+        warnings, unmet = [*project.warnings, *hooks.warnings], dict(hooks.unmet)
         mistyped = []
-        for key, outcome, layer in (*_keys_not_held(layers), *_hooks_not_held(folders)):
+        for key, outcome, layer in (*_keys_not_held(layers), *_hooks_not_held(hook_files)):
             name = f"`{'.'.join(key)}` in {layer.source}"
             if (
                 key[0] == "hooks"
@@ -100,6 +103,7 @@ class ConfigSource:
             (self.home, *filter(None, [self.token_file])),
             self._secret_variables,
             tuple(self.skill_roots),
+            hooks,
         )
         return config.with_context(context, self._login.key(self.home, _key_store(layers)))
 
@@ -202,14 +206,22 @@ def _keys_not_held(layers: Layers) -> Iterator[tuple[Key, Outcome, Layer]]:
         yield key, "unmet" if outcome == "unknown" else outcome, layers.required
 
 
-def _hooks_not_held(folders: Sequence[Path]) -> Iterator[tuple[Key, Outcome, Layer]]:
-    for path in (folder / "hooks.json" for folder in folders):
+def _hook_files(folders: Sequence[Path], project: ProjectFolders) -> Iterator[Layer]:
+    for folder in folders:
+        if not (text := toml_file.read_text(path := folder / "hooks.json").strip()):
+            continue
         try:
-            values = jsontext.loads(toml_file.read_text(path).encode().strip() or b"{}")
+            values = {"hooks": at(jsontext.loads(text.encode()), ["hooks"])}
         except ValueError as error:
             raise ConfigError(f"is not valid JSON: {error}", path) from None
-        for key, outcome in not_held(at(values, ["hooks"]), codex_keys.HOOKS, ("hooks",)):
-            yield key, outcome, Layer("codex", {}, path)
+        kind: Kind = "project" if folder in project.trusted else "codex"
+        yield Layer("system" if folder == home.SYSTEM_FOLDER else kind, values, path)
+
+
+def _hooks_not_held(files: Sequence[Layer]) -> Iterator[tuple[Key, Outcome, Layer]]:
+    for layer in files:
+        for key, outcome in not_held(layer.values["hooks"], codex_keys.HOOKS, ("hooks",)):
+            yield key, outcome, layer
 
 
 def _is_misspelt_address(key: Key, layer: Layer) -> bool:

@@ -176,7 +176,42 @@ class Compaction:
     type: Literal["compaction"] = "compaction"
 
 
-Action = Compaction | CommandRun | FileChange | ExternalCall | AgentCall | ImageView | ReviewMark
+@dataclass(frozen=True, slots=True)
+class HookPrompt:
+    """What a hook said to keep a turn from ending."""
+
+    id: str
+    text: str
+    run_id: str
+    type: Literal["hook_prompt"] = "hook_prompt"
+
+
+@dataclass(frozen=True, slots=True)
+class WebSearch:
+    """A step of the provider's own search: a query, a page that it opened, or a look in a page."""
+
+    id: str
+    queries: tuple[str, ...] = ()
+    url: str | None = None
+    pattern: str | None = None
+    type: Literal["web_search"] = "web_search"
+
+    @property
+    def subject(self) -> str:
+        return " in ".join(filter(None, (self.pattern, self.url))) or "; ".join(self.queries)
+
+
+Action = (
+    Compaction
+    | CommandRun
+    | FileChange
+    | ExternalCall
+    | AgentCall
+    | ImageView
+    | ReviewMark
+    | HookPrompt
+    | WebSearch
+)
 
 
 def with_status(action: Action, status: Progress) -> Action:

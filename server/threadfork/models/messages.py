@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 
 from threadfork import jsontext, limits
+from threadfork.config.layers import at
+from threadfork.config.web_search import WebSearchOptions
 from threadfork.history.items import (
     Entry,
     Image,
@@ -14,10 +16,12 @@ from threadfork.history.items import (
     Reasoning,
     ToolCall,
     ToolResult,
+    WebSearch,
     text_of,
 )
 from threadfork.history.records import Usage
 from threadfork.history.settings import Settings
+from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.models.deferred_tools import refer_to_loaded, split_deferred
 from threadfork.models.endpoint import Endpoint
@@ -61,6 +65,8 @@ def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Read
     elif any(isinstance(entry, ToolCall) for entry in request.context):
         # A history that has calls may be refused unless some tool is declared.
         body |= {"tools": [_tool(_NO_TOOL)], "tool_choice": {"type": "none"}}
+    if request.web_search and "tool_choice" not in body:
+        body["tools"] = [*body.get("tools", ()), _search_tool(request.web_search)]
     prefix = _Prefix(dialogue.system, body.get("tools", []))
     contents = [list(_content(side, entries, prefix)) for side, entries in dialogue.messages]
     refer_to_loaded(contents, loads)
@@ -81,7 +87,19 @@ def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Read
         output["format"] = {"type": "json_schema", "schema": request.output_schema}
     if output:
         body["output_config"] = output
-    return body, _Reader(endpoint, prefix, has_schema=request.output_schema is not None)
+    holds_text = request.output_schema is not None or request.web_search is not None
+    return body, _Reader(endpoint, prefix, holds_text=holds_text)
+
+
+def _search_tool(options: WebSearchOptions) -> JsonObject:
+    tool = {
+        "type": "web_search_20250305",
+        "name": "web_search",
+        "max_uses": limits.WEB_SEARCHES,
+        "allowed_domains": options.table.allowed_domains,
+        "user_location": options.location,
+    }
+    return {key: value for key, value in tool.items() if value is not None}
 
 
 def _text_block(text: str) -> JsonObject:
@@ -194,10 +212,11 @@ class _Block:
 
 
 class _Reader(Reader):
-    def __init__(self, endpoint: Endpoint, prefix: _Prefix, *, has_schema: bool) -> None:
+    def __init__(self, endpoint: Endpoint, prefix: _Prefix, *, holds_text: bool) -> None:
         super().__init__(endpoint)
-        self._has_schema = has_schema
-        self._unchecked: list[MessageDone] = []  # the stop reason may yet say to discard it
+        self._holds_text = holds_text
+        # The stop reason may yet say to discard it, and each citation of a search is a block.
+        self._held: list[str] = []
         self._detail = ""
         self._prefix = prefix
         self._open: dict[object, _Block] = {}
@@ -212,8 +231,9 @@ class _Reader(Reader):
                 self._extend(index, event["delta"])
             case "content_block_start":
                 self._close(index)  # where every block has the same index
-                self._keep_text()
                 start = event["content_block"]
+                if start["type"] != "text":
+                    self._keep_text()
                 self._open[index] = _Block(start, signature=text(start.get("signature")))
                 if start["type"] in ("text", "thinking") and start.get(start["type"]):
                     self._extend(index, start | {"type": f"{start['type']}_delta"})
@@ -251,21 +271,27 @@ class _Reader(Reader):
         start, whole = block.start, "".join(block.pieces)
         match start["type"]:
             case "text":
-                (self._unchecked if self._has_schema else self._events).append(MessageDone(whole))
+                self._held.append(whole)
+                if not self._holds_text:
+                    self._keep_text()
                 if whole.strip():
                     self._prefix.add("assistant", _text_block(whole))
             case "thinking":
                 self._thought({"type": "thinking", "signature": block.signature, "thinking": whole})
             case "redacted_thinking":
                 self._thought({"type": "redacted_thinking", "data": text(start["data"])})
+            case "server_tool_use":
+                query = at(parsed(whole) if whole else start.get("input"), ["query"])
+                self._events.append(WebSearch(new_id(), tuple(filter(None, [text(query)]))))
+                self._prefix.add("assistant", start)  # it never goes back, so no later thought may
             case "tool_use":
                 call_id, arguments = as_given(start.get("id")), as_given(start.get("input"))
                 self._calls.append(ToolCall(call_id, text(start.get("name")), whole or arguments))
                 self._prefix.add("assistant", start)
 
     def _keep_text(self) -> None:
-        self._events += self._unchecked
-        self._unchecked = []
+        self._events += [MessageDone("".join(self._held))] if self._held else []
+        self._held = []
 
     def _thought(self, block: JsonObject) -> None:
         self._events.append(self._prefix.thought_of(block))

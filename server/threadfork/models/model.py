@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from threadfork import limits
-from threadfork.history.items import Entry, ToolCall
+from threadfork.config.web_search import WebSearchOptions
+from threadfork.history.items import Entry, ToolCall, WebSearch
 from threadfork.history.records import Failure, Usage
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
@@ -32,6 +33,7 @@ class ModelRequest:
     may_cut: bool = True  # whether parts of it may be left out if it is too long
     is_last_resort: Callable[[], bool] = bool  # whether no compaction could shorten it
     may_guess: Callable[[], bool] = bool  # whether to guess the cause of an unexplained refusal
+    web_search: WebSearchOptions | None = None
     note_id: Callable[[str], object] = str  # is given the provider's id for the response
     # These are set by `recovery.fitted`.
     refused: frozenset[str] = frozenset()
@@ -103,6 +105,7 @@ ModelEvent = (
     | ThoughtDelta
     | ThoughtDone
     | ToolCall
+    | WebSearch
     | Usage
     | CutShort
     | Discarded

@@ -6,6 +6,7 @@ Clients use the same items to inject history.
 from dataclasses import replace
 from typing import Any
 
+from threadfork.config.web_search import WebSearchOptions
 from threadfork.history.images import image_from_url
 from threadfork.history.items import (
     Entry,
@@ -16,6 +17,7 @@ from threadfork.history.items import (
     Text,
     ToolCall,
     ToolResult,
+    WebSearch,
     text_of,
 )
 from threadfork.ids import new_id
@@ -149,6 +151,8 @@ def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Read
             }
             for tool in request.tools
         ]
+    if request.web_search:
+        body["tools"] = [*body.get("tools", ()), _search_tool(request.web_search)]
     summary = settings.reasoning_summary if settings.reasoning_summary != "none" else None
     # Models that do not reason reject these, so they are sent only when asked for.
     if reasoning := {k: v for k, v in (("effort", settings.effort), ("summary", summary)) if v}:
@@ -163,6 +167,19 @@ def prepare(request: ModelRequest, endpoint: Endpoint) -> tuple[JsonObject, Read
         shape = {"name": "output", "strict": True, "schema": request.output_schema}
         body["text"] = {"format": {"type": "json_schema", **shape}}
     return body, _Reader(endpoint)
+
+
+def _search_tool(options: WebSearchOptions) -> JsonObject:
+    table, domains = options.table, options.table.allowed_domains
+    tool = {
+        "type": "web_search",
+        "external_web_access": options.mode != "cached",
+        "indexed_web_access": options.mode == "indexed" or None,
+        "filters": None if domains is None else {"allowed_domains": domains},
+        "user_location": options.location,
+        "search_context_size": table.context_size,
+    }
+    return {key: value for key, value in tool.items() if value is not None}
 
 
 class _Reader(Reader):
@@ -212,6 +229,11 @@ class _Reader(Reader):
                 plain = PLAIN_REASONING if any(content) else None
                 opaque = text(item.get("encrypted_content")) or plain
                 self._events.append(ThoughtDone(summary, content, opaque))
+            case "web_search_call":
+                action = item.get("action") or {}
+                queries = map(text, action.get("queries") or [action.get("query")])
+                url, pattern = (text(action.get(key)) or None for key in ("url", "pattern"))
+                self._events.append(WebSearch(new_id(), tuple(filter(None, queries)), url, pattern))
             case "function_call":
                 call = _call(item)
                 _, pieces = self._begun.pop(item.get("id"), (call, []))

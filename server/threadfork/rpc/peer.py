@@ -23,6 +23,7 @@ from threadfork.threads import events
 from threadfork.threads.events import Asked, ConfigWarned, Event
 from threadfork.threads.manager import ThreadManager
 from threadfork.tools import events as tool_events
+from threadfork.tools.mcp import McpStatus
 from threadfork_protocol import methods
 from threadfork_protocol.session import InitializeParams
 
@@ -70,6 +71,11 @@ def notification_for(thread_id: str, turn_id: str | None, event: events.Event) -
             if goal is None:
                 return methods.THREAD_GOAL_CLEARED, of_thread
             return methods.THREAD_GOAL_UPDATED, {**of_turn, "goal": views.goal(thread_id, goal)}
+        case channel.HookRan():
+            method = methods.HOOK_COMPLETED if event.end_ms else methods.HOOK_STARTED
+            return method, {**of_turn, "run": views.hook_run(event)}
+        case events.McpChanged(status):
+            return methods.MCP_STARTUP_STATUS_UPDATED, of_thread | _mcp_startup(status)
         case tool_events.Warned(message):
             return methods.WARNING, {**of_thread, "message": message}
         case tool_events.OutputDelta(item_id, text):
@@ -165,16 +171,31 @@ def _question(asked: events.Asked, params: JsonObject) -> Shaped:
         questions = [each | {"isOther": True, "isSecret": False} for each in question.questions]
         params |= {"itemId": question.item_id, "questions": questions, "isBlocking": True}
         return methods.REQUEST_USER_INPUT, params
+    if isinstance(question, tool_events.McpElicitation):
+        return methods.MCP_ELICITATION, params | question.params | {"serverName": question.server}
     if isinstance(question, tool_events.McpApproval):
         return methods.MCP_ELICITATION, params | _mcp_approval(question)
     params |= {"itemId": question.item_id, "reason": question.reason, "startedAtMs": asked.at_ms}
     if isinstance(question, tool_events.PatchApproval):
         return methods.FILE_CHANGE_APPROVAL, params
+    decisions: list[object] = [*get_args(wire.tools.ApprovalDecision)]
+    if prefix := question.prefix:
+        decisions.insert(2, {"acceptWithExecpolicyAmendment": {"execpolicy_amendment": prefix}})
     return methods.COMMAND_APPROVAL, params | {
+        "proposedExecpolicyAmendment": prefix or None,
         "command": question.command,
         "cwd": question.cwd,
         "commandActions": views.command_actions(question.command, question.cwd),
-        "availableDecisions": get_args(wire.tools.ApprovalDecision),
+        "availableDecisions": decisions,
+    }
+
+
+def _mcp_startup(status: McpStatus) -> JsonObject:
+    return {
+        "name": status.name,
+        "status": "ready" if status.state == "connected" else status.state,
+        "error": status.error and f"MCP server `{status.name}` failed: {status.error}",
+        "failureReason": "reauthenticationRequired" if status.auth == "missing" else None,
     }
 
 

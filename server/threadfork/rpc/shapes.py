@@ -36,6 +36,17 @@ class PlanItem(TimedItem):
     text: str
 
 
+class HookPromptItem(TimedItem):
+    type: Literal["hookPrompt"]
+    fragments: list[JsonObject]
+
+
+class WebSearchItem(TimedItem):
+    type: Literal["webSearch"]
+    query: str
+    action: JsonObject
+
+
 class ReasoningItem(TimedItem):
     type: Literal["reasoning"]
     summary: Sequence[str]
@@ -123,6 +134,8 @@ ThreadItem = (
     UserMessageItem
     | AgentMessageItem
     | PlanItem
+    | HookPromptItem
+    | WebSearchItem
     | ReasoningItem
     | CommandExecutionItem
     | FileChangeItem

@@ -11,6 +11,8 @@ from typing import Final, Literal
 
 from pydantic.alias_generators import to_camel
 
+from threadfork.agent.channel import HookRan
+from threadfork.config.hooks import Hook
 from threadfork.config.permissions import BUILT_IN_PROFILES
 from threadfork.history.items import (
     Action,
@@ -22,6 +24,7 @@ from threadfork.history.items import (
     FailedChange,
     FileChange,
     FileEdit,
+    HookPrompt,
     Image,
     ImageView,
     Item,
@@ -34,6 +37,7 @@ from threadfork.history.items import (
     Skill,
     Text,
     UserMessage,
+    WebSearch,
     text_of,
 )
 from threadfork.history.records import (
@@ -298,6 +302,31 @@ def goal(thread_id: str, value: Goal) -> JsonObject:
     }
 
 
+def hook(value: Hook) -> JsonObject:
+    """The fields that a listed hook and a run of one share."""
+    return {
+        "eventName": value.event[0].lower() + value.event[1:],
+        "handlerType": "command",
+        "source": value.source,
+        "sourcePath": value.path,
+        "displayOrder": value.order,
+        "statusMessage": value.handler.status_message,
+    }
+
+
+def hook_run(value: HookRan) -> JsonObject:
+    return hook(value.hook) | {
+        "id": value.run_id,
+        "executionMode": "async" if value.hook.handler.is_async else "sync",
+        "scope": "thread" if value.hook.event.endswith("Start") else "turn",
+        "status": value.status,
+        "startedAt": value.start_ms // 1000,
+        "completedAt": value.end_ms and value.end_ms // 1000,
+        "durationMs": value.end_ms and max(0, value.end_ms - value.start_ms),
+        "entries": [{"kind": kind, "text": text} for kind, text in value.entries],
+    }
+
+
 def gaps(values: Sequence[Gap]) -> list[shapes.HistoryGap]:
     return [{"threadId": g.thread_id, "reason": g.reason, "message": g.message} for g in values]
 
@@ -419,6 +448,11 @@ def _action(value: Action, timed: shapes.TimedItem, duration_ms: int | None) -> 
             return _agent_call(value, timed)
         case Compaction():
             return {"type": "contextCompaction", **timed}
+        case HookPrompt():
+            fragment = {"text": value.text, "hookRunId": value.run_id}
+            return {"type": "hookPrompt", "fragments": [fragment], **timed}
+        case WebSearch():
+            return {"type": "webSearch", "query": value.subject, "action": _search(value), **timed}
         case ImageView():
             return {"type": "imageView", "path": value.path, **timed}
         case ReviewMark(edge="entered"):
@@ -450,6 +484,16 @@ def _progress(progress: Progress) -> ActionStatus:
         case "stopped" | "cut off":
             return "failed"  # Codex has no word for them
     return progress
+
+
+def _search(value: WebSearch) -> JsonObject:
+    if value.pattern:
+        return {"type": "findInPage", "url": value.url, "pattern": value.pattern}
+    if value.url:
+        return {"type": "openPage", "url": value.url}
+    if value.queries:
+        return {"type": "search", "query": value.queries[0], "queries": value.queries}
+    return {"type": "other"}
 
 
 def _edit(edit: FileEdit) -> JsonObject:

@@ -12,6 +12,7 @@ from threadfork.history.turns import Turn
 from threadfork.store.comparisons import Comparison
 from threadfork.store.queries import ThreadInfo
 from threadfork.tools.events import Question
+from threadfork.tools.mcp import McpStatus
 from threadfork.workspaces.service import Change
 from threadfork.workspaces.workspace import Workspace
 
@@ -129,6 +130,11 @@ class ContextGrew:
 
 
 @dataclass(frozen=True, slots=True)
+class McpChanged:
+    status: McpStatus
+
+
+@dataclass(frozen=True, slots=True)
 class Asked:
     request_id: int
     question: Question
@@ -161,6 +167,7 @@ Event = (
     | SkillsChanged
     | GoalChanged
     | ContextGrew
+    | McpChanged
     | Asked
     | Resolved
 )

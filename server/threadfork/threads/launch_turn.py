@@ -12,6 +12,7 @@ from threadfork.agent.instructions import Topics, news, topics_of
 from threadfork.agent.loop import run_turn
 from threadfork.config.models import fallbacks
 from threadfork.config.schema import Config
+from threadfork.config.web_search import web_search_for
 from threadfork.history.context import standing_context
 from threadfork.history.items import Message, Text
 from threadfork.history.outline import counted_in
@@ -106,8 +107,14 @@ async def launch(services: Services, caller: Caller, live: LiveThread, task: Tur
     running.output_schema = task.output_schema
     told = news(found.model_context.standing, {**found.topics, **task.topics})
     told += (Context(Message("developer", (Text(text),))) for text in found.letters.values())
+    opening = task.opening
+    if task.config.context.hooks.runnable:
+        from threadfork.threads.turn_hooks import attach_hooks
+
+        opening, waiting = attach_hooks(services, live, running, task.config, opening)
+        task = replace(task, opening=waiting)
     try:
-        turn = await running.begin([*task.before, *told, *task.opening])
+        turn = await running.begin([*task.before, *told, *opening])
     except BaseException:
         found.held.close()
         raise
@@ -129,7 +136,11 @@ async def _run(
     """Run the turn, and then the goal's next. That one would escape this one's limits."""
     await running.run(partial(_work, services, live, running, task))
     is_plain = task.errand is None and task.limits == TurnLimits()
-    if live.goal.is_active and is_plain and running.so_far().status == "completed":
+    turn = running.so_far() if live.goal.is_active and is_plain else None
+    if turn and turn.status == "completed" and not turn.usage:  # a hook has stopped it
+        with suppress(Refusal):
+            await live.goal.set(status="paused")
+    elif turn and turn.status == "completed":
         from threadfork.threads.goals import pursue  # which launches turns in its turn
 
         await pursue(services, live)
@@ -142,9 +153,14 @@ async def _work(
     model_for = partial(TurnModel, services, live, running, task.config)
     model = model_for(replace(task.settings, **task.passing))
     basis = None if task.errand else task.settings
-    if task.errand:
+    is_admitted = True
+    if running.hooks:
+        from threadfork.threads.turn_hooks import admit
+
+        is_admitted = await admit(running, task.opening)
+    if task.errand and is_admitted:
         await task.errand(running, model)
-    done = bool(task.errand) or await model.run(run_turn)
+    done = bool(task.errand) or not is_admitted or await model.run(run_turn)
     while await running.take_input(or_end=done):
         settings = live.settings
         if basis is None or _as_asked(basis) != _as_asked(settings):
@@ -193,6 +209,7 @@ async def _prepare(
         running.output_schema,
         facts,
         size_guard.threshold(settings, facts.window, config),
+        web_search=web_search_for(config, settings, running.warn_once),
     )
 
 

@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import anyio
 
 from threadfork import limits
-from threadfork.agent.channel import TurnEvent
+from threadfork.agent.channel import HookSession, TurnEvent
 from threadfork.agent.instructions import news
 from threadfork.config.schema import Config
 from threadfork.history.context import standing_context
@@ -30,8 +30,12 @@ from threadfork.threads.subscriptions import Subscriptions
 from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.workspace_paths import settled, view_of
 
+if TYPE_CHECKING:
+    from threadfork.agent.hooks import TurnHooks
+
 
 class ActiveTurn(Protocol):
+    hooks: "TurnHooks | None"
     output_schema: JsonObject | None
     open_items: OpenItems
 
@@ -69,6 +73,7 @@ class LiveThread:
     goal: GoalKeeper
     ephemeral: bool = False
     raw_events: bool = False
+    hook_session: HookSession | None = None
     status: Status = "idle"
     turn: ActiveTurn | None = None
     warned: set[str] = field(default_factory=set)
@@ -99,6 +104,10 @@ class LiveThread:
                 await self.tell_goal()
         if self.parent:
             await self.parent.charge_goals(usage)
+
+    async def end_hook_session(self) -> None:
+        if self.hook_session and self.hook_session.end:
+            await self.hook_session.end()
 
     async def tell_goal(self) -> None:
         """Tell a running turn's model what has changed about the goal."""
@@ -212,12 +221,16 @@ class LiveThreads:
             self._subscriptions.follow(child.id, None)
             self._on_orphaned(child.id)
         await live.tool_session.close()
+        await live.end_hook_session()
         await self._collect_garbage(live)
 
     async def close(self) -> None:
         """Release all threads, at the server's end when no turn runs any more."""
         for live in self.loaded():
             self._store.release(live.id)
+        async with anyio.create_task_group() as tasks:
+            for live in self.loaded():
+                tasks.start_soon(live.end_hook_session)
         for live in {live.family_id: live for live in self.loaded() if live.ephemeral}.values():
             await self._collect_garbage(live)
 

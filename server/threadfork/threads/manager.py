@@ -64,7 +64,7 @@ from threadfork.threads.state import Action
 from threadfork.threads.subscriptions import Caller, Client, ClientRequests, Subscriptions
 from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.turns import Input
-from threadfork.tools.mcp import McpPool, McpStatus
+from threadfork.tools.mcp import McpLease, McpPool
 from threadfork.tools.shell import TerminalInfo
 from threadfork.workspaces.diffs import Diff, DiffOptions
 from threadfork.workspaces.service import Merge, MergeOptions, Removed, Workspaces
@@ -98,7 +98,7 @@ class ThreadManager:
         self.workspaces = workspaces = Workspaces(config.home, store.has_file, store.old_snapshots)
         self.configurer = configurer = Configurer(config, workspaces)
         self.subscriptions = subscriptions = Subscriptions()
-        pool = McpPool(tasks)
+        self.mcp_pool = pool = McpPool(tasks, config.home)
         self._mcp = pool.lease()  # for questions that name no thread
         self._store = store
         self._contests: dict[str, Contest] = {}
@@ -370,21 +370,27 @@ class ThreadManager:
         if not self._is_followed(thread_id):
             await self._loaded("use", thread_id).tool_session.terminals.close()
 
-    async def mcp_servers(
-        self, thread_id: str | None, *, with_resources: bool
-    ) -> Sequence[McpStatus]:
-        """List a thread's MCP servers, or those of a new thread in the server's folder."""
+    def config_in_force(self, thread_id: str | None) -> tuple[Config, str]:
+        """A loaded thread's config and folder, or those of a new thread in the server's folder."""
         if thread_id is None:
-            lease, config = self._mcp, self.configurer.config({}, None)
-            lease.connect(config.mcp_servers, os.getcwd())
-        else:
-            live = self._loaded("use", thread_id)
-            lease, config = (
-                live.tool_session.mcp,
-                self.configurer.config(live.config, live.settings),
-            )
-            lease.connect(config.mcp_servers, live.settings.cwd)
-        return await lease.statuses(with_resources=with_resources)
+            return self.configurer.config({}, None), os.getcwd()
+        live = self._loaded("use", thread_id)
+        return self.configurer.config(live.config, live.settings), live.settings.cwd
+
+    def mcp_servers(self, thread_id: str | None) -> McpLease:
+        """The MCP servers of that config. Any that are new or changed are started."""
+        config, cwd = self.config_in_force(thread_id)
+        lease = self._loaded("use", thread_id).tool_session.mcp if thread_id else self._mcp
+        lease.connect(config.mcp_servers, cwd)
+        return lease
+
+    def reload_mcp_servers(self) -> None:
+        self.config_in_force(None)  # a broken config is refused, even with no thread loaded
+        self._mcp.close()
+        for live in self._threads.loaded():
+            if not live.turn:  # its model may be using one, and its next turn reads the config
+                self.mcp_servers(live.id)
+        self.mcp_pool.reconnect(lambda connection: connection.state == "failed")
 
     # Changes other than turns
 

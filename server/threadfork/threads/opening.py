@@ -54,6 +54,8 @@ async def start(services: Services, caller: Caller, new: NewThread) -> Opened:
         info = await blocking(services.store.start, header, ephemeral=new.ephemeral)
     live = services.threads.add(header, settings, new.overrides.config, tool_session)
     live.raw_events = new.raw_events
+    if not new.ephemeral:  # so that they are up by its first turn
+        tool_session.mcp.connect(found.config.mcp_servers, settings.cwd)
     return open_new(services, caller, live, info, found, [])
 
 
@@ -165,6 +167,8 @@ def _opened(
         update = events.TokensUpdated(totals.tokens, facts.window, live.used_by_agents)
         live.last_tokens = totals.last_turn_id, update
         caller.client.send_event(live.id, totals.last_turn_id, update)
+    tell = services.subscriptions.tell_subscribers
+    live.tool_session.mcp.watch(lambda status: tell(live.id, None, events.McpChanged(status)))
     if live.goal.goal:
         caller.client.send_event(live.id, None, events.GoalChanged(live.goal.goal))
     for warning in warnings:

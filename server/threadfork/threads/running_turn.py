@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import anyio
 from anyio.abc import TaskGroup
@@ -54,6 +54,9 @@ from threadfork.threads.turn_snapshots import TurnSnapshots
 from threadfork.tools.events import ClientToolCall, DiffUpdated, Question, UserQuestions, Warned
 from threadfork.tools.tool import TurnCancelled
 
+if TYPE_CHECKING:
+    from threadfork.agent.hooks import TurnHooks
+
 log = logging.getLogger(__name__)
 
 
@@ -73,6 +76,7 @@ class RunningTurn:
         self.history = inputs.history
         self.output_schema: JsonObject | None = None
         self.window: int | None = None
+        self.hooks: TurnHooks | None = None
         self.budget = Budget(allowed, lambda: usage_of(self.history[self._first :]), payer)
         self._services = services
         self.open_items = OpenItems()
@@ -105,6 +109,11 @@ class RunningTurn:
         self._tell(TurnBegan(turn))
         self._announce_whole(records)
         return turn
+
+    async def admit(self, bodies: Sequence[Body]) -> None:
+        """Put the rest of the turn's opening on disk, once its hooks have let it through."""
+        async with self._writing:
+            self._announce_whole(await self._append(bodies, durable=True))
 
     def watch_files(
         self, settings: Settings, workspaces_root: str | None, tasks: TaskGroup
@@ -151,6 +160,8 @@ class RunningTurn:
                     await self._turn_snapshots.has_begun.wait()
                     if not is_exiting:  # clients give a server little time to exit
                         await self._turn_snapshots.end()
+                if self.hooks and end.outcome == "interrupted" and not is_exiting:
+                    await self.hooks.note_interrupt()
                 self._held.close()
                 with suppress(Refusal):  # `_finish` meets the same trouble, and reports it
                     await self._live.goal.end_turn(self.id, end.failure)

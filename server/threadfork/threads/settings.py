@@ -51,6 +51,7 @@ _TOOL_SWITCHES = (
     ("features", "multi_agent"),
     ("features", "goals"),
     ("tools",),
+    ("web_search",),
 )
 
 

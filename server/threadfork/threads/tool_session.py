@@ -86,7 +86,11 @@ class ToolSession:
         await self.mcp.start_required()
         from_mcp, warnings = await self.mcp.tools()
         self.last_toolbox = Toolbox(
-            settings, built_in, from_mcp, store_selection, config.tool_output_token_limit
+            settings,
+            [*built_in, *self.mcp.resource_tools()],
+            from_mcp,
+            store_selection,
+            config.tool_output_token_limit,
         )
         return self.last_toolbox, warnings
 

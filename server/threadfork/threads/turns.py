@@ -143,8 +143,15 @@ async def _join(
         message = f"a turn is still running in thread {live.id}, and `limits` are for a new one"
         raise Refusal("turn-active", message)
     caller.hold(live.id)
+    context: Sequence[Context] = ()
+    if live.turn.hooks and given.message.parts:
+        objection, context = await live.turn.hooks.check_prompt(given.message.parts)
+        if objection:
+            raise Refusal("restricted", f"a hook blocked this input: {objection}")
+    if not live.turn:  # it has ended meanwhile
+        return None
     changes = news(standing_context(live.turn.history), given.topics)
-    bodies = [*_settings_change(live, settings), *changes, *_said(given, queued=True)]
+    bodies = [*_settings_change(live, settings), *changes, *_said(given, queued=True), *context]
     changed = settings != live.settings
     live.turn.output_schema = given.output_schema or live.turn.output_schema
     if (turn := await live.turn.add(bodies)) and changed:

@@ -48,6 +48,7 @@ class CommandApproval:
     cwd: str
     reason: str | None
     keys: tuple[Hashable, ...] = ()  # what an approval for the session would allow
+    prefix: tuple[str, ...] = ()  # that the user may allow for good
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,4 +81,14 @@ class UserQuestions:
     questions: tuple[JsonObject, ...]  # each has an `id`, a `header`, a `question` and `options`
 
 
-Question = UserQuestions | CommandApproval | PatchApproval | McpApproval | ClientToolCall
+@dataclass(frozen=True, slots=True)
+class McpElicitation:
+    """An MCP server's own question. `params` has the fields of MCP's `elicitation/create`."""
+
+    server: str
+    params: JsonObject
+
+
+Question = (
+    UserQuestions | CommandApproval | PatchApproval | McpApproval | McpElicitation | ClientToolCall
+)

@@ -31,6 +31,11 @@ _COMMAND = {
         "type": "string",
         "description": "With require_escalated: one sentence that tells the user why.",
     },
+    "prefix_rule": {
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "With require_escalated: its first words, for the user to always allow.",
+    },
 }
 EXEC_COMMAND = ToolSpec(
     "exec_command",

@@ -12,7 +12,7 @@ from threadfork.history.records import GoalStatus
 from threadfork.history.settings import Settings
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import ToolSpec
-from threadfork.tools.events import CommandApproval, PatchApproval, Question, ToolEvent
+from threadfork.tools.events import CommandApproval, PatchApproval, Question, ToolEvent, Warned
 from threadfork.tools.results import clip_parts
 
 
@@ -35,6 +35,7 @@ class Arguments(BaseModel):
 
 
 A = TypeVar("A", bound=Arguments)
+_WITH_A_RULE = "acceptWithExecpolicyAmendment"
 Policy = Literal["untrusted", "on-request", "never"]
 
 
@@ -75,6 +76,7 @@ class Invocation:
     host: Host
     approved: set[Hashable] = field(default_factory=set)  # for the session; the thread's own set
     item: Action | None = None
+    allowed_prefix: tuple[str, ...] = ()  # that the user has just allowed for good
 
     def parse(self, shape: type[A]) -> A:
         given = {name: value for name, value in self.arguments.items() if value is not None}
@@ -115,17 +117,22 @@ class Invocation:
         decision = answer.get("decision") if isinstance(answer, dict) else None
         if decision == "acceptForSession":
             self.approved.update(keys)
-        elif decision != "accept" and not _accepts_with_a_rule(decision):
+        elif isinstance(decision, dict) and _WITH_A_RULE in decision:
+            self._take_rule(question, decision[_WITH_A_RULE])
+        elif decision != "accept":
             self.decline()
             raise TurnCancelled if decision == "cancel" else Declined("The user declined this.")
 
+    def _take_rule(self, question: CommandApproval | PatchApproval, amendment: object) -> None:
+        """Only the prefix that the question showed becomes a rule."""
+        offered = question.prefix if isinstance(question, CommandApproval) else ()
+        if offered and amendment == {"execpolicy_amendment": list(offered)}:
+            self.allowed_prefix = offered
+        else:
+            self.host.emit(Warned("This runs once. No rule was saved, as it was not on offer."))
+
     def decline(self) -> None:
         self.item = self.item and with_status(self.item, "declined")
-
-
-def _accepts_with_a_rule(decision: object) -> bool:
-    """Whether an answer accepts and also asks for a rule. None is kept, so it counts once."""
-    return isinstance(decision, dict) and "acceptWithExecpolicyAmendment" in decision
 
 
 class Tool(Protocol):

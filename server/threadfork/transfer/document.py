@@ -14,6 +14,7 @@ from threadfork.history.items import (
     CommandRun,
     ExternalCall,
     FileChange,
+    HookPrompt,
     Image,
     ImageView,
     Item,
@@ -23,6 +24,7 @@ from threadfork.history.items import (
     ReviewMark,
     Text,
     UserMessage,
+    WebSearch,
 )
 from threadfork.history.records import Body, Compacted, ItemDone, Record, TurnEnded
 from threadfork.history.turns import in_delivery_order
@@ -123,6 +125,10 @@ def _item(item: Item) -> Iterator[Block]:
             )
             said = (item.prompt, *(state.message for state in item.states), item.error)
             yield from _parts([Text(text) for text in said if text])
+        case HookPrompt():
+            yield from (Block("**Hook**"), Block(item.text, "answer"))
+        case WebSearch():
+            yield Block(f"**Searched the web** for {_span(item.subject)}")
         case ImageView():
             yield Block(f"**Viewed** {_span(item.path)}")
         case ReviewMark():

@@ -5,7 +5,7 @@ import type { Approval } from "./bridge";
 
 export function offersSession(approval: Approval): boolean {
   if (approval.method !== "mcpServer/elicitation/request") return true;
-  return approval.params._meta.persist === "session";
+  return approval.params._meta?.persist === "session";
 }
 
 export function resultOf(

@@ -106,8 +106,12 @@ export class Server {
   private asked(request: ServerRequest): void {
     if (request.method === "item/commandExecution/requestApproval") this.approvals.fire(request);
     else if (request.method === "item/fileChange/requestApproval") this.approvals.fire(request);
-    else if (request.method === "mcpServer/elicitation/request") this.approvals.fire(request);
-    else {
+    else if (
+      request.method === "mcpServer/elicitation/request" &&
+      request.params._meta?.codex_approval_kind === "mcp_tool_call"
+    ) {
+      this.approvals.fire(request);
+    } else {
       const error = { code: METHOD_NOT_FOUND, message: `VS Code does not serve ${request.method}` };
       this.process?.connection.write({ id: request.id, error });
     }

@@ -43,7 +43,7 @@ function apply(before: Live | null, { method, params }: ServerNotification): Liv
       turn: { ...params.turn, items: overlay(live.turn.items, params.turn.items) },
     };
   }
-  if (!("turnId" in params) || !params.turnId) return before;
+  if (!("turnId" in params) || !params.turnId || "run" in params) return before;
   const live = liveAs(before, params.turnId);
   const withItems = (items: ThreadItem[]) => ({
     ...live,

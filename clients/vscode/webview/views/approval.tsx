@@ -105,10 +105,10 @@ function Details({ approval: { params }, items, chat }: Props) {
     return (
       <>
         <p>
-          <code>{literal(params._meta.tool_name)}</code> of the MCP server{" "}
+          <code>{literal(String(params._meta?.tool_name))}</code> of the MCP server{" "}
           <code>{literal(params.serverName)}</code>
         </p>
-        <pre>{literal(JSON.stringify(params._meta.tool_params, null, 2))}</pre>
+        <pre>{literal(JSON.stringify(params._meta?.tool_params, null, 2))}</pre>
       </>
     );
   }

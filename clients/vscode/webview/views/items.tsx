@@ -24,6 +24,7 @@ export function Item({ item, cwd, live }: { item: ThreadItem; cwd: string; live:
     case "userMessage":
       return <Prompt parts={item.content} waits={running} />;
     case "agentMessage":
+    case "plan":
       return (
         <div class="answer">
           <Markdown text={item.text} />
@@ -45,6 +46,16 @@ export function Item({ item, cwd, live }: { item: ThreadItem; cwd: string; live:
         <div class="note">
           <Icon name="eye" /> Looked at <FileLink path={item.path}>{item.path}</FileLink>
         </div>
+      );
+    case "webSearch":
+      return (
+        <div class="note">
+          <Icon name="search" /> Searched the web for {item.query}
+        </div>
+      );
+    case "hookPrompt":
+      return (
+        <div class="note">A hook says: {item.fragments.map((each) => each.text).join(" ")}</div>
       );
     case "enteredReviewMode":
       return (

@@ -13,6 +13,7 @@ from threadfork import limits
 from threadfork.cli import lookup, permissions
 from threadfork.cli.client import failure_of, fresh_settings, served, settings
 from threadfork.cli.commands.init import set_up
+from threadfork.cli.commands.plan import offer_to_carry_out, pause_goal
 from threadfork.cli.commands.removal import offer_to_leave
 from threadfork.cli.commands.run import (
     open_thread,
@@ -47,6 +48,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.store.layout import CHAT_HISTORY
 from threadfork_client import (
     Client,
+    EndedTurn,
     Refused,
     RequestError,
     ServerClosed,
@@ -59,6 +61,7 @@ from threadfork_client import (
 from threadfork_protocol import methods
 from threadfork_protocol.config import ConfigReadParams, ConfigReadResponse
 from threadfork_protocol.files import FuzzyFileSearchParams
+from threadfork_protocol.opening import ThreadForkResponse
 
 _COMMAND = re.compile(r"/([a-z?]+)(?:\s+(.*))?", re.DOTALL)  # not a path, such as /etc/hosts
 _SHELL = re.compile(r"!(?!\[).+")  # one line, and not an image in Markdown
@@ -74,6 +77,7 @@ class Chat:
         self.sandbox = sandbox  # the config that the user has chosen in place of the flags'
         self.models: list[str] = []  # as /model last listed them
         self.over = False
+        self.is_planning = _opened_in_plan_mode(thread)
         self.reviewed: dict[str, str | None] = {}  # by thread: the token of what was last shown
         self._unstored: Settings = {}  # what /model has changed in a thread that has no file
         self._has_turns = False
@@ -100,6 +104,7 @@ class Chat:
         info, opened = self.thread.info, self.thread.opened
         facts = [one_line(info.model or "no model")]
         facts += [to_snake(opened.sandbox.type).replace("_", "-")] if opened else []
+        facts += ["plan mode"] if self.is_planning else []
         facts += ["unconfined"] if info.unconfined else []
         return " · ".join([*facts, path_for_people(info.cwd), *filter(None, [self.context])])
 
@@ -141,6 +146,8 @@ class Chat:
         if thread.id != self.thread.id:
             await self.thread.release()
             self._has_turns, self._unstored = False, {}
+        if not isinstance(thread.opened, ThreadForkResponse):  # which has its parent's mode
+            self.is_planning = _opened_in_plan_mode(thread)
         self.thread = thread
 
     async def start_anew(self, name: str | None, **more: Unpack[Settings]) -> None:
@@ -158,7 +165,10 @@ class Chat:
 
     async def send(self, text: str) -> None:
         prompt, self._first = with_images(text) if self._first else text, False
-        await self.take_turn(partial(self.thread.send, prompt), can_steer=True)
+        if self.thread.id in screen().active_goals:  # another client has left it so
+            await pause_goal(self)
+        if (await self.take_turn(partial(self.thread.send, prompt), can_steer=True)).plan:
+            await offer_to_carry_out(self)
 
     async def shell(self, command: str) -> None:
         await self.take_turn(partial(self.thread.shell, command))
@@ -171,7 +181,7 @@ class Chat:
 
     async def take_turn(
         self, begin: Callable[[], Awaitable[TurnHandle]], *, can_steer: bool = False
-    ) -> None:
+    ) -> EndedTurn:
         async def begun() -> TurnHandle:
             turn = await begin()
             self._has_turns = True  # also if the user gives up on it
@@ -186,13 +196,18 @@ class Chat:
             await self.thread.read(turns=False)
             if not await offer_to_leave(self.thread):
                 raise
-            await self.take_turn(begin, can_steer=can_steer)
-            return
+            return await self.take_turn(begin, can_steer=can_steer)
         if turn.status == "failed":
             raise TurnFailed(turn)
         if turn.status == "interrupted":
             note(paint("Interrupted.", "yellow"))
             raise click.Abort
+        return turn
+
+
+def _opened_in_plan_mode(thread: ThreadHandle) -> bool:
+    mode = getattr(thread.opened, "collaboration_mode", None)
+    return mode is not None and mode.mode == "plan"
 
 
 async def _steer(turn: TurnHandle) -> None:

@@ -2,18 +2,31 @@
 
 import re
 import shlex
+import webbrowser
 
+import anyio
 import click
 
-from threadfork.cli.client import fresh_settings
+from threadfork.cli.client import fresh_settings, served
 from threadfork.cli.errors import Failure
-from threadfork.cli.options import config_source, feature_flags, home_options, json_option
+from threadfork.cli.options import (
+    config_source,
+    feature_flags,
+    given_home,
+    home_options,
+    json_option,
+)
 from threadfork.cli.text import one_line
-from threadfork.cli.ui.terminal import note, print_json, table
+from threadfork.cli.ui.terminal import can_ask, note, print_json, say, table
+from threadfork.config.home import find_home
 from threadfork.config.schema import McpServerConfig
 from threadfork.config.secrecy import looks_secret, public
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
+from threadfork.tools.mcp.logins import LoginFile
+from threadfork_client import Client
+from threadfork_protocol import methods
+from threadfork_protocol.mcp import McpServerOauthLoginParams
 
 _HIDDEN = "[hidden]"
 
@@ -32,10 +45,7 @@ def list_servers(as_json: bool) -> None:
 
     The values of variables and headers are hidden, and so is a URL's path.
     """
-    try:
-        servers = config_source().load(cwd=str(fresh_settings()["cwd"])).mcp_servers
-    except Refusal as refusal:
-        raise Failure(refusal.message) from None
+    servers = _servers()
     rows = [_row(name, servers[name]) for name in sorted(servers)]
     if as_json:
         print_json(rows)
@@ -45,9 +55,54 @@ def list_servers(as_json: bool) -> None:
         note("The config has no [mcp_servers.NAME] table.")
 
 
+@mcp.command("login")
+@click.argument("name")
+@click.option("--scopes", help="What to ask for, with commas between.")
+@served
+async def log_in(client: Client, name: str, scopes: str | None) -> None:
+    """Log in to the remote MCP server NAME, in a browser on this machine."""
+    params = McpServerOauthLoginParams(name=name, scopes=scopes.split(",") if scopes else None)
+    with client.notifications() as notices:
+        url = (await client.request(methods.MCP_OAUTH_LOGIN, params)).authorization_url
+        note("Log in at this page:")
+        say(one_line(url))
+        if can_ask():
+            await anyio.to_thread.run_sync(webbrowser.open, url)
+        async for notice in notices:
+            if ended := notice.read(methods.MCP_OAUTH_LOGIN_COMPLETED):
+                if ended.error:
+                    raise Failure(ended.error)
+                note(f"Logged in to {one_line(name)}.")
+                return
+    raise Failure("the server ended before the login did")
+
+
+@mcp.command("logout")
+@click.argument("name")
+@home_options
+def log_out(name: str) -> None:
+    """Delete the tokens of the MCP server NAME from this machine."""
+    if (server := _servers().get(name)) is None or not _login(name, server).read():
+        raise Failure(f"you are not logged in to an MCP server named {name}")
+    _login(name, server).remove()
+    note(f"Logged out of {one_line(name)}.")
+
+
+def _servers() -> dict[str, McpServerConfig]:
+    try:
+        return config_source().load(cwd=str(fresh_settings()["cwd"])).mcp_servers
+    except Refusal as refusal:
+        raise Failure(refusal.message) from None
+
+
+def _login(name: str, server: McpServerConfig) -> LoginFile:
+    return LoginFile(find_home(given_home()), name, server.url or "")
+
+
 def _row(name: str, server: McpServerConfig) -> JsonObject:
     given = server.model_fields_set
     has_timeout = given & {"startup_timeout_sec", "startup_timeout_ms"}
+    without_token = "o_auth" if _login(name, server).read() else "unsupported"
     has_token = server.enabled and server.url and server.bearer_token_env_var
     return {
         "name": name,
@@ -56,7 +111,7 @@ def _row(name: str, server: McpServerConfig) -> JsonObject:
         "transport": _transport(server),
         "startup_timeout_sec": server.startup_seconds if has_timeout else None,
         "tool_timeout_sec": server.tool_timeout_sec if "tool_timeout_sec" in given else None,
-        "auth_status": "bearer_token" if has_token else "unsupported",
+        "auth_status": "bearer_token" if has_token else without_token,
     }
 
 

@@ -31,6 +31,7 @@ from threadfork.jsontext import JsonObject
 from threadfork_client import (
     Approval,
     Client,
+    Decision,
     EndedTurn,
     Notice,
     Prompt,
@@ -43,7 +44,6 @@ from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
 from threadfork_protocol.inputs import LocalImageInput
 from threadfork_protocol.threads import Thread
-from threadfork_protocol.tools import ApprovalDecision
 
 
 def thread_options(command: F) -> F:
@@ -154,9 +154,7 @@ def _is_declined(item: object) -> bool:
     return getattr(item, "status", None) == "declined"
 
 
-async def _noting(
-    approver: Approver, declined: list[Approval], asked: Approval
-) -> ApprovalDecision:
+async def _noting(approver: Approver, declined: list[Approval], asked: Approval) -> Decision:
     decision = await approver.ask(asked)
     if decision not in ("accept", "acceptForSession"):
         declined.append(asked)

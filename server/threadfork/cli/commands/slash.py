@@ -15,7 +15,7 @@ from click.shell_completion import split_arg_string
 from threadfork import limits
 from threadfork.cli import lookup, permissions
 from threadfork.cli.client import settings
-from threadfork.cli.commands import try_
+from threadfork.cli.commands import plan, try_
 from threadfork.cli.commands.blame import ask_author, place_in, show_blame
 from threadfork.cli.commands.diff import show_diff
 from threadfork.cli.commands.fork import fork_options, list_checkpoints, make_fork, restore_thread
@@ -230,6 +230,14 @@ async def _review(chat: "Chat", rest: str) -> None:
         case _:
             target = tools.CustomTarget(instructions=rest)
     await chat.take_turn(partial(chat.thread.review, target))
+
+
+_command("plan", "[PROMPT]", "Work out a plan before any change. Alone, it switches plan mode.")(
+    plan.plan
+)
+_command("goal", "[OBJECTIVE | resume | clear]", "Work turn after turn until a goal is reached.")(
+    plan.goal
+)
 
 
 @_command("ps", "[stop ID | stop all]", "List the background commands, or stop them.")

@@ -16,7 +16,7 @@ from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.sub_agents import sub_agents
 from threadfork.cli.ui.terminal import clip, paint
 from threadfork_client import EndedTurn, ThreadforkError, ThreadHandle, TurnEvent, TurnHandle
-from threadfork_protocol import actions, items, tools, turns
+from threadfork_protocol import actions, hooks, items, tools, turns
 
 _STEP_MARKS = {"completed": "[x]", "inProgress": "[>]", "pending": "[ ]"}
 _WAITING = "Waiting for sub-agents"
@@ -36,7 +36,9 @@ class TurnView:
 
     def show(self, event: TurnEvent) -> None:
         match event:
-            case items.AgentMessageDeltaNotification() if self._answers:
+            case items.AgentMessageDeltaNotification() | items.PlanDeltaNotification() if (
+                self._answers
+            ):
                 self._streamed.add(event.item_id)
                 self._above = None
                 screen().stream(event.delta)
@@ -48,6 +50,13 @@ class TurnView:
             case tools.TurnPlanUpdatedNotification():
                 plan = (f"{_STEP_MARKS[each.status]} {one_line(each.step)}" for each in event.plan)
                 self._step([paint("Plan", "magenta"), *(f"  {line}" for line in plan)])
+            case hooks.HookNotification(run=run) if run.status == "running":
+                self.activity = clip(run.status_message or "Running a hook", limits.CLI_TITLE_CELLS)
+            case hooks.HookNotification(run=run):
+                self.activity = "Working"
+                for text in (each.text for each in run.entries if each.kind != "context"):
+                    lead = paint(f"Hook {run.event_name} {run.status}:", "yellow")
+                    screen().lines(f"{lead} {one_line(text)}")
             case turns.ErrorNotification(will_retry=True):
                 screen().lines(f"{paint('Retrying:', 'yellow')} {one_line(event.error.message)}")
             case tools.CommandExecutionOutputDeltaNotification() if event.delta.strip():
@@ -72,7 +81,7 @@ class TurnView:
 
     def _end(self, item: items.ThreadItem) -> None:
         match item:
-            case items.AgentMessageItem() if self._answers:
+            case items.AgentMessageItem() | items.PlanItem() if self._answers:
                 if item.id not in self._streamed:
                     screen().stream(item.text)
                 screen().end_answer()
@@ -88,7 +97,10 @@ class TurnView:
             case actions.FileChangeItem() if item.id in screen().asked:
                 self._step(transcript.change_ending(item))
             case (
-                items.AgentMessageItem() | items.UserMessageItem() | actions.ContextCompactionItem()
+                items.AgentMessageItem()
+                | items.UserMessageItem()
+                | items.HookPromptItem()
+                | actions.ContextCompactionItem()
             ):
                 pass
             case _:

@@ -4,9 +4,11 @@ import io
 import json
 import os
 import re
+import shlex
 import sys
 import termios
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import cast
 
 import anyio
@@ -28,10 +30,9 @@ from threadfork.cli.ui.terminal import (
     path_for_people,
     short_id,
 )
-from threadfork_client import Approval, McpCall, RequestError
+from threadfork_client import Approval, Decision, McpCall, RequestError
 from threadfork_protocol import methods
 from threadfork_protocol.items import TextInput
-from threadfork_protocol.tools import ApprovalDecision
 from threadfork_protocol.turns import TurnSteerParams
 
 _CHUNK_BYTES = 65536
@@ -90,6 +91,11 @@ _CHOICES = {
     "edits": "all [e]dits in this folder",
     "no": "[N]o",
 }
+_DECISIONS: dict[str, Decision] = {
+    "no": "decline",
+    "always": "acceptForSession",
+    "rule": "acceptAlways",
+}
 _LINE_BYTES = 4096
 
 
@@ -99,9 +105,8 @@ class Approver:
     def __init__(self, askers: Mapping[str, str] | None = None, *, are_tries: bool = False) -> None:
         self._are_tries = are_tries
         self._askers = {} if askers is None else askers
-        self._one_at_a_time = anyio.Lock()
 
-    async def ask(self, approval: Approval) -> ApprovalDecision:
+    async def ask(self, approval: Approval) -> Decision:
         who = self._askers.get(approval.thread_id, "The agent")
         if approval.parent_thread_id:
             name = clip(approval.agent_name or "", limits.CLI_TITLE_CELLS)
@@ -117,26 +122,46 @@ class Approver:
             del choices["always"]
         if not (approval.changes and await are_in_folder(approval.changes, cwd)):
             del choices["edits"]
-        async with self._one_at_a_time:
+        if approval.prefix:
+            words = one_line(shlex.join(approval.prefix))
+            choices["rule"] = f"save a [r]ule for `{words} …` outside the sandbox, in any project"
+            choices["no"] = choices.pop("no")
+        async with screen().one_question:
             if "edits" in choices and approval.thread_id in screen().edits_allowed:
                 return "accept"
-            if editor := screen().editor:
-                await editor.pause_in_typing()
-            screen().lines(*_request_lines(who, approval, cwd))
-            click.echo("\a", nl=False, err=True)
             screen().asked.add(approval.item_id)
-            screen().asking = True
-            try:
+            async with asking(*_request_lines(who, approval, cwd)):
                 choice, reason = await _choice(choices)
-            finally:
-                screen().asking = False
             if choice == "edits":
                 screen().edits_allowed.update(self._askers if is_a_try else [approval.thread_id])
         if reason:
             await _tell(approval, reason)
-        return (
-            "decline" if choice == "no" else "acceptForSession" if choice == "always" else "accept"
-        )
+        return _DECISIONS.get(choice, "accept")
+
+
+@asynccontextmanager
+async def asking(heading: str, lines: Sequence[str]) -> AsyncIterator[None]:
+    """Show a question, and keep the terminal for its answers. Hold `one_question` around this."""
+    if editor := screen().editor:
+        await editor.pause_in_typing()
+    else:  # what was typed before the question is no answer to it
+        termios.tcflush(0, termios.TCIFLUSH)
+    screen().lines(*map(_barred, (paint(heading, "yellow"), *lines)))
+    click.echo("\a", nl=False, err=True)
+    screen().asking = True
+    try:
+        yield
+    finally:
+        screen().asking = False
+
+
+async def typed_answer(question: str) -> str:
+    editor = screen().editor
+    return (await (editor.answer_to if editor else _answer_to)(_barred(question))).strip()
+
+
+def _barred(line: str) -> str:
+    return f"{paint('┃', 'yellow')} {line}"
 
 
 def _declined(who: str, approval: Approval) -> str:
@@ -158,7 +183,7 @@ def _tool_of(call: McpCall) -> str:
     return one_line(f"`{call.tool}` of the MCP server `{call.server}`")
 
 
-def _request_lines(who: str, approval: Approval, cwd: str) -> list[str]:
+def _request_lines(who: str, approval: Approval, cwd: str) -> tuple[str, list[str]]:
     if call := approval.mcp_call:
         heading = f"{who} asks to call {_tool_of(call)}:"
         arguments = json.dumps(call.arguments, ensure_ascii=False, indent=2)
@@ -170,20 +195,14 @@ def _request_lines(who: str, approval: Approval, cwd: str) -> list[str]:
         heading = f"{who} asks to run, in {path_for_people(approval.cwd or '')}:"
         body = [paint(line, "bold") for line in transcript.lines_of(approval.command)]
     why = [f"Reason: {one_line(approval.reason)}"] if approval.reason else []
-    bar = paint("┃", "yellow")
-    return [f"{bar} {line}" for line in (paint(heading, "yellow"), *body, *why)]
+    return heading, [*body, *why]
 
 
 async def _choice(choices: Mapping[str, str]) -> tuple[str, str]:
     """Ask until one of the choices is made. Several words are a no, and its reason."""
-    bar = paint("┃", "yellow")
-    screen().lines(f"{bar} Allow? {', '.join(choices.values())}")
-    question = f"{bar} Answer, or say why not: "
-    editor = screen().editor
-    if not editor:  # what was typed before the question is no answer to it
-        termios.tcflush(0, termios.TCIFLUSH)
+    screen().lines(_barred(f"Allow? {', '.join(choices.values())}"))
     while True:
-        typed = (await (editor.answer_to if editor else _answer_to)(question)).strip() or "n"
+        typed = await typed_answer("Answer, or say why not: ") or "n"
         if len(typed.split()) > 1:
             return "no", re.sub(r"^[nN][\s,:]+", "", typed)
         for choice in choices:

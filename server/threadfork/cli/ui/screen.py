@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import anyio
 import click
 
 from threadfork.cli.text import one_line, plain
@@ -26,6 +27,8 @@ class Screen:
         self.config_warnings: list[str] = []
         self.hushed: str | None = None  # a thread that no warning is shown about
         self.asking = False
+        self.active_goals: set[str] = set()  # threads whose goal has been heard to be active
+        self.one_question = anyio.Lock()
         self.asked: set[str] = set()  # items that an approval has shown in full
         self.left_running: set[str] = set()  # items of commands that outlived their turn
         self.usage: dict[str, ThreadTokenUsage] = {}  # by thread

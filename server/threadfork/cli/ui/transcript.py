@@ -52,12 +52,16 @@ def item_lines(
         case items.UserMessageItem():
             said = lines_of("\n".join(map(_input_text, item.content)))
             return [paint(f"> {line}", "cyan") for line in said]
-        case items.AgentMessageItem() if can_draw(sys.stdout):
+        case items.AgentMessageItem() | items.PlanItem() if can_draw(sys.stdout):
             from threadfork.cli.ui.markdown import rendered
 
             return rendered(item.text)
-        case items.AgentMessageItem():
+        case items.AgentMessageItem() | items.PlanItem():
             return lines_of(item.text)
+        case items.HookPromptItem():
+            return [f"{paint('Hook', 'magenta')} {one_line(each.text)}" for each in item.fragments]
+        case items.WebSearchItem():
+            return [f"{paint('Search the web', 'magenta')} {one_line(item.query)}"]
         case items.ReasoningItem():
             thought = "\n".join(item.summary or item.content) if full else ""
             return [paint(line, "dim") for line in lines_of(thought)]

@@ -1,4 +1,4 @@
-"""The methods about what a client can choose: models, profiles, skills and MCP servers."""
+"""The methods about what a client can choose: models, profiles, and skills."""
 
 import os
 from pathlib import Path
@@ -22,16 +22,14 @@ from threadfork.jsontext import JsonObject
 from threadfork.models.catalogue import Facts, nearest_effort
 from threadfork.refusal import Refusal
 from threadfork.rpc import inputs
-from threadfork.rpc.dispatch import serves, serves_json
+from threadfork.rpc.dispatch import serves
 from threadfork.rpc.handlers.config import IN_ORDER
 from threadfork.rpc.peer import Call
 from threadfork.threads.authority import is_profile_allowed
 from threadfork.threads.events import SkillsChanged
-from threadfork.tools.mcp import McpStatus
 from threadfork_protocol import catalog as wire
-from threadfork_protocol import mcp, methods
-from threadfork_protocol.base import Empty, WireModel
-from threadfork_protocol.mcp import ListMcpServerStatusParams
+from threadfork_protocol import methods
+from threadfork_protocol.base import Empty
 from threadfork_protocol.turns import CollaborationModeListResponse, CollaborationModeMask
 
 _STAND_IN = "An offline stand-in that repeats your prompts. It is not a language model."
@@ -231,39 +229,3 @@ def _find_skills(source: ConfigSource, folder: str) -> tuple[list[tuple[Skill, b
     folders = up_to_project_root(folder, config.project_root_markers)
     skills, faults = find_skills(folders, (source.home, codex_home()), source.skill_roots)
     return [(s, is_enabled(config.skills.config, s.name, s.path)) for s in skills], faults + broken
-
-
-_AUTH = {"none": "unsupported", "token": "bearerToken", "missing": "notLoggedIn"}
-
-
-@serves_json(methods.MCP_SERVER_STATUS_LIST)
-async def list_mcp_servers(call: Call, params: ListMcpServerStatusParams) -> JsonObject:
-    thread_id = inputs.thread_id(params.thread_id) if params.thread_id else None
-    in_full = params.detail != "toolsAndAuthOnly"
-    statuses = await call.manager.mcp_servers(thread_id, with_resources=in_full)
-    rows = [mcp_status(each) for each in statuses if params.server_name in (None, each.name)]
-    data, cursor = inputs.page_of(rows, params, lambda row: row["name"])
-    return {"data": data, "nextCursor": cursor}
-
-
-def mcp_status(status: McpStatus) -> JsonObject:
-    refused = status.state == "failed" and status.auth == "missing"
-    return {
-        "name": status.name,
-        "runtimeStatus": "authenticationRequired" if refused else status.state,
-        "authStatus": _AUTH[status.auth],
-        "httpOrigin": status.origin,
-        "serverInfo": _known(mcp.McpServerInfo, status.info) if status.info else None,
-        "tools": {tool["name"]: _known(mcp.McpTool, tool) for tool in status.tools},
-        "toolsError": status.error,
-        "resources": [_known(mcp.McpResource, each) for each in status.resources],
-        "resourceTemplates": [
-            _known(mcp.McpResourceTemplate, each) for each in status.resource_templates
-        ],
-    }
-
-
-def _known(model: type[WireModel], value: JsonObject) -> JsonObject:
-    """Keep only the fields that the model has, since MCP keeps gaining new ones."""
-    names = {field.alias or name for name, field in model.model_fields.items()}
-    return {name: item for name, item in value.items() if name in names}

@@ -3,9 +3,11 @@
 No sandbox confines a server, so the approval is the only check.
 """
 
+import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import anyio
 
@@ -13,10 +15,11 @@ from threadfork import jsontext, limits
 from threadfork.config.schema import ApprovalMode
 from threadfork.history.images import image_from_url
 from threadfork.history.items import ExternalCall, Part, Text, text_of
+from threadfork.ids import new_id
 from threadfork.jsontext import JsonObject
 from threadfork.models.model import ToolSpec
 from threadfork.refusal import Refusal
-from threadfork.tools.events import McpApproval
+from threadfork.tools.events import McpApproval, McpElicitation, Warned
 from threadfork.tools.mcp.connection import Connection
 from threadfork.tools.mcp.server import McpFailure, redact
 from threadfork.tools.mcp.specs import parameters, tool_names
@@ -47,11 +50,11 @@ class McpTool:
         call.track(item)
         try:
             await self._permit(call)
-            result = await self._call(call.arguments)
+            result = await self._call(call)
         except ToolError as error:  # the protocol has no "declined" for this kind of item
             call.track(replace(item, status="failed", parts=(Text(str(error)),)))
             raise
-        parts = await anyio.to_thread.run_sync(_parts, result)  # images may be large
+        parts = await anyio.to_thread.run_sync(parts_of, result)  # images may be large
         if not result.get("isError"):
             call.track(item := replace(item, status="completed", parts=clip_parts(parts)))
             return self._for_model(item.parts)
@@ -69,10 +72,10 @@ class McpTool:
             # A changed table makes another connection, so its tools are asked about again.
             await permit_call(call, question, key=(server, self.name))
 
-    async def _call(self, arguments: JsonObject) -> JsonObject:
+    async def _call(self, call: Invocation) -> JsonObject:
         server = self.connection
         try:
-            return await server.call(self.name, arguments)
+            return await server.call(self.name, call.arguments, partial(elicit, call, server.name))
         except McpFailure as failure:
             message = f"The call to `{self.name}` of MCP server `{server.name}` failed: {failure}"
             raise ToolError(message) from None
@@ -85,7 +88,7 @@ class McpTool:
         return clip_parts(parts)
 
 
-def _parts(result: JsonObject) -> list[Part]:
+def parts_of(result: JsonObject) -> list[Part]:
     blocks = result.get("content", [])
     parts = [part for part in map(_part, blocks) if part != Text("")]
     texts = [block["text"] for block in blocks if block["type"] == "text"]
@@ -179,3 +182,28 @@ async def permit_call(call: Invocation, question: McpApproval, key: Hashable) ->
             raise ToolError("The user cancelled this.")
         case _:
             raise ToolError("The user declined this.")
+
+
+async def elicit(call: Invocation, server: str, params: JsonObject) -> JsonObject:
+    """Put a server's own question to the user, and return the answer in MCP's shape."""
+    match call.settings.approval_policy:
+        case "never" | {"granular": {"mcp_elicitations": False}}:
+            why = "this thread's approval policy lets it ask none"
+            call.host.emit(Warned(f"A question of MCP server `{server}` was declined: {why}."))
+            return {"action": "decline"}
+    # Clients take these keys to mean that the question is an approval of ours.
+    meta = {k: v for k, v in params.get("_meta", {}).items() if not re.match("codex|persist", k)}
+    shown = {"message": params["message"], "_meta": meta or None}
+    if "url" not in params:
+        shown |= {"mode": "form", "requestedSchema": params["requestedSchema"]}
+    elif re.match("https?://", params["url"], re.I):
+        visit = params.get("elicitationId") or new_id()
+        shown |= {"mode": "url", "url": params["url"], "elicitationId": visit}
+    else:
+        return {"action": "decline"}
+    match await call.host.ask(McpElicitation(server, shown)):
+        case {"action": "accept", "content": dict(content)}:
+            return {"action": "accept", "content": content}
+        case {"action": "accept" | "cancel" as action}:
+            return {"action": action}
+    return {"action": "decline"}

@@ -1,7 +1,8 @@
 """The process's connections, and each thread's share of them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
@@ -9,7 +10,9 @@ from anyio.abc import TaskGroup
 
 from threadfork.config.schema import McpServerConfig
 from threadfork.refusal import Refusal
-from threadfork.tools.mcp.server import McpStatus
+from threadfork.tools.mcp.logins import LoginFile
+from threadfork.tools.mcp.server import McpStatus, has_token
+from threadfork.tools.tool import Tool
 
 if TYPE_CHECKING:
     from threadfork.tools.mcp.calls import McpTool
@@ -19,7 +22,8 @@ if TYPE_CHECKING:
 class McpPool:
     """The process's connections to MCP servers. They end when `tasks` is cancelled."""
 
-    def __init__(self, tasks: TaskGroup) -> None:
+    def __init__(self, tasks: TaskGroup, home: Path) -> None:
+        self._home = home
         self._tasks = tasks
         self._holders: Counter[Connection] = Counter()
 
@@ -31,10 +35,19 @@ class McpPool:
 
         same = (c for c in self._holders if (c.name, c.cwd, c.config) == (name, cwd, config))
         if (connection := next(same, None)) is None:
-            connection = Connection(name, config, cwd)
+            connection = Connection(name, config, cwd, self.login_file(name, config))
             self._tasks.start_soon(connection.run)
         self._holders[connection] += 1
         return connection
+
+    def login_file(self, name: str, config: McpServerConfig) -> LoginFile | None:
+        """Where a server's login is kept. None if it is local, or the config gives it a token."""
+        can_log_in = config.url and not has_token(config)
+        return LoginFile(self._home, name, config.url or "") if can_log_in else None
+
+    def reconnect(self, chosen: Callable[["Connection"], bool]) -> None:
+        for connection in filter(chosen, self._holders):
+            connection.reconnect()
 
     def release(self, connection: "Connection") -> None:
         self._holders[connection] -= 1
@@ -50,6 +63,7 @@ class McpLease:
         self._pool = pool
         self._held: list[Connection] = []
         self._disabled: list[str] = []
+        self._listener: Callable[[McpStatus], None] | None = None
         self._warned: dict[Connection, str] = {}  # the state that each was last reported in
         self._started: set[Connection] = set()  # the required ones that have been seen up
 
@@ -62,7 +76,35 @@ class McpLease:
         self._warned = {each: state for each, state in self._warned.items() if each in self._held}
         self._started.intersection_update(self._held)
         for connection in before:
+            if self._listener and connection not in self._held:
+                connection.listeners.discard(self._listener)
             self._pool.release(connection)
+        self._listen()
+
+    def watch(self, listener: Callable[[McpStatus], None]) -> None:
+        """Tell `listener` each server's state, now and as it changes. The first listener stays."""
+        self._listener = self._listener or listener
+        self._listen()
+
+    def _listen(self) -> None:
+        for connection in self._held:
+            if self._listener and self._listener not in connection.listeners:
+                connection.listeners.add(self._listener)
+                self._listener(connection.standing)
+
+    def find(self, name: str) -> "Connection":
+        if found := next((each for each in self._held if each.name == name), None):
+            return found
+        raise Refusal("invalid-input", f"unknown MCP server '{name}'")
+
+    def resource_tools(self) -> list[Tool]:
+        """The tools that list and read resources, if any server has some."""
+        if not (offering := [each for each in self._held if each.has_resources]):
+            return []
+
+        from threadfork.tools.mcp.resources import resource_tools
+
+        return resource_tools(offering)
 
     async def start_required(self) -> None:
         """Wait for the servers that are `required`, and raise a Refusal if any fails to start.
@@ -76,7 +118,9 @@ class McpLease:
             for connection in due:
                 tasks.start_soon(connection.start)
         if failed := [each for each in due if each.state != "connected"]:
-            causes = "; ".join(f"`{each.name}`: {each.failure or 'closed'}" for each in failed)
+            causes = "; ".join(
+                f"`{each.name}`: {each.standing.error or 'closed'}" for each in failed
+            )
             raise Refusal("mcp-server-failed", f"required MCP servers did not start: {causes}")
         self._started.update(due)
 
@@ -116,4 +160,4 @@ class McpLease:
                 f"MCP server `{connection.name}` is still starting, so this turn lacks its tools. "
                 "To wait for it, set `required = true` in its table."
             )
-        return f"MCP server `{connection.name}` failed: {connection.failure}"
+        return f"MCP server `{connection.name}` failed: {connection.standing.error}"

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import unquote, urlsplit
@@ -13,7 +14,8 @@ from threadfork.jsontext import JsonObject
 from threadfork.models.proxies import password_of, proxy_for
 
 State = Literal["starting", "connected", "failed", "disabled"]
-Auth = Literal["none", "token", "missing"]
+Auth = Literal["none", "token", "login", "missing"]
+Elicit = Callable[[JsonObject], Awaitable[JsonObject]]  # a question and its answer, as in MCP
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,12 @@ def origin(config: McpServerConfig) -> str | None:
     except ValueError:
         pass
     return None
+
+
+def leaf_of(error: Exception) -> Exception:
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error
 
 
 def redact(text: str, config: McpServerConfig) -> str:

@@ -11,6 +11,7 @@ import os
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -34,7 +35,9 @@ from threadfork.jsontext import JsonObject
 from threadfork.models.proxies import http_client, proxy_for, without_login
 from threadfork.system.processes import signal_group
 from threadfork.tools.mcp import server
-from threadfork.tools.mcp.server import Disconnected, Expired, McpFailure, Unauthorized
+from threadfork.tools.mcp.logins import LoginFile
+from threadfork.tools.mcp.oauth import StoredLogin
+from threadfork.tools.mcp.server import Disconnected, Elicit, Expired, McpFailure, Unauthorized
 from threadfork.tools.mcp.specs import object_schema
 
 Incoming = SessionMessage | Exception
@@ -156,12 +159,13 @@ async def _read(stdout: ByteReceiveStream, deliver: MemoryObjectSendStream[Incom
 
 
 class HttpLink:
-    def __init__(self, config: McpServerConfig) -> None:
+    def __init__(self, config: McpServerConfig, login: LoginFile | None) -> None:
         if not (config.url and server.origin(config)):
             raise McpFailure("its `url` should be an http or https URL")
         self._url = config.url
         self._proxy = proxy_for(urlsplit(config.url))
         self._headers = server.headers(config)
+        self._auth = StoredLogin(config.url, login) if login and login.read() else None
         self._session: dict[str, str] = {}
         self._status = 0  # of the last POST
 
@@ -191,6 +195,8 @@ class HttpLink:
 
     def explain(self, failure: McpFailure) -> McpFailure:
         way = f", through the proxy {without_login(self._proxy)}" if self._proxy else ""
+        if self._auth and self._auth.has_lapsed:
+            return Unauthorized("its login has lapsed")
         if self._status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             return Unauthorized(f"it wants other credentials (HTTP {self._status}){way}")
         if self._status >= HTTPStatus.BAD_REQUEST:
@@ -202,6 +208,7 @@ class HttpLink:
             secure=True,  # a plain address may redirect to https
             proxy=self._proxy,
             headers=self._headers,
+            auth=self._auth,
             timeout=httpx2.Timeout(None, connect=limits.CONNECT_SECONDS),
             event_hooks={"response": [self._note]},
         )
@@ -218,7 +225,7 @@ class HttpLink:
 
     async def _end_session(self, client: httpx2.AsyncClient) -> None:
         if "mcp-session-id" in self._session:
-            with anyio.move_on_after(limits.MCP_STOP_SECONDS), suppress(httpx2.HTTPError):
+            with anyio.move_on_after(limits.MCP_STOP_SECONDS), suppress(Exception):  # OAuth's too
                 await client.delete(self._url, headers=self._session)
 
 
@@ -256,6 +263,7 @@ class Session:
         self._client = client
         self._config = config
         self._offers = client.server_capabilities
+        self.has_resources = self._offers.resources is not None
         self.instructions = client.instructions or ""
         self.info = _json(client.server_info) if client.server_info else None
 
@@ -276,6 +284,12 @@ class Session:
         except Exception as error:
             raise _failure(error, self._config) from None
 
+    async def read(self, uri: str) -> JsonObject:
+        try:
+            return _json(await self._client.read_resource(uri))
+        except Exception as error:
+            raise _failure(error, self._config) from None
+
     async def _all(self, lister: _Lister, key: str) -> tuple[JsonObject, ...]:
         items: list[JsonObject] = []
         cursors: set[str] = set()
@@ -292,14 +306,26 @@ class Session:
         return tuple(items[: limits.MCP_LIST_ITEMS])
 
 
+@dataclass(frozen=True, slots=True)
+class Handlers:
+    """What a server may set off: news of a change to its tools, and a question to the user."""
+
+    on_change: Callable[[], None]
+    elicit: Elicit
+
+
 @asynccontextmanager
 async def open_session(
-    config: McpServerConfig, cwd: str, scope: anyio.CancelScope, on_change: Callable[[], None]
+    config: McpServerConfig,
+    cwd: str,
+    login: LoginFile | None,
+    scope: anyio.CancelScope,
+    handlers: Handlers,
 ) -> AsyncIterator[Session]:
     """Open a session with a server.
 
     The block ends with McpFailure if the server is lost, or if `scope` ends. The scope's deadline
-    is for starting up. `on_change` is called when the tools change.
+    is for starting up.
     """
     if config.fault:
         raise McpFailure(f"its table in the config is invalid: {config.fault}")
@@ -307,10 +333,10 @@ async def open_session(
         raise McpFailure("its table needs either `command` or `url`")
     if config.environment_id != "local":
         raise McpFailure("its `environment_id` is not `local`, which is the only environment")
-    link = StdioLink(config, cwd) if config.command else HttpLink(config)
+    link = StdioLink(config, cwd) if config.command else HttpLink(config, login)
     try:
         with scope:
-            async with _negotiated(link, on_change) as client:
+            async with _negotiated(link, handlers) as client:
                 yield Session(client, config)
             return
     except Exception as error:
@@ -320,31 +346,36 @@ async def open_session(
 
 
 @asynccontextmanager
-async def _negotiated(
-    link: StdioLink | HttpLink, on_change: Callable[[], None]
-) -> AsyncIterator[Client]:
+async def _negotiated(link: StdioLink | HttpLink, handlers: Handlers) -> AsyncIterator[Client]:
     async with AsyncExitStack() as stack:
         try:
             # The handshake goes first: older servers exit or fall silent at anything else.
-            client = await stack.enter_async_context(_client(link, "legacy", on_change))
+            client = await stack.enter_async_context(_client(link, "legacy", handlers))
         except Exception as error:
-            if getattr(_leaf(error), "code", None) not in _NO_HANDSHAKE:
+            if getattr(server.leaf_of(error), "code", None) not in _NO_HANDSHAKE:
                 raise
-            client = await stack.enter_async_context(_client(link, "auto", on_change))
-            await stack.enter_async_context(_subscribed(client, on_change))
+            client = await stack.enter_async_context(_client(link, "auto", handlers))
+            await stack.enter_async_context(_subscribed(client, handlers.on_change))
         yield client
 
 
-def _client(link: StdioLink | HttpLink, mode: str, on_change: Callable[[], None]) -> Client:
+def _client(link: StdioLink | HttpLink, mode: str, handlers: Handlers) -> Client:
     async def on_message(message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            on_change()
+            handlers.on_change()
+
+    async def elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
+        try:
+            return types.ElicitResult.model_validate(await handlers.elicit(_json(params)))
+        except ValidationError:  # the client's answer is not one that MCP can carry
+            return types.ElicitResult(action="cancel")
 
     return Client(
         link.open(),
         mode=mode,
         client_info=types.Implementation(name="threadfork", version=__version__),
         message_handler=on_message,
+        elicitation_callback=elicit,
         middleware=[_mend_schemas],
         validate_tool_results=False,
         cache=None,
@@ -387,7 +418,7 @@ async def _mend_schemas(
 
 
 def _failure(error: Exception, config: McpServerConfig) -> McpFailure:
-    match leaf := _leaf(error):
+    match leaf := server.leaf_of(error):
         case McpFailure():
             return leaf
         case SessionNotFoundError():
@@ -397,12 +428,6 @@ def _failure(error: Exception, config: McpServerConfig) -> McpFailure:
         case ValidationError() | MCPError(code=types.PARSE_ERROR):
             return McpFailure(_MALFORMED)
     return McpFailure(server.quote(str(leaf), config) or type(leaf).__name__)
-
-
-def _leaf(error: Exception) -> Exception:
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
-    return error
 
 
 def _json(model: BaseModel) -> JsonObject:

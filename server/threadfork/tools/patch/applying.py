@@ -213,3 +213,21 @@ def _summary(edit: FileEdit) -> str:
     if edit.moved_to:
         return f"moved {edit.path} to {edit.moved_to}"
     return f"{edit.kind.removesuffix('e')}ed {edit.path}"
+
+
+def as_patch(tool: str, call: Invocation) -> str:
+    """Write a call of any tool for editing as a patch, for a reader."""
+
+    def marked(mark: str, text: str) -> list[str]:
+        return [mark + line for line in text.splitlines()]
+
+    if tool == specs.APPLY_PATCH.name:
+        return call.parse(_Patch).input
+    if tool == specs.WRITE_FILE.name:
+        whole = call.parse(_Content)
+        lines = [f"*** Add File: {whole.path}", *marked("+", whole.content)]
+    else:
+        part = call.parse(_Replacement)
+        lines = [f"*** Update File: {part.path}", "@@"]
+        lines += (*marked("-", part.old_string), *marked("+", part.new_string))
+    return "\n".join(["*** Begin Patch", *lines, "*** End Patch"])

@@ -12,16 +12,17 @@ import anyio
 from pydantic import Field
 
 from threadfork import limits
-from threadfork.config.rules import Rules
+from threadfork.config.rules import Rule, Rules
 from threadfork.config.schema import Config
 from threadfork.history.items import CommandRun, Part, Text
 from threadfork.tools import specs
 from threadfork.tools.bounds import Bounds
-from threadfork.tools.events import TerminalInput
+from threadfork.tools.events import TerminalInput, Warned
 from threadfork.tools.file_access import file_access
 from threadfork.tools.lookalikes import as_on_disk
 from threadfork.tools.results import clip
 from threadfork.tools.sandbox import NoSandbox
+from threadfork.tools.shell.always_allow import prefix_to_offer, save_rule
 from threadfork.tools.shell.descriptors import Size
 from threadfork.tools.shell.environment import (
     Standing,
@@ -62,6 +63,7 @@ class _Request(Patience):
     timeout_ms: Count = 0
     sandbox_permissions: Literal["use_default", "require_escalated"] = "use_default"
     justification: str = ""
+    prefix_rule: list[str] | str = ""
 
     @property
     def escalation(self) -> str | None:
@@ -86,6 +88,7 @@ class ExecCommand:
         self._terminals = terminals
         self._bounds = bounds
         self._config = config
+        self._rules = config.context.rules  # and those that are saved during this turn
 
     async def run(self, call: Invocation) -> Sequence[Part]:
         given, config = call.parse(_Request), self._config
@@ -109,13 +112,7 @@ class ExecCommand:
         call.track(item)
         if not await anyio.to_thread.run_sync(os.path.isdir, cwd):
             raise _failure(call, item, f"There is no folder {cwd!r} to run the command in.")
-        rules = config.context.rules
-        if any(
-            rule.decision == "allow" for rule in rules.commands
-        ) and await anyio.to_thread.run_sync(self._runs_own_program, argv, config, cwd):
-            limiting = tuple(rule for rule in rules.commands if rule.decision != "allow")
-            rules = replace(rules, commands=limiting)
-        bounds = await permit_command(call, item, argv, self._bounds, rules, given.escalation)
+        bounds = await self._permit(call, item, argv, given)
         standing: Standing = "unconfined"
         if self._bounds.protective:
             standing = "confined" if bounds.protective else "approved"
@@ -136,6 +133,30 @@ class ExecCommand:
             call.track(replace(terminal.as_item(), status="running", exit_code=None))
             raise
         return [*output, *(sandbox_note(call, files) if bounds.protective else ())]
+
+    async def _permit(
+        self, call: Invocation, item: CommandRun, argv: tuple[str, str, str], given: _Request
+    ) -> Bounds:
+        rules, config = self._rules, self._config
+        prefix: tuple[str, ...] = ()
+        if given.escalation and self._bounds.protective:
+            hint = given.prefix_rule
+            prefix = prefix_to_offer(rules, argv, hint.split() if isinstance(hint, str) else hint)
+        if (
+            prefix or any(rule.decision == "allow" for rule in rules.commands)
+        ) and await anyio.to_thread.run_sync(self._runs_own_program, argv, config, item.cwd):
+            limiting = tuple(rule for rule in rules.commands if rule.decision != "allow")
+            rules, prefix = replace(rules, commands=limiting), ()
+        bounds = await permit_command(
+            call, item, argv, self._bounds, rules, given.escalation, prefix
+        )
+        if call.allowed_prefix:
+            try:
+                await anyio.to_thread.run_sync(save_rule, config.context.user_folders[0], prefix)
+                self._rules += Rules((Rule(tuple((word,) for word in prefix), "allow"),))
+            except OSError as error:
+                call.host.emit(Warned(f"This runs once, because the rule was not saved: {error}"))
+        return bounds
 
     def _runs_own_program(self, argv: tuple[str, str, str], config: Config, cwd: str) -> bool:
         """Whether the PATH leads a name in the line to a program that the agent can write."""

@@ -30,10 +30,11 @@ async def permit_command(
     bounds: Bounds,
     rules: Rules,
     escalation: str | None,
+    prefix: tuple[str, ...],
 ) -> Bounds:
     """Get any approval that a command needs, and return the bounds that it may run in.
 
-    `escalation` is the model's reason to leave the sandbox.
+    `escalation` is the model's reason to leave the sandbox. `prefix` may be offered as a rule.
     """
     verdict = await _ruling(call, rules, argv)
     is_allowed = verdict is not None and verdict.decision == "allow"
@@ -63,7 +64,10 @@ async def permit_command(
             _refuse(call, f"{reasons[-1]}. That needs approval", "Tell the user.")
     if reasons or (call.policy == "untrusted" and not is_allowed):
         key = ("command", item.command, item.cwd, bounds.protective)  # which names the shell too
-        question = CommandApproval(item.id, item.command, item.cwd, " ".join(reasons) or None)
+        # A rule lifts the sandbox, so it is offered only where this approval does, and would help.
+        offered = () if bounds.confined or verdict or rules.restricted_hosts else prefix
+        reason = " ".join(reasons) or None
+        question = CommandApproval(item.id, item.command, item.cwd, reason, prefix=offered)
         await call.approve(question, key)
     return bounds
 

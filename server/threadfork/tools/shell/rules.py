@@ -69,8 +69,7 @@ def judge(rules: Rules, argv: Sequence[str]) -> Verdict | None:
     """The strictest decision for a shell's `argv`, or None if the rules leave it open."""
     if not rules.commands:
         return None
-    script = argv[2] if len(argv) == 3 and argv[1] in ("-c", "-lc") else ""
-    plain = plain_commands(script) if script and is_system_shell(argv[0]) else []
+    script, plain = _script_in(argv)
     if restrictions := [rule for rule in rules.commands if rule.decision != "allow"]:
         # As in Codex, a rule about the shell itself spares a plain line, or nothing could run.
         start: list[_Command | str] = [*map(_Command, plain)] if plain else [_Command(argv), script]
@@ -84,6 +83,21 @@ def judge(rules: Rules, argv: Sequence[str]) -> Verdict | None:
     if plain and all(_is_allowed(rules, words) for words in plain):
         return Verdict("allow", "The rules allow every command in this line.")
     return None
+
+
+def first_not_allowed(rules: Rules, argv: Sequence[str]) -> list[str]:
+    """The first command that no rule allows. Empty if there is none, or the line is not plain."""
+    return next((words for words in _script_in(argv)[1] if not _is_allowed(rules, words)), [])
+
+
+def runs_other_commands(program: str) -> bool:
+    return program in _SHELLS or program in _WRAPPERS
+
+
+def _script_in(argv: Sequence[str]) -> tuple[str, list[list[str]]]:
+    """A shell's script, and its commands if it is plain."""
+    script = argv[2] if len(argv) == 3 and argv[1] in ("-c", "-lc") else ""
+    return script, plain_commands(script) if script and is_system_shell(argv[0]) else []
 
 
 def programs_in(script: str) -> Iterator[str]:
