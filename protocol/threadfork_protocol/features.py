@@ -50,3 +50,10 @@ class AppsListResponse(WireModel):
 class AppsInstalledResponse(WireModel):
     apps: list[JsonObject]
     """Always empty: hosted apps need a ChatGPT account."""
+
+
+class ModelProviderCapabilitiesReadResponse(WireModel):
+    image_generation: bool
+    """Always false: threadfork has no tool for it."""
+    web_search: bool
+    """Whether the API of the config's provider has a web search. The config turns it on."""

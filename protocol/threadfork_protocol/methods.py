@@ -456,6 +456,12 @@ FEATURE_ENABLEMENT_SET = Request(
     lambda: wire.features.FeatureEnablement,
     "Confirms that features which threadfork lacks are off. The others are set in the config.",
 )
+PROVIDER_CAPABILITIES_READ = Request(
+    "modelProvider/capabilities/read",
+    lambda: Empty,
+    lambda: wire.features.ModelProviderCapabilitiesReadResponse,
+    "Whether the config's provider can search the web.",
+)
 PLUGIN_LIST = Request(
     "plugin/list",
     lambda: Empty,

@@ -86,6 +86,8 @@ export interface ClientRequestParams {
   "mcpServerStatus/list": ListMcpServerStatusParams;
   /** A provider's models: those that the config names, then the others; never empty. */
   "model/list": ModelListParams;
+  /** Whether the config's provider can search the web. */
+  "modelProvider/capabilities/read": Empty;
   /** The configured and built-in providers. */
   "modelProvider/list": Empty;
   /** The profiles that `permissions` accepts. */
@@ -361,6 +363,8 @@ export interface ClientRequestResults {
   "mcpServerStatus/list": ListMcpServerStatusResponse;
   /** A provider's models: those that the config names, then the others; never empty. */
   "model/list": ModelListResponse;
+  /** Whether the config's provider can search the web. */
+  "modelProvider/capabilities/read": ModelProviderCapabilitiesReadResponse;
   /** The configured and built-in providers. */
   "modelProvider/list": ModelProviderListResponse;
   /** The profiles that `permissions` accepts. */
@@ -2815,6 +2819,13 @@ export interface ModelListResponse {
   data: Model[];
   /** Pass it as `cursor` for more models. Null on the last page. */
   nextCursor?: string | null;
+}
+
+export interface ModelProviderCapabilitiesReadResponse {
+  /** Always false: threadfork has no tool for it. */
+  imageGeneration: boolean;
+  /** Whether the API of the config's provider has a web search. The config turns it on. */
+  webSearch: boolean;
 }
 
 export interface ModelProviderListResponse {

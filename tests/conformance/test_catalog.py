@@ -103,6 +103,7 @@ def test_a_settings_page_is_told_what_is_on_and_what_is_installed(site):
     features = {each["name"]: each["enabled"] for page in pages for each in page}
 
     assert [features[name] for name in ("shell_tool", "view_image", "apps")] == [True, False, False]
+    assert server.call("modelProvider/capabilities/read")["webSearch"]
     assert server.call("plugin/list")["marketplaces"] == []
     assert server.call("plugin/installed")["marketplaces"] == []
     assert server.call("app/list")["data"] == server.call("app/installed")["apps"] == []

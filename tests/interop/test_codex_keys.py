@@ -16,15 +16,18 @@ from threadfork_protocol import methods
 # The params that threadfork does not read. None of them restricts anything that it has.
 ONLY_ADD = """
     allowProviderModelFallback daybreakEnabled daybreakProgramPropagationEnrolled serviceName
-    experimentalRawEvents mockExperimentalField multiAgentMode personality projectId useSearchMcp
-    selectedCapabilityRoots sessionStartSource deferGoalContinuation experimentalPredictionMode
+    mockExperimentalField multiAgentMode personality projectId useSearchMcp
+    selectedCapabilityRoots sessionStartSource experimentalPredictionMode
     includeAttachedThreads useStateDbOnly deferOutput forceReload cyberAccessProgram parentTurnId
     responsesapiClientMetadata responsesapiClientMetadataPatch rootTurnId turnTrigger includeHidden
-    reloadUserConfig refreshToken effort disableMcp interruptOnCancel threadSource
+    reloadUserConfig refreshToken effort disableMcp interruptOnCancel threadSource origin
+    clientRegistration _meta
 """
 # These lists are empty, and no login is ever pending, whatever the params say.
 EMPTY_OR_DONE = ("plugin/", "app/", "account/login/cancel")
-LIMIT_WHAT_WE_LACK = "disabledPluginIds currentAccountOnly"
+LIMIT_WHAT_WE_LACK = """
+    disabledPluginIds currentAccountOnly environmentId originCallId target connectorId
+"""
 
 
 @pytest.fixture

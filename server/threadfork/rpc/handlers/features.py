@@ -15,7 +15,13 @@ from threadfork_protocol import features as wire
 from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
 
-_OFF_BY_DEFAULT = ("network_proxy", "ultrafast_mode")
+_OFF_BY_DEFAULT = (
+    "default_mode_request_user_input",
+    "network_proxy",
+    "ultrafast_mode",
+    "web_search_cached",
+    "web_search_request",
+)
 
 
 @serves(methods.FEATURE_LIST)
@@ -40,6 +46,16 @@ async def set_features(call: Call, params: wire.FeatureEnablement) -> wire.Featu
             raise Refusal("not-supported", f"`{name}` is set only in the config; {advice}")
     off = {name: False for name, on in params.enablement.items() if name in FEATURES and not on}
     return wire.FeatureEnablement(enablement=off)
+
+
+@serves(methods.PROVIDER_CAPABILITIES_READ)
+async def read_capabilities(
+    call: Call, params: Empty
+) -> wire.ModelProviderCapabilitiesReadResponse:
+    config = await run_sync(call.manager.config.load)
+    provider = config.provider(config.default_provider)
+    can_search = provider is not None and provider.wire_api in ("responses", "messages")
+    return wire.ModelProviderCapabilitiesReadResponse(image_generation=False, web_search=can_search)
 
 
 @serves(methods.PLUGIN_LIST)
