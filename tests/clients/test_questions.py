@@ -1,9 +1,13 @@
 """Plans, goals, questions, saved rules and hooks, in the chat and so in the Python client."""
 
 import json
+import shutil
+import subprocess
+from pathlib import Path
 
 from tests.support import mcp_plain
-from tests.support.model import completed, says
+from tests.support.model import PATIENCE, completed, says
+from tests.support.servers import THREADFORK
 from tests.support.terminal import ESC, Terminal
 from tests.support.tooling import results, will_call
 
@@ -59,3 +63,17 @@ def test_a_hook_is_trusted_a_form_is_filled_in_and_a_rule_is_saved(site, model):
 
     assert json.loads(results(model.requests[-1])[0])["content"] == {"age": 36}
     assert (site.project / "b").exists()
+
+
+def test_a_stored_login_is_listed_and_can_be_deleted(site):
+    def mcp(*words):
+        argv = [THREADFORK, "mcp", *words]
+        return subprocess.check_output(argv, env=site.env, cwd=site.project, timeout=PATIENCE)
+
+    site.configure('mcp_servers.far.url = "https://example.com/mcp"')
+    logins = site.home / "mcp-logins"
+    shutil.copytree(Path(__file__).parents[1] / "stored/mcp-logins", logins)
+
+    assert json.loads(mcp("list", "--json"))[0]["auth_status"] == "o_auth"
+    mcp("logout", "far")
+    assert not list(logins.iterdir())

@@ -39,7 +39,7 @@ def test_an_allowed_prefix_is_not_asked_about_again(site, server, model):
 @pytest.mark.extension
 def test_no_rule_lets_out_more_than_the_user_saw(site, server, model):
     thread_id = server.start(approvalPolicy="untrusted")
-    for cmd in ("touch a > b", "bash a.sh", "./a.sh", "python3 a.py", "rm a", "env ls", "git"):
+    for cmd in ("touch a > b", "bash a.sh", "./a.sh", "python3 a.py", "cat a", "env ls", "git"):
         shown = offer(server, model, thread_id, cmd=cmd, **ESCALATED)
         assert shown["proposedExecpolicyAmendment"] is None, cmd
     confined = offer(server, model, thread_id, with_rule(["ls"]), cmd="ls")

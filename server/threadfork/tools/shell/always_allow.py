@@ -11,15 +11,15 @@ from threadfork.config.rules import Rules
 from threadfork.system import disk
 from threadfork.tools.shell.rules import first_not_allowed, runs_other_commands
 
-# With more arguments, these run any code or change any file.
+# With more arguments, these run any code, or read or change any file.
 _OPEN_ENDED = re.compile(
     r"(python|pypy|node|perl|ruby|php|lua|julia|java)[\d.]*|deno|bun|npx|uvx|fish|pwsh|osascript"
     r"|[gm]?awk|sed|find|ssh|su|source|eval|\.|vim?|nvim|emacs|tar|unzip|rsync|scp|dd|tee|install"
-    r"|rm|cp|mv|ln|chmod|chown|truncate"
+    r"|rm|cp|mv|ln|chmod|chown|truncate|curl|wget|sort|cat|head|tail|less|[ef]?grep|rg|diff|base64"
 )
-# These do anything until a subcommand or an address narrows them.
+# These do anything until a subcommand narrows them.
 _NEED_A_SUBJECT = re.compile(
-    r"git|gh|npm|pnpm|yarn|pip3?|uv|cargo|go|docker|podman|kubectl|aws|gcloud|az|curl|wget"
+    r"git|gh|npm|pnpm|yarn|pip3?|uv|cargo|go|docker|podman|kubectl|aws|gcloud|az"
 )
 
 
