@@ -47,7 +47,7 @@ class AccountLoginCompletedNotification(WireModel):
     success: bool
     """Always true. A login that fails gets an error reply instead."""
     error: None = None
-    """Always null."""
+    """Always null: a login that fails is refused at once."""
 
 
 class AccountUpdatedNotification(WireModel):

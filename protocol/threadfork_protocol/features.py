@@ -44,7 +44,7 @@ class AppsListResponse(WireModel):
     data: list[JsonObject]
     """Always empty: hosted apps need a ChatGPT account."""
     next_cursor: None = None
-    """Always null."""
+    """Always null, as the whole list comes in one page."""
 
 
 class AppsInstalledResponse(WireModel):

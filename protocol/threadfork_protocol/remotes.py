@@ -72,7 +72,7 @@ class RemoteThreadListResponse(WireModel):
     data: list[RemoteThread]
     """All of the remote's threads, the last changed first."""
     next_cursor: str | None
-    """Always null."""
+    """Always null, as the whole list comes in one page."""
     warnings: list[str]
     """Which threads are left out, and why."""
 

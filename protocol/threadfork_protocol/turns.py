@@ -237,7 +237,7 @@ class ThreadSampleResponse(WireModel):
     cached_input_tokens: int | None = None
     """The part of it that the provider's cache served."""
     output_tokens: int | None = None
-    """The size of the answer."""
+    """The size of the answer, if the provider says."""
 
 
 class RawResponseItemCompletedNotification(TurnScoped):

@@ -780,7 +780,7 @@ export interface AccountLoginCompletedNotification {
   loginId?: null;
   /** Always true. A login that fails gets an error reply instead. */
   success: boolean;
-  /** Always null. */
+  /** Always null: a login that fails is refused at once. */
   error?: null;
 }
 
@@ -861,7 +861,7 @@ export interface AppsInstalledResponse {
 export interface AppsListResponse {
   /** Always empty: hosted apps need a ChatGPT account. */
   data: { [key: string]: unknown }[];
-  /** Always null. */
+  /** Always null, as the whole list comes in one page. */
   nextCursor?: null;
 }
 
@@ -3121,7 +3121,7 @@ export interface RemoteThreadListParams {
 export interface RemoteThreadListResponse {
   /** All of the remote's threads, the last changed first. */
   data: RemoteThread[];
-  /** Always null. */
+  /** Always null, as the whole list comes in one page. */
   nextCursor: string | null;
   /** Which threads are left out, and why. */
   warnings: string[];
@@ -4621,7 +4621,7 @@ export interface ThreadSampleResponse {
   inputTokens?: number | null;
   /** The part of it that the provider's cache served. */
   cachedInputTokens?: number | null;
-  /** The size of the answer. */
+  /** The size of the answer, if the provider says. */
   outputTokens?: number | null;
 }
 

@@ -367,7 +367,7 @@ def test_no_environment_takes_the_shell_and_the_files_away_for_good(site, server
     fork = server.fork(thread_id, cwd=str(site.project))["id"]
     server.turn(fork, "again")
     assert (offered(model.requests[-1]), "Obey." in told(model)) == (
-        ["update_plan", "request_user_input", "update_goal"],
+        ["update_plan", "request_user_input", "update_goal", "recall"],
         False,
     )
 
