@@ -7,7 +7,7 @@ _PLAIN_SERVER = (["app-server"], ["app-server", "--stdio"], ["app-server", "--li
 
 
 def main() -> None:
-    if sys.argv[1:] not in _PLAIN_SERVER:
+    if sys.argv[1:] not in (*_PLAIN_SERVER, ["acp"]):
         from threadfork.cli.main import main as with_parser
 
         with_parser()
@@ -26,7 +26,8 @@ def _serve() -> None:
     from threadfork.config.home import find_home
     from threadfork.config.source import ConfigSource
 
-    process.serve_stdio(ConfigSource(find_home(None), {}))
+    serve = process.serve_acp if sys.argv[1] == "acp" else process.serve_stdio
+    serve(ConfigSource(find_home(None), {}))
 
 
 if __name__ == "__main__":

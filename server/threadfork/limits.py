@@ -308,6 +308,12 @@ RECALL_HITS = 10  # turns in the result of one search
 RECALL_EXCERPT_CHARS = 400  # of each
 RECALL_CHARS = 8000  # of a turn, read in one call
 
+# The Agent Client Protocol
+ACP_LIVE_OUTPUT_CHARS = 2000  # the end of a running command's output, which each update repeats
+ACP_MODEL_LIST_SECONDS = 3  # for a provider to list its models, as a session opens
+ACP_PAGE = 100  # sessions in a page of the list, and turns that a load reads at once
+ACP_TITLE_CHARS = 120
+
 # The command line
 CLI_CANDIDATES = 8  # threads named in the error for an ambiguous name
 CLI_COLUMN_CELLS = 36  # the narrowest column of `try`; more attempts go on in another row

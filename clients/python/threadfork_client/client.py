@@ -306,12 +306,26 @@ async def connect(
         try:
             with anyio.fail_after(limits.CONNECT_SECONDS):
                 stream = await stack.enter_async_context(await _open_socket(url, token))
-            session = Session(stream, stream, on_approval, on_notice, on_question, on_elicitation)
-            await stack.enter_async_context(session.connection.running())
-            with anyio.fail_after(limits.CONNECT_SECONDS):
-                client = await _initialize(session)
+            attached = attach(stream, on_approval, on_notice, on_question, on_elicitation)
+            client = await stack.enter_async_context(attached)
         except (OSError, anyio.BrokenResourceError, anyio.EndOfStream) as error:
             raise CannotConnect(f"cannot connect to {url}: {_why(error)}") from None
+        yield client
+
+
+@asynccontextmanager
+async def attach(
+    stream: ByteStream,
+    on_approval: OnApproval | None = None,
+    on_notice: OnNotice | None = None,
+    on_question: OnQuestion | None = None,
+    on_elicitation: OnElicitation | None = None,
+) -> AsyncIterator[Client]:
+    """Give a client of the server at the other end of an open stream."""
+    session = Session(stream, stream, on_approval, on_notice, on_question, on_elicitation)
+    async with session.connection.running():
+        with anyio.fail_after(limits.CONNECT_SECONDS):
+            client = await _initialize(session)
         yield client
 
 

@@ -44,6 +44,7 @@ _SECTIONS = {
         "mcp": ["mcp"],
         "hooks": ["hooks"],
         "app_server": ["app-server"],
+        "acp": ["acp"],
         "link": ["link"],
         "doctor": ["doctor"],
         "completion": ["completion"],
@@ -106,7 +107,9 @@ class _LazyGroup(click.Group):
                 os.dup2(nowhere, descriptor)
             ctx.exit(errors.PIPE_CLOSED)
         except Exception as error:
-            if ctx.invoked_subcommand == "app-server" or os.environ.get("THREADFORK_DEBUG"):
+            if ctx.invoked_subcommand in ("app-server", "acp") or os.environ.get(
+                "THREADFORK_DEBUG"
+            ):
                 raise
             bug = f"unexpected {type(error).__name__}: {error} (THREADFORK_DEBUG=1 shows where)"
             raise errors.Failure(

@@ -12,6 +12,7 @@ from threadfork import limits
 from threadfork.config.toml_file import ConfigError
 
 if TYPE_CHECKING:
+    from threadfork.acp.commands import Command
     from threadfork.config.source import ConfigSource
 
 
@@ -37,6 +38,18 @@ def serve_stdio(config: "ConfigSource") -> None:
 
     check(config)
     run(server.serve_stdio, config)
+
+
+def serve_acp(config: "ConfigSource") -> None:
+    from threadfork.acp import server
+
+    run(server.serve_stdio, config, _run_slash_command)
+
+
+async def _run_slash_command(command: "Command") -> None:
+    from threadfork.cli.editor_chat import run_command  # loads the client and the chat
+
+    await run_command(command)
 
 
 def run(serve: Callable[..., Awaitable[None]], *args: object) -> None:

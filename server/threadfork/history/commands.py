@@ -1,7 +1,9 @@
-"""Stored commands, as people read them."""
+"""Commands, as people type and read them."""
 
 import re
 import shlex
+
+SLASH_COMMAND = re.compile(r"/([a-z?]+)(?:\s+(.*))?", re.DOTALL)  # not a path, such as /etc/hosts
 
 
 def as_typed(command: str) -> str:

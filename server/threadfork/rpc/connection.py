@@ -6,7 +6,7 @@ that, `session.py` serves the requests.
 
 import sys
 from collections import deque
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import anyio
@@ -17,7 +17,7 @@ from threadfork.config.toml_file import ConfigError
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.rpc import envelope
-from threadfork.rpc.envelope import Answer, Rejected, Request, validated
+from threadfork.rpc.envelope import Answer, Notification, Rejected, Request, validated
 from threadfork.rpc.outbox import Outbox
 from threadfork.rpc.transports.stream import Frame, Transport
 from threadfork_protocol import PROTOCOL_VERSION
@@ -38,6 +38,7 @@ class Connection:
         self._transport = transport
         self.outbox = outbox
         self.handshake = Handshake(outbox)
+        self.on_notification: Callable[[Notification], None] = lambda _: None
         self._frames: deque[Frame] = deque()
         self._waiting: Message | None = None
         self._patience = anyio.CancelScope()
@@ -62,7 +63,10 @@ class Connection:
         with suppress(anyio.EndOfStream):
             while not self._waiting:
                 if self._frames:
-                    self._waiting = envelope.parse(self._frames.popleft())
+                    if isinstance(message := envelope.parse(self._frames.popleft()), Notification):
+                        self.on_notification(message)
+                    else:
+                        self._waiting = message
                 else:
                     await self.outbox.caught_up()
                     self._frames += await self._transport.receive()

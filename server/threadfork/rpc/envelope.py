@@ -54,6 +54,12 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
+class Notification:
+    method: str
+    params: Any
+
+
+@dataclass(frozen=True, slots=True)
 class Rejected:
     """A message that is answered with an error, without reaching a handler."""
 
@@ -76,8 +82,8 @@ class Answer:
     value: JsonObject | str
 
 
-def parse(frame: Frame) -> Request | Answer | Rejected | None:
-    """Parse and check one message. None for a notification, since this server needs none."""
+def parse(frame: Frame) -> Request | Answer | Rejected | Notification:
+    """Parse and check one message."""
     if isinstance(frame, Oversized):
         if frame.is_out_of_memory:
             return _out_of_memory(_id_in(frame.head), "request")
@@ -92,7 +98,7 @@ def parse(frame: Frame) -> Request | Answer | Rejected | None:
     return parsed
 
 
-def _parse(frame: bytes) -> Request | Answer | Rejected | None:
+def _parse(frame: bytes) -> Request | Answer | Rejected | Notification:
     try:
         value = jsontext.loads(frame)
     except ValueError as error:
@@ -119,7 +125,7 @@ def _parse(frame: bytes) -> Request | Answer | Rejected | None:
     elif value.get("jsonrpc") not in (None, "2.0"):
         problem = '`jsonrpc` must be "2.0"'
     elif "id" not in value:
-        return None
+        return Notification(method, value.get("params"))
     elif usable_id is None:
         problem = "`id` must be a string or an integer"
     else:

@@ -19,24 +19,36 @@ _FAREWELL_SECONDS = 0.01  # for a client that only wanted the handshake to leave
 async def serve_stdio(config: ConfigSource) -> None:
     """Answer `initialize` first, and only then load the rest of the server."""
     began_ms = now_ms()
+    async with stdio_connection() as connection:
+        await connection.greet(config)
+        if await has_left(connection):
+            return
+        with importing():
+            from threadfork.rpc.session import open_session, running
+        async with running(config, began_ms) as manager:
+            if session := await open_session(connection, manager):
+                await session.serve()
+
+
+@asynccontextmanager
+async def stdio_connection() -> AsyncIterator[Connection]:
+    """The connection on standard input and output. A signal to stop ends its input."""
     with claim_stdio() as transport:
-        outbox = Outbox(transport)
-        connection = Connection(transport, outbox)
+        connection = Connection(transport, Outbox(transport))
         async with on_stop_signal(connection.stop), connection.writing():
-            await connection.greet(config)
-            with anyio.move_on_after(_FAREWELL_SECONDS):
-                await outbox.flushed()
-                if not await connection.has_more():
-                    return
-            with _importing():
-                from threadfork.rpc.session import open_session, running
-            async with running(config, began_ms) as manager:
-                if session := await open_session(connection, manager):
-                    await session.serve()
+            yield connection
+
+
+async def has_left(connection: Connection) -> bool:
+    """Write the reply to `initialize`, and see whether the client wanted no more than that."""
+    with anyio.move_on_after(_FAREWELL_SECONDS):
+        await connection.outbox.flushed()
+        return not await connection.has_more()
+    return False
 
 
 @contextmanager
-def _importing() -> Iterator[None]:
+def importing() -> Iterator[None]:
     """Pause the garbage collector, since imports make many objects and no garbage."""
     gc.disable()
     yield

@@ -53,6 +53,7 @@ from threadfork.threads.forking import ForkRequest
 from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.live import LiveThread, LiveThreads
 from threadfork.threads.merging import Merged, MergeRequest
+from threadfork.threads.model_choices import ModelChoice, model_choices
 from threadfork.threads.opening import NewThread, Opened
 from threadfork.threads.operations import Options, Outcome, Scope
 from threadfork.threads.peers import PeerWatcher
@@ -195,6 +196,9 @@ class ThreadManager:
         cwd = (await self.read(thread_id)).info.brief_settings.cwd
         return await blocking(self.config.load, self._threads.config_of(thread_id), cwd)
 
+    async def models(self, provider: str | None) -> Sequence[ModelChoice]:
+        return await model_choices(self.config, self.providers, provider)
+
     def loaded_ids(self) -> Sequence[str]:
         return sorted(live.id for live in self._threads.loaded())
 
@@ -295,10 +299,11 @@ class ThreadManager:
         async with self._lock_loaded("use", thread_id) as live:
             await turns.inject(self._services, live, items)
 
-    async def configure(self, caller: Caller, thread_id: str, overrides: Overrides) -> None:
+    async def configure(self, caller: Caller, thread_id: str, overrides: Overrides) -> Settings:
         async with self._lock_loaded("use", thread_id) as live:
             await turns.configure(self._services, caller, live, overrides)
             await stop_those_with_more(self._services, live)
+            return live.settings
 
     async def set_goal(self, caller: Caller, thread_id: str, changes: JsonObject) -> Goal:
         async with self._lock_and_check("set_goal", thread_id):

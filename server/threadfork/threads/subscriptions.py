@@ -78,6 +78,10 @@ class Subscriptions:
             return list({*own, *self.subscribers(parent_id)})
         return list(own)
 
+    def parent_of(self, thread_id: str) -> str | None:
+        """The thread whose subscribers hear this sub-agent too."""
+        return self._parents.get(thread_id)
+
     def follow(self, thread_id: str, parent_id: str | None) -> None:
         """Have the subscribers of a sub-agent's parent hear it too, or with None no longer."""
         if parent_id:

@@ -44,6 +44,7 @@ from threadfork.cli.ui.terminal import (
     yes_or_no,
 )
 from threadfork.config.home import find_home
+from threadfork.history.commands import SLASH_COMMAND
 from threadfork.jsontext import JsonObject
 from threadfork.store.layout import CHAT_HISTORY
 from threadfork_client import (
@@ -63,7 +64,6 @@ from threadfork_protocol.config import ConfigReadParams, ConfigReadResponse
 from threadfork_protocol.files import FuzzyFileSearchParams
 from threadfork_protocol.opening import ThreadForkResponse
 
-_COMMAND = re.compile(r"/([a-z?]+)(?:\s+(.*))?", re.DOTALL)  # not a path, such as /etc/hosts
 _SHELL = re.compile(r"!(?!\[).+")  # one line, and not an image in Markdown
 _LABEL_CELLS = 24
 
@@ -115,6 +115,17 @@ class Chat:
         window = usage.model_context_window
         tokens = f"{usage.last.total_tokens:,}{f' of {window:,}' if window else ''} tokens"
         return ", ".join(filter(None, (tokens, screen().cost(self.thread.id))))
+
+    def way_to(self, thread: str) -> str:
+        """How the user gets to another thread, as the subject of a sentence."""
+        return f"`/switch {thread}`"
+
+    async def enter_fork(self, fork: ThreadHandle) -> None:
+        parent_id, can_return = self.thread.id, self.stored
+        await self.move_to(fork)
+        await self.introduce()
+        if can_return:
+            hint(f"You are in the fork. {self.way_to(short_id(parent_id))} goes back.")
 
     async def relatives(self) -> list[str]:
         """The names and short ids of this family's threads, for Tab to complete."""
@@ -214,7 +225,7 @@ async def _steer(turn: TurnHandle) -> None:
     """Give a turn the messages that are typed while it runs. Commands wait for its end."""
 
     async def send(line: str) -> bool:
-        if _COMMAND.fullmatch(line) or _SHELL.fullmatch(line):
+        if SLASH_COMMAND.fullmatch(line) or _SHELL.fullmatch(line):
             return False
         try:
             await turn.steer(line)
@@ -347,7 +358,7 @@ def _read_piped() -> Callable[[], Awaitable[str | None]]:
 async def _handle_line(chat: Chat, line: str) -> bool:
     """Run one line of input, and say whether it worked. Only the server's end stops the chat."""
     try:
-        if command := _COMMAND.fullmatch(line):
+        if command := SLASH_COMMAND.fullmatch(line):
             await run_slash_command(chat, command[1], command[2] or "")
         elif _SHELL.fullmatch(line) and sys.stdin.isatty():  # a piped file must run nothing
             await chat.shell(line[1:])

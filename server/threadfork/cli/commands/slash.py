@@ -36,6 +36,7 @@ from threadfork.cli.commands.undo import (
 )
 from threadfork.cli.errors import Failure
 from threadfork.cli.ui import transcript
+from threadfork.cli.ui.host import HOST
 from threadfork.cli.ui.prompts import Approver
 from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.terminal import (
@@ -110,12 +111,8 @@ def _fork_line() -> None:
 @_command("fork", "[NAME] [--at N] [-w]", "Continue in a fork; with -w, one that has a workspace.")
 async def _fork(chat: "Chat", rest: str) -> None:
     how = _fork_line.make_context("/fork", rest.split()).params
-    name, parent = " ".join(how.pop("words")) or None, chat.thread
-    can_return = chat.stored
-    await chat.move_to(await make_fork(chat.client, parent, name, flagged=False, **how))
-    await chat.introduce()
-    if can_return:
-        hint(f"You are in the fork. `/switch {short_id(parent.id)}` goes back.")
+    name = " ".join(how.pop("words")) or None
+    await chat.enter_fork(await make_fork(chat.client, chat.thread, name, flagged=False, **how))
 
 
 @_command("tree", "", "Show this thread's family of forks.")
@@ -184,7 +181,7 @@ def _parse_try(rest: str) -> tuple[str, dict[str, Any]]:
     "Run a prompt in several forks, and compare them.",
 )
 async def _try(chat: "Chat", rest: str) -> None:
-    if not can_ask():  # its forks may write, which a piped file must not bring about
+    if not (can_ask() or HOST.get()):  # its forks may write, which a piped file must not cause
         raise Failure("/try needs a terminal; use `threadfork try` instead")
     prompt, how = _parse_try(rest)
     try_.check_usage(how)
@@ -202,7 +199,7 @@ async def _try(chat: "Chat", rest: str) -> None:
     elif comparison.tries:
         best = min(comparison.tries, key=lambda each: each.rank)
         merge = f"`/merge {best.name}` takes its changes. " * bool(best.files_changed)
-        hint(f"{merge}`/switch {best.name}` goes on in it.")
+        hint(f"{merge}{chat.way_to(best.name)} goes on in it.")
     try_.require_success(comparison)
 
 
@@ -298,7 +295,7 @@ async def _blame(chat: "Chat", rest: str) -> None:
 async def _why(chat: "Chat", rest: str) -> None:
     place, _, question = rest.partition(" ")
     fork = await ask_author(chat.client, os.path.join(chat.thread.info.cwd, place), question)
-    hint(f"`/switch {short_id(fork.id)}` asks more.")
+    hint(f"{chat.way_to(short_id(fork.id))} asks more.")
 
 
 @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
@@ -386,11 +383,13 @@ async def _merge(chat: "Chat", rest: str) -> None:
     if result.into_thread_id == chat.thread.id:
         await chat.thread.read(turns=False)  # it may have had no turn before
     elif result.into_thread_id:
-        hint(f"`/switch {short_id(result.into_thread_id)}` goes on in its parent.")
+        hint(f"{chat.way_to(short_id(result.into_thread_id))} goes on in its parent.")
 
 
 @_command("compact", "", "Replace the model's context with a summary.")
 async def _compact(chat: "Chat", _: str) -> None:
+    if not chat.stored:
+        raise Failure("there is no turn to compact yet")
     await chat.compact()
 
 

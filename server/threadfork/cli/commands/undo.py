@@ -14,7 +14,7 @@ from threadfork.cli.options import F, json_option, moved_option, yes_option
 from threadfork.cli.ui import transcript
 from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.terminal import (
-    confirm,
+    confirm_anywhere,
     count,
     hint,
     mention,
@@ -158,7 +158,7 @@ async def _go_back(
         raise Conflict(f"{conflict} (--keep-conflicts takes back the rest)") from None
     _show(what, result, as_json=as_json)
     if not dry_run:
-        confirm("Go ahead?", yes)
+        await confirm_anywhere("Go ahead?", yes)
         result = await ask(expected=result.token)
     if as_json:
         print_json(result)

@@ -1,8 +1,8 @@
 """Shows a turn as it runs, and lets the user stop or steer it."""
 
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
-from contextlib import asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from typing import Protocol
 
 import anyio
@@ -12,6 +12,7 @@ from threadfork import limits
 from threadfork.cli.client import task_group
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
+from threadfork.cli.ui.host import HOST
 from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.sub_agents import sub_agents
 from threadfork.cli.ui.terminal import clip, paint
@@ -175,19 +176,28 @@ async def show_progress(
             screen().status(f"{frame} {activity()} ({int(elapsed)}s, {key} stops)", rows())
             await anyio.sleep(limits.CLI_STATUS_SECONDS)
 
-    before = signal.getsignal(signal.SIGINT)
     screen().status("")  # the prompt would draw over it
     try:
-        with anyio.open_signal_receiver(signal.SIGINT) as signals:
+        with nullcontext() if HOST.get() else _ctrl_c() as signals:
             async with (
                 editor.shown(is_busy=True) if editor else nullcontext(),
                 task_group() as tasks,
             ):
-                tasks.start_soon(watch, signals)
+                if signals:  # an editor stops its own commands
+                    tasks.start_soon(watch, signals)
                 tasks.start_soon(tick)
                 yield
                 tasks.cancel_scope.cancel()
     finally:
-        signal.signal(signal.SIGINT, before)
         screen().status("")
         screen().end_answer()
+
+
+@contextmanager
+def _ctrl_c() -> Iterator[AsyncIterator[signal.Signals]]:
+    before = signal.getsignal(signal.SIGINT)
+    try:
+        with anyio.open_signal_receiver(signal.SIGINT) as signals:
+            yield signals
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -10,6 +10,7 @@ import anyio
 import click
 
 from threadfork.cli.text import one_line, plain
+from threadfork.cli.ui.host import run_state
 from threadfork.cli.ui.terminal import can_draw, clip, dollars, paint, width
 from threadfork_protocol.turns import ThreadTokenUsage
 
@@ -148,5 +149,5 @@ class Screen:
 
 def screen() -> Screen:
     """The one screen of this run of the command."""
-    found: Screen = click.get_current_context().meta.setdefault("threadfork.screen", Screen())
+    found: Screen = run_state().setdefault("threadfork.screen", Screen())
     return found

@@ -1,10 +1,9 @@
 """Shows what sub-agents do, a line for each step, whether or not their parent's turn still runs."""
 
-import click
-
 from threadfork import limits
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
+from threadfork.cli.ui.host import run_state
 from threadfork.cli.ui.screen import screen
 from threadfork.cli.ui.terminal import clip, paint, short_id
 from threadfork_client import Notice
@@ -72,8 +71,7 @@ class SubAgentView:
 
 def sub_agents() -> SubAgentView:
     """The one view of this run of the command."""
-    meta = click.get_current_context().meta
-    found: SubAgentView = meta.setdefault("threadfork.sub_agents", SubAgentView())
+    found: SubAgentView = run_state().setdefault("threadfork.sub_agents", SubAgentView())
     return found
 
 

@@ -21,10 +21,13 @@ from rich.cells import cell_len, set_cell_size
 from threadfork import limits
 from threadfork.cli.errors import Failure
 from threadfork.cli.text import one_line
+from threadfork.cli.ui.host import HOST
 from threadfork.ids import is_uuid
 from threadfork_protocol.base import WireModel
 from threadfork_protocol.threads import Thread
 from threadfork_protocol.turns import TurnUsage
+
+_NOT_CONFIRMED = "not confirmed, so nothing was changed"
 
 
 def wants_colour() -> bool:
@@ -56,8 +59,8 @@ def note(*lines: str) -> None:
 
 
 def hint(text: str) -> None:
-    """Say what to do next, on a terminal only."""
-    if sys.stderr.isatty():
+    """Say what to do next, on a terminal or in an editor only."""
+    if sys.stderr.isatty() or HOST.get():
         note(paint(text, "dim"))
 
 
@@ -118,7 +121,15 @@ def confirm(question: str, yes: bool) -> None:
     if yes or not sys.stdin.isatty():
         return
     if (ask(f"{question} [y/N]") or "").lower() not in ("y", "yes"):
-        raise Failure("not confirmed, so nothing was changed")
+        raise Failure(_NOT_CONFIRMED)
+
+
+async def confirm_anywhere(question: str, yes: bool) -> None:
+    """`confirm`, for a command that may also run in an editor."""
+    if not (host := HOST.get()):
+        confirm(question, yes)
+    elif not (yes or await host.confirm(question)):
+        raise Failure(_NOT_CONFIRMED)
 
 
 def ask(question: str) -> str | None:

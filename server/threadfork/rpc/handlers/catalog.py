@@ -8,7 +8,7 @@ from anyio.to_thread import run_sync
 from threadfork import limits
 from threadfork.config.home import codex_home
 from threadfork.config.layers import at, merge
-from threadfork.config.models import NamedModel, named_models, provider_in_use, providers
+from threadfork.config.models import NamedModel, provider_in_use, providers
 from threadfork.config.providers import ECHO, OPENAI, ProviderConfig
 from threadfork.config.schema import Config
 from threadfork.config.secrecy import public
@@ -27,13 +27,13 @@ from threadfork.rpc.handlers.config import IN_ORDER
 from threadfork.rpc.peer import Call
 from threadfork.threads.authority import is_profile_allowed
 from threadfork.threads.events import SkillsChanged
+from threadfork.threads.model_choices import efforts_of
 from threadfork_protocol import catalog as wire
 from threadfork_protocol import methods
 from threadfork_protocol.base import Empty
 from threadfork_protocol.turns import CollaborationModeListResponse, CollaborationModeMask
 
 _STAND_IN = "An offline stand-in that repeats your prompts. It is not a language model."
-_USUAL_EFFORTS = ("low", "medium", "high")
 _EFFORTS = {
     "none": "Answers without thinking first.",
     "minimal": "Hardly thinks: the quickest and cheapest.",
@@ -52,23 +52,8 @@ _PERMISSION_PROFILES = {
 
 @serves(methods.MODEL_LIST)
 async def list_models(call: Call, params: wire.ModelListParams) -> wire.ModelListResponse:
-    layers, known = await run_sync(call.manager.config.layers), call.manager.providers
-    config = await run_sync(call.manager.config.load)  # which has the login
-    named = named_models(layers, params.model_provider)
-    provider = params.model_provider or named[0].provider
-    offered = await known.offered(config, provider)
-    is_borrowed = named[0].provider != provider or (
-        provider != config.default_provider and named[0].name == config.model
-    )
-    if offered and is_borrowed and named[0].name not in offered:
-        named = []  # the config names no model of this provider's
-    models = {model.name: model for model in named}
-    for name in offered:
-        models.setdefault(name, NamedModel(name, provider, None, is_named=False))
-    rows = [
-        _model(model, known.known_facts(config, provider, model.name, {}), is_default=not number)
-        for number, model in enumerate(models.values())
-    ]
+    choices = await call.manager.models(params.model_provider)
+    rows = [_model(*choice, is_default=not number) for number, choice in enumerate(choices)]
     data, cursor = inputs.page_of(rows, params, lambda row: row.id)
     return wire.ModelListResponse(data=data, next_cursor=cursor)
 
@@ -165,10 +150,9 @@ def _model(model: NamedModel, facts: Facts, *, is_default: bool) -> wire.Model:
     description += f" Takes {facts.window:,} tokens." if facts.window else ""
     effort = model.effort or facts.default_effort or "medium"
     effort = nearest_effort(effort, facts.efforts) or effort
-    efforts = dict.fromkeys((*_USUAL_EFFORTS, effort)) if facts.efforts is None else facts.efforts
     options = [
         wire.ReasoningEffortOption(reasoning_effort=each, description=_EFFORTS.get(each, each))
-        for each in (() if model.provider == ECHO else efforts)
+        for each in efforts_of(model.provider, facts, effort)
     ]
     return wire.Model(
         id=model.name,
