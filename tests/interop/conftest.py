@@ -6,6 +6,7 @@ import pytest
 
 from tests.interop.titles import TitlingModel
 from tests.support.servers import THREADFORK, Site
+from tests.support.shapes import check_message
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,5 +27,5 @@ def model():
 def site(request, tmp_path, model):
     """With `--server`, another executable: a test that passes on Codex expects nothing wrong."""
     executable = os.path.abspath(shutil.which(request.config.getoption("--server") or THREADFORK))
-    with Site(tmp_path, model.url, check=None, executable=executable) as site:
+    with Site(tmp_path, model.url, check=check_message, executable=executable) as site:
         yield site

@@ -5,9 +5,14 @@ import json
 import pytest
 
 from tests.interop.acp import Editor
+from tests.interop.programs import node_program
 from tests.interop.titles import TITLE
 from tests.support.tooling import answer, asked, will_call
 from tests.support.wire import dialogue
+
+
+def _anything(*_):
+    """These messages are the adapter's, and not for us to judge."""
 
 
 @pytest.fixture
@@ -15,7 +20,9 @@ def launch(site):
     editors = []
 
     def launch():
-        editors.append(editor := Editor(site, site.root / f"adapter-{len(editors)}.log"))
+        env = {"CODEX_PATH": site.executable, "NO_BROWSER": "1"}
+        log = site.root / f"adapter-{len(editors)}.log"
+        editors.append(editor := Editor([node_program("codex-acp")], env, site, log, _anything))
         editor.call("initialize", protocolVersion=1, clientCapabilities={})
         return editor
 

@@ -60,7 +60,9 @@ class Agent:
     def _notice(self, tasks: TaskGroup, notification: Notification) -> None:
         match notification.method, notification.params:
             case "session/cancel", {"sessionId": str(session_id)}:
-                if not self._editor.cancel(session_id.lower()):
+                for call in (calls := self._editor.calls_of(session_id.lower())):
+                    call.cancelled.set()
+                if not calls:  # a goal's turn needs no prompt
                     tasks.start_soon(self._editor.interrupt, session_id.lower())
             case "$/cancel_request", {"requestId": wanted}:
                 for call in (call for call, each in self._calls.items() if each == wanted):

@@ -75,12 +75,8 @@ class Editor:
         if take := self._awaited.pop(answer.id, None):
             take(answer.value)
 
-    def cancel(self, session_id: str) -> bool:
-        """Cancel a session's prompts. False if it has none."""
-        prompts = [each for each in self.calls if each.session_id == session_id]
-        for call in prompts:
-            call.cancelled.set()
-        return bool(prompts)
+    def calls_of(self, session_id: str) -> list["Call"]:
+        return [each for each in self.calls if each.session_id == session_id]
 
     async def interrupt(self, thread_id: str) -> None:
         """Stop whatever runs in a thread, and its sub-agents."""

@@ -231,7 +231,8 @@ async def delete(call: Call, params: wire.OfSession) -> JsonObject:
 
 
 async def _stop(call: Call, session_id: str) -> None:
-    call.client.cancel(session_id)
+    for each in call.client.calls_of(session_id):
+        each.cancelled.set()
     await call.client.interrupt(session_id)
 
 

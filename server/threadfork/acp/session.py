@@ -150,8 +150,10 @@ class Session:
                 self._think(item_key(turn_id, item_id), text)
             case channel.SummaryPartAdded(item_id, index) if index:
                 self._think(item_key(turn_id, item_id), "\n\n")
-            case channel.Failed(failure, will_retry) if will_retry or not self.prompts:
-                self.warn(failure.message)
+            case channel.Failed(failure, will_retry) if will_retry or not self._editor.calls_of(
+                self.id
+            ):
+                self.warn(failure.message)  # otherwise the prompt's own end reports it
             case tool_events.PlanUpdated(steps):
                 entries = [{"content": s, "status": how, "priority": "medium"} for s, how in steps]
                 self.update("plan", {"entries": entries})

@@ -13,6 +13,7 @@ from threadfork import __version__, limits
 from threadfork.cli.client import served
 from threadfork.cli.options import json_option
 from threadfork.cli.text import plain
+from threadfork.cli.ui.host import HOST
 from threadfork.cli.ui.progress import TurnView, follow
 from threadfork.cli.ui.terminal import (
     clip,
@@ -167,7 +168,7 @@ async def ask_author(
     fork = await client.fork_author(path, line, question or None)
     assert isinstance(fork.opened, ThreadWhyResponse)
     prompt, author = fork.opened.prompt, fork.opened.author
-    if sys.stderr.isatty() and not as_json:
+    if (sys.stderr.isatty() or HOST.get()) and not as_json:
         note(*_about(author), "")
     view = TurnView(fork.info.cwd, answers=not as_json)
     turn = await follow(fork, partial(fork.send, prompt), view)
