@@ -94,10 +94,10 @@ class Home:
     def restore(self) -> None:
         _mirror(self._as_built, self.path)
 
-    def spawn(self) -> Server:
+    def spawn(self, command: str = "app-server") -> Server:
         (self.path / "config.toml").write_text(_CONFIG.format(url=self.side.model.url))
         env = {"PATH": os.environ["PATH"], "HOME": str(self.path), "CODEX_HOME": str(self.path)}
-        return Server(self.side.executable, env, self.side.project)
+        return Server(self.side.executable, env, self.side.project, command)
 
     def _build(self) -> Contents:
         self.path.mkdir(parents=True)

@@ -128,6 +128,12 @@ def startup(run: Run) -> Iterator[Row]:
             sides = run.on_each_side(trials.starting(with_turn=with_turn), STANDARD)
             samples = run.interleave({"Floor": trials.floor(run.ours(STANDARD)), **sides}, CLOSE)
             yield Row(name, title, "ms", samples, OURS, "Floor", most)
+    if run.wants("acp"):
+        home = run.ours(STANDARD)
+        usual = trials.starting(with_turn=False)(home)
+        samples = run.interleave({"app-server": usual, "acp": trials.starting_acp(home)}, CLOSE)
+        title = "From spawning to the reply to ACP's `initialize`"
+        yield Row("acp", title, "ms", samples, "acp", "app-server", 1)
 
 
 def scale(run: Run) -> Iterator[Row]:

@@ -220,6 +220,16 @@ def starting(*, with_turn: bool) -> Trial:
     return trial
 
 
+def starting_acp(home: Home) -> Samples:
+    while True:
+        home.restore()
+        with home.spawn("acp") as server:
+            timed = server.call("initialize", protocolVersion=1)
+            require(timed.result["agentInfo"]["name"] == "threadfork", "a wrong agentInfo")
+            sample = Sample((timed.ended - server.began) * 1000, server.cpu_when_heard)
+        yield sample
+
+
 def floor(home: Home) -> Samples:
     """The least that any server on these libraries needs to start."""
     while True:

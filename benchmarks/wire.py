@@ -45,13 +45,15 @@ class Timed:
 
 
 class Server:
-    def __init__(self, executable: Path, env: Mapping[str, str], cwd: Path) -> None:
+    def __init__(
+        self, executable: Path, env: Mapping[str, str], cwd: Path, command: str = "app-server"
+    ) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._ids = itertools.count()
         self.cpu_when_heard = 0.0
         self.began = time.perf_counter()
         self._process = subprocess.Popen(
-            [executable, "app-server"],
+            [executable, command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

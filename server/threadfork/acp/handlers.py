@@ -158,7 +158,7 @@ async def _open(call: Call, opened: Opened, params: wire.NewSession) -> Session:
     options = await options_for(call.manager, info.id, settings, params.additional_directories)
     session = editor.sessions.setdefault(info.id, Session(editor, info.id, settings, options))
     session.settings, session.options, session.title = settings, options, views.title_of(info)
-    warnings = params.warnings()
+    session.folder, warnings = params.cwd, params.warnings()
     for each in params.config_options:
         try:
             await _choose(call, session, each.config_id, each.value)
@@ -264,7 +264,7 @@ async def _choose(call: Call, session: Session, option: str, value: object) -> N
 @_serves("session/prompt", wire.Prompt)
 async def prompt(call: Call, params: wire.Prompt) -> JsonObject:
     session = call.client.session(params.session_id)
-    command = params.prompt[0].type == "text" and SLASH_COMMAND.fullmatch(params.as_typed())
+    command = SLASH_COMMAND.fullmatch(params.as_typed(session.folder))
     session.begin_prompt()
     if not command:
         return await _take_turn(call, session, UserMessage(new_id(), params.parts()))

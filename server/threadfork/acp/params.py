@@ -150,9 +150,19 @@ class Prompt(OfSession):
     def parts(self) -> tuple[Part, ...]:
         return tuple(map(_part, self.prompt))
 
-    def as_typed(self) -> str:
-        """The prompt as one text, with each attached file's path in its place."""
-        return "".join(map(_typed, self.prompt)).strip()
+    def as_typed(self, folder: str) -> str:
+        """The prompt as one text. A file after a space was typed there, and gives its path.
+
+        Any other is left out, since some editors attach the open file to each prompt.
+        """
+        line = ""
+        for block in self.prompt:
+            if isinstance(block, _TextBlock):
+                line += block.text
+            elif line[-1:].isspace() and not isinstance(block, _ImageBlock):
+                uri = block.uri if isinstance(block, _LinkBlock) else block.resource.uri
+                line += _path_in(uri).removeprefix(f"{folder}/")
+        return line.strip()
 
     @property
     def has_image(self) -> bool:
@@ -180,15 +190,6 @@ def _embedded(file: _Resource) -> Part:
         problem = f"{file.uri} is neither text nor an image; give the agent its path instead"
         raise Refusal("invalid-input", problem) from None
     return Text(views.as_attached(file.uri, text))
-
-
-def _typed(block: _Block) -> str:
-    match block:
-        case _TextBlock():
-            return block.text
-        case _ImageBlock():
-            return ""
-    return _path_in(block.uri if isinstance(block, _LinkBlock) else block.resource.uri)
 
 
 def _path_in(uri: str) -> str:

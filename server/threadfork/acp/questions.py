@@ -101,8 +101,9 @@ class Questions:
     ) -> JsonObject:
         key = views.item_key(turn_id, question.item_id)
         action = session.actions.get(key)
-        call = views.tool_call(key, action, is_done=False) if action else {"toolCallId": key}
-        call |= _request(question, call.get("content", [])) | {"status": "pending"}
+        call = views.tool_call(key, action, is_done=False) if action else {}
+        call |= _request(question, call.get("content", []))
+        call |= {"toolCallId": key, "status": "pending"}
         if thread_id != session.id:
             name = (await self._editor.manager.read(thread_id)).info.summary.name
             call["title"] = f"{views.code(name or thread_id)} asks: {call.get('title', '')}"

@@ -53,6 +53,7 @@ class Session:
         self.id = thread_id
         self.settings = settings
         self.options = options
+        self.folder = settings.cwd  # as the editor names it, also for a thread in a workspace
         self.title: str | None = None
         self.running: set[str] = set()  # the threads that are in a turn: its own, and sub-agents
         self.ended: list[Turn] = []  # its turns, while a prompt waits for one
@@ -200,7 +201,7 @@ class Session:
         shape = views.tool_call(key, action, is_done=is_done)
         if not is_own:
             shape["title"] = f"Sub-agent: {shape['title']}"
-        is_known = is_done and self.actions.pop(key, None)
+        is_known = is_done and self.actions.pop(key, None) is not None
         self.update("tool_call_update" if is_known else "tool_call", shape)
 
     def _show_output(self, key: str, text: str) -> None:

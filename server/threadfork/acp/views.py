@@ -166,7 +166,7 @@ def _command(run: items.CommandRun) -> JsonObject:
         "kind": kind,
         "locations": [{"path": step.path} for step in steps if step.kind == "read" and step.path],
         "rawInput": {"command": line, "cwd": run.cwd},
-        "content": verbatim(run.output and run.output.text, ending),
+        "content": verbatim(run.output.text if run.output else None, ending),
     }
 
 
