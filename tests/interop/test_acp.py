@@ -12,10 +12,12 @@ from tests.support import mcp_plain, sub_agents
 from tests.support.model import Status
 from tests.support.tooling import answer, asked, results, will_call
 from tests.support.wire import dialogue
+from threadfork.cli.commands.slash import COMMANDS
 
 pytestmark = pytest.mark.extension
 
 PNG = base64.b64encode(b"\x89PNG pixels").decode()
+OUTSIDE = {"sandbox_permissions": "require_escalated", "justification": "Why not?"}
 ASKS = 'approval_policy = "on-request"\n'
 
 
@@ -156,12 +158,23 @@ def test_tools_are_shown_and_approvals_reach_the_editor(launch, site, model):
     assert editor.await_update(sessionUpdate="plan")["entries"][0]["status"] == "in_progress"
     assert editor.await_update(kind="read", status="completed")["locations"] == [{"path": path}]
 
-    (tool,) = (t["name"] for t in model.requests[-1].body["tools"] if t["name"].endswith("_about"))
-    will_call(model, tool, {})
+    (tool,) = (t["name"] for t in model.requests[-1].body["tools"] if t["name"].endswith("_reply"))
+    form = {"type": "object", "properties": {"size": {"type": "integer"}}}
+    will_call(model, tool, {"elicit": {"message": "How many?", "requestedSchema": form}})
     request_id = editor.ask(session, "call it")
     assert "My tools" in permit(editor, "accept")["toolCall"]["title"]
+    answer(editor, asked(editor, "elicitation/create"), action="accept", content={"size": 42})
     editor.result(request_id)
-    editor.await_update(title="Call `My tools.about`", status="completed")
+    done = editor.await_update(title="Call `My tools.reply`", status="completed")
+    assert "42" in done["content"][0]["content"]["text"]
+
+    will_call(
+        model, "exec_command", {"cmd": "touch -c x", "prefix_rule": ["touch", "-c"], **OUTSIDE}
+    )
+    request_id = editor.ask(session, "for good")
+    permit(editor, "acceptWithExecpolicyAmendment")
+    editor.result(request_id)
+    assert '"touch", "-c"' in next(site.home.glob("rules/*")).read_text()
 
     request_id = editor.ask(session, "again")
     waiting = asked(editor, "session/request_permission")
@@ -191,11 +204,7 @@ def test_the_chats_commands_work_in_an_editor(launch, site, model):
     editor, made = launch(), site.project / "a.txt"
     session = editor.open("session/new")["sessionId"]
     offered = editor.await_update(sessionUpdate="available_commands_update")["availableCommands"]
-    outside = {
-        "cmd": "touch b.txt",
-        "sandbox_permissions": "require_escalated",
-        "justification": "?",
-    }
+    outside = {"cmd": "touch b.txt", **OUTSIDE}
     sub_agents.play(
         model, go=[sub_agents.write("a.txt", "```\n")], more=[("exec_command", outside)]
     )
@@ -223,8 +232,6 @@ def test_the_chats_commands_work_in_an_editor(launch, site, model):
     editor.await_update(content={"type": "text", "text": "\n\nso far"})
     editor.cancel(session)
     assert editor.result(request_id)["stopReason"] == "cancelled"
-
-    from threadfork.cli.commands.slash import COMMANDS
 
     assert {each["name"] for each in offered} <= COMMANDS.keys()
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 from typing import TYPE_CHECKING
 
 import anyio
@@ -16,6 +17,7 @@ from threadfork.threads.subscriptions import Client
 from threadfork.tools.events import (
     CommandApproval,
     McpApproval,
+    McpElicitation,
     PatchApproval,
     Question,
     UserQuestions,
@@ -31,6 +33,7 @@ Approval = CommandApproval | PatchApproval | McpApproval
 ALLOW = {"optionId": "accept", "name": "Allow", "kind": "allow_once"}
 REJECT = {"optionId": "decline", "name": "Reject", "kind": "reject_once"}
 _ALWAYS = {"optionId": "acceptForSession", "name": "Allow in this session", "kind": "allow_always"}
+_WITH_A_RULE = "acceptWithExecpolicyAmendment"
 _CANNOT = "The editor cannot answer this."
 
 
@@ -83,18 +86,23 @@ class Questions:
         if isinstance(question, UserQuestions):
             form = {each["id"]: _field(each) for each in question.questions}
             schema = {"type": "object", "properties": form}
-            reply = await self._fill_in(session, "The agent asks:", schema)
+            shown = {"mode": "form", "message": "The agent asks:", "requestedSchema": schema}
+            reply = await self._elicit(session, shown)
             given = {name: at(reply, ("content", name)) for name in form}
             is_answered = reply.get("action") == "accept"
             return {"answers": {n: {"answers": [v]} for n, v in given.items() if v and is_answered}}
+        if isinstance(question, McpElicitation):
+            who, said = views.code(question.server), question.params["message"]
+            message = f"The MCP server {who} asks: {said}"
+            return await self._elicit(session, question.params | {"message": message})
         return _CANNOT
 
-    async def _fill_in(self, session: Session, message: str, schema: object) -> JsonObject:
-        if not self._editor.has("elicitation", "form"):
-            session.warn("A question to you was declined, because this editor shows no forms.")
+    async def _elicit(self, session: Session, shown: JsonObject) -> JsonObject:
+        """Show a form or a link. ACP has both in the shapes of MCP."""
+        if not self._editor.has("elicitation", shown["mode"]):
+            session.warn("A question to you was declined, because this editor cannot show it.")
             return {"action": "decline"}
-        form = {"mode": "form", "message": message, "requestedSchema": schema}
-        return await self._editor.request("elicitation/create", {"sessionId": session.id, **form})
+        return await self._editor.request("elicitation/create", {**shown, "sessionId": session.id})
 
     async def _approve(
         self, session: Session, thread_id: str, turn_id: str | None, question: Approval
@@ -107,15 +115,27 @@ class Questions:
         if thread_id != session.id:
             name = (await self._editor.manager.read(thread_id)).info.summary.name
             call["title"] = f"{views.code(name or thread_id)} asks: {call.get('title', '')}"
-        is_once = isinstance(question, McpApproval) and not question.offers_session
-        decision = await self.permission(session, call, ALLOW, *[_ALWAYS] * (not is_once), REJECT)
+        decision = await self.permission(session, call, ALLOW, *_lasting(question), REJECT)
         if decision.startswith("accept"):
             session.update("tool_call_update", {"toolCallId": key, "status": "in_progress"})
+        if decision == _WITH_A_RULE and isinstance(question, CommandApproval):
+            return {"decision": {decision: {"execpolicy_amendment": list(question.prefix)}}}
         if not isinstance(question, McpApproval):
             return {"decision": decision}
         if decision == "acceptForSession":
             return {"action": "accept", "_meta": {"persist": "session"}}
         return {"action": decision}
+
+
+def _lasting(question: Approval) -> list[JsonObject]:
+    """The options that allow more than this one call."""
+    match question:
+        case McpApproval(offers_session=False):
+            return []
+        case CommandApproval(prefix=prefix) if prefix:
+            name = f"Always allow `{views.visible(shlex.join(prefix))}`, in every project"
+            return [_ALWAYS, {"optionId": _WITH_A_RULE, "name": name, "kind": "allow_always"}]
+    return [_ALWAYS]
 
 
 def _request(question: Approval, diffs: list[JsonObject]) -> JsonObject:

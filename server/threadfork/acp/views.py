@@ -147,7 +147,11 @@ def _details(action: Action) -> JsonObject:
             return {"title": title, "kind": "think", "content": verbatim(action.text)}
         case items.Compaction():
             return {"title": "Compact the context", "kind": "think"}
-    return {"title": action.type.replace("_", " ").capitalize(), "kind": "other"}
+        case items.WebSearch():
+            return {"title": f"Search the web: {code(action.subject)}", "kind": "fetch"}
+        case items.HookPrompt():
+            said = verbatim(action.text)
+            return {"title": "A hook keeps the turn going", "kind": "other", "content": said}
 
 
 def _result(part: Part) -> list[JsonObject]:

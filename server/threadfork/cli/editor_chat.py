@@ -46,14 +46,15 @@ async def run_command(command: Command) -> None:
 class _EditorChat(Chat):
     """A chat that stays in its thread, since an editor's session is that thread."""
 
-    def way_to(self, thread: str) -> str:
-        return f"Opening {thread} from the editor's past sessions"
+    def way_to(self, thread: str, called: str) -> str:
+        return f"Opening {called} from the editor's past sessions"
 
     async def enter_fork(self, fork: ThreadHandle) -> None:
         note(f"Made the fork {mention(fork.info)}.")
         if fork.info.workspace_fork:
             note(f"Its files are in {path_for_people(fork.info.cwd)}")
-        hint(f"This session stays in its own thread. {self.way_to('the fork')} goes on there.")
+        note("This session stays in its own thread.")
+        hint(f"{self.way_to(fork.id, 'the fork')} goes on there.")
 
     async def take_turn(
         self, begin: Callable[[], Awaitable[TurnHandle]], *, can_steer: bool = False

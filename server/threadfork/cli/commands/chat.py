@@ -116,8 +116,8 @@ class Chat:
         tokens = f"{usage.last.total_tokens:,}{f' of {window:,}' if window else ''} tokens"
         return ", ".join(filter(None, (tokens, screen().cost(self.thread.id))))
 
-    def way_to(self, thread: str) -> str:
-        """How the user gets to another thread, as the subject of a sentence."""
+    def way_to(self, thread: str, called: str) -> str:
+        """How to get to another thread, as a sentence's subject. `called` is it in plain words."""
         return f"`/switch {thread}`"
 
     async def enter_fork(self, fork: ThreadHandle) -> None:
@@ -125,7 +125,9 @@ class Chat:
         await self.move_to(fork)
         await self.introduce()
         if can_return:
-            hint(f"You are in the fork. {self.way_to(short_id(parent_id))} goes back.")
+            hint(
+                f"You are in the fork. {self.way_to(short_id(parent_id), 'the parent')} goes back."
+            )
 
     async def relatives(self) -> list[str]:
         """The names and short ids of this family's threads, for Tab to complete."""

@@ -199,7 +199,7 @@ async def _try(chat: "Chat", rest: str) -> None:
     elif comparison.tries:
         best = min(comparison.tries, key=lambda each: each.rank)
         merge = f"`/merge {best.name}` takes its changes. " * bool(best.files_changed)
-        hint(f"{merge}{chat.way_to(best.name)} goes on in it.")
+        hint(f"{merge}{chat.way_to(best.name, best.name)} goes on in it.")
     try_.require_success(comparison)
 
 
@@ -295,7 +295,7 @@ async def _blame(chat: "Chat", rest: str) -> None:
 async def _why(chat: "Chat", rest: str) -> None:
     place, _, question = rest.partition(" ")
     fork = await ask_author(chat.client, os.path.join(chat.thread.info.cwd, place), question)
-    hint(f"{chat.way_to(short_id(fork.id))} asks more.")
+    hint(f"{chat.way_to(short_id(fork.id), 'this new fork')} asks more.")
 
 
 @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
@@ -383,7 +383,8 @@ async def _merge(chat: "Chat", rest: str) -> None:
     if result.into_thread_id == chat.thread.id:
         await chat.thread.read(turns=False)  # it may have had no turn before
     elif result.into_thread_id:
-        hint(f"{chat.way_to(short_id(result.into_thread_id))} goes on in its parent.")
+        way = chat.way_to(short_id(result.into_thread_id), "that thread")
+        hint(f"{way} goes on in its parent.")
 
 
 @_command("compact", "", "Replace the model's context with a summary.")

@@ -16,6 +16,7 @@ from threadfork.cli.options import F, agent_flags, json_option
 from threadfork.cli.text import one_line
 from threadfork.cli.turn_options import as_seconds, limit_options, prompt_argument, turn_limits
 from threadfork.cli.ui import comparison as shown
+from threadfork.cli.ui.host import HOST
 from threadfork.cli.ui.progress import show_progress
 from threadfork.cli.ui.prompts import Approver
 from threadfork.cli.ui.screen import screen
@@ -163,7 +164,8 @@ class _Progress:
             step = shown.result_of(each), each.round
             is_news = self._logged.get(each.thread_id) != step
             self._logged[each.thread_id] = step
-            if is_news and comparison.check and not can_draw(sys.stderr):  # as in a build's log
+            has_live_rows = can_draw(sys.stderr) or HOST.get()
+            if is_news and comparison.check and not has_live_rows:  # as in a build's log
                 screen().lines(shown.progress_row(comparison, each))
 
     def rows(self) -> list[str]:

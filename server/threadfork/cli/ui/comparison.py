@@ -13,7 +13,16 @@ from rich.text import Text
 from threadfork import limits
 from threadfork.cli.text import one_line
 from threadfork.cli.ui import transcript
-from threadfork.cli.ui.terminal import count, dollars, shown_id, table, usage_facts, wants_colour
+from threadfork.cli.ui.terminal import (
+    count,
+    dollars,
+    is_for_people,
+    shown_id,
+    table,
+    usage_facts,
+    wants_colour,
+    width,
+)
 from threadfork_protocol.tries import Comparison, Try
 
 _PIPE_CELLS = 160
@@ -69,7 +78,7 @@ def _notes(comparison: Comparison, each: Try) -> list[str]:
 
 
 def show_side_by_side(tries: Sequence[Try]) -> None:
-    cells = shutil.get_terminal_size((_PIPE_CELLS, 0)).columns
+    cells = width() if is_for_people() else shutil.get_terminal_size((_PIPE_CELLS, 0)).columns
     coloured = sys.stdout.isatty() and wants_colour()
     console = Console(
         width=cells, force_terminal=coloured, color_system="standard" if coloured else None
@@ -101,7 +110,7 @@ def _text(lines: Sequence[tuple[str, str]], most: int | None = None) -> Text:
 
 
 def _heading(each: Try) -> Text:
-    between = "  " if sys.stdout.isatty() else "\n"  # a whole id needs the column's width
+    between = "  " if is_for_people() else "\n"  # a whole id needs the column's width
     title = f"{one_line(each.name)}{between}{shown_id(each.thread_id)}"
     style = "dim" if each.status == "completed" else "red"
     return _text([(title, "bold yellow"), (f"{one_line(each.model)} · {each.status}", style)])

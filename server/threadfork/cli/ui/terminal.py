@@ -34,6 +34,11 @@ def wants_colour() -> bool:
     return not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
+def is_for_people() -> bool:
+    """Whether results go to a terminal or an editor, and not to a program."""
+    return sys.stdout.isatty() or HOST.get() is not None
+
+
 def can_draw(stream: TextIO) -> bool:
     """Whether a stream is a terminal that can move its cursor."""
     return stream.isatty() and os.environ.get("TERM") != "dumb"
@@ -83,7 +88,7 @@ def clip(text: str, cells: int) -> str:
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, whole: bool = False) -> None:
     """Print rows with tabs, or on a terminal aligned, with the last column cut unless `whole`."""
-    if not sys.stdout.isatty():
+    if not is_for_people():
         say(*("\t".join(map(one_line, row)) for row in rows))
         return
 
@@ -187,7 +192,7 @@ def usage_facts(usage: TurnUsage | None) -> list[str]:
 
 def path_for_people(path: str) -> str:
     home = os.path.expanduser("~")
-    inside = sys.stdout.isatty() and f"{path}/".startswith(f"{home}/")
+    inside = is_for_people() and f"{path}/".startswith(f"{home}/")
     return one_line(f"~{path.removeprefix(home)}" if inside else path)
 
 
@@ -197,7 +202,7 @@ def short_id(full_id: str) -> str:
 
 
 def shown_id(full_id: str) -> str:
-    return short_id(full_id) if sys.stdout.isatty() else one_line(full_id)
+    return short_id(full_id) if is_for_people() else one_line(full_id)
 
 
 def own_name(name: str | None) -> str | None:
@@ -214,7 +219,7 @@ def mention(thread: Thread) -> str:
 
 def time_for_people(seconds: int) -> str:
     moment = datetime.fromtimestamp(seconds).astimezone()
-    if not sys.stdout.isatty():
+    if not is_for_people():
         return moment.isoformat()
     if (age := int(time.time()) - seconds) >= 14 * 86400:
         return f"{moment:%Y-%m-%d}"
