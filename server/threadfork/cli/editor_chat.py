@@ -18,7 +18,7 @@ from threadfork.cli.ui.host import HOST
 from threadfork.cli.ui.screen import Screen, screen
 from threadfork.cli.ui.terminal import clip, hint, mention, note, path_for_people
 from threadfork.limits import CLI_PREVIEW_CELLS
-from threadfork_client import Notice, ThreadforkError, ThreadHandle, TurnHandle
+from threadfork_client import EndedTurn, Notice, ThreadforkError, ThreadHandle, TurnHandle
 from threadfork_client.client import attach
 from threadfork_protocol import methods
 
@@ -58,10 +58,12 @@ class _EditorChat(Chat):
 
     async def take_turn(
         self, begin: Callable[[], Awaitable[TurnHandle]], *, can_steer: bool = False
-    ) -> None:
+    ) -> EndedTurn:
         """Only wait for the turn. The session shows it, as it does any turn of its thread."""
-        if (await (await begin()).wait()).status == "interrupted":
+        turn = await (await begin()).wait()
+        if turn.status == "interrupted":
             raise click.Abort
+        return turn
 
 
 class _EditorHost(Screen):
