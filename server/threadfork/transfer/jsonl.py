@@ -4,6 +4,7 @@ Whatever else stands among them is passed over.
 """
 
 import codecs
+import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
@@ -184,6 +185,15 @@ def opening(file: BinaryIO) -> Iterator[JsonObject]:
                 return
 
 
+def lines_with(path: Path, mark: re.Pattern[bytes], start: int) -> Iterator[tuple[int, JsonObject]]:
+    """The offsets and objects of the lines that hold a mark, from an offset on."""
+    with path.open("rb") as file:
+        for line in _lines(file, start):
+            if mark.search(line) and (value := _salvaged(line, None)) is not None:
+                yield start, value
+            start += len(line)
+
+
 def document(path: Path) -> JsonObject:
     """The object in a small JSON file beside a source. It is empty if there is none."""
     with suppress(OSError, ValueError, Refusal):
@@ -198,13 +208,13 @@ def whole_text(path: Path) -> bytes:
         return b"".join(unpacked(file))
 
 
-def _lines(file: BinaryIO) -> Iterator[bytes]:
-    """With their ends."""
+def _lines(file: BinaryIO, start: int = 0) -> Iterator[bytes]:
+    """With their ends, from an offset in the unpacked text."""
     file.seek(0)
     is_plain = _is_plain(file.read(limits.IMPORT_HEAD_BYTES))
-    file.seek(0)
+    file.seek(start if is_plain else 0)
     if not is_plain:
-        yield from _split(unpacked(file))
+        yield from (line for line in _split(unpacked(file)) if (start := start - len(line)) < 0)
         return
     while line := file.readline(limits.IMPORT_LINE_BYTES):
         if len(line) == limits.IMPORT_LINE_BYTES and not line.endswith(b"\n"):

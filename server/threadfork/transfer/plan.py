@@ -75,7 +75,7 @@ class _Search:
             is_apart = source.id_recurs and main.id_recurs and source.thread_id == main.thread_id
             begun = (source if is_apart else main).created_at_ms if main.id_recurs else None
             copies[main.thread_id, begun][source.path, source.id] = source
-        return [_fullest(list(each.values())) for each in copies.values()]
+        return _with_shared_starts([_fullest(list(each.values())) for each in copies.values()])
 
     def files_under(self, root: Path) -> Iterator[Path]:
         visited = {self._home}  # links may loop
@@ -120,6 +120,18 @@ def _fullest(copies: list[Source]) -> Source:
     chosen = max(copies, key=lambda source: (source.is_primary, source.size))
     others = (each.path for each in copies if each is not chosen)
     return replace(chosen, duplicates=(*chosen.duplicates, *others))
+
+
+def _with_shared_starts(sources: list[Source]) -> list[Source]:
+    """Of those that begin alike and whose parents are unknown, each needs the older ones."""
+    ids = {source.thread_id for source in sources}
+    older = defaultdict[object, list[str]](list)
+    linked: dict[Source, Source] = {}
+    for source in sorted(sources, key=lambda each: (each.created_at_ms, each.size)):
+        if source.start and source.parent_id not in ids:
+            linked[source] = replace(source, needs=tuple(older[source.start]))
+            older[source.start].append(source.thread_id)
+    return [linked.get(source, source) for source in sources]
 
 
 @dataclass(slots=True)

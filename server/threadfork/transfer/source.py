@@ -1,6 +1,6 @@
 """What a format gives the import: a finder of its conversations, and a reader for each."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +24,7 @@ class Source:
     parent_id: str | None = None  # the thread that it is a fork of
     agent_of: str | None = None  # the thread whose sub-agent it is
     needs: tuple[str, ...] = ()  # other threads that hold some of its history
+    start: Hashable = None  # names its first message, which a copy that names no parent has too
     former_ids: tuple[str, ...] = ()  # the thread ids that it had before, newest first
     id_recurs: bool = False  # a conversation that began at another time may have this id too
     is_primary: bool = False  # files with its id, or a former one, are left-over copies

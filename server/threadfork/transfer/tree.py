@@ -297,6 +297,8 @@ class _Tree:
             self._turns.add(turn := self._turn_of(events), events)
             self._file_places(turn.number, turn.end)
             self._is_started = False
+            if self._has_grown and (end := self._ends.get(turn.key)) and not end.was_reset:
+                del self._ends[turn.key]  # this path repeats that branch
             self._before = self._before if turn.is_empty else turn
 
     def _file_places(self, number: int | None, end: int) -> None:

@@ -23,7 +23,7 @@ from threadfork.transfer.recording import records_of
 from threadfork.transfer.scratch import Scratch, ScratchDict, ScratchList
 from threadfork.transfer.turns import Conversation, Stretch, Turn
 
-READING = 2
+READING = 3
 """Goes up when the same source gives other keys. A thread of an older reading is then mended."""
 
 

@@ -123,11 +123,50 @@ def test_a_search_shows_once_and_a_rollout_needs_no_header(store, tmp_path):
     assert ("leeks" in str(search), refused.status) == (True, "declined")
 
 
+def test_codexs_newer_lines_and_a_command_that_fails_after_its_call(store, tmp_path):
+    rollout = Rollout(tmp_path / "codex", 1).begin("a")
+    rollout.event("item_completed", item={"type": "Extension", "kind": "web.search", "query": "q"})
+    frame = "Wall time: 1 seconds\nProcess {}\nOutput:\n"
+    rollout.call("1", "exec_command", '{"cmd": "make"}', frame.format("running with session ID 7"))
+    rollout.call("2", "write_stdin", '{"session_id": 7}', frame.format("exited with code 2"))
+    rollout.item("agent_message", author="/root/one", content=[{"text": "first report"}])
+    rollout.line("inter_agent_communication", author="/root/two", content="second report")
+    assert imported(store, rollout.path)[0]["warnings"] == []
+    _, search, run, _ = items(store, rollout.id)
+    assert "'q'" in str(search)
+    assert (run.command, run.status, run.exit_code) == ("make", "failed", 2)
+    assert told(store, rollout.id)[-2:] == ["first report", "second report"]
+
+
+def test_openclaws_path_skips_side_entries_lost_targets_and_what_a_reset_ended(store, tmp_path):
+    session = Session(tmp_path / "claw", 1, version=4).turns("old")
+    before_reset = session.leaf
+    session.entry("reset").turns("a").entry("leaf", targetId="gone")
+    session.entry("message", appendMode="side", message={"role": "user", "content": "side"})
+    session.turns("b").say("assistant", "re: b", openclawDeliveryMirror={"kind": "channel-final"})
+    session.leaf = before_reset
+    (row,) = imported(store, session.turns("c").path)
+    assert told(store, session.id) == ["a", "re: a", "b", "re: b", "c", "re: c"]
+    assert [prompts(store, each) for each in row["branchThreadIds"]] == [["old"]]
+
+
+def test_a_backup_does_not_stand_in_for_its_session_even_if_it_is_longer(store, tmp_path):
+    session = Session(tmp_path / "claw", 1)
+    header = session.path.read_text()
+    backup = session.turns("a", "b").path.rename(session.path.with_suffix(".jsonl.bak-7-1"))
+    session.path.write_text(header)
+    (row,) = imported(store, session.turns("c").path.parent)
+    assert (prompts(store, session.id), backup.name in row["warnings"][0]) == (["c"], True)
+
+
 @pytest.mark.parametrize(
     "envelope",
     [
         "[Tue 2026-03-03 09:00 UTC] {}",
         "[Telegram Ann id:7 +2m 2026-03-03 09:00 UTC] {}\n[message_id: 5]",
+        "Delivery: to send a message, use the `message` tool.\n\n[Tue 2026-03-03 09:00 UTC] {}",
+        "[Chat messages since your last reply - for context]\nBo: hi\n\n"
+        "[Current message - respond to this]\n{}",
         "System: [2026-03-03 09:00:00 UTC] Exec finished\n\nSender: ⟦openclaw:ctx⟧\n"
         "```json\n{{}}\n```\n\n{}",
     ],

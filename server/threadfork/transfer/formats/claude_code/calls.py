@@ -13,7 +13,7 @@ from threadfork.transfer.values import count, table, tables, text, texts
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (-?\d{1,9})\n?")
 _DECLINED = ("The user doesn't want to proceed", "The user doesn't want to take this action")
 _SAVED = re.compile(r"\s*<persisted-output>\n.*? saved to: (.+)")
-_RESULTS = "tool-results"
+RESULTS = "tool-results"
 _PAIR = "old_string", "new_string"
 
 
@@ -77,9 +77,9 @@ class Calls:
     def _saved(self, given: str) -> str | None:
         """The whole output. Its path may be stale, or a parent's, but stays in the project."""
         *_, session, _, name = ["", "", *re.split(r"[/\\]", given)]
-        path = self._folder / _RESULTS / name
+        path = self._folder / RESULTS / name
         if not path.exists() and session.strip("."):
-            path = self._folder.parent / session / _RESULTS / name
+            path = self._folder.parent / session / RESULTS / name
         data = content.side_file(path, self._reader)
         return None if data is None else data.decode(errors="replace")
 

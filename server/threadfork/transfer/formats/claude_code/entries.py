@@ -2,6 +2,7 @@
 
 A response has a line for each block, and each result hangs from its own call. So that those do not
 look like branches, one step holds a whole response, with its results and the bookkeeping around it.
+Hooks and reports of progress hang from any earlier line, and never move the conversation.
 """
 
 import re
@@ -16,6 +17,7 @@ from threadfork.transfer.content import blocks_of, parts_of
 from threadfork.transfer.events import LAST, Event, Reading, Step, Title
 from threadfork.transfer.formats.claude_code.calls import Calls
 from threadfork.transfer.jsonl import Reader
+from threadfork.transfer.scratch import ScratchDict
 from threadfork.transfer.values import count, table, text, texts, time_ms
 
 _NODES = ("user", "assistant", "system", "attachment", "progress")
@@ -26,13 +28,16 @@ _BOOKKEEPING = {
     *("tools-used", "call-started", "agent-name", "agent-color", "agent-setting", "pr-link"),
     *("worktree-state", "content-replacement", "attribution-snapshot", "bridge-session"),
 }
-_TAG = re.compile(r"\s*<([a-z_-]+)>")
+_TAG = re.compile(r"\s*<([a-z_-]+)[ >]")
 # What Claude Code and its editors put before or after the words of a prompt.
 _AROUND = re.compile(r"\s*<(system-reminder|ide_[a-z_]+)>.*?</\1>\s*", re.DOTALL)
 _LOCAL = ("local-command-stdout", "local-command-stderr", "local-command-caveat")
-_RELAYED = ("task-notification", "teammate-message", "bash-notification", "user-memory-input")
+_RELAYED = {
+    *("task-notification", "bash-notification", "teammate-message", "agent-message"),
+    *("user-memory-input", "user-prompt-submit-hook"),
+}
 _REMINDERS = ("<system-reminder>", "<local-command-caveat>", "Caveat: The messages", "[Image")
-_INTERRUPTED = "[Request interrupted by user"
+_INTERRUPTED = re.compile(r"\[Request interrupted by user[^\]]*\]\s*")
 _SUMMARY = re.compile(r"^Summary:\s*", re.MULTILINE)
 _AFTER_SUMMARY = re.compile(
     r"\n(If you need specific details from before|(Please c|C)ontinue the conversation from where)"
@@ -52,24 +57,17 @@ def _is_synthetic(line: JsonObject) -> bool:
 
 
 def readings_of(
-    lines: Iterable[JsonObject],
-    at_ms: int,
-    folder: Path,
-    reader: Reader,
-    *,
-    is_agent: bool,
-    is_named: bool,
+    lines: Iterable[JsonObject], at_ms: int, folder: Path, name: str, reader: Reader
 ) -> Iterator[Reading]:
-    steps = _Steps(at_ms, Calls(folder, reader), reader)
+    """`name` is one that a side file gives, and `folder` holds the side files."""
+    steps, is_named = _Steps(at_ms, Calls(folder, reader), reader), bool(name)
+    yield Title(name)
     for line in lines:
-        kind = line.get("type")
+        kind = text(line.get("type"))
         if kind == "custom-title" or (kind == "ai-title" and not is_named):
             name = text(line.get("customTitle") or line.get("aiTitle"))
             is_named = kind == "custom-title" and bool(name)
             yield Title(name)
-        elif line.get("isSidechain") is True and not is_agent:
-            reader.pass_over("inline sub-agent line", "Left out a sub-agent's lines in this file.")
-            continue
         elif kind not in _NODES and kind != "ai-title":
             reader.pass_over_kind(kind, _BOOKKEEPING)
         if kind in _NODES or "parentUuid" in line:
@@ -85,6 +83,8 @@ class _Steps:
         self._events: list[e.Timed] = []
         self._ids: dict[str, None] = {}
         self._parent: str | None = LAST
+        # By the id of each earlier line: that id, or for a line in no step, its parent's.
+        self._earlier = ScratchDict[tuple[str | None]](reader.scratch)
         self._response: object = None  # the id of the open step's response
         self._usage: JsonObject = {}
         self._boundary: JsonObject | None = None  # of a compaction that is not yet in a step
@@ -92,24 +92,23 @@ class _Steps:
         self._command: str | None = None  # that the user ran, whose output is yet to come
 
     def take(self, line: JsonObject) -> Iterator[Step]:
-        uuid, parent = text(line.get("uuid")), _parent_of(line)
-        ids = [each for each in (_copied_id(line), uuid) if each]
-        if uuid in self._ids:
+        uuid, kind = text(line.get("uuid")), line.get("type")
+        ids = [each for each in (copied_id(line), uuid) if each]
+        if self._is_repeated(uuid, parent_of(line)):
             return self._reader.pass_over("repeated line")
         if self._summary is not None and _preserved(self._boundary).keys().isdisjoint(ids):
             yield from self._compaction()
         self._at_ms = time_ms(line.get("timestamp"), self._at_ms)
-        message = table(line.get("message"))
+        message, parent = table(line.get("message")), self._step_above(line)
         is_result = self._calls.is_awaited(message)
         events = self._events_of(line, message)
-        follows = is_result or parent == LAST or parent in self._ids
-        if (kind := line.get("type")) == "assistant":
+        follows = parent == LAST or parent in self._ids
+        if kind == "assistant":
             joins = message.get("id") == self._response is not None
         else:
-            joins = follows and (is_result or not events)
-        if not joins and (kind == "progress" or (kind == "attachment" and self._has_calls(events))):
-            yield Step(self._at_ms, [], tuple(ids), parent, aside=True)
-            return None
+            joins = is_result or (follows and self._belongs_here(events))
+        if not (joins or events or _can_move(line, parent)):
+            return self._earlier.update((each, (parent,)) for each in ids)
         if not joins:
             yield from self._close()
             self._parent = parent
@@ -124,9 +123,25 @@ class _Steps:
             yield from self._compaction()
         yield from self._close()
 
-    def _has_calls(self, events: list[Event]) -> bool:
-        """Whether a line has no events, and results may yet come to the open step."""
-        return not events and any(isinstance(event, e.Call) for _, event in self._events)
+    def _is_repeated(self, uuid: str, parent: str | None) -> bool:
+        """A resume or a compaction can write earlier lines again."""
+        may_be_old = parent not in self._ids or self._boundary is not None
+        return uuid in self._ids or (may_be_old and self._earlier.get(uuid) is not None)
+
+    def _step_above(self, line: JsonObject) -> str | None:
+        """An id of the step that a line hangs from. Only a message misses a parent that is lost."""
+        parent = parent_of(line)
+        if not parent or parent in self._ids:
+            return parent
+        if known := self._earlier.get(parent):
+            return known[0]
+        return parent if line.get("type") in ("user", "assistant") else LAST
+
+    def _belongs_here(self, events: list[Event]) -> bool:
+        """Whether there are none, or they are what a call of the open step brought, as a skill."""
+        if not all(isinstance(event, e.Told) for event in events):
+            return False
+        return not events or any(isinstance(event, e.Call) for _, event in self._events)
 
     def _close(self) -> Iterator[Step]:
         names = "input", "cache_read_input", "cache_creation_input", "output"
@@ -134,6 +149,7 @@ class _Steps:
         at_ms = self._events[-1][0] if self._events else self._at_ms
         self._events += [(at_ms, each) for each in content.tokens(fresh, cached, written, made)]
         if self._ids or self._events:
+            self._earlier.update((each, (each,)) for each in self._ids)
             yield Step(self._at_ms, self._events, tuple(self._ids), self._parent)
         self._events, self._ids, self._parent = [], {}, LAST
         self._response, self._usage = None, {}
@@ -161,7 +177,8 @@ class _Steps:
             self._boundary = line
         elif attachment.get("type") == "queued_command":  # it came while the model was at work
             parts = parts_of(attachment.get("prompt"), self._reader)
-            is_users = _is_human(attachment) and _tag_of(text_of(parts)) not in _RELAYED
+            is_relayed = attachment.get("isMeta") or _tag_of(text_of(parts)) in _RELAYED
+            is_users = _is_human(attachment) and not is_relayed
             return [e.Prompt(parts, steers=True) if is_users else e.Told(parts)]
         elif kind in _NODES:
             self._reader.pass_over(text(kind))
@@ -195,10 +212,16 @@ class _Steps:
         details = table(line.get("toolUseResult")) if len(results) == 1 else {}
         events: list[Event] = [self._calls.result(block, details) for block in results]
         parts = parts_of([b for b in blocks if b.get("type") != "tool_result"], self._reader)
-        words = text_of(parts)
-        if words.startswith(_INTERRUPTED):
+        if (
+            parts
+            and isinstance(first := parts[0], Text)
+            and (cut := _INTERRUPTED.match(first.text))
+        ):
             events.append(e.Ended("interrupted"))
-        elif line.get("isCompactSummary") is True:
+            rest = first.text[cut.end() :]  # the next prompt can be in the same line
+            parts, results = (Text(rest), *parts[1:]) if rest else parts[1:], []
+        words = text_of(parts)
+        if line.get("isCompactSummary") is True:
             begins = _SUMMARY.search(words)
             self._summary = _AFTER_SUMMARY.split(words[begins.end() if begins else 0 :])[0].strip()
         elif line.get("isMeta") is True and words.lstrip().startswith(_REMINDERS):
@@ -206,7 +229,7 @@ class _Steps:
         elif parts and (results or line.get("isMeta") is True):
             events.append(e.Told(parts))
         elif parts:
-            return self._typed(parts, words, is_human=_is_human(line))
+            events += self._typed(parts, words, is_human=_is_human(line))
         return events
 
     def _typed(self, parts: e.Parts, words: str, *, is_human: bool) -> list[Event]:
@@ -251,7 +274,13 @@ def _without_context(parts: e.Parts) -> list[Event]:
     return [*told, e.Prompt(tuple(own))] if own else told
 
 
-def _parent_of(line: JsonObject) -> str | None:
+def _can_move(line: JsonObject, parent: str | None) -> bool:
+    """Whether a line with no events still shows where the user is, as a rename after a rewind."""
+    kind = line.get("type")
+    return kind in ("user", "assistant") or (kind == "system" and parent is not None)
+
+
+def parent_of(line: JsonObject) -> str | None:
     """A boundary's logical parent counts only if it has no other. In a fork, it points forward."""
     if parent := text(line.get("parentUuid")):
         return parent
@@ -260,7 +289,8 @@ def _parent_of(line: JsonObject) -> str | None:
     return None if "parentUuid" in line and not line.get("isCompactSummary") else LAST
 
 
-def _copied_id(line: JsonObject) -> str:
+def copied_id(line: JsonObject) -> str:
+    """The id that a line of a fork had in its parent."""
     return text(table(line.get("forkedFrom")).get("messageUuid"))
 
 

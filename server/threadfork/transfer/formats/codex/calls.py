@@ -31,6 +31,7 @@ from threadfork.transfer.values import table, text, texts
 
 _SHELLS = {"bash", "container.exec", "exec", "exec_command", "shell", "shell_command"}
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.MULTILINE)
+_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
 _OUTPUT = "\nOutput:\n"
 _PREAMBLE_CHARS = 512
 _DECLINED = re.compile(r"(exec command |patch )?rejected by user")
@@ -68,6 +69,16 @@ def result(call: Call | None, call_id: str, given: object, reader: Reader) -> Re
     status: Progress = "declined" if _DECLINED.match(whole) else "failed" if failed else "completed"
     is_action = call and (call.command or call.edits)
     return Result(call_id, parts, status, code, output=output if is_action else None)
+
+
+def finish(call: Call | None, result: Result, running: dict[str, Result]) -> None:
+    """Give a command that outlasted its call the outcome that a later `write_stdin` reports."""
+    if call and call.name == "write_stdin" and result.exit_code is not None:
+        if began := running.pop(str(arguments_in(call.arguments).get("session_id")), None):
+            began.status, began.exit_code = result.status, result.exit_code
+    elif call and call.command and result.exit_code is None:
+        if found := _RUNNING.search(text_of(result.parts), 0, _PREAMBLE_CHARS):
+            running[found[1]] = result
 
 
 def _unframed(whole: str) -> tuple[str | None, int | None]:

@@ -38,6 +38,7 @@ _ACTIONS = {
     "exec_command_end": "command_end",
     "WebSearch": "searched",
     "web_search_end": "searched",
+    "web.search": "searched",
     "view_image_tool_call": "image",
     "FileChange": "patch",
     "patch_apply_end": "patch",
@@ -58,6 +59,8 @@ _BOOKKEEPING = {
     *("ghost_snapshot", "developer message", "system message", "user_message"),
     *("dynamic_tool_call_request", "dynamic_tool_call_response", "collab_agent_spawn_end"),
     *("collab_waiting_end", "collab_close_end", "collab_agent_interaction_end"),
+    *("collab_resume_end", "sub_agent_activity", "SubAgentActivity", "thread_goal_updated"),
+    *("inter_agent_communication_metadata", "security_risk_score", "HookPrompt"),
 }
 
 Said = tuple[Kind, Any]
@@ -118,8 +121,12 @@ def _kind_of(line: JsonObject) -> object:
     is_wrapped = line.get("type") in ("event_msg", "response_item")
     inner = table(line.get("payload")) if is_wrapped else line
     if inner.get("type") == "item_completed":
-        inner = table(inner.get("item"))
+        return _type_of(table(inner.get("item")))
     return f"{inner.get('role')} message" if inner.get("type") == "message" else inner.get("type")
+
+
+def _type_of(item: JsonObject) -> str:
+    return text(item.get("kind" if item.get("type") == "Extension" else "type"))
 
 
 def model_item(item: JsonObject) -> Said | None:
@@ -128,6 +135,8 @@ def model_item(item: JsonObject) -> Said | None:
             return "told", item.get("content")
         case "message" if item.get("role") == "assistant":
             return "unshown", ("".join(words_of(item.get("content"))), item.get("phase"))
+        case "agent_message":  # from another agent
+            return "told", item.get("content")
         case "reasoning":
             return "thought", (words_of(item.get("summary")), words_of(item.get("content")))
         case "function_call":
@@ -155,6 +164,8 @@ def _said(line: JsonObject, has_events: bool) -> Said | None:
             return _client_event(payload)
         case "response_item":
             item = payload
+        case "inter_agent_communication":
+            item = {"type": "agent_message", "content": payload.get("content")}
         case "turn_context":
             return "cwd", text(payload.get("cwd"))
         case "compacted":
@@ -195,7 +206,7 @@ def _client_event(payload: JsonObject) -> Said | None:
 
 
 def _client_item(item: JsonObject) -> Said | None:
-    match kind := text(item.get("type")):
+    match kind := _type_of(item):
         case "UserMessage":
             return "prompt", (tables(item.get("content")), None)
         case "AgentMessage":

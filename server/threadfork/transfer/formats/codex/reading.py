@@ -80,12 +80,13 @@ class _Translation:
         self._turn_ids = ScratchDict[bool](reader.scratch)
         self._turn: list[Saying] = []
         self._calls: dict[str, e.Call] = {}
+        self._running: dict[str, e.Result] = {}  # commands, by the id of their session
         self._searches = Counter[str]()  # the model's own, which an event may repeat
         self._asked = False
 
     def of(self, turn: list[Saying | Mark]) -> Iterator[Reading]:
         self._turn = [each for each in turn if isinstance(each, Saying)]
-        self._calls, self._asked = {}, False
+        self._calls, self._running, self._asked = {}, {}, False
         searches = (item for kind, item in self._all("action") if kind == "search")
         self._searches = Counter(map(calls.query_of, searches))
         events: list[e.Timed] = []
@@ -111,7 +112,9 @@ class _Translation:
                 self._calls[value[0]] = call = calls.call(value[0], value[1], value[2], self._cwd)
                 return [call]
             case "result":
-                result = calls.result(self._calls.get(value[0]), value[0], value[1], self._reader)
+                asked = self._calls.get(value[0])
+                result = calls.result(asked, value[0], value[1], self._reader)
+                calls.finish(asked, result, self._running)
                 return [result, *_selection(result.parts)]
             case "action":
                 return self._action(*value)

@@ -178,6 +178,8 @@ class _Translation:
         blocks = tables(state.get("content"))
         error = _message_of(state.get("error")) if state["status"] == "error" else ""
         words = [error] if error else content.words_of(state.get("output") or blocks)
+        if error and (printed := text(facts.get("output"))):  # before it was interrupted
+            words = [f"{printed}\n{error}"]
         files = [*tables(state.get("attachments")), *(b for b in blocks if "text" not in b)]
         parts = (*map(Text, words), *(part for each in files for part in self._file(each)))
         result = e.Result(call.id, parts, exit_code=content.exit_code(facts.get("exit")))

@@ -2,9 +2,7 @@
 
 import heapq
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -30,9 +28,6 @@ from threadfork.transfer.values import (
 class Storage(Finder):
     """Nothing names a fork's parent. Sessions whose first messages have one time share history."""
 
-    def __init__(self) -> None:
-        self._by_start = defaultdict[object, list[Source]](list)
-
     @staticmethod
     def usual_places() -> Iterable[Path]:
         folder = folder_from("XDG_DATA_HOME", "~/.local/share") / "opencode"
@@ -57,14 +52,6 @@ class Storage(Finder):
         )
         return True
 
-    def sources(self) -> list[Source]:
-        found = []
-        for copies in self._by_start.values():
-            copies.sort(key=lambda each: each.created_at_ms)
-            ids = list(dict.fromkeys(each.thread_id for each in copies))
-            found += [replace(s, needs=tuple(ids[: ids.index(s.thread_id)])) for s in copies]
-        return found
-
     def _take_database(self, file: File) -> bool:
         with database.opened(file.path) as store:
             names = [name for name in ("message", "session_message") if store.columns(name)]
@@ -83,7 +70,7 @@ class Storage(Finder):
         self,
         file: File,
         session: JsonObject,
-        start: object,
+        start: int | None,
         read: Callable[[Reader], Iterable[Reading]],
     ) -> None:
         times, parent = table(session.get("time")), text(session.get("parentID"))
@@ -95,12 +82,13 @@ class Storage(Finder):
             created_at_ms=time_ms(times.get("created"), file.mtime_ms),
             cwd=text(session.get("directory")),
             agent_of=thread_id_for(parent) if parent else None,
+            start=start,
             is_primary=file.path.suffix != ".json",
             archived=bool(times.get("archived")),
             originator="opencode",
             read=read,
         )
-        self._by_start[start or source.id].append(source)
+        self.found.append(source)
 
 
 def _created(message: JsonObject) -> int:
@@ -164,7 +152,8 @@ def _newer_messages(store: Database, session_id: str, reader: Reader) -> Iterato
 
 
 def _is_session_file(path: Path) -> bool:
-    return path.suffix == ".json" and path.parent.parent.name == "session" and "ses" in path.name
+    is_placed = path.parent.parent.name == "session" and path.parent.name != "share"
+    return is_placed and path.suffix == ".json" and "ses" in path.name
 
 
 def _folder_of(session_file: Path, kind: str, name: str) -> Path:

@@ -14,9 +14,10 @@ from threadfork.transfer.content import blocks_of, exit_code, parts_of
 from threadfork.transfer.events import LAST, Event, Reading, Step, Title
 from threadfork.transfer.formats.pi import gateway
 from threadfork.transfer.jsonl import DAMAGED, Reader
+from threadfork.transfer.scratch import ScratchDict
 from threadfork.transfer.values import count, table, tables, text, time_ms
 
-_LATEST_VERSION = 4
+_LATEST_VERSION = _OPENCLAW_VERSION = 4
 _BOOKKEEPING = ("custom", "label", "model_change", "system", "thinking_level_change", "usage")
 _EXITED = re.compile(r"Command exited with code (\d{1,9})\)?\s*\Z")
 _FAILED = ("error", "failed", "forbidden", "timeout")
@@ -27,30 +28,55 @@ def readings_of(
     entries: Iterable[JsonObject], at_ms: int, cwd: str, media: Path, reader: Reader
 ) -> Iterator[Reading]:
     """`media` is the folder of OpenClaw's attachments."""
-    translation = _Translation(cwd, media, reader)
+    translation, links = _Translation(cwd, media, reader), _Links(reader)
+    version = 0
     for index, entry in enumerate(entries):
-        body = table(entry.get("message")) if entry.get("type") == "message" else entry
+        kind = entry.get("type")
+        body = table(entry.get("message")) if kind == "message" else entry
         at_ms = time_ms(entry.get("timestamp"), 0) or time_ms(body.get("timestamp"), at_ms)
+        if kind == "session":
+            if (version := count(entry.get("version"))) > _LATEST_VERSION:
+                reader.warn(f"It is of version {version}, and was read as {_LATEST_VERSION}.")
+            continue
         entry_id = text(entry.get("id")) or f"#{index}"  # version 1 counts its entries instead
-        parent = (text(entry["parentId"]) or None) if "parentId" in entry else LAST
-        aside = entry.get("appendMode") == "side"
+        aside = kind != "leaf" and entry.get("appendMode") == "side"
+        parent = links.parent_of(entry, entry_id, aside=aside)
         events: list[Event] = []
-        match entry.get("type"):
-            case "session":
-                if (version := count(entry.get("version"))) > _LATEST_VERSION:
-                    reader.warn(f"It is of version {version}, and was read as {_LATEST_VERSION}.")
-                continue
-            case "session_info":
-                yield Title(text(entry.get("name")))
-            case "leaf":
-                parent, aside = text(entry.get("targetId")) or None, False
-            case _ if gateway.is_delivery_copy(body):
-                reader.pass_over("delivery copy")
-                aside = True
-            case _:
-                events = translation.events(body)
-        timed = [(at_ms, event) for event in events]
-        yield Step(at_ms, timed, (entry_id,), parent, aside, not reader.passed_over[DAMAGED])
+        if kind == "session_info":
+            yield Title(text(entry.get("name")))
+        elif gateway.is_delivery_copy(body):
+            reader.pass_over("delivery copy")
+            aside = True
+        elif kind != "leaf":
+            events = translation.events(body)
+        # To pi, an entry whose parent is missing is a root. OpenClaw goes on from where it was.
+        is_pis = version < _OPENCLAW_VERSION and kind != "leaf"
+        root_if_lost = is_pis and not reader.passed_over[DAMAGED]
+        yield Step(at_ms, [(at_ms, x) for x in events], (entry_id,), parent, aside, root_if_lost)
+
+
+class _Links:
+    """Which entry each follows. In OpenClaw, that is not always the one that it names."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._scratch = reader.scratch
+        self._side_end = ""  # the end of the file, if that is off the path
+        self._since_reset: ScratchDict[bool] | None = None
+
+    def parent_of(self, entry: JsonObject, entry_id: str, *, aside: bool) -> str | None:
+        is_leaf = entry.get("type") == "leaf"
+        field = "targetId" if is_leaf else "parentId"
+        parent = (text(entry[field]) or None) if field in entry else LAST
+        if not aside:
+            is_before_reset = self._since_reset and not self._since_reset.get(parent or "")
+            if is_before_reset or (parent == self._side_end and not is_leaf):
+                parent = LAST
+        self._side_end = entry_id if aside else text(entry.get("appendParentId"))
+        if entry.get("type") == "reset":
+            self._since_reset = ScratchDict(self._scratch)
+        if self._since_reset:
+            self._since_reset[entry_id] = True
+        return parent
 
 
 class _Translation:
@@ -107,7 +133,8 @@ class _Translation:
                     self._calls[call.id] = call
                 case kind:
                     self._reader.pass_over_kind(kind, ("thinking",))
-        match body.get("stopReason"):
+        was_stopped = table(body.get("openclawAbort")).get("aborted")
+        match "aborted" if was_stopped else body.get("stopReason"):
             case "error":
                 events.append(e.Ended("failed", text(body.get("errorMessage")) or "It failed."))
             case "aborted":

@@ -1,8 +1,10 @@
 """Finds the session files of pi, and those that OpenClaw wrote before it had a database."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -25,6 +27,7 @@ from threadfork.transfer.values import (
 )
 
 _RETIRED = re.compile(r"\.jsonl\.(reset|deleted)\.")  # OpenClaw's names for ended sessions
+_BACKUP = re.compile(r"\.checkpoint\.[0-9a-f-]{36}\.jsonl$|\.jsonl\.bak[.-].*")
 
 
 def openclaw_agents() -> list[Path]:
@@ -82,6 +85,16 @@ class SessionFiles(Finder):
         )
         self.found.append(source)
         return True
+
+    def sources(self) -> list[Source]:
+        """OpenClaw copies a session before a repair or a compaction. The session itself counts."""
+        paths, backups = {each.path for each in self.found}, defaultdict[Path, list[Path]](list)
+        for path in sorted(paths):
+            if (original := path.with_name(_BACKUP.sub(".jsonl", path.name))) != path:
+                backups[original].append(path)
+        unread = {path for each in backups.keys() & paths for path in backups[each]}
+        kept = (each for each in self.found if each.path not in unread)
+        return [replace(each, duplicates=tuple(backups[each.path])) for each in kept]
 
     def _index(self, folder: Path) -> dict[str, tuple[str, str]]:
         """From OpenClaw's list, by session id: the label, and the session that spawned it."""

@@ -25,6 +25,10 @@ _BEFORE = re.compile(
     | <<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>.*?<<<END_OPENCLAW_INTERNAL_CONTEXT>>>
     | System(?:\ \(untrusted\))?:\ \[[^\]\n]*\d\d:\d\d[^\n]*
       (?:\nSystem(?:\ \(untrusted\))?:[^\n]*)*
+    | Delivery:\ [^\n]*`message`\ tool[^\n]*
+    | requester_profile\ is\ the\ verified[^\n]*
+    | Note:\ The\ previous\ agent\ run\ was\ aborted[^\n]*
+    | \[Chat\ messages\ since\ your\ last\ reply.*?\[Current\ message\ -\ respond\ to\ this\]
     | \[media\ attached[^\n]*\](?:\nTo\ send\ an\ image\ back[^\n]*)?
     | \[Queued\ (?:messages\ while\ agent\ was\ busy|user\ message[^\]\n]*)\]
       (?:\s*---\nQueued\ \#1)?
@@ -34,13 +38,14 @@ _BEFORE = re.compile(
 )
 _AFTER = re.compile(
     rf"\n(?:Untrusted context \(metadata.*|Context: {_MARKED}.*|\[message_id: [^\]\n]*\]\s*"
-    r"|<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>.*)\Z",
+    r"|<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>.*|\[Bootstrap truncation warning\].*)\Z",
     re.DOTALL,
 )
 _NO_PROMPT = (
     "[OpenClaw heartbeat poll]",
     "Read HEARTBEAT.md if it exists",
     "A new session was started via /new or /reset",
+    "[Startup context loaded by runtime]",
     "Pre-compaction memory flush",
     "A scheduled reminder has been triggered",
     "An async command you ran earlier has completed",
@@ -56,7 +61,7 @@ _INBOUND = "media://inbound/"
 
 def is_delivery_copy(message: JsonObject) -> bool:
     """Whether it is the gateway's copy of what it sent to a channel."""
-    return message.get("model") == "delivery-mirror"
+    return message.get("model") == "delivery-mirror" or "openclawDeliveryMirror" in message
 
 
 def without_directives(answer: str) -> str:
