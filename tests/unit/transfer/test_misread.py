@@ -54,7 +54,7 @@ def assert_read_right(store, rows, own):
         ("failed", "/srv/garden/beds"),
         ("completed", "/srv/garden/beds"),
     ]
-    assert "last frost date" in str(items(store, SEARCH))
+    assert items(store, SEARCH)[1].queries == ("last frost date",)
     assert store.info(EDITOR).preview == "Sort the beds."
     assert "Open tabs" in told(store, EDITOR)[0]
     assert store.info(AGENT).summary.header.parent_thread_id == PARENT
@@ -120,7 +120,7 @@ def test_a_search_shows_once_and_a_rollout_needs_no_header(store, tmp_path):
     rollout.path.write_bytes(rollout.path.read_bytes().partition(b"\n")[2])
     assert "first line" in imported(store, rollout.path)[0]["warnings"][0]
     _, search, refused = items(store, rollout.id)
-    assert ("leeks" in str(search), refused.status) == (True, "declined")
+    assert (search.queries, refused.status) == (("leeks",), "declined")
 
 
 def test_codexs_newer_lines_and_a_command_that_fails_after_its_call(store, tmp_path):
@@ -133,7 +133,7 @@ def test_codexs_newer_lines_and_a_command_that_fails_after_its_call(store, tmp_p
     rollout.line("inter_agent_communication", author="/root/two", content="second report")
     assert imported(store, rollout.path)[0]["warnings"] == []
     _, search, run, _ = items(store, rollout.id)
-    assert "'q'" in str(search)
+    assert search.queries == ("q",)
     assert (run.command, run.status, run.exit_code) == ("make", "failed", 2)
     assert told(store, rollout.id)[-2:] == ["first report", "second report"]
 

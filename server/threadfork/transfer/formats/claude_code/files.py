@@ -99,11 +99,14 @@ class Sessions(Finder):
     def _add_inline_agents(self, file: File, folder: Path, session_id: str) -> None:
         firsts: dict[str, tuple[int, JsonObject]] = {}
         lasts: dict[str, int] = {}
+        spoken: set[str] = set()
         for offset, agent_id, line in _inline_lines(file.path, 0):
             if agent_id not in firsts:
                 firsts[agent_id] = offset, line | {"message": None, "toolUseResult": None}
             lasts[agent_id] = offset
-        for agent_id, (start, first) in firsts.items():
+            spoken.update([agent_id] if is_message(line) else [])
+        for agent_id in filter(spoken.__contains__, firsts):
+            start, first = firsts[agent_id]
             lines = partial(_lines_of_agent, file.path, agent_id, start, lasts[agent_id])
             source = _source(file._replace(size=lasts[agent_id] - start), first, folder, "", lines)
             owner = session_id or text(first.get("sessionId")) or folder.name
@@ -187,7 +190,8 @@ def _inline_lines(path: Path, start: int) -> Iterator[tuple[int, str, JsonObject
     """
     agents: dict[str | None, str] = {}
     for offset, line in lines_with(path, _OF_AGENT, start):
-        if _is_agents(line) and (uuid := text(line.get("uuid"))):
+        if _is_agents(line):
+            uuid = text(line.get("uuid")) or f"#{offset}"
             agents[uuid] = text(line.get("agentId")) or agents.get(parent_of(line), uuid)
             yield offset, agents[uuid], line
 

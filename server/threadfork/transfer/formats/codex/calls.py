@@ -13,6 +13,7 @@ from threadfork.history.items import (
     Progress,
     ReviewMark,
     Text,
+    WebSearch,
     text_of,
 )
 from threadfork.jsontext import JsonObject
@@ -73,12 +74,15 @@ def result(call: Call | None, call_id: str, given: object, reader: Reader) -> Re
 
 def finish(call: Call | None, result: Result, running: dict[str, Result]) -> None:
     """Give a command that outlasted its call the outcome that a later `write_stdin` reports."""
-    if call and call.name == "write_stdin" and result.exit_code is not None:
-        if began := running.pop(str(arguments_in(call.arguments).get("session_id")), None):
-            began.status, began.exit_code = result.status, result.exit_code
-    elif call and call.command and result.exit_code is None:
-        if found := _RUNNING.search(text_of(result.parts), 0, _PREAMBLE_CHARS):
+    if call is None:
+        return
+    if result.exit_code is None:
+        if call.command and (found := _RUNNING.search(text_of(result.parts), 0, _PREAMBLE_CHARS)):
             running[found[1]] = result
+    elif call.name == "write_stdin":
+        session_id = str(arguments_in(call.arguments).get("session_id"))
+        if began := running.pop(session_id, None):
+            began.status, began.exit_code = result.status, result.exit_code
 
 
 def _unframed(whole: str) -> tuple[str | None, int | None]:
@@ -118,16 +122,15 @@ def action(kind: str, item: JsonObject, reader: Reader) -> Action:
         case "exited":
             verdict = table(item.get("review_output")).get("overall_explanation")
             return ReviewMark(call_id, "exited", text(verdict))
-        case "searched":
-            item = {"query": query_of(item)} | table(item.get("action"))
-    return ExternalCall("", "client", None, "web_search", arguments_in(as_json(item)), "completed")
+    return search_in(item)
 
 
-def query_of(search: JsonObject) -> str:
-    """From a search's event or from its action, which may also be the opening of a page."""
-    inner = table(search.get("action")) or search
-    first = next(iter(texts(inner.get("queries"))), "")
-    return text(inner.get("query")) or first or text(inner.get("url")) or text(search.get("query"))
+def search_in(item: JsonObject) -> WebSearch:
+    """From a search's event or from its action, which may also be a look at a page."""
+    step = table(item.get("action")) or item
+    url, pattern = (text(step.get(name)) or None for name in ("url", "pattern"))
+    query = text(step.get("query")) or ("" if url or pattern else text(item.get("query")))
+    return WebSearch("", tuple(filter(None, texts(step.get("queries")) or [query])), url, pattern)
 
 
 def _status(item: JsonObject) -> Progress:

@@ -88,7 +88,7 @@ class _Translation:
         self._turn = [each for each in turn if isinstance(each, Saying)]
         self._calls, self._running, self._asked = {}, {}, False
         searches = (item for kind, item in self._all("action") if kind == "search")
-        self._searches = Counter(map(calls.query_of, searches))
+        self._searches = Counter(map(_subject, searches))
         events: list[e.Timed] = []
         at_ms = max((each.at_ms for each in self._turn), default=0)
         for each in turn:
@@ -152,7 +152,7 @@ class _Translation:
         return [e.Answer(words, phase_of({"phase": text(phase)}))]
 
     def _action(self, kind: str, item: JsonObject) -> list[Event]:
-        if kind == "searched" and self._searches[query := calls.query_of(item)]:
+        if kind == "searched" and self._searches[query := _subject(item)]:
             self._searches[query] -= 1
             return []
         if kind == "command_end":  # its call's result says the same, if the model made a call
@@ -208,6 +208,12 @@ class _Translation:
         # Releases that write a replacement history put a fixed line before the summary.
         summary = (message.partition("\n")[2] if history else "") or message
         return e.Compacted(summary, automatic, tuple(request), tuple(kept))
+
+
+def _subject(item: JsonObject) -> str:
+    """What an event and an action have in common if they tell of one search."""
+    search = calls.search_in(item)
+    return search.url or next(iter(search.queries), "")
 
 
 def _without_editor(parts: Parts) -> list[Event]:
