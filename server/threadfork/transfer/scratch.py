@@ -6,12 +6,15 @@ Memory so stays level, however long the source.
 import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
 from itertools import count
 from typing import Any, Generic, TypeVar
 
 from threadfork.transfer.values import bad_source
 
 Value = TypeVar("Value")
+
+_PAGE_LENGTH = 32
 
 
 class Scratch:
@@ -59,23 +62,28 @@ class ScratchDict(Generic[Value]):
 
 
 class ScratchList(Generic[Value]):
-    """A list that only grows."""
+    """A list of small values that only grows. It is stored in pages, of which it holds two."""
 
     def __init__(self, scratch: Scratch) -> None:
-        self._scratch = scratch
-        self._owner = next(scratch.owners)
-        self._length = 0
+        self._full_pages = 0
+        self._last_page: list[Value] = []
+        owner = next(scratch.owners)
+        self._store_pages = partial(scratch.put, owner)
+        self._page = lru_cache(maxsize=1)(partial(scratch.get, owner))
 
     def __len__(self) -> int:
-        return self._length
+        return self._full_pages * _PAGE_LENGTH + len(self._last_page)
 
     def __iter__(self) -> Iterator[Value]:
-        return map(self.__getitem__, range(self._length))
+        return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: int) -> Value:
-        value: Value = self._scratch.get(self._owner, index)
-        return value
+        number, offset = divmod(index, _PAGE_LENGTH)
+        page: list[Value] = self._page(number) if number < self._full_pages else self._last_page
+        return page[offset]
 
     def append(self, value: Value) -> None:
-        self._scratch.put(self._owner, [(self._length, value)])
-        self._length += 1
+        self._last_page.append(value)
+        if len(self._last_page) == _PAGE_LENGTH:
+            self._store_pages([(self._full_pages, self._last_page)])
+            self._full_pages, self._last_page = self._full_pages + 1, []

@@ -45,7 +45,7 @@ class Turns:
         self.scratch = scratch
         self.marks = ScratchDict[Place](scratch)
         self._turns = ScratchList[Turn](scratch)
-        self._events = ScratchList[list[Timed]](scratch)
+        self._events = ScratchDict[list[Timed]](scratch)
 
     def __len__(self) -> int:
         return len(self._turns)
@@ -55,10 +55,10 @@ class Turns:
 
     def add(self, turn: Turn, events: list[Timed]) -> None:
         self._turns.append(turn)
-        self._events.append(events)
+        self._events[str(turn.number)] = events
 
     def events(self, turn: Turn) -> list[Timed]:
-        return self._events[turn.number]
+        return self._events.get(str(turn.number)) or []
 
     def before(self, turn: Turn) -> Turn | None:
         return None if turn.before is None else self[turn.before]
