@@ -87,6 +87,7 @@ class Result:
     exit_code: int | None = None
     edits: tuple[FileEdit, ...] = ()
     output: str | None = field(default=None, compare=False)  # it may come from a side file
+    is_cleared: bool = field(default=False, compare=False)  # later, to make room for the model
 
 
 @dataclass
@@ -120,7 +121,7 @@ class Compacted:
     summary: str | None  # None: it is encrypted
     automatic: bool
     request: Parts = ()
-    kept: "tuple[Event, ...]" = ()
+    kept: "tuple[Event, ...]" = field(default=(), compare=False)  # it may hold side files
     first_kept: str | None = field(default=None, compare=False)  # a step, from which all is kept
     tokens_before: int = field(default=0, compare=False)
 

@@ -47,6 +47,7 @@ _ENCRYPTED = (
     "The summary that was made here is encrypted, and only the program that made it can read it. "
     "The latest prompts and answers before it follow in its place."
 )
+_CLEARED = (Text("This result was dropped to save room."),)
 _COMPLETED, _INTERRUPTED = TurnEnded("completed"), TurnEnded("interrupted")
 
 
@@ -225,7 +226,7 @@ def _entry(event: Event | None) -> Entry | None:
         case e.Call():
             return ToolCall(event.id, event.name, event.arguments)
         case e.Result():
-            return ToolResult(event.id, event.parts)
+            return ToolResult(event.id, _CLEARED if event.is_cleared else event.parts)
         case e.Told() if event.parts:
             return Message("assistant" if event.by_model else "user", event.parts)
         case e.Prompt():

@@ -60,7 +60,8 @@ def test_late_hooks_and_lines_that_are_written_again_make_no_branch(store, tmp_p
 def test_only_what_the_user_typed_is_a_prompt(store, tmp_path):
     session = Transcript(tmp_path / "claude", 1).line("user", "a", None, "cut \ud83c")
     session.line("user", "b", "a", [{"text": "[Request interrupted by user]"}, {"text": "b"}])
-    session.line("assistant", "re: b", "b")
+    session.line("user", "hook", "b", "<user-prompt-submit-hook>Be brief</user-prompt-submit-hook>")
+    session.line("assistant", "re: b", "hook")
     session.turn('<teammate-message teammate_id="bob">Hi</teammate-message>', "re: b")
     imported(store, session.path)
     assert prompts(store, session.id) == ["cut \ufffd", "b"]

@@ -194,7 +194,7 @@ def test_every_kind_of_call_is_shown_once(store, home):
         "no\n",
     )
     assert (change.edits[0].path, mcp.owner, mcp.tool) == ("/a", "maps", "find")
-    assert (search.arguments, unanswered.status) == ({"query": "leeks"}, "failed")
+    assert (search.queries, unanswered.status) == (("leeks",), "failed")
     assert turns(store, rollout.id)[0].failure.message == "no good"
     assert store.info(rollout.id).summary.git_info.origin_url == "https://host/r"
 

@@ -124,7 +124,7 @@ def test_a_search_shows_once_and_a_rollout_needs_no_header(store, tmp_path):
 
 
 def test_codexs_newer_lines_and_a_command_that_fails_after_its_call(store, tmp_path):
-    rollout = Rollout(tmp_path / "codex", 1).begin("a")
+    rollout = Rollout(tmp_path / "codex", 1, source={"subagent": "review"}).begin("a")
     rollout.event("item_completed", item={"type": "Extension", "kind": "web.search", "query": "q"})
     frame = "Wall time: 1 seconds\nProcess {}\nOutput:\n"
     rollout.call("1", "exec_command", '{"cmd": "make"}', frame.format("running with session ID 7"))
@@ -136,6 +136,7 @@ def test_codexs_newer_lines_and_a_command_that_fails_after_its_call(store, tmp_p
     assert search.queries == ("q",)
     assert (run.command, run.status, run.exit_code) == ("make", "failed", 2)
     assert told(store, rollout.id)[-2:] == ["first report", "second report"]
+    assert store.info(rollout.id).archived
 
 
 def test_openclaws_path_skips_side_entries_lost_targets_and_what_a_reset_ended(store, tmp_path):

@@ -119,6 +119,20 @@ def test_a_database_is_read_with_its_log_while_its_program_runs(store, tmp_path)
         assert everything_in(copy) == files
 
 
+def test_an_output_that_opencode_cleared_is_shown_but_changes_no_turn(store, tmp_path):
+    path, session_id = sample("opencode", tmp_path) / "opencode.db", expected("opencode")[1]["id"]
+    clear = "UPDATE part SET data = json_set(data, '$.state.time.compacted', ?) WHERE data LIKE ?"
+    for at_ms, status in ((1, "imported"), (None, "unchanged")):
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute(clear, (at_ms, '%"callID"%'))
+        rows = imported(store, path)
+        assert {row["status"] for row in rows} == {status}
+    thread_id = thread_ids(rows)[session_id]
+    sent, shown = str(told(store, thread_id)), str(items(store, thread_id))
+    assert ("cat: oat.txt" in shown, "cat: oat.txt" in sent) == (True, False)
+    assert "dropped to save room" in sent
+
+
 def test_opencodes_json_folders_hold_the_same_threads_as_its_database(store, tmp_path):
     def save(path, value):
         (path := tmp_path / f"storage/{path}.json").parent.mkdir(parents=True, exist_ok=True)

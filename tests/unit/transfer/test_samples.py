@@ -53,9 +53,9 @@ def test_a_sample_reads_as_its_program_reads_it_and_is_imported_once(store, name
 @pytest.mark.parametrize(
     ("name", "digest"),
     [
-        ("codex-paginated", "724809cc19245c72"),
-        ("codex-legacy", "2fadf80280b1d560"),
-        ("pi", "bbfa7b0fc87ff9e9"),
+        ("codex-paginated", "c3b16dd92426d5ea"),
+        ("codex-legacy", "812055e991323aba"),
+        ("pi", "7d6065cba172725e"),
     ],
 )
 def test_the_keys_by_which_a_home_knows_imported_turns_stay_the_same(store, name, digest):

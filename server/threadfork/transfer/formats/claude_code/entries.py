@@ -27,6 +27,7 @@ _BOOKKEEPING = {
     *("api-request", "api-request-blob", "api-request-route", "api-request-shape", "cost-state"),
     *("tools-used", "call-started", "agent-name", "agent-color", "agent-setting", "pr-link"),
     *("worktree-state", "content-replacement", "attribution-snapshot", "bridge-session"),
+    "frame-link",
 }
 _TAG = re.compile(r"\s*<([a-z_-]+)[ >]")
 # What Claude Code and its editors put before or after the words of a prompt.
@@ -34,7 +35,7 @@ _AROUND = re.compile(r"\s*<(system-reminder|ide_[a-z_]+)>.*?</\1>\s*", re.DOTALL
 _LOCAL = ("local-command-stdout", "local-command-stderr", "local-command-caveat")
 _RELAYED = {
     *("task-notification", "bash-notification", "teammate-message", "agent-message"),
-    *("user-memory-input", "user-prompt-submit-hook"),
+    "user-memory-input",
 }
 _REMINDERS = ("<system-reminder>", "<local-command-caveat>", "Caveat: The messages", "[Image")
 _INTERRUPTED = re.compile(r"\[Request interrupted by user[^\]]*\]\s*")
@@ -161,8 +162,9 @@ class _Steps:
         event.first_kept = next(iter(_preserved(self._boundary)), None)
         event.tokens_before = count(facts.get("preTokens"))
         # What hangs from the last line comes after the compaction, so that line names this step.
-        last = self._ids.popitem()[0] if len(self._ids) > 1 or not self._events else None
-        last = last or next(reversed(self._ids), "")
+        last = next(reversed(self._ids), "")
+        if len(self._ids) > 1 or not self._events:
+            self._ids.pop(last, None)
         yield from self._close()
         self._events, self._ids = [(self._at_ms, event)], {last: None}
         self._boundary = self._summary = None
@@ -236,7 +238,7 @@ class _Steps:
         """A user's line that is a prompt, a command of theirs, or a report from the background."""
         match tag := _tag_of(words):
             case "bash-input":
-                self._command = _inside(tag, words)
+                self._command = _inside(tag, words).strip()
                 return [e.Cue()]
             case "bash-stdout" | "bash-stderr":
                 output, errors = _inside("bash-stdout", words), _inside("bash-stderr", words)
@@ -252,6 +254,8 @@ class _Steps:
         if tag in _LOCAL:
             self._reader.pass_over("output of a slash command")
             return []
+        if tag.endswith("-hook") or words.startswith("Stop hook feedback:"):
+            return [e.Told(parts)]
         if tag in _RELAYED or not is_human:
             return [e.Cue(), e.Told(parts)]
         return _without_context(parts)

@@ -229,6 +229,8 @@ class Library(Finder):
         parent_id = first.parent_id
         if first.path in self._named_bases and (base := self._base_of(first)):
             parent_id = base.thread_id
+        agent_of = _agent_of(first.meta)
+        is_stray_agent = _agent_facts(first.meta) is not None and not agent_of  # such as a reviewer
         git = table(first.meta["git"])
         url = _URL_CREDENTIALS.sub("", text(git.get("repository_url")))
         git_info = (text(git.get("commit_hash")), text(git.get("branch")), url)
@@ -240,9 +242,9 @@ class Library(Finder):
             created_at_ms=first.created_at_ms,
             cwd=text(file.meta["cwd"]),
             parent_id=parent_id,
-            agent_of=_agent_of(first.meta),
+            agent_of=agent_of,
             needs=needs,
-            archived=ARCHIVE in file.path.parts[-5:],
+            archived=is_stray_agent or ARCHIVE in file.path.parts[-5:],
             originator=text(first.meta["originator"]),
             thread_source=text(first.meta["thread_source"]),
             git_info=GitInfo(*(each or None for each in git_info)) if any(git_info) else None,
@@ -348,9 +350,13 @@ def _cuts_for(file: CodexFile) -> list[Cut]:
     return []
 
 
-def _agent_of(meta: JsonObject) -> str | None:
+def _agent_facts(meta: JsonObject) -> object:
     source = table(meta["source"])
-    spawn = table(table(source.get("subagent") or source.get("subAgent")).get("thread_spawn"))
+    return source.get("subagent") or source.get("subAgent")
+
+
+def _agent_of(meta: JsonObject) -> str | None:
+    spawn = table(table(_agent_facts(meta)).get("thread_spawn"))
     parent = text(spawn.get("parent_thread_id")) or text(meta["parent_thread_id"])
     return thread_id_for(parent) if parent else None
 

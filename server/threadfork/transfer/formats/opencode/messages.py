@@ -107,13 +107,10 @@ class _Translation:
         return [*events, e.Told(tuple(told))] if told else events
 
     def _file(self, part: JsonObject) -> e.Parts:
-        url, name = (
-            text(part.get("url") or part.get("uri")),
-            part.get("filename") or part.get("name"),
-        )
+        url = text(part.get("url") or part.get("uri"))
         if url.startswith("file://"):
             path = unquote(url.removeprefix("file://").partition("?")[0])
-            return (Mention(text(name) or path, path),)
+            return (Mention(text(part.get("filename") or part.get("name")) or path, path),)
         if text(part.get("mime")).startswith("image/"):
             return content.image_at(url, self._reader)
         self._reader.pass_over("attachment", "Left out an attachment that is no image.")
@@ -160,10 +157,8 @@ class _Translation:
         path = content.absolute(given.get("filePath") or given.get("path"), cwd)
         match name:
             case "bash" | "shell":
-                call.command, call.cwd = (
-                    text(given.get("command")),
-                    text(given.get("workdir")) or cwd,
-                )
+                call.command = text(given.get("command"))
+                call.cwd = text(given.get("workdir")) or cwd
             case "write":
                 call.edits = content.written(path, given.get("content"))
             case "edit" | "multiedit":
@@ -183,6 +178,7 @@ class _Translation:
         files = [*tables(state.get("attachments")), *(b for b in blocks if "text" not in b)]
         parts = (*map(Text, words), *(part for each in files for part in self._file(each)))
         result = e.Result(call.id, parts, exit_code=content.exit_code(facts.get("exit")))
+        result.is_cleared = bool(table(state.get("time")).get("compacted"))
         was_killed = call.command and "exit" in facts and facts["exit"] is None
         if state["status"] == "error" or result.exit_code or was_killed:
             result.status = "declined" if error.startswith(_DECLINED) else "failed"
