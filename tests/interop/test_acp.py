@@ -117,6 +117,9 @@ def test_a_session_is_an_ordinary_thread_that_loads_forks_and_is_deleted(launch,
     assert editor.refusal("session/set_mode", sessionId=session, modeId="read-only").code == -32002
     editor.open("session/resume", sessionId=session)
     assert len(editor.chunks(session)) == len(shown)
+    editor.open("session/resume", sessionId=session, cwd=str(site.root))
+    editor.call("session/close", sessionId=session)
+    assert "This thread worked in" in editor.chunks(session)[-1]
 
 
 def test_tools_are_shown_and_approvals_reach_the_editor(launch, site, model):

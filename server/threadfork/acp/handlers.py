@@ -144,12 +144,16 @@ def _fork_target(params: wire.ForkSession) -> ForkTarget:
 
 async def _reopen(call: Call, params: wire.OpenSession) -> Session:
     thread_id = inputs.thread_id(params.session_id, "session")
-    known = call.client.sessions.get(thread_id)
-    if known and not (await call.manager.read(thread_id)).info.on_disk:
+    known, before = call.client.sessions.get(thread_id), (await call.manager.read(thread_id)).info
+    if known and not before.on_disk:
         call.opened = known  # it has no turn yet, so there is nothing to resume
         return known
     call.is_opening = True
-    return await _open(call, await call.manager.resume(call, thread_id, params.overrides()), params)
+    opened = await call.manager.resume(call, thread_id, params.overrides())
+    if (old := before.brief_settings.cwd) != opened.settings.cwd:
+        moved = f"This thread worked in {old}, and goes on in {opened.settings.cwd}."
+        call.client.send_event(thread_id, None, Warned(moved))
+    return await _open(call, opened, params)
 
 
 async def _open(call: Call, opened: Opened, params: wire.NewSession) -> Session:
