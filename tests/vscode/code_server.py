@@ -43,6 +43,7 @@ CLEARING = [
     "threadfork.restartServer",
 ]
 KEYS = [
+    {"key": "f6", "command": "notifications.showList"},
     {"key": "f7", "command": "notifications.clearAll"},
     {"key": "f9", "command": "runCommands", "args": {"commands": CLEARING}},
 ]

@@ -139,11 +139,11 @@ class Window:
 
     def accept(self, button, message=""):
         """Press a message's button, in the list that keeps it once its toast has faded."""
-        messages = self.page.locator(".notifications-center")
-        if not messages.is_visible():
-            self.page.locator("#status\\.notifications").click()
-        row = messages.locator(".monaco-list-row", has_text=message)
-        row.get_by_role("button", name=button, exact=True).click()
+        row = self.page.locator(".notifications-center .monaco-list-row", has_text=message)
+        wanted = row.get_by_role("button", name=button, exact=True)
+        # The list may close by itself before the message comes, so it is opened until then.
+        self.until(lambda: wanted.is_visible() or self.page.keyboard.press("F6"))
+        wanted.click()
 
     def until(self, holds):
         """For what happens outside the page: look again after each frame."""
