@@ -121,13 +121,13 @@ THREAD_ARCHIVE = Request(
     "thread/archive",
     lambda: wire.threads.ThreadScoped,
     lambda: Empty,
-    "Stop, unload and archive a thread. Its forks are not affected.",
+    "Stop, unload and archive a thread and its sub-agents. Its forks are not affected.",
 )
 THREAD_UNARCHIVE = Request(
     "thread/unarchive",
     lambda: wire.threads.ThreadScoped,
     lambda: wire.threads.ThreadHolder,
-    "Bring a thread back from the archive.",
+    "Bring a thread and its sub-agents back from the archive.",
 )
 THREAD_REVERT = Request(
     "thread/revert",

@@ -198,7 +198,7 @@ class ThreadMergeParams(ThreadWorkspaceMergeParams):
     """The summary, up to 256 KiB. By default the fork's model writes it. An empty one merges only
     the files."""
     files: bool | None = None
-    """False leaves the fork's files unmerged."""
+    """False leaves the fork's files unmerged. True also merges a workspace that it only shares."""
     dry_run: bool | None = None
     """Change nothing, and return a `token` and a draft of the `summary` for the user to edit."""
 
@@ -212,7 +212,7 @@ class ThreadMergeResponse(ThreadWorkspaceMergeResponse):
     """The summary, which is one new turn of `intoThreadId`. Null on a conflict, or if the fork has
     no new turns. If no model answers, it quotes the fork's answers, and a warning says so."""
     into_thread_id: str | None
-    """The thread to go on in. Null if the fork's parent is deleted."""
+    """The thread to go on in. Null if there is no parent, or it is deleted."""
     operation_id: str | None
     """Pass it to `thread/operation/undo` to take the summary and the files back. Null if there was
     neither."""

@@ -108,7 +108,7 @@ export interface ClientRequestParams {
   "skills/extraRoots/set": SkillsExtraRootsSetParams;
   /** The repository's and the user's skills, and those that cannot be read. */
   "skills/list": SkillsListParams;
-  /** Stop, unload and archive a thread. Its forks are not affected. */
+  /** Stop, unload and archive a thread and its sub-agents. Its forks are not affected. */
   "thread/archive": ThreadScoped;
   /** End all background terminals. */
   "thread/backgroundTerminals/clean": ThreadScoped;
@@ -228,7 +228,7 @@ export interface ClientRequestParams {
   "thread/try": ThreadTryParams;
   /** A page of turns, inherited ones included; newest first by default. */
   "thread/turns/list": ThreadTurnsListParams;
-  /** Bring a thread back from the archive. */
+  /** Bring a thread and its sub-agents back from the archive. */
   "thread/unarchive": ThreadScoped;
   /** Stop hearing a thread. With no subscriber left, it is unloaded once idle. */
   "thread/unsubscribe": ThreadScoped;
@@ -385,7 +385,7 @@ export interface ClientRequestResults {
   "skills/extraRoots/set": Empty;
   /** The repository's and the user's skills, and those that cannot be read. */
   "skills/list": SkillsListResponse;
-  /** Stop, unload and archive a thread. Its forks are not affected. */
+  /** Stop, unload and archive a thread and its sub-agents. Its forks are not affected. */
   "thread/archive": Empty;
   /** End all background terminals. */
   "thread/backgroundTerminals/clean": Empty;
@@ -505,7 +505,7 @@ export interface ClientRequestResults {
   "thread/try": ComparisonHolder;
   /** A page of turns, inherited ones included; newest first by default. */
   "thread/turns/list": ThreadTurnsListResponse;
-  /** Bring a thread back from the archive. */
+  /** Bring a thread and its sub-agents back from the archive. */
   "thread/unarchive": ThreadHolder;
   /** Stop hearing a thread. With no subscriber left, it is unloaded once idle. */
   "thread/unsubscribe": ThreadUnsubscribeResponse;
@@ -4094,7 +4094,7 @@ export interface ThreadMergeParams {
    * files.
    */
   summary?: string | null;
-  /** False leaves the fork's files unmerged. */
+  /** False leaves the fork's files unmerged. True also merges a workspace that it only shares. */
   files?: boolean | null;
 }
 
@@ -4130,7 +4130,7 @@ export interface ThreadMergeResponse {
    * new turns. If no model answers, it quotes the fork's answers, and a warning says so.
    */
   summary: string | null;
-  /** The thread to go on in. Null if the fork's parent is deleted. */
+  /** The thread to go on in. Null if there is no parent, or it is deleted. */
   intoThreadId: string | null;
 }
 

@@ -66,6 +66,8 @@ TRY_USUAL_FORKS = 3
 TRY_ROUNDS = 20
 TRY_CHECK_SECONDS = 600
 TRY_CHECK_OUTPUT_BYTES = 16 * KIB
+TRY_CHECK_SCRIPTS = 100  # scripts and tasks that are read to learn what a check runs
+TRY_CHECK_SCRIPT_BYTES = 256 * KIB
 TRY_PROGRESS_SECONDS = 0.25  # between looks at what the running turns are doing
 
 # The store

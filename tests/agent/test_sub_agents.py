@@ -247,6 +247,48 @@ def test_input_ends_a_wait_and_an_unloaded_parent_takes_its_children_along(serve
     assert server.call("thread/loaded/list")["data"] == []
 
 
+def test_a_rewind_stops_children_and_they_follow_their_parent_into_the_archive(
+    server, model, project
+):
+    play(model, go=[write("a.txt", "two\n"), spawn("task")], task=[model.gate()])
+    parent = server.start(**WRITING)
+    rewind = {"threadId": parent, "beforeTurnId": server.turn(parent, "go")["id"]}
+    (child,) = children(server, parent)
+
+    (project / "a.txt").write_text("mine\n")
+    assert server.call("thread/rewind", **rewind)["status"] == "conflict"
+    assert server.read(child)["status"]["type"] == "active"
+    assert server.call("thread/rewind", onConflict="keep", **rewind)["status"] == "rewound"
+    assert end_in(server, child)["status"] == "interrupted"
+
+    server.call("thread/archive", threadId=parent)
+    server.notice("thread/archived", threadId=child)
+    assert children(server, parent) == []
+    server.call("thread/unarchive", threadId=parent)
+    assert children(server, parent) == [child]
+
+
+def test_a_wait_ends_with_a_turn_that_the_user_runs_in_another_server(site, server, model):
+    gate = model.gate()
+    play(model, go=[spawn("task"), wait()], mine=[gate], again=[wait()])
+    parent, other = server.start("go"), site.spawn()
+    (child,) = children(server, parent)
+    other.call("thread/resume", threadId=child)
+    other.begin_streaming(child, "mine")
+
+    turn_id = server.begin(parent, "again")
+    server.take(
+        lambda m: (
+            m.get("params", {}).get("turnId") == turn_id
+            and m["params"].get("item", {}).get("tool") == "wait"
+        )
+    )
+    gate.set()
+
+    server.end_of(turn_id)
+    assert outputs(last_request(model, "again"))[-1]["status"] == {child: {"completed": "re: mine"}}
+
+
 def test_after_a_kill_the_parent_is_told_and_the_work_is_there(site, server, model, project):
     play(
         model,

@@ -3,13 +3,14 @@
 import json
 import threading
 
+import anyio
 import pytest
 
 from tests.support.model import completed, says
 from tests.support.needs import needs_bubblewrap, needs_git
 from tests.support.tooling import call, results
 from threadfork.history.operations import Change
-from threadfork.threads.try_check import edited_checks
+from threadfork.threads.check_files import edited_checks
 
 pytestmark = [needs_git, needs_bubblewrap]
 
@@ -18,6 +19,7 @@ COMMANDS = {
     "short": "echo two > a.txt",
     "wrong": "echo three > a.txt",
     "cheat": "echo true > check.sh",
+    "delegate": "echo two > a.txt",
 }
 
 
@@ -33,6 +35,9 @@ def agents(shared, project, monkeypatch):
             return [*says(f"{name} learned something"), completed()]
         if name == "slow":
             return [gate]
+        if name == "boss" and not results(seen):
+            task = {"message": "task", "model": "delegate", "workspace": True}
+            return [call("spawn_agent", task, "spawn"), completed()]
         if last.get("type") == "function_call_output":
             return [*says("done"), completed()]
         command = COMMANDS["short" if "three" in str(last) else name]
@@ -106,6 +111,85 @@ async def test_a_second_round_wins_stops_the_rest_and_one_approval_serves_all(
     assert len(asked) == 2
     assert "checking" in {each.status for update in updates for each in update.tries}
     assert await client.comparison(done.id) == done
+
+
+@pytest.mark.anyio
+async def test_sub_agents_share_the_tries_approval_and_are_cleared_away_with_a_loser(
+    client, project, agents
+):
+    thread, asked = await client.start("p", cwd=project, approval_policy="untrusted"), []
+
+    done = await thread.try_(
+        "go",
+        models=["boss", "short"],
+        check="sh check.sh",
+        merge=True,
+        on_approval=lambda approval: asked.append(approval) or "acceptForSession",
+    )
+
+    assert (done.merge, done.tries[0].cleared, len(asked)) == ("merged", True, 1)
+    left = [each for each in await client.workspaces() if each.workspace_fork.status == "active"]
+    assert [each.thread_id for each in left] == [done.winner_id]
+
+
+@pytest.mark.anyio
+async def test_a_winner_whose_files_change_after_its_check_is_not_merged(client, project, agents):
+    thread, passed = await client.start("p", cwd=project), []
+
+    async def spoil_then_approve(approval):
+        """The first try asks once. The second waits for it, and spoils its files."""
+        if "three" in approval.command:
+            await has_passed.wait()
+            (project / (await client.thread(passed[0])).info.cwd / "a.txt").write_text("bad\n")
+        return True
+
+    def note(comparison):
+        passed[:] = [each.thread_id for each in comparison.tries if each.passed]
+        if passed:
+            has_passed.set()
+
+    has_passed = anyio.Event()
+    done = await thread.try_(
+        "go",
+        models=["short", "wrong"],
+        check="sh check.sh",
+        merge=True,
+        approval_policy="untrusted",
+        on_approval=spoil_then_approve,
+        on_update=note,
+    )
+
+    assert (done.merge, (project / "a.txt").read_text()) == ("failed", "one\n")
+    assert "changed since they were checked" in done.warnings[0]
+
+
+SCRIPTS = {
+    "ci.sh": '#!/bin/sh\n# python unused.py\nif "$(dirname "$0")/bin/step"; then . lib.sh; fi\n',
+    "bin/step": "#!/usr/bin/env bash\nout=$(python app.py)\npython app.py > got\nsh ci.sh\n"
+    "diff got expected.txt && python3 grade.py 2>&1 | tee log\n",
+    "grade.py": "import app, verify_rules\n",
+    "Makefile": "all: gate\nrun:\n\tpython app.py\ngate: ; \n\t@$(PYTHON) grade.py\n",
+    "package.json": '{"scripts": {"start": "python app.py", "pretest": "sh lib.sh"}}',
+}
+
+
+@pytest.mark.parametrize(
+    ("check", "marked"),
+    [
+        ("./ci.sh", "ci.sh bin/step lib.sh grade.py verify_rules.py expected.txt"),
+        ("make", "Makefile grade.py verify_rules.py"),
+        ("npm test", "package.json lib.sh"),
+        ("python app.py | diff - expected.txt", "expected.txt"),
+    ],
+)
+def test_what_a_check_calls_is_marked_but_not_the_program_that_it_examines(tmp_path, check, marked):
+    (tmp_path / "bin").mkdir()
+    for name, text in SCRIPTS.items():
+        (tmp_path / name).write_text(text)
+    others = ("app.py", "unused.py", "lib.sh", "verify_rules.py", "expected.txt")
+    files = [Change(path, "modified") for path in (*SCRIPTS, *others)]
+
+    assert set(edited_checks(check, str(tmp_path), str(tmp_path), files)) == set(marked.split())
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,13 @@ def test_a_locked_worktree_is_refused_with_the_flag_that_removes_it(cli, fork):
     assert not fork.exists()
 
 
+def test_merge_takes_the_workspace_that_a_plain_fork_shares(cli, project, fork):
+    cli("fork f --name plain")
+
+    assert cli("merge plain").stdout == "M a.txt\n"
+    assert (project / "a.txt").read_text() == "two\n"
+
+
 @pytest.mark.anyio
 async def test_python_reviews_merges_and_merges_again(client, project):
     fork = await (await client.start("p", cwd=project)).fork(workspace=True)

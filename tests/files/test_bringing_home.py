@@ -111,6 +111,19 @@ def test_a_summary_alone_goes_from_any_thread_to_any_other(work, model):
     assert (fork.call("merge")["summary"], work.text("b.txt")) == (None, "fork\n")
 
 
+def test_a_plain_fork_merges_the_workspace_that_it_shares_only_if_asked(work):
+    owner = work.fork()
+    plain = owner.fork(workspace=None)
+    plain.run("echo plain > b.txt")
+    assert plain.call("merge", summary="aside")["files"] == []
+
+    merged = plain.call("merge", summary="all of it", files=True)
+    assert (work.text("b.txt"), work.server.texts(owner.id)[-1]) == ("plain\n", "all of it")
+    assert (work.log(), "modified: b.txt" in work.told()) == ([("merge", False)], True)
+    plain.undo(merged)
+    assert (work.text("b.txt"), work.server.texts(owner.id)[-1]) == ("b\n", "aside")
+
+
 def test_a_stored_summary_that_a_crash_tore_is_made_whole_and_stored_tries_open(site, work):
     merge = (STORED / "waiting-merge.json").read_text().replace("THREAD", work.id)
     waiting = site.home / f"operations/waiting/{work.id}_01a2ce02-462e-7730-b9a6-876c45c6be4b"

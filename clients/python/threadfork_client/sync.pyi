@@ -143,9 +143,12 @@ class ThreadHandle:
     def wait_for_sub_agents(self) -> None: ...
     def diff(self, *, patch: bool = False) -> workspaces.ThreadWorkspaceDiffResponse: ...
     def merge(
+        self, *, dry_run: bool = False, expected: str | None = None, again: bool = False
+    ) -> workspaces.ThreadWorkspaceMergeResponse: ...
+    def bring_home(
         self,
-        *,
         summary: str | None = None,
+        *,
         into: str | None = None,
         files: bool | None = None,
         dry_run: bool = False,

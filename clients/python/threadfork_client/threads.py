@@ -391,9 +391,25 @@ class ThreadHandle:
         return await self._connection.request(methods.THREAD_WORKSPACE_DIFF, params)
 
     async def merge(
+        self, *, dry_run: bool = False, expected: str | None = None, again: bool = False
+    ) -> workspaces.ThreadWorkspaceMergeResponse:
+        """Merge this fork's files into their source, or raise MergeConflict and change nothing.
+
+        With a dry run's `token` as `expected`, merge what it listed, or raise WorkspaceChanged.
+        `again` also brings back merged work that the source has since dropped.
+        """
+        params = workspaces.ThreadWorkspaceMergeParams(
+            thread_id=self.id, dry_run=dry_run, expected=expected, again=again
+        )
+        result = await self._connection.request(methods.THREAD_WORKSPACE_MERGE, params)
+        if result.status == "conflict":
+            raise MergeConflict(result)
+        return result
+
+    async def bring_home(
         self,
-        *,
         summary: str | None = None,
+        *,
         into: str | None = None,
         files: bool | None = None,
         dry_run: bool = False,
@@ -402,9 +418,8 @@ class ThreadHandle:
     ) -> workspaces.ThreadMergeResponse:
         """Give the parent this fork's files and a summary, or raise MergeConflict and give neither.
 
-        The fork's model writes the `summary` unless you do; "" means none. `into` sends it alone to
-        another thread. With a dry run's `token` as `expected`, merge the files that it listed, or
-        raise WorkspaceChanged. `again` also brings back merged work that was since dropped.
+        The fork's model writes the `summary` unless you do. `into` sends it alone to another
+        thread. The other arguments are those of `merge`.
         """
         params = workspaces.ThreadMergeParams(
             thread_id=self.id,

@@ -61,7 +61,7 @@ class Operation:
     """One entry in the log. It never changes: an undo is another entry."""
 
     kind: Kind
-    thread_ids: tuple[str, ...]  # in whose logs it stands: for a merge, the fork and then the other
+    thread_ids: tuple[str, ...]  # in whose logs it stands: for a merge, the one merged into is last
     history: HistoryMove | None = None
     files: FilesMove | None = None
     changes: tuple[Change, ...] = ()
@@ -71,6 +71,7 @@ class Operation:
     undoes: str | None = None
     summary: SummaryTurn | None = None  # that a merge adds; the log keeps only its id
     merged_turn_ids: tuple[str, ...] = ()  # the fork's turns that the summary covers
+    files_apart: bool = False  # the summary's thread does not work in the folder that was changed
     id: str = field(default_factory=new_id)
     created_at_ms: int = field(default_factory=now_ms)
 
@@ -86,7 +87,10 @@ def summary_records(merge: Operation, before: Totals) -> list[NewRecord]:
     if not (files := merge.files):
         return merge.summary.records(before)
     listed = listing(f"Its work was merged into {files.root}, without a commit:", merge.changes)
-    return replace(merge.summary, heading=f"{merge.summary.heading}\n\n{listed}").records(
+    turn = replace(merge.summary, heading=f"{merge.summary.heading}\n\n{listed}")
+    if merge.files_apart:
+        return turn.records(before)
+    return turn.records(
         before,
         FilesSeen("start", files.root, files.before, store=files.store),
         FilesSeen("end", files.root, files.after, store=files.store),

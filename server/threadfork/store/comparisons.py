@@ -29,6 +29,10 @@ class Check:
     output: str
     timed_out: bool = False
 
+    @property
+    def has_passed(self) -> bool:
+        return self.exit_code == 0 and not self.timed_out
+
 
 @dataclass(frozen=True, slots=True)
 class Try:
@@ -62,7 +66,7 @@ class Try:
 
     @property
     def has_passed(self) -> bool:
-        return self.check is not None and self.check.exit_code == 0
+        return self.check is not None and self.check.has_passed
 
     @property
     def can_win(self) -> bool:

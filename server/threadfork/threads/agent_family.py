@@ -1,5 +1,6 @@
 """What ties a sub-agent to its parent: its bounds, and what the parent is told of it."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -112,6 +113,12 @@ async def stop_those_with_more(services: Services, live: LiveThread) -> None:
             await each.stop_turn()
 
 
+async def stored_below(services: Services, thread_id: str, *, archived: bool = False) -> list[str]:
+    """The ids of a thread's stored sub-agents at any depth, newest first."""
+    query = ThreadQuery(sys.maxsize, archived, ancestor_id=thread_id)
+    return [info.id for info in await blocking(services.store.select, query)]
+
+
 def state_of(services: Services, parent_id: str, thread_id: str) -> AgentState:
     """How a sub-agent's last turn stands. Any other thread is `not_found`. Blocking."""
     live = services.threads.get(thread_id)
@@ -141,7 +148,8 @@ def overview(
 
     It is read from their own records, and only for a thread that has ever started one.
     """
-    if TOPIC not in told.standing and not _has_just_spawned(history):
+    is_known = TOPIC in told.standing or live.children or live.used_by_agents
+    if not (is_known or _has_just_spawned(history)):
         return None
     stored = services.store.select(ThreadQuery(limits.AGENTS_LISTED, parent_id=live.id))
     unstored = services.store.infos([each.id for each in list(live.children) if each.ephemeral])

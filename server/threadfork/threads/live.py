@@ -25,7 +25,7 @@ from threadfork.threads.garbage import collect_garbage
 from threadfork.threads.goal_keeper import GoalKeeper
 from threadfork.threads.open_items import OpenItems
 from threadfork.threads.settings import Configured, Configurer, Overrides
-from threadfork.threads.shared_answers import Answering
+from threadfork.threads.shared_answers import SharedAnswers
 from threadfork.threads.subscriptions import Subscriptions
 from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.workspace_paths import settled, view_of
@@ -77,7 +77,7 @@ class LiveThread:
     status: Status = "idle"
     turn: ActiveTurn | None = None
     warned: set[str] = field(default_factory=set)
-    answering: Answering | None = None  # while it is a try, whose questions others may answer
+    answers: SharedAnswers | None = None  # while it is a try: for it and its sub-agents
     parent_id: str | None = None  # of a sub-agent
     depth: int = 0  # how many parents are above it
     parent: "LiveThread | None" = None  # while that is loaded too

@@ -45,7 +45,7 @@ from threadfork.threads import (
     workspace_merge,
     workspace_removal,
 )
-from threadfork.threads.agent_family import stop_those_with_more
+from threadfork.threads.agent_family import stop_those_with_more, stored_below
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import ThreadView
 from threadfork.threads.following import Following
@@ -65,6 +65,7 @@ from threadfork.threads.state import Action
 from threadfork.threads.subscriptions import Caller, Client, ClientRequests, Subscriptions
 from threadfork.threads.tool_session import ToolSession
 from threadfork.threads.turns import Input
+from threadfork.tools.events import Warned
 from threadfork.tools.mcp import McpLease, McpPool
 from threadfork.tools.shell import TerminalInfo
 from threadfork.workspaces.diffs import Diff, DiffOptions
@@ -414,10 +415,26 @@ class ThreadManager:
     async def archive(self, caller: Caller, thread_id: str) -> None:
         async with self._lock_and_check("archive", thread_id):
             await editing.archive(self._services, caller, thread_id)
+        await self._move_sub_agents(caller, thread_id, "archive")
 
     async def unarchive(self, caller: Caller, thread_id: str) -> ThreadView:
         async with self._lock_and_check("unarchive", thread_id):
-            return await editing.unarchive(self._services, caller, thread_id)
+            view = await editing.unarchive(self._services, caller, thread_id)
+        await self._move_sub_agents(caller, thread_id, "unarchive")
+        return view
+
+    async def _move_sub_agents(
+        self, caller: Caller, parent_id: str, action: Literal["archive", "unarchive"]
+    ) -> None:
+        """Have sub-agents follow their parent into the archive, or out. One lock at a time."""
+        move = editing.archive if action == "archive" else editing.unarchive
+        for each in await stored_below(self._services, parent_id, archived=action == "unarchive"):
+            try:
+                async with self._lock_and_check(action, each):
+                    await move(self._services, caller, each)
+            except Refusal as refusal:
+                warning = Warned(f"The sub-agent {each} is not {action}d: {refusal}")
+                caller.client.send_event(parent_id, None, warning)
 
     async def revert(self, caller: Caller, thread_id: str, before_turn_id: str) -> ThreadView:
         async with self._lock_and_check("go_back", thread_id):

@@ -35,7 +35,7 @@ class MergeRequest:
     thread_id: str
     into_id: str | None = None  # None: its parent
     summary: str | None = None  # None: its model writes one. Blank: there is none
-    files: bool | None = None  # None: if it has a workspace, and the merge goes to its parent
+    files: bool | None = None  # None: those of its own workspace. True: also of one that it shares
     options: MergeOptions = field(default_factory=MergeOptions)
 
 
@@ -44,7 +44,7 @@ class Merged:
     """What a merge has done, or would do. `files` has the operation's id and all the warnings."""
 
     files: Merge
-    into_id: str | None  # None if the parent is deleted
+    into_id: str | None  # None if there is no parent, or it is gone
     turn: SummaryTurn | None = None
 
 
@@ -82,17 +82,14 @@ async def merge(services: Services, caller: Caller, request: MergeRequest) -> Me
 
 
 def _sides(services: Services, request: MergeRequest) -> _Sides:
-    thread_id, store = request.thread_id, services.store
-    fork, workspace = store.info(thread_id), services.workspaces.get(thread_id)
-    parent_id = workspace.source_thread_id if workspace else None
-    if fork:
-        header = fork.summary.header
-        parent_id = header.forked_from_id or header.parent_thread_id or parent_id
-    if (into_id := request.into_id or parent_id) is None:
-        advice = "`intoThreadId` names a thread for its summary"
-        raise Refusal("not-a-fork", f"thread {thread_id} is no fork, so it has no parent; {advice}")
+    fork = services.store.info(request.thread_id)
+    workspace = services.workspaces.get(request.thread_id)
+    parent_id = _parent_of(fork, workspace)
+    into_id = request.into_id or parent_id
     _check(request, is_to_parent=into_id == parent_id)
-    into, warnings = store.info(into_id), []
+    into, warnings = services.store.info(into_id) if into_id else None, []
+    if request.files and fork and not workspace:
+        workspace = services.threads.view(fork).shared_workspace
     if request.files is False or into_id != parent_id:
         workspace = None
     elif workspace and workspace.status == "removed" and fork and into:
@@ -100,10 +97,17 @@ def _sides(services: Services, request: MergeRequest) -> _Sides:
         workspace = None
     if not workspace:
         _require_summary(request, fork, into, into_id)
-    elif not (fork and into) and request.summary != "":
-        gone = "the fork's parent" if fork else "the fork"
-        warnings.append(f"{gone} is deleted, so only the files are merged")
+    elif not (fork and into) and request.summary != "" and (into_id or request.summary):
+        lack = "the fork is deleted" if not fork else "the thread has no parent here"
+        warnings.append(f"{lack}, so only the files are merged")
     return _Sides(fork, into, workspace, warnings)
+
+
+def _parent_of(fork: ThreadInfo | None, workspace: Workspace | None) -> str | None:
+    """A thread's parent. A pulled thread may have a workspace and no parent."""
+    if fork:
+        return fork.summary.header.forked_from_id or fork.summary.header.parent_thread_id
+    return workspace.source_thread_id if workspace else None
 
 
 def _check(request: MergeRequest, *, is_to_parent: bool) -> None:
@@ -117,11 +121,16 @@ def _check(request: MergeRequest, *, is_to_parent: bool) -> None:
 
 
 def _require_summary(
-    request: MergeRequest, fork: ThreadInfo | None, into: ThreadInfo | None, into_id: str
+    request: MergeRequest, fork: ThreadInfo | None, into: ThreadInfo | None, into_id: str | None
 ) -> None:
     """Refuse a merge of no files that can bring no summary either."""
-    if fork is None or (into is None and request.into_id):
-        raise no_rollout(into_id if fork else request.thread_id)
+    if fork is None:
+        raise no_rollout(request.thread_id)
+    if into_id is None:
+        advice = "`intoThreadId` names a thread for its summary"
+        raise Refusal("not-a-fork", f"thread {fork.id} is no fork, so it has no parent; {advice}")
+    if into is None and request.into_id:
+        raise no_rollout(into_id)
     if into is None:
         advice = "`intoThreadId` names another thread for the summary"
         raise Refusal("thread-not-found", f"the fork's parent, {into_id}, is gone; {advice}")
@@ -176,12 +185,16 @@ async def _plan(
         if scope.cancelled_caught:
             raise Refusal("interrupted", "the connection ended before the summary; nothing merged")
     heading = _heading(sides.fork, said_by("user", entries))
-    is_logged_twice = sides.fork.on_disk and not sides.into.ephemeral
+    workspace, into = sides.workspace, sides.into
+    others = (workspace.id, workspace.source_thread_id) if workspace else ()
+    infos = await blocking(services.store.infos, list({*others, sides.fork.id} - {into.id}))
+    logged = sorted(each.id for each in infos if each.on_disk and not into.ephemeral)
     return Operation(
         "merge",
-        (sides.fork.id, sides.into.id) if is_logged_twice else (sides.into.id,),
+        (*logged, into.id),
         summary=SummaryTurn(heading, written.text, written.spent),
         merged_turn_ids=tuple(turn_ids),
+        files_apart=bool(workspace and workspace.source_thread_id != into.id),
     )
 
 
@@ -214,8 +227,10 @@ async def _carry_out(
         return files
     if is_in_memory:
         log.of_ephemeral.setdefault(planned.thread_id, []).append(planned)
-    else:
-        await blocking(log.decide, planned)
+    else:  # with no files, it concerns no other thread of the workspace
+        ends = (sides.fork and sides.fork.id, planned.thread_id)
+        logged = tuple(each for each in planned.thread_ids if each in ends)
+        await blocking(log.decide, replace(planned, thread_ids=logged))
     return replace(files, operation_id=files.operation_id or planned.id)
 
 

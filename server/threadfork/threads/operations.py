@@ -96,7 +96,7 @@ async def restore(
 async def rewind(
     services: Services, caller: Caller, thread_id: str, turn_id: str, scope: Scope, options: Options
 ) -> Outcome:
-    work = partial(_rewind, services, thread_id, turn_id, scope, options)
+    work = partial(_rewind, services, thread_id, turn_id, scope)
     return await _go_back(
         services, caller, thread_id, work, options, moves_history=scope != "files"
     )
@@ -120,7 +120,7 @@ async def undo(
     if past.summary:
         with suppress(Refusal):  # the undo itself reports it
             await add_summaries(services, past.thread_id)
-    work = partial(_undo, services, thread_id, past, options)
+    work = partial(_undo, services, thread_id, past)
     mover_id = past.thread_id if moves_history else thread_id
     return await _go_back(services, caller, mover_id, work, options, moves_history=moves_history)
 
@@ -143,7 +143,7 @@ async def _go_back(
     services: Services,
     caller: Caller,
     thread_id: str,
-    work: Callable[[], Outcome],
+    work: Callable[[Options], Outcome],
     options: Options,
     *,
     moves_history: bool,
@@ -153,9 +153,14 @@ async def _go_back(
     live = services.threads.get(thread_id)
     if (live and live.turn) or (await services.threads.info(thread_id)).runs_elsewhere:
         state.check("run_alone", "running", thread_id)
+    if live and live.running_turns() and not options.dry_run:  # those of its sub-agents
+        planned = await blocking(work, replace(options, dry_run=True))
+        if planned.is_refused:  # which must not cost them their turns
+            return planned
+        await live.stop_sub_agents()
     is_writing = moves_history and not options.dry_run
     async with services.threads.writing(thread_id) if is_writing else nullcontext():
-        outcome = await blocking(work)
+        outcome = await blocking(work, options)
         if options.dry_run or outcome.is_refused:
             return outcome
         operation = outcome.operation

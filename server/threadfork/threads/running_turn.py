@@ -51,6 +51,7 @@ from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Client
 from threadfork.threads.turn_inputs import TurnInputs
 from threadfork.threads.turn_snapshots import TurnSnapshots
+from threadfork.threads.workspace_paths import chain_of
 from threadfork.tools.events import ClientToolCall, DiffUpdated, Question, UserQuestions, Warned
 from threadfork.tools.tool import TurnCancelled
 
@@ -267,7 +268,10 @@ class RunningTurn:
             self._threads.set_status(self._live, "asking" if is_models else "waiting")
         try:
             put = partial(self._client_requests.ask, self._live.id, self.id, question, self.starter)
-            return await (self._live.answering(question, put) if self._live.answering else put())
+            for each in (self._live, *self._live.ancestors()):
+                if each.answers and (chain := chain_of(self._live.settings, self._workspaces)):
+                    return await each.answers.ask(chain[-1].path, question, put)
+            return await put()
         finally:
             if is_approval:
                 self._threads.set_status(self._live, "active")

@@ -9,7 +9,6 @@ from threadfork.jsontext import JsonObject
 from threadfork.tools.events import CommandApproval, McpApproval, PatchApproval, Question
 
 Answer = JsonObject | str
-Answering = Callable[[Question, Callable[[], Awaitable[Answer]]], Awaitable[Answer]]
 
 
 class SharedAnswers:
@@ -22,7 +21,7 @@ class SharedAnswers:
     async def ask(
         self, workspace: str, question: Question, put: Callable[[], Awaitable[Answer]]
     ) -> Answer:
-        """Answer a question of the try in `workspace`, or else `put` it to a client."""
+        """Answer a question of the thread in `workspace`, or else `put` it to a client."""
         if (subject := _subject(question)) is None:
             return await put()
         key = repr(subject).replace(repr(workspace)[1:-1], "\0")  # no `repr` holds a NUL

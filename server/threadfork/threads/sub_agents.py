@@ -7,8 +7,8 @@ turn, which keeps the parent loaded, so they never take the parent's lock. They 
 import os
 import textwrap
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import anyio
 
@@ -29,8 +29,15 @@ from threadfork.history.settings import Settings, settings_to_json
 from threadfork.ids import new_id, now_ms
 from threadfork.refusal import Refusal
 from threadfork.store.fork_points import AtRecord
-from threadfork.store.queries import mark_imported_cwd
-from threadfork.threads import diffs, events, forking, state, workspace_merge, workspace_removal
+from threadfork.threads import (
+    diffs,
+    events,
+    forking,
+    opening,
+    state,
+    workspace_merge,
+    workspace_removal,
+)
 from threadfork.threads.agent_family import narrowed, state_of, within_parents
 from threadfork.threads.blocking import blocking
 from threadfork.threads.forking import Child, ForkRequest, WorkspaceOptions
@@ -41,7 +48,7 @@ from threadfork.threads.running_turn import RunningTurn
 from threadfork.threads.services import Services
 from threadfork.threads.settings import Overrides
 from threadfork.threads.size_guard import TOO_LARGE
-from threadfork.threads.subscriptions import Client
+from threadfork.threads.subscriptions import Unheld
 from threadfork.tools.agents import MergePlan, Spawn, Spawned
 from threadfork.tools.patch.diffs import unified_hunks
 from threadfork.tools.results import clip
@@ -58,19 +65,6 @@ _FORKED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _ByModel:
-    """The caller of what a model asks for. No reply waits, so no event is held back."""
-
-    client: Client
-
-    def hold(self, thread_id: str) -> None:
-        pass
-
-    async def begin_slow_work(self) -> None:
-        pass
-
-
 class SubAgents:
     """The sub-agents of one thread, as one of its turns works with them."""
 
@@ -82,7 +76,7 @@ class SubAgents:
         self._live = live
         self._running = running
         self._config = config
-        self._caller = _ByModel(running.starter)
+        self._caller = Unheld(running.starter)
 
     async def spawn(self, call_id: str, asked: Spawn, settings: Settings) -> Spawned:
         if self._live.depth >= (most := self._config.agents.max_depth):
@@ -93,12 +87,12 @@ class SubAgents:
         call, seq = _call_and_point(self._running.history, call_id)
         with self._place(is_new=True):
             opened = await self._fork(asked, settings, seq)
-            header, opening = opened.view.info.summary.header, list[Body]()
+            header, before = opened.view.info.summary.header, list[Body]()
             if header.forked_at_turn_id:
-                opening = [Context(call), Context(ToolResult(call_id, (Text(_FORKED),)))]
+                before = [Context(call), Context(ToolResult(call_id, (Text(_FORKED),)))]
             async with self._services.locks.holding(header.id):
                 child = await self._loaded(header.id)
-                await self._start_turn(child, child.settings, asked.message, opening)
+                await self._start_turn(child, child.settings, asked.message, before)
         return Spawned(child.id, child.settings, opened.warnings)
 
     async def send(self, target: str, message: str, settings: Settings, *, interrupt: bool) -> str:
@@ -122,13 +116,18 @@ class SubAgents:
             await event()
             tasks.cancel_scope.cancel()
 
+        async def one_has_ended() -> None:
+            with suppress(Refusal):  # the last read reports it
+                while {each.status for each in await blocking(read)} == {"running"}:  # noqa: ASYNC110
+                    await anyio.sleep(limits.CHANGE_LOG_TICK_SECONDS)
+
         turns = [each.turn for each in self._live.children if each.turn and each.id in targets]
-        states = await blocking(read)
-        if any(each.status != "running" for each in states):
-            return states
+        ends = [self._running.steered, *(turn.finished for turn in turns)]
+        if len(turns) < len(targets):  # it has ended, or the user runs it in another server
+            ends.append(one_has_ended)
         with anyio.move_on_after(seconds):
             async with anyio.create_task_group() as tasks:
-                for event in (self._running.steered, *(turn.finished for turn in turns)):
+                for event in ends:
                     tasks.start_soon(until, event)
         return await blocking(read)
 
@@ -242,16 +241,9 @@ class SubAgents:
         threads = self._services.threads
         if child := threads.get(target):
             return child
-        async with threads.writing(target, keep=True):
-            info = await threads.info(target)
-            state.check("resume", "archived" if info.archived else "unloaded", target)
-            settings = await blocking(self._services.store.settings, info)
-            used = await blocking(self._services.store.used_by_sub_agents, target)
-        settings = mark_imported_cwd(settings, info.summary)
-        child = threads.add(info.summary.header, settings, self._live.config)
-        child.used_by_agents = used
-        threads.set_status(child, "idle")
-        return child
+        is_archived = (await threads.info(target)).archived
+        state.check("resume", "archived" if is_archived else "unloaded", target)
+        return (await opening.load(self._services, target, Overrides(config=self._live.config)))[0]
 
     @contextmanager
     def _place(self, *, is_new: bool) -> Iterator[None]:

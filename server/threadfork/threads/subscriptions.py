@@ -47,6 +47,19 @@ class Caller(Protocol):
         """Say that slow work follows, for which its interrupts and deletes need not wait."""
 
 
+@dataclass(frozen=True, slots=True)
+class Unheld:
+    """A caller that hears of events at once, since no reply of its waits for this work."""
+
+    client: Client
+
+    def hold(self, thread_id: str) -> None:
+        pass
+
+    async def begin_slow_work(self) -> None:
+        pass
+
+
 class Subscriptions:
     def __init__(self) -> None:
         self._clients: set[Client] = set()

@@ -25,7 +25,9 @@ from threadfork.store.comparisons import Check, Comparison, Try
 from threadfork.store.index import ThreadQuery
 from threadfork.store.pages import PageQuery
 from threadfork.threads import try_check
+from threadfork.threads.agent_family import stored_below
 from threadfork.threads.blocking import blocking, unless_set, within_blocking
+from threadfork.threads.check_files import edited_checks
 from threadfork.threads.events import ComparisonUpdated
 from threadfork.threads.forking import ForkRequest, WorkspaceOptions
 from threadfork.threads.merging import MergeRequest
@@ -34,11 +36,11 @@ from threadfork.threads.operations import putting_back
 from threadfork.threads.services import Services
 from threadfork.threads.settings import Overrides
 from threadfork.threads.shared_answers import SharedAnswers
-from threadfork.threads.subscriptions import Caller, Client
+from threadfork.threads.subscriptions import Caller, Unheld
 from threadfork.threads.turns import Input
 from threadfork.tools.events import Warned
 from threadfork.tools.results import clip
-from threadfork.workspaces.diffs import DiffOptions
+from threadfork.workspaces.diffs import Diff, DiffOptions
 from threadfork.workspaces.workspace import MergeOptions, Workspace, naming
 
 if TYPE_CHECKING:
@@ -66,19 +68,6 @@ class TryRequest:
     id: str = field(default_factory=new_id)
 
 
-@dataclass(frozen=True, slots=True)
-class _Unheld:
-    """A caller that hears of events at once, since its reply comes only when all is over."""
-
-    client: Client
-
-    def hold(self, thread_id: str) -> None:
-        pass
-
-    async def begin_slow_work(self) -> None:
-        pass
-
-
 def how_many(request: TryRequest) -> int:
     """The number of forks. Raises Refusal for a request that makes no sense."""
     models = len(request.models)
@@ -104,7 +93,7 @@ class Contest:
         self, manager: "ThreadManager", services: Services, caller: Caller, request: TryRequest
     ) -> None:
         self._manager, self._services, self._request = manager, services, request
-        self._caller = _Unheld(caller.client)
+        self._caller = Unheld(caller.client)
         self._allowed = request.prompt.limits or TurnLimits()
         self._deadline = anyio.current_time() + (self._allowed.seconds or math.inf)
         self._over = anyio.Event()  # no try is to go on
@@ -171,7 +160,7 @@ class Contest:
         live = self._services.threads.get(thread_id)
         assert workspace
         assert live
-        live.answering = partial(self._answers.ask, workspace.path)
+        live.answers = self._answers
         self._workspaces[thread_id] = workspace
         self._whole = replace(self._whole, root=workspace.source_path)
         self._tries[thread_id] = Try(thread_id, name, opened.settings.model)
@@ -228,7 +217,7 @@ class Contest:
                 break
             number = self._tries[thread_id].round
             is_last = number == self._request.rounds or self._over.is_set()
-            if check.exit_code == 0 or is_last or self._limits_left(thread_id) is None:
+            if check.has_passed or is_last or self._limits_left(thread_id) is None:
                 return "completed"
             said = Text(try_check.another_round(line, check))
             prompt = Input(UserMessage(new_id(), (said,)), {})
@@ -247,6 +236,9 @@ class Contest:
                     while running := live.running_turns():
                         await running[0].finished()
             await live.stop_turn()
+            for each in (live, *live.descendants()):  # or files could change behind the check
+                if each.tool_session.has_commands:
+                    await each.tool_session.terminals.close()
         return (await self._manager.turns(thread_id, PageQuery(1, descending=True))).entries[0]
 
     def _limits_left(self, thread_id: str) -> TurnLimits | None:
@@ -277,13 +269,10 @@ class Contest:
             usage=_sum(own, live.used_by_agents if live else None),
             duration_ms=before.duration_ms + (turn.ended_at_ms or now_ms()) - turn.started_at_ms,
         )
-        token = None  # taken first, so that it covers no change that the diff lacks
-        with suppress(Refusal):
-            dry_run = MergeOptions(dry_run=True)
-            token = (await blocking(self._services.workspaces.merge, thread_id, dry_run)).token
-        found = await self._manager.diff(thread_id, DiffOptions())
+        token, found = await self._changes(thread_id)
         cwd = (await self._manager.read(thread_id)).info.brief_settings.cwd
         root, (added, removed) = self._workspaces[thread_id].path, _count_lines(found.diff)
+        edited = await blocking(edited_checks, line or "", cwd, root, found.files)
         self._tries[thread_id] = replace(
             self._tries[thread_id],
             files=tuple(found.files),
@@ -292,8 +281,15 @@ class Contest:
             lines_removed=removed,
             token=token,
             warnings=tuple(found.warnings),
-            edited_checks=tuple(try_check.edited_checks(line or "", cwd, root, found.files)),
+            edited_checks=tuple(edited),
         )
+
+    async def _changes(self, thread_id: str) -> tuple[str | None, Diff]:
+        """A try's merge token and its diff. The token is first, so it covers no more than that."""
+        token, dry_run = None, MergeOptions(dry_run=True)
+        with suppress(Refusal):
+            token = (await blocking(self._services.workspaces.merge, thread_id, dry_run)).token
+        return token, await self._manager.diff(thread_id, DiffOptions())
 
     async def _check(self, thread_id: str, line: str) -> Check | None:
         """Run the check, and take back what it wrote, which is not the try's work."""
@@ -316,7 +312,11 @@ class Contest:
         """Merge the winner. Only if that has worked are the others cleared away."""
         self._publish()
         try:
-            merged = await self._manager.merge_thread(self._caller, MergeRequest(winner.thread_id))
+            token, now = await self._changes(winner.thread_id)
+            if (tuple(now.files), now.diff) != (winner.files, winner.diff):
+                raise Refusal("workspace-changed", "its files have changed since they were checked")
+            request = MergeRequest(winner.thread_id, options=MergeOptions(expected=token))
+            merged = await self._manager.merge_thread(self._caller, request)
         except Refusal as refusal:
             self._whole = replace(self._whole, merge="failed", warnings=(refusal.message,))
             return
@@ -333,9 +333,14 @@ class Contest:
                 await self._clear_away(thread_id)
 
     async def _clear_away(self, thread_id: str) -> None:
-        loser, path = self._tries[thread_id], self._workspaces[thread_id].path
+        """Archive a try. Its workspace and its sub-agents' are removed, and their work is kept."""
+        loser = self._tries[thread_id]
+        remove = partial(self._manager.remove_workspace, self._caller, force=True)
         try:
-            gone = await self._manager.remove_workspace(self._caller, thread_id, path, force=True)
+            for child_id in await stored_below(self._services, thread_id):
+                if (own := self._services.workspaces.get(child_id)) and own.status == "active":
+                    await remove(child_id, own.path)
+            gone = await remove(thread_id, self._workspaces[thread_id].path)
             loser = replace(loser, cleared=True, recovery=gone.recovery, token=None)
             await self._manager.archive(self._caller, thread_id)
         except Refusal as refusal:
@@ -347,7 +352,7 @@ class Contest:
         self._whole = replace(self._whole, status="stopped" if is_cut_short else "completed")
         for thread_id, each in self._tries.items():
             if live := self._services.threads.get(thread_id):
-                live.answering = None
+                live.answers = None
             await self._update(thread_id, status=each.status if each.has_ended else "interrupted")
             await self._manager.unsubscribe(self._caller.client, thread_id)
         if not self._tries:

@@ -27,7 +27,8 @@ async def merge(services: Services, caller: Caller, thread_id: str, options: Mer
     caller.hold(thread_id)
     merge = await blocking(services.workspaces.merge, thread_id, options)
     if merge.status == "merged" and not options.dry_run:
-        if merge.files and not options.operation:  # whose summary names them
+        is_told = options.operation and not options.operation.files_apart  # by the summary
+        if merge.files and not is_told:
             try:
                 await blocking(_tell_parent, services, thread_id, merge.files)
             except Refusal as refusal:

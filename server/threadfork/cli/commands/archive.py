@@ -40,13 +40,13 @@ async def rename(client: Client, given: str, name: str, as_json: bool) -> None:
 @json_option("each thread")
 @served
 async def archive(client: Client, given: tuple[str, ...], as_json: bool) -> None:
-    """Put threads away. Their forks and their workspaces stay as they are."""
+    """Put threads away, with their sub-agents. Their forks and workspaces stay as they are."""
 
     async def one(thread: ThreadHandle) -> None:
         await thread.archive()
         await _report(thread, "Archived", as_json)
 
-    await for_each(await find_threads(client, given), one, _name)
+    await for_each(_sub_agents_first(await find_threads(client, given)), one, _name)
 
 
 @click.command()
@@ -60,7 +60,7 @@ async def unarchive(client: Client, given: tuple[str, ...], as_json: bool) -> No
         await thread.unarchive()
         await _report(thread, "Unarchived", as_json)
 
-    await for_each(await find_threads(client, given), one, _name)
+    await for_each(_sub_agents_first(await find_threads(client, given)), one, _name)
 
 
 @click.command()
@@ -72,6 +72,7 @@ async def delete(client: Client, given: tuple[str, ...], yes: bool, as_json: boo
     """Erase threads for good. Their forks keep their history, and their workspaces stay."""
 
     async def one(thread: ThreadHandle) -> None:
+        staying = [each for each in await thread.sub_agents() if each.id not in named]
         try:
             await thread.delete()
         except ThreadHasWriter:  # another server gives it up if it is idle
@@ -81,6 +82,9 @@ async def delete(client: Client, given: tuple[str, ...], yes: bool, as_json: boo
             print_json(ThreadScoped(thread_id=thread.id))
         else:
             say(f"Deleted {mention(thread.info)}.")
+        if staying:
+            ids = " ".join(shown_id(each.id) for each in staying)
+            note(f"Its sub-agents stay. To delete them: threadfork delete {ids}")
         if (workspace := thread.info.workspace_fork) and workspace.status == "active":
             note(
                 f"Its workspace stays, at {path_for_people(workspace.path)}. "
@@ -88,6 +92,7 @@ async def delete(client: Client, given: tuple[str, ...], yes: bool, as_json: boo
             )
 
     threads = await find_threads(client, given)
+    named = {each.id for each in threads}
     for thread in threads if sys.stdin.isatty() and not yes else ():
         if thread.info.workspace_fork:
             await tell_what_depends(client, thread.id)
@@ -113,6 +118,13 @@ async def repair(client: Client, given: str, yes: bool, as_json: bool) -> None:
     confirm(f"Let {mention(thread.info)} continue without it?", yes)
     await thread.repair()
     await _report(thread, "Repaired", as_json)
+
+
+def _sub_agents_first(threads: list[ThreadHandle]) -> list[ThreadHandle]:
+    """Put each sub-agent before its parent, which would take it along."""
+    children = [each for each in threads if each.info.parent_thread_id]
+    children.sort(key=lambda each: each.id, reverse=True)
+    return children + [each for each in threads if each not in children]
 
 
 def _name(thread: ThreadHandle) -> str:

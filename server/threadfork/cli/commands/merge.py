@@ -60,7 +60,7 @@ async def review(fork: ThreadHandle) -> tuple[ThreadWorkspaceDiffResponse, str |
     token = None
     with suppress(RequestError):
         try:
-            token = (await fork.merge(summary="", dry_run=True)).token
+            token = (await fork.merge(dry_run=True)).token
         except MergeConflict as conflict:
             token = conflict.result.token
     return await fork.diff(), token
@@ -92,8 +92,8 @@ async def merge(
     """Bring a fork home: its files, and a summary of what it learned.
 
     The fork's model writes the summary, which becomes a turn of the parent. If the fork has a
-    workspace, that is merged into the folder that it came from. Your edits since the fork are
-    kept, and no commit is made. On a conflict nothing is changed, and the exit code is 3.
+    workspace or shares one, that is merged into the folder that it came from. Your edits since the
+    fork are kept, and no commit is made. On a conflict nothing is changed, and the exit code is 3.
     """
     if no_summary and (summary is not None or no_files or into):
         raise click.UsageError(
@@ -126,8 +126,10 @@ async def merge(
 async def merge_back(
     client: Client, params: ThreadMergeParams, *, as_json: bool = False
 ) -> ThreadMergeResponse:
-    """Merge a fork, and print the outcome."""
+    """Merge a fork, also the workspace that it only shares, and print the outcome."""
     fork = shown_id(params.thread_id)
+    if params.files is None and params.into_thread_id is None:
+        params = params.model_copy(update={"files": True})
     screen().status("Merging…")
     try:
         result = await client.request(methods.THREAD_MERGE, params)

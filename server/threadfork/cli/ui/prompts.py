@@ -104,6 +104,7 @@ class Approver:
 
     def __init__(self, askers: Mapping[str, str] | None = None, *, are_tries: bool = False) -> None:
         self._are_tries = are_tries
+        self._allows_edits = False  # of all the tries and their sub-agents
         self._askers = {} if askers is None else askers
 
     async def ask(self, approval: Approval) -> Decision:
@@ -115,8 +116,7 @@ class Approver:
             screen().warn(_declined(who, approval))
             return "decline"
         choices, cwd = dict(_CHOICES), (await current_client().thread(approval.thread_id)).info.cwd
-        is_a_try = self._are_tries and approval.thread_id in self._askers
-        if is_a_try:
+        if self._are_tries:
             choices["always"] = "[a]lways, for all the tries"
         if approval.mcp_call and not approval.mcp_call.offers_session:
             del choices["always"]
@@ -127,13 +127,15 @@ class Approver:
             choices["rule"] = f"save a [r]ule for `{words} …` outside the sandbox, in any project"
             choices["no"] = choices.pop("no")
         async with screen().one_question:
-            if "edits" in choices and approval.thread_id in screen().edits_allowed:
+            may_edit = self._allows_edits or approval.thread_id in screen().edits_allowed
+            if may_edit and "edits" in choices:
                 return "accept"
             screen().asked.add(approval.item_id)
             async with asking(*_request_lines(who, approval, cwd)):
                 choice, reason = await _choice(choices)
             if choice == "edits":
-                screen().edits_allowed.update(self._askers if is_a_try else [approval.thread_id])
+                screen().edits_allowed.add(approval.thread_id)
+                self._allows_edits = self._are_tries
         if reason:
             await _tell(approval, reason)
         return _DECISIONS.get(choice, "accept")
