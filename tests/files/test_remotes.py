@@ -132,7 +132,7 @@ def test_a_thread_goes_on_elsewhere_with_its_history_and_files_and_none_of_its_a
     )
     assert PIXEL in earlier.told()
     assert (two.pull()[0], two.push(there)["status"]) == ("unchanged", "unchanged")
-    there.call("workspace/merge")
+    assert there.call("merge")["intoThreadId"] is None
     assert files_in(two.clone) == work.files()
 
 
