@@ -15,6 +15,7 @@ from tests.support.compacting import checkpoints, compact
 from tests.support.model import MockModel, completed, says
 from tests.support.servers import Site
 from tests.support.shapes import check_message
+from tests.support.sub_agents import play, spawn, wait
 from tests.support.tooling import results, tell, will_call
 from tests.support.traces import files_with
 from tests.support.wire import dialogue, text_input, texts_of
@@ -205,6 +206,52 @@ def test_a_dropped_turn_comes_back_by_no_summary_recall_name_or_search(shared):
     assert [each["thread"]["id"] for each in found] == [thread_id]
     server.call("thread/delete", threadId=thread_id)
     assert files_with(site.home, "arzipan") == []
+
+
+def test_a_dropped_task_comes_back_by_no_list_of_sub_agents(server, site, model):
+    play(model, delegate=[spawn("study the nougat"), wait()])
+    thread_id = server.start("first", "delegate", "later")
+    assert "nougat" in str(model.requests[-1].texts("developer"))
+
+    made = rewrite(server, thread_id, drop=ids_of(server, thread_id)[1:2])["thread"]
+
+    server.turn(made["id"], "next")
+    assert "nougat" not in f"{model.requests[-1].body} {site.rollout(made['id']).read_text()}"
+
+
+def test_no_piece_of_a_secret_stays_where_a_name_a_recall_or_a_merge_has_cut_it(shared):
+    server, model, site = shared
+    secret, reach = "sk-7Hq2Zr9w" + "x7" * 40, limits.RECALL_EXCERPT_CHARS // 2
+    thread_id = server.start(f"{'needle':{reach - 40}}{secret}")
+    assert secret[:30] in tell(server, model, thread_id, "recall", {"query": "needle"})
+    tell(server, model, thread_id, "recall", {"turn": 1, "offset": reach - 20})
+    fork = server.fork(thread_id)["id"]
+    server.turn(fork, f"{'a':{limits.SUMMARY_EXCERPT_BYTES // 2 - 40}}{secret}{PADDING * 30}")
+    server.call("thread/merge", threadId=fork, summary="Nothing new.")
+    assert secret[:11] in server.texts(thread_id)[-2]
+    server.call("thread/name/set", threadId=thread_id, name=f"use {secret[:20]}")
+
+    done = rewrite(server, thread_id, redact=[secret])
+
+    assert (done["thread"]["name"], done["remains"]["threadIds"]) == ("use [redacted]", [fork])
+    for each in (thread_id, fork):
+        server.call("thread/delete", threadId=each)
+    assert files_with(site.home, "7Hq2Zr9w") == files_with(site.home, "x7x7x7") == []
+
+
+def test_a_client_that_leaves_before_a_squashs_summary_gets_no_thread(server, site, model):
+    thread_id = server.start("one")
+    [turn_id] = ids_of(server, thread_id)
+    model.stall()
+    squash = [{"firstTurnId": turn_id, "lastTurnId": turn_id}]
+    asked = server.send("thread/rewrite", threadId=thread_id, squash=squash)
+
+    assert server.stop() == 0
+
+    assert (server.reply(asked)["error"]["data"]["reason"], len(site.rollouts())) == (
+        "interrupted",
+        1,
+    )
 
 
 def test_after_a_redaction_and_a_delete_no_byte_of_the_home_has_the_secret(site, model):

@@ -113,6 +113,18 @@ def test_an_idle_thread_passes_back_and_forth_and_both_sides_hear_its_turns(serv
     assert len(server.call("thread/backgroundTerminals/list", threadId=thread_id)["data"]) == 1
 
 
+def test_a_thread_that_has_passed_on_still_serves_the_client_that_started_it(server, second):
+    thread_id = server.start("one", experimentalRawEvents=True)
+    second.call("thread/name/set", threadId=thread_id, name="taken")
+    about = {"threadId": thread_id}
+
+    assert server.call("thread/loaded/list")["data"] == []
+    ended = server.call("thread/backgroundTerminals/terminate", **about, processId="1")
+    assert ended == {"terminated": False}
+    assert server.call("mcpServerStatus/list", **about)["data"] == []
+    server.notice("rawResponseItem/completed", turnId=server.turn(thread_id, "two")["id"])
+
+
 def test_another_servers_turn_streams_from_its_start_and_ends_with_that_server(
     server, second, site, model
 ):

@@ -32,7 +32,8 @@ _WORDED_SETTINGS = (
     "mode_instructions",
     "dynamic_tools",
 )
-_OMISSION = re.compile(r"\n\[… \d+ bytes omitted …\]\n")  # where a long output lost its middle
+# Where a text was cut short. A merge quotes the first of these, which marks a lost middle.
+_CUT = re.compile(r"\n(> )?\[… \d+ bytes omitted …\]\n(> )?|…|\.{3,}")
 _LEAST_PIECE, _LEAST_LINE = 4, 8  # characters; anything shorter is taken for chance
 
 _ESCAPES: tuple[Callable[[str], str], ...] = (
@@ -75,6 +76,10 @@ class Redaction:
 
     def text(self, text: str) -> str:
         return self._texts([text])[0]
+
+    def name(self, name: str) -> str:
+        """Redact a thread's name, which may be the start of a prompt and end inside a secret."""
+        return self.text(f"{name}…").removesuffix("…")
 
     def settings(self, values: JsonObject) -> JsonObject:
         """Redact the instructions in a thread's settings, or in a request's config."""
@@ -162,8 +167,8 @@ class Redaction:
                 yield at, at + len(form)
 
     def _cut_spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """Find what is left of a secret on either side of the place where an output was cut."""
-        for cut in _OMISSION.finditer(text):
+        """Find what is left of a secret on either side of the place where a text was cut."""
+        for cut in _CUT.finditer(text):
             for form, secret in self._forms.items():
                 head = text[max(0, cut.start() - len(form)) : cut.start()]
                 tail = text[cut.end() : cut.end() + len(form)]

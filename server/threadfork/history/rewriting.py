@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from threadfork import limits
-from threadfork.history.context import RECALL, context_bytes, model_context
+from threadfork.history.context import BEFORE_CALL, CALL, RECALL, context_bytes, model_context
 from threadfork.history.items import (
+    CommandRun,
     Compaction,
     Entry,
     Reasoning,
@@ -20,6 +21,7 @@ from threadfork.history.records import (
     CommandUpdated,
     Compacted,
     Context,
+    Failure,
     FilesSeen,
     ItemBegun,
     ItemDone,
@@ -51,6 +53,7 @@ class Stretch:
     holder_id: str
     seq: int
     is_shareable: bool = True  # a reference may stand for it: it is on disk, and as it was stored
+    cut_off_by: Failure | None = None  # if the turn has no end: None where a fork has left it
 
     @property
     def snapshots(self) -> list[FilesSeen]:
@@ -146,15 +149,15 @@ def as_picked(stretch: Stretch, *, is_repeat: bool) -> Stretch:
     return replace(stretch.with_bodies(bodies), turn_id=turn_id, is_shareable=False)
 
 
-def own_records(records: Sequence[Record]) -> list[Record]:
+def own_records(stretch: Stretch) -> list[Record]:
     """Leave out what tells of other turns, or of none: compactions, recalls and instructions."""
-    pairs = zip(records, _without_retellings(records, ()), strict=True)
-    return [replace(old, body=body) for old, body in pairs if body and not _is_standing(body)]
+    own = _without_recalls(_without_compactions(stretch))
+    return [record for record in own.records if not _is_standing(record.body)]
 
 
 def own_entries(stretch: Stretch, redaction: Redaction) -> list[Entry]:
     """What a summary of a stretch may be written from."""
-    return [redaction.value(each) for each in model_context(own_records(stretch.records), "")]
+    return [redaction.value(each) for each in model_context(own_records(stretch), "")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,12 +172,13 @@ class Rewritten:
 def rewritten(lines: Sequence[Line], redaction: Redaction) -> Rewritten:
     """Copy all from the first stretch that differs, without what no longer holds after it.
 
-    A summary may tell of any earlier turn, and nobody can read what sealed reasoning tells of. So
-    compactions go once the turns before them are others, and seals once any word is.
+    A summary may tell of any earlier turn, so compactions go once the turns before them are others.
+    Sealed reasoning cannot be read, and a recall may end inside a secret, so they go once any word
+    is another.
     """
     shared, lost, records = 0, 0, list[NewRecord]()
     has_other_turns = has_other_words = False
-    dropped_ids, copied_ids = set[str](), set[str]()  # of items
+    dropped, copied = set[str](), set[str]()  # the names of their items and calls
     for at, line in enumerate(lines):
         old = line.stretch
         stretch = old.with_bodies(redaction.value(record.body) for record in old.records)
@@ -183,44 +187,55 @@ def rewritten(lines: Sequence[Line], redaction: Redaction) -> Rewritten:
         if shared == at and stretch.is_shareable and not has_other_words:
             shared += 1
         elif line.verb == "drop":
-            dropped_ids.update(_ids_in(stretch))
+            dropped.update(_names_in(stretch))
             lasting = (record.body for record in stretch.records)
             records += map(NewRecord, filter(_outlives_its_turn, lasting))
         else:
             lost += has_other_turns and line.verb == "keep" and _has_compaction(old)
-            dropped_ids.difference_update(_ids_in(stretch))
+            dropped.difference_update(names := set(_names_in(stretch)))
+            copied |= names
             if has_other_turns:
-                stretch = stretch.with_bodies(_without_retellings(stretch.records, dropped_ids))
+                stretch = _without_compactions(stretch)
             if has_other_words:
+                stretch = _without_recalls(stretch)
                 stretch = stretch.with_bodies(_unsealed(each.body) for each in stretch.records)
-            copied_ids.update(_ids_in(stretch))
-            records += _copied(stretch, copied_ids, was_compaction=_has_compaction(old))
+            kept = [each for each in stretch.records if _still_applies(each.body, dropped, copied)]
+            records += _copied(replace(stretch, records=kept), was_compaction=_has_compaction(old))
     return Rewritten(shared, records, lost)
 
 
-def _without_retellings(
-    records: Sequence[Record], dropped_ids: Collection[str]
-) -> Iterator[Body | None]:
-    """The bodies without what may tell of a turn that is gone, such as a compaction."""
-    is_repeating, recalls = False, set[str]()
-    for record in records:
+def _without_compactions(stretch: Stretch) -> Stretch:
+    """Leave out each summary, with the instructions that it repeats, its count and its item."""
+    bodies, is_repeating = list[Body | None](), False
+    for body in (record.body for record in stretch.records):
+        is_count = is_repeating and isinstance(body, TokensUsed)
+        is_item = isinstance(body, ItemDone) and isinstance(body.item, Compaction)
+        is_repeating = isinstance(body, Compacted) or (is_repeating and _is_standing(body))
+        bodies.append(None if is_repeating or is_count or is_item else body)
+    return stretch.with_bodies(bodies)
+
+
+def _without_recalls(stretch: Stretch) -> Stretch:
+    """Put a note in place of what the `recall` tool has quoted."""
+    bodies, tools = list[Body](), dict[str, str]()  # by the id of the call
+    for record in stretch.records:
         match body := record.body:
-            case Compacted():
-                is_repeating = True
-                yield None
-            case Context() | TokensUsed() if is_repeating and not _is_said(body):
-                is_repeating = isinstance(body, Context)  # the new count is the last of them
-                yield None
-            case ItemDone(item=Compaction()):
-                is_repeating = False
-                yield None
-            case Context(entry=ToolResult(call_id=call_id)) if call_id in recalls:
-                yield replace(body, entry=ToolResult(call_id, _NOT_RECALLED))
-            case _:
-                if isinstance(body, Context) and isinstance(call := body.entry, ToolCall):
-                    recalls.update([call.call_id] * (call.name == RECALL))
-                is_repeating = False
-                yield None if isinstance(body, Retold) and body.target in dropped_ids else body
+            case Context(entry=ToolCall(call_id, name)):
+                tools[call_id] = name
+            case Context(entry=ToolResult(call_id)) if tools.get(call_id) == RECALL:
+                body = replace(body, entry=ToolResult(call_id, _NOT_RECALLED))
+        bodies.append(body)
+    return stretch.with_bodies(bodies)
+
+
+def _still_applies(body: Body, dropped: Collection[str], copied: Collection[str]) -> bool:
+    """Whether a record is worth a copy. Some are about an item or a call of an earlier turn."""
+    match body:
+        case Retold(target):
+            return target not in dropped
+        case CommandUpdated(item):
+            return item.key in copied
+    return not isinstance(body, Unknown | ItemBegun)
 
 
 def _unsealed(body: Body) -> Body | None:
@@ -233,18 +248,13 @@ def _unsealed(body: Body) -> Body | None:
     return body
 
 
-def _copied(
-    stretch: Stretch, copied_ids: Collection[str], *, was_compaction: bool
-) -> list[NewRecord]:
+def _copied(stretch: Stretch, *, was_compaction: bool) -> list[NewRecord]:
     """A stretch as new records: a whole turn, unless all that it did was to compact."""
-    turn_id = stretch.turn_id
-    old = [each for each in stretch.records if not isinstance(each.body, Unknown | ItemBegun)]
-    # A command that outlived its turn may have left its output in this one.
-    old = [r for r in old if type(r.body) is not CommandUpdated or r.body.item.id in copied_ids]
+    turn_id, old = stretch.turn_id, stretch.records
     if was_compaction and not any(type(r.body) is ItemDone or _is_said(r.body) for r in old):
         turn_id, old = None, [r for r in old if _outlives_its_turn(r.body) or _is_standing(r.body)]
     new = [NewRecord(unchained(record.body), turn_id, record.at_ms) for record in old]
-    return whole_turn(new) if turn_id else new
+    return whole_turn(new, stretch.cut_off_by) if turn_id else new
 
 
 def with_settings(
@@ -285,10 +295,16 @@ def _estimate(tokens: int, bodies: Iterable[Body]) -> int:
     return size // limits.BYTES_PER_TOKEN
 
 
-def _ids_in(stretch: Stretch) -> Iterator[str]:
+def _names_in(stretch: Stretch) -> Iterator[str]:
+    """Yield each name by which a later record may mean one of these items or calls."""
     for record in stretch.records:
-        if isinstance(record.body, ItemDone):
-            yield record.body.item.id
+        match record.body:
+            case ItemDone(item=CommandRun() as command):
+                yield command.key
+            case ItemDone(item):
+                yield item.id
+            case Context(entry=ToolCall(call_id)):
+                yield from (call_id, CALL + call_id, BEFORE_CALL + call_id)
 
 
 def _has_compaction(stretch: Stretch) -> bool:

@@ -1,7 +1,7 @@
 """`Snapshots`: takes the snapshots of turns, finds them again, and frees them."""
 
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,13 +15,14 @@ from threadfork.snapshots.folder import SHA256_SUFFIX, Folder, store_name
 from threadfork.snapshots.journal import Journal
 from threadfork.snapshots.store import (
     SnapshotStore,
+    names_in,
     open_store,
     pack,
     prune,
     stores_in,
     unlocked_store,
 )
-from threadfork.system import git
+from threadfork.system import disk, git
 from threadfork.system.copying import size_of
 
 WHEN_TAKEN = (
@@ -29,6 +30,7 @@ WHEN_TAKEN = (
 )
 
 _PRUNE_SECONDS = 2.0  # that a delete waits for the store's other users
+_UNSTORED = ".unstored"
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +131,26 @@ class Snapshots:
                 trees.setdefault(thread_id, set()).update(store.ref_names(f"snapshots/{thread_id}"))
         return trees
 
+    @contextmanager
+    def until_stored(self, thread_id: str) -> Iterator[None]:
+        """Mark a thread that holds snapshots before it has a file. A failure leaves the mark."""
+        disk.make_folder(self._home / "snapshots")
+        (mark := self._mark(thread_id)).touch(0o600)
+        yield
+        with suppress(OSError):
+            mark.unlink()
+
+    def unstored(self) -> list[str]:
+        """List the threads that `until_stored` has marked."""
+        names = names_in(self._home / "snapshots")
+        return [name.removesuffix(_UNSTORED) for name in names if name.endswith(_UNSTORED)]
+
+    def unmark(self, thread_id: str, *, is_stored: bool) -> None:
+        """Remove a mark that a failure has left. A thread that was never stored holds nothing."""
+        for store in () if is_stored else self._stores():
+            store.drop_refs(f"snapshots/{thread_id}")
+        self._mark(thread_id).unlink(missing_ok=True)
+
     def release(self, keep: Mapping[str, Collection[str]]) -> None:
         """Let go of these threads' snapshots but for the trees given, and erase what none holds."""
         for store in self._stores():
@@ -154,6 +176,9 @@ class Snapshots:
     def size(self) -> int:
         """Count the bytes of all stores."""
         return size_of(self._home / "snapshots")
+
+    def _mark(self, thread_id: str) -> Path:
+        return self._home / "snapshots" / f"{thread_id}{_UNSTORED}"
 
     def _stores(self) -> list[SnapshotStore]:
         return [unlocked_store(self._home, name) for name in stores_in(self._home)]

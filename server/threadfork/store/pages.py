@@ -15,6 +15,7 @@ from threadfork.history.records import (
     CommandUpdated,
     Compacted,
     Context,
+    Failure,
     Gap,
     InputDelivered,
     ItemDone,
@@ -154,6 +155,11 @@ def _is_part(lineage: Lineage, span_ref: SpanRef) -> bool:
     return segment.rollout.id != lineage.rollout.id or segment.last < span.last
 
 
+def cut_off_by(lineage: Lineage, span_ref: SpanRef) -> Failure | None:
+    """The failure that a copy of a turn ends with, if the turn has no end of its own."""
+    return None if _is_part(lineage, span_ref) else SERVER_ENDED
+
+
 def _items_from_anchor(turn: Turn, query: PageQuery) -> Sequence[TimedItem]:
     items = turn.items[::-1] if query.descending else turn.items
     anchor = query.anchor
@@ -215,8 +221,7 @@ class StoredHistory:
             if isinstance(r.body, PORTABLE)
         ]
         if turn_id:
-            cause = None if _is_part(lineage, span_ref) else SERVER_ENDED
-            new_records = whole_turn(new_records, cause)
+            new_records = whole_turn(new_records, cut_off_by(lineage, span_ref))
         settings = holder.settings_at(seq)
         tools = settings.get("selected_tools")
         if "selected_tools" in settings.get("blobs", ()):

@@ -23,6 +23,7 @@ from threadfork.store.blobs import Blobs
 from threadfork.store.disk.backend import FileBackend
 from threadfork.store.gil import yielding
 from threadfork.store.lineage import Lineage, Segment, SpanRef
+from threadfork.store.pages import cut_off_by
 from threadfork.store.rollout import Rollout
 from threadfork.system import disk
 
@@ -61,13 +62,14 @@ class Stretches:
         backend = self._backend
         return backend.reading(lambda: _threads_holding(backend, self._in_memory(), redaction))
 
-    def files_holding(self, redaction: Redaction, deleted_id: str) -> list[str]:
-        """List the home's other files that hold a secret, and that would outlive this thread."""
+    def files_holding(self, redaction: Redaction, thread_ids: Collection[str]) -> list[str]:
+        """List the home's other files that hold a secret, and that would outlive these threads."""
         home = self._backend.home
         lasting = (
             path
             for path in _files(home)
-            if f"/{deleted_id}" not in str(path) or path.is_relative_to(home / "workspaces")
+            if path.is_relative_to(home / "workspaces")
+            or not any(f"/{each}" in str(path) for each in thread_ids)
         )
         return sorted(str(path) for path in lasting if _holds(path, redaction))
 
@@ -138,7 +140,8 @@ def _stretch(lineage: Lineage, blobs: Blobs, span_ref: SpanRef) -> Stretch:
     ]
     seq = min(span.last, span_ref.segment.last)
     is_whole = len(records) == seq - span.first + 1  # nobody knows what a damaged line holds
-    return Stretch(span.turn_id, records, rollout.id, seq, rollout.on_disk and is_whole)
+    is_shareable, cause = rollout.on_disk and is_whole, cut_off_by(lineage, span_ref)
+    return Stretch(span.turn_id, records, rollout.id, seq, is_shareable, cause)
 
 
 def _settings(blobs: Blobs, rollout: Rollout, stored: JsonObject) -> SettingsChanged:

@@ -18,7 +18,18 @@ def collect_garbage(store: Store, family_id: str | None = None) -> list[str]:
     return erased.thread_ids
 
 
+def release_unstored(store: Store) -> None:
+    """Let go of the snapshots of new threads that a kill or a failure kept from being stored."""
+    snapshots = Snapshots(store.home.absolute())
+    with suppress(OSError):  # the next delete or server tries again
+        if snapshots.unstored():
+            with store.locks.deleting():  # so none of them is still being stored
+                for thread_id in snapshots.unstored():
+                    snapshots.unmark(thread_id, is_stored=store.has_file(thread_id))
+
+
 def _release_snapshots(store: Store, erased: Erased) -> None:
+    release_unstored(store)
     keep: defaultdict[str, set[str]] = defaultdict(set)
     for (thread_id, _), trees in erased.trees.items():
         keep[thread_id] |= trees

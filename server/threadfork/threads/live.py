@@ -86,6 +86,11 @@ class LiveThread:
     used_by_agents: Usage | None = None  # by its sub-agents, at any depth
     last_tokens: tuple[str, TokensUpdated] | None = None  # as last announced, with the turn's id
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether a turn or a command runs, or a comparison is still trying a prompt in it."""
+        return bool(self.turn or self.answering or self.tool_session.has_commands)
+
     def ancestors(self) -> "list[LiveThread]":
         return [self.parent, *self.parent.ancestors()] if self.parent else []
 
@@ -145,6 +150,7 @@ class LiveThreads:
         self._subscriptions = subscriptions
         self._threads: dict[str, LiveThread] = {}
         self._configs: dict[str, JsonObject] = {}  # of unloaded threads, oldest first
+        self._raw: set[str] = set()  # passed to other servers, while they sent raw events
         self._wanted: set[str] = set()  # of other servers, which have not refused them yet
 
     def get(self, thread_id: str) -> LiveThread | None:
@@ -182,6 +188,8 @@ class LiveThreads:
         tool_session = tool_session or self._new_tool_session()
         goal = GoalKeeper(self._store, self._subscriptions, header.id, None)
         live = LiveThread(header.id, header.family_id, settings, config, tool_session, goal)
+        live.raw_events = header.id in self._raw
+        self._raw.discard(header.id)
         if header.parent_thread_id:
             live.parent_id, live.depth = header.parent_thread_id, header.depth
         for other in self._threads.values():
@@ -213,6 +221,8 @@ class LiveThreads:
         self.set_status(live, "unloaded")
         if not keeps_subscribers:
             self._subscriptions.dismiss(live.id)
+        elif live.raw_events:
+            self._raw.add(live.id)
         if live.parent:
             live.parent.children.remove(live)
             self._subscriptions.follow(live.id, None)

@@ -370,6 +370,8 @@ class ThreadManager:
         return self._loaded("use", thread_id).tool_session.terminals.list()
 
     async def end_terminal(self, thread_id: str, process_id: str) -> bool:
+        if self._is_followed(thread_id):
+            return False
         return await self._loaded("use", thread_id).tool_session.terminals.terminate(process_id)
 
     async def end_terminals(self, thread_id: str) -> None:
@@ -380,13 +382,17 @@ class ThreadManager:
         """A loaded thread's config and folder, or those of a new thread in the server's folder."""
         if thread_id is None:
             return self.configurer.config({}, None), os.getcwd()
-        live = self._loaded("use", thread_id)
-        return self.configurer.config(live.config, live.settings), live.settings.cwd
+        passed_on = self._store.info(thread_id) if self._is_followed(thread_id) else None
+        settings = (
+            passed_on.brief_settings if passed_on else self._loaded("use", thread_id).settings
+        )
+        return self.configurer.config(self._threads.config_of(thread_id), settings), settings.cwd
 
     def mcp_servers(self, thread_id: str | None) -> McpLease:
         """The MCP servers of that config. Any that are new or changed are started."""
         config, cwd = self.config_in_force(thread_id)
-        lease = self._loaded("use", thread_id).tool_session.mcp if thread_id else self._mcp
+        live = self._threads.get(thread_id) if thread_id else None
+        lease = live.tool_session.mcp if live else self._mcp
         lease.connect(config.mcp_servers, cwd)
         return lease
 

@@ -85,7 +85,7 @@ class PeerWatcher:
             if (live := self._threads.get(thread_id)) is None:
                 return
             family = (live, *live.ancestors(), *live.descendants())  # of sub-agents
-            if any(each.turn or each.tool_session.has_commands for each in family):
+            if any(each.is_busy for each in family):
                 self._store.change_log.post("kept", thread_id)
             else:
                 self._following.begin(thread_id)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -36,10 +36,12 @@ from threadfork.snapshots.folder import Folder
 from threadfork.snapshots.secrets import snapshots_holding
 from threadfork.store.fork_points import AtInherited
 from threadfork.store.queries import ForkOrigin, ThreadInfo, no_rollout
-from threadfork.threads import events, forking, state, summaries
-from threadfork.threads.blocking import blocking, within_blocking
+from threadfork.threads import agent_family, events, forking, state, summaries
+from threadfork.threads.blocking import blocking, unless_set, within_blocking
 from threadfork.threads.editing import acceptance
 from threadfork.threads.events import ThreadView
+from threadfork.threads.garbage import release_unstored
+from threadfork.threads.git_info import git_info_of
 from threadfork.threads.opening import NewThread, new_header, open_new
 from threadfork.threads.rewrite_files import NewFiles, RewriteFiles, TurnConflict
 from threadfork.threads.services import Services
@@ -130,7 +132,7 @@ async def rewrite(
     redaction = Redaction(request.redact)
     source = await blocking(_read, services, request)
     await unlock()
-    lines = [await _summed_up(services, request, line, redaction) for line in source.lines]
+    lines = [await _summed_up(services, caller, request, x, redaction) for x in source.lines]
     planning = _planned(services, caller, request, replace(source, lines=lines), redaction)
     async with within_blocking(planning) as plan:
         warnings = redaction.value(await plan.set_up()) if plan.set_up else []
@@ -181,7 +183,7 @@ def _require_ended(services: Services, thread_id: str, turn_id: str | None) -> T
 
 
 async def _summed_up(
-    services: Services, request: RewriteRequest, line: Line, redaction: Redaction
+    services: Services, caller: Caller, request: RewriteRequest, line: Line, redaction: Redaction
 ) -> Line:
     """Give a squash its summary. The model that writes it sees no secret and no dropped turn."""
     if line.verb != "squash":
@@ -192,10 +194,13 @@ async def _summed_up(
     if not (written.text or request.dry_run):
         entries = await blocking(rewriting.own_entries, line.stretch, redaction)
         try:
-            written = await summaries.summarize(services, request.thread_id, entries)
+            async with unless_set(caller.client.leaving) as scope:
+                written = await summaries.summarize(services, request.thread_id, entries)
         except Refusal as refusal:
             said = f"{redaction.text(refusal.message)}. Try again, or give a summary of your own"
             raise Refusal(refusal.reason, said) from None
+        if scope.cancelled_caught:
+            raise Refusal("interrupted", "the connection ended before the summary; nothing made")
     count = len(line.turn_ids)
     heading = f"(A summary takes the place of {count} turn{'s' * (count > 1)} here.)"
     records = SummaryTurn(heading, written.text, written.spent).records(Totals())
@@ -235,6 +240,7 @@ def _planned(
             making = _workspace(services, own_config, header, settings, files.folder, warnings)
             settings, project, folder = held.enter_context(making)
             files.write(draft.files, folder)
+            header = replace(header, git_info=git_info_of(settings.cwd))
             if project.workspaces.setup:
                 leaving, workspaces = caller.client.leaving, services.workspaces
                 setting_up = partial(set_up, workspaces, settings, project, leaving, network=True)
@@ -293,7 +299,7 @@ def _draft(
     )
     told = [*source.letters, *told, *map(_ELSEWHERE.format, source.folders)]
     news = (Context(Message("developer", (Text(redaction.text(each)),))) for each in told)
-    records = [*_with_merges_marked(services, request, history.records), *map(NewRecord, news)]
+    records = [*_as_the_new_threads(services, request, history.records), *map(NewRecord, news)]
     records += map(NewRecord, acceptance(source.gaps) if source.gaps else ())
     warnings += (f"the new thread lacks what is lost: {gap.message}" for gap in source.gaps)
     last = source.tail[history.shared - 1] if history.shared else None
@@ -315,16 +321,24 @@ def _draft(
     return _Draft(cut, records, holders, new_files, (before, after), warnings)
 
 
-def _with_merges_marked(
+def _as_the_new_threads(
     services: Services, request: RewriteRequest, copies: Sequence[NewRecord]
 ) -> Iterator[NewRecord]:
-    """Mark the snapshots of merges, which only the original's log of operations accounts for."""
+    """Fit copies to a thread that has neither the original's sub-agents nor its operations.
+
+    A list of sub-agents quotes the turns that started them. Only the log tells that the snapshots
+    of a merge differ by its work alone.
+    """
     log = services.store.operations.of(request.thread_id) if copies else ()
     merges = {each.summary.id for each in log if each.summary}
     for record in copies:
-        if record.turn_id in merges and isinstance(record.body, FilesSeen):
-            record = replace(record, body=replace(record.body, agent_only=True))
-        yield record
+        match record.body:
+            case Context(topic=agent_family.TOPIC):
+                continue
+            case FilesSeen() as seen if record.turn_id in merges:
+                yield replace(record, body=replace(seen, agent_only=True))
+            case _:
+                yield record
 
 
 def _unmatched_files(lines: Sequence[Line], files: RewriteFiles) -> tuple[list[str], list[str]]:
@@ -350,18 +364,18 @@ def _name(request: RewriteRequest, source: _Source, redaction: Redaction) -> str
     Clients often name a thread after its first prompt.
     """
     name = source.end.parent.name
-    inherited = name and redaction.text(name)
+    inherited = name and redaction.name(name)
     if request.name and request.name.strip():
         return checked_name(redaction.text(request.name))
     dropped = [line.stretch for line in source.lines if line.verb == "drop"]
     if not (inherited and dropped):
         return inherited
-    records, first = [r for each in dropped for r in each.records], source.end.tally.first_prompt
-    said = transcript_of(model_context(rewriting.own_records(records), "")).decode().casefold()
+    records = [record for each in dropped for record in rewriting.own_records(each)]
+    said = transcript_of(model_context(records, "")).decode().casefold()
     is_echo = any(word in said for word in re.findall(r"\w{4,}", inherited.casefold()))
-    return (
-        None if is_echo or any(first and r.digest == first.digest for r in records) else inherited
-    )
+    first = source.end.tally.first_prompt
+    has_first = first and any(record.digest == first.digest for record in records)
+    return None if is_echo or has_first else inherited
 
 
 def _unfound(request: RewriteRequest, redaction: Redaction) -> list[str]:
@@ -401,22 +415,22 @@ def _store(
     store, stored = services.store, settings_to_json(settings)
     if redaction:
         store.stretches.redact_chat_history(redaction)
-    with store.no_deletes():
-        for other_id, _ in request.pick:
-            store.check_fork_point(other_id, None)
-        origin = store.fork_origin(request.thread_id, draft.cut)
-        first = settings_to_json(origin.settings) if draft.cut else stored
-        origin = origin if draft.cut else origin.emptied()
-        header = replace(header, settings=stored, forked_at_turn_id=origin.last_turn_id)
-        records = list(rewriting.with_settings(draft.records, first, stored))
-        try:
+    try:
+        with store.no_deletes():
+            for other_id, _ in request.pick:
+                store.check_fork_point(other_id, None)
+            origin = store.fork_origin(request.thread_id, draft.cut)
+            first = settings_to_json(origin.settings) if draft.cut else stored
+            origin = origin if draft.cut else origin.emptied()
+            header = replace(header, settings=stored, forked_at_turn_id=origin.last_turn_id)
+            records = list(rewriting.with_settings(draft.records, first, stored))
             seen = [each.body for each in records if isinstance(each.body, FilesSeen)]
-            files.hold(header.id, seen, draft.holders)
-            return store.fork(header, origin, ephemeral=False, copies=records)
-        except BaseException:
-            if not store.has_file(header.id):
-                files.let_go(header.id)
-            raise
+            with services.workspaces.snapshots.until_stored(header.id) if seen else nullcontext():
+                files.hold(header.id, seen, draft.holders)
+                return store.fork(header, origin, ephemeral=False, copies=records)
+    except BaseException:
+        release_unstored(store)
+        raise
 
 
 def _remains(services: Services, request: RewriteRequest, redaction: Redaction) -> Remains:
@@ -425,5 +439,5 @@ def _remains(services: Services, request: RewriteRequest, redaction: Redaction) 
     ]
     held = sorted(snapshots_holding(services.workspaces.home, redaction).items())
     snapshots = {each: sorted(paths)[: limits.WORKSPACE_PATHS_NAMED] for each, paths in held}
-    paths = services.store.stretches.files_holding(redaction, request.thread_id)
+    paths = services.store.stretches.files_holding(redaction, [request.thread_id, *others])
     return Remains(others, redaction.value(snapshots), redaction.value(paths))

@@ -166,11 +166,6 @@ class RewriteFiles:
                     if (name and tree in self._made) or any(refs):
                         store.set_ref(f"snapshots/{thread_id}/{tree}", tree)
 
-    def let_go(self, thread_id: str) -> None:
-        for store in self._stores.values():
-            with suppress(OSError):
-                store.drop_refs(f"snapshots/{thread_id}")
-
     def _store(self, name: str) -> SnapshotStore:
         if name not in self._stores:
             self._stores[name] = self._held.enter_context(self._open(name))

@@ -3,12 +3,12 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import anyio
 
 from threadfork import limits
-from threadfork.history.context import entry_of
+from threadfork.history.context import CALL, RECALL, entry_of
 from threadfork.history.items import Message, Part, Text, ToolCall, ToolResult, text_of
 from threadfork.history.records import Compacted, Context, ItemDone, Record, Retold
 from threadfork.history.turns import in_delivery_order
@@ -26,7 +26,8 @@ class _Request(Arguments):
     offset: int = 0
 
 
-class _Said(NamedTuple):
+@dataclass(slots=True)
+class _Said:
     id: str | None  # by which it may be retold
     speaker: str
     text: str
@@ -66,23 +67,25 @@ class Recall:
 def _texts(history: StoredHistory, running_id: str) -> Iterator[tuple[int, str]]:
     """Yield each turn's number and its text, as the model was last told it."""
     turns: list[list[_Said]] = [[]]
-    retold: dict[str | None, str] = {}
+    latest: dict[str | None, _Said] = {}  # a model may use a call's id again
     for stored in history:
         records = [Record(0, "", "", 0, new.turn_id, new.body, 0) for new in stored.records]
         calls = [e for e in map(entry_of, records) if isinstance(e, ToolCall)]
-        recalls = {call.call_id for call in calls if call.name == specs.RECALL.name}
+        recalls = {call.call_id for call in calls if call.name == RECALL}
         if stored.id == running_id:  # the model still has all of it since its last compaction
             cuts = [at for at, each in enumerate(records) if isinstance(each.body, Compacted)]
             records = records[: max(cuts, default=0)]
         for record in in_delivery_order(records):
             if isinstance(record.body, Retold):
-                retold[record.body.target] = text_of(record.body.parts)
+                if old := latest.get(record.body.target):
+                    old.text = text_of(record.body.parts)
             elif (said := _said(record)) and said.id not in recalls:
                 turns[-1].append(said)
+                latest[said.id] = said
         if stored.id:
             turns.append([])
     for number, turn in enumerate(turns[:-1], 1):
-        yield number, "\n".join(f"[{who}] {retold.get(key, text)}" for key, who, text in turn)
+        yield number, "\n".join(f"[{said.speaker}] {said.text}" for said in turn)
 
 
 def _said(record: Record) -> _Said | None:
@@ -92,8 +95,8 @@ def _said(record: Record) -> _Said | None:
     match entry_of(record):
         case Message(role, parts):
             return _Said(body.item.id if isinstance(body, ItemDone) else None, role, text_of(parts))
-        case ToolCall(name=name, arguments=arguments) if name != specs.RECALL.name:
-            return _Said(None, name, arguments)
+        case ToolCall(call_id, name, arguments) if name != RECALL:
+            return _Said(CALL + call_id, name, arguments)
         case ToolResult(call_id, parts):
             return _Said(call_id, "result", text_of(parts))
     return None
