@@ -58,10 +58,10 @@ def test_a_kill_leaves_a_whole_thread_or_nothing(site, model):
 def test_the_copy_of_a_turn_that_a_crash_left_open_still_reads_as_a_crash(site, model):
     server = site.spawn()
     thread_id = server.start("one", sandbox="danger-full-access")
-    endless = {"cmd": "while kill -0 $PPID; do sleep 1; done", "yield_time_ms": 10**6}
+    endless = {"cmd": "echo on; while kill -0 $PPID; do sleep 1; done", "yield_time_ms": 10**6}
     will_call(model, "exec_command", endless)
     server.begin(thread_id, "two")
-    server.take(lambda message: "commandExecution" in str(message))
+    server.notice("item/commandExecution/outputDelta")
     server.stop(signal.SIGKILL)
     server = site.spawn()
     first, crashed = server.turns(thread_id)
@@ -71,3 +71,5 @@ def test_the_copy_of_a_turn_that_a_crash_left_open_still_reads_as_a_crash(site, 
     assert (crashed["interruptedBy"], crashed["items"][-1]["interruption"]) == ("server", "cutOff")
     [copy] = server.turns(made["id"])
     assert (copy["interruptedBy"], copy["items"]) == ("server", crashed["items"])
+    [warning] = server.call("thread/rewrite", threadId=thread_id, drop=[crashed["id"]])["warnings"]
+    assert "any that their commands wrote" in warning

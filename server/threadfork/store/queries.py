@@ -29,7 +29,7 @@ from threadfork.history.records import (
     Usage,
 )
 from threadfork.history.settings import Settings
-from threadfork.history.turns import Turn, with_begun
+from threadfork.history.turns import Turn
 from threadfork.refusal import Refusal
 from threadfork.store import layout
 from threadfork.store.disk.backend import FileBackend
@@ -329,8 +329,7 @@ class Queries:
                 if not left:
                     break
                 if (turn_id := span_ref.span.turn_id) and turn_id in found:
-                    records = with_begun(lineage.load(span_ref), "cut off")
-                    found[turn_id] = list(filter(keep or _is_about_files, records))
+                    found[turn_id] = list(filter(keep or _is_about_files, lineage.load(span_ref)))
                     left -= 1
             return found
 

@@ -98,7 +98,8 @@ class RewriteFiles:
             if changes.has_snapshot:
                 seen = {edit.path for step in changes.steps for edit in step.edits}
                 ends = tuple(f"/{path}" for path in seen)
-                paths = seen.union(path for path in actions.outside if not path.endswith(ends))
+                unsure = paths & {_UNKNOWN} if len(line.stretch.snapshots) == 1 else set()  # no end
+                paths = seen.union(unsure, (p for p in actions.outside if not p.endswith(ends)))
         return sorted(paths)
 
     def merged(self, lines: Sequence[Line]) -> tuple[list[Line], NewFiles]:
