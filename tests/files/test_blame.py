@@ -8,6 +8,8 @@ from tests.support.model import MockModel
 from tests.support.needs import needs_git
 from tests.support.servers import Site
 from tests.support.shapes import check_message
+from tests.support.sub_agents import play, spawn, to_agent, wait, write
+from tests.support.tooling import will_call
 from tests.support.undoing import Work, git
 
 pytestmark = needs_git
@@ -72,6 +74,8 @@ def test_what_the_user_wrote_beside_a_turn_or_like_it_is_theirs(work):
     patched = insert(work, 2, LONG, meanwhile=lambda: work.edit("a.txt", "line 5", "typed"))
     echoed = work.run("echo 'from a command' >> a.txt", lambda: work.edit("a.txt", "line 6", "too"))
     work.run("python3 -c pass", lambda: work.edit("a.txt", "line 7", "and this"))
+    work.run("touch a.txt; echo ok >> a.txt", lambda: work.edit("a.txt", "line 8", "and that"))
+    work.edit("a.txt", "ok\n", "")
     work.edit("a.txt", "line 15", f"line 15\n{LONG}")
     work.call("shellCommand", command="echo by hand >> a.txt")
     work.server.notice("turn/completed", threadId=work.id)
@@ -79,6 +83,41 @@ def test_what_the_user_wrote_beside_a_turn_or_like_it_is_theirs(work):
     assert credited(work) == expected
     commit(work)
     assert credited(work) == expected
+
+
+def test_a_formatter_that_the_agent_runs_changes_no_line_s_author(work):
+    work.edit("a.txt", "line 9", "mine = call('by hand')")
+    (work.folder / "format").write_text(
+        """sed -i "s/'/\\"/g; s/(first, /(\\n  first,\\n  /" *.txt"""
+    )
+    earlier = insert(work, 2, "before = call('earlier')")
+    patch = "*** Update File: a.txt\n@@\n line 15\n+now = call(first, 'second')"
+    will_call(work.model, "apply_patch", {"input": f"*** Begin Patch\n{patch}\n*** End Patch"})
+    turn = work.run("sh format")
+    assert credited(work) == [
+        ('before = call("earlier")', earlier),
+        *((line, turn) for line in ("now = call(", "  first,", '  "second")')),
+    ]
+
+
+def test_lines_come_home_from_a_sub_agent_and_from_a_rewrite(work, monkeypatch):
+    monkeypatch.setattr(work.model, "unscripted", work.model.unscripted)
+    steps = [
+        spawn("task", workspace=True),
+        wait(),
+        to_agent("merge_agent"),
+        to_agent("close_agent"),
+    ]
+    play(work.model, go=steps, task=[write("c.txt")])
+    work.server.turn(work.id, "go")
+    [found] = work.server.call("thread/blame", path=str(work.folder / "c.txt"))["data"]
+    assert found["prompt"] == "task"
+
+    other = work.fork()
+    picked = insert(other, 2, "picked")
+    copy = work.call("rewrite", pick=[{"threadId": other.id, "turnId": picked}], files=True)
+    work.server.call("thread/merge", threadId=copy["thread"]["id"], summary="")
+    assert credited(work) == [("picked", picked)]
 
 
 def test_a_moved_line_keeps_its_author(work):

@@ -20,6 +20,7 @@ from tests.support.undoing import Work, files_in, git
 pytestmark = needs_git
 
 TOKEN = "ghp_" + "iK2ZWeqhFWCEPyYngFb51yBMWXaSCrUZoL8g"
+OWN = "in-the-config-and-like-no-key"
 PIXEL = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIA"
     "X8jx0gAAAABJRU5ErkJggg=="
@@ -41,6 +42,7 @@ def homes(tmp_path_factory):
         env = {"GIT_SSH_COMMAND": str(ssh), "GIT_SSH_VARIANT": "simple"}
         Rules(cache_dir=RULES)  # which takes seconds, once
         env["KF_RULE_CACHE_DIR"] = str(RULES)
+        laptop.configure(f'[mcp_servers.x]\nenabled = false\nenv = {{ X_TOKEN = "{OWN}" }}')
         yield model, laptop.spawn(env=env, forkApi=True), desk.spawn(forkApi=True)
 
 
@@ -54,9 +56,8 @@ class Two:
     clone: Path
 
     def push(self, work=None, **params):
-        return (work or self.work).call(
-            "push", **{"remote": "origin", "allowSecrets": True} | params
-        )
+        unscanned = {"remote": "origin", "allowSecrets": True}
+        return (work or self.work).call("push", **unscanned | params)
 
     def pull(self, thread_id=None, *, back=False):
         server, cwd = (self.work.server, self.work.folder) if back else (self.other, self.clone)
@@ -134,6 +135,9 @@ def test_a_thread_goes_on_elsewhere_with_its_history_and_files_and_none_of_its_a
     assert (two.pull()[0], two.push(there)["status"]) == ("unchanged", "unchanged")
     assert there.call("merge")["intoThreadId"] is None
     assert files_in(two.clone) == work.files()
+    assert there.turn_ids() == work.turn_ids()
+    [found] = two.other.call("thread/blame", path=str(two.clone / "new.txt"))["data"]
+    assert found["turnId"] == patched
 
 
 def test_work_goes_back_and_forth_and_both_sides_survive_a_parting(two):
@@ -150,6 +154,17 @@ def test_work_goes_back_and_forth_and_both_sides_survive_a_parting(two):
         "from the agent\nthere\n",
         "from the agent\n",
     )
+    back.call("merge")
+    (back.folder / "x.log").write_text("ignored, so a removal keeps it")
+    back.call("workspace/remove", confirmPath=str(back.folder))
+    there.run("echo again >> new.txt")
+    two.push(there)
+    status, back = two.pull(back=True)
+    assert (status, back.id, back.text("new.txt")) == ("updated", work.id, there.text("new.txt"))
+    kept = two.pulled["warnings"][0].split()[-1].removesuffix(".")
+    assert Path(kept, "files/x.log").exists()
+    assert back.call("merge", dryRun=True)["conflicts"] == []
+
     back.run("echo back >> new.txt")
     two.push()
     (there.folder / "b.txt").write_text("by hand\n")
@@ -193,7 +208,9 @@ def test_only_what_was_asked_for_leaves(two):
     first = work.patch(ADD)
     work.rewind(work.run("echo PRIVATE > reverted.txt"))
     fork = work.fork(lastTurnId=first)
-    work.fork(lastTurnId=first).run("echo PRIVATE > sibling.txt")
+    sibling = work.fork(lastTurnId=first)
+    sibling.run("echo PRIVATE > sibling.txt")
+    pick = {"threadId": sibling.id, "turnId": sibling.run("echo picked > picked.txt")}
     work.run("echo PRIVATE > later.txt")
     fork.run("echo '*.env' >> .gitignore")
 
@@ -204,6 +221,11 @@ def test_only_what_was_asked_for_leaves(two):
         0,
         "later-ignored.env, nested, vault.txt",
     )
+    copy = Work(
+        work.server, work.model, fork.folder, fork.call("rewrite", pick=[pick])["thread"]["id"]
+    )
+    (fork.folder / ".gitattributes").unlink()
+    assert two.push(copy)["paths"] == ["picked.txt"]
     assert b"PRIVATE" not in two.everything()
     assert b"danger-full-access" not in two.everything()
 
@@ -216,10 +238,15 @@ def test_a_secret_stops_the_push_and_a_redacted_copy_goes(two):
     git(work.folder, "push", "-q", "origin", "HEAD:refs/heads/public")
     work.patch(ADD)
     turn = work.run(f"printf 'a\\n{TOKEN}' > key.txt")
+    coloured = work.run("printf '\\033[31m%s%s' hf_kqWnZrTbXyLmPaSdF gHjVcUeIoRtYwQzMn")
+    (work.folder / f"{TOKEN}.bak").touch()
+    own = work.server.turn(work.id, f"Use {OWN}")["id"]
     refusal = work.refusal("push", remote="origin")
     assert (refusal.reason, TOKEN in refusal.message, two.listed()) == ("secret-found", False, [])
     places = [line.strip().split(": ")[0] for line in refusal.message.splitlines()[1:-1]]
-    assert places == [f"turn 2 ({turn})", "key.txt:2"]
+    turns = [f"turn {n} ({each})" for n, each in enumerate((turn, coloured, own), 2)]
+    assert places == [*turns, "a file's name", "key.txt:2"]
+    assert TOKEN not in str(two.push(allowSecrets=False, redact=True, dryRun=True))
 
     copy = two.push(allowSecrets=False, redact=True)["threadId"]
     assert (copy != work.id, TOKEN.encode() in two.everything()) == (True, False)
@@ -293,6 +320,37 @@ def test_a_thread_of_layout_version_1_is_pulled(two):
     assert two.push(there)["status"] == "unchanged"  # so this release makes the same commits
 
 
+def test_a_pull_runs_no_filter_and_lacks_none_of_the_clone_s_own_files(two, tmp_path):
+    work = two.work
+    (two.clone / ".gitattributes").write_text("large.bin filter=own\n")
+    (two.clone / "large.bin").write_text("as with LFS")
+    git(two.clone, "config", "filter.own.clean", "sh clean.sh")
+    work.patch(ADD)
+    two.push()
+    forge(two, tree=with_filter(f"touch {tmp_path}/ran; cat"))
+    _, there = two.pull()
+    assert (there.text("large.bin"), (tmp_path / "ran").exists()) == ("as with LFS", False)
+
+
+def test_a_pull_counts_from_what_the_clone_has_also_after_a_delete(two):
+    work = two.work
+    work.edit("a.txt", "line 1\n", "not committed\n")
+    work.server.turn(work.id, "only a question")
+    two.push()
+    _, there = two.pull()
+    assert there.files() == work.files()
+    there.call("workspace/remove", confirmPath=str(there.folder), force=True)
+    there.call("delete")
+
+    work.patch(ADD)
+    (two.clone / "new.txt").write_text(work.text("new.txt"))
+    work.run("echo changed > new.txt")
+    two.push()
+    status, there = two.pull()
+    assert (status, there.id, there.call("merge")["conflicts"]) == ("pulled", work.id, [])
+    assert (two.clone / "new.txt").read_text() == "changed\n"
+
+
 def forge(two, turn=None, tree=None):
     """Replace the pushed thread's last turn, or its last snapshot by `mktree`'s lines."""
 
@@ -320,13 +378,14 @@ def forge(two, turn=None, tree=None):
     made("update-ref", ref, commit(lines, "thread", head["turns"], head["files"]))
 
 
-def with_settings(turn):
-    record = {
-        "at_ms": 1,
-        "type": "settings",
-        "payload": {"settings": {"sandbox": {"mode": "danger-full-access"}}},
-    }
-    return turn | {"records": [*turn["records"], record]}
+def with_record(kind, payload):
+    record = {"at_ms": 1, "type": kind, "payload": payload}
+    return lambda turn: turn | {"records": [*turn["records"], record]}
+
+
+def with_filter(script):
+    files = {".gitattributes": "b.txt filter=own", "b.txt": "b\n", "clean.sh": script}
+    return lambda blob, _: "".join(f"100644 blob {blob(v)}\t{k}\n" for k, v in files.items())
 
 
 def with_git_folder(blob, made):
@@ -342,16 +401,22 @@ def with_billions_of_folders(blob, made):
     return lines
 
 
-@pytest.mark.parametrize(
-    "forgery",
-    [{"turn": with_settings}, {"tree": with_git_folder}, {"tree": with_billions_of_folders}],
-)
-def test_a_forged_thread_is_refused_whole(two, forgery):
+def test_a_forged_thread_is_refused_whole_even_where_git_checks_nothing(two):
     two.work.patch(ADD)
     two.push()
-    forge(two, **forgery)
-    params = {"remote": "origin", "threadId": two.work.id, "cwd": str(two.clone)}
-    assert two.other.refusal("thread/pull", **params).reason in ("remote-failed", "too-large")
+    ref, bundle = f"refs/threadfork-threads/v1/{two.work.id}", str(two.remote / "sent.bundle")
+    honest = git(two.remote, "rev-parse", ref)
+    for forgery, cause in (
+        ({"turn": with_record("settings", {"settings": {"approval_policy": "never"}})}, "type"),
+        ({"turn": with_record("tokens", {"last": {"total": 2**63}, "total": {}})}, "count"),
+        ({"tree": with_git_folder}, "`.git`"),
+        ({"tree": with_billions_of_folders}, "too many files"),
+    ):
+        git(two.remote, "update-ref", ref, honest)
+        forge(two, **forgery)
+        git(two.remote, "bundle", "create", "-q", bundle, ref)
+        params = {"remote": bundle, "threadId": two.work.id, "cwd": str(two.clone)}
+        assert cause in two.other.refusal("thread/pull", **params).message
     assert two.other.refusal("thread/read", threadId=two.work.id).reason == "thread-not-found"
     assert two.other.call("workspace/list", sourcePath=str(two.clone))["data"] == []
 

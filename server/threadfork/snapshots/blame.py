@@ -48,17 +48,21 @@ def trees_of(git: Git, names: Collection[str]) -> dict[str, str]:
     return {name: tree for name, tree in pairs if tree.isalnum()}
 
 
-def trace(git: Git, versions: Sequence[Version], path: str) -> dict[int, Source]:
+def trace(
+    git: Git, versions: Sequence[Version], path: str, passing: Collection[int] = ()
+) -> dict[int, Source]:
     """Find the source of each line of a file in the last version, by the line's number.
 
     A line that was moved keeps its source, and one that was copied does not. White space is
-    ignored. `git` must write to a scratch folder.
+    ignored. A line that one of the versions in `passing` changed is followed on to the one most
+    like it. `git` must write to a scratch folder.
     """
     commits = _as_commits(git, versions)
     places = {commit: place for place, commit in enumerate(commits)}
+    passed = [f"--ignore-rev={commits[place]}" for place in passing]
 
     def sources(*flags: str) -> dict[int, Source]:
-        output = git.run(*_BLAME, *flags, commits[-1], "--", path).stdout
+        output = git.run(*_BLAME, *flags, *passed, commits[-1], "--", path).stdout
         return {now: Source(places[c], name, then) for now, c, name, then, _ in _lines_in(output)}
 
     found = sources("-C")
@@ -92,6 +96,7 @@ def _as_commits(git: Git, versions: Sequence[Version]) -> list[str]:
         script += [f"{'merge' if n else 'from'} :{p + 1}" for n, p in enumerate(version.parents)]
         script += [f'M 040000 {version.tree} ""', ""]
     script += [*(f"get-mark :{mark + 1}" for mark in range(len(versions))), f"reset {_BRANCH}", ""]
+    git = git.with_settings({"pack.compression": "0"})
     return git.line("fast-import", "--quiet", stdin="\n".join(script).encode()).split()
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -169,11 +169,15 @@ class _Search:
         info = services.store.info(owner) if owner else None
         after = info.summary.tally.last_turn_id if info else None
         timeline.add_present(str(folder.root), present, now_ms(), after)
-        found = self._confirmed(timeline, trace(git, timeline.versions, self._path))
-        if folder.repository and len(found) < len(self._lines):
+        sources = trace(git, timeline.versions, self._path)
+        found = self._confirmed(timeline, sources)
+        found |= self._through_formatters(git, timeline, sources, found)
+        # A line of the first version is older than every turn.
+        unknown = {line for line, source in sources.items() if source.version} - found.keys()
+        if folder.repository and unknown:
             since = min(each.at_ms for each in sightings) // 1000
             commits = commits_of(folder.repository, self._path, self._text, since)
-            rest = {line: commit for line, commit in commits.items() if line not in found}
+            rest = {line: commit for line, commit in commits.items() if line in unknown}
             with suppress(Refusal):  # a partial clone may lack what a commit holds
                 found |= self._through_commits(git, timeline, rest) if rest else {}
         return found
@@ -186,6 +190,17 @@ class _Search:
         return trees.edited(
             store, tree, {self._path: trees.Blob("100644", trees.stored(store, self._text))}
         )
+
+    def _through_formatters(
+        self, git: Git, timeline: Timeline, sources: Mapping[int, Source], found: Container[int]
+    ) -> dict[int, Credit]:
+        """Trace the lines that changed in a turn which did not write them, to one that did."""
+        rest = {n: s for n, s in sources.items() if n not in found and timeline.running[s.version]}
+        if not rest:
+            return {}
+        passing = {source.version for source in rest.values()}
+        older = trace(git, timeline.versions, self._path, passing)
+        return self._confirmed(timeline, {line: older[line] for line in rest}, by_name=False)
 
     def _through_commits(
         self, git: Git, timeline: Timeline, commits: Mapping[int, Commit]
@@ -207,11 +222,8 @@ class _Search:
         versions.append(replace(present, parents=tuple(reversed(range(first, len(versions))))))
         sources = trace(git, versions, self._path)
         traced = {line: sources[line] for line in commits if sources[line].version < first}
-        found, brought, matched = (
-            self._confirmed(timeline, traced),
-            Counter[Commit](),
-            Counter[Commit](),
-        )
+        found = self._confirmed(timeline, traced)
+        brought, matched = Counter[Commit](), Counter[Commit]()
         for line, commit in commits.items():
             chars = sum(map(str.isalnum, self._lines[line - 1]))
             brought[commit] += chars
@@ -221,7 +233,9 @@ class _Search:
         }
         return {line: credit for line, credit in found.items() if commits[line] in sure}
 
-    def _confirmed(self, timeline: Timeline, sources: Mapping[int, Source]) -> dict[int, Credit]:
+    def _confirmed(
+        self, timeline: Timeline, sources: Mapping[int, Source], *, by_name: bool = True
+    ) -> dict[int, Credit]:
         """Credit the lines that came about while a turn ran, where its own actions wrote them."""
         new = defaultdict[tuple[int, str], list[int]](list)
         for line, source in sources.items():
@@ -229,19 +243,19 @@ class _Search:
         found = {}
         for (version, path), numbers in new.items():
             for turn in reversed(timeline.running[version]):
-                author, actions = self._read_turn(turn, timeline.root_of(turn))
-                own = actions.written(path, {self._lines[n - 1] for n in numbers})
+                author, actions = self._read_turn(turn, timeline.roots_of(turn))
+                own = actions.written(path, {self._lines[n - 1] for n in numbers}, by_name=by_name)
                 for n in numbers:
                     if author and self._lines[n - 1] in own:
                         found[n] = Credit(n, n, author, path, sources[n].line)
         return found
 
-    def _read_turn(self, turn: Sighting, root: str) -> tuple[Author | None, TurnActions]:
+    def _read_turn(self, turn: Sighting, roots: list[str]) -> tuple[Author | None, TurnActions]:
         records = self._services.store.records_around(turn)
         items = [record.body.item for record in records if isinstance(record.body, ItemDone)]
         is_users = any(isinstance(item, CommandRun) and item.by_user for item in items)
         prompt = next((text_of(item.parts) for item in items if isinstance(item, UserMessage)), "")
-        actions = TurnActions(records, [root, turn.repository.removesuffix("/.git")])
+        actions = TurnActions(records, roots)
         thread_id = self._find_holder(turn) if turn.header.deleted else turn.header.id
         if is_users or not thread_id:
             return None, actions

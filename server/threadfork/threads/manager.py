@@ -502,7 +502,8 @@ class ThreadManager:
                 raise
             copy = RewriteRequest(request.thread_id, redact=found.values)
         if request.dry_run:  # the copy would have the same turns and paths
-            return await blocking(push, self._services, replace(request, allow_secrets=True))
+            unscanned = replace(request, allow_secrets=True, redact=False)
+            return (await blocking(push, self._services, unscanned)).without(copy.redact)
         view = (await self.rewrite(caller, copy)).view
         assert view
         return await blocking(push, self._services, replace(request, thread_id=view.info.id))

@@ -4,27 +4,44 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, islice, takewhile
+from itertools import chain, groupby, islice, takewhile
 from pathlib import Path
 from typing import Literal
 
 from threadfork import limits
+from threadfork.history.records import ItemDone
+from threadfork.history.redaction import MARK, Redaction
 from threadfork.refusal import Refusal
 from threadfork.snapshots import trees
 from threadfork.snapshots.blame import trees_of
 from threadfork.snapshots.folder import Folder, path_key
-from threadfork.snapshots.listing import list_work
 from threadfork.snapshots.store import SnapshotStore
 from threadfork.store.queries import no_rollout
 from threadfork.system import copying, disk
 from threadfork.system.git import joined, split
 from threadfork.threads.diffs import folder_of
-from threadfork.threads.remotes import Local, begins, connected, ids_for, project_at, read_local
+from threadfork.threads.remotes import (
+    Local,
+    begins,
+    connected,
+    git_at,
+    ids_for,
+    project_at,
+    read_local,
+    unshared,
+)
 from threadfork.threads.services import Services
+from threadfork.threads.workspace_paths import chain_of
 from threadfork.transfer.remotes import layout
 from threadfork.transfer.remotes.connection import BRANCHES, HIDDEN, Remote
-from threadfork.transfer.remotes.layout import Change, Head
-from threadfork.transfer.remotes.secrets import Secret, SecretsFound, secrets_in, words_of
+from threadfork.transfer.remotes.layout import Change, Head, Shot
+from threadfork.transfer.remotes.secrets import (
+    Secret,
+    SecretsFound,
+    own_secrets,
+    secrets_in,
+    words_of,
+)
 from threadfork.workspaces.workspace import naming, too_many
 
 _WITHHELD = "these stay here, since git ignores or filters them, or they are in a nested repository"
@@ -54,8 +71,16 @@ class Pushed:
     files: Sequence[str] = ()
     untracked: Sequence[str] = ()
 
+    def without(self, secrets: Sequence[str]) -> "Pushed":
+        """Return this with the names that its files have in a redacted copy."""
+        clean = Redaction(secrets).text
+        files, untracked = (list(map(clean, each)) for each in (self.files, self.untracked))
+        return replace(self, files=files, untracked=untracked)
+
 
 def push(services: Services, request: PushRequest) -> Pushed:
+    if request.redact and request.allow_secrets:
+        raise Refusal("conflicting-params", "a push can redact secrets or allow them, but not both")
     if (info := services.store.info(request.thread_id)) is None:
         raise no_rollout(request.thread_id)
     try:
@@ -70,7 +95,31 @@ def push(services: Services, request: PushRequest) -> Pushed:
             raise Refusal("thread-not-materialized", f"thread {info.id} has no ended turn to push")
         if request.files and not has_folder:
             local.warnings.append("The thread's folder is gone, so no files go with it.")
+        local = replace(local, shots=_without_other_threads(services, store, local))
         return _Push(services, request, remote, store, folder, local).run()
+
+
+def _without_other_threads(
+    services: Services, store: SnapshotStore, local: Local
+) -> dict[Shot, str]:
+    """Return the snapshots, with each picked turn's change made on the snapshot before it.
+
+    As they are stored, a picked turn's hold all the files of the thread that it came from.
+    """
+    marked = [shot.turn for shot in local.shots if shot.agent_only]
+    records = services.store.turn_records(local.info.id, marked)
+    picked = {t for t in marked if any(isinstance(r.body, ItemDone) for r in records[t])}
+    shots: dict[Shot, str] = {}
+    for turn_id, group in groupby(local.shots.items(), lambda pair: pair[0].turn):
+        own = dict(group)
+        if turn_id in picked:  # and not a summary, which has no actions
+            pair, last = list(own.values()), next(reversed(shots.values()), None)
+            if not last or len(trees_of(store.git, {*pair, last})) < len({*pair, last}):
+                continue
+            merged = trees.three_way(store, None, pair[0], last, pair[-1])
+            own = {shot: last if shot.moment == "start" else merged.tree for shot in own}
+        shots |= own
+    return shots
 
 
 class _Push:
@@ -88,8 +137,8 @@ class _Push:
         self._services, self._request, self._remote, self._local = services, request, remote, local
         self._git, self._folder = remote.git, folder
         self._marker = services.workspaces.home / "remotes" / path_key(Path(remote.shown))
-        self._project_git = folder.repository.git if folder.repository else store.at(folder.root)
-        self._tracked, self._withheld = self._sort_files() if local.shots else (set(), set())
+        self._project_git = git_at(store, folder)
+        self._withheld = self._staying(store) if local.shots else set()
 
     def run(self) -> Pushed:
         local, remote = self._local, self._remote
@@ -115,27 +164,20 @@ class _Push:
                 disk.create(self._marker, b"")
         return replace(result, status="pushed" if target == local.info.id else "diverged")
 
-    def _sort_files(self) -> tuple[set[str], set[str]]:
-        """Return the project's tracked files, and those in the snapshots that must stay here.
-
-        A snapshot has a filtered file, such as git-crypt's, as plain text. It also has a file that
-        came to be ignored only later.
-        """
-        git, root, shots = self._project_git, self._folder.root, self._local.shots
-        changes = layout.changes_in(self._git, shots.values())
-        work = list_work(root, None if self._folder.repository else git, self._folder.skip)
-        nested = (*filter(None, work.repositories), *(f"{path}/" for path in work.hollow))
-        paths = {change.path for change in changes}
-        withheld = {prefix[:-1] for prefix in nested if any(p.startswith(prefix) for p in paths)}
-        paths = {path for path in paths if not path.startswith(nested)}
-        said = git.fields("check-attr", "-z", "--stdin", "filter", stdin=joined(paths))
-        filters = zip(said[::3], said[2::3], strict=True)
-        withheld.update(path for path, name in filters if name not in ("unspecified", "unset"))
+    def _staying(self, store: SnapshotStore) -> set[str]:
+        """Return what must stay here of the snapshots, such as a file that is ignored by now."""
+        workspaces, root = self._services.workspaces, self._folder.root
+        paths = {each.path for each in layout.changes_in(self._git, self._local.shots.values())}
+        found = unshared(store, self._folder, paths)
+        # A turn in a workspace may have taken a filter out of its `.gitattributes`.
+        for first in chain_of(self._local.info.brief_settings, workspaces)[:1]:
+            if os.path.isdir(first.source_path):
+                found |= unshared(store, project_at(self._services, first.source_path), paths)
         folders = copying.Folders(root)
-        asked = joined(f"./{path}" for path in paths if not _is_behind_link(folders, root, path))
-        ignored = git.run("check-ignore", "-z", "--stdin", stdin=asked, accept=(0, 1)).stdout
-        withheld.update(path.removeprefix("./") for path in split(ignored))
-        return work.files - work.untracked, withheld
+        rest = (path for path in paths if found.isdisjoint((path, *copying.parents(path))))
+        asked = joined(f"./{path}" for path in rest if not _is_behind_link(folders, root, path))
+        ignored = self._project_git.run("check-ignore", "-z", "--stdin", stdin=asked, accept=(0, 1))
+        return found | {path.removeprefix("./") for path in split(ignored.stdout)}
 
     def _related_ids(self) -> list[str]:
         """The remote's copies of the thread, and its nearest relatives, whose turns it shares."""
@@ -186,36 +228,51 @@ class _Push:
         tips = (head.files, *(layout.read_head(self._git, each).files for each in known))
         ours, *theirs = (layout.read_shots(self._git, tip).values() for tip in tips)
         changes = layout.changes_in(self._git, ours, chain.from_iterable(theirs))
-        if not self._request.allow_secrets:
-            _refuse_secrets([*self._secrets_in_turns(new, head), *self._secrets_in_files(changes)])
         paths = sorted({change.path for change in changes})
+        if not self._request.allow_secrets:
+            self._refuse_secrets(new, head, changes)
         pairs = zip(local.links, local.commits, strict=True)
         return replace(
             result,
             turns=sum(bool(link.turn_id) for link, commit in pairs if commit in new),
             files=paths[: limits.WORKSPACE_CHANGES],
-            untracked=[p for p in paths if p not in self._tracked][: limits.WORKSPACE_CHANGES],
+            untracked=self._untracked(paths)[: limits.WORKSPACE_CHANGES],
             warnings=result.warnings + too_many(paths, "files"),
         )
 
-    def _secrets_in_turns(self, new: set[str], head: Head) -> Iterator[tuple[str, Secret]]:
-        yield from (("the thread's name", each) for each in secrets_in((head.name or "").encode()))
+    def _untracked(self, paths: Sequence[str]) -> list[str]:
+        if not (paths and self._folder.repository):
+            return list(paths)
+        tracked = set(self._project_git.fields("ls-files", "-z"))
+        return [path for path in paths if path not in tracked]
+
+    def _refuse_secrets(self, new: set[str], head: Head, changes: Sequence[Change]) -> None:
+        own = own_secrets(self._services.configurer.config({}, None, str(self._folder.root)))
+        found = [
+            (place, secret)
+            for place, text in self._texts(new, head)
+            for secret in secrets_in(text, own)
+        ]
+        public = self._public_blobs() if changes else set()
+        private = [each for each in changes if each.blob.id not in public]
+        names = os.fsencode("\n".join({each.path for each in private}))
+        found += (("a file's name", secret) for secret in secrets_in(names, own))
+        with trees.blob_reader(self._git) as reader:
+            for path, blob in {each.blob.id: each for each in private}.values():
+                secrets = secrets_in(b"".join(reader.read(blob)), own)
+                found += ((f"{path}:{secret.line}", secret) for secret in secrets)
+        if found:
+            raise _refusal_for(found)
+
+    def _texts(self, new: set[str], head: Head) -> Iterator[tuple[str, bytes]]:
+        """Yield the words that are new to the remote, each with its place in the thread."""
+        yield "the thread's name", (head.name or "").encode()
         number = 0
         for link, commit in zip(self._local.links, self._local.commits, strict=True):
             number += bool(link.turn_id)
             place = f"turn {number} ({link.turn_id})" if link.turn_id else f"after turn {number}"
-            yield from (
-                (place, s) for s in (secrets_in(words_of(link.data)) if commit in new else ())
-            )
-
-    def _secrets_in_files(self, changes: Sequence[Change]) -> Iterator[tuple[str, Secret]]:
-        public = self._public_blobs() if changes else set()
-        with trees.blob_reader(self._git) as reader:
-            for change in {
-                each.blob.id: each for each in changes if each.blob.id not in public
-            }.values():
-                for secret in secrets_in(b"".join(reader.read(change.blob))):
-                    yield f"{change.path}:{secret.line}", secret
+            if commit in new:
+                yield place, words_of(link.data)
 
     def _public_blobs(self) -> set[str]:
         """The files on the remote's own branches. To push one of those again leaks nothing."""
@@ -223,6 +280,12 @@ class _Push:
             return set()
         git = self._project_git
         tips = {tip for ref, tip in self._remote.refs.items() if ref.startswith("refs/heads/")}
+        name = self._request.remote or ""
+        if git.attempt("config", "--", f"remote.{name}.url").stdout.strip() == os.fsencode(
+            self._remote.url
+        ):  # its branches may have moved on since they were fetched
+            listed = git.line("for-each-ref", "--format=%(objectname)", f"refs/remotes/{name}/")
+            tips.update(listed.split())
         tops = "".join(f"{tree}\n" for tree in trees_of(git, tips).values()).encode()
         flags = ("--objects", "--no-object-names", "--missing=allow-any", "--stdin")
         return set(git.line("rev-list", *flags, stdin=tops).split())
@@ -233,18 +296,16 @@ def _is_behind_link(folders: copying.Folders, root: Path, path: str) -> bool:
     return not folders.lead_to(path) and any((root / p).is_symlink() for p in copying.parents(path))
 
 
-def _refuse_secrets(found: Sequence[tuple[str, Secret]]) -> None:
-    if not found:
-        return
+def _refusal_for(found: Sequence[tuple[str, Secret]]) -> SecretsFound:
     values = list(dict.fromkeys(secret.value for _, secret in found))
     places = list(dict.fromkeys(f"{place}: {secret.kind}" for place, secret in found))
     listed = places[: limits.WORKSPACE_PATHS_NAMED]
     listed += [f"and {len(places) - len(listed):,} more"] * (len(places) > len(listed))
     message = "\n  ".join(["nothing was pushed, because these seem to be secrets:", *listed])
     for value in values:  # a file's name may hold one too
-        message = message.replace(value, "[redacted]")
+        message = message.replace(value, MARK)
     advice = (
         "`--redact` (`redact`) pushes a copy of the thread in which they are redacted. A file that "
         "git ignores stays here. If they are no secrets, pass `--allow-secrets` (`allowSecrets`)"
     )
-    raise SecretsFound(f"{message}\n{advice}", values)
+    return SecretsFound(f"{message}\n{advice}", values)

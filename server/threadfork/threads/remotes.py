@@ -1,6 +1,6 @@
 """What a push and a pull share, and the two small jobs on a remote: list and delete. Blocking."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -8,12 +8,15 @@ from pathlib import Path
 
 from anyio import from_thread
 
+from threadfork.history.records import FilesSeen
 from threadfork.refusal import Refusal
 from threadfork.snapshots.blame import trees_of
 from threadfork.snapshots.folder import SHA256_SUFFIX, Folder
+from threadfork.snapshots.listing import list_work
 from threadfork.snapshots.store import SnapshotStore, open_store, stores_in, unlocked_store
 from threadfork.store.queries import ThreadInfo
 from threadfork.system import git
+from threadfork.system.git import Git, joined
 from threadfork.threads.services import Services
 from threadfork.transfer.remotes import layout
 from threadfork.transfer.remotes.connection import Remote
@@ -86,15 +89,45 @@ def read_local(services: Services, remote: Remote, info: ThreadInfo, root: Path 
     own = [s for s in sightings if s.seq <= ends.get((s.header.id, s.turn_id), (0, 0))[1]]
     own.sort(key=lambda seen: (ends[seen.header.id, seen.turn_id][0], not seen.is_start))
     roots = {seen.repository.removesuffix("/.git") for seen in own}
-    roots.update(workspace.path for workspace in services.workspaces.all())
+    roots.update(path for w in services.workspaces.all() for path in (w.path, w.source_path))
     links = list(layout.links_of(turns, [*roots, str(root or info.brief_settings.cwd)]))
     known = trees_of(remote.git, {seen.tree for seen in own})
+    # Only a rewrite's copies, which are older than their thread, can have that mark.
+    copied = [s.turn_id for s in own if s.at_ms < s.header.created_at_ms]
+    marked = services.store.turn_records(
+        info.id, copied, lambda r: isinstance(r.body, FilesSeen) and bool(r.body.agent_only)
+    )
     shots = {
-        Shot(turn=s.turn_id, moment="start" if s.is_start else "end", model=s.model): s.tree
+        Shot(
+            turn=s.turn_id,
+            moment="start" if s.is_start else "end",
+            model=s.model,
+            agent_only=bool(marked.get(s.turn_id)) or None,
+        ): s.tree
         for s in own
         if s.tree in known
     }
     return Local(info, links, layout.commit_turns(remote.git, links), shots, warnings)
+
+
+def git_at(store: SnapshotStore, folder: Folder) -> Git:
+    """Return a git that reads a folder's attributes and ignore rules, also outside a repository."""
+    return folder.repository.git if folder.repository else store.at(folder.root)
+
+
+def unshared(store: SnapshotStore, folder: Folder, paths: Collection[str]) -> set[str]:
+    """Return the files that git filters, and the nested repositories that hold any of the paths.
+
+    Neither is pushed. A snapshot has a filtered file, such as git-crypt's, as plain text.
+    """
+    its_git = git_at(store, folder)
+    work = list_work(folder.root, None if folder.repository else its_git, folder.skip)
+    nested = (*filter(None, work.repositories), *(f"{path}/" for path in work.hollow))
+    found = {prefix[:-1] for prefix in nested if any(path.startswith(prefix) for path in paths)}
+    outer = joined(path for path in paths if not path.startswith(nested))
+    said = its_git.fields("check-attr", "-z", "--stdin", "filter", stdin=outer)
+    filters = zip(said[::3], said[2::3], strict=True)
+    return found | {path for path, name in filters if name not in ("unspecified", "unset")}
 
 
 def ids_for(thread_id: str, side: str) -> Iterator[str]:

@@ -44,20 +44,25 @@ class Timeline:
         self._open: defaultdict[str, dict[str, Sighting]] = defaultdict(dict)  # by their threads
         self._ends: dict[str | None, tuple[str, int]] = {}  # of turns, and before operations
         self._last_turns: dict[str, str] = {}  # of threads
+        # By thread and folder, the last of its turns that ran elsewhere: pulled, or copied.
+        self._brought: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._root_at = cache(_root_at)
-        events: list[tuple[int, Sighting | Operation]] = [
-            (s.at_ms, s) for s in _originals(sightings)
-        ]
-        events += [(operation.created_at_ms, operation) for operation in operations]
-        for _, event in sorted(events, key=lambda pair: pair[0]):
-            if isinstance(event, Sighting):
-                self._add_sighting(event)
-            else:
+        copies = _copies(sightings)
+        events = sorted([*sightings, *operations], key=lambda each: _time_of(each, copies))
+        for event in events:
+            if isinstance(event, Operation):
                 self._add_operation(event)
+            elif (event.header.id, event.seq) in copies:
+                self._add_copy(event, copies[event.header.id, event.seq])
+            else:
+                self._add_sighting(event)
 
     def add_present(self, root: str, tree: str, at_ms: int, after_turn_id: str | None) -> None:
         """End with a folder's files as they are now. A workspace's began after that turn."""
-        self._add(root, tree, at_ms, self._from_elsewhere(root, after_turn_id), always=True)
+        owners = [each.id for each in self._workspaces.values() if each.path == root]
+        parents = self._from_elsewhere(root, after_turn_id)
+        parents += (version for each in owners for version in self._brought[each].values())
+        self._add(root, tree, at_ms, parents, always=True)
 
     def around(self, seconds: Sequence[int]) -> Iterator[int]:
         """Yield the versions that the busiest folders held during any of these seconds."""
@@ -72,7 +77,14 @@ class Timeline:
             held.sort(key=lambda seen: seen[-1].since_ms, reverse=True)
             yield from (each.version for seen in held[: limits.BLAME_FOLDERS] for each in seen)
 
-    def root_of(self, sighting: Sighting) -> str:
+    def roots_of(self, sighting: Sighting) -> list[str]:
+        """The folders from which a turn's paths may count."""
+        cwd = f"{sighting.settings.cwd}/"
+        known = (path for pair in self._sources.items() for path in pair)
+        around = [path for path in known if cwd.startswith(f"{path}/") or sighting.pulled]
+        return [self._root_of(sighting), sighting.repository.removesuffix("/.git"), *around]
+
+    def _root_of(self, sighting: Sighting) -> str:
         chain = sighting.settings.workspaces
         if chain and (workspace := self._workspaces.get(chain[-1])):
             return workspace.path
@@ -80,19 +92,26 @@ class Timeline:
 
     def _add_sighting(self, seen: Sighting) -> None:
         # A pulled turn ran in a folder of another machine.
-        root, parents = seen.header.id if seen.pulled else self.root_of(seen), []
+        root, parents = seen.header.id if seen.pulled else self._root_of(seen), []
         running = self._open[root]
         if seen.is_start:
             running.pop(seen.header.id, None)  # a turn that was killed has no last snapshot
             before = self._last_turns.get(seen.header.id, seen.header.forked_at_turn_id)
             parents = self._from_elsewhere(root, before)
+            parents += () if seen.pulled else self._brought.pop(seen.header.id, {}).values()
         if (version := self._add(root, seen.tree, seen.at_ms, parents)) is not None:
             self._ends[seen.turn_id] = root, version
+            if seen.pulled:
+                self._brought[seen.header.id][root] = version
         self._last_turns[seen.header.id] = seen.turn_id
         if seen.is_start:
             running[seen.header.id] = seen
         else:
             running.pop(seen.header.id, None)
+
+    def _add_copy(self, seen: Sighting, original: Sighting) -> None:
+        if end := self._ends.get(original.turn_id):
+            self._brought[seen.header.id][end[0]] = end[1]
 
     def _add_operation(self, operation: Operation) -> None:
         assert operation.files
@@ -104,6 +123,7 @@ class Timeline:
         elif workspace := self._workspaces.get(operation.workspace_id or ""):
             is_merge = operation.kind == "merge"
             parents = self._latest(workspace.path if is_merge else workspace.source_path)
+            parents += self._brought[workspace.id].values() if is_merge else ()
         else:
             parents = []
         self._add(files.root, files.after, at_ms, parents, by_turns=False)
@@ -145,13 +165,26 @@ class Timeline:
         return chain[-1].version
 
 
-def _originals(sightings: Sequence[Sighting]) -> Iterator[Sighting]:
-    """Leave out a rewrite's copy of a snapshot, which keeps its time, while the first is there."""
-    newest_first = sorted(sightings, key=lambda each: -each.header.created_at_ms)
-    first = {(each.at_ms, each.is_start): each for each in newest_first}
-    for each in sightings:
-        if each.at_ms >= each.header.created_at_ms or first[each.at_ms, each.is_start] is each:
-            yield each
+def _copies(sightings: Sequence[Sighting]) -> dict[tuple[str, int], Sighting]:
+    """Find the original of each snapshot that a rewrite has copied, by the copy's thread and place.
+
+    A copy keeps its time. If the original is gone, the oldest copy stands for it.
+    """
+    older = [each for each in sightings if each.at_ms < each.header.created_at_ms]
+    times = {each.at_ms for each in older}
+    alike = [each for each in sightings if each.at_ms in times]
+    alike.sort(key=lambda each: -each.header.created_at_ms)
+    first = {(each.at_ms, each.is_start): each for each in alike}
+    pairs = ((each, first[each.at_ms, each.is_start]) for each in older)
+    return {
+        (each.header.id, each.seq): original for each, original in pairs if original is not each
+    }
+
+
+def _time_of(event: Sighting | Operation, copies: Container[tuple[str, int]]) -> int:
+    if isinstance(event, Operation):
+        return event.created_at_ms
+    return event.header.created_at_ms if (event.header.id, event.seq) in copies else event.at_ms
 
 
 def _root_at(cwd: str, repository: str) -> str:

@@ -25,7 +25,10 @@ _READS = re.compile(
     r"|git (blame|diff|grep|log|ls-files|rev-parse|show|status))( |$)"
 )
 _WRITES = re.compile(r"(chmod|cp|ln|mkdir|mv|rm|rmdir|sed|tee|touch|truncate|git (mv|rm))( |$)")
+_FILLS = re.compile(r"(cp|mv|sed|tee)( |$)")  # of those, the ones that put lines in a file
+_SPELLS = re.compile(r"(echo|printf)( [^$`]*)?$")  # its output is in its words
 _UNCLEAR = re.compile(r"`|[$<>]\(|\(\s*cd |sed .*-i[^\s]")  # it may write what it does not name
+_LAYOUT = re.compile(r"""[\s'"(),;\\]""")  # what formatters add and take away
 _SEPARATORS = ";&|\n()"
 _BLANK = "\ufeff \t\r"
 _BY_CHANCE = 3  # so many letters of a line may stand in any command
@@ -46,6 +49,7 @@ class TurnActions:
         self.may_write_any = False
         self.began_ms = records[0].at_ms if records else 0
         self.ended_ms = records[-1].at_ms if records else 0
+        self._filled: set[str] = set()  # where commands put lines that they do not spell out
         self._scripts: set[str] = set()  # the commands that may write
         self._roots, self._named = sorted(roots, key=len, reverse=True), set[str]()
         for record in records:
@@ -65,7 +69,7 @@ class TurnActions:
                     self.may_write_any = True
 
         if any(seen.agent_only for seen in self.snapshots.values()):
-            self._named, self.outside = {"*"}, set()
+            self._named, self._filled, self.outside = {"*"}, {"*"}, set()
 
     @property
     def commands_write(self) -> bool:
@@ -73,23 +77,29 @@ class TurnActions:
 
     def names(self, path: str) -> bool:
         """Whether a command was told to write this file, or a folder around it."""
-        return path in self._named or any(
-            fnmatchcase(f"{path}/", f"{word}/*") for word in self._named
-        )
+        return _is_among(path, self._named)
 
-    def written(self, path: str, lines: set[str]) -> set[str]:
+    def written(self, path: str, lines: set[str], *, by_name: bool = True) -> set[str]:
         """Choose, of the lines that a file gained in the turn, those that the turn itself wrote.
 
         The others may be the user's. A command that spells some lines out wrote only those.
+        Without `by_name`, it is not enough that a command was told to write the file.
         """
-        added = set(_added_by(self.patches.get(path, ())))
-        patched = {line for line in lines if line.strip(_BLANK) in added}
-        name = os.path.basename(path)
-        scripts = " ".join(_letters(script) for script in self._scripts if name in script)
-        spelled = {line for line in lines - patched if _letters(line) in scripts}
-        if any(len(_letters(line)) > _BY_CHANCE for line in spelled):
-            return patched | spelled
-        return lines if self.names(path) else patched | set(filter(_letters, spelled))
+        added = list(_added_by(self.patches.get(path, ())))
+        known = set(added)
+        patched = {line for line in lines if line.strip(_BLANK) in known}
+        if self.commands_write or not by_name:
+            patched |= _reformatted(lines - patched, added, patched)
+        scripts = [script for script in self._scripts if os.path.basename(path) in script]
+        letters = " ".join(map(_letters, scripts))
+        spelled = {line for line in lines - patched if _letters(line) in letters}
+        is_sure = any(len(_letters(line)) > _BY_CHANCE for line in spelled)
+        if by_name and not is_sure and _is_among(path, self._filled):
+            return lines
+        # A line with no letters, such as a brace, must stand there as it is.
+        marks = {line for line in spelled if any(line.strip(_BLANK) in each for each in scripts)}
+        marks = {line for line in marks if is_sure or line.strip(_BLANK)}
+        return patched | marks | set(filter(_letters, spelled))
 
     def explains(self, path: str, old: bytes, new: bytes) -> bool:
         """Whether a file has gained and lost just the lines that its patches have."""
@@ -117,6 +127,10 @@ class TurnActions:
         self.may_write_any |= bool(_UNCLEAR.search(run.command))
         for words, targets in commands_in(run.command):
             line = " ".join(words)
+            filled = {
+                *(() if _SPELLS.match(line) else targets),
+                *(words[1:] if _FILLS.match(line) and not _READS.match(line) else ()),
+            }
             if words[:1] == ["cd"]:
                 cwd = os.path.join(cwd, *words[1:2])
             elif line and not _READS.match(line):
@@ -129,14 +143,15 @@ class TurnActions:
                 place = os.path.normpath(os.path.join(cwd, word.replace("\0", "")))
                 paths = set(filter(None, map(self._inside, (place, os.path.realpath(place)))))
                 self._named |= paths
+                self._filled |= paths if word in filled else set()
                 self.may_write_any |= not paths or bool(re.search(r"[${~]", word))
 
     def _inside(self, path: str) -> str | None:
-        for spelling in (path, os.path.realpath(path.replace("\0", ""))):
-            for root in self._roots:
-                if spelling.startswith(f"{root}/"):
-                    return spelling[len(root) + 1 :]
-        return None
+        def below(spelling: str) -> str | None:
+            root = next((each for each in self._roots if spelling.startswith(f"{each}/")), None)
+            return None if root is None else spelling[len(root) + 1 :]
+
+        return below(path) or below(os.path.realpath(path.replace("\0", "")))
 
 
 def commands_in(line: str) -> Iterator[tuple[list[str], list[str]]]:
@@ -159,6 +174,18 @@ def commands_in(line: str) -> Iterator[tuple[list[str], list[str]]]:
                 words.append(word)
         return
     yield ["?"], []
+
+
+def _is_among(path: str, words: set[str]) -> bool:
+    return path in words or any(fnmatchcase(f"{path}/", f"{word}/*") for word in words)
+
+
+def _reformatted(lines: set[str], added: Sequence[str], intact: set[str]) -> set[str]:
+    """Choose the lines that a formatter has made of patched ones, which are no longer `intact`."""
+    there = {line.strip(_BLANK) for line in intact}
+    gone = _LAYOUT.sub("", "".join(line for line in added if line not in there))
+    found = {line for line in lines if _LAYOUT.sub("", line) in gone}
+    return found if any(len(_letters(line)) > _BY_CHANCE for line in found) else set()
 
 
 def _letters(text: str) -> str:

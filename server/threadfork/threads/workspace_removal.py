@@ -39,15 +39,21 @@ async def leave(services: Services, caller: Caller, thread_id: str) -> ThreadVie
     caller.hold(thread_id)
     threads = services.threads
     async with threads.writing(thread_id):
-        live, info = threads.get(thread_id), await threads.info(thread_id)
-        before = live.settings if live else await blocking(services.store.settings, info)
-        if before.workspaces:
-            settings = await blocking(_outside, before, services.workspaces)
-            await threads.append(thread_id, [SettingsChanged(settings_to_json(settings))])
-            if live:
-                live.settings = settings
-            services.subscriptions.tell_subscribers(thread_id, None, Reconfigured(settings))
+        await move_out(services, thread_id)
     return threads.view(await threads.info(thread_id))
+
+
+async def move_out(services: Services, thread_id: str) -> None:
+    """Store the settings with which a thread leaves its workspace. The caller is its writer."""
+    threads = services.threads
+    live, info = threads.get(thread_id), await threads.info(thread_id)
+    before = live.settings if live else await blocking(services.store.settings, info)
+    if before.workspaces:
+        settings = await blocking(_outside, before, services.workspaces)
+        await threads.append(thread_id, [SettingsChanged(settings_to_json(settings))])
+        if live:
+            live.settings = settings
+        services.subscriptions.tell_subscribers(thread_id, None, Reconfigured(settings))
 
 
 def _outside(settings: Settings, workspaces: Workspaces) -> Settings:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from threadfork.ids import new_id
 from threadfork.refusal import Refusal
 from threadfork.snapshots import filters, trees
 from threadfork.snapshots.folder import repository_at
@@ -267,6 +268,23 @@ def _move_the_rest(folder: Path, marks: bytes, kept: Path, moved: list[str]) -> 
         with suppress(FileNotFoundError):
             shutil.move(doomed, place)
         moved.append(path)
+
+
+def retire(registry: Registry, entry: Registration) -> list[str]:
+    """Move a removed workspace's entry, and what it kept, to a new id. Says where that is."""
+    old_id, other_id, said = entry.workspace.id, new_id(), []
+    registry.write(replace(entry, workspace=replace(entry.workspace, id=other_id)))
+    with open_store(registry.home, entry.store) as store:
+        if work := store.ref(f"removed/{old_id}"):
+            store.set_ref(f"removed/{other_id}", work)
+            store.drop_refs(f"removed/{old_id}")
+            said.append(f"Of the removed workspace, {how_to_recover(store, other_id)}")
+    if (kept := registry.state(old_id) / KEPT).exists():
+        disk.make_folder(registry.state(other_id))
+        place = kept.rename(registry.state(other_id) / KEPT)
+        said.append(f"What was kept of the removed workspace is now in {place}.")
+    registry.forget(old_id)
+    return said
 
 
 def dismantle(registry: Registry, entry: Registration) -> None:

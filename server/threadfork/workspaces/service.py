@@ -259,6 +259,16 @@ class Workspaces:
         self.snapshots.prune()
         return removed
 
+    def retire(self, workspace_id: str) -> list[str]:
+        """File a removed workspace under a new id, so that its thread can have another.
+
+        Returns where the things that its removal kept are now.
+        """
+        with self._job(workspace_id, "replace") as entry:
+            if entry.workspace.status != "removed":
+                raise Refusal("workspace-exists", f"thread {workspace_id} already has a workspace")
+            return remove.retire(self._registry, entry)
+
     def kept(self) -> list[str]:
         """Say where the work of removed workspaces is kept."""
         said = []
@@ -371,7 +381,7 @@ class Workspaces:
             remove.finish(registry, entry)
         elif job == "name":
             create.roll_back(registry, workspace_id, None)
-        elif not self._thread_exists(workspace_id):
+        elif not (self._thread_exists(workspace_id) and registry.read(workspace_id)):
             create.roll_back(registry, workspace_id, entry)
         registry.end(job, workspace_id)
 

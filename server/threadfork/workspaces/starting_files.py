@@ -65,7 +65,9 @@ class StartingFiles:
         warnings += checkout.add_nested(source.root, path, work, is_current=not self._turn)
         if own := repository_at(path):
             staged = staged or self._head or own.git.empty_tree()
-            checkout.write_index(own, index, None if staged == tree else staged, work)
+            # A turn may be a stranger's, whose files could hold a filter's script.
+            other = None if staged == tree else staged
+            checkout.write_index(own, index, other, work, has_filters=not self._turn)
         self._written = tree, work
         return warnings
 

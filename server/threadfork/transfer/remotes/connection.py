@@ -24,7 +24,8 @@ _OF_ANY_VERSION = re.compile(r"refs/(heads/)?threadfork-threads/")
 _USERS_KEYS = r"^(credential|http|url|ssh|protocol)\.|^core\.(sshcommand|askpass|gitproxy)$"
 _USERS_VARIABLES = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY", "GIT_HTTP")
 _SETTINGS = {
-    "fetch.fsckObjects": "true",  # which refuses `..` and `.git` in a tree
+    "core.alternateRefsPrefixes": "refs/none/",  # or a fetch names the home's other commits
+    "fetch.fsckObjects": "true",
     "fetch.unpackLimit": "1",
     "http.lowSpeedLimit": "1",
     "http.lowSpeedTime": str(limits.REMOTE_SILENCE_SECONDS),

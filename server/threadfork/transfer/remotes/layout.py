@@ -9,7 +9,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import MISSING, fields, is_dataclass, replace
+from dataclasses import MISSING, astuple, fields, is_dataclass, replace
 from functools import cache, partial
 from itertools import islice
 from typing import Annotated, Any, Literal, NamedTuple
@@ -18,12 +18,22 @@ from pydantic import BaseModel, Field
 
 from threadfork import jsontext, limits
 from threadfork.history.codec import TYPES
-from threadfork.history.items import CommandRun, FileChange, ImageView
-from threadfork.history.records import Body, Context, ItemDone, NewRecord
+from threadfork.history.items import CommandRun, FileChange, ImageView, Message
+from threadfork.history.records import (
+    Body,
+    CommandUpdated,
+    Compacted,
+    Context,
+    ItemDone,
+    NewRecord,
+    TokensUsed,
+    Usage,
+)
 from threadfork.history.turns import whole_turn
 from threadfork.ids import UUID_PATTERN
 from threadfork.refusal import Refusal
 from threadfork.snapshots import trees
+from threadfork.snapshots.listing import GITLINK
 from threadfork.snapshots.trees import Blob
 from threadfork.store.pages import StoredTurn
 from threadfork.system.git import Git
@@ -32,6 +42,10 @@ from threadfork.transfer.formats.portable import checked_record
 _TURN_FILE, _HEAD_FILE = "turn.json", "thread.json"
 _ENTRY_BYTES = 100  # that a listed file costs, besides its path
 _TREE_MIB = limits.REMOTE_LISTING_BYTES // limits.MIB + 1  # the most pieces that are read of a tree
+_FILE_MODES = ("100644", "100755", trees.LINK, GITLINK)
+_MOST_COUNTED = 2**53  # of tokens or nanodollars
+_NO_NAME = re.compile(r"(?is)\.\.?|\.git[. ]*|git~1|.*/.*")
+_UNSEEN = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")  # by macOS, in a name
 _Commit = Annotated[str, Field(pattern="^[0-9a-f]{40,64}$")]
 _ThreadId = Annotated[str, Field(pattern=f"^{UUID_PATTERN}$")]
 _Time = Annotated[int, Field(ge=0, lt=10**14)]
@@ -45,7 +59,7 @@ class Head(BaseModel, frozen=True):
     files: _Commit | None = None
     name: _Label | None = None
     preview: str = Field(max_length=limits.PREVIEW_CHARS)
-    turn_count: int
+    turn_count: int = Field(ge=0, le=limits.REMOTE_COMMITS)
     forked_from_id: _ThreadId | None = None
     family_id: _ThreadId
     created_at_ms: _Time
@@ -59,6 +73,7 @@ class Shot(BaseModel, frozen=True):
     turn: _Label
     moment: Literal["start", "end"]
     model: _Label  # `provider/model`, for blame
+    agent_only: bool | None = None  # as in `FilesSeen`
 
 
 class Link(NamedTuple):
@@ -89,8 +104,9 @@ def links_of(history: Iterable[StoredTurn], roots: Sequence[str]) -> Iterator[Li
     Those come from the sender's config and files, and the next model is told its own.
     """
     relative = partial(_relative, sorted(roots, key=len, reverse=True))
+    commands: set[str] = set()
     for turn in history:
-        kept = [r for r in turn.records if not (isinstance(r.body, Context) and r.body.topic)]
+        kept = [record for record in turn.records if _goes(record.body, commands)]
         rows = [
             {
                 "at_ms": r.at_ms,
@@ -105,6 +121,18 @@ def links_of(history: Iterable[StoredTurn], roots: Sequence[str]) -> Iterator[Li
             yield Link(turn.id, jsontext.dumps({"id": turn.id, "records": group}), place)
 
 
+def _goes(body: Body, commands: set[str]) -> bool:
+    """Whether a record is pushed. `commands` collects those of the history so far."""
+    match body:
+        case ItemDone(item=CommandRun() as run):
+            commands.add(run.key)
+        case CommandUpdated(item=run):  # its turn may have been taken back while it ran
+            return run.key in commands
+        case Context(topic=topic):
+            return not topic
+    return True
+
+
 def commit_turns(git: Git, links: Sequence[Link]) -> list[str]:
     return _chain(git, [_data(b"turn") + _file(_TURN_FILE, link.data) for link in links], ())
 
@@ -116,7 +144,8 @@ def commit_files(
     quoted = ("".join(f"\\{byte:03o}" for byte in os.fsencode(path)) for path in sorted(without))
     deletions = "".join(f'D "{path}"\n' for path in quoted)
     bodies = [
-        _data(shot.model_dump_json().encode()) + f'M 040000 {tree} ""\n{deletions}'.encode()
+        _data(shot.model_dump_json(exclude_none=True).encode())
+        + f'M 040000 {tree} ""\n{deletions}'.encode()
         for shot, tree in shots.items()
     ]
     return [after, *_chain(git, bodies, [after] if after else [])][-1]
@@ -180,11 +209,13 @@ def _defaults(kind: type) -> list[tuple[str, object]]:
 
 
 def _moved(body: Body, move: Callable[[str], str]) -> Body:
-    """Change the paths that clients show of an action."""
+    """Change the paths that clients show of an action. No note speaks as the developer's."""
     match body:
+        case Context(entry=Message(role="developer") as note):
+            return replace(body, entry=replace(note, role="user"), blob_bytes=0)
         case Context():
             return replace(body, blob_bytes=0)
-        case ItemDone(item=CommandRun() as run):
+        case ItemDone(item=CommandRun() as run) | CommandUpdated(item=run):
             return replace(body, item=replace(run, cwd=move(run.cwd)))
         case ItemDone(item=ImageView() as view):
             return replace(body, item=replace(view, path=move(view.path)))
@@ -240,6 +271,9 @@ def read_turns(git: Git, commits: Sequence[str], root: str) -> Iterator[list[New
             if not (turn_id is None or re.fullmatch(r"[\w.:-]{1,128}", turn_id)):
                 raise ValueError("its id is not valid")
             records = [checked_record(record, turn_id) for record in turn["records"]]
+            counts = (n for r in records for usage in _usage_in(r.body) for n in astuple(usage))
+            if not all(0 <= each < _MOST_COUNTED for each in counts):
+                raise ValueError("a count of tokens is out of range")
         except (LookupError, TypeError, ValueError, AttributeError, Refusal) as error:
             raise damaged(f"a turn is not valid ({' '.join(str(error).split())[:200]})") from None
         records = [
@@ -248,6 +282,15 @@ def read_turns(git: Git, commits: Sequence[str], root: str) -> Iterator[list[New
             if not (isinstance(record.body, Context) and record.body.topic)
         ]
         yield whole_turn(records) if turn_id else records
+
+
+def _usage_in(body: Body) -> list[Usage]:
+    match body:
+        case TokensUsed(last, total):
+            return [last, total]
+        case Compacted():
+            return [*_usage_in(body.tokens), Usage(body.tokens_before), body.spent or Usage()]
+    return []
 
 
 def changes_in(git: Git, snapshots: Iterable[str], known: Iterable[str] = ()) -> list[Change]:
@@ -264,7 +307,7 @@ def changes_in(git: Git, snapshots: Iterable[str], known: Iterable[str] = ()) ->
             prefix, tree = waiting.pop()
             if len(listing := b"".join(islice(reader.read(Blob("", tree)), _TREE_MIB))) > left:
                 raise _too_many_files()
-            for name, blob in trees.entries_of(listing, tree):
+            for name, blob in _checked_entries(listing, tree):
                 if (change := Change(prefix + name, blob)) not in seen:
                     seen.add(change)
                     if (left := left - len(change.path) - _ENTRY_BYTES) < 0:
@@ -277,6 +320,22 @@ def changes_in(git: Git, snapshots: Iterable[str], known: Iterable[str] = ()) ->
     with trees.blob_reader(git) as reader:
         deque(new_in(known), 0)
         return list(new_in(snapshots))
+
+
+def _checked_entries(listing: bytes, tree: str) -> list[tuple[str, Blob]]:
+    """Parse a tree that names each file once, inside itself. Not every fetch checks that."""
+    entries = list(trees.entries_of(listing, tree))
+    size = sum(
+        len(blob.mode) + len(os.fsencode(name)) + 2 + len(tree) // 2 for name, blob in entries
+    )
+    if (
+        size != len(listing)
+        or len(dict(entries)) != len(entries)
+        or any(_NO_NAME.fullmatch(_UNSEEN.sub("", name)) for name, _ in entries)
+        or any(blob.mode not in (trees.FOLDER, *_FILE_MODES) for _, blob in entries)
+    ):
+        raise damaged("a snapshot has a file's name twice, or one such as `..` or `.git`")
+    return entries
 
 
 def _too_many_files() -> Refusal:

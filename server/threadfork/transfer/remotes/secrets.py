@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
 
 from threadfork import jsontext
+from threadfork.config.schema import Config
 from threadfork.config.secrecy import KEY_PREFIX, looks_secret
 from threadfork.refusal import Refusal
 
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 _BARE_KEY = re.compile(
     rf"(?<![\w/.+-])(?!eyJ|sk-)({KEY_PREFIX})[A-Za-z0-9_-]{{16,}}|\bsk-[\w-]{{32,}}".encode()
 )
-_LEAST_CHARS = 16  # of a variable's value: a shorter one may be an ordinary word
+_COLOUR = re.compile(rb"\x1b\[[\d;]*[mK]")  # its last letter would hide where a key begins
+_ESCAPE = re.compile(r"\\[rt]|\\u001b\[[\d;]*[mK]")
+_LEAST_CHARS = 16  # of a known secret: a shorter one may be an ordinary word
 _NOT_WORDS = ("data", "opaque")  # an image, and a provider's encrypted reasoning
 
 
@@ -37,14 +40,34 @@ class SecretsFound(Refusal):
         self.values = values
 
 
-def secrets_in(data: bytes) -> list[Secret]:
-    """Find what the rules match, and the values of this server's own secret variables."""
+def own_secrets(config: Config) -> dict[str, str]:
+    """Return the secrets in the server's variables, its config and its login, with their names."""
+    pairs = [*os.environ.items(), ("the login's API_KEY", config.login_key or "")]
+    for provider in config.model_providers.values():
+        pairs += [*provider.http_headers.items(), *provider.query_params.items()]
+        pairs.append(("experimental_bearer_token", provider.experimental_bearer_token or ""))
+    for server in config.mcp_servers.values():
+        pairs += [*server.env.items(), *server.http_headers.items()]
+    keys = config.provider_variables() | config.mcp_variables()
+    found = {
+        re.sub("^(Bearer|Basic) ", "", value.strip()): name
+        for name, value in pairs
+        if name in keys or looks_secret(name.replace("-", "_"), value)
+    }
+    return {v: name for v, name in found.items() if len(v) >= _LEAST_CHARS and v[0] != "/"}
+
+
+def secrets_in(data: bytes, own: Mapping[str, str]) -> list[Secret]:
+    """Find what the rules match, and the values in `own_secrets`."""
+    data = _COLOUR.sub(b" ", data)
     found = {
         match[0].decode(): "a key"
         for match in _BARE_KEY.finditer(data)
         if re.search(rb"\d", match[0])
     }
-    found |= {value: f"the value of {name}" for name, value in _own() if os.fsencode(value) in data}
+    found |= {
+        value: f"the value of {name}" for value, name in own.items() if os.fsencode(value) in data
+    }
     for each in _scanner().scan(data):
         if each.visible or "secret" in each.rule_id:  # the others are only a secret's other half
             found[each.secret] = each.rule_name
@@ -61,7 +84,9 @@ def words_of(turn: bytes) -> bytes:
 
 def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
-        yield value.replace("\\n", "\n").replace('\\"', '"')  # a call's arguments are JSON again
+        yield _ESCAPE.sub(" ", value.replace("\\n", "\n")).replace(
+            '\\"', '"'
+        )  # a call's arguments are JSON again
     elif isinstance(value, dict):
         is_binary = value.get("type") in ("image", "reasoning")
         for key, each in value.items():
@@ -70,15 +95,6 @@ def _strings(value: object) -> Iterator[str]:
     elif isinstance(value, list):
         for each in value:
             yield from _strings(each)
-
-
-@cache
-def _own() -> list[tuple[str, str]]:
-    return [
-        (name, value)
-        for name, value in os.environ.items()
-        if len(value) >= _LEAST_CHARS and not value.startswith("/") and looks_secret(name, value)
-    ]
 
 
 @cache

@@ -120,7 +120,9 @@ def staged_tree(repository: Repository, spare_index: Path) -> str | None:
     return git.attempt("write-tree", "--missing-ok").stdout.decode().strip() or None
 
 
-def write_index(repository: Repository, written: Path, tree: str | None, work: Listing) -> None:
+def write_index(
+    repository: Repository, written: Path, tree: str | None, work: Listing, *, has_filters: bool
+) -> None:
     """Give a new workspace the index by which it was `written`, changed to hold `tree` if given.
 
     So git knows most of the files already, and need not read them.
@@ -129,11 +131,12 @@ def write_index(repository: Repository, written: Path, tree: str | None, work: L
     shutil.copyfile(written, index)
     if tree is None and not work.hidden:
         return
+    git = repository.git if has_filters else repository.git.without_filters()
 
     def run(*args: str, stdin: bytes = b"") -> None:
         # git would check every file that is as recent as the index, but nobody has edited these.
         os.utime(index, (time.time(), time.time() + 1))
-        repository.git.with_settings({"core.sparseCheckout": "false"}).run(*args, stdin=stdin)
+        git.with_settings({"core.sparseCheckout": "false"}).run(*args, stdin=stdin)
 
     if tree:
         run("read-tree", "--reset", tree)
