@@ -384,7 +384,7 @@ def with_record(kind, payload):
 
 
 def with_filter(script):
-    files = {".gitattributes": "b.txt filter=own", "b.txt": "b\n", "clean.sh": script}
+    files = {".gitattributes": "b.txt filter=own", "b.txt": "c\n", "clean.sh": script}
     return lambda blob, _: "".join(f"100644 blob {blob(v)}\t{k}\n" for k, v in files.items())
 
 

@@ -48,8 +48,8 @@ class Timeline:
         self._brought: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._root_at = cache(_root_at)
         copies = _copies(sightings)
-        events = sorted([*sightings, *operations], key=lambda each: _time_of(each, copies))
-        for event in events:
+        events: list[Sighting | Operation] = [*sightings, *operations]
+        for event in sorted(events, key=lambda each: _time_of(each, copies)):
             if isinstance(event, Operation):
                 self._add_operation(event)
             elif (event.header.id, event.seq) in copies:
