@@ -89,7 +89,7 @@ class LiveThread:
     @property
     def is_busy(self) -> bool:
         """Whether a turn or a command runs, or a comparison is still trying a prompt in it."""
-        return bool(self.turn or self.answering or self.tool_session.has_commands)
+        return bool(self.turn or self.answers or self.tool_session.has_commands)
 
     def ancestors(self) -> "list[LiveThread]":
         return [self.parent, *self.parent.ancestors()] if self.parent else []
