@@ -58,7 +58,9 @@ def test_the_files_follow_the_turns_and_the_copies_outlive_the_original(shared, 
     assert [(each["threadId"], each["turnId"]) for each in blamed] == [
         (work.id, each) for each in (first, wrong, later)
     ]
-    assert new.call("workspace/merge")["status"] == "merged"
+    assert new.call("merge")["status"] == "merged"
+    asked = str(work.model.requests[-1].body)  # for a summary of what the original lacks
+    assert ("+picked" in asked, "+later" in asked) == (True, False)
     assert work.files() == new.files()
     for each in (work, other):
         each.call("delete")

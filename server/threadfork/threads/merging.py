@@ -139,17 +139,17 @@ def _require_summary(
 
 
 def _unmerged_turns(services: Services, sides: _Sides) -> list[str]:
-    """The fork's own ended turns, oldest first, less those that a summary in the other covers."""
+    """The fork's own ended turns, oldest first, less those that the other has or sums up."""
     if not (sides.fork and sides.into):
         return []
     store, fork, into_id = services.store, sides.fork.summary, sides.into.id
     places = store.turn_places(fork.header.id)
     own = takewhile(lambda each: places[each] and each != fork.header.forked_at_turn_id, places)
     is_running = sides.fork.runs_elsewhere or services.threads.get(fork.header.id)
-    covered = {fork.open_turn_id} if is_running else set()
+    present = set(store.turn_places(into_id))  # a rewrite's copies keep their ids
+    covered = {*present, fork.open_turn_id if is_running else None}
     if merges := [(op.summary.id, op) for op in store.operations.of(into_id) if op.summary]:
-        waiting = (op.summary.id for op in store.operations.waiting(into_id) if op.summary)
-        present = {*store.turn_places(into_id), *waiting}
+        present.update(op.summary.id for op in store.operations.waiting(into_id) if op.summary)
         covered.update(*(op.merged_turn_ids for turn_id, op in merges if turn_id in present))
     return [each for each in own if each not in covered][::-1]
 
