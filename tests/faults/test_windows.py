@@ -9,7 +9,7 @@ from tests.support.model import closes, completed, delta, opens
 from tests.support.operations import with_image
 from tests.support.tooling import assert_every_item_is_completed, call, items_of, run, will_call
 from tests.support.traces import files_with
-from tests.support.wire import dialogue
+from tests.support.wire import dialogue, text_input
 
 BUSY = "thread-has-writer"
 ENDLESS = "while kill -0 $PPID; do sleep 1; done"  # but for the end of its server
@@ -123,6 +123,20 @@ def test_a_thread_that_has_passed_on_still_serves_the_client_that_started_it(ser
     assert ended == {"terminated": False}
     assert server.call("mcpServerStatus/list", **about)["data"] == []
     server.notice("rawResponseItem/completed", turnId=server.turn(thread_id, "two")["id"])
+
+
+def test_a_try_stays_with_its_server_while_its_check_runs(server, second, site):
+    os.mkfifo(pipe := site.root / "pipe")
+    parent = server.start("one", sandbox="danger-full-access")
+    asked = {"input": text_input("go"), "forks": 1, "check": f"cat {pipe}"}
+    trying = server.send("thread/try", threadId=parent, **asked)
+
+    with pipe.open("wb"):
+        [fork] = set(second.listed()) - {parent}
+        assert second.refusal("thread/resume", threadId=fork).reason == BUSY
+
+    server.result(trying)
+    second.call("thread/resume", threadId=fork)
 
 
 def test_another_servers_turn_streams_from_its_start_and_ends_with_that_server(
