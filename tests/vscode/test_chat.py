@@ -173,6 +173,21 @@ def test_commands_and_patches_wait_for_approval(site, model, open_window):
     chat.box.press("Escape")
     expect(chat.turns.last.locator(".bad")).to_have_text("stopped")
 
+    options = [{"label": "SQL", "description": "Fast"}]
+    question = {"id": "store", "header": "Store", "question": "Where?", "options": options}
+    will_call(model, "request_user_input", {"questions": [question]}, "asking")
+    model.reply("<proposed_plan>\nUse SQL\n</proposed_plan>")
+    expect(chat.progress).to_be_empty()
+    chat.button("Plan mode").click()
+    chat.send("Plan it")
+    approval.get_by_role("radio").check()
+    window.photograph("question")
+    chat.button("Answer").click()
+    chat.button("Carry out the plan").click()
+    chat.finishes("re: Carry out the plan.")
+    assert "SQL" in json.dumps(results(model.requests[-1])[-1])
+    expect(chat.button("Plan mode")).to_have_attribute("aria-pressed", "false")
+
 
 def test_stored_text_is_never_markup(site, model, server, open_window):
     (site.project / "notes.txt").write_text("one\ntwo\n")

@@ -1,6 +1,7 @@
 /** Puts a chat's page together. */
 
 import { render } from "preact";
+import { formOf } from "../src/chat/forms";
 import { isRunning } from "../src/chat/state";
 import { ask, listen, tell } from "./host";
 import { Store } from "./state/store";
@@ -8,6 +9,8 @@ import { Writing } from "./state/writing";
 import { ApprovalCard } from "./views/approval";
 import { Background } from "./views/background";
 import { Composer, focusComposer } from "./views/composer";
+import { FormCard } from "./views/form";
+import { Goal, PlanOffer } from "./views/goal";
 import { Header } from "./views/header";
 import { Notices } from "./views/notices";
 import { Progress } from "./views/progress";
@@ -28,6 +31,7 @@ function Chat() {
   const { chat, live } = store;
   if (!chat) return null;
   const [approval] = chat.approvals;
+  const form = approval && formOf(approval);
   return (
     <>
       <Header chat={chat} />
@@ -36,7 +40,10 @@ function Chat() {
         <Progress store={store} chat={chat} />
         <Background commands={chat.background} />
         <Notices store={store} chat={chat} />
-        {approval && (
+        <Goal chat={chat} />
+        <PlanOffer store={store} chat={chat} />
+        {form && <FormCard key={approval.id} id={approval.id} form={form} chat={chat} />}
+        {approval && !form && (
           <ApprovalCard
             key={approval.id}
             approval={approval}

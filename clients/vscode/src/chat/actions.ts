@@ -11,6 +11,7 @@ import { fork } from "../threads/forking";
 import { askModel } from "../threads/picking";
 import { type Actions, PAGE_COMMANDS } from "./bridge";
 import { findFiles, isFile, openFile } from "./files";
+import { changeGoal } from "./goals";
 import type { Session } from "./session";
 import { triedAgain } from "./state";
 
@@ -43,7 +44,9 @@ export function actionsFor(session: Session, { call, open }: Surroundings): Acti
   }
 
   return {
-    answer: (id, decision) => session.answer(id, decision),
+    answer: (id, answer) => session.answer(id, answer),
+    choosePlanning: (planning) => session.choosePlanning(planning),
+    goal: (change) => changeGoal(call, session, change),
     send: (input) => sendIn(session, input),
     showDiff: async (turnId) => showTurns(call, await thread(), turnId),
     rewind: async (turnId) => rewind(call, await thread(), turnId),
@@ -72,6 +75,7 @@ export function actionsFor(session: Session, { call, open }: Surroundings): Acti
     },
 
     async stop() {
+      if (session.state.goal?.status === "active") await changeGoal(call, session, "pause");
       await call("turn/interrupt", { threadId: threadId(), turnId: "" });
       return true;
     },

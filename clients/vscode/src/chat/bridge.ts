@@ -1,6 +1,7 @@
 /** What the extension and a chat's page say to each other. Both sides import these types. */
 
 import type {
+  AcceptWithRule,
   ApprovalDecision,
   Checkpoint,
   RequestId,
@@ -9,17 +10,24 @@ import type {
   SortDirection,
   Thread,
   ThreadBackgroundTerminal,
+  ThreadGoal,
   ThreadTokenUsage,
   ThreadTurnsListResponse,
   UserInput,
 } from "@protocol";
 import type { Draft } from "./message";
 
+/** A request that waits for the user: an approval, or a form. */
 export type Approval = ServerRequest<
   | "item/commandExecution/requestApproval"
   | "item/fileChange/requestApproval"
+  | "item/tool/requestUserInput"
   | "mcpServer/elicitation/request"
 >;
+
+export type Answer = ApprovalDecision | AcceptWithRule | { values: Record<string, unknown> };
+
+export type GoalChange = "set" | "pause" | "resume" | "clear";
 
 /** With neither cut, the fork is at the thread's end. */
 export interface ForkChoice {
@@ -78,6 +86,9 @@ export interface ChatState {
   models: string[];
   model: string | null;
   usage: ThreadTokenUsage | null;
+  /** Whether the next message is sent in plan mode. */
+  planning: boolean;
+  goal: ThreadGoal | null;
   approvals: Approval[];
   background: ThreadBackgroundTerminal[];
   notices: Notice[];
@@ -97,7 +108,9 @@ export interface Actions {
   forkAndSend(input: UserInput[]): Promise<boolean>;
   stop(): Promise<boolean>;
   stopBackground(processId: string): Promise<void>;
-  answer(id: RequestId, decision: ApprovalDecision): void;
+  answer(id: RequestId, answer: Answer): void;
+  choosePlanning(planning: boolean): void;
+  goal(change: GoalChange): Promise<void>;
   /** Null asks the user for a name. */
   chooseModel(name: string | null): Promise<void>;
   /** Asks the user for the key of the thread's provider. True once the server has it. */

@@ -11,7 +11,7 @@ import { isRefusal } from "../server/refusal";
 import { runningIn } from "../server/restarting";
 import type { Server } from "../server/server";
 import { projectOf } from "../threads/folders";
-import { isWaiting } from "../threads/rows";
+import { awaited, isWaiting } from "../threads/rows";
 import { titleOf } from "../threads/titles";
 import { actionsFor } from "./actions";
 import type { Saved } from "./bridge";
@@ -169,7 +169,9 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
   private async prompt(threadId: string): Promise<void> {
     const { thread } = await this.server.call("thread/read", { threadId });
     if (!isWaiting(thread) || this.find(threadId)?.panel.visible) return;
-    offer(`"${titleOf(thread)}" needs your approval.`, { Show: () => this.open(threadId) });
+    offer(`"${titleOf(thread)}" needs your ${awaited(thread)}.`, {
+      Show: () => this.open(threadId),
+    });
   }
 }
 

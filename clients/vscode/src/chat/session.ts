@@ -5,10 +5,11 @@
 
 import * as vscode from "vscode";
 import type {
-  ApprovalDecision,
+  CollaborationMode,
   RequestId,
   ServerNotification,
   Thread,
+  TurnSettingsParams,
   ThreadStatus,
   UserInput,
 } from "@protocol";
@@ -18,7 +19,8 @@ import type { Server } from "../server/server";
 import { THREAD_EDITS } from "../threads/catalog";
 import { isArchived } from "../threads/listing";
 import { titleOf } from "../threads/titles";
-import type { Approval, ChatState, ToPage } from "./bridge";
+import type { Answer, Approval, ChatState, ToPage } from "./bridge";
+import { formOf } from "./forms";
 import { draftOf } from "./message";
 import * as change from "./state";
 
@@ -33,6 +35,9 @@ export class Session {
   private status: ThreadStatus | undefined;
   private poll: NodeJS.Timeout | undefined;
   private folder: string | undefined;
+  /** The thread's mode as it was loaded, and the one that the user has picked since. */
+  private mode: CollaborationMode | undefined;
+  private chosenMode: CollaborationMode["mode"] | undefined;
 
   threadId: string | undefined;
   /** The model that the user has picked, until a turn has taken it. */
@@ -99,7 +104,7 @@ export class Session {
 
   /** Becomes a chat with no thread yet. */
   startOver(cwd: string, why: string): void {
-    this.threadId = this.status = undefined;
+    this.threadId = this.status = this.chosenMode = undefined;
     this.folder = cwd;
     const notices = [{ text: why, isRefusal: true }];
     this.set({ ...change.NO_THREAD, model: this.chosenModel ?? null, notices });
@@ -107,12 +112,22 @@ export class Session {
   }
 
   /** During a turn, the input steers it. */
-  async send(input: UserInput[]): Promise<void> {
+  send(input: UserInput[]): Promise<void> {
+    const start = (settings: TurnSettingsParams) =>
+      this.server.call("turn/start", { ...settings, input });
+    return this.begin(draftOf(input).text, start);
+  }
+
+  /** Loads or starts the thread, and has `start` set it to work with what the user has picked. */
+  async begin(
+    preview: string,
+    start: (settings: TurnSettingsParams) => Promise<unknown>,
+  ): Promise<void> {
     const isNew = !this.threadId;
     const thread = await this.load();
     const threadId = thread.id;
     try {
-      await this.server.call("turn/start", { threadId, input, model: this.chosenModel });
+      await start({ threadId, model: this.chosenModel, collaborationMode: this.newMode() });
     } catch (error) {
       if (isNew) {
         this.threadId = undefined; // it has no file, so it could not be resumed
@@ -120,8 +135,8 @@ export class Session {
       }
       throw error;
     }
-    this.chosenModel = undefined;
-    if (isNew) this.set({ thread, title: titleOf({ ...thread, preview: draftOf(input).text }) });
+    this.chosenModel = this.chosenMode = undefined;
+    if (isNew) this.set({ thread, title: titleOf({ ...thread, preview }) });
     this.reread();
   }
 
@@ -137,13 +152,20 @@ export class Session {
     this.set({ model });
   }
 
+  choosePlanning(planning: boolean): void {
+    this.chosenMode = planning ? "plan" : "default";
+    this.set({ planning });
+  }
+
   ask(approval: Approval): void {
     this.set(change.asked(this.state, approval));
   }
 
-  answer(id: RequestId, decision: ApprovalDecision): void {
+  answer(id: RequestId, answer: Answer): void {
     const approval = this.state.approvals.find((each) => each.id === id);
-    if (approval) this.server.answer(approval, decision);
+    if (approval) this.server.answer(approval, answer);
+    const page = approval && answer !== "decline" && formOf(approval)?.url;
+    if (page) void vscode.env.openExternal(vscode.Uri.parse(page));
     this.set(change.settled(this.state, id));
   }
 
@@ -163,6 +185,8 @@ export class Session {
         this.messages.fire({ type: "history", change: "grown" });
         this.reread();
         break;
+      case "thread/settings/updated":
+        return this.takeMode(params.threadSettings.collaborationMode);
       case "thread/unarchived": // archiving had ended the subscription
         return this.repeat();
       case "thread/reverted":
@@ -224,6 +248,21 @@ export class Session {
     if (this.closed || this.state.archived) return;
     await this.server.call("thread/subscribe", { threadId });
     await this.listBackground();
+    const { goal = null } = await this.server.call("thread/goal/get", { threadId });
+    if (threadId === this.threadId) this.set({ goal });
+  }
+
+  private takeMode(mode: CollaborationMode): void {
+    this.mode = mode;
+    this.set({ planning: (this.chosenMode ?? mode.mode) === "plan" });
+  }
+
+  /** Undefined if the thread has the mode already. A mode names the model and the effort too. */
+  private newMode(): CollaborationMode | undefined {
+    const { chosenMode: mode, mode: old } = this;
+    if (!mode || !old || mode === old.mode) return undefined;
+    const { model, reasoning_effort } = old.settings;
+    return { mode, settings: { model: this.chosenModel ?? model, reasoning_effort } };
   }
 
   /** Makes this window's server the thread's writer. */
@@ -232,10 +271,17 @@ export class Session {
     // An imported thread may write only in a folder that the user has picked, as by opening it.
     const folder = this.state.thread?.cwd;
     const cwd = folder && vscode.workspace.getWorkspaceFolder(vscode.Uri.file(folder)) && folder;
-    const { thread } = this.threadId
+    const opened = this.threadId
       ? await call("thread/resume", { threadId: this.threadId, cwd, excludeTurns: true })
       : await call("thread/start", { cwd: this.folder, model: this.chosenModel });
+    const { thread, model, reasoningEffort } = opened;
+    const settings = { model, reasoning_effort: reasoningEffort };
     this.threadId = thread.id;
+    this.takeMode(
+      "collaborationMode" in opened
+        ? (opened.collaborationMode as CollaborationMode)
+        : { mode: "default", settings },
+    );
     this.set({ loaded: true });
     if (this.closed) this.release(thread.id);
     return thread;

@@ -1,6 +1,6 @@
 /** How a chat's state follows the server. Each function gives the changes to make. */
 
-import type { RequestId, ServerNotification } from "@protocol";
+import type { HookRunSummary, RequestId, ServerNotification } from "@protocol";
 import { MOST_NOTICES } from "../limits";
 import { isRefusal, messageOf } from "../server/refusal";
 import type { Approval, ChatState, Notice, Remedy } from "./bridge";
@@ -35,6 +35,8 @@ export const NO_THREAD = {
   title: "New thread",
   archived: false,
   usage: null,
+  planning: false,
+  goal: null,
   ...UNLOADED,
 } satisfies Changes;
 
@@ -68,11 +70,25 @@ export function heard(state: ChatState, { method, params }: ServerNotification):
       return { usage: params.tokenUsage };
     case "serverRequest/resolved":
       return settled(state, params.requestId);
+    case "thread/goal/updated":
+      return { goal: params.goal };
+    case "thread/goal/cleared":
+      return { goal: null };
+    case "hook/completed":
+      return hookEnded(state, params.run);
     case "warning":
       return noticed(state, { text: params.message });
     default:
       return null;
   }
+}
+
+/** A hook that blocks a prompt leaves no item, so only this tells the user why nothing happened. */
+function hookEnded(state: ChatState, { eventName, status, entries }: HookRunSummary): Changes {
+  const said = entries.filter((each) => each.kind !== "context").map((each) => each.text);
+  if (!said.length || (eventName === "stop" && status === "blocked")) return {}; // that has an item
+  const did = { blocked: "objected", stopped: "objected", failed: "failed" }[status as string];
+  return noticed(state, { text: `A ${eventName} hook ${did ?? "says"}: ${said.join(" ")}` });
 }
 
 /** A request that the server repeats keeps its place in the queue. */

@@ -1,9 +1,9 @@
 /** Keeps a server running for this window, and starts another when it dies. */
 
 import * as vscode from "vscode";
-import type { ApprovalDecision, ServerNotification, ServerRequest } from "@protocol";
+import type { ServerNotification, ServerRequest } from "@protocol";
 import { resultOf } from "../chat/approvals";
-import type { Approval } from "../chat/bridge";
+import type { Answer, Approval } from "../chat/bridge";
 import { CRASH_PERIOD_MS, MOST_CRASHES, POLL_MS } from "../limits";
 import type { Call } from "./connection";
 import type { Keys } from "./keys";
@@ -43,8 +43,8 @@ export class Server {
     return this.process.connection.call(method, params);
   };
 
-  answer(approval: Approval, decision: ApprovalDecision): void {
-    this.process?.connection.write({ id: approval.id, result: resultOf(approval, decision) });
+  answer(approval: Approval, answer: Answer): void {
+    this.process?.connection.write({ id: approval.id, result: resultOf(approval, answer) });
   }
 
   async restart(): Promise<void> {
@@ -106,12 +106,9 @@ export class Server {
   private asked(request: ServerRequest): void {
     if (request.method === "item/commandExecution/requestApproval") this.approvals.fire(request);
     else if (request.method === "item/fileChange/requestApproval") this.approvals.fire(request);
-    else if (
-      request.method === "mcpServer/elicitation/request" &&
-      request.params._meta?.codex_approval_kind === "mcp_tool_call"
-    ) {
-      this.approvals.fire(request);
-    } else {
+    else if (request.method === "item/tool/requestUserInput") this.approvals.fire(request);
+    else if (request.method === "mcpServer/elicitation/request") this.approvals.fire(request);
+    else {
       const error = { code: METHOD_NOT_FOUND, message: `VS Code does not serve ${request.method}` };
       this.process?.connection.write({ id: request.id, error });
     }

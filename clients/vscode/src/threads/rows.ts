@@ -47,7 +47,8 @@ export function factsOf(entry: Entry): string[] {
   const { status, cwd } = entry.thread;
   const subfolder = within(workspaceIn(entry.thread)?.path ?? projectOf(cwd) ?? cwd, cwd);
   return [
-    status.type === "active" && (isWaiting(entry.thread) ? "needs approval" : "running"),
+    status.type === "active" &&
+      (isWaiting(entry.thread) ? `needs ${awaited(entry.thread)}` : "running"),
     status.type === "systemError" && "failed",
     entry.archived && "archived",
     filesTag(entry.thread),
@@ -56,7 +57,11 @@ export function factsOf(entry: Entry): string[] {
 }
 
 export function isWaiting({ status }: { status: ThreadStatus }): boolean {
-  return status.activeFlags?.includes("waitingOnApproval") ?? false;
+  return Boolean(status.activeFlags?.length); // for an approval, or for an answer
+}
+
+export function awaited({ status }: { status: ThreadStatus }): string {
+  return status.activeFlags?.includes("waitingOnUserInput") ? "input" : "approval";
 }
 
 function iconOf(entry: Entry): vscode.ThemeIcon {

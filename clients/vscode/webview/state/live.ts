@@ -24,6 +24,17 @@ export function advance(before: Live | null, event: ServerNotification, now: num
   return { ...live, beganAt, heardAt: now };
 }
 
+/** The turn of a command's output or end. These may come long after that turn has ended. */
+export function turnOfCommand({ method, params }: ServerNotification): string | undefined {
+  const ends = method === "item/completed" && params.item.type === "commandExecution";
+  return ends || method === "item/commandExecution/outputDelta" ? params.turnId : undefined;
+}
+
+/** A turn that is not the live one, after an event about it. */
+export function amended(turn: Turn, event: ServerNotification): Turn {
+  return apply({ ...liveAs(null, turn.id), turn }, event)?.turn ?? turn;
+}
+
 /** The turn as its server's death leaves it. */
 export function cutOff(live: Live | null): Live | null {
   if (live?.turn.status !== "inProgress") return live;
@@ -67,6 +78,8 @@ function apply(before: Live | null, { method, params }: ServerNotification): Liv
       return withItems(overlay(live.turn.items, [params.item]));
     case "item/agentMessage/delta":
       return edit(params.itemId, "agentMessage", ({ text }) => ({ text: text + params.delta }));
+    case "item/plan/delta":
+      return edit(params.itemId, "plan", ({ text }) => ({ text: text + params.delta }));
     case "item/reasoning/summaryTextDelta":
       return edit(params.itemId, "reasoning", ({ summary }) => ({
         summary: extended(summary, params.summaryIndex, params.delta),

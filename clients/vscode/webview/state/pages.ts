@@ -61,6 +61,11 @@ export function withHeard(pages: Page[], heard: Turn): Page[] {
   return withTurns(pages, [{ ...heard, items: overlay(stored?.items ?? [], heard.items) }]);
 }
 
+export function withChanged(pages: Page[], id: string, change: (turn: Turn) => Turn): Page[] {
+  const changed = (turn: Turn) => (turn.id === id ? change(turn) : turn);
+  return pages.map((page) => ({ ...page, turns: page.turns.map(changed) }));
+}
+
 /** How many of the turns, from the oldest on, came from the thread's parent. */
 export function inheritedCount(turns: Turn[], thread: Thread | null, beforeFork: boolean): number {
   if (!thread?.forkedAtTurnId) return 0;

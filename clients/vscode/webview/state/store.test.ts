@@ -6,7 +6,7 @@ import type { Ask } from "../../src/chat/bridge";
 import { INITIAL } from "../../src/chat/state";
 import { SILENCE_MS } from "../../src/limits";
 import { Store } from "./store";
-import { clock, endOf, faultOf, silenceOf } from "./words";
+import { clock, endOf, faultOf, labelOf, silenceOf } from "./words";
 import { queryAt, Writing } from "./writing";
 
 const prompt = { type: "userMessage", id: "p", content: [] } as ThreadItem;
@@ -71,6 +71,30 @@ test("another window's turn streams until it ends, even if no event says so", as
     statuses.push(store.turns[0]?.status);
   }
   assert.deepEqual(statuses, ["inProgress", "interrupted"]);
+});
+
+test("a command's late output and end go to its own turn, and leave the running one", async () => {
+  const { store, hear } = await page();
+  hear("item/started", { item: command });
+  hear("turn/completed", { turn: turn("1", "completed") });
+  hear("item/commandExecution/outputDelta", { itemId: "c", delta: "a" });
+  hear("item/started", { turnId: "2", item: { type: "plan", id: "n", text: "" } });
+  hear("item/commandExecution/outputDelta", { itemId: "c", delta: "b" });
+  assert.deepEqual(store.turns[0]?.items, [{ ...command, aggregatedOutput: "ab" }]);
+  const ended = { ...command, status: "failed", exitCode: 3 } as ThreadItem;
+  hear("item/completed", { item: ended });
+  hear("item/plan/delta", { turnId: "2", itemId: "n", delta: "Step" });
+  assert.deepEqual(store.turns, [
+    turn("1", "completed", ended),
+    turn("2", "inProgress", { type: "plan", id: "n", text: "Step" }),
+  ]);
+});
+
+test("a command has a label only if all of it is known", () => {
+  const read = { type: "read", command: "", name: "a.txt" } as const;
+  const search = { type: "search", command: "", query: "x", path: "src" } as const;
+  assert.equal(labelOf([read, search]), "Read a.txt, Search for x in src");
+  assert.equal(labelOf([read, { type: "unknown", command: "rm a" }]), undefined);
 });
 
 test("the model's silence is timed, but not while a command runs", async () => {

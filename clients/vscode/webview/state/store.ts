@@ -1,9 +1,9 @@
 /** All that the page shows, and how it changes. */
 
-import type { SortDirection, Turn } from "@protocol";
+import type { ServerNotification, SortDirection, Turn } from "@protocol";
 import type { Ask, ChatState, ToPage } from "../../src/chat/bridge";
 import { draftOf } from "../../src/chat/message";
-import { advance, cutOff, type Live } from "./live";
+import { advance, amended, cutOff, type Live, turnOfCommand } from "./live";
 import * as paging from "./pages";
 import type { Writing } from "./writing";
 
@@ -48,12 +48,8 @@ export class Store {
   hear(message: ToPage): void {
     if (message.type === "state") this.enter(message.state);
     else if (message.type === "add") this.writing.add(message.draft);
-    else if (message.type === "event") {
-      this.live = advance(this.live, message.event, Date.now());
-      // It stays live after its end, since a page that was read before then may yet arrive.
-      const ended = message.event.method === "turn/completed" && this.live;
-      if (ended) this.pages = paging.withHeard(this.pages, ended.turn);
-    } else if (message.type === "history" && this.chat?.thread) {
+    else if (message.type === "event") this.take(message.event);
+    else if (message.type === "history" && this.chat?.thread) {
       if (message.change === "grown") void this.catchUp();
       else if (message.change === "cut") this.live = cutOff(this.live);
       else {
@@ -123,6 +119,19 @@ export class Store {
       if (this.turns.some((turn) => turn.id === forkTurnId)) this.beforeFork = side === "older";
       this.pages = (side === "older" ? paging.withOlder : paging.withNewer)(this.pages, page);
     });
+  }
+
+  private take(event: ServerNotification): void {
+    const turnId = turnOfCommand(event);
+    if (turnId && turnId !== this.live?.turn.id) {
+      this.pages = paging.withChanged(this.pages, turnId, (turn) => amended(turn, event));
+      return;
+    }
+    this.live = advance(this.live, event, Date.now());
+    // It stays live after its end, since a page that was read before then may yet arrive.
+    if (this.live && this.live.turn.status !== "inProgress") {
+      this.pages = paging.withHeard(this.pages, this.live.turn);
+    }
   }
 
   private enter(chat: ChatState): void {

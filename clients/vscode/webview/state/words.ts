@@ -1,6 +1,6 @@
 /** The words for how a turn is going, and for how an action ended. */
 
-import type { ThreadItem, Turn } from "@protocol";
+import type { CommandAction, ThreadItem, Turn } from "@protocol";
 import { SILENCE_MS } from "../../src/limits";
 import type { Live } from "./live";
 
@@ -13,6 +13,17 @@ export function faultOf(item: Action): string | undefined {
   if (item.interruption) return INTERRUPTIONS[item.interruption];
   if (item.type === "commandExecution" && item.exitCode) return `exit ${item.exitCode}`;
   return item.status === "failed" || item.status === "declined" ? item.status : undefined;
+}
+
+/** As "Read a.txt". Undefined for a command that may do more than read, list and search. */
+export function labelOf(actions: CommandAction[]): string | undefined {
+  const labels = actions.map(({ type, name, path, query }) => {
+    if (type === "read") return `Read ${name}`;
+    if (type === "listFiles") return `List ${path ?? "files"}`;
+    if (type !== "search") return undefined;
+    return ["Search", query && `for ${query}`, path && `in ${path}`].filter(Boolean).join(" ");
+  });
+  return labels.length && labels.every(Boolean) ? labels.join(", ") : undefined;
 }
 
 /** Why a turn has no proper end. A `failure` is one that nobody asked for. */

@@ -3,7 +3,7 @@
 import type { ApprovalDecision, ThreadItem } from "@protocol";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { offersSession } from "../../src/chat/approvals";
-import type { Approval, ChatState } from "../../src/chat/bridge";
+import type { Answer, Approval, ChatState } from "../../src/chat/bridge";
 import { APPROVAL_DELAY_MS } from "../../src/limits";
 import { ask } from "../host";
 import { literal, script } from "../text/terminal";
@@ -17,7 +17,7 @@ const CHOICES: [ApprovalDecision, string][] = [
   ["decline", "Decline"],
 ];
 
-const QUESTIONS: Record<Approval["method"], string> = {
+const QUESTIONS: Partial<Record<Approval["method"], string>> = {
   "item/commandExecution/requestApproval": "Run this command?",
   "item/fileChange/requestApproval": "Apply this change?",
   "mcpServer/elicitation/request": "Call this tool?",
@@ -36,10 +36,11 @@ export function ApprovalCard(props: Props) {
   const choices = CHOICES.filter(
     ([each]) => each !== "acceptForSession" || offersSession(approval),
   );
+  const rule = "command" in approval.params && approval.params.proposedExecpolicyAmendment;
   const isSeen = useSeen(chat.visible);
   const [details, hasMore] = useOverflow();
 
-  function answer(decision: ApprovalDecision, { detail: clicks }: MouseEvent): void {
+  function answer(decision: Answer, { detail: clicks }: MouseEvent): void {
     if (!isSeen || clicks > 1) return;
     void ask("answer", approval.id, decision);
     focusComposer();
@@ -68,13 +69,25 @@ export function ApprovalCard(props: Props) {
             {label}
           </button>
         ))}
+        {rule && (
+          <button
+            class="secondary rule"
+            title="Saves a rule for these first words, in every project"
+            aria-disabled={!isSeen}
+            onClick={(event) =>
+              answer({ acceptWithExecpolicyAmendment: { execpolicy_amendment: rule } }, event)
+            }
+          >
+            Always allow <code>{literal(rule.join(" "))} …</code>
+          </button>
+        )}
       </div>
     </section>
   );
 }
 
 /** Whether the card has been on screen long enough to be seen. */
-function useSeen(visible: boolean): boolean {
+export function useSeen(visible: boolean): boolean {
   const [isSeen, setSeen] = useState(false);
   useEffect(() => {
     setSeen(false);
@@ -112,6 +125,7 @@ function Details({ approval: { params }, items, chat }: Props) {
       </>
     );
   }
+  if ("questions" in params) return null;
   const isCommand = "command" in params;
   const item = items.find((each) => each.id === params.itemId);
   // The model words the reason, which must not push what is to be approved out of sight.

@@ -9,6 +9,7 @@ import type { Store } from "../state/store";
 import { queryAt, type Writing } from "../state/writing";
 import { attach, AttachButton, Attached } from "./attachments";
 import { Icon, Tool } from "./buttons";
+import { ModeButtons } from "./goal";
 import { useMentions } from "./mentions";
 import { Meter } from "./meter";
 import { focusTurn } from "./transcript";
@@ -52,6 +53,7 @@ export function Composer({ store, chat }: Props) {
       <MessageBox store={store} chat={chat} />
       <div class="controls">
         <ModelPicker chat={chat} />
+        <ModeButtons chat={chat} />
         {chat.usage && <Meter usage={chat.usage} />}
         {chat.thread && !running && (
           <Tool

@@ -8,10 +8,10 @@ import type {
   UserInput,
 } from "@protocol";
 import { OUTPUT_CHARS } from "../../src/limits";
-import { faultOf } from "../state/words";
+import { faultOf, labelOf } from "../state/words";
 import { FileLink } from "../text/link";
 import { Markdown } from "../text/markdown";
-import { readable, script } from "../text/terminal";
+import { literal, readable, script } from "../text/terminal";
 import { Picture } from "./attachments";
 import { Icon } from "./buttons";
 import { FileChanges } from "./changes";
@@ -113,15 +113,23 @@ function Command({
   live: boolean;
 }) {
   const fault = faultOf(item);
-  const inBackground = item.status === "completed" && item.exitCode == null;
+  const label = labelOf(item.commandActions);
+  const isOpen = item.status === "completed" || (item.status === "inProgress" && !live);
+  const inBackground = isOpen && item.exitCode == null;
   const summary = (
     <>
-      <code class="subject">{script(item.command)}</code>
+      {label ? (
+        <span class="subject" title={script(item.command)}>
+          {literal(label)}
+        </span>
+      ) : (
+        <code class="subject">{script(item.command)}</code>
+      )}
       {fault && <span class="bad">{fault}</span>}
       {inBackground && <span>went on in the background</span>}
     </>
   );
-  const open = Boolean(item.aggregatedOutput) && (live || item.source === "userShell");
+  const open = Boolean(item.aggregatedOutput) && ((live && !label) || item.source === "userShell");
   return (
     <Fold kind="command" icon={running ? "loading" : "terminal"} summary={summary} open={open}>
       {() => <Output text={item.aggregatedOutput || "(no output)"} />}
