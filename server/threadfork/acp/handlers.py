@@ -201,7 +201,7 @@ def _with_workspaces(workspaces: Workspaces, cwd: str) -> list[str]:
 
 
 def _row(info: ThreadInfo, cwd: str | None, workspaces: Workspaces) -> JsonObject:
-    """A fork with a workspace is listed under its project, where the editor can open it."""
+    """A row of `session/list`. A fork with a workspace gets its project's folder as `cwd`."""
     settings, changed = info.brief_settings, info.summary.updated_at_ms / 1000
     return {
         "sessionId": info.id,

@@ -70,7 +70,7 @@ class _McpServer(WireModel):
     headers: list[_Variable] = Field([])
 
     def table(self) -> JsonObject:
-        """As `[mcp_servers.NAME]` in the config."""
+        """This server as a `[mcp_servers.NAME]` table of the config."""
         if self.type == "http":
             return {"url": self.url, "http_headers": {h.name: h.value for h in self.headers}}
         env = {each.name: each.value for each in self.env}

@@ -205,7 +205,7 @@ class Session:
         self.update("tool_call_update" if is_known else "tool_call", shape)
 
     def _show_output(self, key: str, text: str) -> None:
-        """An update replaces a call's content, so it holds only the end of the output."""
+        """Show the end of a running command's output. Each update replaces the one before."""
         if key in self.actions:
             end = (self._output.get(key, "") + text)[-limits.ACP_LIVE_OUTPUT_CHARS :]
             self._output[key] = end

@@ -19,7 +19,7 @@ from threadfork.agent.channel import (
     SummaryPartAdded,
     TurnConfig,
 )
-from threadfork.agent.speech import Speech
+from threadfork.agent.streamed_message import StreamedMessage
 from threadfork.history.items import Reasoning, ToolCall, WebSearch
 from threadfork.history.records import Failure, ItemDone, Usage
 from threadfork.history.turns import TimedItem
@@ -75,7 +75,7 @@ class Answer:
         self._channel = channel
         self._origin = origin
         self._may_plan = may_plan
-        self._message: Speech | None = None
+        self._message: StreamedMessage | None = None
         self._thought: _Open | None = None
         self._finished: list[str] = []
         self._replay: _Replay | None = None
@@ -162,7 +162,7 @@ class Answer:
     def _say(self, text: str) -> None:
         if not text:
             return
-        self._message = self._message or Speech(self._channel, may_plan=self._may_plan)
+        self._message = self._message or StreamedMessage(self._channel, may_plan=self._may_plan)
         self._message.add(text)
         self._chars += len(text)
 

@@ -155,13 +155,13 @@ def _name_in(record: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Fit:
+class ScoredPath:
     path: str
     score: int
     indices: tuple[int, ...]  # of the characters that matched
 
 
-def rank(query: str, paths: Iterable[str]) -> list[Fit]:
+def rank(query: str, paths: Iterable[str]) -> list[ScoredPath]:
     """The paths that fit, best first. Case, accents, spaces and a final slash don't count."""
     typed = _without_loose_accents("".join(query.split()))
     wanted = _folded(typed)
@@ -175,11 +175,11 @@ def rank(query: str, paths: Iterable[str]) -> list[Fit]:
         # Whoever types an accent would rather have the name that has it.
         pairs = zip(typed, indices, strict=True)
         score += _AS_TYPED * sum(not c.isascii() and c.lower() == path[i].lower() for c, i in pairs)
-        fits.append(Fit(path, max(1, score) - negated_tier * _TIER, indices))
+        fits.append(ScoredPath(path, max(1, score) - negated_tier * _TIER, indices))
     return sorted(fits, key=_best_first)
 
 
-def _best_first(fit: Fit) -> tuple[int, int, str]:
+def _best_first(fit: ScoredPath) -> tuple[int, int, str]:
     return -fit.score, len(fit.path), fit.path
 
 

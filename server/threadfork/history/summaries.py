@@ -42,7 +42,10 @@ class SummaryTurn:
         return [NewRecord(body, self.id) for body in bodies]
 
     def _counts(self, before: Totals) -> list[TokensUsed]:
-        """What the summary cost. The last count stands for the context's size, so that follows."""
+        """Records of what the summary cost, and then of the context's size.
+
+        The size comes second because readers take the last count for it.
+        """
         if not self.spent:
             return []
         size = counted_at(before) or 0

@@ -70,7 +70,7 @@ class Try:
 
     @property
     def can_win(self) -> bool:
-        """A check that the try has edited proves nothing."""
+        """Whether it passed its check, and changed none of the files that the check runs."""
         return self.has_passed and not self.edited_checks
 
 

@@ -128,7 +128,7 @@ def _turn(lineage: Lineage, span_ref: SpanRef, running_turn_id: str | None) -> T
 
 
 def _left_by(turn: Turn, timed: TimedItem) -> TimedItem:
-    """A command with no end on record runs for as long as its turn, and dies with its server."""
+    """Mark a command with no recorded end as running, or as cut off if its server ended."""
     if isinstance(item := timed.item, CommandRun) and item.is_left_running:
         if turn.status == "running":
             return TimedItem(replace(item, status="running"), timed.started_at_ms, None)

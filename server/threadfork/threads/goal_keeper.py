@@ -94,7 +94,7 @@ class GoalKeeper:
             return True
 
     async def end_turn(self, turn_id: str, failure: Failure | None) -> None:
-        """Count the turn's last moments. After a failure, the goal waits for the user."""
+        """Add the time since the last response to the goal, and stop it if the turn failed."""
         status: GoalStatus = "active"
         if failure:
             status = "usage_limited" if failure.kind == "quota" else "blocked"

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from threadfork import limits
@@ -15,7 +15,7 @@ from threadfork.threads.launch_turn import TurnRequest, launch
 from threadfork.threads.live import LiveThread
 from threadfork.threads.services import Services
 from threadfork.threads.special_turns import as_in_force
-from threadfork.threads.subscriptions import Caller, Client
+from threadfork.threads.subscriptions import Caller, Client, Unheld
 from threadfork.tools.events import Warned
 
 _GO_ON = "<The goal is not ended yet. Go on with it, or end it with update_goal.>"
@@ -39,7 +39,7 @@ async def set_goal(
 
 
 async def clear_goal(services: Services, caller: Caller, thread_id: str) -> bool:
-    """Whether there was one."""
+    """Remove a thread's goal. Returns whether it had one."""
     if (await services.threads.info(thread_id)).summary.goal is None:
         return False
     async with _keeping(services, caller, thread_id) as keeper:
@@ -58,7 +58,7 @@ async def copy_goal(services: Services, caller: Caller, parent_id: str, fork_id:
 
 @asynccontextmanager
 async def _keeping(services: Services, caller: Caller, thread_id: str) -> AsyncIterator[GoalKeeper]:
-    """Give the thread's keeper. Afterwards a running turn is told what has changed."""
+    """Yield the thread's `GoalKeeper`. Afterwards a running turn is told what has changed."""
     caller.hold(thread_id)
     if live := services.threads.get(thread_id):
         yield live.goal
@@ -88,19 +88,6 @@ def _checked(changes: Mapping[str, Any], old: Goal | None, config: Config) -> di
     raise Refusal("invalid-input", problem)
 
 
-@dataclass(frozen=True, slots=True)
-class _NoRequest:
-    """Stands for the caller of a turn that nobody has asked for, so no reply is due."""
-
-    client: Client
-
-    def hold(self, thread_id: str) -> None:
-        pass
-
-    async def begin_slow_work(self) -> None:
-        pass
-
-
 async def pursue(services: Services, live: LiveThread) -> None:
     """Start a turn for an active goal, if the thread is idle, may act, and has a client."""
     async with services.locks.holding(live.id):
@@ -128,4 +115,4 @@ async def _next_turn(services: Services, live: LiveThread, client: Client) -> No
         raise Refusal("restricted", f"it has run {limits.GOAL_TURNS} turns. Resume it for more")
     live.goal.turns_in_a_row += 1
     task = TurnRequest(config, settings, [Context(Message("user", (Text(_GO_ON),)))])
-    await launch(services, _NoRequest(client), live, task)
+    await launch(services, Unheld(client), live, task)

@@ -12,7 +12,7 @@ from threadfork.threads.services import Services
 from threadfork.threads.settings import settings_for_import
 from threadfork.threads.subscriptions import Caller
 from threadfork.transfer.plan import Plan, Result
-from threadfork.transfer.reconcile import Change, WriterNeeded
+from threadfork.transfer.reconcile import ThreadChange, WriterNeeded
 from threadfork.transfer.run import Import
 from threadfork.transfer.source import Source
 
@@ -72,7 +72,7 @@ async def _take(services: Services, caller: Caller, run: Import, source: Source)
             return None
 
 
-async def _announce(services: Services, caller: Caller, change: Change) -> None:
+async def _announce(services: Services, caller: Caller, change: ThreadChange) -> None:
     thread_id, what = change
     if (info := await blocking(services.store.info, thread_id)) is None:
         return

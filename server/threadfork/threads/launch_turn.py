@@ -133,7 +133,10 @@ async def launch(services: Services, caller: Caller, live: LiveThread, task: Tur
 async def _run(
     services: Services, live: LiveThread, running: RunningTurn, task: TurnRequest
 ) -> None:
-    """Run the turn, and then the goal's next. That one would escape this one's limits."""
+    """Run the turn, and then start the goal's next one.
+
+    None follows a turn that had limits, since the next would not be bound by them.
+    """
     await running.run(partial(_work, services, live, running, task))
     is_plain = task.errand is None and task.limits == TurnLimits()
     turn = running.so_far() if live.goal.is_active and is_plain else None

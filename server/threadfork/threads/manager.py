@@ -55,7 +55,7 @@ from threadfork.threads.live import LiveThread, LiveThreads
 from threadfork.threads.merging import Merged, MergeRequest
 from threadfork.threads.model_choices import ModelChoice, model_choices
 from threadfork.threads.opening import NewThread, Opened
-from threadfork.threads.operations import Options, Outcome, Scope
+from threadfork.threads.operations import OperationResult, Options, Scope
 from threadfork.threads.peers import PeerWatcher
 from threadfork.threads.services import Services, ThreadLocks
 from threadfork.threads.settings import Configurer, Overrides
@@ -389,7 +389,7 @@ class ThreadManager:
         return self.configurer.config(self._threads.config_of(thread_id), settings), settings.cwd
 
     def mcp_servers(self, thread_id: str | None) -> McpLease:
-        """The MCP servers of that config. Any that are new or changed are started."""
+        """The MCP servers of `config_in_force`. Any that are new or changed are started."""
         config, cwd = self.config_in_force(thread_id)
         live = self._threads.get(thread_id) if thread_id else None
         lease = live.tool_session.mcp if live else self._mcp
@@ -454,7 +454,7 @@ class ThreadManager:
 
     async def rewind(
         self, caller: Caller, thread_id: str, before_turn_id: str, scope: Scope, options: Options
-    ) -> Outcome:
+    ) -> OperationResult:
         async with self._lock_and_check("go_back", thread_id):
             return await operations.rewind(
                 self._services, caller, thread_id, before_turn_id, scope, options
@@ -462,7 +462,7 @@ class ThreadManager:
 
     async def undo(
         self, caller: Caller, thread_id: str, operation_id: str, options: Options
-    ) -> Outcome:
+    ) -> OperationResult:
         await self._check("go_back", thread_id)
         past = await blocking(operations.find, self._store, thread_id, operation_id)
         async with self._services.locks.holding(thread_id, past.thread_id):
@@ -558,7 +558,7 @@ class ThreadManager:
         self, caller: Caller, thread_id: str, path: str, *, force: bool
     ) -> Removed:
         await self._owner(thread_id)  # only its owner may remove it
-        return await workspace_merge.remove(self._services, caller, thread_id, path, force=force)
+        return await workspace_removal.remove(self._services, caller, thread_id, path, force=force)
 
     # Tries of one prompt
 

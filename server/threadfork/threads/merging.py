@@ -50,7 +50,7 @@ class Merged:
 
 @dataclass(frozen=True, slots=True)
 class _Sides:
-    """The two ends of a merge. A workspace outlives both its fork and its parent."""
+    """The fork, its target and its workspace. Either thread may be deleted, and is then None."""
 
     fork: ThreadInfo | None
     into: ThreadInfo | None
@@ -123,7 +123,7 @@ def _check(request: MergeRequest, *, is_to_parent: bool) -> None:
 def _require_summary(
     request: MergeRequest, fork: ThreadInfo | None, into: ThreadInfo | None, into_id: str | None
 ) -> None:
-    """Refuse a merge of no files that can bring no summary either."""
+    """Refuse a merge that has no files, if its fork or its target is missing."""
     if fork is None:
         raise no_rollout(request.thread_id)
     if into_id is None:

@@ -17,7 +17,7 @@ class _Open:
 
 
 class OpenItems:
-    """Collects a turn's events, and gives them again in few."""
+    """Collects a turn's events, and replays its open items with their deltas joined."""
 
     def __init__(self) -> None:
         self._items: dict[str, _Open] = {}

@@ -60,7 +60,7 @@ class Options:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class OperationResult:
     """What a rewind or an undo has done, or would do."""
 
     operation: Operation
@@ -95,7 +95,7 @@ async def restore(
 
 async def rewind(
     services: Services, caller: Caller, thread_id: str, turn_id: str, scope: Scope, options: Options
-) -> Outcome:
+) -> OperationResult:
     work = partial(_rewind, services, thread_id, turn_id, scope)
     return await _go_back(
         services, caller, thread_id, work, options, moves_history=scope != "files"
@@ -115,7 +115,7 @@ def find(store: Store, thread_id: str, operation_id: str) -> Operation:
 
 async def undo(
     services: Services, caller: Caller, thread_id: str, past: Operation, options: Options
-) -> Outcome:
+) -> OperationResult:
     moves_history = bool(past.history or past.summary)
     if past.summary:
         with suppress(Refusal):  # the undo itself reports it
@@ -143,11 +143,11 @@ async def _go_back(
     services: Services,
     caller: Caller,
     thread_id: str,
-    work: Callable[[Options], Outcome],
+    work: Callable[[Options], OperationResult],
     options: Options,
     *,
     moves_history: bool,
-) -> Outcome:
+) -> OperationResult:
     """Have `work` plan an operation and write its files. The history then follows."""
     caller.hold(thread_id)
     live = services.threads.get(thread_id)
@@ -211,9 +211,9 @@ async def _move_history(
 
 def _rewind(
     services: Services, thread_id: str, turn_id: str, scope: Scope, options: Options
-) -> Outcome:
+) -> OperationResult:
     turn_ids = services.store.turns_since(thread_id, turn_id)
-    outcome = Outcome(Operation("rewind", (thread_id,)), token=_token(turn_ids))
+    outcome = OperationResult(Operation("rewind", (thread_id,)), token=_token(turn_ids))
     if scope != "files":
         move = HistoryMove(services.store.last_seq(thread_id), turn_id=turn_id)
         operation = replace(outcome.operation, history=move)
@@ -241,10 +241,12 @@ def _rewind(
         return _take_back(services, store, folder, place.cwd, changes.steps, outcome, options)
 
 
-def _undo(services: Services, thread_id: str, past: Operation, options: Options) -> Outcome:
+def _undo(services: Services, thread_id: str, past: Operation, options: Options) -> OperationResult:
     workspaces, files = services.workspaces, past.files
     thread_ids = tuple(each for each in past.thread_ids if services.store.info(each))
-    outcome = Outcome(Operation("undo", thread_ids, undoes=past.id, workspace_id=past.workspace_id))
+    outcome = OperationResult(
+        Operation("undo", thread_ids, undoes=past.id, workspace_id=past.workspace_id)
+    )
     if past.summary and (first := services.store.turn_places(past.thread_id).get(past.summary.id)):
         past = replace(past, history=HistoryMove(first - 1))
     if past.history:
@@ -283,7 +285,7 @@ def _require_holding(store: Store, thread_id: str, past: Operation) -> None:
         )
 
 
-def _with_history_back(store: Store, past: Operation, outcome: Outcome) -> Outcome:
+def _with_history_back(store: Store, past: Operation, outcome: OperationResult) -> OperationResult:
     """Plan the history's way back. Turns that `past` did not bring are kept as a fork."""
     assert past.history
     thread_id, seq = past.thread_id, past.history.last_seq
@@ -310,7 +312,7 @@ def _token(parts: Sequence[str]) -> str:
     return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:32]
 
 
-def _as_expected(outcome: Outcome, options: Options) -> Outcome:
+def _as_expected(outcome: OperationResult, options: Options) -> OperationResult:
     if options.expected not in (None, outcome.token):
         message = "the files or the turns have changed since that dry run, so nothing was changed"
         raise Refusal("workspace-changed", f"{message}; look again")
@@ -352,7 +354,7 @@ def putting_back(services: Services, thread_id: str) -> Iterator[None]:
             if edits := trees.edits(store.git, before, after):
                 steps, outcome = (
                     [Step(before, after, edits)],
-                    Outcome(Operation("rewind", (thread_id,))),
+                    OperationResult(Operation("rewind", (thread_id,))),
                 )
                 options = Options(keeps_conflicts=True)
                 _take_back(services, store, folder, place.cwd, steps, outcome, options)
@@ -364,10 +366,10 @@ def _take_back(
     folder: Folder,
     cwd: str,
     steps: Sequence[Step],
-    outcome: Outcome,
+    outcome: OperationResult,
     options: Options,
     past: Operation | None = None,
-) -> Outcome:
+) -> OperationResult:
     """Take changes out of the files and log the operation, unless a conflict refuses it."""
     plan = plan_reversal(store, folder, steps)
     files, most = trees.changes(store.git, plan.before, plan.after), limits.WORKSPACE_CHANGES

@@ -111,7 +111,10 @@ def threshold(settings: Settings, window: int | None, config: Config) -> int | N
 
 
 def still_holds(settings: Settings, size: int, window: int | None, config: Config) -> bool:
-    """Whether a rule outlasts a turn: a whole context stays while the usual rule would take it."""
+    """Whether the size rule `whole` is still needed after a turn.
+
+    It is while the context is so large that it would otherwise be compacted.
+    """
     if settings.size_rule != "whole" or config.model_auto_compact_token_limit:
         return False
     return size >= (compact_at(window, config) or size + 1)

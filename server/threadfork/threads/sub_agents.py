@@ -35,7 +35,6 @@ from threadfork.threads import (
     forking,
     opening,
     state,
-    workspace_merge,
     workspace_removal,
 )
 from threadfork.threads.agent_family import narrowed, state_of, within_parents
@@ -149,7 +148,7 @@ class SubAgents:
         if not (workspace := services.workspaces.get(target)) or workspace.status != "active":
             return before, None
         try:
-            await workspace_merge.remove(
+            await workspace_removal.remove(
                 services, self._caller, target, workspace.path, force=False
             )
         except Refusal:

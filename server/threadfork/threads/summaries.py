@@ -39,7 +39,7 @@ class Written:
 
 
 class _Unheard:
-    """Stands for the turn in which a compaction's summary is written."""
+    """A channel that drops its events, so that compaction's code can run outside a turn."""
 
     history: Sequence[Record] = ()
 

@@ -285,7 +285,10 @@ class Contest:
         )
 
     async def _changes(self, thread_id: str) -> tuple[str | None, Diff]:
-        """A try's merge token and its diff. The token is first, so it covers no more than that."""
+        """A try's merge token and its diff.
+
+        The token is taken first, so it can never merge a change that the diff does not show.
+        """
         token, dry_run = None, MergeOptions(dry_run=True)
         with suppress(Refusal):
             token = (await blocking(self._services.workspaces.merge, thread_id, dry_run)).token

@@ -1,4 +1,4 @@
-"""A fork's own files: updating them, merging them back and removing them."""
+"""Merges a workspace's files into its source, or updates it from there, and tells the models."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,11 +8,11 @@ from threadfork.history.operations import listing
 from threadfork.refusal import Refusal
 from threadfork.store.index import ThreadQuery
 from threadfork.threads.blocking import blocking
-from threadfork.threads.events import WorkspaceMerged, WorkspaceRemoved
+from threadfork.threads.events import WorkspaceMerged
 from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Caller
 from threadfork.tools.events import Warned
-from threadfork.workspaces.service import Change, Merge, MergeOptions, Removed
+from threadfork.workspaces.service import Change, Merge, MergeOptions
 from threadfork.workspaces.update import Update
 from threadfork.workspaces.workspace import naming
 
@@ -57,18 +57,8 @@ async def update(
     return done
 
 
-async def remove(
-    services: Services, caller: Caller, thread_id: str, path: str, *, force: bool
-) -> Removed:
-    caller.hold(thread_id)
-    busy = await busy_folders(services)
-    removed = await blocking(services.workspaces.remove, thread_id, path, force, busy)
-    services.store.change_log.post("removed", thread_id)
-    services.subscriptions.broadcast(thread_id, WorkspaceRemoved(removed.workspace))
-    return removed
-
-
 async def busy_folders(services: Services) -> list[str]:
+    """The folders in which a turn runs, in this server or in another."""
     query = ThreadQuery(limits.REMOVAL_RECENT_THREADS, sort_key="updated_at")
     recent = await blocking(services.store.select, query)
     elsewhere = (info.brief_settings.cwd for info in recent if info.runs_elsewhere)

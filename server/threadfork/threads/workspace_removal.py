@@ -1,4 +1,4 @@
-"""Before and after a workspace's removal: what depends on it, and how its threads go on."""
+"""Removes a workspace, says what depends on it, and lets its threads go on without it."""
 
 import os
 from contextlib import suppress
@@ -9,12 +9,12 @@ from threadfork.history.records import SettingsChanged
 from threadfork.history.settings import Settings, settings_to_json
 from threadfork.refusal import Refusal
 from threadfork.threads.blocking import blocking
-from threadfork.threads.events import Reconfigured, ThreadView
+from threadfork.threads.events import Reconfigured, ThreadView, WorkspaceRemoved
 from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Caller
 from threadfork.threads.workspace_merge import busy_folders
 from threadfork.threads.workspace_paths import chain_of, moved_out
-from threadfork.workspaces.service import Workspaces
+from threadfork.workspaces.service import Removed, Workspaces
 from threadfork.workspaces.workspace import Standing
 
 
@@ -32,6 +32,17 @@ async def standing(
         if (info.brief_settings.workspaces or [])[-1:] == [workspace_id]
         and not (info.id == thread_id or info.summary.header.deleted)
     )
+
+
+async def remove(
+    services: Services, caller: Caller, thread_id: str, path: str, *, force: bool
+) -> Removed:
+    caller.hold(thread_id)
+    busy = await busy_folders(services)
+    removed = await blocking(services.workspaces.remove, thread_id, path, force, busy)
+    services.store.change_log.post("removed", thread_id)
+    services.subscriptions.broadcast(thread_id, WorkspaceRemoved(removed.workspace))
+    return removed
 
 
 async def leave(services: Services, caller: Caller, thread_id: str) -> ThreadView:

@@ -76,7 +76,7 @@ class MergePlan:
 
 
 class Agents(Protocol):
-    """One running turn's door to its thread's sub-agents. Each method may raise Refusal."""
+    """What a running turn can do with its thread's sub-agents. Each method may raise Refusal."""
 
     @property
     def thread_id(self) -> str: ...

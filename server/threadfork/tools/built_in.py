@@ -23,8 +23,8 @@ from threadfork.tools.lookalikes import as_on_disk
 from threadfork.tools.patch.applying import EditFile, Patcher, WriteFile
 from threadfork.tools.patch.diffs import TurnDiff
 from threadfork.tools.patch.writing import ApplyAll
+from threadfork.tools.questions_and_goals import RequestUserInput, UpdateGoal
 from threadfork.tools.shell import Terminals, shell_tools
-from threadfork.tools.steering import RequestUserInput, UpdateGoal
 from threadfork.tools.tool import Arguments, Invocation, Policy, Tool, ToolError
 from threadfork.workspaces.workspace import Workspace
 

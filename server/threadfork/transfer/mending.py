@@ -29,7 +29,9 @@ from threadfork.transfer.writer import KnownTurns
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class Rereading:
+    """How today's reading of a source differs from the turns that were imported from it."""
+
     last: Turn | None  # today's reading of the last imported turn that the thread still has
     is_same: bool  # all of those turns read as they did
     is_covered: bool  # the source still has them
@@ -38,7 +40,7 @@ class Comparison:
 
 def compare(
     store: Store, rollout: Rollout, seq: int, conversation: Conversation, places: KnownTurns
-) -> Comparison:
+) -> Rereading:
     """`seq` is where the import ended. The first turns that read as before become known turns."""
     turns, sources = conversation.turns, iter(Stretch(conversation, lambda _: False))
     same = ScratchList[tuple[str, tuple[str, int]]](turns.scratch)
@@ -63,7 +65,7 @@ def compare(
     if not conversation.has_edits or (is_same and last == conversation.tip):
         places.adopt(same)
     imported = store.backend.reading(lambda: rollout.state_at(min(seq, rollout.last_seq)))[1].turns
-    return Comparison(last, is_same, bool(last and last.ended_at_ms >= began_ms), count < imported)
+    return Rereading(last, is_same, bool(last and last.ended_at_ms >= began_ms), count < imported)
 
 
 def own_turns(store: Store, rollout: Rollout, seq: int) -> Iterator[list[NewRecord]]:

@@ -41,7 +41,9 @@ class WriterNeeded(Exception):
         self.thread_id = thread_id
 
 
-class Change(NamedTuple):
+class ThreadChange(NamedTuple):
+    """What an import did to a thread that the home had already."""
+
     thread_id: str
     what: Literal["extended", "renamed", "archived", "unarchived"]
 
@@ -57,7 +59,7 @@ class Merger:
     find: Callable[[str, int | None], Rollout | None]  # by id, and the time in its file's name
     dry_run: bool
     started: list[str]  # the ids of new threads are added here
-    changes: list[Change] = field(default_factory=list)
+    changes: list[ThreadChange] = field(default_factory=list)
 
     def merge(
         self, source: Source, conversation: Conversation, writing: Collection[str], hold: Hold
@@ -185,7 +187,7 @@ class Merger:
                 if is_misread:
                     rollout = self._mend(rollout, state, replace(conversation, tip=was.last))
                     state = import_state_of(rollout) or state
-            self.changes.append(Change(rollout.id, "extended"))
+            self.changes.append(ThreadChange(rollout.id, "extended"))
         return rollout, state, bool(is_misread or lacks_parent)
 
     def _mend(self, rollout: Rollout, old: ImportState, right: Conversation) -> Rollout:
@@ -283,13 +285,15 @@ class Merger:
                 writer = ImportWriter(self.store, self.places, self.reader, grown)
                 now = replace(old, key=new.key, updated_at_ms=new.updated_at_ms, reading=READING)
                 writer.extend(rollout, old, now)
-            self.changes.append(Change(rollout.id, "extended"))
+            self.changes.append(ThreadChange(rollout.id, "extended"))
         if renamed:
             self.store.note(rollout.id, Named(renamed))
-            self.changes.append(Change(rollout.id, "renamed"))
+            self.changes.append(ThreadChange(rollout.id, "renamed"))
         if moved:
             self.store.move(rollout.id, archived=new.archived)
-            self.changes.append(Change(rollout.id, "archived" if new.archived else "unarchived"))
+            self.changes.append(
+                ThreadChange(rollout.id, "archived" if new.archived else "unarchived")
+            )
         if (renamed or moved) and (stored := self.find(rollout.id, None)):
             state = replace(import_state_of(stored) or old, name=renamed or old.name)
             archived = new.archived if moved else old.archived

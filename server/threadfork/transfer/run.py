@@ -16,7 +16,7 @@ from threadfork.store.store import Store
 from threadfork.transfer import mending
 from threadfork.transfer.jsonl import Reader
 from threadfork.transfer.plan import Plan, Result, cause_of
-from threadfork.transfer.reconcile import Change, Hold, Merger, WriterNeeded
+from threadfork.transfer.reconcile import Hold, Merger, ThreadChange, WriterNeeded
 from threadfork.transfer.source import Source
 from threadfork.transfer.tree import read_conversation
 from threadfork.transfer.turns import Branch, Conversation, Turns
@@ -52,7 +52,7 @@ class Import:
         self._taken: dict[str, Source] = {}  # by the id of the thread that each came to
         self._moved: dict[str, str] = {}  # the threads of sources whose ids have changed
 
-    def take(self, source: Source, writing: Collection[str] = ()) -> list[Change]:
+    def take(self, source: Source, writing: Collection[str] = ()) -> list[ThreadChange]:
         """Raises WriterNeeded if a thread must change that is not among those in `writing`."""
         if self._roots[source.thread_id] != self._root:
             self.close()

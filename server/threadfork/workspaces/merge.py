@@ -31,7 +31,7 @@ _MOST_LINES_COMPARED = 5000
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class MergePreview:
     """What a merge would do."""
 
     plan: Plan
@@ -81,14 +81,14 @@ def merge(
     )
 
 
-def work_out(comparison: Comparison, *, again: bool = False) -> Outcome:
+def work_out(comparison: Comparison, *, again: bool = False) -> MergePreview:
     """Compute the merged tree and its conflicts, without changing any working file."""
     store, project, fork = comparison.store, comparison.project, comparison.fork
     root, base, origin = comparison.entry.source, comparison.base.tree, comparison.origin.tree
     own = {start: trees.edits(store.git, start, fork.tree) for start in {base, origin}}
     touched = {edit.path for edits in own.values() for edit in edits}
     if not touched and root.is_dir():
-        return Outcome(Plan(root, base, base, [], {}), set(), set(), set())
+        return MergePreview(Plan(root, base, base, [], {}), set(), set(), set())
     source = comparison.read_source(touched)
     merged = trees.three_way(store, project, base, source.tree, fork.tree)
     dropped, rewritten, built_upon = set[str](), set[str](), set[str]()
@@ -110,7 +110,7 @@ def work_out(comparison: Comparison, *, again: bool = False) -> Outcome:
     clashes: dict[str, ThreeWay | None] = dict.fromkeys(stuck)
     clashes |= dict.fromkeys(merged.conflicts, merged)
     plan = Plan(root, source.tree, merged.tree, edits, clashes, source.listing.sparse)
-    return Outcome(plan, dropped, rewritten, built_upon)
+    return MergePreview(plan, dropped, rewritten, built_upon)
 
 
 def _built_upon(comparison: Comparison, source: str, edits: list[Edit]) -> set[str]:

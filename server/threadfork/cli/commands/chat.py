@@ -117,7 +117,7 @@ class Chat:
         return ", ".join(filter(None, (tokens, screen().cost(self.thread.id))))
 
     def way_to(self, thread: str, called: str) -> str:
-        """How to get to another thread, as a sentence's subject. `called` is it in plain words."""
+        """The words in a hint that say how to go to `thread`. An editor's hint uses `called`."""
         return f"`/switch {thread}`"
 
     async def enter_fork(self, fork: ThreadHandle) -> None:

@@ -70,7 +70,7 @@ class SubAgentView:
 
 
 def sub_agents() -> SubAgentView:
-    """The one view of this run of the command."""
+    """The `SubAgentView` that all parts of the running command share."""
     found: SubAgentView = run_state().setdefault("threadfork.sub_agents", SubAgentView())
     return found
 

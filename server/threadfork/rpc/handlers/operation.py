@@ -7,7 +7,7 @@ from threadfork.refusal import Refusal
 from threadfork.rpc import inputs, views
 from threadfork.rpc.dispatch import serves
 from threadfork.rpc.peer import Call
-from threadfork.threads.operations import Options, Outcome
+from threadfork.threads.operations import OperationResult, Options
 from threadfork.workspaces.diffs import DiffOptions
 from threadfork_protocol import methods
 from threadfork_protocol import operations as wire
@@ -90,7 +90,7 @@ def _options(params: wire.GoBackOptions) -> Options:
     return Options(bool(params.dry_run), params.on_conflict == "keep", params.expected)
 
 
-def _fields(done: Outcome) -> dict[str, Any]:
+def _fields(done: OperationResult) -> dict[str, Any]:
     return {
         "files": views.changed_files(done.operation.changes),
         "conflicts": done.conflicts,

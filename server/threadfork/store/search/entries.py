@@ -23,7 +23,7 @@ NAME_SEQ = 0  # a name is kept as a turn before the first record, where no fork 
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class ReferenceEntry:
     """A reference. The history goes on from the first of `points` whose rollout is there."""
 
     seq: int
@@ -36,7 +36,7 @@ class SearchEntry:
     """One rollout, as far as it has been indexed."""
 
     thread_id: str
-    links: tuple[Link, ...]
+    links: tuple[ReferenceEntry, ...]
     stamp: FileStamp | None  # None until the file is read to its end
     scan: int
     last_seq: int
@@ -81,13 +81,13 @@ def read_next_batch(
 ) -> IndexBatch:
     """The next batch of the rollout. `stamp` was taken before the rollout was looked up."""
     summary, indexed = rollout.summary, rollout.indexed
-    first, last_seq, digest, links = 1, 0, "", list[Link]()
+    first, last_seq, digest, links = 1, 0, "", list[ReferenceEntry]()
     if known and _goes_on_from(rollout, known):
         span = rollout.span_at(known.last_seq)
         first = span.first if span.last > known.last_seq else span.last + 1
         last_seq, digest, links = known.last_seq, known.digest, list(known.links)
     elif inherits := summary.header.inherits:
-        links.append(Link(0, summary.header.created_at_ms, (inherits,)))
+        links.append(ReferenceEntry(0, summary.header.created_at_ms, (inherits,)))
     turns, size = [], 0
     for span in rollout.spans(first, rollout.last_seq, descending=False):
         if span.is_reference:
@@ -95,7 +95,7 @@ def read_next_batch(
             points = (
                 (reference.target, *reference.fallbacks) if reference and reference.target else ()
             )
-            links.append(Link(seq, span.started_at_ms, points))
+            links.append(ReferenceEntry(seq, span.started_at_ms, points))
         elif messages := tuple(filter(None, (_message(r, cwd) for r in rollout.records(span)))):
             turns.append(TurnText(span.first, span.turn_id, messages))
         last_seq, digest, size = span.last, span.digest, size + span.end - span.start

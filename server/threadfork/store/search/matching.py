@@ -19,8 +19,8 @@ from threadfork.store.search.entries import (
     NAME_SEQ,
     FileStamp,
     IndexBatch,
-    Link,
     Message,
+    ReferenceEntry,
     SearchEntry,
     TurnText,
     holds,
@@ -211,7 +211,7 @@ class Matcher:
             self._inherited[stretch] = match
         return match
 
-    def _follow(self, link: Link) -> tuple[SearchEntry, int, Match | None] | None:
+    def _follow(self, link: ReferenceEntry) -> tuple[SearchEntry, int, Match | None] | None:
         """The stretch that a link leads to, and the match in the part of it that is inherited."""
         for point in link.points:
             if entry := self._mirror.entries.get(point.thread_id):

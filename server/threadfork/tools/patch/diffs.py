@@ -20,7 +20,7 @@ from string import ascii_lowercase, ascii_uppercase
 
 from threadfork import limits
 from threadfork.files.repository import up_to_project_root
-from threadfork.tools.patch.writing import Change, FileState
+from threadfork.tools.patch.writing import FileState, FileWrite
 
 _CONTEXT = 3
 
@@ -120,7 +120,7 @@ class TurnDiff:
         self._sent = 0
         self._is_unsent = False
 
-    def add(self, changes: Mapping[Path, Change], cwd: str) -> str | None:
+    def add(self, changes: Mapping[Path, FileWrite], cwd: str) -> str | None:
         """Take in changes, and return the whole diff if an update is due. Blocks."""
         root = self._root = self._root or up_to_project_root(os.path.realpath(cwd))[-1]
         for path, change in changes.items():

@@ -15,7 +15,7 @@ from threadfork.tools.patch.hunks import apply_hunks
 from threadfork.tools.patch.replacing import replace_text, rewrite
 from threadfork.tools.patch.spelling import UNSEEN, Original, encoded
 from threadfork.tools.patch.syntax import Add, Delete, Hunk, Operation, Replace, Update, Write
-from threadfork.tools.patch.writing import Change, FileState
+from threadfork.tools.patch.writing import FileState, FileWrite
 from threadfork.tools.tool import ToolError
 
 Reader = Callable[[Path], FileState | None]
@@ -109,7 +109,7 @@ def _link_at(path: Path) -> str | None:
 @dataclass(frozen=True, slots=True)
 class Plan:
     edits: tuple[FileEdit, ...]  # one for each step, as the user is shown it
-    changes: dict[Path, Change]  # their net effect
+    changes: dict[Path, FileWrite]  # their net effect
 
 
 def plan(steps: Sequence[Step], read: Reader) -> Plan:
@@ -164,9 +164,9 @@ class _Draft:
             entry = replace(old, data=data)
         self.now[path] = entry
 
-    def changes(self) -> dict[Path, Change]:
+    def changes(self) -> dict[Path, FileWrite]:
         both = ((path, self._before[path], entry) for path, entry in self.now.items())
-        return {path: Change(before, after) for path, before, after in both if before != after}
+        return {path: FileWrite(before, after) for path, before, after in both if before != after}
 
     def at(self, path: Path) -> FileState | None:
         if path not in self.now:

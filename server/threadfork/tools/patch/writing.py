@@ -32,7 +32,9 @@ class FileState:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class FileWrite:
+    """One file before and after a patch. None means that it does not exist."""
+
     before: FileState | None
     after: FileState | None
 
@@ -75,7 +77,7 @@ def _check(path: Path, mode: int, size: int) -> None:
         raise ToolError(f"{path} is larger than {limits.PATCH_FILE_BYTES // limits.MIB} MiB.")
 
 
-def write_all(changes: Mapping[Path, Change], apply: ApplyAll) -> None:
+def write_all(changes: Mapping[Path, FileWrite], apply: ApplyAll) -> None:
     """Make a patch's changes, or raise ToolError and make none."""
     replacements = [
         Replacement(

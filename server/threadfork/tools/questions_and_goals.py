@@ -1,4 +1,4 @@
-"""The tools by which the model hands the lead to the user: it asks questions, or ends a goal."""
+"""The tools `request_user_input`, which asks the user, and `update_goal`, which ends a goal."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal

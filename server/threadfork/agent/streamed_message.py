@@ -56,7 +56,7 @@ class _Announced:
     at_ms: int = field(default_factory=now_ms)
 
 
-class Speech:
+class StreamedMessage:
     """A message that is not complete yet, and the items that show it."""
 
     def __init__(self, channel: Channel, *, may_plan: bool) -> None:
