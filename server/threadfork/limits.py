@@ -268,7 +268,7 @@ DOCTOR_PROBE_SECONDS = 10  # for the provider to answer, and for git
 DOCTOR_NAMED_AT_MOST = 5  # of the threads, lines or files in one message
 DOCTOR_DRAFT_SECONDS = 3600  # after which a draft that no lock covers is taken for a leftover
 
-# Import
+# Push and pull
 REMOTE_BYTES = 2_000_000_000  # of one fetch, and of a pulled thread's turns
 REMOTE_FILE_BYTES = 10_000_000_000  # of all the versions of its files
 REMOTE_LISTING_BYTES = 64 * MIB  # of the list of those: about 400,000
@@ -276,6 +276,8 @@ REMOTE_COMMITS = 200_000  # its turns, or its snapshots
 REMOTE_HEAD_BYTES = 64 * KIB
 REMOTE_RELATIVES = 8  # in which a push or a pull looks for shared history
 REMOTE_SILENCE_SECONDS = 60  # of an HTTP host
+
+# Import
 IMPORT_LINE_BYTES = 256 * MIB
 IMPORT_UNPACKED_BYTES = 16 * KIB * MIB  # of a compressed file
 IMPORT_HEAD_BYTES = 64 * KIB  # in which a conversation's first line must begin
@@ -329,9 +331,7 @@ CLI_OUTPUT_LINES = 6  # of a command's output or a patch, unless all is asked fo
 CLI_PREVIEW_CELLS = 160
 CLI_PROMPT_BYTES = 32 * MIB  # from standard input
 CLI_RECAP_TURNS = 3  # shown when a chat goes on in a thread
-CLI_REWRITE_DIFFS = (
-    100  # the last turns, for which the list of a rewrite asks what commands changed
-)
+CLI_REWRITE_DIFFS = 100  # the last turns, whose commands' changes a rewrite's list shows
 CLI_SHORT_ID_CHARS = 8
 CLI_SHOWN_PAGE = 100  # turns; the first are on the screen while the rest are read
 CLI_STATUS_SECONDS = 0.1  # between updates of a streamed answer and the status line
