@@ -12,6 +12,8 @@ LOOPBACK_ONLY := tests/support/loopback_only.sh
 # `make conformance` has these too, so a run of both can leave them out: make test FORK_TESTS=
 FORK_TESTS := --transport=stdio tests/conformance/test_forks.py
 NPM_INSTALL := npm install --omit=optional --ignore-scripts --no-audit --no-fund
+QUICK_TESTS := tests/unit tests/agent
+NEWEST_TESTS := tests/unit tests/agent/test_sub_agents.py tests/files/test_repositories.py tests/files/test_blame.py
 NEWEST := .cache/newest
 ON_NEWEST := VENV=$(NEWEST)/venv PYTHON=$(NEWEST)/python/bin/python
 
@@ -22,14 +24,14 @@ demo: $(RUNNABLE)  ## Forks of a conversation and of its files, in a scratch hom
 	@$(BIN)/python clients/python/examples/demo.py
 
 test: $(INSTALLED)  ## Units, the agent and forks; the slower suites have targets of their own
-	$(BIN)/pytest -q -n auto tests/unit tests/agent $(FORK_TESTS)
+	$(BIN)/pytest -q -n auto $(QUICK_TESTS) $(FORK_TESTS)
 
 test-files: $(INSTALLED)  ## Snapshots, workspaces, merges and undo, on real git
 	$(BIN)/pytest -q -n auto tests/files
 
-test-newest: $(NEWEST)/python/bin/python  ## `make test` on conda-forge's newest Python and git; needs micromamba
+test-newest: $(NEWEST)/python/bin/python  ## Units, forks and repositories on the newest Python and git; needs micromamba
 	@$< --version
-	PATH=$(CURDIR)/$(NEWEST)/python/bin:$$PATH $(MAKE) $(ON_NEWEST) test FORK_TESTS=tests/files/test_repositories.py
+	PATH=$(CURDIR)/$(NEWEST)/python/bin:$$PATH $(MAKE) $(ON_NEWEST) test QUICK_TESTS='$(NEWEST_TESTS)'
 
 conformance: $(INSTALLED)  ## All on stdio and a few on each socket: [TRANSPORTS='ws unix'] [SERVER=EXE]
 	$(if $(SERVER),$(LOOPBACK_ONLY)) $(BIN)/pytest -q -n auto tests/conformance \

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 from dataclasses import replace
 
@@ -89,7 +90,7 @@ async def test_the_repository_of_a_linked_worktree_is_not_writable(wide, tmp_pat
 async def test_git_cannot_be_created_and_leaves_no_trace(shell):
     session = await shell.background("echo ready; read; git init", "ready", tty=True)
     assert await succeeding(shell, "git init", "rmdir .git") == []
-    assert (await shell.type(session, "\n")).item.status == "failed"
+    assert re.search("exited with code [1-9]", (await shell.type(session, "\n")).told[0])
     assert os.listdir(shell.cwd) == []
 
 

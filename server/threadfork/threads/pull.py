@@ -185,8 +185,8 @@ class _Incoming:
                 work = self._files.whole_work()
             if work:
                 settings = self._files.for_new_thread(made, header, settings, *work)
-            self._files.hold(header.id, turns)
-            with store.no_deletes():
+            with store.no_deletes(), services.workspaces.snapshots.until_stored(header.id):
+                self._files.hold(header.id, turns)
                 self._write(replace(header, settings=settings_to_json(settings)), cut, turns)
         return header.id
 

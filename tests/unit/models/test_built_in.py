@@ -81,7 +81,7 @@ def test_secret_variables_name_every_key_and_header_of_every_provider():
 
     names = Config.model_validate({"model_providers": tables}).provider_variables()
 
-    vendors = "OPENAI ANTHROPIC OPENROUTER GEMINI DEEPSEEK MISTRAL GROQ XAI AZURE_OPENAI"
+    vendors = "OPENAI ANTHROPIC OPENROUTER GEMINI DEEPSEEK MISTRAL GROQ XAI AZURE_OPENAI CODEX"
     assert names == {*(f"{vendor}_API_KEY" for vendor in vendors.split()), "MINE", "TEAM"}
 
 
