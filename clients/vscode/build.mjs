@@ -1,4 +1,4 @@
-// Bundles the extension and its chat page into dist/, with the licences of all that they hold.
+// Bundles the extension and its pages into dist/, with the licences of all that they hold.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
@@ -9,7 +9,11 @@ const bundles = await Promise.all([
   build({ ...shared, entryPoints: ["src/extension.ts"], platform: "node", external: ["vscode"] }),
   build({
     ...shared,
-    entryPoints: { chat: "webview/main.tsx", style: "webview/styles/main.css" },
+    entryPoints: {
+      chat: "webview/main.tsx",
+      tries: "webview/tries/main.tsx",
+      style: "webview/styles/main.css",
+    },
     loader: { ".ttf": "file" },
   }),
 ]);

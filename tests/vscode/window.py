@@ -91,12 +91,16 @@ class Window:
             arg=list(lines),
         )
 
-    def chat(self, title=None):
-        """The chat that is on screen, once it has that title."""
+    def page_of(self, title):
+        """The extension's page that is on screen, once its tab has that title."""
         if title:
             expect(self.page.locator(".tab.active")).to_have_text(title)
         outer = self.page.locator("iframe.webview.ready:visible").first.content_frame
-        chat = Chat(outer.locator("#active-frame").content_frame)
+        return outer.locator("#active-frame").content_frame
+
+    def chat(self, title=None):
+        """The chat that is on screen, once it has that title."""
+        chat = Chat(self.page_of(title))
         if title:
             expect(chat.frame.locator("header h1")).to_have_text(title)
         return chat
@@ -120,8 +124,12 @@ class Window:
         expect(tab).to_have_count(0)
 
     def choose(self, title, entry):
-        """From a row's context menu, by keyboard: the menu ignores a click that comes at once."""
+        """From a row's context menu."""
         self.row(title).click(button="right")
+        self.from_menu(entry)
+
+    def from_menu(self, entry):
+        """By keyboard: a menu ignores a click that comes at once."""
         item = self.page.get_by_role("menuitem", name=entry, exact=True)
         item.hover()
         expect(item).to_be_focused()
@@ -133,6 +141,21 @@ class Window:
         box.fill(text)
         box.press("Enter")
         expect(box).to_be_hidden()
+
+    def answer(self, question, text):
+        """Answer an input box that another may follow."""
+        widget = self.page.locator(".quick-input-widget")
+        expect(widget.get_by_text(question)).to_be_visible()
+        widget.locator(".quick-input-box input").fill(text)
+        widget.locator(".quick-input-box input").press("Enter")
+
+    def select(self, *labels):
+        """Tick these in a list that takes several, and accept it."""
+        widget = self.page.locator(".quick-input-widget")
+        for label in labels:
+            widget.locator(".label-name").get_by_text(label, exact=True).click()
+        expect(widget.locator(".quick-input-count")).to_have_text(f"{len(labels)} Selected")
+        widget.get_by_role("button", name="OK").click()
 
     def confirm(self, button):
         self.dialog.get_by_role("button", name=button, exact=True).click()

@@ -7,15 +7,20 @@ import { pickOperation, redoLast, undoLast } from "./changes/undo";
 import type { Chats } from "./chat/chats";
 import { mentionFiles, quoteSelection, type Selections, showNearest } from "./chat/quoting";
 import { complain } from "./dialogs";
+import { redact, rewrite } from "./rewriting/rewrite";
 import type { Keys } from "./server/keys";
 import type { Restarts } from "./server/restarting";
+import { askAuthor, blameLine, type Clicked } from "./sharing/blame";
+import { pull, push, takeOffRemote } from "./sharing/remotes";
 import type { Catalog } from "./threads/catalog";
 import { archive, erase, rename, repair } from "./threads/editing";
 import { pickFolder } from "./threads/folders";
 import { fork } from "./threads/forking";
 import type { Entry } from "./threads/listing";
 import { pickThread } from "./threads/picking";
-import { merge, openFolder, showChanges, update } from "./workspaces/actions";
+import type { Comparisons } from "./tries/comparisons";
+import { openFolder, showChanges, update } from "./workspaces/actions";
+import { merge } from "./workspaces/merging";
 import { goOnInProject, removeWorkspace } from "./workspaces/removal";
 import { workspaceIn } from "./workspaces/workspace";
 
@@ -23,6 +28,7 @@ import { workspaceIn } from "./workspaces/workspace";
 export interface Parts {
   catalog: Catalog;
   chats: Chats;
+  comparisons: Comparisons;
   selections: Selections;
   keys: Keys;
   restarts: Restarts;
@@ -37,6 +43,7 @@ const any = () => true;
 const isCurrent = (entry: Entry) => !entry.archived;
 const isArchived = (entry: Entry) => entry.archived;
 const hasFiles = ({ thread }: Entry) => workspaceIn(thread)?.status === "active";
+const canMerge = (entry: Entry) => hasFiles(entry) || Boolean(entry.parentId);
 const lostFiles = (entry: Entry) => Boolean(workspaceIn(entry.thread)) && !hasFiles(entry);
 const ownsFiles = ({ thread }: Entry) => (thread.workspaceFork?.status ?? "removed") !== "removed";
 
@@ -54,7 +61,7 @@ export function registerCommands(parts: Parts): vscode.Disposable[] {
 }
 
 function windowCommands(parts: Parts): Record<string, Command> {
-  const { catalog, chats, selections, keys, restarts, log } = parts;
+  const { catalog, chats, comparisons, selections, keys, restarts, log } = parts;
   const { call } = catalog.server;
   return {
     async newThread() {
@@ -69,6 +76,10 @@ function windowCommands(parts: Parts): Record<string, Command> {
     quoteSelection: () => quoteSelection(chats, selections),
     mentionFile: (one?: vscode.Uri, all?: unknown) =>
       mentionFiles(chats, Array.isArray(all) ? all : one ? [one] : []),
+    showTries: (row?: Entry) => comparisons.pick(row?.thread?.id),
+    blame: (clicked?: Clicked) => blameLine(call, clicked),
+    why: (clicked?: Clicked) => askAuthor(call, chats, clicked),
+    pullAny: () => pull(call),
     refresh: () => catalog.reload(),
     showMore: () => catalog.showMore(),
     setKey: async (providerId?: string, variable?: string) =>
@@ -82,7 +93,7 @@ function windowCommands(parts: Parts): Record<string, Command> {
 }
 
 /** Each acts on the thread that it is given, or on the active chat's, or on one that is picked. */
-function threadCommands({ catalog, chats }: Parts): Record<string, Command> {
+function threadCommands({ catalog, chats, comparisons }: Parts): Record<string, Command> {
   const { call } = catalog.server;
 
   function onThread(
@@ -118,7 +129,13 @@ function threadCommands({ catalog, chats }: Parts): Record<string, Command> {
     redo: onThread(isCurrent, redoLast),
     operations: onThread(isCurrent, pickOperation),
     showChanges: onThread(hasFiles, showChanges),
-    merge: onThread(hasFiles, merge),
+    merge: onThread(canMerge, merge),
+    try: onThread(isCurrent, (_, thread) => comparisons.start(thread)),
+    rewrite: onThread(any, (_, thread) => rewrite(catalog, thread)),
+    redact: onThread(any, redact),
+    push: onThread(any, push),
+    pull: onThread(any, pull),
+    takeOffRemote: onThread(any, takeOffRemote),
     update: onThread(hasFiles, update),
     openFolder: onThread(hasFiles, (_, thread) => openFolder(thread)),
     removeWorkspace: onThread(ownsFiles, removeWorkspace),

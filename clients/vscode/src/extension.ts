@@ -13,6 +13,7 @@ import { Restarts } from "./server/restarting";
 import { Server } from "./server/server";
 import { Catalog } from "./threads/catalog";
 import { ThreadTree } from "./threads/tree";
+import { Comparisons } from "./tries/comparisons";
 
 let running: Server | undefined;
 
@@ -24,13 +25,14 @@ export function activate(context: vscode.ExtensionContext): void {
   const catalog = new Catalog(server);
   const tree = new ThreadTree(catalog);
   const selections = new Selections();
-  const chats = new Chats(server, selections, context);
+  const chats = new Chats(server, catalog, selections, context);
+  const comparisons = new Comparisons(server, context.extensionUri);
   const { commands, window, workspace } = vscode;
   context.subscriptions.push(
     log,
     tree,
     ...selections.watch(),
-    ...registerCommands({ catalog, chats, selections, keys, restarts, log }),
+    ...registerCommands({ catalog, chats, comparisons, selections, keys, restarts, log }),
     chats.onActivate((threadId) => tree.select(threadId)),
     server.onState((state) => commands.executeCommand("setContext", "threadfork.server", state)),
     server.onNotification(

@@ -16,6 +16,10 @@ export const RELOAD_DELAY_MS = 50;
 export const SEARCH_DELAY_MS = 150;
 export const TITLE_CHARS = 60;
 export const FILES_IN_DIALOG = 12;
+export const SUMMARY_CHARS_IN_DIALOG = 400;
+export const COMPARISONS_LISTED = 100;
+/** The server's bound for the tries of one prompt. */
+export const MOST_TRIES = 16;
 export const HUNK_LINES_IN_DIALOG = 15;
 /** Of the versions of files that open diffs and merges show. */
 export const HELD_BYTES = 128 * 2 ** 20;

@@ -6,6 +6,7 @@ import { isRunning } from "../src/chat/state";
 import { ask, listen, tell } from "./host";
 import { Store } from "./state/store";
 import { Writing } from "./state/writing";
+import { RunningAgents, SubAgents } from "./views/agents";
 import { ApprovalCard } from "./views/approval";
 import { Background } from "./views/background";
 import { Composer, focusComposer } from "./views/composer";
@@ -33,11 +34,12 @@ function Chat() {
   const [approval] = chat.approvals;
   const form = approval && formOf(approval);
   return (
-    <>
+    <SubAgents.Provider value={chat.agents}>
       <Header chat={chat} />
       <Transcript store={store} chat={chat} />
       <div class={approval ? "dock column asking" : "dock column"}>
         <Progress store={store} chat={chat} />
+        <RunningAgents chat={chat} />
         <Background commands={chat.background} />
         <Notices store={store} chat={chat} />
         <Goal chat={chat} />
@@ -53,7 +55,7 @@ function Chat() {
         )}
         <Composer store={store} chat={chat} />
       </div>
-    </>
+    </SubAgents.Provider>
   );
 }
 

@@ -39,22 +39,29 @@ export async function preview(
   const hunks = conflictDetails.flatMap(({ path, hunks }) =>
     `In ${path}: ${hunks.trimEnd()}`.split(/\r?\n/),
   );
-  const describe = (shown: typeof some) =>
-    [
-      ...wording.notes,
-      ...warnings.map((warning) => `Warning: ${warning}`),
-      files.length && [wording.files, ...shown(changes)].join("\n"),
-      conflicts.length && [wording.conflicts, ...shown(conflicts)].join("\n"),
-      shown(hunks, HUNK_LINES_IN_DIALOG).join("\n"),
-    ]
-      .filter(Boolean)
-      .join("\n\n");
+  const paragraphs = (shown: typeof some) => [
+    ...wording.notes,
+    ...warnings.map((warning) => `Warning: ${warning}`),
+    ...listOf(wording.files, shown(changes)),
+    ...listOf(wording.conflicts, shown(conflicts)),
+    shown(hunks, HUNK_LINES_IN_DIALOG).join("\n"),
+  ];
+  return chooseAfter(wording.question, paragraphs, choices);
+}
+
+/** Asks a question below some paragraphs. Lists that pass through `shown` are cut to fit. */
+export async function chooseAfter(
+  question: string,
+  paragraphs: (shown: typeof some) => (string | boolean)[],
+  choices: string[],
+): Promise<string | undefined> {
+  const describe = (shown: typeof some) => paragraphs(shown).filter(Boolean).join("\n\n");
   const [short, whole] = [describe(some), describe((lines) => lines)];
   const more = short === whole ? [] : [SHOW_ALL];
   for (;;) {
-    const choice = await choose(wording.question, short, ...choices, ...more);
+    const choice = await choose(question, short, ...choices, ...more);
     if (choice !== SHOW_ALL) return choice;
-    await showText("Preview.txt", `${wording.question}\n\n${whole}\n`);
+    await showText("Preview.txt", `${question}\n\n${whole}\n`);
     if (!(await inform("Nothing is changed yet.", "Back to the Question"))) return undefined;
   }
 }
@@ -77,6 +84,11 @@ export async function saveFirst(paths: string[]): Promise<boolean> {
 
 export function count(number: number, noun: string): string {
   return `${number} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/** A paragraph of lines below a heading, or none if there are no lines. */
+export function listOf(heading: string, lines: string[]): string[] {
+  return lines.length ? [[heading, ...lines].join("\n")] : [];
 }
 
 export function some(lines: string[], most = FILES_IN_DIALOG): string[] {

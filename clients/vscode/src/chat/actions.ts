@@ -53,6 +53,7 @@ export function actionsFor(session: Session, { call, open }: Surroundings): Acti
     findFiles: (query) => findFiles(call, cwd(), query).catch(() => []),
     isFile: (target) => isFile(cwd(), target),
     openFile: (target) => openFile(cwd(), target),
+    openThread: (id) => void open(id),
     complain: (text) => session.report(text),
 
     dismiss(text) {

@@ -4,6 +4,7 @@ import type {
   AcceptWithRule,
   ApprovalDecision,
   Checkpoint,
+  FileChangeItem,
   RequestId,
   ServerNotification,
   ServerRequest,
@@ -29,6 +30,15 @@ export type Answer = ApprovalDecision | AcceptWithRule | { values: Record<string
 
 export type GoalChange = "set" | "pause" | "resume" | "clear";
 
+/** A thread that the chat's model has started, or that one of those has. */
+export interface SubAgent {
+  id: string;
+  title: string;
+  isRunning: boolean;
+  /** Those that its approvals may be about. */
+  patches: FileChangeItem[];
+}
+
 /** With neither cut, the fork is at the thread's end. */
 export interface ForkChoice {
   lastTurnId?: string;
@@ -44,6 +54,8 @@ export const PAGE_COMMANDS = [
   "repair",
   "showDiff",
   "operations",
+  "rewrite",
+  "try",
   "showChanges",
   "merge",
   "update",
@@ -90,6 +102,7 @@ export interface ChatState {
   planning: boolean;
   goal: ThreadGoal | null;
   approvals: Approval[];
+  agents: SubAgent[];
   background: ThreadBackgroundTerminal[];
   notices: Notice[];
   /** Why there is no server, for as long as there is none. */
@@ -121,6 +134,7 @@ export interface Actions {
   rewind(turnId: string): Promise<boolean>;
   run(command: PageCommand): Promise<void>;
   openParent(): Promise<void>;
+  openThread(threadId: string): void;
   /** The paths, from the thread's folder, that best fit what follows an `@`. */
   findFiles(query: string): Promise<string[]>;
   /** A target is a path from the thread's folder, which may end in a line: `a.py:3`, `a.py#L3`. */

@@ -3,13 +3,16 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import type { ServerNotification } from "@protocol";
+import { OpenApprovals } from "../agents/family";
 import { complain, offer, warn } from "../dialogs";
 import { POLL_MS } from "../limits";
 import { isRefusal } from "../server/refusal";
 import { runningIn } from "../server/restarting";
 import type { Server } from "../server/server";
+import type { Catalog } from "../threads/catalog";
 import { projectOf } from "../threads/folders";
 import { awaited, isWaiting } from "../threads/rows";
 import { titleOf } from "../threads/titles";
@@ -27,10 +30,12 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
   private readonly chats = new Set<Chat>();
   private readonly activations = new vscode.EventEmitter<string>();
   private readonly drafts: Drafts;
+  private readonly approvals = new OpenApprovals();
   readonly onActivate = this.activations.event;
 
   constructor(
     private readonly server: Server,
+    private readonly catalog: Catalog,
     private readonly selections: Selections,
     private readonly context: vscode.ExtensionContext,
   ) {
@@ -38,6 +43,12 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
     server.onNotification((event) => this.route(event));
     server.onApproval((approval) => this.find(approval.params.threadId)?.session.ask(approval));
     server.onState(() => this.chats.forEach((chat) => chat.session.follow()));
+    server.onApproval((approval) => {
+      this.approvals.add(approval);
+      this.showAgents();
+    });
+    server.onState(() => this.approvals.clear());
+    catalog.onChange(() => this.showAgents());
     selections.onChange((selection) => this.chats.forEach((c) => c.session.set({ selection })));
   }
 
@@ -105,7 +116,27 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
     announce();
     session.set({ selection: this.selections.place });
     session.follow();
+    this.showAgents();
     return chat;
+  }
+
+  /** Gives each chat its thread's sub-agents, and what they ask. */
+  private showAgents(): void {
+    for (const { session } of this.chats) {
+      const member = this.catalog.families.members.get(session.threadId ?? "");
+      const { agents, approvals } = this.approvals.below(member);
+      if (!isDeepStrictEqual(agents, session.state.agents)) session.set({ agents });
+      for (const each of approvals) if (!session.state.approvals.includes(each)) session.ask(each);
+    }
+  }
+
+  /** Whether a chat on screen has this thread's approvals. */
+  private shows(threadId: string): boolean {
+    return [...this.chats].some(
+      ({ panel, session }) =>
+        panel.visible &&
+        (session.threadId === threadId || session.state.agents.some(({ id }) => id === threadId)),
+    );
   }
 
   /** Gives a new chat a draft whose tab was closed before it had a thread, or whose thread is gone. */
@@ -145,7 +176,10 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
     const { method, params } = event;
     const chat = this.find("threadId" in params ? params.threadId : undefined);
     chat?.session.hear(event);
+    this.approvals.hear(event);
     switch (method) {
+      case "serverRequest/resolved": // a sub-agent's request is in its parent's chat too
+        return this.chats.forEach((each) => each !== chat && each.session.hear(event));
       case "turn/started":
         if (chat?.panel.active) this.activations.fire(params.threadId);
         break;
@@ -168,7 +202,8 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
   /** Every client hears that a thread waits. The server repeats the request when its chat opens. */
   private async prompt(threadId: string): Promise<void> {
     const { thread } = await this.server.call("thread/read", { threadId });
-    if (!isWaiting(thread) || this.find(threadId)?.panel.visible) return;
+    await this.catalog.loading; // which tells whose sub-agent it is
+    if (!isWaiting(thread) || this.shows(threadId)) return;
     offer(`"${titleOf(thread)}" needs your ${awaited(thread)}.`, {
       Show: () => this.open(threadId),
     });

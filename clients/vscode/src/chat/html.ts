@@ -1,9 +1,9 @@
-/** A chat's page. It holds no text of a thread's: the script gets that as data. */
+/** The page of a chat, or of some tries. It holds no text of a thread's: the script gets that as data. */
 
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 
-export function pageHtml(webview: vscode.Webview, assets: vscode.Uri): string {
+export function pageHtml(webview: vscode.Webview, assets: vscode.Uri, script = "chat.js"): string {
   const nonce = randomUUID();
   const address = (name: string) => webview.asWebviewUri(vscode.Uri.joinPath(assets, name));
   const policy = [
@@ -24,6 +24,6 @@ export function pageHtml(webview: vscode.Webview, assets: vscode.Uri): string {
     <meta name="viewport" content="width=device-width, initial-scale=1">
     <link rel="stylesheet" href="${address("style.css")}">
   </head>
-  <body><div id="chat"></div><script nonce="${nonce}" src="${address("chat.js")}"></script></body>
+  <body><div id="chat"></div><script nonce="${nonce}" src="${address(script)}"></script></body>
 </html>`;
 }

@@ -37,6 +37,7 @@ export const NO_THREAD = {
   usage: null,
   planning: false,
   goal: null,
+  agents: [],
   ...UNLOADED,
 } satisfies Changes;
 

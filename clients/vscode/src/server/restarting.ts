@@ -5,6 +5,7 @@ import { some } from "../changes/preview";
 import { confirm, offer } from "../dialogs";
 import { HUNG_AFTER_MS, POLL_MS } from "../limits";
 import { titleOf } from "../threads/titles";
+import { hasEnded } from "../tries/state";
 import type { Call } from "./connection";
 import type { Server } from "./server";
 
@@ -16,9 +17,15 @@ export async function runningIn(call: Call, threadId: string): Promise<string[]>
   const { thread } = await call("thread/read", { threadId });
   const listing = call("thread/backgroundTerminals/list", { threadId });
   const commands = (await listing.catch(() => null))?.data ?? [];
+  const agents = await call("thread/list", { ancestorThreadId: threadId, limit: 1000 });
+  const running = [thread, ...agents.data].filter(({ status }) => status.type === "active");
   const title = `"${titleOf(thread)}"`;
+  // A try is idle during its check, and may get another turn.
+  const tried = thread.workspaceFork && (await call("try/list", { threadId, limit: 1 })).data[0];
+  const isTrying = tried?.tries.some((each) => each.threadId === threadId && !hasEnded(each));
   return [
-    ...(thread.status.type === "active" ? [`The running turn of ${title}`] : []),
+    ...running.map((each) => `The running turn of "${titleOf(each)}"`),
+    ...(isTrying && !running.length ? [`The check of ${title}`] : []),
     ...commands.map(({ command }) => `A command of ${title}: ${command.split("\n")[0]}`),
   ];
 }
@@ -67,7 +74,8 @@ export class Restarts {
     if (state !== "running") return [];
     async function list(): Promise<string[]> {
       const { data } = await call("thread/loaded/list", {});
-      return (await Promise.all(data.map((id) => runningIn(call, id).catch(() => [])))).flat();
+      const work = await Promise.all(data.map((id) => runningIn(call, id).catch(() => [])));
+      return [...new Set(work.flat())]; // a sub-agent's turn is also its parent's work
     }
     const unknown = ["Whatever the server is running. It does not answer."];
     return Promise.race([list().catch(() => []), setTimeout(HUNG_AFTER_MS, unknown)]);

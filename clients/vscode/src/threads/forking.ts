@@ -86,7 +86,7 @@ async function modelForWholeContext(
  * Confines a fork that inherited full access, unless the user or their config wants that.
  * Only the fork itself can tell: it has the sandbox that its parent had at the cut.
  */
-async function confineUnlessChosen(call: Call, threadId: string): Promise<void> {
+export async function confineUnlessChosen(call: Call, threadId: string): Promise<void> {
   const { config } = await call("config/read", {});
   if (config.sandbox_mode === "danger-full-access") return;
   const confine = { title: "Confine", isCloseAffordance: true };

@@ -20,13 +20,25 @@ export interface Listing {
   places: string[];
 }
 
+/** Unless it is asked for both, the server leaves sub-agents out. */
+const ALL_KINDS = ["vscode", "subAgent"];
+
 export const NOTHING: Listing = { entries: [], more: false, places: [] };
 
 export async function listThreads(call: Call, folders: string[], most: number): Promise<Listing> {
   if (!folders.length) return NOTHING;
   const places = await withWorkspaces(call, folders);
-  const { entries, more } = await select(call, { cwd: places, subfolders: true }, most);
-  return { entries: await withAncestors(call, entries), more, places };
+  // One list for each kind, or the sub-agents of one thread could crowd out all the others.
+  const lists = await Promise.all(
+    ALL_KINDS.map((kind) =>
+      select(call, { cwd: places, subfolders: true, sourceKinds: [kind] }, most),
+    ),
+  );
+  const entries = await withAncestors(
+    call,
+    lists.flatMap((list) => list.entries),
+  );
+  return { entries, more: lists.some((list) => list.more), places };
 }
 
 /** The listing with one thread read again. It is added if it is new, or was too old to be listed. */
@@ -49,7 +61,12 @@ export async function searchThreads(
 ): Promise<(Entry & { snippet?: string })[]> {
   const params = { searchTerm, cwd, subfolders: true, distinct: true, limit: SEARCH_HITS };
   const pages = [false, true].map(async (archived) => {
-    const { data } = await call("thread/search", { ...params, archived, sortKey: "updated_at" });
+    const { data } = await call("thread/search", {
+      ...params,
+      sourceKinds: ALL_KINDS,
+      archived,
+      sortKey: "updated_at",
+    });
     return data.map(({ thread, snippet, turnId }) => ({
       ...entryOf(thread, archived),
       snippet: turnId ? snippet : undefined,
@@ -59,7 +76,11 @@ export async function searchThreads(
 }
 
 export async function isArchived(call: Call, threadId: string): Promise<boolean> {
-  const archive = await call("thread/list", { includedThreadIds: [threadId], archived: true });
+  const archive = await call("thread/list", {
+    includedThreadIds: [threadId],
+    sourceKinds: ALL_KINDS,
+    archived: true,
+  });
   return archive.data.length > 0;
 }
 
@@ -70,7 +91,7 @@ export function within(folder: string, path: string): string | undefined {
 }
 
 function entryOf(thread: Thread, archived: boolean): Entry {
-  return { thread, archived, parentId: thread.forkedFromId ?? null };
+  return { thread, archived, parentId: thread.parentThreadId ?? thread.forkedFromId ?? null };
 }
 
 async function select(call: Call, filter: ThreadListParams, most: number) {
@@ -80,7 +101,14 @@ async function select(call: Call, filter: ThreadListParams, most: number) {
     let cursor: string | null | undefined;
     let limit = most;
     do {
-      const params = { ...filter, archived, cursor, limit, sortKey: "updated_at" as const };
+      const params = {
+        sourceKinds: ALL_KINDS,
+        ...filter,
+        archived,
+        cursor,
+        limit,
+        sortKey: "updated_at" as const,
+      };
       const page = await call("thread/list", params);
       for (const thread of page.data) found.set(thread.id, entryOf(thread, archived));
       cursor = page.nextCursor;
@@ -129,7 +157,7 @@ async function withAncestors(call: Call, listed: Entry[]): Promise<Entry[]> {
     if (!parentId || known.has(parentId)) continue;
     if (!parents.has(thread.id)) {
       for (const node of (await call("thread/tree", { threadId: thread.id })).data) {
-        parents.set(node.id, node.forkedFromId);
+        parents.set(node.id, node.parentThreadId ?? node.forkedFromId);
         if (node.deleted) deleted.add(node.id);
       }
     }

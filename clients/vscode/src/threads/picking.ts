@@ -77,7 +77,8 @@ function listed(catalog: Catalog, fits: (entry: Entry) => boolean): Choice[] {
 
 function choiceOf({ families }: Catalog, entry: Entry): Choice {
   const parent = families.members.get(entry.parentId ?? "");
-  const origin = parent ? [`fork of ${titleOf(parent.thread)}`] : [];
+  const tie = entry.thread.parentThreadId ? "started by" : "fork of";
+  const origin = parent ? [`${tie} ${titleOf(parent.thread)}`] : [];
   const description = plain([...origin, ...factsOf(entry)].join(" · "));
   return { id: entry.thread.id, label: plain(titleOf(entry.thread)), description };
 }

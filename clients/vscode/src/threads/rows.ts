@@ -21,6 +21,7 @@ export function threadRow(member: Member): vscode.TreeItem {
   row.contextValue = [
     "thread",
     archived ? "archived" : "current",
+    member.parentId && "fork",
     files && (files === "active" ? "workspace" : "filesGone"),
     thread.workspaceFork && files !== "removed" && "removable",
   ]
@@ -47,6 +48,7 @@ export function factsOf(entry: Entry): string[] {
   const { status, cwd } = entry.thread;
   const subfolder = within(workspaceIn(entry.thread)?.path ?? projectOf(cwd) ?? cwd, cwd);
   return [
+    !!entry.thread.parentThreadId && "sub-agent",
     status.type === "active" &&
       (isWaiting(entry.thread) ? `needs ${awaited(entry.thread)}` : "running"),
     status.type === "systemError" && "failed",
@@ -72,6 +74,7 @@ function iconOf(entry: Entry): vscode.ThemeIcon {
   if (status.type === "active") return icon("loading~spin");
   if (status.type === "systemError") return icon("error", "list.errorForeground");
   if (entry.archived) return icon("archive", "disabledForeground");
+  if (entry.thread.parentThreadId) return icon("hubot");
   if (workspaceFork?.status === "active") return icon("git-branch", "charts.green");
   if (workspaceFork) return icon("git-branch", "disabledForeground");
   return icon(forkedFromId ? "repo-forked" : "comment-discussion");

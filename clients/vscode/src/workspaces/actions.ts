@@ -14,12 +14,8 @@ import { isRefusal } from "../server/refusal";
 import { titleOf } from "../threads/titles";
 import { workspaceIn } from "./workspace";
 
-const BRING_BACK = "Bring Back Dropped Work";
-const UPDATE = "Update from Source";
-const RUNNING = "Its turn is still running, so its work may be half done.";
-
 /** For each fork whose changes were opened, the token that merges just those. */
-const reviewed = new Map<string, string | undefined>();
+export const reviewed = new Map<string, string | undefined>();
 
 export async function showChanges(call: Call, thread: Thread): Promise<void> {
   const root = workspaceOf(thread).path;
@@ -33,53 +29,6 @@ export async function showChanges(call: Call, thread: Thread): Promise<void> {
   await showDiff(`"${titleOf(thread)}"`, root, diff, (path, when) =>
     when === "before" ? baseUri(threadId, root, path) : fileUri(join(root, path)),
   );
-}
-
-/** Lists what a merge would change, asks, and merges exactly that. */
-export async function merge(call: Call, thread: Thread): Promise<void> {
-  const { path, sourcePath } = workspaceOf(thread);
-  const title = `"${titleOf(thread)}"`;
-
-  async function attempt(params: { dryRun?: boolean; expected?: string; again: boolean }) {
-    const merging = call("thread/workspace/merge", { threadId: thread.id, ...params });
-    const result = await whileShowing("Merging", merging);
-    const warnings = result.warnings.map((text) => text.replace("`again`", `"${BRING_BACK}"`));
-    return { ...result, warnings };
-  }
-
-  async function ask(again: boolean, seen: string | undefined): Promise<void> {
-    if (!(await saveFirst([path, sourcePath]))) return;
-    const listed = await attempt({ dryRun: true, again });
-    const { files, dropped, token } = listed;
-    const wording = {
-      question: `Merge ${title} back?`,
-      notes: [!!seen && seen !== token && STALE, thread.status.type === "active" && RUNNING],
-      files: `These change in ${sourcePath}, and nothing is committed:`,
-      conflicts: `These conflict. "${UPDATE}" lets you resolve them in the fork:`,
-    };
-    if (listed.status === "conflict") {
-      const refused = { ...wording, question: `${title} cannot be merged back yet.`, notes: [] };
-      if (await preview(refused, { ...listed, files: [] }, [UPDATE])) await update(call, thread);
-      return;
-    }
-    const choices = [...(files.length ? ["Merge"] : []), ...(dropped.length ? [BRING_BACK] : [])];
-    if (!choices.length) return report(`${title} has nothing to merge.`, listed.warnings, []);
-    const choice = await preview(wording, listed, choices);
-    if (!choice) return;
-    if (choice === BRING_BACK) return ask(true, undefined);
-    try {
-      const done = await attempt({ expected: token, again });
-      if (done.status === "conflict") return ask(again, token);
-      reviewed.delete(thread.id);
-      const text = `Merged ${count(done.files.length, "file")} from ${title}.`;
-      report(text, done.warnings, listed.warnings, undoing(call, thread, done.operationId));
-    } catch (error) {
-      if (!isRefusal(error, "workspace-changed")) throw error;
-      return ask(again, token);
-    }
-  }
-
-  await ask(false, reviewed.get(thread.id)).catch((error) => leadToConflicts(thread, error));
 }
 
 /** Lists what the source's present files would change in the fork, asks, and brings them in. */
@@ -125,7 +74,7 @@ export async function update(call: Call, thread: Thread): Promise<void> {
 }
 
 /** Offers the files that an earlier update left unresolved, if that is why the server refused. */
-async function leadToConflicts(thread: Thread, error: unknown): Promise<void> {
+export async function leadToConflicts(thread: Thread, error: unknown): Promise<void> {
   if (!isRefusal(error, "unresolved-conflicts")) throw error;
   const workspace = workspaceOf(thread);
   const { paths } = error;
@@ -136,13 +85,18 @@ async function leadToConflicts(thread: Thread, error: unknown): Promise<void> {
   await resolve(paths, (path) => openUpdated(thread, workspace, path));
 }
 
-/** Says how a merge or an update ended, with each warning that was not `shown` already. */
-function report(text: string, warnings: string[], shown: string[], offers: Offers = {}): void {
+/** Says how a merge, an update, a push or a pull ended, with each warning that was not `shown` already. */
+export function report(
+  text: string,
+  warnings: string[],
+  shown: string[],
+  offers: Offers = {},
+): void {
   for (const warning of warnings) if (!shown.includes(warning)) void warn(`Warning: ${warning}`);
   offer(text, offers);
 }
 
-function undoing(call: Call, thread: Thread, operationId: string | null): Offers {
+export function undoing(call: Call, thread: Thread, operationId: string | null): Offers {
   return { Undo: !!operationId && (() => undo(call, thread, operationId)) };
 }
 

@@ -1,7 +1,7 @@
 /** Removing a fork's files, with all that this costs said first, and going on without them. */
 
 import type { Thread, ThreadWorkspaceStatusResponse } from "@protocol";
-import { count, saveFirst, some, STALE } from "../changes/preview";
+import { count, listOf, saveFirst, some, STALE } from "../changes/preview";
 import { confirm, inform, tell, whileShowing } from "../dialogs";
 import type { Call } from "../server/connection";
 import { isRefusal } from "../server/refusal";
@@ -59,7 +59,7 @@ export function unmergedIn({ unmerged, workspaceFork }: ThreadWorkspaceStatusRes
   const source = workspaceFork.sourcePath;
   if (!unmerged)
     return [`Its files cannot be compared with ${source}, so it may have unmerged work.`];
-  return listOf(`It has work that is not merged into ${source}:`, unmerged);
+  return listOf(`It has work that is not merged into ${source}:`, some(unmerged));
 }
 
 async function lossesOf(call: Call, status: ThreadWorkspaceStatusResponse): Promise<string[]> {
@@ -76,22 +76,18 @@ async function lossesOf(call: Call, status: ThreadWorkspaceStatusResponse): Prom
   const unmerged = unmergedIn(status);
   return [
     ...unmerged,
-    ...listOf("Ignored files are in no merge:", ignored),
+    ...listOf("Ignored files are in no merge:", some(ignored)),
     ...(unmerged.length || ignored.length ? ["These are set aside, and you are told where."] : []),
     ...listOf(
       `${count(sharedBy.length, "other thread")} will lose these files too, and can go on in the project:`,
-      await titles(sharedBy),
+      some(await titles(sharedBy)),
     ),
     ...listOf(
       `The forks that were made from these files will merge into ${workspaceFork.sourcePath}:`,
-      await titles(forks.map(({ id }) => id)),
+      some(await titles(forks.map(({ id }) => id))),
     ),
     ...(busy
       ? [`It is in use: ${busy.replace(/(remove with )?`force`/, `choose "${FORCE}"`)}`]
       : []),
   ];
-}
-
-function listOf(heading: string, lines: string[]): string[] {
-  return lines.length ? [[heading, ...some(lines)].join("\n")] : [];
 }

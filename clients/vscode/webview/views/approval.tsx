@@ -7,6 +7,7 @@ import type { Answer, Approval, ChatState } from "../../src/chat/bridge";
 import { APPROVAL_DELAY_MS } from "../../src/limits";
 import { ask } from "../host";
 import { literal, script } from "../text/terminal";
+import { Asker } from "./agents";
 import { Icon } from "./buttons";
 import { FileChanges } from "./changes";
 import { focusComposer } from "./composer";
@@ -37,6 +38,7 @@ export function ApprovalCard(props: Props) {
     ([each]) => each !== "acceptForSession" || offersSession(approval),
   );
   const rule = "command" in approval.params && approval.params.proposedExecpolicyAmendment;
+  const asker = chat.agents.find(({ id }) => id === approval.params.threadId);
   const isSeen = useSeen(chat.visible);
   const [details, hasMore] = useOverflow();
 
@@ -54,9 +56,10 @@ export function ApprovalCard(props: Props) {
         {chat.approvals.length > 1 && <span class="tag">1 of {chat.approvals.length}</span>}
         {hasMore && <span class="tag more-below">Scroll for the rest</span>}
       </div>
+      {asker && <Asker agent={asker} />}
       <div class="details" ref={details} tabIndex={0}>
         <div>
-          <Details {...props} />
+          <Details {...props} items={asker?.patches ?? props.items} />
         </div>
       </div>
       <div class="choices">

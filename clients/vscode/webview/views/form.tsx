@@ -6,6 +6,7 @@ import type { Answer, ChatState } from "../../src/chat/bridge";
 import { faultIn, type Field, type Form, type Values, valuesOf } from "../../src/chat/forms";
 import { ask } from "../host";
 import { literal } from "../text/terminal";
+import { Asker } from "./agents";
 import { useSeen } from "./approval";
 import { Icon } from "./buttons";
 import { focusComposer } from "./composer";
@@ -13,6 +14,8 @@ import { focusComposer } from "./composer";
 export function FormCard({ id, form, chat }: { id: RequestId; form: Form; chat: ChatState }) {
   const [entered, setEntered] = useState<Values>({});
   const [isTried, setTried] = useState(false);
+  const asked = chat.approvals.find((each) => each.id === id);
+  const asker = chat.agents.find((each) => each.id === asked?.params.threadId);
   const isSeen = useSeen(chat.visible);
   const values = valuesOf(form.fields, entered);
   const fault = faultIn(form.fields, values);
@@ -30,6 +33,7 @@ export function FormCard({ id, form, chat }: { id: RequestId; form: Form; chat: 
         <Icon name="question" /> <span role="alert">{literal(form.title)}</span>
         {chat.approvals.length > 1 && <span class="tag">1 of {chat.approvals.length}</span>}
       </div>
+      {asker && <Asker agent={asker} />}
       <div class="details">
         <div>
           {form.message && <p class="reason">{literal(form.message)}</p>}

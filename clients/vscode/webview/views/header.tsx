@@ -38,6 +38,11 @@ export function Header({ chat }: { chat: ChatState }) {
               tool("removeWorkspace", "trash", "Remove its files", true)}
           </>
         )}
+        {workspace?.status !== "active" &&
+          (chat.thread.forkedFromId || chat.thread.parentThreadId) &&
+          tool("merge", "git-merge", "Merge back")}
+        {tool("try", "beaker", "Try in several forks", true)}
+        {tool("rewrite", "list-selection", "Rewrite history", true)}
         {tool("showDiff", "diff", "Diff of all turns", true)}
         {tool("operations", "history", "Undo or redo", true)}
         {tool("rename", "edit", "Rename", true)}

@@ -12,6 +12,7 @@ import { faultOf, labelOf } from "../state/words";
 import { FileLink } from "../text/link";
 import { Markdown } from "../text/markdown";
 import { literal, readable, script } from "../text/terminal";
+import { AgentCall } from "./agents";
 import { Picture } from "./attachments";
 import { Icon } from "./buttons";
 import { FileChanges } from "./changes";
@@ -39,6 +40,8 @@ export function Item({ item, cwd, live }: { item: ThreadItem; cwd: string; live:
     case "mcpToolCall":
     case "dynamicToolCall":
       return <ToolCall item={item} running={running} />;
+    case "collabAgentToolCall":
+      return <AgentCall item={item} running={running} />;
     case "contextCompaction":
       return <Compaction id={item.id} running={running} />;
     case "imageView":
