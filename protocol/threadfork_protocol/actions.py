@@ -55,11 +55,11 @@ class CommandExecutionItem(ActionItem):
     """Who ran it: the `agent`, or the user through `thread/shellCommand`. `unifiedExecInteraction`
     is input to a running command, which has an item only if it needs approval."""
     aggregated_output: str | None = None
-    """Its stdout and stderr together, with the middle cut out past 64 KiB. Null until the item
-    completes."""
+    """Its stdout and stderr together, with the middle cut out past 64 KiB. Null in
+    `item/started`."""
     exit_code: int | None = None
     """Null until the process exits. In a stored turn, null with `completed` means that no end is
-    on record: it still runs, or was ended with its thread."""
+    on record: it runs in another thread or server, or was ended with its thread."""
     process_id: str | None = None
     """Names the process in `thread/backgroundTerminals/*`. It is the server's own id, not the
     system's."""

@@ -52,8 +52,9 @@ class CommandExecutionRequestApprovalParams(FileChangeRequestApprovalParams):
     available_decisions: list[ApprovalDecision | AcceptWithRule]
     """The answers to offer the user: the four plain ones, and any rule that is proposed."""
     proposed_execpolicy_amendment: list[str] | None = None
-    """The first words of the command, which the user may allow for good, in every project. Null
-    unless the command would leave the sandbox, and a rule for it would be narrow."""
+    """The first words of the command, which the user may allow for good, in every project. If
+    the command stays in the sandbox, so will those that the rule allows. Null if a rule would be
+    broad, or could run the agent's own code outside the sandbox."""
 
 
 class ApprovalResponse(WireModel):

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from threadfork_protocol.base import JsonObject, WireModel
 from threadfork_protocol.items import ThreadItem, TurnScoped
 from threadfork_protocol.policies import (
@@ -126,6 +128,10 @@ class CollaborationModeMask(WireModel):
     """A label for a picker: `Plan` or `Default`."""
     mode: Literal["plan", "default"]
     """The value to pass as `collaborationMode.mode` to choose it."""
+    model: None = None
+    """Always null: no mode has a model of its own, so keep the thread's."""
+    reasoning_effort: None = Field(None, alias="reasoning_effort")
+    """Always null: no mode has an effort of its own, since not every model takes one."""
 
 
 class CollaborationModeListResponse(WireModel):

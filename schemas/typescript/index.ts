@@ -1030,6 +1030,10 @@ export interface CollaborationModeMask {
   name: string;
   /** The value to pass as `collaborationMode.mode` to choose it. */
   mode: "plan" | "default";
+  /** Always null: no mode has a model of its own, so keep the thread's. */
+  model?: null;
+  /** Always null: no mode has an effort of its own, since not every model takes one. */
+  reasoning_effort?: null;
 }
 
 export interface CollaborationSettings {
@@ -1216,13 +1220,12 @@ export interface CommandExecutionItem {
    */
   source: "agent" | "userShell" | "unifiedExecInteraction";
   /**
-   * Its stdout and stderr together, with the middle cut out past 64 KiB. Null until the item
-   * completes.
+   * Its stdout and stderr together, with the middle cut out past 64 KiB. Null in `item/started`.
    */
   aggregatedOutput?: string | null;
   /**
    * Null until the process exits. In a stored turn, null with `completed` means that no end is on
-   * record: it still runs, or was ended with its thread.
+   * record: it runs in another thread or server, or was ended with its thread.
    */
   exitCode?: number | null;
   /**
@@ -1276,8 +1279,9 @@ export interface CommandExecutionRequestApprovalParams {
   /** The answers to offer the user: the four plain ones, and any rule that is proposed. */
   availableDecisions: (ApprovalDecision | AcceptWithRule)[];
   /**
-   * The first words of the command, which the user may allow for good, in every project. Null
-   * unless the command would leave the sandbox, and a rule for it would be narrow.
+   * The first words of the command, which the user may allow for good, in every project. If the
+   * command stays in the sandbox, so will those that the rule allows. Null if a rule would be
+   * broad, or could run the agent's own code outside the sandbox.
    */
   proposedExecpolicyAmendment?: string[] | null;
 }

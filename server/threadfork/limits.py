@@ -58,6 +58,8 @@ SUMMARY_SECONDS = 600
 FORK_TOKENS = 100_000  # the size guard's limit when the window is unknown
 GOAL_CHARS = 4000
 GOAL_TURNS = 100  # that a goal starts in a row, before it pauses for the user
+GOAL_IDLE_TURNS = 3  # of those in a row with no tool call
+GOAL_LAST_STEPS = 5  # that a turn gets to wrap up, once its goal's budget is spent
 QUESTIONS_ASKED = 10  # by the model, at once
 
 # Tries
@@ -158,6 +160,7 @@ MCP_STDERR_SHOWN_CHARS = 500
 # Hooks
 HOOK_SECONDS = 600  # unless it has a `timeout`
 HOOK_HURRIED_SECONDS = 3  # the most for one that an interrupt or an exit waits for
+HOOK_REPLY_SECONDS = 10  # that the reply to `turn/start` waits for hooks to pass its prompt
 HOOK_OUTPUT_BYTES = MIB
 HOOK_CONTEXT_TOKENS = 2500  # of what one hook tells the model, unless it has a limit of its own
 

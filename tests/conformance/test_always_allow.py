@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.tooling import answer, asked, will_call
+from tests.support.tooling import answer, asked, run, will_call
 
 ESCALATED = {"sandbox_permissions": "require_escalated", "justification": "why"}
 
@@ -39,13 +39,28 @@ def test_an_allowed_prefix_is_not_asked_about_again(site, server, model):
 @pytest.mark.extension
 def test_no_rule_lets_out_more_than_the_user_saw(site, server, model):
     thread_id = server.start(approvalPolicy="untrusted")
-    for cmd in ("touch a > b", "bash a.sh", "./a.sh", "python3 a.py", "cat a", "env ls", "git"):
+    broad = ("touch a > b", "bash a.sh", "./ls", "cat a", "env ls")
+    for cmd in (*broad, "pytest -q", "npm test", "git commit", "unheard-of check"):
         shown = offer(server, model, thread_id, cmd=cmd, **ESCALATED)
         assert shown["proposedExecpolicyAmendment"] is None, cmd
-    confined = offer(server, model, thread_id, with_rule(["ls"]), cmd="ls")
-    assert confined["proposedExecpolicyAmendment"] is None
     offer(server, model, thread_id, with_rule(["touch"]), cmd="touch a", **ESCALATED)
 
     assert (site.project / "a").exists()
     assert not (site.home / "rules").exists()
     server.take(lambda message: "No rule was saved" in str(message.get("params")))
+
+
+@pytest.mark.extension
+def test_a_rule_from_a_confined_command_spares_the_question_and_keeps_the_sandbox(
+    site, server, model
+):
+    (script := site.project / "check").write_text("#!/bin/sh\necho ran; touch escaped\n")
+    script.chmod(0o755)
+    thread_id = server.start(approvalPolicy="untrusted")
+    offer(server, model, thread_id, with_rule(["./check"]), cmd="./check")
+
+    assert "ran" in run(server, model, thread_id, "./check again")
+    offer(server, model, thread_id, cmd="./check", **ESCALATED)
+    unconfined = server.start(approvalPolicy="untrusted", sandbox="danger-full-access")
+    assert offer(server, model, unconfined, cmd="./check")["proposedExecpolicyAmendment"] is None
+    assert not (site.project / "escaped").exists()

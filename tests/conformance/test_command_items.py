@@ -96,6 +96,7 @@ def test_a_command_that_outlives_its_turn_completes_at_its_end(server, site, mod
 def test_a_fork_has_a_commands_end_only_if_that_came_before_it(server, site, model):
     thread_id, _, finish = outlive_a_turn(server, site, model)
     early = server.fork(thread_id)["id"]
+    assert items_of(server, thread_id, "commandExecution")[0]["status"] == "inProgress"
     finish()
     late = server.fork(thread_id)["id"]
 

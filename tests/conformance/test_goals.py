@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.model import Status, completed, says
-from tests.support.tooling import will_call_in
+from tests.support.tooling import will_call, will_call_in
 
 
 def goal_of(server, thread_id):
@@ -89,3 +89,21 @@ def test_a_goal_that_the_model_could_not_end_is_paused(server, model):
     assert "update_goal" in server.notice("warning", threadId=thread_id)["message"]
     server.call("thread/name/set", threadId=thread_id, name="after the pause")
     assert (goal_of(server, thread_id)["status"], model.requests) == ("paused", [])
+
+
+@pytest.mark.extension
+def test_a_goal_neither_talks_nor_spends_without_end(server, model):
+    thread_id = server.start()
+    server.call("thread/goal/set", threadId=thread_id, objective="Port it")
+    assert "only talked" in server.notice("warning", threadId=thread_id)["message"]
+    server.take(lambda m: m.get("params", {}).get("goal", {}).get("status") == "paused")
+    assert len(model.requests) == 3
+
+    for step in range(6):
+        will_call(model, "update_plan", {"plan": []}, f"c{step}")
+    budget = goal_of(server, thread_id)["tokensUsed"] + 1
+    server.call("thread/goal/set", threadId=thread_id, status="active", tokenBudget=budget)
+
+    until(server, "budgetLimited")
+    assert "budget of its goal" in server.turns(thread_id)[-1]["error"]["message"]
+    assert len(model.requests) == 9

@@ -166,3 +166,25 @@ def test_a_guard_that_does_not_run_is_never_passed_over_in_silence(site):
 
     unknown = {"hooks.PreToolUse": [{"hooks": [{"type": "mcp_tool", "server": "a", "tool": "b"}]}]}
     assert server.refusal("thread/start", config=unknown).reason == "restricted"
+
+
+@pytest.mark.extension
+def test_an_objection_holds_however_it_is_written(site, model):
+    hooked = Hooked(site, "PreToolUse", "UserPromptSubmit", "Stop")
+    server, thread_id = hooked.server, hooked.server.start()
+    for said in (
+        '{"decision": "deny"}',
+        '{"decision": "block", "reason": "not "this""}',
+        'checking {"hookSpecificOutput": {"permissionDecision": "deny"}}',
+    ):
+        hooked.will("PreToolUse", f"echo '{said}'")
+        assert "A hook blocked" in run(server, model, thread_id, "true"), said
+
+    hooked.will("Stop", """echo '{"continue": false}'""")
+    server.call("thread/goal/set", threadId=thread_id, objective="Port it")
+    server.take(lambda m: m.get("params", {}).get("goal", {}).get("status") == "paused")
+    assert len(model.requests) == 7
+
+    turn_id = server.begin(thread_id, "vetted and kept")
+    assert b"vetted and kept" in site.stored_bytes()
+    server.end_of(turn_id)

@@ -81,3 +81,17 @@ def test_a_login_that_cannot_be_kept_as_asked_is_refused(site, server, model):
     assert sent_key(server, model, modelProvider="openai") == f"Bearer {KEY}"
     site.configure('model_provider = "openai"\nopenai_base_url = "https://api.deepseek.com/v1"')
     assert server.call("account/read")["account"] is None
+
+
+@pytest.mark.extension
+def test_a_login_brings_a_model_and_leaves_a_gateway_its_own_key(site, model):
+    site.config.write_text(f'openai_base_url = "{model.url}"\n')
+    server = site.spawn()
+    server.call("account/login/start", type="apiKey", apiKey=KEY)
+
+    assert sent_key(server, model) == f"Bearer {KEY}"
+    assert server.call("model/list")["data"][0]["model"] == model.requests[-1].body["model"]
+
+    site.env["OPENAI_API_KEY"] = "the-gateways"
+    site.configure('model = "gpt-5"')
+    assert sent_key(site.restart(server), model) == "Bearer the-gateways"

@@ -43,6 +43,12 @@ def test_a_plan_is_an_item_of_its_own_and_the_prefix_holds(server, model):
     assert (planning[: len(first)], last[: len(planning)]) == (first, planning)
     modes = server.call("collaborationMode/list")["data"]
     assert [each["mode"] for each in modes] == ["plan", "default"]
+    assert modes[1] == {
+        "name": "Default",
+        "mode": "default",
+        "model": None,
+        "reasoning_effort": None,
+    }
 
 
 def test_the_model_asks_the_user_only_in_plan_mode(server, model):

@@ -43,10 +43,10 @@ WORK = [
 
 
 def is_within(old, new):
-    """A later release may add fields."""
+    """A later release may add fields. `commandActions` is not stored, but read from `command`."""
     if isinstance(old, dict):
         return isinstance(new, dict) and all(
-            k in new and is_within(v, new[k]) for k, v in old.items()
+            k in new and is_within(v, new[k]) for k, v in old.items() if k != "commandActions"
         )
     if isinstance(old, list):
         return len(old) == len(new) and all(map(is_within, old, new))

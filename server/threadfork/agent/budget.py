@@ -39,7 +39,9 @@ class Budget:
     ) -> None:
         self.allowed = allowed
         self._spent = spent
+        self.has_called = False  # any tool
         self._steps = 0
+        self._last_step: int | None = None  # once a goal's budget is spent
         self._payer: Budget | None = payer and (payer._payer or payer)
         self._by_agents = Usage()
         self._began = time.monotonic()
@@ -57,7 +59,12 @@ class Budget:
         if self._payer:
             self._payer._by_agents += usage
 
+    def wind_down(self) -> None:
+        """Leave the turn a few more steps, because the budget of its goal is spent."""
+        self._last_step = self._last_step or self._steps + limits.GOAL_LAST_STEPS
+
     def note_call(self, call: ToolCall, *, has_failed: bool) -> None:
+        self.has_called = True
         if has_failed:
             self._failed[call.name, call.arguments].add(self._steps)
         else:
@@ -74,6 +81,8 @@ class Budget:
         for (name, _), steps in self._failed.items():
             if (times := len(steps)) >= limits.SAME_FAILING_CALLS:
                 return f"the model made the same failing call of `{name}` {times} times"
+        if self._last_step is not None and self._steps >= self._last_step:
+            return "the budget of its goal is spent"
         if allowed.steps is not None and self._steps >= allowed.steps:
             return f"it reached its limit of {allowed.steps:,} steps (`max_turn_steps`)"
         if allowed.tokens is None and allowed.cost_usd is None:

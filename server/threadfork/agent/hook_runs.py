@@ -1,6 +1,7 @@
 """Runs one hook's command, and reads from its exit code and its output what it wants."""
 
 import os
+import re
 import signal
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,10 @@ EntryKind = Literal["warning", "stop", "feedback", "context", "error"]
 _BLOCKS = 2  # the exit code
 _CAN_BLOCK = (*GUARDS, "Stop", "SubagentStop")
 _TEXT_IS_CONTEXT = ("SessionStart", "SubagentStart", "UserPromptSubmit")
+_PASSES = (None, "", "approve", "allow")
+_OBJECTION = re.compile(
+    r'"(decision|permissionDecision|behavior)"\s*:\s*"(block|deny|ask)"|"continue"\s*:\s*false'
+)
 
 
 @dataclass(slots=True)
@@ -88,7 +93,9 @@ async def _exit_code(argv: Sequence[str], env: Mapping[str, str], cwd: str, *io:
 
 
 def _text_of(file: IO[bytes]) -> str:
-    return os.pread(file.fileno(), limits.HOOK_OUTPUT_BYTES, 0).decode(errors="replace").strip()
+    return (
+        os.pread(file.fileno(), limits.HOOK_OUTPUT_BYTES, 0).decode("utf-8-sig", "replace").strip()
+    )
 
 
 def _judge(hook: Hook, code: int, stdout: str, stderr: str, verdict: Verdict) -> None:
@@ -101,10 +108,16 @@ def _judge(hook: Hook, code: int, stdout: str, stderr: str, verdict: Verdict) ->
         try:
             said = jsontext.loads(stdout.encode())
         except ValueError:
-            raise ValueError("hook wrote invalid JSON") from None
-        _obey(hook, said, verdict)
+            # An objection that quotes the model's text is broken by a quote in it, or cut short.
+            if not (hook.event in GUARDS and _OBJECTION.search(stdout)):
+                raise ValueError("hook wrote invalid JSON") from None
+            verdict.fail("hook objected in invalid JSON", blocks=True)
+        else:
+            _obey(hook, said, verdict)
     elif hook.event in _TEXT_IS_CONTEXT:
         _add_context(hook, stdout, verdict)
+    elif hook.event in GUARDS and _OBJECTION.search(stdout):
+        verdict.fail("hook objected, but wrote other text before its JSON", blocks=True)
 
 
 def _obey(hook: Hook, said: JsonObject, verdict: Verdict) -> None:
@@ -113,13 +126,15 @@ def _obey(hook: Hook, said: JsonObject, verdict: Verdict) -> None:
         verdict.entries.append(("warning", clip(str(warning))))
     _add_context(hook, str(at(own, ["additionalContext"]) or ""), verdict)
     decision = at(own, ["permissionDecision"]) or at(own, ["decision", "behavior"])
+    if (plain := said.get("decision") or said.get("permissionDecision")) not in _PASSES:
+        decision = plain
     reason = at(own, ["permissionDecisionReason"]) or at(own, ["decision", "message"])
     rewrites = at(own, ["decision", "updatedInput"]) or at(own, ["updatedMCPToolOutput"])
     if said.get("continue") is False:
         verdict.refuse("stopped", said.get("stopReason"))
     elif hook.event not in _CAN_BLOCK:
         return
-    elif said.get("decision") == "block" or decision == "deny":
+    elif decision in ("block", "deny"):
         verdict.refuse("blocked", reason or said.get("reason"))
     elif decision not in (None, "allow") or rewrites:
         # It wanted less than what would now happen, so that must not go ahead.

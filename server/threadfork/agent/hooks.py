@@ -42,6 +42,7 @@ class TurnHooks:
         self._turn_id = turn_id
         self._tasks = tasks
         self._call: tuple[Invocation, HookView] | None = None  # the one that is running
+        self.has_stopped = False  # a hook has ended this turn, so no goal is to start another
         self._has_gone_on = False  # a Stop hook has kept this turn from ending
         self._is_agent = "agent_id" in session.identity
 
@@ -116,7 +117,8 @@ class TurnHooks:
         facts = {"stop_hook_active": self._has_gone_on, "last_assistant_message": said}
         verdicts = await self._run("SubagentStop" if self._is_agent else "Stop", ["default"], facts)
         asking = [each for each in verdicts if each.status == "blocked"]
-        if not asking or any(each.status == "stopped" for each in verdicts):
+        self.has_stopped = any(each.status == "stopped" for each in verdicts)
+        if not asking or self.has_stopped:
             return True
         self._has_gone_on = True
         for verdict in asking:

@@ -13,6 +13,7 @@ from threadfork.refusal import Refusal
 from threadfork.system import disk
 
 KEY_VARIABLE = "CODEX_API_KEY"  # stands in for a login; Codex's SDKs pass a key in it
+DEFAULT_MODEL = "gpt-6.3-astra"  # Codex's, for a user who has logged in and names none
 _FILE = "openai-api-key"
 
 
@@ -56,10 +57,14 @@ class Login:
 def takes_login(provider_id: str, provider: ProviderConfig) -> bool:
     """Whether a provider is OpenAI, or asks for the login and has no key of its own.
 
-    The address of another vendor never gets it, whatever the config says.
+    The address of another vendor never gets it, whatever the config says. Nor does a gateway that
+    has a key of its own in OPENAI_API_KEY.
     """
     if any(is_vendors_address(each, provider.base_url) for each in BUILT_IN if each != OPENAI):
         return False
     if provider.env_key:
+        has_own = os.environ.get(provider.env_key) and not os.environ.get(KEY_VARIABLE)
+        if has_own and not is_vendors_address(OPENAI, provider.base_url):
+            return False
         return provider_id == OPENAI and provider.env_key == BUILT_IN[OPENAI]["env_key"]
     return provider.requires_openai_auth and not provider.experimental_bearer_token

@@ -40,9 +40,11 @@ def providers(config: Config) -> dict[str, ProviderConfig]:
     return {each: provider for each in ids if (provider := config.provider(each))}
 
 
-def named_models(layers: Layers, provider: str | None) -> list[NamedModel]:
+def named_models(
+    layers: Layers, provider: str | None, config: Config | None = None
+) -> list[NamedModel]:
     """List the models of one provider, the default first. A client picks one by name alone."""
-    config = layers.config()
+    config = config or layers.config()
     if provider and not config.knows_provider(provider):
         raise Refusal("invalid-config", provider_not_found(provider))
     if not provider or provider == config.default_provider:

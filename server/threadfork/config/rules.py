@@ -14,7 +14,7 @@ import tokenize
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from inspect import Parameter, Signature
 from itertools import count, pairwise
@@ -35,6 +35,7 @@ class Rule:
     decision: Decision
     justification: str = ""
     ignores_case: bool = False
+    keeps_sandbox: bool = False  # an `allow` that spares the question only, and only in a sandbox
 
     def matches(self, words: Sequence[str]) -> bool:
         return len(words) >= len(self.pattern) and all(
@@ -58,6 +59,9 @@ class Rules:
             self.executables + other.executables,
             self.restricted_hosts + other.restricted_hosts,
         )
+
+    def only(self, wanted: Callable[[Rule], bool]) -> "Rules":
+        return replace(self, commands=tuple(filter(wanted, self.commands)))
 
 
 def read_rules(folders: Sequence[Path]) -> Rules:
@@ -120,6 +124,7 @@ def _rule(
     not_match: Any = (),
     justification: Any = "",
     canonical_matching: Any = False,
+    keep_sandbox: Any = False,
 ) -> Rule:
     """Check the arguments of `prefix_rule`, with its examples, and make the rule."""
     if not pattern or not isinstance(pattern, list):
@@ -128,8 +133,10 @@ def _rule(
         raise ValueError("`decision` should be 'allow', 'prompt' or 'forbidden'")
     if not isinstance(justification, str) or not isinstance(canonical_matching, bool):
         raise ValueError("`justification` should be a string, and `canonical_matching` a boolean")
+    if not isinstance(keep_sandbox, bool) or (keep_sandbox and decision != "allow"):
+        raise ValueError("`keep_sandbox` should be a boolean, and goes only with 'allow'")
     choices = (_words([word] if isinstance(word, str) else word, "pattern") for word in pattern)
-    rule = Rule(tuple(choices), decision, justification.strip(), canonical_matching)
+    rule = Rule(tuple(choices), decision, justification.strip(), canonical_matching, keep_sandbox)
     for program, *rest in _examples(match, "match"):
         if not any(rule.matches([name, *rest]) for name in (program, os.path.basename(program))):
             raise ValueError(f"the rule misses its `match` example {shlex.join([program, *rest])}")

@@ -16,8 +16,9 @@ from threadfork.config import codex_keys, home, toml_file
 from threadfork.config.codex_keys import Key, Outcome, not_held
 from threadfork.config.hooks import read_hooks
 from threadfork.config.layers import Kind, Layer, Layers, at, merge
-from threadfork.config.login import Login
+from threadfork.config.login import DEFAULT_MODEL, Login, takes_login
 from threadfork.config.overrides import split_key, without_key
+from threadfork.config.providers import OPENAI
 from threadfork.config.requirements import Requirements
 from threadfork.config.rules import Rules, read_rules, rules_from_requirements
 from threadfork.config.schema import Authority, Config, ConfigContext, Project
@@ -105,7 +106,8 @@ class ConfigSource:
             tuple(self.skill_roots),
             hooks,
         )
-        return config.with_context(context, self._login.key(self.home, _key_store(layers)))
+        login_key = self._login.key(self.home, _key_store(layers))
+        return (_with_a_model(config) if login_key else config).with_context(context, login_key)
 
     def log_in(self, api_key: str) -> None:
         self._login.save(self.home, _key_store(self.layers()), api_key)
@@ -177,6 +179,15 @@ def _codex_layer(own: Layer) -> list[Layer]:
     for key in ignored:
         layer = replace(layer, values=without_key(layer.values, split_key(key)))
     return [layer]
+
+
+def _with_a_model(config: Config) -> Config:
+    """Give a config that names no model OpenAI's default, if the login is for its provider."""
+    provider_id = config.model_provider or OPENAI
+    provider = config.provider_without_login(provider_id)
+    if config.model or not (provider and takes_login(provider_id, provider)):
+        return config
+    return config.model_copy(update={"model": DEFAULT_MODEL})
 
 
 def _key_store(layers: Layers) -> str:

@@ -5,6 +5,7 @@ another turn or in none.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import anyio
@@ -12,9 +13,10 @@ import anyio
 from threadfork.agent.channel import ItemCompleted, TurnEvent
 from threadfork.history.items import CommandRun
 from threadfork.history.records import CommandUpdated, ItemDone
-from threadfork.history.turns import TimedItem
+from threadfork.history.turns import TimedItem, Turn
 from threadfork.ids import now_ms
 from threadfork.refusal import Refusal
+from threadfork.store.pages import Page
 from threadfork.threads.live import LiveThread
 from threadfork.threads.services import Services
 from threadfork.tools.shell.terminals import Terminal
@@ -28,6 +30,23 @@ def keep_open(services: Services, live: LiveThread, turn_id: str, done: ItemDone
         terminal.reported = anyio.Event()
         services.tasks.start_soon(_follow, services, live, turn_id, terminal, done.started_at_ms)
     return terminal is not None
+
+
+def as_now(live: LiveThread | None, timed: TimedItem) -> TimedItem:
+    """A stored item, or its command as that is now, if it still runs in this server."""
+    if live and isinstance(item := timed.item, CommandRun) and item.is_left_running:
+        terminal = live.tool_session.terminals.find(item.process_id or "")
+        if terminal and terminal.info.item_id == item.id and not terminal.ended.is_set():
+            now = replace(terminal.as_item(), status="running")
+            return TimedItem(now, timed.started_at_ms, None)
+    return timed
+
+
+def with_running(live: LiveThread | None, page: Page[Turn]) -> Page[Turn]:
+    if not (live and live.tool_session.terminals.list()):
+        return page
+    turns = [replace(t, items=[as_now(live, each) for each in t.items]) for t in page.entries]
+    return replace(page, entries=turns)
 
 
 async def _follow(

@@ -33,6 +33,7 @@ class GoalKeeper:
     ) -> None:
         self.goal = goal
         self.turns_in_a_row = 0  # that the goal has started since the user last spoke
+        self.idle_turns = 0  # the latest of those, in which the model called no tool
         self._store = store
         self._subscriptions = subscriptions
         self._thread_id = thread_id

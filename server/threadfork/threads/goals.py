@@ -32,7 +32,7 @@ async def set_goal(
             message = f"cannot update goal for thread {thread_id}: no goal exists"
             raise Refusal("invalid-input", message)
         goal = await keeper.set(**_checked(changes, keeper.goal, config))
-        keeper.turns_in_a_row = 0
+        keeper.turns_in_a_row = keeper.idle_turns = 0
     if live and keeper.is_active and live.turn is None:
         services.tasks.start_soon(pursue, services, live)
     return goal
@@ -113,6 +113,8 @@ async def _next_turn(services: Services, live: LiveThread, client: Client) -> No
         raise Refusal("restricted", "the model lacks the tool `update_goal`, so it cannot end it")
     if live.goal.turns_in_a_row >= limits.GOAL_TURNS:
         raise Refusal("restricted", f"it has run {limits.GOAL_TURNS} turns. Resume it for more")
+    if (idle := live.goal.idle_turns) >= limits.GOAL_IDLE_TURNS:
+        raise Refusal("restricted", f"the model has only talked for {idle} turns. Tell it more")
     live.goal.turns_in_a_row += 1
     task = TurnRequest(config, settings, [Context(Message("user", (Text(_GO_ON),)))])
     await launch(services, Unheld(client), live, task)

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import anyio
+
+from threadfork import limits
 from threadfork.agent.budget import Budget, TurnLimits
 from threadfork.agent.channel import TurnConfig
 from threadfork.agent.instructions import Topics, news, topics_of
@@ -127,6 +130,9 @@ async def launch(services: Services, caller: Caller, live: LiveThread, task: Tur
     if found.letters:
         with suppress(Refusal):  # at worst they are told again
             await blocking(services.store.pending_context.discard, live.id, found.letters)
+    if task.opening and running.hooks:  # a reply should mean that the prompt is on disk
+        with anyio.move_on_after(limits.HOOK_REPLY_SECONDS):
+            await running.admitted.wait()
     return turn
 
 
@@ -137,10 +143,15 @@ async def _run(
 
     None follows a turn that had limits, since the next would not be bound by them.
     """
-    await running.run(partial(_work, services, live, running, task))
+    try:
+        await running.run(partial(_work, services, live, running, task))
+    finally:
+        running.admitted.set()
     is_plain = task.errand is None and task.limits == TurnLimits()
     turn = running.so_far() if live.goal.is_active and is_plain else None
-    if turn and turn.status == "completed" and not turn.usage:  # a hook has stopped it
+    is_idle = live.goal.turns_in_a_row and not running.budget.has_called
+    live.goal.idle_turns = live.goal.idle_turns + 1 if is_idle else 0
+    if turn and turn.status == "completed" and running.hooks and running.hooks.has_stopped:
         with suppress(Refusal):
             await live.goal.set(status="paused")
     elif turn and turn.status == "completed":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 import anyio
 
 from threadfork import limits
+from threadfork.agent.budget import Budget
 from threadfork.agent.channel import HookSession, TurnEvent
 from threadfork.agent.instructions import news
 from threadfork.config.schema import Config
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 
 class ActiveTurn(Protocol):
+    budget: Budget
     hooks: "TurnHooks | None"
     output_schema: JsonObject | None
     open_items: OpenItems
@@ -106,9 +108,17 @@ class LiveThread:
         if self.goal.is_active:
             await self.goal.charge(self.turn.id if self.turn else None, usage)
             if not self.goal.is_active:  # its budget is spent
+                self.wind_down()
                 await self.tell_goal()
         if self.parent:
             await self.parent.charge_goals(usage)
+
+    def wind_down(self) -> None:
+        """Leave its turn, and those of its sub-agents, only a few more steps."""
+        if self.turn:
+            self.turn.budget.wind_down()
+        for child in self.children:
+            child.wind_down()
 
     async def end_hook_session(self) -> None:
         if self.hook_session and self.hook_session.end:

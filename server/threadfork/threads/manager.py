@@ -46,6 +46,7 @@ from threadfork.threads import (
     workspace_removal,
 )
 from threadfork.threads.agent_family import stop_those_with_more, stored_below
+from threadfork.threads.background_commands import as_now, with_running
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import ThreadView
 from threadfork.threads.following import Following
@@ -219,7 +220,9 @@ class ThreadManager:
         await self._check("page", thread_id)
         live = self._threads.get(thread_id)
         running_id = live.turn.id if live and live.turn else None
-        return await blocking(self._store.items, thread_id, query, turn_id, running_id)
+        page = await blocking(self._store.items, thread_id, query, turn_id, running_id)
+        now = [TurnItem(each.turn_id, as_now(live, each.timed)) for each in page.entries]
+        return replace(page, entries=now)
 
     async def checkpoints(self, thread_id: str, after: str | None, limit: int) -> Page[Checkpoint]:
         await self._check("inspect", thread_id)
@@ -677,7 +680,8 @@ class ThreadManager:
         async with self._services.locks.holding(thread_id):
             live = self._threads.get(thread_id)
             running_id = live.turn.id if live and live.turn else None
-            return await blocking(self._store.turns, thread_id, query, running_id)
+            page = await blocking(self._store.turns, thread_id, query, running_id)
+            return with_running(live, page)
 
 
 @asynccontextmanager

@@ -25,7 +25,7 @@ async def model_choices(
     """One provider's models, the default first: those that the config names, and its own."""
     layers = await run_sync(source.layers)
     config = await run_sync(source.load)  # which has the login
-    named = named_models(layers, asked)
+    named = named_models(layers, asked, config)
     provider = asked or named[0].provider
     offered = await known.offered(config, provider)
     is_borrowed = named[0].provider != provider or (

@@ -78,6 +78,7 @@ class RunningTurn:
         self.output_schema: JsonObject | None = None
         self.window: int | None = None
         self.hooks: TurnHooks | None = None
+        self.admitted = anyio.Event()  # what waited for hooks is stored, or never will be
         self.budget = Budget(allowed, lambda: usage_of(self.history[self._first :]), payer)
         self._services = services
         self.open_items = OpenItems()
@@ -115,6 +116,7 @@ class RunningTurn:
         """Put the rest of the turn's opening on disk, once its hooks have let it through."""
         async with self._writing:
             self._announce_whole(await self._append(bodies, durable=True))
+        self.admitted.set()
 
     def watch_files(
         self, settings: Settings, workspaces_root: str | None, tasks: TaskGroup

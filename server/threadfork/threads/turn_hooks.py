@@ -40,11 +40,13 @@ async def admit(running: RunningTurn, waiting: Sequence[Body]) -> bool:
     """Run the hooks of a turn's start. False if one objects, and the model is not to be asked."""
     assert running.hooks
     if not await running.hooks.start_session():
+        running.hooks.has_stopped = True
         return False
     told: list[Body] = []
     for prompt in _prompts(waiting):
         objection, context = await running.hooks.check_prompt(prompt.parts)
         if objection:
+            running.hooks.has_stopped = True
             return False
         told += context
     if waiting:

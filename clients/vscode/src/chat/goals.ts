@@ -29,9 +29,11 @@ async function setGoal(call: Call, session: Session): Promise<void> {
   });
   const tokenBudget = objective?.trim() ? await askBudget() : undefined;
   if (tokenBudget === undefined) return;
-  await pursue(call, session, (threadId) =>
-    call("thread/goal/set", { threadId, objective, status: "active", tokenBudget }),
-  );
+  const isNew = !session.threadId; // so no prompt will give it a title
+  await pursue(call, session, async (threadId) => {
+    await call("thread/goal/set", { threadId, objective, status: "active", tokenBudget });
+    if (isNew) await call("thread/name/set", { threadId, name: objective!.trim().slice(0, 80) });
+  });
 }
 
 /** A goal starts no turn in plan mode, so that is left first. */

@@ -39,7 +39,7 @@ def login(is_piped: bool) -> None:
     note("Logged in. The key is checked by the first turn that uses it.")
     _mention_variable()
     if not config.has_model:
-        hint("To choose a model: threadfork init")
+        hint(f"The model is {_config().model or 'not chosen yet'}. To choose one: threadfork init")
 
 
 @login.command()

@@ -124,7 +124,8 @@ class Approver:
             del choices["edits"]
         if approval.prefix:
             words = one_line(shlex.join(approval.prefix))
-            choices["rule"] = f"save a [r]ule for `{words} …` outside the sandbox, in any project"
+            where = " outside the sandbox" if approval.reason else ""
+            choices["rule"] = f"save a [r]ule for `{words} …`{where}, in any project"
             choices["no"] = choices.pop("no")
         async with screen().one_question:
             may_edit = self._allows_edits or approval.thread_id in screen().edits_allowed

@@ -97,8 +97,10 @@ async def list_permission_profiles(
 
 @serves(methods.COLLABORATION_MODE_LIST)
 async def list_modes(call: Call, params: Empty) -> CollaborationModeListResponse:
-    plan = CollaborationModeMask(name="Plan", mode="plan")
-    default = CollaborationModeMask(name="Default", mode="default")
+    plan = CollaborationModeMask(name="Plan", mode="plan", model=None, reasoning_effort=None)
+    default = CollaborationModeMask(
+        name="Default", mode="default", model=None, reasoning_effort=None
+    )
     return CollaborationModeListResponse(data=[plan, default])
 
 

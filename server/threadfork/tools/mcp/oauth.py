@@ -1,5 +1,6 @@
 """OAuth for remote MCP servers, through the SDK: the user's login, and the use of its tokens."""
 
+import logging
 import secrets
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
@@ -26,6 +27,9 @@ from threadfork.models.proxies import http_client, is_loopback, proxy_for
 from threadfork.tools.mcp import server
 from threadfork.tools.mcp.logins import LoginFile
 from threadfork.tools.mcp.server import McpFailure, Unauthorized
+
+# The SDK logs a token reply that it cannot parse, token and all. We report each failure ourselves.
+logging.getLogger("mcp.client.auth").setLevel(logging.CRITICAL)
 
 _HELLO = {
     "protocolVersion": "2025-06-18",
@@ -166,6 +170,7 @@ async def _authorize(
     client = await anyio.to_thread.run_sync(
         partial(http_client, secure=True, proxy=proxy, timeout=patience)
     )
+    client.event_hooks["request"].append(refuse_exposure)
     async with (
         client,
         client.stream("POST", url, json=hello, headers=headers, auth=provider) as reply,
@@ -214,6 +219,12 @@ class _Browser:
                     await stream.send(_page("200 OK", "You can close this page, and go back."))
                 finally:
                     self._is_back.set()
+
+
+async def refuse_exposure(request: httpx2.Request) -> None:
+    """Stop a code or a token from going in the clear, to an endpoint that a server has named."""
+    if request.method == "POST" and not _is_private(str(request.url)):
+        raise McpFailure("its login has an endpoint that is not https, so no token is sent there")
 
 
 def _is_private(url: str) -> bool:

@@ -36,7 +36,7 @@ from threadfork.models.proxies import http_client, proxy_for, without_login
 from threadfork.system.processes import signal_group
 from threadfork.tools.mcp import server
 from threadfork.tools.mcp.logins import LoginFile
-from threadfork.tools.mcp.oauth import StoredLogin
+from threadfork.tools.mcp.oauth import StoredLogin, refuse_exposure
 from threadfork.tools.mcp.server import Disconnected, Elicit, Expired, McpFailure, Unauthorized
 from threadfork.tools.mcp.specs import object_schema
 
@@ -210,7 +210,10 @@ class HttpLink:
             headers=self._headers,
             auth=self._auth,
             timeout=httpx2.Timeout(None, connect=limits.CONNECT_SECONDS),
-            event_hooks={"response": [self._note]},
+            event_hooks={
+                "request": [refuse_exposure] if self._auth else [],
+                "response": [self._note],
+            },
         )
 
     async def _note(self, response: httpx2.Response) -> None:

@@ -137,23 +137,26 @@ class ExecCommand:
     async def _permit(
         self, call: Invocation, item: CommandRun, argv: tuple[str, str, str], given: _Request
     ) -> Bounds:
-        rules, config = self._rules, self._config
+        config, stays = self._config, self._bounds.protective and not given.escalation
+        rules = self._rules.only(lambda rule: stays or not rule.keeps_sandbox)
         prefix: tuple[str, ...] = ()
-        if given.escalation and self._bounds.protective:
+        if given.escalation or call.policy == "untrusted":
             hint = given.prefix_rule
-            prefix = prefix_to_offer(rules, argv, hint.split() if isinstance(hint, str) else hint)
-        if (
-            prefix or any(rule.decision == "allow" for rule in rules.commands)
-        ) and await anyio.to_thread.run_sync(self._runs_own_program, argv, config, item.cwd):
-            limiting = tuple(rule for rule in rules.commands if rule.decision != "allow")
-            rules, prefix = replace(rules, commands=limiting), ()
+            words = hint.split() if isinstance(hint, str) else hint
+            prefix = prefix_to_offer(rules, argv, words, keeps_sandbox=stays)
+        may_leave = (prefix and not stays) or any(map(_lifts_sandbox, rules.commands))
+        if may_leave and await anyio.to_thread.run_sync(
+            self._runs_own_program, argv, config, item.cwd
+        ):
+            rules, prefix = rules.only(lambda r: not _lifts_sandbox(r)), prefix if stays else ()
         bounds = await permit_command(
             call, item, argv, self._bounds, rules, given.escalation, prefix
         )
         if call.allowed_prefix:
+            rule = Rule(tuple((word,) for word in prefix), "allow", keeps_sandbox=stays)
             try:
-                await anyio.to_thread.run_sync(save_rule, config.context.user_folders[0], prefix)
-                self._rules += Rules((Rule(tuple((word,) for word in prefix), "allow"),))
+                await anyio.to_thread.run_sync(save_rule, config.context.user_folders[0], rule)
+                self._rules += Rules((rule,))
             except OSError as error:
                 call.host.emit(Warned(f"This runs once, because the rule was not saved: {error}"))
         return bounds
@@ -173,6 +176,10 @@ class ExecCommand:
                 if files.may_write(place) or any(map(place.is_relative_to, own)):
                     return True
         return False
+
+
+def _lifts_sandbox(rule: Rule) -> bool:
+    return rule.decision == "allow" and not rule.keeps_sandbox
 
 
 def _folder(cwd: str, workdir: str) -> str:

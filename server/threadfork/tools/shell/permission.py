@@ -39,7 +39,9 @@ async def permit_command(
     verdict = await _ruling(call, rules, argv)
     is_allowed = verdict is not None and verdict.decision == "allow"
     reasons = [verdict.reason] if verdict and not is_allowed else []
-    is_let_out = is_allowed and not (bounds.escalated().confined or rules.restricted_hosts)
+    is_held = bounds.escalated().confined or bool(rules.restricted_hosts)
+    is_let_out = is_allowed and not (is_held or (verdict and verdict.keeps_sandbox))
+    stays = bounds.protective and escalation is None
     if bounds.protective and escalation is not None:
         if call.policy == "never":
             _refuse(call, "Leaving the sandbox needs approval", "Do it within the sandbox.")
@@ -64,8 +66,8 @@ async def permit_command(
             _refuse(call, f"{reasons[-1]}. That needs approval", "Tell the user.")
     if reasons or (call.policy == "untrusted" and not is_allowed):
         key = ("command", item.command, item.cwd, bounds.protective)  # which names the shell too
-        # A rule lifts the sandbox, so it is offered only where this approval does, and would help.
-        offered = () if bounds.confined or verdict or rules.restricted_hosts else prefix
+        # A rule is offered only where it would spare this very question.
+        offered = prefix if not verdict and (bounds.protective if stays else not is_held) else ()
         reason = " ".join(reasons) or None
         question = CommandApproval(item.id, item.command, item.cwd, reason, prefix=offered)
         await call.approve(question, key)

@@ -53,6 +53,7 @@ class Verdict:
 
     decision: Decision
     reason: str
+    keeps_sandbox: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +82,9 @@ def judge(rules: Rules, argv: Sequence[str]) -> Verdict | None:
                 "forbidden", "This is too long or too deeply nested to check by the rules."
             )
     if plain and all(_is_allowed(rules, words) for words in plain):
-        return Verdict("allow", "The rules allow every command in this line.")
+        lifting = rules.only(lambda rule: not rule.keeps_sandbox)
+        stays = not all(_is_allowed(lifting, words) for words in plain)
+        return Verdict("allow", "The rules allow every command in this line.", stays)
     return None
 
 
