@@ -130,6 +130,6 @@ def test_a_token_is_private_is_refreshed_and_may_lapse(site, model):
         remote.access = "expired"
         server.call("mcpServer/tool/call", **tool)
         assert "refresh-2" in file.read_text()
-        remote.access, remote.token_type = "revoked", None
+        remote.access = remote.refresh = "revoked"
         assert "lapsed" in server.refusal("mcpServer/tool/call", **tool).message
         assert b"access-" not in b"".join(server.raw_log)

@@ -17,7 +17,7 @@ def serving():
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.origin = f"http://127.0.0.1:{server.server_port}"
         server.access = server.refresh = server.challenge = None
-        server.issued, server.token_type = 0, "Bearer"
+        server.issued = 0
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:
@@ -86,7 +86,4 @@ class _Handler(BaseHTTPRequestHandler):
         server.issued += 1
         server.access, server.refresh = f"access-{server.issued}", f"refresh-{server.issued}"
         tokens = {"access_token": server.access, "refresh_token": server.refresh}
-        if server.token_type:  # or else the reply is not valid
-            self.send(200, tokens | {"token_type": server.token_type, "expires_in": 3600})
-        else:
-            self.send(200, {"token": server.access})
+        self.send(200, tokens | {"token_type": "Bearer", "expires_in": 3600})

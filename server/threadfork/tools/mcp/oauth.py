@@ -1,6 +1,5 @@
 """OAuth for remote MCP servers, through the SDK: the user's login, and the use of its tokens."""
 
-import logging
 import secrets
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
@@ -27,9 +26,6 @@ from threadfork.models.proxies import http_client, is_loopback, proxy_for
 from threadfork.tools.mcp import server
 from threadfork.tools.mcp.logins import LoginFile
 from threadfork.tools.mcp.server import McpFailure, Unauthorized
-
-# The SDK logs a token reply that it cannot parse, token and all. We report each failure ourselves.
-logging.getLogger("mcp.client.auth").setLevel(logging.CRITICAL)
 
 _HELLO = {
     "protocolVersion": "2025-06-18",
