@@ -59,7 +59,6 @@ def test_sub_agents_ask_in_their_parent_and_the_best_try_is_merged(
     for name in ("try-1", "try-2"):
         expect(window.row(name)).to_have_accessible_name(f"{name}, own files")
     window.close_tab("Tries of base")
-    window.clear_messages()
 
     window.choose("base", "Show Tries…")
     expect(columns).to_contain_text(["+good", "failed the check"])

@@ -26,7 +26,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const tree = new ThreadTree(catalog);
   const selections = new Selections();
   const chats = new Chats(server, catalog, selections, context);
-  const comparisons = new Comparisons(server, context.extensionUri);
+  const comparisons = new Comparisons(server, context.extensionUri, chats.openQuestion);
   const { commands, window, workspace } = vscode;
   context.subscriptions.push(
     log,

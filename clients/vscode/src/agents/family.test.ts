@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import type { ServerNotification, Thread } from "@protocol";
+import type { ServerNotification, Thread, WorkspaceFork } from "@protocol";
 import type { Approval } from "../chat/bridge";
 import { arrange } from "../threads/families";
 import { OpenApprovals } from "./family";
@@ -34,4 +34,14 @@ test("a chat gets the approvals of its own sub-agents, each with its patch", () 
   assert.deepEqual(shown(), { patches: [["child"], ["grandchild", "grandchild"]], asked: [1] });
   hear("serverRequest/resolved", { requestId: 1 });
   assert.deepEqual(shown(), { patches: [["child"], ["grandchild"]], asked: [] });
+});
+
+test("a try that waits behind another's question leads to that one", () => {
+  const tries = ["a", "b", "c"].map((id) => entry(id, "top", false));
+  for (const { thread } of tries) thread.workspaceFork = {} as WorkspaceFork;
+  const { members } = arrange([entry("top", null, false), ...tries]);
+  const open = new OpenApprovals();
+  for (const threadId of "bc") open.add({ id: threadId, params: { threadId } } as Approval);
+  const askers = ["top", "a", "b", "c"].map((id) => open.askerFor(id, members));
+  assert.deepEqual(askers, ["top", "b", "b", "c"]);
 });

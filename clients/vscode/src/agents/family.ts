@@ -38,6 +38,20 @@ export class OpenApprovals {
     this.patches.set(threadId, method === "item/started" ? [...others, item] : others);
   }
 
+  /**
+   * The thread whose chat can end this one's wait. Tries put an equal question one at a time, so a
+   * try may be waiting for the answer to another's.
+   */
+  askerFor(threadId: string, members: Map<string, Member>): string {
+    const member = members.get(threadId);
+    const siblings = (member?.thread.workspaceFork && member.parent?.forks) || [];
+    const asking = new Set([...this.approvals.values()].map(({ params }) => params.threadId));
+    return (
+      [threadId, ...siblings.map(({ thread }) => thread.id)].find((id) => asking.has(id)) ??
+      threadId
+    );
+  }
+
   /** What a thread's chat shows of its sub-agents. */
   below(member: Member | undefined): { agents: SubAgent[]; approvals: Approval[] } {
     const threads = agentsBelow(member).map(({ thread }) => thread);

@@ -67,6 +67,11 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
     return (chat ?? this.create({ threadId })).session;
   };
 
+  /** Opens the chat that has the question for which a thread waits. */
+  readonly openQuestion = (threadId: string): void => {
+    this.open(this.approvals.askerFor(threadId, this.catalog.families.members));
+  };
+
   create(origin: Origin, column = vscode.ViewColumn.Active): Chat {
     const ofChats = [...this.chats].find((chat) => chat.panel.visible)?.panel.viewColumn;
     const title = "threadId" in origin ? "Thread" : "New thread";
@@ -205,7 +210,7 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
     await this.catalog.loading; // which tells whose sub-agent it is
     if (!isWaiting(thread) || this.shows(threadId)) return;
     offer(`"${titleOf(thread)}" needs your ${awaited(thread)}.`, {
-      Show: () => this.open(threadId),
+      Show: () => this.openQuestion(threadId),
     });
   }
 }

@@ -113,12 +113,13 @@ async function make(
   const listed = await attempt(true);
   const isConflict = listed.status === "conflict";
   const [before, after] = [listed.tokensBefore, listed.tokensAfter].map((n) => n.toLocaleString());
+  const notes = [
+    "This makes a new thread, and the original does not change.",
+    `The context goes from ${before} to about ${after} tokens.`,
+  ];
   const wording = {
     question: `${action} "${titleOf(thread)}"${isConflict ? ": the files conflict." : "?"}`,
-    notes: [
-      "This makes a new thread, and the original does not change.",
-      `The context goes from ${before} to about ${after} tokens.`,
-    ],
+    notes: isConflict ? [] : notes,
     files: "These differ in its workspace:",
     conflicts: "A later turn or you changed the same lines of these:",
   };
@@ -128,8 +129,9 @@ async function make(
   const conflicts = listed.conflicts.map((path) =>
     turnOf.get(path) ? `${path}, for turn ${turnOf.get(path)}` : path,
   );
+  const warnings = listed.warnings.filter((text) => !/^turn \S+ conflicts in/.test(text));
   const choice = isConflict ? WITHOUT_FILES : "Rewrite";
-  if (!(await preview(wording, { ...listed, conflicts }, [choice]))) return undefined;
+  if (!(await preview(wording, { ...listed, conflicts, warnings }, [choice]))) return undefined;
   if (isConflict) return make(call, thread, action, { ...edits, files: false });
   const done = await attempt(false);
   if (!done.thread) return make(call, thread, action, edits, labels); // it conflicts by now

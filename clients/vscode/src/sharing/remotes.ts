@@ -26,7 +26,7 @@ let typed = "";
 
 /** Lists what would go, asks, and pushes. */
 export async function push(call: Call, thread: Thread): Promise<void> {
-  const chosen = await pickRemote(call, projectFor(thread));
+  const chosen = await pickRemote(projectFor(thread));
   const title = `"${titleOf(thread)}"`;
   const attempt = (options: PushOptions) =>
     whileShowing("Pushing", call("thread/push", { threadId: thread.id, ...options }));
@@ -107,7 +107,7 @@ export async function takeOffRemote(call: Call, local?: Thread): Promise<void> {
 
 async function findOnRemote(call: Call, local: Thread | undefined, placeHolder: string) {
   const cwd = local ? projectFor(local) : await pickFolder();
-  const chosen = cwd && (await pickRemote(call, cwd));
+  const chosen = cwd && (await pickRemote(cwd));
   if (!cwd || !chosen) return undefined;
   const listing = call("remote/thread/list", { ...chosen, cwd });
   const { data, warnings } = await whileShowing("Asking the remote", listing);
@@ -127,21 +127,18 @@ function choiceOf(thread: RemoteThread) {
 }
 
 /** The config's default, one of the project's remotes, or any that the user types. */
-async function pickRemote(call: Call, cwd: string): Promise<{ remote?: string } | undefined> {
-  const { config } = await call("config/read", {});
-  const hasDefault = Boolean((config.remote as { default?: string } | undefined)?.default);
+async function pickRemote(cwd: string): Promise<{ remote?: string } | undefined> {
   // Without git or a repository there are no names, and the server says what else is amiss.
   const { stdout } = await promisify(execFile)("git", ["remote"], { cwd }).catch(() => ({
     stdout: "",
   }));
   const names = stdout.split("\n").filter(Boolean);
   const other = { label: "Other…", remote: undefined };
-  const known = [
-    ...(hasDefault ? [{ label: "The default remote", remote: undefined }] : []),
-    ...names.map((remote) => ({ label: plain(remote), remote })),
-  ];
+  // The server does not show the default, which may hold a login.
+  const usual = { label: "The default remote", description: "remote.default", remote: undefined };
+  const named = names.map((remote) => ({ label: plain(remote), remote }));
   const box = { title: "Remote", ignoreFocusOut: true };
-  const picked = known.length ? await vscode.window.showQuickPick([...known, other], box) : other;
+  const picked = await vscode.window.showQuickPick([...named, other, usual], box);
   if (picked !== other) return picked && { remote: picked.remote };
   const prompt = "Enter a git URL, or an absolute path.";
   const remote = (await vscode.window.showInputBox({ ...box, prompt, value: typed }))?.trim();

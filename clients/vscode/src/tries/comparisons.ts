@@ -19,6 +19,7 @@ export class Comparisons {
   constructor(
     private readonly server: Server,
     private readonly extension: vscode.Uri,
+    private readonly openQuestion: (threadId: string) => void,
   ) {
     server.onNotification(({ method, params }) => {
       if (method === "try/updated") this.tabs.get(params.comparison.id)?.update(params.comparison);
@@ -72,7 +73,7 @@ export class Comparisons {
     panel.iconPath = vscode.Uri.joinPath(this.extension, "media", "threadfork.svg");
     panel.webview.html = pageHtml(panel.webview, assets, "tries.js");
     panel.onDidDispose(() => this.tabs.delete(id));
-    const tab = new Tab(this.server, id, panel);
+    const tab = new Tab(this.server, id, panel, this.openQuestion);
     this.tabs.set(id, tab);
     return tab;
   }
@@ -93,6 +94,7 @@ class Tab {
     private readonly server: Server,
     private readonly id: string,
     readonly panel: vscode.WebviewPanel,
+    private readonly openQuestion: (threadId: string) => void,
   ) {
     panel.onDidDispose(() => (this.isOpen = false));
     panel.webview.onDidReceiveMessage((message: FromTries) => this.hear(message).catch(complain));
@@ -154,6 +156,8 @@ class Tab {
         return this.server.call("try/stop", { comparisonId: this.id });
       case "openParent":
         return run("open", comparison?.threadId);
+      case "answer":
+        return this.openQuestion(message.threadId);
       case "run": {
         const chosen = comparison?.tries.find(({ threadId }) => threadId === message.threadId);
         if (!chosen || !TRY_COMMANDS.includes(message.command)) return;

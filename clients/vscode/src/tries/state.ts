@@ -8,6 +8,7 @@ export const TRY_COMMANDS = ["open", "showChanges", "merge", "removeWorkspace"] 
 
 export type FromTries =
   | { type: "ready" | "stop" | "openParent" }
+  | { type: "answer"; threadId: string }
   | { type: "run"; command: (typeof TRY_COMMANDS)[number]; threadId: string };
 
 /** The long parts go by themselves, since they change far less often. */

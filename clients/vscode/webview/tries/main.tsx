@@ -109,7 +109,10 @@ function Buttons({ one, all }: Props) {
   return (
     <div class="row">
       {one.status === "waiting" && (
-        <button class="primary" onClick={run("open")}>
+        <button
+          class="primary"
+          onClick={() => api.postMessage({ type: "answer", threadId: one.threadId })}
+        >
           Answer
         </button>
       )}
