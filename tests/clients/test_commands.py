@@ -100,7 +100,7 @@ def test_each_kind_of_error_is_one_line_with_its_exit_code(cli, shared):
         ("show ''", 1, "no thread"),
         ("show 01900000-0000-7000-8000-000000000000", 1, "no thread has the id"),
         ("fork t --at 2", 1, "the thread has 1 turn"),
-        ("merge t", 1, "fork --worktree"),
+        ("merge t", 1, "is no fork"),
         ("workspace remove t", 1, "no workspace"),
         ("fork t --at 1 --before 1", 2, "only one of"),
         ("run", 2, "Missing argument 'PROMPT'"),

@@ -209,7 +209,9 @@ def test_a_removal_that_crashed_is_finished(desk, source, crashes):
 def test_without_git_a_copy_works_and_the_rest_says_why(desk, source, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
     assert [offer.available for offer in desk.providers()] == [False, True]
-    assert "git is not on the PATH" in refusal("provider-unavailable", desk.make, source)
+    assert "git is not on the PATH" in refusal(
+        "provider-unavailable", desk.make, source, provider="git-worktree"
+    )
     made = desk.make(source, "copy")
     fork_id, fork = made.workspace.id, made.workspace.path
     assert contents(fork) == contents(source)

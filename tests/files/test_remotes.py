@@ -241,10 +241,11 @@ def test_a_secret_stops_the_push_and_a_redacted_copy_goes(two):
     coloured = work.run("printf '\\033[31m%s%s' hf_kqWnZrTbXyLmPaSdF gHjVcUeIoRtYwQzMn")
     (work.folder / f"{TOKEN}.bak").touch()
     own = work.server.turn(work.id, f"Use {OWN}")["id"]
+    named = work.server.turn(work.id, "Set DB_PASSWORD=tulip4river")["id"]
     refusal = work.refusal("push", remote="origin")
     assert (refusal.reason, TOKEN in refusal.message, two.listed()) == ("secret-found", False, [])
     places = [line.strip().split(": ")[0] for line in refusal.message.splitlines()[1:-1]]
-    turns = [f"turn {n} ({each})" for n, each in enumerate((turn, coloured, own), 2)]
+    turns = [f"turn {n} ({each})" for n, each in enumerate((turn, coloured, own, named), 2)]
     assert places == [*turns, "a file's name", "key.txt:2"]
     assert TOKEN not in str(two.push(allowSecrets=False, redact=True, dryRun=True))
 

@@ -44,7 +44,7 @@ async def archive(services: Services, caller: Caller, thread_id: str) -> None:
     live = services.threads.get(thread_id)
     if live:
         await live.stop_turn()
-    async with services.threads.writing(thread_id):
+    async with services.threads.writing(thread_id, "archive"):
         await blocking(services.store.move, thread_id, archived=True)
     if live:
         await services.threads.unload(live)
@@ -53,7 +53,7 @@ async def archive(services: Services, caller: Caller, thread_id: str) -> None:
 
 async def unarchive(services: Services, caller: Caller, thread_id: str) -> ThreadView:
     caller.hold(thread_id)
-    async with services.threads.writing(thread_id):
+    async with services.threads.writing(thread_id, "unarchive"):
         await blocking(services.store.move, thread_id, archived=False)
     services.subscriptions.broadcast(thread_id, Changed("unarchived"))
     return services.threads.view(await services.threads.info(thread_id))

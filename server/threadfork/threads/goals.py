@@ -64,7 +64,7 @@ async def _keeping(services: Services, caller: Caller, thread_id: str) -> AsyncI
         yield live.goal
         await live.tell_goal()
         return
-    async with services.threads.writing(thread_id):
+    async with services.threads.writing(thread_id, "set_goal"):
         goal = (await services.threads.info(thread_id)).summary.goal
         yield GoalKeeper(services.store, services.subscriptions, thread_id, goal)
 

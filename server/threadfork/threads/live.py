@@ -20,6 +20,7 @@ from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
 from threadfork.store.queries import ThreadInfo, no_rollout
 from threadfork.store.store import Store
+from threadfork.threads import state
 from threadfork.threads.blocking import blocking
 from threadfork.threads.events import Status, StatusChanged, ThreadView, TokensUpdated
 from threadfork.threads.garbage import collect_garbage
@@ -288,14 +289,22 @@ class LiveThreads:
             )
 
     @asynccontextmanager
-    async def writing(self, thread_id: str, *, keep: bool = False) -> AsyncIterator[None]:
-        """Be the thread's writer, loaded or not. `keep` keeps a new claim if all goes well."""
+    async def writing(
+        self, thread_id: str, action: state.Action | None = None, *, keep: bool = False
+    ) -> AsyncIterator[None]:
+        """Be the thread's writer, loaded or not. `keep` keeps a new claim if all goes well.
+
+        `action` is checked again, since the last writer may have archived the thread meanwhile.
+        """
         if thread_id in self._threads:
             yield
             return
         await self._claim(thread_id)
         kept = False
         try:
+            if action:
+                is_archived = (await self.info(thread_id)).archived
+                state.check(action, "archived" if is_archived else "unloaded", thread_id)
             yield
             kept = keep
         finally:

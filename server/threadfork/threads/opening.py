@@ -75,7 +75,7 @@ async def load(
     """Load a thread, unless it is loaded, and apply the overrides. Also returns warnings."""
     live = services.threads.get(thread_id)
     own_config = merged(services.threads.config_of(thread_id), overrides.config)
-    async with services.threads.writing(thread_id, keep=True), AsyncExitStack() as stack:
+    async with services.threads.writing(thread_id, "resume", keep=True), AsyncExitStack() as stack:
         info = await services.threads.info(thread_id)  # another server may have written until now
         before = live.settings if live else await blocking(services.store.settings, info)
         configurer = services.configurer

@@ -135,7 +135,7 @@ async def _stopped(
     await blocking(services.store.check_fork_point, thread_id, at)
     if live := services.threads.get(thread_id):
         await live.stop_turn()
-    async with services.threads.writing(thread_id):
+    async with services.threads.writing(thread_id, "go_back"):
         yield await blocking(services.store.last_seq, thread_id)
 
 
@@ -159,7 +159,7 @@ async def _go_back(
             return planned
         await live.stop_sub_agents()
     is_writing = moves_history and not options.dry_run
-    async with services.threads.writing(thread_id) if is_writing else nullcontext():
+    async with services.threads.writing(thread_id, "go_back") if is_writing else nullcontext():
         outcome = await blocking(work, options)
         if options.dry_run or outcome.is_refused:
             return outcome

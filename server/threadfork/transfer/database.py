@@ -40,7 +40,8 @@ def opened(path: Path) -> Iterator[Database]:
     before = path.stat()
     try:
         uri, patience = f"{path.as_uri()}?mode=ro&{options}", limits.IMPORT_DATABASE_WAIT_SECONDS
-        with closing(sqlite3.connect(uri, patience, uri=True, isolation_level=None)) as connection:
+        connection = sqlite3.connect(uri, timeout=patience, uri=True, isolation_level=None)
+        with closing(connection):
             connection.text_factory = lambda data: data.decode(errors="replace")
             if not is_locked:
                 connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # so it needs no `-shm`

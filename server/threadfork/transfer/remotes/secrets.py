@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 _BARE_KEY = re.compile(
     rf"(?<![\w/.+-])(?!eyJ|sk-)({KEY_PREFIX})[A-Za-z0-9_-]{{16,}}|\bsk-[\w-]{{32,}}".encode()
 )
+# And over a password that only its variable's name gives away, as in a `.env` file.
+_ASSIGNED = re.compile(
+    rb"""(?:PASSWORD|PASSWD|SECRET|SECRET_KEY|API_KEY|_TOKEN) ?[=:] ?["']?"""
+    rb"""(?=[^\s"']*\d)(?=[^\s"']*[a-z])([\w+/=@!#%^&*~-]{8,})(?![^\s"'])"""
+)
 _COLOUR = re.compile(rb"\x1b\[[\d;]*[mK]")  # its last letter would hide where a key begins
 _ESCAPE = re.compile(r"\\[rt]|\\u001b\[[\d;]*[mK]")
 _LEAST_CHARS = 16  # of a known secret: a shorter one may be an ordinary word
@@ -65,6 +70,7 @@ def secrets_in(data: bytes, own: Mapping[str, str]) -> list[Secret]:
         for match in _BARE_KEY.finditer(data)
         if re.search(rb"\d", match[0])
     }
+    found |= {match[1].decode(): "a password or a key" for match in _ASSIGNED.finditer(data)}
     found |= {
         value: f"the value of {name}" for value, name in own.items() if os.fsencode(value) in data
     }
@@ -84,9 +90,8 @@ def words_of(turn: bytes) -> bytes:
 
 def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
-        yield _ESCAPE.sub(" ", value.replace("\\n", "\n")).replace(
-            '\\"', '"'
-        )  # a call's arguments are JSON again
+        # A call's arguments are JSON again.
+        yield _ESCAPE.sub(" ", value.replace("\\n", "\n")).replace('\\"', '"')
     elif isinstance(value, dict):
         is_binary = value.get("type") in ("image", "reasoning")
         for key, each in value.items():
