@@ -82,7 +82,8 @@ class Reader(ABC):
                     self._fail(event)
                 else:
                     self._translate(event)
-                    self.response_id = self.response_id or _response_id(event)
+                    if not self.response_id and "delta" not in event:
+                        self.response_id = _response_id(event)
             except (LookupError, TypeError, AttributeError, ValueError):
                 what = f"sent a malformed {self._endpoint.quote(str(kind or 'stream'))} event"
                 self.error = ModelError(self._endpoint.failure(what, "other"))

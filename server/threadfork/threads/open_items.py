@@ -12,7 +12,7 @@ from threadfork.tools.events import DiffUpdated, OutputDelta, PlanUpdated
 @dataclass(slots=True)
 class _Open:
     started: ItemStarted
-    parts: dict[Delta, list[str]] = field(default_factory=dict)  # by their delta with no text
+    parts: dict[tuple[str, int], list[Delta]] = field(default_factory=dict)  # by channel and index
     output: str = ""  # its end
 
 
@@ -28,8 +28,8 @@ class OpenItems:
 
     def take(self, event: Event) -> None:
         match event:
-            case Delta(item_id, channel, index, text) if item := self._items.get(item_id):
-                item.parts.setdefault(Delta(item_id, channel, index, ""), []).append(text)
+            case Delta() if item := self._items.get(event.item_id):
+                item.parts.setdefault((event.channel, event.index), []).append(event)
             case OutputDelta(item_id, text) if item := self._items.get(item_id):
                 item.output = (item.output + text)[-limits.TOOL_OUTPUT_BYTES :]
             case ItemStarted():
@@ -47,9 +47,9 @@ class OpenItems:
         yield from self._latest.values()
         for item_id, item in self._items.items():
             yield item.started
-            for part, texts in item.parts.items():
-                if part.channel == "summary":
-                    yield SummaryPartAdded(item_id, part.index)
-                yield replace(part, text="".join(texts))
+            for (channel, index), deltas in item.parts.items():
+                if channel == "summary":
+                    yield SummaryPartAdded(item_id, index)
+                yield replace(deltas[0], text="".join(each.text for each in deltas))
             if item.output:
                 yield OutputDelta(item_id, item.output)
