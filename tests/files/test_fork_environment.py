@@ -53,6 +53,8 @@ def test_an_activated_environment_gives_way_to_the_forks(site, model, project, p
     server.notice("turn/completed", threadId=thread_id)
     typed = items_of(server, thread_id, "commandExecution")[-1]
     assert typed["aggregatedOutput"] == f"{path / SHOP}\n"
+    executed = server.call("command/exec", threadId=thread_id, command=["shop"])
+    assert executed["stdout"] == f"{path / SHOP}\n"
 
 
 @pytest.mark.parametrize(

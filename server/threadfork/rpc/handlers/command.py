@@ -14,7 +14,6 @@ from contextlib import asynccontextmanager, closing, contextmanager
 import anyio
 
 from threadfork import limits
-from threadfork.config.schema import Config
 from threadfork.files.access import absolute
 from threadfork.refusal import Refusal
 from threadfork.rpc import inputs
@@ -25,7 +24,7 @@ from threadfork.threads.workspace_paths import chain_of
 from threadfork.tools.bounds import Bounds, bounds_for
 from threadfork.tools.sandbox import NoSandbox, SandboxSession
 from threadfork.tools.shell.descriptors import Size
-from threadfork.tools.shell.environment import variables_for
+from threadfork.tools.shell.environment import leading_into, variables_for
 from threadfork.tools.shell.process import CannotStart, Launch, Process, Stream, spawn
 from threadfork_protocol import commands, methods, tools
 from threadfork_protocol.base import Empty
@@ -122,23 +121,20 @@ async def _launching(
         cwd = settings.cwd
         if thread_id and params.cwd:
             cwd = absolute("cwd", os.path.join(cwd, params.cwd))
-        yield await _launch(sandbox, bounds, config, cwd, params)
+        inherited = variables_for(config, "confined" if bounds.protective else "unconfined")
+        yield await _launch(sandbox, bounds, leading_into(chain, inherited), cwd, params)
 
 
 async def _launch(
     sandbox: SandboxSession,
     bounds: Bounds,
-    config: Config,
+    inherited: dict[str, str],
     cwd: str,
     params: commands.CommandExecParams,
 ) -> Launch:
     if not os.path.isdir(cwd):  # noqa: ASYNC240  (spawning blocks on it just the same)
         raise CannotStart(f"there is no folder {cwd}")
-    env = {
-        **variables_for(config, "confined" if bounds.protective else "unconfined"),
-        "PWD": cwd,
-        **(params.env or {}),
-    }
+    env = {**inherited, "PWD": cwd, **(params.env or {})}
     timeout_ms = _or(params.timeout_ms, limits.CLIENT_COMMAND_TIMEOUT_MS)
     return Launch(
         tuple(params.command),

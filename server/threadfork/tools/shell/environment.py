@@ -83,6 +83,17 @@ def variables_for(config: Config, standing: Standing) -> dict[str, str]:
     return policy.applied_to(kept)
 
 
+def leading_into(workspaces: Sequence[Workspace], variables: dict[str, str]) -> dict[str, str]:
+    """Make the variables that lead into a project lead into the last of its `workspaces`."""
+    env, relocation = dict(variables), Relocation.through(workspaces)
+    if own_code := [path for workspace in workspaces for path in workspace.python_path]:
+        env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), *own_code]))
+    for name, value in env.items() if workspaces else ():
+        if re.search(_LEADS_TO_CODE, name.upper()):
+            env[name] = ":".join(map(relocation.path, value.split(":")))
+    return env
+
+
 def shell_command(
     argv: tuple[str, str, str],
     config: Config,
@@ -95,15 +106,10 @@ def shell_command(
     `workspaces` are the copies of the project that led to the thread's folder. A variable that
     leads into the project leads into the last of them, even if the shell's profile sets it.
     """
-    env, relocation = _unattended_variables(config, standing, cwd), Relocation.through(workspaces)
-    if own_code := [path for workspace in workspaces for path in workspace.python_path]:
-        env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), *own_code]))
-    for name, value in env.items() if workspaces else ():
-        if re.search(_LEADS_TO_CODE, name.upper()):
-            env[name] = ":".join(map(relocation.path, value.split(":")))
+    env = leading_into(workspaces, _unattended_variables(config, standing, cwd))
     steps = [_dropping_secrets(env, config)] if standing == "confined" else []
     if workspaces:
-        folders = (folder for move in relocation.moves.items() for folder in move)
+        folders = (folder for move in Relocation.through(workspaces).moves.items() for folder in move)
         words = shlex.join([_EXPORT_MOVED, _LEADS_TO_CODE, *folders])
         steps.append(f'{_SCRIPT}=$(command -p awk {words}) || exit; eval "${_SCRIPT}"')
     shell, options, line = argv
