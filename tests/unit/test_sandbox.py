@@ -58,6 +58,18 @@ async def test_a_command_with_no_temporary_folder_gets_a_private_one(
     assert int(size.output) == limits.SANDBOX_TEMPORARY_BYTES
 
 
+async def test_uv_does_without_a_cache_that_it_cannot_write(shell, monkeypatch):
+    async def told():
+        return (await shell.run("echo $UV_NO_CACHE,$UV_NO_SYNC")).output
+
+    monkeypatch.setenv("UV_CACHE_DIR", str(shell.user_home))
+    assert await told() == "1,1\n"
+    shell.sandbox = replace(WORKSPACE, network=True)
+    assert await told() == "1,0\n"
+    monkeypatch.setenv("UV_CACHE_DIR", "cache")
+    assert await told() == ",\n"
+
+
 async def test_a_writable_temporary_folder_is_kept(shell, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(shell.cwd))
     assert (await shell.run("echo $TMPDIR")).output == f"{shell.cwd}\n"

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -41,12 +42,26 @@ class SandboxSession:
                 self._sandbox = await anyio.to_thread.run_sync(_open, program)
             except OSError as error:
                 raise NoSandbox(f"{program} does not work: {error}") from None
-        return partial(self._sandbox.confine, files, bounds.network), files
+        confine = partial(self._sandbox.confine, files, bounds.network)
+        return lambda command: confine(_fit_for_uv(command, files, bounds.network)), files
 
     def close(self) -> None:
         if self._sandbox:
             self._sandbox.close()
             self._sandbox = None
+
+
+def _fit_for_uv(command: Command, files: FileAccess, network: bool) -> Command:
+    """Add the variables without which `uv run` does not start where its cache is read-only.
+
+    With no cache and no network, it cannot bring an environment up to date either.
+    """
+    env = command.env
+    caches = env.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    cache = os.path.join(command.cwd, env.get("UV_CACHE_DIR") or f"{caches}/uv")
+    if files.at(Path(os.path.realpath(cache))) == "write":
+        return command
+    return replace(command, env={"UV_NO_CACHE": "1", "UV_NO_SYNC": "0" if network else "1", **env})
 
 
 async def working_program(bounds: Bounds) -> str:
