@@ -109,7 +109,9 @@ def shell_command(
     env = leading_into(workspaces, _unattended_variables(config, standing, cwd))
     steps = [_dropping_secrets(env, config)] if standing == "confined" else []
     if workspaces:
-        folders = (folder for move in Relocation.through(workspaces).moves.items() for folder in move)
+        folders = (
+            folder for move in Relocation.through(workspaces).moves.items() for folder in move
+        )
         words = shlex.join([_EXPORT_MOVED, _LEADS_TO_CODE, *folders])
         steps.append(f'{_SCRIPT}=$(command -p awk {words}) || exit; eval "${_SCRIPT}"')
     shell, options, line = argv
