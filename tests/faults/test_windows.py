@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.model import closes, completed, delta, opens
 from tests.support.operations import with_image
+from tests.support.stepped_server import SteppedServer
 from tests.support.tooling import assert_every_item_is_completed, call, items_of, run, will_call
 from tests.support.traces import files_with
 from tests.support.wire import dialogue, text_input
@@ -111,6 +112,22 @@ def test_an_idle_thread_passes_back_and_forth_and_both_sides_hear_its_turns(serv
     run(server, model, thread_id, ENDLESS, yield_time_ms=1)
     assert second.refusal("thread/resume", threadId=thread_id).reason == "thread-has-writer"
     assert len(server.call("thread/backgroundTerminals/list", threadId=thread_id)["data"]) == 1
+
+
+def test_a_thread_that_is_archived_while_another_server_asks_for_it_is_refused(server, site):
+    def archive_before_it_is_asked_for(step):
+        if step.endswith("bulletin/log"):
+            asker.watch(None)
+            server.call("thread/archive", threadId=thread_id)
+
+    thread_id = server.start("one")
+    asker = SteppedServer(site)
+    try:
+        asker.watch(archive_before_it_is_asked_for)
+
+        assert asker.refusal("thread/resume", threadId=thread_id).reason == "thread-archived"
+    finally:
+        assert "Traceback" not in asker.stop()
 
 
 def test_a_thread_that_has_passed_on_still_serves_the_client_that_started_it(server, second):
