@@ -40,8 +40,8 @@ class CommandExecutionRequestApprovalParams(FileChangeRequestApprovalParams):
     item_id: str
     """The `commandExecution` item that waits, which `item/started` has announced."""
     reason: str | None = None
-    """Why it needs approval. For leaving the sandbox these are the model's words, which may be
-    untrue. Null if only the `untrusted` policy asks."""
+    """Why it needs approval. For leaving the sandbox it is `Outside the sandbox:` and the
+    model's words, which may be untrue. Null if only the `untrusted` policy asks."""
     command: str
     """The whole line that would run, with its shell. For input to a running command, it is that
     command, and `reason` has the input."""

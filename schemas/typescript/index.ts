@@ -1263,8 +1263,8 @@ export interface CommandExecutionRequestApprovalParams {
    */
   startedAtMs: number;
   /**
-   * Why it needs approval. For leaving the sandbox these are the model's words, which may be
-   * untrue. Null if only the `untrusted` policy asks.
+   * Why it needs approval. For leaving the sandbox it is `Outside the sandbox:` and the model's
+   * words, which may be untrue. Null if only the `untrusted` policy asks.
    */
   reason?: string | null;
   /**

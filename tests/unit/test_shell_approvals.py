@@ -23,8 +23,8 @@ async def shell(tmp_path):
         ("untrusted", {}, [None], "failed"),
         ("on-request", {}, [], "failed"),
         ("never", {}, [], "failed"),
-        ("untrusted", ESCALATED, ["It must write."], "completed"),
-        ("on-request", ESCALATED, ["It must write."], "completed"),
+        ("untrusted", ESCALATED, ["Outside the sandbox: It must write."], "completed"),
+        ("on-request", ESCALATED, ["Outside the sandbox: It must write."], "completed"),
         ("never", ESCALATED, [], "declined"),
     ],
 )

@@ -69,7 +69,7 @@ class _Request(Patience):
     def escalation(self) -> str | None:
         if self.sandbox_permissions != "require_escalated":
             return None
-        return self.justification.strip() or "Run this outside the sandbox."
+        return self.justification.strip() or "The agent gives no reason."
 
 
 class ExecCommand:

@@ -47,7 +47,7 @@ async def permit_command(
             _refuse(call, "Leaving the sandbox needs approval", "Do it within the sandbox.")
         bounds = bounds.escalated()
         if not is_let_out:
-            reasons.append(f"Outside the sandbox: {escalation}" if reasons else escalation)
+            reasons.append(f"Outside the sandbox: {escalation}")
     elif is_let_out:
         bounds = UNCONFINED
     try:
