@@ -36,6 +36,9 @@ class FileContents(WireModel):
 class ThreadDiffResponse(DiffResponse):
     """What a turn or a thread changed, or how two threads' files differ."""
 
+    root: str | None = None
+    """The absolute path of the folder that the paths start from, which may lie above the thread's
+    `cwd`. Null if the thread has no turn to compare."""
     common_turn_id: str | None = None
     """With `otherThreadId`, the last turn that both threads have. Otherwise, or if they share none,
     null."""

@@ -3604,6 +3604,11 @@ export interface ThreadDiffResponse {
    */
   patchBase64?: string | null;
   /**
+   * The absolute path of the folder that the paths start from, which may lie above the thread's
+   * `cwd`. Null if the thread has no turn to compare.
+   */
+  root?: string | null;
+  /**
    * With `otherThreadId`, the last turn that both threads have. Otherwise, or if they share none,
    * null.
    */

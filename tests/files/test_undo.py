@@ -221,6 +221,8 @@ def test_a_private_file_comes_back_private_and_the_threads_folder_stays(shared, 
     (work.folder / "sub").mkdir()
     work.id = shared[0].start(cwd=str(work.folder / "sub"), sandbox="danger-full-access")
     before, turn = work.files(), work.run("rm ../b.txt; touch new")
+    diff = work.call("diff")
+    assert (diff["root"], [*changed(diff)]) == (str(work.folder), ["b.txt", "sub/new"])
     assert (work.rewind(turn)["warnings"], work.files()) == ([], before)
     assert changed(work.rewind(work.run("touch new; mv ../sub ../moved"))) == {
         "moved/new": "deleted"

@@ -26,6 +26,7 @@ class Diff:
     patch: bytes | None = None  # whole and exact, if it was asked for
     contents: dict[str, list[bytes | None]] | None = None  # each file before and after, likewise
     binary: Collection[str] = ()  # the files whose lines the diff does not show
+    root: str | None = None  # the folder that the paths start from
 
 
 def diff_of(git: Git, old: str, new: str, options: DiffOptions, warnings: list[str]) -> Diff:
@@ -49,7 +50,8 @@ def diff_of(git: Git, old: str, new: str, options: DiffOptions, warnings: list[s
         warnings.append("bytes that are not UTF-8 show as U+FFFD; a merge and a patch keep them")
     contents = _contents(git, trees.edits(git, *sides)) if options.with_contents else None
     binary = trees.binary_files(git, *sides) if is_cut or "\nBinary files " in text else ()
-    return Diff(files[: limits.WORKSPACE_CHANGES], text, warnings, patch, contents, binary)
+    listed = files[: limits.WORKSPACE_CHANGES]
+    return Diff(listed, text, warnings, patch, contents, binary, str(git.folder))
 
 
 def _contents(git: Git, edits: list[trees.Edit]) -> dict[str, list[bytes | None]]:

@@ -35,6 +35,7 @@ async def diff(call: Call, params: wire.ThreadDiffParams) -> wire.ThreadDiffResp
         diff=found.diff,
         warnings=found.warnings,
         patch_base64=views.base64(found.patch),
+        root=found.root,
         common_turn_id=common_turn_id,
         contents=contents if params.contents else None,
     )
