@@ -1,6 +1,7 @@
 import os
 import re
 import subprocess
+import tempfile
 from dataclasses import replace
 
 import pytest
@@ -68,6 +69,15 @@ async def test_uv_does_without_a_cache_that_it_cannot_write(shell, monkeypatch):
     assert await told() == "1,0\n"
     monkeypatch.setenv("UV_CACHE_DIR", "cache")
     assert await told() == ",\n"
+
+
+async def test_go_gets_a_lasting_cache_in_place_of_a_read_only_one(shell, monkeypatch):
+    shell.sandbox = replace(WORKSPACE, writable_roots=(tempfile.gettempdir(),))
+    monkeypatch.setenv("GOCACHE", "/usr")
+    commands = ["touch $GOCACHE/built", "rm $GOCACHE/built"]
+    assert await succeeding(shell, *commands) == commands
+    monkeypatch.setenv("GOCACHE", str(shell.cwd))
+    assert (await shell.run("echo $GOCACHE")).output == f"{shell.cwd}\n"
 
 
 async def test_a_writable_temporary_folder_is_kept(shell, monkeypatch):

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from contextlib import closing
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from threadfork.tools.bounds import ROOT, Bounds, access_at
 from threadfork.tools.file_access import FileAccess, file_access
 from threadfork.tools.sandbox import seatbelt
 from threadfork.tools.sandbox.bubblewrap import Bubblewrap
+from threadfork.tools.sandbox.caches import with_usable_caches
 from threadfork.tools.sandbox.command import Command, Confiner
 from threadfork.tools.sandbox.seatbelt import Seatbelt
 
@@ -43,25 +43,12 @@ class SandboxSession:
             except OSError as error:
                 raise NoSandbox(f"{program} does not work: {error}") from None
         confine = partial(self._sandbox.confine, files, bounds.network)
-        return lambda command: confine(_fit_for_uv(command, files, bounds.network)), files
+        return lambda command: confine(with_usable_caches(command, files, bounds.network)), files
 
     def close(self) -> None:
         if self._sandbox:
             self._sandbox.close()
             self._sandbox = None
-
-
-def _fit_for_uv(command: Command, files: FileAccess, network: bool) -> Command:
-    """Add the variables without which `uv run` does not start where its cache is read-only.
-
-    With no cache and no network, it cannot bring an environment up to date either.
-    """
-    env = command.env
-    caches = env.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    cache = os.path.join(command.cwd, env.get("UV_CACHE_DIR") or f"{caches}/uv")
-    if files.at(Path(os.path.realpath(cache))) == "write":
-        return command
-    return replace(command, env={"UV_NO_CACHE": "1", "UV_NO_SYNC": "0" if network else "1", **env})
 
 
 async def working_program(bounds: Bounds) -> str:
