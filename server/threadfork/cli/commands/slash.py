@@ -88,7 +88,7 @@ async def run_slash_command(chat: "Chat", name: str, rest: str) -> None:
         close = get_close_matches(name, COMMANDS, 1)
         advice = f"did you mean /{close[0]}?" if close else "/help lists the commands"
         raise Failure(f"there is no /{name}; {advice}")
-    if bool(rest) != bool(command.usage) and not command.usage.endswith("]"):
+    if bool(rest) != bool(command.usage) and not re.fullmatch(r"\[.*]", command.usage):
         raise Failure(f"/{name} takes {command.usage or 'nothing more'}")
     await command.action(chat, rest)
 
