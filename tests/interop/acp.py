@@ -1,6 +1,7 @@
 """Drives an ACP agent as an editor does."""
 
 import json
+from contextlib import contextmanager
 
 from tests.support.servers import Server
 
@@ -27,6 +28,15 @@ class Editor(Server):
     def cancel(self, session_id):
         params = {"sessionId": session_id}
         self.write(json.dumps({"method": "session/cancel", "params": params}).encode())
+
+    @contextmanager
+    def at_once(self):
+        """What is sent inside reaches the agent in one piece."""
+        lines = []
+        self.write_raw = lines.append
+        yield
+        del self.write_raw
+        self.write_raw(b"".join(lines))
 
     def await_update(self, **fields):
         def matches(message):

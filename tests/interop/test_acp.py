@@ -10,7 +10,7 @@ from tests.interop.acp import Editor
 from tests.interop.acp_schema import check_message
 from tests.support import mcp_plain, sub_agents
 from tests.support.model import Status
-from tests.support.tooling import answer, asked, results, will_call
+from tests.support.tooling import answer, asked, offered, results, will_call
 from tests.support.wire import dialogue
 from threadfork.cli.commands.slash import COMMANDS
 
@@ -115,11 +115,12 @@ def test_a_session_is_an_ordinary_thread_that_loads_forks_and_is_deleted(launch,
     assert listed(editor, site) == {session: "Mine", second: "one"}
     editor.call("session/close", sessionId=session)
     assert editor.refusal("session/set_mode", sessionId=session, modeId="read-only").code == -32002
-    editor.open("session/resume", sessionId=session)
-    assert len(editor.chunks(session)) == len(shown)
+    (link := site.root / "link").symlink_to(site.project)
+    editor.open("session/resume", sessionId=session, cwd=str(link), mcpServers=None)
     editor.open("session/resume", sessionId=session, cwd=str(site.root))
     editor.call("session/close", sessionId=session)
-    assert "This thread worked in" in editor.chunks(session)[-1]
+    (warning,) = editor.chunks(session)[len(shown) :]
+    assert "This thread worked in" in warning
 
 
 def test_tools_are_shown_and_approvals_reach_the_editor(launch, site, model):
@@ -181,8 +182,12 @@ def test_tools_are_shown_and_approvals_reach_the_editor(launch, site, model):
 
     request_id = editor.ask(session, "again")
     waiting = asked(editor, "session/request_permission")
-    editor.cancel(session)
+    with editor.at_once():
+        editor.cancel(session)
+        next_id = editor.ask(session, "instead")
     assert editor.result(request_id)["stopReason"] == "cancelled"
+    assert editor.result(next_id)["stopReason"] == "end_turn"
+    assert model.requests[-1].conversation[-1] == "instead"
     editor.notice("$/cancel_request", requestId=waiting["id"])
 
     for option, value in (("effort", "high"), ("planning", "plan")):
@@ -201,12 +206,29 @@ def test_tools_are_shown_and_approvals_reach_the_editor(launch, site, model):
     assert "Nobody answered" in results(model.requests[-1])[-1]
 
 
+def test_the_editors_mcp_servers_mix_with_no_others(launch, site, model):
+    site.configure(mcp_plain.TOML)
+    editor = launch()
+    namesake = {"name": "plain", "type": "http", "url": f"{model.url}/mcp", "headers": []}
+    own = {"name": "own", **mcp_plain.table(), "env": []}
+
+    def servers_in_a_turn():
+        editor.prompt(session, "go")
+        return {name.split("__")[1] for name in offered(model.requests[-1]) if "__" in name}
+
+    session = editor.open("session/new", mcpServers=[namesake, own])["sessionId"]
+    assert servers_in_a_turn() == {"own", "plain"}
+    assert "`plain` is left out" in editor.chunks(session)[0]
+    editor.open("session/resume", sessionId=session)
+    assert servers_in_a_turn() == {"plain"}
+
+
 def test_the_chats_commands_work_in_an_editor(launch, site, model):
     site.configure(ASKS + 'sandbox_mode = "workspace-write"')
     subprocess.run(["git", "init", "-q"], cwd=site.project, check=True)
     editor, made = launch(), site.project / "a.txt"
     session = editor.open("session/new")["sessionId"]
-    offered = editor.await_update(sessionUpdate="available_commands_update")["availableCommands"]
+    listing = editor.await_update(sessionUpdate="available_commands_update")["availableCommands"]
     outside = {"cmd": "touch b.txt", **OUTSIDE}
     sub_agents.play(
         model, go=[sub_agents.write("a.txt", "```\n")], more=[("exec_command", outside)]
@@ -220,6 +242,7 @@ def test_the_chats_commands_work_in_an_editor(launch, site, model):
     assert not made.exists()
     command(editor, session, "/undo", "accept")
     assert made.exists()
+    assert "/blame takes FILE" in command(editor, session, "/blame")
     assert "Who?" in command(editor, session, "/why a.txt:1 Who?")
     assert "try-1" in command(editor, session, "/try -n 1 more", "accept")
     assert "Merged 1 file" in command(editor, session, "/merge try-1")
@@ -230,13 +253,23 @@ def test_the_chats_commands_work_in_an_editor(launch, site, model):
     assert "Compacted from" in command(editor, session, "/compact")
     assert "no /permissions in an editor" in command(editor, session, "/permissions read-only")
 
+    model.script(Status(400))
+    command(editor, session, "/compact")
+    begun = editor.updates(session, "tool_call")[-1]
+    assert editor.updates(session, "tool_call_update")[-1] == {
+        "sessionUpdate": "tool_call_update",
+        "toolCallId": begun["toolCallId"],
+        "status": "failed",
+    }
+
     model.stall()
     request_id = editor.ask(session, "/why a.txt:1")
     editor.await_update(content={"type": "text", "text": "\n\nso far"})
     editor.cancel(session)
     assert editor.result(request_id)["stopReason"] == "cancelled"
 
-    assert {each["name"] for each in offered} <= COMMANDS.keys()
+    for each in listing:
+        assert (each["input"] or {"hint": ""})["hint"] == COMMANDS[each["name"]].usage
 
 
 def test_the_editor_is_told_what_is_wrong_and_how_to_set_a_model(launch, site, model):

@@ -60,13 +60,23 @@ class Agent:
     def _notice(self, tasks: TaskGroup, notification: Notification) -> None:
         match notification.method, notification.params:
             case "session/cancel", {"sessionId": str(session_id)}:
-                for call in (calls := self._editor.calls_of(session_id.lower())):
-                    call.cancelled.set()
-                if not calls:  # a goal's turn needs no prompt
-                    tasks.start_soon(self._editor.interrupt, session_id.lower())
+                self._cancel(session_id.lower(), tasks)
             case "$/cancel_request", {"requestId": wanted}:
-                for call in (call for call, each in self._calls.items() if each == wanted):
+                for call in (call for call, each in self._calls.items() if each.id == wanted):
                     call.cancelled.set()
+
+    def _cancel(self, session_id: str, tasks: TaskGroup) -> None:
+        """Stop a session's work. Its next request waits, or a prompt would join the dying turn."""
+
+        async def stop() -> None:
+            async with self._queues.holding(session_id):
+                await self._editor.interrupt(session_id)  # a goal's turn has no prompt
+                for call in prompts:
+                    await call.replied.wait()
+
+        for call in (prompts := self._editor.prompts_of(session_id)):
+            call.cancelled.set()
+        tasks.start_soon(stop)
 
     def _take(self, message: Message, tasks: TaskGroup) -> None:
         if isinstance(message, Request):
@@ -78,7 +88,9 @@ class Agent:
         else:
             named = at(message.params, ["sessionId"])
             call = Call(self._editor, named.lower() if isinstance(named, str) else None)
-            self._calls[call] = message.id
+            if call.session_id and message.method in ("session/close", "session/delete"):
+                self._cancel(call.session_id, tasks)
+            self._calls[call] = message
             tasks.start_soon(self._answer, call, message)
 
     def _rejection(self, request: Request) -> Rejected | None:

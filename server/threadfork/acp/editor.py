@@ -12,7 +12,7 @@ from threadfork.acp.session import Session
 from threadfork.config.layers import at
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.rpc.envelope import Answer, RequestId, encode
+from threadfork.rpc.envelope import Answer, Request, encode
 from threadfork.rpc.outbox import Outbox
 from threadfork.threads.events import Asked, Event, Resolved, TurnFinished
 from threadfork.threads.manager import ThreadManager
@@ -34,7 +34,7 @@ class Editor:
         self.manager = manager
         self.run_command = run_command
         self.sessions: dict[str, Session] = {}
-        self.calls: dict[Call, RequestId] = {}  # those that have no reply yet
+        self.calls: dict[Call, Request] = {}  # those that have no reply yet
         self.held: dict[str, list[tuple[str | None, Event]]] = {}  # by thread
         self.warned: set[str] = set()  # about the config
         self.questions = Questions(self)
@@ -75,8 +75,9 @@ class Editor:
         if take := self._awaited.pop(answer.id, None):
             take(answer.value)
 
-    def calls_of(self, session_id: str) -> list["Call"]:
-        return [each for each in self.calls if each.session_id == session_id]
+    def prompts_of(self, session_id: str) -> list["Call"]:
+        prompts = (call for call, each in self.calls.items() if each.method == "session/prompt")
+        return [call for call in prompts if call.session_id == session_id]
 
     async def interrupt(self, thread_id: str) -> None:
         """Stop whatever runs in a thread, and its sub-agents."""
@@ -118,8 +119,10 @@ class Call:
         self.session_id = session_id
         self.place = AsyncExitStack()  # its place among the requests about its session
         self.cancelled = anyio.Event()
+        self.replied = anyio.Event()
         self.is_opening = False
         self.opened: Session | None = None
+        self.warnings: list[str] = []  # for the session that it opens
         self._held: list[str] = []
 
     def hold(self, thread_id: str) -> None:
@@ -132,6 +135,8 @@ class Call:
         await self.place.aclose()
 
     def release(self) -> None:
+        """Send what had to wait for the reply."""
+        self.replied.set()
         if self.opened:
             self.opened.introduce()
         for thread_id in self._held:

@@ -81,10 +81,8 @@ def _no_key(message: str) -> Refusal:
 @_serves("session/new", wire.NewSession)
 async def new(call: Call, params: wire.NewSession) -> JsonObject:
     _require_model(call.manager.configurer.config({}, None, params.cwd))
-    call.is_opening = True
-    session = await _open(
-        call, await call.manager.start(call, NewThread(params.overrides())), params
-    )
+    opened = await call.manager.start(call, NewThread(_begin_opening(call, params)))
+    session = await _open(call, opened, params)
     return {"sessionId": session.id, **session.state()}
 
 
@@ -121,11 +119,11 @@ async def _replay(call: Call, session: Session) -> None:
 
 @_serves("session/fork", wire.ForkSession)
 async def fork(call: Call, params: wire.ForkSession) -> JsonObject:
-    parent_id, new = inputs.thread_id(params.session_id, "session"), NewThread(params.overrides())
+    parent_id = inputs.thread_id(params.session_id, "session")
+    new = NewThread(_begin_opening(call, params))
     has_files = at(params.meta, ("threadfork", "workspace")) is True
     files = WorkspaceOptions(None, None, {}) if has_files else None
     request = ForkRequest(parent_id, _fork_target(params), new, workspace=files, by_user=True)
-    call.is_opening = True
     opened, _ = await call.manager.fork(call, request)
     session = await _open(call, opened, params)
     return {"sessionId": session.id, **session.state()}
@@ -148,12 +146,31 @@ async def _reopen(call: Call, params: wire.OpenSession) -> Session:
     if known and not before.on_disk:
         call.opened = known  # it has no turn yet, so there is nothing to resume
         return known
-    call.is_opening = True
-    opened = await call.manager.resume(call, thread_id, params.overrides())
-    if (old := before.brief_settings.cwd) != opened.settings.cwd:
-        moved = f"This thread worked in {old}, and goes on in {opened.settings.cwd}."
-        call.client.send_event(thread_id, None, Warned(moved))
+    opened = await call.manager.resume(call, thread_id, _begin_opening(call, params))
+    old, now = before.brief_settings.cwd, opened.settings.cwd
+    if await blocking(os.path.realpath, old) != await blocking(os.path.realpath, now):
+        call.warnings.append(f"This thread worked in {old}, and goes on in {now}.")
     return await _open(call, opened, params)
+
+
+def _begin_opening(call: Call, params: wire.NewSession) -> Overrides:
+    """Hold the session's events from now on, and say what the editor asks of its thread."""
+    call.is_opening = True
+    configured, tables = call.manager.configurer.config({}, None, params.cwd).mcp_servers, {}
+    for server in params.mcp_servers:
+        left_out = f"The editor's MCP server `{server.name}` is left out"
+        if server.name in configured:  # merged, one's address would get the other's key
+            call.warnings.append(f"{left_out}: threadfork's config has one of that name.")
+        elif server.type not in ("stdio", "http"):
+            call.warnings.append(f"{left_out}: use stdio or http in place of {server.type}.")
+        else:
+            tables[server.name] = server.table()
+    return Overrides(
+        {"cwd": params.cwd},
+        config={"mcp_servers": tables} if tables else {},
+        replaces_config=True,
+        workspace_roots=params.additional_directories,
+    )
 
 
 async def _open(call: Call, opened: Opened, params: wire.NewSession) -> Session:
@@ -162,13 +179,8 @@ async def _open(call: Call, opened: Opened, params: wire.NewSession) -> Session:
     options = await options_for(call.manager, info.id, settings, params.additional_directories)
     session = editor.sessions.setdefault(info.id, Session(editor, info.id, settings, options))
     session.settings, session.options, session.title = settings, options, views.title_of(info)
-    session.folder, warnings = params.cwd, params.warnings()
-    for each in params.config_options:
-        try:
-            await _choose(call, session, each.config_id, each.value)
-        except Refusal as refusal:
-            warnings.append(f"An option was not set: {refusal.message}")
-    for warning in warnings:
+    session.folder = params.cwd
+    for warning in call.warnings:
         editor.send_event(info.id, None, Warned(warning))
     call.opened = session
     return session
@@ -214,7 +226,6 @@ def _row(info: ThreadInfo, cwd: str | None, workspaces: Workspaces) -> JsonObjec
 @_serves("session/close", wire.OfSession)
 async def close(call: Call, params: wire.OfSession) -> JsonObject:
     session = call.client.session(params.session_id)
-    await _stop(call, session.id)
     await call.manager.unsubscribe(call.client, session.id)
     del call.client.sessions[session.id]
     return {}
@@ -224,20 +235,12 @@ async def close(call: Call, params: wire.OfSession) -> JsonObject:
 async def delete(call: Call, params: wire.OfSession) -> JsonObject:
     """Delete a thread. As ACP has it, one that is not there counts as deleted."""
     try:
-        thread_id = inputs.thread_id(params.session_id, "session")
-        await _stop(call, thread_id)
-        await call.manager.delete(call, thread_id)
+        await call.manager.delete(call, inputs.thread_id(params.session_id, "session"))
     except Refusal as refusal:
         if refusal.reason != "thread-not-found":
             raise
     call.client.sessions.pop(params.session_id.lower(), None)
     return {}
-
-
-async def _stop(call: Call, session_id: str) -> None:
-    for each in call.client.calls_of(session_id):
-        each.cancelled.set()
-    await call.client.interrupt(session_id)
 
 
 @_serves("session/set_title", wire.SetTitle)
@@ -260,7 +263,7 @@ async def set_option(call: Call, params: wire.SetOption) -> JsonObject:
     return {"configOptions": session.options.config_options(session.settings)}
 
 
-async def _choose(call: Call, session: Session, option: str, value: object) -> None:
+async def _choose(call: Call, session: Session, option: str, value: str) -> None:
     overrides = session.options.overrides(session.settings, option, value)
     session.settings = await call.manager.configure(call, session.id, overrides)
 

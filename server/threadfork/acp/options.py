@@ -56,7 +56,7 @@ class Options:
         ways = {_DEFAULT: "Act", "plan": "Plan"}
         return [*found, _select("planning", "Planning", None, settings.mode, ways)]
 
-    def overrides(self, settings: Settings, option: str, value: object) -> Overrides:
+    def overrides(self, settings: Settings, option: str, value: str) -> Overrides:
         """The change that a choice stands for. Raises Refusal if it is not on offer."""
         offered = {
             each["id"]: [row["value"] for row in each["options"]]
@@ -65,7 +65,7 @@ class Options:
         if option not in offered:
             problem = f"there is no option `{option}`; the session has {', '.join(offered)}"
             raise Refusal("invalid-input", problem)
-        if not isinstance(value, str) or value not in offered[option]:
+        if value not in offered[option]:
             raise Refusal("invalid-input", f"`{option}` takes one of {', '.join(offered[option])}")
         match option:
             case "model":

@@ -2,17 +2,16 @@
 
 import os
 from base64 import b64decode
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from threadfork.acp import views
 from threadfork.history.images import image_from_url
 from threadfork.history.items import Mention, Part, Text
 from threadfork.jsontext import JsonObject
 from threadfork.refusal import Refusal
-from threadfork.threads.settings import Overrides
 from threadfork_protocol.base import WireModel
 
 
@@ -23,6 +22,8 @@ def _absolute(path: str) -> str:
 
 
 Folder = Annotated[str, AfterValidator(_absolute)]
+T = TypeVar("T")
+_List = Annotated[list[T], BeforeValidator(lambda given: [] if given is None else given)]
 
 
 class Authenticate(WireModel):
@@ -46,13 +47,9 @@ class SetMode(OfSession):
     mode_id: str
 
 
-class OptionValue(WireModel):
+class SetOption(OfSession):
     config_id: str
-    value: str | bool
-
-
-class SetOption(OfSession, OptionValue):
-    pass
+    value: str
 
 
 class _Variable(WireModel):
@@ -64,10 +61,10 @@ class _McpServer(WireModel):
     name: str
     type: str = "stdio"
     command: str | None = None
-    args: list[str] = Field([])
-    env: list[_Variable] = Field([])
+    args: _List[str] = Field([])
+    env: _List[_Variable] = Field([])
     url: str | None = None
-    headers: list[_Variable] = Field([])
+    headers: _List[_Variable] = Field([])
 
     def table(self) -> JsonObject:
         """This server as a `[mcp_servers.NAME]` table of the config."""
@@ -79,28 +76,8 @@ class _McpServer(WireModel):
 
 class NewSession(WireModel):
     cwd: Folder
-    additional_directories: list[Folder] = Field([])
-    mcp_servers: list[_McpServer] = Field([])
-    config_options: list[OptionValue] = Field([])
-
-    def overrides(self) -> Overrides:
-        tables = {each.name: each.table() for each in self.mcp_servers if _is_served(each)}
-        return Overrides(
-            {"cwd": self.cwd},
-            config={"mcp_servers": tables} if tables else {},
-            workspace_roots=self.additional_directories,
-        )
-
-    def warnings(self) -> list[str]:
-        return [
-            f"The MCP server `{each.name}` is left out: use stdio or http in place of {each.type}."
-            for each in self.mcp_servers
-            if not _is_served(each)
-        ]
-
-
-def _is_served(server: _McpServer) -> bool:
-    return server.type in ("stdio", "http")
+    additional_directories: _List[Folder] = Field([])
+    mcp_servers: _List[_McpServer] = Field([])
 
 
 class OpenSession(NewSession, OfSession):

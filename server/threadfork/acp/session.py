@@ -11,7 +11,15 @@ from threadfork.acp import views
 from threadfork.acp.options import Options, mode_of
 from threadfork.acp.views import item_key
 from threadfork.agent import channel
-from threadfork.history.items import Action, AgentMessage, Item, Plan, Reasoning, UserMessage
+from threadfork.history.items import (
+    Action,
+    AgentMessage,
+    CommandRun,
+    Item,
+    Plan,
+    Reasoning,
+    UserMessage,
+)
 from threadfork.history.settings import Settings
 from threadfork.history.turns import Turn
 from threadfork.ids import new_id
@@ -151,10 +159,9 @@ class Session:
                 self._think(item_key(turn_id, item_id), text)
             case channel.SummaryPartAdded(item_id, index) if index:
                 self._think(item_key(turn_id, item_id), "\n\n")
-            case channel.Failed(failure, will_retry) if will_retry or not self._editor.calls_of(
-                self.id
-            ):
-                self.warn(failure.message)  # otherwise the prompt's own end reports it
+            case channel.Failed(failure, will_retry):
+                if will_retry or not self._editor.prompts_of(self.id):  # or its reply says so
+                    self.warn(failure.message)
             case tool_events.PlanUpdated(steps):
                 entries = [{"content": s, "status": how, "priority": "medium"} for s, how in steps]
                 self.update("plan", {"entries": entries})
@@ -170,8 +177,12 @@ class Session:
                     self.warn(warning)
 
     def finish(self, thread_id: str, turn: Turn) -> None:
-        """Note the end of a turn, whichever thread it was in."""
+        """Note the end of a turn, whichever thread it was in, and end what it has left open."""
         self.running.discard(thread_id)
+        for key, action in list(self.actions.items()):
+            if key.startswith(turn.id) and not isinstance(action, CommandRun):  # those may go on
+                del self.actions[key]
+                self.update("tool_call_update", {"toolCallId": key, "status": "failed"})
         if thread_id == self.id:
             self._streamed.clear()
             self._offer_fork_after(turn)

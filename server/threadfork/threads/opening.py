@@ -74,7 +74,8 @@ async def load(
 ) -> tuple[LiveThread, Configured, list[str]]:
     """Load a thread, unless it is loaded, and apply the overrides. Also returns warnings."""
     live = services.threads.get(thread_id)
-    own_config = merged(services.threads.config_of(thread_id), overrides.config)
+    earlier = {} if overrides.replaces_config else services.threads.config_of(thread_id)
+    own_config = merged(earlier, overrides.config)
     async with services.threads.writing(thread_id, "resume", keep=True), AsyncExitStack() as stack:
         info = await services.threads.info(thread_id)  # another server may have written until now
         before = live.settings if live else await blocking(services.store.settings, info)

@@ -65,6 +65,7 @@ class Overrides:
     config: JsonObject = field(default_factory=dict)  # may hold secrets, so it is never stored
     workspace_roots: list[str] | None = None  # writable under `workspace-write`, like the cwd
     exclude_cwd: bool | None = None  # the workspace roots are all that is writable
+    replaces_config: bool = False  # a resume drops the `config` that earlier requests gave
 
     @property
     def names_sandbox(self) -> bool:
