@@ -11,7 +11,8 @@ SOCKET_FAULTS := tests/faults/test_sockets.py
 LOOPBACK_ONLY := tests/support/loopback_only.sh
 # `make conformance` has these too, so a run of both can leave them out: make test FORK_TESTS=
 FORK_TESTS := --transport=stdio tests/conformance/test_forks.py
-NPM_INSTALL := npm install --omit=optional --ignore-scripts --no-audit --no-fund
+# The apps have no lock file, so a date pins their dependencies.
+NPM_INSTALL := npm install --before=2026-10-01 --omit=optional --ignore-scripts --no-audit --no-fund
 QUICK_TESTS := tests/unit tests/agent
 NEWEST_TESTS := tests/unit tests/agent/test_sub_agents.py tests/files/test_repositories.py tests/files/test_blame.py
 NEWEST := .cache/newest
