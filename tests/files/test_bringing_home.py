@@ -91,6 +91,16 @@ def test_a_busy_parent_gets_the_files_at_once_and_the_summary_when_it_can(site, 
     assert not list(site.home.glob("operations/waiting/*"))
 
 
+def test_both_servers_announce_a_summary_for_a_thread_that_passed_between_them(site, work):
+    other, fork = site.spawn(), work.fork(workspace=None)
+    other.call("thread/resume", threadId=work.id)
+
+    fork.call("merge", summary="learned")
+
+    for each in (work.server, other):
+        assert each.notice("turn/completed", threadId=work.id)["turn"]["id"] == work.turn_ids()[-1]
+
+
 def test_a_summary_alone_goes_from_any_thread_to_any_other(work, model):
     server, fork = work.server, work.fork()
     fork.run("echo fork > b.txt")

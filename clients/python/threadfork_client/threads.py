@@ -396,7 +396,8 @@ class ThreadHandle:
         """Merge this fork's files into their source, or raise MergeConflict and change nothing.
 
         With a dry run's `token` as `expected`, merge what it listed, or raise WorkspaceChanged.
-        `again` also brings back merged work that the source has since dropped.
+        `again` also brings back merged work that the source has since dropped. No model is asked:
+        `bring_home` adds a summary, as `threadfork merge` does.
         """
         params = workspaces.ThreadWorkspaceMergeParams(
             thread_id=self.id, dry_run=dry_run, expected=expected, again=again

@@ -474,7 +474,10 @@ class ThreadManager:
 
     async def merge_thread(self, caller: Caller, request: MergeRequest) -> Merged:
         await self._owner(request.thread_id)  # a workspace may have outlived its thread
-        return await merging.merge(self._services, caller, request)
+        merged = await merging.merge(self._services, caller, request)
+        if merged.into_id:  # it may have subscribers here, and not be loaded
+            self._following.look_soon(merged.into_id)
+        return merged
 
     async def delete(self, caller: Caller, thread_id: str) -> None:
         async with self._lock_and_check("delete", thread_id):
