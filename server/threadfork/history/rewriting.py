@@ -149,15 +149,13 @@ def as_picked(stretch: Stretch, *, is_repeat: bool) -> Stretch:
     return replace(stretch.with_bodies(bodies), turn_id=turn_id, is_shareable=False)
 
 
-def own_records(stretch: Stretch) -> list[Record]:
-    """Leave out what tells of other turns, or of none: compactions, recalls and instructions."""
-    own = _without_recalls(_without_compactions(stretch))
-    return [record for record in own.records if not _is_standing(record.body)]
+def own_entries(records: Sequence[Record]) -> list[Entry]:
+    """What the model was told in some turns, less compactions, recalls and instructions.
 
-
-def own_entries(stretch: Stretch, redaction: Redaction) -> list[Entry]:
-    """What a summary of a stretch may be written from."""
-    return [redaction.value(each) for each in model_context(own_records(stretch), "")]
+    Those tell of other turns or of none, so no summary of these turns is written from them.
+    """
+    own = _without_recalls(_without_compactions(Stretch(None, records, "", 0)))
+    return model_context([record for record in own.records if not _is_standing(record.body)], "")
 
 
 @dataclass(frozen=True, slots=True)

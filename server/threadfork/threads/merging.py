@@ -11,7 +11,9 @@ from itertools import takewhile
 
 from threadfork import limits
 from threadfork.agent.channel import ItemCompleted, ItemStarted
+from threadfork.history.items import Entry
 from threadfork.history.operations import Operation
+from threadfork.history.rewriting import own_entries
 from threadfork.history.summaries import SummaryTurn
 from threadfork.history.turns import Turn
 from threadfork.refusal import Refusal
@@ -21,7 +23,7 @@ from threadfork.threads.blocking import blocking, unless_set
 from threadfork.threads.live import LiveThread
 from threadfork.threads.services import Services
 from threadfork.threads.subscriptions import Caller
-from threadfork.threads.summaries import Written, excerpt, read_entries, said_by, summarize
+from threadfork.threads.summaries import Written, excerpt, said_by, summarize
 from threadfork.tools.results import clip
 from threadfork.workspaces.workspace import Merge, MergeOptions, Workspace
 
@@ -174,7 +176,7 @@ async def _plan(
     assert sides.into
     if not (turn_ids if request.summary is None else request.summary.strip()):
         return None
-    entries = await read_entries(services, sides.fork.id, turn_ids)
+    entries = await blocking(_read_entries, services, sides.fork.id, turn_ids)
     written = Written(request.summary or excerpt(entries))
     if request.summary is None and entries:
         async with unless_set(caller.client.leaving) as scope:
@@ -196,6 +198,11 @@ async def _plan(
         merged_turn_ids=tuple(turn_ids),
         files_apart=bool(workspace and workspace.source_thread_id != into.id),
     )
+
+
+def _read_entries(services: Services, thread_id: str, turn_ids: Sequence[str]) -> list[Entry]:
+    turns = services.store.turn_records(thread_id, turn_ids, keep=lambda _: True)
+    return own_entries([record for records in turns.values() for record in records])
 
 
 def _heading(fork: ThreadInfo, prompts: Sequence[str]) -> str:

@@ -10,7 +10,6 @@ from threadfork import limits
 from threadfork.agent.compaction import transcript_of
 from threadfork.config.schema import Config
 from threadfork.history import rewriting
-from threadfork.history.context import model_context
 from threadfork.history.items import Message, Text
 from threadfork.history.names import checked_name
 from threadfork.history.operations import Change
@@ -192,7 +191,9 @@ async def _summed_up(
     if len(written.text.encode()) > limits.SUMMARY_BYTES:
         raise Refusal("invalid-input", f"a summary is longer than {limits.SUMMARY_BYTES} bytes")
     if not (written.text or request.dry_run):
-        entries = await blocking(rewriting.own_entries, line.stretch, redaction)
+        entries = await blocking(
+            lambda: redaction.value(rewriting.own_entries(line.stretch.records))
+        )
         try:
             async with unless_set(caller.client.leaving) as scope:
                 written = await summaries.summarize(services, request.thread_id, entries)
@@ -370,8 +371,8 @@ def _name(request: RewriteRequest, source: _Source, redaction: Redaction) -> str
     dropped = [line.stretch for line in source.lines if line.verb == "drop"]
     if not (inherited and dropped):
         return inherited
-    records = [record for each in dropped for record in rewriting.own_records(each)]
-    said = transcript_of(model_context(records, "")).decode().casefold()
+    records = [record for each in dropped for record in each.records]
+    said = transcript_of(rewriting.own_entries(records)).decode().casefold()
     is_echo = any(word in said for word in re.findall(r"\w{4,}", inherited.casefold()))
     first = source.end.tally.first_prompt
     has_first = first and any(record.digest == first.digest for record in records)

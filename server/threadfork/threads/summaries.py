@@ -10,9 +10,8 @@ from threadfork import limits
 from threadfork.agent.channel import TurnConfig, TurnEvent
 from threadfork.agent.compaction import Summarizer, transcript_of
 from threadfork.config.providers import ECHO
-from threadfork.history.context import model_context
 from threadfork.history.items import Entry, Message, Role, text_of
-from threadfork.history.records import Compacted, Context, Record, Usage
+from threadfork.history.records import Record, Usage
 from threadfork.models.model import ModelError
 from threadfork.models.trimming import cut_down, longest_text
 from threadfork.refusal import Refusal
@@ -45,18 +44,6 @@ class _Unheard:
 
     def emit(self, event: TurnEvent) -> None:
         pass
-
-
-async def read_entries(services: Services, thread_id: str, turn_ids: Sequence[str]) -> list[Entry]:
-    """What the model was told in these turns, in the order given, and of no other turn."""
-    found = await blocking(services.store.turn_records, thread_id, turn_ids, _is_the_turns_own)
-    return model_context([record for records in found.values() for record in records], origin="")
-
-
-def _is_the_turns_own(record: Record) -> bool:
-    """False for a compaction, which covers earlier turns too, and for standing instructions."""
-    body = record.body
-    return not (isinstance(body, Compacted) or (isinstance(body, Context) and body.topic))
 
 
 async def summarize(services: Services, thread_id: str, entries: Sequence[Entry]) -> Written:
