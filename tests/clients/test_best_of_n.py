@@ -210,3 +210,10 @@ def test_only_what_the_check_runs_is_marked(check, marked):
     files += [Change(path, "added") for path in ("tests/test_new.py", "conftest.py")]
 
     assert set(edited_checks(check, "/w", "/w", files)) == marked
+
+
+def test_the_tests_helpers_are_marked_by_their_usual_names():
+    helpers = ["pkg/testutils.py", "src/test-utils/render.tsx", "__mocks__/fs.js", "jest.setup.js"]
+    files = [Change(path, "modified") for path in (*helpers, "pkg/utils.py", "testament.py")]
+
+    assert edited_checks("npm test", "/w", "/w", files) == helpers

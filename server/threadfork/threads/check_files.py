@@ -24,7 +24,8 @@ _RUNS_NO_FILE = re.compile(
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|source|python[\d.]*|node|deno|bun|tsx|ruby|perl|php|lua")
 _TEST_RUNNER = re.compile(r"py\.?test|unittest|jest|vitest|mocha|bats|rspec|phpunit|prove")
 _TEST_FILE = re.compile(
-    r"(^|/)(tests?|testing|specs?|__tests__|__snapshots__|testdata)/"
+    r"(^|/)(tests?|testing|specs?|__(tests|snapshots|mocks|fixtures)__)/"
+    r"|(^|/)_?test[_-]?(data|fixtures?|[Hh]elpers?|lib|setup|support|[Uu]til(s|ities)?)[/.]"
     r"|(^|/)(test_[^/]*|tests?\.\w+|[^/]*([._-](test|spec)s?|[a-z]Tests?)\.\w+)$"
 )
 # Files that decide what any test run does, and those that one program reads.
@@ -34,6 +35,7 @@ _HOOKS = (
     ".pytest.ini",
     "sitecustomize.py",
     "*est.config.*",
+    "*est.setup.*",
     ".mocharc*",
 )
 _SETTINGS = {
