@@ -116,6 +116,7 @@ def test_children_edit_their_own_files_and_a_merge_is_a_patch(server, model, pro
     left, right = spawned(seen := last_request(model, "go"))
     changed = [{"path": "a.txt", "status": "modified"}, {"path": "b.txt", "status": "added"}]
     assert outputs(seen)[2]["files"] == {left: changed}
+    assert server.read(left)["cwd"].endswith(f"/agent-{left[-8:]}")  # and nothing of its task
 
     server.turn(parent, "barred", sandboxPolicy={"type": "readOnly"})
     assert "The sandbox does not allow" in outputs(last_request(model, "barred"))[-1]["error"]

@@ -226,8 +226,10 @@ def _plan(
         header = _as_child(header, child, new.name)
     if asked := request.workspace:
         files = files_at(store, request.parent_id, request.at, asked, settings.cwd, warnings)
+        # A sub-agent's name quotes its task, and no redaction reaches a folder's or a branch's.
+        name = f"agent-{header.id[-8:]}" if child else new.name
         workspace, project = workspace_request(
-            services, own_config, header, settings, new.name, asked, files
+            services, own_config, header, settings, name, asked, files
         )
     return ForkPlan(
         header, origin, replace(found, settings=settings), decision, warnings, workspace, project
