@@ -284,6 +284,8 @@ class ThreadWorkspaceRemoveParams(ThreadScoped):
     force: bool | None = None
     """Go ahead despite unmerged work, which is then kept, a locked worktree or background commands.
     A running turn still refuses it."""
+    discard: bool | None = None
+    """Erase for good what the removal keeps. The workspace may have been removed before."""
 
 
 class ThreadWorkspaceRemoveResponse(WireModel):

@@ -5318,6 +5318,8 @@ export interface ThreadWorkspaceRemoveParams {
    * running turn still refuses it.
    */
   force?: boolean | null;
+  /** Erase for good what the removal keeps. The workspace may have been removed before. */
+  discard?: boolean | null;
 }
 
 /** What is left of a removed workspace. */

@@ -112,6 +112,12 @@ def test_without_files_the_model_is_told_and_a_squash_can_be_rewound(shared, tmp
     assert (new.text("a.txt"), new.text("forgotten.txt")) == (lines_with(mine=10), "x\n")
 
 
+def stored_objects(home):
+    [store] = (each.parent for each in home.glob("snapshots/*/HEAD"))
+    command = ["git", "-C", store, "cat-file", "--batch-all-objects", "--batch"]
+    return subprocess.check_output(command, errors="replace")
+
+
 def test_a_redaction_lists_the_snapshots_with_the_secret_and_keeps_none(site, model):
     work, secret = Work.start(site.spawn(), model, site.root / "repository"), "sk-9f3KQ7hush"
     work.run("echo before > b.txt")
@@ -122,9 +128,22 @@ def test_a_redaction_lists_the_snapshots_with_the_secret_and_keeps_none(site, mo
     work.call("delete")
 
     assert done["remains"]["snapshots"] == [{"threadId": work.id, "paths": ["conf/key.py"]}]
-    [store] = (each.parent for each in site.home.glob("snapshots/*/HEAD"))
-    objects = ["git", "-C", store, "cat-file", "--batch-all-objects", "--batch"]
-    assert secret.encode() not in subprocess.check_output(objects)
+    assert secret not in stored_objects(site.home)
     assert files_with(site.home, secret) == []
     fork = made_by(work, done).fork(lastTurnId=wrote)
     assert (fork.text("conf/key.py"), fork.text("b.txt")) == ("KEY = '[redacted]'\n", "before\n")
+
+
+def test_a_secret_in_the_work_kept_of_a_removed_workspace_is_named_and_can_be_erased(site, model):
+    work, secret = Work.start(site.spawn(), model, site.root / "project"), "sk-9f3KQ7hush"
+    fork = work.fork()
+    fork.run(f"echo {secret} | tee key.txt key.log")
+    fork.call("workspace/remove", confirmPath=str(fork.folder), force=True)
+
+    [warning] = fork.call("rewrite", redact=[secret])["warnings"]
+    assert warning.endswith(f"--discard THREAD`: {fork.id}")
+    fork.call("delete")
+    assert secret in stored_objects(site.home)
+    assert not fork.call("workspace/remove", confirmPath=str(fork.folder), discard=True)["recovery"]
+    assert secret not in stored_objects(site.home)
+    assert files_with(site.home, secret) == []

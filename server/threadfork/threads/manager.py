@@ -561,10 +561,12 @@ class ThreadManager:
             return await workspace_removal.leave(self._services, caller, thread_id)
 
     async def remove_workspace(
-        self, caller: Caller, thread_id: str, path: str, *, force: bool
+        self, caller: Caller, thread_id: str, path: str, *, force: bool, discard: bool = False
     ) -> Removed:
         await self._owner(thread_id)  # only its owner may remove it
-        return await workspace_removal.remove(self._services, caller, thread_id, path, force=force)
+        return await workspace_removal.remove(
+            self._services, caller, thread_id, path, force=force, discard=discard
+        )
 
     # Tries of one prompt
 

@@ -57,6 +57,10 @@ _NOT_BROUGHT = (
     "The last turns are from another conversation, and their files did not come along. What they "
     "changed in these files may not be there"
 )
+_IN_WORKSPACES = (
+    "these threads' workspaces may hold the secret, even after a removal and a delete, until "
+    "`threadfork workspace remove --discard THREAD`"
+)
 _ELSEWHERE = "The last turns ran in {}. Where they name a path there, use your own folder instead."
 
 
@@ -145,7 +149,9 @@ async def rewrite(
         outcome = replace(outcome, view=view)
     if redaction and not outcome.conflicts:
         remains = await blocking(_remains, services, request, redaction)
-        outcome = replace(outcome, remains=remains)
+        owners = {each.id for each in await blocking(services.workspaces.all)}
+        warnings = naming(_IN_WORKSPACES, owners.intersection(remains.snapshots))
+        outcome = replace(outcome, remains=remains, warnings=outcome.warnings + warnings)
     return outcome
 
 

@@ -35,11 +35,17 @@ async def standing(
 
 
 async def remove(
-    services: Services, caller: Caller, thread_id: str, path: str, *, force: bool
+    services: Services,
+    caller: Caller,
+    thread_id: str,
+    path: str,
+    *,
+    force: bool,
+    discard: bool = False,
 ) -> Removed:
     caller.hold(thread_id)
     busy = await busy_folders(services)
-    removed = await blocking(services.workspaces.remove, thread_id, path, force, busy)
+    removed = await blocking(services.workspaces.remove, thread_id, path, force, busy, discard)
     services.store.change_log.post("removed", thread_id)
     services.subscriptions.broadcast(thread_id, WorkspaceRemoved(removed.workspace))
     return removed

@@ -216,7 +216,7 @@ def finish(registry: Registry, entry: Registration) -> list[str]:
     """
     registry.write(entry)
     state, path = registry.state(entry.workspace.id), entry.path
-    aside = path.with_name(f"{path.name}.removed-{entry.workspace.id}")
+    aside = _aside(entry)
     moved: list[str] = []
 
     def salvage(folder: Path) -> bool:
@@ -246,6 +246,17 @@ def finish(registry: Registry, entry: Registration) -> list[str]:
     kept = state / KEPT / "files"
     said = naming(f"these take {_size(kept)} in {kept}, until you delete it", set(moved))
     return said + [f"the files take {_size(aside)}, and are kept in {aside}"] * aside.exists()
+
+
+def discard(registry: Registry, entry: Registration) -> None:
+    """Erase all that was kept of a removed workspace, but for its branch."""
+    unlocked_store(registry.home, entry.store).drop_refs(f"removed/{entry.workspace.id}")
+    copying.delete(registry.state(entry.workspace.id) / KEPT)
+    copying.delete(_aside(entry))
+
+
+def _aside(entry: Registration) -> Path:
+    return entry.path.with_name(f"{entry.path.name}.removed-{entry.workspace.id}")
 
 
 def _size(folder: Path) -> str:

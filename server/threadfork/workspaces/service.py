@@ -233,23 +233,32 @@ class Workspaces:
         return Comparison(self._registry, entry, store).stored_bases
 
     def remove(
-        self, workspace_id: str, confirm_path: str, force: bool = False, busy: Iterable[str] = ()
+        self,
+        workspace_id: str,
+        confirm_path: str,
+        force: bool = False,
+        busy: Iterable[str] = (),
+        discard: bool = False,
     ) -> Removed:
         """Remove a workspace, unless a turn is running in it.
 
         `busy` are the cwds of running turns, because a thread that was merely started in the folder
-        holds no lock.
+        holds no lock. `discard` erases what is kept, also of a workspace that was removed before.
         """
         with self._job(workspace_id, "remove") as entry:
-            path = entry.workspace.path
-            if entry.workspace.status == "removed":
+            path, removed = entry.workspace.path, Removed(entry.workspace, None)
+            if entry.workspace.status == "removed" and not discard:
                 raise Refusal("already-removed", f"the workspace {path} was already removed")
             is_path = os.path.isabs(confirm_path) and "\0" not in confirm_path
             if not (is_path and os.path.realpath(confirm_path) == os.path.realpath(path)):
                 message = f"confirmPath is {confirm_path!r}, but the workspace is at {path}"
                 raise Refusal("path-mismatch", message)
-            with closing(self._without_turns(entry, busy)):
-                removed = remove.remove(self._registry, self._journal, entry, force=force)
+            if entry.workspace.status != "removed":
+                with closing(self._without_turns(entry, busy)):
+                    removed = remove.remove(self._registry, self._journal, entry, force=force)
+            if discard:
+                remove.discard(self._registry, entry)
+                removed = Removed(removed.workspace, None)
         for fork in orphans.forks_of(self._registry, entry):
             with suppress(Refusal), self._job(fork.workspace.id, "find the source of"):
                 pass  # each job begins by doing so
@@ -276,7 +285,8 @@ class Workspaces:
             store, workspace_id = unlocked_store(self.home, entry.store), entry.workspace.id
             if store.ref(f"removed/{workspace_id}"):
                 how = remove.how_to_recover(store, workspace_id)
-                said.append(f"{entry.workspace.name}: {how}; git's `update-ref -d` lets it go")
+                erase = f"`threadfork workspace remove --discard {workspace_id}` erases it"
+                said.append(f"{entry.workspace.name}: {how}; {erase}")
             if (folder := self._registry.state(workspace_id) / remove.KEPT).exists():
                 said.append(f"{entry.workspace.name}: files or commits are kept in {folder}")
         if self._journal.kept.exists():

@@ -273,11 +273,14 @@ async def update_workspace(
     is_flag=True,
     help="Set unmerged work aside, stop background commands there, and override git's lock.",
 )
+@click.option(
+    "--discard", is_flag=True, help="Erase what is set aside, now or by an earlier removal."
+)
 @yes_option
 @json_option("each workspace")
 @served
 async def remove(
-    client: Client, given: tuple[str, ...], force: bool, yes: bool, as_json: bool
+    client: Client, given: tuple[str, ...], force: bool, discard: bool, yes: bool, as_json: bool
 ) -> None:
     """Remove forks' workspaces. Their threads can go on after a `workspace leave`.
 
@@ -288,7 +291,7 @@ async def remove(
         if (owner_id := each.workspace_fork.id) != each.thread_id:
             shares = f"thread {short_id(each.thread_id)} only shares the workspace"
             raise Failure(f"{shares} of thread {short_id(owner_id)}; name that one to remove it")
-    await _remove_all(client, found, force=force, yes=yes, as_json=as_json)
+    await _remove_all(client, found, force=force, discard=discard, yes=yes, as_json=as_json)
 
 
 @workspace.command()
@@ -316,7 +319,7 @@ async def prune(client: Client, unchanged: bool, dry_run: bool, yes: bool, as_js
     if not chosen:
         note("Nothing to prune.")
     elif not dry_run:
-        await _remove_all(client, chosen, force=False, yes=yes, as_json=as_json)
+        await _remove_all(client, chosen, force=False, discard=False, yes=yes, as_json=as_json)
     for each in chosen if dry_run else ():
         if as_json:
             print_json(each)
@@ -331,21 +334,32 @@ def _holds_this_folder(path: str) -> bool:
 
 
 async def _remove_all(
-    client: Client, owners: Sequence[ThreadWorkspace], *, force: bool, yes: bool, as_json: bool
+    client: Client,
+    owners: Sequence[ThreadWorkspace],
+    *,
+    force: bool,
+    discard: bool,
+    yes: bool,
+    as_json: bool,
 ) -> None:
     """Ask once, and remove the newest first, since a fork may depend on an older workspace."""
     ordered = [each for _, each in sorted({o.thread_id: o for o in owners}.items(), reverse=True)]
     paths = [path_for_people(each.workspace_fork.path) for each in ordered]
     for each in ordered if sys.stdin.isatty() and not yes else ():
         await tell_what_depends(client, each.thread_id)
-    confirm_all(f"Remove {{}}{', with any unmerged work' * force}?", paths, "workspace", yes)
-    act = partial(_remove, client, force=force, as_json=as_json)
+    question = f"Remove {{}}{', with any unmerged work' * force}{', and keep nothing' * discard}?"
+    confirm_all(question, paths, "workspace", yes)
+    act = partial(_remove, client, force=force, discard=discard, as_json=as_json)
     await for_each(ordered, act, lambda each: one_line(each.workspace_fork.name or each.thread_id))
 
 
-async def _remove(client: Client, owner: ThreadWorkspace, *, force: bool, as_json: bool) -> None:
+async def _remove(
+    client: Client, owner: ThreadWorkspace, *, force: bool, discard: bool, as_json: bool
+) -> None:
     thread_id, path = owner.thread_id, owner.workspace_fork.path
-    params = ThreadWorkspaceRemoveParams(thread_id=thread_id, confirm_path=path, force=force)
+    params = ThreadWorkspaceRemoveParams(
+        thread_id=thread_id, confirm_path=path, force=force, discard=discard
+    )
     try:
         result = await client.request(methods.THREAD_WORKSPACE_REMOVE, params)
     except Refused as refusal:

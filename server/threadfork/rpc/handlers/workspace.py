@@ -150,7 +150,9 @@ async def remove(
     call: Call, params: wire.ThreadWorkspaceRemoveParams
 ) -> wire.ThreadWorkspaceRemoveResponse:
     thread_id, force = inputs.thread_id(params.thread_id), bool(params.force)
-    removed = await call.manager.remove_workspace(call, thread_id, params.confirm_path, force=force)
+    removed = await call.manager.remove_workspace(
+        call, thread_id, params.confirm_path, force=force, discard=bool(params.discard)
+    )
     return wire.ThreadWorkspaceRemoveResponse(
         workspace_fork=views.workspace_fork(removed.workspace), recovery=removed.recovery
     )
