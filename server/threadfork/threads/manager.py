@@ -492,8 +492,6 @@ class ThreadManager:
 
     async def push(self, caller: Caller, request: "PushRequest") -> "Pushed":
         from threadfork.threads.push import push
-        from threadfork.threads.rewrite import RewriteRequest
-        from threadfork.transfer.remotes.secrets import SecretsFound
 
         async with self._lock_and_check("inspect", request.thread_id):
             info = await self._threads.info(request.thread_id)
@@ -501,18 +499,7 @@ class ThreadManager:
                 async with self._threads.writing(info.id):
                     pass  # which ends a turn that a crash left open
         await caller.begin_slow_work()
-        try:
-            return await blocking(push, self._services, request)
-        except SecretsFound as found:
-            if not request.redact:
-                raise
-            copy = RewriteRequest(request.thread_id, redact=found.values)
-        if request.dry_run:  # the copy would have the same turns and paths
-            unscanned = replace(request, allow_secrets=True, redact=False)
-            return (await blocking(push, self._services, unscanned)).without(copy.redact)
-        view = (await self.rewrite(caller, copy)).view
-        assert view
-        return await blocking(push, self._services, replace(request, thread_id=view.info.id))
+        return await push(self._services, request, partial(self.rewrite, caller))
 
     async def pull(self, caller: Caller, remote: str | None, thread_id: str, cwd: str) -> "Pulled":
         from threadfork.threads.pull import pull

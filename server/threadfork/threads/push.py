@@ -1,7 +1,7 @@
-"""Pushes a thread to a git remote: its history, its snapshots, and nothing else. Blocking."""
+"""Pushes a thread to a git remote: its history, its snapshots, and nothing else."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice, takewhile
@@ -19,7 +19,8 @@ from threadfork.snapshots.store import SnapshotStore
 from threadfork.store.queries import no_rollout
 from threadfork.system import copying, disk
 from threadfork.system.git import joined, split
-from threadfork.threads.diffs import folder_of
+from threadfork.threads.blocking import blocking
+from threadfork.threads.diffs import folder_of, read_turns
 from threadfork.threads.remotes import (
     Local,
     begins,
@@ -30,7 +31,9 @@ from threadfork.threads.remotes import (
     read_local,
     unshared,
 )
+from threadfork.threads.rewrite import Outcome, RewriteRequest
 from threadfork.threads.services import Services
+from threadfork.threads.turn_changes import TurnChanges
 from threadfork.threads.workspace_paths import chain_of
 from threadfork.transfer.remotes import layout
 from threadfork.transfer.remotes.connection import BRANCHES, HIDDEN, Remote
@@ -71,16 +74,31 @@ class Pushed:
     files: Sequence[str] = ()
     untracked: Sequence[str] = ()
 
-    def without(self, secrets: Sequence[str]) -> "Pushed":
-        """Return this with the names that its files have in a redacted copy."""
-        clean = Redaction(secrets).text
-        files, untracked = (list(map(clean, each)) for each in (self.files, self.untracked))
-        return replace(self, files=files, untracked=untracked)
 
-
-def push(services: Services, request: PushRequest) -> Pushed:
+async def push(
+    services: Services,
+    request: PushRequest,
+    rewrite: Callable[[RewriteRequest], Awaitable[Outcome]],
+) -> Pushed:
+    """Push the thread, or with `redact` a copy that `rewrite` makes without its secrets."""
     if request.redact and request.allow_secrets:
         raise Refusal("conflicting-params", "a push can redact secrets or allow them, but not both")
+    try:
+        return await blocking(_push, services, request)
+    except SecretsFound as found:
+        if not request.redact:
+            raise
+        secrets = found.values
+    if request.dry_run:  # the copy would have the same turns and paths
+        listed = await blocking(_push, services, replace(request, allow_secrets=True))
+        files, untracked = Redaction(secrets).value((listed.files, listed.untracked))
+        return replace(listed, files=files, untracked=untracked)
+    copy = (await rewrite(RewriteRequest(request.thread_id, redact=secrets))).view
+    assert copy
+    return await blocking(_push, services, replace(request, thread_id=copy.info.id))
+
+
+def _push(services: Services, request: PushRequest) -> Pushed:
     if (info := services.store.info(request.thread_id)) is None:
         raise no_rollout(request.thread_id)
     try:
@@ -301,11 +319,11 @@ def _refusal_for(found: Sequence[tuple[str, Secret]]) -> SecretsFound:
     places = list(dict.fromkeys(f"{place}: {secret.kind}" for place, secret in found))
     listed = places[: limits.WORKSPACE_PATHS_NAMED]
     listed += [f"and {len(places) - len(listed):,} more"] * (len(places) > len(listed))
-    message = "\n  ".join(["nothing was pushed, because these seem to be secrets:", *listed])
+    message = "nothing was pushed, because these seem to be secrets:\n  " + ";\n  ".join(listed)
     for value in values:  # a file's name may hold one too
         message = message.replace(value, MARK)
     advice = (
         "`--redact` (`redact`) pushes a copy of the thread in which they are redacted. A file that "
         "git ignores stays here. If they are no secrets, pass `--allow-secrets` (`allowSecrets`)"
     )
-    return SecretsFound(f"{message}\n{advice}", values)
+    return SecretsFound(f"{message}.\n{advice}", values)

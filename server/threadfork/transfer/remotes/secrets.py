@@ -76,7 +76,7 @@ def secrets_in(data: bytes, own: Mapping[str, str]) -> list[Secret]:
     }
     for each in _scanner().scan(data):
         if each.visible or "secret" in each.rule_id:  # the others are only a secret's other half
-            found[each.secret] = each.rule_name
+            found[each.secret] = each.rule_id.partition(".")[2]  # such as `github-pat`
     return [
         Secret(kind, data.count(b"\n", 0, max(data.find(os.fsencode(value)), 0)) + 1, value)
         for value, kind in found.items()
