@@ -15,7 +15,7 @@ from tests.support.model import MockModel
 from tests.support.needs import needs_git
 from tests.support.servers import Site
 from tests.support.shapes import check_message
-from tests.support.undoing import Work, files_in, git
+from tests.support.undoing import Work, changed, files_in, git
 
 pytestmark = needs_git
 
@@ -247,6 +247,7 @@ def test_a_secret_stops_the_push_and_a_redacted_copy_goes(two):
     places = [line.strip().split(": ")[0] for line in refusal.message.splitlines()[1:-1]]
     turns = [f"turn {n} ({each})" for n, each in enumerate((turn, coloured, own, named), 2)]
     assert places == [*turns, "a file's name", "key.txt:2"]
+    assert "key.txt:2: github-pat.\n" in refusal.message
     assert TOKEN not in str(two.push(allowSecrets=False, redact=True, dryRun=True))
 
     copy = two.push(allowSecrets=False, redact=True)["threadId"]
@@ -308,6 +309,33 @@ def test_after_a_pull_a_reviewer_asks_the_author_of_a_committed_line(two):
     assert (found["startLine"], found["turnId"], found["model"]) == (2, turn, "mock-model")
     asked = two.other.call("thread/why", path=path, line=2)
     assert Path(asked["cwd"], "new.txt").read_text() == "from the agent\n"
+
+
+def test_a_pulled_merge_keeps_its_changes_and_credits_no_line_of_the_users(two):
+    work, clean, touched = two.work, two.work.fork(), two.work.fork()
+    clean.patch(ADD)
+    turn = touched.patch("*** Add File: other.txt\n+from the other fork")
+    touched.edit("other.txt", "from", "by hand\nfrom")
+    for fork in (clean, touched):
+        fork.call("merge", summary="done")
+    first, second = work.turn_ids()
+    assert changed(work.fork(workspace=None).call("diff", turnId=first)) == {"new.txt": "added"}
+    git(work.folder, "add", ".")
+    git(work.folder, "commit", "-qm", "both")
+    git(work.folder, "push", "-q", "origin", "HEAD")
+    git(two.clone, "pull", "-q")
+
+    def authors(name):
+        found = two.other.call("thread/blame", path=str(two.clone / name))["data"]
+        return [(each["startLine"], each["turnId"]) for each in found]
+
+    [warning] = two.push()["warnings"]
+    assert warning.endswith(f"merged forks too: {touched.id}")
+    assert changed(two.pull()[1].call("diff", turnId=second)) == {"other.txt": "added"}
+    assert (authors("new.txt"), authors("other.txt")) == ([(1, first)], [])
+    two.push(touched)
+    two.pull(touched.id)
+    assert authors("other.txt") == [(2, turn)]
 
 
 def test_a_thread_of_layout_version_1_is_pulled(two):

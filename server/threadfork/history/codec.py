@@ -70,7 +70,7 @@ _CONTENT: dict[str, type] = {
 }
 _BODIES = {name: kind for kind, name in TYPES.items() if kind in get_args(Body)}
 _NOTES = {name: kind for kind, name in TYPES.items() if kind in get_args(Note)}
-_LATER_FIELDS = ("store", "spent", "can_recall", "agent_only", "pulled")
+_LATER_FIELDS = ("store", "spent", "can_recall", "agent_only", "pulled", "merged_from")
 _OF_SUB_AGENTS = ("parent_thread_id", "depth")  # in no other thread's header
 
 T = TypeVar("T")

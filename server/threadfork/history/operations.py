@@ -90,11 +90,10 @@ def summary_records(merge: Operation, before: Totals) -> list[NewRecord]:
     turn = replace(merge.summary, heading=f"{merge.summary.heading}\n\n{listed}")
     if merge.files_apart:
         return turn.records(before)
-    return turn.records(
-        before,
-        FilesSeen("start", files.root, files.before, store=files.store),
-        FilesSeen("end", files.root, files.after, store=files.store),
+    start = FilesSeen(
+        "start", files.root, files.before, store=files.store, merged_from=merge.workspace_id
     )
+    return turn.records(before, start, replace(start, moment="end", tree=files.after))
 
 
 def listing(head: str, files: Sequence[Change]) -> str:

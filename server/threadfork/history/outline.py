@@ -276,7 +276,8 @@ class Outliner:
                 self.facts.append(IndexedFact("checkpoint", record.seq, body.id))
             case FilesSeen() if turn_id:
                 seen = (turn_id, record.at_ms, body.moment, body.tree, body.store, body.repository)
-                self.facts.append(IndexedFact("files", record.seq, (*seen, body.pulled)))
+                origin = (body.pulled, body.merged_from)
+                self.facts.append(IndexedFact("files", record.seq, (*seen, *origin)))
             case CommandUpdated():
                 self.facts.append(IndexedFact("command", record.seq, body.item.key))
             case SettingsChanged():

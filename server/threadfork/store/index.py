@@ -61,7 +61,7 @@ def _checksum(span: Span) -> int:
     return zlib.crc32(repr(tuple(span)).encode())
 
 
-_VERSION = 8  # raise it whenever a table or a stored value changes
+_VERSION = 9  # raise it whenever a table or a stored value changes
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS threads (
     id TEXT PRIMARY KEY, scan INTEGER UNIQUE, path TEXT, size INTEGER, mtime_ns INTEGER,

@@ -100,7 +100,8 @@ class Sighting(NamedTuple):
     tree: str
     store: str | None
     repository: str
-    pulled: str | None  # as in `FilesSeen`
+    pulled: str | None  # these two are as in `FilesSeen`
+    merged_from: str | None
 
     @property
     def model(self) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from threadfork import limits
 from threadfork.files.access import refusing
-from threadfork.history.items import CommandRun, UserMessage, text_of
+from threadfork.history.items import UserMessage, text_of
 from threadfork.history.records import ItemDone
 from threadfork.ids import now_ms
 from threadfork.refusal import Refusal
@@ -253,11 +253,10 @@ class _Search:
     def _read_turn(self, turn: Sighting, roots: list[str]) -> tuple[Author | None, TurnActions]:
         records = self._services.store.records_around(turn)
         items = [record.body.item for record in records if isinstance(record.body, ItemDone)]
-        is_users = any(isinstance(item, CommandRun) and item.by_user for item in items)
         prompt = next((text_of(item.parts) for item in items if isinstance(item, UserMessage)), "")
         actions = TurnActions(records, roots)
         thread_id = self._find_holder(turn) if turn.header.deleted else turn.header.id
-        if is_users or not thread_id:
+        if actions.by_user or not thread_id:
             return None, actions
         prompt = prompt.strip()[: limits.PREVIEW_CHARS]
         provider, _, model = turn.model.partition("/")

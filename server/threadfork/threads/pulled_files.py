@@ -65,9 +65,8 @@ class PulledFiles:
 
     def record_of(self, shot: Shot) -> FilesSeen:
         clone, tree = self._clone, self.shots[shot]
-        return FilesSeen(
-            shot.moment, str(clone.identity), tree, (), clone.store, shot.agent_only, shot.model
-        )
+        marks = (shot.agent_only, shot.model, shot.merged_from)
+        return FilesSeen(shot.moment, str(clone.identity), tree, (), clone.store, *marks)
 
     def hold(self, thread_id: str, turns: Sequence[Sequence[NewRecord]]) -> None:
         """Keep the snapshots of these turns in the project's store."""

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Literal
 
 from threadfork import limits
+from threadfork.history.operations import Operation
 from threadfork.history.records import ItemDone
 from threadfork.history.redaction import MARK, Redaction
 from threadfork.refusal import Refusal
 from threadfork.snapshots import trees
 from threadfork.snapshots.blame import trees_of
 from threadfork.snapshots.folder import Folder, path_key
+from threadfork.snapshots.reversal import start_of
 from threadfork.snapshots.store import SnapshotStore
 from threadfork.store.queries import no_rollout
 from threadfork.system import copying, disk
@@ -48,6 +50,8 @@ from threadfork.transfer.remotes.secrets import (
 from threadfork.workspaces.workspace import naming, too_many
 
 _WITHHELD = "these stay here, since git ignores or filters them, or they are in a nested repository"
+
+_UNCREDITED = "for blame to know who wrote their lines after a pull, push these merged forks too"
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +144,21 @@ def _without_other_threads(
     return shots
 
 
+def _is_agents_work(services: Services, store: SnapshotStore, merge: Operation) -> bool:
+    """Whether a merge brought just what the agent is known to have done in the fork's turns."""
+    with suppress(Refusal):  # the fork is deleted
+        if merge.files and (fork_id := merge.workspace_id):
+            place, turn_ids = folder_of(services, fork_id), merge.merged_turn_ids[::-1]
+            turns = read_turns(services, fork_id, place, turn_ids, holding=True)
+            snapshots = services.workspaces.snapshots
+            changes = TurnChanges(snapshots, store, place.folder, turns, is_rewind=False)
+            if changes.warnings or any(x.by_user or x.is_merge for x in turns.actions.values()):
+                return False
+            without = start_of(store, place.folder, merge.files.after, changes.steps)
+            return without == (merge.files.before, set())
+    return False
+
+
 class _Push:
     """One push, from the first look at the remote's threads to the moving of the ref."""
 
@@ -153,7 +172,7 @@ class _Push:
         local: Local,
     ) -> None:
         self._services, self._request, self._remote, self._local = services, request, remote, local
-        self._git, self._folder = remote.git, folder
+        self._git, self._store, self._folder = remote.git, store, folder
         self._marker = services.workspaces.home / "remotes" / path_key(Path(remote.shown))
         self._project_git = git_at(store, folder)
         self._withheld = self._staying(store) if local.shots else set()
@@ -168,7 +187,7 @@ class _Push:
         if len(theirs) > len(local.commits):
             warnings.append("The remote has later turns of this thread; pull it to get them.")
             return result
-        head = self._head(target, old)
+        head = self._head(target, old, self._new_shots(old, warnings))
         if old and (old.turns, old.files, old.name) == (head.turns, head.files, head.name):
             return result
         result = self._checked(result, head, heads.values())
@@ -220,15 +239,33 @@ class _Push:
                 return thread_id, head, theirs
         return thread_id, None, []
 
-    def _head(self, target: str, old: Head | None) -> Head:
+    def _new_shots(self, old: Head | None, warnings: list[str]) -> dict[Shot, str]:
+        """Return the snapshots that the remote's thread lacks.
+
+        A merged fork stays here, so blame may credit its lines to the merge's summary turn. That
+        turn is marked for it, unless the user may have written some of them.
+        """
+        services, store, local = self._services, self._services.store, self._local
+        sent = layout.read_shots(self._git, old.files if old else None)
+        there = {(shot.turn, shot.moment) for shot in sent}
+        shots = {s: tree for s, tree in local.shots.items() if (s.turn, s.moment) not in there}
+        forks = {shot.turn: shot.merged_from for shot in shots if shot.merged_from}
+        logs = chain.from_iterable(map(store.operations.of, set(forks.values())))
+        merges = {op.summary.id: op for op in logs if op.summary and op.summary.id in forks}
+        marked = {t for t, op in merges.items() if _is_agents_work(services, self._store, op)}
+        unknown = {fork for turn, fork in forks.items() if turn not in marked and store.info(fork)}
+        warnings += naming(_UNCREDITED, unknown - self._remote.threads.keys())
+        return {
+            shot.model_copy(update={"agent_only": True}) if shot.turn in marked else shot: tree
+            for shot, tree in shots.items()
+        }
+
+    def _head(self, target: str, old: Head | None, shots: dict[Shot, str]) -> Head:
         local, info, root = self._local, self._local.info, self._folder.root
         header, cwd = info.summary.header, Path(os.path.realpath(info.brief_settings.cwd))
-        files = old.files if old else None
-        there = {(shot.turn, shot.moment) for shot in layout.read_shots(self._git, files)}
-        shots = {s: tree for s, tree in local.shots.items() if (s.turn, s.moment) not in there}
         return Head(
             turns=local.commits[-1],
-            files=layout.commit_files(self._git, shots, self._withheld, files),
+            files=layout.commit_files(self._git, shots, self._withheld, old.files if old else None),
             name=info.summary.name or (old.name if old else None),
             preview=info.preview,
             turn_count=sum(bool(link.turn_id) for link in local.links),

@@ -103,6 +103,7 @@ def read_local(services: Services, remote: Remote, info: ThreadInfo, root: Path 
             moment="start" if s.is_start else "end",
             model=s.model,
             agent_only=bool(marked.get(s.turn_id)) or None,
+            merged_from=s.merged_from,
         ): s.tree
         for s in own
         if s.tree in known

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import filterfalse
 
 from threadfork import limits
 from threadfork.agent.compaction import transcript_of
@@ -306,7 +307,7 @@ def _draft(
     )
     told = [*source.letters, *told, *map(_ELSEWHERE.format, source.folders)]
     news = (Context(Message("developer", (Text(redaction.text(each)),))) for each in told)
-    records = [*_as_the_new_threads(services, request, history.records), *map(NewRecord, news)]
+    records = [*filterfalse(_lists_sub_agents, history.records), *map(NewRecord, news)]
     records += map(NewRecord, acceptance(source.gaps) if source.gaps else ())
     warnings += (f"the new thread lacks what is lost: {gap.message}" for gap in source.gaps)
     last = source.tail[history.shared - 1] if history.shared else None
@@ -328,24 +329,9 @@ def _draft(
     return _Draft(cut, records, holders, new_files, (before, after), warnings)
 
 
-def _as_the_new_threads(
-    services: Services, request: RewriteRequest, copies: Sequence[NewRecord]
-) -> Iterator[NewRecord]:
-    """Fit copies to a thread that has neither the original's sub-agents nor its operations.
-
-    A list of sub-agents quotes the turns that started them. Only the log tells that the snapshots
-    of a merge differ by its work alone.
-    """
-    log = services.store.operations.of(request.thread_id) if copies else ()
-    merges = {each.summary.id for each in log if each.summary}
-    for record in copies:
-        match record.body:
-            case Context(topic=agent_family.TOPIC):
-                continue
-            case FilesSeen() as seen if record.turn_id in merges:
-                yield replace(record, body=replace(seen, agent_only=True))
-            case _:
-                yield record
+def _lists_sub_agents(record: NewRecord) -> bool:
+    """The sub-agents stay with the original, and their list quotes the turns that started them."""
+    return isinstance(record.body, Context) and record.body.topic == agent_family.TOPIC
 
 
 def _unmatched_files(lines: Sequence[Line], files: RewriteFiles) -> tuple[list[str], list[str]]:

@@ -99,6 +99,8 @@ class Timeline:
             before = self._last_turns.get(seen.header.id, seen.header.forked_at_turn_id)
             parents = self._from_elsewhere(root, before)
             parents += () if seen.pulled else self._brought.pop(seen.header.id, {}).values()
+        elif seen.merged_from:  # its operation is not in the log, as after a pull
+            parents = self._from_elsewhere(root, self._last_turns.get(seen.merged_from))
         if (version := self._add(root, seen.tree, seen.at_ms, parents)) is not None:
             self._ends[seen.turn_id] = root, version
             if seen.pulled:

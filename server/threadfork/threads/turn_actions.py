@@ -47,6 +47,7 @@ class TurnActions:
         self.outside: set[str] = set()  # patched, and in none of the roots
         self.git_commands: set[str] = set()  # such as `commit`; none that only reads
         self.may_write_any = False
+        self.by_user = False  # it is the user's own command
         self.began_ms = records[0].at_ms if records else 0
         self.ended_ms = records[-1].at_ms if records else 0
         self._filled: set[str] = set()  # where commands put lines that they do not spell out
@@ -74,6 +75,11 @@ class TurnActions:
     @property
     def commands_write(self) -> bool:
         return self.may_write_any or bool(self._named)
+
+    @property
+    def is_merge(self) -> bool:
+        """Whether it is a merge's summary turn, whose snapshots differ by the merged work."""
+        return any(seen.merged_from for seen in self.snapshots.values())
 
     def names(self, path: str) -> bool:
         """Whether a command was told to write this file, or a folder around it."""
@@ -124,6 +130,7 @@ class TurnActions:
 
     def _add_command(self, run: CommandRun) -> None:
         cwd = run.cwd
+        self.by_user |= bool(run.by_user)
         self.may_write_any |= bool(_UNCLEAR.search(run.command))
         for words, targets in commands_in(run.command):
             line = " ".join(words)

@@ -69,11 +69,10 @@ class TurnChanges:
         self._loaded: dict[str, str] = {}
         self._notes: defaultdict[str, set[str]] = defaultdict(set)
         self.has_snapshot, following = False, None
-        merges = {each.summary.id for each in turns.operations if each.summary}
         for turn_id, actions in turns.actions.items():
             if start := self._tree(actions.snapshots.get("start")):
                 self.has_snapshot = True
-                if turn_id in merges and (end := self._tree(actions.snapshots.get("end"))):
+                if actions.is_merge and (end := self._tree(actions.snapshots.get("end"))):
                     self.steps.append(Step(start, end, trees.edits(store.git, start, end)))
                 else:
                     self._add(actions, start, following)

@@ -73,7 +73,8 @@ class Shot(BaseModel, frozen=True):
     turn: _Label
     moment: Literal["start", "end"]
     model: _Label  # `provider/model`, for blame
-    agent_only: bool | None = None  # as in `FilesSeen`
+    agent_only: bool | None = None  # these two are as in `FilesSeen`
+    merged_from: _Label | None = None
 
 
 class Link(NamedTuple):
