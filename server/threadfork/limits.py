@@ -206,6 +206,7 @@ RETRY_BUSY_SECONDS = 2.0  # tripled each time, so that four retries outlast a pe
 RETRY_ASKED_SECONDS = 120.0  # the longest wait that a provider may ask for
 BAD_ANSWER_RETRIES = 2  # each is paid for in full
 MENDS = 12  # of one request
+CULPRIT_REQUESTS = 48  # after which a refused part of a history is no longer halved
 CUTS_REMEMBERED = 4096  # for one model
 MODELS_REMEMBERED = 256
 ASK_SERVER_SECONDS = 3.0

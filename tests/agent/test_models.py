@@ -74,6 +74,72 @@ def test_a_prompt_that_is_refused_for_no_cause_fails_only_its_own_turn(site, ser
     assert ("BAD" in server.texts(thread_id), checkpoints(server, thread_id)) == (True, [])
 
 
+REFUSALS = {
+    "no cause": Status(400),
+    "a policy": Status(400, {"error": {"code": "content_policy_violation"}}),
+    "a filter": Status(400, {"error": {"message": "Output blocked"}}),
+    "a firewall": Status(403, {"message": "Forbidden"}),
+    "a crash": Status(500),
+}
+
+
+def refuses_with(model, status, *words):
+    usual = model.steps_for
+    model.steps_for = lambda seen: (
+        [status] if all(word in json.dumps(seen.body) for word in words) else usual(seen)
+    )
+
+
+@pytest.mark.parametrize("status", REFUSALS.values(), ids=REFUSALS)
+def test_what_is_refused_in_older_turns_is_found_and_alone_left_out(site, server, model, status):
+    thread_id = server.start("one", config={"model_providers.mock.request_max_retries": 0})
+    model.reply("Calling.", thought="Hm, BAD.", calls=[("c", "nothing", '{"a": "BAD"}')])
+    model.reply("A BAD answer.")
+    server.turn(thread_id, "BAD prompt")
+    server.call(
+        "thread/inject_items", threadId=thread_id, items=[{"role": "user", "content": "BAD"}]
+    )
+    server.turn(thread_id, "two")
+    refuses_with(model, status, "BAD")
+
+    assert statuses(server, thread_id, "three", "four") == ["failed", "completed"]
+
+    assert "refuses 5 of" in warnings(server)
+    server, before = site.restart(server), len(model.requests)
+    server.call("thread/resume", threadId=thread_id)
+    assert statuses(server, thread_id, "five") == ["completed"]
+    [request] = model.requests[before:]
+    assert {"one", "re: one", "Calling.", "re: two", "four"} < set(request.conversation)
+    assert {"BAD prompt", "A BAD answer."} < set(server.texts(thread_id))
+
+
+def test_of_messages_that_are_blocked_only_together_the_older_go(server, model):
+    thread_id = server.start("SALT", "PEPPER", "one", "two")
+    refuses_with(model, REFUSALS["a policy"], "SALT", "PEPPER")
+
+    assert statuses(server, thread_id, "three", "four") == ["failed", "completed"]
+
+    assert {"re: PEPPER", "re: two"} < set(model.requests[-1].conversation)
+
+
+def test_a_summary_that_is_blocked_is_left_out(server, model):
+    thread_id = server.start(config={"model_auto_compact_token_limit": 5000})
+    counted_turn(server, model, thread_id, "x" * 20_000, 10_000)
+    model.reply("A BAD summary.")
+    refuses_with(model, REFUSALS["a policy"], "BAD")
+
+    assert statuses(server, thread_id, "two", "three") == ["failed", "completed"]
+
+
+def test_a_second_blocked_prompt_fails_too_and_costs_no_other_message(server, model):
+    thread_id = server.start("one")
+    refuses_with(model, REFUSALS["a policy"], "BAD")
+
+    assert statuses(server, thread_id, "BAD", "BAD 2", "two") == ["failed", "failed", "completed"]
+
+    assert model.requests[-1].conversation[:2] == ["one", "re: one"]
+
+
 @pytest.mark.parametrize("cause", ['"encrypted_content"', "input_image", "prompt_cache_key"])
 def test_the_cause_of_a_second_refusal_is_found_by_trying(server, model, cause):
     model.reply("Seen.", thought="Hm.")

@@ -56,7 +56,7 @@ from threadfork.models.trimming import cut_down, fixed_bytes, longest_text
 
 Reason = Literal["manual", "auto-threshold", "overflow-retry"]
 
-_LASTING = ("no_summary", "context_window", "policy", "refused")  # kinds of failure
+_LASTING = {"no_summary", "context_window", "policy", "refused"}  # failures that do not pass
 
 
 def is_due(turn_config: TurnConfig, channel: Channel) -> bool:
@@ -124,7 +124,7 @@ async def _compacted(
         summary = await _summary(summarizer, transcript, reason, lambda it: size_with(it) < before)
     except ModelError as error:
         # Asking again would fail every later turn in the same way.
-        if reason == "manual" or not (error.failure.kind in _LASTING and _has_failed(history)):
+        if reason == "manual" or not {error.failure.kind, last_failure(history)} <= _LASTING:
             raise
         summary = _last_part(transcript, turn_config.facts.window)
         if size_with(summary) >= before:
@@ -170,11 +170,11 @@ def was_refused(history: Sequence[Record]) -> bool:
     return False
 
 
-def _has_failed(history: Sequence[Record]) -> bool:
-    """Whether the turn before this one failed in a way that does not pass by itself."""
+def last_failure(history: Sequence[Record]) -> str | None:
+    """The kind of failure with which the turn before this one ended, if any."""
     ends = (record.body for record in reversed(history) if isinstance(record.body, TurnEnded))
     last = next(ends, None)
-    return bool(last and last.failure and last.failure.kind in _LASTING)
+    return last.failure.kind if last and last.failure else None
 
 
 def _last_part(transcript: bytes, window: int | None) -> str:

@@ -1,6 +1,7 @@
 """The turn loop: ask the model and run its tool calls, until it is done."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -13,9 +14,11 @@ from threadfork.agent.compaction import (
     estimated_size,
     has_room_to_gain,
     is_due,
+    last_failure,
     size_of,
     was_refused,
 )
+from threadfork.agent.culprits import culprits
 from threadfork.agent.instructions import preamble
 from threadfork.agent.response import Answer, with_retries
 from threadfork.history.context import model_context, origin_of, unanswered
@@ -28,7 +31,16 @@ from threadfork.history.items import (
     ToolResult,
     with_status,
 )
-from threadfork.history.records import Body, Context, GoalStatus, ItemDone, Record, Retold, Usage
+from threadfork.history.records import (
+    Body,
+    Context,
+    Failure,
+    GoalStatus,
+    ItemDone,
+    Record,
+    Retold,
+    Usage,
+)
 from threadfork.history.settings import Settings
 from threadfork.ids import new_id, now_ms
 from threadfork.jsontext import JsonObject
@@ -42,6 +54,10 @@ from threadfork.tools.toolbox import Toolbox
 
 _BLOCKED = (Text("[left out: something that the provider blocked]"),)
 _REFUSED = (Text("[left out: something that the provider refused]"),)
+_NOT_GIVEN = (
+    "The provider refuses {} of this thread's messages, calls and results, so the model is no "
+    "longer given that. It stays in the history."
+)
 
 
 async def run_turn(
@@ -53,7 +69,7 @@ async def run_turn(
     """
     while True:
         channel.budget.begin_step(turn_config.settings, turn_config.facts)
-        answer = await _respond_within_window(model, turn_config, channel)
+        answer = await _respond_past_refusals(model, turn_config, channel)
         calls = with_unique_ids(answer.calls, channel.history)
         if calls:
             await channel.record(*map(Context, calls))
@@ -73,49 +89,88 @@ async def run_turn(
             return not calls
 
 
+async def _respond_past_refusals(model: Model, turn_config: TurnConfig, channel: Channel) -> Answer:
+    """Get a response. What is refused in the history fails one turn, and not the next."""
+    known = len(channel.history)
+    try:
+        try:
+            return await _respond_within_window(model, turn_config, channel)
+        except ModelError as error:
+            if not _is_stuck(error.failure, channel.history):
+                raise
+            return await _respond_when_stuck(model, turn_config, channel, error)
+    except ModelError as error:
+        if error.failure.kind == "policy":  # so that what was blocked is not sent again
+            blocked = unanswered(channel.history[:known])
+            await channel.record(*(Retold(target, _BLOCKED) for target in blocked))
+        raise
+
+
 async def _respond_within_window(model: Model, turn_config: TurnConfig, channel: Channel) -> Answer:
     try:
         if is_due(turn_config, channel):
             await compact(model, turn_config, channel, "auto-threshold")
         return await _respond(model, turn_config, channel)
     except ModelError as error:
-        if error.failure.kind in UNEXPLAINED and was_refused(channel.history):
-            return await _respond_when_stuck(model, turn_config, channel, error)
         if error.failure.kind != "context_window" or not has_room_to_gain(channel.history):
             raise
     await compact(model, turn_config, channel, "overflow-retry")
     return await _respond(model, turn_config, channel, is_compacted=True)
 
 
+def _is_stuck(failure: Failure, history: Sequence[Record]) -> bool:
+    """Whether something in the history may be why a turn fails as an earlier one did."""
+    if failure.kind in UNEXPLAINED:
+        return was_refused(history)
+    may_be_content = failure.kind in ("policy", "refused") or failure.http_status in (403, 500)
+    return may_be_content and last_failure(history) == failure.kind
+
+
 async def _respond_when_stuck(
     model: Model, turn_config: TurnConfig, channel: Channel, refusal: ModelError
 ) -> Answer:
-    """Get past a refusal that gives no cause, and has failed a turn before.
+    """Get past a refusal that has failed a turn before, or raise it if the history is not to blame.
 
-    First leave out what the failed turns added. Then compact, which leaves only a short text.
+    If it gives no cause, leave out what the failed turns added, or else compact, which leaves only
+    a short text. At last, search the history for what is refused.
     """
-    history = channel.history
-    earlier = unanswered([each for each in history if each.turn_id != history[-1].turn_id])
-    if notes := [Retold(target, _REFUSED) for target in unanswered(history) if target in earlier]:
-        try:
-            answer = await _respond(model, turn_config, channel, notes)
-        except ModelError as error:
-            if error.failure.kind not in UNEXPLAINED:
-                raise
-        else:
-            await channel.record(*notes)
-            channel.warn_once(
-                "The provider refused a prompt or a tool result of the failed turn, so the model "
-                "is no longer given it."
-            )
-            return answer
-    if not any(map(is_models, model_context(history, origin=""))):
-        raise refusal  # no request of this shape has worked, so the history is not to blame
+    history, kind = channel.history, refusal.failure.kind
+    if kind in UNEXPLAINED:
+        earlier = unanswered([each for each in history if each.turn_id != history[-1].turn_id])
+        if added := [target for target in unanswered(history) if target in earlier]:
+            with _unless_refused():
+                return await _respond_without(added, model, turn_config, channel)
+        if any(map(is_models, model_context(history, origin=""))):  # this shape of request worked
+            with suppress(ModelError):
+                await compact(model, turn_config, channel, "overflow-retry")
+            if not was_refused(history):  # since it was compacted
+                with _unless_refused():
+                    return await _respond(model, turn_config, channel, is_compacted=True)
+    if not (found := await culprits(model, turn_config, channel, kind)):
+        raise refusal
+    await channel.record(*(Retold(target, _REFUSED) for target in found))
+    channel.warn_once(_NOT_GIVEN.format(len(found)))
+    return await _respond_within_window(model, turn_config, channel)
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
     try:
-        await compact(model, turn_config, channel, "overflow-retry")
-    except ModelError:
-        raise refusal from None
-    return await _respond(model, turn_config, channel, is_compacted=True)
+        yield
+    except ModelError as error:
+        if error.failure.kind not in (*UNEXPLAINED, "context_window"):
+            raise
+
+
+async def _respond_without(
+    targets: Sequence[str], model: Model, turn_config: TurnConfig, channel: Channel
+) -> Answer:
+    """Try notes in place of some of the history, and keep them if that works."""
+    notes = [Retold(target, _REFUSED) for target in targets]
+    answer = await _respond(model, turn_config, channel, notes)
+    await channel.record(*notes)
+    channel.warn_once(_NOT_GIVEN.format(len(notes)))
+    return answer
 
 
 async def _respond(
@@ -131,7 +186,7 @@ async def _respond(
     No tool runs before its end, so a retry runs none twice.
     """
     settings, tools = turn_config.settings, turn_config.toolbox.specs()
-    origin, known = origin_of(settings), len(channel.history)
+    origin = origin_of(settings)
     answer = Answer(channel, origin, may_plan=settings.mode == "plan")
 
     async def attempt() -> Answer:
@@ -163,11 +218,6 @@ async def _respond(
 
     try:
         return await with_retries(model, turn_config, channel, attempt)
-    except ModelError as error:
-        if error.failure.kind == "policy":  # or else every later request would be blocked too
-            blocked = unanswered(channel.history[:known])
-            await channel.record(*(Retold(target, _BLOCKED) for target in blocked))
-        raise
     finally:
         with anyio.CancelScope(shield=True):
             await answer.close()

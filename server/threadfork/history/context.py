@@ -263,33 +263,64 @@ CALL, BEFORE_CALL = "call:", "before-call:"
 _NOTHING_SAID = Message("assistant", ())
 
 
+def told_parts(records: Sequence[Record]) -> dict[str, tuple[Part, ...]]:
+    """The words and images that a model is told, in order, by the target that a `Retold` names."""
+    entries, places = _retold(records)
+    told: dict[str, tuple[Part, ...]] = {}
+    for target, (place, _) in places.items():
+        match entries[place]:
+            case ToolCall(arguments=words):
+                told[target] = (Text(words),)
+            case Reasoning(summary=summary, content=content, opaque=opaque) if opaque:
+                told[target] = tuple(map(Text, (*summary, *content)))
+            case Message(parts=parts) | ToolResult(parts=parts):
+                told[target] = parts
+    messages = {target: for_model(Message("user", parts)) for target, parts in told.items()}
+    return {target: message.parts for target, message in messages.items() if message}
+
+
 def _entries(records: Sequence[Record]) -> list[Entry]:
+    return [entry for entry in _retold(records)[0] if entry]
+
+
+def _retold(records: Sequence[Record]) -> tuple[list[Entry | None], dict[str, tuple[int, Entry]]]:
+    """The entries, and for each target the last one's place and first wording.
+
+    A message with no id goes by the digest of its record.
+    """
     entries: list[Entry | None] = []
-    places: dict[str, tuple[int, Entry]] = {}  # of the last entry with each id, for a `Retold`
+    places: dict[str, tuple[int, Entry]] = {}
+
+    def add(target: str, entry: Entry | None) -> None:
+        places[target] = len(entries), entry or _NOTHING_SAID
+        entries.append(entry)
+
     for record in in_delivery_order(records):
         body = record.body
         if entry := entry_of(record):
             if isinstance(entry, ToolResult):
-                places[entry.call_id] = len(entries), entry
+                add(entry.call_id, entry)
             elif isinstance(entry, ToolCall):
-                places[BEFORE_CALL + entry.call_id] = len(entries), _NOTHING_SAID
-                entries.append(None)
-                places[CALL + entry.call_id] = len(entries), entry
-            elif isinstance(body, ItemDone):
-                places[body.item.id] = len(entries), entry
-            entries.append(entry)
+                add(BEFORE_CALL + entry.call_id, None)
+                add(CALL + entry.call_id, entry)
+            else:
+                add(body.item.id if isinstance(body, ItemDone) else record.digest, entry)
         elif isinstance(body, Compacted):
             advice = "" if body.reason == "manual" else f"\n\n{_GO_ON}"
             advice = f"\n\n{_RECALL_HINT}{advice}" if body.can_recall else advice
             summary = Text(f"A summary of the conversation so far:\n\n{body.summary}{advice}")
-            entries = [for_model(Message("user", body.request)), Message("developer", (summary,))]
-            places = {}
+            entries.clear()
+            places.clear()
+            add(f"request:{body.id}", for_model(Message("user", body.request)))
+            add(body.id, Message("developer", (summary,)))
         elif isinstance(body, Retold) and body.target in places:
             place, old = places[body.target]
             if isinstance(old, Message):
                 entries[place] = for_model(replace(old, parts=body.parts))
             elif isinstance(old, ToolResult):
                 entries[place] = replace(old, parts=body.parts)
-            elif isinstance(old, ToolCall):
-                entries[place] = replace(old, arguments=text_of(body.parts)) if body.parts else None
-    return [entry for entry in entries if entry]
+            elif isinstance(old, ToolCall) and body.parts:
+                entries[place] = replace(old, arguments=text_of(body.parts))
+            else:
+                entries[place] = None
+    return entries, places

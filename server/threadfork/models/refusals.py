@@ -20,11 +20,7 @@ _KINDS = {
     "not_found": (False, "Check `model`, and that `base_url` serves this `wire_api`."),
     "context_window": (False, "Fork from an earlier turn, or choose a model with a larger window."),
     "quota": (False, "Check the account's plan and billing, or set `fallback_models`."),
-    "policy": (
-        False,
-        "The last prompt or tool result is left out of later requests. "
-        "If those are blocked too, fork from an earlier turn.",
-    ),
+    "policy": (False, "What was blocked is left out of later requests, so the thread can go on."),
     "refused": (False, "Reword the request, or choose another model."),
     "no_vision": (False, "Choose a model that can see."),
     "no_tools": (False, "Choose a model that can call tools."),
