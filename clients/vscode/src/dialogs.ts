@@ -47,6 +47,11 @@ export async function confirm(question: string, detail: string, action: string):
   return (await choose(question, detail, action)) === action;
 }
 
+/** Checks an input box that must not be left empty. */
+export function required(what: string): (text: string) => string | undefined {
+  return (text) => (text.trim() ? undefined : `${what} cannot be empty.`);
+}
+
 export async function whileShowing<T>(title: string, work: Promise<T>): Promise<T> {
   const location = vscode.ProgressLocation.Window;
   return vscode.window.withProgress({ location, title }, () => work);

@@ -15,6 +15,7 @@ export const SEARCH_HITS = 50;
 export const RELOAD_DELAY_MS = 50;
 export const SEARCH_DELAY_MS = 150;
 export const TITLE_CHARS = 60;
+export const TAB_CHARS = 32;
 export const FILES_IN_DIALOG = 12;
 export const SUMMARY_CHARS_IN_DIALOG = 400;
 export const COMPARISONS_LISTED = 100;

@@ -1,6 +1,8 @@
 /** One chat: an editor tab, joined to its session and its draft. */
 
 import * as vscode from "vscode";
+import { TAB_CHARS } from "../limits";
+import { clipped } from "../threads/titles";
 import type { Actions, FromPage, ToPage } from "./bridge";
 import { type Drafts, newKey } from "./drafts";
 import { pageHtml } from "./html";
@@ -116,7 +118,7 @@ export class Chat {
     void this.panel.webview.postMessage(message);
     if (message.type !== "state") return;
     const { thread, title } = message.state;
-    if (thread || !this.session.threadId) this.panel.title = title;
+    if (thread || !this.session.threadId) this.panel.title = clipped(title, TAB_CHARS);
     if (thread && thread.id !== this.key) this.rekey(thread.id);
   }
 }

@@ -3,12 +3,12 @@
 import type { SecretRemains, SquashRange, Turn } from "@protocol";
 import { draftOf } from "../chat/message";
 import { TITLE_CHARS } from "../limits";
+import { clipped } from "../threads/titles";
 
 /** A turn's place in its thread, and the start of its prompt. */
 export function labelOf({ items }: Turn, index: number): string {
   const prompt = items.find((item) => item.type === "userMessage")?.content ?? [];
-  const letters = [...draftOf(prompt).text.replace(/\s+/g, " ").trim()];
-  return `${index + 1}. ${letters.slice(0, TITLE_CHARS).join("") || "(no prompt)"}`;
+  return `${index + 1}. ${clipped(draftOf(prompt).text, TITLE_CHARS) || "(no prompt)"}`;
 }
 
 /** One range for each run of selected turns, so that no turn between two of them is squashed. */

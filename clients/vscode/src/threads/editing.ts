@@ -3,19 +3,19 @@
 import * as vscode from "vscode";
 import type { Thread } from "@protocol";
 import { some } from "../changes/preview";
-import { confirm, inform, whileShowing } from "../dialogs";
+import { confirm, inform, required, whileShowing } from "../dialogs";
 import type { Call } from "../server/connection";
 import { isRefusal } from "../server/refusal";
 import { runningIn } from "../server/restarting";
 import { unmergedIn } from "../workspaces/removal";
-import { titleOf } from "./titles";
+import { nameOf, titleOf } from "./titles";
 
 export async function rename(call: Call, thread: Thread): Promise<void> {
   const name = await vscode.window.showInputBox({
     title: "Rename thread",
-    value: titleOf(thread),
+    value: nameOf(thread) ?? titleOf(thread),
     ignoreFocusOut: true,
-    validateInput: (text) => (text.trim() ? undefined : "A name cannot be empty."),
+    validateInput: required("A name"),
   });
   if (name) await call("thread/name/set", { threadId: thread.id, name });
 }

@@ -3,7 +3,7 @@
 import * as vscode from "vscode";
 import type { ThreadForkParams } from "@protocol";
 import type { ForkChoice } from "../chat/bridge";
-import { choose, confirm, plain, whileShowing } from "../dialogs";
+import { choose, confirm, plain, required, whileShowing } from "../dialogs";
 import type { Call } from "../server/connection";
 import { isRefusal } from "../server/refusal";
 import { askModel } from "./picking";
@@ -27,6 +27,7 @@ export async function fork(
     prompt: "Name the fork.",
     value: `take ${family.data.length + 1}`,
     ignoreFocusOut: true,
+    validateInput: required("A name"),
   });
   if (name === undefined) return undefined;
 

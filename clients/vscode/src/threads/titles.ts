@@ -3,13 +3,22 @@
 import type { Thread } from "@protocol";
 import { TITLE_CHARS } from "../limits";
 
+type Named = Pick<Thread, "name" | "preview" | "forkedFromId">;
+
 const FORK_NAME = /^fork: (?!.* \(fork: )(.+)$|^.* \(fork: (.+)\)$/s;
 
 /** A fork goes by its own part of `<parent> (fork: <name>)`, since its parent is shown beside it. */
-export function titleOf(thread: Pick<Thread, "name" | "preview" | "forkedFromId">): string {
+export function nameOf(thread: Named): string | undefined {
   const own = thread.forkedFromId ? thread.name?.match(FORK_NAME) : null;
-  const text = own?.[1] ?? own?.[2] ?? thread.name ?? thread.preview;
+  return own?.[1] ?? own?.[2] ?? thread.name ?? undefined;
+}
+
+export function titleOf(thread: Named): string {
+  return clipped(nameOf(thread) ?? thread.preview, TITLE_CHARS) || "Untitled";
+}
+
+/** The text on one line, with an ellipsis in place of all after its first `most` characters. */
+export function clipped(text: string, most: number): string {
   const letters = [...text.replace(/\s+/g, " ").trim()];
-  const cut = letters.length > TITLE_CHARS ? "…" : "";
-  return letters.slice(0, TITLE_CHARS).join("") + cut || "Untitled";
+  return letters.slice(0, most).join("") + (letters.length > most ? "…" : "");
 }

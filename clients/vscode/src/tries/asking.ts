@@ -3,7 +3,7 @@
 import * as vscode from "vscode";
 import type { Comparison, Thread, ThreadTryParams } from "@protocol";
 import { saveFirst } from "../changes/preview";
-import { inform, plain } from "../dialogs";
+import { inform, plain, required } from "../dialogs";
 import { COMPARISONS_LISTED, MOST_TRIES } from "../limits";
 import type { Call } from "../server/connection";
 import { pickFolder } from "../threads/folders";
@@ -28,7 +28,7 @@ export async function askTries(thread: Thread): Promise<ThreadTryParams | undefi
   const isComplete =
     (await answered("prompt", {
       prompt: "What shall each try do?",
-      validateInput: (text) => (text.trim() ? undefined : "The prompt cannot be empty."),
+      validateInput: required("The prompt"),
     })) &&
     (await answered("tries", {
       prompt: "How many tries? To compare models, name them instead.",

@@ -7,7 +7,7 @@ import { whileShowing } from "../dialogs";
 import { SUMMARY_CHARS_IN_DIALOG } from "../limits";
 import type { Call } from "../server/connection";
 import { isRefusal } from "../server/refusal";
-import { titleOf } from "../threads/titles";
+import { clipped, titleOf } from "../threads/titles";
 import { leadToConflicts, report, reviewed, undoing, update } from "./actions";
 import { editSummary } from "./summary";
 import { workspaceIn } from "./workspace";
@@ -62,7 +62,7 @@ export async function merge(call: Call, thread: Thread): Promise<void> {
       notes: [
         plan.note ?? (!!plan.seen && !!token && plan.seen !== token && STALE),
         thread.status.type === "active" && RUNNING,
-        !!summary && `Its parent gets this summary:\n${shortened(summary)}`,
+        !!summary && `Its parent gets this summary:\n${clipped(summary, SUMMARY_CHARS_IN_DIALOG)}`,
       ],
       files: `These change in ${workspace?.sourcePath}, and nothing is committed:`,
       conflicts: `These conflict. "${UPDATE}" lets you resolve them in the fork:`,
@@ -123,9 +123,4 @@ export async function merge(call: Call, thread: Thread): Promise<void> {
 async function lastTurnOf(call: Call, threadId: string): Promise<string> {
   const { data } = await call("thread/turns/list", { threadId, limit: 1, itemsView: "notLoaded" });
   return `${data[0]?.id} ${data[0]?.status}`;
-}
-
-function shortened(summary: string): string {
-  const start = [...summary.replace(/\s+/g, " ")].slice(0, SUMMARY_CHARS_IN_DIALOG + 1);
-  return start.length > SUMMARY_CHARS_IN_DIALOG ? `${start.join("")}…` : start.join("");
 }
