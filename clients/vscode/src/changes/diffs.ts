@@ -7,7 +7,6 @@ import { inform, warn, whileShowing } from "../dialogs";
 import type { Call } from "../server/connection";
 import { isRefusal } from "../server/refusal";
 import { titleOf } from "../threads/titles";
-import { workspaceIn } from "../workspaces/workspace";
 import { comparable, heldUri, showText } from "./versions";
 
 export const NO_SNAPSHOT =
@@ -36,11 +35,11 @@ export async function showDiff(
 /** Shows what the agent changed in one turn, or in all of the thread's own. */
 export async function showTurns(call: Call, thread: Thread, turnId?: string): Promise<void> {
   const subject = `${turnId ? "a turn" : "the turns"} of "${titleOf(thread)}"`;
-  const root = workspaceIn(thread)?.path ?? thread.cwd;
   const compare = (contents: boolean) =>
     whileShowing("Comparing", call("thread/diff", { threadId: thread.id, turnId, contents }));
   try {
     const diff = await compare(true);
+    const root = diff.root ?? thread.cwd;
     const contents = new Map(diff.contents?.map((each) => [each.path, each]));
     await showDiff(subject, root, diff, (path, when) => {
       const bytes = Buffer.from(contents.get(path)?.[`${when}Base64`] ?? "", "base64");

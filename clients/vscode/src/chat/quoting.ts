@@ -4,7 +4,7 @@ import { realpathSync } from "node:fs";
 import * as vscode from "vscode";
 import { within } from "../threads/listing";
 import { pickFolder } from "../threads/folders";
-import { workspaceIn } from "../workspaces/workspace";
+import { sourceFolderOf } from "../workspaces/workspace";
 import type { Chat } from "./chat";
 import type { Chats } from "./chats";
 import { mention } from "./message";
@@ -89,10 +89,8 @@ function pathIn({ session }: Chat, uri: vscode.Uri): string {
   if (uri.scheme !== "file") return vscode.workspace.asRelativePath(uri, false);
   const { cwd = "/", state } = session;
   const own = within(cwd, uri.fsPath) ?? within(cwd, realpathSync(uri.fsPath));
-  const copy = state.thread && workspaceIn(state.thread);
-  if (own !== undefined || !copy) return own || uri.fsPath;
-  const inSource = `${copy.sourcePath}/${within(copy.path, cwd) ?? ""}`;
-  return within(inSource, uri.fsPath) || uri.fsPath;
+  const source = state.thread && sourceFolderOf(state.thread);
+  return (own ?? (source && within(source, uri.fsPath))) || uri.fsPath;
 }
 
 function linesOf({ start, end }: vscode.Selection): string {

@@ -5,7 +5,7 @@ import { type ComponentChild, h } from "preact";
 import { useMemo } from "preact/hooks";
 import { CodeBlock } from "./code";
 import { Link, MaybeFile } from "./link";
-import { looksLikePath, piecesOf } from "./paths";
+import { looksLikePath, mayBePath, piecesOf } from "./paths";
 
 const parser = new MarkdownIt({ html: false, linkify: true });
 parser.linkify.set({ fuzzyLink: false }); // or `setup.py` would be a site in Paraguay
@@ -74,9 +74,9 @@ function takeCheckbox({ content, children }: Token): ComponentChild {
   );
 }
 
-/** A link to the file that `text` names, if it names one. */
-function linked(text: string, node: ComponentChild = text): ComponentChild {
-  return looksLikePath(text) ? <MaybeFile path={text}>{node}</MaybeFile> : node;
+/** A link to the file that a word names, if it names one. */
+function linked(word: string): ComponentChild {
+  return looksLikePath(word) ? <MaybeFile path={word}>{word}</MaybeFile> : word;
 }
 
 function leaf(token: Token, inLink: boolean): ComponentChild {
@@ -84,15 +84,17 @@ function leaf(token: Token, inLink: boolean): ComponentChild {
   switch (token.type) {
     case "text": {
       const pieces = inLink ? [] : piecesOf(content);
-      return pieces.some(looksLikePath) ? pieces.map((piece) => linked(piece)) : content;
+      return pieces.some(looksLikePath) ? pieces.map(linked) : content;
     }
     case "inline":
       return nodesOf(token.children ?? []);
     case "fence":
     case "code_block":
       return <CodeBlock code={token.content} language={token.info.trim().split(/\s/)[0] ?? ""} />;
-    case "code_inline":
-      return inLink ? <code>{content}</code> : linked(content, <code>{content}</code>);
+    case "code_inline": {
+      const code = <code>{content}</code>;
+      return !inLink && mayBePath(content) ? <MaybeFile path={content}>{code}</MaybeFile> : code;
+    }
     case "softbreak":
     case "hardbreak":
       return <br />;

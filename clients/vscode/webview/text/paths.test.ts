@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { fileOf, looksLikePath, piecesOf } from "./paths";
+import { fileOf, looksLikePath, mayBePath, pathFrom, piecesOf } from "./paths";
 
 test("a link names a local file, or none", () => {
   const files = {
@@ -20,4 +20,17 @@ test("paths are found in prose, which keeps all its text", () => {
   const text = "See src/é.py:12, (setup.cfg) and ./bin/run. Not 3.14 or words: end.";
   assert.equal(piecesOf(text).join(""), text);
   assert.deepEqual(piecesOf(text).filter(looksLikePath), ["src/é.py:12", "setup.cfg", "./bin/run"]);
+});
+
+test("quoted code may name a file with spaces or brackets, but none on another host", () => {
+  const paths = ["docs é/read me.md:2", "app/(shop)/[id]/page.tsx"];
+  assert.deepEqual([...paths, "//host/a.py", "https://a.b/c", "word"].filter(mayBePath), paths);
+});
+
+test("a path is shortened only by a folder that holds it", () => {
+  const paths = ["/fork/a.py", "/app/src/a.py", "/apple/a.py"];
+  assert.deepEqual(
+    paths.map((path) => pathFrom(["/fork", "/app"], path)),
+    ["a.py", "src/a.py", "/apple/a.py"],
+  );
 });

@@ -16,6 +16,17 @@ export function fileOf(address: string): string | undefined {
   return FILE.test(path) ? path.replace(/#(?!L\d)[\w-]+$/, "") : undefined;
 }
 
+/** The path from the first of the folders that holds it. Any other path stays as it is. */
+export function pathFrom(folders: string[], path: string): string {
+  const folder = folders.find((each) => path.startsWith(`${each}/`));
+  return folder ? path.slice(folder.length + 1) : path;
+}
+
+/** Whether quoted code is worth looking for as a file. Its name may have spaces and brackets. */
+export function mayBePath(code: string): boolean {
+  return code.length <= LONGEST_PATH && /[./]/.test(code) && FILE.test(code);
+}
+
 export function looksLikePath(word: string): boolean {
   return word.length <= LONGEST_PATH && PATH.test(word);
 }

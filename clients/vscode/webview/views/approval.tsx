@@ -100,14 +100,15 @@ export function useSeen(visible: boolean): boolean {
   return isSeen && visible;
 }
 
-/** A box, and whether its one child is taller than it. */
+/** A box, and whether some of it is out of sight. Input to a running command is in the reason. */
 function useOverflow() {
   const ref = useRef<HTMLDivElement>(null);
   const [overflows, setOverflows] = useState(false);
   useLayoutEffect(() => {
     const box = ref.current!;
+    const isCut = (part: Element) => part.scrollHeight > part.clientHeight + 1;
     const observer = new ResizeObserver(() =>
-      setOverflows(box.scrollHeight > box.clientHeight + 1),
+      setOverflows([box, ...box.querySelectorAll(".reason")].some(isCut)),
     );
     [box, ...box.children].forEach((element) => observer.observe(element));
     return () => observer.disconnect();
@@ -137,7 +138,7 @@ function Details({ approval: { params }, items, chat }: Props) {
       {isCommand && params.cwd !== cwd && <p>In {literal(params.cwd)}</p>}
       {params.reason && <p class="reason">{literal(params.reason)}</p>}
       {isCommand && <pre>{script(params.command)}</pre>}
-      {item?.type === "fileChange" && <FileChanges item={item} cwd={cwd} open />}
+      {item?.type === "fileChange" && <FileChanges item={item} folders={[cwd]} open />}
     </>
   );
 }

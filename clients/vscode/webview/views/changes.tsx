@@ -5,6 +5,7 @@ import { useMemo } from "preact/hooks";
 import { DIFF_LINES } from "../../src/limits";
 import { faultOf } from "../state/words";
 import { FileLink } from "../text/link";
+import { pathFrom } from "../text/paths";
 import { literal } from "../text/terminal";
 import { Icon } from "./buttons";
 import { Fold } from "./fold";
@@ -16,7 +17,8 @@ const LINE_KINDS: Record<string, string> = { "+": "added", "-": "removed", "@": 
 
 interface Props {
   item: FileChangeItem;
-  cwd: string;
+  /** Paths are shown, and opened, from the first of these that holds them. */
+  folders: string[];
   open?: boolean;
 }
 
@@ -35,7 +37,7 @@ export function FileChanges(props: Props) {
   );
 }
 
-function FileChange({ item, cwd, open, change }: Props & { change: FileUpdateChange }) {
+function FileChange({ item, folders, open, change }: Props & { change: FileUpdateChange }) {
   const { type, move_path: movedTo } = change.kind;
   // The diff of a file that is added or deleted is its bare text.
   const lines = useMemo(
@@ -47,8 +49,7 @@ function FileChange({ item, cwd, open, change }: Props & { change: FileUpdateCha
     [change],
   );
   const count = (mark: string) => lines.filter((line) => line.startsWith(mark)).length;
-  const short = (path: string) =>
-    literal(path.startsWith(`${cwd}/`) ? path.slice(cwd.length + 1) : path);
+  const short = (path: string) => literal(pathFrom(folders, path));
   const fault = faultOf(item);
   const summary = (
     <>
@@ -77,7 +78,7 @@ function FileChange({ item, cwd, open, change }: Props & { change: FileUpdateCha
           </pre>
           {item.status === "completed" && type !== "delete" && (
             <span class="corner">
-              <FileLink path={movedTo ?? change.path}>Open</FileLink>
+              <FileLink path={pathFrom(folders, movedTo ?? change.path)}>Open</FileLink>
             </span>
           )}
         </>

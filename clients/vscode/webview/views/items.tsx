@@ -19,7 +19,15 @@ import { FileChanges } from "./changes";
 import { Compaction } from "./compaction";
 import { Fold } from "./fold";
 
-export function Item({ item, cwd, live }: { item: ThreadItem; cwd: string; live: boolean }) {
+export function Item({
+  item,
+  folders,
+  live,
+}: {
+  item: ThreadItem;
+  folders: string[];
+  live: boolean;
+}) {
   const running = live && !item.completedAtMs;
   switch (item.type) {
     case "userMessage":
@@ -36,7 +44,7 @@ export function Item({ item, cwd, live }: { item: ThreadItem; cwd: string; live:
     case "commandExecution":
       return <Command item={item} running={running} live={live} />;
     case "fileChange":
-      return <FileChanges item={item} cwd={cwd} />;
+      return <FileChanges item={item} folders={folders} />;
     case "mcpToolCall":
     case "dynamicToolCall":
       return <ToolCall item={item} running={running} />;

@@ -3,6 +3,7 @@
 import { Fragment } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import type { ChatState } from "../../src/chat/bridge";
+import { sourceFolderOf } from "../../src/workspaces/workspace";
 import { ask } from "../host";
 import type { Store } from "../state/store";
 import { Icon, Tool } from "./buttons";
@@ -14,6 +15,9 @@ export function Transcript({ store, chat }: { store: Store; chat: ChatState }) {
   const { thread } = chat;
   const { atEnd, props } = useScrolling(store.jump, hasNewer);
   const inherited = store.inherited(turns);
+  const own = thread ? [thread.cwd] : [];
+  // A fork with files has its own copy of what an inherited turn changed.
+  const source = thread && sourceFolderOf(thread);
   const active = thread?.status.type === "active";
   const startsEmpty = store.loaded && !hasOlder && !inherited && thread?.forkedFromId;
   const canRetry = !active && !hasNewer && !chat.archived && !chat.outage;
@@ -56,7 +60,7 @@ export function Transcript({ store, chat }: { store: Store; chat: ChatState }) {
             <Fragment key={turn.id}>
               <TurnView
                 turn={turn}
-                cwd={thread?.cwd ?? ""}
+                folders={index < inherited && source ? [...own, source] : own}
                 inherited={index < inherited}
                 elsewhere={active && !chat.loaded && index === turns.length - 1}
                 onRetry={canRetry && index === turns.length - 1 ? () => store.retry() : undefined}

@@ -9,7 +9,7 @@ import { cost, tokens } from "./meter";
 
 interface Props {
   turn: Turn;
-  cwd: string;
+  folders: string[];
   inherited: boolean;
   /** A turn that another server is running reads as interrupted until it ends. */
   elsewhere: boolean;
@@ -18,14 +18,14 @@ interface Props {
   onRetry?(): void;
 }
 
-export function TurnView({ turn, cwd, inherited, elsewhere, onRewind, onRetry }: Props) {
+export function TurnView({ turn, folders, inherited, elsewhere, onRewind, onRetry }: Props) {
   const live = turn.status === "inProgress";
   const answer = turn.items.findLast((item) => item.type === "agentMessage")?.text;
   const fork = (withFiles: boolean) => ask("fork", { lastTurnId: turn.id, withFiles });
   return (
     <article class={inherited ? "turn inherited" : "turn"} data-turn={turn.id} tabIndex={-1}>
       {turn.items.map((item) => (
-        <Item key={item.id} item={item} cwd={cwd} live={live} />
+        <Item key={item.id} item={item} folders={folders} live={live} />
       ))}
       {!elsewhere && <Ending turn={turn} onRetry={onRetry} />}
       <footer hidden={live && !turn.items.length}>
