@@ -24,7 +24,10 @@ const writing = new Writing(ask, (changes) => tell({ type: "draft", changes }));
 const store = new Store(ask, writing, () => {
   frame ||= requestAnimationFrame(() => {
     frame = 0;
+    const focused = document.activeElement;
     render(<Chat />, document.getElementById("chat")!);
+    // A button that has done its job is gone, and would leave the keyboard nowhere.
+    if (!focused?.isConnected && document.hasFocus()) focusComposer();
   });
 });
 

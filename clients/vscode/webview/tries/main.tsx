@@ -121,7 +121,7 @@ function Buttons({ one, all }: Props) {
           Merge
         </button>
       )}
-      <Tool icon="comment-discussion" label="Chat" onClick={run("open")} />
+      <Tool icon="comment-discussion" label="Open its chat" iconOnly onClick={run("open")} />
       {!one.cleared && <Tool icon="diff-multiple" label="Changes" onClick={run("showChanges")} />}
       {isDone && (
         <Tool icon="trash" label="Remove its files" iconOnly onClick={run("removeWorkspace")} />

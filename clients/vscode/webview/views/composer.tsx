@@ -41,6 +41,11 @@ export function Composer({ store, chat }: Props) {
   const draft = useDraft(writing);
   const running = isRunning(chat);
 
+  function send(): void {
+    void store.submit("send");
+    focusComposer();
+  }
+
   function onDrop(event: DragEvent): void {
     if (!event.dataTransfer?.files.length) return;
     event.preventDefault();
@@ -63,28 +68,29 @@ export function Composer({ store, chat }: Props) {
             onClick={() => ask("run", "compact")}
           />
         )}
-        <span class="spacer" />
-        {chat.selection && (
-          <Tool
-            icon="add"
-            label={chat.selection}
-            hint="Add the selected text to the message"
-            onClick={() => ask("run", "quoteSelection")}
-          />
-        )}
-        <AttachButton writing={writing} />
-        {running && (
-          <Tool icon="debug-stop" label="Stop" hint="Stop (Esc)" onClick={() => ask("stop")} />
-        )}
-        <button
-          class="primary send"
-          aria-label="Send"
-          title="Send (Enter)"
-          disabled={writing.sending || isEmpty(draft)}
-          onClick={() => store.submit("send")}
-        >
-          <Icon name="arrow-up" />
-        </button>
+        <span class="sending">
+          {chat.selection && (
+            <Tool
+              icon="add"
+              label={chat.selection}
+              hint="Add the selected text to the message"
+              onClick={() => ask("run", "quoteSelection")}
+            />
+          )}
+          <AttachButton writing={writing} />
+          {running && (
+            <Tool icon="debug-stop" label="Stop" hint="Stop (Esc)" onClick={() => ask("stop")} />
+          )}
+          <button
+            class="primary send"
+            aria-label="Send"
+            title="Send (Enter)"
+            disabled={writing.sending || isEmpty(draft)}
+            onClick={send}
+          >
+            <Icon name="arrow-up" />
+          </button>
+        </span>
       </div>
     </div>
   );

@@ -36,7 +36,7 @@ export function FormCard({ id, form, chat }: { id: RequestId; form: Form; chat: 
       {asker && <Asker agent={asker} />}
       <div class="details">
         <div>
-          {form.message && <p class="reason">{literal(form.message)}</p>}
+          {form.message && <p>{literal(form.message)}</p>}
           {form.url && <pre>{literal(form.url)}</pre>}
           {form.fields.map((field) => (
             <Entry

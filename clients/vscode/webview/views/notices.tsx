@@ -7,7 +7,7 @@ import { workspaceIn } from "../../src/workspaces/workspace";
 import { ask } from "../host";
 import type { Store } from "../state/store";
 import { Icon, Tool } from "./buttons";
-import { focusComposer, useDraft } from "./composer";
+import { useDraft } from "./composer";
 
 const LABELS: Record<Remedy, string> = {
   forkAndSend: "Fork and send",
@@ -33,10 +33,8 @@ export function Notices({ store, chat }: { store: Store; chat: ChatState }) {
     .toReversed();
   if (!standing && !others.length) return null;
 
-  function follow(remedy: Remedy): void {
-    void (remedy === "forkAndSend" ? store.submit(remedy) : ask("run", remedy));
-    focusComposer();
-  }
+  const follow = (remedy: Remedy) =>
+    remedy === "forkAndSend" ? store.submit(remedy) : ask("run", remedy);
 
   return (
     <div class="notices">
@@ -54,7 +52,7 @@ export function Notices({ store, chat }: { store: Store; chat: ChatState }) {
               icon="close"
               label="Dismiss"
               iconOnly
-              onClick={() => ask("dismiss", notice.text).then(focusComposer)}
+              onClick={() => ask("dismiss", notice.text)}
             />
           )}
         </div>
