@@ -4,7 +4,7 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import * as vscode from "vscode";
 import type { RemoteThread, Thread, ThreadPushResponse } from "@protocol";
-import { chooseAfter, count, listOf, saveFirst } from "../changes/preview";
+import { chooseAfter, count, listOf, saveFirst, STALE } from "../changes/preview";
 import { choose, confirm, inform, offer, plain, whileShowing } from "../dialogs";
 import type { Call } from "../server/connection";
 import { pickFolder } from "../threads/folders";
@@ -31,12 +31,15 @@ export async function push(call: Call, thread: Thread): Promise<void> {
   const attempt = (options: PushOptions) =>
     whileShowing("Pushing", call("thread/push", { threadId: thread.id, ...options }));
 
-  async function ask(options: PushOptions): Promise<void> {
+  async function ask(options: PushOptions, isStale = false): Promise<void> {
     try {
       const listed = await attempt({ ...options, dryRun: true });
       if (listed.status === "unchanged") return void inform(`${listed.url} has all of ${title}.`);
-      const choice = await agree(title, listed);
+      const choice = await agree(title, listed, isStale);
       if (!choice) return;
+      // A turn may have ended while the question was open.
+      const now = await attempt({ ...options, dryRun: true });
+      if (extentOf(now) !== extentOf(listed)) return ask(options, true);
       if (choice === NO_FILES) options = { ...options, files: false };
       const done = await attempt(options);
       const isCopy = Boolean(options.redact) && done.status === "pushed";
@@ -56,13 +59,22 @@ export async function push(call: Call, thread: Thread): Promise<void> {
   if (chosen) await ask(chosen);
 }
 
-function agree(title: string, listed: ThreadPushResponse): Promise<string | undefined> {
+function extentOf({ status, turnCount, paths }: ThreadPushResponse): string {
+  return JSON.stringify([status, turnCount, paths]);
+}
+
+function agree(
+  title: string,
+  listed: ThreadPushResponse,
+  isStale: boolean,
+): Promise<string | undefined> {
   const { url, firstPush, status, turnCount, paths, untracked, warnings } = listed;
   const isUntracked = new Set(untracked);
   const tracked = paths.filter((path) => !isUntracked.has(path));
   return chooseAfter(
     `Push ${title} to ${url}?`,
     (shown) => [
+      isStale && STALE,
       firstPush && "This is your first push there.",
       `Whoever can read that remote can read this: ${count(turnCount, "turn")}, with the ` +
         `commands' output, and ${count(paths.length, "file")}.`,
