@@ -6,6 +6,7 @@ import { showTurns } from "./changes/diffs";
 import { pickOperation, redoLast, undoLast } from "./changes/undo";
 import type { Chats } from "./chat/chats";
 import { mentionFiles, quoteSelection, type Selections, showNearest } from "./chat/quoting";
+import { damageOf } from "./chat/state";
 import { complain } from "./dialogs";
 import { redact, rewrite } from "./rewriting/rewrite";
 import type { Keys } from "./server/keys";
@@ -106,7 +107,15 @@ function threadCommands({ catalog, chats, comparisons }: Parts): Record<string, 
       const active = !targets.length && catalog.families.members.get(chats.activeThreadId ?? "");
       const threadId =
         given ?? (active && fits(active) ? active.thread.id : await pickThread(catalog, fits));
-      if (threadId) await act(call, (await call("thread/read", { threadId })).thread);
+      if (!threadId) return;
+      try {
+        await act(call, (await call("thread/read", { threadId })).thread);
+      } catch (error) {
+        if (!damageOf(error)) throw error;
+        const session = chats.open(threadId); // whose notice has the button that leads on
+        session.report(error);
+        session.reread();
+      }
     };
   }
 

@@ -25,7 +25,9 @@ export function activate(context: vscode.ExtensionContext): void {
   const catalog = new Catalog(server);
   const tree = new ThreadTree(catalog);
   const selections = new Selections();
-  const chats = new Chats(server, catalog, selections, context);
+  const chats: Chats = new Chats(server, catalog, selections, context, (id) =>
+    comparisons.shows(id),
+  );
   const comparisons = new Comparisons(server, context.extensionUri, chats.openQuestion);
   const { commands, window, workspace } = vscode;
   context.subscriptions.push(

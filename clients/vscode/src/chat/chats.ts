@@ -38,6 +38,7 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
     private readonly catalog: Catalog,
     private readonly selections: Selections,
     private readonly context: vscode.ExtensionContext,
+    private readonly isShownAsTry: (threadId: string) => boolean,
   ) {
     this.drafts = new Drafts(draftFolder(context));
     server.onNotification((event) => this.route(event));
@@ -196,7 +197,10 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
       case "thread/status/changed":
         if (isWaiting(params) && !chat?.panel.visible) this.prompt(params.threadId).catch(complain);
         break;
+      case "thread/name/updated":
+        return this.rereadForks(params.threadId);
       case "thread/deleted":
+        this.rereadForks(params.threadId);
         if (chat || !this.drafts.keys().includes(params.threadId)) break;
         offer("A thread was deleted. The message that you had begun in it is kept.", {
           "Open It": () => vscode.commands.executeCommand("threadfork.newThread"),
@@ -204,11 +208,18 @@ export class Chats implements vscode.WebviewPanelSerializer<Saved | undefined> {
     }
   }
 
+  /** A fork's chat names its parent. */
+  private rereadForks(parentId: string): void {
+    for (const { session } of this.chats) {
+      if (session.state.thread?.forkedFromId === parentId) session.reread();
+    }
+  }
+
   /** Every client hears that a thread waits. The server repeats the request when its chat opens. */
   private async prompt(threadId: string): Promise<void> {
     const { thread } = await this.server.call("thread/read", { threadId });
     await this.catalog.loading; // which tells whose sub-agent it is
-    if (!isWaiting(thread) || this.shows(threadId)) return;
+    if (!isWaiting(thread) || this.shows(threadId) || this.isShownAsTry(threadId)) return;
     offer(`"${titleOf(thread)}" needs your ${awaited(thread)}.`, {
       Show: () => this.openQuestion(threadId),
     });

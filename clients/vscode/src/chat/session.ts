@@ -238,7 +238,10 @@ export class Session {
     const { thread } = found;
     thread.status = this.status ?? thread.status;
     const model = this.chosenModel ?? thread.model ?? null;
+    const before = this.state.thread;
     this.set({ thread, loaded, model, title: titleOf(thread) });
+    // A corrected config may have moved the thread to another model, or to another provider.
+    if (before && before.model !== thread.model) await this.listModels();
     if (!thread.forkedFromId) return;
     const parent = await call("thread/read", { threadId: thread.forkedFromId }).catch(() => null);
     this.set({ parentTitle: parent && titleOf(parent.thread) });

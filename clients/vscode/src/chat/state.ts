@@ -12,12 +12,13 @@ export const FILES_GONE: Notice = {
   remedies: ["goOnInProject"],
 };
 
-/** Refusals whose own advice is for a program, in words and buttons for a person. */
-const WAYS_ON: Record<string, Notice> = {
-  "thread-has-writer": {
-    text: "Another window or program is using this thread. Try again later, or go on in a fork.",
-    remedies: ["forkAndSend"],
-  },
+const HELD: Notice = {
+  text: "Another window or program is using this thread. Try again later, or go on in a fork.",
+  remedies: ["forkAndSend"],
+};
+
+/** The server's own advice for these is meant for a program. */
+const DAMAGES: Record<string, Notice> = {
   "workspace-removed": FILES_GONE,
   "workspace-missing": FILES_GONE,
   "cwd-missing": FILES_GONE,
@@ -109,8 +110,13 @@ export function noticed(state: ChatState, notice: Notice): Changes {
 
 export function refused(state: ChatState, error: unknown): Changes {
   if (state.outage) return {}; // which says all there is to say
-  const known = Object.entries(WAYS_ON).find(([reason]) => isRefusal(error, reason))?.[1];
+  const known = isRefusal(error, "thread-has-writer") ? HELD : damageOf(error);
   return noticed(state, { text: messageOf(error), ...known, isRefusal: true });
+}
+
+/** What a refusal says that its thread has lost, with the button that lets it go on. */
+export function damageOf(error: unknown): Notice | undefined {
+  return Object.entries(DAMAGES).find(([reason]) => isRefusal(error, reason))?.[1];
 }
 
 export function triedAgain({ notices }: ChatState): Changes {

@@ -6,9 +6,9 @@ import type { Comparison, Thread } from "@protocol";
 import { undo } from "../changes/undo";
 import { pageHtml } from "../chat/html";
 import { complain, offer } from "../dialogs";
-import { POLL_MS } from "../limits";
+import { POLL_MS, TAB_CHARS } from "../limits";
 import type { Server } from "../server/server";
-import { titleOf } from "../threads/titles";
+import { clipped, titleOf } from "../threads/titles";
 import { reviewed } from "../workspaces/actions";
 import { askTries, pickComparison } from "./asking";
 import { detailsOf, type FromTries, outcomeOf, stageOf, type ToTries, TRY_COMMANDS } from "./state";
@@ -49,6 +49,14 @@ export class Comparisons {
     }
   }
 
+  /** Whether a tab on screen has this thread as one of its tries. */
+  shows(threadId: string): boolean {
+    return [...this.tabs.values()].some(
+      ({ isVisible, comparison }) =>
+        isVisible && comparison?.tries.some((each) => each.threadId === threadId),
+    );
+  }
+
   async pick(threadId: string | undefined): Promise<void> {
     const comparison = await pickComparison(this.server.call, threadId);
     if (comparison) await this.show(comparison);
@@ -66,7 +74,7 @@ export class Comparisons {
     const assets = vscode.Uri.joinPath(this.extension, "dist");
     const panel = vscode.window.createWebviewPanel(
       "threadfork.tries",
-      `Tries of ${parent}`,
+      clipped(`Tries of ${parent}`, TAB_CHARS),
       vscode.ViewColumn.Active,
       { enableScripts: true, enableForms: false, localResourceRoots: [assets] },
     );
