@@ -338,6 +338,28 @@ def test_a_pulled_merge_keeps_its_changes_and_credits_no_line_of_the_users(two):
     assert authors("other.txt") == [(2, turn)]
 
 
+@pytest.mark.usefixtures("homes")  # for the scanner's rules
+def test_the_terminal_asks_before_a_first_push_and_numbers_a_redacted_copy(site, model):
+    work = Work.start(site.spawn(), model, site.project)
+    work.server.turn(work.id, f"use {TOKEN}")
+    work.call("name/set", name="build")
+    git(site.root, "init", "-q", "--bare", "remote.git")
+
+    def push(*flags):
+        command = [site.executable, "push", "build", "../remote.git", "--redact", *flags]
+        env = site.env | {"KF_RULE_CACHE_DIR": str(RULES)}
+        return subprocess.run(
+            command, cwd=work.folder, env=env, input="", capture_output=True, text=True, check=False
+        )
+
+    assert "needs --yes" in push().stderr
+    copy = json.loads(push("--yes", "--json").stdout)["threadId"]
+    assert (work.server.read(work.id)["name"], work.server.read(copy)["name"]) == (
+        "build",
+        "build-1",
+    )
+
+
 def test_a_thread_of_layout_version_1_is_pulled(two):
     sample = Path(__file__).parents[1] / "stored/remote.bundle"
     git(two.remote, "fetch", "-q", sample, "refs/*:refs/*")

@@ -82,6 +82,12 @@ async def next_name(client: Client, taken: str) -> str:
     return (await free_names(client, stem, 1))[0]
 
 
+async def rename_copy(client: Client, copy: ThreadHandle) -> None:
+    """Number the name of a thread that a rewrite has made, or its original would share it."""
+    if taken := own_name(copy.info.name):
+        await copy.rename(await next_name(client, taken))
+
+
 async def find_thread(client: Client, given: str) -> ThreadHandle:
     if is_uuid(given.lower()):
         try:

@@ -50,7 +50,7 @@ def _as_remote(given: str | None) -> str | None:
 @thread_argument
 @click.argument("remote", required=False)
 @click.option("--no-files", is_flag=True, help="Leave out the files of its turns.")
-@click.option("--dry-run", is_flag=True, help="List what would go, and send nothing.")
+@click.option("-n", "--dry-run", is_flag=True, help="List what would go, and send nothing.")
 @click.option("--redact", is_flag=True, help="If it holds secrets, push a copy without them.")
 @click.option("--allow-secrets", is_flag=True, help="Push what seems to be a secret too.")
 @click.option("--branch", is_flag=True, help="Push it as a branch, if the host takes no other ref.")
@@ -99,6 +99,8 @@ async def push(
         if result and result.first_push and result.status != "unchanged":
             _agree(result)
         result = await send(redact=redact)
+        if result.status == "pushed" and result.thread_id != thread.id:
+            await lookup.rename_copy(client, await client.thread(result.thread_id))
     if as_json:
         print_json(result)
         return

@@ -25,7 +25,6 @@ from threadfork.cli.ui.terminal import (
     ctrl_c_raises,
     hint,
     note,
-    own_name,
     path_for_people,
     print_json,
     say,
@@ -62,7 +61,7 @@ class Edits:
 
 def rewrite_options(command: F) -> F:
     for option in (
-        click.option("--dry-run", is_flag=True, help="Only show what would change."),
+        click.option("-n", "--dry-run", is_flag=True, help="Only show what would change."),
         click.option("--name", help="The new thread's name [default: the old one, with a number]."),
         click.option("--files", is_flag=True, help="Give it a workspace whose files match."),
         click.option("--redact", is_flag=True, help="Hide the secrets on standard input's lines."),
@@ -132,8 +131,8 @@ async def rewrite_thread(
             print_json(conflict.result)
         raise Conflict(f"{conflict} (drop what builds on it too, or leave out --files)") from None
     made = await client.thread(result.thread.id) if result.thread else None
-    if made and not how["name"] and (taken := own_name(made.info.name)):  # or two would share it
-        await made.rename(await lookup.next_name(client, taken))
+    if made and not how["name"]:
+        await lookup.rename_copy(client, made)
         result.thread = made.info
     _show(thread.id, result)
     if as_json:
