@@ -62,10 +62,22 @@ def test_only_what_the_user_typed_is_a_prompt(store, tmp_path):
     session.line("user", "b", "a", [{"text": "[Request interrupted by user]"}, {"text": "b"}])
     session.line("user", "hook", "b", "<user-prompt-submit-hook>Be brief</user-prompt-submit-hook>")
     session.line("assistant", "re: b", "hook")
-    session.turn('<teammate-message teammate_id="bob">Hi</teammate-message>', "re: b")
+    session.turn(mate := '<teammate-message teammate_id="bob">Hi</teammate-message>', "re: b")
+    session.turn(other := "Another Claude session sent a message:\n<agent-message>", f"re: {mate}")
+    session.turn("from a peer", f"re: {other}", origin={"kind": "peer"})
     imported(store, session.path)
     assert prompts(store, session.id) == ["cut \ufffd", "b"]
-    assert len(turns(store, session.id)) == 3
+    assert len(turns(store, session.id)) == 5
+
+
+def test_a_later_copy_refers_to_whichever_older_one_holds_its_turns(store, tmp_path):
+    folder = tmp_path / "claude"
+    for number, text in enumerate(["same", "other", "same"]):
+        session = Transcript(folder, number).turn("a", None, timestamp="2026-01-01T00:00:00Z")
+        session.turn(text, "re: a").turn(f"own {number}", f"re: {text}")
+        imported(store, folder)
+    assert exchanges(store, uid(2)) == said("a", "same", "own 2")
+    assert sum(data.count(b"re: same") for data in files_in(store.home).values()) == 1
 
 
 def test_copies_that_name_no_parent_are_stored_once_and_output_is_no_session(store, tmp_path):

@@ -33,10 +33,11 @@ _TAG = re.compile(r"\s*<([a-z_-]+)[ >]")
 # What Claude Code and its editors put before or after the words of a prompt.
 _AROUND = re.compile(r"\s*<(system-reminder|ide_[a-z_]+)>.*?</\1>\s*", re.DOTALL)
 _LOCAL = ("local-command-stdout", "local-command-stderr", "local-command-caveat")
-_RELAYED = {
-    *("task-notification", "bash-notification", "teammate-message", "agent-message"),
-    "user-memory-input",
-}
+_RELAYED = re.compile(
+    r"\s*(Another Claude session sent a message:\s*)?"
+    r"<((task|bash)-notification|(teammate|agent|cross-session)-message|user-memory-input)[ >]"
+)
+_OTHER_SENDERS = ("task-notification", "peer", "observer", "observer-activity")
 _REMINDERS = ("<system-reminder>", "<local-command-caveat>", "Caveat: The messages", "[Image")
 _INTERRUPTED = re.compile(r"\[Request interrupted by user[^\]]*\]\s*")
 _SUMMARY = re.compile(r"^Summary:\s*", re.MULTILINE)
@@ -179,8 +180,7 @@ class _Steps:
             self._boundary = line
         elif attachment.get("type") == "queued_command":  # it came while the model was at work
             parts = parts_of(attachment.get("prompt"), self._reader)
-            is_relayed = attachment.get("isMeta") or _tag_of(text_of(parts)) in _RELAYED
-            is_users = _is_human(attachment) and not is_relayed
+            is_users = _is_human(attachment, text_of(parts)) and not attachment.get("isMeta")
             return [e.Prompt(parts, steers=True) if is_users else e.Told(parts)]
         elif kind in _NODES:
             self._reader.pass_over(text(kind))
@@ -231,7 +231,7 @@ class _Steps:
         elif parts and (results or line.get("isMeta") is True):
             events.append(e.Told(parts))
         elif parts:
-            events += self._typed(parts, words, is_human=_is_human(line))
+            events += self._typed(parts, words, is_human=_is_human(line, words))
         return events
 
     def _typed(self, parts: e.Parts, words: str, *, is_human: bool) -> list[Event]:
@@ -256,7 +256,7 @@ class _Steps:
             return []
         if tag.endswith("-hook") or words.startswith("Stop hook feedback:"):
             return [e.Told(parts)]
-        if tag in _RELAYED or not is_human:
+        if not is_human:
             return [e.Cue(), e.Told(parts)]
         return _without_context(parts)
 
@@ -304,9 +304,9 @@ def _preserved(boundary: JsonObject | None) -> dict[str, None]:
     return dict.fromkeys(texts(table(facts.get("preservedMessages")).get("uuids") or [head]))
 
 
-def _is_human(line: JsonObject) -> bool:
-    kind = table(line.get("origin")).get("kind")
-    return kind != "task-notification" and line.get("promptSource") != "system"
+def _is_human(line: JsonObject, words: str) -> bool:
+    is_others = table(line.get("origin")).get("kind") in _OTHER_SENDERS or _RELAYED.match(words)
+    return not is_others and line.get("promptSource") != "system"
 
 
 def _tag_of(words: str) -> str:
