@@ -123,14 +123,14 @@ def _fullest(copies: list[Source]) -> Source:
 
 
 def _with_shared_starts(sources: list[Source]) -> list[Source]:
-    """Of those that begin alike and whose parents are unknown, each needs the older ones."""
+    """Of those that begin alike and whose parents are unknown, each needs the one before it."""
     ids = {source.thread_id for source in sources}
-    older = defaultdict[object, list[str]](list)
+    latest: dict[object, tuple[str]] = {}
     linked: dict[Source, Source] = {}
     for source in sorted(sources, key=lambda each: (each.created_at_ms, each.size)):
         if source.start and source.parent_id not in ids:
-            linked[source] = replace(source, needs=tuple(older[source.start]))
-            older[source.start].append(source.thread_id)
+            linked[source] = replace(source, needs=latest.get(source.start, ()))
+            latest[source.start] = (source.thread_id,)
     return [linked.get(source, source) for source in sources]
 
 

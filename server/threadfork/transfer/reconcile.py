@@ -60,6 +60,7 @@ class Merger:
     dry_run: bool
     started: list[str]  # the ids of new threads are added here
     changes: list[ThreadChange] = field(default_factory=list)
+    _unread: list[str] = field(default_factory=list)  # older imports that a new one may refer to
 
     def merge(
         self, source: Source, conversation: Conversation, writing: Collection[str], hold: Hold
@@ -76,6 +77,7 @@ class Merger:
         if not copies:
             self._create(free_id, source, conversation, new)
             return free_id, "imported"
+        self._unread += (each.id for each in copies)
         held = [self._reread(each, source, conversation, new, writing) for each in copies]
         same = [(rollout, old) for rollout, old, _ in held if old and old.key == new.key]
         if same:
@@ -227,6 +229,9 @@ class Merger:
     ) -> None:
         if self.dry_run:
             return
+        while self._unread:
+            if older := self.find(self._unread.pop(), None):
+                self.places.learn(older)
         parent_id = source.parent_id if source.parent_id != thread_id else None
         family_id = parent_id or thread_id
         for older_id in filter(None, (*source.needs, parent_id, source.thread_id)):

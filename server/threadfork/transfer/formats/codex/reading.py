@@ -1,7 +1,7 @@
 """Makes events of what a rollout says, one turn at a time."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
@@ -31,7 +31,7 @@ _USAGE = (
     "reasoning_output_tokens",
     "total_tokens",
 )
-_SEALED = ("compaction", "compaction_summary")
+_SEALED = ("compaction", "compaction_summary", "context_compaction")
 _SELECTION = "active_selected_tools"
 
 
@@ -73,24 +73,29 @@ def _with_marks(sayings: Iterable[Saying], cuts: Sequence[Cut]) -> Iterator[Sayi
 
 
 class _Translation:
-    """What a line means can depend on the other lines of its turn, which are `_turn`."""
+    """What a line means can depend on the other lines of its turn, whose values are in `_said`."""
 
     def __init__(self, cwd: str, reader: Reader) -> None:
         self._cwd, self._reader = cwd, reader
         self._turn_ids = ScratchDict[bool](reader.scratch)
-        self._turn: list[Saying] = []
+        self._said = defaultdict[Kind, list[Any]](list)
+        self._answers: set[str] = set()  # that have an event
         self._calls: dict[str, e.Call] = {}
         self._running: dict[str, e.Result] = {}  # commands, by the id of their session
         self._searches = Counter[str]()  # the model's own, which an event may repeat
         self._asked = False
 
     def of(self, turn: list[Saying | Mark]) -> Iterator[Reading]:
-        self._turn = [each for each in turn if isinstance(each, Saying)]
+        sayings = [each for each in turn if isinstance(each, Saying)]
+        self._said.clear()
+        for saying in sayings:
+            self._said[saying.kind].append(saying.value)
+        self._answers = {words for words, _ in self._said["answer"]}
         self._calls, self._running, self._asked = {}, {}, False
-        searches = (item for kind, item in self._all("action") if kind == "search")
+        searches = (item for kind, item in self._said["action"] if kind == "search")
         self._searches = Counter(map(_subject, searches))
         events: list[e.Timed] = []
-        at_ms = max((each.at_ms for each in self._turn), default=0)
+        at_ms = max((each.at_ms for each in sayings), default=0)
         for each in turn:
             if isinstance(each, Mark) or each.kind == "rolled_back":
                 yield Step(at_ms, events)
@@ -99,9 +104,6 @@ class _Translation:
             else:
                 events += [(each.at_ms, event) for event in self._events(each.kind, each.value)]
         yield Step(at_ms, events)
-
-    def _all(self, kind: Kind) -> list[Any]:
-        return [each.value for each in self._turn if each.kind == kind]
 
     def _events(self, kind: Kind, value: Any) -> Sequence[Event]:
         match kind:
@@ -144,10 +146,10 @@ class _Translation:
 
     def _answer(self, words: str, phase: object, *, has_event: bool) -> list[Event]:
         if not has_event:
-            answers = [each for each, _ in self._all("answer")]
-            if words in answers or any(each.endswith(words) for each, _ in self._all("compacted")):
+            is_summary = any(each.endswith(words) for each, _ in self._said["compacted"])
+            if words in self._answers or is_summary:
                 return []
-            if answers or not self._asked:
+            if self._answers or not self._asked:
                 return [e.Told((Text(words),), by_model=True)]
         return [e.Answer(words, phase_of({"phase": text(phase)}))]
 
@@ -156,7 +158,7 @@ class _Translation:
             self._searches[query] -= 1
             return []
         if kind == "command_end":  # its call's result says the same, if the model made a call
-            turn_ids = self._all("started")
+            turn_ids = self._said["started"]
             if text(item.get("call_id")) not in self._calls and item.get("turn_id") not in turn_ids:
                 self._reader.pass_over("exec_command_end")
                 return []
@@ -200,7 +202,7 @@ class _Translation:
                 kept.append(e.Call(*value))
             elif kind == "result":
                 kept.append(calls.result(None, value[0], value[1], self._reader))
-        automatic = bool(self._all("prompt"))
+        automatic = bool(self._said["prompt"])
         if not message and any(item.get("type") in _SEALED for item in history):
             warning = "A compaction's summary is encrypted, so the latest messages stand in for it."
             self._reader.pass_over("encrypted summary", warning)
