@@ -77,9 +77,9 @@ def test_a_prompt_that_is_refused_for_no_cause_fails_only_its_own_turn(site, ser
 REFUSALS = {
     "no cause": Status(400),
     "a policy": Status(400, {"error": {"code": "content_policy_violation"}}),
-    "a filter": Status(400, {"error": {"message": "Output blocked"}}),
+    "no answer": completed(),
     "a firewall": Status(403, {"message": "Forbidden"}),
-    "a crash": Status(500),
+    "a crash": Status(502),
 }
 
 
@@ -92,7 +92,7 @@ def refuses_with(model, status, *words):
 
 @pytest.mark.parametrize("status", REFUSALS.values(), ids=REFUSALS)
 def test_what_is_refused_in_older_turns_is_found_and_alone_left_out(site, server, model, status):
-    thread_id = server.start("one", config={"model_providers.mock.request_max_retries": 0})
+    thread_id = server.start("one")
     model.reply("Calling.", thought="Hm, BAD.", calls=[("c", "nothing", '{"a": "BAD"}')])
     model.reply("A BAD answer.")
     server.turn(thread_id, "BAD prompt")
@@ -129,6 +129,26 @@ def test_a_summary_that_is_blocked_is_left_out(server, model):
     refuses_with(model, REFUSALS["a policy"], "BAD")
 
     assert statuses(server, thread_id, "two", "three") == ["failed", "completed"]
+
+
+@pytest.mark.parametrize("pauses", [False, True])
+def test_an_outage_costs_the_thread_nothing(server, model, pauses):
+    thread_id, usual, answered = server.start("one"), model.steps_for, []
+
+    def steps_for(seen):
+        if pauses and not answered and "the word OK" in json.dumps(seen.body):
+            answered.append(seen)
+            return usual(seen)
+        return [REFUSALS["a crash"]]
+
+    model.steps_for = steps_for
+    assert statuses(server, thread_id, "two", "three") == ["failed", "failed"]
+    assert len(answered) == pauses
+    del model.steps_for
+
+    server.turn(thread_id, "four")
+
+    assert model.requests[-1].conversation == ["one", "re: one", "two", "three", "four"]
 
 
 def test_a_second_blocked_prompt_fails_too_and_costs_no_other_message(server, model):

@@ -54,6 +54,7 @@ from threadfork.tools.toolbox import Toolbox
 
 _BLOCKED = (Text("[left out: something that the provider blocked]"),)
 _REFUSED = (Text("[left out: something that the provider refused]"),)
+_OF_CONTENT = ("policy", "refused", "bad_answer", "no_vision", "server")  # kinds of failure
 _NOT_GIVEN = (
     "The provider refuses {} of this thread's messages, calls and results, so the model is no "
     "longer given that. It stays in the history."
@@ -122,7 +123,7 @@ def _is_stuck(failure: Failure, history: Sequence[Record]) -> bool:
     """Whether something in the history may be why a turn fails as an earlier one did."""
     if failure.kind in UNEXPLAINED:
         return was_refused(history)
-    may_be_content = failure.kind in ("policy", "refused") or failure.http_status in (403, 500)
+    may_be_content = failure.kind in _OF_CONTENT or failure.http_status == 403
     return may_be_content and last_failure(history) == failure.kind
 
 
@@ -134,8 +135,8 @@ async def _respond_when_stuck(
     If it gives no cause, leave out what the failed turns added, or else compact, which leaves only
     a short text. At last, search the history for what is refused.
     """
-    history, kind = channel.history, refusal.failure.kind
-    if kind in UNEXPLAINED:
+    history = channel.history
+    if refusal.failure.kind in UNEXPLAINED:
         earlier = unanswered([each for each in history if each.turn_id != history[-1].turn_id])
         if added := [target for target in unanswered(history) if target in earlier]:
             with _unless_refused():
@@ -146,7 +147,7 @@ async def _respond_when_stuck(
             if not was_refused(history):  # since it was compacted
                 with _unless_refused():
                     return await _respond(model, turn_config, channel, is_compacted=True)
-    if not (found := await culprits(model, turn_config, channel, kind)):
+    if not (found := await culprits(model, turn_config, channel, refusal)):
         raise refusal
     await channel.record(*(Retold(target, _REFUSED) for target in found))
     channel.warn_once(_NOT_GIVEN.format(len(found)))
