@@ -10,7 +10,7 @@ from tests.support.servers import Site
 from tests.support.shapes import check_message
 from tests.support.sub_agents import play, spawn, to_agent, wait, write
 from tests.support.tooling import will_call
-from tests.support.undoing import Work, git
+from tests.support.undoing import Work, changed, git
 
 pytestmark = needs_git
 
@@ -118,6 +118,22 @@ def test_lines_come_home_from_a_sub_agent_and_from_a_rewrite(work, monkeypatch):
     copy = work.call("rewrite", pick=[{"threadId": other.id, "turnId": picked}], files=True)
     work.server.call("thread/merge", threadId=copy["thread"]["id"], summary="")
     assert credited(work) == [("picked", picked)]
+
+
+@pytest.mark.parametrize("has_files", [False, True])
+def test_a_squash_gets_no_line_that_the_user_wrote_in_a_merged_fork(work, has_files):
+    fork = work.fork()
+    forks = insert(fork, 2, "the fork's")
+    fork.edit("a.txt", "line 4", "line 4\nby hand")
+    fork.call("merge", summary="merged")
+    own = insert(work, 6, "the parent's")
+    squash = {"firstTurnId": work.turn_ids()[0], "lastTurnId": own, "summary": "both"}
+
+    copy = work.call("rewrite", squash=[squash], files=has_files)["thread"]
+
+    copy = Work(work.server, work.model, copy["cwd"], copy["id"])
+    assert credited(copy) == credited(work) == [("the fork's", forks), ("the parent's", own)]
+    assert changed(copy.call("diff", turnId=copy.turn_ids()[0])) == {"a.txt": "modified"}
 
 
 def test_a_moved_line_keeps_its_author(work):

@@ -330,7 +330,7 @@ def test_a_pulled_merge_keeps_its_changes_and_credits_no_line_of_the_users(two):
         return [(each["startLine"], each["turnId"]) for each in found]
 
     [warning] = two.push()["warnings"]
-    assert warning.endswith(f"merged forks too: {touched.id}")
+    assert warning.endswith(f"these threads too: {touched.id}")
     assert changed(two.pull()[1].call("diff", turnId=second)) == {"other.txt": "added"}
     assert (authors("new.txt"), authors("other.txt")) == ([(1, first)], [])
     two.push(touched)

@@ -172,7 +172,7 @@ class FilesSeen:
     store: str | None = None  # None marks a tree of filtered bytes, which release 0.1.0 took
     agent_only: bool | None = None  # this pair is known to differ by the agent's work alone
     pulled: str | None = None  # the turn came from a remote; this is its `provider/model`
-    merged_from: str | None = None  # the pair differs by a merge of this thread's workspace
+    merged_from: str | None = None  # or by work that a merge or a rewrite took from this thread
 
 
 @dataclass(frozen=True, slots=True)

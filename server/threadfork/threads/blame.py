@@ -149,9 +149,6 @@ class _Search:
             return {}
         logs = map(services.store.operations.of, thread_ids)
         operations = list({each.id: each for log in logs for each in log if each.files}.values())
-        merges = {each.summary.id for each in operations if each.summary}  # these wrote nothing
-        if not (sightings := [each for each in sightings if each.turn_id not in merges]):
-            return {}
         # A project that has moved has its older snapshots in another store.
         stores = {each.store for each in sightings}.intersection(stores_in(home)) - {folder.store}
         objects = [unlocked_store(home, name).objects for name in stores if name]

@@ -51,7 +51,7 @@ from threadfork.workspaces.workspace import naming, too_many
 
 _WITHHELD = "these stay here, since git ignores or filters them, or they are in a nested repository"
 
-_UNCREDITED = "for blame to know who wrote their lines after a pull, push these merged forks too"
+_UNCREDITED = "for blame to know who wrote their lines after a pull, push these threads too"
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,10 +152,8 @@ def _is_agents_work(services: Services, store: SnapshotStore, merge: Operation) 
             turns = read_turns(services, fork_id, place, turn_ids, holding=True)
             snapshots = services.workspaces.snapshots
             changes = TurnChanges(snapshots, store, place.folder, turns, is_rewind=False)
-            if changes.warnings or any(x.by_user or x.is_merge for x in turns.actions.values()):
-                return False
             without = start_of(store, place.folder, merge.files.after, changes.steps)
-            return without == (merge.files.before, set())
+            return without == (merge.files.before, set()) and not changes.may_be_users
     return False
 
 

@@ -77,11 +77,13 @@ class RewriteFiles:
             with suppress(Refusal):  # the folder is gone, and the turn keeps what it has
                 folder = self._place(line.thread_id).folder
                 store = self._store(folder.store)
-                if steps := self._changes(line, store).steps:
+                changes = self._changes(line, store)
+                if steps := changes.steps:
                     ends = (x.tree for x in line.stretch.snapshots[-1:] if x.moment == "end")
                     end = next(filter(store.has, ends), steps[0].after)
                     start, _ = start_of(store, folder, end, steps)
-                    return self._between(line, folder, start, end)
+                    is_mixed = line.verb == "squash" and changes.may_be_users
+                    return self._between(line, folder, start, end, is_mixed=is_mixed)
         return line
 
     def changed_by(self, line: Line) -> list[str]:
@@ -221,13 +223,25 @@ class RewriteFiles:
             bodies.append(body)
         return replace(line, stretch=line.stretch.with_bodies(bodies))
 
-    def _between(self, line: Line, folder: Folder, start: str, end: str) -> Line:
-        """Put two trees in place of a turn's snapshots."""
+    def _between(
+        self, line: Line, folder: Folder, start: str, end: str, *, is_mixed: bool = False
+    ) -> Line:
+        """Put two trees in place of a turn's snapshots.
+
+        If the user may have written some of the change, as of any merge, blame must not credit the
+        turn with it. It then looks for the authors in the thread that the turn came from.
+        """
+        is_mixed |= any(x.merged_from and not x.agent_only for x in line.stretch.snapshots)
         self._made |= {start, end}
         first, *rest = (r for r in line.stretch.records if not isinstance(r.body, FilesSeen))
         old = {r.body.moment: r for r in line.stretch.records if isinstance(r.body, FilesSeen)}
         ending = [each for each in rest[-1:] if isinstance(each.body, TurnEnded)]
-        seen = FilesSeen("start", str(folder.identity), start, (), folder.store, agent_only=True)
+        seen = FilesSeen("start", str(folder.identity), start, (), folder.store)
+        seen = (
+            replace(seen, merged_from=line.thread_id)
+            if is_mixed
+            else replace(seen, agent_only=True)
+        )
         seen = replace(seen, pulled=next((each.pulled for each in line.stretch.snapshots), None))
         records = [
             first,

@@ -48,7 +48,9 @@ class Timeline:
         self._brought: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._root_at = cache(_root_at)
         copies = _copies(sightings)
-        events: list[Sighting | Operation] = [*sightings, *operations]
+        merges = {each.summary.id for each in operations if each.summary}  # these wrote nothing
+        turns = (each for each in sightings if each.turn_id not in merges)
+        events: list[Sighting | Operation] = [*turns, *operations]
         for event in sorted(events, key=lambda each: _time_of(each, copies)):
             if isinstance(event, Operation):
                 self._add_operation(event)
@@ -99,8 +101,8 @@ class Timeline:
             before = self._last_turns.get(seen.header.id, seen.header.forked_at_turn_id)
             parents = self._from_elsewhere(root, before)
             parents += () if seen.pulled else self._brought.pop(seen.header.id, {}).values()
-        elif seen.merged_from:  # its operation is not in the log, as after a pull
-            parents = self._from_elsewhere(root, self._last_turns.get(seen.merged_from))
+        elif end := self._ends.get(self._last_turns.get(seen.merged_from or "")):
+            parents = [end[1]]  # no operation in the log tells of it, as after a pull
         if (version := self._add(root, seen.tree, seen.at_ms, parents)) is not None:
             self._ends[seen.turn_id] = root, version
             if seen.pulled:

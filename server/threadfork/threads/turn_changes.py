@@ -68,6 +68,7 @@ class TurnChanges:
         self._operations, self._is_rewind = turns.operations, is_rewind
         self._loaded: dict[str, str] = {}
         self._notes: defaultdict[str, set[str]] = defaultdict(set)
+        self._has_users_turn = any(x.by_user or x.is_merge for x in turns.actions.values())
         self.has_snapshot, following = False, None
         for turn_id, actions in turns.actions.items():
             if start := self._tree(actions.snapshots.get("start")):
@@ -84,6 +85,11 @@ class TurnChanges:
     def is_unknown(self) -> bool:
         """Whether a turn may have changed files, though none of them has a snapshot."""
         return not self.has_snapshot and _NO_SNAPSHOT in self._notes
+
+    @property
+    def may_be_users(self) -> bool:
+        """Whether the steps may hold lines that the user wrote: by hand, in a fork or a command."""
+        return self._has_users_turn or bool(self._notes.get(_DOUBTFUL))
 
     @property
     def warnings(self) -> list[str]:
