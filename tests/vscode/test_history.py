@@ -59,7 +59,7 @@ def test_a_thread_is_blamed_pushed_redacted_pulled_and_rewritten(site, server, m
     window.pick("Drop")
     window.confirm("Rewrite")
     expect(window.tabs).to_have_count(2)
-    expect(window.chat("work").prompts).to_have_text(["work", "use [redacted]"])
+    expect(window.chat("work (rewritten)").prompts).to_have_text(["work", "use [redacted]"])
 
     window.clear_messages()
     window.page.keyboard.press("Control+P")
@@ -72,7 +72,7 @@ def test_a_thread_is_blamed_pushed_redacted_pulled_and_rewritten(site, server, m
     line.click(button="right", position={"x": 20, "y": 5})
     window.from_menu("Blame This Line")
     window.confirm("Save")
-    window.accept("Ask the Author", 'Line 2 is from "work"')
+    window.accept("Ask the Author", 'Line 2 is from "work')
     window.answer("Ask the author of line 2", "What for?")
     expect(window.tabs).to_have_count(4)
     expect(window.chat().answers.last).to_contain_text("What for?")

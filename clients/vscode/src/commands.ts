@@ -6,7 +6,7 @@ import { showTurns } from "./changes/diffs";
 import { pickOperation, redoLast, undoLast } from "./changes/undo";
 import type { Chats } from "./chat/chats";
 import { mentionFiles, quoteSelection, type Selections, showNearest } from "./chat/quoting";
-import { damageOf } from "./chat/state";
+import { isDamage, triedAgain } from "./chat/state";
 import { complain } from "./dialogs";
 import { redact, rewrite } from "./rewriting/rewrite";
 import type { Keys } from "./server/keys";
@@ -111,7 +111,7 @@ function threadCommands({ catalog, chats, comparisons }: Parts): Record<string, 
       try {
         await act(call, (await call("thread/read", { threadId })).thread);
       } catch (error) {
-        if (!damageOf(error)) throw error;
+        if (!isDamage(error)) throw error;
         const session = chats.open(threadId); // whose notice has the button that leads on
         session.report(error);
         session.reread();
@@ -150,7 +150,9 @@ function threadCommands({ catalog, chats, comparisons }: Parts): Record<string, 
     removeWorkspace: onThread(ownsFiles, removeWorkspace),
     goOnInProject: onThread(lostFiles, async (_, thread) => {
       await goOnInProject(call, thread);
-      chats.open(thread.id).reread();
+      const session = chats.open(thread.id);
+      session.set(triedAgain(session.state));
+      session.reread();
       await catalog.reload();
     }),
   };

@@ -4,9 +4,10 @@ import { join } from "node:path";
 import * as vscode from "vscode";
 import type { ChangedFile, Thread } from "@protocol";
 import { inform, warn, whileShowing } from "../dialogs";
+import { TAB_CHARS } from "../limits";
 import type { Call } from "../server/connection";
 import { isRefusal } from "../server/refusal";
-import { titleOf } from "../threads/titles";
+import { clipped, titleOf } from "../threads/titles";
 import { comparable, heldUri, showText } from "./versions";
 
 export const NO_SNAPSHOT =
@@ -29,7 +30,8 @@ export async function showDiff(
     status === "added" ? undefined : version(oldPath ?? path, "before"),
     status === "deleted" ? undefined : version(path, "after"),
   ]);
-  await vscode.commands.executeCommand("vscode.changes", `Changes in ${subject}`, sides);
+  const title = `Changes in ${clipped(subject, TAB_CHARS)}`;
+  await vscode.commands.executeCommand("vscode.changes", title, sides);
 }
 
 /** Shows what the agent changed in one turn, or in all of the thread's own. */

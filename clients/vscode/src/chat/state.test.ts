@@ -34,6 +34,15 @@ test("a refusal whose advice is for a program gets a button instead", () => {
   }
 });
 
+test("a refusal stands in for the notice of its cause, and goes with that cause", () => {
+  const archived = after(running, hear("thread/archived", {}), warn("one"));
+  assert.deepEqual(change.standingNotice(archived)?.remedies, ["unarchive"]);
+  const refused = after(archived, refuse("thread-archived"));
+  assert.equal(change.standingNotice(refused), null);
+  assert.deepEqual(refused.notices.at(-1)?.remedies, ["unarchive"]);
+  assert.deepEqual(texts(after(refused, hear("thread/unarchived", {}))), ["one"]);
+});
+
 test("approvals keep their order when the server repeats one", () => {
   const asks = [1, 2, 1].map((id) => (state: ChatState) => change.asked(state, approval(id)));
   const state = after(running, ...asks);

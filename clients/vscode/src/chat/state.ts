@@ -3,28 +3,38 @@
 import type { HookRunSummary, RequestId, ServerNotification } from "@protocol";
 import { MOST_NOTICES } from "../limits";
 import { isRefusal, messageOf } from "../server/refusal";
+import { workspaceIn } from "../workspaces/workspace";
 import type { Approval, ChatState, Notice, Remedy } from "./bridge";
 
 type Changes = Partial<ChatState>;
 
-export const FILES_GONE: Notice = {
+const ARCHIVED: Notice = { text: "This thread is archived.", remedies: ["unarchive"] };
+
+const FILES_GONE: Notice = {
   text: "The files that this thread worked on are gone.",
   remedies: ["goOnInProject"],
 };
 
-const HELD: Notice = {
-  text: "Another window or program is using this thread. Try again later, or go on in a fork.",
-  remedies: ["forkAndSend"],
-};
+const NEEDS_FILES = { ...FILES_GONE, text: "That needs this thread's files, which are gone." };
 
-/** The server's own advice for these is meant for a program. */
+/** The refusals that say what a thread has lost. */
 const DAMAGES: Record<string, Notice> = {
-  "workspace-removed": FILES_GONE,
-  "workspace-missing": FILES_GONE,
-  "cwd-missing": FILES_GONE,
+  "workspace-removed": NEEDS_FILES,
+  "workspace-missing": NEEDS_FILES,
+  "cwd-missing": NEEDS_FILES,
   "history-damaged": {
     text: "A part of this thread's history is missing. Put its file back, or go on without it.",
     remedies: ["repair"],
+  },
+};
+
+/** Refusals whose own advice is for a program, in words and buttons for a person. */
+const WAYS_ON: Record<string, Notice> = {
+  ...DAMAGES,
+  "thread-archived": { ...ARCHIVED, text: "That cannot be done while this thread is archived." },
+  "thread-has-writer": {
+    text: "Another window or program is using this thread. Try again later, or go on in a fork.",
+    remedies: ["forkAndSend"],
   },
 };
 
@@ -67,7 +77,7 @@ export function heard(state: ChatState, { method, params }: ServerNotification):
     case "thread/archived":
       return { ...UNLOADED, archived: true };
     case "thread/unarchived":
-      return { archived: false };
+      return { archived: false, ...triedAgain(state) };
     case "thread/tokenUsage/updated":
       return { usage: params.tokenUsage };
     case "serverRequest/resolved":
@@ -110,13 +120,20 @@ export function noticed(state: ChatState, notice: Notice): Changes {
 
 export function refused(state: ChatState, error: unknown): Changes {
   if (state.outage) return {}; // which says all there is to say
-  const known = isRefusal(error, "thread-has-writer") ? HELD : damageOf(error);
+  const known = Object.entries(WAYS_ON).find(([reason]) => isRefusal(error, reason))?.[1];
   return noticed(state, { text: messageOf(error), ...known, isRefusal: true });
 }
 
-/** What a refusal says that its thread has lost, with the button that lets it go on. */
-export function damageOf(error: unknown): Notice | undefined {
-  return Object.entries(DAMAGES).find(([reason]) => isRefusal(error, reason))?.[1];
+export function isDamage(error: unknown): boolean {
+  return Object.keys(DAMAGES).some((reason) => isRefusal(error, reason));
+}
+
+/** The notice that lasts as long as its cause. A refusal with the same button takes its place. */
+export function standingNotice({ outage, archived, thread, notices }: ChatState): Notice | null {
+  if (outage) return outage;
+  const files = thread && workspaceIn(thread)?.status;
+  const notice = archived ? ARCHIVED : files && files !== "active" ? FILES_GONE : null;
+  return notices.some((each) => each.remedies?.[0] === notice?.remedies?.[0]) ? null : notice;
 }
 
 export function triedAgain({ notices }: ChatState): Changes {

@@ -138,6 +138,11 @@ async function make(
   for (const text of done.warnings)
     if (!listed.warnings.includes(text)) void warn(`Warning: ${text}`);
   if (done.thread.unconfined) await confineUnlessChosen(call, done.thread.id);
+  // Two rows would read alike. A redacted copy is meant to replace its original.
+  if (!edits.redact && titleOf(done.thread) === titleOf(thread)) {
+    const name = `${titleOf(thread)} (rewritten)`;
+    await call("thread/name/set", { threadId: done.thread.id, name });
+  }
   await vscode.commands.executeCommand("threadfork.open", done.thread.id);
   return done;
 }

@@ -1,9 +1,8 @@
 /** Warnings and refusals, each with the buttons that lead on from it. */
 
-import type { ChatState, Notice, Remedy } from "../../src/chat/bridge";
+import type { ChatState, Remedy } from "../../src/chat/bridge";
 import { isEmpty } from "../../src/chat/message";
-import { FILES_GONE } from "../../src/chat/state";
-import { workspaceIn } from "../../src/workspaces/workspace";
+import { standingNotice } from "../../src/chat/state";
 import { ask } from "../host";
 import type { Store } from "../state/store";
 import { Icon, Tool } from "./buttons";
@@ -19,18 +18,11 @@ const LABELS: Record<Remedy, string> = {
   locateServer: "Set its path",
 };
 
-const ARCHIVED: Notice = { text: "This thread is archived.", remedies: ["unarchive"] };
-
 export function Notices({ store, chat }: { store: Store; chat: ChatState }) {
   const draft = useDraft(store.writing);
-  const files = chat.thread && workspaceIn(chat.thread)?.status;
-  // This one lasts as long as its cause, and so cannot be dismissed.
-  const standing =
-    chat.outage ?? (chat.archived ? ARCHIVED : files && files !== "active" ? FILES_GONE : null);
+  const standing = standingNotice(chat);
   // Warnings wait while an approval needs the room.
-  const others = chat.notices
-    .filter(({ text, isRefusal }) => text !== standing?.text && (isRefusal || !chat.approvals[0]))
-    .toReversed();
+  const others = chat.notices.filter((each) => each.isRefusal || !chat.approvals[0]).toReversed();
   if (!standing && !others.length) return null;
 
   const follow = (remedy: Remedy) =>
@@ -40,7 +32,7 @@ export function Notices({ store, chat }: { store: Store; chat: ChatState }) {
     <div class="notices">
       {(standing ? [standing, ...others] : others).map((notice) => (
         <div key={notice.text} class="notice" role="alert">
-          <Icon name={notice === ARCHIVED ? "archive" : "warning"} />
+          <Icon name={notice.remedies?.[0] === "unarchive" ? "archive" : "warning"} />
           <p>{notice.text}</p>
           {notice.remedies?.map((remedy, index) => (
             <button class={index ? "secondary" : "primary"} onClick={() => follow(remedy)}>
