@@ -55,10 +55,6 @@ from threadfork.tools.toolbox import Toolbox
 _BLOCKED = (Text("[left out: something that the provider blocked]"),)
 _REFUSED = (Text("[left out: something that the provider refused]"),)
 _OF_CONTENT = ("policy", "refused", "bad_answer", "no_vision", "server")  # kinds of failure
-_NOT_GIVEN = (
-    "The provider refuses {} of this thread's messages, calls and results, so the model is no "
-    "longer given that. It stays in the history."
-)
 
 
 async def run_turn(
@@ -138,9 +134,11 @@ async def _respond_when_stuck(
     history = channel.history
     if refusal.failure.kind in UNEXPLAINED:
         earlier = unanswered([each for each in history if each.turn_id != history[-1].turn_id])
-        if added := [target for target in unanswered(history) if target in earlier]:
+        if notes := [Retold(each, _REFUSED) for each in unanswered(history) if each in earlier]:
             with _unless_refused():
-                return await _respond_without(added, model, turn_config, channel)
+                answer = await _respond(model, turn_config, channel, notes)
+                await _leave_out(channel, notes)
+                return answer
         if any(map(is_models, model_context(history, origin=""))):  # this shape of request worked
             with suppress(ModelError):
                 await compact(model, turn_config, channel, "overflow-retry")
@@ -149,8 +147,7 @@ async def _respond_when_stuck(
                     return await _respond(model, turn_config, channel, is_compacted=True)
     if not (found := await culprits(model, turn_config, channel, refusal)):
         raise refusal
-    await channel.record(*(Retold(target, _REFUSED) for target in found))
-    channel.warn_once(_NOT_GIVEN.format(len(found)))
+    await _leave_out(channel, [Retold(each, _REFUSED) for each in found])
     return await _respond_within_window(model, turn_config, channel)
 
 
@@ -163,15 +160,13 @@ def _unless_refused() -> Iterator[None]:
             raise
 
 
-async def _respond_without(
-    targets: Sequence[str], model: Model, turn_config: TurnConfig, channel: Channel
-) -> Answer:
-    """Try notes in place of some of the history, and keep them if that works."""
-    notes = [Retold(target, _REFUSED) for target in targets]
-    answer = await _respond(model, turn_config, channel, notes)
+async def _leave_out(channel: Channel, notes: Sequence[Retold]) -> None:
+    """Keep the notes that stand for what is refused, and tell the user."""
     await channel.record(*notes)
-    channel.warn_once(_NOT_GIVEN.format(len(notes)))
-    return answer
+    channel.warn_once(
+        f"The provider refuses {len(notes)} of this thread's messages, calls and results, so the "
+        "model is no longer given that. It stays in the history."
+    )
 
 
 async def _respond(
