@@ -236,13 +236,15 @@ class RewriteFiles:
         first, *rest = (r for r in line.stretch.records if not isinstance(r.body, FilesSeen))
         old = {r.body.moment: r for r in line.stretch.records if isinstance(r.body, FilesSeen)}
         ending = [each for each in rest[-1:] if isinstance(each.body, TurnEnded)]
-        seen = FilesSeen("start", str(folder.identity), start, (), folder.store)
-        seen = (
-            replace(seen, merged_from=line.thread_id)
-            if is_mixed
-            else replace(seen, agent_only=True)
+        seen = FilesSeen(
+            "start",
+            str(folder.identity),
+            start,
+            store=folder.store,
+            agent_only=None if is_mixed else True,
+            pulled=next((each.pulled for each in line.stretch.snapshots), None),
+            merged_from=line.thread_id if is_mixed else None,
         )
-        seen = replace(seen, pulled=next((each.pulled for each in line.stretch.snapshots), None))
         records = [
             first,
             replace(old.get("start", first), body=seen),
