@@ -77,9 +77,11 @@ def test_a_prompt_that_is_refused_for_no_cause_fails_only_its_own_turn(site, ser
 REFUSALS = {
     "no cause": Status(400),
     "a policy": Status(400, {"error": {"code": "content_policy_violation"}}),
+    "a filter": Status(400, {"error": {"message": "Output blocked"}}),
     "no answer": completed(),
     "a firewall": Status(403, {"message": "Forbidden"}),
-    "a crash": Status(502),
+    "a crash": Status(500),
+    "a gateway": Status(502),
 }
 
 

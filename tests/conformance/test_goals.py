@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.model import Status, completed, says
+from tests.support.servers import is_threadfork
 from tests.support.tooling import will_call, will_call_in
 
 
@@ -24,7 +25,7 @@ def until(server, status):
     return heard["goal"]
 
 
-def test_turns_go_on_until_the_model_ends_the_goal(server, model):
+def test_turns_go_on_until_the_model_ends_the_goal(site, server, model):
     thread_id = server.start("hello")
     model.script(*says("half done"), completed())
     will_call_in(model, "goals", "update_goal", {"status": "complete"})
@@ -33,7 +34,8 @@ def test_turns_go_on_until_the_model_ends_the_goal(server, model):
 
     assert (goal["status"], goal["tokenBudget"], goal["tokensUsed"]) == ("active", None, 0)
     # Codex may run the call before it has counted the response that made it.
-    assert until(server, "complete")["tokensUsed"] in (12, 24)
+    counts = (24,) if is_threadfork(site.executable) else (12, 24)
+    assert until(server, "complete")["tokensUsed"] in counts
     _, *own = server.turns(thread_id)
     assert [[item["type"] for item in turn["items"]] for turn in own] == [["agentMessage"]] * 2
     first, second, *_, last = map(model.history, model.requests)
